@@ -1,0 +1,1 @@
+"""Plans to generated Python loops."""

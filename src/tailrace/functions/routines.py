@@ -1,0 +1,104 @@
+"""What a function becomes once its argument types are known: Python source for the loop.
+
+Templates are `str.format` strings written by us. Anything that comes from SQL, such as a name or
+a literal, goes into `constants` and reaches the loop as a value, never as source.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+from msgspec import Struct
+
+from tailrace.model.types import SqlType
+
+
+class Argument(Struct, frozen=True):
+    """What is known of an argument when a call is planned."""
+
+    type: SqlType
+    is_constant: bool = False
+    value: object = None
+    # Of a lambda, whose `type` means nothing: types its body for the given variable types.
+    body_type: Callable[[tuple[SqlType, ...]], SqlType] | None = None
+    arity: int = 0
+
+
+class Routine(Struct, frozen=True, kw_only=True):
+    """A scalar function, operator or cast; or a table function, whose value is a list.
+
+    The template is one expression. `{0}`, `{1}`... are the arguments, which it may use any number
+    of times; `{t}` is a spare variable for `:=`; other names are `constants`. To fail, it raises
+    any Exception, whose text goes to the processing log.
+    """
+
+    label: str  # Routines with equal labels and types are the same; EXPLAIN prints it.
+    type: SqlType  # For a table function, the type of one item.
+    template: str
+    constants: Mapping[str, object] = {}
+    # The planner widens each argument to its type here. Empty, or None for one: left as it is.
+    parameters: tuple[SqlType | None, ...] = ()
+    # If an argument at one of these positions is NULL, the result is `on_null` and the template
+    # does not run. Other arguments reach it as they are.
+    strict: tuple[int, ...] = ()
+    on_null: bool | None = None
+    can_fail: bool = True
+    nullable: bool = True  # False if the template itself never gives None.
+    volatile: bool = False  # It may give another value for the same arguments.
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Routine) and (self.label, self.type) == (other.label, other.type)
+
+    def __hash__(self) -> int:
+        return hash((self.label, self.type))
+
+
+class History(Protocol):
+    """What an aggregate remembers across the windows of one query."""
+
+    def forget(self, before_ms: int) -> None:
+        """No window that starts before this time will be asked for again."""
+
+
+class Accumulator(Struct, frozen=True, kw_only=True):
+    """An aggregate, as a few cells of plain data and the statements that work on them.
+
+    In the templates `{s0}`, `{s1}`... are the cells, `{0}`, `{1}`... the arguments, `{t}` a spare
+    variable, and other names are `constants` or one of these:
+
+    - `{time}`: the row's time. `{seq}`: a number that grows with arrival. In `add` and `retract`.
+    - `{o0}`, `{o1}`...: in `merge`, the cells of another state, which must be neither changed
+      nor shared with this one.
+    - `{start}`, `{end}`: in `result` and `empty`, the window's bounds, None without a window.
+    - `{history}`, `{key}`: the object that `history` made, and the group's hashable key.
+
+    `result` must not hand out a cell that a later `add` changes. It may raise, which is logged and
+    gives NULL; `add` and `merge` may only raise if `can_fail` is set.
+    """
+
+    label: str
+    type: SqlType
+    init: tuple[str, ...]  # An expression for each cell.
+    add: str
+    merge: str
+    result: str
+    retract: str | None = None
+    empty: str = "None"  # The result for a window with no rows, under FILL EMPTY.
+    constants: Mapping[str, object] = {}
+    parameters: tuple[SqlType | None, ...] = ()
+    # A row whose argument at one of these positions is NULL is not added or retracted.
+    strict: tuple[int, ...] = ()
+    can_fail: bool = False
+    # `merge` is only right if all the other state's rows arrived after this one's.
+    ordered: bool = False
+    # The state grows with the number of rows.
+    grows: bool = False
+    needs_window: bool = False
+    history: Callable[[], History] | None = None
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Accumulator):
+            return False
+        return (self.label, self.type) == (other.label, other.type)
+
+    def __hash__(self) -> int:
+        return hash((self.label, self.type))

@@ -1,0 +1,1 @@
+"""Types, schemas, records and errors: the vocabulary of every other layer."""

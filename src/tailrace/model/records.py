@@ -1,0 +1,76 @@
+"""Records on their way in, between queries and out, and the ones that were left out."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from tailrace.model.types import SqlType
+
+SkipReason = Literal["bad", "late", "early", "duplicate"]
+Instants = Literal["naive", "aware"]
+
+
+class Message(Struct):
+    """A record as a topic holds it."""
+
+    key: bytes | None
+    value: bytes | None
+    time_ms: int
+    window: tuple[int, int] | None = None
+    headers: Sequence[tuple[str, bytes | None]] = ()
+
+
+class Record(Struct, gc=False):
+    """A record with a value for each of its source's columns, in their order."""
+
+    values: Sequence[Any]
+    time_ms: int
+    window: tuple[int, int] | None = None
+    deleted: bool = False  # The value is null: only key and header columns are set.
+
+
+class Field(Struct, frozen=True):
+    """A column, or a field of a struct, that some query reads.
+
+    A reader is given a tuple of fields and makes *rows*: objects whose attribute `c0` holds the
+    first field's value, `c1` the second's, and so on.
+    """
+
+    name: str
+    type: SqlType
+    # Of a STRUCT that is only looked into: the fields read. Its value is then a row, or None.
+    children: tuple["Field", ...] = ()
+    # A STRING that is only read as an ISO 8601 time, so the reader may parse it; see `Batch`.
+    instant: bool = False
+    # Not a declared column (`$deleted`, ROWTIME), so it is no error for a CSV header to lack it.
+    optional: bool = False
+
+
+class Unreadable(Struct):
+    """A piece of input that gave no row."""
+
+    line: int
+    message: str
+    text: str
+
+
+class Batch(Struct):
+    """Rows read together, in input order."""
+
+    rows: list[Any]
+    # Gives the line number and the text of the row at an index. It is only called for the log.
+    origin: Callable[[int], tuple[int, str]]
+    unreadable: Sequence[Unreadable] = ()
+    # If set, the instant field of every row is a datetime of this kind, and never None.
+    instants: Instants | None = None
+
+
+class Skip(Struct):
+    """An entry of the processing log."""
+
+    reason: SkipReason
+    topic: str
+    position: str
+    message: str
+    record: str | None

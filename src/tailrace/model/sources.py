@@ -1,0 +1,70 @@
+"""Streams and tables: named, typed views of a topic."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from tailrace.model.types import SqlType
+from tailrace.model.windows import DAY_MS, Window
+
+FormatName = Literal["JSON", "DELIMITED", "KAFKA", "NONE"]
+TimeUnit = Literal["SECONDS", "MILLISECONDS", "MICROSECONDS", "NANOSECONDS"]
+
+
+class Column(Struct, frozen=True):
+    name: str
+    type: SqlType
+    role: Literal["key", "value", "header"] = "value"
+    header_key: str | None = None  # HEADER('k'); a header column without one holds them all.
+
+
+class Format(Struct, frozen=True):
+    """How a record's key or value is written in its topic."""
+
+    name: FormatName
+    delimiter: str = ","
+    wrapped: bool = True  # False if a lone JSON column is written bare, not in an object.
+
+
+class TimeRule(Struct, frozen=True):
+    """Where a record's time is: TIMESTAMP and the properties that go with it."""
+
+    path: tuple[str, ...]  # A column, then any struct fields.
+    type: SqlType
+    pattern: str | None = None
+    unit: TimeUnit | None = None
+    zone: str | None = None
+
+
+class Deduplication(Struct, frozen=True):
+    columns: tuple[str, ...]
+    for_ms: int = DAY_MS
+
+
+class Source(Struct, frozen=True, kw_only=True):
+    name: str
+    is_table: bool
+    columns: tuple[Column, ...]  # Key columns stand in the order they have in the record's key.
+    topic: str
+    key_format: Format
+    value_format: Format
+    partitions: int = 1
+    time: TimeRule | None = None
+    window: Window | None = None  # Set if a window is part of the key.
+    deduplication: Deduplication | None = None
+    max_future_ms: int | None = DAY_MS
+    read_only: bool = False  # CREATE SOURCE.
+    derived: bool = False  # CREATE ... AS SELECT.
+    sql: str = ""
+
+    @property
+    def kind(self) -> str:
+        return "table" if self.is_table else "stream"
+
+    @property
+    def key_columns(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.role == "key")
+
+    @property
+    def value_columns(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.role == "value")

@@ -1,0 +1,1 @@
+"""The rules of windows, sessions, joins and tables: no clock and no IO."""

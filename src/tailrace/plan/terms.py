@@ -1,0 +1,115 @@
+"""Terms: expressions with their names resolved, their types known and their casts written out.
+
+Equal terms compute the same value, which is how SELECT is matched with GROUP BY.
+"""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from tailrace.functions.routines import Routine
+from tailrace.model.types import SqlType
+
+
+class Term(Struct, frozen=True):
+    type: SqlType
+
+
+class Slot(Term, frozen=True, eq=False):
+    """A value that a plan step, a lambda or a `Let` provides. It equals only itself."""
+
+    name: str
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __hash__(self) -> int:
+        return id(self)
+
+
+class Value(Term, frozen=True):
+    """A constant. It may be a list or dict, so do not count on hashing a term."""
+
+    value: object
+
+
+class Member(Term, frozen=True):
+    """A field of a struct; NULL if the struct is."""
+
+    base: Term
+    name: str
+
+
+class Apply(Term, frozen=True):
+    routine: Routine
+    arguments: tuple[Term, ...]
+
+
+class Junction(Term, frozen=True):
+    """AND or OR, which stop early. An operand that turns out NULL is a failure."""
+
+    is_and: bool
+    operands: tuple[Term, ...]
+
+
+class Choice(Term, frozen=True):
+    """The result of the first branch whose condition is true."""
+
+    branches: tuple[tuple[Term, Term], ...]
+    default: Term
+
+
+class Let(Term, frozen=True):
+    """Fills slots in order, then gives the body. It keeps a long chain of operators flat."""
+
+    bindings: tuple[tuple[Slot, Term], ...]
+    body: Term
+
+
+class Closure(Term, frozen=True):
+    """A lambda, which a routine receives as a Python callable. Its type is its body's."""
+
+    variables: tuple[Slot, ...]
+    body: Term
+
+
+class Contained(Term, frozen=True):
+    """A failure inside is logged and becomes NULL, instead of aborting what encloses it."""
+
+    inner: Term
+
+
+def parts(term: Term) -> tuple[Term, ...]:
+    """Return the terms directly inside this one."""
+    match term:
+        case Member(base=inner) | Contained(inner=inner) | Closure(body=inner):
+            return (inner,)
+        case Apply(arguments=terms) | Junction(operands=terms):
+            return terms
+        case Choice():
+            return (*(part for branch in term.branches for part in branch), term.default)
+        case Let():
+            return (*(bound for _, bound in term.bindings), term.body)
+    return ()
+
+
+def walk(term: Term) -> Iterator[Term]:
+    """Yield this term and all inside it, outermost first."""
+    pending = [term]
+    while pending:
+        yield (current := pending.pop())
+        pending.extend(reversed(parts(current)))
+
+
+def free_slots(term: Term) -> list[Slot]:
+    """Return the slots that a term reads and does not itself provide, each once."""
+    read: dict[Slot, None] = {}
+    provided: set[Slot] = set()
+    for part in walk(term):
+        if isinstance(part, Slot):
+            read[part] = None
+        elif isinstance(part, Closure):
+            provided.update(part.variables)
+        elif isinstance(part, Let):
+            provided.update(slot for slot, _ in part.bindings)
+    return [slot for slot in read if slot not in provided]

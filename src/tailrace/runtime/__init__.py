@@ -1,0 +1,1 @@
+"""Running queries: the engine, the clock, workers and the public API."""

@@ -1,0 +1,149 @@
+"""The syntax tree of expressions and types. Unquoted names are already in upper case.
+
+Runs of one precedence level are flat (`Logical`, `Arithmetic`), so the tree is only as deep as
+the text is nested, and the parser limits that.
+"""
+
+from decimal import Decimal
+from typing import Literal
+
+from msgspec import Struct
+
+from tailrace.model.errors import Span
+
+
+class Node(Struct, frozen=True, kw_only=True):
+    span: Span
+
+
+class Name(Node, frozen=True):
+    text: str
+
+
+class TypeName(Node, frozen=True):
+    """`INT`, `DECIMAL(4, 2)`, `ARRAY<T>`, `MAP<K, V>`, `STRUCT<F T>` or a custom type."""
+
+    name: str
+    sizes: tuple[int, ...] = ()
+    arguments: tuple["TypeName", ...] = ()
+    field_names: tuple[Name, ...] = ()  # Of a struct: one for each argument.
+
+
+class Expression(Node, frozen=True):
+    pass
+
+
+class Constant(Expression, frozen=True):
+    """`1` is an int, `1.5` a Decimal and `1e0` a float. A minus sign before a number is in it."""
+
+    value: bool | int | float | Decimal | str | None
+
+
+class Parameter(Expression, frozen=True):
+    """A `?`, with the Python value that was passed for it."""
+
+    value: object
+
+
+class ColumnName(Expression, frozen=True):
+    """A column, a lambda's variable, or a time unit such as the DAYS of `DATEADD(DAYS, ...)`."""
+
+    name: str
+    qualifier: str | None = None
+
+
+class Dereference(Expression, frozen=True):
+    base: Expression
+    field: Name
+
+
+class Subscript(Expression, frozen=True):
+    base: Expression
+    index: Expression
+
+
+class Sign(Expression, frozen=True):
+    operator: Literal["+", "-"]
+    operand: Expression
+
+
+class Arithmetic(Expression, frozen=True):
+    """`first op operand op operand ...`, from left to right. Operators are + - * / % and ||."""
+
+    first: Expression
+    rest: tuple[tuple[str, Expression], ...]
+
+
+class Comparison(Expression, frozen=True):
+    operator: Literal["=", "<>", "<", "<=", ">", ">=", "IS DISTINCT FROM", "IS NOT DISTINCT FROM"]
+    left: Expression
+    right: Expression
+
+
+class Logical(Expression, frozen=True):
+    operator: Literal["AND", "OR"]
+    operands: tuple[Expression, ...]
+
+
+class Not(Expression, frozen=True):
+    """Also wraps the negated forms: IS NOT NULL, NOT BETWEEN, NOT IN and NOT LIKE."""
+
+    operand: Expression
+
+
+class IsNull(Expression, frozen=True):
+    operand: Expression
+
+
+class Between(Expression, frozen=True):
+    operand: Expression
+    low: Expression
+    high: Expression
+
+
+class In(Expression, frozen=True):
+    operand: Expression
+    items: tuple[Expression, ...]
+
+
+class Like(Expression, frozen=True):
+    operand: Expression
+    pattern: Expression
+    escape: str | None = None
+
+
+class Case(Expression, frozen=True):
+    operand: Expression | None
+    branches: tuple[tuple[Expression, Expression], ...]
+    default: Expression | None
+
+
+class Cast(Expression, frozen=True):
+    operand: Expression
+    type: TypeName
+
+
+class ArrayConstructor(Expression, frozen=True):
+    items: tuple[Expression, ...]
+
+
+class MapConstructor(Expression, frozen=True):
+    entries: tuple[tuple[Expression, Expression], ...]
+
+
+class StructConstructor(Expression, frozen=True):
+    fields: tuple[tuple[Name, Expression], ...]
+
+
+class Lambda(Expression, frozen=True):
+    variables: tuple[Name, ...]
+    body: Expression
+
+
+class FunctionCall(Expression, frozen=True):
+    """`COUNT(*)` and `COUNT()` both have no arguments."""
+
+    name: Name
+    arguments: tuple[Expression, ...]
+    filter: Expression | None = None
+    over: tuple[Expression, ...] | None = None  # OVER (PARTITION BY ...); empty for OVER ().
