@@ -68,6 +68,8 @@ DATE = Primitive("DATE")
 TIME = Primitive("TIME")
 # The type of a bare NULL, which fits any other. No column has it.
 NULL = Primitive("NULL")
+# The type of the first argument of DATEADD(DAYS, ...). Its value is the length of the unit in ms.
+TIME_UNIT = Primitive("TIME UNIT")
 
 INTEGER_RANGES: dict[SqlType, tuple[int, int]] = {
     INTEGER: (-(2**31), 2**31 - 1),
