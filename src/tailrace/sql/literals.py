@@ -1,0 +1,94 @@
+"""Literals: constants, parameters, counts and durations."""
+
+from decimal import Decimal
+from math import isinf
+
+from tailrace.model.errors import ParseError, Span
+from tailrace.model.types import BIGINT, INTEGER_RANGES
+from tailrace.sql.cursor import Cursor
+from tailrace.sql.expressions import Constant, Parameter
+from tailrace.sql.tokens import PLURAL_UNIT_MS, UNIT_MS, WORD_CONSTANTS, abridge
+
+MAX_DIGITS = 1000
+
+_LOWEST, _HIGHEST = INTEGER_RANGES[BIGINT]
+
+
+def constant(cursor: Cursor) -> Constant | None:
+    """Read a string, a number with its sign, TRUE, FALSE or NULL, if one comes next."""
+    first = cursor.token
+    if first.kind == "string":
+        return Constant(cursor.advance().text, span=cursor.since(first))
+    if first.key in WORD_CONSTANTS:
+        return Constant(WORD_CONSTANTS[cursor.advance().key], span=cursor.since(first))
+    if first.key in ("-", "+") and cursor.peek(1).kind == "number":
+        cursor.advance()
+    elif first.kind != "number":
+        return None
+    digits = cursor.advance().text
+    span = cursor.since(first)
+    return Constant(_number(first.key, digits, span), span=span)
+
+
+def parameter(cursor: Cursor) -> Parameter:
+    for value in cursor.parameters:
+        return Parameter(value, span=cursor.since(cursor.advance()))
+    raise cursor.error("There is no parameter for this ?.", "Pass one value for each ?, in order.")
+
+
+def count(cursor: Cursor, what: str) -> int:
+    """Read a whole number that is not negative."""
+    if cursor.token.kind != "number" or not cursor.token.text.isdigit():
+        raise cursor.unexpected(what, fix="Write a whole number, with no sign or quotes.")
+    token = cursor.advance()
+    return _integer("", token.text, cursor.since(token))
+
+
+def limit(cursor: Cursor) -> int | None:
+    if not cursor.accept("LIMIT"):
+        return None
+    if cursor.token.key != "?":
+        return count(cursor, "a number of rows")
+    given = parameter(cursor)
+    if type(given.value) is not int or not 0 <= given.value <= _HIGHEST:
+        cause = "The parameter for LIMIT is not a number of rows."
+        raise ParseError(cause, span=given.span, fix=f"Pass an int from 0 to {_HIGHEST}.")
+    return given.value
+
+
+def duration_ms(cursor: Cursor) -> int:
+    first = cursor.token
+    amount = count(cursor, "a duration such as 30 SECONDS")
+    unit = cursor.advance().key if cursor.token.key in UNIT_MS else cursor.choose(PLURAL_UNIT_MS)
+    if amount * UNIT_MS[unit] > _HIGHEST:
+        cause = "This duration is too long: its milliseconds do not fit in a BIGINT."
+        fix = f"Use at most {_HIGHEST // UNIT_MS[unit]} {unit}."
+        raise ParseError(cause, span=cursor.since(first), fix=fix)
+    return amount * UNIT_MS[unit]
+
+
+def _number(sign: str, digits: str, span: Span) -> int | float | Decimal:
+    if digits.isdigit():
+        return _integer(sign, digits, span)
+    if len(digits) > MAX_DIGITS:
+        cause = f"This number has more than {MAX_DIGITS} digits."
+        raise ParseError(cause, span=span, fix="Round it, or write it with an exponent: 1.5e30.")
+    if "e" not in digits.lower():
+        exact = Decimal(sign + digits)
+        return exact or exact.copy_abs()  # DECIMAL has no negative zero.
+    value = float(sign + digits)
+    if isinf(value):
+        cause = f"{abridge(sign + digits)} is out of range for DOUBLE."
+        raise ParseError(cause, span=span, fix="A DOUBLE is between -1.79e308 and 1.79e308.")
+    return value
+
+
+def _integer(sign: str, digits: str, span: Span) -> int:
+    significant = digits.lstrip("0") or "0"
+    if len(significant) <= MAX_DIGITS and _LOWEST <= int(sign + significant) <= _HIGHEST:
+        return int(sign + significant)
+    raise ParseError(
+        f"{abridge(sign + digits)} is out of range for BIGINT.",
+        span=span,
+        fix=f"A BIGINT is from {_LOWEST} to {_HIGHEST}. In an expression, add .0 for a DECIMAL.",
+    )

@@ -1,0 +1,61 @@
+"""SQL that other engines accept and this one does not, by the tokens that open it.
+
+These tables are read only once the grammar has found nothing else, so they reserve no word.
+"""
+
+Refusals = dict[str, tuple[str, str]]  # Opening tokens: the feature's name, and what to do.
+
+_SUBQUERY = ("A subquery", "Name it with CREATE STREAM or CREATE TABLE ... AS SELECT.")
+_UNION = ("UNION", "Merge streams with INSERT INTO ... SELECT.")
+_BY_JOIN = "Use a JOIN with ON and, if needed, a WHERE clause."
+_JOIN_ON = "Write JOIN source ON left.column = right.column."
+_CONNECTOR = ("A connector", "Bind files, MQTT and Kafka with --input and --output.")
+_SCHEMA = ("ASSERT SCHEMA", "There is no schema registry; check columns with ASSERT STREAM.")
+_VIEW = ("CREATE VIEW", "Use CREATE STREAM or CREATE TABLE ... AS SELECT.")
+
+CLAUSES: Refusals = {
+    "ORDER BY": ("ORDER BY", "Sort the output afterwards, or keep the largest values with TOPK."),
+    "SELECT DISTINCT": ("SELECT DISTINCT", "Use GROUP BY, or the DEDUPLICATE_BY property."),
+    "( SELECT": _SUBQUERY,
+    "UNION ALL": _UNION,
+    "UNION DISTINCT": _UNION,
+    "UNION SELECT": _UNION,
+    "UNION (": _UNION,
+    "INTERSECT SELECT": ("INTERSECT", _BY_JOIN),
+    "EXCEPT SELECT": ("EXCEPT", _BY_JOIN),
+    "CROSS JOIN": ("CROSS JOIN", f"{_JOIN_ON} To flatten an array, select EXPLODE(array)."),
+    "NATURAL JOIN": ("NATURAL JOIN", _JOIN_ON),
+    "USING (": ("JOIN ... USING", _JOIN_ON),
+    "AT TIME ZONE": ("AT TIME ZONE", "Use CONVERT_TZ(timestamp, 'UTC', 'Europe/Paris')."),
+    "NOT NULL": ("NOT NULL on its own", "Any column can be NULL; test for it with IS NOT NULL."),
+    "::": ("The :: operator", "Write CAST(value AS type)."),
+    "==": ("The == operator", "Compare with a single =."),
+    "-> *": ("->* inside an expression", "Write struct->* as a whole item of SELECT."),
+    "=>": ("A lambda outside a function call", "Pass it to TRANSFORM, FILTER or REDUCE."),
+}
+
+STATEMENTS: Refusals = {
+    "WITH": ("WITH (a common table expression)", _SUBQUERY[1]),
+    "UPDATE": ("UPDATE", "INSERT a row with the same key; it replaces the old one in a table."),
+    "MERGE": ("MERGE", "INSERT a row with the same key; it replaces the old one in a table."),
+    "DELETE": ("DELETE", "A record with a key and a null value deletes that row from a table."),
+    "TRUNCATE": ("TRUNCATE", "Use DROP ... DELETE TOPIC, then create the source again."),
+    "RUN SCRIPT": ("RUN SCRIPT", "SQL cannot name files; pass the script to `tailrace run`."),
+    "SPOOL": ("SPOOL", "SQL cannot name files; use --output, or redirect standard output."),
+    "ALTER SYSTEM": ("ALTER SYSTEM", "Use SET 'name' = 'value'."),
+    "ASSERT SCHEMA": _SCHEMA,
+    "ASSERT NOT EXISTS SCHEMA": _SCHEMA,
+    "CREATE VIEW": _VIEW,
+    "CREATE MATERIALIZED VIEW": _VIEW,
+    "CREATE FUNCTION": ("CREATE FUNCTION", "Write it in Python and load it with --functions."),
+    "CREATE CONNECTOR": _CONNECTOR,
+    "CREATE SOURCE CONNECTOR": _CONNECTOR,
+    "CREATE SINK CONNECTOR": _CONNECTOR,
+    "DROP CONNECTOR": _CONNECTOR,
+    "DESCRIBE CONNECTOR": _CONNECTOR,
+    **{
+        f"{verb} {what}": _CONNECTOR
+        for verb in ("SHOW", "LIST")
+        for what in ("CONNECTORS", "SOURCE CONNECTORS", "SINK CONNECTORS", "CONNECTOR PLUGINS")
+    },
+}
