@@ -1,0 +1,20 @@
+"""The value of a term that reads no slot, such as an entry of VALUES."""
+
+from decimal import localcontext
+
+from tailrace.compile.code import Module
+from tailrace.compile.expressions import Expressions, Report
+from tailrace.model.types import EXACT
+from tailrace.plan.terms import Term, Value
+
+
+def evaluate(term: Term, report: Report = lambda term, error: None) -> object:
+    """A failure raises, unless it is contained; then it goes to `report` and gives NULL."""
+    if isinstance(term, Value):
+        return term.value
+    module = Module()
+    out = module.function("evaluate", [])
+    out.write(f"return {Expressions(module, report).code(term, {}).text}")
+    module.load()
+    with localcontext(EXACT):
+        return module.globals[out.name]()

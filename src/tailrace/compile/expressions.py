@@ -1,0 +1,260 @@
+"""Terms to Python expressions. A failure is an exception, and NULL is None."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tailrace.compile.code import Function, Module
+from tailrace.plan.terms import (
+    Apply,
+    Choice,
+    Closure,
+    Contained,
+    Junction,
+    Let,
+    Member,
+    Slot,
+    Term,
+    Value,
+    free_slots,
+    parts,
+)
+
+# Python's parser limits nesting, so deeper terms and longer chains move to functions of their own.
+_MAX_DEPTH = 12
+_MAX_INLINE_PARTS = 6
+
+Report = Callable[[Term, Exception], None]
+
+
+class Code(Struct, frozen=True):
+    """A Python expression that can stand anywhere without more parentheses."""
+
+    text: str
+    nullable: bool = True
+    can_fail: bool = False
+    simple: bool = True  # Cheap and safe to repeat.
+    # Of a struct that the reader gave as a row: its fields, whose text is their attribute.
+    members: Mapping[str, "Code"] | None = None
+
+
+NONE = Code("None")
+Scope = Mapping[Slot, Code]
+
+
+def _null_condition() -> bool:
+    raise ValueError("an operand of AND or OR is NULL")
+
+
+class Expressions:
+    def __init__(self, module: Module, report: Report) -> None:
+        self.module = module
+        self._report = report
+
+    def code(self, term: Term, scope: Scope, depth: int = 0) -> Code:
+        """Translate a term. A slot that is not in scope is NULL, as in a deletion."""
+        if isinstance(term, Slot):
+            return scope.get(term, NONE)
+        if isinstance(term, Value):
+            return Code(self.module.constant(term.value), nullable=term.value is None)
+        if isinstance(term, Contained):
+            return self._contained(term.inner, scope, depth)
+        if isinstance(term, Member):
+            return self._member(term, scope, depth)
+        if depth > _MAX_DEPTH or _is_long(term):
+            return self._outlined(term, scope)
+        match term:
+            case Apply():
+                return self._apply(term, scope, depth + 1)
+            case Junction():
+                return self._junction(term, scope, depth + 1)
+            case Choice():
+                return self._choice(term, scope, depth + 1)
+            case Let():
+                return self._let(term, scope, depth + 1)
+        assert isinstance(term, Closure)
+        names = {slot: Code(self.module.name("item")) for slot in term.variables}
+        body = self.code(term.body, {**scope, **names}, depth + 1)
+        variables = ", ".join(name.text for name in names.values())
+        return Code(f"(lambda {variables}: {body.text})", False, body.can_fail, simple=False)
+
+    def store(self, out: Function, term: Term, scope: Scope) -> Code:
+        """Write statements that evaluate a term once. A failure is logged and gives NULL."""
+        while isinstance(term, Contained):
+            term = term.inner
+        code = self.code(term, scope)
+        if code.text.isidentifier():
+            return code
+        name = self.module.name("value")
+        self.attempt(out, term, f"{name} = {code.text}", code.can_fail, f"{name} = None")
+        return Code(name, code.nullable or code.can_fail, members=code.members)
+
+    def safe(self, out: Function, term: Term, scope: Scope) -> Code:
+        """Like `store`, for a value that is used once: what cannot fail is left in place."""
+        code = self.code(term, scope) if isinstance(term, Slot | Value) else None
+        return code or self.store(out, term, scope)
+
+    def attempt(
+        self, out: Function, term: Term, statements: str, can_fail: bool, instead: str = ""
+    ) -> None:
+        """Write statements whose failure is logged as that of `term`."""
+        if not can_fail:
+            out.write(statements)
+            return
+        with out.block("try"):
+            out.write(statements)
+        with out.block("except Exception as error"):
+            out.write(f"{self.module.constant(partial(self._report, term), 'report')}(error)")
+            out.write(instead)
+
+    def _named(self, code: Code) -> tuple[str, str]:
+        """Return text for a value's first use, and text for its later ones."""
+        if code.simple:
+            return code.text, code.text
+        name = self.module.name("t")
+        return f"({name} := {code.text})", name
+
+    def _member(self, term: Member, scope: Scope, depth: int) -> Code:
+        names = []
+        base: Term = term
+        while isinstance(base, Member):
+            names.append(base.name)
+            base = base.base
+        code = self.code(base, scope, depth + 1)
+        can_fail, checks = code.can_fail, []
+        for name in reversed(names):
+            first, again = self._named(code)
+            checks.append(f"{first} is None")
+            if code.members is None:
+                code = Code(f"{again}[{self.module.constant(name, 'field')}]", simple=False)
+            else:
+                member = code.members[name]
+                code = replace(member, text=f"{again}.{member.text}", simple=False)
+        text = f"(None if {' or '.join(checks)} else {code.text})"
+        return replace(code, text=text, nullable=True, can_fail=can_fail)
+
+    def _apply(self, term: Apply, scope: Scope, depth: int) -> Code:
+        routine = term.routine
+        arguments = [self.code(argument, scope, depth) for argument in term.arguments]
+        in_place = _pasted_once(routine.template)
+        checks, texts, may_be_null = [], [], False
+        for index, argument in enumerate(arguments):
+            guarded = argument.nullable and index in routine.strict
+            if not guarded and (argument.simple or index in in_place):
+                texts.append(argument.text)
+                continue
+            first, again = self._named(argument)
+            checks.append(f"{first} is None" if guarded else f"{first} is not {again}")
+            texts.append(again)
+            may_be_null |= guarded and routine.on_null is None
+        body = routine.template.format(*texts, **self.names(routine.constants))
+        text = f"({routine.on_null} if {' or '.join(checks)} else {body})" if checks else body
+        can_fail = routine.can_fail or any(argument.can_fail for argument in arguments)
+        nullable = routine.nullable or may_be_null
+        if text.isidentifier():
+            return Code(text, nullable, can_fail)
+        return Code(text if checks else f"({text})", nullable, can_fail, simple=False)
+
+    def names(self, constants: Mapping[str, object]) -> dict[str, str]:
+        """Return what a template's named fields stand for."""
+        names = {name: self.module.constant(value, name) for name, value in constants.items()}
+        return {"t": self.module.name("t"), **names}
+
+    def _junction(self, term: Junction, scope: Scope, depth: int) -> Code:
+        texts, can_fail = [], False
+        for operand in term.operands:
+            code = self.code(operand, scope, depth)
+            can_fail |= code.can_fail or code.nullable
+            if code.nullable:
+                first, again = self._named(code)
+                fail = self.module.constant(_null_condition, "null_condition")
+                texts.append(f"({fail}() if {first} is None else {again})")
+            else:
+                texts.append(code.text)
+        joined = (" and " if term.is_and else " or ").join(texts)
+        return Code(f"({joined})", False, can_fail, simple=False)
+
+    def _choice(self, term: Choice, scope: Scope, depth: int) -> Code:
+        tests = [self.code(test, scope, depth) for test, _ in term.branches]
+        results = [self.code(result, scope, depth) for _, result in term.branches]
+        default = self.code(term.default, scope, depth)
+        arms = "".join(f"{r.text} if {t.text} else " for t, r in zip(tests, results, strict=True))
+        return _either(f"({arms}{default.text})", [*results, default], tests)
+
+    def _let(self, term: Let, scope: Scope, depth: int) -> Code:
+        inner, checks, codes = dict(scope), [], []
+        for slot, bound in term.bindings:
+            codes.append(code := self.code(bound, inner, depth))
+            first, again = self._named(code)
+            inner[slot] = Code(again, code.nullable, members=code.members)
+            if not code.simple:
+                checks.append(f"{first} is not {again}")
+        body = self.code(term.body, inner, depth)
+        text = f"(None if {' or '.join(checks)} else {body.text})" if checks else body.text
+        return _either(text, [body], codes)
+
+    def _contained(self, term: Term, scope: Scope, depth: int) -> Code:
+        if not _may_fail(term):
+            return self.code(term, scope, depth)
+        out, inner, call = self._helper(term, scope)
+        out.write(f"return {self.store(out, term, inner).text}")
+        return Code(call, simple=False)
+
+    def _outlined(self, term: Term, scope: Scope) -> Code:
+        out, inner, call = self._helper(term, scope)
+        results, others = [], []
+        if isinstance(term, Let):
+            for slot, bound in term.bindings:
+                others.append(code := self.code(bound, inner))
+                inner[slot] = Code(self.module.name("value"), code.nullable)
+                out.write(f"{inner[slot].text} = {code.text}")
+            term = term.body
+        elif isinstance(term, Choice):
+            for test, result in term.branches:
+                others.append(self.code(test, inner))
+                results.append(self.code(result, inner))
+                out.write(f"if {others[-1].text}: return {results[-1].text}")
+            term = term.default
+        results.append(self.code(term, inner))
+        out.write(f"return {results[-1].text}")
+        return _either(call, results, others)
+
+    def _helper(self, term: Term, scope: Scope) -> tuple[Function, dict[Slot, Code], str]:
+        """Start a function of the slots that a term reads. Return it, its scope and a call."""
+        outer = {slot: scope[slot] for slot in free_slots(term) if slot in scope}
+        inner = {
+            slot: Code(self.module.name("value"), code.nullable, members=code.members)
+            for slot, code in outer.items()
+        }
+        out = self.module.function("evaluate", [code.text for code in inner.values()])
+        return out, inner, f"{out.name}({', '.join(code.text for code in outer.values())})"
+
+
+def _either(text: str, results: list[Code], others: list[Code]) -> Code:
+    nullable = any(code.nullable for code in results)
+    return Code(text, nullable, any(code.can_fail for code in results + others), simple=False)
+
+
+def _pasted_once(template: str) -> set[int]:
+    """Return the arguments that can go into a template without being named first."""
+    if " for " in template:  # `:=` is not allowed everywhere in a comprehension.
+        return set()
+    uses = Counter(re.findall(r"\{(\d+)\}", template))
+    return {int(index) for index, times in uses.items() if times == 1}
+
+
+def _is_long(term: Term) -> bool:
+    if isinstance(term, Choice):
+        return len(term.branches) > _MAX_INLINE_PARTS
+    return isinstance(term, Let) and len(term.bindings) > _MAX_INLINE_PARTS
+
+
+def _may_fail(term: Term) -> bool:
+    if isinstance(term, Contained):
+        return False
+    fails = isinstance(term, Junction) or (isinstance(term, Apply) and term.routine.can_fail)
+    return fails or any(map(_may_fail, parts(term)))
