@@ -1,6 +1,9 @@
 """Nested values as dictionary keys."""
 
+from collections.abc import Collection, Sequence
 from typing import Any
+
+from tailrace.model.types import ArrayType, MapType, SqlType, StructType
 
 
 def freeze(value: Any) -> Any:
@@ -11,3 +14,29 @@ def freeze(value: Any) -> Any:
         # Sorted, because the order of a map's entries means nothing.
         return tuple((name, freeze(value[name])) for name in sorted(value, key=repr))
     return value
+
+
+def thaw(frozen: Any, type_: SqlType) -> Any:
+    """Return the value that `freeze` was given."""
+    if frozen is None:
+        return None
+    if isinstance(type_, ArrayType):
+        return [thaw(item, type_.item) for item in frozen]
+    if isinstance(type_, MapType):
+        return {key: thaw(value, type_.value) for key, value in frozen}
+    if isinstance(type_, StructType):
+        values = dict(frozen)
+        return {name: thaw(values[name], field_type) for name, field_type in type_.fields}
+    return frozen
+
+
+def key_of(values: Sequence[Any]) -> Any:
+    """Return the dictionary key for some key columns' values: a lone one is not in a tuple."""
+    return freeze(values[0] if len(values) == 1 else list(values))
+
+
+def in_order(keys: Collection[Any]) -> list[Any]:
+    try:
+        return sorted(keys)
+    except TypeError:  # A nested key holds a NULL.
+        return sorted(keys, key=repr)

@@ -1,0 +1,81 @@
+"""What all operators share: how they are driven, and how they report what they leave out."""
+
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, timedelta
+from itertools import count
+from typing import Any
+
+from tailrace.model.records import SkipReason
+
+# Further than any time or duration, yet safe to add to one.
+FOREVER = 2**70
+# The start of the year 9999: calendars end soon after.
+LAST_TIME_MS = 253_370_764_800_000
+
+Cells = list[Any]  # The state of one group's aggregates.
+
+
+class Context:
+    """What the runtime tells operators. They have no clock or log of their own."""
+
+    __slots__ = ("now_ms", "sequence", "skip")
+
+    def __init__(self, skip: Callable[[SkipReason, str], None]) -> None:
+        self.now_ms = 0
+        self.sequence: Iterator[int] = count()  # Numbers rows in order of arrival.
+        self.skip = skip  # Logs the record in hand as left out.
+
+
+class Operator:
+    """The state of a plan step."""
+
+    __slots__ = ()
+
+    def flush(self) -> None:
+        """Emit what was put off until the end of the batch."""
+
+    def idle(self, now_ms: int) -> int:
+        """Act on the clock, as no input is waiting. Return when to be asked again."""
+        return FOREVER
+
+    def finish(self) -> None:
+        """Close all that is open, as the input has ended."""
+
+    def snapshot(self) -> Iterable[object]:
+        """Yield, as plain data and in any order, everything that can affect later output."""
+        raise NotImplementedError
+
+    @property
+    def memory_ms(self) -> int:
+        """About how long, in stream time, a record leaves a trace in the state."""
+        return FOREVER
+
+
+class Gate:
+    """Turns away records dated too far ahead, and logs those and the late ones."""
+
+    __slots__ = ("context", "max_future_ms")
+
+    def __init__(self, context: Context, max_future_ms: int | None) -> None:
+        self.context = context
+        self.max_future_ms = FOREVER if max_future_ms is None else max_future_ms
+
+    @property
+    def horizon_ms(self) -> int:
+        """The latest time that is not early."""
+        return min(self.context.now_ms + self.max_future_ms, LAST_TIME_MS)
+
+    def early(self, time_ms: int) -> None:
+        hint = " If it is not in milliseconds, set TIMESTAMP_UNIT." if time_ms > 10**14 else ""
+        message = f"Its time, {readable(time_ms)}, is more than MAX_FUTURE ahead of the clock."
+        self.context.skip("early", message + hint)
+
+    def late(self, time_ms: int, why: str = "its window had closed") -> None:
+        self.context.skip("late", f"Its time is {readable(time_ms)}, and {why}.")
+
+
+def readable(time_ms: int) -> str:
+    if not 0 <= time_ms <= LAST_TIME_MS:
+        return str(time_ms)
+    moment = datetime(1970, 1, 1) + timedelta(milliseconds=time_ms)
+    return moment.isoformat(timespec="milliseconds") + "Z"

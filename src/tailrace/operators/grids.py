@@ -1,0 +1,137 @@
+"""Where tumbling and hopping windows start and end.
+
+A window is [start, end) and is named by its start. A *pane* is a span in which every time belongs
+to the same windows.
+"""
+
+from datetime import datetime, tzinfo
+from functools import lru_cache
+
+from tailrace.model.windows import Window
+from tailrace.operators.base import FOREVER
+
+_HOUR_MS = 3_600_000
+
+
+class Grid:
+    """Windows of a fixed length, which start at multiples of the advance plus the offset."""
+
+    def __init__(self, window: Window) -> None:
+        self.size_ms = window.size_ms
+        self.advance_ms = window.advance_ms
+        self.offset_ms = window.offset_ms % window.advance_ms
+        self.overlaps = window.size_ms != window.advance_ms
+        # As in ksqlDB, no window starts before 1970, unless an offset leaves no choice.
+        self.earliest_ms = -FOREVER if self.offset_ms else 0
+
+    def floor(self, time_ms: int) -> int:
+        """Return the last window that starts at or before a time."""
+        return time_ms - (time_ms - self.offset_ms) % self.advance_ms
+
+    def after(self, start_ms: int) -> int:
+        return start_ms + self.advance_ms
+
+    def end(self, start_ms: int) -> int:
+        return start_ms + self.size_ms
+
+    def first_over(self, time_ms: int) -> int:
+        """Return the first window that ends after a time."""
+        return max(self.floor(time_ms - self.size_ms) + self.advance_ms, self.earliest_ms)
+
+    def pane(self, time_ms: int) -> tuple[int, int]:
+        low_ms = self.floor(time_ms)
+        high_ms = self.after(low_ms)
+        if not self.overlaps:
+            return low_ms, high_ms
+        first_ms = self.first_over(time_ms)
+        last_end_ms = self.end(self.floor(first_ms - 1))
+        low_ms = last_end_ms if low_ms < last_end_ms <= time_ms else low_ms
+        return low_ms, min(high_ms, self.end(first_ms))
+
+
+class ZonedGrid(Grid):
+    """Windows that start when a zone's wall clock reads a multiple of the advance.
+
+    A start that the clock skips moves to the moment of the jump. One that the clock shows twice
+    counts twice for windows of up to an hour, and once for longer ones, which then last longer.
+    """
+
+    def __init__(self, window: Window, zone: tzinfo) -> None:
+        super().__init__(window)
+        self._zone = zone
+        self._floor = lru_cache(maxsize=256)(self._find_floor)
+        self._after = lru_cache(maxsize=256)(self._find_after)
+
+    def floor(self, time_ms: int) -> int:
+        shift_ms = self._shift_ms(time_ms)
+        start_ms = super().floor(time_ms + shift_ms) - shift_ms
+        if self.advance_ms <= _HOUR_MS and self._shift_ms(start_ms) == shift_ms:
+            return start_ms
+        return self._floor(time_ms)
+
+    def after(self, start_ms: int) -> int:
+        return self._after(start_ms)
+
+    def end(self, start_ms: int) -> int:
+        if not self.overlaps:
+            return self.after(start_ms)
+        end_ms = start_ms + self.size_ms
+        if self.advance_ms <= _HOUR_MS:
+            return end_ms
+        by_wall_ms = end_ms + self._shift_ms(start_ms)
+        return by_wall_ms - self._shift_ms(by_wall_ms - self._shift_ms(end_ms))
+
+    def first_over(self, time_ms: int) -> int:
+        if not self.overlaps:
+            return self.floor(time_ms)
+        start_ms = self.floor(time_ms - self.size_ms)
+        while self.end(earlier_ms := self.floor(start_ms - 1)) > time_ms:
+            start_ms = earlier_ms
+        while self.end(start_ms) <= time_ms:
+            start_ms = self.after(start_ms)
+        return start_ms
+
+    def _local(self, time_ms: int) -> datetime:
+        return datetime.fromtimestamp(time_ms // 1000, self._zone)
+
+    def _shift_ms(self, time_ms: int) -> int:
+        shift = self._local(time_ms).utcoffset()
+        assert shift is not None
+        return int(shift.total_seconds()) * 1000
+
+    def _find_floor(self, time_ms: int) -> int:
+        shift_ms = self._shift_ms(time_ms)
+        start_ms = super().floor(time_ms + shift_ms) - shift_ms
+        if self._shift_ms(start_ms) == shift_ms:
+            repeated = self.advance_ms > _HOUR_MS and self._local(start_ms).fold
+            return self.floor(start_ms - 1) if repeated else start_ms
+        jump_ms = self._jump_ms(start_ms, time_ms)
+        skipped = start_ms + shift_ms >= jump_ms + self._shift_ms(jump_ms - 1)
+        return jump_ms if skipped else self.floor(jump_ms - 1)
+
+    def _jump_ms(self, before_ms: int, since_ms: int) -> int:
+        """Return when the clock was changed to what it is at the later of two times."""
+        shift_ms = self._shift_ms(since_ms)
+        while since_ms - before_ms > 1:
+            middle_ms = (before_ms + since_ms) // 2
+            if self._shift_ms(middle_ms) == shift_ms:
+                since_ms = middle_ms
+            else:
+                before_ms = middle_ms
+        return since_ms
+
+    def _find_after(self, start_ms: int) -> int:
+        probe_ms = start_ms + self.advance_ms
+        while (next_ms := self.floor(probe_ms)) <= start_ms:
+            probe_ms += min(self.advance_ms, _HOUR_MS)
+        while (earlier_ms := self.floor(next_ms - 1)) > start_ms:
+            next_ms = earlier_ms
+        return next_ms
+
+
+def grid_of(window: Window) -> Grid:
+    if window.timezone is None:
+        return Grid(window)
+    from tailrace.model.instants import find_zone
+
+    return ZonedGrid(window, find_zone(window.timezone))

@@ -1,0 +1,97 @@
+"""TIME PER KEY: each key has windows, and a stream time, of its own.
+
+A key whose newest record is more than a week behind the newest of all has its windows closed and
+is forgotten, and a record that is further behind than that cannot bring it back.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tailrace.model.keys import in_order
+from tailrace.model.windows import DAY_MS
+from tailrace.operators.agenda import Agenda
+from tailrace.operators.base import FOREVER, Operator
+from tailrace.operators.timed import Rules, Timed
+
+KEY_PATIENCE_MS = 7 * DAY_MS
+# How finely the newest time of all keys is followed.
+_STEP_MS = 60_000
+
+
+class PerKey(Operator):
+    """The loop looks a key up in `timed`, and calls `find` if it is new or the time is due."""
+
+    def __init__(self, rules: Rules, make: Callable[[Rules, Any], Timed]) -> None:
+        self.rules = rules
+        self.timed: dict[Any, Timed] = {}
+        self.due_ms = -1
+        self._make = make
+        self._patience_ms = max(KEY_PATIENCE_MS, rules.grace_ms)
+        self._floor_ms = -FOREVER  # Keys behind this time are forgotten.
+        self._by_time: Agenda[Timed] = Agenda()
+        self._by_clock: Agenda[Timed] = Agenda()
+
+    def find(self, key: Any, time_ms: int) -> Timed | None:
+        """Return the windows of a record's key, or log the record."""
+        gate = self.rules.gate
+        if time_ms > gate.horizon_ms:
+            gate.early(time_ms)
+            return None
+        if time_ms >= self.due_ms:
+            step_ms = time_ms - time_ms % _STEP_MS
+            self.due_ms = min(step_ms + _STEP_MS, gate.horizon_ms + 1)
+            if not self.rules.driven:
+                self.advance(step_ms - self._patience_ms)
+        if key in self.timed:
+            return self.timed[key]
+        if time_ms < self._floor_ms:
+            gate.late(time_ms, "that is more than a week behind the newest key")
+            return None
+        timed = self.timed[key] = self._make(self.rules, key)
+        self._by_time.add(time_ms, timed)
+        if self.rules.window.idle_timeout_ms is not None:
+            self._by_clock.add(gate.context.now_ms, timed)
+        return timed
+
+    def advance(self, floor_ms: int) -> None:
+        """Forget the keys that are behind a time."""
+        if floor_ms <= self._floor_ms:
+            return
+        self._floor_ms = floor_ms
+        window = self.rules.window
+        # A rollup's key may still have children open for as long as its own window lasts.
+        behind_ms = floor_ms - window.size_ms if self.rules.driven else floor_ms
+        for time_ms, batch in self._by_time.before(behind_ms):
+            for timed in batch:
+                if timed.newest_ms > time_ms:
+                    self._by_time.add(timed.newest_ms, timed)
+                else:
+                    self.timed.pop(timed.key).finish()
+        for follower in self.rules.followers:
+            follower(behind_ms - window.size_ms - self.rules.grace_ms)
+
+    def advance_key(self, key: Any, time_ms: int) -> None:
+        if key in self.timed:
+            self.timed[key].advance(time_ms)
+
+    def idle(self, now_ms: int) -> int:
+        for _, batch in self._by_clock.before(now_ms + 1):
+            for timed in batch:
+                if self.timed.get(timed.key) is timed:
+                    self._by_clock.add(timed.idle(now_ms), timed)
+        return self._by_clock.next_ms
+
+    def finish(self) -> None:
+        for key in in_order(self.timed):
+            self.timed[key].finish()
+
+    def snapshot(self) -> Iterator[object]:
+        yield self._floor_ms
+        for key, timed in self.timed.items():
+            yield key, timed.newest_ms
+            for entry in timed.snapshot():
+                yield key, None, entry
+
+    @property
+    def memory_ms(self) -> int:
+        return self._make(self.rules, None).memory_ms

@@ -1,0 +1,188 @@
+"""Session windows: runs of one key's records with no gap longer than the given one.
+
+A session is [first time, last time], and is open while end + gap + grace >= stream time. A record
+merges with every open session within the gap of it; it is late if the result would be closed.
+The loop itself extends a key's latest session with a record that arrives in order.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import Any
+
+from msgspec import Struct
+
+from tailrace.model.keys import in_order
+from tailrace.operators.agenda import Agenda
+from tailrace.operators.base import FOREVER, Cells
+from tailrace.operators.timed import Rules, Timed
+
+_START = attrgetter("start_ms")
+# How many gaps a session is guessed to last, when workers are planned.
+_USUAL_GAPS = 4
+
+
+class Session(Struct, gc=False, eq=False):
+    key: Any
+    start_ms: int
+    end_ms: int
+    cells: Cells
+    merged: bool = False  # Into another session, which has replaced it.
+
+
+class Sessions(Timed):
+    __slots__ = ("agenda", "announced_ms", "earlier", "gap_ms", "latest", "time_ms")
+
+    def __init__(self, rules: Rules, key: Any = None) -> None:
+        super().__init__(rules, key)
+        self.gap_ms = rules.window.size_ms
+        self.time_ms = -1
+        self.announced_ms = -1
+        self.latest: dict[Any, Session] = {}
+        self.earlier: dict[Any, list[Session]] = {}  # A key's other sessions, oldest first.
+        # Each session stands here once, at an end it has had. It is moved on when that comes up.
+        self.agenda: Agenda[Session] = Agenda()
+
+    def place(self, key: Any, time_ms: int) -> Session | None:
+        """Return the session that now holds a record's time, or log the record."""
+        rules = self.rules
+        if time_ms > self.time_ms:
+            if time_ms < self.due_ms:
+                self.time_ms = time_ms
+            elif time_ms > rules.gate.horizon_ms:
+                rules.gate.early(time_ms)
+                return None
+            else:
+                self.advance(time_ms)
+        floor_ms = self.time_ms - self.gap_ms - rules.grace_ms  # Sessions ending below are closed.
+        latest = self.latest.get(key)
+        if latest is not None and time_ms >= latest.start_ms and latest.end_ms >= floor_ms:
+            if time_ms - latest.end_ms <= self.gap_ms:
+                if not rules.final:
+                    self._retract([latest], time_ms)
+                if time_ms > latest.end_ms:
+                    latest.end_ms = time_ms
+                return latest
+        elif latest is None and time_ms >= floor_ms:
+            latest = self.latest[key] = self._open(key, time_ms, time_ms)
+            return latest
+        return self._place_among(key, time_ms, floor_ms)
+
+    def advance(self, time_ms: int) -> None:
+        self.time_ms = max(self.time_ms, time_ms)
+        self.due_ms = self.rules.gate.horizon_ms + 1
+        if not self.rules.lazy:
+            self.flush()
+            self.due_ms = min(self.due_ms, self.next_close_ms())
+
+    def next_close_ms(self) -> int:
+        return self.agenda.next_ms + self.gap_ms + self.rules.grace_ms + 1
+
+    def flush(self) -> None:
+        floor_ms = self.time_ms - self.gap_ms - self.rules.grace_ms
+        self._close_before(floor_ms)
+        wanted = self.rules.followers or self.rules.key_followers
+        if wanted and self.time_ms // self.gap_ms > self.announced_ms // self.gap_ms:
+            self.announced_ms = self.time_ms
+            # A record within the gap of an open session can still move its start back.
+            starts = (session.start_ms - self.gap_ms for session in self._all())
+            self.announce(min(floor_ms, min(starts, default=floor_ms)))
+
+    def finish(self) -> None:
+        self._close_before(FOREVER)
+        self.announce(self.time_ms + 1)
+
+    def snapshot(self) -> Iterator[object]:
+        yield self.time_ms
+        yield from self._all()
+
+    @property
+    def memory_ms(self) -> int:
+        return _USUAL_GAPS * self.gap_ms + self.rules.grace_ms
+
+    def _all(self) -> Iterator[Session]:
+        yield from self.latest.values()
+        for sessions in self.earlier.values():
+            yield from sessions
+
+    def _open(self, key: Any, start_ms: int, end_ms: int) -> Session:
+        session = Session(key, start_ms, end_ms, self.rules.new())
+        self.agenda.add(end_ms, session)
+        if not self.rules.lazy:
+            self.due_ms = min(self.due_ms, self.next_close_ms())
+        return session
+
+    def _place_among(self, key: Any, time_ms: int, floor_ms: int) -> Session | None:
+        sessions = self.earlier.pop(key, [])
+        if key in self.latest:
+            sessions.append(self.latest[key])
+        first = last = bisect_right(sessions, time_ms + self.gap_ms, key=_START)
+        while first and sessions[first - 1].end_ms >= max(floor_ms, time_ms - self.gap_ms):
+            first -= 1
+        session = self._join(key, time_ms, floor_ms, sessions[first:last])
+        if session is not None:
+            sessions[first:last] = [session]
+        if sessions:
+            self.latest[key] = sessions.pop()
+        if sessions:
+            self.earlier[key] = sessions
+        return session
+
+    def _join(self, key: Any, time_ms: int, floor_ms: int, near: list[Session]) -> Session | None:
+        if not near:
+            if time_ms >= floor_ms:
+                return self._open(key, time_ms, time_ms)
+            self.rules.gate.late(time_ms, "its session would already have closed")
+            return None
+        if not self.rules.final:
+            self._retract(near, time_ms)
+        session, *others = near
+        for other in others:
+            self.rules.merge(session.cells, other.cells)
+            other.merged = True
+        session.start_ms = min(session.start_ms, time_ms)
+        session.end_ms = max(near[-1].end_ms, time_ms)
+        return session
+
+    def _retract(self, near: list[Session], time_ms: int) -> None:
+        # ksqlDB deletes the old rows even if the bounds stay, unless the result is one instant.
+        if not near[0].start_ms == near[-1].end_ms == time_ms:
+            for session in near:
+                self.rules.retract(session.start_ms, session.end_ms, session.key)
+
+    def _close_before(self, floor_ms: int) -> None:
+        closed = self._take_before(floor_ms)
+        if self.rules.final:
+            self.rules.emit(closed)
+        else:
+            for _ in closed:
+                pass
+
+    def _take_before(self, floor_ms: int) -> Iterator[tuple[int, int, Any, Cells]]:
+        agenda, latest = self.agenda, self.latest
+        for end_ms, sessions in agenda.before(floor_ms):
+            if len(sessions) > 1:
+                sessions = _by_key(sessions)
+            for session in sessions:
+                if session.merged:
+                    continue
+                if session.end_ms > end_ms:
+                    agenda.add(session.end_ms, session)
+                    continue
+                key = session.key
+                if key in self.earlier:
+                    self._forget_earlier(session)
+                else:
+                    del latest[key]
+                yield session.start_ms, end_ms, key, session.cells
+
+    def _forget_earlier(self, session: Session) -> None:
+        sessions = self.earlier[session.key]
+        sessions.remove(session)  # It ends first, so it is at the front.
+        if not sessions:
+            del self.earlier[session.key]
+
+
+def _by_key(sessions: list[Session]) -> list[Session]:
+    rank = {key: index for index, key in enumerate(in_order({each.key for each in sessions}))}
+    return sorted(sessions, key=lambda session: rank[session.key])

@@ -1,0 +1,150 @@
+"""Stream-stream joins: each side remembers its recent rows, for the other to match.
+
+A row matches those of the other side from `back_ms` before it to `forward_ms` after it. A side
+forgets rows more than back + forward + grace behind its own newest. An entry is a tuple that starts
+with the row's time; a key holds one entry, or a list of them in time order.
+"""
+
+from bisect import bisect_left, bisect_right, insort
+from collections import deque
+from collections.abc import Callable, Iterator
+from operator import itemgetter
+from typing import Any
+
+from tailrace.operators.agenda import Agenda
+from tailrace.operators.base import FOREVER, Gate, Operator
+
+Entry = tuple[Any, ...]
+
+_TIME = itemgetter(0)
+_SWEEPS_PER_RETENTION = 16
+
+
+class Side:
+    __slots__ = (
+        "back_ms",
+        "due_ms",
+        "forward_ms",
+        "gate",
+        "keep_ms",
+        "newest_ms",
+        "pad",
+        "recent",
+        "rows",
+        "sealed",
+        "waiting",
+    )
+
+    pad: Callable[[Entry], None]  # Emits a row that found no match.
+
+    def __init__(self, back_ms: int, forward_ms: int, grace_ms: int, gate: Gate) -> None:
+        self.back_ms = back_ms
+        self.forward_ms = forward_ms
+        self.keep_ms = back_ms + forward_ms + grace_ms
+        self.gate = gate
+        self.newest_ms = self.due_ms = -1
+        self.rows: dict[Any, Any] = {}
+        self.recent: list[Any] = []  # The key of each row stored since the last sweep.
+        self.sealed: deque[tuple[int, list[Any]]] = deque()  # Older keys, with their newest time.
+        self.waiting: dict[tuple[Any, int], list[Entry]] = {}  # Unmatched rows, by key and time.
+
+    def admit(self, time_ms: int) -> bool:
+        """Sweep, as a time past `due_ms` has come; or log it as early and return False."""
+        horizon_ms = self.gate.horizon_ms
+        if time_ms > horizon_ms:
+            self.gate.early(time_ms)
+            return False
+        self.sealed.append((self.newest_ms, self.recent.copy()))
+        self.recent.clear()
+        floor_ms = time_ms - self.keep_ms
+        while self.sealed and self.sealed[0][0] < floor_ms:
+            self._sweep(self.sealed.popleft()[1], floor_ms)
+        self.due_ms = min(time_ms + self.keep_ms // _SWEEPS_PER_RETENTION, horizon_ms)
+        return True
+
+    def late(self, time_ms: int) -> None:
+        self.gate.late(time_ms, "the join no longer keeps rows that old")
+
+    def add(self, key: Any, entry: Entry) -> None:
+        """Store one more entry under a key that has some."""
+        entries = self.rows[key]
+        if entries.__class__ is tuple:
+            entries = self.rows[key] = [entries]
+        if entry[0] >= entries[-1][0]:
+            entries.append(entry)
+        else:
+            insort(entries, entry, key=_TIME)
+
+    def near(self, entries: list[Entry], time_ms: int) -> list[Entry]:
+        """Return those of the other side's entries that are close enough to a time."""
+        first = bisect_left(entries, time_ms - self.back_ms, key=_TIME)
+        return entries[first : bisect_right(entries, time_ms + self.forward_ms, first, key=_TIME)]
+
+    def live(self) -> Iterator[tuple[Any, list[Entry]]]:
+        floor_ms = self.newest_ms - self.keep_ms
+        for key, entries in self.rows.items():
+            if entries.__class__ is tuple:
+                if entries[0] >= floor_ms:
+                    yield key, [entries]
+            elif entries[-1][0] >= floor_ms:
+                yield key, entries[bisect_left(entries, floor_ms, key=_TIME) :]
+
+    def _sweep(self, keys: list[Any], floor_ms: int) -> None:
+        rows = self.rows
+        for key in keys:
+            entries = rows.pop(key, None)
+            if entries.__class__ is tuple:
+                if entries[0] >= floor_ms:
+                    rows[key] = entries
+            elif entries is not None and entries[-1][0] >= floor_ms:
+                if entries[0][0] < floor_ms:
+                    del entries[: bisect_left(entries, floor_ms, key=_TIME)]
+                rows[key] = entries
+
+
+class StreamJoiner(Operator):
+    """Both sides. With GRACE, an outer join holds unmatched rows until no match can come."""
+
+    def __init__(self, left: Side, right: Side, grace_ms: int) -> None:
+        self.left = left
+        self.right = right
+        self.grace_ms = grace_ms
+        self.time_ms = -1  # Over both sides; the loop only keeps it if rows are held.
+        self._held: Agenda[tuple[Side, tuple[Any, int]]] = Agenda()
+
+    def advance(self, time_ms: int) -> None:
+        self.time_ms = time_ms
+        if self._held.next_ms < time_ms:
+            self._release(time_ms)
+
+    def hold(self, side: Side, key: Any, entry: Entry) -> None:
+        last_chance_ms = entry[0] + side.forward_ms
+        if last_chance_ms < self.time_ms:
+            side.pad(entry)
+        elif (key, entry[0]) in side.waiting:
+            side.waiting[key, entry[0]].append(entry)
+        else:
+            side.waiting[key, entry[0]] = [entry]
+            self._held.add(last_chance_ms + self.grace_ms, (side, (key, entry[0])))
+
+    def finish(self) -> None:
+        self._release(FOREVER)
+
+    def snapshot(self) -> Iterator[object]:
+        yield self.time_ms
+        for is_left, side in ((True, self.left), (False, self.right)):
+            yield is_left, side.newest_ms
+            for key, entries in side.live():
+                yield is_left, key, entries
+            for place, entries in side.waiting.items():
+                yield is_left, None, place, entries
+
+    @property
+    def memory_ms(self) -> int:
+        return self.left.keep_ms
+
+    def _release(self, time_ms: int) -> None:
+        for _, held in self._held.before(time_ms):
+            for side, place in sorted(held, key=lambda item: item[0] is self.right):
+                for entry in side.waiting.pop(place, ()):
+                    side.pad(entry)

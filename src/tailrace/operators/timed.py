@@ -1,0 +1,85 @@
+"""What every kind of window has: a stream time, rules that say when to close, and a way out.
+
+Stream time is the highest event time seen, or later if IDLE TIMEOUT has moved it. Where batches
+are cut never changes the output.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from tailrace.model.windows import Window
+from tailrace.operators.base import FOREVER, Cells, Gate, Operator
+from tailrace.operators.grids import grid_of
+
+# Is told that windows which start before a time will not change again.
+Follower = Callable[[int], None]
+
+
+class Rules:
+    """The fixed part of a windowed aggregate, shared by all keys under TIME PER KEY."""
+
+    # Generated functions, set whenever the query is compiled.
+    new: Callable[[], Cells]
+    merge: Callable[[Cells, Cells], None]  # Adds the second state to the first.
+    # Takes (start, end, key, cells) for each row; cells are None for an empty window.
+    emit: Callable[[Iterable[tuple[int, int, Any, Cells | None]]], None]
+    retract: Callable[[int, int, Any], None]  # Emits the deletion of (start, end, key).
+
+    def __init__(self, window: Window, grace_ms: int, final: bool, gate: Gate) -> None:
+        self.window = window
+        self.grace_ms = grace_ms
+        self.final = final
+        self.gate = gate
+        self.grid = grid_of(window)
+        self.driven = False  # A rollup: its children's closing moves its time, and rows do not.
+        self.lazy = False  # Nothing can tell whether a window closes now or when the batch ends.
+        self.grows = False  # A state is as large as its rows.
+        self.followers: list[Follower] = []
+        # Under TIME PER KEY: rollups by the same key, which are told of each key's progress.
+        self.key_followers: list[Callable[[Any, int], None]] = []
+
+
+class Timed(Operator):
+    """The windows of one stream time."""
+
+    __slots__ = ("due_ms", "key", "newest_ms", "rules", "seen_at_ms")
+
+    def __init__(self, rules: Rules, key: Any = None) -> None:
+        self.rules = rules
+        self.key = key  # Set if this stream time is one key's own.
+        self.due_ms = -1  # Nothing closes before this stream time.
+        # The loop keeps these two up to date only under IDLE TIMEOUT or TIME PER KEY.
+        self.newest_ms = -1
+        self.seen_at_ms = 0
+
+    def advance(self, time_ms: int) -> None:
+        """Move stream time to at least this time, and close what that closes."""
+        raise NotImplementedError
+
+    def idle(self, now_ms: int) -> int:
+        timeout_ms = self.rules.window.idle_timeout_ms
+        if timeout_ms is None:
+            return FOREVER
+        if self.newest_ms < 0:
+            return now_ms + timeout_ms
+        silence_ms = now_ms - self.seen_at_ms
+        if silence_ms < timeout_ms:
+            return self.seen_at_ms + timeout_ms
+        self.advance(self.newest_ms + silence_ms)
+        self.flush()
+        return now_ms + max(1, min(timeout_ms, self.next_close_ms() - self.newest_ms - silence_ms))
+
+    def next_close_ms(self) -> int:
+        return self.due_ms
+
+    def announce(self, before_ms: int) -> None:
+        if self.key is None:
+            for follower in self.rules.followers:
+                follower(before_ms)
+        else:
+            for key_follower in self.rules.key_followers:
+                key_follower(self.key, before_ms)
+
+    @property
+    def memory_ms(self) -> int:
+        return self.rules.window.size_ms + self.rules.grace_ms

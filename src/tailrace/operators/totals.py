@@ -1,0 +1,24 @@
+"""Aggregates without a window, whose groups are never closed."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from tailrace.model.keys import in_order
+from tailrace.operators.base import Cells, Operator
+
+
+class Totals(Operator):
+    emit: Callable[[Iterable[tuple[None, None, Any, Cells]]], None]
+
+    def __init__(self, final: bool) -> None:
+        self.final = final  # Only each group's last row is wanted, at the end of the input.
+        self.groups: dict[Any, Cells] = {}
+        # Over a table: the group and the arguments that each of its rows last gave.
+        self.added: dict[Any, tuple[Any, tuple[Any, ...]]] = {}
+
+    def finish(self) -> None:
+        if self.final:
+            self.emit((None, None, key, self.groups[key]) for key in in_order(self.groups))
+
+    def snapshot(self) -> Iterable[object]:
+        return [*self.groups.items(), *((None, *entry) for entry in self.added.items())]

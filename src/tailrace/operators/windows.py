@@ -1,0 +1,159 @@
+"""Tumbling and hopping windows: which ones a record enters, and when each closes.
+
+A window [start, end) closes when stream time reaches end + grace, and a record is late if all of
+its windows have closed. The loop calls `locate` only for a time outside [low_ms, high_ms): the
+span in which a record neither changes pane nor closes a window. So stream time itself is not
+kept, only what it has closed.
+"""
+
+from bisect import insort
+from collections.abc import Iterable, Iterator
+from heapq import heappop, heappush
+from itertools import repeat
+from typing import Any
+
+from tailrace.model.keys import in_order
+from tailrace.operators.base import FOREVER, Cells
+from tailrace.operators.timed import Rules, Timed
+
+Groups = dict[Any, Cells]
+
+
+class Windows(Timed):
+    """Keeps the groups of each window. After `locate`, a record goes into `groups`."""
+
+    __slots__ = ("first_open_ms", "groups", "high_ms", "known", "low_ms", "open", "starts")
+
+    def __init__(self, rules: Rules, key: Any = None) -> None:
+        super().__init__(rules, key)
+        self.due_ms = rules.grace_ms
+        self.first_open_ms = -FOREVER
+        self.open: dict[int, Groups] = {}
+        self.starts: list[int] = []  # The keys of `open`, as a heap.
+        self.known: dict[Any, int] = {}  # For FILL EMPTY: the end of each key's last real window.
+        self.low_ms = self.high_ms = 0
+        self.groups: Any = None
+
+    def locate(self, time_ms: int) -> bool:
+        """Move to a record's pane, or log the record and return False."""
+        rules = self.rules
+        limit_ms = rules.gate.horizon_ms + 1
+        if time_ms >= limit_ms:
+            rules.gate.early(time_ms)
+            return False
+        if not rules.driven:
+            if time_ms >= self.due_ms:
+                self.advance(time_ms)
+            limit_ms = min(limit_ms, self.due_ms)
+        low_ms, high_ms = rules.grid.pane(time_ms)
+        if low_ms < self.first_open_ms:
+            rules.gate.late(time_ms)
+            return False
+        self.groups = self._groups_at(low_ms)
+        self.low_ms, self.high_ms = low_ms, min(high_ms, limit_ms)
+        return True
+
+    def advance(self, time_ms: int) -> None:
+        if time_ms >= self.due_ms:
+            self._close_before(self.rules.grid.first_over(time_ms - self.rules.grace_ms))
+
+    def finish(self) -> None:
+        if self.open:
+            grid = self.rules.grid
+            self._close_before(grid.after(grid.floor(max(self.open))))
+
+    def snapshot(self) -> Iterator[object]:
+        yield self.first_open_ms
+        yield from self.known.items()
+        for start_ms, groups in self.open.items():
+            yield from zip(repeat(start_ms), groups.items())
+
+    def _groups_at(self, start_ms: int) -> Any:
+        groups = self.open.get(start_ms)
+        if groups is None:
+            groups = self.open[start_ms] = {}
+            heappush(self.starts, start_ms)
+        return groups
+
+    def _close_before(self, limit_ms: int) -> None:
+        grid = self.rules.grid
+        start_ms = self.first_open_ms
+        while start_ms < limit_ms:
+            if not self.known:  # Nothing to fill, so jump to the next window that has rows.
+                start_ms = max(start_ms, self._first_used_ms()) if self.open else limit_ms
+                if start_ms >= limit_ms:
+                    break
+            end_ms, next_ms = grid.end(start_ms), grid.after(start_ms)
+            self._emit(start_ms, end_ms, self._take(start_ms, end_ms, next_ms))
+            start_ms = next_ms
+            if start_ms < limit_ms:
+                self.announce(start_ms)
+        self.first_open_ms = limit_ms
+        self.due_ms = grid.end(limit_ms) + self.rules.grace_ms
+        self.low_ms = self.high_ms = 0
+        self.announce(limit_ms)
+
+    def _first_used_ms(self) -> int:
+        return self.starts[0]
+
+    def _take(self, start_ms: int, end_ms: int, next_ms: int) -> Groups:
+        """Return the groups of a closing window, and drop what later windows do not need."""
+        if start_ms not in self.open:
+            return {}
+        return self.open.pop(heappop(self.starts))
+
+    def _emit(self, start_ms: int, end_ms: int, groups: Groups) -> None:
+        rules = self.rules
+        keys: Iterable[Any] = groups if rules.final else ()
+        if rules.window.fill_for_ms is not None:
+            floor_ms = start_ms - rules.window.fill_for_ms
+            self.known = {key: last for key, last in self.known.items() if last > floor_ms}
+            self.known.update(dict.fromkeys(groups, end_ms))
+            keys = self.known if rules.final else self.known.keys() - groups.keys()
+        if keys:
+            keys = in_order(list(keys))
+            rules.emit(zip(repeat(start_ms), repeat(end_ms), keys, map(groups.get, keys)))
+
+
+class Overlapping(Windows):
+    """Hopping windows, updated one by one: `groups` lists (start, end, groups) for each."""
+
+    __slots__ = ()
+
+    def _groups_at(self, start_ms: int) -> list[tuple[int, int, Groups]]:
+        grid, targets = self.rules.grid, []
+        window_ms = max(grid.first_over(start_ms), self.first_open_ms)
+        while window_ms <= start_ms:
+            targets.append((window_ms, grid.end(window_ms), super()._groups_at(window_ms)))
+            window_ms = grid.after(window_ms)
+        return targets
+
+
+class Panes(Windows):
+    """Hopping windows under EMIT FINAL: `open` holds panes, which merge when a window closes."""
+
+    __slots__ = ("reached",)
+
+    def __init__(self, rules: Rules, key: Any = None) -> None:
+        super().__init__(rules, key)
+        self.reached: list[int] = []  # Panes that have left the heap but are still needed, sorted.
+
+    def _first_used_ms(self) -> int:
+        return self.rules.grid.first_over(min(self.reached[:1] + self.starts[:1]))
+
+    def _take(self, start_ms: int, end_ms: int, next_ms: int) -> Groups:
+        while self.starts and self.starts[0] < end_ms:
+            insort(self.reached, heappop(self.starts))
+        new, merge = self.rules.new, self.rules.merge
+        merged: Groups = {}
+        while self.reached and self.reached[0] < next_ms and not merged:
+            merged = self.open.pop(self.reached.pop(0))  # No later window needs this pane.
+        for pane_ms in self.reached:
+            for key, cells in self.open[pane_ms].items():
+                total = merged.get(key)
+                if total is None:
+                    total = merged[key] = new()
+                merge(total, cells)
+        while self.reached and self.reached[0] < next_ms:
+            del self.open[self.reached.pop(0)]
+        return merged
