@@ -1,0 +1,91 @@
+"""Putting terms together: constants are folded, and no operand is evaluated twice.
+
+Binding an expression twice gives equal terms, wherever it stands. So local slots are not made
+anew but come from a pool, by what the term that provides them holds.
+"""
+
+from collections.abc import Callable, Sequence
+from decimal import localcontext
+from functools import lru_cache
+
+from tailrace.functions.casts import cast, conversion
+from tailrace.functions.routines import Routine
+from tailrace.model.types import EXACT, SqlType
+from tailrace.plan.terms import Apply, Closure, Contained, Junction, Let, Slot, Term, Value, parts
+
+
+def apply(routine: Routine, *arguments: Term) -> Term:
+    """Apply an operator. Over constants it runs now; if it fails, that is for each row to log."""
+    values = [argument.value for argument in arguments if isinstance(argument, Value)]
+    if len(values) == len(arguments):
+        try:
+            return Value(routine.type, _run(routine, values))
+        except (ArithmeticError, TypeError, ValueError):
+            pass
+    return Apply(routine.type, routine, arguments)
+
+
+def _run(routine: Routine, values: Sequence[object]) -> object:
+    if any(values[position] is None for position in routine.strict):
+        return routine.on_null
+    names = {name: f"constant_{name}" for name in routine.constants}
+    source = routine.template.format(*(f"values[{n}]" for n in range(len(values))), t="t", **names)
+    namespace = {names[name]: value for name, value in routine.constants.items()}
+    with localcontext(EXACT):
+        return eval(source, {"values": values, **namespace})
+
+
+def widen(term: Term, type_: SqlType) -> Term:
+    """Convert a term to a type that its own is known to widen to."""
+    if term.type == type_:
+        return term
+    if isinstance(term, Closure):
+        return Closure(type_, term.variables, widen(term.body, type_))
+    if isinstance(term, Value):
+        convert = conversion(term.type, type_)
+        assert convert is not None, (term.type, type_)
+        return Value(type_, convert(term.value))
+    routine = cast(term.type, type_)
+    assert routine is not None, (term.type, type_)
+    return Apply(type_, routine, (term,))
+
+
+def contain(term: Term) -> Term:
+    return term if isinstance(term, Slot | Value | Contained) else Contained(term.type, term)
+
+
+def may_be_null(term: Term) -> bool:
+    match term:
+        case Value():
+            return term.value is None
+        case Apply(routine=routine):
+            return routine.nullable or (bool(routine.strict) and routine.on_null is None)
+        case Let():
+            return may_be_null(term.body)
+    return not isinstance(term, Junction)
+
+
+@lru_cache(maxsize=65_536)
+def local_slot(name: str, type_: SqlType) -> Slot:
+    return Slot(type_, name)
+
+
+def let_level(terms: Sequence[Term]) -> int:
+    """Return a number above that of every `Let` in these terms, to name the slots of one more."""
+    level = 0
+    pending = [(term, 1) for term in terms]
+    while pending:
+        term, depth = pending.pop()
+        depth += isinstance(term, Let)
+        level = max(level, depth)
+        pending.extend((part, depth) for part in parts(term))
+    return level
+
+
+def share(term: Term, beside: Sequence[Term], body: Callable[[Term], Term]) -> Term:
+    """Return `body(term)`, computing the term once. `beside` is what else the body holds."""
+    if isinstance(term, Slot | Value):
+        return body(term)
+    slot = local_slot(f"${let_level([term, *beside])}", term.type)
+    result = body(slot)
+    return Let(result.type, ((slot, term),), result)

@@ -1,0 +1,90 @@
+"""Function calls and their arguments, lambdas among them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from tailrace.functions.routines import Argument
+from tailrace.model.errors import AnalysisError, Span, suggest
+from tailrace.model.types import NULL, TIME_UNIT, SqlType
+from tailrace.model.windows import DAY_MS
+from tailrace.plan.building import local_slot
+from tailrace.plan.terms import Apply, Closure, Term, Value
+from tailrace.plan.type_names import distinct
+from tailrace.sql.expressions import ColumnName, Expression, FunctionCall, Lambda
+
+if TYPE_CHECKING:
+    from tailrace.plan.binder import Binder
+
+_TAKE_A_UNIT = frozenset(
+    {"DATEADD", "DATESUB", "TIMEADD", "TIMESUB", "TIMESTAMPADD", "TIMESTAMPSUB"}
+)
+_UNITS_MS = {"MILLISECOND": 1, "SECOND": 1000, "MINUTE": 60_000, "HOUR": 3_600_000, "DAY": DAY_MS}
+
+
+def bind_call(binder: "Binder", call: FunctionCall) -> Term:
+    name = call.name.text.upper()
+    kind = binder.functions.kind(name)
+    if kind is None and call.over is None:
+        fix = suggest(name, binder.functions.names(), "functions")
+        raise AnalysisError(f"There is no function {name}.", span=call.name.span, fix=fix)
+    with located(call.span):
+        if kind != "scalar" or call.over is not None or call.filter is not None:
+            return binder.scope.special(call, binder.outside_lambdas())
+        terms, arguments = bind_arguments(binder, call)
+        routine = binder.functions.bind(name, arguments)
+    for position, type_ in enumerate(routine.parameters[: len(terms)]):
+        if type_ is not None:
+            terms[position] = binder.coerce(terms[position], type_, call.arguments[position].span)
+    return Apply(routine.type, routine, tuple(terms))
+
+
+@contextmanager
+def located(span: Span) -> Iterator[None]:
+    """Give this position to an error that has none, such as a function's."""
+    try:
+        yield
+    except AnalysisError as error:
+        error.span = error.span or span
+        raise
+
+
+def bind_arguments(binder: "Binder", call: FunctionCall) -> tuple[list[Term], list[Argument]]:
+    terms: list[Term] = []
+    arguments: list[Argument] = []
+    for position, node in enumerate(call.arguments):
+        if isinstance(node, Lambda):
+            terms.append(Value(NULL, None))
+            arguments.append(_lambda_argument(binder, node, terms, position))
+            continue
+        unit = (
+            _time_unit(node) if position == 0 and call.name.text.upper() in _TAKE_A_UNIT else None
+        )
+        terms.append(term := unit or binder.argument(node))
+        is_constant = isinstance(term, Value)
+        arguments.append(Argument(term.type, is_constant, getattr(term, "value", None)))
+    return terms, arguments
+
+
+def _time_unit(node: Expression) -> Value | None:
+    if not isinstance(node, ColumnName) or node.qualifier is not None:
+        return None
+    unit_ms = _UNITS_MS.get(node.name.removesuffix("S"))
+    return Value(TIME_UNIT, unit_ms) if unit_ms else None
+
+
+def _lambda_argument(binder: "Binder", node: Lambda, terms: list[Term], position: int) -> Argument:
+    """Only the function knows the variables' types. Its last word on them goes into `terms`."""
+    names = distinct(node.variables, "variable")
+    # Kept, or each level of nested lambdas would multiply the work by the overloads tried.
+    closures: dict[Sequence[SqlType], Closure] = {}
+
+    def body_type(types: tuple[SqlType, ...]) -> SqlType:
+        if types not in closures:
+            slots = tuple(map(local_slot, names, types))
+            body = binder.inside_lambda(slots).bind(node.body)
+            closures[types] = Closure(body.type, slots, body)
+        terms[position] = closures[types]
+        return closures[types].type
+
+    return Argument(NULL, body_type=body_type, arity=len(names))
