@@ -14,6 +14,8 @@ from tailrace.sql.unsupported import CLAUSES, Refusals
 
 MAX_DEPTH = 50
 
+_WORD_OPERATORS = ("AND", "OR", "BETWEEN", "LIKE")
+
 T = TypeVar("T")
 
 
@@ -25,6 +27,7 @@ class Cursor:
         self.token = tokens[0]
         self.brackets = Nesting(self)
         self.operators = Nesting(self)
+        self.operand_end = -1  # The index of the token after the latest operand.
         self._tokens = tokens
         self._tried: list[str] = []
 
@@ -44,10 +47,14 @@ class Cursor:
             self.peek(ahead).key == key for ahead, key in enumerate(phrase.split())
         )
 
+    def sees(self, phrase: str) -> bool:
+        """Like `at`, for a phrase that an error here should name as a choice."""
+        self._tried.append(phrase)
+        return self.at(phrase)
+
     def accept(self, phrase: str) -> bool:
         """Move past the phrase if all of it comes next."""
-        if not self.at(phrase):
-            self._tried.append(phrase)
+        if not self.sees(phrase):
             return False
         for _ in phrase.split():
             self.advance()
@@ -113,7 +120,7 @@ class Cursor:
         fix = None
         if self.token.key in RESERVED:
             key = self.token.key
-            fix = f"{key} is a reserved word. To use it as a name, quote it: `{key}`."
+            fix = f"{key} is a reserved word; if it is meant as a name, quote it: `{key}`."
         elif self.token.kind == "string":
             fix = "Single quotes make a string. Quote a name with backticks."
         if self.index and self.peek(-1).key == "," and self.token.key in (")", "FROM", ";"):
@@ -125,7 +132,8 @@ class Cursor:
         if refusal := self.refusal(CLAUSES):
             return refusal
         expected = what or _either([_show(phrase) for phrase in dict.fromkeys(self._tried)])
-        guess = self.nearest(self._tried)
+        operators = _WORD_OPERATORS if self.index == self.operand_end else ()
+        guess = self.nearest([*self._tried, *operators])
         fix = f"Did you mean {guess}?" if guess else fix or f"Write {expected} here."
         return self.error(f"Expected {expected}, but found {self._found()}.", fix)
 
@@ -136,7 +144,9 @@ class Cursor:
         if self.token.kind != "word":
             return None
         by_word = {phrase.split()[0]: phrase for phrase in phrases}
-        close = get_close_matches(abridge(self.token.key), by_word, n=1, cutoff=0.72)
+        written = abridge(self.token.key)
+        close = [word for word in by_word if sorted(word) == sorted(written)]  # Swapped letters.
+        close += get_close_matches(written, by_word, n=1, cutoff=0.72)
         return by_word[close[0]] if close else None
 
     def refusal(self, refusals: Refusals) -> ParseError | None:

@@ -27,7 +27,7 @@ def source_definition(
     is_table = _is_table(cursor)
     if_not_exists = _condition(cursor, "IF NOT EXISTS")
     name = cursor.name()
-    columns = cursor.enclosed(_column) if cursor.at("(") else ()
+    columns = cursor.enclosed(_column) if cursor.sees("(") else ()
     settings = properties(cursor)
     if cursor.at("AS") and columns:
         cause = "A source made from a query takes its columns from that query."

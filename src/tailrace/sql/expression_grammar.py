@@ -38,6 +38,8 @@ _LEVELS = {
 }
 # Their first words can be names, so a missing expression would otherwise be reported late.
 _CLAUSES = ("GROUP BY", "PARTITION BY", "EMIT CHANGES", "EMIT FINAL")
+# Before one of these, NOT or CASE was meant as a name.
+_AFTER_COLUMN = (",", ")", "AS", "FROM", "=")
 _TYPED_LITERALS = ("TIMESTAMP", "DATE", "TIME", "DECIMAL", "INTERVAL")
 
 
@@ -91,7 +93,7 @@ def _operand(cursor: Cursor, level: int) -> Expression:
 def _operation(cursor: Cursor, lowest: int) -> Expression:
     """Read operands joined by operators of this level or higher."""
     first = cursor.token
-    if first.key == "NOT" and lowest <= _NOT:
+    if first.key == "NOT" and lowest <= _NOT and cursor.peek(1).key not in _AFTER_COLUMN:
         cursor.advance()
         left: Expression = tree.Not(_operand(cursor, _NOT), span=cursor.since(first))
     else:
@@ -99,6 +101,7 @@ def _operation(cursor: Cursor, lowest: int) -> Expression:
     while (level := _LEVELS.get(cursor.token.key, 0)) >= lowest:
         read = _predicate if level == _PREDICATE else _run
         left = read(cursor, first, left)
+    cursor.operand_end = cursor.index
     return left
 
 
@@ -197,7 +200,9 @@ def _primary(cursor: Cursor) -> Expression:
         node = _inner(cursor)
         cursor.expect(")")
         return node
-    if first.key == "CASE" and following.key not in (",", ")", "FROM"):
+    if first.key == "NOT" and following.key not in _AFTER_COLUMN:
+        raise cursor.error("NOT cannot follow this operator.", "Write (NOT condition).")
+    if first.key == "CASE" and following.key not in _AFTER_COLUMN:
         return _case(cursor, cursor.advance())
     if form := _FORMS.get((first.key, following.key)):
         return form(cursor, cursor.advance())

@@ -8,22 +8,23 @@ from tailrace.sql.cursor import Cursor
 from tailrace.sql.expression_grammar import expression, key_expression
 from tailrace.sql.expressions import Expression, Name
 from tailrace.sql.literals import duration_ms, limit
-from tailrace.sql.unsupported import CLAUSES
+from tailrace.sql.unsupported import CLAUSES, QUERIES
 from tailrace.sql.window_grammar import window_clause
 
 MAX_JOINED_SOURCES = 32
 
-_JOIN_KINDS: tuple[Literal["INNER", "LEFT", "RIGHT", "FULL"], ...]
-_JOIN_KINDS = ("INNER", "LEFT", "RIGHT", "FULL")
+_JoinKind = Literal["INNER", "LEFT", "RIGHT", "FULL"]
+_JOIN_KINDS: tuple[_JoinKind, ...] = ("INNER", "LEFT", "RIGHT", "FULL")
 _CLAUSE_ORDER = ("JOIN", "WINDOW", "WHERE", "GROUP BY", "PARTITION BY", "HAVING", "EMIT", "LIMIT")
 _CLAUSE_WORDS = frozenset(clause.split()[0] for clause in _CLAUSE_ORDER)
 _AFTER_RELATION = _CLAUSE_WORDS | {*_JOIN_KINDS, "OUTER", "WITHIN", "ON", ";"}
+_MISTAKEN_FOR_ALIASES = (*_CLAUSE_ORDER, "WITHIN", "CREATE", "INSERT", "DROP", "ASSERT")
 
 
 def select(cursor: Cursor) -> tree.Select:
     first = cursor.token
-    if cursor.at("SELECT DISTINCT"):
-        raise cursor.unexpected("SELECT")
+    if refusal := cursor.refusal(QUERIES):
+        raise refusal
     cursor.expect("SELECT")
     items = cursor.separated(_item)
     cursor.expect("FROM")
@@ -83,9 +84,6 @@ def _alias(cursor: Cursor) -> Name | None:
     if cursor.peek(1).key not in _AFTER_RELATION and cursor.nearest(_MISTAKEN_FOR_ALIASES):
         return None
     return cursor.name("an alias")
-
-
-_MISTAKEN_FOR_ALIASES = (*_CLAUSE_ORDER, "WITHIN", "CREATE", "INSERT", "DROP", "ASSERT")
 
 
 def _joins(cursor: Cursor) -> tuple[tree.Join, ...]:

@@ -45,7 +45,7 @@ def _insert(cursor: Cursor, first: Token) -> tree.Statement:
 
 
 def _column_names(cursor: Cursor) -> tuple[Name, ...]:
-    return cursor.enclosed(Cursor.name) if cursor.at("(") else ()
+    return cursor.enclosed(Cursor.name) if cursor.sees("(") else ()
 
 
 def _row(cursor: Cursor) -> tuple[Expression, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from tailrace.model.errors import ParseError, Script, Span
 from tailrace.model.windows import DAY_MS
-from tailrace.sql.variables import substitute
+from tailrace.sql.variables import Substitution
 
 # Every other keyword is recognised by its place, and so can also be a name.
 RESERVED = frozenset(
@@ -95,14 +95,15 @@ class Lexer:
     def statement(self) -> list[Token]:
         """Return the tokens up to the next semicolon, and then an `end` token."""
         tokens: list[Token] = []
+        substitution = Substitution(self._variables)
         for match in self._lexemes():
             self._position = match.end()
             if match[0] == ";":
                 return [*tokens, Token("end", ";", *match.span())]
             if match.lastgroup == "template":
-                tokens += self._expand(Span(self._script, *match.span()))
+                tokens += _expand(Span(self._script, *match.span()), substitution)
             elif match.lastgroup not in _IGNORED:
-                tokens.append(self._token(match))
+                tokens.append(self._token(match, substitution))
         last = tokens[-1].end if tokens else self._position
         return [*tokens, Token("end", ";", last, last)]
 
@@ -113,32 +114,33 @@ class Lexer:
     def _lexemes(self) -> Iterator[re.Match[str]]:
         return _LEXEME.finditer(self._script.text, self._position, self._end)
 
-    def _token(self, match: re.Match[str]) -> Token:
+    def _token(self, match: re.Match[str], substitution: Substitution) -> Token:
         kind, text = str(match.lastgroup), match[0]
         if kind in ("word", "symbol", "number"):
             return Token(kind, text, *match.span())
         span = Span(self._script, *match.span())
         if kind not in ("string", "quoted"):
             raise _unreadable(kind, span)
-        text = substitute(_unquote(text), self._variables, span, required=kind == "quoted")
+        text = substitution.apply(_unquote(text), span, required=kind == "quoted")
         return Token(kind, text, span.start, span.end)
 
-    def _expand(self, span: Span) -> list[Token]:
-        """Return the tokens that `${name}` stands for. They all have its position."""
-        value = substitute(span.text, self._variables, span, required=True)
-        tokens = []
-        for match in _LEXEME.finditer(value.strip()):
-            kind = str(match.lastgroup)
-            text = _unquote(match[0]) if kind in ("string", "quoted") else match[0]
-            if kind != "blank":
-                tokens.append(Token(kind, text, span.start, span.end))
-        if not _is_one_value(tokens):
-            raise ParseError(
-                f"{span.text} stands for {abridge(value)!r}, which is not a name or a literal.",
-                span=span,
-                fix=f"To use it as text, write '{span.text}'; as a name, `{span.text}`.",
-            )
-        return tokens
+
+def _expand(span: Span, substitution: Substitution) -> list[Token]:
+    """Return the tokens that `${name}` stands for. They all have its position."""
+    value = substitution.apply(span.text, span, required=True)
+    tokens = []
+    for match in _LEXEME.finditer(value.strip()):
+        kind = str(match.lastgroup)
+        text = _unquote(match[0]) if kind in ("string", "quoted") else match[0]
+        if kind != "blank":
+            tokens.append(Token(kind, text, span.start, span.end))
+    if not _is_one_value(tokens):
+        raise ParseError(
+            f"{span.text} stands for {abridge(value)!r}, which is not a name or a literal.",
+            span=span,
+            fix=f"To use it as text, write '{span.text}'; as a name, `{span.text}`.",
+        )
+    return tokens
 
 
 def abridge(text: str, width: int = 40) -> str:

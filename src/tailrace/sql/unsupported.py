@@ -1,6 +1,6 @@
 """SQL that other engines accept and this one does not, by the tokens that open it.
 
-These tables are read only once the grammar has found nothing else, so they reserve no word.
+A phrase is refused only where it could mean nothing else, so these tables reserve no word.
 """
 
 Refusals = dict[str, tuple[str, str]]  # Opening tokens: the feature's name, and what to do.
@@ -15,7 +15,6 @@ _VIEW = ("CREATE VIEW", "Use CREATE STREAM or CREATE TABLE ... AS SELECT.")
 
 CLAUSES: Refusals = {
     "ORDER BY": ("ORDER BY", "Sort the output afterwards, or keep the largest values with TOPK."),
-    "SELECT DISTINCT": ("SELECT DISTINCT", "Use GROUP BY, or the DEDUPLICATE_BY property."),
     "( SELECT": _SUBQUERY,
     "UNION ALL": _UNION,
     "UNION DISTINCT": _UNION,
@@ -34,8 +33,14 @@ CLAUSES: Refusals = {
     "=>": ("A lambda outside a function call", "Pass it to TRANSFORM, FILTER or REDUCE."),
 }
 
-STATEMENTS: Refusals = {
+QUERIES: Refusals = {
+    "SELECT DISTINCT": ("SELECT DISTINCT", "Use GROUP BY, or the DEDUPLICATE_BY property."),
     "WITH": ("WITH (a common table expression)", _SUBQUERY[1]),
+    "( SELECT": ("A query in parentheses", "Remove the parentheses."),
+}
+
+STATEMENTS: Refusals = {
+    **QUERIES,
     "UPDATE": ("UPDATE", "INSERT a row with the same key; it replaces the old one in a table."),
     "MERGE": ("MERGE", "INSERT a row with the same key; it replaces the old one in a table."),
     "DELETE": ("DELETE", "A record with a key and a null value deletes that row from a table."),

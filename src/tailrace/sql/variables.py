@@ -9,30 +9,41 @@ from collections.abc import Mapping
 
 from tailrace.model.errors import ParseError, Span, suggest
 
+# Without a bound, DEFINE a = '${a}${a}' forty times over would ask for a terabyte.
+MAX_SUBSTITUTED_CHARACTERS = 1_000_000
 
-def substitute(text: str, variables: Mapping[str, str], span: Span, *, required: bool) -> str:
-    """Replace the references in a token. An undefined one stays as it is, unless `required`."""
-    if "${" not in text:
-        return text
 
-    def replace(reference: re.Match[str]) -> str:
-        escaped, name = reference.groups()
-        if escaped:
-            return reference[0][1:]
-        value = _look_up(name.upper(), variables)
+class Substitution:
+    """The variables as one statement sees them."""
+
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self._variables = variables
+        self._substituted = 0
+
+    def apply(self, text: str, span: Span, *, required: bool) -> str:
+        """Replace the references in a token. An undefined one stays, unless `required`."""
+        if "${" not in text:
+            return text
+        return re.sub(r"\$?\$\{(\w++)\}", lambda match: self._value(match, span, required), text)
+
+    def _value(self, reference: re.Match[str], span: Span, required: bool) -> str:
+        written, name = reference[0], reference[1]
+        if written.startswith("$$"):
+            return written[1:]
+        value = self._look_up(name.upper())
         if value is None and required:
-            raise _undefined(name, variables, span)
-        return reference[0] if value is None else value
+            known = suggest(name, self._variables, "variables")
+            fix = f"{known} To add this one, write DEFINE {name} = '...'; before the statement."
+            raise ParseError(f"The variable {name} is not defined.", span=span, fix=fix)
+        if value is None:
+            return written
+        self._substituted += len(value)
+        if self._substituted > MAX_SUBSTITUTED_CHARACTERS:
+            cause = f"Variables add over {MAX_SUBSTITUTED_CHARACTERS} characters to this statement."
+            raise ParseError(cause, span=span, fix="Use shorter values, or fewer references.")
+        return value
 
-    return re.sub(r"(\$?)\$\{(\w++)\}", replace, text)
-
-
-def _look_up(name: str, variables: Mapping[str, str]) -> str | None:
-    if name in variables:
-        return variables[name]
-    return next((value for known, value in variables.items() if known.upper() == name), None)
-
-
-def _undefined(name: str, variables: Mapping[str, str], span: Span) -> ParseError:
-    fix = f"Define it first: DEFINE {name} = '...'; {suggest(name, variables, 'variables')}"
-    return ParseError(f"The variable {name} is not defined.", span=span, fix=fix)
+    def _look_up(self, name: str) -> str | None:
+        if name in self._variables:
+            return self._variables[name]
+        return next((text for key, text in self._variables.items() if key.upper() == name), None)
