@@ -1,0 +1,88 @@
+"""Chunks of text to batches, with the reader that a layout calls for."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from tailrace.connectors.chunks import MOST_RECORD_BYTES, Chunks, Overlong, line_blocks
+from tailrace.formats.json_lines import JsonReader
+from tailrace.model.records import Batch, Field
+
+if TYPE_CHECKING:
+    from tailrace.connectors.sniffing import Layout
+    from tailrace.formats.csv_rows import CsvReader
+
+
+class Decoder:
+    def __init__(self, layout: "Layout", fields: Sequence[Field]) -> None:
+        self.lines = 0  # Consumed by the latest run.
+        self.heading_lines = 0
+        self._layout = layout
+        self._reader: JsonReader | CsvReader
+        if isinstance(layout, str):
+            self._reader = JsonReader(fields)
+        else:
+            from tailrace.formats import csv_rows
+
+            self._reader = csv_rows.CsvReader(fields, layout)
+            self.heading_lines = layout.line
+
+    def batches(self, chunks: Chunks, *, at_start: bool) -> Iterator[Batch]:
+        self.lines = 0
+        if self._layout == "documents":
+            batches = self._from_documents(chunks)
+        else:
+            batches = self._from_lines(chunks, self.heading_lines if at_start else 0)
+        return (batch for batch in batches if batch.rows or batch.unreadable)
+
+    def sample(self, block: bytes) -> Batch:
+        """Read whole records that are no part of a run."""
+        return self._reader.read(block, 1)
+
+    def splits(self, blocks: Chunks) -> bool:
+        """Tell whether every line break of the input ends a record."""
+        if isinstance(self._layout, str):
+            return self._layout == "lines"
+        from tailrace.formats.csv_records import closes_every_quote
+
+        separator = self._layout.separator
+        return all(closes_every_quote(block, separator) for block in blocks)
+
+    def _from_lines(self, chunks: Chunks, heading_lines: int) -> Iterator[Batch]:
+        for block in line_blocks(chunks):
+            if isinstance(block, Overlong):
+                yield from self._held_back()
+                self.lines += 1
+                yield self._overlong(block)
+                continue
+            while block and self.lines < heading_lines:
+                block = block.partition(b"\n")[2]
+                self.lines += 1
+            batch = self._reader.read(block, self.lines + 1)
+            self.lines += self._reader.lines
+            yield batch
+        yield from self._held_back()
+
+    def _held_back(self) -> Iterator[Batch]:
+        if not isinstance(self._reader, JsonReader):
+            yield self._reader.finish(self.lines + 1)
+
+    def _overlong(self, start: bytes) -> Batch:
+        from tailrace.formats.json_documents import too_long
+
+        batch = self.sample(b"")
+        batch.unreadable = [too_long(self.lines, start, MOST_RECORD_BYTES)]
+        return batch
+
+    def _from_documents(self, chunks: Chunks) -> Iterator[Batch]:
+        from itertools import chain
+
+        from tailrace.formats.json_documents import DocumentCutter
+
+        assert isinstance(self._reader, JsonReader)
+        cutter = DocumentCutter(MOST_RECORD_BYTES)
+        for chunk in chain(chunks, [b""]):
+            found = cutter.cut(chunk)
+            batch = self._reader.read_records(found.texts, found.lines)
+            batch.unreadable = sorted([*batch.unreadable, *found.unreadable], key=lambda u: u.line)
+            self.lines = cutter.line - 1
+            yield batch

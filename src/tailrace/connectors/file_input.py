@@ -1,0 +1,175 @@
+"""One file, pipe or terminal as batches of rows.
+
+Bytes come from `os.read` and `os.pread`. No buffered file is involved, so a thread that waits here
+holds no lock when the interpreter exits, and forked workers share no file position.
+"""
+
+import os
+import stat
+from codecs import BOM_UTF8
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, pairwise
+from typing import TYPE_CHECKING
+
+from tailrace.connectors.chunks import BLOCK_BYTES, Chunks, line_blocks, plain_text
+from tailrace.connectors.decoding import Decoder
+from tailrace.connectors.sniffing import extension, sniff
+from tailrace.model.errors import DataError
+from tailrace.model.records import Batch, Field
+
+if TYPE_CHECKING:
+    from tailrace.connectors.sniffing import Layout
+
+_LIVE_LINES_SNIFFED = 10
+
+
+class Input:
+    def __init__(self, path: str, fields: Sequence[Field], column_names: Sequence[str]) -> None:
+        self.name = "stdin" if path == "-" else path
+        self._path = path
+        self._fields = fields
+        self._column_names = column_names
+        with self._explained():
+            status = os.fstat(0) if path == "-" else os.stat(path)
+            is_file = stat.S_ISREG(status.st_mode)
+            # Standard input may be a file of which something has already been read.
+            self._offset = os.lseek(0, 0, os.SEEK_CUR) if is_file and path == "-" else 0
+        self.live = not is_file
+        self.size = status.st_size - self._offset if is_file else None
+        self.done = 0
+        self._decoder: Decoder | None = None
+        self._is_plain = False
+
+    @property
+    def lines(self) -> int:
+        """The number of lines that the latest run has consumed."""
+        return self._decoder.lines if self._decoder else 0
+
+    def batches(self) -> Iterator[Batch]:
+        self.done = 0
+        with self._opened() as descriptor:
+            decoder, chunks = self._begin(self._counted(self._chunks(descriptor)))
+            yield from decoder.batches(chunks, at_start=True)
+
+    def ranges(self, size: int) -> list[tuple[int, int]] | None:
+        """Return ranges of whole records, of about this many bytes, or None if there are none."""
+        if self.size is None:
+            return None
+        with self._opened() as descriptor:
+            decoder = self._prepared(descriptor)
+            if not self._is_plain or not decoder.splits(line_blocks(self._chunks(descriptor))):
+                return None
+            cuts = [0]
+            position = max(size, self._records_start(descriptor, decoder))
+            while cuts[-1] < self.size:
+                cuts.append(self._line_start(descriptor, position, self.size))
+                position = cuts[-1] + max(size, 1)
+        return list(pairwise(cuts))
+
+    def read_range(self, start: int, end: int) -> Iterator[Batch]:
+        """Read one of `ranges`; its first line has the number 1."""
+        with self._opened() as descriptor:
+            chunks = self._counted(self._chunks(descriptor, start, end))
+            if start == 0:
+                chunks = _without_mark(chunks)
+            yield from self._prepared(descriptor).batches(chunks, at_start=start == 0)
+
+    def before(self, start: int) -> Batch:
+        """Return about one block of the rows that precede one of `ranges`."""
+        with self._opened() as descriptor:
+            decoder = self._prepared(descriptor)
+            position = max(start - BLOCK_BYTES, self._records_start(descriptor, decoder))
+            first = self._line_start(descriptor, position, start)
+            block = b"".join(self._chunks(descriptor, first, start))
+            return decoder.sample(block.removeprefix(BOM_UTF8) if first == 0 else block)
+
+    def _prepared(self, descriptor: int) -> Decoder:
+        return self._decoder or self._begin(self._chunks(descriptor))[0]
+
+    def _begin(self, chunks: Chunks) -> tuple[Decoder, Chunks]:
+        chunks, self._is_plain = plain_text(chunks)
+        layout, chunks = self._sniff(_without_mark(chunks))
+        self._decoder = Decoder(layout, self._fields)
+        return self._decoder, chunks
+
+    def _sniff(self, chunks: Chunks) -> tuple["Layout", Chunks]:
+        """Read no further than it takes to know the layout, so that a live input starts at once."""
+        head, suffix = b"", extension(self._path)
+        for chunk in chunks:
+            head += chunk
+            is_long = self.live and head.count(b"\n") >= _LIVE_LINES_SNIFFED
+            is_all = is_long or len(head) >= BLOCK_BYTES
+            if layout := sniff(head, suffix, self._column_names, is_all=is_all):
+                return layout, chain([head], chunks)
+        layout = sniff(head, suffix, self._column_names, is_all=True)
+        assert layout is not None
+        return layout, iter([head] if head else [])
+
+    def _records_start(self, descriptor: int, decoder: Decoder) -> int:
+        position = 0
+        for _ in range(decoder.heading_lines):
+            position = self._line_start(descriptor, position + 1, self.size or 0)
+        return position
+
+    def _line_start(self, descriptor: int, position: int, limit: int) -> int:
+        """Return the first start of a line at or after a position, or the limit."""
+        if position <= 0:
+            return 0
+        position -= 1
+        for chunk in self._chunks(descriptor, position, limit):
+            if (found := chunk.find(b"\n")) >= 0:
+                return position + found + 1
+            position += len(chunk)
+        return limit
+
+    def _chunks(self, descriptor: int, start: int = 0, end: int | None = None) -> Chunks:
+        while end is None or start < end:
+            size = BLOCK_BYTES if end is None else min(BLOCK_BYTES, end - start)
+            if self.live:
+                chunk = _read_when_ready(descriptor, size)
+            else:
+                chunk = os.pread(descriptor, size, self._offset + start)
+            if not chunk:
+                return
+            start += len(chunk)
+            yield chunk
+
+    def _counted(self, chunks: Chunks) -> Chunks:
+        for chunk in chunks:
+            self.done += len(chunk)
+            yield chunk
+
+    @contextmanager
+    def _opened(self) -> Iterator[int]:
+        with self._explained():
+            descriptor = os.dup(0) if self._path == "-" else os.open(self._path, os.O_RDONLY)
+            try:
+                yield descriptor
+            finally:
+                os.close(descriptor)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise DataError(f"Cannot read {self.name}: {error.strerror or error}.") from None
+        except DataError as error:
+            raise DataError(f"Cannot read {self.name}. {error.cause}", fix=error.fix) from None
+
+
+def _read_when_ready(descriptor: int, size: int) -> bytes:
+    while True:
+        try:
+            return os.read(descriptor, size)
+        except BlockingIOError:  # The parent process left the pipe non-blocking.
+            from select import select
+
+            select([descriptor], [], [])
+
+
+def _without_mark(chunks: Chunks) -> Chunks:
+    if first := next(chunks, b"").removeprefix(BOM_UTF8):
+        yield first
+    yield from chunks

@@ -1,0 +1,88 @@
+"""A file or standard output that takes encoded rows."""
+
+import errno
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tailrace.formats.writers import Writer
+from tailrace.model.errors import DataError
+
+_GZIP_LEVEL = 3  # Nearly as small as the default, at several times the speed.
+
+
+class Output:
+    """`row` and `deletion` make what `encode` takes, and `write` takes what that gives, whole."""
+
+    def __init__(self, path: str, writer: Writer) -> None:
+        self.name = "standard output" if path == "-" else path
+        self.row = writer.row
+        self.deletion = writer.deletion
+        self.encode = writer.encode
+        self.splittable = writer.splittable
+        self._path = path
+        self._writer = writer
+        self._file: Any = None
+        self._closed = False
+        if path != "-":
+            with self._explained():
+                _check_writable(path)
+
+    def write(self, data: bytes) -> None:
+        if data:
+            self._write(data)
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        try:
+            if self._file is None:
+                self._write(b"")
+            self._write(self._writer.closing())
+        finally:
+            if self._file is not None and self._path != "-":
+                with self._explained():
+                    self._file.close()
+
+    def _write(self, data: bytes) -> None:
+        with self._explained():
+            if self._file is None:
+                self._file = self._open()
+                data = self._writer.opening(data)
+            # Unbuffered standard output may take only a part.
+            while (written := self._file.write(data)) != len(data):
+                data = data[written or 0 :]
+            self._file.flush()
+
+    def _open(self) -> Any:
+        if self._path == "-":
+            sys.stdout.flush()
+            return sys.stdout.buffer
+        if self._path.lower().endswith(".gz"):
+            import gzip
+
+            return gzip.open(self._path, "wb", _GZIP_LEVEL)
+        return open(self._path, "wb")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise DataError(f"Cannot write {self.name}: {error.strerror or error}.") from None
+
+
+def _check_writable(path: str) -> None:
+    """Fail now, not after the input has been read."""
+    folder = os.path.dirname(path) or "."
+    if os.path.isdir(path):
+        raise OSError(errno.EISDIR, "it is a directory")
+    if not os.path.isdir(folder):
+        raise OSError(errno.ENOENT, f"there is no directory {folder}")
+    if not os.access(path if os.path.exists(path) else folder, os.W_OK):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))

@@ -1,0 +1,65 @@
+"""Files, globs and the standard streams as inputs and outputs."""
+
+import os
+from collections.abc import Sequence
+from typing import Literal
+
+from tailrace.connectors.file_input import Input
+from tailrace.connectors.file_output import Output
+from tailrace.connectors.sniffing import extension
+from tailrace.formats.writers import JsonArrayWriter, JsonLinesWriter, Writer
+from tailrace.model.errors import DataError
+from tailrace.model.records import Field
+from tailrace.model.sources import Column
+
+__all__ = ["Input", "Output", "OutputFormat", "open_input", "open_output"]
+
+OutputFormat = Literal["jsonl", "csv", "table"]
+
+
+def open_input(location: str, fields: Sequence[Field], column_names: Sequence[str]) -> list[Input]:
+    """Return an input for each file, in the order of their names. None is opened until read."""
+    return [Input(path, fields, column_names) for path in _paths(location)]
+
+
+def _paths(location: str) -> list[str]:
+    if location == "-":
+        return [location]
+    path = os.path.expanduser(location)
+    if os.path.isdir(path):
+        pattern = os.path.join(location, "*.jsonl")
+        raise DataError(f"{location} is a directory.", fix=f"Name its files, as in '{pattern}'.")
+    if os.path.lexists(path) or not any(mark in path for mark in "*?["):
+        return [path]
+    from glob import glob
+
+    paths = sorted(match for match in glob(path, recursive=True) if not os.path.isdir(match))
+    if not paths:
+        raise DataError(f"No file matches {location}.")
+    return paths
+
+
+def open_output(
+    location: str,
+    format: OutputFormat | None,
+    columns: Sequence[Column],
+    deletion: Sequence[str] = (),
+    *,
+    deletes: bool = False,
+) -> Output:
+    """Return an output. A file that is there stays as it is until the first write or close."""
+    suffix = extension(location)
+    writer: Writer
+    if format == "table" or (format is None and location == "-" and os.isatty(1)):
+        from tailrace.formats.table import TableWriter
+
+        writer = TableWriter(columns, deletion, deletes)
+    elif format == "csv" or (format is None and suffix in (".csv", ".tsv")):
+        from tailrace.formats.csv_writer import CsvWriter
+
+        writer = CsvWriter(columns, deletion, deletes, "\t" if suffix == ".tsv" else ",")
+    elif format is None and suffix == ".json":
+        writer = JsonArrayWriter(columns, deletion, deletes)
+    else:
+        writer = JsonLinesWriter(columns, deletion, deletes)
+    return Output(os.path.expanduser(location), writer)

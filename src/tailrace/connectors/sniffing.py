@@ -1,0 +1,115 @@
+"""What kind of file this is, from its name and its first bytes, and whether it suits its source."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
+
+from tailrace.connectors.chunks import MOST_RECORD_BYTES
+from tailrace.formats.coercion import spellings
+from tailrace.formats.json_values import parse_json, shown
+from tailrace.model.errors import DataError
+
+if TYPE_CHECKING:
+    from tailrace.formats.csv_header import Header
+
+    Layout = Literal["lines", "documents"] | Header
+
+_JSON_EXTENSIONS = (".json", ".jsonl", ".ndjson")
+_CSV_EXTENSIONS = (".csv", ".tsv")
+_NAMES_SHOWN = 20
+_FOREIGN = {
+    b"PK\x03\x04": "a zip archive or an Excel workbook",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"PAR1": "a Parquet file",
+    b"Obj\x01": "an Avro file",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
+    b"\xfd7zXZ": "compressed with xz",
+    b"BZh91AY": "compressed with bzip2",
+}
+
+
+def extension(path: str) -> str:
+    return os.path.splitext(path.lower().removesuffix(".gz"))[1]
+
+
+def sniff(head: bytes, suffix: str, names: Sequence[str], *, is_all: bool) -> "Layout | None":
+    """Return the layout, or None if more than this head is needed and can be had."""
+    _refuse_binary(head)
+    whole_lines = head if is_all else head[: head.rfind(b"\n") + 1]
+    lines = whole_lines.split(b"\n")
+    if suffix not in _CSV_EXTENSIONS and _spans_lines(head):
+        from tailrace.formats.json_documents import DocumentCutter
+
+        records = DocumentCutter(MOST_RECORD_BYTES).cut(head).texts
+        return "documents" if _suits(records, names, is_all) else None
+    if not whole_lines.strip(b" \t\r\n[{"):
+        return "lines" if is_all else None
+    if suffix in _JSON_EXTENSIONS or (suffix not in _CSV_EXTENSIONS and _has_object(lines)):
+        return "lines" if _suits(lines, names, is_all) else None
+    return _find_header(lines, suffix, names, is_all)
+
+
+def _refuse_binary(head: bytes) -> None:
+    for mark, what in _FOREIGN.items():
+        if head.startswith(mark) and not head[:100].isascii():
+            raise DataError(f"It is {what}.", fix="Give it as CSV or JSON, plain or in gzip.")
+    if b"\0" in head[:4] and head[:100].strip(b"\0").count(b"\0") > len(head[:100]) // 4:
+        raise DataError("It is not UTF-8 text.", fix="Save it as UTF-8, or as UTF-16 with a BOM.")
+
+
+def _spans_lines(head: bytes) -> bool:
+    """Tell an array or a pretty-printed object from JSON Lines whose first line is broken."""
+    text = head.lstrip()
+    if text.startswith(b"["):
+        return text[1:].lstrip().startswith((b"{", b"]", b"null"))
+    first, _, rest = text.partition(b"\n")
+    goes_on = first.rstrip().endswith((b"{", b"[", b",", b":"))
+    return text.startswith(b"{") and goes_on and rest.lstrip()[:1] not in (b"{", b"")
+
+
+def _has_object(lines: Sequence[bytes]) -> bool:
+    return any(line.lstrip().startswith((b'{"', b"{ ", b"{}")) for line in lines[:10])
+
+
+def _suits(records: Sequence[bytes], names: Sequence[str], is_all: bool) -> bool:
+    """Tell whether reading may start: some record has a column, or none has any name."""
+    found: dict[str, None] = {}
+    for record in records:
+        try:
+            value = parse_json(record) if record.lstrip().startswith(b"{") else {}
+        except ValueError:
+            continue
+        if not spellings(value).keys().isdisjoint(names):
+            return True
+        found.update(dict.fromkeys(value))
+    if found and names and is_all:
+        raise _mismatch("first records have", list(found), names)
+    return not (found and names)
+
+
+def _find_header(
+    lines: Sequence[bytes], suffix: str, names: Sequence[str], is_all: bool
+) -> "Layout | None":
+    from tailrace.formats.csv_header import SEPARATORS, find_header
+
+    texts = [line.decode(errors="surrogateescape") for line in lines]
+    header = find_header(texts, names, f"\t{SEPARATORS}" if suffix == ".tsv" else SEPARATORS)
+    if header and (header.count(names) or not names):
+        return header
+    if not is_all:
+        return None
+    first = next((text for text in texts if text.strip()), "")
+    header = find_header([first], names, SEPARATORS) or header
+    raise _mismatch("header has", header.names if header else [], names)
+
+
+def _mismatch(subject: str, found: Sequence[str], names: Sequence[str]) -> DataError:
+    return DataError(
+        f"Its {subject} {_listed(list(map(shown, found)))}, but the columns are {_listed(names)}.",
+        fix="Check that this is the right file, and that it names its fields as the columns.",
+    )
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return (", ".join(names[:_NAMES_SHOWN]) or "no names") + more

@@ -1,0 +1,80 @@
+"""The text of a CSV or DELIMITED field to a SQL value, and back."""
+
+from binascii import b2a_base64
+from collections.abc import Callable
+from typing import Any
+
+from tailrace.formats.coercion import field_coercer
+from tailrace.formats.json_values import parse_json, to_json
+from tailrace.formats.scalars import Coercer, refuse, scalar_coercer
+from tailrace.model import types
+from tailrace.model.records import Field
+from tailrace.model.types import DecimalType, SqlType, is_nested, is_numeric
+
+_BOOLEANS = {
+    **dict.fromkeys(("true", "t", "yes", "1"), True),
+    **dict.fromkeys(("false", "f", "no", "0"), False),
+}
+
+
+def cell_reader(field: Field, *, decimal_comma: bool = False) -> Coercer:
+    """Return a function from a field's text to its value; it raises ValueError."""
+    if is_nested(field.type):
+        convert = _nested(field)
+    else:
+        convert = _boolean if field.type == types.BOOLEAN else scalar_coercer(field.type)
+    if field.type == types.STRING:
+        return lambda text: convert(text) if text else None
+    if decimal_comma and is_numeric(field.type):
+        convert = _with_decimal_comma(convert, field.type)
+    return lambda text: convert(text) if (text := text.strip()) else None
+
+
+def _boolean(text: str) -> bool:
+    value = _BOOLEANS.get(text.lower())
+    return refuse(text, types.BOOLEAN) if value is None else value
+
+
+def _nested(field: Field) -> Coercer:
+    coerce = field_coercer(field)
+
+    def convert(text: str) -> Any:
+        try:
+            value = parse_json(text.encode(errors="surrogateescape"))
+        except ValueError:
+            refuse(text, f"{field.type} as JSON text")
+        return coerce(value)
+
+    return convert
+
+
+def _with_decimal_comma(convert: Coercer, type_: SqlType) -> Coercer:
+    is_whole = type_ in types.INTEGER_RANGES
+
+    def convert_local(text: str) -> Any:
+        if is_whole and text.endswith((".000", ",000")):
+            raise ValueError(f"{text} may or may not mean thousands; write it in plain digits")
+        whole, comma, fraction = text.partition(",")
+        first, *thousands = whole.split(".")
+        if not comma or not fraction[:1].isdigit() or any(len(part) != 3 for part in thousands):
+            return convert(text)
+        return convert(f"{first}{''.join(thousands)}.{fraction}")
+
+    return convert_local
+
+
+def cell_writer(type_: SqlType) -> Callable[[Any], str]:
+    """Return a function from a value that is not NULL to its text."""
+    if is_nested(type_):
+        return lambda value: to_json(value).decode()
+    if isinstance(type_, DecimalType):
+        return lambda value: format(value, "f")
+    if type_ == types.BOOLEAN:
+        return lambda value: "true" if value else "false"
+    if type_ == types.BYTES:
+        return lambda value: b2a_base64(value, newline=False).decode()
+    return str
+
+
+def quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'

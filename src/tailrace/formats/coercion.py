@@ -1,0 +1,151 @@
+"""The general way from a parsed value to a SQL value. Every fast path must agree with it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+from msgspec import Struct, defstruct
+
+from tailrace.formats.json_values import shown
+from tailrace.formats.scalars import Coercer, refuse, scalar_coercer
+from tailrace.model.records import Field
+from tailrace.model.types import DOUBLE, STRING, ArrayType, MapType, SqlType, StructType
+
+_JSON_TYPES = frozenset((str, int, bool, list, dict))
+
+
+class Misfit(ValueError):
+    """A value does not fit its column, or a place inside it."""
+
+    def __init__(self, step: str, error: ValueError) -> None:
+        self.path: str = step + error.path if isinstance(error, Misfit) else step
+        self.cause: str = error.cause if isinstance(error, Misfit) else str(error)
+
+    def __str__(self) -> str:
+        return f"Column {self.path.removeprefix('->')}: {self.cause}."
+
+
+@lru_cache(maxsize=1024)
+def coercer(type_: SqlType) -> Coercer:
+    """Return a function that makes a new value of this type, or raises ValueError."""
+    match type_:
+        case ArrayType():
+            return nullable(_array(type_))
+        case MapType():
+            return nullable(_map(type_))
+        case StructType():
+            return nullable(_struct(type_))
+    return nullable(scalar_coercer(type_), nan_is_null=type_ != DOUBLE)
+
+
+def nullable(convert: Coercer, *, nan_is_null: bool = True) -> Coercer:
+    """Extend a coercer to None, and to the values of numpy and pandas."""
+
+    def coerce(value: Any) -> Any:
+        if value is not None and type(value) not in _JSON_TYPES:
+            value = _builtin(value)
+            if nan_is_null and isinstance(value, float) and value != value:
+                return None
+        return None if value is None else convert(value)
+
+    return coerce
+
+
+def _builtin(value: Any) -> Any:
+    kind = type(value).__name__
+    if kind in ("NaTType", "NAType"):
+        return None
+    if kind == "datetime64":
+        return value.astype("datetime64[us]").tolist()  # In nanoseconds it would give an int.
+    return value.tolist() if hasattr(value, "dtype") and hasattr(value, "tolist") else value
+
+
+def _array(type_: ArrayType) -> Coercer:
+    coerce_item = coercer(type_.item)
+
+    def coerce(value: Any) -> list[Any]:
+        if not isinstance(value, list | tuple | set | frozenset):
+            refuse(value, type_)
+        items: list[Any] = []
+        try:
+            items.extend(map(coerce_item, value))
+        except ValueError as error:
+            raise Misfit(f"[{len(items) + 1}]", error) from None
+        return items
+
+    return coerce
+
+
+def _map(type_: MapType) -> Coercer:
+    coerce_key, coerce_item = coercer(type_.key), coercer(type_.value)
+
+    def coerce(value: Any) -> dict[Any, Any]:
+        if not isinstance(value, Mapping):
+            refuse(value, type_)
+        entries = {}
+        for key, item in value.items():
+            try:
+                entries[coerce_key(key)] = coerce_item(item)
+            except ValueError as error:
+                raise Misfit(f"[{shown(key)}]", error) from None
+        return entries
+
+    return coerce
+
+
+def _struct(type_: StructType) -> Coercer:
+    names = [name for name, _ in type_.fields]
+    values = object_coercer(names, [coercer(field) for _, field in type_.fields])
+    return lambda value: dict(zip(names, values(value), strict=True))
+
+
+def spellings(value: Mapping[Any, Any]) -> dict[str, str]:
+    """Return an object's keys by the SQL name each answers to; an exact match comes first."""
+    found: dict[str, str] = {}
+    for key in value:
+        if isinstance(key, str):
+            found.setdefault(key.upper(), key)
+            found[key] = key
+    return found
+
+
+def object_coercer(names: Sequence[str], coercers: Sequence[Coercer]) -> Callable[[Any], list[Any]]:
+    """Return a function that gives the values that an object holds for these names."""
+    columns = list(zip(names, coercers, strict=True))
+
+    def coerce(value: Any) -> list[Any]:
+        if type(value) is not dict and not isinstance(value, Mapping):
+            refuse(value, "an object")
+        keys = spellings(value)
+        values = []
+        for name, coerce_column in columns:
+            try:
+                values.append(coerce_column(value[keys[name]] if name in keys else None))
+            except ValueError as error:
+                raise Misfit(f"->{name}", error) from None
+        return values
+
+    return coerce
+
+
+@cache
+def row_class(width: int) -> type[Struct]:
+    return defstruct("Row", [f"c{index}" for index in range(width)], gc=False)
+
+
+def field_coercer(field: Field) -> Coercer:
+    if field.children:
+        return nullable(row_coercer(field.children))
+    return coercer(STRING if field.instant else field.type)
+
+
+def row_coercer(fields: Sequence[Field]) -> Coercer:
+    values = object_coercer([field.name for field in fields], list(map(field_coercer, fields)))
+    row = row_class(len(fields))
+    return lambda value: row(*values(value))
+
+
+def explain(error: ValueError) -> str:
+    """Return the sentence that says why a record could not be used."""
+    text = str(error)
+    return text if text.endswith(".") else f"{text[0].upper()}{text[1:]}."

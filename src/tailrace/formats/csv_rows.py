@@ -1,0 +1,116 @@
+"""CSV and TSV to rows, a column at a time."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from msgspec import convert, json
+
+from tailrace.formats.cells import cell_reader
+from tailrace.formats.coercion import Misfit, row_class
+from tailrace.formats.csv_header import Header
+from tailrace.formats.csv_records import RecordCutter, Records
+from tailrace.formats.json_values import REFUSALS
+from tailrace.formats.moments import MOMENT_TYPES, kind_of
+from tailrace.formats.shapes import native_type
+from tailrace.model.records import Batch, Field, Instants, Unreadable
+from tailrace.model.types import STRING
+
+
+class CsvReader:
+    """Reads the lines below a header. Raises DataError if the header lacks a field."""
+
+    def __init__(self, fields: Sequence[Field], header: Header) -> None:
+        self._columns = [_Column(field, header) for field in fields]
+        self._cutter = RecordCutter(header)
+        self._row = row_class(len(fields))
+        self._instant = next((index for index, f in enumerate(fields) if f.instant), None)
+        self.lines = 0  # In the latest block.
+
+    def read(self, block: bytes, first_line: int) -> Batch:
+        """Read whole lines. A record whose quote is still open waits for the next block."""
+        text = block.decode(errors="surrogateescape")
+        if "\r" in text:
+            text = text.replace("\r\n", "\n")
+        if text and not text.endswith("\n"):
+            text = text.removesuffix("\r") + "\n"
+        self.lines = text.count("\n")
+        return self._batch(self._cutter.cut(text, first_line))
+
+    def finish(self, next_line: int) -> Batch:
+        """Read what has been waiting for a closing quote."""
+        return self._batch(self._cutter.cut("", next_line, is_last=True))
+
+    def _batch(self, records: Records) -> Batch:
+        faults: dict[int, str] = {}
+        columns = [column.read(records, faults) for column in self._columns]
+        kept: Sequence[int] = range(len(records.lines))
+        unreadable = records.unreadable
+        if faults:
+            kept = [index for index in kept if index not in faults]
+            columns = [[column[index] for index in kept] for column in columns]
+            unreadable += [
+                Unreadable(records.lines[index], message, records.text(index))
+                for index, message in faults.items()
+            ]
+            unreadable.sort(key=lambda entry: entry.line)
+        instants = self._parse_instants(columns) if kept else None
+        rows = list(map(self._row, *columns)) if columns else [self._row()] * len(kept)
+        return Batch(
+            rows, lambda at: (records.lines[kept[at]], records.text(kept[at])), unreadable, instants
+        )
+
+    def _parse_instants(self, columns: list[Sequence[Any]]) -> Instants | None:
+        if self._instant is not None and (kind := kind_of(columns[self._instant][0])):
+            with suppress(*REFUSALS):
+                moments: Any = list[MOMENT_TYPES[kind]]  # type: ignore[valid-type]
+                columns[self._instant] = convert(columns[self._instant], moments)
+                return kind
+        return None
+
+
+class _Column:
+    def __init__(self, field: Field, header: Header) -> None:
+        self._name = field.name
+        self._place = header.place(field)
+        self._read_cell = cell_reader(field, decimal_comma=header.separator == ";")
+        self._is_text = field.type == STRING
+        native = None if self._is_text else native_type(field.type)
+        self._decode = native and json.Decoder(list[native | None]).decode  # type: ignore[valid-type]
+
+    def read(self, records: Records, faults: dict[int, str]) -> Sequence[Any]:
+        """Return a value for each record; a bad cell gives None and an entry in `faults`."""
+        if self._place is None:
+            return [None] * len(records.lines)
+        cells = records.columns[self._place]
+        with suppress(*REFUSALS):
+            if self._is_text:
+                return _texts(cells)
+            if self._decode:
+                return self._literals(cells)
+        values: list[Any] = []
+        remaining = iter(cells)
+        while True:
+            try:
+                values.extend(map(self._read_cell, remaining))
+                return values
+            except ValueError as error:
+                faults.setdefault(len(values), str(Misfit(self._name, error)))
+                values.append(None)
+
+    def _literals(self, cells: Sequence[str]) -> list[Any]:
+        """Read cells that are all empty or spelled as in JSON, with one call."""
+        text = ",".join(cells)
+        if "n" in text:
+            raise ValueError("only an empty field is NULL")
+        if not all(cells):
+            text = ",".join([cell or "null" for cell in cells])
+        values: list[Any] = self._decode(f"[{text}]")
+        if len(values) != len(cells):
+            raise ValueError("a field holds a comma")
+        return values
+
+
+def _texts(cells: Sequence[str]) -> Sequence[str | None]:
+    "".join(cells).encode()  # Refuses the stand-ins for bytes that were not UTF-8.
+    return cells if all(cells) else [cell or None for cell in cells]

@@ -1,0 +1,68 @@
+"""Result rows to CSV or TSV, a column at a time."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from tailrace.formats.cells import cell_writer, quoted
+from tailrace.formats.json_values import ENCODER, non_finite_text
+from tailrace.formats.scalars import WHOLE_RANGES
+from tailrace.formats.writers import DELETED, Writer
+from tailrace.model.sources import Column
+from tailrace.model.types import BOOLEAN, BYTES, DOUBLE, STRING, SqlType
+
+# A spreadsheet runs a cell that starts so, unless it is just a number.
+_FORMULA = re.compile(r"[\t\r]|\s*(?:[=@]|[-+](?!\d*\.?\d+\Z))")
+_FORMULA_START = re.compile(r"\n[-+=@\s]")
+
+
+class CsvWriter(Writer):
+    def __init__(
+        self, columns: Sequence[Column], deletion: Sequence[str], deletes: bool, separator: str
+    ) -> None:
+        super().__init__(columns, deletion, deletes)
+        self._separator = separator
+        self._types = [column.type for column in columns] + [BOOLEAN] * self._deletes
+
+    def encode(self, rows: Sequence[Any]) -> bytes:
+        if not rows:
+            return b""
+        columns = list(map(self._column, self._types, zip(*self._cells(rows), strict=True)))
+        if len(columns) == 1:
+            columns = [[cell or '""' for cell in columns[0]]]  # A blank line would be no record.
+        lines = map(self._separator.join, zip(*columns, strict=True))
+        return ("\n".join(lines) + "\n").encode(errors="replace")
+
+    def opening(self, data: bytes) -> bytes:
+        names = self._column(STRING, self._names + [DELETED] * self._deletes)
+        return f"{self._separator.join(names)}\n".encode(errors="replace") + data
+
+    def _column(self, type_: SqlType, values: Sequence[Any]) -> Sequence[str]:
+        if type_ == DOUBLE or type_ in WHOLE_RANGES:
+            return _numbers(values)
+        if type_ == STRING:
+            cells = [value or "" for value in values]
+        else:
+            write = cell_writer(type_)
+            cells = ["" if value is None else write(value) for value in values]
+        if type_ in (STRING, BYTES) and _FORMULA_START.search(
+            "\n" + "\n".join(filter(None, cells))
+        ):
+            cells = [f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells]
+        if not self._needs_quotes("".join(cells)):
+            return cells
+        return [quoted(cell) if self._needs_quotes(cell) else cell for cell in cells]
+
+    def _needs_quotes(self, text: str) -> bool:
+        return self._separator in text or '"' in text or "\n" in text or "\r" in text
+
+
+def _numbers(values: Sequence[Any]) -> list[str]:
+    text = ENCODER.encode(values).decode()
+    cells = text[1:-1].split(",")
+    if "n" not in text:
+        return cells
+    return [
+        cell if cell != "null" else "" if value is None else non_finite_text(value)
+        for cell, value in zip(cells, values, strict=True)
+    ]

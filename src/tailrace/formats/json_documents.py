@@ -1,0 +1,141 @@
+"""Cutting a JSON array, or objects that span lines, into records without holding the whole.
+
+Only strings and brackets are followed here; whether a record is valid is for the reader to say.
+"""
+
+import re
+
+from msgspec import Struct
+
+from tailrace.model.records import Unreadable
+
+_STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
+_NO_BRACKET = rb'(?:[^"{}\[\]]++|%b)*+' % _STRING
+_GAP = re.compile(rb"[\s,]*+")
+_FLAT_RECORD = re.compile(rb"[\s,]*+(\{%b\})" % _NO_BRACKET)
+_TO_BRACKET = re.compile(_NO_BRACKET)
+_NOT_A_RECORD = re.compile(rb"(?:%b|[^,\]{\n])++" % _STRING)
+_EXCERPT_BYTES = 200
+
+
+class Documents(Struct):
+    texts: list[bytes] = []
+    lines: list[int] = []
+    unreadable: list[Unreadable] = []
+
+
+class DocumentCutter:
+    def __init__(self, most_bytes: int) -> None:
+        self.line = 1  # That of `_start`.
+        self._most_bytes = most_bytes
+        self._data = b""
+        self._start = 0  # Of the record in progress.
+        self._position = 0
+        self._brackets = bytearray()  # Those open inside the record.
+        self._in_array = False
+        self._oversized: Unreadable | None = None  # The record in progress, if it was given up.
+
+    def cut(self, chunk: bytes) -> Documents:
+        """Return the records that this chunk completes. An empty chunk ends the input."""
+        found = Documents()
+        self._data = self._data[self._start :] + chunk
+        self._position -= self._start
+        self._start = 0
+        while self._scan(found) if self._brackets else self._begin(found, is_last=not chunk):
+            pass
+        if not chunk:
+            self._finish(found)
+        elif len(self._data) - self._start > self._most_bytes:
+            self._forget()
+        return found
+
+    def _begin(self, found: Documents, is_last: bool) -> bool:
+        data = self._data
+        while flat := _FLAT_RECORD.match(data, self._start):
+            self._skip_to(flat.start(1))
+            self._emit(found, flat.end())
+        gap = _GAP.match(data, self._start)
+        assert gap is not None
+        self._skip_to(gap.end())
+        first = data[self._start : self._start + 1]
+        if first == b"{" or (first == b"[" and self._in_array):
+            self._brackets += first
+            self._position += 1
+        elif first in (b"[", b"]"):
+            self._in_array = first == b"["
+            self._skip_to(self._start + 1)
+        else:
+            junk = _NOT_A_RECORD.match(data, self._start)
+            if junk is None or (junk.end() == len(data) and not is_last):
+                return False
+            self._emit(found, junk.end())
+        return True
+
+    def _scan(self, found: Documents) -> bool:
+        """Move past the next bracket of a record, if it has arrived."""
+        data = self._data
+        plain = _TO_BRACKET.match(data, self._position)
+        assert plain is not None
+        at = self._position = plain.end()
+        mark = data[at : at + 1]
+        if mark == b'"':
+            line_end = data.find(b"\n", at)  # An unclosed string ends with its line.
+            self._position = max(at, line_end)
+            return line_end >= 0
+        if not mark:
+            return False
+        if mark == b"{" and self._starts_another_record(at):
+            self._emit(found, at)
+        elif mark in b"{[":
+            self._brackets += mark
+            self._position += 1
+        else:
+            self._brackets.pop()
+            self._position += 1
+            if not self._brackets:
+                self._emit(found, at + 1)
+        return True
+
+    def _starts_another_record(self, at: int) -> bool:
+        """A brace that leads its line, where no value may stand, follows a broken record."""
+        if not self._brackets.endswith(b"{"):
+            return False
+        before = self._data[max(self._start, at - _EXCERPT_BYTES) : at]
+        return before.rstrip(b" \t").endswith(b"\n") and not before.rstrip().endswith(b":")
+
+    def _emit(self, found: Documents, end: int) -> None:
+        if self._oversized or end - self._start > self._most_bytes:
+            found.unreadable.append(self._oversized or self._too_long())
+        else:
+            found.texts.append(self._data[self._start : end])
+            found.lines.append(self.line)
+        self._oversized = None
+        self._brackets.clear()
+        self._skip_to(end)
+
+    def _skip_to(self, position: int) -> None:
+        self.line += self._data.count(b"\n", self._start, position)
+        self._start = self._position = position
+
+    def _too_long(self) -> Unreadable:
+        return too_long(self.line, self._data[self._start :], self._most_bytes)
+
+    def _forget(self) -> None:
+        """Drop an oversized record's text, but keep track of where it will end."""
+        self._oversized = self._oversized or self._too_long()
+        self._skip_to(self._position)
+        rest = self._data[self._start :]
+        escaping = (len(rest) - len(rest.rstrip(b"\\"))) % 2
+        self._data, self._start, self._position = rest[:1] + b"\\" * escaping, 0, 0
+
+    def _finish(self, found: Documents) -> None:
+        if self._brackets or self._oversized:
+            self._emit(found, len(self._data))
+        elif self._in_array:
+            cause = "The array is never closed, so records may be missing."
+            found.unreadable.append(Unreadable(self.line, cause, ""))
+
+
+def too_long(line: int, start: bytes, most_bytes: int) -> Unreadable:
+    excerpt = start[:_EXCERPT_BYTES].decode(errors="replace")
+    return Unreadable(line, f"The record is longer than {most_bytes:,} bytes.", f"{excerpt}...")

@@ -1,0 +1,151 @@
+"""The bytes of a key or a value in each topic format: JSON, DELIMITED, KAFKA and NONE."""
+
+from collections.abc import Sequence
+from struct import Struct as Layout
+from typing import Any, Protocol
+
+from tailrace.formats.cells import cell_reader, cell_writer, quoted
+from tailrace.formats.coercion import Misfit, coercer, object_coercer
+from tailrace.formats.json_values import parse_json, to_json
+from tailrace.model import types
+from tailrace.model.records import Field
+from tailrace.model.sources import Column, Format
+
+_KAFKA_LAYOUTS = {types.INTEGER: ">i", types.BIGINT: ">q", types.DOUBLE: ">d"}
+
+
+class PayloadCodec(Protocol):
+    """Both ways, None stands for an absent payload. Both raise ValueError."""
+
+    def decode(self, payload: bytes) -> list[Any] | None: ...
+
+    def encode(self, values: Sequence[Any]) -> bytes | None: ...
+
+
+def payload_codec(format_: Format, columns: Sequence[Column], *, is_key: bool) -> PayloadCodec:
+    if format_.name == "NONE" or (not columns and (is_key or format_.name != "JSON")):
+        return _Ignored()
+    if format_.name == "KAFKA":
+        return _Kafka(columns[0])
+    if format_.name == "DELIMITED":
+        return _Delimited(columns, format_.delimiter)
+    if len(columns) == 1 and (is_key or not format_.wrapped):
+        return _BareJson(columns[0])
+    return _JsonObject(columns)
+
+
+class _Ignored:
+    def decode(self, payload: bytes) -> list[Any]:
+        return []
+
+    def encode(self, values: Sequence[Any]) -> None:
+        return None
+
+
+class _JsonObject:
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._names = [column.name for column in columns]
+        self._coerce = object_coercer(self._names, [coercer(column.type) for column in columns])
+
+    def decode(self, payload: bytes) -> list[Any] | None:
+        value = parse_json(payload)
+        return None if value is None else self._coerce(value)
+
+    def encode(self, values: Sequence[Any]) -> bytes:
+        return to_json(dict(zip(self._names, values, strict=True)))
+
+
+class _BareJson:
+    def __init__(self, column: Column) -> None:
+        self._name = column.name
+        self._coerce = coercer(column.type)
+
+    def decode(self, payload: bytes) -> list[Any] | None:
+        value = parse_json(payload)
+        try:
+            return None if value is None else [self._coerce(value)]
+        except ValueError as error:
+            raise Misfit(self._name, error) from None
+
+    def encode(self, values: Sequence[Any]) -> bytes | None:
+        return None if values[0] is None else to_json(values[0])
+
+
+class _Kafka:
+    def __init__(self, column: Column) -> None:
+        self._column = column
+        self._layout = next(
+            (Layout(code) for type_, code in _KAFKA_LAYOUTS.items() if type_ == column.type), None
+        )
+
+    def decode(self, payload: bytes) -> list[Any]:
+        if self._layout is None:
+            is_text = self._column.type == types.STRING
+            return [payload.decode(errors="replace") if is_text else payload]
+        if len(payload) != self._layout.size:
+            raise ValueError(
+                f"Column {self._column.name}: a KAFKA {self._column.type} has "
+                f"{self._layout.size} bytes, not {len(payload)}."
+            )
+        return list(self._layout.unpack(payload))
+
+    def encode(self, values: Sequence[Any]) -> bytes | None:
+        value = values[0]
+        if value is None or isinstance(value, bytes):
+            return value
+        if isinstance(value, str):
+            return value.encode(errors="replace")
+        if self._layout is None:
+            raise ValueError(f"The KAFKA format cannot hold {self._column.type}.")
+        return self._layout.pack(value)
+
+
+class _Delimited:
+    def __init__(self, columns: Sequence[Column], delimiter: str) -> None:
+        from tailrace.model.text import double_text
+
+        self._delimiter = delimiter
+        self._special = frozenset(f'{delimiter}"\r\n')
+        self._readers = [(c.name, cell_reader(Field(c.name, c.type))) for c in columns]
+        self._writers = [
+            double_text if column.type == types.DOUBLE else cell_writer(column.type)
+            for column in columns
+        ]
+
+    def decode(self, payload: bytes) -> list[Any]:
+        cells = self._split(payload.decode(errors="replace"))
+        if len(cells) != len(self._readers):
+            raise ValueError(f"Expected {len(self._readers)} fields, but found {len(cells)}.")
+        values = []
+        for (name, read), cell in zip(self._readers, cells, strict=True):
+            try:
+                values.append(read(cell))
+            except ValueError as error:
+                raise Misfit(name, error) from None
+        return values
+
+    def _split(self, text: str) -> list[str]:
+        if '"' not in text:
+            return text.rstrip("\r\n").split(self._delimiter)
+        import csv
+
+        try:
+            return next(csv.reader([text], delimiter=self._delimiter, strict=True))
+        except csv.Error as error:
+            raise ValueError(f"Not valid DELIMITED text: {error}.") from None
+
+    def encode(self, values: Sequence[Any]) -> bytes:
+        cells = [
+            "" if value is None else self._quote(write(value), is_first=index == 0)
+            for index, (write, value) in enumerate(zip(self._writers, values, strict=True))
+        ]
+        return self._delimiter.join(cells).encode(errors="replace")
+
+    def _quote(self, text: str, *, is_first: bool) -> str:
+        """Quote as ksqlDB does, which includes a first field such as -1, and blanks at the ends."""
+        if not text:
+            return '""' if is_first else ""
+        odd_start = not (text[0].isascii() and text[0].isalnum()) if is_first else text[0] <= "#"
+        if odd_start or text[-1] <= " " or not self._special.isdisjoint(text):
+            return quoted(text)
+        return text

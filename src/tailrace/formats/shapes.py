@@ -1,0 +1,207 @@
+"""What the objects of an input have looked like, as a type that msgspec can decode.
+
+A shape's type accepts a value only where the result is the general coercer's. Above all, a field
+whose name changes case must not read as null. So either every field is required, or unknown names
+are forbidden; in both cases the odd row is refused, and left to the general coercer.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Protocol
+
+from msgspec import Meta, defstruct
+from msgspec.structs import astuple
+
+from tailrace.formats.coercion import coercer, spellings
+from tailrace.formats.moments import MOMENT_TYPES, instant_path
+from tailrace.formats.scalars import WHOLE_RANGES, Coercer
+from tailrace.model import types
+from tailrace.model.records import Field, Instants
+from tailrace.model.types import ArrayType, MapType, SqlType, StructType
+
+# A type to decode, and what is still to be done to a decoded value that is not None.
+Decoding = tuple[Any, Coercer | None]
+
+_MOST_NAMES = 256
+_NATIVE: dict[SqlType, type] = {types.BOOLEAN: bool, types.DOUBLE: float, types.STRING: str}
+
+
+class Dialect(Protocol):
+    """The ways in which parsed JSON and Python objects differ."""
+
+    skipped: Any  # The type under which a value costs least.
+    fraction: type  # What the general path is given for 1.5.
+
+
+class _Refused:
+    """The type of a name that must not be there: no value is an instance."""
+
+
+def native_type(type_: SqlType) -> Any:
+    """Return the type for which msgspec itself makes the SQL value, if there is one."""
+    if type_ in WHOLE_RANGES:
+        low, high = WHOLE_RANGES[type_]
+        return Annotated[int, Meta(ge=low, le=high)]
+    return _NATIVE.get(type_)
+
+
+def can_name_field(name: object) -> bool:
+    """Tell whether msgspec takes this as the name of a Struct's field in JSON."""
+    return isinstance(name, str) and name.isprintable() and '"' not in name and "\\" not in name
+
+
+class Shape:
+    """A value that msgspec converts, until one comes in another form, such as a quoted number."""
+
+    def __init__(self, type_: SqlType, dialect: Dialect) -> None:
+        self._type = type_
+        self._native = native_type(type_)
+        self._forms: tuple[type, ...] = (_NATIVE.get(type_, int),)
+        if type_ == types.DOUBLE:
+            self._forms = (int, dialect.fraction)
+
+    def learn(self, value: Any) -> bool:
+        """Take in a value that the general coercer accepted, and tell whether it was news."""
+        if self._native is None or type(value) in self._forms:
+            return False
+        self._native = None
+        return True
+
+    def decoding(self, instants: Instants | None) -> Decoding:
+        return (Any, coercer(self._type)) if self._native is None else (self._native | None, None)
+
+
+class _Collection(Shape):
+    def __init__(self, type_: ArrayType | MapType, dialect: Dialect) -> None:
+        super().__init__(type_, dialect)
+        self._is_array = isinstance(type_, ArrayType)
+        self._item = _shape(type_.item if isinstance(type_, ArrayType) else type_.value, dialect)
+
+    def learn(self, value: Any) -> bool:
+        items = value.values() if isinstance(value, Mapping) else value
+        if not isinstance(value, Mapping | list | tuple):
+            return False
+        return sum(self._item.learn(item) for item in items if item is not None) > 0
+
+    def decoding(self, instants: Instants | None) -> Decoding:
+        item, finish = self._item.decoding(None)
+        whole = (list[item] if self._is_array else dict[str, item]) | None  # type: ignore[valid-type]
+        if finish is None:
+            return whole, None
+        if self._is_array:
+            return whole, lambda items: [None if v is None else finish(v) for v in items]
+        return whole, lambda items: {k: None if v is None else finish(v) for k, v in items.items()}
+
+
+class ObjectShape(Shape):
+    """An object that becomes a row."""
+
+    def __init__(self, fields: Sequence[Field], dialect: Dialect) -> None:
+        self._fields = fields
+        self._dialect = dialect
+        self._shapes = [
+            ObjectShape(field.children, dialect) if field.children else _shape(field.type, dialect)
+            for field in fields
+        ]
+        self._keys = [field.name for field in fields]
+        self._names: dict[str, None] = {}  # Every name seen, up to a limit.
+        self._sparse = False
+
+    def learn(self, value: Any) -> bool:
+        if not isinstance(value, Mapping):
+            return False
+        before = (len(self._names), self._sparse, *self._keys)
+        found, news = spellings(value), False
+        for index, field in enumerate(self._fields):
+            if field.name in found:
+                key = self._keys[index] = found[field.name]
+                news |= value[key] is not None and self._shapes[index].learn(value[key])
+            elif _is_required(field):
+                self._sparse = True
+        for name in value:
+            if name not in self._names and len(self._names) < _MOST_NAMES and can_name_field(name):
+                self._names[name] = None
+        return news or before != (len(self._names), self._sparse, *self._keys)
+
+    def decoding(self, instants: Instants | None) -> Decoding:
+        row = self.row_type(instants)
+        return row if instants else row | None, None
+
+    def row_type(self, instants: Instants | None) -> Any:
+        if len(set(self._keys)) < len(self._keys) or not all(map(can_name_field, self._keys)):
+            return _Refused
+        members, finishes = self._members(instants)
+        others = [name for name in self._names if name not in self._keys]
+        closed = self._sparse or not others
+        extras = self._skipped(others) if closed else dict.fromkeys(self._rivals(), _Refused)
+        members += [(f"x{index}", type_, None) for index, type_ in enumerate(extras.values())]
+        return defstruct(
+            "Row",
+            members,
+            rename=dict(zip([m[0] for m in members], [*self._keys, *extras], strict=True)),
+            namespace={"__post_init__": _finisher(finishes)} if finishes else None,
+            forbid_unknown_fields=closed,
+            kw_only=True,
+            gc=False,
+        )
+
+    def _members(self, instants: Instants | None) -> tuple[list[Any], list[tuple[str, Coercer]]]:
+        members: list[Any] = []
+        finishes = []
+        timed = instant_path(self._fields)[:1] if instants else ()
+        for index, (field, shape) in enumerate(zip(self._fields, self._shapes, strict=True)):
+            name = f"c{index}"
+            if instants and name in timed:
+                moment = MOMENT_TYPES[instants] if field.instant else shape.decoding(instants)[0]
+                members.append((name, moment))
+                continue
+            type_, finish = shape.decoding(None)
+            required = _is_required(field) and not self._sparse
+            members.append((name, type_) if required else (name, type_, None))
+            if finish:
+                finishes.append((name, finish))
+        return members, finishes
+
+    def _skipped(self, names: Sequence[str]) -> dict[str, Any]:
+        read = {field.name for field in self._fields}
+        return {n: self._dialect.skipped for n in names if n not in read and n.upper() not in read}
+
+    def _rivals(self) -> list[str]:
+        """Return the spellings that would have to be read instead of the expected ones."""
+        read = {field.name for field in self._fields}
+        names = [field.name for field in self._fields]
+        names += [name for name in self._names if name.upper() in read]
+        for field in self._fields:
+            if field.optional and field.name.isupper():
+                names += [field.name.lower(), field.name.title()]
+        return [name for name in dict.fromkeys(names) if name not in self._keys]
+
+
+class _StructShape(ObjectShape):
+    """An object that becomes the value of a STRUCT."""
+
+    def decoding(self, instants: Instants | None) -> Decoding:
+        names = [field.name for field in self._fields]
+        return self.row_type(None) | None, lambda row: dict(zip(names, astuple(row), strict=False))
+
+
+def _shape(type_: SqlType, dialect: Dialect) -> Shape:
+    if isinstance(type_, StructType):
+        return _StructShape([Field(name, field) for name, field in type_.fields], dialect)
+    if isinstance(type_, ArrayType) or (isinstance(type_, MapType) and type_.key == types.STRING):
+        return _Collection(type_, dialect)
+    return Shape(type_, dialect)
+
+
+def _is_required(field: Field) -> bool:
+    """A name with a lower-case letter has only one spelling, so its absence is plain to see."""
+    return not field.optional and field.name == field.name.upper()
+
+
+def _finisher(finishes: Sequence[tuple[str, Coercer]]) -> Coercer:
+    def finish_row(row: Any) -> None:
+        for name, finish in finishes:
+            value = getattr(row, name)
+            if value is not None:
+                setattr(row, name, finish(value))
+
+    return finish_row

@@ -1,0 +1,119 @@
+"""Result rows to bytes: what all writers share, and the two for JSON."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from math import isfinite
+from operator import attrgetter
+from typing import Any
+
+from msgspec import defstruct
+from msgspec.structs import astuple
+
+from tailrace.formats.json_values import ENCODER, to_json
+from tailrace.formats.shapes import can_name_field
+from tailrace.model.sources import Column
+from tailrace.model.types import DOUBLE, ArrayType, DecimalType, MapType, SqlType, StructType
+
+DELETED = "$deleted"
+
+_LARGEST_PLAIN_SCALE = 6  # Beyond it, Python writes a small Decimal with an exponent.
+
+
+class Writer(ABC):
+    """A file is `opening(...)` of the first encoded rows, the other rows, then `closing()`."""
+
+    splittable = True
+
+    def __init__(self, columns: Sequence[Column], deletion: Sequence[str], deletes: bool) -> None:
+        self._columns = columns
+        self._names = [column.name for column in columns]
+        self._deletion_names = deletion
+        self._deletes = deletes or bool(deletion)
+        self._all_named = len(set(self._names)) == len(columns) and all(
+            can_name_field(name) and name != DELETED for name in self._names
+        )
+        self.row = self._struct("Row", self._names)
+        self.deletion = self._struct("Deletion", deletion, ("deleted", bool, True))
+
+    def _struct(self, title: str, names: Sequence[str], *more: Any) -> Any:
+        members = {f"c{index}": name for index, name in enumerate(names)}
+        rename = {**members, "deleted": DELETED} if self._all_named else None
+        return defstruct(title, [*members, *more], rename=rename, gc=False)
+
+    @abstractmethod
+    def encode(self, rows: Sequence[Any]) -> bytes: ...
+
+    def opening(self, data: bytes) -> bytes:
+        return data
+
+    def closing(self) -> bytes:
+        return b""
+
+    def _cells(self, rows: Sequence[Any]) -> list[tuple[Any, ...]]:
+        """Return a value for every column, and then, if there can be deletions, True or None."""
+        if not self._deletes:
+            return list(map(astuple, rows))
+        return [(*astuple(r), None) if type(r) is self.row else self._deleted(r) for r in rows]
+
+    def _deleted(self, row: Any) -> tuple[Any, ...]:
+        known = dict(zip(self._deletion_names, astuple(row), strict=False))
+        return (*map(known.get, self._names), True)
+
+
+class JsonLinesWriter(Writer):
+    def __init__(self, columns: Sequence[Column], deletion: Sequence[str], deletes: bool) -> None:
+        super().__init__(columns, deletion, deletes)
+        types = [column.type for column in columns]
+        self._doubles = [attrgetter(f"c{i}") for i, type_ in enumerate(types) if type_ == DOUBLE]
+        self._nests_doubles = any(DOUBLE in _leaves(type_) for type_ in types if type_ != DOUBLE)
+        self._is_plain = self._all_named and not any(
+            isinstance(leaf, DecimalType) and leaf.scale > _LARGEST_PLAIN_SCALE
+            for type_ in types
+            for leaf in _leaves(type_)
+        )
+
+    def encode(self, rows: Sequence[Any]) -> bytes:
+        if self._is_plain:
+            try:
+                data = ENCODER.encode_lines(rows)
+                if not self._may_hide_non_finite(rows, data):
+                    return data
+            except (TypeError, UnicodeEncodeError):  # A map's key is not text; half a surrogate.
+                pass
+        return b"".join(map(self._encode_with_care, rows))
+
+    def _may_hide_non_finite(self, rows: Sequence[Any], data: bytes) -> bool:
+        """msgspec writes NaN and the infinities as null."""
+        # A search for one byte is many times faster than one for a word.
+        if not (self._doubles or self._nests_doubles) or b"u" not in data or b"l" not in data:
+            return False
+        if self._nests_doubles or (self._deletes and b"$" in data):
+            return b"null" in data
+        return not all(isfinite(sum(filter(None, map(get, rows)))) for get in self._doubles)
+
+    def _encode_with_care(self, row: Any) -> bytes:
+        names = self._names if type(row) is self.row else [*self._deletion_names, DELETED]
+        return to_json(dict(zip(names, astuple(row), strict=True))) + b"\n"
+
+
+class JsonArrayWriter(JsonLinesWriter):
+    """Each row is written after a comma, which the first one loses."""
+
+    def encode(self, rows: Sequence[Any]) -> bytes:
+        data = super().encode(rows)
+        return data and b",\n" + data[:-1].replace(b"\n", b",\n")
+
+    def opening(self, data: bytes) -> bytes:
+        return b"[" + data[1:]
+
+    def closing(self) -> bytes:
+        return b"\n]\n"
+
+
+def _leaves(type_: SqlType) -> list[SqlType]:
+    match type_:
+        case ArrayType(item) | MapType(_, item):
+            return _leaves(item)
+        case StructType(fields):
+            return [leaf for _, field in fields for leaf in _leaves(field)]
+    return [type_]
