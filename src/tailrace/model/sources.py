@@ -49,6 +49,7 @@ class Source(Struct, frozen=True, kw_only=True):
     key_format: Format
     value_format: Format
     partitions: int = 1
+    partitions_known: bool = False  # PARTITIONS was written, here or on a source of this one.
     time: TimeRule | None = None
     window: Window | None = None  # Set if a window is part of the key.
     deduplication: Deduplication | None = None

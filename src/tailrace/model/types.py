@@ -87,3 +87,15 @@ def is_numeric(type_: SqlType) -> bool:
 
 def is_nested(type_: SqlType) -> bool:
     return isinstance(type_, ArrayType | MapType | StructType)
+
+
+def nested_types(type_: SqlType) -> list[SqlType]:
+    """Return this type and all inside it."""
+    inner: list[SqlType] = []
+    if isinstance(type_, ArrayType):
+        inner = [type_.item]
+    elif isinstance(type_, MapType):
+        inner = [type_.key, type_.value]
+    elif isinstance(type_, StructType):
+        inner = [field for _, field in type_.fields]
+    return [type_, *(part for child in inner for part in nested_types(child))]

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 DAY_MS = 86_400_000
+UNITS_MS = {"MILLISECOND": 1, "SECOND": 1000, "MINUTE": 60_000, "HOUR": 3_600_000, "DAY": DAY_MS}
 
 WindowKind = Literal["TUMBLING", "HOPPING", "SESSION", "SLIDING"]
 
@@ -22,3 +23,11 @@ class Window(Struct, frozen=True, kw_only=True):
     time_per_key: bool = False
     timezone: str | None = None
     offset_ms: int = 0
+
+
+def duration_text(length_ms: int) -> str:
+    """Return a length of time as SQL writes it, in the largest unit that divides it."""
+    fitting = [unit for unit, unit_ms in UNITS_MS.items() if length_ms % unit_ms == 0]
+    unit = fitting[-1] if length_ms else "SECOND"
+    count = length_ms // UNITS_MS[unit]
+    return f"{count} {unit}{'' if count == 1 else 'S'}"

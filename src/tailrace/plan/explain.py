@@ -1,0 +1,132 @@
+"""A query's plan as an indented tree: its outputs at the top, its scans at the leaves."""
+
+from collections.abc import Iterable, Iterator
+
+from tailrace.model.sources import Source
+from tailrace.model.windows import Window, duration_text
+from tailrace.plan import steps
+from tailrace.plan.describe_terms import describe
+from tailrace.plan.rewrite import replace
+from tailrace.plan.terms import Slot, Term
+
+_JOIN_TITLES: dict[type[steps.Step], str] = {
+    steps.StreamJoin: "Stream join",
+    steps.LookupJoin: "Lookup join",
+    steps.TableJoin: "Table join",
+    steps.ForeignKeyJoin: "Foreign-key join",
+}
+
+
+def explain(query: steps.Query) -> str:
+    return "\n".join(_Explainer(query.root).lines(query))
+
+
+class _Explainer:
+    def __init__(self, root: steps.Step) -> None:
+        scans = steps.scans(root)
+        # In a join, a column's name alone does not say whose it is.
+        self._qualified = {
+            slot: Slot(slot.type, f"{scan.source.name}.{slot.name}")
+            for scan in (scans if len(scans) > 1 else ())
+            for slot in (*scan.columns, scan.time, scan.partition, scan.offset)
+        }
+
+    def lines(self, query: steps.Query) -> Iterator[str]:
+        limit = "" if query.limit is None else f", limit {query.limit}"
+        yield f"Output {'table' if query.root.is_table else 'stream'}{limit}"
+        key = set(query.root.key)
+        for output in query.outputs:
+            mark = " KEY" if isinstance(output.term, Slot) and output.term in key else ""
+            text = self._text(output.term)
+            origin = "" if text == output.name else f" = {text}"
+            yield f"| {output.name} {output.term.type}{mark}{origin}"
+        yield from self._tree(query.root, "  ")
+
+    def _tree(self, step: steps.Step, indent: str) -> Iterator[str]:
+        title, *details = self._describe(step)
+        yield indent + title
+        yield from (f"{indent}| {detail}" for detail in details)
+        for child in steps.inputs(step):
+            yield from self._tree(child, indent + "  ")
+
+    def _describe(self, step: steps.Step) -> list[str]:
+        match step:
+            case steps.Filter():
+                return [f"Filter {self._text(step.condition)}"]
+            case steps.Rekey():
+                return [f"Partition by {self._list(step.terms) or 'NULL'}"]
+            case steps.Explode():
+                calls = (f"{c.slot.name}({self._list(c.arguments)})" for c in step.calls)
+                return [f"Explode {', '.join(calls)}"]
+            case steps.Lag():
+                return [self._lag(step)]
+            case steps.Aggregate():
+                return list(self._aggregate(step))
+            case steps.Join():
+                return list(self._join(step))
+        assert isinstance(step, steps.Scan), step
+        return list(_scan(step.source))
+
+    def _lag(self, step: steps.Lag) -> str:
+        partition = f" for each {self._list(step.partition)}" if step.partition else ""
+        return (
+            f"Lag {self._text(step.term)} by {step.distance}{partition}, "
+            f"default {self._text(step.default)}"
+        )
+
+    def _aggregate(self, step: steps.Aggregate) -> Iterator[str]:
+        verb = "Roll up" if step.input.is_table and step.window else "Aggregate"
+        yield f"{verb} by {self._list(step.groups)}"
+        if step.window:
+            yield f"window: {_window(step.window)}"
+        yield f"emit: {'FINAL' if step.emit_final else 'CHANGES'}"
+        yield from (f"{call.slot.name}: {call.slot.type}" for call in step.calls)
+
+    def _join(self, step: steps.Join) -> Iterator[str]:
+        condition = f"{self._text(step.left_on)} = {self._text(step.right_on)}"
+        yield f"{_JOIN_TITLES[type(step)]} ({step.kind}) on {condition}"
+        yield f"key: {self._list(step.key)}"
+        if isinstance(step, steps.StreamJoin):
+            before, after = duration_text(step.before_ms), duration_text(step.after_ms)
+            grace = "" if step.grace_ms is None else f", grace {duration_text(step.grace_ms)}"
+            yield f"within: {before} before, {after} after{grace}"
+
+    def _list(self, terms: Iterable[Term]) -> str:
+        return ", ".join(map(self._text, terms))
+
+    def _text(self, term: Term) -> str:
+        return describe(replace(term, self._qualify))
+
+    def _qualify(self, term: Term) -> Term | None:
+        return self._qualified.get(term) if isinstance(term, Slot) else None
+
+
+def _scan(source: Source) -> Iterator[str]:
+    yield f"Scan {source.kind} {source.name}, topic '{source.topic}'"
+    if source.key_columns:
+        yield f"key: {', '.join(column.name for column in source.key_columns)}"
+    if source.window:
+        yield f"window: {_window(source.window)}"
+    if rule := source.time:
+        options = filter(None, (rule.pattern, rule.unit, rule.zone))
+        yield f"time: {', '.join(('->'.join(rule.path), *options))}"
+    if repeats := source.deduplication:
+        yield f"deduplicate by: {', '.join(repeats.columns)} for {duration_text(repeats.for_ms)}"
+
+
+def _window(window: Window) -> str:
+    lengths = {
+        "GAP" if window.kind == "SESSION" else "SIZE": window.size_ms or None,
+        "ADVANCE BY": window.advance_ms if window.kind == "HOPPING" else None,
+        "RETENTION": window.retention_ms,
+        "GRACE PERIOD": window.grace_ms,
+        "IDLE TIMEOUT": window.idle_timeout_ms,
+        "FILL EMPTY FOR": window.fill_for_ms,
+        "OFFSET": window.offset_ms or None,
+    }
+    options = [f"{name} {duration_text(ms)}" for name, ms in lengths.items() if ms is not None]
+    if window.timezone:
+        options.append(f"TIMEZONE '{window.timezone}'")
+    if window.time_per_key:
+        options.append("TIME PER KEY")
+    return f"{window.kind} ({', '.join(options)})" if options else window.kind

@@ -1,0 +1,158 @@
+"""Which formats a source's key and value are written in, and whether its columns fit them.
+
+A format comes from WITH, else from the query's leftmost source, else from the settings. One that
+the columns do not fit is an error, never silently swapped for another: others read the topic too.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, get_args
+
+from tailrace.model.errors import AnalysisError, suggest
+from tailrace.model.sources import Column, Format, FormatName, Source
+from tailrace.model.types import (
+    BIGINT,
+    BYTES,
+    DOUBLE,
+    INTEGER,
+    STRING,
+    MapType,
+    SqlType,
+    is_nested,
+    nested_types,
+)
+from tailrace.plan.properties import Properties
+
+_Part = Literal["KEY", "VALUE"]
+
+_FORMATS: tuple[FormatName, ...] = get_args(FormatName)
+_REGISTRY_FORMATS = ("AVRO", "PROTOBUF", "PROTOBUF_NOSR", "JSON_SR")
+_KAFKA_TYPES = (INTEGER, BIGINT, DOUBLE, STRING, BYTES)
+_NAMED_DELIMITERS = {"TAB": "\t", "SPACE": " "}
+
+
+def choose_formats(
+    columns: Sequence[Column], written: Properties, settings: Mapping[str, str], like: Source | None
+) -> tuple[Format, Format]:
+    """Return the key's and the value's format. `like` is the source to inherit them from."""
+    keys = [column for column in columns if column.role == "key"]
+    values = [column for column in columns if column.role == "value"]
+    inherited_key = like.key_format if like else None
+    if keys and inherited_key and inherited_key.name == "NONE":
+        inherited_key = None
+    key = _choose("KEY", written, settings, inherited_key)
+    value = _choose("VALUE", written, settings, like.value_format if like else None)
+    _check_fit("KEY", key, keys, written)
+    _check_fit("VALUE", value, values, written)
+    bare_value = _is_bare(value, len(values), written, settings)
+    return _wrap(key, bare=len(keys) == 1), _wrap(value, bare=bare_value)
+
+
+def _choose(
+    part: _Part, written: Properties, settings: Mapping[str, str], inherited: Format | None
+) -> Format:
+    own = f"{part}_FORMAT"
+    if own in written and "FORMAT" in written:
+        raise written.error(
+            own,
+            f"FORMAT sets both formats, so it cannot go with {own}.",
+            "Use either FORMAT alone, or KEY_FORMAT and VALUE_FORMAT.",
+        )
+    text = written.text(own) or written.text("FORMAT") or (inherited.name if inherited else None)
+    name = _format_name(text or _default_format(part, written, settings), part, written)
+    same = inherited is not None and inherited.name == name
+    fallback = inherited.delimiter if inherited and same else ","
+    return Format(name, _delimiter(part, name, written) or fallback)
+
+
+def _default_format(part: _Part, written: Properties, settings: Mapping[str, str]) -> str:
+    if name := settings.get(f"ksql.persistence.default.format.{part.lower()}"):
+        return name
+    if part == "KEY":
+        return "KAFKA"
+    raise _error(part, written, "The value's format is not given.", "Add VALUE_FORMAT='JSON'.")
+
+
+def _format_name(text: str, part: _Part, written: Properties) -> FormatName:
+    for name in _FORMATS:
+        if name == text.upper():
+            return name
+    if text.upper() in _REGISTRY_FORMATS:
+        cause = f"The {text.upper()} format is not supported yet."
+        raise _error(part, written, cause, f"Use one of {', '.join(_FORMATS)}.")
+    raise _error(part, written, f"There is no format {text}.", suggest(text, _FORMATS, "formats"))
+
+
+def _delimiter(part: _Part, name: FormatName, written: Properties) -> str | None:
+    own = f"{part}_DELIMITER"
+    if (text := written.text(own)) is None:
+        return None
+    if name != "DELIMITED":
+        raise written.error(
+            own, f"{name} has no delimiter.", f"Remove {own}, or set {part}_FORMAT='DELIMITED'."
+        )
+    if text.upper() in _NAMED_DELIMITERS:
+        return _NAMED_DELIMITERS[text.upper()]
+    if len(text) > 1 or text.isspace() or text == '"':
+        raise written.error(
+            own,
+            f"{own} must be one character, other than white space or a double quote.",
+            "For a tab or a space, write 'TAB' or 'SPACE'.",
+        )
+    return text
+
+
+def _is_bare(value: Format, count: int, written: Properties, settings: Mapping[str, str]) -> bool:
+    wrap = written.boolean("WRAP_SINGLE_VALUE")
+    if wrap is None:
+        default = settings.get("ksql.persistence.wrap.single.values", "true")
+        return count == 1 and default.lower() == "false"
+    if count != 1:
+        cause = f"WRAP_SINGLE_VALUE needs exactly one value column, and there are {count}."
+    elif wrap and value.name != "JSON":
+        cause = f"The {value.name} format cannot wrap a value."
+    else:
+        return not wrap
+    raise written.error("WRAP_SINGLE_VALUE", cause, "Remove WRAP_SINGLE_VALUE.")
+
+
+def _wrap(chosen: Format, *, bare: bool) -> Format:
+    return Format(chosen.name, chosen.delimiter, wrapped=not (bare and chosen.name == "JSON"))
+
+
+def _check_fit(part: _Part, chosen: Format, columns: Sequence[Column], written: Properties) -> None:
+    for cause, fix in _misfits(part, chosen.name, columns):
+        raise _error(part, written, cause, fix)
+
+
+def _misfits(part: _Part, name: FormatName, columns: Sequence[Column]) -> Iterator[tuple[str, str]]:
+    use_json = f"Set {part}_FORMAT='JSON' in WITH (...)."
+    for column in columns:
+        subject = f"{part.lower()} column {column.name}, which is {column.type}"
+        maps = [inner for inner in nested_types(column.type) if isinstance(inner, MapType)]
+        if maps and part == "KEY":
+            yield (
+                f"A key cannot hold a map, whose entries have no fixed order; see {subject}.",
+                "Use a STRUCT, or single entries of the map.",
+            )
+        if not _holds(name, column.type):
+            yield f"The {name} format cannot hold {subject}.", use_json
+        if any(inner.key != STRING for inner in maps):
+            yield (
+                f"In JSON a map's keys are strings, so it cannot hold {subject}.",
+                "Use MAP<STRING, ...>.",
+            )
+    if name == "KAFKA" and len(columns) > 1:
+        yield (
+            f"The KAFKA format holds one column, and the {part.lower()} has {len(columns)}.",
+            use_json,
+        )
+
+
+def _holds(name: FormatName, type_: SqlType) -> bool:
+    if name == "KAFKA":
+        return type_ in _KAFKA_TYPES
+    return name == "JSON" or (name == "DELIMITED" and not is_nested(type_))
+
+
+def _error(part: _Part, written: Properties, cause: str, fix: str) -> AnalysisError:
+    return written.error("FORMAT" if "FORMAT" in written else f"{part}_FORMAT", cause, fix)
