@@ -1,6 +1,7 @@
 """Nested values as dictionary keys."""
 
 from collections.abc import Collection, Sequence
+from math import nan
 from typing import Any
 
 from tailrace.model.types import ArrayType, MapType, SqlType, StructType
@@ -13,7 +14,8 @@ def freeze(value: Any) -> Any:
     if isinstance(value, dict):
         # Sorted, because the order of a map's entries means nothing.
         return tuple((name, freeze(value[name])) for name in sorted(value, key=repr))
-    return value
+    # NaN is not equal to itself, but containers take one object as equal to itself.
+    return value if value == value else nan
 
 
 def thaw(frozen: Any, type_: SqlType) -> Any:

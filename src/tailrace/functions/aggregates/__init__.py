@@ -12,7 +12,7 @@ from tailrace.functions.aggregates.definition import AggregateDefinition
 
 __all__ = ["AggregateDefinition", "definitions"]
 
-_FAMILIES = ("totals", "extremes")
+_FAMILIES = ("totals", "extremes", "order", "collections", "rankings", "statistics", "series")
 
 
 @cache

@@ -1,6 +1,7 @@
 """The least and the greatest. As in Java, NaN sorts above every other DOUBLE."""
 
 from math import inf, nan
+from typing import Any
 
 from tailrace.functions.aggregates.definition import Call, aggregate
 from tailrace.functions.routines import Accumulator
@@ -17,6 +18,66 @@ def min_(call: Call) -> Accumulator:
 def max_(call: Call) -> Accumulator:
     """Return the greatest value that is not NULL. NaN counts as greater than any number."""
     return _extreme(call, ">")
+
+
+@aggregate(
+    "value T, key COMPARABLE -> T",
+    examples={"MIN_BY(v, k) where v = 'fan', 'pump', 'saw'; k = 3, 1, 1": "pump"},
+)
+def min_by(call: Call) -> Accumulator:
+    """Return the value of the row with the least key. Rows where either is NULL are left out.
+
+    A tie goes to the earliest time, and then to the first to arrive.
+    """
+    return _extreme_by(call, ">")
+
+
+@aggregate(
+    "value T, key COMPARABLE -> T",
+    examples={"MAX_BY(v, k) where v = 'fan', 'pump', 'saw'; k = 3, 1, 3": "fan"},
+)
+def max_by(call: Call) -> Accumulator:
+    """Return the value of the row with the greatest key. Rows where either is NULL are left out.
+
+    A tie goes to the earliest time, and then to the first to arrive.
+    """
+    return _extreme_by(call, "<")
+
+
+def _extreme_by(call: Call, loses: str) -> Accumulator:
+    """The cells are the best row's value, its key, and its time and arrival."""
+    return Accumulator(
+        label=call.name,
+        type=call.types[0],
+        init=("None", "None", "None"),
+        add=(
+            f"if {{s1}} is None or not {{1}} {loses} {{s1}} and "
+            "{wins}({1}, ({time}, {seq}), {s1}, {s2}):\n"
+            "    {s0}, {s1}, {s2} = {0}, {1}, ({time}, {seq})"
+        ),
+        merge=(
+            "if {s1} is None or {o1} is not None and {wins}({o1}, {o2}, {s1}, {s2}):\n"
+            "    {s0}, {s1}, {s2} = {o0}, {o1}, {o2}"
+        ),
+        result="{s0}",
+        constants={"wins": _is_less if loses == ">" else _is_greater},
+        strict=(0, 1),
+    )
+
+
+def sort_key(value: Any) -> tuple[Any, bool]:
+    """Return what sorts as the value does, with NaN above infinity."""
+    return (value, False) if value == value else (inf, True)
+
+
+def _is_less(key: object, when: tuple[int, int], best: object, best_when: tuple[int, int]) -> bool:
+    return (sort_key(key), when) < (sort_key(best), best_when)
+
+
+def _is_greater(
+    key: object, when: tuple[int, int], best: object, best_when: tuple[int, int]
+) -> bool:
+    return (sort_key(best), when) < (sort_key(key), best_when)
 
 
 def _extreme(call: Call, beats: str) -> Accumulator:

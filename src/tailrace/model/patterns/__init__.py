@@ -47,7 +47,14 @@ class Pattern:
         """
         from tailrace.model.patterns.parsing import build_parser
 
-        return build_parser(self.text, self._parts)
+        return build_parser(self.text, self._parts, zoned=True)
+
+    @cached_property
+    def parse_local(self) -> Callable[..., int]:
+        """Read the date and time as they are written, whatever zone the text names."""
+        from tailrace.model.patterns.parsing import build_parser
+
+        return build_parser(self.text, self._parts, zoned=False)
 
     @cached_property
     def format(self) -> Callable[..., str]:

@@ -34,14 +34,16 @@ _ZONE_ID = rf"(?:UTC|GMT|UT)?{_OFFSETS[5]}|[A-Z]+(?:/[\w+-]+)+|[A-Z]+(?:\d[A-Z]{
 _ABBREVIATIONS = {full.upper(): short for short, full in FULL_NAMES.items()}
 
 
-def build_parser(pattern: str, parts: list[Part]) -> Callable[[str, str | None], int]:
+def build_parser(
+    pattern: str, parts: list[Part], *, zoned: bool
+) -> Callable[[str, str | None], int]:
     match = re.compile(_syntax(parts), re.ASCII | re.IGNORECASE).fullmatch
     fields = list(fields_of(parts))
     date_of, dates = _unit(fields, DATE_LETTERS, lambda found: resolve_date(_numbers(found)))
     clock_of, clocks = _unit(fields, "aHkKhm", lambda found: resolve_clock(_numbers(found)))
     second_of, seconds = _unit(fields, "sNA", lambda found: resolve_seconds(_numbers(found)))
     fraction_of, fractions = _unit(fields, "Sn", lambda found: resolve_seconds(_numbers(found)))
-    zone_of, zones = _unit(fields, ZONE_LETTERS, _placer)
+    zone_of, zones = _unit(fields, ZONE_LETTERS if zoned else "", _placer)
 
     def parse(text: str, zone: str | None = None) -> int:
         found = match(text)
