@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tailrace.functions.routines import Argument, Routine
 from tailrace.functions.shapes import Bindings, Lambda, shape_of, split_optional
-from tailrace.functions.signatures import Call, Definition, Inline, Prepared
+from tailrace.functions.signatures import Call, Definition, Inline, Prepared, calling
 from tailrace.model.errors import AnalysisError
 from tailrace.model.types import BIGINT, DOUBLE, NULL, ArrayType, SqlType
 
@@ -51,6 +51,10 @@ class Match(Struct, frozen=True):
     types: tuple[SqlType | None, ...]  # None for a lambda.
     result: SqlType
     cost: int
+
+    @property
+    def strict(self) -> tuple[int, ...]:
+        return tuple(at for at, parameter in enumerate(self.parameters) if parameter.strict)
 
 
 def read_overload(definition: Definition, *, is_table: bool) -> Overload:
@@ -118,8 +122,7 @@ def _match(overload: Overload, arguments: Sequence[Argument]) -> Match | None:
 
 def make_routine(match: Match, arguments: Sequence[Argument]) -> Routine:
     overload, definition = match.overload, match.overload.definition
-    widened = [replace(a, type=t or a.type) for a, t in zip(arguments, match.types, strict=True)]
-    call = Call(widened, definition.returns(widened) if definition.returns else match.result)
+    call = Call(arguments, definition.returns(arguments) if definition.returns else match.result)
     operands = _Operands(match, arguments)
     if overload.inline:
         keywords = {"call": call} if overload.takes_call else {}
@@ -128,16 +131,16 @@ def make_routine(match: Match, arguments: Sequence[Argument]) -> Routine:
         listed = ", ".join([*operands.texts, "call={call}"])
         inline = Inline(f"{{function}}({listed})", function=definition.function, call=call)
     else:
-        inline = Inline(f"{{function}}({', '.join(operands.texts)})", function=definition.function)
+        inline = calling(definition.function, *operands.texts)
     return Routine(
         label=definition.name,
         type=call.type,
         template=f"({inline.template})",
         constants=operands.constants | inline.constants,
         parameters=match.types,
-        strict=tuple(at for at, parameter in enumerate(match.parameters) if parameter.strict),
+        strict=match.strict,
         can_fail=definition.can_fail or operands.can_fail,
-        nullable=overload.nullable,
+        nullable=overload.nullable and not inline.never_null,
         volatile=definition.volatile,
     )
 

@@ -44,7 +44,7 @@ def shape_of(annotation: Any) -> SqlType:
     """Return the shape that an annotation of a built-in function stands for."""
     annotation, _ = split_optional(annotation)
     origin, inner = get_origin(annotation), get_args(annotation)
-    if isinstance(annotation, TypeVar):
+    if isinstance(annotation, TypeVar) or annotation is signatures.Exact:
         return _RESTRICTED.get(annotation) or Variable(annotation.__name__)
     if origin is Annotated:
         shape: SqlType = inner[-1].type if isinstance(inner[-1], Prepared) else inner[-1]

@@ -4,7 +4,7 @@
     def sign(value: Double) -> Integer:
         '''The docstring is the text of DESCRIBE FUNCTION and of the reference.'''
 
-- `Double` is strict: NULL in gives NULL out. `Double | None` takes NULLs, or as a result gives them.
+- `Double` is strict: NULL in gives NULL out. `Double | None` takes NULLs, or may return one.
 - A default makes a parameter optional, and `*values` takes any number. Overloads share `name=`.
 - `list[T]`, `dict[K, V]` and `Callable[[T], U]` are ARRAY, MAP and a lambda.
 - `Annotated[Pattern, Prepared(STRING, compile_pattern)]` is a STRING that arrives compiled.
@@ -33,6 +33,7 @@ Timestamp = Annotated[int, types.TIMESTAMP]
 Date = Annotated[int, types.DATE]
 Time = Annotated[int, types.TIME]
 TimeUnit = Annotated[int, types.TIME_UNIT]
+Exact = Decimal  # A DECIMAL of any precision and scale.
 
 # Within one call, every use of a variable stands for the same SQL type.
 T = TypeVar("T")
@@ -41,7 +42,6 @@ K = TypeVar("K")
 V = TypeVar("V")
 Text = TypeVar("Text", str, bytes)  # STRING or BYTES.
 Whole = TypeVar("Whole", bound=int)  # INTEGER or BIGINT.
-Exact = TypeVar("Exact", bound=Decimal)  # Any DECIMAL.
 Ordered = TypeVar("Ordered", bound=Any)  # Anything but an ARRAY, MAP or STRUCT.
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
@@ -60,7 +60,7 @@ class Prepared(Struct, frozen=True):
 
 
 class Call(Struct, frozen=True):
-    """One use of a function: its arguments, with their types once widened, and its result type."""
+    """One use of a function: its arguments, as they are before any widening, and its result type."""
 
     arguments: Sequence[Argument]
     type: SqlType
@@ -69,11 +69,17 @@ class Call(Struct, frozen=True):
 class Inline(Generic[T]):
     """An expression for the loop, and the values it names. See `Routine.template`."""
 
-    __slots__ = ("constants", "template")
+    __slots__ = ("constants", "never_null", "template")
 
-    def __init__(self, template: str, **constants: object) -> None:
+    def __init__(self, template: str, *, never_null: bool = False, **constants: object) -> None:
         self.template = template
+        self.never_null = never_null  # In this call, whatever the annotation allows.
         self.constants = constants
+
+
+def calling(function: Callable[..., object], *operands: object) -> Inline[Any]:
+    """Return the expression that calls a function which was chosen when planning."""
+    return Inline(f"{{function}}({', '.join(map(str, operands))})", function=function)
 
 
 class Definition(Struct, frozen=True, kw_only=True):

@@ -1,0 +1,207 @@
+r"""Java's regular expressions, rewritten for Python's `re`.
+
+Most of the syntax is shared. What differs: `\w`, `\d` and `\s` are ASCII only; `.`, `^` and `$`
+know five line ends; flags may change midway; classes nest and intersect; and `\p{...}` exists.
+"""
+
+import re
+import sys
+from collections.abc import Callable
+from functools import cache
+from itertools import groupby
+from unicodedata import category
+
+_LINE_END = r"\n\r\x85\u2028\u2029"
+_AT_LAST_LINE_END = rf"(?=(?:\r\n|[{_LINE_END}])?\Z)"
+_OUTSIDE_CLASSES = {
+    "A": r"\A",
+    "b": r"(?u:\b)",
+    "B": r"(?u:\B)",
+    "z": r"\Z",
+    "Z": _AT_LAST_LINE_END,
+    "R": rf"(?:\r\n|[\x0b\f{_LINE_END}])",
+}
+_CONTROLS = {"t": "\t", "n": "\n", "r": "\r", "f": "\f", "a": "\a", "e": "\x1b"}
+_SPACES = {"h": r" \t\xa0\u1680\u180e\u2000-\u200a\u202f\u205f\u3000", "v": rf"\x0b\f{_LINE_END}"}
+_POSIX = {
+    "Lower": "a-z",
+    "Upper": "A-Z",
+    "ASCII": r"\x00-\x7f",
+    "Alpha": "a-zA-Z",
+    "Digit": "0-9",
+    "Alnum": "a-zA-Z0-9",
+    "Punct": r"!-/:-@\[-`{-~",
+    "Graph": "!-~",
+    "Print": " -~",
+    "Blank": r" \t",
+    "Cntrl": r"\x00-\x1f\x7f",
+    "XDigit": "0-9a-fA-F",
+    "Space": r" \t-\r",
+}
+_CATEGORIES = {
+    **dict.fromkeys(("Alphabetic", "Letter", "javaLetter"), "L"),
+    **dict.fromkeys(("Lowercase", "javaLowerCase"), "Ll"),
+    **dict.fromkeys(("Uppercase", "javaUpperCase"), "Lu"),
+    **dict.fromkeys(("Digit", "javaDigit"), "Nd"),
+    "Punctuation": "P",
+}
+
+
+def compile_java(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(_Rewriter(pattern).rewrite(), re.ASCII)
+    except (re.error, OverflowError, RecursionError) as error:
+        cause = error.msg if isinstance(error, re.error) else error
+        raise ValueError(f"Cannot use the regular expression {pattern!r}: {cause}.") from None
+
+
+def _unquote(pattern: str) -> str:
+    r"""Replace each \Q...\E with escapes for its characters."""
+
+    def escaped(match: re.Match[str]) -> str:
+        return match[0] if match[1] is None else "".join(rf"\x{{{ord(c):x}}}" for c in match[1])
+
+    return re.sub(r"(?s)\\Q(.*?)(?:\\E|\Z)|\\.", escaped, pattern)
+
+
+@cache
+def _property(name: str) -> str:
+    r"""Return the inside of the class for \p{name}."""
+    if name in _POSIX:
+        return _POSIX[name]
+    bare = re.sub("^(Is|gc=|general_category=)", "", name)
+    wanted = _CATEGORIES.get(bare, bare)
+    runs = groupby(range(sys.maxunicode + 1), lambda code: category(chr(code)).startswith(wanted))
+    ranges = [(codes[0], codes[-1]) for inside, run in runs if inside and (codes := list(run))]
+    if not ranges:
+        raise re.error(rf"\p{{{name}}} is not a POSIX class or a Unicode category")
+    return "".join(rf"\U{low:08x}-\U{high:08x}" for low, high in ranges)
+
+
+class _Rewriter:
+    def __init__(self, pattern: str) -> None:
+        self._pattern = _unquote(pattern)
+        self._at = 0
+        # For each open group. Python's flags cannot change midway, so each atom gets its own.
+        self._flags: list[frozenset[str]] = [frozenset()]
+
+    def rewrite(self) -> str:
+        return "".join(self._until(lambda: self._at == len(self._pattern), self._token))
+
+    def _until(self, done: Callable[[], object], read: Callable[[], str]) -> list[str]:
+        parts = []
+        while True:
+            if "x" in self._flags[-1]:
+                self._take(r"(?:\s|#.*)*")
+            if done():
+                return parts
+            parts.append(read())
+
+    def _take(self, regex: str) -> re.Match[str] | None:
+        if match := re.compile(regex).match(self._pattern, self._at):
+            self._at = match.end()
+        return match
+
+    def _token(self) -> str:
+        if shared := self._take(r"[|*+?]|\{[0-9]+(,[0-9]*)?\}"):
+            return shared[0]
+        if self._take(r"\("):
+            return self._open_group()
+        if self._take(r"\)"):
+            self._flags = self._flags[:-1] or self._flags
+            return ")"
+        if self._take(r"\{"):
+            raise re.error(r"a { that starts no repeat count must be written \{")
+        atom, flags = self._atom(), self._flags[-1]
+        scoped = "i" * ("i" in flags) + "u" * ("U" in flags or {"i", "u"} <= flags)
+        return f"(?{scoped}:{atom})" if scoped else atom
+
+    def _open_group(self) -> str:
+        flags = self._flags[-1]
+        if change := self._take(r"\?([idmsuxU]*)(?:-([idmsuxU]*))?([:)])"):
+            flags = flags.union(change[1]).difference(change[2] or "")
+            if change[3] == ")":
+                self._flags[-1] = flags
+                return ""
+        self._flags.append(flags)
+        if change:
+            return "(?:"
+        if named := self._take(r"\?<([a-zA-Z]\w*)>"):
+            return f"(?P<{named[1]}>"
+        return f"({kind[0]}" if (kind := self._take(r"\?(?:[>=!]|<[=!])")) else "("
+
+    def _atom(self) -> str:
+        flags = self._flags[-1]
+        ends = r"\n" if "d" in flags else _LINE_END
+        if self._take(r"\."):
+            return "(?s:.)" if "s" in flags else f"[^{ends}]"
+        if self._take(r"\^"):
+            return rf"(?:(?<![^{ends}])(?!(?<=\r)\n|\Z))" if "m" in flags else "^"
+        if self._take(r"\$"):
+            end = rf"(?![^{ends}])" if "m" in flags else "$" if "d" in flags else _AT_LAST_LINE_END
+            return end if "d" in flags else rf"(?:{end}(?!(?<=\r)\n))"
+        if self._take(r"\["):
+            return self._class()
+        if escape := self._take(r"\\(?:([AbBzZR])|k<(\w+)>|[1-9][0-9]*)"):
+            return _OUTSIDE_CLASSES.get(escape[1], f"(?P={escape[2]})" if escape[2] else escape[0])
+        return self._named_class() or re.escape(self._character())
+
+    def _class(self) -> str:
+        """Read past the closing bracket; return an expression that matches one character."""
+        negated = self._take(r"\^")
+        operands = [self._union(r"\]" if self._take(r"\]") else "")]
+        while self._take("&&"):
+            operands.append(self._union(""))
+        self._take(r"\]")
+        *conditions, last = [operand for operand in operands if operand] or ["(?!)"]
+        if conditions:
+            last = f"(?:{''.join(f'(?={condition})' for condition in conditions)}{last})"
+        return _complement(last) if negated else last
+
+    def _union(self, plain: str) -> str:
+        members = self._until(lambda: self._take(r"(?=\]|&&)"), self._member)
+        plain += "".join(member[1:-1] for member in members if _is_plain(member))
+        choices = [f"[{plain}]"] * bool(plain) + [m for m in members if not _is_plain(m)]
+        return f"(?>{'|'.join(choices)})" if len(choices) > 1 else "".join(choices)
+
+    def _member(self) -> str:
+        if self._take(r"\["):
+            return self._class()
+        if named := self._named_class():
+            return named
+        low = re.escape(self._character())
+        return (
+            f"[{low}-{re.escape(self._character())}]" if self._take(r"-(?![\[\]])") else f"[{low}]"
+        )
+
+    def _named_class(self) -> str | None:
+        if shared := self._take(r"\\[dDsSwW]"):
+            return f"[{shared[0]}]"
+        if named := self._take(r"\\([hHvV])|\\([pP])(?:\{([^}]+)\}|(\w))"):
+            letter = named[1] or named[2]
+            inside = _SPACES.get(letter.lower()) or _property(named[3] or named[4])
+            return f"[{'^' * letter.isupper()}{inside}]"
+        return None
+
+    def _character(self) -> str:
+        if pair := self._take(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w"):
+            return bytes.fromhex(pair[0].replace(r"\u", "")).decode("utf-16-be")
+        if code := self._take(r"\\(?:x\{([0-9a-fA-F]+)\}|x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4}))"):
+            return chr(int(code[1] or code[2] or code[3], 16))
+        if octal := self._take(r"\\0([0-3][0-7]{2}|[0-7]{1,2})"):
+            return chr(int(octal[1], 8))
+        if control := self._take(r"\\(?:c(.)|([tnrfae]))"):
+            return _CONTROLS.get(control[2]) or chr(ord(control[1]) ^ 64)
+        if plain := self._take(r"\\[^a-zA-Z0-9]|[^\\]"):
+            return plain[0][-1]
+        rest = self._pattern[self._at : self._at + 2]
+        raise re.error(f"{rest} is not supported" if rest else "a [ is not closed")
+
+
+def _is_plain(expression: str) -> bool:
+    """Tell whether this is a Python class whose inside can be joined to another's."""
+    return expression.startswith("[") and not expression.startswith("[^")
+
+
+def _complement(expression: str) -> str:
+    return f"[^{expression[1:]}" if _is_plain(expression) else f"(?:(?!{expression})(?s:.))"
