@@ -19,22 +19,26 @@ from tailrace.model.types import (
     is_numeric,
 )
 from tailrace.model.widening import as_decimal, common_type
-from tailrace.plan.building import apply, let_level, local_slot, widen
+from tailrace.plan.building import apply, height, local_slot, widen
 from tailrace.plan.drafts import Operand
 from tailrace.plan.terms import Let, Slot, Term, Value
 
 # The operators nested in one term. A longer chain goes on from a slot, so that it stays shallow.
 _RUN = 8
+# Over operands deeper than this every step has a slot, or runs would pile up inside parentheses.
+_DEEP = 16
+# The precision of `a / (b / (c / ...))` grows exponentially, and soon beyond any memory.
+_MAX_RESULT_DIGITS = 100_000
 
 
 def chain(first: Operand, rest: Sequence[tuple[str, Operand]]) -> Term:
     """Return `first op operand op operand ...`, worked from left to right."""
-    terms = [first.term, *(operand.term for _, operand in rest)]
-    level = let_level(terms) if len(rest) > _RUN else 0
+    level = height([first.term, *(operand.term for _, operand in rest)])
+    run = _RUN if level <= _DEEP else 1
     bindings: list[tuple[Slot, Term]] = []
     left = first
     for position, (operator, right) in enumerate(rest):
-        if position and position % _RUN == 0 and not isinstance(left.term, Value):
+        if position and position % run == 0 and not isinstance(left.term, Value):
             slot = local_slot(f"${level}_{len(bindings)}", left.term.type)
             bindings.append((slot, left.term))
             left = Operand(slot, left.span)
@@ -61,6 +65,9 @@ def _operate(operator: str, left: Operand, right: Operand, span: Span) -> Term:
         return apply(operators.joined_strings(), a, b)
     elif is_numeric(a.type) and is_numeric(b.type):
         type_ = operators.arithmetic_type(operator, a.type, b.type)
+        if isinstance(type_, DecimalType) and type_.precision > _MAX_RESULT_DIGITS:
+            cause = f"This result would need more than {_MAX_RESULT_DIGITS} digits."
+            raise AnalysisError(cause, span=span, fix="CAST a part to DOUBLE or a smaller DECIMAL.")
         a, b = _prepared(a, type_), _prepared(b, type_)
         routine = operators.arithmetic(operator, type_, right_is_positive=_is_positive(b))
         return apply(routine, a, b)

@@ -18,7 +18,7 @@ from tailrace.plan.building import apply, contain, widen
 from tailrace.plan.calls import bind_arguments, bind_call
 from tailrace.plan.choices import bind_case
 from tailrace.plan.drafts import Constructor, Draft, Operand, build, draft_of, settle
-from tailrace.plan.literals import literal
+from tailrace.plan.literals import constant
 from tailrace.plan.terms import Junction, Slot, Term
 from tailrace.plan.type_names import distinct, resolve_type
 from tailrace.sql import expressions as sql
@@ -173,7 +173,7 @@ class Binder:
 
     def _like(self, node: sql.Like) -> Term:
         text, pattern = self.operand(node.operand), self.operand(node.pattern)
-        return predicates.matches(text, pattern, node.escape, node.span)
+        return predicates.matches(text, pattern, node.escape)
 
     def _lambda(self, node: sql.Lambda) -> Term:
         fix = "Pass it to TRANSFORM, FILTER or REDUCE."
@@ -202,7 +202,7 @@ _CASTS = (
 )
 
 _RULES: dict[type[sql.Expression], Callable[[Binder, Any], Term]] = {
-    sql.Constant: lambda _, node: literal(node.value, node.span),
+    sql.Constant: lambda _, node: constant(node.value, node.span),
     sql.Parameter: Binder._loosely,
     sql.ColumnName: Binder._name,
     sql.Dereference: lambda b, node: access.member(b.operand(node.base), node.field),

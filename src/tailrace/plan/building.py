@@ -70,22 +70,19 @@ def local_slot(name: str, type_: SqlType) -> Slot:
     return Slot(type_, name)
 
 
-def let_level(terms: Sequence[Term]) -> int:
-    """Return a number above that of every `Let` in these terms, to name the slots of one more."""
-    level = 0
-    pending = [(term, 1) for term in terms]
-    while pending:
-        term, depth = pending.pop()
-        depth += isinstance(term, Let)
-        level = max(level, depth)
-        pending.extend((part, depth) for part in parts(term))
-    return level
+def height(terms: Sequence[Term]) -> int:
+    """Return how deep these terms go. A `Let` around them names its slots by it, to be unique."""
+    levels = 0
+    while terms:
+        terms = [part for term in terms for part in parts(term)]
+        levels += 1
+    return levels
 
 
 def share(term: Term, beside: Sequence[Term], body: Callable[[Term], Term]) -> Term:
     """Return `body(term)`, computing the term once. `beside` is what else the body holds."""
     if isinstance(term, Slot | Value):
         return body(term)
-    slot = local_slot(f"${let_level([term, *beside])}", term.type)
+    slot = local_slot(f"${height([term, *beside])}", term.type)
     result = body(slot)
     return Let(result.type, ((slot, term),), result)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from decimal import Decimal
-from math import isinf
 
 from tailrace.functions import conversions
 from tailrace.functions.labels import shortened
@@ -21,18 +20,6 @@ _FROM_TEXT: dict[SqlType, tuple[Callable[[str], object], str]] = {
     types.DATE: (conversions.parse_date, "a date like '2026-03-02'"),
     types.TIME: (conversions.parse_time, "a time like '10:15:30'"),
 }
-
-
-def literal(value: object, span: Span) -> Value:
-    """Return a constant written in SQL, where a number must fit the type that its form gives it."""
-    term = constant(value, span)
-    if isinstance(value, int) and isinstance(term.type, DecimalType):
-        fix = "End it with .0 for a DECIMAL, or with e0 for a DOUBLE."
-        raise AnalysisError(f"{shortened(span.text)} does not fit BIGINT.", span=span, fix=fix)
-    if isinstance(value, float) and isinf(value):
-        fix = "The largest is 1.7976931348623157e308."
-        raise AnalysisError(f"{shortened(span.text)} does not fit DOUBLE.", span=span, fix=fix)
-    return term
 
 
 def constant(value: object, span: Span) -> Value:
@@ -74,19 +61,17 @@ def _decimal(number: Decimal, span: Span) -> Value:
 
 
 def _moment(value: object, span: Span) -> Value:
-    from datetime import UTC, date, datetime, time, timedelta
+    from datetime import date, datetime, time
+
+    from tailrace.model.instants import epoch_ms
 
     match value:
         case datetime():
-            aware = value if value.utcoffset() is not None else value.replace(tzinfo=UTC)
-            elapsed = aware - datetime(1970, 1, 1, tzinfo=UTC)
-            return Value(types.TIMESTAMP, elapsed // timedelta(milliseconds=1))
+            return Value(types.TIMESTAMP, epoch_ms(value))
         case date():
-            return Value(types.DATE, (value - date(1970, 1, 1)).days)
+            return Value(types.DATE, epoch_ms(datetime.combine(value, time())) // DAY_MS)
         case time():
-            moment = _moment(datetime.combine(date(1970, 1, 1), value), span).value
-            assert isinstance(moment, int)
-            return Value(types.TIME, moment % DAY_MS)
+            return Value(types.TIME, epoch_ms(datetime.combine(date(1970, 1, 1), value)) % DAY_MS)
     raise AnalysisError(
         f"A Python {type(value).__name__} has no SQL type.",
         span=span,

@@ -66,15 +66,12 @@ def among(sought: Draft, items: Sequence[Draft]) -> Term:
     return apply(comparisons.membership(constants, type_, len(others)), first, *others)
 
 
-def matches(text: Operand, pattern: Operand, escape: str | None, span: Span) -> Term:
+def matches(text: Operand, pattern: Operand, escape: str | None) -> Term:
     """Return `text LIKE pattern`."""
     for operand in (text, pattern):
         if operand.term.type != STRING:
             cause = f"LIKE works on strings, not on {operand}."
             raise AnalysisError(cause, span=operand.span, fix="CAST it to STRING.")
-    if escape is not None and len(escape) != 1:
-        fix = "Write it like ESCAPE '!'."
-        raise AnalysisError("ESCAPE takes exactly one character.", span=span, fix=fix)
     if isinstance(pattern.term, Value) and isinstance(pattern.term.value, str):
         return apply(like_constant(pattern.term.value, escape), text.term)
     return apply(like(escape), text.term, pattern.term)
