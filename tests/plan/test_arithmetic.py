@@ -6,6 +6,7 @@ from fractions import Fraction
 import pytest
 from plan.binding import FAILS, Row, same
 
+from tailrace.model.errors import AnalysisError
 from tailrace.model.types import DOUBLE, EXACT
 from tailrace.plan.terms import Value, walk
 
@@ -70,6 +71,11 @@ def test_constants_are_converted_and_folded_when_planned():
     term = Row(t=("DOUBLE", 0.0)).bind("t * (9.0 / 5) + 32 > 30")
     constants = [part for part in walk(term) if isinstance(part, Value)]
     assert same(constants, [Value(DOUBLE, 1.8), Value(DOUBLE, 32.0), Value(DOUBLE, 30.0)])
+
+
+def test_quotient_too_long_for_any_memory_is_refused():
+    with pytest.raises(AnalysisError, match="more than 100000 digits"):
+        Row().bind("1.0 / (" * 45 + "3.0" + ")" * 45)
 
 
 def exactly(operator, a, b):
