@@ -1,0 +1,90 @@
+import math
+import random
+from fractions import Fraction
+
+import pytest
+from functions.accumulators import Aggregate, Row
+
+from tailrace.functions.aggregates.held_values import HeldValues
+from tailrace.model.types import DOUBLE
+from tailrace.model.windows import DAY_MS, Window
+
+WEEK_MS = 7 * DAY_MS
+
+
+def mean_of(points, start, end, **options):
+    aggregate = Aggregate("TIME_WEIGHTED_AVG", DOUBLE, **options)
+    cells = aggregate.state(Row((value,), time) for time, value in points)
+    assert repr(aggregate.empty(start, end)) == repr(aggregate.result(cells, start, end))
+    return aggregate.result(cells, start, end)
+
+
+def window(kind="TUMBLING", **options):
+    return Window(kind=kind, size_ms=10, advance_ms=10, **options)
+
+
+def naive_mean(points, start, end, hold_ms):
+    """Look at each millisecond in turn."""
+    held = max((time for time in points if start - hold_ms <= time <= start), default=None)
+    values = []
+    for time in range(start, end):
+        held = time if time in points else held
+        values += [] if held is None else [points[held]]
+    if odd := [value for value in values if not math.isfinite(value)]:
+        return sum(odd)
+    return float(sum(map(Fraction, values)) / len(values)) if values else None
+
+
+def test_a_value_holds_until_the_next_and_across_window_edges():
+    points = [(0, 1), (2, 1), (3, 0), (7, 4)]
+    assert [mean_of(points, start, start + 5) for start in (0, 5, 10)] == [0.6, 2.4, 4.0]
+
+
+def test_the_time_before_the_first_value_does_not_count():
+    assert mean_of([(6, 2), (8, 4)], 0, 10) == 3.0
+    assert mean_of([(10, 2)], 0, 10) is None
+
+
+def test_with_no_window_the_span_is_from_the_first_value_to_the_last():
+    assert mean_of([(4, 100), (0, 1), (3, 5)], None, None, window=None) == 2.0
+
+
+def test_a_span_of_no_length_gives_the_last_value_to_arrive():
+    assert mean_of([(5, 1), (5, 2)], None, None, window=None) == 2.0
+    assert mean_of([(0, 9), (5, 1), (5, 2)], 5, 5, window=window("SESSION")) == 2.0
+    assert mean_of([(10, 3)], 0, 10, window=window("SLIDING")) == 3.0
+
+
+@pytest.mark.parametrize(
+    ("options", "hold_ms"),
+    [({}, WEEK_MS), ({"retention_ms": 9 * DAY_MS}, 9 * DAY_MS), ({"fill_for_ms": 1}, WEEK_MS)],
+)
+def test_a_value_is_carried_for_a_week_or_as_long_as_the_window_says(options, hold_ms):
+    assert mean_of([(0, 3)], hold_ms, hold_ms + 10, window=window(**options)) == 3.0
+    assert mean_of([(0, 3)], hold_ms + 1, hold_ms + 11, window=window(**options)) is None
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_mean_is_exact_whatever_came_before_and_was_forgotten(seed):
+    r = random.Random(seed)
+    history, points = HeldValues(hold_ms=15, includes_end=False), {key: {} for key in "abc"}
+    for now in range(20, 2500):
+        key, time = r.choice("aaaaaaaaabbc"), now - r.randrange(10)
+        odd = r.choice([math.nan, math.inf, -math.inf, 1.7e308, -1.7e308, 5e-324])
+        points[key][time] = odd if r.random() < 0.05 else r.uniform(-5, 5)
+        for _ in range(r.choice([1, 2])):
+            history.add(key, time, points[key][time])
+        history.forget(now - 20)
+        if r.random() < 0.3:
+            key, start = r.choice("abc"), now - r.randrange(21)
+            expected = naive_mean(points[key], start, start + 12, hold_ms=15)
+            assert repr(history.mean(key, start, start + 12)) == repr(expected)
+
+
+def test_memory_levels_off_with_new_keys_and_new_points_for_ever():
+    history = HeldValues(hold_ms=100, includes_end=False)
+    for now in range(20_000):
+        history.add(now, now, 1.0)
+        history.add("steady", now, 1.0)
+        history.forget(now - 10)
+    assert sum(len(steps.times) for steps in history.steps.values()) < 1500
