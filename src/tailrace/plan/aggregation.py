@@ -9,7 +9,7 @@ from tailrace.plan.fingerprints import fingerprint
 from tailrace.plan.keys import NewKey
 from tailrace.plan.relations import WINDOW_BOUNDS, new_bounds
 from tailrace.plan.rewrite import replace
-from tailrace.plan.scopes import Rows, RowScope, located, widen
+from tailrace.plan.scopes import Rows, RowScope, widen
 from tailrace.plan.steps import Aggregate, AggregateCall, Filter, Step
 from tailrace.plan.terms import Slot, Term, Value, free_slots
 from tailrace.plan.window_rules import check_window
@@ -112,10 +112,9 @@ class Grouping(RowScope):
         context, name = self.rows.context, call.name.text.upper()
         binder = self.rows.binder("the arguments of an aggregate", lag=True)
         terms, arguments = binder.arguments(call)
-        with located(call.span):
-            accumulator = context.functions.bind_aggregate(
-                name, arguments, window=self._window, properties=context.settings
-            )
+        accumulator = context.functions.bind_aggregate(
+            name, arguments, window=self._window, properties=context.settings
+        )
         self._check_accumulator(accumulator, name, call.span)
         return AggregateCall(
             Slot(accumulator.type, call.span.text),

@@ -7,7 +7,6 @@ from msgspec import Struct
 from tailrace.model.errors import AnalysisError
 from tailrace.model.widening import common_type
 from tailrace.plan.binder import Binder
-from tailrace.plan.fingerprints import fingerprint
 from tailrace.plan.join_rules import check_join, check_partitions
 from tailrace.plan.names import unused_name
 from tailrace.plan.relations import Relations, Side, new_bounds
@@ -30,7 +29,7 @@ class Joined(Struct, frozen=True):
         return [term for term in self.equated if isinstance(term, Slot)]
 
     def is_key(self, term: Term) -> bool:
-        return fingerprint(term) in map(fingerprint, self.equated)
+        return term in self.equated
 
 
 def plan_joins(joins: tuple[Join, ...], relations: Relations, binder: Binder) -> Joined:
@@ -60,6 +59,7 @@ def _add_join(left: Joined, join: Join, place: int, relations: Relations, binder
             fix="CAST one side to the type of the other.",
         )
     span = join.condition.span
+    # A term that is equated with the key is read from the key, which a deletion has too.
     shared: dict[str, Any] = {
         "is_table": left.step.is_table,
         "kind": join.kind,
@@ -73,12 +73,16 @@ def _add_join(left: Joined, join: Join, place: int, relations: Relations, binder
     check_partitions(relations.sides[:place], side)
     name = unused_name("ROWKEY", lambda name: bool(relations.having(name)))
     step = _keyed_join(join, Slot(type_, name), left.step, shared)
-    equated, certain = (left.equated, left.certain) if on_left_key else ((left_term,),) * 2
+    before = left if on_left_key else Joined(left.step, (left_term,), (left_term,))
+    return _equate(step, join, before, right_term)
+
+
+def _equate(step: Step, join: Join, before: Joined, right: Term) -> Joined:
     if join.kind == "FULL":
         return Joined(step)
-    kept_left = certain if join.kind != "RIGHT" else ()
-    kept_right = (right_term,) if join.kind != "LEFT" else ()
-    return Joined(step, (*equated, right_term), (*kept_left, *kept_right))
+    kept_left = before.certain if join.kind != "RIGHT" else ()
+    kept_right = (right,) if join.kind != "LEFT" else ()
+    return Joined(step, (*before.equated, right), (*kept_left, *kept_right))
 
 
 def _keyed_join(join: Join, key: Slot, left: Step, shared: dict[str, Any]) -> Step:

@@ -23,7 +23,7 @@ class Selected(Struct, frozen=True):
 
 
 class Projection:
-    __slots__ = ("_binder", "_namer", "_new_key", "_persistent", "_relations", "_select")
+    __slots__ = ("_binder", "_listed", "_namer", "_new_key", "_persistent", "_relations", "_select")
 
     def __init__(
         self,
@@ -41,6 +41,11 @@ class Projection:
         self._new_key = new_key
         self._persistent = persistent
         self._namer = Namer(relations)
+        self._listed = {
+            item.span: binder.bind(item.expression)
+            for item in select.items
+            if isinstance(item, SelectExpression)
+        }
 
     def columns(self) -> list[Selected]:
         columns: dict[str, Selected] = {}
@@ -52,7 +57,7 @@ class Projection:
 
     def _expand(self, item: SelectExpression | SelectAll | SelectFields) -> Iterator[Selected]:
         if isinstance(item, SelectExpression):
-            term = self._binder.bind(item.expression)
+            term = self._listed[item.span]
             name = item.alias.text if item.alias else self._namer.name(item.expression)
             self._check_reserved(name, item)
             yield Selected(name, term, item.span, item.expression)
@@ -98,13 +103,12 @@ class Projection:
         self, key: NewKey, only: Sequence[Side] | None, span: Span
     ) -> Iterator[Selected]:
         """Yield the parts of a new key that `*` stands for; `alias.*` has only its own columns."""
-        listed = [item for item in self._select.items if isinstance(item, SelectExpression)]
-        written = {_spelling(item.expression) for item in listed}
-        for expression, term in zip(key.expressions, key.terms, strict=True):
+        listed = {key.slot_for(term) for term in self._listed.values()}
+        for expression, term, slot in zip(key.expressions, key.terms, key.slots, strict=True):
             if isinstance(term, Slot):
                 if only is None or self._relations.owner(term) in only:
                     yield Selected(self._namer.in_star(term), term, span)
-            elif only is None and _spelling(expression) not in written:
+            elif only is None and slot not in listed:
                 yield Selected(self._namer.name(expression), term, span)
 
     def _check_reserved(self, name: str, item: SelectExpression) -> None:
@@ -117,10 +121,6 @@ class Projection:
                 span=item.span,
                 fix=f"Give it another name: {item.expression.span.text} AS {name}_VALUE.",
             )
-
-
-def _spelling(expression: Expression) -> str:
-    return "".join(expression.span.text.upper().split())
 
 
 def _check_column(column: Selected, *, is_repeat: bool) -> None:

@@ -13,6 +13,7 @@ from tailrace.sql.statements import Relation
 
 WINDOW_BOUNDS = ("WINDOWSTART", "WINDOWEND")
 PSEUDO_COLUMNS = ("ROWTIME", "ROWPARTITION", "ROWOFFSET", *WINDOW_BOUNDS)
+MAX_SOURCES = 64  # Each is one more level of the plan.
 
 
 def new_bounds() -> tuple[Slot, Slot]:
@@ -103,6 +104,9 @@ class Relations:
         return found[0]
 
     def _check_new(self, new: Side) -> None:
+        if len(self.sides) >= MAX_SOURCES:
+            cause = f"A query can join at most {MAX_SOURCES} sources."
+            raise AnalysisError(cause, span=new.span, fix="Split it into a chain of queries.")
         for side in self.sides:
             if side.source is new.source:
                 name, kind = side.source.name, side.source.kind

@@ -1,19 +1,18 @@
 """What an expression over single rows may use: columns, and in some clauses LAG and EXPLODE."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
 from tailrace.functions.registry import Functions
-from tailrace.model.errors import AnalysisError, Span
-from tailrace.model.types import INTEGER_RANGES, NULL, SqlType
-from tailrace.model.widening import common_type
+from tailrace.model.errors import AnalysisError
+from tailrace.model.types import SqlType
 from tailrace.plan.binder import Binder, Scope
 from tailrace.plan.catalog import Catalog
+from tailrace.plan.lags import add_lag
 from tailrace.plan.relations import Relations
-from tailrace.plan.steps import Explode, Lag, Step, TableCall
-from tailrace.plan.terms import Slot, Term, Value
+from tailrace.plan.steps import Explode, Step, TableCall
+from tailrace.plan.terms import Slot, Term
 from tailrace.sql.expressions import ColumnName, FunctionCall
 
 
@@ -41,6 +40,14 @@ class Rows:
     def binder(self, place: str, *, lag: bool = False) -> Binder:
         return self.context.binder(RowScope(self, place, lag=lag))
 
+    def lag(self, call: FunctionCall) -> Slot:
+        inner = self.binder("the arguments of LAG", lag=True)
+        arguments, partition = (
+            list(map(inner.bind, part)) for part in (call.arguments, call.over or ())
+        )
+        self.step, slot = add_lag(self.step, call, arguments, partition, inner)
+        return slot
+
 
 class RowScope:
     """Columns of the current row. `place` completes "... cannot be used in"."""
@@ -65,7 +72,7 @@ class RowScope:
                 span=call.span,
                 fix="Select it as a column of a new stream, and use that column in a second query.",
             )
-        return _add_lag(self.rows, call)
+        return self.rows.lag(call)
 
     def _misplaced(self, call: FunctionCall, kind: str | None) -> AnalysisError:
         fix = "Select it as a column of a new stream or table, and use that in a second query."
@@ -99,8 +106,7 @@ class SelectScope(RowScope):
             )
         inner = self.rows.binder("the arguments of a table function", lag=True)
         terms, arguments = inner.arguments(call)
-        with located(call.span):
-            routine = functions.bind(name, arguments)
+        routine = functions.bind(name, arguments)
         slot = Slot(routine.type, name)
         self._calls.append(TableCall(slot, routine, widen(inner, call, terms, routine.parameters)))
         return slot
@@ -111,16 +117,6 @@ class SelectScope(RowScope):
             return step
         calls = tuple(self._calls)
         return Explode(is_table=False, key=step.key, bounds=step.bounds, input=step, calls=calls)
-
-
-@contextmanager
-def located(span: Span) -> Iterator[None]:
-    """Give a position to an error from the functions, which know none."""
-    try:
-        yield
-    except AnalysisError as error:
-        error.span = error.span or span
-        raise
 
 
 def widen(
@@ -144,52 +140,3 @@ def _check_suffixes(call: FunctionCall, kind: str | None) -> None:
     if call.filter is not None and kind != "aggregate":
         cause = f"FILTER is for aggregates, and {name} is not one."
         raise AnalysisError(cause, span=call.span, fix="Use CASE WHEN ... THEN ... END.")
-
-
-def _add_lag(rows: Rows, call: FunctionCall) -> Slot:
-    if rows.step.is_table:
-        raise AnalysisError(
-            "LAG needs a stream: the rows of a table have no order.",
-            span=call.span,
-            fix="Declare a stream over the table's topic, and read that.",
-        )
-    binder = rows.binder("the arguments of LAG", lag=True)
-    term, distance, default = _lag_arguments(binder, call)
-    partition = tuple(map(binder.bind, call.over or ()))
-    slot = Slot(term.type, "LAG")
-    rows.step = Lag(
-        is_table=False,
-        key=rows.step.key,
-        bounds=rows.step.bounds,
-        input=rows.step,
-        slot=slot,
-        term=term,
-        partition=partition,
-        distance=distance,
-        default=default,
-    )
-    return slot
-
-
-def _lag_arguments(binder: Binder, call: FunctionCall) -> tuple[Term, int, Term]:
-    usage = "Write LAG(value[, rows back[, default]]) OVER (PARTITION BY ...)."
-    if not 1 <= len(call.arguments) <= 3:
-        raise AnalysisError("LAG takes one to three arguments.", span=call.span, fix=usage)
-    term, *rest = map(binder.bind, call.arguments)
-    distance = _distance(rest[0]) if rest else 1
-    if distance < 1:
-        cause = "How many rows LAG goes back must be a constant whole number, 1 or more."
-        raise AnalysisError(cause, span=call.arguments[1].span, fix=usage)
-    default = rest[1] if len(rest) > 1 else Value(NULL, None)
-    if (type_ := common_type(term.type, default.type)) is None:
-        raise AnalysisError(
-            f"LAG's value is {term.type}, and its default is {default.type}.",
-            span=call.arguments[2].span,
-            fix=f"CAST the default to {term.type}.",
-        )
-    return binder.coerce(term, type_, call.span), distance, binder.coerce(default, type_, call.span)
-
-
-def _distance(term: Term) -> int:
-    is_whole = term.type in INTEGER_RANGES
-    return term.value if is_whole and isinstance(term, Value) and isinstance(term.value, int) else 0
