@@ -1,6 +1,7 @@
 """Chunks of text to batches, with the reader that a layout calls for."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from tailrace.connectors.chunks import MOST_RECORD_BYTES, Chunks, Overlong, line_blocks
@@ -74,8 +75,6 @@ class Decoder:
         return batch
 
     def _from_documents(self, chunks: Chunks) -> Iterator[Batch]:
-        from itertools import chain
-
         from tailrace.formats.json_documents import DocumentCutter
 
         assert isinstance(self._reader, JsonReader)

@@ -7,6 +7,7 @@ nothing, because a looser decoder would slow down every other record.
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from types import GenericAlias
 from typing import Any
 
 from tailrace.formats.coercion import explain, row_coercer
@@ -16,6 +17,7 @@ from tailrace.formats.shapes import ObjectShape
 from tailrace.model.records import Batch, Field, Instants, Unreadable
 
 Decode = Callable[[Any], Any]
+Origin = Callable[[int], tuple[int, str]]
 
 _RECORDS_PER_FREE_MISS = 32
 _MISSES_BEFORE_LEARNING = 32
@@ -25,21 +27,24 @@ _MOST_MISSES_PER_REFIT = 1024
 class AdaptiveReader(ABC):
     skipped: Any
     fraction: type
+    plain_text: Callable[[Any], Any] | None = None
 
     def __init__(self, fields: Sequence[Field]) -> None:
         self._coerce = row_coercer(fields)
         self._shape = ObjectShape(fields, self)
         self._instant_path = instant_path(fields)
         self._instants: Instants | None = None
-        self._decoders: dict[Instants | None, Decode] = {}
+        self._row_types: dict[Instants | None, Any] = {}
+        self._decoders: dict[tuple[Instants | None, bool], Decode] = {}
+        self._all_fitted = False  # The latest records needed no general path.
         self._recent_misses: float = _MISSES_BEFORE_LEARNING
         self._outdated = False
         self._misses_since_refit = 0
         self._misses_per_refit = 1
 
     @abstractmethod
-    def _fit(self, row_type: Any) -> Decode:
-        """Return a function from a record to a row of this type."""
+    def _fit(self, type_: Any) -> Decode:
+        """Return a function that decodes this type: a row, or a list of rows."""
 
     @abstractmethod
     def _parse(self, record: Any) -> Any:
@@ -50,14 +55,25 @@ class AdaptiveReader(ABC):
         """Return a record as the log shows it; it is passed over if that is empty."""
 
     def read_records(self, records: Sequence[Any], lines: Sequence[int]) -> Batch:
-        """Read records that start on the given lines."""
+        """Read records one by one; they start on the given lines."""
         batch = self._read(records, lines, self._instants) or self._read(records, lines, None)
         assert batch is not None
+        return self._noted(batch)
+
+    def _read_together(self, array: Any, count: int, origin: Origin) -> Batch | None:
+        """Read an array of records with one call; None unless they all fit, and are so many."""
+        try:
+            rows = self._decoder(self._instants, many=True)(array)
+        except REFUSALS:
+            return None
+        return self._noted(Batch(rows, origin, (), self._instants)) if len(rows) == count else None
+
+    def _noted(self, batch: Batch) -> Batch:
         if self._instant_path and batch.rows and not batch.instants:
             self._instants = kind_of(instant_text(batch.rows[-1], self._instant_path))
         if self._recent_misses:
             kept = min(self._recent_misses, 2 * _MISSES_BEFORE_LEARNING)
-            self._recent_misses = max(0, kept - len(records) / _RECORDS_PER_FREE_MISS)
+            self._recent_misses = max(0, kept - len(batch.rows) / _RECORDS_PER_FREE_MISS)
         return batch
 
     def _read(
@@ -68,6 +84,7 @@ class AdaptiveReader(ABC):
         unreadable = []
         gaps: list[int] = []  # For each record that gave no row, the number of rows before it.
         remaining = iter(records)
+        self._all_fitted = True
         while True:
             try:
                 # If this fails, the rows so far are kept and `remaining` is past the culprit.
@@ -75,6 +92,7 @@ class AdaptiveReader(ABC):
                 break
             except REFUSALS:
                 index = len(rows) + len(gaps)
+                self._all_fitted = False
             try:
                 row = self._read_generally(records[index])
             except ValueError as error:
@@ -92,10 +110,16 @@ class AdaptiveReader(ABC):
 
         return Batch(rows, origin, unreadable, instants)
 
-    def _decoder(self, instants: Instants | None) -> Decode:
-        if instants not in self._decoders:
-            self._decoders[instants] = self._fit(self._shape.row_type(instants))
-        return self._decoders[instants]
+    def _decoder(self, instants: Instants | None, *, many: bool = False) -> Decode:
+        decode = self._decoders.get((instants, many))
+        if decode is None:
+            if instants not in self._row_types:
+                self._row_types[instants] = self._shape.row_type(instants)
+            row = self._row_types[instants]
+            decode = self._decoders[instants, many] = self._fit(
+                GenericAlias(list, row) if many else row
+            )
+        return decode
 
     def _read_generally(self, record: Any) -> Any:
         value = self._parse(record)
@@ -110,6 +134,7 @@ class AdaptiveReader(ABC):
         self._outdated |= self._shape.learn(value)
         self._misses_since_refit += 1
         if self._outdated and self._misses_since_refit >= self._misses_per_refit:
+            self._row_types.clear()
             self._decoders.clear()
             self._outdated, self._misses_since_refit = False, 0
             self._misses_per_refit = min(2 * self._misses_per_refit, _MOST_MISSES_PER_REFIT)

@@ -1,6 +1,6 @@
 """The general way from a parsed value to a SQL value. Every fast path must agree with it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -80,10 +80,8 @@ def _map(type_: MapType) -> Coercer:
     coerce_key, coerce_item = coercer(type_.key), coercer(type_.value)
 
     def coerce(value: Any) -> dict[Any, Any]:
-        if not isinstance(value, Mapping):
-            refuse(value, type_)
         entries = {}
-        for key, item in value.items():
+        for key, item in _entries(value, type_):
             try:
                 entries[coerce_key(key)] = coerce_item(item)
             except ValueError as error:
@@ -91,6 +89,18 @@ def _map(type_: MapType) -> Coercer:
         return entries
 
     return coerce
+
+
+def _entries(value: Any, type_: MapType) -> Iterable[tuple[Any, Any]]:
+    """Arrow gives a map as a list of pairs, and Polars as a list of key and value structs."""
+    if isinstance(value, Mapping):
+        return value.items()
+    if isinstance(value, list):
+        if all(isinstance(pair, tuple) and len(pair) == 2 for pair in value):
+            return value
+        if all(isinstance(entry, dict) and entry.keys() == {"key", "value"} for entry in value):
+            return [(entry["key"], entry["value"]) for entry in value]
+    return refuse(value, type_)
 
 
 def _struct(type_: StructType) -> Coercer:

@@ -76,7 +76,7 @@ class _Column:
         self._read_cell = cell_reader(field, decimal_comma=header.separator == ";")
         self._is_text = field.type == STRING
         native = None if self._is_text else native_type(field.type)
-        self._decode = native and json.Decoder(list[native | None]).decode  # type: ignore[valid-type]
+        self._decode: Any = native and json.Decoder(list[native | None]).decode  # type: ignore[valid-type]
 
     def read(self, records: Records, faults: dict[int, str]) -> Sequence[Any]:
         """Return a value for each record; a bad cell gives None and an entry in `faults`."""

@@ -13,18 +13,12 @@ MOMENT_TYPES: dict[Instants, Any] = {
     "aware": Annotated[datetime, Meta(tz=True)],
 }
 
-_MICROSECOND_DIGITS = 6
-
 
 def kind_of(text: str | None) -> Instants | None:
     """Return the kind of datetime that texts like this one can be read as, if any."""
     try:
         moment = convert(text, datetime)
     except ValidationError:
-        return None
-    # msgspec rounds a finer fraction, which could move a time into the next millisecond.
-    fraction = str(text).partition(".")[2]
-    if len(fraction) - len(fraction.lstrip("0123456789")) > _MICROSECOND_DIGITS:
         return None
     return "aware" if moment.tzinfo else "naive"
 

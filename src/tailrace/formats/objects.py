@@ -15,12 +15,16 @@ class ObjectReader(AdaptiveReader):
 
     skipped = Any
     fraction = float
+    plain_text = staticmethod(str.__str__)
 
     def read(self, rows: Sequence[Mapping[str, Any]], first_line: int) -> Batch:
-        return self.read_records(rows, range(first_line, first_line + len(rows)))
+        batch = self._read_together(
+            rows, len(rows), lambda at: (first_line + at, self._text(rows[at]))
+        )
+        return batch or self.read_records(rows, range(first_line, first_line + len(rows)))
 
-    def _fit(self, row_type: Any) -> Decode:
-        return lambda record: convert(record, row_type)
+    def _fit(self, type_: Any) -> Decode:
+        return lambda value: convert(value, type_)
 
     def _parse(self, record: Any) -> Any:
         return record

@@ -35,7 +35,12 @@ def scalar_coercer(type_: SqlType) -> Coercer:
         return partial(_decimal, type_, Decimal(1).scaleb(-type_.scale, EXACT))
     if type_ in WHOLE_RANGES:
         return partial(_whole, type_, *WHOLE_RANGES[type_])
-    return {types.BOOLEAN: _boolean, types.DOUBLE: _double, types.BYTES: _bytes}.get(type_, _string)
+    others: dict[SqlType, Coercer] = {
+        types.BOOLEAN: _boolean,
+        types.DOUBLE: _double,
+        types.BYTES: _bytes,
+    }
+    return others.get(type_, _string)
 
 
 def refuse(value: Any, type_: object) -> NoReturn:

@@ -30,6 +30,7 @@ class Dialect(Protocol):
 
     skipped: Any  # The type under which a value costs least.
     fraction: type  # What the general path is given for 1.5.
+    plain_text: Coercer | None  # Needed where a subclass of str can come through as it is.
 
 
 class _Refused:
@@ -55,6 +56,7 @@ class Shape:
     def __init__(self, type_: SqlType, dialect: Dialect) -> None:
         self._type = type_
         self._native = native_type(type_)
+        self._finish = dialect.plain_text if type_ == types.STRING else None
         self._forms: tuple[type, ...] = (_NATIVE.get(type_, int),)
         if type_ == types.DOUBLE:
             self._forms = (int, dialect.fraction)
@@ -67,7 +69,9 @@ class Shape:
         return True
 
     def decoding(self, instants: Instants | None) -> Decoding:
-        return (Any, coercer(self._type)) if self._native is None else (self._native | None, None)
+        if self._native is None:
+            return Any, coercer(self._type)
+        return self._native | None, self._finish
 
 
 class _Collection(Shape):
@@ -77,9 +81,9 @@ class _Collection(Shape):
         self._item = _shape(type_.item if isinstance(type_, ArrayType) else type_.value, dialect)
 
     def learn(self, value: Any) -> bool:
-        items = value.values() if isinstance(value, Mapping) else value
-        if not isinstance(value, Mapping | list | tuple):
+        if not isinstance(value, list | tuple if self._is_array else Mapping):
             return False
+        items = value.values() if isinstance(value, Mapping) else value
         return sum(self._item.learn(item) for item in items if item is not None) > 0
 
     def decoding(self, instants: Instants | None) -> Decoding:
