@@ -71,7 +71,7 @@ def test_every_mean_is_exact_whatever_came_before_and_was_forgotten(seed):
     for now in range(20, 2500):
         key, time = r.choice("aaaaaaaaabbc"), now - r.randrange(10)
         odd = r.choice([math.nan, math.inf, -math.inf, 1.7e308, -1.7e308, 5e-324])
-        points[key][time] = odd if r.random() < 0.05 else r.uniform(-5, 5)
+        points[key][time] = odd if r.random() < seed / 50 else r.uniform(-5, 5)
         for _ in range(r.choice([1, 2])):
             history.add(key, time, points[key][time])
         history.forget(now - 20)

@@ -118,3 +118,14 @@ def test_the_calendar_goes_on_past_the_years_that_python_knows():
         assert epoch_day(*calendar_date(days)) == days
     assert epoch_day(2024, 2, 29) == (date(2024, 2, 29) - date(1970, 1, 1)).days
     assert zone_at(2**62, find_zone("Asia/Seoul")) == (9 * HOUR_MS, "KST")
+
+
+@pytest.mark.parametrize("name", ["Europe/Berlin", "Australia/Lord_Howe", "Pacific/Apia"])
+def test_offsets_are_right_at_every_hour_around_changes_of_the_clocks(name):
+    zone = find_zone(name)
+    for hours in range(365 * 24):
+        local = datetime(2011, 1, 2, 0, 15) + timedelta(hours=hours)
+        ms = parse_iso(local.isoformat())
+        assert local_to_instant(ms, zone) == local.replace(tzinfo=zone).timestamp() * 1000
+        offset = datetime.fromtimestamp(ms // 1000, zone).utcoffset()
+        assert zone_at(ms, zone)[0] == offset.total_seconds() * 1000

@@ -63,10 +63,8 @@ def epoch_ms(moment: datetime, zone: str | None = None) -> int:
 @lru_cache(maxsize=1024)
 def find_zone(name: str) -> tzinfo:
     """Return the zone of an IANA name, a common abbreviation or an offset."""
-    if name.upper() in ("UTC", "UT", "Z"):
+    if name.upper() in ("UTC", "GMT", "UT", "Z"):
         return UTC
-    if name.upper() == "GMT":
-        return timezone(timedelta(), "GMT")
     if found := re.fullmatch(_OFFSET, name):
         hours, minutes, seconds = (int(digits or 0) for digits in found.groups()[1:])
         offset = timedelta(hours=hours, minutes=minutes, seconds=seconds)
@@ -78,15 +76,15 @@ def find_zone(name: str) -> tzinfo:
 
 def local_to_instant(local_ms: int, zone: tzinfo) -> int:
     """As in Java, a time that the clocks skip moves forward, and a repeated one is the earlier."""
+    if steady := _steady_rule(local_ms // DAY_MS, zone):
+        return local_ms - steady[0]
     offset = zone.utcoffset(_LOCAL_EPOCH + _MS * _within_calendar(local_ms))
     return local_ms - offset // _MS if offset else local_ms
 
 
 def zone_at(time_ms: int, zone: tzinfo) -> tuple[int, str]:
     """Return the zone's offset in ms, and its abbreviation, at an instant."""
-    moment = (_EPOCH + _MS * _within_calendar(time_ms)).astimezone(zone)
-    offset = moment.utcoffset()
-    return offset // _MS if offset else 0, moment.tzname() or ""
+    return _steady_rule(time_ms // DAY_MS, zone) or _rule_at(time_ms, zone)
 
 
 def epoch_day(year: int, month: int, day: int) -> int:
@@ -100,6 +98,19 @@ def calendar_date(days: int) -> tuple[int, int, int]:
     cycles, rest = divmod(days + _EPOCH_ORDINAL - 1, _DAYS_IN_400_YEARS)
     day = date.fromordinal(rest + 1)
     return day.year + cycles * 400, day.month, day.day
+
+
+@lru_cache(maxsize=4096)
+def _steady_rule(day: int, zone: tzinfo) -> tuple[int, str] | None:
+    """Return what holds all day, in UTC and in local time, or None if the clocks change near it."""
+    before, after = (_rule_at(edge * DAY_MS, zone) for edge in (day - 1, day + 2))
+    return before if before == after else None
+
+
+def _rule_at(time_ms: int, zone: tzinfo) -> tuple[int, str]:
+    moment = (_EPOCH + _MS * _within_calendar(time_ms)).astimezone(zone)
+    offset = moment.utcoffset()
+    return offset // _MS if offset else 0, moment.tzname() or ""
 
 
 def _within_calendar(time_ms: int) -> int:

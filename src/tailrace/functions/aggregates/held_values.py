@@ -5,12 +5,16 @@ before them, however large, and a result never depends on what was asked or forg
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from itertools import accumulate
 from math import inf, nan
+from operator import mul, sub
 
 # Infinities are counted in two fields of bits above any finite area. NaN counts in both.
 _FIELD = 1 << 66
 _ABOVE_FINITE = _FIELD << 1024
+_USUAL_UNIT = 1 << 96
+_USUAL_SCALE = float(_USUAL_UNIT)
 _MIN_ADDS_PER_SWEEP = 1024
 
 
@@ -24,7 +28,7 @@ class Steps:
         self.values = [value]
         self._base = 0
         self._areas: list[int] = []  # From point `_base` to itself and each later point.
-        self._unit = 1  # The area of a value of 1 for 1 ms: a power of two that leaves no fraction.
+        self._unit = _USUAL_UNIT  # The area of 1 for 1 ms: a power of two that leaves no fraction.
 
     def insert(self, time_ms: int, value: float) -> None:
         """Add a point that is not after the last."""
@@ -66,9 +70,20 @@ class Steps:
         times, values, areas = self.times, self.values, self._areas
         if not self._base <= first < self._base + len(areas):
             self._base, areas[:] = first, [0]
-        for index in range(self._base + len(areas) - 1, last):
-            area = self._height(values[index]) * (times[index + 1] - times[index])
-            areas.append(areas[-1] + area)
+        known = self._base + len(areas) - 1
+        if known < last:
+            heights = self._heights(values[known:last])
+            widths = map(sub, times[known + 1 : last + 1], times[known:last])
+            areas += accumulate(map(mul, heights, widths), initial=areas.pop())
+
+    def _heights(self, values: list[float]) -> Iterator[int]:
+        if self._unit == _USUAL_UNIT:
+            scaled = [value * _USUAL_SCALE for value in values]
+            if all(map(float.is_integer, scaled)):
+                return map(int, scaled)
+        for value in values:
+            self._height(value)  # Settles the unit before any height is used.
+        return map(self._height, values)
 
     def _height(self, value: float) -> int:
         """Return the value in units, making them finer first if it needs that."""

@@ -22,6 +22,7 @@ from tailrace.model.windows import DAY_MS
 
 _FIRST_MS, _LAST_MS = INTEGER_RANGES[BIGINT]
 _FIRST_DAY, _LAST_DAY = INTEGER_RANGES[INTEGER]
+_NO_ZONE = "None"  # What goes into the loop in place of a zone that was left out.
 
 
 def _known_zone(name: str) -> str:
@@ -146,7 +147,7 @@ def convert_tz(timestamp: Timestamp, from_zone: Zone, to_zone: Zone) -> Timestam
     examples={"FORMAT_TIMESTAMP(FROM_UNIXTIME(0), 'EEE HH:mm z', 'Asia/Seoul')": "Thu 09:00 KST"}
 )
 def format_timestamp(
-    timestamp: Timestamp, pattern: AnyPattern, zone: Zone = "None"
+    timestamp: Timestamp, pattern: AnyPattern, zone: Zone = _NO_ZONE
 ) -> Inline[String]:
     """Write a timestamp in a Java time pattern, as a clock in the zone or in UTC shows it."""
     return Inline(f"{pattern}.format({timestamp}, {zone})")
@@ -165,7 +166,7 @@ def format_time(time: Time, pattern: TimePattern) -> Inline[String]:
 
 
 @scalar(examples={"PARSE_TIMESTAMP('1970-01-01 09:01', 'yyyy-MM-dd HH:mm', '+09:00')": 60_000})
-def parse_timestamp(text: String, pattern: AnyPattern, zone: Zone = "None") -> Inline[Timestamp]:
+def parse_timestamp(text: String, pattern: AnyPattern, zone: Zone = _NO_ZONE) -> Inline[Timestamp]:
     """Read a timestamp in a Java time pattern. Text that names no zone is in this one, or UTC.
 
     Letter case is ignored, and fields that the pattern lacks are those of 1970-01-01 00:00.
@@ -187,14 +188,14 @@ def parse_time(text: String, pattern: TimePattern) -> Inline[Time]:
 
 @scalar(examples={"TIMESTAMPTOSTRING(0, 'yyyy-MM-dd HH:mm', '-01:00')": "1969-12-31 23:00"})
 def timestamptostring(
-    milliseconds: Bigint, pattern: AnyPattern, zone: Zone = "None"
+    milliseconds: Bigint, pattern: AnyPattern, zone: Zone = _NO_ZONE
 ) -> Inline[String]:
     """Write epoch milliseconds in a Java time pattern. Deprecated: use FORMAT_TIMESTAMP."""
     return format_timestamp(milliseconds, pattern, zone)
 
 
 @scalar(examples={"STRINGTOTIMESTAMP('00:00:01.5', 'HH:mm:ss.S')": 1500})
-def stringtotimestamp(text: String, pattern: AnyPattern, zone: Zone = "None") -> Inline[Bigint]:
+def stringtotimestamp(text: String, pattern: AnyPattern, zone: Zone = _NO_ZONE) -> Inline[Bigint]:
     """Read text in a Java time pattern as epoch milliseconds. Deprecated: use PARSE_TIMESTAMP."""
     return parse_timestamp(text, pattern, zone)
 

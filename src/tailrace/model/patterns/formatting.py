@@ -5,7 +5,7 @@ the day, the second and so on. Each stretch is cached by that unit, so a row cos
 """
 
 from collections.abc import Callable
-from datetime import UTC, timezone
+from datetime import timezone
 from functools import partial
 from typing import Any
 
@@ -105,7 +105,7 @@ def _zone_name(field: Letters, offset_ms: int, abbreviation: str, given: str) ->
         prefix = given.upper().rstrip("+-:0123456789")
         if offset_ms or prefix not in FULL_NAMES:
             return prefix + _offset(offset_ms, 5) if offset_ms else prefix or "Z"
-        abbreviation = prefix if zone is UTC else abbreviation
+        abbreviation = prefix
     if field.letter == "V":
         return getattr(zone, "key", abbreviation)
     if field.width < 4 and abbreviation.isalpha():
