@@ -210,6 +210,18 @@ SELECT readings.watts FROM readings r EMIT CHANGES;
 --> readings.watts
 --> Use its alias, R
 
+SELECT at.hall FROM readings EMIT CHANGES;
+--> at.hall
+--> AT->field
+
+SELECT ts + 1 AS next FROM readings WHERE next > 1 EMIT CHANGES;
+--> next
+--> Repeat ts + 1
+
+SELECT ABS(wats) AS wats FROM readings EMIT CHANGES;
+--> wats
+--> Did you mean WATTS?
+
 SELECT watts, ts AS watts FROM readings EMIT CHANGES;
 --> ts AS watts
 --> two columns called WATTS
@@ -321,6 +333,10 @@ SELECT COUNT(*) FROM readings EMIT CHANGES;
 SELECT dev FROM readings GROUP BY dev EMIT CHANGES;
 --> dev
 --> needs an aggregate
+
+SELECT dev, COUNT(*) FROM readings GROUP BY 1 EMIT CHANGES;
+--> dev
+--> is a constant
 
 SELECT ts + COUNT(*) FROM readings GROUP BY dev EMIT CHANGES;
 --> ts + COUNT(*)

@@ -82,6 +82,10 @@ CREATE TABLE made AS SELECT device, city FROM devices JOIN sites ON site = id JO
   device;
 --> +DEVICE, CITY
 
+CREATE TABLE wide (k BIGINT PRIMARY KEY) WITH (kafka_topic='s', value_format='JSON');
+SELECT k, city FROM readings JOIN wide ON watts = k JOIN sites ON watts = id EMIT CHANGES;
+--> +K, CITY
+
 CREATE STREAM made AS SELECT a.dev, id FROM alarms a JOIN owners ON a.dev = device JOIN sites ON
   level = id;
 --> +ID, DEV

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 from tailrace.functions.routines import Accumulator
 from tailrace.model.errors import AnalysisError, Span
+from tailrace.model.types import INTEGER
 from tailrace.plan.binder import Binder
 from tailrace.plan.fingerprints import fingerprint
 from tailrace.plan.keys import NewKey
@@ -59,12 +60,7 @@ class Grouping(RowScope):
         term = self.key.slot_for(term) or replace(term, self._key_slot)
         for slot in free_slots(term):
             if slot not in self._provided:
-                name = self.rows.relations.qualified(slot)
-                raise AnalysisError(
-                    f"{name} is neither in GROUP BY nor inside an aggregate.",
-                    span=span,
-                    fix=f"Add it to GROUP BY, or aggregate it, as in LATEST_BY_OFFSET({name}).",
-                )
+                raise self._ungrouped(self.rows.relations.qualified(slot), span)
         return term
 
     def finish(self) -> Step:
@@ -91,6 +87,13 @@ class Grouping(RowScope):
         return Filter(
             is_table=True, key=step.key, bounds=step.bounds, input=step, condition=condition
         )
+
+    def _ungrouped(self, name: str, span: Span) -> AnalysisError:
+        fix = f"Add it to GROUP BY, or aggregate it, as in LATEST_BY_OFFSET({name})."
+        if any(isinstance(term, Value) and term.type == INTEGER for term in self.key.terms):
+            fix += " A number in GROUP BY is a constant, not a place in the SELECT list."
+        cause = f"{name} is neither in GROUP BY nor inside an aggregate."
+        return AnalysisError(cause, span=span, fix=fix)
 
     def _key_slot(self, term: Term) -> Term | None:
         # Inside a larger term, a constant is the same with or without GROUP BY.

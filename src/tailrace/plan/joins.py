@@ -52,20 +52,21 @@ def _add_join(left: Joined, join: Join, place: int, relations: Relations, binder
     on_left_key = left.is_key(left_term)
     on_right_key = side.scan.key == (right_term,)
     check_join(join, left.step, first, side, on_left_key=on_left_key, on_right_key=on_right_key)
-    if (type_ := common_type(left_term.type, right_term.type)) is None:
+    # A term that is equated with the key is read from the key, which a deletion has too.
+    left_on = left.step.key[0] if on_left_key else left_term
+    if (type_ := common_type(left_on.type, right_term.type)) is None:
         raise AnalysisError(
             f"The two sides of ON are {left_term.type} and {right_term.type}, which never match.",
             span=join.condition.span,
             fix="CAST one side to the type of the other.",
         )
     span = join.condition.span
-    # A term that is equated with the key is read from the key, which a deletion has too.
     shared: dict[str, Any] = {
         "is_table": left.step.is_table,
         "kind": join.kind,
         "left": left.step,
         "right": side.scan,
-        "left_on": binder.coerce(left.step.key[0] if on_left_key else left_term, type_, span),
+        "left_on": binder.coerce(left_on, type_, span),
         "right_on": binder.coerce(right_term, type_, span),
     }
     if left.step.is_table and not on_left_key:

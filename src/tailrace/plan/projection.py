@@ -119,8 +119,12 @@ class Projection:
             raise AnalysisError(
                 f"{name} is the name of a pseudo-column, so a result column cannot have it.",
                 span=item.span,
-                fix=f"Give it another name: {item.expression.span.text} AS {name}_VALUE.",
+                fix=f"Give it another name: {item.expression.span.text} AS {_spare_name(name)}.",
             )
+
+
+def _spare_name(pseudo_column: str) -> str:
+    return pseudo_column.replace("ROW", "ROW_").replace("WINDOW", "WINDOW_")
 
 
 def _check_column(column: Selected, *, is_repeat: bool) -> None:

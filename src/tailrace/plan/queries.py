@@ -36,7 +36,7 @@ class Selection(Struct, frozen=True):
 
 def plan_select(select: Select, context: Context, *, persistent: bool) -> Selection:
     _check_clauses(select)
-    relations = Relations([select.relation, *(j.relation for j in select.joins)], context.catalog)
+    relations = Relations(select, context.catalog)
     rows = Rows(context, relations, relations.sides[0].scan)
     joined = plan_joins(select.joins, relations, rows.binder("ON"))
     rows.step = step = joined.step

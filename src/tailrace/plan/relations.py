@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.sources import Source
-from tailrace.model.types import BIGINT, INTEGER
+from tailrace.model.types import BIGINT, INTEGER, StructType
 from tailrace.plan.catalog import Catalog, suggest_name
 from tailrace.plan.steps import Scan
 from tailrace.plan.terms import Slot
-from tailrace.sql.expressions import ColumnName
-from tailrace.sql.statements import Relation
+from tailrace.sql.expressions import ColumnName, Expression
+from tailrace.sql.statements import Relation, Select, SelectExpression
 
 WINDOW_BOUNDS = ("WINDOWSTART", "WINDOWEND")
 PSEUDO_COLUMNS = ("ROWTIME", "ROWPARTITION", "ROWOFFSET", *WINDOW_BOUNDS)
@@ -45,17 +45,22 @@ class Side:
 
 
 class Relations:
-    __slots__ = ("_owners", "sides", "synthetic_key")
+    __slots__ = ("_aliases", "_owners", "sides", "synthetic_key")
 
-    def __init__(self, relations: Sequence[Relation], catalog: Catalog) -> None:
+    def __init__(self, select: Select, catalog: Catalog) -> None:
         self.sides: list[Side] = []
         # The key of a join that no column of its sources stands for.
         self.synthetic_key: Slot | None = None
-        for relation in relations:
+        for relation in (select.relation, *(join.relation for join in select.joins)):
             side = Side(relation, catalog.source(relation.name))
             self._check_new(side)
             self.sides.append(side)
         self._owners = {slot: side for side in self.sides for slot in side.slots.values()}
+        self._aliases = {
+            item.alias.text: item.expression
+            for item in select.items
+            if isinstance(item, SelectExpression) and item.alias
+        }
 
     @property
     def is_join(self) -> bool:
@@ -76,14 +81,8 @@ class Relations:
         for side in self.sides:
             if side.alias == alias:
                 return side
-        renamed = [side.alias for side in self.sides if side.source.name == alias]
-        raise AnalysisError(
-            f"No source of this query is called {alias}.",
-            span=span,
-            fix=f"Use its alias, {renamed[0]}."
-            if renamed
-            else suggest_name(alias, [side.alias for side in self.sides], "sources"),
-        )
+        cause = f"No source of this query is called {alias}."
+        raise AnalysisError(cause, span=span, fix=self._qualifier_fix(alias))
 
     def column(self, node: ColumnName) -> Slot:
         if node.qualifier is not None:
@@ -100,8 +99,16 @@ class Relations:
                 fix=f"Write {' or '.join(map(self.qualified, found))}.",
             )
         if not found:
-            raise _unknown_column(node, sides)
+            raise _unknown_column(node, sides, self._aliases.get(node.name))
         return found[0]
+
+    def _qualifier_fix(self, name: str) -> str:
+        for side in self.sides:
+            if side.source.name == name:
+                return f"Use its alias, {side.alias}."
+            if name in side.slots and isinstance(side.slots[name].type, StructType):
+                return f"A field of a STRUCT is read with an arrow: {name}->field."
+        return suggest_name(name, [side.alias for side in self.sides], "sources")
 
     def _check_new(self, new: Side) -> None:
         if len(self.sides) >= MAX_SOURCES:
@@ -135,7 +142,9 @@ def _scan(source: Source) -> Scan:
     )
 
 
-def _unknown_column(node: ColumnName, sides: Sequence[Side]) -> AnalysisError:
+def _unknown_column(
+    node: ColumnName, sides: Sequence[Side], aliased: Expression | None
+) -> AnalysisError:
     if node.name in WINDOW_BOUNDS:
         return AnalysisError(
             f"{node.name} is not known here: the rows that are read have no window.",
@@ -145,8 +154,8 @@ def _unknown_column(node: ColumnName, sides: Sequence[Side]) -> AnalysisError:
     source = sides[0].source
     subject = "The join" if len(sides) > 1 else f"{source.kind.title()} {source.name}"
     names = dict.fromkeys(column.name for side in sides for column in side.source.columns)
-    return AnalysisError(
-        f"{subject} has no column {node.name}.",
-        span=node.span,
-        fix=suggest_name(node.name, list(names), "columns"),
-    )
+    if aliased and not aliased.span.start <= node.span.start < aliased.span.end:
+        fix = f"An alias cannot be read in its own query. Repeat {aliased.span.text} here."
+    else:
+        fix = suggest_name(node.name, list(names), "columns")
+    return AnalysisError(f"{subject} has no column {node.name}.", span=node.span, fix=fix)
