@@ -16,20 +16,28 @@ class Function:
         self.name = name
         self.lines = [f"def {name}({', '.join(parameters)}):"]
         self.depth = 1
+        self.loops = 0
 
     def write(self, text: str) -> None:
         indent = "    " * self.depth
         self.lines.extend(indent + line for line in text.splitlines())
 
+    def set_up(self, line: str) -> None:
+        """Add a line at the top, before any loop."""
+        self.lines.insert(1, f"    {line}")
+
     @contextmanager
     def block(self, header: str) -> Iterator[None]:
         self.write(f"{header}:")
-        written = len(self.lines)
+        last = self.lines[-1]
+        is_loop = header.startswith("for ")
         self.depth += 1
+        self.loops += is_loop
         yield
-        if len(self.lines) == written:
+        if self.lines[-1] is last:
             self.write("pass")
         self.depth -= 1
+        self.loops -= is_loop
 
     @contextmanager
     def when(self, condition: str, otherwise: str = "") -> Iterator[None]:
@@ -52,7 +60,8 @@ class Module:
     """Functions that share globals. More can be added after some have been loaded."""
 
     def __init__(self) -> None:
-        self.globals: dict[str, Any] = {}
+        # Python warns of `None[0]` even where it cannot run, so NULL has a name.
+        self.globals: dict[str, Any] = {"null": None}
         self.functions: list[Function] = []
         self._loaded = 0
         self._numbers = count(1)
@@ -63,7 +72,7 @@ class Module:
 
     def constant(self, value: object, stem: str = "constant") -> str:
         if value is None or isinstance(value, bool):
-            return repr(value)
+            return "null" if value is None else repr(value)
         if id(value) not in self._constants:
             name = self._constants[id(value)] = self.name(stem)
             self.globals[name] = value

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from tailrace.compile.code import Function, Module
+from tailrace.compile.paths import paths_read, unroll
 from tailrace.plan.terms import (
     Apply,
     Choice,
@@ -20,7 +20,6 @@ from tailrace.plan.terms import (
     Slot,
     Term,
     Value,
-    free_slots,
     parts,
 )
 
@@ -38,12 +37,11 @@ class Code(Struct, frozen=True):
     nullable: bool = True
     can_fail: bool = False
     simple: bool = True  # Cheap and safe to repeat.
-    # Of a struct that the reader gave as a row: its fields, whose text is their attribute.
-    members: Mapping[str, "Code"] | None = None
 
 
-NONE = Code("None")
-Scope = Mapping[Slot, Code]
+NONE = Code("null")
+# Keyed by paths: see `paths_read`.
+Scope = Mapping[Term, Code]
 
 
 def _null_condition() -> bool:
@@ -77,7 +75,7 @@ class Expressions:
             case Let():
                 return self._let(term, scope, depth + 1)
         assert isinstance(term, Closure)
-        names = {slot: Code(self.module.name("item")) for slot in term.variables}
+        names: dict[Term, Code] = {slot: Code(self.module.name("item")) for slot in term.variables}
         body = self.code(term.body, {**scope, **names}, depth + 1)
         variables = ", ".join(name.text for name in names.values())
         return Code(f"(lambda {variables}: {body.text})", False, body.can_fail, simple=False)
@@ -91,12 +89,13 @@ class Expressions:
             return code
         name = self.module.name("value")
         self.attempt(out, term, f"{name} = {code.text}", code.can_fail, f"{name} = None")
-        return Code(name, code.nullable or code.can_fail, members=code.members)
+        return Code(name, code.nullable or code.can_fail)
 
     def safe(self, out: Function, term: Term, scope: Scope) -> Code:
-        """Like `store`, for a value that is used once: what cannot fail is left in place."""
-        code = self.code(term, scope) if isinstance(term, Slot | Value) else None
-        return code or self.store(out, term, scope)
+        """Like `store`, for a value that is used once: a plain column is left in place."""
+        if isinstance(term, Slot | Value):
+            return self.code(term, scope)
+        return self.store(out, term, scope)
 
     def attempt(
         self, out: Function, term: Term, statements: str, can_fail: bool, instead: str = ""
@@ -119,23 +118,27 @@ class Expressions:
         return f"({name} := {code.text})", name
 
     def _member(self, term: Member, scope: Scope, depth: int) -> Code:
-        names = []
-        base: Term = term
-        while isinstance(base, Member):
-            names.append(base.name)
-            base = base.base
-        code = self.code(base, scope, depth + 1)
+        base, members = unroll(term)
+        if isinstance(base, Slot):
+            known = [index for index, member in enumerate(members) if member in scope]
+            code = scope[members[known[-1]]] if known else scope.get(base, NONE)
+            members = members[known[-1] + 1 :] if known else members
+        else:
+            code = self.code(base, scope, depth + 1)
+        return self.descend(
+            code, [f"[{self.module.constant(member.name, 'field')}]" for member in members]
+        )
+
+    def descend(self, code: Code, accessors: list[str]) -> Code:
+        """Apply subscripts or attribute lookups in turn, giving NULL at the first NULL."""
+        if not accessors:
+            return code
         can_fail, checks = code.can_fail, []
-        for name in reversed(names):
+        for accessor in accessors:
             first, again = self._named(code)
             checks.append(f"{first} is None")
-            if code.members is None:
-                code = Code(f"{again}[{self.module.constant(name, 'field')}]", simple=False)
-            else:
-                member = code.members[name]
-                code = replace(member, text=f"{again}.{member.text}", simple=False)
-        text = f"(None if {' or '.join(checks)} else {code.text})"
-        return replace(code, text=text, nullable=True, can_fail=can_fail)
+            code = Code(again + accessor, simple=False)
+        return Code(f"(None if {' or '.join(checks)} else {code.text})", True, can_fail, False)
 
     def _apply(self, term: Apply, scope: Scope, depth: int) -> Code:
         routine = term.routine
@@ -190,7 +193,7 @@ class Expressions:
         for slot, bound in term.bindings:
             codes.append(code := self.code(bound, inner, depth))
             first, again = self._named(code)
-            inner[slot] = Code(again, code.nullable, members=code.members)
+            inner[slot] = Code(again, code.nullable)
             if not code.simple:
                 checks.append(f"{first} is not {again}")
         body = self.code(term.body, inner, depth)
@@ -223,12 +226,11 @@ class Expressions:
         out.write(f"return {results[-1].text}")
         return _either(call, results, others)
 
-    def _helper(self, term: Term, scope: Scope) -> tuple[Function, dict[Slot, Code], str]:
-        """Start a function of the slots that a term reads. Return it, its scope and a call."""
-        outer = {slot: scope[slot] for slot in free_slots(term) if slot in scope}
+    def _helper(self, term: Term, scope: Scope) -> tuple[Function, dict[Term, Code], str]:
+        """Start a function of the values that a term reads. Return it, its scope and a call."""
+        outer = {path: self.code(path, scope) for path in paths_read([term])}
         inner = {
-            slot: Code(self.module.name("value"), code.nullable, members=code.members)
-            for slot, code in outer.items()
+            path: Code(self.module.name("value"), code.nullable) for path, code in outer.items()
         }
         out = self.module.function("evaluate", [code.text for code in inner.values()])
         return out, inner, f"{out.name}({', '.join(code.text for code in outer.values())})"

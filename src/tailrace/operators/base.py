@@ -18,12 +18,15 @@ Cells = list[Any]  # The state of one group's aggregates.
 class Context:
     """What the runtime tells operators. They have no clock or log of their own."""
 
-    __slots__ = ("now_ms", "sequence", "skip")
+    __slots__ = ("now_ms", "sequence", "skip", "warn")
 
-    def __init__(self, skip: Callable[[SkipReason, str], None]) -> None:
+    def __init__(
+        self, skip: Callable[[SkipReason, str], None], warn: Callable[[str], None]
+    ) -> None:
         self.now_ms = 0
         self.sequence: Iterator[int] = count()  # Numbers rows in order of arrival.
         self.skip = skip  # Logs the record in hand as left out.
+        self.warn = warn
 
 
 class Operator:

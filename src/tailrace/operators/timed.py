@@ -32,6 +32,7 @@ class Rules:
         self.gate = gate
         self.grid = grid_of(window)
         self.driven = False  # A rollup: its children's closing moves its time, and rows do not.
+        self.replaces = False  # A rollup over windows that still change.
         self.lazy = False  # Nothing can tell whether a window closes now or when the batch ends.
         self.grows = False  # A state is as large as its rows.
         self.followers: list[Follower] = []

@@ -1,0 +1,211 @@
+"""What happens to a record on entering a stream or table: its time, repeats, then its readers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from tailrace.compile.code import Function, tuple_of
+from tailrace.compile.expressions import Code
+from tailrace.compile.flows import Flow, Port, Writer, present
+from tailrace.compile.graph import Channel
+from tailrace.compile.instants import EPOCHS
+from tailrace.compile.paths import unroll
+from tailrace.model.records import Record
+from tailrace.model.types import StructType
+from tailrace.operators.tables import ByWindow
+from tailrace.plan.builders import scan_of
+from tailrace.plan.steps import Scan
+from tailrace.plan.terms import Member, Term
+
+
+class ChannelWriter:
+    """Its flows hold the slots of `self.scan`, which are renamed for each query's own scan."""
+
+    def __init__(self, w: Writer, channel: Channel) -> None:
+        self.w = w
+        self.channel = channel
+        self.scan = scan_of(channel.source)
+        self.readers: list[tuple[Scan, Port]] = []
+        self.backlogs: list[list[tuple[str, Record]]] = []  # Those of paused readers.
+        self.by_name = {slot.name: slot for slot in self.scan.columns}
+        self.time_path = self._time_path()
+        self._port: Port | None = None
+
+    @property
+    def port(self) -> Port:
+        """The way in for queries. Ask for it only once all readers have been added."""
+        if self._port is None:
+            ports = [port for _, port in self.readers]
+            store = self.channel.store
+            self._port = Port(
+                write=self._write_written,
+                paths=[*self.scan.columns, *(self.scan.bounds or ())],
+                needs_time=self._needs_time or bool(self.channel.listeners),
+                confluent=any(port.confluent for port in ports)
+                or len(self.w.graph.writers(self.channel.source.name)) > 1
+                or bool(self.channel.listeners),
+                followers=[follower for port in ports for follower in port.followers]
+                + ([store.forget] if isinstance(store, ByWindow) else []),
+                key_followers=[follower for port in ports for follower in port.key_followers],
+            )
+        return self._port
+
+    def paths(self) -> list[Term]:
+        """Return what must be read of a record, apart from its time."""
+        source = self.channel.source
+        if self._keeps_records:
+            return list(self.scan.columns)
+        paths: list[Term] = [*self.scan.key] if source.is_table else []
+        if source.deduplication:
+            paths += [self.by_name[name] for name in source.deduplication.columns]
+        for scan, port in self.readers:
+            paths += self._renamed(scan, port).values()
+        columns = set(self.scan.columns)
+        return [path for path in dict.fromkeys(paths) if unroll(path)[0] in columns]
+
+    def write(self, out: Function, flow: Flow, *, written: bool = False) -> None:
+        """Take in a record whose time, unless TIMESTAMP says otherwise, is the flow's."""
+        w = self.w
+        if any(scan.offset in port.paths for scan, port in self.readers):
+            offset = w.local(out, "offset", f"next({w.constant(self.channel, 'channel')}.offsets)")
+            flow = flow.adding([(self.scan.offset, Code(offset, False))])
+        with self._stamped(out, flow) as flow:
+            for listener in self.channel.listeners if written else ():
+                out.write(f"{w.constant(listener, 'listener')}({self._record(flow)})")
+            with self._keyed(out, flow), self._fresh(out, flow) as flow:
+                self._keep(out, flow)
+                for scan, port in self.readers:
+                    self.deliver(out, flow, scan, port)
+
+    def deliver(self, out: Function, flow: Flow, scan: Scan, port: Port) -> None:
+        time = Code(flow.time, False, simple=flow.time.isidentifier())
+        own = {self.scan.time: time, self.scan.partition: Code("(0)", False), **flow.values}
+        renamed = self._renamed(scan, port)
+        values = {path: self.w.expressions.code(mine, own) for path, mine in renamed.items()}
+        self.w.send(out, port, replace(flow, values=values))
+
+    @property
+    def _keeps_records(self) -> bool:
+        return self.channel.store is not None or bool(self.backlogs)
+
+    @property
+    def _needs_time(self) -> bool:
+        read = any(port.needs_time or scan.time in port.paths for scan, port in self.readers)
+        return read or self._keeps_records or self.channel.repeats is not None
+
+    def _write_written(self, out: Function, flow: Flow) -> None:
+        self.write(out, flow, written=True)
+
+    def _time_path(self) -> Term | None:
+        rule = self.channel.source.time
+        if rule is None:
+            return None
+        path: Term = self.by_name[rule.path[0]]
+        for name in rule.path[1:]:
+            assert isinstance(path.type, StructType)
+            path = Member(dict(path.type.fields)[name], path, name)
+        return path
+
+    def _renamed(self, scan: Scan, port: Port) -> dict[Term, Term]:
+        """Return, for each path that a reader needs, the same path from this channel's slots."""
+        mine = self.scan
+        slots: dict[Term, Term] = {
+            scan.time: mine.time,
+            scan.partition: mine.partition,
+            scan.offset: mine.offset,
+        }
+        slots.update(zip(scan.bounds or (), mine.bounds or (), strict=True))
+        for column, slot in zip(scan.source.columns, scan.columns, strict=True):
+            slots[slot] = self.by_name[column.name]
+        renamed = {}
+        for path in port.paths:
+            base, members = unroll(path)
+            renamed[path] = slots[base]
+            for member in members:
+                renamed[path] = Member(member.type, renamed[path], member.name)
+        return renamed
+
+    @contextmanager
+    def _stamped(self, out: Function, flow: Flow) -> Iterator[Flow]:
+        w, reader, path = self.w, self.channel.time, self.time_path
+        if (
+            reader is None
+            or path is None
+            or (flow.deleted and unroll(path)[0] not in self.scan.key)
+        ):
+            yield flow
+            return
+        name = w.constant(reader, "times")
+        if flow.instant:
+            epoch = w.constant(EPOCHS[flow.instant[1]], "epoch")
+            with out.when(f"{flow.instant[0]} >= {epoch}", f"{name}.refuse('it is before 1970.')"):
+                yield flow
+            return
+        value = w.expressions.store(out, path, flow.values).text
+        if reader.is_ms:
+            trusted = f"{value} is not None and {value} >= {name}.trusted_ms"
+            time, condition = value, f"({trusted}) or {name}.read({value}) is not None"
+        else:
+            time = w.local(out, "time", f"{name}.read({value})")
+            condition = f"{time} is not None"
+        with out.when(condition):
+            yield replace(flow, time=time)
+
+    @contextmanager
+    def _keyed(self, out: Function, flow: Flow) -> Iterator[None]:
+        codes = [self.w.expressions.code(slot, flow.values) for slot in self.scan.key]
+        condition = " or ".join(present([code]) or "True" for code in codes)
+        skip = self.w.skip("bad", "Its key is NULL, and a table's rows need one.")
+        with out.when(condition if self.scan.is_table else "", skip):
+            yield
+
+    @contextmanager
+    def _fresh(self, out: Function, flow: Flow) -> Iterator[Flow]:
+        w, operator, rule = self.w, self.channel.repeats, self.channel.source.deduplication
+        if operator is None or rule is None or flow.deleted:
+            yield flow
+            return
+        flow = w.timed(out, flow)
+        repeats, seen, time = (
+            w.constant(operator, "repeats"),
+            w.constant(operator.seen, "seen"),
+            flow.time,
+        )
+        with out.block(f"if {time} > {repeats}.time_ms"):
+            out.write(f"if {time} < {repeats}.due_ms: {repeats}.time_ms = {time}")
+            out.write(f"else: {repeats}.advance({time})")
+        slots = [self.by_name[name] for name in rule.columns]
+        codes = w.stored(out, slots, flow)
+        key = w.local(out, "key", w.key(slots, codes))
+        first = w.local(out, "first", f"{seen}.get({key})")
+        expired = f"{repeats}.time_ms - {first} >= {repeats}.for_ms"
+        with out.when(f"{first} is None or {expired}", w.skip("duplicate", operator.message)):
+            # Records with a NULL there cannot be told apart, so none of them counts as a repeat.
+            with out.when(present(codes)):
+                out.write(f"{seen}[{key}] = {repeats}.time_ms")
+            yield flow
+
+    def _record(self, flow: Flow) -> str:
+        w, bounds = self.w, self.scan.bounds
+        window = tuple_of(w.texts(bounds, flow)) if bounds else "None"
+        values = tuple_of(w.texts(self.scan.columns, flow))
+        return f"{w.constant(Record, 'Record')}({values}, {flow.time}, {window}, {flow.deleted})"
+
+    def _keep(self, out: Function, flow: Flow) -> None:
+        w, store = self.w, self.channel.store
+        for backlog in self.backlogs:
+            name = w.constant(self.channel.source.name, "name")
+            out.write(f"{w.constant(backlog, 'backlog')}.append(({name}, {self._record(flow)}))")
+        if store is None:
+            return
+        if isinstance(store, ByWindow):
+            entries = f"{w.constant(store, 'store')}.at({w.texts(self.scan.bounds or (), flow)[0]})"
+        else:
+            entries = w.constant(store.entries, "store")
+        key = w.key_in(self.scan.key, flow)
+        out.write(
+            f"{entries}.pop({key}, None)"
+            if flow.deleted
+            else f"{entries}[{key}] = {self._record(flow)}"
+        )

@@ -1,0 +1,76 @@
+"""A record's time, from the column that TIMESTAMP names."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from tailrace.model.sources import Source
+from tailrace.model.types import BIGINT, STRING, TIMESTAMP
+from tailrace.operators.base import Context
+
+_PER_MS = {"SECONDS": (1000, 1), "MICROSECONDS": (1, 1000), "NANOSECONDS": (1, 1_000_000)}
+# The years 2001 to 2096, in seconds. As milliseconds they are January and February 1970.
+_LOOKS_LIKE_SECONDS = range(10**9, 4 * 10**9)
+
+
+class TimeReader:
+    def __init__(self, source: Source, context: Context) -> None:
+        assert source.time is not None
+        self._rule = rule = source.time
+        self._source = source
+        self._context = context
+        self.is_ms = rule.type in (BIGINT, TIMESTAMP) and rule.unit in (None, "MILLISECONDS")
+        self.is_iso = False  # A reader may parse the column itself.
+        self.convert: Callable[[Any], int] = self._converter()
+        # The loop takes a time in ms as it is from this value up, and passes others to `read`.
+        self.trusted_ms = _LOOKS_LIKE_SECONDS.stop if rule.type == BIGINT and not rule.unit else 0
+
+    def read(self, value: Any) -> int | None:
+        """Return the time in epoch ms, or log the record and return None."""
+        try:
+            time_ms = self._checked(value)
+        except (ValueError, OverflowError) as error:
+            self.refuse(str(error))
+            return None
+        if self.trusted_ms and time_ms in _LOOKS_LIKE_SECONDS:
+            self._context.warn(
+                f"The times of {self._source.name}, such as {value}, fall in January 1970, as they "
+                "are read as milliseconds. If they are seconds, add TIMESTAMP_UNIT='SECONDS'."
+            )
+        self.trusted_ms = 0
+        return time_ms
+
+    def refuse(self, cause: str) -> None:
+        self._context.skip("bad", f"It has no usable time in {'->'.join(self._rule.path)}: {cause}")
+
+    def peek(self, value: Any) -> int:
+        """Return the time, or -1 if there is none, and log nothing."""
+        try:
+            return self._checked(value)
+        except (ValueError, OverflowError):
+            return -1
+
+    def _checked(self, value: Any) -> int:
+        if value is None:
+            raise ValueError("it is null or missing.")
+        time_ms = self.convert(value)
+        if time_ms < 0:
+            raise ValueError("it is before 1970.")
+        return time_ms
+
+    def _converter(self) -> Callable[[Any], int]:
+        rule = self._rule
+        if rule.type != STRING:
+            up, down = _PER_MS.get(rule.unit or "", (1, 1))
+            # `round` keeps 1.001 seconds from becoming 1000.9999 ms, and then 1000.
+            return lambda value: int(round(value * up, 3) // down)
+        if rule.pattern is None:
+            from tailrace.model.instants import parse_iso
+
+            self.is_iso = rule.zone is None
+            return partial(parse_iso, zone=rule.zone)
+        from tailrace.model.patterns import compile_pattern
+
+        pattern = compile_pattern(rule.pattern)
+        self.is_iso = pattern.is_iso and rule.zone is None
+        return partial(pattern.parse, zone=rule.zone)

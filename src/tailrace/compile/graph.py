@@ -1,0 +1,133 @@
+"""The running queries, their state, and the streams and tables through which they meet.
+
+The graph holds all state and generated code holds none, so it can be compiled again at any time.
+"""
+
+from collections.abc import Callable, Iterator
+from graphlib import TopologicalSorter
+from itertools import count
+from typing import Any, TypeVar
+
+from tailrace.compile.event_time import TimeReader
+from tailrace.model.records import Record
+from tailrace.model.sources import Column, Source
+from tailrace.operators.base import Context, Gate, Operator
+from tailrace.operators.repeats import Repeats
+from tailrace.operators.tables import ByWindow, Keyed
+from tailrace.plan.steps import Aggregate, Filter, Query, Scan, Step, scans
+
+Op = TypeVar("Op", bound=Operator)
+
+
+class Outlet:
+    """Collects a query's rows, flat, for something outside the engine."""
+
+    def __init__(
+        self,
+        row: Callable[..., Any],
+        deletion: Callable[..., Any],
+        deliver: Callable[[list[Any]], None],
+        limit: int | None = None,
+    ) -> None:
+        self.row = row  # Is called with each output.
+        self.deletion = deletion  # Is called with each output that shows the key or window.
+        self.deliver = deliver
+        self.remaining = limit
+        self.rows: list[Any] = []
+
+    def flush(self) -> None:
+        if rows := self.rows[: self.remaining]:
+            if self.remaining is not None:
+                self.remaining -= len(rows)
+            self.deliver(rows)
+        self.rows.clear()
+
+
+class Channel:
+    """A stream or table, and what is attached to it apart from queries."""
+
+    def __init__(self, source: Source, context: Context) -> None:
+        self.source = source
+        self.offsets = count()
+        self.gate = Gate(context, source.max_future_ms)
+        self.repeats = Repeats(source.deduplication, self.gate) if source.deduplication else None
+        self.time = TimeReader(source, context) if source.time else None
+        self.store: Keyed | ByWindow | None = None  # A table's current records, if they are kept.
+        self.listeners: list[Callable[[Record], None]] = []  # Are given what queries write here.
+
+
+class Running:
+    """A query, where its rows go, and its state."""
+
+    def __init__(self, query_id: str, query: Query, sink: Channel | Outlet) -> None:
+        self.id = query_id
+        self.query = query
+        self.sink = sink
+        self.operators: dict[str, Operator] = {}  # By an id that only the plan's shape decides.
+        # Nothing reads its table's updates, so it gives only each row's last.
+        self.coalesced = False
+        # While it is paused: what it has yet to read, by the name of the source.
+        self.backlog: list[tuple[str, Record]] | None = None
+
+    @property
+    def source_names(self) -> list[str]:
+        return [scan.source.name for scan in scans(self.query.root)]
+
+    def operator(self, operator_id: str, make: Callable[[], Op]) -> Op:
+        if operator_id not in self.operators:
+            self.operators[operator_id] = make()
+        return self.operators[operator_id]  # type: ignore[return-value]
+
+
+class Graph:
+    def __init__(self, context: Context, *, bounded: bool) -> None:
+        self.context = context
+        self.bounded = bounded  # The input ends, and nothing need close before it does.
+        self.channels: dict[str, Channel] = {}
+        self.queries: dict[str, Running] = {}
+
+    def writers(self, name: str) -> list[Running]:
+        channel = self.channels[name]
+        return [running for running in self.queries.values() if running.sink is channel]
+
+    def readers(self, name: str) -> list[Running]:
+        return [running for running in self.queries.values() if name in running.source_names]
+
+    def on_topic(self, topic: str) -> list[Channel]:
+        return [channel for channel in self.channels.values() if channel.source.topic == topic]
+
+    def upstream_first(self) -> list[Running]:
+        """Raises graphlib.CycleError if a query would read what it writes."""
+        order: TopologicalSorter[Running | str] = TopologicalSorter()
+        for running in self.queries.values():
+            order.add(running, *(self.channels[name].source.topic for name in running.source_names))
+            if isinstance(running.sink, Channel):
+                order.add(running.sink.source.topic, running)
+        return [node for node in order.static_order() if isinstance(node, Running)]
+
+    def operators(self) -> Iterator[Operator]:
+        """Yield the operators of the queries that are not paused, upstream first."""
+        for running in self.upstream_first():
+            if running.backlog is None:
+                yield from reversed(running.operators.values())
+
+    def origin(self, running: Running, step: Step) -> tuple[Running, Aggregate] | None:
+        """Return the aggregate whose rows a step gives, if only filters stand between."""
+        while not isinstance(step, Aggregate):
+            if isinstance(step, Filter):
+                step = step.input
+            elif isinstance(step, Scan) and step.is_table and self.writers(step.source.name):
+                running = self.writers(step.source.name)[0]
+                step = running.query.root
+            else:
+                return None
+        return running, step
+
+    def is_settled(self, running: Running, step: Step) -> bool:
+        """Say whether a table gives each of its rows just once."""
+        origin = self.origin(running, step)
+        return origin is not None and (origin[0].coalesced or origin[1].emit_final)
+
+
+def result_columns(query: Query) -> list[Column]:
+    return [Column(output.name, output.term.type) for output in query.outputs]

@@ -1,0 +1,27 @@
+"""Times that the reader has parsed to datetimes.
+
+Turning one into milliseconds costs as much as aggregating its row, so a window's loop compares
+datetimes, and converts only when it moves to another pane.
+"""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from tailrace.model.records import Instants
+from tailrace.operators.windows import Windows
+
+MILLISECOND = timedelta(milliseconds=1)
+# Time zero, for each way that a loop can hold a time.
+EPOCHS: dict[Instants | None, Any] = {
+    None: 0,
+    "naive": datetime(1970, 1, 1),
+    "aware": datetime(1970, 1, 1, tzinfo=UTC),
+}
+
+
+def locate_instant(windows: Windows, epoch: Any, time: Any) -> tuple[Any, Any, Any]:
+    """Return the span and the groups for a time, or an empty span if its row is left out."""
+    unit = MILLISECOND if epoch else 1
+    if not windows.locate((time - epoch) // unit):
+        return epoch, epoch, None
+    return epoch + windows.low_ms * unit, epoch + windows.high_ms * unit, windows.groups

@@ -1,0 +1,216 @@
+"""Joins. A stored row is a tuple: its time, then the values that later steps read."""
+
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from tailrace.compile.code import Function, tuple_of
+from tailrace.compile.expressions import Code
+from tailrace.compile.flows import Flow, Port, Writer
+from tailrace.compile.graph import Running
+from tailrace.compile.paths import identity, paths_of, paths_read
+from tailrace.compile.windows import gate_of
+from tailrace.model.windows import DAY_MS
+from tailrace.operators.base import FOREVER
+from tailrace.operators.stream_joins import Side, StreamJoiner
+from tailrace.operators.table_joins import ForeignKeyJoiner, TableJoiner
+from tailrace.operators.tables import Keyed
+from tailrace.plan.steps import ForeignKeyJoin, Join, LookupJoin, Step, StreamJoin, scans
+from tailrace.plan.terms import Term
+
+Write = Callable[[Function, Flow], None]
+
+
+class Half:
+    """One input of a join."""
+
+    def __init__(self, w: Writer, join: Join, step: Step, on: Term, port: Port) -> None:
+        self.w = w
+        self.join = join
+        self.step = step
+        self.on = on
+        self.outer = join.kind in ("FULL", "LEFT" if step is join.left else "RIGHT")
+        self.kept = paths_of(step, port.paths)
+        self._reads = [
+            *self.kept,
+            *paths_read([on]),
+            *(identity(step) if step.is_table else step.bounds or ()),
+        ]
+
+    def port(self, write: Write, needs_time: bool = True) -> Port:
+        paths = list(dict.fromkeys(self._reads))
+        return Port(write=write, paths=paths, needs_time=needs_time, confluent=True)
+
+    def matched(self, out: Function, flow: Flow) -> tuple[Flow, Code, str]:
+        """Evaluate this side of ON. Return the flow with the join's key, the value and its key."""
+        value = self.w.expressions.store(out, self.on, flow.values)
+        bounds = [self.w.expressions.code(slot, flow.values) for slot in self.step.bounds or ()]
+        key = self.w.key([self.on], [value])
+        if bounds:
+            # A time window is named by its start alone, so sources of two sizes can meet.
+            window = scans(self.step)[0].source.window
+            named = bounds if window is None or window.kind == "SESSION" else bounds[:1]
+            key = tuple_of([key, *(code.text for code in named)])
+        if not isinstance(self.join, ForeignKeyJoin):
+            flow = flow.adding(zip(identity(self.join), [value, *bounds], strict=False))
+        return flow, value, self.w.local(out, "key", key)
+
+    def entry(self, flow: Flow, *more: str) -> str:
+        return tuple_of([flow.time, *self.w.texts(self.kept, flow), *more])
+
+    def values(self, entry: str, *, optional: bool = False) -> dict[Term, Code]:
+        if optional:
+            texts = (f"({entry} and {entry}[{place}])" for place, _ in enumerate(self.kept, 1))
+        else:
+            texts = (f"{entry}[{place}]" for place, _ in enumerate(self.kept, 1))
+        return {path: Code(text) for path, text in zip(self.kept, texts, strict=True)}
+
+    def unmatched(self) -> str:
+        return self.w.skip("bad", "The join key is NULL, so the record can match nothing.")
+
+
+def _halves(w: Writer, step: Join, port: Port) -> tuple[Half, Half]:
+    return Half(w, step, step.left, step.left_on, port), Half(
+        w, step, step.right, step.right_on, port
+    )
+
+
+def lookup_ports(
+    w: Writer, running: Running, name: str, step: LookupJoin, port: Port
+) -> list[Port]:
+    stream, table = _halves(w, step, port)
+    entries = w.constant(running.operator(name, Keyed).entries, "table")
+
+    def write_stream(out: Function, flow: Flow) -> None:
+        if flow.deleted:
+            return
+        flow, value, key = stream.matched(out, flow)
+        entry = w.local(out, "entry", f"{entries}.get({key})")
+        with out.when("" if stream.outer else f"{entry} is not None"):
+            w.send(out, port, flow.adding(table.values(entry, optional=stream.outer).items()))
+        if not stream.outer:
+            out.write(f"elif {value.text} is None: {stream.unmatched()}")
+
+    def write_table(out: Function, flow: Flow) -> None:
+        flow, _, key = table.matched(out, flow)
+        entry = table.entry(replace(flow, time="0"))
+        out.write(f"{entries}.pop({key}, None)" if flow.deleted else f"{entries}[{key}] = {entry}")
+
+    return [stream.port(write_stream, port.needs_time), table.port(write_table, False)]
+
+
+def table_ports(w: Writer, running: Running, name: str, step: Join, port: Port) -> list[Port]:
+    left, right = _halves(w, step, port)
+    foreign = isinstance(step, ForeignKeyJoin)
+    operator = running.operator(
+        name, lambda: (ForeignKeyJoiner if foreign else TableJoiner)(step.kind)
+    )
+    joiner = w.constant(operator, "joiner")
+    result_key = w.unpack_key(step.key, "key[0]" if step.bounds else "key")
+    if step.bounds:
+        window = scans(step)[0].source.window
+        assert window is not None
+        size = w.constant(window.size_ms, "size")
+        end = "key[2]" if window.kind == "SESSION" else f"(key[1] + {size})"
+        result_key |= {step.bounds[0]: Code("key[1]"), step.bounds[1]: Code(end)}
+    out = w.hook(operator, "emit", ["key", "left", "right", "time"])
+    values = left.values("left", optional=right.outer) | right.values("right", optional=left.outer)
+    w.send(out, port, Flow(values | result_key, "time"))
+    w.call(w.hook(operator, "delete", ["key", "time"]), port, Flow(result_key, "time", True))
+
+    def write(half: Half, out: Function, flow: Flow) -> None:
+        flow = w.timed(out, flow)
+        if foreign and half is left:
+            key = w.key_in(step.left.key, flow)
+            entry = "None" if flow.deleted else half.entry(flow, half.matched(out, flow)[2])
+        else:
+            key = half.matched(out, flow)[2]
+            entry = "None" if flow.deleted else half.entry(flow)
+        side = "left" if half is left else "right"
+        out.write(f"{joiner}.put_{side}({key}, {entry}, {flow.time})")
+
+    return [half.port(partial(write, half)) for half in (left, right)]
+
+
+def stream_ports(
+    w: Writer, running: Running, name: str, step: StreamJoin, port: Port
+) -> list[Port]:
+    left, right = _halves(w, step, port)
+    joiner = running.operator(name, lambda: _stream_joiner(w, step))
+    holds = step.kind != "INNER" and step.grace_ms is not None
+    sides = {left: joiner.left, right: joiner.right}
+    for half, side in sides.items():
+        if holds and half.outer:
+            half.kept += [slot for slot in identity(step) if slot in port.paths]
+            w.call(w.hook(side, "pad", ["entry"]), port, Flow(half.values("entry"), "entry[0]"))
+
+    def write(half: Half, other: Half, out: Function, flow: Flow) -> None:
+        if flow.deleted:
+            return
+        flow, value, key = half.matched(
+            out, w.timed(out, replace(flow, direct=False, instant=None))
+        )
+        side, time = w.constant(sides[half], "side"), flow.time
+        with out.block(f"if {value.text} is None"):
+            if half.outer:
+                w.call(out, port, flow)
+            else:
+                out.write(half.unmatched())
+        with out.block(f"elif {time} <= {side}.due_ms or {side}.admit({time})"):
+            if holds:
+                operator = w.constant(joiner, "joiner")
+                out.write(f"if {time} > {operator}.time_ms: {operator}.advance({time})")
+            entry = w.local(out, "entry", half.entry(flow))
+            unmatched = w.local(out, "unmatched", "(True)") if half.outer else ""
+            probe(half, other, out, flow, key, unmatched)
+            if half.outer:
+                with out.block(f"if {unmatched}"):
+                    if holds:
+                        out.write(f"{operator}.hold({side}, {key}, {entry})")
+                    else:
+                        w.call(out, port, flow)
+            _write_storing(w, out, sides[half], key, entry, time)
+
+    def probe(half: Half, other: Half, out: Function, flow: Flow, key: str, unmatched: str) -> None:
+        mine, theirs, time = sides[half], sides[other], flow.time
+        side, other_side = w.constant(mine, "side"), w.constant(theirs, "side")
+        found, match = w.name("found"), w.name("match")
+        near = f"({found},) if {found}.__class__ is tuple else {side}.near({found}, {time})"
+        back, forward = w.constant(-mine.back_ms, "back"), w.constant(mine.forward_ms, "forward")
+        kept = f"{other_side}.newest_ms - {match}[0] <= {w.constant(theirs.keep_ms, 'keep')}"
+        out.write(f"{found} = {w.constant(theirs.rows, 'rows')}.get({key})")
+        with (
+            out.block(f"if {found} is not None"),
+            out.block(f"for {match} in {near}"),
+            out.block(f"if {back} <= {match}[0] - {time} <= {forward} and {kept}"),
+        ):
+            if unmatched:
+                out.write(f"{unmatched} = False")
+            if holds and other.outer:
+                out.write(f"{other_side}.waiting.pop(({key}, {match}[0]), None)")
+            later = f"({time} if {time} > {match}[0] else {match}[0])"
+            w.send(out, port, Flow({**other.values(match), **flow.values}, later))
+
+    return [left.port(partial(write, left, right)), right.port(partial(write, right, left))]
+
+
+def _write_storing(
+    w: Writer, out: Function, operator: Side, key: str, entry: str, time: str
+) -> None:
+    side, rows = w.constant(operator, "side"), w.constant(operator.rows, "rows")
+    keep = w.constant(operator.keep_ms, "keep")
+    out.write(f"if {time} > {side}.newest_ms: {side}.newest_ms = {time}")
+    out.write(f"elif {side}.newest_ms - {time} > {keep}: {side}.late({time})")
+    out.write(f"if {rows}.setdefault({key}, {entry}) is not {entry}: {side}.add({key}, {entry})")
+    if operator.keep_ms < FOREVER:
+        out.write(f"{w.constant(operator.recent, 'recent')}.append({key})")
+
+
+def _stream_joiner(w: Writer, step: StreamJoin) -> StreamJoiner:
+    grace_ms = step.grace_ms
+    if grace_ms is None:
+        grace_ms = FOREVER if w.graph.bounded else max(DAY_MS - step.before_ms - step.after_ms, 0)
+    left = Side(step.before_ms, step.after_ms, grace_ms, gate_of(w, step.left))
+    right = Side(step.after_ms, step.before_ms, grace_ms, gate_of(w, step.right))
+    return StreamJoiner(left, right, grace_ms)

@@ -1,0 +1,226 @@
+"""A graph of queries as one generated module, with a loop for each way that rows come in."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tailrace.compile.aggregates import totals_port
+from tailrace.compile.channels import ChannelWriter
+from tailrace.compile.code import Function
+from tailrace.compile.expressions import Code, Report
+from tailrace.compile.flows import Flow, Port, Writer
+from tailrace.compile.graph import Graph, Outlet, Running
+from tailrace.compile.instants import EPOCHS, MILLISECOND
+from tailrace.compile.joins import lookup_ports, stream_ports, table_ports
+from tailrace.compile.layouts import DELETED, ROWTIME, Layout
+from tailrace.compile.paths import identity
+from tailrace.compile.row_steps import explode_port, filter_port, lag_port, rekey_port
+from tailrace.compile.sinks import channel_port, outlet_port
+from tailrace.compile.windows import windows_port
+from tailrace.model.records import Instants, Record
+from tailrace.plan import steps
+from tailrace.plan.terms import Term
+
+# A layout, and the kind of datetime that its reader has made of the time column.
+Shape = tuple[Layout, Instants | None]
+
+
+def _aggregate_port(
+    w: Writer, running: Running, name: str, step: steps.Aggregate, port: Port
+) -> Port:
+    return (windows_port if step.window else totals_port)(w, running, name, step, port)
+
+
+# Each takes the port after a step, and returns the port or ports for its inputs.
+_STEPS: dict[type[steps.Step], Callable[..., Port | list[Port]]] = {
+    steps.Filter: filter_port,
+    steps.Rekey: rekey_port,
+    steps.Explode: explode_port,
+    steps.Lag: lag_port,
+    steps.Aggregate: _aggregate_port,
+    steps.StreamJoin: stream_ports,
+    steps.LookupJoin: lookup_ports,
+    steps.TableJoin: table_ports,
+    steps.ForeignKeyJoin: table_ports,
+}
+
+
+class Program:
+    def __init__(self, graph: Graph, report: Report) -> None:
+        self._graph = graph
+        self._w = w = Writer(graph, report)
+        self._channels: dict[str, ChannelWriter] = {}
+        self._scans: dict[tuple[str, str], tuple[steps.Scan, Port]] = {}
+        self._loops: dict[object, Any] = {}
+        # A port must know what its readers need, so the last queries are compiled first.
+        for running in reversed(graph.upstream_first()):
+            if isinstance(running.sink, Outlet):
+                port = outlet_port(w, running.query, running.sink)
+            else:
+                port = channel_port(w, running.query, self._channel(running.sink.source.name))
+            self._connect(running, running.query.root, port, Counter())
+        started = {query_id: place for place, query_id in enumerate(graph.queries)}
+        rank = {id(scan): started[query_id] for (query_id, _), (scan, _) in self._scans.items()}
+        for channel in self._channels.values():
+            channel.readers.sort(key=lambda reader: rank[id(reader[0])])
+        w.load()
+
+    @property
+    def source(self) -> str:
+        return self._w.module.source
+
+    def layout(self, topic: str, *, rowtime: bool = False) -> Layout:
+        channels = [self._channel(each.source.name) for each in self._graph.on_topic(topic)]
+        return Layout(channels, rowtime=rowtime)
+
+    def row_loop(self, shape: Shape) -> Callable[[Iterator[Any]], None]:
+        """Return the loop over a reader's rows."""
+
+        def write(out: Function) -> None:
+            with out.block("for row in rows"):
+                self._write_row(out, shape)
+
+        return self._loop(("rows", shape), ["rows"], write)
+
+    def merged_loop(self, shapes: Sequence[Shape]) -> Callable[..., None]:
+        """Return the loop over several readers' rows, given as one list.
+
+        It takes the order in which to visit the list, the list, and where each reader's rows end.
+        """
+        ends = [f"end_{place}" for place in range(len(shapes))]
+
+        def write(out: Function) -> None:
+            with out.block("for index in order"):
+                out.write("row = rows[index]")
+                for place, shape in enumerate(shapes):
+                    with out.block(f"{'elif' if place else 'if'} index < {ends[place]}"):
+                        self._write_row(out, shape, direct=False)
+
+        return self._loop(("merged", *shapes), ["order", "rows", *ends], write)
+
+    def high_water_loop(self, shape: Shape) -> Callable[[list[Any], int, int], list[int]]:
+        """Return a function that gives, for each row, the highest time up to it.
+
+        It takes the rows, the highest time before them, and a limit past which times do not count.
+        """
+        layout, instants = shape
+        channel = next(each for each in layout.channels if each.time_path is not None)
+        reader, path, w = channel.channel.time, channel.time_path, self._w
+        assert reader is not None and path is not None
+
+        def write(out: Function) -> None:
+            value = w.expressions.code(path, layout.values(w.expressions, channel)).text
+            if instants:
+                time = self._milliseconds(value, instants)
+            else:
+                time = (
+                    f"{value} or 0"
+                    if reader.is_ms
+                    else f"{w.constant(reader, 'times')}.peek({value})"
+                )
+            out.write(
+                f"return [(high := time) if high < (time := {time}) <= limit else high for row in rows]"
+            )
+
+        return self._loop(("high water", shape), ["rows", "high", "limit"], write)
+
+    def record_taker(self, name: str, only: Running | None = None) -> Callable[[Record], None]:
+        """Return the function that takes a record into a source, or only to one of its readers."""
+        channel = self._channel(name)
+        scan = channel.scan
+
+        def write(out: Function) -> None:
+            values: dict[Term, Code] = {}
+            for field, slots in (("values", scan.columns), ("window", scan.bounds or ())):
+                values |= {
+                    slot: Code(f"record.{field}[{place}]") for place, slot in enumerate(slots)
+                }
+            for header, deleted in (("if record.deleted", True), ("else", False)):
+                with out.block(header):
+                    flow = Flow(values, "record.time_ms", deleted)
+                    if only is None:
+                        channel.write(out, flow)
+                    else:
+                        channel.deliver(out, flow, *self._scans[only.id, name])
+
+        return self._loop(("record", name, only), ["record"], write)
+
+    def _loop(self, key: object, parameters: list[str], write: Callable[[Function], None]) -> Any:
+        if key not in self._loops:
+            write(out := self._w.module.function("step", parameters))
+            self._w.load()
+            self._loops[key] = self._w.module.globals[out.name]
+        return self._loops[key]
+
+    def _channel(self, name: str) -> ChannelWriter:
+        if name not in self._channels:
+            self._channels[name] = ChannelWriter(self._w, self._graph.channels[name])
+        return self._channels[name]
+
+    def _connect(self, running: Running, step: steps.Step, port: Port, seen: Counter[str]) -> None:
+        if isinstance(step, steps.Scan):
+            channel = self._channel(step.source.name)
+            self._scans[running.id, step.source.name] = step, port
+            if running.backlog is None:
+                channel.readers.append((step, port))
+            else:
+                channel.backlogs.append(running.backlog)
+            return
+        seen[kind := type(step).__name__.lower()] += 1
+        ports = _STEPS[type(step)](self._w, running, f"{kind}-{seen[kind]}", step, port)
+        for child, before in zip(
+            steps.inputs(step), ports if isinstance(ports, list) else [ports], strict=True
+        ):
+            self._connect(running, child, before, seen)
+
+    def _milliseconds(self, instant: str, kind: Instants) -> str:
+        epoch, unit = self._w.constant(EPOCHS[kind], "epoch"), self._w.constant(MILLISECOND, "ms")
+        return f"(({instant} - {epoch}) // {unit})"
+
+    def _write_row(self, out: Function, shape: Shape, *, direct: bool = True) -> None:
+        w, (layout, instants) = self._w, shape
+        now = f"{w.constant(self._graph.context, 'context')}.now_ms"
+        given = layout.locate(w.expressions, ROWTIME)[1].text if layout.rowtime else ""
+        for channel in layout.channels:
+            values = layout.values(w.expressions, channel)
+            alone = len(layout.channels) == 1 and not self._graph.writers(
+                channel.channel.source.name
+            )
+            flow = Flow(values, now, direct=direct and alone)
+            checks = [f"{values[slot].text} is not None" for slot in channel.scan.bounds or ()]
+            if instants and channel.time_path is not None:
+                instant = w.local(out, "instant", values[channel.time_path].text)
+                flow = Flow(
+                    values,
+                    self._milliseconds(instant, instants),
+                    False,
+                    flow.direct,
+                    (instant, instants),
+                )
+            elif given and channel.time_path is None:
+                flow = Flow(
+                    values,
+                    w.local(out, "time", f"{now} if {given} is None else {given}"),
+                    False,
+                    flow.direct,
+                )
+                checks.append(f"{flow.time} >= 0")
+            lacking = (
+                "It lacks WINDOWSTART or WINDOWEND."
+                if channel.scan.bounds
+                else "Its ROWTIME is before 1970."
+            )
+            with out.when(" and ".join(checks), w.skip("bad", lacking)):
+                self._write_change(out, layout, channel, flow)
+
+    def _write_change(
+        self, out: Function, layout: Layout, channel: ChannelWriter, flow: Flow
+    ) -> None:
+        if not channel.scan.is_table:
+            channel.write(out, flow)
+            return
+        with out.block(f"if {layout.locate(self._w.expressions, DELETED)[1].text}"):
+            kept: dict[Term, Code] = {slot: flow.values[slot] for slot in identity(channel.scan)}
+            channel.write(out, Flow(kept, flow.time, True, instant=flow.instant))
+        with out.block("else"):
+            channel.write(out, flow)

@@ -1,0 +1,118 @@
+"""Steps that take one row at a time: WHERE and HAVING, PARTITION BY, table functions and LAG."""
+
+from collections.abc import Callable, Iterable
+from itertools import zip_longest
+
+from msgspec.structs import replace
+
+from tailrace.compile.code import Function
+from tailrace.compile.expressions import NONE, Code
+from tailrace.compile.flows import Flow, Port, Writer
+from tailrace.compile.graph import Running
+from tailrace.compile.paths import identity, paths_of, paths_read
+from tailrace.operators.tables import ByWindow, Keyed
+from tailrace.plan.steps import Explode, Filter, Lag, Rekey, Step
+from tailrace.plan.terms import Apply, Term, free_slots
+
+
+def _before(
+    port: Port, input_: Step, reads: Iterable[Term], write: Callable[[Function, Flow], None]
+) -> Port:
+    return replace(port, write=write, paths=paths_of(input_, [*port.paths, *paths_read(reads)]))
+
+
+def _passes(w: Writer, out: Function, step: Filter, flow: Flow) -> str:
+    code = w.expressions.code(step.condition, flow.values)
+    if not code.can_fail:
+        return code.text
+    name = w.name("passes")
+    w.expressions.attempt(out, step.condition, f"{name} = {code.text}", True, f"{name} = False")
+    return name
+
+
+def filter_port(w: Writer, running: Running, name: str, step: Filter, port: Port) -> Port:
+    if step.is_table and not w.graph.is_settled(running, step):
+        return _table_filter_port(w, running, name, step, port)
+
+    def write(out: Function, flow: Flow) -> None:
+        if not flow.deleted:
+            with out.when(_passes(w, out, step, flow)):
+                w.send(out, port, flow)
+
+    return _before(port, step.input, [step.condition], write)
+
+
+def _table_filter_port(w: Writer, running: Running, name: str, step: Filter, port: Port) -> Port:
+    """A row that stops passing is deleted, so the keys that pass are remembered."""
+    followers = port.followers
+    if step.bounds:
+        windows = running.operator(name, ByWindow)
+        followers = [*followers, windows.forget]
+
+    def write(out: Function, flow: Flow) -> None:
+        key = w.local(out, "key", w.key_in(step.key, flow))
+        if step.bounds:
+            start = w.texts(step.bounds, flow)[0]
+            passed = w.local(out, "passed", f"{w.constant(windows, 'windows')}.at({start})")
+        else:
+            passed = w.constant(running.operator(name, Keyed).entries, "passed")
+        if not flow.deleted:
+            with out.block(f"if {_passes(w, out, step, flow)}"):
+                out.write(f"{passed}[{key}] = True")
+                w.send(out, port, flow)
+        with out.block(f"{'if' if flow.deleted else 'elif'} {passed}.pop({key}, False)"):
+            values = {slot: flow.values[slot] for slot in identity(step)}
+            w.call(out, port, Flow(values, flow.time, deleted=True))
+
+    before = _before(port, step.input, [step.condition, *identity(step)], write)
+    return replace(before, followers=followers)
+
+
+def rekey_port(w: Writer, running: Running, name: str, step: Rekey, port: Port) -> Port:
+    read = {slot for term in step.terms for slot in free_slots(term)}
+    from_key = read <= set(identity(step.input))
+
+    def write(out: Function, flow: Flow) -> None:
+        known = from_key or not flow.deleted
+        codes = w.stored(out, step.terms, flow) if known else [NONE] * len(step.terms)
+        w.send(out, port, flow.adding(zip(step.key, codes, strict=True)))
+
+    return _before(port, step.input, step.terms, write)
+
+
+def explode_port(w: Writer, running: Running, name: str, step: Explode, port: Port) -> Port:
+    terms = [Apply(call.routine.type, call.routine, call.arguments) for call in step.calls]
+
+    def write(out: Function, flow: Flow) -> None:
+        if flow.deleted:
+            return
+        lists = [f"{code.text} or ()" for code in w.stored(out, terms, flow)]
+        items = {call.slot: Code(w.name("item")) for call in step.calls}
+        zipped = f"{w.constant(zip_longest, 'zip_longest')}({', '.join(lists)})"
+        names = ", ".join(code.text for code in items.values())
+        with out.block(f"for {names} in {lists[0] if len(lists) == 1 else zipped}"):
+            w.send(out, port, flow.adding(items.items()))
+
+    return _before(port, step.input, terms, write)
+
+
+def lag_port(w: Writer, running: Running, name: str, step: Lag, port: Port) -> Port:
+    entries = w.constant(running.operator(name, Keyed).entries, "previous")
+
+    def write(out: Function, flow: Flow) -> None:
+        if flow.deleted:
+            w.send(out, port, flow)
+            return
+        key = w.local(out, "key", w.key(step.partition, w.stored(out, step.partition, flow)))
+        value, default = (code.text for code in w.stored(out, [step.term, step.default], flow))
+        if step.distance == 1:
+            lagged = w.local(out, "lagged", f"{entries}.get({key}, {default})")
+            out.write(f"{entries}[{key}] = {value}")
+        else:
+            past = w.local(out, "past", f"{entries}.setdefault({key}, [])")
+            out.write(f"{past}.append({value})")
+            full = f"len({past}) > {w.constant(step.distance, 'distance')}"
+            lagged = w.local(out, "lagged", f"{past}.pop(0) if {full} else {default}")
+        w.send(out, port, flow.adding([(step.slot, Code(lagged))]))
+
+    return _before(port, step.input, [step.term, step.default, *step.partition], write)

@@ -1,0 +1,295 @@
+"""Windowed aggregates: which operator a WINDOW clause needs, and the loop's side of it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from tailrace.compile.aggregates import Grouping
+from tailrace.compile.code import Function, tuple_of
+from tailrace.compile.flows import Flow, Port, Writer
+from tailrace.compile.graph import Running
+from tailrace.compile.instants import EPOCHS, locate_instant
+from tailrace.compile.paths import identity
+from tailrace.model.windows import DAY_MS, Window
+from tailrace.operators.base import FOREVER, Gate
+from tailrace.operators.per_key import PerKey
+from tailrace.operators.rollups import merge_children, put_child
+from tailrace.operators.sessions import Sessions
+from tailrace.operators.sliding import Sliding
+from tailrace.operators.tables import ByWindow
+from tailrace.operators.timed import Rules, Timed
+from tailrace.operators.windows import Overlapping, Panes, Windows
+from tailrace.plan.steps import Aggregate, Step, scans
+
+
+def grace_ms(window: Window, *, final: bool, bounded: bool) -> int:
+    if window.grace_ms is not None:
+        return window.grace_ms
+    if bounded:
+        return FOREVER
+    return 0 if final else max(DAY_MS - window.size_ms, 0)
+
+
+def gate_of(w: Writer, step: Step) -> Gate:
+    """Return a gate as wide as the widest MAX_FUTURE of a step's sources."""
+    gates = [w.graph.channels[scan.source.name].gate for scan in scans(step)]
+    return max(gates, key=lambda gate: gate.max_future_ms)
+
+
+def windows_port(w: Writer, running: Running, name: str, step: Aggregate, port: Port) -> Port:
+    return WindowWriter(w, running, name, step, port).input
+
+
+class WindowWriter(Grouping):
+    def __init__(self, w: Writer, running: Running, name: str, step: Aggregate, port: Port) -> None:
+        super().__init__(w, running, name, step, port)
+        self.operator = running.operator(name, lambda: self._make_operator(running))
+        self.rules = rules = self.operator.rules
+        self.kind = self._kind(rules)
+        rules.lazy = not port.confluent and isinstance(self.operator, Timed)
+        rules.followers = [
+            *port.followers,
+            *([self.histories.forget] if self.histories.each else []),
+        ]
+        rules.key_followers = port.key_followers
+        self._write_hooks()
+        self.input = Port(
+            write=self._write_row, paths=self.paths, needs_time=True, confluent=port.confluent
+        )
+        if step.input.is_table:
+            self._become_rollup(running, name)
+
+    def _make_operator(self, running: Running) -> Timed | PerKey:
+        graph, step, window = self.w.graph, self.step, self.step.window
+        assert window is not None
+        child = graph.origin(running, step.input)
+        if child is not None:
+            window = replace(
+                window, grace_ms=window.grace_ms or 0, time_per_key=self._by_key(running, step)
+            )
+        if graph.bounded:
+            window = replace(window, idle_timeout_ms=None)
+        grace = grace_ms(window, final=step.emit_final, bounded=graph.bounded)
+        rules = Rules(window, grace, self.final, gate_of(self.w, step))
+        rules.driven = child is not None
+        rules.replaces = step.input.is_table and not graph.is_settled(running, step.input)
+        rules.grows = any(call.accumulator.grows for call in step.calls)
+        kind = self._kind(rules)
+        return PerKey(rules, kind) if window.time_per_key else kind(rules)
+
+    def _by_key(self, running: Running, step: Aggregate) -> bool:
+        """Say whether each key has its own time. A rollup's has if its children's, alike, has."""
+        while child := self.w.graph.origin(running, step.input):
+            if step.groups != step.input.key:
+                return False
+            running, step = child
+        return step.window is not None and step.window.time_per_key
+
+    def _kind(self, rules: Rules) -> type[Timed]:
+        if rules.window.kind == "SESSION":
+            return Sessions
+        if rules.window.kind == "SLIDING":
+            return Sliding
+        if not rules.final or rules.replaces:
+            return Overlapping
+        if not rules.grid.overlaps:
+            return Windows
+        return Overlapping if any(call.accumulator.ordered for call in self.step.calls) else Panes
+
+    def _write_hooks(self) -> None:
+        w, rules = self.w, self.rules
+        w.hook(rules, "new", []).write(f"return {self.cells.init}")
+        self.cells.merge(w.hook(rules, "merge", ["cells", "other"]), "cells", "other")
+        fills = rules.window.fill_for_ms is not None
+        with self.emitter(rules) as out:
+            if rules.replaces:
+                out.write(f"cells = cells and {self._merged('cells')}")
+            with out.when("cells is not None" if rules.replaces and not fills else ""):
+                w.send(
+                    out,
+                    self.port,
+                    self.row(out, "key", "cells", "start", "end", may_be_empty=fills),
+                )
+        if self.kind is Sessions and not rules.final:
+            out = w.hook(rules, "retract", ["start", "end", "key"])
+            w.call(out, self.port, Flow(self.identity("key", "start", "end"), "end", deleted=True))
+
+    def _write_row(self, out: Function, flow: Flow) -> None:
+        if flow.deleted:
+            return
+        with self.keyed(out, flow) as key:
+            if self.cells.needs_time or not self._caches(flow):
+                flow = self.w.timed(out, flow)
+            with self._timed(out, key, flow.time) as timed:
+                if self.kind is Sessions:
+                    self._write_session(out, flow, timed, key)
+                elif self.kind is Sliding:
+                    self._write_sliding(out, flow, timed, key)
+                else:
+                    self._write_window(out, flow, timed, key)
+
+    def _caches(self, flow: Flow) -> bool:
+        """Say whether the loop can keep the current pane in local variables."""
+        return flow.direct and issubclass(self.kind, Windows) and not self._follows_newest
+
+    @property
+    def _follows_newest(self) -> bool:
+        return self.rules.window.time_per_key or self.rules.window.idle_timeout_ms is not None
+
+    @contextmanager
+    def _timed(self, out: Function, key: str, time: str) -> Iterator[str]:
+        """Write the body for the windows of the stream time that a row belongs to."""
+        timed, condition = self.w.constant(self.operator, "windows"), ""
+        if isinstance(self.operator, PerKey):
+            keyed, timed = timed, self.w.name("windows")
+            out.write(f"{timed} = {keyed}.timed.get({key})")
+            with out.block(f"if {timed} is None or {time} >= {keyed}.due_ms"):
+                out.write(f"{timed} = {keyed}.find({key}, {time})")
+            condition = f"{timed} is not None"
+        with out.when(condition):
+            if self.rules.window.idle_timeout_ms is not None:
+                context = self.w.constant(self.w.graph.context, "context")
+                out.write(f"{timed}.seen_at_ms = {context}.now_ms")
+            yield timed
+
+    def _follow_newest(self, out: Function, timed: str, time: str, and_: str = "") -> None:
+        if self._follows_newest:
+            with out.block(f"if {timed}.newest_ms < {time}{and_}"):
+                out.write(f"{timed}.newest_ms = {time}")
+
+    @contextmanager
+    def _located(self, out: Function, flow: Flow, timed: str) -> Iterator[str]:
+        """Write the body for a row that is in time, and give the groups it goes into."""
+        time = flow.time
+        if not self._caches(flow):
+            with out.block(
+                f"if {timed}.low_ms <= {time} < {timed}.high_ms or {timed}.locate({time})"
+            ):
+                self._follow_newest(out, timed, time)
+                yield f"{timed}.groups"
+            return
+        time, kind = flow.instant or (self.w.local(out, "time", time), None)
+        low, high, groups = self.w.name("low"), self.w.name("high"), self.w.name("groups")
+        out.set_up(f"{low} = {high} = {self.w.constant(EPOCHS[kind], 'never')}")
+        locate = self.w.constant(partial(locate_instant, self.operator, EPOCHS[kind]), "locate")
+        with out.block(f"if not {low} <= {time} < {high}"):
+            out.write(f"{low}, {high}, {groups} = {locate}({time})")
+        with out.block(f"if {groups} is not None"):
+            yield groups
+
+    @contextmanager
+    def _each_window(self, out: Function, located: str) -> Iterator[tuple[str, str, str]]:
+        if self.kind is not Overlapping:
+            yield "", "", located
+            return
+        start, end, groups = self.w.name("start"), self.w.name("end"), self.w.name("groups")
+        with out.block(f"for {start}, {end}, {groups} in {located}"):
+            yield start, end, groups
+
+    def _write_window(self, out: Function, flow: Flow, timed: str, key: str) -> None:
+        with self._located(out, flow, timed) as located:
+            values = self.cells.arguments(out, flow)
+            with self._each_window(out, located) as (start, end, groups):
+                cells = self.cells.group(out, groups, key)
+                self.cells.add(out, cells, values, flow.time, key)
+                if not self.rules.final:
+                    self.w.send(out, self.port, self.row(out, key, cells, start, end))
+
+    def _write_session(self, out: Function, flow: Flow, timed: str, key: str) -> None:
+        time, session = flow.time, self.w.name("session")
+        place = f"{session} = {timed}.place({key}, {time})"
+        if self.rules.final:
+            out.write(f"{session} = {timed}.latest.get({key})")
+            gap = self.w.constant(self.rules.window.size_ms, "gap")
+            in_order = f"{timed}.time_ms <= {time} < {timed}.due_ms"
+            near = f"{time} - {session}.end_ms <= {gap}"
+            with out.when(f"{session} is not None and {in_order} and {near}", place):
+                out.write(f"{timed}.time_ms = {session}.end_ms = {time}")
+        else:
+            out.write(place)
+        with out.block(f"if {session} is not None"):
+            self._follow_newest(out, timed, time)
+            values = self.cells.arguments(out, flow)
+            cells = self.w.local(out, "cells", f"{session}.cells")
+            self.cells.add(out, cells, values, time, key)
+            if not self.rules.final:
+                row = self.row(out, key, cells, f"{session}.start_ms", f"{session}.end_ms")
+                self.w.send(out, self.port, row)
+
+    def _write_sliding(self, out: Function, flow: Flow, timed: str, key: str) -> None:
+        time = flow.time
+        cells = self.w.local(
+            out, "cells", f"{timed}.take({key}, {time}, {self._alone(out, flow, key)})"
+        )
+        self._follow_newest(out, timed, time, f" <= {timed}.time_ms")
+        if not self.rules.final:
+            with out.block(f"if {cells} is not None"):
+                start = f"({time} - {self.w.constant(self.rules.window.size_ms, 'size')})"
+                self.w.send(out, self.port, self.row(out, key, cells, start, time))
+
+    def _alone(self, out: Function, flow: Flow, key: str) -> str:
+        """Return the state of a group that holds only the row in hand."""
+        values = self.cells.arguments(out, flow)
+        cells = self.w.local(out, "cells", self.cells.init)
+        self.cells.add(out, cells, values, flow.time, key)
+        return cells
+
+    def _become_rollup(self, running: Running, name: str) -> None:
+        """A child's time is its window's start, and its closing is what moves stream time."""
+        child, port, operator = self.step.input, self.input, self.operator
+        write: Callable[[Function, Flow], None] = self._write_row
+        if self.rules.driven:
+            port.followers = [operator.advance]
+            if isinstance(operator, PerKey):
+                port.key_followers = [operator.advance_key]
+        if self.rules.replaces:
+            placed = running.operator(f"{name}-children", ByWindow)
+            port.followers = [*port.followers, placed.forget]
+            write = partial(self._write_child, placed, self._write_put())
+
+        def write_at_start(out: Function, flow: Flow) -> None:
+            write(out, Flow(flow.values, self.w.texts(child.bounds or (), flow)[0], flow.deleted))
+
+        port.write, port.needs_time = write_at_start, False
+        port.paths = list(dict.fromkeys([*self.paths, *identity(child)]))
+
+    def _write_child(self, placed: Any, put: str, out: Function, flow: Flow) -> None:
+        w, step = self.w, self.step
+        flow = w.timed(out, flow)
+        child = w.local(out, "child", tuple_of([w.key_in(step.input.key, flow), flow.time]))
+        groups = w.local(out, "placed", f"{w.constant(placed, 'placed')}.at({flow.time})")
+        old = w.local(out, "old", f"{groups}.pop({child}, None)")
+        leave = f"if {old} is not None{{}}: {put}({old}, {flow.time}, {child}, None)"
+        if flow.deleted:
+            out.write(leave.format(""))
+            return
+        with self.keyed(out, flow, leave.format("")) as key:
+            out.write(leave.format(f" and {old} != {key}"))
+            out.write(f"{groups}[{child}] = {key}")
+            out.write(f"{put}({key}, {flow.time}, {child}, {self._alone(out, flow, key)})")
+
+    def _write_put(self) -> str:
+        w = self.w
+        out = w.module.function("put_child", ["key", "time", "child", "state"])
+        with (
+            self._timed(out, "key", "time") as timed,
+            self._located(out, Flow({}, "time"), timed) as located,
+            self._each_window(out, located) as (start, end, groups),
+        ):
+            children = self.cells.group(out, groups, "key", "[{}, [], []]")
+            out.write(f"{w.constant(put_child, 'put_child')}({children}, child, state)")
+            if not self.rules.final:
+                out.write(f"cells = {self._merged(children)}")
+                with out.block("if cells is None"):
+                    w.call(out, self.port, Flow(self.identity("key", start, end), "time", True))
+                with out.block("else"):
+                    w.call(out, self.port, self.row(out, "key", "cells", start, end))
+        return out.name
+
+    def _merged(self, children: str) -> str:
+        rules = self.w.constant(self.rules, "rules")
+        merge = self.w.constant(merge_children, "merge_children")
+        return f"{merge}({children}, {rules}.new, {rules}.merge)"

@@ -1,0 +1,31 @@
+"""Plans that no statement spells out."""
+
+from tailrace.model.errors import Script, Span
+from tailrace.model.sources import Source
+from tailrace.model.types import BIGINT, INTEGER
+from tailrace.plan.steps import Output, Query, Scan
+from tailrace.plan.terms import Slot
+
+
+def scan_of(source: Source) -> Scan:
+    slots = [Slot(column.type, column.name) for column in source.columns]
+    roles = [column.role for column in source.columns]
+    bounds = Slot(BIGINT, "WINDOWSTART"), Slot(BIGINT, "WINDOWEND")
+    return Scan(
+        is_table=source.is_table,
+        key=tuple(slot for slot, role in zip(slots, roles, strict=True) if role == "key"),
+        bounds=bounds if source.window else None,
+        source=source,
+        columns=tuple(slots),
+        time=Slot(BIGINT, "ROWTIME"),
+        partition=Slot(INTEGER, "ROWPARTITION"),
+        offset=Slot(BIGINT, "ROWOFFSET"),
+    )
+
+
+def select_all(source: Source) -> Query:
+    """Return the query that shows a source whole: its key, its window, then its other columns."""
+    scan = scan_of(source)
+    slots = dict.fromkeys([*scan.key, *(scan.bounds or ()), *scan.columns])
+    outputs = tuple(Output(slot.name, slot) for slot in slots)
+    return Query(root=scan, outputs=outputs, span=Span(Script(source.name, ""), 0, 0))
