@@ -44,6 +44,9 @@ def row():
         ("CASE n WHEN n THEN 1 END", None),
         ("CASE a + 1 WHEN CASE b + 1 WHEN 6 THEN 6 END THEN 'inner' WHEN 3 THEN 'ok' END", "ok"),
         ("SQRT(a + a)", 2.0),
+        ("GREATEST(ts, NULL, '1970-01-02')", 86_400_000),
+        ("GREATEST('1970', '1971')", "1971"),
+        ("FORMAT_DATE('2026-03-02', 'dd/MM')", "02/03"),
         ("TIMESTAMPADD(HOURS, a, TIMESTAMPSUB(second, 1, ts))", 7_199_000),
         ("TRANSFORM(items, a => a + b)", [15, 25, 35]),
         ("TRANSFORM(items, x => REDUCE(items, 0, (sum, y) => sum + x))", [30, 60, 90]),
@@ -112,6 +115,7 @@ def test_failure_is_contained_only_by_a_constructor_a_cast_or_an_inner_call(row,
         ("items[s]", "s", "Cannot index an ARRAY"),
         ("m[1]", "1", "Cannot look up"),
         ("SQRTT(a)", "SQRTT", "no function SQRTT"),
+        ("LEAST(ts, 'noon')", "LEAST(ts, 'noon')", "does not accept (TIMESTAMP, STRING)"),
         ("1 + SQRT(s)", "SQRT(s)", "does not accept"),
         ("REDUCE(items, 0, (x, X) => x)", "X", "already a variable named X"),
         ("TRANSFORM(items, a => SUM(a))", "a", "cannot read the lambda variable A"),
@@ -141,6 +145,11 @@ def test_expression_is_found_again_inside_another(row, text):
     slot = Slot(key.type, "KEY")
     outer = row.bind(f"CASE LEN('a') WHEN 1 THEN ({text}) END")
     assert free_slots(replace(outer, lambda term: slot if term == key else None)) == [slot]
+
+
+def test_mistake_deep_inside_lambdas_is_found_in_one_pass(row):
+    with pytest.raises(AnalysisError, match="no column WRONG"):
+        row.bind("REDUCE(items, '2026', (text, x) => " * 20 + "wrong" + ")" * 20)
 
 
 def test_start_of_a_short_chain_is_a_part_of_it(row):

@@ -1,14 +1,15 @@
 """Function calls and their arguments, lambdas among them."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from tailrace.functions.routines import Argument
+from tailrace.functions.routines import Argument, Routine
 from tailrace.model.errors import AnalysisError, Span, suggest
-from tailrace.model.types import NULL, TIME_UNIT, SqlType
+from tailrace.model.types import DATE, NULL, STRING, TIME, TIME_UNIT, TIMESTAMP, SqlType
 from tailrace.model.windows import DAY_MS
 from tailrace.plan.building import local_slot
+from tailrace.plan.literals import reread
 from tailrace.plan.terms import Apply, Closure, Term, Value
 from tailrace.plan.type_names import distinct
 from tailrace.sql.expressions import ColumnName, Expression, FunctionCall, Lambda
@@ -32,11 +33,47 @@ def bind_call(binder: "Binder", call: FunctionCall) -> Term:
         if kind != "scalar" or call.over is not None or call.filter is not None:
             return binder.scope.special(call, binder.outside_lambdas())
         terms, arguments = bind_arguments(binder, call)
-        routine = binder.functions.bind(name, arguments)
-    for position, type_ in enumerate(routine.parameters[: len(terms)]):
+        routine = _choose(binder, call, terms, arguments)
+    return Apply(routine.type, routine, widen_arguments(binder, call, terms, routine.parameters))
+
+
+def _choose(
+    binder: "Binder", call: FunctionCall, terms: list[Term], arguments: list[Argument]
+) -> Routine:
+    """If no overload takes the strings as they are, try them as times, and then update `terms`."""
+    name = call.name.text.upper()
+    try:
+        return binder.functions.bind(name, arguments)
+    except AnalysisError:
+        if any(argument.body_type for argument in arguments):
+            raise  # Trying again at each level of nested lambdas would take exponential time.
+        for type_ in (TIMESTAMP, DATE, TIME):
+            if times := dict(_times_in_text(call, arguments, type_)):
+                retyped = [_known(times[n]) if n in times else a for n, a in enumerate(arguments)]
+                with suppress(AnalysisError):
+                    routine = binder.functions.bind(name, retyped)
+                    terms[:] = [times.get(position, term) for position, term in enumerate(terms)]
+                    return routine
+        raise
+
+
+def _times_in_text(
+    call: FunctionCall, arguments: Sequence[Argument], type_: SqlType
+) -> Iterator[tuple[int, Value]]:
+    for position, argument in enumerate(arguments):
+        if argument.type == STRING and argument.is_constant:
+            with suppress(AnalysisError):
+                yield position, reread(Value(STRING, argument.value), type_, call.span)
+
+
+def widen_arguments(
+    binder: "Binder", call: FunctionCall, terms: Sequence[Term], types: Sequence[SqlType | None]
+) -> tuple[Term, ...]:
+    widened = list(terms)
+    for position, (node, type_) in enumerate(zip(call.arguments, types, strict=False)):
         if type_ is not None:
-            terms[position] = binder.coerce(terms[position], type_, call.arguments[position].span)
-    return Apply(routine.type, routine, tuple(terms))
+            widened[position] = binder.coerce(terms[position], type_, node.span)
+    return tuple(widened)
 
 
 @contextmanager
@@ -61,9 +98,12 @@ def bind_arguments(binder: "Binder", call: FunctionCall) -> tuple[list[Term], li
             _time_unit(node) if position == 0 and call.name.text.upper() in _TAKE_A_UNIT else None
         )
         terms.append(term := unit or binder.argument(node))
-        is_constant = isinstance(term, Value)
-        arguments.append(Argument(term.type, is_constant, getattr(term, "value", None)))
+        arguments.append(_known(term))
     return terms, arguments
+
+
+def _known(term: Term) -> Argument:
+    return Argument(term.type, True, term.value) if isinstance(term, Value) else Argument(term.type)
 
 
 def _time_unit(node: Expression) -> Value | None:
