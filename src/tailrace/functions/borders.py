@@ -23,6 +23,7 @@ from typing import (
 
 from msgspec import Struct
 
+from tailrace.functions.conversions import rounder
 from tailrace.functions.shapes import Variable, split_optional
 from tailrace.model import types
 from tailrace.model.types import ArrayType, DecimalType, MapType, SqlType, StructType
@@ -109,15 +110,12 @@ def _integer(type_: SqlType) -> Border:
 
 
 def _decimal(type_: DecimalType) -> Border:
-    step, limit = Decimal(f"1e-{type_.scale}"), Decimal(f"1e{type_.precision - type_.scale}")
+    fit = rounder(type_)
 
     def rounded(value: Decimal | int) -> Decimal:
-        number = Decimal(value)
-        if number.is_finite() and number.copy_abs() < limit:
-            number = types.EXACT.plus(types.EXACT.quantize(number, step))
-            if number.copy_abs() < limit:
-                return number
-        raise _wrong(value, type_)
+        if not Decimal(value).is_finite():
+            raise _wrong(value, type_)
+        return fit(value)
 
     return _checked(type_, (Decimal, int), rounded, None)
 

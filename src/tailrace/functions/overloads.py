@@ -1,21 +1,37 @@
 """Choosing among a function's overloads, and making the routine that calls the chosen one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, get_args, get_origin
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tailrace.functions.conversions import parse_date, parse_time, parse_timestamp
 from tailrace.functions.routines import Argument, Routine
 from tailrace.functions.shapes import Bindings, Lambda, shape_of, split_optional
 from tailrace.functions.signatures import Call, Definition, Inline, Prepared, calling
 from tailrace.model.errors import AnalysisError
-from tailrace.model.types import BIGINT, DOUBLE, NULL, ArrayType, SqlType
+from tailrace.model.types import (
+    BIGINT,
+    DATE,
+    DOUBLE,
+    NULL,
+    STRING,
+    TIME,
+    TIMESTAMP,
+    ArrayType,
+    SqlType,
+)
 
 _VARIADIC_FLAG = 0x04  # inspect.CO_VARARGS; that module is slow to import.
 _PREPARED_KEPT = 256
 _WIDENING_COSTS: dict[SqlType, int] = {BIGINT: 1, DOUBLE: 3}  # And 2 for any other type.
+_TIME_READERS: dict[SqlType | None, Callable[[str], int]] = {
+    DATE: parse_date,
+    TIME: parse_time,
+    TIMESTAMP: parse_timestamp,
+}
 
 
 class Parameter(Struct, frozen=True):
@@ -71,7 +87,8 @@ def read_overload(definition: Definition, *, is_table: bool) -> Overload:
         rest = _read_parameter(name, annotations[name], optional=True)
         parameters.append(replace(rest, variadic=True))
     returned = annotations["return"]
-    if inline := get_origin(returned) is Inline:
+    origin: object = get_origin(returned)
+    if inline := origin is Inline:
         (returned,) = get_args(returned)
     result, nullable = shape_of(returned), split_optional(returned)[1]
     if is_table:
@@ -86,9 +103,13 @@ def _read_parameter(name: str, annotation: Any, *, optional: bool) -> Parameter:
     return Parameter(name.rstrip("_"), shape_of(bare), not takes_null, optional, prepared=prepared)
 
 
-def choose(overloads: Sequence[Overload], arguments: Sequence[Argument]) -> Match:
+def choose(
+    overloads: Sequence[Overload], arguments: Sequence[Argument], *, text_as_time: bool = False
+) -> Match:
     """Return the overload that needs the least widening; of equals, the first."""
     matches = [match for overload in overloads if (match := _match(overload, arguments))]
+    if not matches and text_as_time and not any(argument.body_type for argument in arguments):
+        matches = [match for each in overloads if (match := _match_reading_times(each, arguments))]
     if not matches:
         given = ", ".join(
             f"a lambda of {argument.arity}" if argument.body_type else str(argument.type)
@@ -118,6 +139,21 @@ def _match(overload: Overload, arguments: Sequence[Argument]) -> Match | None:
         if wanted is not None and argument.type not in (wanted, NULL)
     )
     return Match(overload, parameters, types, bindings.resolve(overload.result), cost)
+
+
+def _match_reading_times(overload: Overload, arguments: Sequence[Argument]) -> Match | None:
+    """Match a call in which, as ksqlDB allows, text stands where a date or a time is needed."""
+    match = _match(overload, [Argument(NULL) if a.type == STRING else a for a in arguments])
+    if match is None:
+        return None
+    parameters, types = list(match.parameters), list(match.types)
+    for at, (argument, wanted) in enumerate(zip(arguments, match.types, strict=True)):
+        if argument.type == STRING and wanted != STRING:
+            if wanted not in _TIME_READERS:
+                return None
+            reader = Prepared(STRING, _TIME_READERS[wanted])
+            parameters[at], types[at] = replace(parameters[at], prepared=reader), STRING
+    return replace(match, parameters=parameters, types=tuple(types))
 
 
 def make_routine(match: Match, arguments: Sequence[Argument]) -> Routine:

@@ -26,7 +26,7 @@ To add your own, see [Python functions](python-functions.md).
 - In a signature, `[x]` is optional and `x...` is any number of arguments. `T`, `U`, `K` and `V`
   stand for any type, and `PRIMITIVE` for any but ARRAY, MAP and STRUCT.
 - Examples show a TIMESTAMP as epoch milliseconds, a DATE as epoch days and a TIME as milliseconds
-  of the day.
+  of the day. In an aggregate's example, `where` lists the rows.
 """
 
 

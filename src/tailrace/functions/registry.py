@@ -10,6 +10,7 @@ from msgspec import Struct
 from tailrace.functions.routines import Accumulator, Argument, Routine
 from tailrace.model.errors import AnalysisError, UsageError, suggest
 from tailrace.model.windows import Window
+from tailrace.sql.tokens import RESERVED
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -24,7 +25,7 @@ _Callable = TypeVar("_Callable", bound=Callable[..., Any])
 _Class = TypeVar("_Class", bound=type)
 
 # These look like calls, but the parser or the planner takes them first.
-_SYNTAX = ("ARRAY", "CAST", "LAG", "MAP", "STRUCT")
+_SYNTAX = RESERVED | {"ARRAY", "CAST", "LAG", "MAP", "STRUCT"}
 AGGREGATES = "Aggregates"
 
 # Modules and their titles, searched in this order. All overloads of a name are in one family.
@@ -98,7 +99,8 @@ class Functions:
         """Return the routine for a call of a scalar or table function."""
         from tailrace.functions.overloads import choose, make_routine
 
-        return make_routine(choose(self._overloads(name.upper()), arguments), arguments)
+        match = choose(self._overloads(name.upper()), arguments, text_as_time=True)
+        return make_routine(match, arguments)
 
     def bind_aggregate(
         self,

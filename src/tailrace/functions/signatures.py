@@ -60,7 +60,7 @@ class Prepared(Struct, frozen=True):
 
 
 class Call(Struct, frozen=True):
-    """One use of a function: its arguments, as they are before any widening, and its result type."""
+    """One use of a function: its arguments, before any widening, and its result type."""
 
     arguments: Sequence[Argument]
     type: SqlType

@@ -1,7 +1,7 @@
 """Users' aggregates: a class whose methods work on a state of plain data.
 
     init() -> state      add(state, value...) -> state       merge(state, later_state) -> state
-    result(state) -> T   retract(state, value...) -> state   (optional; aggregates of tables need it)
+    result(state) -> T   retract(state, value...) -> state   (optional; tables need it)
 
 A method may instead change a list, dict or set in place and return None.
 """

@@ -8,9 +8,9 @@ import re
 import sys
 from collections.abc import Callable
 from functools import cache
-from itertools import groupby
 from unicodedata import category
 
+_PLANE = 0x10000
 _LINE_END = r"\n\r\x85\u2028\u2029"
 _AT_LAST_LINE_END = rf"(?=(?:\r\n|[{_LINE_END}])?\Z)"
 _OUTSIDE_CLASSES = {
@@ -50,7 +50,7 @@ _CATEGORIES = {
 def compile_java(pattern: str) -> re.Pattern[str]:
     try:
         return re.compile(_Rewriter(pattern).rewrite(), re.ASCII)
-    except (re.error, OverflowError, RecursionError) as error:
+    except (re.error, ValueError, OverflowError, RecursionError) as error:
         cause = error.msg if isinstance(error, re.error) else error
         raise ValueError(f"Cannot use the regular expression {pattern!r}: {cause}.") from None
 
@@ -71,11 +71,18 @@ def _property(name: str) -> str:
         return _POSIX[name]
     bare = re.sub("^(Is|gc=|general_category=)", "", name)
     wanted = _CATEGORIES.get(bare, bare)
-    runs = groupby(range(sys.maxunicode + 1), lambda code: category(chr(code)).startswith(wanted))
-    ranges = [(codes[0], codes[-1]) for inside, run in runs if inside and (codes := list(run))]
-    if not ranges:
+    is_category = re.fullmatch("[A-Z][a-z]?", wanted)
+    runs = list(re.finditer(f"(?:{wanted:.<2})+", _all_categories())) if is_category else []
+    if not runs:
         raise re.error(rf"\p{{{name}}} is not a POSIX class or a Unicode category")
-    return "".join(rf"\U{low:08x}-\U{high:08x}" for low, high in ranges)
+    return "".join(rf"\U{run.start() // 2:08x}-\U{run.end() // 2 - 1:08x}" for run in runs)
+
+
+@cache
+def _all_categories() -> str:
+    """Return the two letters of every code point's category, such as Lu, end to end."""
+    planes = (range(start, start + _PLANE) for start in range(0, sys.maxunicode, _PLANE))
+    return "".join("".join(map(category, map(chr, plane))) for plane in planes)
 
 
 class _Rewriter:
@@ -89,7 +96,7 @@ class _Rewriter:
         return "".join(self._until(lambda: self._at == len(self._pattern), self._token))
 
     def _until(self, done: Callable[[], object], read: Callable[[], str]) -> list[str]:
-        parts = []
+        parts: list[str] = []
         while True:
             if "x" in self._flags[-1]:
                 self._take(r"(?:\s|#.*)*")
@@ -128,7 +135,9 @@ class _Rewriter:
             return "(?:"
         if named := self._take(r"\?<([a-zA-Z]\w*)>"):
             return f"(?P<{named[1]}>"
-        return f"({kind[0]}" if (kind := self._take(r"\?(?:[>=!]|<[=!])")) else "("
+        if kind := self._take(r"\?(?:[>=!]|<[=!])|(?!\?)"):
+            return f"({kind[0]}"
+        raise re.error("(? is followed by no known flag or kind of group")
 
     def _atom(self) -> str:
         flags = self._flags[-1]

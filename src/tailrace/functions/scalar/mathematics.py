@@ -1,4 +1,4 @@
-"""Functions of doubles. Where Python raises an error, they give NaN or an infinity, as Java does."""
+"""Functions of doubles. Where Python would raise, they give NaN or an infinity, as Java does."""
 
 import math
 from collections.abc import Callable

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_DOWN, ROUND_FLOOR, ROUND_HALF_DOWN, ROUND_HALF_UP, Decimal
-from math import floor, isfinite
+from math import floor
 
+from tailrace.functions.conversions import saturated, shortest_decimal
 from tailrace.functions.routines import Argument
 from tailrace.functions.signatures import (
     Bigint,
@@ -56,19 +57,12 @@ def _keeping_scale(value: Decimal, places: int, rounding: str, call: Call) -> De
 
 def _as_written(value: float, places: int, rounding: str) -> float:
     """Round the digits that a double prints as: 2.675 is a tie, though its binary value is less."""
-    if not isfinite(value):
-        raise ValueError("NaN and the infinities have no decimal places.")
     places = max(-_DOUBLE_PLACES, min(places, _DOUBLE_PLACES))
-    return float(_to_places(Decimal(repr(value)), places, rounding))
+    return float(_to_places(shortest_decimal(value), places, rounding))
 
 
 def _halves_upward(value: float | Decimal) -> str:
     return ROUND_HALF_UP if value > 0 else ROUND_HALF_DOWN
-
-
-def _saturated(value: float) -> int:
-    """Return the BIGINT that Java makes of a double too large for one, or of NaN."""
-    return _HIGHEST if value > 0 else _LOWEST if value < 0 else 0
 
 
 @scalar(examples={"ABS(-7)": 7})
@@ -138,6 +132,7 @@ def round_(value: Bigint) -> Inline[Bigint]:
     """Round to a whole number or to some decimal places; negative places give tens, hundreds...
 
     A half goes toward positive infinity. A DECIMAL rounded to some places keeps its scale.
+    NaN and the infinities have no decimal places, so rounding them to some is a failure.
     """
     return Inline(f"{value}")
 
@@ -155,7 +150,7 @@ def round_decimal(value: Exact) -> Exact:
 @scalar(name="ROUND", examples={"ROUND(2.5e0)": 3}, can_fail=False)
 def round_double(value: Double) -> Bigint:
     if not _LOWEST <= value <= _HIGHEST:
-        return _saturated(value)
+        return saturated(value, BIGINT)
     below = floor(value)
     return below + (value - below >= 0.5)
 
@@ -194,7 +189,7 @@ def trunc_decimal(value: Exact) -> Exact:
 
 @scalar(name="TRUNC", examples={"TRUNC(2.9e0)": 2}, can_fail=False)
 def trunc_double(value: Double) -> Bigint:
-    return int(value) if _LOWEST <= value <= _HIGHEST else _saturated(value)
+    return int(value) if _LOWEST <= value <= _HIGHEST else saturated(value, BIGINT)
 
 
 @scalar(name="TRUNC", examples={"TRUNC(3.456, 2)": Decimal("3.450")}, can_fail=False)

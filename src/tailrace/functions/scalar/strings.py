@@ -1,6 +1,7 @@
 """Functions of text, and of bytes where ksqlDB has both. Positions count from 1."""
 
 import re
+from typing import Any
 
 from tailrace.functions.scalar.utf16 import from_units, to_units, unit_count
 from tailrace.functions.signatures import (
@@ -51,7 +52,7 @@ def len_(text: String) -> Inline[Integer]:
 
 @scalar(name="LEN", examples={"LEN(TO_BYTES('é', 'utf8'))": 2}, can_fail=False)
 def len_bytes(data: Bytes) -> Inline[Integer]:
-    return Inline(f"len({data})")
+    return Inline(f"len({data!s})")
 
 
 @scalar(examples={"CONCAT('line', NULL, '-7')": "line-7"}, can_fail=False)
@@ -68,7 +69,8 @@ def concat(first: Text | None, *others: Text | None, call: Call) -> Inline[Text]
 @scalar(examples={"CONCAT_WS('/', 'hall', NULL, 'press')": "hall/press"}, can_fail=False)
 def concat_ws(separator: Text, first: Text | None, *others: Text | None) -> Text:
     """Join the arguments with a separator between them, leaving out those that are NULL."""
-    return separator.join([part for part in (first, *others) if part is not None])
+    parts: tuple[Any, ...] = (first, *others)
+    return separator.join([part for part in parts if part is not None])
 
 
 @scalar(

@@ -8,7 +8,8 @@ from tailrace.model.types import INTEGER, INTEGER_RANGES
 
 _BAD_ESCAPE = r"%(?![0-9a-fA-F]{2})"
 _LABEL = r"[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?"
-_HOST = rf"\[[0-9a-fA-F:.]+\]|(?:[0-9]{{1,3}}\.){{3}}[0-9]{{1,3}}|{_LABEL}|(?:{_LABEL}\.)*(?=[a-zA-Z]){_LABEL}\.?"
+_ADDRESS = r"\[[0-9a-fA-F:.]+\]|(?:[0-9]{1,3}\.){3}[0-9]{1,3}"
+_HOST = rf"{_ADDRESS}|{_LABEL}|(?:{_LABEL}\.)*(?=[a-zA-Z]){_LABEL}\.?"
 
 
 @cache
