@@ -52,6 +52,7 @@ FORMS = {
     "json lines": JSONL,
     "json lines with a BOM and CRLF": "\ufeff" + JSONL.replace("\n", "\r\n\r\n"),
     "json lines with no last line break": JSONL.rstrip(),
+    "json lines with bare returns": JSONL.replace("\n", "\r"),
     "array": json.dumps(OBJECTS),
     "pretty array": json.dumps(OBJECTS, indent=2),
     "pretty objects": "\n".join(json.dumps(record, indent=2) for record in OBJECTS),

@@ -1,8 +1,10 @@
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from enum import IntEnum, StrEnum
+from types import MappingProxyType
 
 import pytest
+from msgspec.structs import astuple
 
 from tailrace.formats.frames import Rows, to_rows
 from tailrace.formats.objects import ObjectReader
@@ -120,3 +122,17 @@ def test_named_pandas_index_is_a_column():
     pandas = pytest.importorskip("pandas")
     frame = pandas.DataFrame({"ts": [5], "v": [float("nan")]}).set_index("ts")
     assert list(to_rows(frame)) == [[{"ts": 5, "v": None}]]
+
+
+def test_row_does_not_hold_a_value_that_is_not_read():
+    reader = ObjectReader([Field("A", t.INTEGER), Field("B", t.INTEGER)])
+    rows = reader.read([{"a": 1, "other": [2]}] * 100, 1).rows
+    assert {value for row in rows for value in astuple(row)} == {1, None}
+
+
+def test_mapping_that_is_no_dict_may_change_case_too():
+    inner = t.StructType((("X", t.INTEGER), ("Y", t.INTEGER)))
+    reader = ObjectReader([Field("A", t.INTEGER), Field("S", inner)])
+    reader.read([{"s": {"x": 1}}] * 100, 1)
+    rows = reader.read([MappingProxyType({"A": 1}), {"s": MappingProxyType({"X": 2})}], 1).rows
+    assert (rows[0].c0, rows[1].c1) == (1, {"X": 2, "Y": None})

@@ -35,7 +35,7 @@ def plain_text(chunks: Chunks) -> tuple[Chunks, bool]:
     encoding = next((name for mark, name in _WIDE_MARKS.items() if head.startswith(mark)), None)
     if encoding:
         head, chunks = _peek(_recoded(chunks, encoding))
-    if has_returns := b"\n" not in head and b"\r" in head.rstrip() and b"{" not in head[:4]:
+    if has_returns := b"\n" not in head and b"\r" in head.rstrip():
         chunks = (chunk.replace(b"\r", b"\n") for chunk in chunks)
     return chunks, not (is_packed or encoding or has_returns)
 

@@ -58,7 +58,8 @@ class Input:
             return None
         with self._opened() as descriptor:
             decoder = self._prepared(descriptor)
-            if not self._is_plain or not decoder.splits(line_blocks(self._chunks(descriptor))):
+            blocks = line_blocks(_without_mark(self._chunks(descriptor)))
+            if not self._is_plain or not decoder.splits(blocks):
                 return None
             cuts = [0]
             position = max(size, self._records_start(descriptor, decoder))

@@ -27,7 +27,7 @@ _MOST_MISSES_PER_REFIT = 1024
 class AdaptiveReader(ABC):
     skipped: Any
     fraction: type
-    plain_text: Callable[[Any], Any] | None = None
+    foreign: bool
 
     def __init__(self, fields: Sequence[Field]) -> None:
         self._coerce = row_coercer(fields)

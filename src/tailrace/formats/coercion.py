@@ -1,6 +1,7 @@
 """The general way from a parsed value to a SQL value. Every fast path must agree with it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from decimal import Decimal
 from functools import cache, lru_cache
 from typing import Any
 
@@ -11,7 +12,7 @@ from tailrace.formats.scalars import Coercer, refuse, scalar_coercer
 from tailrace.model.records import Field
 from tailrace.model.types import DOUBLE, STRING, ArrayType, MapType, SqlType, StructType
 
-_JSON_TYPES = frozenset((str, int, bool, list, dict))
+_JSON_TYPES = frozenset((str, int, Decimal, bool, list, dict))
 
 
 class Misfit(ValueError):

@@ -15,6 +15,7 @@ from tailrace.model.records import Batch, Field
 class JsonReader(AdaptiveReader):
     skipped = Raw
     fraction = Decimal
+    foreign = False
 
     def __init__(self, fields: Sequence[Field]) -> None:
         super().__init__(fields)

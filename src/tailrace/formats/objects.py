@@ -1,12 +1,13 @@
 """Python mappings to rows, by the same rules as JSON objects."""
 
 from collections.abc import Mapping, Sequence
+from types import GenericAlias
 from typing import Any
 
 from msgspec import convert
 
 from tailrace.formats.adaptive import AdaptiveReader, Decode
-from tailrace.formats.json_values import ENCODER, REFUSALS
+from tailrace.formats.json_values import ENCODER, REFUSALS, shown
 from tailrace.model.records import Batch
 
 
@@ -15,7 +16,7 @@ class ObjectReader(AdaptiveReader):
 
     skipped = Any
     fraction = float
-    plain_text = staticmethod(str.__str__)
+    foreign = True
 
     def read(self, rows: Sequence[Mapping[str, Any]], first_line: int) -> Batch:
         batch = self._read_together(
@@ -24,7 +25,17 @@ class ObjectReader(AdaptiveReader):
         return batch or self.read_records(rows, range(first_line, first_line + len(rows)))
 
     def _fit(self, type_: Any) -> Decode:
-        return lambda value: convert(value, type_)
+        many = isinstance(type_, GenericAlias)
+
+        def decode(value: Any) -> Any:
+            if set(map(type, value)) != {dict} if many else not isinstance(value, dict):
+                raise ValueError("only in a dict does msgspec notice a name that changes case")
+            try:
+                return convert(value, type_)
+            except (LookupError, TypeError, SystemError) as error:  # From the value's own methods.
+                raise ValueError from error
+
+        return decode
 
     def _parse(self, record: Any) -> Any:
         return record
@@ -33,8 +44,6 @@ class ObjectReader(AdaptiveReader):
         try:
             return ENCODER.encode(record).decode()
         except (*REFUSALS, TypeError):
-            from reprlib import Repr
-
-            brief = Repr()
-            brief.maxdict = brief.maxlist = brief.maxstring = brief.maxother = 100
-            return brief.repr(record)
+            if not isinstance(record, Mapping):
+                return shown(record)
+            return f"{{{','.join(f'{shown(k)}:{shown(v)}' for k, v in record.items())}}}"

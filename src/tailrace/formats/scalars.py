@@ -5,7 +5,7 @@ Each function here takes a value that is not None, and raises ValueError if it d
 
 from binascii import a2b_base64
 from collections.abc import Callable
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time
 from decimal import Decimal
 from functools import partial
 from math import isinf
@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from tailrace.formats.json_values import ENCODER, REFUSALS, non_finite_text, shown
 from tailrace.model import types
+from tailrace.model.instants import epoch_ms, parse_iso
 from tailrace.model.types import EXACT, INTEGER_RANGES, DecimalType, SqlType
 from tailrace.model.windows import DAY_MS
 
@@ -25,14 +26,17 @@ WHOLE_RANGES: dict[SqlType, tuple[int, int]] = {
     types.TIME: (0, DAY_MS - 1),
 }
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECOND = timedelta(milliseconds=1)
+_EPOCH = date(1970, 1, 1)
+_NUMBERS = (int, Decimal, float)
+_PLAIN_DIGITS = 20
 _NON_FINITE = ("nan", "inf", "infinity")
 
 
 def scalar_coercer(type_: SqlType) -> Coercer:
     if isinstance(type_, DecimalType):
         return partial(_decimal, type_, Decimal(1).scaleb(-type_.scale, EXACT))
+    if type_ == types.TIMESTAMP:
+        return _timestamp
     if type_ in WHOLE_RANGES:
         return partial(_whole, type_, *WHOLE_RANGES[type_])
     others: dict[SqlType, Coercer] = {
@@ -55,18 +59,31 @@ def _boolean(value: Any) -> bool:
     return value if isinstance(value, bool) else refuse(value, types.BOOLEAN)
 
 
+def _timestamp(value: Any) -> int:
+    if type(value) is str and value[10:11] in ("T", " "):
+        try:
+            return parse_iso(value)
+        except ValueError:
+            pass
+    return _whole(types.TIMESTAMP, *WHOLE_RANGES[types.TIMESTAMP], value)
+
+
 def _whole(type_: SqlType, low: int, high: int, value: Any) -> int:
     number: Any
     if isinstance(value, str):
-        number = _whole_of_text(value, type_)
-    elif isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+        is_plain = len(value) < _PLAIN_DIGITS and value.isdecimal()
+        number = int(value) if is_plain else _whole_of_text(value, type_)
+    elif isinstance(value, _NUMBERS) and not isinstance(value, bool):
         number = value
     else:
         number = _whole_of_moment(value, type_)
     # Compared first, because 1e999999999 must never become an int.
-    if number != number or not low - 1 < number < high + 1:
-        _out_of_range(value, type_)
-    return int(number)
+    try:
+        if low - 1 < number < high + 1:
+            return int(number)
+    except ArithmeticError:  # A Decimal NaN.
+        pass
+    return _out_of_range(value, type_)
 
 
 def _whole_of_text(text: str, type_: SqlType) -> int:
@@ -88,8 +105,6 @@ def _whole_of_text(text: str, type_: SqlType) -> int:
 
 
 def _whole_of_iso(text: str, type_: SqlType) -> int:
-    from tailrace.model.instants import parse_iso
-
     if len(text) == len("2026-01-31"):
         return _whole_of_moment(date.fromisoformat(text), type_)
     if type_ == types.DATE:
@@ -104,8 +119,7 @@ def _whole_of_moment(value: Any, type_: SqlType) -> int:
     if isinstance(value, date) and type_ == types.DATE:
         return value.toordinal() - _EPOCH.toordinal()
     if isinstance(value, date) and type_ in (types.TIMESTAMP, types.BIGINT):
-        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-        return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
+        return epoch_ms(value if isinstance(value, datetime) else datetime.combine(value, time()))
     refuse(value, type_)
 
 
@@ -113,7 +127,7 @@ def _double(value: Any) -> float:
     if isinstance(value, str):
         if "_" in value:
             refuse(value, types.DOUBLE)
-    elif isinstance(value, bool) or not isinstance(value, Decimal | int | float):
+    elif isinstance(value, bool) or not isinstance(value, _NUMBERS):
         refuse(value, types.DOUBLE)
     try:
         number = float(value)

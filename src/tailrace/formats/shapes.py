@@ -11,7 +11,7 @@ from typing import Annotated, Any, Protocol
 from msgspec import Meta, defstruct
 from msgspec.structs import astuple
 
-from tailrace.formats.coercion import coercer, spellings
+from tailrace.formats.coercion import coercer, nullable, row_coercer, spellings
 from tailrace.formats.moments import MOMENT_TYPES, instant_path
 from tailrace.formats.scalars import WHOLE_RANGES, Coercer
 from tailrace.model import types
@@ -22,6 +22,7 @@ from tailrace.model.types import ArrayType, MapType, SqlType, StructType
 Decoding = tuple[Any, Coercer | None]
 
 _MOST_NAMES = 256
+_ODDITIES_TO_LOOSEN = 24
 _NATIVE: dict[SqlType, type] = {types.BOOLEAN: bool, types.DOUBLE: float, types.STRING: str}
 
 
@@ -30,7 +31,9 @@ class Dialect(Protocol):
 
     skipped: Any  # The type under which a value costs least.
     fraction: type  # What the general path is given for 1.5.
-    plain_text: Coercer | None  # Needed where a subclass of str can come through as it is.
+    # The values are a caller's: subclasses of str come through, and any mapping may stand for an
+    # object, though msgspec forbids unknown names only in a dict.
+    foreign: bool
 
 
 class _Refused:
@@ -51,12 +54,13 @@ def can_name_field(name: object) -> bool:
 
 
 class Shape:
-    """A value that msgspec converts, until one comes in another form, such as a quoted number."""
+    """A value that msgspec converts, until many come in another form, such as quoted numbers."""
 
     def __init__(self, type_: SqlType, dialect: Dialect) -> None:
         self._type = type_
+        self._oddities = 0
         self._native = native_type(type_)
-        self._finish = dialect.plain_text if type_ == types.STRING else None
+        self._finish = str.__str__ if dialect.foreign and type_ == types.STRING else None
         self._forms: tuple[type, ...] = (_NATIVE.get(type_, int),)
         if type_ == types.DOUBLE:
             self._forms = (int, dialect.fraction)
@@ -65,8 +69,10 @@ class Shape:
         """Take in a value that the general coercer accepted, and tell whether it was news."""
         if self._native is None or type(value) in self._forms:
             return False
-        self._native = None
-        return True
+        self._oddities += 1
+        if self._oddities >= _ODDITIES_TO_LOOSEN:
+            self._native = None
+        return self._native is None
 
     def decoding(self, instants: Instants | None) -> Decoding:
         if self._native is None:
@@ -127,6 +133,8 @@ class ObjectShape(Shape):
         return news or before != (len(self._names), self._sparse, *self._keys)
 
     def decoding(self, instants: Instants | None) -> Decoding:
+        if self._sparse and self._dialect.foreign:
+            return (_Refused, None) if instants else (Any, nullable(row_coercer(self._fields)))
         row = self.row_type(instants)
         return row if instants else row | None, None
 
@@ -138,6 +146,8 @@ class ObjectShape(Shape):
         closed = self._sparse or not others
         extras = self._skipped(others) if closed else dict.fromkeys(self._rivals(), _Refused)
         members += [(f"x{index}", type_, None) for index, type_ in enumerate(extras.values())]
+        if closed and self._dialect.foreign:
+            finishes += [(f"x{index}", lambda _: None) for index in range(len(extras))]
         return defstruct(
             "Row",
             members,
@@ -184,6 +194,8 @@ class _StructShape(ObjectShape):
     """An object that becomes the value of a STRUCT."""
 
     def decoding(self, instants: Instants | None) -> Decoding:
+        if self._sparse and self._dialect.foreign:
+            return Any, coercer(StructType(tuple((f.name, f.type) for f in self._fields)))
         names = [field.name for field in self._fields]
         return self.row_type(None) | None, lambda row: dict(zip(names, astuple(row), strict=False))
 

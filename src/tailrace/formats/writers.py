@@ -1,12 +1,11 @@
 """Result rows to bytes: what all writers share, and the two for JSON."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from math import isfinite
-from operator import attrgetter
 from typing import Any
 
-from msgspec import defstruct
+from msgspec import defstruct, msgpack
 from msgspec.structs import astuple
 
 from tailrace.formats.json_values import ENCODER, to_json
@@ -16,6 +15,7 @@ from tailrace.model.types import DOUBLE, ArrayType, DecimalType, MapType, SqlTyp
 
 DELETED = "$deleted"
 
+_PACKED_NON_FINITE = rb"\xcb[\x7f\xff][\xf0-\xff]"  # A double with every exponent bit set.
 _LARGEST_PLAIN_SCALE = 6  # Beyond it, Python writes a small Decimal with an exponent.
 
 
@@ -63,13 +63,10 @@ class Writer(ABC):
 class JsonLinesWriter(Writer):
     def __init__(self, columns: Sequence[Column], deletion: Sequence[str], deletes: bool) -> None:
         super().__init__(columns, deletion, deletes)
-        types = [column.type for column in columns]
-        self._doubles = [attrgetter(f"c{i}") for i, type_ in enumerate(types) if type_ == DOUBLE]
-        self._nests_doubles = any(DOUBLE in _leaves(type_) for type_ in types if type_ != DOUBLE)
+        leaves = [leaf for column in columns for leaf in _leaves(column.type)]
+        self._has_doubles = DOUBLE in leaves
         self._is_plain = self._all_named and not any(
-            isinstance(leaf, DecimalType) and leaf.scale > _LARGEST_PLAIN_SCALE
-            for type_ in types
-            for leaf in _leaves(type_)
+            isinstance(leaf, DecimalType) and leaf.scale > _LARGEST_PLAIN_SCALE for leaf in leaves
         )
 
     def encode(self, rows: Sequence[Any]) -> bytes:
@@ -83,13 +80,11 @@ class JsonLinesWriter(Writer):
         return b"".join(map(self._encode_with_care, rows))
 
     def _may_hide_non_finite(self, rows: Sequence[Any], data: bytes) -> bool:
-        """msgspec writes NaN and the infinities as null."""
+        """msgspec writes NaN and the infinities as null; MessagePack shows their bits."""
         # A search for one byte is many times faster than one for a word.
-        if not (self._doubles or self._nests_doubles) or b"u" not in data or b"l" not in data:
+        if not (self._has_doubles and b"u" in data and b"l" in data and b"null" in data):
             return False
-        if self._nests_doubles or (self._deletes and b"$" in data):
-            return b"null" in data
-        return not all(isfinite(sum(filter(None, map(get, rows)))) for get in self._doubles)
+        return re.search(_PACKED_NON_FINITE, msgpack.encode(rows)) is not None
 
     def _encode_with_care(self, row: Any) -> bytes:
         names = self._names if type(row) is self.row else [*self._deletion_names, DELETED]
