@@ -10,7 +10,7 @@ from tailrace.model.sources import Column, Format, Source
 JSON, KAFKA, DELIMITED = Format("JSON"), Format("KAFKA"), Format("DELIMITED")
 
 
-def codec(columns, value_format=JSON, key_format=KAFKA):
+def codec(columns, value_format=JSON, key_format=KAFKA, rekeyed=False):
     return MessageCodec(
         Source(
             name="S",
@@ -19,7 +19,8 @@ def codec(columns, value_format=JSON, key_format=KAFKA):
             topic="s",
             key_format=key_format,
             value_format=value_format,
-        )
+        ),
+        rekeyed=rekeyed,
     )
 
 
@@ -79,3 +80,10 @@ def test_null_value_is_a_deletion_that_keeps_key_and_headers():
 def test_payload_that_does_not_fit_names_the_cause(format_, payload, cause):
     with pytest.raises(ValueError, match=cause):
         codec([Column("A", t.INTEGER)], format_).decode(Message(None, payload, 0))
+
+
+def test_key_of_nulls_is_written_only_if_partition_by_made_it():
+    columns = [Column("K", t.INTEGER, "key"), Column("L", t.STRING, "key"), Column("V", t.INTEGER)]
+    record = Record([None, None, 1], 0)
+    assert codec(columns, key_format=JSON).encode(record).key is None
+    assert codec(columns, JSON, JSON, rekeyed=True).encode(record).key == b'{"K":null,"L":null}'

@@ -10,7 +10,13 @@ from tailrace.model.sources import Column, Source
 
 
 class MessageCodec:
-    def __init__(self, source: Source) -> None:
+    """A key whose columns are all null is written as no key.
+
+    The exception is a key of several columns that PARTITION BY made, which `rekeyed` announces.
+    """
+
+    def __init__(self, source: Source, *, rekeyed: bool = False) -> None:
+        self._always_keyed = rekeyed and len(source.key_columns) > 1
         self._width = len(source.columns)
         self._key_places = _places(source, "key")
         self._value_places = _places(source, "value")
@@ -41,8 +47,7 @@ class MessageCodec:
         values = record.values
         key = [values[place] for place in self._key_places]
         value = [values[place] for place in self._value_places]
-        # A record does not tell a null key from one whose columns are all null.
-        has_key = any(item is not None for item in key)
+        has_key = self._always_keyed or any(item is not None for item in key)
         return Message(
             self._key.encode(key) if has_key else None,
             None if record.deleted else self._value.encode(value),
