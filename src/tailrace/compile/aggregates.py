@@ -25,7 +25,7 @@ class Grouping:
         makers = [call.accumulator.history for call in step.calls]
         self.histories = Histories([])
         if any(makers):
-            self.histories = running.operator(f"{name}-history", lambda: Histories(makers))
+            self.histories = running.operator(f"{name}:history", lambda: Histories(makers))
         kept = self.histories.each or [None] * len(makers)
         by_end = step.window is not None and step.window.kind in ("SESSION", "SLIDING")
         self.cells = CellWriter(w, step.calls, kept, port.needs_time and not by_end)

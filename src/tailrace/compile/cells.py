@@ -6,13 +6,25 @@ The last cell is the highest time folded into the group, which is the time of it
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, groupby
 from operator import itemgetter
+from typing import cast
 
-from tailrace.compile.code import Function
+from tailrace.compile.code import Function, Module
 from tailrace.compile.expressions import Code
 from tailrace.compile.flows import Flow, Writer, present
 from tailrace.functions.routines import Accumulator, History
+from tailrace.operators.base import Cells
 from tailrace.plan.steps import AggregateCall
 from tailrace.plan.terms import Term, Value
+
+
+def initial_cells(accumulator: Accumulator) -> Callable[[], Cells]:
+    """Return a function that makes the cells of one aggregate with no rows."""
+    module = Module()
+    names = {name: module.constant(value) for name, value in accumulator.constants.items()}
+    out = module.function("new", [])
+    out.write(f"return [{', '.join(accumulator.init).format(**names)}]")
+    module.load()
+    return cast("Callable[[], Cells]", module.globals[out.name])
 
 
 class CellWriter:

@@ -31,6 +31,7 @@ class ChannelWriter:
         self.by_name = {slot.name: slot for slot in self.scan.columns}
         self.time_path = self._time_path()
         self._port: Port | None = None
+        self._listeners = [*channel.listeners, *filter(None, [channel.relay])]
 
     @property
     def port(self) -> Port:
@@ -41,10 +42,10 @@ class ChannelWriter:
             self._port = Port(
                 write=self._write_written,
                 paths=[*self.scan.columns, *(self.scan.bounds or ())],
-                needs_time=self._needs_time or bool(self.channel.listeners),
+                needs_time=self._needs_time or bool(self._listeners),
                 confluent=any(port.confluent for port in ports)
                 or len(self.w.graph.writers(self.channel.source.name)) > 1
-                or bool(self.channel.listeners),
+                or bool(self._listeners),
                 followers=[follower for port in ports for follower in port.followers]
                 + ([store.forget] if isinstance(store, ByWindow) else []),
                 key_followers=[follower for port in ports for follower in port.key_followers],
@@ -71,7 +72,7 @@ class ChannelWriter:
             offset = w.local(out, "offset", f"next({w.constant(self.channel, 'channel')}.offsets)")
             flow = flow.adding([(self.scan.offset, Code(offset, False))])
         with self._stamped(out, flow) as flow:
-            for listener in self.channel.listeners if written else ():
+            for listener in self._listeners if written else ():
                 out.write(f"{w.constant(listener, 'listener')}({self._record(flow)})")
             with self._keyed(out, flow), self._fresh(out, flow) as flow:
                 self._keep(out, flow)

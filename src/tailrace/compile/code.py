@@ -5,7 +5,9 @@ Every name in the source is made here. Values reach it through the module's glob
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import count
+from types import CodeType
 from typing import Any
 
 
@@ -86,11 +88,17 @@ class Module:
         """Define the functions written since the last call."""
         source = "\n".join(function.source for function in self.functions[self._loaded :])
         self._loaded = len(self.functions)
-        exec(compile(source, "<tailrace loop>", "exec"), self.globals)
+        exec(_compiled(source), self.globals)
 
     @property
     def source(self) -> str:
         return "\n\n".join(function.source for function in self.functions)
+
+
+# Queries that differ only in their constants have the same source.
+@lru_cache(maxsize=64)
+def _compiled(source: str) -> CodeType:
+    return compile(source, "<tailrace loop>", "exec")
 
 
 def tuple_of(items: list[str]) -> str:

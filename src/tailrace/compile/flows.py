@@ -37,6 +37,10 @@ class Flow(Struct, frozen=True):
     def adding(self, values: Iterable[tuple[Term, Code]]) -> "Flow":
         return replace(self, values={**self.values, **dict(values)})
 
+    def deleting(self, slots: Iterable[Slot]) -> "Flow":
+        """Return the deletion of this row, which has only these slots."""
+        return replace(self, values={slot: self.values[slot] for slot in slots}, deleted=True)
+
 
 class Port(Struct, kw_only=True):
     """A consumer of rows, and what it needs from the steps before it."""

@@ -3,6 +3,7 @@
 The graph holds all state and generated code holds none, so it can be compiled again at any time.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from graphlib import TopologicalSorter
 from itertools import count
@@ -14,7 +15,7 @@ from tailrace.model.sources import Column, Source
 from tailrace.operators.base import Context, Gate, Operator
 from tailrace.operators.repeats import Repeats
 from tailrace.operators.tables import ByWindow, Keyed
-from tailrace.plan.steps import Aggregate, Filter, Query, Scan, Step, scans
+from tailrace.plan.steps import Aggregate, Filter, Query, Scan, Step, all_steps, scans
 
 Op = TypeVar("Op", bound=Operator)
 
@@ -24,46 +25,67 @@ class Outlet:
 
     def __init__(
         self,
+        query: Query,
         row: Callable[..., Any],
         deletion: Callable[..., Any],
         deliver: Callable[[list[Any]], None],
-        limit: int | None = None,
     ) -> None:
         self.row = row  # Is called with each output.
         self.deletion = deletion  # Is called with each output that shows the key or window.
         self.deliver = deliver
-        self.remaining = limit
+        self.end: Callable[[], None] = lambda: None  # Is called when the query is stopped.
+        self.remaining = query.limit
         self.rows: list[Any] = []
+        self._interval = query.interval
+        self._to_pass = 0
 
     def flush(self) -> None:
-        if rows := self.rows[: self.remaining]:
-            if self.remaining is not None:
-                self.remaining -= len(rows)
-            self.deliver(rows)
+        if not self.rows:
+            return
+        rows = self.rows[self._to_pass :: self._interval]
+        self._to_pass = (self._to_pass - len(self.rows)) % self._interval
         self.rows.clear()
+        if self.remaining is not None:
+            del rows[self.remaining :]
+            self.remaining -= len(rows)
+        if rows:
+            self.deliver(rows)
 
 
 class Channel:
     """A stream or table, and what is attached to it apart from queries."""
 
     def __init__(self, source: Source, context: Context) -> None:
-        self.source = source
-        self.offsets = count()
+        self.offsets: Iterator[int] = count()
         self.gate = Gate(context, source.max_future_ms)
-        self.repeats = Repeats(source.deduplication, self.gate) if source.deduplication else None
-        self.time = TimeReader(source, context) if source.time else None
+        self.repeats: Repeats | None = None
         self.store: Keyed | ByWindow | None = None  # A table's current records, if they are kept.
         self.listeners: list[Callable[[Record], None]] = []  # Are given what queries write here.
+        self.relay: Callable[[Record], None] | None = None  # To other sources on the topic.
+        self.redefine(source)
+
+    def redefine(self, source: Source) -> None:
+        self.source = source
+        self.gate.allow(source.max_future_ms)
+        self.time = TimeReader(source, self.gate.context) if source.time else None
+        if source.deduplication != (self.repeats and self.repeats.rule):
+            self.repeats = (
+                Repeats(source.deduplication, self.gate) if source.deduplication else None
+            )
 
 
 class Running:
     """A query, where its rows go, and its state."""
 
-    def __init__(self, query_id: str, query: Query, sink: Channel | Outlet) -> None:
+    def __init__(
+        self, query_id: str, query: Query, sink: Channel | Outlet, *, fills_own_source: bool = False
+    ) -> None:
         self.id = query_id
         self.query = query
         self.sink = sink
-        self.operators: dict[str, Operator] = {}  # By an id that only the plan's shape decides.
+        self.fills_own_source = fills_own_source  # CREATE ... AS, as against INSERT INTO.
+        self.step_ids = _step_ids(query.root)
+        self.operators: dict[str, Operator] = {}  # By their step's id, which a suffix may follow.
         # Nothing reads its table's updates, so it gives only each row's last.
         self.coalesced = False
         # While it is paused: what it has yet to read, by the name of the source.
@@ -72,6 +94,10 @@ class Running:
     @property
     def source_names(self) -> list[str]:
         return [scan.source.name for scan in scans(self.query.root)]
+
+    def operators_of(self, step: Step) -> list[Operator]:
+        step_id = self.step_ids[id(step)]
+        return [op for name, op in self.operators.items() if name.partition(":")[0] == step_id]
 
     def operator(self, operator_id: str, make: Callable[[], Op]) -> Op:
         if operator_id not in self.operators:
@@ -109,7 +135,13 @@ class Graph:
         """Yield the operators of the queries that are not paused, upstream first."""
         for running in self.upstream_first():
             if running.backlog is None:
-                yield from reversed(running.operators.values())
+                for step in all_steps(running.query.root):
+                    yield from running.operators_of(step)
+
+    def has_idle_timeout(self) -> bool:
+        steps = (step for each in self.queries.values() for step in all_steps(each.query.root))
+        windows = (step.window for step in steps if isinstance(step, Aggregate) and step.window)
+        return any(window.idle_timeout_ms is not None for window in windows)
 
     def origin(self, running: Running, step: Step) -> tuple[Running, Aggregate] | None:
         """Return the aggregate whose rows a step gives, if only filters stand between."""
@@ -127,6 +159,19 @@ class Graph:
         """Say whether a table gives each of its rows just once."""
         origin = self.origin(running, step)
         return origin is not None and (origin[0].coalesced or origin[1].emit_final)
+
+
+def _step_ids(root: Step) -> dict[int, str]:
+    """Name the steps, by `id`, in a way that adding or removing a WHERE does not disturb."""
+    seen: Counter[str] = Counter()
+    names = {}
+    for step in all_steps(root):
+        kind = type(step).__name__.lower()
+        if isinstance(step, Filter) and isinstance(step.input, Aggregate):
+            kind = "having"
+        seen[kind] += 1
+        names[id(step)] = f"{kind}-{seen[kind]}"
+    return names
 
 
 def result_columns(query: Query) -> list[Column]:

@@ -1,7 +1,6 @@
 """A graph of queries as one generated module, with a loop for each way that rows come in."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tailrace.compile.aggregates import totals_port
@@ -17,12 +16,13 @@ from tailrace.compile.paths import identity
 from tailrace.compile.row_steps import explode_port, filter_port, lag_port, rekey_port
 from tailrace.compile.sinks import channel_port, outlet_port
 from tailrace.compile.windows import windows_port
-from tailrace.model.records import Instants, Record
+from tailrace.model.records import Instants
 from tailrace.plan import steps
 from tailrace.plan.terms import Term
 
 # A layout, and the kind of datetime that its reader has made of the time column.
 Shape = tuple[Layout, Instants | None]
+Loop = Callable[..., Any]
 
 
 def _aggregate_port(
@@ -51,14 +51,14 @@ class Program:
         self._w = w = Writer(graph, report)
         self._channels: dict[str, ChannelWriter] = {}
         self._scans: dict[tuple[str, str], tuple[steps.Scan, Port]] = {}
-        self._loops: dict[object, Any] = {}
+        self._loops: dict[object, Loop] = {}
         # A port must know what its readers need, so the last queries are compiled first.
         for running in reversed(graph.upstream_first()):
             if isinstance(running.sink, Outlet):
                 port = outlet_port(w, running.query, running.sink)
             else:
                 port = channel_port(w, running.query, self._channel(running.sink.source.name))
-            self._connect(running, running.query.root, port, Counter())
+            self._connect(running, running.query.root, port)
         started = {query_id: place for place, query_id in enumerate(graph.queries)}
         rank = {id(scan): started[query_id] for (query_id, _), (scan, _) in self._scans.items()}
         for channel in self._channels.values():
@@ -73,7 +73,7 @@ class Program:
         channels = [self._channel(each.source.name) for each in self._graph.on_topic(topic)]
         return Layout(channels, rowtime=rowtime)
 
-    def row_loop(self, shape: Shape) -> Callable[[Iterator[Any]], None]:
+    def row_loop(self, shape: Shape) -> Loop:
         """Return the loop over a reader's rows."""
 
         def write(out: Function) -> None:
@@ -82,7 +82,7 @@ class Program:
 
         return self._loop(("rows", shape), ["rows"], write)
 
-    def merged_loop(self, shapes: Sequence[Shape]) -> Callable[..., None]:
+    def merged_loop(self, shapes: Sequence[Shape]) -> Loop:
         """Return the loop over several readers' rows, given as one list.
 
         It takes the order in which to visit the list, the list, and where each reader's rows end.
@@ -98,7 +98,7 @@ class Program:
 
         return self._loop(("merged", *shapes), ["order", "rows", *ends], write)
 
-    def high_water_loop(self, shape: Shape) -> Callable[[list[Any], int, int], list[int]]:
+    def high_water_loop(self, shape: Shape) -> Loop:
         """Return a function that gives, for each row, the highest time up to it.
 
         It takes the rows, the highest time before them, and a limit past which times do not count.
@@ -124,7 +124,7 @@ class Program:
 
         return self._loop(("high water", shape), ["rows", "high", "limit"], write)
 
-    def record_taker(self, name: str, only: Running | None = None) -> Callable[[Record], None]:
+    def record_taker(self, name: str, only: Running | None = None) -> Loop:
         """Return the function that takes a record into a source, or only to one of its readers."""
         channel = self._channel(name)
         scan = channel.scan
@@ -145,7 +145,7 @@ class Program:
 
         return self._loop(("record", name, only), ["record"], write)
 
-    def _loop(self, key: object, parameters: list[str], write: Callable[[Function], None]) -> Any:
+    def _loop(self, key: object, parameters: list[str], write: Callable[[Function], None]) -> Loop:
         if key not in self._loops:
             write(out := self._w.module.function("step", parameters))
             self._w.load()
@@ -157,7 +157,7 @@ class Program:
             self._channels[name] = ChannelWriter(self._w, self._graph.channels[name])
         return self._channels[name]
 
-    def _connect(self, running: Running, step: steps.Step, port: Port, seen: Counter[str]) -> None:
+    def _connect(self, running: Running, step: steps.Step, port: Port) -> None:
         if isinstance(step, steps.Scan):
             channel = self._channel(step.source.name)
             self._scans[running.id, step.source.name] = step, port
@@ -166,12 +166,11 @@ class Program:
             else:
                 channel.backlogs.append(running.backlog)
             return
-        seen[kind := type(step).__name__.lower()] += 1
-        ports = _STEPS[type(step)](self._w, running, f"{kind}-{seen[kind]}", step, port)
+        ports = _STEPS[type(step)](self._w, running, running.step_ids[id(step)], step, port)
         for child, before in zip(
             steps.inputs(step), ports if isinstance(ports, list) else [ports], strict=True
         ):
-            self._connect(running, child, before, seen)
+            self._connect(running, child, before)
 
     def _milliseconds(self, instant: str, kind: Instants) -> str:
         epoch, unit = self._w.constant(EPOCHS[kind], "epoch"), self._w.constant(MILLISECOND, "ms")
@@ -220,7 +219,6 @@ class Program:
             channel.write(out, flow)
             return
         with out.block(f"if {layout.locate(self._w.expressions, DELETED)[1].text}"):
-            kept: dict[Term, Code] = {slot: flow.values[slot] for slot in identity(channel.scan)}
-            channel.write(out, Flow(kept, flow.time, True, instant=flow.instant))
+            channel.write(out, flow.deleting(identity(channel.scan)))
         with out.block("else"):
             channel.write(out, flow)

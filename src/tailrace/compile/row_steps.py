@@ -61,8 +61,7 @@ def _table_filter_port(w: Writer, running: Running, name: str, step: Filter, por
                 out.write(f"{passed}[{key}] = True")
                 w.send(out, port, flow)
         with out.block(f"{'if' if flow.deleted else 'elif'} {passed}.pop({key}, False)"):
-            values = {slot: flow.values[slot] for slot in identity(step)}
-            w.call(out, port, Flow(values, flow.time, deleted=True))
+            w.call(out, port, flow.deleting(identity(step)))
 
     before = _before(port, step.input, [step.condition, *identity(step)], write)
     return replace(before, followers=followers)

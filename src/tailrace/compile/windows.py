@@ -171,6 +171,7 @@ class WindowWriter(Grouping):
                 self._follow_newest(out, timed, time)
                 yield f"{timed}.groups"
             return
+        assert isinstance(self.operator, Windows)
         time, kind = flow.instant or (self.w.local(out, "time", time), None)
         low, high, groups = self.w.name("low"), self.w.name("high"), self.w.name("groups")
         out.set_up(f"{low} = {high} = {self.w.constant(EPOCHS[kind], 'never')}")
@@ -246,7 +247,7 @@ class WindowWriter(Grouping):
             if isinstance(operator, PerKey):
                 port.key_followers = [operator.advance_key]
         if self.rules.replaces:
-            placed = running.operator(f"{name}-children", ByWindow)
+            placed = running.operator(f"{name}:children", ByWindow)
             port.followers = [*port.followers, placed.forget]
             write = partial(self._write_child, placed, self._write_put())
 

@@ -48,6 +48,10 @@ class Operator:
         """Yield, as plain data and in any order, everything that can affect later output."""
         raise NotImplementedError
 
+    def all_cells(self) -> Iterable[Cells]:
+        """Yield the state of each group, to be changed in place."""
+        return ()
+
     @property
     def memory_ms(self) -> int:
         """About how long, in stream time, a record leaves a trace in the state."""
@@ -61,6 +65,9 @@ class Gate:
 
     def __init__(self, context: Context, max_future_ms: int | None) -> None:
         self.context = context
+        self.allow(max_future_ms)
+
+    def allow(self, max_future_ms: int | None) -> None:
         self.max_future_ms = FOREVER if max_future_ms is None else max_future_ms
 
     @property

@@ -10,7 +10,7 @@ from typing import Any
 from tailrace.model.keys import in_order
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.agenda import Agenda
-from tailrace.operators.base import FOREVER, Operator
+from tailrace.operators.base import FOREVER, Cells, Operator
 from tailrace.operators.timed import Rules, Timed
 
 KEY_PATIENCE_MS = 7 * DAY_MS
@@ -84,6 +84,9 @@ class PerKey(Operator):
     def finish(self) -> None:
         for key in in_order(self.timed):
             self.timed[key].finish()
+
+    def all_cells(self) -> Iterator[Cells]:
+        return (cells for timed in self.timed.values() for cells in timed.all_cells())
 
     def snapshot(self) -> Iterator[object]:
         yield self._floor_ms

@@ -10,9 +10,10 @@ from tailrace.operators.base import Gate, Operator
 class Repeats(Operator):
     """The loop lets a record through if `seen` has no time for it, or one at least `for_ms` old."""
 
-    __slots__ = ("due_ms", "for_ms", "gate", "message", "seen", "sweep_ms", "time_ms")
+    __slots__ = ("due_ms", "for_ms", "gate", "message", "rule", "seen", "sweep_ms", "time_ms")
 
     def __init__(self, rule: Deduplication, gate: Gate) -> None:
+        self.rule = rule
         self.for_ms = rule.for_ms
         self.gate = gate
         self.message = f"An earlier record had the same {', '.join(rule.columns)}."

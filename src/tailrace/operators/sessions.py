@@ -92,6 +92,9 @@ class Sessions(Timed):
         self._close_before(FOREVER)
         self.announce(self.time_ms + 1)
 
+    def all_cells(self) -> Iterator[Cells]:
+        return (session.cells for session in self._all())
+
     def snapshot(self) -> Iterator[object]:
         yield self.time_ms
         yield from self._all()

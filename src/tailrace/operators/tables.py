@@ -32,6 +32,9 @@ class ByWindow(Operator):
             self._starts.add(start_ms, None)
         return entries
 
+    def in_order(self) -> list[dict[Any, Any]]:
+        return [self.windows[start_ms] for start_ms in sorted(self.windows)]
+
     def forget(self, before_ms: int) -> None:
         for start_ms, _ in self._starts.before(before_ms - self.keep_ms):
             del self.windows[start_ms]

@@ -23,6 +23,9 @@ class Totals(Operator):
         if self.final:
             self.emit((None, None, key, self.groups[key]) for key in in_order(self.groups))
 
+    def all_cells(self) -> Iterable[Cells]:
+        return self.groups.values()
+
     def snapshot(self) -> Iterable[object]:
         return [*self.groups.items(), *((None, *entry) for entry in self.added.items())]
 

@@ -62,6 +62,9 @@ class Windows(Timed):
             grid = self.rules.grid
             self._close_before(grid.after(grid.floor(max(self.open))))
 
+    def all_cells(self) -> Iterable[Cells]:
+        return (cells for groups in self.open.values() for cells in groups.values())
+
     def snapshot(self) -> Iterator[object]:
         yield self.first_open_ms
         yield from self.known.items()

@@ -134,6 +134,7 @@ class Query(Struct, frozen=True, kw_only=True):
     outputs: tuple[Output, ...]  # With a sink: one for each of its columns, in their order.
     span: Span
     limit: int | None = None
+    interval: int = 1  # PRINT ... INTERVAL shows only every nth row.
 
 
 def inputs(step: Step) -> tuple[Step, ...]:

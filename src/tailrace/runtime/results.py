@@ -1,0 +1,132 @@
+"""Query results as dicts: all at once for a pull query, and as they come for a subscription."""
+
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from threading import Condition
+from typing import Any, Self
+
+from tailrace.compile.code import Module
+from tailrace.compile.graph import Outlet, result_columns
+from tailrace.compile.sinks import deletion_outputs
+from tailrace.formats.frames import Row, Rows
+from tailrace.formats.writers import DELETED
+from tailrace.model.types import is_nested
+from tailrace.plan.steps import Output, Query
+
+
+def dict_outlet(query: Query, deliver: Callable[[list[Row]], None]) -> Outlet:
+    deletion = _dict_maker(deletion_outputs(query), deleted=True)
+    return Outlet(query, _dict_maker(query.outputs, deleted=False), deletion, deliver)
+
+
+def _dict_maker(outputs: Sequence[Output], *, deleted: bool) -> Any:
+    module = Module()
+    values = [module.name("value") for _ in outputs]
+    # Nested values are shared with the engine's state, so the caller gets copies.
+    copy = module.constant(_copied, "copy")
+    items = [
+        f"{module.constant(output.name, 'name')}: "
+        + (f"{copy}({value})" if is_nested(output.term.type) else value)
+        for output, value in zip(outputs, values, strict=True)
+    ]
+    if deleted:
+        items.append(f"{module.constant(DELETED, 'name')}: True")
+    out = module.function("row", values)
+    out.write(f"return {{{', '.join(items)}}}")
+    module.load()
+    return module.globals[out.name]
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _copied(item) for key, item in value.items()}
+    return list(map(_copied, value)) if isinstance(value, list) else value
+
+
+class Subscription:
+    """The rows of a push query. They wait here until they are read, from any thread.
+
+    Iterating, with `for` or `async for`, waits for more rows. It ends at the query's LIMIT, or
+    when the subscription or its connection is finished or closed.
+    """
+
+    def __init__(self, query: Query, stop: Callable[["Subscription"], None]) -> None:
+        self.columns = tuple(result_columns(query))
+        self.outlet = dict_outlet(query, self._deliver)
+        self.outlet.end = self._end
+        self._stop = stop
+        self._rows: deque[Row] = deque()
+        self._ended = query.limit == 0
+        self._changed = Condition()
+        self._wakers: list[Callable[[], object]] = []
+
+    def poll(self, timeout: float = 0) -> Rows:
+        """Return the rows that have come since the last call, waiting up to `timeout` s for one."""
+        with self._changed:
+            if timeout:
+                self._changed.wait_for(self._is_ready, timeout)
+            rows = Rows(self._rows, self.columns)
+            self._rows.clear()
+        return rows
+
+    def close(self) -> None:
+        """Stop the query. Rows that have already come can still be read."""
+        self._stop(self)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Iterator[Row]:
+        while True:
+            with self._changed:
+                self._changed.wait_for(self._is_ready)
+                if not self._rows:
+                    return
+                row = self._rows.popleft()
+            yield row
+
+    async def __aiter__(self) -> AsyncIterator[Row]:
+        import asyncio
+
+        loop, changed = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake() -> None:
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(changed.set)
+
+        self._wakers.append(wake)
+        try:
+            while True:
+                with self._changed:
+                    changed.clear()
+                    ended, row = self._ended, self._rows.popleft() if self._rows else None
+                if row is not None:
+                    yield row
+                elif ended:
+                    return
+                else:
+                    await changed.wait()
+        finally:
+            self._wakers.remove(wake)
+
+    def _is_ready(self) -> bool:
+        return bool(self._rows) or self._ended
+
+    def _deliver(self, rows: list[Row]) -> None:
+        with self._changed:
+            self._rows.extend(rows)
+            self._ended |= self.outlet.remaining == 0
+            self._wake()
+
+    def _end(self) -> None:
+        with self._changed:
+            self._ended = True
+            self._wake()
+
+    def _wake(self) -> None:
+        self._changed.notify_all()
+        for wake in list(self._wakers):
+            wake()

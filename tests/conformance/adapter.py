@@ -1,0 +1,100 @@
+"""Runs conformance cases through the engine: one JSON request a line in, one answer a line out."""
+
+import struct
+import sys
+from base64 import b64decode
+from collections import Counter
+from decimal import Decimal
+from functools import partial
+
+from msgspec import Raw, json
+
+from tailrace.model.errors import ParseError, Script, TailraceError
+from tailrace.model.records import Message
+from tailrace.runtime.engine import Engine
+from tailrace.runtime.log import Place
+
+ENCODER = json.Encoder(decimal_format="number")
+KAFKA_LAYOUTS = {"INTEGER": ">i", "BIGINT": ">q", "DOUBLE": ">d", "TIMESTAMP": ">q"}
+
+
+def to_bytes(text, format_, columns):
+    """Turn the JSON text that stands for a key or value into what its topic holds."""
+    payload = json.Decoder(float_hook=Decimal).decode(text)
+    if payload is None or format_.name == "NONE" or not columns:
+        return None
+    if format_.name == "JSON":
+        return bytes(text)
+    layout = KAFKA_LAYOUTS.get(str(columns[0].type)) if format_.name == "KAFKA" else None
+    return struct.pack(layout, payload) if layout else str(payload).encode()
+
+
+def from_bytes(data, format_, columns):
+    if data is None:
+        return None
+    if format_.name == "JSON":
+        return Raw(data)
+    layout = KAFKA_LAYOUTS.get(str(columns[0].type)) if format_.name == "KAFKA" else None
+    return struct.unpack(layout, data)[0] if layout else data.decode()
+
+
+def collect(engine, channel, outputs, record):
+    source, message = channel.source, engine.codec(channel).encode(record)
+    output = {
+        "topic": source.topic,
+        "key": from_bytes(message.key, source.key_format, source.key_columns),
+        "value": from_bytes(message.value, source.value_format, source.value_columns),
+        "timestamp": message.time_ms,
+    }
+    if message.window:
+        kind = "session" if source.window.kind == "SESSION" else "time"
+        output["window"] = {"start": message.window[0], "end": message.window[1], "type": kind}
+    outputs.append(output)
+
+
+def message_of(fields, source):
+    window = json.decode(fields.get("window", b"null"))
+    headers = json.decode(fields.get("headers", b"[]"))
+    return Message(
+        to_bytes(fields["key"], source.key_format, source.key_columns),
+        to_bytes(fields["value"], source.value_format, source.value_columns),
+        json.decode(fields["timestamp"]),
+        window and (window["start"], window["end"]),
+        [
+            (each["key"], None if each["value"] is None else b64decode(each["value"]))
+            for each in headers
+        ],
+    )
+
+
+def run(request):
+    engine, outputs, offsets, heard = Engine(), [], Counter(), set()
+    engine.properties.update(json.decode(request["properties"]))
+    for text in json.decode(request["statements"]):
+        for statement in engine.parse(Script("<case>", text)):
+            engine.execute(statement)
+            for channel in set(engine.graph.channels.values()) - heard:
+                heard.add(channel)
+                channel.listeners.append(partial(collect, engine, channel, outputs))
+                engine.changed()
+    for fields in json.decode(request["inputs"], type=list[dict[str, Raw]]):
+        topic = json.decode(fields["topic"])
+        for channel in engine.graph.on_topic(topic)[:1]:
+            place = Place(topic, "0", offsets[topic], lambda: None)
+            engine.send(topic, message_of(fields, channel.source), place)
+        offsets[topic] += 1
+    return outputs
+
+
+def answer(line):
+    try:
+        return {"outputs": run(json.decode(line, type=dict[str, Raw]))}
+    except TailraceError as error:
+        stage = "parse" if isinstance(error, ParseError) else "plan" if error.span else "run"
+        return {"error": error.cause, "stage": stage}
+
+
+if __name__ == "__main__":
+    for line in sys.stdin.buffer:
+        sys.stdout.buffer.write(ENCODER.encode(answer(line)) + b"\n")
+        sys.stdout.buffer.flush()
