@@ -1,15 +1,14 @@
 """Function calls and their arguments, lambdas among them."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from tailrace.functions.routines import Argument, Routine
+from tailrace.functions.routines import Argument
 from tailrace.model.errors import AnalysisError, Span, suggest
-from tailrace.model.types import DATE, NULL, STRING, TIME, TIME_UNIT, TIMESTAMP, SqlType
+from tailrace.model.types import NULL, TIME_UNIT, SqlType
 from tailrace.model.windows import DAY_MS
 from tailrace.plan.building import local_slot
-from tailrace.plan.literals import reread
 from tailrace.plan.terms import Apply, Closure, Term, Value
 from tailrace.plan.type_names import distinct
 from tailrace.sql.expressions import ColumnName, Expression, FunctionCall, Lambda
@@ -33,37 +32,8 @@ def bind_call(binder: "Binder", call: FunctionCall) -> Term:
         if kind != "scalar" or call.over is not None or call.filter is not None:
             return binder.scope.special(call, binder.outside_lambdas())
         terms, arguments = bind_arguments(binder, call)
-        routine = _choose(binder, call, terms, arguments)
+        routine = binder.functions.bind(name, arguments)
     return Apply(routine.type, routine, widen_arguments(binder, call, terms, routine.parameters))
-
-
-def _choose(
-    binder: "Binder", call: FunctionCall, terms: list[Term], arguments: list[Argument]
-) -> Routine:
-    """If no overload takes the strings as they are, try them as times, and then update `terms`."""
-    name = call.name.text.upper()
-    try:
-        return binder.functions.bind(name, arguments)
-    except AnalysisError:
-        if any(argument.body_type for argument in arguments):
-            raise  # Trying again at each level of nested lambdas would take exponential time.
-        for type_ in (TIMESTAMP, DATE, TIME):
-            if times := dict(_times_in_text(call, arguments, type_)):
-                retyped = [_known(times[n]) if n in times else a for n, a in enumerate(arguments)]
-                with suppress(AnalysisError):
-                    routine = binder.functions.bind(name, retyped)
-                    terms[:] = [times.get(position, term) for position, term in enumerate(terms)]
-                    return routine
-        raise
-
-
-def _times_in_text(
-    call: FunctionCall, arguments: Sequence[Argument], type_: SqlType
-) -> Iterator[tuple[int, Value]]:
-    for position, argument in enumerate(arguments):
-        if argument.type == STRING and argument.is_constant:
-            with suppress(AnalysisError):
-                yield position, reread(Value(STRING, argument.value), type_, call.span)
 
 
 def widen_arguments(
