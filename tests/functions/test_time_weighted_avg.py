@@ -5,6 +5,7 @@ from fractions import Fraction
 import pytest
 from functions.accumulators import Aggregate, Row
 
+import tailrace
 from tailrace.functions.aggregates.held_values import HeldValues
 from tailrace.model.types import DOUBLE
 from tailrace.model.windows import DAY_MS, Window
@@ -88,3 +89,28 @@ def test_memory_levels_off_with_new_keys_and_new_points_for_ever():
         history.add("steady", now, 1.0)
         history.forget(now - 10)
     assert sum(len(steps.times) for steps in history.steps.values()) < 1500
+
+
+@pytest.mark.parametrize(
+    ("clause", "means"),
+    [
+        ("TUMBLING (SIZE 5 MINUTES) GROUP BY dev EMIT FINAL", [0.6, 2.4, 4.0]),
+        ("TUMBLING (SIZE 5 MINUTES, FILL EMPTY) GROUP BY dev EMIT FINAL", [0.6, 2.4, 4.0, 4.0]),
+        (
+            "HOPPING (SIZE 10 MINUTES, ADVANCE BY 5 MINUTES) GROUP BY dev EMIT FINAL",
+            [1.5, 3.2, 4, 4],
+        ),
+        ("SESSION (4 MINUTES) GROUP BY dev EMIT FINAL", [3 / 7, 4.0]),
+        ("SLIDING (SIZE 4 MINUTES) GROUP BY dev EMIT CHANGES", [1.0, 1.0, 1.0, 0.0, 4.0]),
+    ],
+)
+def test_it_works_in_every_kind_of_window(clause, means):
+    readings = [(0, 1.0), (2, 1.0), (3, 0.0), (7, 4.0), (16, 4.0)]
+    with tailrace.connect() as db:
+        db.execute(
+            "CREATE STREAM r (dev STRING KEY, v DOUBLE) WITH (kafka_topic='r', format='JSON');"
+        )
+        results = db.subscribe(f"SELECT TIME_WEIGHTED_AVG(v) AS mean FROM r WINDOW {clause}")
+        db.insert("r", [{"dev": "a", "v": v, "ROWTIME": minute * 60_000} for minute, v in readings])
+        db.finish()
+        assert [row["MEAN"] for row in results.poll()] == means

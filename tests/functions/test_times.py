@@ -61,6 +61,13 @@ def test_a_date_or_a_time_of_day_is_read_as_written_whatever_its_offset():
     assert value("PARSE_TIME('01+09', 'HHX')") == 3_600_000
 
 
+def test_only_parse_date_ignores_text_after_the_pattern():
+    text = ("STRING", "1970-01-03 and more")
+    assert value("PARSE_DATE(s, 'yyyy-MM-dd')", s=text) == 2
+    assert value("PARSE_TIMESTAMP(s, 'yyyy-MM-dd')", s=text) is FAILS
+    assert value("STRINGTODATE(s, 'yyyy-MM-dd')", s=text) is FAILS
+
+
 def test_convert_tz_follows_each_zones_summer_time():
     call = "CONVERT_TZ(t, 'America/New_York', 'Europe/Berlin')"
     assert value(call, t=("TIMESTAMP", NOON)) == parse_iso("2026-03-02T18:00")

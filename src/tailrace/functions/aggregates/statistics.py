@@ -118,7 +118,9 @@ def _variance(count: int, total: Any, squares: Any) -> float:
 
 
 def _pearson(count: int, x: Any, xx: Any, y: Any, yy: Any, xy: Any) -> float:
-    scale = sqrt(_scatter(count, x, xx)) * sqrt(_scatter(count, y, yy))
+    of_x, of_y = _scatter(count, x, xx), _scatter(count, y, yy)
+    # One root rounds less than two, but needs a product that a DOUBLE can hold.
+    scale = sqrt(of_x * of_y) if 1e-300 < of_x * of_y < 1e300 else sqrt(of_x) * sqrt(of_y)
     if count < 2 or not scale > 0:
         return nan
     coefficient = float(count * xy - x * y) / scale

@@ -25,6 +25,12 @@ _FIRST_DAY, _LAST_DAY = INTEGER_RANGES[INTEGER]
 _NO_ZONE = "None"  # What goes into the loop in place of a zone that was left out.
 
 
+def _checked_date(days: int) -> int:
+    if not _FIRST_DAY <= days <= _LAST_DAY:
+        raise OverflowError(f"{days} days from 1970 does not fit a DATE.")
+    return days
+
+
 def _known_zone(name: str) -> str:
     find_zone(name)
     return name
@@ -109,10 +115,7 @@ def timestampsub(unit: TimeUnit, interval: Integer, timestamp: Timestamp) -> Tim
 @scalar(examples={"DATEADD(DAYS, 7, FROM_DAYS(1))": 8, "DATEADD(HOURS, 47, FROM_DAYS(1))": 2})
 def dateadd(unit: TimeUnit, interval: Integer, date: Date) -> Date:
     """Add a number of time units to the start of a date, and return the date that is reached."""
-    moved = date + unit * interval // DAY_MS
-    if not _FIRST_DAY <= moved <= _LAST_DAY:
-        raise OverflowError(f"{moved} days from 1970 does not fit a DATE.")
-    return moved
+    return _checked_date(date + unit * interval // DAY_MS)
 
 
 @scalar(examples={"DATESUB(DAYS, 7, FROM_DAYS(8))": 1, "DATESUB(HOURS, 1, FROM_DAYS(8))": 7})
@@ -174,10 +177,18 @@ def parse_timestamp(text: String, pattern: AnyPattern, zone: Zone = _NO_ZONE) ->
     return Inline(f"{pattern}.parse_exact({text}, {zone})")
 
 
-@scalar(examples={"PARSE_DATE('feb 1970', 'MMM yyyy')": 31})
+@scalar(
+    examples={
+        "PARSE_DATE('feb 1970', 'MMM yyyy')": 31,
+        "PARSE_DATE('1970-01-03T08:00', 'yyyy-MM-dd')": 2,
+    }
+)
 def parse_date(text: String, pattern: DatePattern) -> Date:
-    """Read a date in a Java time pattern. A missing month or day is the first."""
-    return dateadd(DAY_MS, pattern.parse_local(text) // DAY_MS, 0)
+    """Read a date in a Java time pattern. A missing month or day is the first.
+
+    As in ksqlDB, any text after the date is ignored.
+    """
+    return _checked_date(pattern.parse_leading(text) // DAY_MS)
 
 
 @scalar(examples={"PARSE_TIME('12:01 am', 'hh:mm a')": 60_000})
@@ -209,4 +220,4 @@ def datetostring(days: Integer, pattern: DatePattern) -> Inline[String]:
 @scalar(examples={"STRINGTODATE('19710101', 'yyyyMMdd')": 365})
 def stringtodate(text: String, pattern: AnyPattern) -> Integer:
     """Read text in a Java time pattern as days since 1970-01-01. Deprecated: use PARSE_DATE."""
-    return parse_date(text, pattern)
+    return _checked_date(pattern.parse_local(text) // DAY_MS)

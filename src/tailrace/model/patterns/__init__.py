@@ -45,16 +45,17 @@ class Pattern:
 
         Fields that the pattern lacks are those of 1970-01-01T00:00.
         """
-        from tailrace.model.patterns.parsing import build_parser
-
-        return build_parser(self.text, self._parts, zoned=True)
+        return self._parser(zoned=True, whole=True)
 
     @cached_property
     def parse_local(self) -> Callable[..., int]:
         """Read the date and time as they are written, whatever zone the text names."""
-        from tailrace.model.patterns.parsing import build_parser
+        return self._parser(zoned=False, whole=True)
 
-        return build_parser(self.text, self._parts, zoned=False)
+    @cached_property
+    def parse_leading(self) -> Callable[..., int]:
+        """Like `parse_local`, but ignore any text after what fits the pattern."""
+        return self._parser(zoned=False, whole=False)
 
     @cached_property
     def format(self) -> Callable[..., str]:
@@ -62,6 +63,11 @@ class Pattern:
         from tailrace.model.patterns.formatting import build_formatter
 
         return build_formatter(self._parts)
+
+    def _parser(self, *, zoned: bool, whole: bool) -> Callable[[str, str | None], int]:
+        from tailrace.model.patterns.parsing import build_parser
+
+        return build_parser(self.text, self._parts, zoned=zoned, whole=whole)
 
 
 @lru_cache(maxsize=256)

@@ -35,9 +35,10 @@ _ABBREVIATIONS = {full.upper(): short for short, full in FULL_NAMES.items()}
 
 
 def build_parser(
-    pattern: str, parts: list[Part], *, zoned: bool
+    pattern: str, parts: list[Part], *, zoned: bool, whole: bool
 ) -> Callable[[str, str | None], int]:
-    match = re.compile(_syntax(parts), re.ASCII | re.IGNORECASE).fullmatch
+    syntax = re.compile(_syntax(parts), re.ASCII | re.IGNORECASE)
+    match = syntax.fullmatch if whole else syntax.match
     fields = list(fields_of(parts))
     date_of, dates = _unit(fields, DATE_LETTERS, lambda found: resolve_date(_numbers(found)))
     clock_of, clocks = _unit(fields, "aHkKhm", lambda found: resolve_clock(_numbers(found)))
