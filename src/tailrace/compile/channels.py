@@ -68,7 +68,7 @@ class ChannelWriter:
     def write(self, out: Function, flow: Flow, *, written: bool = False) -> None:
         """Take in a record whose time, unless TIMESTAMP says otherwise, is the flow's."""
         w = self.w
-        if any(scan.offset in port.paths for scan, port in self.readers):
+        if self.channel.counts_offsets:
             offset = w.local(out, "offset", f"next({w.constant(self.channel, 'channel')}.offsets)")
             flow = flow.adding([(self.scan.offset, Code(offset, False))])
         with self._stamped(out, flow) as flow:

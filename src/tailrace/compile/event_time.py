@@ -4,10 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from tailrace.model.errors import DataError
 from tailrace.model.sources import Source
 from tailrace.model.types import BIGINT, STRING, TIMESTAMP
 from tailrace.operators.base import Context
 
+_FATAL = "ksql.timestamp.throw.on.invalid"
 _PER_MS = {"SECONDS": (1000, 1), "MICROSECONDS": (1, 1000), "NANOSECONDS": (1, 1_000_000)}
 # The years 2001 to 2096, in seconds. As milliseconds they are January and February 1970.
 _LOOKS_LIKE_SECONDS = range(10**9, 4 * 10**9)
@@ -41,7 +43,11 @@ class TimeReader:
         return time_ms
 
     def refuse(self, cause: str) -> None:
-        self._context.skip("bad", f"It has no usable time in {'->'.join(self._rule.path)}: {cause}")
+        message = f"It has no usable time in {'->'.join(self._rule.path)}: {cause}"
+        self._context.skip("bad", message)
+        if self._context.properties.get(_FATAL, "").lower() == "true":
+            cause = f"A record of {self._source.name} stopped the run. {message}"
+            raise DataError(cause, fix=f"Unset {_FATAL} to skip such records.")
 
     def peek(self, value: Any) -> int:
         """Return the time, or -1 if there is none, and log nothing."""

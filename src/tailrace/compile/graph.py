@@ -57,6 +57,7 @@ class Channel:
 
     def __init__(self, source: Source, context: Context) -> None:
         self.offsets: Iterator[int] = count()
+        self.counts_offsets = False  # Some query reads ROWOFFSET.
         self.gate = Gate(context, source.max_future_ms)
         self.repeats: Repeats | None = None
         self.store: Keyed | ByWindow | None = None  # A table's current records, if they are kept.
@@ -137,6 +138,23 @@ class Graph:
             if running.backlog is None:
                 for step in all_steps(running.query.root):
                     yield from running.operators_of(step)
+
+    def may_delete(self, query: Query) -> bool:
+        """Say whether a query over files can give deletions."""
+        step, filtered = query.root, False
+        while step.is_table:
+            if isinstance(step, Filter):
+                step, filtered = step.input, True
+            elif isinstance(step, Scan) and self.writers(step.source.name):
+                step = self.writers(step.source.name)[0].query.root
+            elif isinstance(step, Aggregate):
+                merges = step.window is not None and (
+                    step.window.kind == "SESSION" or step.input.is_table
+                )
+                return not step.emit_final and (filtered or merges)
+            else:
+                return True
+        return any(len(self.on_topic(scan.source.topic)) > 1 for scan in scans(step))
 
     def has_idle_timeout(self) -> bool:
         steps = (step for each in self.queries.values() for step in all_steps(each.query.root))

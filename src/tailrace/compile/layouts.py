@@ -34,6 +34,7 @@ class Layout:
     def __init__(self, channels: Sequence[ChannelWriter], *, rowtime: bool) -> None:
         """With `rowtime`, a row may give its own time in a field of that name."""
         self.channels = channels
+        self.has_instant = False
         self._root = _Node("", StructType(()))
         self._paths = {channel: channel.paths() for channel in channels}
         for channel, paths in self._paths.items():
@@ -51,6 +52,7 @@ class Layout:
                     node.uses == 1 and len(channels) == 1 and not self._is_inside(channel.time_path)
                 )
                 node.instant = alone and reader is not None and reader.is_iso
+                self.has_instant |= node.instant
                 self._paths[channel].append(channel.time_path)
         self.deletes = any(channel.scan.is_table for channel in channels)
         self.rowtime = rowtime and any(channel.time_path is None for channel in channels)

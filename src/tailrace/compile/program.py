@@ -160,6 +160,7 @@ class Program:
     def _connect(self, running: Running, step: steps.Step, port: Port) -> None:
         if isinstance(step, steps.Scan):
             channel = self._channel(step.source.name)
+            channel.channel.counts_offsets |= step.offset in port.paths
             self._scans[running.id, step.source.name] = step, port
             if running.backlog is None:
                 channel.readers.append((step, port))

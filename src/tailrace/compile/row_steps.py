@@ -68,12 +68,15 @@ def _table_filter_port(w: Writer, running: Running, name: str, step: Filter, por
 
 
 def rekey_port(w: Writer, running: Running, name: str, step: Rekey, port: Port) -> Port:
-    read = {slot for term in step.terms for slot in free_slots(term)}
-    from_key = read <= set(identity(step.input))
+    known = set(identity(step.input))
 
     def write(out: Function, flow: Flow) -> None:
-        known = from_key or not flow.deleted
-        codes = w.stored(out, step.terms, flow) if known else [NONE] * len(step.terms)
+        codes = [
+            NONE
+            if flow.deleted and not known.issuperset(free_slots(term))
+            else w.expressions.store(out, term, flow.values)
+            for term in step.terms
+        ]
         w.send(out, port, flow.adding(zip(step.key, codes, strict=True)))
 
     return _before(port, step.input, step.terms, write)

@@ -1,6 +1,6 @@
 """What all operators share: how they are driven, and how they report what they leave out."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from itertools import count
 from typing import Any
@@ -18,11 +18,15 @@ Cells = list[Any]  # The state of one group's aggregates.
 class Context:
     """What the runtime tells operators. They have no clock or log of their own."""
 
-    __slots__ = ("now_ms", "sequence", "skip", "warn")
+    __slots__ = ("now_ms", "properties", "sequence", "skip", "warn")
 
     def __init__(
-        self, skip: Callable[[SkipReason, str], None], warn: Callable[[str], None]
+        self,
+        skip: Callable[[SkipReason, str], None],
+        warn: Callable[[str], None],
+        properties: Mapping[str, str],
     ) -> None:
+        self.properties = properties
         self.now_ms = 0
         self.sequence: Iterator[int] = count()  # Numbers rows in order of arrival.
         self.skip = skip  # Logs the record in hand as left out.

@@ -17,6 +17,7 @@ from tailrace.compile.program import Program
 from tailrace.model.records import Batch, Message, Record
 from tailrace.model.types import EXACT
 from tailrace.operators.base import FOREVER, Context, Operator
+from tailrace.plan.steps import Rekey
 from tailrace.runtime.log import Cursor, Place, ProcessingLog
 
 if TYPE_CHECKING:
@@ -46,7 +47,8 @@ class Dataflow:
     def __init__(self, clock: Clock, *, bounded: bool = False) -> None:
         self.clock = clock
         self.log = ProcessingLog()
-        self.context = Context(self.log.skip, self.log.warn)
+        self.properties: dict[str, str] = {}
+        self.context = Context(self.log.skip, self.log.warn, self.properties)
         self.graph = Graph(self.context, bounded=bounded)
         self._program: Program | None = None
         self._operators: list[Operator] = []
@@ -135,7 +137,9 @@ class Dataflow:
         if channel not in self._codecs:
             from tailrace.formats.messages import MessageCodec
 
-            self._codecs[channel] = MessageCodec(channel.source)
+            writers = self.graph.writers(channel.source.name)
+            rekeyed = any(isinstance(each.query.root, Rekey) for each in writers)
+            self._codecs[channel] = MessageCodec(channel.source, rekeyed=rekeyed)
         return self._codecs[channel]
 
     def _take(self, channel: Channel, message: Message) -> None:

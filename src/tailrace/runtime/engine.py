@@ -44,7 +44,6 @@ class Engine(Dataflow):
         self.keeps_tables = keeps_tables  # For pull queries, and for queries that start later.
         self.catalog = Catalog()
         self.functions = Functions()
-        self.properties: dict[str, str] = {}
         self.variables: dict[str, str] = {}
         self.statement_texts: dict[str, str] = {}  # Of each query, by its id.
         self._query_numbers = count()

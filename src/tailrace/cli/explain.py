@@ -1,0 +1,32 @@
+"""`tailrace explain`."""
+
+import os
+from argparse import Namespace
+
+from tailrace.cli.scripts import read_script
+from tailrace.compile.graph import Channel
+from tailrace.plan.explain import explain
+from tailrace.runtime.job import Job
+
+
+def main(options: Namespace) -> int:
+    job = Job()
+    for path in options.functions:
+        job.engine.functions.load(path)
+    for path in options.scripts:
+        job.load(read_script(path), {})
+    job.bind([], [os.devnull] if job.last else [], "jsonl")
+    graph, program = job.engine.graph, job.engine.program
+    for running in graph.queries.values():
+        is_named = isinstance(running.sink, Channel)
+        print(f"-- {running.id if is_named else 'Output'}\n{explain(running.query)}\n")
+    for action, _ in job.pulls:
+        print(f"-- Pull query, run at the end\n{explain(action.query)}\n")
+    sources = job.engine.catalog.sources.values()
+    for topic in dict.fromkeys(source.topic for source in sources if not source.derived):
+        layout = program.layout(topic)
+        loop = program.row_loop((layout, "naive" if layout.has_instant else None))
+        fields = ", ".join(f"c{place} is {each.name!r}" for place, each in enumerate(layout.fields))
+        print(f"# {loop.__name__} reads topic {topic!r}: {fields}")
+    print(f"\n{program.source}")
+    return 0

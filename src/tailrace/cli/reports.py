@@ -1,0 +1,98 @@
+"""What a run says on standard error, and the file that `--log` names."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import monotonic
+from typing import TYPE_CHECKING, Self
+
+from msgspec import json
+
+from tailrace.model.errors import DataError
+from tailrace.model.records import Skip
+from tailrace.runtime.log import ProcessingLog
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_EXAMPLE_WIDTH = 200
+_PROGRESS_AFTER_SECONDS = 1.0
+_PROGRESS_EVERY_SECONDS = 0.1
+
+
+def report_skips(log: ProcessingLog) -> None:
+    """Have the first few entries, and all warnings, shown as they happen."""
+    log.on_example = _show
+    log.on_warning = lambda message: print(f"warning: {message}", file=sys.stderr)
+
+
+def report_counts(log: ProcessingLog, path: str | None) -> None:
+    skipped = {reason: count for (what, reason), count in log.tally.items() if what == "skipped"}
+    parts = []
+    if skipped:
+        total = sum(skipped.values())
+        reasons = ", ".join(f"{count} {reason}" for reason, count in sorted(skipped.items()))
+        parts.append(f"Skipped {total} record{'s' * (total > 1)}: {reasons}.")
+    if failed := log.tally["failed", "bad"]:
+        parts.append(f"An expression failed {failed} time{'s' * (failed > 1)}.")
+    if parts:
+        where = f"All are in {path}." if path else "--log FILE would list them all."
+        print(*parts, where, file=sys.stderr)
+
+
+@contextmanager
+def write_log(log: ProcessingLog, path: str) -> Iterator[None]:
+    def write(entry: Skip) -> None:
+        file.write(json.encode(entry) + b"\n")
+
+    try:
+        file = open(path, "wb", buffering=0)  # noqa: SIM115
+    except OSError as error:
+        raise DataError(f"Cannot write {path}: {error.strerror}.") from None
+    with file:
+        log.on_skip = write
+        yield
+
+
+def _show(entry: Skip) -> None:
+    place = f"{entry.position}: " if entry.position else ""
+    print(_printable(f"{place}{entry.reason}: {entry.message}"), file=sys.stderr)
+    if entry.record:
+        cut = "..." * (len(entry.record) > _EXAMPLE_WIDTH)
+        print(f"  {_printable(entry.record[:_EXAMPLE_WIDTH])}{cut}", file=sys.stderr)
+
+
+def _printable(text: str) -> str:
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+class ProgressBar:
+    """Appears once a run has lasted a second."""
+
+    def __init__(self) -> None:
+        self._next_at = monotonic() + _PROGRESS_AFTER_SECONDS
+        self._bar: Progress | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+
+    def __call__(self, done: int, total: int) -> None:
+        if monotonic() >= self._next_at:
+            self._next_at = monotonic() + _PROGRESS_EVERY_SECONDS
+            self._bar = self._bar or _start_bar()
+            self._bar.update(self._bar.task_ids[0], completed=done, total=total, refresh=True)
+
+
+def _start_bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    bar = Progress(console=console, transient=True, auto_refresh=False, redirect_stdout=False)
+    bar.add_task("Reading")
+    bar.start()
+    return bar

@@ -1,0 +1,54 @@
+"""`[TOPIC=]LOCATION` arguments, which tie a script's topics to the world outside."""
+
+import os
+import re
+
+from tailrace.model.errors import UsageError, suggest
+from tailrace.model.sources import Source
+from tailrace.plan.catalog import Catalog
+
+_NAMED = re.compile(r"([\w.@-]+)=(.*)", re.DOTALL)
+
+
+def split_binding(catalog: Catalog, binding: str) -> tuple[Source | None, str]:
+    """Return the first source on the topic that a binding names, if any, and its location."""
+    named = _NAMED.fullmatch(binding)
+    if named is None:
+        return None, binding
+    name, location = named.groups()
+    sources = catalog.sources.values()
+    for wanted, spelling in ((name, str), (name.upper(), str.upper)):
+        for attribute in ("topic", "name"):
+            found = {
+                s.topic: s for s in reversed(sources) if spelling(getattr(s, attribute)) == wanted
+            }
+            if len(found) > 1:
+                cause = f"{name} could be any of the topics {', '.join(found)}."
+                raise UsageError(cause, fix="Write it in the topic's own letter case.")
+            if found and not location:
+                raise UsageError(
+                    f"Nothing follows {name}=.", fix="Give a file, or - for a standard stream."
+                )
+            if found:
+                return found.popitem()[1], location
+    if os.path.exists(binding):
+        return None, binding
+    topics = dict.fromkeys(source.topic for source in sources)
+    raise UsageError(f"The script has no topic {name}.", fix=suggest(name, topics, "topics"))
+
+
+def input_binding(catalog: Catalog, binding: str) -> tuple[str, str]:
+    """Return an input's topic, which may be left out where only one is not made by a query."""
+    source, location = split_binding(catalog, binding)
+    if source is not None:
+        return source.topic, location
+    made = {each.topic for each in catalog.sources.values() if each.derived}
+    topics = [
+        t for t in dict.fromkeys(each.topic for each in catalog.sources.values()) if t not in made
+    ]
+    if not topics:
+        raise UsageError(f"The script has no stream or table to read {location} into.")
+    if len(topics) > 1:
+        fix = f"Write --input {topics[0]}={location}. The topics are {', '.join(topics)}."
+        raise UsageError(f"It is not clear which topic {location} is for.", fix=fix)
+    return topics[0], location

@@ -1,0 +1,36 @@
+"""Finds the tables of a finished script whose updates nothing reads, only their final rows.
+
+Such a table is computed as if it said EMIT FINAL, which is several times faster.
+"""
+
+from tailrace.compile.graph import Channel, Graph, Running
+from tailrace.plan.steps import Aggregate, Filter, Step, inputs
+
+
+def coalesce(graph: Graph, pulls: list[Running]) -> None:
+    """`pulls` stand for pull queries, which want only the state at the end."""
+    wants_last = set(pulls)
+    for running in reversed(graph.upstream_first()):
+        sink, step = running.sink, _below_filters(running.query.root)
+        if isinstance(sink, Channel) and sink.source.is_table:
+            readers = graph.readers(sink.source.name)
+            is_shared = len(graph.on_topic(sink.source.topic)) > 1
+            if not is_shared and all(
+                each in wants_last or _is_final_rollup(each) for each in readers
+            ):
+                if isinstance(step, Aggregate):
+                    running.coalesced = step.window is None or step.window.kind != "SLIDING"
+                elif not inputs(step):
+                    wants_last.add(running)
+
+
+def _below_filters(step: Step) -> Step:
+    while isinstance(step, Filter):
+        step = step.input
+    return step
+
+
+def _is_final_rollup(running: Running) -> bool:
+    step = _below_filters(running.query.root)
+    is_rollup = isinstance(step, Aggregate) and step.window is not None and step.input.is_table
+    return is_rollup and isinstance(step, Aggregate) and (step.emit_final or running.coalesced)

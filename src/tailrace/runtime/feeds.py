@@ -1,0 +1,178 @@
+"""Files into the engine: one as it stands, several merged by event time.
+
+The merge always takes the file whose next record is earliest, and keeps each file's own order.
+That equals a stable sort by each file's highest time so far, which is done a block at a time.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, groupby
+from operator import length_hint
+from typing import Any
+
+from msgspec import Struct
+
+from tailrace.compile.layouts import Layout
+from tailrace.connectors.files import Input
+from tailrace.model.records import Batch
+from tailrace.runtime.dataflow import BatchCursor, Dataflow
+
+# With more files than this, each is opened only when the merge reaches its first record.
+_MAX_OPEN_AT_ONCE = 16
+
+
+class Feed:
+    """An input, its topic, and how far it has been read."""
+
+    def __init__(self, flow: Dataflow, topic: str, input_: Input, layout: Layout) -> None:
+        self.flow = flow
+        self.topic = topic
+        self.input = input_
+        self.layout = layout
+        self.is_timed = any(channel.time_path is not None for channel in layout.channels)
+        self.is_table = any(channel.scan.is_table for channel in layout.channels)
+        self.ranges: list[tuple[int, int]] | None = None  # Set if it is to be read range by range.
+        self.range_index = 0
+        self.lines_before = 0  # Of the current range, counted from where reading began.
+        self.batch = Batch([], lambda index: (0, ""))
+        self.taken = 0  # How many of the batch's rows have been given to the engine.
+        self.highs: list[int] = []  # For each of them, the highest time up to it.
+        self._batches_in_range = 0
+        self._batches: Iterator[Batch] | None = None
+
+    @property
+    def position(self) -> tuple[int, int, int, list[int]]:
+        return self.range_index, self._batches_in_range, self.taken, self.highs[-1:]
+
+    def load(self, *, merged: bool) -> bool:
+        """Move to the next batch that has rows, or return False."""
+        self._batches = self._batches or self._read()
+        for batch in self._batches:
+            self.flow.account(self.topic, self.input.name, batch, self.lines_before)
+            if batch.rows:
+                self.batch, self.taken = batch, 0
+                if merged:
+                    self.highs = self.high_water(batch, self.highs[-1] if self.highs else -1)
+                return True
+        return False
+
+    def high_water(self, batch: Batch, high_ms: int = -1) -> list[int]:
+        """A record dated far ahead does not count, or it would hold its whole file back."""
+        self.flow.context.now_ms = self.flow.clock()
+        limit_ms = max(channel.channel.gate.horizon_ms for channel in self.layout.channels)
+        loop = self.flow.program.high_water_loop((self.layout, batch.instants))
+        return list(loop(batch.rows, high_ms, limit_ms))
+
+    def first_ms(self) -> int:
+        """Return the time of the first record, and leave the file closed."""
+        for batch in self.input.batches():
+            if batch.rows:
+                return self.high_water(batch)[0]
+        return -1
+
+    def _read(self) -> Iterator[Batch]:
+        if self.ranges is None:
+            yield from self.input.batches()
+            return
+        for self.range_index in range(self.range_index, len(self.ranges)):
+            batches = self.input.read_range(*self.ranges[self.range_index])
+            for self._batches_in_range, batch in enumerate(batches):
+                yield batch
+            self.lines_before += self.input.lines
+
+
+class _Part(Struct):
+    """Rows [start, stop) of a feed's batch."""
+
+    feed: Feed
+    start: int
+    stop: int
+
+
+class _MergedCursor:
+    def __init__(self, parts: Sequence[_Part], order: list[int]) -> None:
+        self._parts = parts
+        self._starts = [0, *accumulate(part.stop - part.start for part in parts)]
+        self._order = order
+        self.order = iter(order)
+
+    def where(self) -> tuple[str, str, Any]:
+        feed, _ = self._row()
+        return feed.topic, feed.input.name, (self, length_hint(self.order))
+
+    def origin(self) -> tuple[int, str | None]:
+        feed, index = self._row()
+        line, text = feed.batch.origin(index)
+        return line + feed.lines_before, text
+
+    def _row(self) -> tuple[Feed, int]:
+        index = self._order[len(self._order) - length_hint(self.order) - 1]
+        place = bisect_right(self._starts, index) - 1
+        return self._parts[place].feed, self._parts[place].start + index - self._starts[place]
+
+
+def rounds(flow: Dataflow, feeds: Sequence[Feed]) -> Iterator[None]:
+    """Give the engine all rows of some feeds, pausing after each batch. Ties go to the first feed."""
+    if len(feeds) == 1:
+        while feeds[0].load(merged=False):
+            _feed_alone(flow, _Part(feeds[0], 0, len(feeds[0].batch.rows)))
+            yield
+        return
+    rank = {feed: place for place, feed in enumerate(feeds)}
+    lazily = len(feeds) > _MAX_OPEN_AT_ONCE
+    waiting = sorted(
+        ((feed.first_ms() if lazily else -1, rank[feed]) for feed in feeds), reverse=True
+    )
+    active: list[Feed] = []
+    while True:
+        active = [feed for feed in active if feed.taken < len(feed.highs) or feed.load(merged=True)]
+        while waiting and all(waiting[-1][0] <= feed.highs[-1] for feed in active):
+            if (feed := feeds[waiting.pop()[1]]).load(merged=True):
+                active.append(feed)
+        if not active:
+            return
+        active.sort(key=rank.__getitem__)
+        _feed_together(flow, _ready_parts(active))
+        yield
+
+
+def _ready_parts(feeds: list[Feed]) -> list[_Part]:
+    """Return the rows that come before any row not yet read."""
+    lowest = min(feeds, key=lambda feed: feed.highs[-1])
+    parts, cut = [], bisect_right
+    for feed in feeds:
+        stop = cut(feed.highs, lowest.highs[-1], feed.taken)
+        if stop > feed.taken:
+            parts.append(_Part(feed, feed.taken, stop))
+        if feed is lowest:
+            cut = bisect_left
+    return parts
+
+
+def _feed_alone(flow: Dataflow, part: _Part) -> None:
+    feed, batch = part.feed, part.feed.batch
+    some = Batch(batch.rows[part.start : part.stop], lambda index: batch.origin(part.start + index))
+    with flow.turn(
+        cursor := BatchCursor(feed.topic, feed.input.name, some, feed.lines_before)
+    ) as program:
+        program.row_loop((feed.layout, batch.instants))(cursor.rows)
+    feed.taken = part.stop
+
+
+def _feed_together(flow: Dataflow, parts: list[_Part]) -> None:
+    if len(parts) == 1:
+        _feed_alone(flow, parts[0])
+        return
+    rows: list[Any] = []
+    highs: list[int] = []
+    shapes, ends = [], []
+    for shape, alike in groupby(parts, lambda part: (part.feed.layout, part.feed.batch.instants)):
+        for part in alike:
+            rows += part.feed.batch.rows[part.start : part.stop]
+            highs += part.feed.highs[part.start : part.stop]
+            part.feed.taken = part.stop
+        shapes.append(shape)
+        ends.append(len(rows))
+    cursor = _MergedCursor(parts, sorted(range(len(rows)), key=highs.__getitem__))
+    with flow.turn(cursor) as program:
+        program.merged_loop(shapes)(cursor.order, rows, *ends)

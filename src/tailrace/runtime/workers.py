@@ -1,0 +1,244 @@
+"""Worker processes, which give exactly the rows, order and log of a single process.
+
+Each worker starts in the middle of the input with no state, and spools what it writes. Windows and
+joins forget, so after a while its state is the one that a run from the beginning would have. It
+publishes a digest of its state at a few agreed places. The worker before it reads on past its own
+share, and stops at the first such place where their digests are equal: from there the spool is
+right. If they never are, it just keeps going. So a wrong guess costs time and nothing else.
+"""
+
+import os
+import signal
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from hashlib import blake2b
+from itertools import count
+from tempfile import TemporaryFile
+from typing import IO, NoReturn
+
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
+
+from tailrace.compile.graph import Outlet
+from tailrace.connectors.files import Output
+from tailrace.model.errors import DataError, TailraceError
+from tailrace.model.records import Skip
+from tailrace.runtime.dataflow import Dataflow
+from tailrace.runtime.feeds import Feed, rounds
+from tailrace.runtime.splitting import Share, Split
+
+_LENGTH_BYTES = 8
+# Row numbers restart from the input's position, so that they are the same in every worker.
+_ROWS_PER_RANGE = 2**40
+
+
+class Mark(Struct):
+    """Where a worker stood at a check, or when it stopped."""
+
+    digest: bytes
+    spooled: int
+    tally: list[tuple[tuple[str, str], int]]
+    lines: list[int]  # For each feed, before its current range.
+    successor: tuple[int, int] | None = None  # The worker that takes over, and at which check.
+    error: tuple[str, str | None] | None = None
+
+
+class Entry(Struct, array_like=True):
+    """A piece of a spool."""
+
+    output: int = 0
+    data: bytes = b""
+    skip: Skip | None = None
+    warning: str | None = None
+
+
+class Mailbox:
+    """A mark that one process posts and any other can wait for."""
+
+    def __init__(self) -> None:
+        self._file = TemporaryFile()  # noqa: SIM115
+        self._reader, self._writer = os.pipe()
+
+    def post(self, mark: Mark) -> None:
+        os.write(self._file.fileno(), msgpack.encode(mark))
+        self.let_go()
+
+    def let_go(self) -> None:
+        os.close(self._writer)
+
+    def wait(self) -> Mark | None:
+        """Return the mark, or None if its process has ended without posting it."""
+        os.read(self._reader, 1)
+        data = os.pread(self._file.fileno(), os.fstat(self._file.fileno()).st_size, 0)
+        return msgpack.decode(data, type=Mark) if data else None
+
+    def close(self) -> None:
+        os.close(self._reader)
+        self._file.close()
+
+
+class Worker:
+    def __init__(self, share: Share) -> None:
+        self.share = share
+        self.checks = {check: Mailbox() for check in share.checks}
+        self.end = Mailbox()
+        self.spool: IO[bytes] = TemporaryFile()  # noqa: SIM115
+        self.process = 0
+
+    @property
+    def mailboxes(self) -> list[Mailbox]:
+        return [*self.checks.values(), self.end]
+
+    def write(self, entry: Entry) -> None:
+        data = msgpack.encode(entry)
+        self.spool.write(len(data).to_bytes(_LENGTH_BYTES) + data)
+
+    def entries(self, start: int, end: int) -> Iterator[Entry]:
+        self.spool.seek(start)
+        while self.spool.tell() < end:
+            yield msgpack.decode(
+                self.spool.read(int.from_bytes(self.spool.read(_LENGTH_BYTES))), type=Entry
+            )
+
+
+class Team:
+    def __init__(
+        self,
+        flow: Dataflow,
+        feeds: Sequence[Feed],
+        outputs: Sequence[tuple[Outlet, Output]],
+        split: Split,
+    ) -> None:
+        self._flow = flow
+        self._feeds = feeds
+        self._outputs = outputs
+        self._split = split
+        self._workers: dict[int, Worker] = {}
+
+    def run(self, on_round: Callable[[], None]) -> None:
+        """Read all of the feeds and finish the engine. This process takes the first share."""
+        try:
+            # Last first, so that a worker inherits the mailboxes of those after it.
+            for number, share in reversed(list(enumerate(self._split.shares))):
+                self._start(number, share)
+            mark = self._work(None, on_round)
+            shifts = [0] * len(self._feeds)
+            while mark.successor is not None:
+                mark, shifts = self._collect(mark, shifts)
+        finally:
+            for worker in self._workers.values():
+                os.kill(worker.process, signal.SIGKILL)
+                os.waitpid(worker.process, 0)
+                worker.spool.close()
+                for mailbox in worker.mailboxes:
+                    mailbox.close()
+
+    def _start(self, number: int, share: Share) -> None:
+        worker = Worker(share)
+        worker.process = os.fork()
+        if not worker.process:
+            self._serve(worker)
+        self._workers[number] = worker
+        for mailbox in worker.mailboxes:
+            mailbox.let_go()
+
+    def _serve(self, worker: Worker) -> NoReturn:
+        parent, log = os.getppid(), self._flow.log
+
+        def end_if_orphaned() -> None:
+            if os.getppid() != parent:
+                os._exit(1)
+
+        def spool_skip(skip: Skip) -> None:
+            worker.write(Entry(skip=skip))
+
+        try:
+            log.on_example, log.on_skip = (None, spool_skip) if log.on_skip else (spool_skip, None)
+            log.on_warning = lambda warning: worker.write(Entry(warning=warning))
+            for place, (outlet, output) in enumerate(self._outputs):
+                outlet.deliver = _spooler(worker, place, output)
+            for feed, start in zip(self._feeds, worker.share.starts, strict=True):
+                feed.range_index = start
+            try:
+                mark = self._work(worker, end_if_orphaned)
+            except TailraceError as error:
+                mark = replace(self._mark(worker, b""), error=(error.cause, error.fix))
+            worker.end.post(mark)
+        finally:
+            os._exit(0)
+
+    def _work(self, me: Worker | None, on_round: Callable[[], None]) -> Mark:
+        """Read until a later worker can take over, or to the end."""
+        lead, context = self._split.lead, self._flow.context
+        ranges_seen, lead_range = -1, lead.range_index - 1
+        for _ in rounds(self._flow, self._feeds):
+            on_round()
+            if (ranges := sum(feed.range_index for feed in self._feeds)) != ranges_seen:
+                context.sequence, ranges_seen = count((ranges + 1) * _ROWS_PER_RANGE), ranges
+            passed, lead_range = range(lead_range + 1, lead.range_index + 1), lead.range_index
+            for check in passed:
+                if mark := self._check(me, check):
+                    return mark
+        self._flow.finish()
+        return self._mark(me, b"")
+
+    def _check(self, me: Worker | None, check: int) -> Mark | None:
+        others = {n: worker for n, worker in self._workers.items() if check in worker.checks}
+        is_mine = me is not None and check in me.checks
+        if not others and not is_mine:
+            return None
+        mark = self._mark(me, self._digest())
+        if me is not None and is_mine:
+            me.checks[check].post(mark)
+            self._flow.log.show_more()
+        for number, worker in others.items():
+            if (theirs := worker.checks[check].wait()) and theirs.digest == mark.digest:
+                return replace(mark, successor=(number, check))
+        return None
+
+    def _digest(self) -> bytes:
+        encode = msgpack.Encoder(enc_hook=repr).encode
+        digest = blake2b(encode([feed.position for feed in self._feeds]))
+        for operator in self._split.operators:
+            # A sum does not depend on the order of the entries, and needs no memory.
+            hashes = (
+                blake2b(encode(entry), digest_size=16).digest() for entry in operator.snapshot()
+            )
+            digest.update(b"%d," % sum(map(int.from_bytes, hashes)))
+        return digest.digest()
+
+    def _mark(self, me: Worker | None, digest: bytes) -> Mark:
+        if me is not None:
+            me.spool.flush()
+        lines = [feed.lines_before for feed in self._feeds]
+        return Mark(digest, me.spool.tell() if me else 0, list(self._flow.log.tally.items()), lines)
+
+    def _collect(self, before: Mark, shifts: list[int]) -> tuple[Mark, list[int]]:
+        """Pass on what the next worker wrote. Its line numbers count from where it started."""
+        assert before.successor is not None
+        worker, log = self._workers[before.successor[0]], self._flow.log
+        first, last = worker.checks[before.successor[1]].wait(), worker.end.wait()
+        if first is None or last is None:
+            raise DataError("A worker process ended early.", fix="Try again with --workers 1.")
+        shifts = [
+            shift + old - new
+            for shift, old, new in zip(shifts, before.lines, first.lines, strict=True)
+        ]
+        by_name = {feed.input.name: shift for feed, shift in zip(self._feeds, shifts, strict=True)}
+        for entry in worker.entries(first.spooled, last.spooled):
+            if entry.skip is not None:
+                name, _, line = entry.skip.position.rpartition(":")
+                position = f"{name}:{int(line) + by_name[name]}" if name else ""
+                log.add(replace(entry.skip, position=position))
+            elif entry.warning is not None:
+                log.warn(entry.warning)
+            else:
+                self._outputs[entry.output][1].write(entry.data)
+        log.tally.update(Counter(dict(last.tally)) - Counter(dict(first.tally)))
+        if last.error is not None:
+            raise DataError(last.error[0], fix=last.error[1])
+        return last, shifts
+
+
+def _spooler(worker: Worker, place: int, output: Output) -> Callable[[list[object]], None]:
+    return lambda rows: worker.write(Entry(place, output.encode(rows)))
