@@ -1,0 +1,46 @@
+# Each target sets up what it needs. To choose an interpreter: make test PYTHON=python3.13
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: help demo test lint format bench clean
+
+help: ## List the targets
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
+
+demo: $(VENV)/.installed ## Show windowed results over generated sensor readings
+	$(BIN)/python examples/sensors.py > examples/readings.jsonl
+	$(BIN)/tailrace run examples/sensors.sql --input examples/readings.jsonl --format table
+
+test: lint ## Check format, lint, types and layers, then run the tests
+	$(BIN)/pytest --numprocesses auto
+
+lint: $(VENV)/.dev ## Only the checks
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: $(VENV)/.dev ## Format the code, and fix what the linter can
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+bench: $(VENV)/.dev ## Time tailrace beside its peers; for options: make bench ARGS=--help
+	$(BIN)/python -m bench $(ARGS)
+
+clean: ## Remove the environments, caches and generated data
+	rm -rf $(VENV) .venv-* .*_cache bench/data examples/readings.jsonl
+
+$(VENV)/.installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+	  echo "tailrace needs Python 3.11 or newer, and '$(PYTHON) --version' says: $$($(PYTHON) --version 2>&1)"; \
+	  echo "Name a newer one, as in: make $(MAKECMDGOALS) PYTHON=python3.12"; exit 1; } >&2
+	$(PYTHON) -m venv --clear $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+# pip reads dependency groups from 25.1 on.
+$(VENV)/.dev: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check 'pip>=25.1'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --group dev
+	@touch $@

@@ -1,0 +1,1 @@
+"""The factory pipeline: an application of the engine, through its public API alone."""

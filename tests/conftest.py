@@ -1,0 +1,43 @@
+"""What may be skipped.
+
+A test that lacks a server or a package skips itself. With `--no-skips`, as in CI, that is a
+failure. Only tests of the outside data in `../shared` may still be skipped, through its fixture.
+"""
+
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+NO_SHARED = "there is no ../shared folder"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of outside test data, beside the checkout."""
+    if not SHARED.is_dir():
+        pytest.skip(NO_SHARED)
+    return SHARED
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return forbid_skip((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report(collector):
+    return forbid_skip((yield), collector.config)
+
+
+def forbid_skip(report, config):
+    if config.getoption("--no-skips") and report.skipped and not hasattr(report, "wasxfail"):
+        _path, _line, reason = report.longrepr
+        if not reason.endswith(NO_SHARED):
+            report.outcome = "failed"
+            report.longrepr = f"{reason}\nWith --no-skips, this test must be able to run."
+    return report
