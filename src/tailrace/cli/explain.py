@@ -1,12 +1,18 @@
 """`tailrace explain`."""
 
 import os
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
-from tailrace.cli.scripts import read_script
+from tailrace.cli.scripts import add_functions, add_variables, read_script, read_variables
 from tailrace.compile.graph import Channel
 from tailrace.plan.explain import explain
 from tailrace.runtime.job import Job
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("scripts", nargs="+", metavar="SCRIPT.sql")
+    add_functions(parser)
+    add_variables(parser)
 
 
 def main(options: Namespace) -> int:
@@ -14,7 +20,7 @@ def main(options: Namespace) -> int:
     for path in options.functions:
         job.engine.functions.load(path)
     for path in options.scripts:
-        job.load(read_script(path), {})
+        job.load(read_script(path), read_variables(options.define))
     job.bind([], [os.devnull] if job.last else [], "jsonl")
     graph, program = job.engine.graph, job.engine.program
     for running in graph.queries.values():

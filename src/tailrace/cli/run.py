@@ -2,12 +2,36 @@
 
 import gc
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import ExitStack
 
 from tailrace.cli.reports import ProgressBar, report_counts, report_skips, write_log
-from tailrace.cli.scripts import read_script, read_variables
+from tailrace.cli.scripts import (
+    add_bindings,
+    add_functions,
+    add_variables,
+    read_script,
+    read_variables,
+)
 from tailrace.runtime.job import Job, check_distinct
+
+_MAX_WORKERS = 64
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("scripts", nargs="+", metavar="SCRIPT.sql")
+    add_bindings(parser)
+    parser.add_argument("--format", choices=["table", "jsonl", "csv"], help="default: by file name")
+    parser.add_argument("--workers", type=_workers, metavar="N", help="default: what is fastest")
+    parser.add_argument("--log", metavar="PATH", help="write every skipped record here")
+    add_functions(parser)
+    add_variables(parser)
+
+
+def _workers(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= _MAX_WORKERS:
+        raise ArgumentTypeError(f"give a number from 1 to {_MAX_WORKERS}")
+    return int(text)
 
 
 def main(options: Namespace) -> int:

@@ -1,8 +1,26 @@
-"""SQL files, and the variables that the command line gives them."""
+"""SQL files, and the options that several commands take along with them."""
 
+from argparse import ArgumentParser
 from collections.abc import Sequence
 
 from tailrace.model.errors import Script, UsageError
+
+
+def add_functions(parser: ArgumentParser) -> None:
+    _add_list(parser, "--functions", "FILE.py", "Python functions for SQL to call")
+
+
+def add_variables(parser: ArgumentParser) -> None:
+    _add_list(parser, "--define", "NAME=VALUE", "set a ${variable}, over the script's DEFINE")
+
+
+def add_bindings(parser: ArgumentParser) -> None:
+    _add_list(parser, "--input", "[TOPIC=]SOURCE", "a file, a glob, or - for standard input")
+    _add_list(parser, "--output", "[TOPIC=]SINK", "a file, or - for standard output")
+
+
+def _add_list(parser: ArgumentParser, flag: str, metavar: str, summary: str) -> None:
+    parser.add_argument(flag, action="append", default=[], metavar=metavar, help=summary)
 
 
 def read_script(path: str) -> Script:
