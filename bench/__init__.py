@@ -1,0 +1,1 @@
+"""The benchmark. Run `make bench`, or `python -m bench --help` for the options."""

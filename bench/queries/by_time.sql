@@ -1,0 +1,8 @@
+CREATE STREAM readings (device_id BIGINT, create_ts VARCHAR, temperature DOUBLE, power_watt INT)
+  WITH (KAFKA_TOPIC='readings', PARTITIONS=3, KEY_FORMAT='JSON', VALUE_FORMAT='JSON',
+        TIMESTAMP='CREATE_TS', TIMESTAMP_FORMAT='yyyy-MM-dd''T''HH:mm:ss.SSS');
+
+SELECT device_id, WINDOWSTART AS window_start, COUNT(*) AS cnt,
+       LATEST_BY_TIME(temperature) AS latest, MIN_BY(power_watt, temperature) AS watts_when_coldest
+FROM readings WINDOW TUMBLING (SIZE 1 MINUTES, GRACE PERIOD 10 SECONDS)
+GROUP BY device_id EMIT FINAL;

@@ -1,0 +1,9 @@
+CREATE STREAM readings (device_id BIGINT, create_ts VARCHAR, temperature DOUBLE, power_watt INT)
+  WITH (KAFKA_TOPIC='readings', PARTITIONS=3, KEY_FORMAT='JSON', VALUE_FORMAT='JSON',
+        TIMESTAMP='CREATE_TS', TIMESTAMP_FORMAT='yyyy-MM-dd''T''HH:mm:ss.SSS');
+
+-- Kathmandu is 345 minutes ahead, so these windows start on odd minutes of UTC.
+SELECT device_id, WINDOWSTART AS window_start, COUNT(*) AS cnt,
+       MIN(temperature) AS lo, MAX(temperature) AS hi, AVG(temperature) AS mean
+FROM readings WINDOW TUMBLING (SIZE 2 MINUTES, GRACE PERIOD 10 SECONDS, TIMEZONE 'Asia/Kathmandu')
+GROUP BY device_id EMIT FINAL;
