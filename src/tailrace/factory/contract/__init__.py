@@ -1,0 +1,1 @@
+"""What the edge and the cloud agree on: how messages are read and times are written."""

@@ -1,0 +1,1 @@
+"""The graph: observations rolled up into buckets by `rollup.sql`."""
