@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["servers.influxdb", "servers.mosquitto"]
-
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 NO_SHARED = "there is no ../shared folder"
 
