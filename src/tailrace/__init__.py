@@ -10,6 +10,7 @@ if TYPE_CHECKING:
         DataError,
         ParseError,
         SqlError,
+        StorageError,
         TailraceError,
         UsageError,
     )
@@ -25,6 +26,7 @@ __all__ = [
     "Rows",
     "Skip",
     "SqlError",
+    "StorageError",
     "Subscription",
     "TailraceError",
     "UsageError",

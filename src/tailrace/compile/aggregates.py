@@ -9,6 +9,7 @@ from tailrace.compile.expressions import Code
 from tailrace.compile.flows import Flow, Port, Writer, present
 from tailrace.compile.graph import Running
 from tailrace.compile.paths import paths_read
+from tailrace.operators.shelves import MEMORY
 from tailrace.operators.totals import Histories, Totals
 from tailrace.plan.steps import Aggregate
 from tailrace.plan.terms import Term
@@ -23,9 +24,11 @@ class Grouping:
         self.port = port
         self.final = step.emit_final or running.coalesced
         makers = [call.accumulator.history for call in step.calls]
-        self.histories = Histories([])
+        self.histories = Histories(MEMORY, [])
         if any(makers):
-            self.histories = running.operator(f"{name}:history", lambda: Histories(makers))
+            self.histories = running.operator(
+                f"{name}:history", lambda shelf: Histories(shelf, makers)
+            )
         kept = self.histories.each or [None] * len(makers)
         by_end = step.window is not None and step.window.kind in ("SESSION", "SLIDING")
         self.cells = CellWriter(w, step.calls, kept, port.needs_time and not by_end)
@@ -75,7 +78,7 @@ class Grouping:
 def totals_port(w: Writer, running: Running, name: str, step: Aggregate, port: Port) -> Port:
     grouping = Grouping(w, running, name, step, port)
     cells = grouping.cells
-    totals = running.operator(name, lambda: Totals(grouping.final))
+    totals = running.operator(name, lambda shelf: Totals(shelf, grouping.final))
     groups = w.constant(totals.groups, "groups")
     if totals.final:
         with grouping.emitter(totals) as emit:

@@ -38,17 +38,19 @@ class ChannelWriter:
         """The way in for queries. Ask for it only once all readers have been added."""
         if self._port is None:
             ports = [port for _, port in self.readers]
-            store = self.channel.store
+            store, log = self.channel.store, self.channel.log
             self._port = Port(
                 write=self._write_written,
                 paths=[*self.scan.columns, *(self.scan.bounds or ())],
                 needs_time=self._needs_time or bool(self._listeners),
                 confluent=any(port.confluent for port in ports)
                 or len(self.w.graph.writers(self.channel.source.name)) > 1
-                or bool(self._listeners),
+                or bool(self._listeners or log),
                 followers=[follower for port in ports for follower in port.followers]
-                + ([store.forget] if isinstance(store, ByWindow) else []),
-                key_followers=[follower for port in ports for follower in port.key_followers],
+                + ([store.forget] if isinstance(store, ByWindow) else [])
+                + ([log.close_before] if log else []),
+                key_followers=[follower for port in ports for follower in port.key_followers]
+                + ([log.close_key_before] if log else []),
             )
         return self._port
 
@@ -68,9 +70,11 @@ class ChannelWriter:
     def write(self, out: Function, flow: Flow, *, written: bool = False) -> None:
         """Take in a record whose time, unless TIMESTAMP says otherwise, is the flow's."""
         w = self.w
-        if self.channel.counts_offsets:
-            offset = w.local(out, "offset", f"next({w.constant(self.channel, 'channel')}.offsets)")
-            flow = flow.adding([(self.scan.offset, Code(offset, False))])
+        if self.channel.source.append_time:
+            now = f"{w.constant(w.graph.context, 'context')}.now_ms"
+            flow = flow if self.channel.time else replace(flow, time=now)
+        if self.channel.counts_offsets or self.channel.log:
+            flow = self._numbered(out, flow)
         with self._stamped(out, flow) as flow:
             for listener in self._listeners if written else ():
                 out.write(f"{w.constant(listener, 'listener')}({self._record(flow)})")
@@ -78,6 +82,23 @@ class ChannelWriter:
                 self._keep(out, flow)
                 for scan, port in self.readers:
                     self.deliver(out, flow, scan, port)
+
+    def _numbered(self, out: Function, flow: Flow) -> Flow:
+        w, partitioner = self.w, self.channel.partitioner
+        channel, offsets = (
+            w.constant(self.channel, "channel"),
+            w.constant(self.channel.offsets, "offsets"),
+        )
+        partition = f"{channel}.partition"
+        if partitioner is not None:
+            found = f"{w.constant(partitioner, 'partitions')}[{w.key_in(self.scan.key, flow)}]"
+            partition = f"{channel}.partition = {found}"
+        partition = w.local(out, "partition", partition)
+        offset = w.local(out, "offset", f"{offsets}[{partition}]")
+        out.write(f"{offsets}[{partition}] = {offset} + 1")
+        return flow.adding(
+            [(self.scan.partition, Code(partition, False)), (self.scan.offset, Code(offset, False))]
+        )
 
     def deliver(self, out: Function, flow: Flow, scan: Scan, port: Port) -> None:
         time = Code(flow.time, False, simple=flow.time.isidentifier())
@@ -88,7 +109,7 @@ class ChannelWriter:
 
     @property
     def _keeps_records(self) -> bool:
-        return self.channel.store is not None or bool(self.backlogs)
+        return any((self.channel.store, self.channel.log, self.backlogs))
 
     @property
     def _needs_time(self) -> bool:
@@ -191,13 +212,21 @@ class ChannelWriter:
         w, bounds = self.w, self.scan.bounds
         window = tuple_of(w.texts(bounds, flow)) if bounds else "None"
         values = tuple_of(w.texts(self.scan.columns, flow))
-        return f"{w.constant(Record, 'Record')}({values}, {flow.time}, {window}, {flow.deleted})"
+        fields = [values, flow.time, window, str(flow.deleted)]
+        if self.scan.offset in flow.values:
+            fields += w.texts([self.scan.partition, self.scan.offset], flow)
+        return f"{w.constant(Record, 'Record')}({', '.join(fields)})"
 
     def _keep(self, out: Function, flow: Flow) -> None:
-        w, store = self.w, self.channel.store
-        for backlog in self.backlogs:
+        if not self._keeps_records:
+            return
+        w, store, log = self.w, self.channel.store, self.channel.log
+        record = w.local(out, "record", self._record(flow))
+        if log is not None:
+            out.write(f"{w.constant(log.pending, 'log')}.append({record})")
+        for backlog in () if log else self.backlogs:
             name = w.constant(self.channel.source.name, "name")
-            out.write(f"{w.constant(backlog, 'backlog')}.append(({name}, {self._record(flow)}))")
+            out.write(f"{w.constant(backlog, 'backlog')}.append(({name}, {record}))")
         if store is None:
             return
         if isinstance(store, ByWindow):
@@ -205,8 +234,4 @@ class ChannelWriter:
         else:
             entries = w.constant(store.entries, "store")
         key = w.key_in(self.scan.key, flow)
-        out.write(
-            f"{entries}.pop({key}, None)"
-            if flow.deleted
-            else f"{entries}[{key}] = {self._record(flow)}"
-        )
+        out.write(f"{entries}.pop({key}, None)" if flow.deleted else f"{entries}[{key}] = {record}")

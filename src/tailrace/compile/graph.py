@@ -4,20 +4,26 @@ The graph holds all state and generated code holds none, so it can be compiled a
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from graphlib import TopologicalSorter
-from itertools import count
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from tailrace.compile.event_time import TimeReader
 from tailrace.model.records import Record
 from tailrace.model.sources import Column, Source
 from tailrace.operators.base import Context, Gate, Operator
 from tailrace.operators.repeats import Repeats
+from tailrace.operators.shelves import MEMORY, Shelf
 from tailrace.operators.tables import ByWindow, Keyed
 from tailrace.plan.steps import Aggregate, Filter, Query, Scan, Step, all_steps, scans
 
 Op = TypeVar("Op", bound=Operator)
+# Gives the shelf of a query's or a source's that has some name.
+Shelves = Callable[[str], Shelf]
+
+
+def in_memory(name: str) -> Shelf:
+    return MEMORY
 
 
 class Outlet:
@@ -52,12 +58,29 @@ class Outlet:
             self.deliver(rows)
 
 
+class Log(Protocol):
+    """Keeps a source's records for those who read them later."""
+
+    pending: list[Record]  # The loop adds each record here.
+
+    def seal(self) -> None:
+        """Store what is pending."""
+
+    def close_before(self, before_ms: int) -> None: ...
+
+    def close_key_before(self, key: Any, before_ms: int) -> None: ...
+
+
 class Channel:
     """A stream or table, and what is attached to it apart from queries."""
 
-    def __init__(self, source: Source, context: Context) -> None:
-        self.offsets: Iterator[int] = count()
+    def __init__(self, source: Source, context: Context, shelves: Shelves = in_memory) -> None:
+        self.shelves = shelves
+        self.offsets = [0]  # The next one of each partition.
+        self.partition = 0  # That of the latest record.
+        self.partitioner: Mapping[Any, int] | None = None  # Gives a key's partition.
         self.counts_offsets = False  # Some query reads ROWOFFSET.
+        self.log: Log | None = None
         self.gate = Gate(context, source.max_future_ms)
         self.repeats: Repeats | None = None
         self.store: Keyed | ByWindow | None = None  # A table's current records, if they are kept.
@@ -71,7 +94,9 @@ class Channel:
         self.time = TimeReader(source, self.gate.context) if source.time else None
         if source.deduplication != (self.repeats and self.repeats.rule):
             self.repeats = (
-                Repeats(source.deduplication, self.gate) if source.deduplication else None
+                Repeats(source.deduplication, self.gate, self.shelves("repeats"))
+                if source.deduplication
+                else None
             )
 
 
@@ -89,32 +114,46 @@ class Running:
         self.operators: dict[str, Operator] = {}  # By their step's id, which a suffix may follow.
         # Nothing reads its table's updates, so it gives only each row's last.
         self.coalesced = False
-        # While it is paused: what it has yet to read, by the name of the source.
+        windows = (step.window for step in all_steps(query.root) if isinstance(step, Aggregate))
+        self.idle_timeouts_ms = [w.idle_timeout_ms for w in windows if w and w.idle_timeout_ms]
+        self.shelves: Shelves = in_memory
+        self.text = ""  # The statement that started it.
+        self.paused = False
+        self.error: str | None = None  # Why it has stopped.
+        # Set while it is behind, and so takes no part in its sources' loops. It holds what it has
+        # yet to read, by the name of the source, of sources that have no log.
         self.backlog: list[tuple[str, Record]] | None = None
 
     @property
     def source_names(self) -> list[str]:
         return [scan.source.name for scan in scans(self.query.root)]
 
+    @property
+    def status(self) -> str:
+        return "ERROR" if self.error else "PAUSED" if self.paused else "RUNNING"
+
     def operators_of(self, step: Step) -> list[Operator]:
         step_id = self.step_ids[id(step)]
         return [op for name, op in self.operators.items() if name.partition(":")[0] == step_id]
 
-    def operator(self, operator_id: str, make: Callable[[], Op]) -> Op:
+    def operator(self, operator_id: str, make: Callable[[Shelf], Op]) -> Op:
         if operator_id not in self.operators:
-            self.operators[operator_id] = make()
+            self.operators[operator_id] = make(self.shelves(operator_id))
         return self.operators[operator_id]  # type: ignore[return-value]
 
 
 class Graph:
-    def __init__(self, context: Context, *, bounded: bool) -> None:
+    def __init__(self, context: Context, *, bounded: bool, outer: "Graph | None" = None) -> None:
         self.context = context
+        self._outer = outer  # The graph whose logs this one reads.
         self.bounded = bounded  # The input ends, and nothing need close before it does.
         self.channels: dict[str, Channel] = {}
         self.queries: dict[str, Running] = {}
 
     def writers(self, name: str) -> list[Running]:
-        channel = self.channels[name]
+        if self._outer is not None:
+            return self._outer.writers(name)
+        channel = self.channels.get(name)
         return [running for running in self.queries.values() if running.sink is channel]
 
     def readers(self, name: str) -> list[Running]:
@@ -132,10 +171,10 @@ class Graph:
                 order.add(running.sink.source.topic, running)
         return [node for node in order.static_order() if isinstance(node, Running)]
 
-    def operators(self) -> Iterator[Operator]:
-        """Yield the operators of the queries that are not paused, upstream first."""
+    def operators(self, *, behind: bool = False) -> Iterator[Operator]:
+        """Yield operators, upstream first; those of queries that are behind only if asked."""
         for running in self.upstream_first():
-            if running.backlog is None:
+            if behind or running.backlog is None:
                 for step in all_steps(running.query.root):
                     yield from running.operators_of(step)
 
@@ -157,9 +196,7 @@ class Graph:
         return any(len(self.on_topic(scan.source.topic)) > 1 for scan in scans(step))
 
     def has_idle_timeout(self) -> bool:
-        steps = (step for each in self.queries.values() for step in all_steps(each.query.root))
-        windows = (step.window for step in steps if isinstance(step, Aggregate) and step.window)
-        return any(window.idle_timeout_ms is not None for window in windows)
+        return shortest_idle_timeout(self.queries.values()) is not None
 
     def origin(self, running: Running, step: Step) -> tuple[Running, Aggregate] | None:
         """Return the aggregate whose rows a step gives, if only filters stand between."""
@@ -177,6 +214,10 @@ class Graph:
         """Say whether a table gives each of its rows just once."""
         origin = self.origin(running, step)
         return origin is not None and (origin[0].coalesced or origin[1].emit_final)
+
+
+def shortest_idle_timeout(queries: Iterable[Running]) -> int | None:
+    return min((timeout for each in queries for timeout in each.idle_timeouts_ms), default=None)
 
 
 def _step_ids(root: Step) -> dict[int, str]:

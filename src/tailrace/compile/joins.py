@@ -13,6 +13,7 @@ from tailrace.compile.paths import identity, paths_of, paths_read
 from tailrace.compile.windows import gate_of
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.base import FOREVER
+from tailrace.operators.shelves import Shelf
 from tailrace.operators.stream_joins import Side, StreamJoiner
 from tailrace.operators.table_joins import ForeignKeyJoiner, TableJoiner
 from tailrace.operators.tables import Keyed
@@ -104,7 +105,7 @@ def table_ports(w: Writer, running: Running, name: str, step: Join, port: Port) 
     left, right = _halves(w, step, port)
     foreign = isinstance(step, ForeignKeyJoin)
     operator = running.operator(
-        name, lambda: (ForeignKeyJoiner if foreign else TableJoiner)(step.kind)
+        name, partial(ForeignKeyJoiner if foreign else TableJoiner, step.kind)
     )
     joiner = w.constant(operator, "joiner")
     result_key = w.unpack_key(step.key, "key[0]" if step.bounds else "key")
@@ -137,7 +138,7 @@ def stream_ports(
     w: Writer, running: Running, name: str, step: StreamJoin, port: Port
 ) -> list[Port]:
     left, right = _halves(w, step, port)
-    joiner = running.operator(name, lambda: _stream_joiner(w, step))
+    joiner = running.operator(name, partial(_stream_joiner, w, running, name, step))
     holds = step.kind != "INNER" and step.grace_ms is not None
     sides = {left: joiner.left, right: joiner.right}
     for half, side in sides.items():
@@ -203,14 +204,30 @@ def _write_storing(
     out.write(f"if {time} > {side}.newest_ms: {side}.newest_ms = {time}")
     out.write(f"elif {side}.newest_ms - {time} > {keep}: {side}.late({time})")
     out.write(f"if {rows}.setdefault({key}, {entry}) is not {entry}: {side}.add({key}, {entry})")
+    if operator.journal:
+        out.write(f"{w.constant(operator.journal.added, 'journal')}.append(({key}, {entry}))")
     if operator.keep_ms < FOREVER:
         out.write(f"{w.constant(operator.recent, 'recent')}.append({key})")
 
 
-def _stream_joiner(w: Writer, step: StreamJoin) -> StreamJoiner:
+def _stream_joiner(
+    w: Writer, running: Running, name: str, step: StreamJoin, shelf: Shelf
+) -> StreamJoiner:
     grace_ms = step.grace_ms
     if grace_ms is None:
         grace_ms = FOREVER if w.graph.bounded else max(DAY_MS - step.before_ms - step.after_ms, 0)
-    left = Side(step.before_ms, step.after_ms, grace_ms, gate_of(w, step.left))
-    right = Side(step.after_ms, step.before_ms, grace_ms, gate_of(w, step.right))
-    return StreamJoiner(left, right, grace_ms)
+    left = Side(
+        step.before_ms,
+        step.after_ms,
+        grace_ms,
+        gate_of(w, step.left),
+        running.shelves(f"{name}:left"),
+    )
+    right = Side(
+        step.after_ms,
+        step.before_ms,
+        grace_ms,
+        gate_of(w, step.right),
+        running.shelves(f"{name}:right"),
+    )
+    return StreamJoiner(left, right, grace_ms, shelf)

@@ -119,7 +119,7 @@ class Program:
                     else f"{w.constant(reader, 'times')}.peek({value})"
                 )
             out.write(
-                f"return [(high := time) if high < (time := {time}) <= limit else high for row in rows]"
+                f"return [(high := t) if high < (t := {time}) <= limit else high for row in rows]"
             )
 
         return self._loop(("high water", shape), ["rows", "high", "limit"], write)
@@ -141,9 +141,15 @@ class Program:
                     if only is None:
                         channel.write(out, flow)
                     else:
+                        numbers = Code("record.partition", False), Code("record.offset", False)
+                        flow = flow.adding(zip((scan.partition, scan.offset), numbers, strict=True))
                         channel.deliver(out, flow, *self._scans[only.id, name])
 
         return self._loop(("record", name, only), ["record"], write)
+
+    def port(self, running: Running, name: str) -> Port:
+        """Return the port at which a query reads one of its sources."""
+        return self._scans[running.id, name][1]
 
     def _loop(self, key: object, parameters: list[str], write: Callable[[Function], None]) -> Loop:
         if key not in self._loops:

@@ -1,6 +1,7 @@
 """Steps that take one row at a time: WHERE and HAVING, PARTITION BY, table functions and LAG."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import zip_longest
 
 from msgspec.structs import replace
@@ -99,7 +100,7 @@ def explode_port(w: Writer, running: Running, name: str, step: Explode, port: Po
 
 
 def lag_port(w: Writer, running: Running, name: str, step: Lag, port: Port) -> Port:
-    entries = w.constant(running.operator(name, Keyed).entries, "previous")
+    entries = w.constant(running.operator(name, partial(Keyed, in_place=True)).entries, "previous")
 
     def write(out: Function, flow: Flow) -> None:
         if flow.deleted:

@@ -18,6 +18,7 @@ from tailrace.operators.base import FOREVER, Gate
 from tailrace.operators.per_key import PerKey
 from tailrace.operators.rollups import merge_children, put_child
 from tailrace.operators.sessions import Sessions
+from tailrace.operators.shelves import Shelf
 from tailrace.operators.sliding import Sliding
 from tailrace.operators.tables import ByWindow
 from tailrace.operators.timed import Rules, Timed
@@ -46,7 +47,7 @@ def windows_port(w: Writer, running: Running, name: str, step: Aggregate, port: 
 class WindowWriter(Grouping):
     def __init__(self, w: Writer, running: Running, name: str, step: Aggregate, port: Port) -> None:
         super().__init__(w, running, name, step, port)
-        self.operator = running.operator(name, lambda: self._make_operator(running))
+        self.operator = running.operator(name, partial(self._make_operator, running))
         self.rules = rules = self.operator.rules
         self.kind = self._kind(rules)
         rules.lazy = not port.confluent and isinstance(self.operator, Timed)
@@ -62,7 +63,7 @@ class WindowWriter(Grouping):
         if step.input.is_table:
             self._become_rollup(running, name)
 
-    def _make_operator(self, running: Running) -> Timed | PerKey:
+    def _make_operator(self, running: Running, shelf: Shelf) -> Timed | PerKey:
         graph, step, window = self.w.graph, self.step, self.step.window
         assert window is not None
         child = graph.origin(running, step.input)
@@ -76,9 +77,11 @@ class WindowWriter(Grouping):
         rules = Rules(window, grace, self.final, gate_of(self.w, step))
         rules.driven = child is not None
         rules.replaces = step.input.is_table and not graph.is_settled(running, step.input)
+        # What the children are cannot be told once their query has been terminated.
+        shelf.keep("rollup", rules, "driven", "replaces")
         rules.grows = any(call.accumulator.grows for call in step.calls)
         kind = self._kind(rules)
-        return PerKey(rules, kind) if window.time_per_key else kind(rules)
+        return PerKey(rules, shelf, kind) if window.time_per_key else kind(rules, shelf)
 
     def _by_key(self, running: Running, step: Aggregate) -> bool:
         """Say whether each key has its own time. A rollup's has if its children's, alike, has."""

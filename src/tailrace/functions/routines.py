@@ -4,8 +4,8 @@ Templates are `str.format` strings written by us. Anything that comes from SQL, 
 a literal, goes into `constants` and reaches the loop as a value, never as source.
 """
 
-from collections.abc import Callable, Mapping
-from typing import Protocol
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -55,6 +55,16 @@ class Routine(Struct, frozen=True, kw_only=True):
 class History(Protocol):
     """What an aggregate remembers across the windows of one query."""
 
+    steps: MutableMapping[Any, Any]  # By group. The engine may put a map of its own here.
+
+    def pack(self, value: Any) -> Any:
+        """Return a value of `steps` as plain data."""
+
+    def unpack(self, key: Any, data: Any) -> Any: ...
+
+    def snapshot(self, before_ms: int) -> Iterable[object]:
+        """Yield what `forget` would leave, however long ago it last swept."""
+
     def forget(self, before_ms: int) -> None:
         """No window that starts before this time will be asked for again."""
 
@@ -82,6 +92,9 @@ class Accumulator(Struct, frozen=True, kw_only=True):
     merge: str
     result: str
     retract: str | None = None
+    # A DOUBLE that is NaN or infinite for a row that `retract` cannot take back. While there are
+    # such rows, the result is the sum of these values.
+    poison: str | None = None
     empty: str = "None"  # The result for a window with no rows, under FILL EMPTY.
     constants: Mapping[str, object] = {}
     parameters: tuple[SqlType | None, ...] = ()

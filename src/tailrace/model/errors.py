@@ -78,6 +78,10 @@ class DataError(TailraceError):
     """An input or output as a whole cannot be used."""
 
 
+class StorageError(DataError):
+    """The data folder cannot be read or written. Nothing since the last commit has happened."""
+
+
 def suggest(name: str, among: Iterable[str], what: str = "names") -> str:
     """Return a fix for an unknown name: the nearest known one, and the choices."""
     from difflib import get_close_matches

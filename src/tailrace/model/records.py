@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
 
 SkipReason = Literal["bad", "late", "early", "duplicate"]
@@ -21,13 +23,21 @@ class Message(Struct):
     headers: Sequence[tuple[str, bytes | None]] = ()
 
 
-class Record(Struct, gc=False):
+class Record(Struct, gc=False, array_like=True):
     """A record with a value for each of its source's columns, in their order."""
 
     values: Sequence[Any]
     time_ms: int
     window: tuple[int, int] | None = None
     deleted: bool = False  # The value is null: only key and header columns are set.
+    partition: int = 0
+    offset: int = 0
+
+
+def widened(record: Record, names: Sequence[str], source: Source) -> Record:
+    """Return a record that had the named columns with those that a source has now."""
+    values = dict(zip(names, record.values, strict=True))
+    return replace(record, values=[values.get(column.name) for column in source.columns])
 
 
 class Field(Struct, frozen=True):

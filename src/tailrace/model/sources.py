@@ -41,6 +41,13 @@ class Deduplication(Struct, frozen=True):
     for_ms: int = DAY_MS
 
 
+class Retention(Struct, frozen=True):
+    """How much of a topic a data folder keeps. Negative is no limit, and None was not written."""
+
+    ms: int | None = None
+    bytes: int | None = None
+
+
 class Source(Struct, frozen=True, kw_only=True):
     name: str
     is_table: bool
@@ -54,6 +61,8 @@ class Source(Struct, frozen=True, kw_only=True):
     window: Window | None = None  # Set if a window is part of the key.
     deduplication: Deduplication | None = None
     max_future_ms: int | None = DAY_MS
+    retention: Retention = Retention()
+    append_time: bool = False  # LogAppendTime: a record's time is when it was taken in.
     read_only: bool = False  # CREATE SOURCE.
     derived: bool = False  # CREATE ... AS SELECT.
     sql: str = ""

@@ -18,14 +18,14 @@ from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, ROUND_HALF_UP, Context
 from msgspec import Struct
 
 
-class Primitive(Struct, frozen=True):
+class Primitive(Struct, frozen=True, tag=True):
     name: str
 
     def __str__(self) -> str:
         return self.name
 
 
-class DecimalType(Struct, frozen=True):
+class DecimalType(Struct, frozen=True, tag=True):
     precision: int
     scale: int
 
@@ -33,14 +33,14 @@ class DecimalType(Struct, frozen=True):
         return f"DECIMAL({self.precision}, {self.scale})"
 
 
-class ArrayType(Struct, frozen=True):
+class ArrayType(Struct, frozen=True, tag=True):
     item: "SqlType"
 
     def __str__(self) -> str:
         return f"ARRAY<{self.item}>"
 
 
-class MapType(Struct, frozen=True):
+class MapType(Struct, frozen=True, tag=True):
     key: "SqlType"
     value: "SqlType"
 
@@ -48,7 +48,7 @@ class MapType(Struct, frozen=True):
         return f"MAP<{self.key}, {self.value}>"
 
 
-class StructType(Struct, frozen=True):
+class StructType(Struct, frozen=True, tag=True):
     fields: tuple[tuple[str, "SqlType"], ...]
 
     def __str__(self) -> str:

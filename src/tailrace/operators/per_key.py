@@ -4,13 +4,14 @@ A key whose newest record is more than a week behind the newest of all has its w
 is forgotten, and a record that is further behind than that cannot bring it back.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any
 
 from tailrace.model.keys import in_order
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.agenda import Agenda
 from tailrace.operators.base import FOREVER, Cells, Operator
+from tailrace.operators.shelves import Packing, Pocket, Shelf
 from tailrace.operators.timed import Rules, Timed
 
 KEY_PATIENCE_MS = 7 * DAY_MS
@@ -21,15 +22,25 @@ _STEP_MS = 60_000
 class PerKey(Operator):
     """The loop looks a key up in `timed`, and calls `find` if it is new or the time is due."""
 
-    def __init__(self, rules: Rules, make: Callable[[Rules, Any], Timed]) -> None:
+    def __init__(
+        self, rules: Rules, shelf: Shelf, make: Callable[[Rules, Shelf, Any], Timed]
+    ) -> None:
         self.rules = rules
-        self.timed: dict[Any, Timed] = {}
         self.due_ms = -1
-        self._make = make
+        self.floor_ms = -FOREVER  # Keys behind this time are forgotten.
+        shelf.keep("keys", self, "floor_ms")
+        packing = Packing(
+            lambda timed: timed.shelf.pack(), lambda key, data: make(rules, Pocket(data), key)
+        )
+        self.timed: MutableMapping[Any, Timed] = shelf.map("timed", resident=True, packing=packing)
+        self._make: Callable[[Any], Timed] = lambda key: make(
+            rules, Pocket() if shelf.is_lasting else shelf, key
+        )
         self._patience_ms = max(KEY_PATIENCE_MS, rules.grace_ms)
-        self._floor_ms = -FOREVER  # Keys behind this time are forgotten.
         self._by_time: Agenda[Timed] = Agenda()
         self._by_clock: Agenda[Timed] = Agenda()
+        for timed in self.timed.values():
+            self._watch(timed, timed.newest_ms)
 
     def find(self, key: Any, time_ms: int) -> Timed | None:
         """Return the windows of a record's key, or log the record."""
@@ -44,20 +55,23 @@ class PerKey(Operator):
                 self.advance(step_ms - self._patience_ms)
         if key in self.timed:
             return self.timed[key]
-        if time_ms < self._floor_ms:
+        if time_ms < self.floor_ms:
             gate.late(time_ms, "that is more than a week behind the newest key")
             return None
-        timed = self.timed[key] = self._make(self.rules, key)
+        timed = self.timed[key] = self._make(key)
+        self._watch(timed, time_ms)
+        return timed
+
+    def _watch(self, timed: Timed, time_ms: int) -> None:
         self._by_time.add(time_ms, timed)
         if self.rules.window.idle_timeout_ms is not None:
-            self._by_clock.add(gate.context.now_ms, timed)
-        return timed
+            self._by_clock.add(self.rules.gate.context.now_ms, timed)
 
     def advance(self, floor_ms: int) -> None:
         """Forget the keys that are behind a time."""
-        if floor_ms <= self._floor_ms:
+        if floor_ms <= self.floor_ms:
             return
-        self._floor_ms = floor_ms
+        self.floor_ms = floor_ms
         window = self.rules.window
         # A rollup's key may still have children open for as long as its own window lasts.
         behind_ms = floor_ms - window.size_ms if self.rules.driven else floor_ms
@@ -86,10 +100,10 @@ class PerKey(Operator):
             self.timed[key].finish()
 
     def all_cells(self) -> Iterator[Cells]:
-        return (cells for timed in self.timed.values() for cells in timed.all_cells())
+        return (cells for key in self.timed for cells in self.timed[key].all_cells())
 
     def snapshot(self) -> Iterator[object]:
-        yield self._floor_ms
+        yield self.floor_ms
         for key, timed in self.timed.items():
             yield key, timed.newest_ms
             for entry in timed.snapshot():
@@ -97,4 +111,4 @@ class PerKey(Operator):
 
     @property
     def memory_ms(self) -> int:
-        return self._make(self.rules, None).memory_ms
+        return self._make(None).memory_ms

@@ -1,10 +1,10 @@
 """DEDUPLICATE_BY: a record is dropped if its columns were seen within some stream time."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from tailrace.model.sources import Deduplication
 from tailrace.operators.base import Gate, Operator
+from tailrace.operators.shelves import Shelf
 
 
 class Repeats(Operator):
@@ -12,14 +12,15 @@ class Repeats(Operator):
 
     __slots__ = ("due_ms", "for_ms", "gate", "message", "rule", "seen", "sweep_ms", "time_ms")
 
-    def __init__(self, rule: Deduplication, gate: Gate) -> None:
+    def __init__(self, rule: Deduplication, gate: Gate, shelf: Shelf) -> None:
         self.rule = rule
         self.for_ms = rule.for_ms
         self.gate = gate
         self.message = f"An earlier record had the same {', '.join(rule.columns)}."
-        self.seen: dict[Any, int] = {}  # The stream time at which each was first seen.
+        self.seen = shelf.map("seen", in_place=False)  # The stream time of each first sight.
         self.time_ms = -1
         self.due_ms = self.sweep_ms = -1
+        shelf.keep("repeats", self, "time_ms", "sweep_ms")
 
     def advance(self, time_ms: int) -> None:
         """Move stream time and drop old entries. A record dated far ahead does neither."""
@@ -28,20 +29,17 @@ class Repeats(Operator):
             return
         self.time_ms = time_ms
         if time_ms >= self.sweep_ms:
-            live = dict(self._live())
-            self.seen.clear()
-            self.seen.update(live)
+            floor_ms = time_ms - self.for_ms
+            for key in [key for key, first_ms in self.seen.items() if first_ms <= floor_ms]:
+                del self.seen[key]
             self.sweep_ms = time_ms + self.for_ms // 2
         self.due_ms = min(self.sweep_ms, horizon_ms)
 
     def snapshot(self) -> Iterator[object]:
         yield self.time_ms
-        yield from self._live()
+        floor_ms = self.time_ms - self.for_ms
+        yield from (entry for entry in self.seen.items() if entry[1] > floor_ms)
 
     @property
     def memory_ms(self) -> int:
         return self.for_ms
-
-    def _live(self) -> Iterator[tuple[Any, int]]:
-        floor_ms = self.time_ms - self.for_ms
-        return (entry for entry in self.seen.items() if entry[1] > floor_ms)

@@ -15,6 +15,7 @@ from msgspec import Struct
 from tailrace.model.keys import in_order
 from tailrace.operators.agenda import Agenda
 from tailrace.operators.base import FOREVER, Cells
+from tailrace.operators.shelves import Packing, Shelf
 from tailrace.operators.timed import Rules, Timed
 
 _START = attrgetter("start_ms")
@@ -30,23 +31,37 @@ class Session(Struct, gc=False, eq=False):
     merged: bool = False  # Into another session, which has replaced it.
 
 
+_ONE = Packing(
+    lambda session: [session.start_ms, session.end_ms, *session.cells],
+    lambda key, data: Session(key, data[0], data[1], data[2:]),
+)
+_SEVERAL = Packing(
+    lambda sessions: list(map(_ONE.pack, sessions)),
+    lambda key, data: [_ONE.unpack(key, each) for each in data],
+)
+
+
 class Sessions(Timed):
     __slots__ = ("agenda", "announced_ms", "earlier", "gap_ms", "latest", "time_ms")
 
-    def __init__(self, rules: Rules, key: Any = None) -> None:
-        super().__init__(rules, key)
+    def __init__(self, rules: Rules, shelf: Shelf, key: Any = None) -> None:
+        super().__init__(rules, shelf, key)
         self.gap_ms = rules.window.size_ms
         self.time_ms = -1
         self.announced_ms = -1
-        self.latest: dict[Any, Session] = {}
-        self.earlier: dict[Any, list[Session]] = {}  # A key's other sessions, oldest first.
+        shelf.keep("sessions", self, "time_ms", "announced_ms")
+        self.latest = shelf.map("latest", resident=True, packing=_ONE)
+        # A key's other sessions, oldest first.
+        self.earlier = shelf.map("earlier", resident=True, packing=_SEVERAL)
         # Each session stands here once, at an end it has had. It is moved on when that comes up.
         self.agenda: Agenda[Session] = Agenda()
+        for session in self._all():
+            self.agenda.add(session.end_ms, session)
 
     def place(self, key: Any, time_ms: int) -> Session | None:
         """Return the session that now holds a record's time, or log the record."""
         rules = self.rules
-        if time_ms > self.time_ms:
+        if time_ms >= self.time_ms:
             if time_ms < self.due_ms:
                 self.time_ms = time_ms
             elif time_ms > rules.gate.horizon_ms:
@@ -55,7 +70,7 @@ class Sessions(Timed):
             else:
                 self.advance(time_ms)
         floor_ms = self.time_ms - self.gap_ms - rules.grace_ms  # Sessions ending below are closed.
-        latest = self.latest.get(key)
+        latest: Session | None = self.latest.get(key)
         if latest is not None and time_ms >= latest.start_ms and latest.end_ms >= floor_ms:
             if time_ms - latest.end_ms <= self.gap_ms:
                 if not rules.final:
@@ -93,7 +108,8 @@ class Sessions(Timed):
         self.announce(self.time_ms + 1)
 
     def all_cells(self) -> Iterator[Cells]:
-        return (session.cells for session in self._all())
+        for key in self.latest:
+            yield from (each.cells for each in [self.latest[key], *self.earlier.get(key, ())])
 
     def snapshot(self) -> Iterator[object]:
         yield self.time_ms

@@ -12,7 +12,8 @@ from typing import Any
 
 from tailrace.model.keys import in_order
 from tailrace.operators.agenda import Agenda
-from tailrace.operators.base import FOREVER, Cells
+from tailrace.operators.base import Cells
+from tailrace.operators.shelves import Map, Packing, Shelf
 from tailrace.operators.timed import Rules, Timed
 
 _STRIDE = 32
@@ -23,24 +24,33 @@ class Block:
 
     __slots__ = ("head", "head_count", "marks", "states", "tails", "times")
 
-    def __init__(self, head: Cells) -> None:
-        self.times: list[int] = []
-        self.states: list[Cells] = []
-        self.head = head  # The first `head_count` states, merged.
+    def __init__(self, times: list[int], states: list[Cells]) -> None:
+        self.times = times
+        self.states = states
+        self.head: Cells = []  # The first `head_count` states, merged.
         self.head_count = 0
         self.marks: list[Cells] = []  # The first _STRIDE states merged, the first 2 * _STRIDE...
         self.tails: list[Cells] = []  # The last state, the last two merged...
 
 
+_PACKING = Packing(lambda block: [block.times, block.states], lambda key, data: Block(*data))
+
+
 class Sliding(Timed):
     __slots__ = ("blocks", "numbers", "time_ms", "waiting")
 
-    def __init__(self, rules: Rules, key: Any = None) -> None:
-        super().__init__(rules, key)
+    def __init__(self, rules: Rules, shelf: Shelf, key: Any = None) -> None:
+        super().__init__(rules, shelf, key)
         self.time_ms = -1
-        self.blocks: dict[int, dict[Any, Block]] = {}
+        shelf.keep("sliding", self, "time_ms")
+        self.blocks: dict[int, Map] = {}
         self.numbers: Agenda[None] = Agenda()  # The keys of `blocks`.
         self.waiting: Agenda[Any] = Agenda()  # Under EMIT FINAL: a key for each row not yet given.
+        for number in shelf.numbers("blocks"):
+            for own_key, block in self._open(number).items():
+                given = bisect_left(block.times, self.time_ms - rules.grace_ms)
+                for time_ms in block.times[given:] if rules.final else ():
+                    self.waiting.add(time_ms, own_key)
 
     def take(self, key: Any, time_ms: int, cells: Cells) -> Cells | None:
         """Add a record. Return its window's state, unless it is left out or its row must wait."""
@@ -71,7 +81,7 @@ class Sliding(Timed):
         size_ms = rules.window.size_ms
         oldest = (self.time_ms - rules.grace_ms) // size_ms - 1
         for number, _ in self.numbers.before(oldest):
-            del self.blocks[number]
+            self.shelf.drop(self.blocks.pop(number))
         self.announce(oldest * size_ms)
         self.due_ms = min((oldest + 2) * size_ms + rules.grace_ms, rules.gate.horizon_ms + 1)
         if not rules.lazy:
@@ -84,7 +94,7 @@ class Sliding(Timed):
         self.rules.emit(self._rows_before(self.time_ms - self.rules.grace_ms))
 
     def finish(self) -> None:
-        self.rules.emit(self._rows_before(FOREVER))
+        self.advance(self.time_ms + self.rules.grace_ms + 1)
 
     def snapshot(self) -> Iterator[object]:
         yield self.time_ms
@@ -104,14 +114,17 @@ class Sliding(Timed):
             for key in in_order(keys):
                 yield time_ms - size_ms, time_ms, key, self._window(key, time_ms)
 
+    def _open(self, number: int) -> Map:
+        self.blocks[number] = self.shelf.map("blocks", number, resident=True, packing=_PACKING)
+        self.numbers.add(number, None)
+        return self.blocks[number]
+
     def _insert(self, key: Any, time_ms: int, cells: Cells) -> None:
         number = time_ms // self.rules.window.size_ms
-        if number not in self.blocks:
-            self.blocks[number] = {}
-            self.numbers.add(number, None)
-        block = self.blocks[number].get(key)
+        blocks = self.blocks[number] if number in self.blocks else self._open(number)
+        block = blocks.get(key)
         if block is None:
-            block = self.blocks[number][key] = Block(self.rules.new())
+            block = blocks[key] = Block([], [])
         times = block.times
         index = bisect_right(times, time_ms) if times and time_ms < times[-1] else len(times)
         if block.tails:
@@ -142,6 +155,7 @@ class Sliding(Timed):
         if rules.grows or count < block.head_count:
             self._merge_first(total, block, count)
         else:
+            block.head = block.head or rules.new()
             for index in range(block.head_count, count):
                 merge(block.head, block.states[index])
             block.head_count = count

@@ -11,13 +11,42 @@ from collections.abc import Callable, Iterator
 from operator import itemgetter
 from typing import Any
 
+from tailrace.model.keys import in_order
 from tailrace.operators.agenda import Agenda
 from tailrace.operators.base import FOREVER, Gate, Operator
+from tailrace.operators.shelves import Shelf
 
 Entry = tuple[Any, ...]
 
 _TIME = itemgetter(0)
 _SWEEPS_PER_RETENTION = 16
+
+
+class Journal:
+    """A side's rows on disk, a chunk for each commit, so that a busy key is never written twice."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        self.added: list[tuple[Any, Entry]] = []  # The loop adds each key and entry here.
+        self._chunks = shelf.map("chunks", in_place=False)
+        self._index: deque[tuple[int, int]] = deque()  # Each chunk's number and newest time.
+        shelf.before_saving(self._seal)
+
+    def read(self) -> Iterator[tuple[int, list[tuple[Any, Entry]]]]:
+        for number, (newest_ms, stored) in sorted(self._chunks.items(), key=_TIME):
+            self._index.append((number, newest_ms))
+            yield newest_ms, stored
+
+    def expire(self, floor_ms: int) -> None:
+        while self._index and self._index[0][1] < floor_ms:
+            del self._chunks[self._index.popleft()[0]]
+
+    def _seal(self) -> None:
+        if self.added:
+            number = self._index[-1][0] + 1 if self._index else 0
+            newest_ms = max(entry[0] for _, entry in self.added)
+            self._chunks[number] = [newest_ms, self.added.copy()]
+            self._index.append((number, newest_ms))
+            self.added.clear()
 
 
 class Side:
@@ -26,6 +55,7 @@ class Side:
         "due_ms",
         "forward_ms",
         "gate",
+        "journal",
         "keep_ms",
         "newest_ms",
         "pad",
@@ -37,7 +67,9 @@ class Side:
 
     pad: Callable[[Entry], None]  # Emits a row that found no match.
 
-    def __init__(self, back_ms: int, forward_ms: int, grace_ms: int, gate: Gate) -> None:
+    def __init__(
+        self, back_ms: int, forward_ms: int, grace_ms: int, gate: Gate, shelf: Shelf
+    ) -> None:
         self.back_ms = back_ms
         self.forward_ms = forward_ms
         self.keep_ms = back_ms + forward_ms + grace_ms
@@ -46,7 +78,14 @@ class Side:
         self.rows: dict[Any, Any] = {}
         self.recent: list[Any] = []  # The key of each row stored since the last sweep.
         self.sealed: deque[tuple[int, list[Any]]] = deque()  # Older keys, with their newest time.
-        self.waiting: dict[tuple[Any, int], list[Entry]] = {}  # Unmatched rows, by key and time.
+        self.waiting = shelf.map("waiting", resident=True)  # Unmatched rows, by key and time.
+        shelf.keep("side", self, "newest_ms")
+        self.journal = Journal(shelf) if shelf.is_lasting else None
+        for newest_ms, stored in self.journal.read() if self.journal else ():
+            self.sealed.append((newest_ms, [key for key, _ in stored]))
+            for key, entry in stored:
+                if self.rows.setdefault(key, entry) is not entry:
+                    self.add(key, entry)
 
     def admit(self, time_ms: int) -> bool:
         """Sweep, as a time past `due_ms` has come; or log it as early and return False."""
@@ -59,6 +98,8 @@ class Side:
         floor_ms = time_ms - self.keep_ms
         while self.sealed and self.sealed[0][0] < floor_ms:
             self._sweep(self.sealed.popleft()[1], floor_ms)
+        if self.journal:
+            self.journal.expire(floor_ms)
         self.due_ms = min(time_ms + self.keep_ms // _SWEEPS_PER_RETENTION, horizon_ms)
         return True
 
@@ -105,12 +146,16 @@ class Side:
 class StreamJoiner(Operator):
     """Both sides. With GRACE, an outer join holds unmatched rows until no match can come."""
 
-    def __init__(self, left: Side, right: Side, grace_ms: int) -> None:
+    def __init__(self, left: Side, right: Side, grace_ms: int, shelf: Shelf) -> None:
         self.left = left
         self.right = right
         self.grace_ms = grace_ms
         self.time_ms = -1  # Over both sides; the loop only keeps it if rows are held.
         self._held: Agenda[tuple[Side, tuple[Any, int]]] = Agenda()
+        shelf.keep("join", self, "time_ms")
+        for side in (left, right):
+            for place in side.waiting:
+                self._held.add(place[1] + side.forward_ms + grace_ms, (side, place))
 
     def advance(self, time_ms: int) -> None:
         self.time_ms = time_ms
@@ -145,6 +190,7 @@ class StreamJoiner(Operator):
 
     def _release(self, time_ms: int) -> None:
         for _, held in self._held.before(time_ms):
-            for side, place in sorted(held, key=lambda item: item[0] is self.right):
-                for entry in side.waiting.pop(place, ()):
-                    side.pad(entry)
+            for side in (self.left, self.right):
+                for place in in_order([place for own, place in held if own is side]):
+                    for entry in side.waiting.pop(place, ()):
+                        side.pad(entry)

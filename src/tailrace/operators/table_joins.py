@@ -8,6 +8,7 @@ from typing import Any
 
 from tailrace.model.keys import in_order
 from tailrace.operators.base import Operator
+from tailrace.operators.shelves import Map, Shelf
 
 Entry = tuple[Any, ...]
 
@@ -19,11 +20,11 @@ class TableJoiner(Operator):
     emit: Callable[[Any, Entry | None, Entry | None, int], None]
     delete: Callable[[Any, int], None]
 
-    def __init__(self, kind: str) -> None:
+    def __init__(self, kind: str, shelf: Shelf) -> None:
         self.keeps_left = kind in ("LEFT", "FULL")
         self.keeps_right = kind in ("RIGHT", "FULL")
-        self.left: dict[Any, Entry] = {}
-        self.right: dict[Any, Entry] = {}
+        self.left = shelf.map("left", in_place=False)
+        self.right = shelf.map("right", in_place=False)
 
     def put_left(self, key: Any, entry: Entry | None, time_ms: int) -> None:
         had, right = _put(self.left, key, entry), self.right.get(key)
@@ -53,9 +54,9 @@ class TableJoiner(Operator):
 class ForeignKeyJoiner(TableJoiner):
     """A left entry ends with the right key that it refers to. Results have the left key."""
 
-    def __init__(self, kind: str) -> None:
-        super().__init__(kind)
-        self._referrers: dict[Any, set[Any]] = {}
+    def __init__(self, kind: str, shelf: Shelf) -> None:
+        super().__init__(kind, shelf)
+        self._referrers = shelf.map("referrers")  # For each right key, a set of left ones.
 
     def put_left(self, key: Any, entry: Entry | None, time_ms: int) -> None:
         old = self.left.get(key)
@@ -85,7 +86,7 @@ class ForeignKeyJoiner(TableJoiner):
                 self.delete(left_key, _later(time_ms, left))
 
 
-def _put(entries: dict[Any, Entry], key: Any, entry: Entry | None) -> bool:
+def _put(entries: Map, key: Any, entry: Entry | None) -> bool:
     """Store or remove an entry, and say whether there was one before."""
     had = key in entries
     if entry is not None:

@@ -10,6 +10,7 @@ from typing import Any
 from tailrace.model.windows import Window
 from tailrace.operators.base import FOREVER, Cells, Gate, Operator
 from tailrace.operators.grids import grid_of
+from tailrace.operators.shelves import Shelf
 
 # Is told that windows which start before a time will not change again.
 Follower = Callable[[int], None]
@@ -43,15 +44,17 @@ class Rules:
 class Timed(Operator):
     """The windows of one stream time."""
 
-    __slots__ = ("due_ms", "key", "newest_ms", "rules", "seen_at_ms")
+    __slots__ = ("due_ms", "key", "newest_ms", "rules", "seen_at_ms", "shelf")
 
-    def __init__(self, rules: Rules, key: Any = None) -> None:
+    def __init__(self, rules: Rules, shelf: Shelf, key: Any = None) -> None:
         self.rules = rules
+        self.shelf = shelf
         self.key = key  # Set if this stream time is one key's own.
         self.due_ms = -1  # Nothing closes before this stream time.
         # The loop keeps these two up to date only under IDLE TIMEOUT or TIME PER KEY.
         self.newest_ms = -1
         self.seen_at_ms = 0
+        shelf.keep("idle", self, "newest_ms", "seen_at_ms")
 
     def advance(self, time_ms: int) -> None:
         """Move stream time to at least this time, and close what that closes."""

@@ -5,7 +5,8 @@ from typing import Any
 
 from tailrace.functions.routines import History
 from tailrace.model.keys import in_order
-from tailrace.operators.base import Cells, Operator
+from tailrace.operators.base import FOREVER, Cells, Operator
+from tailrace.operators.shelves import Packing, Shelf
 
 
 class Totals(Operator):
@@ -13,18 +14,18 @@ class Totals(Operator):
 
     emit: Callable[[Iterable[tuple[None, None, Any, Cells]]], None]
 
-    def __init__(self, final: bool) -> None:
+    def __init__(self, shelf: Shelf, final: bool) -> None:
         self.final = final  # Only each group's last row is wanted, at the end of the input.
-        self.groups: dict[Any, Cells] = {}
+        self.groups = shelf.map("groups")
         # Over a table: the group and the arguments that each of its rows last gave.
-        self.added: dict[Any, tuple[Any, ...]] = {}
+        self.added = shelf.map("added", in_place=False)
 
     def finish(self) -> None:
         if self.final:
             self.emit((None, None, key, self.groups[key]) for key in in_order(self.groups))
 
     def all_cells(self) -> Iterable[Cells]:
-        return self.groups.values()
+        return map(self.groups.__getitem__, self.groups)
 
     def snapshot(self) -> Iterable[object]:
         return [*self.groups.items(), *((None, *entry) for entry in self.added.items())]
@@ -33,10 +34,22 @@ class Totals(Operator):
 class Histories(Operator):
     """What each of a query's aggregates remembers across windows, if anything."""
 
-    def __init__(self, makers: Iterable[Callable[[], History] | None]) -> None:
+    def __init__(self, shelf: Shelf, makers: Iterable[Callable[[], History] | None]) -> None:
         self.each = [make() if make else None for make in makers]
+        self._before_ms = -FOREVER
+        for number, history in enumerate(filter(None, self.each)):
+            packing = Packing(history.pack, history.unpack)
+            history.steps = shelf.map("steps", number, resident=True, packing=packing)
 
     def forget(self, before_ms: int) -> None:
-        for history in self.each:
-            if history is not None:
-                history.forget(before_ms)
+        self._before_ms = before_ms
+        for history in filter(None, self.each):
+            history.forget(before_ms)
+
+    def snapshot(self) -> Iterable[object]:
+        for number, history in enumerate(filter(None, self.each)):
+            yield from ((number, entry) for entry in history.snapshot(self._before_ms))
+
+    @property
+    def memory_ms(self) -> int:
+        return 0

@@ -14,9 +14,10 @@ from typing import Any
 
 from tailrace.model.keys import in_order
 from tailrace.operators.base import FOREVER, Cells
+from tailrace.operators.shelves import Map, Shelf
 from tailrace.operators.timed import Rules, Timed
 
-Groups = dict[Any, Cells]
+Groups = Map
 
 
 class Windows(Timed):
@@ -24,13 +25,15 @@ class Windows(Timed):
 
     __slots__ = ("first_open_ms", "groups", "high_ms", "known", "low_ms", "open", "starts")
 
-    def __init__(self, rules: Rules, key: Any = None) -> None:
-        super().__init__(rules, key)
+    def __init__(self, rules: Rules, shelf: Shelf, key: Any = None) -> None:
+        super().__init__(rules, shelf, key)
         self.due_ms = rules.grace_ms
         self.first_open_ms = -FOREVER
-        self.open: dict[int, Groups] = {}
-        self.starts: list[int] = []  # The keys of `open`, as a heap.
-        self.known: dict[Any, int] = {}  # For FILL EMPTY: the end of each key's last real window.
+        shelf.keep("windows", self, "due_ms", "first_open_ms")
+        self.starts = shelf.numbers("groups")  # The keys of `open`, as a heap.
+        self.open = {start_ms: shelf.map("groups", start_ms) for start_ms in self.starts}
+        # For FILL EMPTY: the end of each key's last window that had rows.
+        self.known = shelf.map("known", in_place=False, resident=True)
         self.low_ms = self.high_ms = 0
         self.groups: Any = None
 
@@ -63,7 +66,7 @@ class Windows(Timed):
             self._close_before(grid.after(grid.floor(max(self.open))))
 
     def all_cells(self) -> Iterable[Cells]:
-        return (cells for groups in self.open.values() for cells in groups.values())
+        return (groups[key] for groups in self.open.values() for key in groups)
 
     def snapshot(self) -> Iterator[object]:
         yield self.first_open_ms
@@ -74,7 +77,7 @@ class Windows(Timed):
     def _groups_at(self, start_ms: int) -> Any:
         groups = self.open.get(start_ms)
         if groups is None:
-            groups = self.open[start_ms] = {}
+            groups = self.open[start_ms] = self.shelf.map("groups", start_ms)
             heappush(self.starts, start_ms)
         return groups
 
@@ -103,14 +106,19 @@ class Windows(Timed):
         """Return the groups of a closing window, and drop what later windows do not need."""
         if start_ms not in self.open:
             return {}
-        return self.open.pop(heappop(self.starts))
+        groups = self.open.pop(heappop(self.starts))
+        if self.rules.final or self.rules.window.fill_for_ms is not None:
+            return self.shelf.take(groups)
+        self.shelf.drop(groups)
+        return {}
 
     def _emit(self, start_ms: int, end_ms: int, groups: Groups) -> None:
         rules = self.rules
         keys: Iterable[Any] = groups if rules.final else ()
         if rules.window.fill_for_ms is not None:
             floor_ms = start_ms - rules.window.fill_for_ms
-            self.known = {key: last for key, last in self.known.items() if last > floor_ms}
+            for key in [key for key, last_ms in self.known.items() if last_ms <= floor_ms]:
+                del self.known[key]
             self.known.update(dict.fromkeys(groups, end_ms))
             keys = self.known if rules.final else self.known.keys() - groups.keys()
         if keys:
@@ -137,8 +145,8 @@ class Panes(Windows):
 
     __slots__ = ("reached",)
 
-    def __init__(self, rules: Rules, key: Any = None) -> None:
-        super().__init__(rules, key)
+    def __init__(self, rules: Rules, shelf: Shelf, key: Any = None) -> None:
+        super().__init__(rules, shelf, key)
         self.reached: list[int] = []  # Panes that have left the heap but are still needed, sorted.
 
     def _first_used_ms(self) -> int:
@@ -150,7 +158,8 @@ class Panes(Windows):
         new, merge = self.rules.new, self.rules.merge
         merged: Groups = {}
         while self.reached and self.reached[0] < next_ms and not merged:
-            merged = self.open.pop(self.reached.pop(0))  # No later window needs this pane.
+            # No later window needs this pane.
+            merged = self.shelf.take(self.open.pop(self.reached.pop(0)))
         for pane_ms in self.reached:
             for key, cells in self.open[pane_ms].items():
                 total = merged.get(key)
@@ -158,5 +167,5 @@ class Panes(Windows):
                     total = merged[key] = new()
                 merge(total, cells)
         while self.reached and self.reached[0] < next_ms:
-            del self.open[self.reached.pop(0)]
+            self.shelf.drop(self.open.pop(self.reached.pop(0)))
         return merged

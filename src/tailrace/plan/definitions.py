@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from tailrace.model.errors import AnalysisError
-from tailrace.model.sources import Column, Source
+from tailrace.model.sources import Column, Retention, Source
 from tailrace.model.types import BYTES, STRING, ArrayType, SqlType, StructType
 from tailrace.model.windows import DAY_MS, Window
 from tailrace.plan.binder import resolve_type
@@ -45,9 +45,10 @@ def build_source(
     """Apply the properties that declared and derived sources share. `like` gives the defaults."""
     key_format, value_format = choose_formats(columns, written, settings, like)
     partitions = written.integer("PARTITIONS", minimum=1)
-    # These two only matter to a broker, but a wrong value is a mistake anywhere.
+    # This only matters to a broker, but a wrong value is a mistake anywhere.
     written.integer("REPLICAS", minimum=1)
-    written.integer("RETENTION_MS", minimum=-1)
+    limits = (written.integer(name, minimum=-1) for name in ("RETENTION_MS", "RETENTION_BYTES"))
+    time_type = written.choice("TIMESTAMP_TYPE", ("CREATETIME", "LOGAPPENDTIME"))
     return Source(
         name=create.name.text,
         is_table=create.is_table,
@@ -61,6 +62,8 @@ def build_source(
         window=window,
         deduplication=deduplication(columns, written, is_table=create.is_table),
         max_future_ms=max_future_ms(written, like.max_future_ms if like else DAY_MS),
+        retention=Retention(*limits),
+        append_time=time_type == "LOGAPPENDTIME",
         read_only=create.read_only,
         derived=like is not None,
         sql=create.span.text,

@@ -3,40 +3,51 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from threading import RLock
+from functools import partial
+from os import PathLike, fspath
+from threading import RLock, Thread
+from time import sleep
 from typing import Any, Self, TypeVar
+from weakref import ref
 
-from tailrace.compile.graph import Channel, result_columns
-from tailrace.compile.layouts import Layout
-from tailrace.compile.program import Program
-from tailrace.formats.frames import Rows, to_rows
+from tailrace.compile.graph import Outlet, result_columns, shortest_idle_timeout
+from tailrace.formats.frames import Row, Rows, to_rows
 from tailrace.formats.objects import ObjectReader
-from tailrace.model.errors import AnalysisError, Script, UsageError, suggest
+from tailrace.model.errors import AnalysisError, Script, StorageError, UsageError
 from tailrace.model.records import Skip
 from tailrace.plan.actions import PullQuery, PushQuery
-from tailrace.plan.steps import Query, scans
+from tailrace.runtime.bindings import writable_source
 from tailrace.runtime.dataflow import Clock
 from tailrace.runtime.engine import Engine, Outcome, system_clock
 from tailrace.runtime.listings import answer
-from tailrace.runtime.printing import print_query
+from tailrace.runtime.pushing import push_query, start_of
 from tailrace.runtime.results import Subscription, dict_outlet
-from tailrace.runtime.tables import pull, stored_records
-from tailrace.sql.statements import Print, Select, Statement
+from tailrace.runtime.tables import pull
+from tailrace.sql.statements import Print, Statement
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
 LOG_LENGTH = 1000
 _TICK_SECONDS = 0.1
+_MAX_FIRST_TICK_SECONDS = 5
 
 
-def connect(*, clock: Clock | None = None, bounded: bool = False) -> "Connection":
-    """Start an engine in memory.
+def connect(
+    data: str | PathLike[str] | None = None, *, clock: Clock | None = None, bounded: bool = False
+) -> "Connection":
+    """Start an engine: in memory, or durable in a data folder.
 
     `clock` returns epoch ms; with one, IDLE TIMEOUT acts only when `tick` is called. With
     `bounded`, as over files, a window with no written GRACE PERIOD stays open until `finish`.
     """
-    return Connection(Engine(clock or system_clock, bounded=bounded), ticks=clock is None)
+    if data is None:
+        return Connection(Engine(clock or system_clock, bounded=bounded), ticks=clock is None)
+    if bounded:
+        raise UsageError("A data folder's input never ends, so it cannot be `bounded`.")
+    from tailrace.runtime.durable.engine import DurableEngine
+
+    return Connection(DurableEngine(fspath(data), clock or system_clock), ticks=clock is None)
 
 
 class Connection:
@@ -48,7 +59,6 @@ class Connection:
         self._lock = RLock()
         self._closed = False
         self._ticks = ticks
-        self._readers: dict[str, tuple[Program, Layout, ObjectReader]] = {}
         engine.log.on_skip = self.log.append
         engine.log.on_example = _log_example
         engine.log.on_warning = _warn
@@ -73,62 +83,55 @@ class Connection:
     ) -> Rows:
         """Run a script. Return the rows of its last pull query, SHOW, DESCRIBE or EXPLAIN."""
         rows = Rows()
-        with self._using() as engine:
+        with self.using() as engine:
             for statement in engine.parse(Script("<sql>", sql), parameters, variables):
                 outcome = engine.execute(statement)
                 if not isinstance(outcome, str):
                     rows = self._answer(outcome, statement)
-            self._start_ticking()
         return rows
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> Rows:
         """Run one pull query, SHOW, DESCRIBE or EXPLAIN."""
-        with self._using() as engine:
+        with self.using() as engine:
             statement = self._only(sql, parameters)
             return self._answer(engine.inquire(statement), statement)
 
     def subscribe(self, sql: str, parameters: Sequence[object] = ()) -> Subscription:
         """Start a push query, which sees what is inserted from now on."""
-        with self._using() as engine:
+        with self.using() as engine:
             statement = self._only(sql, parameters)
-            subscription = Subscription(query := self._push_query(statement), self._unsubscribe)
-            from_start = engine.starts_at_earliest or getattr(statement, "from_beginning", False)
-            engine.subscribe(query, subscription.outlet, from_start=from_start)
-            self._start_ticking()
+            subscription = Subscription(query := push_query(engine, statement), self._unsubscribe)
+            engine.subscribe(query, subscription.outlet, start_of(engine, statement))
         return subscription
 
     def insert(self, name: str, rows: Any) -> None:
         """Process rows: dicts, or a pandas, Polars or Arrow table. Bad ones go to `log`."""
-        with self._using() as engine:
-            source = self._channel(name).source
-            if source.read_only:
-                raise UsageError(f"{source.name} is a SOURCE {source.kind}, so it is read-only.")
-            layout, reader = self._reader(source.topic)
-            first = 1
+        with self.using() as engine:
+            topic, first = writable_source(engine.catalog, name).topic, 1
             for chunk in to_rows(rows):
-                engine.feed(source.topic, "<insert>", layout, reader.read(chunk, first))
+                engine.atomically(partial(self._feed, topic, chunk, first))
                 first += len(chunk)
 
     def tick(self) -> None:
         """Read the clock, and close the windows that IDLE TIMEOUT says to."""
-        with self._using() as engine:
+        with self.using(ticks=True) as engine:
             engine.tick()
 
     def finish(self) -> None:
         """Close every open window, as the end of a file does."""
-        with self._using() as engine:
-            engine.finish()
-            for running in engine.graph.queries.values():
-                if not isinstance(running.sink, Channel):
+        with self._lock:
+            with self.using(ends=True) as engine:
+                engine.finish()
+            for running in engine.all_queries():
+                if isinstance(running.sink, Outlet):
                     running.sink.end()
 
     def close(self) -> None:
         """Stop all queries. No window is closed."""
         with self._lock:
-            self._closed = True
-            for running in list(self._engine.graph.queries.values()):
-                if not isinstance(running.sink, Channel):
-                    self._engine.stop(running)
+            if not self._closed:
+                self._closed = True
+                self._engine.close()
 
     def function(self, function: Function) -> Function:
         """Register a scalar function, or a table function if it yields, by its annotations."""
@@ -143,11 +146,27 @@ class Connection:
         return self._engine.functions.add_aggregate(cls)
 
     @contextmanager
-    def _using(self) -> Iterator[Engine]:
+    def using(self, *, ticks: bool = False, ends: bool = False) -> Iterator[Engine]:
+        """Have the engine to oneself, for one transaction. This is for tailrace's own server."""
+        engine = self._engine
         with self._lock:
             if self._closed:
                 raise UsageError("The connection is closed.")
-            yield self._engine
+            with engine.transaction():
+                yield engine
+                is_behind = engine.catch_up()
+                self._start_ticking()
+        while is_behind:
+            sleep(0)  # Let other threads have the lock between steps.
+            with self._lock, engine.transaction():
+                is_behind = engine.catch_up()
+        if engine.has_subscribers:
+            with self._lock, engine.transaction():
+                engine.pump(ticks=ticks, ends=ends)
+
+    def _feed(self, topic: str, chunk: list[Row], first: int) -> None:
+        layout, reader = self._engine.reader(topic, ObjectReader)
+        self._engine.feed(topic, "<insert>", layout, reader.read(chunk, first))
 
     def _only(self, sql: str, parameters: Sequence[object]) -> Statement:
         statements = list(self._engine.parse(Script("<sql>", sql), parameters))
@@ -155,15 +174,6 @@ class Connection:
             cause = f"One statement was expected, and there are {len(statements)}."
             raise UsageError(cause, fix="Use `execute` for a script.")
         return statements[0]
-
-    def _push_query(self, statement: Statement) -> Query:
-        if isinstance(statement, Print):
-            return print_query(self._engine, statement)
-        action = self._engine.plan(statement) if isinstance(statement, Select) else None
-        if not isinstance(action, PushQuery):
-            fix = "Write SELECT ... EMIT CHANGES or EMIT FINAL, or use `query` or `execute`."
-            raise AnalysisError("This is not a push query.", span=statement.span, fix=fix)
-        return action.query
 
     def _answer(self, outcome: Outcome, statement: Statement) -> Rows:
         assert not isinstance(outcome, str)
@@ -174,55 +184,34 @@ class Connection:
             )
         if not isinstance(outcome, PullQuery):
             return answer(self._engine, outcome)
-        source = scans(outcome.query.root)[0].source
-        if not source.is_table:
-            cause = f"In memory, stream {source.name} keeps no history to read."
-            fix = "Use `subscribe` with EMIT CHANGES before inserting."
-            raise AnalysisError(cause, span=statement.span, fix=fix)
         rows = Rows((), result_columns(outcome.query))
-        records = stored_records(self._engine.graph.channels[source.name], outcome.keys)
-        pull(self._engine, outcome, dict_outlet(outcome.query, rows.extend), records)
+        records = self._engine.pulled_records(outcome)
+        for _ in pull(self._engine, outcome, dict_outlet(outcome.query, rows.extend), records):
+            pass
         return rows
 
     def _unsubscribe(self, subscription: Subscription) -> None:
         with self._lock:
-            for running in list(self._engine.graph.queries.values()):
+            for running in self._engine.all_queries():
                 if running.sink is subscription.outlet:
                     self._engine.stop(running)
 
-    def _channel(self, name: str) -> Channel:
-        channels = self._engine.graph.channels
-        found = channels.get(name) or channels.get(name.upper())
-        found = found or next((c for c in channels.values() if c.source.topic == name), None)
-        if found is None:
-            fix = suggest(name, channels, "streams and tables")
-            raise UsageError(f"There is no stream or table {name}.", fix=fix)
-        return found
-
-    def _reader(self, topic: str) -> tuple[Layout, ObjectReader]:
-        program = self._engine.program
-        if topic not in self._readers or self._readers[topic][0] is not program:
-            layout = program.layout(topic, rowtime=True)
-            self._readers[topic] = program, layout, ObjectReader(layout.fields)
-        return self._readers[topic][1:]
-
     def _start_ticking(self) -> None:
-        if self._ticks and self._engine.graph.has_idle_timeout():
-            from threading import Thread
-            from weakref import ref
-
+        if self._ticks and (timeout_ms := shortest_idle_timeout(self._engine.all_queries())):
             self._ticks = False
-            Thread(target=_keep_ticking, args=[ref(self)], daemon=True).start()
+            Thread(target=_keep_ticking, args=[ref(self), timeout_ms], daemon=True).start()
 
 
-def _keep_ticking(reference: Callable[[], Connection | None]) -> None:
-    from time import sleep
-
+def _keep_ticking(reference: Callable[[], Connection | None], timeout_ms: int) -> None:
+    # Silence from before a restart counts only once senders have had a moment to catch up.
+    sleep(min(timeout_ms / 1000, _MAX_FIRST_TICK_SECONDS))
     while (connection := reference()) is not None:
         try:
             connection.tick()
         except UsageError:  # It has been closed.
             return
+        except StorageError:  # The next call that needs the disk reports it.
+            pass
         del connection
         sleep(_TICK_SECONDS)
 

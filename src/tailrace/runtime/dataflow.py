@@ -4,17 +4,17 @@ Each way in is a *turn*. It reads the clock once, runs generated code, and ends 
 operators and outlets have put off. The code is generated again after the graph has changed.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from decimal import localcontext
 from functools import partial
 from operator import length_hint
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tailrace.compile.graph import Channel, Graph, Outlet, Running
 from tailrace.compile.layouts import Layout
 from tailrace.compile.program import Program
-from tailrace.model.records import Batch, Message, Record
+from tailrace.model.records import Batch, Field, Message, Record
 from tailrace.model.types import EXACT
 from tailrace.operators.base import FOREVER, Context, Operator
 from tailrace.plan.steps import Rekey
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tailrace.formats.messages import MessageCodec
 
 Clock = Callable[[], int]
+Reader = TypeVar("Reader")
 
 
 class BatchCursor:
@@ -44,12 +45,20 @@ class BatchCursor:
 
 
 class Dataflow:
-    def __init__(self, clock: Clock, *, bounded: bool = False) -> None:
+    def __init__(
+        self,
+        clock: Clock,
+        *,
+        bounded: bool = False,
+        log: ProcessingLog | None = None,
+        outer: Graph | None = None,
+    ) -> None:
         self.clock = clock
-        self.log = ProcessingLog()
+        self.log = log or ProcessingLog()
         self.properties: dict[str, str] = {}
         self.context = Context(self.log.skip, self.log.warn, self.properties)
-        self.graph = Graph(self.context, bounded=bounded)
+        self.graph = Graph(self.context, bounded=bounded, outer=outer)
+        self._readers: dict[tuple[str, object], tuple[Layout, Any]] = {}
         self._program: Program | None = None
         self._operators: list[Operator] = []
         self._flushes: list[Callable[[], None]] = []
@@ -59,19 +68,27 @@ class Dataflow:
         """Call after any change to the graph."""
         self._program = None
         self._codecs.clear()
+        self._readers.clear()
 
     @property
     def program(self) -> Program:
         if self._program is None:
             for channel in self.graph.channels.values():
-                shared = len(self.graph.on_topic(channel.source.topic)) > 1
-                channel.relay = partial(self._relay, channel) if shared else None
+                others = [c for c in self.graph.on_topic(channel.source.topic) if c is not channel]
+                channel.relay = None
+                if others:
+                    channel.relay = partial(self.relay, codec=self.codec(channel), readers=others)
             self._program = Program(self.graph, self.log.fail)
             self._operators = list(self.graph.operators())
             sinks = [running.sink for running in self.graph.queries.values()]
             self._flushes = [
-                *(op.flush for op in self._operators if type(op).flush is not Operator.flush),
+                *(
+                    op.flush
+                    for op in self.graph.operators(behind=True)
+                    if type(op).flush is not Operator.flush
+                ),
                 *(sink.flush for sink in sinks if isinstance(sink, Outlet)),
+                *(each.log.seal for each in self.graph.channels.values() if each.log),
             ]
         return self._program
 
@@ -94,6 +111,15 @@ class Dataflow:
         with self.turn(cursor := BatchCursor(topic, name, batch)) as program:
             program.row_loop((layout, batch.instants))(cursor.rows)
 
+    def reader(
+        self, topic: str, kind: Callable[[tuple[Field, ...]], Reader]
+    ) -> tuple[Layout, Reader]:
+        """Return a reader of the fields that a topic's sources now need, and its layout."""
+        if (topic, kind) not in self._readers:
+            layout = self.program.layout(topic, rowtime=True)
+            self._readers[topic, kind] = layout, kind(layout.fields)
+        return self._readers[topic, kind]
+
     def account(self, topic: str, name: str, batch: Batch, lines_before: int = 0) -> None:
         """Count a batch's records, and log those that gave no row."""
         self.log.tally["read", name] += len(batch.rows) + len(batch.unreadable)
@@ -102,12 +128,14 @@ class Dataflow:
             self.log.skip("bad", bad.message)
         self.log.cursor = None
 
-    def put(self, channel: Channel, record: Record, cursor: Cursor) -> None:
-        """Take in a record of one source, and so of the others on its topic."""
+    def put(self, name: str, records: Iterable[Record], cursor: Cursor | None) -> None:
+        """Take in records of one source, and so of the others on its topic."""
         with self.turn(cursor) as program:
-            program.record_taker(channel.source.name)(record)
-            if channel.relay:
-                channel.relay(record)
+            take, relay = program.record_taker(name), self.graph.channels[name].relay
+            for record in records:
+                take(record)
+                if relay:
+                    relay(record)
 
     def send(self, topic: str, message: Message, cursor: Cursor) -> None:
         """Take in a record as its topic holds it."""
@@ -150,13 +178,12 @@ class Dataflow:
         else:
             self.program.record_taker(channel.source.name)(record)
 
-    def _relay(self, channel: Channel, record: Record) -> None:
-        """Other sources on a topic have their own columns, so they read the record's bytes."""
+    def relay(self, record: Record, codec: "MessageCodec", readers: Iterable[Channel]) -> None:
+        """Other sources on a topic have their own columns, so they read a record's bytes."""
         try:
-            message = self.codec(channel).encode(record)
+            message = codec.encode(record)
         except ValueError as error:
             self.log.skip("bad", str(error))
             return
-        for other in self.graph.on_topic(channel.source.topic):
-            if other is not channel:
-                self._take(other, message)
+        for reader in readers:
+            self._take(reader, message)

@@ -2,12 +2,12 @@
 
 import time
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from graphlib import CycleError
-from itertools import count
 
 from tailrace.compile.evaluate import evaluate
-from tailrace.compile.graph import Channel, Outlet, Running
+from tailrace.compile.graph import Channel, Outlet, Running, Shelves, in_memory
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, Span, suggest
 from tailrace.model.records import Record
@@ -15,11 +15,11 @@ from tailrace.model.sources import Source
 from tailrace.plan import actions
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.planner import plan
-from tailrace.plan.steps import Query
+from tailrace.plan.steps import Query, scans
 from tailrace.plan.terms import Term
 from tailrace.runtime.dataflow import Clock, Dataflow
 from tailrace.runtime.log import Place, explain_failure
-from tailrace.runtime.tables import keep_table, stored_records
+from tailrace.runtime.tables import keep_table, remembers_tables, stored_records
 from tailrace.sql import statements
 from tailrace.sql.expressions import Name
 from tailrace.sql.parser import parse
@@ -45,8 +45,8 @@ class Engine(Dataflow):
         self.catalog = Catalog()
         self.functions = Functions()
         self.variables: dict[str, str] = {}
-        self.statement_texts: dict[str, str] = {}  # Of each query, by its id.
-        self._query_numbers = count()
+        self.next_query_number = 0
+        self._visible_variables: Mapping[str, str] = {}  # To the script being read.
 
     def parse(
         self,
@@ -56,7 +56,8 @@ class Engine(Dataflow):
     ) -> Iterator[statements.Statement]:
         """Parse a script. The given variables win over its DEFINEs."""
         given = {name.upper(): str(value) for name, value in (variables or {}).items()}
-        return parse(script, ChainMap(given, self.variables), parameters)
+        self._visible_variables = ChainMap(given, self.variables)
+        return parse(script, self._visible_variables, parameters)
 
     def plan(self, statement: statements.Statement) -> actions.Action:
         return plan(statement, self.catalog, self.functions, self.properties)
@@ -82,10 +83,19 @@ class Engine(Dataflow):
             raise AnalysisError("This statement is not a query.", span=statement.span, fix=fix)
         return self.execute(statement)
 
-    @property
-    def starts_at_earliest(self) -> bool:
+    def start_ms(self, span: Span) -> int | None:
+        """Return the time from which a new query reads: 0 for all records, None for new ones."""
         names = ("auto.offset.reset", "ksql.streams.auto.offset.reset")
-        return any(self.properties.get(name, "").lower() == "earliest" for name in names)
+        text = next(filter(None, map(self.properties.get, names)), "latest")
+        if text.lower() in ("latest", "earliest"):
+            return None if text.lower() == "latest" else 0
+        from tailrace.model.instants import parse_iso
+
+        try:
+            return int(text) if text.isdecimal() else parse_iso(text)
+        except ValueError:
+            fix = "SET it to 'earliest', 'latest', an ISO 8601 time or epoch milliseconds."
+            raise AnalysisError(f"auto.offset.reset is {text!r}.", span=span, fix=fix) from None
 
     def apply(self, action: actions.Action, span: Span) -> Outcome:
         match action:
@@ -121,32 +131,68 @@ class Engine(Dataflow):
         return records
 
     def insert(self, name: str, records: list[Record], span: Span) -> None:
-        channel = self.graph.channels[name]
-        for record in records:
-            self.put(channel, record, _StatementCursor(channel.source.topic, span))
+        cursor = _StatementCursor(self.catalog.sources[name].topic, span)
+        self.atomically(lambda: self.put(name, records, cursor))
 
-    def subscribe(self, query: Query, outlet: Outlet, *, from_start: bool = False) -> Running:
-        """Start a push query. It knows the tables' rows, but shows them only `from_start`."""
-        running = Running(f"TRANSIENT_{next(self._query_numbers)}", query, outlet)
+    def subscribe(self, query: Query, outlet: Outlet, start_ms: int | None = None) -> Running:
+        """Start a push query. It knows the tables' rows, but shows them only if it has a start."""
+        running = Running(f"TRANSIENT_{self._query_number()}", query, outlet)
         limit = outlet.remaining
-        outlet.remaining = limit if from_start else 0
+        outlet.remaining = 0 if start_ms is None else limit
         self._start(running, query.span)
-        if not from_start:
+        if start_ms is None:
             outlet.remaining = limit
         return running
 
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Make what is done inside last, if this engine has a data folder."""
+        yield
+
+    def atomically(self, work: Callable[[], None]) -> None:
+        """Take in records, in such a way that a query which fails on them stops no other."""
+        work()
+
+    def catch_up(self) -> bool:
+        """Move a query that is behind one step on, or return False if there is none."""
+        return False
+
+    @property
+    def has_subscribers(self) -> bool:
+        """Say whether `pump` has anything to do."""
+        return False
+
+    def pump(self, *, ticks: bool = False, ends: bool = False) -> None:
+        """Bring push queries up to date, where they do not take rows as those are processed."""
+
+    def close(self) -> None:
+        for running in self.all_queries():
+            if isinstance(running.sink, Outlet):
+                self.stop(running)
+
     def stop(self, running: Running) -> None:
         if self.graph.queries.pop(running.id, None):
-            del self.statement_texts[running.id]
             if isinstance(running.sink, Outlet):
                 running.sink.end()
             self.changed()
 
+    def pulled_records(self, action: actions.PullQuery) -> Iterator[Record]:
+        """Return the records that a pull query has to look at."""
+        source = scans(action.query.root)[0].source
+        if not source.is_table:
+            cause = f"In memory, stream {source.name} keeps no history to read."
+            fix = "Use `subscribe` with EMIT CHANGES before inserting, or connect to a data folder."
+            raise AnalysisError(cause, span=action.query.span, fix=fix)
+        return stored_records(self.graph.channels[source.name], action.keys)
+
+    def all_queries(self) -> list[Running]:
+        return list(self.graph.queries.values())
+
     def query(self, query_id: Name) -> Running:
-        for known, running in self.graph.queries.items():
-            if known.upper() == query_id.text.upper():
+        for running in self.all_queries():
+            if running.id.upper() == query_id.text.upper():
                 return running
-        fix = suggest(query_id.text, self.graph.queries, "running queries")
+        fix = suggest(query_id.text, (each.id for each in self.all_queries()), "running queries")
         raise AnalysisError(f"There is no query {query_id.text}.", span=query_id.span, fix=fix)
 
     def _put_source(self, source: Source, query: Query | None, span: Span) -> str:
@@ -157,17 +203,29 @@ class Engine(Dataflow):
             self._fill(replace_source(self.graph, source, query, span), query, span)
             self.catalog.sources[source.name] = source
             return f"{source.kind.title()} {source.name} was replaced."
-        channel = channels[source.name] = Channel(source, self.context)
-        if source.is_table and self.keeps_tables:
-            keep_table(channel, bounded=self.graph.bounded)
-        self.changed()
+        channel = self._open_channel(source)
         try:
             self._fill(channel, query, span)
         except AnalysisError:
-            del channels[source.name]
+            self._close_channel(source.name)
             raise
-        self.catalog.sources[source.name] = source
         return f"{source.kind.title()} {source.name} was created."
+
+    def _open_channel(self, source: Source, shelves: Shelves = in_memory) -> Channel:
+        channel = self.graph.channels[source.name] = Channel(source, self.context, shelves)
+        self.catalog.sources[source.name] = source
+        if source.is_table and self.keeps_tables:
+            keep_table(channel, bounded=self.graph.bounded)
+        self.changed()
+        return channel
+
+    def _close_channel(self, name: str) -> None:
+        del self.graph.channels[name], self.catalog.sources[name]
+        self.changed()
+
+    def _query_number(self) -> int:
+        self.next_query_number += 1
+        return self.next_query_number - 1
 
     def _fill(self, channel: Channel, query: Query | None, span: Span) -> None:
         """Start the query that fills a source, unless it has taken over from one that did."""
@@ -176,14 +234,14 @@ class Engine(Dataflow):
             return
         for running in self.graph.writers(channel.source.name):
             if running.query is query:
-                self.statement_texts[running.id] = span.text
+                self._admit(running, span)
                 return
         kind = "CTAS" if channel.source.is_table else "CSAS"
-        query_id = f"{kind}_{channel.source.name}_{next(self._query_numbers)}"
+        query_id = f"{kind}_{channel.source.name}_{self._query_number()}"
         self._start(Running(query_id, query, channel, fills_own_source=True), span)
 
     def _start_insert(self, action: actions.StartInsert, span: Span) -> str:
-        query_id = action.query_id or f"INSERTQUERY_{next(self._query_numbers)}"
+        query_id = action.query_id or f"INSERTQUERY_{self._query_number()}"
         if query_id in self.graph.queries:
             cause = f"There is already a query {query_id}."
             raise AnalysisError(cause, span=span, fix="Choose another QUERY_ID.")
@@ -198,8 +256,18 @@ class Engine(Dataflow):
             del self.graph.queries[running.id]
             cause = "This query would read, directly or through others, the topic that it writes."
             raise AnalysisError(cause, span=span, fix="Write to another topic.") from None
-        self.statement_texts[running.id] = span.text
+        self._admit(running, span)
+        self._begin(running)
+
+    def _admit(self, running: Running, span: Span) -> None:
+        running.text = span.text
         self.changed()
+
+    def _begin(self, running: Running) -> None:
+        """Give a new query the rows that its tables already have."""
+        is_hidden = isinstance(running.sink, Outlet) and running.sink.remaining == 0
+        if is_hidden and not remembers_tables(running.query):
+            return
         channels = [self.graph.channels[name] for name in running.source_names]
         # The right side first, so that a join does not begin with rows that have no match yet.
         records = [(c.source.name, each) for c in reversed(channels) for each in stored_records(c)]
@@ -218,8 +286,7 @@ class Engine(Dataflow):
             )
         for running in readers + writers:
             self.stop(running)
-        del self.graph.channels[source.name], self.catalog.sources[source.name]
-        self.changed()
+        self._close_channel(source.name)
         return f"{source.kind.title()} {source.name} was dropped."
 
     def _control(self, statement: statements.ControlQuery) -> str:
@@ -227,14 +294,25 @@ class Engine(Dataflow):
         for running in [self.query(statement.query_id)] if statement.query_id else persistent:
             if statement.action == "TERMINATE":
                 self.stop(running)
-            elif statement.action == "PAUSE" and running.backlog is None:
-                running.backlog = []
-                self.changed()
-            elif statement.action == "RESUME" and running.backlog is not None:
-                backlog, running.backlog = running.backlog, None
-                self.changed()
-                self.replay(running, backlog)
+            elif isinstance(running.sink, Outlet):
+                cause = f"{running.id} is a push query, which can only be terminated."
+                raise AnalysisError(cause, span=statement.span)
+            elif statement.action == "PAUSE":
+                running.paused = True
+                self._detach(running)
+            else:
+                running.paused, running.error = False, None
+                self._resume(running)
         return f"Query {statement.action.lower()}d."
+
+    def _detach(self, running: Running) -> None:
+        running.backlog = running.backlog or []
+        self.changed()
+
+    def _resume(self, running: Running) -> None:
+        backlog, running.backlog = running.backlog, None
+        self.changed()
+        self.replay(running, backlog or [])
 
 
 class _StatementCursor(Place):

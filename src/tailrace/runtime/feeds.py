@@ -74,9 +74,10 @@ class Feed:
         if self.ranges is None:
             yield from self.input.batches()
             return
-        for self.range_index in range(self.range_index, len(self.ranges)):
-            batches = self.input.read_range(*self.ranges[self.range_index])
-            for self._batches_in_range, batch in enumerate(batches):
+        for index in range(self.range_index, len(self.ranges)):
+            self.range_index, self._batches_in_range = index, 0
+            for batch in self.input.read_range(*self.ranges[index]):
+                self._batches_in_range += 1
                 yield batch
             self.lines_before += self.input.lines
 
@@ -112,7 +113,7 @@ class _MergedCursor:
 
 
 def rounds(flow: Dataflow, feeds: Sequence[Feed]) -> Iterator[None]:
-    """Give the engine all rows of some feeds, pausing after each batch. Ties go to the first feed."""
+    """Give the engine all rows of some feeds, pausing after each batch. Ties go to the first."""
     if len(feeds) == 1:
         while feeds[0].load(merged=False):
             _feed_alone(flow, _Part(feeds[0], 0, len(feeds[0].batch.rows)))

@@ -82,7 +82,8 @@ class Job:
             engine.finish()
         for action, outlet in self.pulls:
             channel = engine.graph.channels[scans(action.query.root)[0].source.name]
-            pull(engine, action, outlet, stored_records(channel, action.keys))
+            for _ in pull(engine, action, outlet, stored_records(channel, action.keys)):
+                pass
         self.close()
 
     def close(self) -> None:
@@ -104,7 +105,7 @@ class Job:
             return
         outcome = engine.execute(statement)
         if isinstance(outcome, Print):
-            from tailrace.runtime.printing import print_query
+            from tailrace.runtime.pushing import print_query
 
             self._set_last(print_query(engine, outcome))
         elif isinstance(outcome, PushQuery | PullQuery):

@@ -58,7 +58,7 @@ def _show(engine: Engine, show: Show) -> Rows:
                 ["TOPIC", "PARTITIONS"], sorted({s.topic: s.partitions for s in sources}.items())
             )
         case "QUERIES":
-            queries = (_query_row(engine, running) for running in engine.graph.queries.values())
+            queries = (_query_row(running) for running in engine.all_queries())
             return _rows(["ID", "TYPE", "STATUS", "SINK", "STATEMENT"], queries)
         case "FUNCTIONS":
             functions = engine.functions
@@ -77,15 +77,14 @@ def _source_row(source: Source) -> list[object]:
     return [source.name, source.topic, *formats, source.window is not None, source.sql]
 
 
-def _query_row(engine: Engine, running: Running) -> list[object]:
+def _query_row(running: Running) -> list[object]:
     sink = running.sink.source.name if isinstance(running.sink, Channel) else None
-    status = "RUNNING" if running.backlog is None else "PAUSED"
     return [
         running.id,
         "PERSISTENT" if sink else "PUSH",
-        status,
+        running.status,
         sink,
-        engine.statement_texts[running.id],
+        running.text,
     ]
 
 

@@ -43,6 +43,7 @@ class ProcessingLog:
         self.examples: list[Skip] = []  # The first few of each reason.
         self.warnings: list[str] = []
         self.on_skip: Callable[[Skip], None] | None = None  # Is given every entry.
+        self.to_stream: Callable[[Skip], None] | None = None  # So is this.
         self.on_example: Callable[[Skip], None] | None = None
         self.on_warning: Callable[[str], None] | None = None
         self._shown: Counter[str] = Counter()
@@ -90,6 +91,8 @@ class ProcessingLog:
                 self.on_example(entry)
         if self.on_skip:
             self.on_skip(entry)
+        if self.to_stream:
+            self.to_stream(entry)
 
     def show_more(self) -> None:
         """Treat the next few entries of each reason as examples again."""
@@ -97,7 +100,7 @@ class ProcessingLog:
         self.examples.clear()
 
     def _is_wanted(self, reason: SkipReason) -> bool:
-        return self.on_skip is not None or self._shown[reason] < EXAMPLES_PER_REASON
+        return bool(self.on_skip or self.to_stream) or self._shown[reason] < EXAMPLES_PER_REASON
 
     def _entry(self, reason: SkipReason, message: str) -> Skip:
         if self.cursor is None:

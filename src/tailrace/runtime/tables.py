@@ -12,23 +12,37 @@ from tailrace.model.records import Record
 from tailrace.model.types import EXACT
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.base import FOREVER
+from tailrace.operators.shelves import Packing
 from tailrace.operators.tables import ByWindow, Keyed
 from tailrace.plan.actions import PullQuery
-from tailrace.plan.steps import scans
+from tailrace.plan.steps import Aggregate, Join, Query, all_steps, scans
 from tailrace.runtime.dataflow import Dataflow
 
 _PULL_CHUNK = 1024
 
 
+def _pack(record: Record) -> list[Any]:
+    start_ms, end_ms = record.window or (None, None)
+    return [*record.values, record.time_ms, start_ms, end_ms, record.partition, record.offset]
+
+
+def _unpack(key: Any, data: list[Any]) -> Record:
+    *values, time_ms, start_ms, end_ms, partition, offset = data
+    window = None if start_ms is None else (start_ms, end_ms)
+    return Record(values, time_ms, window, False, partition, offset)
+
+
 def keep_table(channel: Channel, *, bounded: bool) -> None:
     """Have a table's rows kept. A closed window stays until its retention has run out."""
-    window = channel.source.window
+    window, shelf, packing = channel.source.window, channel.shelves("rows"), Packing(_pack, _unpack)
     if window is None:
-        channel.store = Keyed()
+        channel.store = Keyed(shelf, packing=packing)
     elif window.retention_ms is not None:
-        channel.store = ByWindow(window.retention_ms)
+        # Counted back from the first window that is still open.
+        open_ms = window.size_ms + (window.grace_ms or 0)
+        channel.store = ByWindow(shelf, max(window.retention_ms - open_ms, 0), packing)
     else:
-        channel.store = ByWindow(FOREVER if bounded else DAY_MS + window.size_ms)
+        channel.store = ByWindow(shelf, FOREVER if bounded else DAY_MS, packing)
 
 
 def stored_records(
@@ -39,12 +53,19 @@ def stored_records(
     if store is None:
         return
     wanted = None if keys is None else list(dict.fromkeys(map(key_of, keys)))
-    for entries in store.in_order() if isinstance(store, ByWindow) else [store.entries]:
+    for entries in store.in_order():
         yield from entries.values() if wanted is None else filter(None, map(entries.get, wanted))
 
 
-def pull(flow: Dataflow, action: PullQuery, outlet: Outlet, records: Iterator[Record]) -> None:
-    """Run a pull query over some records of its source."""
+def remembers_tables(query: Query) -> bool:
+    """Say whether a query's results depend on rows that its tables had before it started."""
+    return any(isinstance(step, Join | Aggregate) for step in all_steps(query.root))
+
+
+def pull(
+    flow: Dataflow, action: PullQuery, outlet: Outlet, records: Iterator[Record]
+) -> Iterator[None]:
+    """Run a pull query over some records of its source, pausing after each thousand."""
     source = scans(action.query.root)[0].source
     graph = Graph(flow.context, bounded=True)
     graph.channels[source.name] = Channel(source, flow.context)
@@ -55,3 +76,4 @@ def pull(flow: Dataflow, action: PullQuery, outlet: Outlet, records: Iterator[Re
             for record in chunk:
                 take(record)
         outlet.flush()
+        yield

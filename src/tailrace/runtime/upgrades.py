@@ -6,15 +6,12 @@ values, and new ones start from nothing. What state is keyed by may not change.
 
 from collections.abc import Callable, Hashable
 
-from msgspec.structs import replace
-
 from tailrace.compile.cells import initial_cells
 from tailrace.compile.graph import Channel, Graph, Running
 from tailrace.model.errors import AnalysisError, Span
-from tailrace.model.records import Record
+from tailrace.model.records import widened
 from tailrace.model.sources import Source
 from tailrace.operators.base import Cells
-from tailrace.operators.tables import ByWindow
 from tailrace.plan.describe_terms import describe
 from tailrace.plan.explain import explain
 from tailrace.plan.steps import Aggregate, AggregateCall, Join, Lag, Query, Scan, Step, all_steps
@@ -46,7 +43,7 @@ def _take_over(old: Running, new: Running, span: Span) -> None:
     new.operators = {
         name: op for name, op in old.operators.items() if name.partition(":")[0] in steps
     }
-    new.backlog = old.backlog
+    new.backlog, new.paused, new.error = old.backlog, old.paused, old.error
 
 
 def _stateful(query: Query) -> list[Step]:
@@ -66,7 +63,7 @@ def _shape(step: Step) -> Hashable:
 
 
 def _identity(term: Term | None) -> Hashable:
-    """Return what is equal for terms that two plans compute alike. `describe` alone is cut short."""
+    """Return what is equal for terms that two plans compute alike; `describe` cuts it short."""
     if term is None:
         return None
     details = (
@@ -115,17 +112,14 @@ def _widen_records(graph: Graph, channel: Channel, source: Source) -> None:
     if old_names == [column.name for column in source.columns]:
         return
 
-    def widened(record: Record) -> Record:
-        values = dict(zip(old_names, record.values, strict=True))
-        return replace(record, values=tuple(values.get(column.name) for column in source.columns))
-
     if (store := channel.store) is not None:
-        for entries in store.in_order() if isinstance(store, ByWindow) else [store.entries]:
-            entries.update([(key, widened(record)) for key, record in entries.items()])
+        for entries in store.in_order():
+            for key, record in entries.items():
+                entries[key] = widened(record, old_names, source)
     for running in graph.readers(source.name):
         for place, (name, record) in enumerate(running.backlog or ()):
             if name == source.name and running.backlog is not None:
-                running.backlog[place] = name, widened(record)
+                running.backlog[place] = name, widened(record, old_names, source)
 
 
 def _refusal(cause: str, span: Span) -> AnalysisError:

@@ -5,10 +5,11 @@ before them, however large, and a result never depends on what was asked or forg
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, MutableMapping
 from itertools import accumulate
 from math import inf, nan
 from operator import mul, sub
+from typing import Any
 
 # Infinities are counted in two fields of bits above any finite area. NaN counts in both.
 _FIELD = 1 << 66
@@ -105,7 +106,7 @@ class HeldValues:
     __slots__ = ("_adds_to_sweep", "_hold_ms", "_includes_end", "steps")
 
     def __init__(self, hold_ms: int, includes_end: bool) -> None:
-        self.steps: dict[Hashable, Steps] = {}
+        self.steps: MutableMapping[Hashable, Steps] = {}
         self._hold_ms = hold_ms
         self._includes_end = includes_end
         self._adds_to_sweep = _MIN_ADDS_PER_SWEEP
@@ -140,9 +141,26 @@ class HeldValues:
         """Drop what `mean` can no longer reach, once enough was added to pay for the sweep."""
         if self._adds_to_sweep > 0:
             return
-        oldest_ms = before_ms - self._hold_ms
-        self.steps = {key: it for key, it in self.steps.items() if it.times[-1] >= oldest_ms}
-        for steps in self.steps.values():
-            steps.drop_before(before_ms)
-        kept = sum(len(steps.times) for steps in self.steps.values())
+        kept = 0
+        for key, steps in list(self.steps.items()):
+            if steps.times[-1] < before_ms - self._hold_ms:
+                del self.steps[key]
+                continue
+            if len(steps.times) > 1:
+                self.steps[key].drop_before(before_ms)
+            kept += len(steps.times)
         self._adds_to_sweep = max(kept, _MIN_ADDS_PER_SWEEP)
+
+    def snapshot(self, before_ms: int) -> Iterator[object]:
+        for key, steps in self.steps.items():
+            if steps.times[-1] >= before_ms - self._hold_ms:
+                held = max(bisect_right(steps.times, before_ms) - 1, 0)
+                yield key, steps.times[held:], steps.values[held:]
+
+    def pack(self, value: Steps) -> Any:
+        return [value.times, value.values]
+
+    def unpack(self, key: Hashable, data: Any) -> Steps:
+        steps = Steps(0, 0)
+        steps.times, steps.values = data
+        return steps

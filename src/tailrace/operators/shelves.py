@@ -1,0 +1,114 @@
+"""Where an operator keeps its state. In memory that is plain dictionaries.
+
+A shelf on disk has the same methods. Its maps write only the keys that were touched, and an
+operator that is made on a shelf which has been used before finds its state there.
+"""
+
+from collections.abc import Callable, MutableMapping
+from typing import Any
+
+from msgspec import Struct
+
+Map = MutableMapping[Any, Any]
+
+
+class Packing(Struct, frozen=True):
+    """Turns a map's values into plain data, and back."""
+
+    pack: Callable[[Any], Any]
+    unpack: Callable[[Any, Any], Any]  # Takes the key and the data.
+
+
+class Shelf:
+    is_lasting = False
+
+    def map(
+        self,
+        name: str,
+        number: int = 0,
+        *,
+        in_place: bool = True,
+        resident: bool = False,
+        packing: Packing | None = None,
+    ) -> Map:
+        """Return a map, which a name and a number identify.
+
+        With `in_place`, a value may be changed right after it was looked up. A `resident` map
+        stays in memory whole, so a key gives the same object every time.
+        """
+        return {}
+
+    def numbers(self, name: str) -> list[int]:
+        """Return, in order, the numbers of the maps that were left here under a name."""
+        return []
+
+    def drop(self, entries: Map) -> None:
+        """Delete a map."""
+
+    def take(self, entries: Map) -> dict[Any, Any]:
+        """Delete a map, and return what it held."""
+        assert isinstance(entries, dict)
+        return entries
+
+    def keep(self, name: str, owner: object, *attributes: str) -> None:
+        """Keep some attributes of an object, and set them now if they were kept before."""
+
+    def before_saving(self, callback: Callable[[], None]) -> None:
+        """Have a function called at the start of each commit."""
+
+
+MEMORY = Shelf()
+
+
+class Pocket(Shelf):
+    """A shelf small enough to be one value of a map: the state of one key's own windows."""
+
+    def __init__(self, data: Any = None) -> None:
+        self._saved_maps: dict[tuple[str, int], Map] = data[0] if data else {}
+        self._saved_values: dict[str, dict[str, Any]] = data[1] if data else {}
+        self._maps: dict[tuple[str, int], tuple[Map, Packing | None]] = {}
+        self._kept: dict[str, tuple[object, tuple[str, ...]]] = {}
+
+    def map(
+        self,
+        name: str,
+        number: int = 0,
+        *,
+        in_place: bool = True,
+        resident: bool = False,
+        packing: Packing | None = None,
+    ) -> Map:
+        saved = self._saved_maps.pop((name, number), {})
+        entries = {k: packing.unpack(k, value) for k, value in saved.items()} if packing else saved
+        self._maps[name, number] = entries, packing
+        return entries
+
+    def numbers(self, name: str) -> list[int]:
+        return sorted(number for known, number in self._saved_maps if known == name)
+
+    def drop(self, entries: Map) -> None:
+        del self._maps[next(place for place, (own, _) in self._maps.items() if own is entries)]
+
+    def take(self, entries: Map) -> dict[Any, Any]:
+        self.drop(entries)
+        return super().take(entries)
+
+    def keep(self, name: str, owner: object, *attributes: str) -> None:
+        self._kept[name] = owner, attributes
+        restore(owner, self._saved_values.get(name, {}))
+
+    def pack(self) -> Any:
+        maps = {
+            place: {key: packing.pack(value) for key, value in own.items()} if packing else own
+            for place, (own, packing) in self._maps.items()
+        }
+        return [maps, {name: values_of(*kept) for name, kept in self._kept.items()}]
+
+
+def values_of(owner: object, attributes: tuple[str, ...]) -> dict[str, Any]:
+    return {attribute: getattr(owner, attribute) for attribute in attributes}
+
+
+def restore(owner: object, values: dict[str, Any]) -> None:
+    for attribute, value in values.items():
+        setattr(owner, attribute, value)

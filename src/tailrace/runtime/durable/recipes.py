@@ -1,0 +1,111 @@
+"""Queries as they are stored: their SQL, and all that it was planned against.
+
+Plans are never stored. Planning a recipe again gives the same steps, and so finds the same state,
+whatever has happened to the catalog since.
+"""
+
+from collections.abc import Iterator, Mapping
+from datetime import date, datetime, time
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from tailrace.functions.registry import Functions
+from tailrace.model.errors import AnalysisError, Script, UsageError
+from tailrace.model.sources import Source
+from tailrace.model.types import SqlType
+from tailrace.plan import actions
+from tailrace.plan.catalog import Catalog
+from tailrace.plan.planner import plan
+from tailrace.plan.steps import Query, scans
+from tailrace.sql.expressions import Node, Parameter
+from tailrace.sql.parser import parse
+from tailrace.sql.statements import Statement
+from tailrace.storage.values import pack, unpack
+
+_WITH_QUERY = actions.PutSource | actions.StartInsert | actions.PushQuery
+_MOMENTS: dict[str, Any] = {"datetime": datetime, "date": date, "time": time}
+
+
+class Recipe(Struct):
+    text: str
+    variables: dict[str, str]
+    properties: dict[str, str]
+    parameters: bytes
+    sources: list[Source]
+    types: dict[str, SqlType]
+
+
+class QueryEntry(Struct):
+    """A query in the catalog."""
+
+    number: int  # Queries take a row in the order that they were started in.
+    recipe: Recipe
+    sink: str
+    fills_own_source: bool
+    paused: bool = False
+    error: str | None = None
+
+
+def recipe_of(
+    statement: Statement,
+    action: actions.Action,
+    catalog: Catalog,
+    variables: Mapping[str, str],
+    properties: Mapping[str, str],
+) -> Recipe | None:
+    if not isinstance(action, _WITH_QUERY) or action.query is None:
+        return None
+    text, sources = statement.span.text, [scan.source for scan in scans(action.query.root)]
+    if isinstance(action, actions.StartInsert):
+        sources.append(action.target)
+    elif isinstance(action, actions.PutSource) and action.source.name in catalog.sources:
+        sources.append(catalog.sources[action.source.name])
+    marks = sorted(_parameters(statement), key=lambda each: each.span.start)
+    used = {name: value for name, value in variables.items() if f"${{{name}}}" in text.upper()}
+    parameters = pack([_plain(mark.value) for mark in marks])
+    return Recipe(text, used, dict(properties), parameters, sources, dict(catalog.types))
+
+
+def cook(query_id: str, recipe: Recipe, functions: Functions) -> Query:
+    catalog = Catalog()
+    catalog.sources = {source.name: source for source in recipe.sources}
+    catalog.types = recipe.types
+    parameters = list(map(_unplain, unpack(recipe.parameters)))
+    (statement,) = parse(Script(query_id, recipe.text), recipe.variables, parameters)
+    try:
+        action = plan(statement, catalog, functions, recipe.properties)
+    except AnalysisError as error:
+        fix = "If it calls a Python function, register that first, or give --functions."
+        raise UsageError(
+            f"The stored query {query_id} cannot start. {error.cause}", fix=fix
+        ) from None
+    assert isinstance(action, _WITH_QUERY) and action.query is not None
+    return action.query
+
+
+def _parameters(node: Any) -> Iterator[Parameter]:
+    if isinstance(node, Parameter):
+        yield node
+    elif isinstance(node, Node | tuple):
+        for part in astuple(node) if isinstance(node, Node) else node:
+            yield from _parameters(part)
+
+
+def _plain(value: Any) -> Any:
+    """Dates and times become a tuple of their type's name and their ISO text."""
+    if isinstance(value, date | time):
+        kind = next(name for name, kind in _MOMENTS.items() if isinstance(value, kind))
+        return kind, value.isoformat()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
+
+
+def _unplain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return _MOMENTS[value[0]].fromisoformat(value[1])
+    if isinstance(value, dict):
+        return {key: _unplain(item) for key, item in value.items()}
+    return list(map(_unplain, value)) if isinstance(value, list) else value

@@ -1,0 +1,1 @@
+"""The data folder: topic logs, state and positions in SQLite, committed together."""

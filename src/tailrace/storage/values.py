@@ -1,0 +1,66 @@
+"""Plain data as MessagePack. Extension types keep what it has no form for; nothing is code."""
+
+from collections.abc import Callable
+from decimal import Decimal
+from math import nan
+from typing import Any
+
+from msgspec import msgpack
+
+_TUPLE, _SET, _DECIMAL, _BIG_INTEGER, _FROZEN_SET, _PAIRS = range(1, 7)
+_SCALARS = frozenset({type(None), bool, int, float, str, bytes})
+
+_encode = msgpack.Encoder().encode
+
+
+def pack(value: Any) -> bytes:
+    """Raises TypeError for anything but None, bool, numbers, text, bytes and containers."""
+    kind = type(value)
+    if kind in _SCALARS or (kind is list and _SCALARS.issuperset(map(type, value))):
+        try:
+            return _encode(value)
+        except OverflowError:
+            pass
+    return _encode(_tagged(value))
+
+
+def _tagged(value: Any) -> Any:
+    kind = type(value)
+    if kind is int and not -(2**63) <= value < 2**63:
+        return msgpack.Ext(_BIG_INTEGER, b"%x" % value)
+    if kind in _SCALARS:
+        return value
+    if kind is list:
+        return list(map(_tagged, value))
+    if kind is dict:
+        if all(type(key) is str for key in value):
+            return {key: _tagged(item) for key, item in value.items()}
+        return msgpack.Ext(_PAIRS, pack([part for pair in value.items() for part in pair]))
+    if kind is Decimal:
+        return msgpack.Ext(_DECIMAL, str(value).encode())
+    if kind not in _CONTAINERS:
+        raise TypeError(f"State must be plain data, and a {kind.__name__} is not.")
+    return msgpack.Ext(_CONTAINERS[kind], pack(list(value)))
+
+
+def _items(data: memoryview) -> list[Any]:
+    """NaN is not equal to itself, so in a set or a key it must be the one object it was."""
+    return [item if item == item else nan for item in unpack(data)]
+
+
+def _pairs(data: memoryview) -> dict[Any, Any]:
+    items = _items(data)
+    return dict(zip(items[::2], items[1::2], strict=True))
+
+
+_CONTAINERS: dict[type, int] = {tuple: _TUPLE, set: _SET, frozenset: _FROZEN_SET}
+_READERS: dict[int, Callable[[memoryview], Any]] = {
+    _TUPLE: lambda data: tuple(_items(data)),
+    _SET: lambda data: set(_items(data)),
+    _FROZEN_SET: lambda data: frozenset(_items(data)),
+    _DECIMAL: lambda data: Decimal(str(data, "ascii")),
+    _BIG_INTEGER: lambda data: int(bytes(data), 16),
+    _PAIRS: _pairs,
+}
+
+unpack = msgpack.Decoder(ext_hook=lambda code, data: _READERS[code](data)).decode
