@@ -2,15 +2,18 @@
 
 from collections.abc import Hashable
 
+from tailrace.functions.infinities import keeping_infinities_apart
 from tailrace.functions.routines import Accumulator
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.types import INTEGER
 from tailrace.plan.binder import Binder
+from tailrace.plan.builders import new_bounds
+from tailrace.plan.calls import widen_arguments
 from tailrace.plan.fingerprints import fingerprint
 from tailrace.plan.keys import NewKey
-from tailrace.plan.relations import WINDOW_BOUNDS, new_bounds
+from tailrace.plan.relations import WINDOW_BOUNDS
 from tailrace.plan.rewrite import replace
-from tailrace.plan.scopes import Rows, RowScope, widen
+from tailrace.plan.scopes import Rows, RowScope
 from tailrace.plan.steps import Aggregate, AggregateCall, Filter, Step
 from tailrace.plan.terms import Slot, Term, Value, free_slots
 from tailrace.plan.window_rules import check_window
@@ -119,10 +122,12 @@ class Grouping(RowScope):
             name, arguments, window=self._window, properties=context.settings
         )
         self._check_accumulator(accumulator, name, call.span)
+        if self._table and self._window is None:
+            accumulator = keeping_infinities_apart(accumulator)
         return AggregateCall(
             Slot(accumulator.type, call.span.text),
             accumulator,
-            widen(binder, call, terms, accumulator.parameters),
+            widen_arguments(binder, call, terms, accumulator.parameters),
             None if call.filter is None else binder.condition(call.filter, "FILTER"),
         )
 

@@ -7,14 +7,17 @@ from tailrace.plan.steps import Output, Query, Scan
 from tailrace.plan.terms import Slot
 
 
+def new_bounds() -> tuple[Slot, Slot]:
+    return Slot(BIGINT, "WINDOWSTART"), Slot(BIGINT, "WINDOWEND")
+
+
 def scan_of(source: Source) -> Scan:
     slots = [Slot(column.type, column.name) for column in source.columns]
     roles = [column.role for column in source.columns]
-    bounds = Slot(BIGINT, "WINDOWSTART"), Slot(BIGINT, "WINDOWEND")
     return Scan(
         is_table=source.is_table,
         key=tuple(slot for slot, role in zip(slots, roles, strict=True) if role == "key"),
-        bounds=bounds if source.window else None,
+        bounds=new_bounds() if source.window else None,
         source=source,
         columns=tuple(slots),
         time=Slot(BIGINT, "ROWTIME"),

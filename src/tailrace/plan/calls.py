@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from tailrace.functions.routines import Argument
 from tailrace.model.errors import AnalysisError, Span, suggest
 from tailrace.model.types import NULL, TIME_UNIT, SqlType
-from tailrace.model.windows import DAY_MS
+from tailrace.model.windows import UNITS_MS
 from tailrace.plan.building import local_slot
 from tailrace.plan.terms import Apply, Closure, Term, Value
 from tailrace.plan.type_names import distinct
@@ -19,13 +19,15 @@ if TYPE_CHECKING:
 _TAKE_A_UNIT = frozenset(
     {"DATEADD", "DATESUB", "TIMEADD", "TIMESUB", "TIMESTAMPADD", "TIMESTAMPSUB"}
 )
-_UNITS_MS = {"MILLISECOND": 1, "SECOND": 1000, "MINUTE": 60_000, "HOUR": 3_600_000, "DAY": DAY_MS}
 
 
 def bind_call(binder: "Binder", call: FunctionCall) -> Term:
     name = call.name.text.upper()
     kind = binder.functions.kind(name)
     if kind is None and call.over is None:
+        if name == "LAG":
+            fix = f"Add OVER: {call.span.text} OVER (PARTITION BY key)."
+            raise AnalysisError("LAG needs to know whose rows to look at.", span=call.span, fix=fix)
         fix = suggest(name, binder.functions.names(), "functions")
         raise AnalysisError(f"There is no function {name}.", span=call.name.span, fix=fix)
     with located(call.span):
@@ -79,8 +81,10 @@ def _known(term: Term) -> Argument:
 def _time_unit(node: Expression) -> Value | None:
     if not isinstance(node, ColumnName) or node.qualifier is not None:
         return None
-    unit_ms = _UNITS_MS.get(node.name.removesuffix("S"))
-    return Value(TIME_UNIT, unit_ms) if unit_ms else None
+    if unit_ms := UNITS_MS.get(node.name.removesuffix("S")):
+        return Value(TIME_UNIT, unit_ms)
+    fix = suggest(node.name, [f"{unit}S" for unit in UNITS_MS], "units")
+    raise AnalysisError(f"{node.name} is not a unit of time here.", span=node.span, fix=fix)
 
 
 def _lambda_argument(binder: "Binder", node: Lambda, terms: list[Term], position: int) -> Argument:

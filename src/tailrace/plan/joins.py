@@ -7,9 +7,10 @@ from msgspec import Struct
 from tailrace.model.errors import AnalysisError
 from tailrace.model.widening import common_type
 from tailrace.plan.binder import Binder
+from tailrace.plan.builders import new_bounds
 from tailrace.plan.join_rules import check_join, check_partitions
 from tailrace.plan.names import unused_name
-from tailrace.plan.relations import Relations, Side, new_bounds
+from tailrace.plan.relations import Relations, Side
 from tailrace.plan.steps import ForeignKeyJoin, LookupJoin, Step, StreamJoin, TableJoin
 from tailrace.plan.terms import Slot, Term, free_slots
 from tailrace.sql.expressions import Comparison, Expression, Logical

@@ -4,20 +4,15 @@ from collections.abc import Sequence
 
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.sources import Source
-from tailrace.model.types import BIGINT, INTEGER, StructType
+from tailrace.model.types import StructType
+from tailrace.plan.builders import scan_of
 from tailrace.plan.catalog import Catalog, suggest_name
-from tailrace.plan.steps import Scan
 from tailrace.plan.terms import Slot
 from tailrace.sql.expressions import ColumnName, Expression
 from tailrace.sql.statements import Relation, Select, SelectExpression
 
 WINDOW_BOUNDS = ("WINDOWSTART", "WINDOWEND")
 PSEUDO_COLUMNS = ("ROWTIME", "ROWPARTITION", "ROWOFFSET", *WINDOW_BOUNDS)
-MAX_SOURCES = 64  # Each is one more level of the plan.
-
-
-def new_bounds() -> tuple[Slot, Slot]:
-    return Slot(BIGINT, "WINDOWSTART"), Slot(BIGINT, "WINDOWEND")
 
 
 class Side:
@@ -29,7 +24,7 @@ class Side:
         self.alias = (relation.alias or relation.name).text
         self.span = relation.span
         self.source = source
-        self.scan = _scan(source)
+        self.scan = scan_of(source)
         visible = (*self.positions, *(self.scan.bounds or ()), *self.scan.columns)
         self.slots = {slot.name: slot for slot in visible}
 
@@ -111,9 +106,6 @@ class Relations:
         return suggest_name(name, [side.alias for side in self.sides], "sources")
 
     def _check_new(self, new: Side) -> None:
-        if len(self.sides) >= MAX_SOURCES:
-            cause = f"A query can join at most {MAX_SOURCES} sources."
-            raise AnalysisError(cause, span=new.span, fix="Split it into a chain of queries.")
         for side in self.sides:
             if side.source is new.source:
                 name, kind = side.source.name, side.source.kind
@@ -125,21 +117,6 @@ class Relations:
             if side.alias == new.alias:
                 cause = f"Two sources are called {new.alias}."
                 raise AnalysisError(cause, span=new.span, fix="Give each an alias of its own.")
-
-
-def _scan(source: Source) -> Scan:
-    slots = tuple(Slot(column.type, column.name) for column in source.columns)
-    paired = zip(slots, source.columns, strict=True)
-    return Scan(
-        is_table=source.is_table,
-        key=tuple(slot for slot, column in paired if column.role == "key"),
-        bounds=new_bounds() if source.window else None,
-        source=source,
-        columns=slots,
-        time=Slot(BIGINT, "ROWTIME"),
-        partition=Slot(INTEGER, "ROWPARTITION"),
-        offset=Slot(BIGINT, "ROWOFFSET"),
-    )
 
 
 def _unknown_column(

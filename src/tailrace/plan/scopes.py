@@ -1,13 +1,13 @@
 """What an expression over single rows may use: columns, and in some clauses LAG and EXPLODE."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from msgspec import Struct
 
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError
-from tailrace.model.types import SqlType
 from tailrace.plan.binder import Binder, Scope
+from tailrace.plan.calls import widen_arguments
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.lags import add_lag
 from tailrace.plan.relations import Relations
@@ -108,7 +108,8 @@ class SelectScope(RowScope):
         terms, arguments = inner.arguments(call)
         routine = functions.bind(name, arguments)
         slot = Slot(routine.type, name)
-        self._calls.append(TableCall(slot, routine, widen(inner, call, terms, routine.parameters)))
+        widened = widen_arguments(inner, call, terms, routine.parameters)
+        self._calls.append(TableCall(slot, routine, widened))
         return slot
 
     def explode(self, step: Step) -> Step:
@@ -117,16 +118,6 @@ class SelectScope(RowScope):
             return step
         calls = tuple(self._calls)
         return Explode(is_table=False, key=step.key, bounds=step.bounds, input=step, calls=calls)
-
-
-def widen(
-    binder: Binder, call: FunctionCall, terms: Sequence[Term], types: Sequence[SqlType | None]
-) -> tuple[Term, ...]:
-    widened = list(terms)
-    for place, (term, type_) in enumerate(zip(terms, types, strict=False)):
-        if type_ is not None:
-            widened[place] = binder.coerce(term, type_, call.span)
-    return tuple(widened)
 
 
 def _check_suffixes(call: FunctionCall, kind: str | None) -> None:

@@ -125,6 +125,12 @@ def _rollup_faults(parent: Window, table: Source) -> _Faults:
             f"A {parent.kind} window cannot roll up the windowed table {table.name}.",
             "Use a TUMBLING or HOPPING window.",
         )
+    elif parent.idle_timeout_ms is not None and table.derived:
+        yield (
+            f"IDLE TIMEOUT has no effect on a rollup, whose windows close after those of "
+            f"{table.name}.",
+            f"Put IDLE TIMEOUT in the WINDOW of {table.name}.",
+        )
     elif child.kind == "TUMBLING" and any(ms % child.size_ms for ms in _edges(parent, child)):
         yield (
             f"These windows would cut through the windows of {table.name}.",

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from tailrace.model.errors import ParseError, Script, Span
-from tailrace.model.windows import DAY_MS
+from tailrace.model.windows import UNITS_MS
 from tailrace.sql.variables import Substitution
 
 # Every other keyword is recognised by its place, and so can also be a name.
@@ -14,14 +14,8 @@ RESERVED = frozenset(
     | {"NULL", "TRUE", "FALSE"}
 )
 WORD_CONSTANTS = {"NULL": None, "TRUE": True, "FALSE": False}
-PLURAL_UNIT_MS = {
-    "MILLISECONDS": 1,
-    "SECONDS": 1000,
-    "MINUTES": 60_000,
-    "HOURS": 3_600_000,
-    "DAYS": DAY_MS,
-}
-UNIT_MS = PLURAL_UNIT_MS | {unit[:-1]: ms for unit, ms in PLURAL_UNIT_MS.items()}
+PLURAL_UNIT_MS = {f"{unit}S": ms for unit, ms in UNITS_MS.items()}
+UNIT_MS = PLURAL_UNIT_MS | UNITS_MS
 
 # Some alternative matches at every position, and what is never closed takes the rest of the
 # text, so nothing is scanned twice.

@@ -55,6 +55,7 @@ def correlation(call: Call) -> Accumulator:
         init=("0",) * 8,
         add="if not {s0}:\n    {s1}, {s4} = {0}, {1}\n{s0} += 1\n" + sums.replace("?", "+"),
         retract=sums.replace("?", "-") + _leave("{s2} = {s3} = {s5} = {s6} = {s7}"),
+        poison="{0} * 0 + {1} * 0" if DOUBLE in call.types else None,
         merge=(
             "if {o0}:\n"
             "    if not {s0}:\n"
@@ -79,6 +80,7 @@ def _spread(call: Call, result: str) -> Accumulator:
         init=("0",) * 4,  # The count, the origin, the sum and the sum of squares.
         add="if not {s0}:\n    {s1} = {0}\n{s0} += 1\n" + sums.replace("?", "+"),
         retract=sums.replace("?", "-") + _leave("{s2} = {s3}"),
+        poison="{0} * 0" if DOUBLE in call.types else None,
         merge=(
             "if {o0}:\n"
             "    if not {s0}:\n"

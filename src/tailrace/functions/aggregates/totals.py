@@ -64,6 +64,7 @@ def avg(call: Call) -> Accumulator:
         add="{s0} += {0}\n{s1} += 1",
         # The last value to leave takes the sum's rounding error with it.
         retract="{s1} -= 1\n{s0} = {s0} - {0} if {s1} else 0",
+        poison="{0}" if call.types[0] == DOUBLE else None,
         merge="{s0} += {o0}\n{s1} += {o1}",
         result="(float({s0}) / {s1} if {s1} else None)",
         strict=(0,),
@@ -79,6 +80,7 @@ def _total(label: str, item: SqlType, term: str) -> Accumulator:
         init=("{zero}",) if isinstance(zero, Decimal) else (repr(zero),),
         add="{s0} += " + term,
         retract="{s0} -= " + term,
+        poison=term if item == DOUBLE else None,
         merge="{s0} += {o0}",
         result=checked if bounds else "{s0}",
         constants={"zero": zero, "type": type_, "overflow": _overflow}
