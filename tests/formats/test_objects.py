@@ -136,3 +136,9 @@ def test_mapping_that_is_no_dict_may_change_case_too():
     reader.read([{"s": {"x": 1}}] * 100, 1)
     rows = reader.read([MappingProxyType({"A": 1}), {"s": MappingProxyType({"X": 2})}], 1).rows
     assert (rows[0].c0, rows[1].c1) == (1, {"X": 2, "Y": None})
+
+
+def test_optional_field_is_read_in_a_spelling_not_seen_before():
+    reader = ObjectReader([Field("A", t.INTEGER), Field("ROWTIME", t.BIGINT, optional=True)])
+    reader.read([{"a": 1, "other": 2}] * 100, 1)
+    assert reader.read([{"a": 1, "other": 2, "rowTime": 7}], 1).rows[0].c1 == 7

@@ -143,16 +143,17 @@ class ObjectShape(Shape):
             return _Refused
         members, finishes = self._members(instants)
         others = [name for name in self._names if name not in self._keys]
-        closed = self._sparse or not others
+        closed = self._sparse or not others or any(map(_can_hide, self._fields))
         extras = self._skipped(others) if closed else dict.fromkeys(self._rivals(), _Refused)
         members += [(f"x{index}", type_, None) for index, type_ in enumerate(extras.values())]
-        if closed and self._dialect.foreign:
-            finishes += [(f"x{index}", lambda _: None) for index in range(len(extras))]
+        # A row may be kept for long, and should not keep a caller's unread values alive.
+        unread = [m[0] for m in members[len(self._keys) :] if closed and self._dialect.foreign]
+        finish = _finisher(finishes, unread) if finishes or unread else None
         return defstruct(
             "Row",
             members,
             rename=dict(zip([m[0] for m in members], [*self._keys, *extras], strict=True)),
-            namespace={"__post_init__": _finisher(finishes)} if finishes else None,
+            namespace={"__post_init__": finish} if finish else None,
             forbid_unknown_fields=closed,
             kw_only=True,
             gc=False,
@@ -184,9 +185,6 @@ class ObjectShape(Shape):
         read = {field.name for field in self._fields}
         names = [field.name for field in self._fields]
         names += [name for name in self._names if name.upper() in read]
-        for field in self._fields:
-            if field.optional and field.name.isupper():
-                names += [field.name.lower(), field.name.title()]
         return [name for name in dict.fromkeys(names) if name not in self._keys]
 
 
@@ -213,8 +211,15 @@ def _is_required(field: Field) -> bool:
     return not field.optional and field.name == field.name.upper()
 
 
-def _finisher(finishes: Sequence[tuple[str, Coercer]]) -> Coercer:
+def _can_hide(field: Field) -> bool:
+    """An optional field is not missed, so a new spelling of it shows only as an unknown name."""
+    return field.optional and field.name.isupper()
+
+
+def _finisher(finishes: Sequence[tuple[str, Coercer]], unread: Sequence[str]) -> Coercer:
     def finish_row(row: Any) -> None:
+        for name in unread:
+            setattr(row, name, None)
         for name, finish in finishes:
             value = getattr(row, name)
             if value is not None:
