@@ -21,8 +21,10 @@ KAFKA_LAYOUTS = {"INTEGER": ">i", "BIGINT": ">q", "DOUBLE": ">d", "TIMESTAMP": "
 def to_bytes(text, format_, columns):
     """Turn the JSON text that stands for a key or value into what its topic holds."""
     payload = json.Decoder(float_hook=Decimal).decode(text)
-    if payload is None or format_.name == "NONE" or not columns:
+    if payload is None or format_.name == "NONE":
         return None
+    if not columns:  # Nothing is read from it, but it is there.
+        return bytes(text)
     if format_.name == "JSON":
         return bytes(text)
     layout = KAFKA_LAYOUTS.get(str(columns[0].type)) if format_.name == "KAFKA" else None
