@@ -83,11 +83,11 @@ class Connection:
     ) -> Rows:
         """Run a script. Return the rows of its last pull query, SHOW, DESCRIBE or EXPLAIN."""
         rows = Rows()
-        with self.using() as engine:
-            for statement in engine.parse(Script("<sql>", sql), parameters, variables):
-                outcome = engine.execute(statement)
-                if not isinstance(outcome, str):
-                    rows = self._answer(outcome, statement)
+        with self._lock:
+            for statement in self._engine.parse(Script("<sql>", sql), parameters, variables):
+                with self.using() as engine:
+                    if not isinstance(outcome := engine.execute(statement), str):
+                        rows = self._answer(outcome, statement)
         return rows
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> Rows:
