@@ -1,0 +1,1 @@
+"""What runs in a factory. Producers write outbox files, and only the publisher speaks MQTT."""

@@ -1,0 +1,34 @@
+"""Files that appear whole or not at all, and stay after a power cut."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+_MODE = 0o640
+
+
+def write_atomically(path: Path, data: bytes, scratch: Path) -> None:
+    """`scratch` is a folder on the same file system, where nobody reads."""
+    draft = scratch / f".{os.urandom(8).hex()}.tmp"
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, _MODE)) as file:
+            file.write(data)
+            file.flush()
+            with suppress(PermissionError):  # FAT has no modes.
+                draft.chmod(_MODE)  # Whatever the umask, the publisher's group can read it.
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+    _sync_folder(path.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Syncing a file does not make its name durable. Windows cannot open a folder."""
+    if os.name != "nt":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

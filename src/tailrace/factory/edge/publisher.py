@@ -1,0 +1,149 @@
+"""From the outbox to the broker. A file is deleted only once the broker has accepted its message.
+
+A lost connection makes everything wait. A file that fails by itself waits alone, so that a topic
+which the broker denies does not delay the others.
+"""
+
+import logging
+from collections import Counter
+from threading import Event
+from time import monotonic, time
+
+import msgspec
+
+from tailrace.factory.contract.times import format_time
+from tailrace.factory.edge.destination import Destination
+from tailrace.factory.edge.envelopes import check_size, read_envelope
+from tailrace.factory.edge.outbox import Outbox
+from tailrace.mqtt import Backoff, MqttError, Publisher, Receipt
+
+log = logging.getLogger(__name__)
+
+_FILES_PER_LISTING = 20_000  # Bounds memory, however long the backlog.
+_WINDOW, _PACED_WINDOW = 200, 20  # Small, so that `published_at` is close to the sending.
+_POLL_SECONDS = 0.2
+_PARTING_SECONDS = 2.0
+
+
+class OutboxPublisher:
+    def __init__(self, outbox: Outbox, destination: Destination, stop: Event) -> None:
+        self.published = self.quarantined = 0
+        self.kept: set[str] = set()  # Files that failed, until their next try.
+        self._outbox, self._destination, self._stop = outbox, destination, stop
+        self._window = _PACED_WINDOW if destination.max_per_second else _WINDOW
+        self._connection: Publisher | None = None
+        self._failures: Counter[str] = Counter()
+
+    def run(self) -> None:
+        """Publish until stopped."""
+        limits = self._destination.backoff_seconds, self._destination.max_backoff_seconds
+        outage, refusals, retry_at = Backoff(*limits), Backoff(*limits), None
+        while not self._stop.is_set():
+            published = self.published
+            try:
+                self.drain()
+            except MqttError as error:
+                if self.published > published:
+                    outage.reset()
+                seconds = outage.next_seconds()
+                log.warning("%s Trying again in %g s. %s", error.cause, seconds, error.fix or "")
+                self._stop.wait(seconds)
+                continue
+            outage.reset()
+            if not self.kept:
+                refusals.reset()
+            elif retry_at is None:
+                retry_at = monotonic() + refusals.next_seconds()
+            elif monotonic() >= retry_at:
+                self.kept, retry_at = set(), None
+                continue
+            self._stop.wait(_POLL_SECONDS)
+
+    def drain(self) -> None:
+        """Try each waiting file once. Raise MqttError if the broker is away or silent."""
+        try:
+            while self._publish_oldest() == _FILES_PER_LISTING and not self._stop.is_set():
+                pass
+        except MqttError:
+            self.close()
+            raise
+        finally:
+            for reason, files in self._failures.items():
+                log.warning("Kept %d file(s) to try again: %s.", files, reason)
+            self._failures.clear()
+
+    def close(self) -> None:
+        if self._connection is not None:
+            connection, self._connection = self._connection, None
+            with connection:
+                self._settle(connection.flush(_PARTING_SECONDS if self._stop.is_set() else 0))
+
+    def _publish_oldest(self) -> int:
+        names = self._outbox.oldest(_FILES_PER_LISTING, except_for=self.kept)
+        for name in names:
+            if self._stop.is_set():
+                break
+            self._await_receipts(self._window)
+            try:
+                self._publish(name)
+            except FileNotFoundError:  # Someone else took it.
+                continue
+            except OSError as error:
+                self._keep(name, f"they cannot be read or moved ({error.strerror})")
+        self._await_receipts(1)
+        return len(names)
+
+    def _publish(self, name: str) -> None:
+        try:
+            message = read_envelope(self._outbox.read(name))
+            connection = self._connect()
+            message["published_at"] = format_time(int(time()) * 1000)
+            message["data_plane_instance_id"] = self._destination.instance_id
+            body = msgspec.json.encode(message)
+            check_size(body)
+        except (ValueError, RecursionError) as error:
+            log.error("Moved a file to %s: %s.", self._outbox.quarantine(name), error)
+            self.quarantined += 1
+        else:
+            levels = connection.address.topic, message["factory_id"], message["source_type"]
+            connection.publish("/".join(levels), body, name)
+
+    def _connect(self) -> Publisher:
+        if self._connection is None:
+            to = self._destination
+            self._connection = Publisher(
+                to.address,
+                to.client_id,
+                max_per_second=to.max_per_second,
+                timeout_seconds=to.timeout_seconds,
+            )
+        return self._connection
+
+    def _await_receipts(self, limit: int) -> None:
+        """Settle what has been answered, and wait until fewer than `limit` have not."""
+        if (connection := self._connection) is None:
+            return
+        heard_at = monotonic()
+        while connection.pending >= limit and not self._stop.is_set():
+            if receipts := connection.receipts(_POLL_SECONDS):
+                self._settle(receipts)
+                heard_at = monotonic()
+            elif monotonic() - heard_at > (seconds := self._destination.timeout_seconds):
+                broker = connection.address.broker
+                raise MqttError(f"{broker} acknowledged nothing in {seconds:g} s.")
+        self._settle(connection.receipts())
+
+    def _settle(self, receipts: list[Receipt]) -> None:
+        for receipt in receipts:
+            if receipt.refusal is not None:
+                self._keep(receipt.token, f"the broker refused them ({receipt.refusal})")
+                continue
+            self.published += 1
+            try:
+                self._outbox.remove(receipt.token)
+            except OSError as error:
+                self._keep(receipt.token, f"they cannot be deleted ({error.strerror})")
+
+    def _keep(self, name: str, reason: str) -> None:
+        self.kept.add(name)
+        self._failures[reason] += 1
