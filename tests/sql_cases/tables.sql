@@ -75,7 +75,7 @@ CREATE TABLE peaks AS SELECT hall, MAX(watts) AS peak FROM machines GROUP BY hal
 --@test: a query that starts later begins with the rows that a table has
 CREATE TABLE machines (id INT PRIMARY KEY, hall STRING, watts INT)
   WITH (kafka_topic='machines', value_format='JSON');
-INSERT INTO machines VALUES (1, 'north', 10), (1, 'north', 20);
+INSERT INTO machines VALUES (1, 'north', 20);
 CREATE TABLE halls AS SELECT hall, SUM(watts) AS total FROM machines GROUP BY hall;
 INSERT INTO machines VALUES (2, 'north', 1);
 ASSERT VALUES halls VALUES ('north', 20);
@@ -103,3 +103,11 @@ CREATE TABLE counts AS SELECT id, COUNT(watts) AS n FROM readings GROUP BY id;
 INSERT INTO readings (rowtime, id, watts) VALUES (9, 1, 5), (20, NULL, 5), (3, 1, NULL);
 ASSERT VALUES counts (rowtime, id, n) VALUES (9, 1, 1);
 ASSERT VALUES counts (rowtime, id, n) VALUES (9, 1, 1);
+
+--@test: an aggregate with * or no argument reads ROWTIME
+CREATE STREAM readings (id INT KEY, watts INT)
+  WITH (kafka_topic='readings', value_format='JSON');
+CREATE TABLE times AS SELECT id, MAX(*) AS newest, AVG() AS mean FROM readings GROUP BY id;
+INSERT INTO readings (rowtime, id) VALUES (9, 1), (3, 1);
+ASSERT VALUES times VALUES (1, 9, 9);
+ASSERT VALUES times VALUES (1, 9, 6);

@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable
 
+from msgspec import structs
+
 from tailrace.functions.infinities import keeping_infinities_apart
 from tailrace.functions.routines import Accumulator
 from tailrace.model.errors import AnalysisError, Span
@@ -51,7 +53,7 @@ class Grouping(RowScope):
         kind = self.rows.context.functions.kind(call.name.text.upper())
         if kind != "aggregate" or call.over is not None:
             return super().special(call, binder)
-        new = self._bind_call(call)
+        new = self._bind_call(self._with_default_argument(call))
         condition = None if new.filter is None else fingerprint(new.filter)
         identity = (new.accumulator, condition, *map(fingerprint, new.arguments))
         slot = self._calls.setdefault(identity, new).slot
@@ -113,6 +115,17 @@ class Grouping(RowScope):
                 fix="Make a table of this query, and filter it with WHERE in a second query.",
             )
         return self.regroup(condition, having.span)
+
+    def _with_default_argument(self, call: FunctionCall) -> FunctionCall:
+        """As in ksqlDB, `MAX(*)` and `MAX()` mean `MAX(ROWTIME)`."""
+        if call.arguments:
+            return call
+        functions, name = self.rows.context.functions, call.name.text.upper()
+        if any(f"{name}()" in each for each in functions.describe(name).signatures):
+            return call
+        first = self.rows.relations.sides[0].alias
+        time = ColumnName(name="ROWTIME", qualifier=first, span=call.span)
+        return structs.replace(call, arguments=(time,))
 
     def _bind_call(self, call: FunctionCall) -> AggregateCall:
         context, name = self.rows.context, call.name.text.upper()

@@ -67,9 +67,6 @@ def _check_joined_table(join: Join, right: Side, on_key: bool) -> None:
 def _check_lookup(join: Join, left: Step) -> None:
     """Check a join in which only the left side's rows can give results."""
     what = "A foreign-key join" if left.is_table else "A join of a stream with a table"
-    if join.kind not in ("INNER", "LEFT"):
-        cause = f"{what} cannot be a {join.kind} join."
-        raise AnalysisError(cause, span=join.span, fix="Use an INNER or a LEFT join.")
     if left.is_table and not isinstance(left, Scan):
         raise AnalysisError(
             f"{what} can only be the first join of a query, and this ON does not use the key "
@@ -77,6 +74,9 @@ def _check_lookup(join: Join, left: Step) -> None:
             span=join.condition.span,
             fix="Make a table of the earlier joins, and join that in a second query.",
         )
+    if join.kind not in ("INNER", "LEFT"):
+        cause = f"{what} cannot be a {join.kind} join."
+        raise AnalysisError(cause, span=join.span, fix="Use an INNER or a LEFT join.")
 
 
 def _check_windows(join: Join, first: Side, right: Side, *, on_keys: bool) -> None:
