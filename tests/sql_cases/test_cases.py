@@ -1,15 +1,19 @@
 """Every test in this folder's .sql files passes, however its rows are delivered."""
 
+from contextlib import closing
 from itertools import groupby
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from tailrace.formats.objects import ObjectReader
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import Script
+from tailrace.runtime.durable.engine import DurableEngine
 from tailrace.runtime.sql_tests.cases import read_cases
 from tailrace.runtime.sql_tests.runner import Runner
+from tailrace.sql.statements import InsertValues
 
 CASES = {
     f"{path.stem}: {case.name}": case
@@ -35,7 +39,7 @@ class Batches(Runner):
             _, records, spans = zip(*run, strict=True)
             source = self.engine.catalog.sources[name]
             if len(self.engine.graph.on_topic(source.topic)) > 1:  # These meet through bytes.
-                super().insert(name, records, spans[0])
+                super().insert(name, list(records), spans[0])
                 continue
             layout = self.engine.program.layout(source.topic, rowtime=True)
             rows = [as_dict(source, record) for record in records]
@@ -49,11 +53,48 @@ def as_dict(source, record):
     return {**row, "ROWTIME": record.time_ms}
 
 
-DELIVERIES = {"row by row": Runner, "in batches": Batches}
+class Restarts(Runner):
+    """Closes a durable engine and opens it again after every statement and every row."""
+
+    def __init__(self, case, functions, folder):
+        self.folder = folder
+        super().__init__(case, functions)
+
+    def start(self):
+        engine = DurableEngine(str(self.folder), lambda: self.now_ms)
+        engine.functions = self.functions
+        return engine
+
+    def take(self, step):
+        is_insert = isinstance(step, InsertValues)
+        for part in [replace(step, rows=(row,)) for row in step.rows] if is_insert else [step]:
+            with closing(self.engine) as old, old.transaction():
+                self.unasserted.listen(old, restarted=True)
+                super().take(part)
+                while old.catch_up():
+                    pass
+            self.engine = self.start()
+            # These belong to the client, which sends them again.
+            self.engine.variables = old.variables
+            self.engine.properties.update(old.properties)
+            self.engine.parse(self.case.script())  # A query is stored with the variables it saw.
 
 
-@pytest.mark.parametrize("delivery", DELIVERIES)
-@pytest.mark.parametrize("name", CASES)
-def test_sql_case(name, delivery):
-    if failure := DELIVERIES[delivery](CASES[name], FUNCTIONS).run():
+def check(runner):
+    if failure := runner.run():
         pytest.fail(str(failure), pytrace=False)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_row_by_row(name):
+    check(Runner(CASES[name], FUNCTIONS))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_in_batches(name):
+    check(Batches(CASES[name], FUNCTIONS))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_across_restarts(name, tmp_path):
+    check(Restarts(CASES[name], FUNCTIONS, tmp_path))

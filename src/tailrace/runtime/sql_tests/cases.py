@@ -28,7 +28,7 @@ _ANY_ERROR = (errors.SqlError, errors.DataError)
 
 
 class ClockStep(Struct, frozen=True):
-    span: Span
+    position: tuple[int, int]  # Its line and column.
     time_ms: int
 
 
@@ -39,6 +39,12 @@ class Case(Struct):
     clock_steps: list[ClockStep] = []
     errors: tuple[type[TailraceError], ...] = ()  # It must end with one of these, if there are any.
     messages: list[str] = []
+
+    def script(self) -> Script:
+        """Return its statements alone, on the lines that they have in the file."""
+        file = self.heading.script
+        lead = "\n" * (self.heading.line - 1)
+        return Script(file.name, lead + file.text[self.heading.end : self.end])
 
     def expects(self, error: TailraceError) -> bool:
         said = f"{error.cause} {error.fix or ''}"
@@ -78,7 +84,7 @@ def _split(span: Span) -> tuple[str, str]:
 
 def _add_directive(case: Case, name: str, value: str, span: Span) -> None:
     if name == "clock":
-        case.clock_steps.append(ClockStep(span, _time_ms(value, span)))
+        case.clock_steps.append(ClockStep((span.line, span.column), _time_ms(value, span)))
     elif name == "expected.error":
         case.errors = _error_types(value, span)
     else:

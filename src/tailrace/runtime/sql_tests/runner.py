@@ -12,14 +12,13 @@ from tailrace.runtime.sql_tests.cases import Case, ClockStep, Mismatch
 from tailrace.runtime.sql_tests.rows import Unasserted
 from tailrace.runtime.sql_tests.sources import check_source, check_topic
 from tailrace.sql import statements
-from tailrace.sql.parser import parse
 
 
 class Runner:
     """Gives the engine each row as it is inserted.
 
     A subclass can deliver rows another way, which must not change the verdict: `insert` may hold
-    them back until `settle`, and either may put a restarted engine in place of `engine`.
+    them back until `settle`, and `take` may put a restarted engine in place of `engine`.
     """
 
     def __init__(self, case: Case, functions: Functions) -> None:
@@ -45,7 +44,7 @@ class Runner:
         case = self.case
         try:
             for step in self._steps():
-                self._take(step)
+                self.take(step)
             self.settle()
             self.unasserted.close_all()
         except TailraceError as error:
@@ -56,23 +55,20 @@ class Runner:
 
     def _hides_tests(self, error: TailraceError) -> bool:
         """A quote that is left open swallows the tests after it, which must not pass unseen."""
-        rest = self.case.heading.script.text[self.case.heading.end : self.case.end]
-        return isinstance(error, ParseError) and "\n--@test" in rest
+        return isinstance(error, ParseError) and "\n--@test" in self.case.script().text
 
     def _steps(self) -> Iterator[statements.Statement | ClockStep]:
-        case = self.case
-        script, start, clock_steps = case.heading.script, case.heading.end, deque(case.clock_steps)
-        # One statement at a time, since each may DEFINE a variable or change the engine.
-        while found := next(parse(script, self.engine.variables, start=start, end=case.end), None):
-            while clock_steps and clock_steps[0].span.start < found.span.start:
+        clock_steps, statement = deque(self.case.clock_steps), None
+        for statement in self.engine.parse(self.case.script()):
+            span = statement.span
+            while clock_steps and clock_steps[0].position < (span.line, span.column):
                 yield clock_steps.popleft()
-            yield found
-            start = found.span.end
-        if start == case.heading.end:
-            raise ParseError("This test has no statements.", span=case.heading)
+            yield statement
+        if statement is None:
+            raise ParseError("This test has no statements.", span=self.case.heading)
         yield from clock_steps
 
-    def _take(self, step: statements.Statement | ClockStep) -> None:
+    def take(self, step: statements.Statement | ClockStep) -> None:
         if isinstance(step, statements.InsertValues):
             self._insert_values(step)
             return
