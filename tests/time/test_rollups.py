@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from tailrace.model.errors import AnalysisError
 from tests.time.cases import DAY, HOUR, Case, at, check, difference_between_cuts, flat, play
 from tests.time.rollup_cases import Level, difference_between_levels, random_levels, rollup_case
 from tests.time.window_cases import OPTIONS, START, inserts, some_options, stream
@@ -50,13 +51,10 @@ def test_window_closes_with_its_last_child(final, per_key):
     assert (flat(given[:3]), given[3], skipped) == ([], [{"N": 2}], {})
 
 
-@each_emit
-def test_idle_timeout_of_a_rollup_closes_no_window_before_its_children(randoms, final):
-    for random in randoms:
-        first, second, third = random_levels(random, "TUMBLING", final, ["idle"])
-        check_levels(
-            random, [first, second._replace(window=second.window._replace(idle_ms=1)), third]
-        )
+def test_rollup_has_no_idle_timeout_of_its_own_to_close_it_before_its_children():
+    child, parent = (Level(Window("TUMBLING", size_ms, idle_ms=1)) for size_ms in (10, 20))
+    with pytest.raises(AnalysisError, match="Put IDLE TIMEOUT in the WINDOW of T0"):
+        play(Case(stream() + child.sql(0) + parent.sql(1), "SELECT * FROM t1 EMIT CHANGES;", []))
 
 
 @each_emit
