@@ -13,7 +13,6 @@ from tailrace.compile.instants import EPOCHS
 from tailrace.compile.paths import unroll
 from tailrace.model.records import Record
 from tailrace.model.types import StructType
-from tailrace.operators.tables import ByWindow
 from tailrace.plan.builders import scan_of
 from tailrace.plan.steps import Scan
 from tailrace.plan.terms import Member, Term
@@ -47,7 +46,7 @@ class ChannelWriter:
                 or len(self.w.graph.writers(self.channel.source.name)) > 1
                 or bool(self._listeners or log),
                 followers=[follower for port in ports for follower in port.followers]
-                + ([store.forget] if isinstance(store, ByWindow) else [])
+                + ([store.forget] if store else [])
                 + ([log.close_before] if log else []),
                 key_followers=[follower for port in ports for follower in port.key_followers]
                 + ([log.close_key_before] if log else []),
@@ -229,9 +228,5 @@ class ChannelWriter:
             out.write(f"{w.constant(backlog, 'backlog')}.append(({name}, {record}))")
         if store is None:
             return
-        if isinstance(store, ByWindow):
-            entries = f"{w.constant(store, 'store')}.at({w.texts(self.scan.bounds or (), flow)[0]})"
-        else:
-            entries = w.constant(store.entries, "store")
-        key = w.key_in(self.scan.key, flow)
+        entries, key = w.place_in(store, self.scan, flow)
         out.write(f"{entries}.pop({key}, None)" if flow.deleted else f"{entries}[{key}] = {record}")

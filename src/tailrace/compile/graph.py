@@ -14,8 +14,8 @@ from tailrace.model.sources import Column, Source
 from tailrace.operators.base import Context, Gate, Operator
 from tailrace.operators.repeats import Repeats
 from tailrace.operators.shelves import MEMORY, Shelf
-from tailrace.operators.tables import ByWindow, Keyed
-from tailrace.plan.steps import Aggregate, Filter, Query, Scan, Step, all_steps, scans
+from tailrace.operators.tables import Store
+from tailrace.plan.steps import Aggregate, Filter, Query, Scan, Step, all_steps, scans, window_of
 
 Op = TypeVar("Op", bound=Operator)
 # Gives the shelf of a query's or a source's that has some name.
@@ -83,7 +83,7 @@ class Channel:
         self.log: Log | None = None
         self.gate = Gate(context, source.max_future_ms)
         self.repeats: Repeats | None = None
-        self.store: Keyed | ByWindow | None = None  # A table's current records, if they are kept.
+        self.store: Store | None = None  # A table's current records, if they are kept.
         self.listeners: list[Callable[[Record], None]] = []  # Are given what queries write here.
         self.relay: Callable[[Record], None] | None = None  # To other sources on the topic.
         self.redefine(source)
@@ -210,10 +210,15 @@ class Graph:
                 return None
         return running, step
 
-    def is_settled(self, running: Running, step: Step) -> bool:
-        """Say whether a table gives each of its rows just once."""
+    def is_final(self, running: Running, step: Step) -> bool:
+        """Say whether a table's rows never change."""
         origin = self.origin(running, step)
         return origin is not None and (origin[0].coalesced or origin[1].emit_final)
+
+    def is_settled(self, running: Running, step: Step) -> bool:
+        """Say whether a table gives each row once. SLIDING gives it for each record of its time."""
+        window = window_of(step)
+        return self.is_final(running, step) and (window is None or window.kind != "SLIDING")
 
 
 def shortest_idle_timeout(queries: Iterable[Running]) -> int | None:

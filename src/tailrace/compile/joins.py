@@ -17,7 +17,7 @@ from tailrace.operators.shelves import Shelf
 from tailrace.operators.stream_joins import Side, StreamJoiner
 from tailrace.operators.table_joins import ForeignKeyJoiner, TableJoiner
 from tailrace.operators.tables import Keyed
-from tailrace.plan.steps import ForeignKeyJoin, Join, LookupJoin, Step, StreamJoin, scans
+from tailrace.plan.steps import ForeignKeyJoin, Join, LookupJoin, Step, StreamJoin, window_of
 from tailrace.plan.terms import Term
 
 Write = Callable[[Function, Flow], None]
@@ -50,7 +50,7 @@ class Half:
         key = self.w.key([self.on], [value])
         if bounds:
             # A time window is named by its start alone, so sources of two sizes can meet.
-            window = scans(self.step)[0].source.window
+            window = window_of(self.step)
             named = bounds if window is None or window.kind == "SESSION" else bounds[:1]
             key = tuple_of([key, *(code.text for code in named)])
         if not isinstance(self.join, ForeignKeyJoin):
@@ -110,7 +110,7 @@ def table_ports(w: Writer, running: Running, name: str, step: Join, port: Port) 
     joiner = w.constant(operator, "joiner")
     result_key = w.unpack_key(step.key, "key[0]" if step.bounds else "key")
     if step.bounds:
-        window = scans(step)[0].source.window
+        window = window_of(step)
         assert window is not None
         size = w.constant(window.size_ms, "size")
         end = "key[2]" if window.kind == "SESSION" else f"(key[1] + {size})"

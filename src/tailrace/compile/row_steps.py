@@ -11,8 +11,8 @@ from tailrace.compile.expressions import NONE, Code
 from tailrace.compile.flows import Flow, Port, Writer
 from tailrace.compile.graph import Running
 from tailrace.compile.paths import identity, paths_of, paths_read
-from tailrace.operators.tables import ByWindow, Keyed
-from tailrace.plan.steps import Explode, Filter, Lag, Rekey, Step
+from tailrace.operators.tables import Keyed, store_for
+from tailrace.plan.steps import Explode, Filter, Lag, Rekey, Step, window_of
 from tailrace.plan.terms import Apply, Term, free_slots
 
 
@@ -32,7 +32,7 @@ def _passes(w: Writer, out: Function, step: Filter, flow: Flow) -> str:
 
 
 def filter_port(w: Writer, running: Running, name: str, step: Filter, port: Port) -> Port:
-    if step.is_table and not w.graph.is_settled(running, step):
+    if step.is_table and not w.graph.is_final(running, step):
         return _table_filter_port(w, running, name, step, port)
 
     def write(out: Function, flow: Flow) -> None:
@@ -45,18 +45,12 @@ def filter_port(w: Writer, running: Running, name: str, step: Filter, port: Port
 
 def _table_filter_port(w: Writer, running: Running, name: str, step: Filter, port: Port) -> Port:
     """A row that stops passing is deleted, so the keys that pass are remembered."""
-    followers = port.followers
-    if step.bounds:
-        windows = running.operator(name, ByWindow)
-        followers = [*followers, windows.forget]
+    store = running.operator(
+        name, partial(store_for, window=window_of(step), bounded=w.graph.bounded)
+    )
 
     def write(out: Function, flow: Flow) -> None:
-        key = w.local(out, "key", w.key_in(step.key, flow))
-        if step.bounds:
-            start = w.texts(step.bounds, flow)[0]
-            passed = w.local(out, "passed", f"{w.constant(windows, 'windows')}.at({start})")
-        else:
-            passed = w.constant(running.operator(name, Keyed).entries, "passed")
+        passed, key = (w.local(out, "place", text) for text in w.place_in(store, step, flow))
         if not flow.deleted:
             with out.block(f"if {_passes(w, out, step, flow)}"):
                 out.write(f"{passed}[{key}] = True")
@@ -65,7 +59,7 @@ def _table_filter_port(w: Writer, running: Running, name: str, step: Filter, por
             w.call(out, port, flow.deleting(identity(step)))
 
     before = _before(port, step.input, [step.condition, *identity(step)], write)
-    return replace(before, followers=followers)
+    return replace(before, followers=[*port.followers, store.forget])
 
 
 def rekey_port(w: Writer, running: Running, name: str, step: Rekey, port: Port) -> Port:

@@ -71,7 +71,7 @@ class WindowWriter(Grouping):
             window = replace(
                 window, grace_ms=window.grace_ms or 0, time_per_key=self._by_key(running, step)
             )
-        if graph.bounded:
+        if graph.bounded or child is not None:
             window = replace(window, idle_timeout_ms=None)
         grace = grace_ms(window, final=step.emit_final, bounded=graph.bounded)
         rules = Rules(window, grace, self.final, gate_of(self.w, step))
@@ -154,6 +154,10 @@ class WindowWriter(Grouping):
             condition = f"{timed} is not None"
         with out.when(condition):
             if self.rules.window.idle_timeout_ms is not None:
+                if condition:
+                    timeout = self.w.constant(self.rules.window.idle_timeout_ms, "timeout")
+                    with out.block(f"if {keyed}.ticked_ms - {timed}.seen_at_ms >= {timeout}"):
+                        out.write(f"{timed}.idle({keyed}.ticked_ms)")
                 context = self.w.constant(self.w.graph.context, "context")
                 out.write(f"{timed}.seen_at_ms = {context}.now_ms")
             yield timed
@@ -224,11 +228,11 @@ class WindowWriter(Grouping):
                 self.w.send(out, self.port, row)
 
     def _write_sliding(self, out: Function, flow: Flow, timed: str, key: str) -> None:
-        time = flow.time
+        time, grace = flow.time, self.w.constant(self.rules.grace_ms, "grace")
         cells = self.w.local(
             out, "cells", f"{timed}.take({key}, {time}, {self._alone(out, flow, key)})"
         )
-        self._follow_newest(out, timed, time, f" <= {timed}.time_ms")
+        self._follow_newest(out, timed, time, f" <= {timed}.time_ms <= {time} + {grace}")
         if not self.rules.final:
             with out.block(f"if {cells} is not None"):
                 start = f"({time} - {self.w.constant(self.rules.window.size_ms, 'size')})"

@@ -75,6 +75,10 @@ class Batch(Struct):
     # If set, the instant field of every row is a datetime of this kind, and never None.
     instants: Instants | None = None
 
+    def part(self, start: int, stop: int, unreadable: Sequence[Unreadable] = ()) -> "Batch":
+        rows = self.rows[start:stop]
+        return Batch(rows, lambda index: self.origin(start + index), unreadable, self.instants)
+
 
 class Skip(Struct):
     """An entry of the processing log."""

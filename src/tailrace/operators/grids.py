@@ -7,7 +7,7 @@ to the same windows.
 from datetime import datetime, tzinfo
 from functools import lru_cache
 
-from tailrace.model.windows import Window
+from tailrace.model.windows import DAY_MS, Window
 from tailrace.operators.base import FOREVER
 
 _HOUR_MS = 3_600_000
@@ -75,11 +75,16 @@ class ZonedGrid(Grid):
     def end(self, start_ms: int) -> int:
         if not self.overlaps:
             return self.after(start_ms)
-        end_ms = start_ms + self.size_ms
         if self.advance_ms <= _HOUR_MS:
-            return end_ms
-        by_wall_ms = end_ms + self._shift_ms(start_ms)
-        return by_wall_ms - self._shift_ms(by_wall_ms - self._shift_ms(end_ms))
+            return start_ms + self.size_ms
+        # The first moment at which the wall clock reaches the start's own mark plus the size.
+        shift_ms = self._shift_ms(start_ms)
+        mark_ms = super().floor(start_ms + shift_ms) + self.size_ms
+        before_ms, after_ms = (self._shift_ms(mark_ms - shift_ms + way * DAY_MS) for way in (-1, 1))
+        for own_ms in (before_ms, after_ms):
+            if self._shift_ms(mark_ms - own_ms) == own_ms:
+                return mark_ms - own_ms
+        return self._jump_ms(mark_ms - after_ms, mark_ms - before_ms)
 
     def first_over(self, time_ms: int) -> int:
         if not self.overlaps:

@@ -28,7 +28,8 @@ class PerKey(Operator):
         self.rules = rules
         self.due_ms = -1
         self.floor_ms = -FOREVER  # Keys behind this time are forgotten.
-        shelf.keep("keys", self, "floor_ms")
+        self.ticked_ms = 0  # The loop brings a silent key up to this before its next record.
+        shelf.keep("keys", self, "floor_ms", "ticked_ms")
         packing = Packing(
             lambda timed: timed.shelf.pack(), lambda key, data: make(rules, Pocket(data), key)
         )
@@ -37,7 +38,7 @@ class PerKey(Operator):
             rules, Pocket() if shelf.is_lasting else shelf, key
         )
         self._patience_ms = max(KEY_PATIENCE_MS, rules.grace_ms)
-        self._by_time: Agenda[Timed] = Agenda()
+        self._by_time: Agenda[Any] = Agenda()  # Of keys.
         self._by_clock: Agenda[Timed] = Agenda()
         for timed in self.timed.values():
             self._watch(timed, timed.newest_ms)
@@ -63,7 +64,7 @@ class PerKey(Operator):
         return timed
 
     def _watch(self, timed: Timed, time_ms: int) -> None:
-        self._by_time.add(time_ms, timed)
+        self._by_time.add(time_ms, timed.key)
         if self.rules.window.idle_timeout_ms is not None:
             self._by_clock.add(self.rules.gate.context.now_ms, timed)
 
@@ -72,23 +73,31 @@ class PerKey(Operator):
         if floor_ms <= self.floor_ms:
             return
         self.floor_ms = floor_ms
-        window = self.rules.window
-        # A rollup's key may still have children open for as long as its own window lasts.
-        behind_ms = floor_ms - window.size_ms if self.rules.driven else floor_ms
-        for time_ms, batch in self._by_time.before(behind_ms):
-            for timed in batch:
-                if timed.newest_ms > time_ms:
-                    self._by_time.add(timed.newest_ms, timed)
-                else:
-                    self.timed.pop(timed.key).finish()
+        window, grace_ms = self.rules.window, self.rules.grace_ms
+        # Only then have all of a key's windows ended, so that none can be opened a second time.
+        behind_ms = floor_ms - window.size_ms
+        fills_ms = 0 if window.fill_for_ms is None else window.fill_for_ms + window.size_ms
+        due = [key for _, keys in self._by_time.before(behind_ms) for key in keys]
+        for key in in_order(due):
+            timed = self.timed[key]
+            if timed.newest_ms >= behind_ms:
+                self._by_time.add(timed.newest_ms, key)
+                continue
+            timed.advance(floor_ms + grace_ms)
+            if timed.newest_ms + fills_ms >= behind_ms:
+                self._by_time.add(behind_ms, key)
+            else:
+                self.timed.pop(key).finish()
         for follower in self.rules.followers:
-            follower(behind_ms - window.size_ms - self.rules.grace_ms)
+            follower(behind_ms - window.size_ms - grace_ms)
 
     def advance_key(self, key: Any, time_ms: int) -> None:
         if key in self.timed:
             self.timed[key].advance(time_ms)
 
     def idle(self, now_ms: int) -> int:
+        if self.rules.window.idle_timeout_ms is not None:
+            self.ticked_ms = now_ms
         for _, batch in self._by_clock.before(now_ms + 1):
             for timed in batch:
                 if self.timed.get(timed.key) is timed:

@@ -1,29 +1,61 @@
 """State that is kept by a table's key, and for a windowed table by window too."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
+from tailrace.model.windows import DAY_MS, Window
 from tailrace.operators.agenda import Agenda
 from tailrace.operators.base import FOREVER, Operator
+from tailrace.operators.per_key import KEY_PATIENCE_MS
 from tailrace.operators.shelves import Map, Packing, Shelf
 
+Bounds = tuple[int, int] | None
 
-class Keyed(Operator):
-    """A plain dictionary that the loop reads and writes itself."""
+_MIN_SPAN_MS = 1000
 
+
+class Store(Operator):
+    """A value for each row of a table. The loop reads and writes its maps itself."""
+
+    def maps(self) -> Sequence[Map]:
+        """Return the maps, earliest window first."""
+        raise NotImplementedError
+
+    def find(self, key: Any, window: Bounds) -> Any:
+        raise NotImplementedError
+
+    def values(self, keys: Sequence[Any] | None = None) -> Iterator[Any]:
+        """Yield the values of all rows, or of some keys' rows."""
+        for entries in self.maps():
+            yield from entries.values() if keys is None else filter(None, map(entries.get, keys))
+
+    def change_all(self, change: Callable[[Any], Any]) -> None:
+        for entries in self.maps():
+            for key, value in entries.items():
+                entries[key] = change(value)
+
+    def forget(self, before_ms: int) -> None:
+        """Be told that windows which start before a time have closed."""
+
+
+class Keyed(Store):
     def __init__(
         self, shelf: Shelf, *, in_place: bool = False, packing: Packing | None = None
     ) -> None:
         self.entries = shelf.map("entries", in_place=in_place, packing=packing)
 
-    def in_order(self) -> list[Map]:
+    def maps(self) -> Sequence[Map]:
         return [self.entries]
+
+    def find(self, key: Any, window: Bounds) -> Any:
+        return self.entries.get(key)
 
     def snapshot(self) -> Iterable[object]:
         return self.entries.items()
 
 
-class ByWindow(Operator):
-    """A dictionary for each window start, dropped some time after the window has closed."""
+class ByWindow(Store):
+    """A map for each window start, dropped some time after the window has closed."""
 
     def __init__(self, shelf: Shelf, keep_ms: int = 0, packing: Packing | None = None) -> None:
         self.keep_ms = keep_ms
@@ -42,8 +74,12 @@ class ByWindow(Operator):
             self._starts.add(start_ms, None)
         return entries
 
-    def in_order(self) -> list[Map]:
+    def maps(self) -> Sequence[Map]:
         return [self.windows[start_ms] for start_ms in sorted(self.windows)]
+
+    def find(self, key: Any, window: Bounds) -> Any:
+        assert window is not None
+        return self.windows.get(window[0], {}).get(key)
 
     def forget(self, before_ms: int) -> None:
         for start_ms, _ in self._starts.before(before_ms - self.keep_ms):
@@ -56,4 +92,74 @@ class ByWindow(Operator):
 
     @property
     def memory_ms(self) -> int:
-        return FOREVER if self.keep_ms else 0
+        return self.keep_ms
+
+
+class BySpan(ByWindow):
+    """For sessions and sliding windows, whose bounds differ from key to key.
+
+    Rows are filed by the span of time that they end in, then by key, then by end. They are dropped
+    as later ones come: one session that stays open for ever must not keep all the others.
+    """
+
+    def __init__(self, shelf: Shelf, size_ms: int, keep_ms: int, packing: Packing | None) -> None:
+        super().__init__(shelf, keep_ms, packing and _each_of(packing))
+        self._span_ms = max(size_ms, _MIN_SPAN_MS)
+
+    def of(self, key: Any, end_ms: int) -> dict[int, Any]:
+        """Return, to be changed, the values by end of those rows of a key that end near a time."""
+        span_ms = end_ms - end_ms % self._span_ms
+        if span_ms not in self.windows:
+            super().forget(span_ms - self._span_ms)
+        entries = self.at(span_ms)
+        by_end = entries[key] = entries.get(key) or {}
+        return by_end
+
+    def find(self, key: Any, window: Bounds) -> Any:
+        assert window is not None
+        end_ms = window[1]
+        return self.windows.get(end_ms - end_ms % self._span_ms, {}).get(key, {}).get(end_ms)
+
+    def values(self, keys: Sequence[Any] | None = None) -> Iterator[Any]:
+        for by_end in super().values(keys):
+            yield from [by_end[end_ms] for end_ms in sorted(by_end)]
+
+    def change_all(self, change: Callable[[Any], Any]) -> None:
+        super().change_all(lambda by_end: {end: change(value) for end, value in by_end.items()})
+
+    def forget(self, before_ms: int) -> None:
+        pass
+
+    def snapshot(self) -> Iterator[object]:
+        for entries in self.windows.values():
+            for key, by_end in entries.items():
+                yield from ((key, *entry) for entry in by_end.items())
+
+    @property
+    def memory_ms(self) -> int:
+        return self.keep_ms + 2 * self._span_ms
+
+
+def store_for(
+    shelf: Shelf,
+    window: Window | None,
+    *,
+    bounded: bool,
+    keep_ms: int = 0,
+    packing: Packing | None = None,
+) -> Store:
+    """Return a store that keeps a window's rows for some time after it has closed."""
+    if window is None:
+        return Keyed(shelf, packing=packing)
+    if window.kind in ("TUMBLING", "HOPPING"):
+        return ByWindow(shelf, keep_ms, packing)
+    grace_ms = (FOREVER if bounded else DAY_MS) if window.grace_ms is None else window.grace_ms
+    open_ms = window.size_ms + grace_ms + KEY_PATIENCE_MS * window.time_per_key
+    return BySpan(shelf, window.size_ms, open_ms + keep_ms, packing)
+
+
+def _each_of(packing: Packing) -> Packing:
+    return Packing(
+        lambda by_end: [[end_ms, packing.pack(value)] for end_ms, value in by_end.items()],
+        lambda key, data: {end_ms: packing.unpack(key, each) for end_ms, each in data},
+    )

@@ -150,5 +150,14 @@ def all_steps(root: Step) -> list[Step]:
     return [*(step for child in inputs(root) for step in all_steps(child)), root]
 
 
+def window_of(step: Step) -> Window | None:
+    """Return the window that is part of a step's key."""
+    if step.bounds is None:
+        return None
+    if isinstance(step, Scan):
+        return step.source.window
+    return step.window if isinstance(step, Aggregate) else window_of(inputs(step)[0])
+
+
 def scans(root: Step) -> list[Scan]:
     return [step for step in all_steps(root) if isinstance(step, Scan)]

@@ -32,5 +32,9 @@ def _below_filters(step: Step) -> Step:
 
 def _is_final_rollup(running: Running) -> bool:
     step = _below_filters(running.query.root)
-    is_rollup = isinstance(step, Aggregate) and step.window is not None and step.input.is_table
-    return is_rollup and isinstance(step, Aggregate) and (step.emit_final or running.coalesced)
+    if not isinstance(step, Aggregate) or step.window is None or not step.input.is_table:
+        return False
+    # Final rows come in another order than updates do.
+    accumulators = (call.accumulator for call in step.calls)
+    by_arrival = any(each.ordered or each.history or "{seq}" in each.add for each in accumulators)
+    return not by_arrival and (step.emit_final or running.coalesced)

@@ -4,17 +4,19 @@ Each way in is a *turn*. It reads the clock once, runs generated code, and ends 
 operators and outlets have put off. The code is generated again after the graph has changed.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from decimal import localcontext
 from functools import partial
+from itertools import pairwise
 from operator import length_hint
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tailrace.compile.graph import Channel, Graph, Outlet, Running
 from tailrace.compile.layouts import Layout
 from tailrace.compile.program import Program
-from tailrace.model.records import Batch, Field, Message, Record
+from tailrace.model.records import Batch, Field, Message, Record, Unreadable
 from tailrace.model.types import EXACT
 from tailrace.operators.base import FOREVER, Context, Operator
 from tailrace.plan.steps import Rekey
@@ -42,6 +44,21 @@ class BatchCursor:
     def origin(self) -> tuple[int, str | None]:
         line, text = self._batch.origin(len(self._batch.rows) - length_hint(self.rows) - 1)
         return line + self._shift, text
+
+
+def in_line_order(batch: Batch) -> list[Batch]:
+    """Cut a batch so that each piece's unreadable lines come before its rows, as the log needs."""
+    if not batch.unreadable or not batch.rows:
+        return [batch]
+    indexes = range(len(batch.rows))
+    before: dict[int, list[Unreadable]] = {0: []}
+    for bad in batch.unreadable:
+        index = bisect_left(indexes, bad.line, key=lambda index: batch.origin(index)[0])
+        before.setdefault(index, []).append(bad)
+    return [
+        batch.part(start, stop, before[start])
+        for start, stop in pairwise([*sorted(before), len(indexes)])
+    ]
 
 
 class Dataflow:
@@ -107,9 +124,10 @@ class Dataflow:
 
     def feed(self, topic: str, name: str, layout: Layout, batch: Batch) -> None:
         """Take in a reader's rows. `name` says where they are from, for the log."""
-        self.account(topic, name, batch)
-        with self.turn(cursor := BatchCursor(topic, name, batch)) as program:
-            program.row_loop((layout, batch.instants))(cursor.rows)
+        for piece in in_line_order(batch):
+            self.account(topic, name, piece)
+            with self.turn(cursor := BatchCursor(topic, name, piece)) as program:
+                program.row_loop((layout, piece.instants))(cursor.rows)
 
     def reader(
         self, topic: str, kind: Callable[[tuple[Field, ...]], Reader]

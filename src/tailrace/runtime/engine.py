@@ -127,7 +127,10 @@ class Engine(Dataflow):
             time_ms = value_of(row.time, span)
             if isinstance(time_ms, int) and time_ms < 0:
                 raise AnalysisError("ROWTIME is before 1970.", span=span)
-            records.append(Record(values, time_ms if isinstance(time_ms, int) else self.clock()))
+            window = _window_of(row, span) if action.target.window else None
+            records.append(
+                Record(values, time_ms if isinstance(time_ms, int) else self.clock(), window)
+            )
         return records
 
     def insert(self, name: str, records: list[Record], span: Span) -> None:
@@ -338,6 +341,13 @@ def value_of(term: Term | None, span: Span) -> object:
     if failures:
         raise AnalysisError(f"A value failed: {explain_failure(failures[0])}", span=span)
     return value
+
+
+def _window_of(row: actions.RowTerms, span: Span) -> tuple[int, int]:
+    start_ms, end_ms = value_of(row.window_start, span), value_of(row.window_end, span)
+    if not (isinstance(start_ms, int) and isinstance(end_ms, int) and start_ms <= end_ms):
+        raise AnalysisError("WINDOWSTART is NULL, or WINDOWEND is NULL or before it.", span=span)
+    return start_ms, end_ms
 
 
 def _assign(values: dict[str, str], name: str, value: str | None) -> str:

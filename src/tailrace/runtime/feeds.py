@@ -6,7 +6,7 @@ That equals a stable sort by each file's highest time so far, which is done a bl
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby
 from operator import length_hint
 from typing import Any
 
@@ -15,7 +15,7 @@ from msgspec import Struct
 from tailrace.compile.layouts import Layout
 from tailrace.connectors.files import Input
 from tailrace.model.records import Batch
-from tailrace.runtime.dataflow import BatchCursor, Dataflow
+from tailrace.runtime.dataflow import BatchCursor, Dataflow, in_line_order
 
 # With more files than this, each is opened only when the merge reaches its first record.
 _MAX_OPEN_AT_ONCE = 16
@@ -72,11 +72,12 @@ class Feed:
 
     def _read(self) -> Iterator[Batch]:
         if self.ranges is None:
-            yield from self.input.batches()
+            yield from chain.from_iterable(map(in_line_order, self.input.batches()))
             return
         for index in range(self.range_index, len(self.ranges)):
             self.range_index, self._batches_in_range = index, 0
-            for batch in self.input.read_range(*self.ranges[index]):
+            batches = self.input.read_range(*self.ranges[index])
+            for batch in chain.from_iterable(map(in_line_order, batches)):
                 self._batches_in_range += 1
                 yield batch
             self.lines_before += self.input.lines
@@ -152,7 +153,7 @@ def _ready_parts(feeds: list[Feed]) -> list[_Part]:
 
 def _feed_alone(flow: Dataflow, part: _Part) -> None:
     feed, batch = part.feed, part.feed.batch
-    some = Batch(batch.rows[part.start : part.stop], lambda index: batch.origin(part.start + index))
+    some = batch.part(part.start, part.stop)
     with flow.turn(
         cursor := BatchCursor(feed.topic, feed.input.name, some, feed.lines_before)
     ) as program:

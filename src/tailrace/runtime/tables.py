@@ -13,7 +13,7 @@ from tailrace.model.types import EXACT
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.base import FOREVER
 from tailrace.operators.shelves import Packing
-from tailrace.operators.tables import ByWindow, Keyed
+from tailrace.operators.tables import store_for
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.steps import Aggregate, Join, Query, all_steps, scans
 from tailrace.runtime.dataflow import Dataflow
@@ -34,27 +34,19 @@ def _unpack(key: Any, data: list[Any]) -> Record:
 
 def keep_table(channel: Channel, *, bounded: bool) -> None:
     """Have a table's rows kept. A closed window stays until its retention has run out."""
-    window, shelf, packing = channel.source.window, channel.shelves("rows"), Packing(_pack, _unpack)
-    if window is None:
-        channel.store = Keyed(shelf, packing=packing)
-    elif window.retention_ms is not None:
-        # Counted back from the first window that is still open.
-        open_ms = window.size_ms + (window.grace_ms or 0)
-        channel.store = ByWindow(shelf, max(window.retention_ms - open_ms, 0), packing)
-    else:
-        channel.store = ByWindow(shelf, FOREVER if bounded else DAY_MS, packing)
+    window, keep_ms = channel.source.window, FOREVER if bounded else DAY_MS
+    if window is not None and window.retention_ms is not None:
+        keep_ms = max(window.retention_ms - window.size_ms - (window.grace_ms or 0), 0)
+    shelf, packing = channel.shelves("rows"), Packing(_pack, _unpack)
+    channel.store = store_for(shelf, window, bounded=bounded, keep_ms=keep_ms, packing=packing)
 
 
 def stored_records(
     channel: Channel, keys: Sequence[Sequence[Any]] | None = None
 ) -> Iterator[Record]:
     """Yield a table's rows, window by window: all of them, or those of some keys."""
-    store = channel.store
-    if store is None:
-        return
     wanted = None if keys is None else list(dict.fromkeys(map(key_of, keys)))
-    for entries in store.in_order():
-        yield from entries.values() if wanted is None else filter(None, map(entries.get, wanted))
+    return channel.store.values(wanted) if channel.store else iter(())
 
 
 def remembers_tables(query: Query) -> bool:

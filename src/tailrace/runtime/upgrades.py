@@ -43,7 +43,7 @@ def _take_over(old: Running, new: Running, span: Span) -> None:
     new.operators = {
         name: op for name, op in old.operators.items() if name.partition(":")[0] in steps
     }
-    new.backlog, new.paused, new.error = old.backlog, old.paused, old.error
+    new.backlog, new.paused = old.backlog, old.paused  # One that had failed is tried again.
 
 
 def _stateful(query: Query) -> list[Step]:
@@ -112,10 +112,8 @@ def _widen_records(graph: Graph, channel: Channel, source: Source) -> None:
     if old_names == [column.name for column in source.columns]:
         return
 
-    if (store := channel.store) is not None:
-        for entries in store.in_order():
-            for key, record in entries.items():
-                entries[key] = widened(record, old_names, source)
+    if channel.store is not None:
+        channel.store.change_all(lambda record: widened(record, old_names, source))
     for running in graph.readers(source.name):
         for place, (name, record) in enumerate(running.backlog or ()):
             if name == source.name and running.backlog is not None:

@@ -15,9 +15,8 @@ from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.shelves import Shelf
-from tailrace.operators.tables import ByWindow
 from tailrace.runtime.dataflow import Clock
-from tailrace.storage.logs import MAX_BLOCK_RECORDS, Logs, Progress
+from tailrace.storage.logs import MAX_BLOCK_RECORDS, Logs, Outline, Progress
 from tailrace.storage.values import pack
 
 DEFAULT_RETENTION_MS = 7 * DAY_MS
@@ -25,9 +24,9 @@ DEFAULT_RETENTION_MS = 7 * DAY_MS
 COMPACTION_LAG_MS = 600_000
 MAX_PARTITIONS = 10_000
 
-_BLOCKS_PER_STEP = 4096
+_LOOKS_PER_RECORD = 3
 _RECORDS_PER_STEP = 32_768
-_MIN_RECORDS_TO_COMPACT = 1024
+_MIN_TO_COMPACT = 1024
 _MAX_REMEMBERED_KEYS = 65_536
 
 
@@ -59,16 +58,20 @@ class TopicLog:
         self.count = 0
         self.cut_through = 0  # The last block that retention has deleted.
         self.offsets: tuple[int, ...] = (0,) * min(source.partitions, MAX_PARTITIONS)
-        self.compacted = 0  # How many records the last pass of compaction left.
-        shelf.keep("log", self, "size", "count", "cut_through", "offsets", "compacted")
+        self.partition = 0  # The next to be filled, if records have no key.
+        shelf.keep("log", self, "size", "count", "cut_through", "offsets", "partition")
+        self.blocks = 0  # They count too, as one may hold no more than that a window has closed.
+        self.credit = 0  # Records and blocks added since compaction last ran.
+        self.kept = 0  # Those that its last pass left, counting the ones too young for it.
+        self.reached: int | None = None  # The last block of the pass, while there is one.
+        shelf.keep("compaction", self, "blocks", "credit", "kept", "reached")
         self._logs = logs
         self._clock = clock
         self._progress = Progress()
-        self._pass: int | None = None  # The block that compaction has reached.
 
     def attach(self, channel: Channel) -> None:
         self.channel, channel.log = channel, self
-        channel.offsets[:] = self.offsets
+        channel.offsets[:], channel.partition = self.offsets, self.partition
         if len(self.offsets) > 1 and self.source.key_columns:
             channel.partitioner = Partitioner(len(self.offsets))
 
@@ -80,82 +83,101 @@ class TopicLog:
 
     def seal(self) -> None:
         progress, channel = self._progress, self.channel
-        if channel is None or not (
-            self.pending or progress.before_ms is not None or progress.by_key
-        ):
+        if channel is None:
             return
-        self._append(self.pending, progress, self._clock())
-        self.pending.clear()
-        self._progress = Progress()
-        self.offsets = tuple(channel.offsets)
-        if channel.partitioner is None:  # Records with no key fill the partitions in turn.
-            channel.partition = (channel.partition + 1) % len(self.offsets)
+        # A record that was left out has used up an offset too.
+        if channel.offsets[channel.partition] != self.offsets[channel.partition]:
+            self.offsets = tuple(channel.offsets)
+            if channel.partitioner is None:  # Records with no key fill the partitions in turn.
+                self.partition = channel.partition = (channel.partition + 1) % len(self.offsets)
+        if self.pending or progress.before_ms is not None or progress.by_key:
+            self._append(self.pending, progress, self._clock(), channel.gate.context.now_ms)
+            if self.source.is_table:
+                self.credit += len(self.pending) + 1
+            self.pending.clear()
+            self._progress = Progress()
 
-    def maintain(self, pinned: int) -> None:
-        """Do a bounded step of retention and compaction, on blocks up to `pinned`."""
-        self._cut(pinned)
-        if self.channel is not None and self.channel.store is not None:
-            self._compact(self.channel, pinned)
+    def cut(self, pinned: int) -> None:
+        """Delete the blocks, up to `pinned`, that are past the retention."""
+        keep_ms, most = self.source.retention.ms, self.source.retention.bytes
+        if keep_ms is None:
+            keep_ms = -1 if self.source.is_table else DEFAULT_RETENTION_MS
+        now_ms, through = self._clock(), 0
+        for block in self._logs.oldest(self.id, 0):
+            is_old = 0 <= keep_ms < now_ms - block.appended_ms
+            if block.id > pinned or not (is_old or (most is not None and 0 <= most < self.size)):
+                break
+            through = block.id
+            self._deduct(block)
+        if through:
+            self._logs.delete(self.id, 0, through)
+            self.cut_through = through
+
+    def compact(self, pinned: int) -> None:
+        """Compact some of a table's blocks up to `pinned`: more, the faster it is written to.
+
+        A pass starts when the log has doubled, so each record is looked at O(1) times.
+        """
+        if self.channel is None or self.channel.store is None:
+            return
+        if self.reached is None and self.count + self.blocks < 2 * self.kept + _MIN_TO_COMPACT:
+            return
+        for _ in range(1 + _LOOKS_PER_RECORD * self.credit // _RECORDS_PER_STEP):
+            if not (blocks := self._next_step(pinned)):
+                if self.reached is not None:
+                    self.reached, self.kept = None, self.count + self.blocks
+                break
+            self._rewrite(self.channel, blocks)
+        self.credit = 0
 
     def _append(
-        self, records: list[Record], progress: Progress, now_ms: int, ids: list[int] | None = None
+        self,
+        records: list[Record],
+        progress: Progress,
+        appended_ms: int,
+        clock_ms: int,
+        ids: list[int] | None = None,
     ) -> None:
         starts = range(0, len(records) or 1, MAX_BLOCK_RECORDS)
         for place, start in enumerate(starts, -len(starts)):
             part = records[start : start + MAX_BLOCK_RECORDS]
             own = progress if place == -1 else Progress()
-            block_id = ids[place] if ids else None
-            self.size += self._logs.append(self.id, self.source, part, own, now_ms, block_id)
+            self.size += self._logs.append(
+                self.id, self.source, part, own, appended_ms, clock_ms, ids[place] if ids else None
+            )
         self.count += len(records)
+        self.blocks += len(starts)
 
-    def _cut(self, pinned: int) -> None:
-        retention = self.source.retention
-        keep_ms = retention.ms
-        if keep_ms is None:
-            keep_ms = -1 if self.source.is_table else DEFAULT_RETENTION_MS
-        floor_ms = self._clock() - keep_ms if keep_ms >= 0 else None
-        most = (
-            retention.bytes if retention.bytes is not None and retention.bytes >= 0 else self.size
-        )
-        through = 0
-        for block_id, appended_ms, count, size in self._logs.oldest(self.id, 0):
-            is_old = floor_ms is not None and appended_ms < floor_ms
-            if block_id > pinned or not (is_old or self.size > most):
-                break
-            through, self.size, self.count = block_id, self.size - size, self.count - count
-        if through:
-            self._logs.delete(self.id, 0, through)
-            self.cut_through = through
+    def _deduct(self, block: Outline) -> None:
+        self.size -= block.size
+        self.count -= block.count
+        self.blocks -= 1
 
-    def _compact(self, channel: Channel, pinned: int) -> None:
-        """A pass starts when the log has doubled, so each record is looked at O(1) times."""
-        if self._pass is None and self.count < 2 * self.compacted + _MIN_RECORDS_TO_COMPACT:
-            return
-        after = self._pass or 0
-        blocks: list[tuple[int, int, int, int]] = []
+    def _next_step(self, pinned: int) -> list[Outline]:
+        blocks: list[Outline] = []
         taken, floor_ms = 0, self._clock() - COMPACTION_LAG_MS
-        for block in self._logs.oldest(self.id, after):
-            is_full = taken >= _RECORDS_PER_STEP or len(blocks) >= _BLOCKS_PER_STEP
-            if block[0] > pinned or block[1] > floor_ms or is_full:
+        for block in self._logs.oldest(self.id, self.reached or 0):
+            if block.id > pinned or block.appended_ms > floor_ms or taken >= _RECORDS_PER_STEP:
                 break
             blocks.append(block)
-            taken += block[2]
-        if not blocks:
-            self._pass, self.compacted = None, self.count if self._pass else self.compacted
-            return
-        ids = [block_id for block_id, *_ in blocks]
-        records, progress = self._current(channel, after, ids[-1])
-        self._logs.delete(self.id, after, ids[-1])
-        self.size -= sum(size for *_, size in blocks)
-        self.count -= taken
+            taken += block.count + 1
+        return blocks
+
+    def _rewrite(self, channel: Channel, blocks: list[Outline]) -> None:
+        after, last = self.reached or 0, blocks[-1]
+        records, progress = self._current(channel, after, last.id)
+        self._logs.delete(self.id, after, last.id)
+        for block in blocks:
+            self._deduct(block)
         if records or progress.before_ms is not None:
-            self._append(records, progress, blocks[-1][1], ids)
-        self._pass = ids[-1]
+            ids = [block.id for block in blocks]
+            self._append(records, progress, last.appended_ms, last.clock_ms, ids)
+        self.reached = last.id
 
     def _current(self, channel: Channel, after: int, through: int) -> tuple[list[Record], Progress]:
         """Return those of some blocks' records that are still rows of the table."""
         places = [at for at, column in enumerate(self.source.columns) if column.role == "key"]
-        latest: dict[tuple[Any, int | None], Record] = {}
+        latest: dict[tuple[Any, Any], Record] = {}
         progress, store = Progress(), channel.store
         assert store is not None
         while (block := self._logs.next_block({self.id: after})) and block.id <= through:
@@ -163,7 +185,7 @@ class TopicLog:
             for record in records:
                 place = (
                     key_of([record.values[at] for at in places]),
-                    record.window and record.window[0],
+                    record.window,
                 )
                 latest.pop(place, None)
                 latest[place] = record
@@ -171,13 +193,8 @@ class TopicLog:
             if own.before_ms is not None:
                 progress.before_ms = own.before_ms
         current = []
-        for (key, start_ms), record in latest.items():
-            rows = (
-                store.windows.get(start_ms or 0, {})
-                if isinstance(store, ByWindow)
-                else store.entries
-            )
-            row = rows.get(key)
+        for (key, _), record in latest.items():
+            row = store.find(key, record.window)
             if row is not None and (row.partition, row.offset) == (record.partition, record.offset):
                 current.append(record)
         return current, progress
