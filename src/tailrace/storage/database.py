@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from tailrace.model.errors import DataError, StorageError
 
@@ -22,8 +22,8 @@ CREATE TABLE entries (
 ) WITHOUT ROWID;
 CREATE TABLE blocks (
     id INTEGER PRIMARY KEY AUTOINCREMENT, log INTEGER NOT NULL, appended_ms INTEGER NOT NULL,
-    newest_ms INTEGER NOT NULL, count INTEGER NOT NULL, header BLOB NOT NULL,
-    records BLOB NOT NULL);
+    clock_ms INTEGER NOT NULL, newest_ms INTEGER NOT NULL, count INTEGER NOT NULL,
+    header BLOB NOT NULL, records BLOB NOT NULL);
 CREATE INDEX blocks_by_log ON blocks (log, id);
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
@@ -41,13 +41,12 @@ class Database:
             os.makedirs(folder, mode=0o700, exist_ok=True)
         except OSError as error:
             raise DataError(f"Cannot use {folder} as a data folder: {error.strerror}.") from None
-        with self.explained():
-            self._claim = _claim(folder)
-            try:
-                self.sql = self._open()
-            except BaseException:
-                self._claim.close()
-                raise
+        with self.explained(), ExitStack() as opened:
+            self._claim = opened.enter_context(closing(_claim(folder)))
+            self.sql = sqlite3.connect(self.path, check_same_thread=False)
+            opened.callback(self.sql.close)
+            self._prepare()
+            opened.pop_all()
 
     def commit(self) -> None:
         self.sql.commit()
@@ -66,8 +65,8 @@ class Database:
             fix = "Is the disk full? What was acknowledged before is safe." if may_be_full else None
             raise StorageError(f"The data folder {self.folder} failed: {error}.", fix=fix) from None
 
-    def _open(self) -> sqlite3.Connection:
-        sql = sqlite3.connect(self.path, check_same_thread=False)
+    def _prepare(self) -> None:
+        sql = self.sql
         (application,), (version,), (tables,) = (
             sql.execute(query).fetchone()
             for query in (
@@ -76,10 +75,9 @@ class Database:
                 "SELECT count(*) FROM sqlite_master",
             )
         )
-        if tables and (application != _APPLICATION_ID or version > FORMAT_VERSION):
-            sql.close()
-            if application != _APPLICATION_ID:
-                raise DataError(f"{self.path} was not written by tailrace.")
+        if tables and application != _APPLICATION_ID:
+            raise DataError(f"{self.path} was not written by tailrace.")
+        if tables and version > FORMAT_VERSION:
             cause = f"{self.path} has format {version}, and this release reads {FORMAT_VERSION}."
             raise DataError(cause, fix="Upgrade tailrace.")
         sql.executescript(
@@ -88,7 +86,6 @@ class Database:
         )
         if not tables:
             sql.executescript(_SCHEMA)
-        return sql
 
 
 def _claim(folder: str) -> sqlite3.Connection:

@@ -4,6 +4,7 @@ A block names its columns, so a log can still be read after its source has gaine
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import starmap
 from operator import attrgetter
 from typing import Any
 
@@ -30,10 +31,21 @@ class Progress(Struct):
     by_key: list[tuple[Any, int]] = []
 
 
+class Outline(Struct):
+    """What is known of a block without reading it."""
+
+    id: int
+    appended_ms: int
+    clock_ms: int
+    count: int
+    size: int
+
+
 class Block(Struct):
     id: int
     log: int
     appended_ms: int
+    clock_ms: int  # The clock that its records were judged by, and are judged by again on replay.
     header: bytes
     data: bytes
 
@@ -57,13 +69,19 @@ class Logs:
         row = self._sql.execute("SELECT seq FROM sqlite_sequence WHERE name = 'blocks'").fetchone()
         return int(row[0]) if row else 0
 
+    def last_block(self, log: int) -> tuple[int, int]:
+        """Return the id and the clock of a log's newest block, or zeros."""
+        query = "SELECT id, clock_ms FROM blocks WHERE log = ? ORDER BY id DESC LIMIT 1"
+        return self._sql.execute(query, [log]).fetchone() or (0, 0)
+
     def append(
         self,
         log: int,
         source: Source,
         records: Sequence[Record],
         progress: Progress,
-        now_ms: int,
+        appended_ms: int,
+        clock_ms: int,
         block_id: int | None = None,
     ) -> int:
         """Write one block, or put it in the place of one that was deleted. Return its size."""
@@ -73,13 +91,11 @@ class Logs:
         if is_packed:
             records = [replace(record, values=[pack(list(record.values))]) for record in records]
         names = [column.name for column in source.columns]
-        header, data = (
-            pack([names, is_packed, progress.before_ms, progress.by_key]),
-            _encode(records),
-        )
+        header = pack([names, is_packed, progress.before_ms, progress.by_key])
+        data = _encode(records)
         newest_ms = min(max(map(_TIME, records), default=-1), 2**63 - 1)
-        row = block_id, log, now_ms, newest_ms, len(records), header, data
-        self._sql.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        row = block_id, log, appended_ms, clock_ms, newest_ms, len(records), header, data
+        self._sql.execute("INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
         return len(data)
 
     def next_block(self, positions: Mapping[int, int]) -> Block | None:
@@ -88,7 +104,7 @@ class Logs:
         ids = [self._sql.execute(query, position).fetchone()[0] for position in positions.items()]
         if not any(ids):
             return None
-        query = "SELECT id, log, appended_ms, header, records FROM blocks WHERE id = ?"
+        query = "SELECT id, log, appended_ms, clock_ms, header, records FROM blocks WHERE id = ?"
         return Block(*self._sql.execute(query, [min(filter(None, ids))]).fetchone())
 
     def records(self, log: int, source: Source, through: int) -> Iterator[Record]:
@@ -107,14 +123,13 @@ class Logs:
         query = "SELECT total(count) FROM blocks WHERE log = ? AND id > ?"
         return int(self._sql.execute(query, (log, position)).fetchone()[0])
 
-    def oldest(self, log: int, after: int) -> Iterator[tuple[int, int, int, int]]:
-        """Yield the id, time of appending, count and size of the blocks after a position."""
+    def oldest(self, log: int, after: int) -> Iterator[Outline]:
         query = (
-            "SELECT id, appended_ms, count, length(records) FROM blocks"
+            "SELECT id, appended_ms, clock_ms, count, length(records) FROM blocks"
             " WHERE log = ? AND id > ? ORDER BY id LIMIT 32"
         )
         while page := self._sql.execute(query, (log, after)).fetchall():
-            yield from page
+            yield from starmap(Outline, page)
             after = page[-1][0]
 
     def delete(self, log: int, after: int, through: int) -> None:

@@ -23,8 +23,9 @@ from tailrace.storage.logs import Block, Logs
 
 class Position(Struct):
     blocks: dict[int, int]  # For each log, the last block that was read.
-    start_ms: int = 0  # A stream's records before this time are passed over.
+    start_ms: int = 0  # A stream's records before this time are passed over in its history.
     hidden_through: int = 0  # Up to this block, rows only build up state.
+    history_through: int = 0  # The last block that there was when the reader began.
 
 
 def position_at(
@@ -37,7 +38,7 @@ def position_at(
             blocks[log.id] = log.cut_through
         else:
             blocks[log.id] = last if start_ms is None else logs.position_before(log.id, start_ms)
-    return Position(blocks, start_ms or 0)
+    return Position(blocks, start_ms or 0, history_through=last)
 
 
 class RecordCursor:
@@ -63,10 +64,10 @@ def replay(
 ) -> None:
     """Give a block to one query, with the clock as it was when the block was written."""
     records, progress = block.read(source)
-    if position.start_ms and not source.is_table:
+    if position.start_ms and block.id <= position.history_through and not source.is_table:
         records = [record for record in records if record.time_ms >= position.start_ms]
     with flow.turn(cursor := RecordCursor(source, records)) as program:
-        flow.context.now_ms = block.appended_ms
+        flow.context.now_ms = block.clock_ms
         take, port = program.record_taker(source.name, running), program.port(running, source.name)
         for record in cursor.records:
             take(record)

@@ -123,11 +123,12 @@ class TopicLog:
         if self.reached is None and self.count + self.blocks < 2 * self.kept + _MIN_TO_COMPACT:
             return
         for _ in range(1 + _LOOKS_PER_RECORD * self.credit // _RECORDS_PER_STEP):
-            if not (blocks := self._next_step(pinned)):
+            if blocks := self._next_step(pinned):
+                self._rewrite(self.channel, blocks)
+            if sum(block.count + 1 for block in blocks) < _RECORDS_PER_STEP:
                 if self.reached is not None:
                     self.reached, self.kept = None, self.count + self.blocks
                 break
-            self._rewrite(self.channel, blocks)
         self.credit = 0
 
     def _append(
@@ -183,10 +184,7 @@ class TopicLog:
         while (block := self._logs.next_block({self.id: after})) and block.id <= through:
             records, own = block.read(self.source)
             for record in records:
-                place = (
-                    key_of([record.values[at] for at in places]),
-                    record.window,
-                )
+                place = key_of([record.values[at] for at in places]), record.window
                 latest.pop(place, None)
                 latest[place] = record
             after = block.id
