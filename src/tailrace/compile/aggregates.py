@@ -7,7 +7,7 @@ from tailrace.compile.cells import CellWriter
 from tailrace.compile.code import Function, tuple_of
 from tailrace.compile.expressions import Code
 from tailrace.compile.flows import Flow, Port, Writer, present
-from tailrace.compile.graph import Running
+from tailrace.compile.graph import Running, in_memory
 from tailrace.compile.paths import paths_read
 from tailrace.operators.shelves import MEMORY
 from tailrace.operators.totals import Histories, Totals
@@ -31,7 +31,9 @@ class Grouping:
             )
         kept = self.histories.each or [None] * len(makers)
         by_end = step.window is not None and step.window.kind in ("SESSION", "SLIDING")
-        self.cells = CellWriter(w, step.calls, kept, port.needs_time and not by_end)
+        per_key = step.window is not None and (step.window.time_per_key or step.input.is_table)
+        on_disk = running.shelves is not in_memory and not per_key
+        self.cells = CellWriter(w, step.calls, kept, port.needs_time and not by_end, on_disk)
         self.paths = paths_read([*step.groups, *self.cells.terms])
 
     @contextmanager

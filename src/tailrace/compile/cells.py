@@ -34,7 +34,9 @@ class CellWriter:
         calls: Sequence[AggregateCall],
         histories: Sequence[History | None],
         keeps_time: bool,
+        on_disk: bool,
     ) -> None:
+        self.on_disk = on_disk
         self.w = w
         self.calls = calls
         self.keeps_time = keeps_time
@@ -64,7 +66,10 @@ class CellWriter:
 
     def group(self, out: Function, groups: str, key: str, init: str | None = None) -> str:
         """Find or start a key's cells in a dictionary."""
-        cells = self.w.local(out, "cells", f"{groups}.get({key})")
+        found = f"{groups}.get({key})"
+        if self.on_disk:  # Looking among the keys that were touched first saves a call.
+            found = f"{groups}.touched.get({key}) or {found}"
+        cells = self.w.local(out, "cells", found)
         with out.block(f"if {cells} is None"):
             out.write(f"{cells} = {groups}[{key}] = {init or self.init}")
         return cells

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 
+from msgspec import convert
 from msgspec.structs import replace
 
 from tailrace.compile.code import Function, tuple_of
 from tailrace.compile.expressions import Code
 from tailrace.compile.flows import Flow, Port, Writer, present
 from tailrace.compile.graph import Channel
-from tailrace.compile.instants import EPOCHS
+from tailrace.compile.instants import EPOCHS, MILLISECOND
 from tailrace.compile.paths import unroll
 from tailrace.model.records import Record
 from tailrace.model.types import StructType
@@ -167,6 +169,16 @@ class ChannelWriter:
         if reader.is_ms:
             trusted = f"{value} is not None and {value} >= {name}.trusted_ms"
             time, condition = value, f"({trusted}) or {name}.read({value}) is not None"
+        elif reader.is_iso:
+            time = w.name("time")
+            parsed = (
+                f"{w.constant(convert, 'convert')}({value}, {w.constant(datetime, 'datetime')})"
+            )
+            with out.block("try"):
+                out.write(f"{time} = ({parsed} - {name}.epoch) // {w.constant(MILLISECOND, 'ms')}")
+            with out.block("except Exception"):
+                out.write(f"{time} = -1")
+            condition = f"{time} >= 0 or ({time} := {name}.read({value})) is not None"
         else:
             time = w.local(out, "time", f"{name}.read({value})")
             condition = f"{time} is not None"

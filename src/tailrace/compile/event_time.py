@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from tailrace.compile.instants import EPOCHS
 from tailrace.model.errors import DataError
 from tailrace.model.sources import Source
 from tailrace.model.types import BIGINT, STRING, TIMESTAMP
@@ -23,6 +24,8 @@ class TimeReader:
         self._context = context
         self.is_ms = rule.type in (BIGINT, TIMESTAMP) and rule.unit in (None, "MILLISECONDS")
         self.is_iso = False  # A reader may parse the column itself.
+        # The loop counts ISO times from this, and leaves those of the other kind to `read`.
+        self.epoch = EPOCHS["naive"]
         self.convert: Callable[[Any], int] = self._converter()
         # The loop takes a time in ms as it is from this value up, and passes others to `read`.
         self.trusted_ms = _LOOKS_LIKE_SECONDS.stop if rule.type == BIGINT and not rule.unit else 0
@@ -40,6 +43,9 @@ class TimeReader:
                 "are read as milliseconds. If they are seconds, add TIMESTAMP_UNIT='SECONDS'."
             )
         self.trusted_ms = 0
+        if self.is_iso:
+            has_offset = value[-1] in "Zz" or value[-6:-5] in ("+", "-")
+            self.epoch = EPOCHS["aware" if has_offset else "naive"]
         return time_ms
 
     def refuse(self, cause: str) -> None:

@@ -147,6 +147,7 @@ class Graph:
         self.context = context
         self._outer = outer  # The graph whose logs this one reads.
         self.bounded = bounded  # The input ends, and nothing need close before it does.
+        self.reads_rows_once = False  # A pull query: no row of a table comes a second time.
         self.channels: dict[str, Channel] = {}
         self.queries: dict[str, Running] = {}
 
@@ -212,6 +213,8 @@ class Graph:
 
     def is_final(self, running: Running, step: Step) -> bool:
         """Say whether a table's rows never change."""
+        if self.reads_rows_once:
+            return True
         origin = self.origin(running, step)
         return origin is not None and (origin[0].coalesced or origin[1].emit_final)
 

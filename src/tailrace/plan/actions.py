@@ -1,5 +1,8 @@
 """What the planner makes of a statement. Planning changes nothing; the engine carries it out."""
 
+from collections.abc import Callable
+from typing import Any
+
 from msgspec import Struct
 
 from tailrace.model.sources import Source
@@ -63,6 +66,7 @@ class PullQuery(Struct, frozen=True):
     # If WHERE pins every key column with = or IN: the keys to look up, a value per key column.
     # The query's own filter still applies.
     keys: tuple[tuple[object, ...], ...] | None = None
+    loop: Callable[..., Any] | None = None  # Its compiled form, if the runtime has kept that.
 
 
 Action = (

@@ -13,6 +13,7 @@ from weakref import ref
 from tailrace.compile.graph import Outlet, result_columns, shortest_idle_timeout
 from tailrace.formats.frames import Row, Rows, to_rows
 from tailrace.formats.objects import ObjectReader
+from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, StorageError, UsageError
 from tailrace.model.records import Skip
 from tailrace.plan.actions import PullQuery, PushQuery
@@ -20,9 +21,9 @@ from tailrace.runtime.bindings import writable_source
 from tailrace.runtime.dataflow import Clock
 from tailrace.runtime.engine import Engine, Outcome, system_clock
 from tailrace.runtime.listings import answer
+from tailrace.runtime.pulling import pull
 from tailrace.runtime.pushing import push_query, start_of
 from tailrace.runtime.results import Subscription, dict_outlet
-from tailrace.runtime.tables import pull
 from tailrace.sql.statements import Print, Statement
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -55,6 +56,8 @@ class Connection:
 
     def __init__(self, engine: Engine, *, ticks: bool) -> None:
         self.log: deque[Skip] = deque(maxlen=LOG_LENGTH)  # The latest of the processing log.
+        # While one of these is true, input may be waiting, so silence means nothing.
+        self.holds: list[Callable[[], bool]] = []
         self._engine = engine
         self._lock = RLock()
         self._closed = False
@@ -93,6 +96,8 @@ class Connection:
     def query(self, sql: str, parameters: Sequence[object] = ()) -> Rows:
         """Run one pull query, SHOW, DESCRIBE or EXPLAIN."""
         with self.using() as engine:
+            if lookup := engine.lookups.find(sql, parameters):
+                return self._pull(lookup)
             statement = self._only(sql, parameters)
             return self._answer(engine.inquire(statement), statement)
 
@@ -135,15 +140,15 @@ class Connection:
 
     def function(self, function: Function) -> Function:
         """Register a scalar function, or a table function if it yields, by its annotations."""
-        return self._engine.functions.add_function(function)
+        return self._functions.add_function(function)
 
     def table_function(self, function: Function) -> Function:
         """Register a function that gives a row for each item it yields or returns."""
-        return self._engine.functions.add_table_function(function)
+        return self._functions.add_table_function(function)
 
     def aggregate(self, cls: Class) -> Class:
         """Register a class with `init`, `add`, `merge` and `result` as an aggregate."""
-        return self._engine.functions.add_aggregate(cls)
+        return self._functions.add_aggregate(cls)
 
     @contextmanager
     def using(self, *, ticks: bool = False, ends: bool = False) -> Iterator[Engine]:
@@ -163,6 +168,12 @@ class Connection:
         if engine.has_subscribers:
             with self._lock, engine.transaction():
                 engine.pump(ticks=ticks, ends=ends)
+
+    @property
+    def _functions(self) -> Functions:
+        """The functions, about to change."""
+        self._engine.lookups.prepared.clear()
+        return self._engine.functions
 
     def _feed(self, topic: str, chunk: list[Row], first: int) -> None:
         layout, reader = self._engine.reader(topic, ObjectReader)
@@ -184,6 +195,9 @@ class Connection:
             )
         if not isinstance(outcome, PullQuery):
             return answer(self._engine, outcome)
+        return self._pull(outcome)
+
+    def _pull(self, outcome: PullQuery) -> Rows:
         rows = Rows((), result_columns(outcome.query))
         records = self._engine.pulled_records(outcome)
         for _ in pull(self._engine, outcome, dict_outlet(outcome.query, rows.extend), records):
@@ -207,7 +221,9 @@ def _keep_ticking(reference: Callable[[], Connection | None], timeout_ms: int) -
     sleep(min(timeout_ms / 1000, _MAX_FIRST_TICK_SECONDS))
     while (connection := reference()) is not None:
         try:
-            connection.tick()
+            with connection._lock:
+                if connection._closed or not any(is_behind() for is_behind in connection.holds):
+                    connection.tick()
         except UsageError:  # It has been closed.
             return
         except StorageError:  # The next call that needs the disk reports it.

@@ -19,6 +19,7 @@ from tailrace.plan.steps import Query, scans
 from tailrace.plan.terms import Term
 from tailrace.runtime.dataflow import Clock, Dataflow
 from tailrace.runtime.log import Place, explain_failure
+from tailrace.runtime.pulling import Lookups
 from tailrace.runtime.tables import keep_table, remembers_tables, stored_records
 from tailrace.sql import statements
 from tailrace.sql.expressions import Name
@@ -45,8 +46,13 @@ class Engine(Dataflow):
         self.catalog = Catalog()
         self.functions = Functions()
         self.variables: dict[str, str] = {}
+        self.lookups = Lookups(self, self.plan)
         self.next_query_number = 0
         self._visible_variables: Mapping[str, str] = {}  # To the script being read.
+
+    def changed(self) -> None:
+        super().changed()
+        self.lookups.prepared.clear()
 
     def parse(
         self,
@@ -81,7 +87,10 @@ class Engine(Dataflow):
         if not isinstance(statement, Inquiry | statements.Print | statements.Select):
             fix = "Use `execute` for it."
             raise AnalysisError("This statement is not a query.", span=statement.span, fix=fix)
-        return self.execute(statement)
+        outcome = self.execute(statement)
+        if isinstance(statement, statements.Select) and isinstance(outcome, actions.PullQuery):
+            self.lookups.learn(statement, outcome)
+        return outcome
 
     def start_ms(self, span: Span) -> int | None:
         """Return the time from which a new query reads: 0 for all records, None for new ones."""

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from functools import lru_cache
 from threading import Condition
 from typing import Any, Self
 
@@ -15,19 +16,23 @@ from tailrace.plan.steps import Output, Query
 
 
 def dict_outlet(query: Query, deliver: Callable[[list[Row]], None]) -> Outlet:
-    deletion = _dict_maker(deletion_outputs(query), deleted=True)
-    return Outlet(query, _dict_maker(query.outputs, deleted=False), deletion, deliver)
+    row = _dict_maker(_shape(query.outputs), deleted=False)
+    return Outlet(query, row, _dict_maker(_shape(deletion_outputs(query)), deleted=True), deliver)
 
 
-def _dict_maker(outputs: Sequence[Output], *, deleted: bool) -> Any:
+def _shape(outputs: Sequence[Output]) -> tuple[tuple[str, bool], ...]:
+    return tuple([(output.name, is_nested(output.term.type)) for output in outputs])
+
+
+@lru_cache(maxsize=64)
+def _dict_maker(shape: tuple[tuple[str, bool], ...], *, deleted: bool) -> Any:
     module = Module()
-    values = [module.name("value") for _ in outputs]
+    values = [module.name("value") for _ in shape]
     # Nested values are shared with the engine's state, so the caller gets copies.
     copy = module.constant(_copied, "copy")
     items = [
-        f"{module.constant(output.name, 'name')}: "
-        + (f"{copy}({value})" if is_nested(output.term.type) else value)
-        for output, value in zip(outputs, values, strict=True)
+        f"{module.constant(name, 'name')}: " + (f"{copy}({value})" if nested else value)
+        for (name, nested), value in zip(shape, values, strict=True)
     ]
     if deleted:
         items.append(f"{module.constant(DELETED, 'name')}: True")

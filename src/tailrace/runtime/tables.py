@@ -1,24 +1,16 @@
-"""The current rows of tables, and the pull queries that read them."""
+"""The current rows of tables."""
 
 from collections.abc import Iterator, Sequence
-from decimal import localcontext
-from itertools import islice
 from typing import Any
 
-from tailrace.compile.graph import Channel, Graph, Outlet, Running
-from tailrace.compile.program import Program
+from tailrace.compile.graph import Channel
 from tailrace.model.keys import key_of
 from tailrace.model.records import Record
-from tailrace.model.types import EXACT
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.base import FOREVER
 from tailrace.operators.shelves import Packing
 from tailrace.operators.tables import store_for
-from tailrace.plan.actions import PullQuery
-from tailrace.plan.steps import Aggregate, Join, Query, all_steps, scans
-from tailrace.runtime.dataflow import Dataflow
-
-_PULL_CHUNK = 1024
+from tailrace.plan.steps import Aggregate, Join, Query, all_steps
 
 
 def _pack(record: Record) -> list[Any]:
@@ -52,20 +44,3 @@ def stored_records(
 def remembers_tables(query: Query) -> bool:
     """Say whether a query's results depend on rows that its tables had before it started."""
     return any(isinstance(step, Join | Aggregate) for step in all_steps(query.root))
-
-
-def pull(
-    flow: Dataflow, action: PullQuery, outlet: Outlet, records: Iterator[Record]
-) -> Iterator[None]:
-    """Run a pull query over some records of its source, pausing after each thousand."""
-    source = scans(action.query.root)[0].source
-    graph = Graph(flow.context, bounded=True)
-    graph.channels[source.name] = Channel(source, flow.context)
-    running = graph.queries["PULL"] = Running("PULL", action.query, outlet)
-    take = Program(graph, flow.log.fail).record_taker(source.name, running)
-    while outlet.remaining != 0 and (chunk := list(islice(records, _PULL_CHUNK))):
-        with localcontext(EXACT):
-            for record in chunk:
-                take(record)
-        outlet.flush()
-        yield

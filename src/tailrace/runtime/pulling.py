@@ -1,0 +1,164 @@
+"""Pull queries: compiled once each, and for key lookups also parsed and planned only once."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from decimal import localcontext
+from itertools import islice, starmap
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tailrace.compile.graph import Channel, Graph, Outlet, Running
+from tailrace.compile.program import Program
+from tailrace.model.records import Record
+from tailrace.model.types import EXACT, INTEGER_RANGES, STRING, SqlType
+from tailrace.plan.actions import Action, PullQuery
+from tailrace.plan.steps import Lag, Query, all_steps, scans
+from tailrace.runtime.dataflow import Dataflow
+from tailrace.sql.expressions import ColumnName, Comparison, Constant, Logical, Parameter
+from tailrace.sql.statements import Select, Statement
+
+_CHUNK = 1024
+_MAX_PREPARED = 32
+_MAX_PREPARED_CHARACTERS = 2000
+_TEXT, _INTEGER = r"'([^']*(?:''[^']*)*)'", r"(-?[0-9]{1,18})"
+
+# Gives the outputs, as tuples, for some records.
+Loop = Callable[[list[Record]], list[tuple[Any, ...]]]
+
+
+def pull(
+    flow: Dataflow, action: PullQuery, outlet: Outlet, records: Iterator[Record]
+) -> Iterator[None]:
+    """Run a pull query over some records of its source, pausing after each thousand."""
+    loop = action.loop or _compile(flow, action.query)
+    while outlet.remaining != 0 and (chunk := list(islice(records, _CHUNK))):
+        outlet.rows += starmap(outlet.row, loop(chunk))
+        outlet.flush()
+        yield
+
+
+def _compile(flow: Dataflow, query: Query) -> Loop:
+    source, rows = scans(query.root)[0].source, list[tuple[Any, ...]]()
+    graph = Graph(flow.context, bounded=True)
+    graph.reads_rows_once = True
+    graph.channels[source.name] = Channel(source, flow.context)
+    outlet = Outlet(replace(query, limit=None), _gather, _gather, rows.extend)
+    running = graph.queries["PULL"] = Running("PULL", query, outlet)
+    take = Program(graph, flow.log.fail).record_taker(source.name, running)
+
+    def loop(records: list[Record]) -> list[tuple[Any, ...]]:
+        rows.clear()
+        with localcontext(EXACT):
+            for record in records:
+                take(record)
+        outlet.flush()
+        return rows
+
+    return loop
+
+
+def _gather(*values: Any) -> tuple[Any, ...]:
+    return values
+
+
+class _Prepared(Struct):
+    pattern: re.Pattern[str]  # The statement, with a group for each key that is a literal.
+    parts: list[tuple[int, SqlType, bool]]  # In the text's order: place in the key, type, is a `?`.
+    action: PullQuery  # Without the tests of the key.
+
+
+class Lookups:
+    """Statements that differ from an earlier one only in the key that `WHERE key = ...` names."""
+
+    def __init__(self, flow: Dataflow, plan: Callable[[Statement], Action]) -> None:
+        self.prepared: list[_Prepared] = []
+        self._seen: deque[str] = deque(maxlen=_MAX_PREPARED)
+        self._flow = flow
+        self._plan = plan
+
+    def find(self, sql: str, parameters: Sequence[object] = ()) -> PullQuery | None:
+        for prepared in self.prepared:
+            if (found := prepared.pattern.fullmatch(sql)) and (
+                key := _key(prepared, found, parameters)
+            ):
+                return replace(prepared.action, keys=(key,))
+        return None
+
+    def learn(self, select: Select, action: PullQuery) -> None:
+        """Remember a statement, if it is its script's only one and a lookup of one key."""
+        sql, source, where = (
+            select.span.script.text,
+            scans(action.query.root)[0].source,
+            select.where,
+        )
+        if (
+            where is None
+            or not source.is_table
+            or len(action.keys or ()) != 1
+            or not _is_plain(select)
+        ):
+            return
+        tests = (
+            list(where.operands)
+            if isinstance(where, Logical) and where.operator == "AND"
+            else [where]
+        )
+        columns = {
+            column.name: (place, column.type) for place, column in enumerate(source.key_columns)
+        }
+        pattern, parts, position = "", [], 0
+        for test in list(tests):
+            match test:
+                case Comparison("=", ColumnName(name), Constant() | Parameter() as value) if (
+                    name in columns
+                ):
+                    place, type_ = columns.pop(name)
+                    if type_ != STRING and type_ not in INTEGER_RANGES:
+                        return
+                    is_mark = isinstance(value, Parameter)
+                    pattern += re.escape(sql[position : value.span.start])
+                    pattern += r"(\?)" if is_mark else _TEXT if type_ == STRING else _INTEGER
+                    parts.append((place, type_, is_mark))
+                    position = value.span.end
+                    tests.remove(test)
+        pattern += re.escape(sql[position:])
+        if columns or sql.count("?") != sum(is_mark for *_, is_mark in parts):
+            return
+        if pattern not in self._seen:  # Preparing only pays for a statement that comes again.
+            self._seen.append(pattern)
+            return
+        others = Logical("AND", tuple(tests), span=where.span) if tests else None
+        rest = self._plan(replace(select, where=others))
+        assert isinstance(rest, PullQuery)
+        if not any(isinstance(step, Lag) for step in all_steps(rest.query.root)):
+            rest = replace(rest, loop=_compile(self._flow, rest.query))
+            self.prepared = [
+                _Prepared(re.compile(pattern), parts, rest),
+                *self.prepared[: _MAX_PREPARED - 1],
+            ]
+
+
+def _is_plain(select: Select) -> bool:
+    span = select.span
+    around = span.script.text[: span.start] + span.script.text[span.end :]
+    is_short = len(span.script.text) <= _MAX_PREPARED_CHARACTERS
+    return is_short and around.strip() in ("", ";") and "$" not in span.text
+
+
+def _key(
+    prepared: _Prepared, found: re.Match[str], parameters: Sequence[object]
+) -> tuple[object, ...] | None:
+    """Return the key that a statement names, or None if the planner must judge it."""
+    key: list[object] = [None] * len(prepared.parts)
+    unused = list(parameters)[::-1]
+    for (place, type_, is_mark), text in zip(prepared.parts, found.groups(), strict=True):
+        if is_mark:
+            key[place] = unused.pop() if unused else None
+        elif "$" not in text:
+            key[place] = text.replace("''", "'") if type_ == STRING else int(text)
+        if type(key[place]) is not (str if type_ == STRING else int):
+            return None
+    return None if unused else tuple(key)
