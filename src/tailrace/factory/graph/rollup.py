@@ -2,19 +2,65 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from functools import cache
 from importlib.resources import files
-from itertools import groupby
-from typing import NamedTuple
+from operator import attrgetter
+
+from msgspec import to_builtins
 
 import tailrace
 from tailrace.factory.contract.times import format_time
-from tailrace.factory.graph.observations import Observation
+from tailrace.factory.graph.observations import Bucket, Observation
 from tailrace.factory.graph.sections import TABLES, Section, Tables, nest
 
+__all__ = ["Bucket", "Rollup", "roll_up"]
 
-class Bucket(NamedTuple):
-    factory_id: str
-    start_ms: int
+
+class Rollup:
+    """One job, fed a few buckets at a time. A setting that is None has the script's default."""
+
+    def __init__(
+        self,
+        *,
+        bucket_minutes: int | None = None,
+        ai_threshold: float | None = None,
+        sample_interval_ms: int | None = None,
+    ) -> None:
+        settings = {
+            "bucket_minutes": bucket_minutes,
+            "ai_threshold": ai_threshold,
+            "sample_interval_ms": sample_interval_ms,
+        }
+        self._db = db = tailrace.connect(bounded=True)
+        db.execute(
+            _script(), variables={name: it for name, it in settings.items() if it is not None}
+        )
+        self._results = {it: db.subscribe(f"SELECT * FROM {it} EMIT CHANGES;") for it in TABLES}
+        self._found: dict[Bucket, Tables] = defaultdict(lambda: {table: [] for table in TABLES})
+
+    def add(self, buckets: Collection[Bucket], observations: Iterable[Observation]) -> None:
+        """Give these buckets all their observations."""
+        self._db.insert("buckets", [{"factory_id": id_, "time_ms": ms} for id_, ms in buckets])
+        # Repeats are expected here, and the engine would warn of each. Of two readings at one
+        # instant it takes the later to arrive as the last, so a fixed order makes reruns agree.
+        streams: dict[type[Observation], dict[object, Observation]] = defaultdict(dict)
+        for it in sorted(observations, key=attrgetter("time_ms", "id")):
+            streams[type(it)].setdefault((it.factory_id, it.id), it)
+        for kind, unique in streams.items():
+            self._db.insert(str(kind.__struct_config__.tag), to_builtins(list(unique.values())))
+
+    def finish(self) -> None:
+        with self._db:
+            self._db.finish()
+        for table, rows in self._results.items():
+            for row in rows.poll():
+                self._found[Bucket(row["FACTORY_ID"], row["WINDOWSTART"])][table].append(row)
+
+    def take(self, bucket: Bucket) -> Section:
+        """Return a bucket's bounds and sections, once the job has finished."""
+        if bucket not in self._found:
+            raise ValueError(f"No bucket starts at {format_time(bucket.start_ms)}.")
+        return nest(self._found.pop(bucket))
 
 
 def roll_up(
@@ -25,36 +71,17 @@ def roll_up(
     ai_threshold: float | None = None,
     sample_interval_ms: int | None = None,
 ) -> dict[Bucket, Section]:
-    """Return each bucket's bounds and sections. A setting that is None has the script's default."""
-    settings = {
-        "bucket_minutes": bucket_minutes,
-        "ai_threshold": ai_threshold,
-        "sample_interval_ms": sample_interval_ms,
-    }
-    variables = {name: value for name, value in settings.items() if value is not None}
-    with tailrace.connect(bounded=True) as db:
-        db.execute(files(__package__).joinpath("rollup.sql").read_text(), variables=variables)
-        results = {table: db.subscribe(f"SELECT * FROM {table} EMIT CHANGES;") for table in TABLES}
-        db.insert("buckets", [{"factory_id": id_, "time_ms": start} for id_, start in buckets])
-        _insert(db, observations)
-        db.finish()
-    found: dict[Bucket, Tables] = defaultdict(lambda: {table: [] for table in TABLES})
-    for table, rows in results.items():
-        for row in rows.poll():
-            found[Bucket(row["FACTORY_ID"], row["WINDOWSTART"])][table].append(row)
-    for bucket in buckets:
-        if bucket not in found:
-            raise ValueError(f"No bucket starts at {format_time(bucket.start_ms)}.")
-    return {bucket: nest(found[bucket]) for bucket in buckets}
+    """Run a whole job at once."""
+    job = Rollup(
+        bucket_minutes=bucket_minutes,
+        ai_threshold=ai_threshold,
+        sample_interval_ms=sample_interval_ms,
+    )
+    job.add(buckets, observations)
+    job.finish()
+    return {bucket: job.take(bucket) for bucket in dict.fromkeys(buckets)}
 
 
-def _insert(db: tailrace.Connection, observations: Iterable[Observation]) -> None:
-    # Of two readings at one instant, SQL takes the later to arrive as the last. A fixed order
-    # makes a rerun give the same item, whatever order the store returns them in.
-    ordered = sorted(observations, key=lambda it: (it.stream, it.time_ms, it.id))
-    for stream, batch in groupby(ordered, lambda it: it.stream):
-        rows = [
-            {"factory_id": it.factory_id, "time_ms": it.time_ms, "id": it.id, **it.values}
-            for it in batch
-        ]
-        db.insert(stream, rows)
+@cache
+def _script() -> str:
+    return files(__package__).joinpath("rollup.sql").read_text()

@@ -1,0 +1,1 @@
+"""Alerts: which are due, their cooldowns, and their delivery to a webhook."""

@@ -1,0 +1,134 @@
+"""The whole cloud side on one machine: processor, both schedules and alerts, with no IO of its own.
+
+One thread gives it messages and ticks. Whatever a call returns has been committed.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from math import inf
+from time import monotonic
+from typing import Self
+
+from msgspec import json
+
+from tailrace.factory.alerts.courier import Courier
+from tailrace.factory.alerts.dispatcher import Dispatcher
+from tailrace.factory.changes import Changes
+from tailrace.factory.contract.latest import Latest
+from tailrace.factory.contract.times import Clock, parse_time, system_clock
+from tailrace.factory.graph.aggregator import Aggregator, Written
+from tailrace.factory.graph.pending import mark
+from tailrace.factory.processor.processor import Outcome, Processor
+from tailrace.factory.reader import Reader
+from tailrace.factory.replay import Replay
+from tailrace.factory.schedule import Schedule
+from tailrace.factory.settings import Settings
+from tailrace.factory.stores.interfaces import Stores
+
+_REFRESHES_PER_STEP = 50
+
+
+class Pipeline:
+    """Inside `with`, a thread delivers alerts. Outside, they wait for `courier.deliver()`."""
+
+    def __init__(
+        self, stores: Stores, settings: Settings | None = None, *, wall_clock: Clock = system_clock
+    ) -> None:
+        self.stores, self.settings = stores, (settings := settings or Settings())
+        self.reader = Reader(stores, settings.bucket_minutes)
+        self.processor = Processor(stores, settings, wall_clock=wall_clock, standalone=True)
+        self.aggregator = Aggregator(stores, settings, wall_clock)
+        self.courier = Courier(stores.table, settings, wall_clock)
+        self.schedule = Schedule(self._last_changes(), settings.bucket_ms)
+        self._dispatcher = Dispatcher(stores.table, settings, wall_clock)
+        self._unrefreshed: list[str] = []
+        self._graph_due_ms: float = 0
+        self._graphing: Iterator[list[Written]] | None = None
+        self._tidying: Iterator[None] | None = None
+
+    def __enter__(self) -> Self:
+        self.courier.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.courier.stop()
+
+    def ingest(self, bodies: Iterable[bytes], now_ms: int) -> Changes:
+        """Process messages in one commit. If this raises, none of them has been kept."""
+        changes = Changes()
+        with self.stores.batch():
+            self._alert(self.processor.process(bodies, now_ms), now_ms, changes)
+        for factory_id in changes.latest:
+            self.schedule.since_ms.setdefault(factory_id, now_ms)
+        return self._committed(changes)
+
+    def tick(self, now_ms: int, budget_seconds: float = inf) -> Changes:
+        """Do what is due: refreshes, then buckets, then upkeep. Call it about once a second.
+
+        With a budget it returns after about that long, and the next call goes on from there.
+        """
+        changes, deadline = Changes(), monotonic() + budget_seconds
+        try:
+            with self.stores.batch():
+                self._plan(now_ms)
+                while not changes.has_more and self._step(now_ms, changes):
+                    changes.has_more = monotonic() >= deadline
+        except BaseException:
+            self._graphing = self._tidying = None  # The marks are still there for the next run.
+            raise
+        return self._committed(changes)
+
+    def replay(
+        self,
+        bodies: Iterable[bytes],
+        *,
+        finish: bool = True,
+        where: Callable[[], str] | None = None,
+    ) -> Iterator[Changes]:
+        """Process recorded messages by their own clock, with no alerts, yielding each commit.
+
+        `finish` also writes the bucket in progress. `where` names the message last taken.
+        """
+        return Replay(self.processor, self.aggregator, self.schedule).run(bodies, finish, where)
+
+    def _plan(self, now_ms: int) -> None:
+        delay_ms = round(self.settings.graph_delay_seconds * 1000)
+        if minutes := self.schedule.passed(now_ms):
+            closed = (bucket for minute in minutes for bucket in self.schedule.closed(minute))
+            self.stores.table.put([mark(bucket, now_ms) for bucket in closed])
+            self._unrefreshed = list(self.schedule.since_ms)
+            self._graph_due_ms = min(self._graph_due_ms, minutes[-1] + delay_ms % 60_000)
+            self._tidying = self._tidying or self.stores.tidy()
+        if now_ms >= self._graph_due_ms and self._graphing is None:
+            self._graphing = self.aggregator.run(now_ms, now_ms - delay_ms)
+            self._graph_due_ms = now_ms - (now_ms - delay_ms) % 60_000 + 60_000
+
+    def _step(self, now_ms: int, changes: Changes) -> bool:
+        """Do a little of the most urgent work, and return whether there was any."""
+        if some := self._unrefreshed[:_REFRESHES_PER_STEP]:
+            self._alert(self.processor.refresh(some, now_ms), now_ms, changes)
+            del self._unrefreshed[:_REFRESHES_PER_STEP]
+        elif self._graphing:
+            if (step := next(self._graphing, None)) is None:
+                self._graphing = None
+            changes.add_graph(step or [])
+        elif self._tidying:
+            if next(self._tidying, StopIteration) is StopIteration:
+                self._tidying = None
+        else:
+            return False
+        return True
+
+    def _alert(self, outcome: Outcome, now_ms: int, changes: Changes) -> None:
+        changes.add(outcome)
+        changes.alerts += self._dispatcher.on_snapshots(outcome.snapshots)
+        changes.alerts += self._dispatcher.on_older(outcome.older, now_ms)
+
+    def _committed(self, changes: Changes) -> Changes:
+        if changes.alerts:
+            self.courier.wake()
+        return changes
+
+    def _last_changes(self) -> dict[str, int]:
+        items = filter(None, map(self.reader.latest, self.reader.factory_ids()))
+        states = (json.decode(item.body, type=Latest) for item in items)
+        return {it.factory_id: parse_time(it.updated_at) for it in states}

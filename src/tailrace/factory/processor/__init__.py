@@ -1,0 +1,1 @@
+"""The data processor: messages in; LATEST, snapshots, observations and objects out."""

@@ -1,0 +1,182 @@
+"""The data processor, over any stores.
+
+However many messages a factory has in a batch, they cost one read and one conditional write of its
+LATEST, and the whole batch one more write of the table. If another processor got there first, the
+factory's messages are applied again to what that one left.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from hashlib import sha256
+from json import dumps
+from typing import Any
+
+from msgspec import Struct, json
+
+from tailrace import StorageError
+from tailrace.factory.contract.envelope import MAX_MESSAGE_BYTES, InvalidMessage
+from tailrace.factory.contract.latest import Latest
+from tailrace.factory.contract.messages import Message, read_message
+from tailrace.factory.contract.times import Clock, format_ms, system_clock
+from tailrace.factory.graph.observations import Bucket
+from tailrace.factory.graph.pending import mark
+from tailrace.factory.processor.state import Factory
+from tailrace.factory.processor.writes import Writes
+from tailrace.factory.settings import Settings
+from tailrace.factory.stores import layout
+from tailrace.factory.stores.interfaces import Item, Stores
+
+Event = tuple[Message | None, int]  # A message, or None for a refresh, and the time it is handled.
+
+_MOST_ATTEMPTS = 50
+_LATEST = json.Decoder(Latest)
+
+
+class Refusal(Struct, omit_defaults=True):
+    received_at: str
+    reason: str
+    message: str  # Its first 128 KB.
+    position: str | None = None  # In a replayed file.
+
+
+class Outcome(Struct):
+    accepted: list[Message] = []
+    refused: list[Refusal] = []
+    older: list[Message] = []  # Those of the accepted that were too old to change LATEST.
+    snapshots: list[Latest] = []  # A factory's are in order. A repeated message repeats one.
+    latest: dict[str, Latest] = {}  # Of each factory that was touched and has one.
+
+
+class Processor:
+    def __init__(
+        self,
+        stores: Stores,
+        settings: Settings,
+        *,
+        wall_clock: Clock = system_clock,
+        standalone: bool = False,
+    ) -> None:
+        """`standalone` means that no IoT rule writes the raw objects, and that no schedule is sure
+        to write each bucket as it closes. `ttl` follows `wall_clock`."""
+        self._stores, self._settings = stores, settings
+        self._wall_clock, self._standalone = wall_clock, standalone
+
+    def handle(self, event: Any, now_ms: int) -> tuple[dict[str, Any], Outcome]:
+        """Take an event of Aegis-Pi's processor function, and also return its answer."""
+        if isinstance(event, dict) and event.get("action") == "refresh_pipeline_status":
+            factory_ids = event.get("factories") or self._settings.factory_ids
+            outcome = self.refresh(factory_ids, now_ms)
+            refreshed = [_refreshed(it, outcome.latest.get(it)) for it in factory_ids]
+            return {"status": "ok", "refreshed": refreshed}, outcome
+        outcome = self.process([_as_sent(event)], now_ms)
+        if outcome.refused:
+            return {"status": "skipped", "reason": outcome.refused[0].reason}, outcome
+        return {"status": "ok", "message_id": outcome.accepted[0].envelope.message_id}, outcome
+
+    def process(self, bodies: Iterable[bytes], now_ms: int) -> Outcome:
+        events, refused = defaultdict[str, list[Event]](list), []
+        for body in bodies:
+            try:
+                self.check_time(message := read_message(body), now_ms)
+                events[message.envelope.factory_id].append((message, now_ms))
+            except InvalidMessage as error:
+                refused.append(self.refusal(body, error))
+        return self.apply(events, refused)
+
+    def refresh(self, factory_ids: Iterable[str], now_ms: int) -> Outcome:
+        return self.apply({factory_id: [(None, now_ms)] for factory_id in factory_ids})
+
+    def check_time(self, message: Message, now_ms: int) -> None:
+        lead_seconds = (message.source_ms - now_ms) / 1000
+        if lead_seconds > self._settings.future_tolerance_seconds:
+            raise InvalidMessage(f"its source_timestamp is {lead_seconds:.0f} s ahead of the clock")
+
+    def refusal(self, body: bytes, error: InvalidMessage, position: str | None = None) -> Refusal:
+        text = body[:MAX_MESSAGE_BYTES].decode(errors="replace")
+        return Refusal(format_ms(self._wall_clock()), str(error), text, position)
+
+    def apply(
+        self, events: Mapping[str, Sequence[Event]], refused: Sequence[Refusal] = ()
+    ) -> Outcome:
+        """Apply each factory's events in order, and keep the refusals."""
+        outcome, wall_ms = Outcome(refused=list(refused)), self._wall_clock()
+        items: list[Item] = []
+        objects = {
+            layout.refused_key(wall_ms, sha256(body).hexdigest()[:16]): body
+            for body in map(json.encode, refused)
+        }
+        with self._stores.batch():
+            for factory_id, own in events.items():
+                factory, writes, is_new = self._advance(factory_id, own, wall_ms)
+                items += writes.items
+                items += self._marks(factory_id, writes.bucket_starts, own[-1][1])
+                objects |= writes.objects
+                if factory.latest.updated_at:
+                    outcome.latest[factory_id] = factory.latest
+                    if is_new or not writes.latest:  # The second may be the first one's retry.
+                        items.append(_listing(factory_id))
+                outcome.accepted += [message for message, _ in own if message]
+                outcome.snapshots += writes.snapshots
+                outcome.older += writes.older
+                if self._standalone:
+                    objects |= _raw_objects(factory_id, own)
+            if items:
+                self._stores.table.put(items)
+            if objects:
+                self._stores.objects.put(objects)
+        return outcome
+
+    def _advance(
+        self, factory_id: str, events: Sequence[Event], wall_ms: int
+    ) -> tuple[Factory, Writes, bool]:
+        table, pk = self._stores.table, layout.factory_pk(factory_id)
+        for _ in range(_MOST_ATTEMPTS):
+            stored = table.get(pk, layout.LATEST)
+            latest = _LATEST.decode(stored.body) if stored else Latest(factory_id)
+            factory = Factory(latest, self._settings.risk_of(factory_id))
+            writes = Writes(factory, self._settings, wall_ms)
+            for message, now_ms in events:
+                if message:
+                    writes.message(message, now_ms)
+                else:
+                    writes.refresh(now_ms)
+            revision = stored.revision if stored else 0
+            if not writes.latest or table.swap(
+                Item(pk, layout.LATEST, writes.latest, None, revision)
+            ):
+                return factory, writes, not revision
+        raise StorageError(f"Other writers keep changing LATEST of {factory_id}.", fix="Retry.")
+
+    def _marks(self, factory_id: str, starts: Iterable[int], now_ms: int) -> list[Item]:
+        """Mark the buckets that may have been written before their new observations land."""
+        closed_ms = now_ms + self._stores.table.write_lag_ms - self._settings.bucket_ms
+        late = (start for start in starts if self._standalone or start <= closed_ms)
+        return [mark(Bucket(factory_id, start), now_ms) for start in late]
+
+
+def _listing(factory_id: str) -> Item:
+    body = json.encode({"factory_id": factory_id})
+    return Item(layout.FACTORIES, layout.FACTORY + factory_id, body, revision=1)
+
+
+def _raw_objects(factory_id: str, events: Sequence[Event]) -> dict[str, bytes]:
+    return {
+        layout.raw_key(factory_id, it.source_type, now_ms, it.envelope.message_id): it.body
+        for it, now_ms in events
+        if it
+    }
+
+
+def _as_sent(event: Any) -> bytes:
+    # Unlike msgspec, this writes whatever Lambda has decoded.
+    return dumps(event, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+
+
+def _refreshed(factory_id: str, latest: Latest | None) -> dict[str, Any]:
+    if latest is None:
+        return {"factory_id": factory_id, "status": "missing"}
+    return {
+        "factory_id": factory_id,
+        "pipeline_status": latest.pipeline_status and latest.pipeline_status.status,
+        "risk_score": latest.risk and latest.risk.score,
+    }

@@ -1,0 +1,183 @@
+"""Pipeline status, and the risk model: weighted penalties, then gates that cap the score."""
+
+from tailrace.factory.contract.latest import Cause, Gate, PipelineStatus, Risk, Value
+from tailrace.factory.contract.states import FactoryState, InfraState
+from tailrace.factory.settings import Ramp, RiskSettings
+
+VERSION = "risk-v0.3.0"
+FRESHNESS = "data_freshness"
+
+_TOP_CAUSES = 5
+_RANKS = {"danger": 0, "warning": 1, "safe": 2}
+_REACHABLE = ("ok", "reachable", "ready")
+
+
+def age_seconds(now_ms: int, then_ms: int) -> int:
+    return max(now_ms - then_ms, 0) // 1000
+
+
+def pipeline_status(infra_age_seconds: int | None, rules: RiskSettings) -> PipelineStatus:
+    warning_after, critical_after = rules.infra_age_seconds
+    if infra_age_seconds is None or infra_age_seconds > critical_after:
+        return PipelineStatus("critical", infra_age_seconds)
+    status = "warning" if infra_age_seconds > warning_after else "normal"
+    return PipelineStatus(status, infra_age_seconds)
+
+
+def assess(
+    state: FactoryState,
+    state_age_seconds: int,
+    infra: InfraState | None,
+    status: PipelineStatus,
+    rules: RiskSettings,
+) -> Risk:
+    findings = _Findings(rules)
+    findings.of_readings(state)
+    if infra:
+        findings.of_cluster(infra)
+        findings.of_devices(infra, state)
+        findings.of_nodes(infra)
+    findings.of_freshness(status, state_age_seconds)
+    return findings.risk()
+
+
+def capped(base_score: float, gates: list[Gate], rules: RiskSettings) -> float:
+    score = base_score
+    for gate in gates:
+        cap = rules.danger_cap if gate.level == "danger" else rules.warning_cap
+        score = min(score, cap, cap if gate.score_cap is None else gate.score_cap)
+    return score
+
+
+def level_of(score: float, rules: RiskSettings) -> str:
+    if score >= rules.safe_from:
+        return "safe"
+    return "warning" if score >= rules.warning_from else "danger"
+
+
+class _Findings:
+    """Penalties and gates, each in the model's order, which decides ties."""
+
+    __slots__ = ("causes", "gates", "rules")
+
+    def __init__(self, rules: RiskSettings) -> None:
+        self.rules = rules
+        self.causes: list[Cause] = []
+        self.gates: list[Gate] = []
+
+    def of_readings(self, state: FactoryState) -> None:
+        rules = self.rules
+        temperature, humidity, pressure, fire, fall, bend = state.readings()
+        if temperature is not None and temperature > rules.temperature[0]:
+            self._excess("temperature", temperature, rules.temperature)
+        if humidity is not None and humidity > rules.humidity[0]:
+            self._excess("humidity", humidity, rules.humidity)
+        if pressure is not None and not rules.low_pressure[0] <= pressure <= rules.high_pressure[0]:
+            ratio = max(_ramp(pressure, rules.low_pressure), _ramp(pressure, rules.high_pressure))
+            self._penalty("pressure", ratio, pressure)
+        has_sound = state.abnormal_sound not in ("none", "")
+        if fire or fall or bend or has_sound:
+            self._detection(max(fire or 0.0, fall or 0.0, bend or 0.0), has_sound)
+
+    def of_cluster(self, infra: InfraState) -> None:
+        if infra.nodes_ready < infra.nodes_total:
+            value = self._shortfall("node_status", infra.nodes_ready, infra.nodes_total)
+            self.gates.append(
+                Gate("nodes_partially_not_ready", "warning", "node_status", value)
+                if infra.nodes_ready
+                else Gate("nodes_all_not_ready", "danger", "node_status", value, 0.0)
+            )
+        if infra.pods_ready < infra.pods_total:
+            value = self._shortfall("pod_health", infra.pods_ready, infra.pods_total)
+            self.gates.append(
+                Gate("pods_partially_unready", "warning", "pod_health", value)
+                if infra.pods_ready
+                else Gate("pods_all_unready", "danger", "pod_health", value)
+            )
+
+    def of_devices(self, infra: InfraState, state: FactoryState) -> None:
+        listed, down = 0, []
+        for name in self.rules.required_devices:
+            if device := infra.devices.get(name):
+                listed += 1
+                if device.available is False or device.status == "unavailable":
+                    down.append(name)
+        if down:
+            field, names = "device_availability", ",".join(down)
+            self._penalty(field, len(down) / listed, names)
+            is_blind = self.rules.sensor_device in down and not state.sample_count
+            level = "danger" if is_blind else "warning"
+            self.gates.append(Gate("required_device_unavailable", level, field, names))
+
+    def of_nodes(self, infra: InfraState) -> None:
+        fullest, known, bad = 0.0, 0, 0
+        for node in infra.nodes:
+            if node.disk_usage_percent and node.disk_usage_percent > fullest:
+                fullest = node.disk_usage_percent
+            if (word := node.network_reachability.lower()) != "unknown":
+                known += 1
+                bad += word not in _REACHABLE
+        if fullest > self.rules.disk[0]:
+            self._penalty("storage_pressure", _ramp(fullest, self.rules.disk), fullest)
+        if bad:
+            words = ",".join(node.network_reachability for node in infra.nodes)
+            self._penalty("network_reachability", bad / known, words)
+
+    def of_freshness(self, status: PipelineStatus, state_age: int) -> None:
+        rules, age = self.rules, status.latest_infra_state_age_seconds
+        if status.status != "normal":
+            self._penalty(FRESHNESS, 1 if age is None else _ramp(age, rules.infra_age_seconds), age)
+        if age is not None and age > rules.outage_seconds:
+            value = f"stale_over_{rules.outage_seconds:g}s"
+            self.gates.append(Gate("pipeline_status_outage", "danger", FRESHNESS, value, 0.0))
+        elif status.status != "normal":
+            name = f"pipeline_status_{status.status}"
+            level = "danger" if status.status == "critical" else "warning"
+            self.gates.append(Gate(name, level, FRESHNESS, status.status))
+        elif state_age > rules.sensor_age_seconds[1]:
+            self.gates.append(Gate("sensor_data_lost", "danger", "sensor_freshness", state_age))
+        elif state_age > rules.sensor_age_seconds[0]:
+            self.gates.append(Gate("sensor_data_stale", "warning", "sensor_freshness", state_age))
+
+    def risk(self) -> Risk:
+        rules, causes = self.rules, self.causes
+        base = score = 100.0
+        if causes or self.gates:
+            base = round(max(0.0, base - sum([cause.contribution for cause in causes])), 2)
+            score = capped(base, self.gates, rules)
+            for gate in self.gates:
+                points = round(max(base - score, getattr(rules.weights, gate.field)), 2)
+                causes.append(Cause(gate.field, gate.name, gate.value, points, gate.level, "gate"))
+            causes.sort(key=lambda cause: (_RANKS[cause.severity], -cause.contribution))
+        level, base_level = level_of(score, rules), level_of(base, rules)
+        return Risk(score, base, level, base_level, causes[:_TOP_CAUSES], self.gates)
+
+    def _excess(self, field: str, reading: float, ramp: Ramp) -> None:
+        self._penalty(field, _ramp(reading, ramp), reading)
+        if reading >= ramp[1]:
+            self.gates.append(Gate(f"{field}_critical", "warning", field, reading))
+
+    def _detection(self, peak: float, has_sound: bool) -> None:
+        rules, field = self.rules, "ai_event_rate"
+        self._penalty(field, peak + rules.sound_penalty * has_sound, peak)
+        if peak >= rules.ai_danger:
+            self.gates.append(Gate("ai_score_critical", "danger", field, peak))
+        elif peak >= rules.ai_warning or (has_sound and peak >= rules.ai_warning_with_sound):
+            self.gates.append(Gate("ai_score_warning", "warning", field, peak))
+
+    def _shortfall(self, field: str, ready: int, total: int) -> str:
+        self._penalty(field, (total - ready) / total, value := f"{ready}/{total}")
+        return value
+
+    def _penalty(self, field: str, ratio: float, value: Value) -> None:
+        if ratio > 0:
+            points = round(getattr(self.rules.weights, field) * min(ratio, 1.0), 2)
+            severity = "warning" if points else "safe"
+            if points >= self.rules.danger_contribution:
+                severity = "danger"
+            reason = f"{field}_weighted_penalty"
+            self.causes.append(Cause(field, reason, value, points, severity, "weighted"))
+
+
+def _ramp(value: float, ramp: Ramp) -> float:
+    return (value - ramp[0]) / (ramp[1] - ramp[0])

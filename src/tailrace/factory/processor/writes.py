@@ -1,0 +1,94 @@
+"""What a factory's messages and refreshes leave in the stores, besides LATEST.
+
+Every key depends only on the message or on the snapshot, so a retry writes the same keys.
+"""
+
+from msgspec import Struct, json
+
+from tailrace.factory.contract.latest import Latest, PipelineStatus, Risk
+from tailrace.factory.contract.messages import Message
+from tailrace.factory.contract.states import FactoryState, InfraState, State
+from tailrace.factory.contract.times import format_ms
+from tailrace.factory.graph.observations import Observation, observe, risk_point
+from tailrace.factory.processor.state import Factory
+from tailrace.factory.settings import Settings
+from tailrace.factory.stores.interfaces import Item
+from tailrace.factory.stores.layout import HISTORY, factory_pk, processed_folder
+
+
+class Processed(Struct, omit_defaults=True, gc=False):
+    source_message_id: str
+    factory_id: str
+    source_timestamp: str
+    processed_at: str
+    data: State
+    pipeline_status: PipelineStatus | None = None
+    risk: Risk | None = None
+
+
+class Writes:
+    def __init__(self, factory: Factory, settings: Settings, wall_ms: int) -> None:
+        self.items: list[Item] = []
+        self.objects: dict[str, bytes] = {}
+        self.snapshots: list[Latest] = []
+        self.older: list[Message] = []  # Those too old to change LATEST.
+        self.bucket_starts: set[int] = set()  # Of the buckets that gain an observation.
+        self.latest: bytes | None = None  # The new LATEST, if it has changed.
+        self._factory, self._id = factory, factory.latest.factory_id
+        self._pk, self._bucket_ms = factory_pk(self._id), settings.bucket_ms
+        self._history_ttl = wall_ms // 1000 + round(settings.history_ttl_hours * 3600)
+        # The graph item is made up to two buckets later, and can be healed as long as it lives.
+        graph_ttl_seconds = round(settings.graph_ttl_hours * 3600)
+        self._observation_ttl = (wall_ms + 2 * self._bucket_ms) // 1000 + graph_ttl_seconds
+
+    def refresh(self, now_ms: int) -> None:
+        if self._factory.refresh(now_ms):
+            self.latest = self._snapshot()
+
+    def message(self, message: Message, now_ms: int) -> None:
+        factory, message_id = self._factory, message.envelope.message_id
+        if is_last_change := factory.apply(message, now_ms):
+            self.latest = self._snapshot()
+        elif factory.is_repeat(message):
+            self._snapshot()  # The first attempt may have stopped after LATEST.
+            is_last_change = factory.latest.updated_by == message.source_type
+        else:
+            self.older.append(message)
+        self._observe(observe(self._id, message.source_ms, message_id, message.state))
+        self._processed(message, now_ms, factory.latest if is_last_change else None)
+
+    def _snapshot(self) -> bytes:
+        latest, updated_ms = self._factory.latest, self._factory.updated_ms
+        item = Item(self._pk, HISTORY + latest.updated_at, json.encode(latest), self._history_ttl)
+        self.items.append(item)
+        folder = processed_folder(self._id, "state_snapshot", updated_ms)
+        self.objects[f"{folder}{latest.updated_at}.json"] = item.document()
+        self.snapshots.append(latest)
+        self._observe(risk_point(latest))
+        return item.body
+
+    def _observe(self, observation: Observation | None) -> None:
+        if observation:
+            self.items.append(observation.item(self._pk, self._observation_ttl))
+            self.bucket_starts.add(observation.time_ms - observation.time_ms % self._bucket_ms)
+
+    def _processed(self, message: Message, now_ms: int, result: Latest | None) -> None:
+        """`result` is the LATEST that this message made, if that is still at hand."""
+        factory, state, message_id = self._factory, message.state, message.envelope.message_id
+        processed_at = result.updated_at if result else format_ms(now_ms)
+        record = Processed(message_id, self._id, message.source_timestamp, processed_at, state)
+        status = (result and result.pipeline_status) or factory.status(now_ms)
+        if isinstance(state, InfraState):
+            record.pipeline_status = status
+        self._object(message.source_type, message, record)
+        if isinstance(state, FactoryState):
+            it = (result and result.risk) or factory.risk(state, message.source_ms, status, now_ms)
+            record.pipeline_status = status
+            record.risk = Risk(
+                it.score, it.base_score, it.level, it.base_level, it.top_causes, it.gates
+            )
+            self._object("risk_score", message, record)
+
+    def _object(self, dataset: str, message: Message, record: Processed) -> None:
+        folder = processed_folder(self._id, dataset, message.source_ms)
+        self.objects[f"{folder}{record.source_message_id}.json"] = json.encode(record)
