@@ -1,7 +1,7 @@
 """What a run says on standard error, and the file that `--log` names."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from time import monotonic
 from typing import TYPE_CHECKING, Self
@@ -41,15 +41,19 @@ def report_counts(log: ProcessingLog, path: str | None) -> None:
 
 
 @contextmanager
-def write_log(log: ProcessingLog, path: str) -> Iterator[None]:
+def write_log(
+    log: ProcessingLog, path: str, early: Sequence[Skip] = (), *, appends: bool = False
+) -> Iterator[None]:
     def write(entry: Skip) -> None:
         file.write(json.encode(entry) + b"\n")
 
     try:
-        file = open(path, "wb", buffering=0)  # noqa: SIM115
+        file = open(path, "ab" if appends else "wb", buffering=0)  # noqa: SIM115
     except OSError as error:
         raise DataError(f"Cannot write {path}: {error.strerror}.") from None
     with file:
+        for entry in early:
+            write(entry)
         log.on_skip = write
         yield
 

@@ -1,9 +1,12 @@
 """`tailrace run`."""
 
 import gc
+import signal
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import TYPE_CHECKING
 
 from tailrace.cli.reports import ProgressBar, report_counts, report_skips, write_log
 from tailrace.cli.scripts import (
@@ -13,9 +16,16 @@ from tailrace.cli.scripts import (
     read_script,
     read_variables,
 )
-from tailrace.runtime.job import Job, check_distinct
+from tailrace.connectors.locations import check_distinct
+from tailrace.model.records import Skip
+from tailrace.runtime.job import Job, Progress, check_used
+from tailrace.runtime.log import ProcessingLog
+
+if TYPE_CHECKING:
+    from tailrace.formats.frames import Rows
 
 _MAX_WORKERS = 64
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,6 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_bindings(parser)
     parser.add_argument("--format", choices=["table", "jsonl", "csv"], help="default: by file name")
     parser.add_argument("--workers", type=_workers, metavar="N", help="default: what is fastest")
+    parser.add_argument("--data", metavar="DIR", help="keep state and read positions here")
     parser.add_argument("--log", metavar="PATH", help="write every skipped record here")
     add_functions(parser)
     add_variables(parser)
@@ -37,39 +48,121 @@ def _workers(text: str) -> int:
 def main(options: Namespace) -> int:
     # Rows and state hold no cycles, and looking for some would take a third of the time.
     gc.disable()
+    if options.functions:
+        gc.enable()  # The user's code may make cycles.
+    return _run_in_memory(options) if options.data is None else _run_durably(options)
+
+
+def _run_in_memory(options: Namespace) -> int:
     job = Job()
     log = job.engine.log
     report_skips(log)
     for path in options.functions:
         job.engine.functions.load(path)
-        gc.enable()  # The user's code may make cycles.
     for path in options.scripts:
         job.load(read_script(path), read_variables(options.define))
     job.bind(options.input, options.output, options.format)
-    read = [*options.scripts, *options.functions, *(feed.input.name for feed in job.feeds)]
-    check_distinct(read, [*job.locations, *filter(None, [options.log])])
-    _show_answers(job)
-    with ExitStack() as stack:
-        if options.log:
-            stack.enter_context(write_log(log, options.log))
-        stack.callback(report_counts, log, options.log)
-        progress = stack.enter_context(ProgressBar()) if _shows_progress(job) else None
+    names = [feed.input.name for feed in job.feeds]
+    _check_paths(options, names, job.locations)
+    _show_answers(job.prelude.answers, job.locations)
+    if job.is_live:
+        _collect_rarely()
+    with _reports(log, options), _signals(job.stop) as caught, _bar(job.locations) as progress:
         # A Python function may keep state or have effects, which workers would not share.
         job.run(options.workers or (1 if options.functions else None), progress)
-    job.check_used()
+    if caught:
+        return _status(caught[0], is_unfinished=not job.is_live)
+    check_used(log, names)
     return 0
 
 
-def _show_answers(job: Job) -> None:
+def _run_durably(options: Namespace) -> int:
+    from tailrace.runtime.connection import Connection
+    from tailrace.runtime.durable.engine import DurableEngine
+    from tailrace.runtime.durable.links import Links
+    from tailrace.runtime.durable.scripts import run_scripts
+
+    scripts, variables = list(map(read_script, options.scripts)), read_variables(options.define)
+    engine, answers = DurableEngine(options.data), list["Rows"]()
+    _collect_rarely()
+    with Connection(engine, ticks=True) as db:
+        report_skips(engine.log)
+        for path in options.functions:
+            engine.functions.load(path)
+        early: list[Skip] = []  # What the scripts skip, before the log's path has been checked.
+        engine.log.on_skip = early.append if options.log else None
+        last = run_scripts(db, scripts, variables, answers.append)
+        outputs = options.output or (["-"] if last else [])
+        links = Links(db, last, options.input, outputs, format_=options.format)
+        _check_paths(options, links.input_names, links.locations)
+        _show_answers(answers, links.locations)
+        with _reports(engine.log, options, early), _signals(links.stop) as caught:
+            with _bar(links.locations) as progress, links:
+                links.wait(progress)
+            if links.is_live or not caught:
+                links.answer()
+    if caught:
+        return _status(caught[0], is_unfinished=links.files.is_behind())
+    check_used(engine.log, links.files.new_names)
+    return 0
+
+
+def _collect_rarely() -> None:
+    """A run with no end makes a few cycles, with each new connection or program."""
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    gc.enable()
+
+
+def _check_paths(options: Namespace, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+    read = [*options.scripts, *options.functions, *inputs]
+    check_distinct(read, [*outputs, *filter(None, [options.log])])
+
+
+@contextmanager
+def _reports(log: ProcessingLog, options: Namespace, early: Sequence[Skip] = ()) -> Iterator[None]:
+    with ExitStack() as stack:
+        if options.log:
+            stack.enter_context(write_log(log, options.log, early, appends=bool(options.data)))
+        stack.callback(report_counts, log, options.log)
+        yield
+
+
+@contextmanager
+def _signals(stop: Callable[[], None]) -> Iterator[list[int]]:
+    """The first Ctrl-C or SIGTERM asks the run to stop, and a second one does not wait."""
+    caught: list[int] = []
+
+    def handle(number: int, _: object) -> None:
+        if caught:
+            raise KeyboardInterrupt
+        caught.append(number)
+        stop()
+
+    before = {each: signal.signal(each, handle) for each in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield caught
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _status(number: int, *, is_unfinished: bool) -> int:
+    """SIGTERM is how a service is meant to end."""
+    return 128 + number if is_unfinished or number == signal.SIGINT else 0
+
+
+def _show_answers(answers: Sequence["Rows"], locations: Sequence[str]) -> None:
     """SHOW and the like go to standard output, unless a query's rows do."""
-    for rows in job.answers:
+    for rows in answers:
         from tailrace.formats.table import render
 
         text = render(
             [column.name for column in rows.columns], [list(row.values()) for row in rows]
         )
-        print(text, file=sys.stderr if "-" in job.locations else sys.stdout)
+        print(text, file=sys.stderr if "-" in locations else sys.stdout)
 
 
-def _shows_progress(job: Job) -> bool:
-    return sys.stderr.isatty() and not ("-" in job.locations and sys.stdout.isatty())
+def _bar(locations: Sequence[str]) -> AbstractContextManager[Progress | None]:
+    is_seen = sys.stderr.isatty() and not ("-" in locations and sys.stdout.isatty())
+    return ProgressBar() if is_seen else nullcontext()

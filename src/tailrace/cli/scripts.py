@@ -15,8 +15,8 @@ def add_variables(parser: ArgumentParser) -> None:
 
 
 def add_bindings(parser: ArgumentParser) -> None:
-    _add_list(parser, "--input", "[TOPIC=]SOURCE", "a file, a glob, or - for standard input")
-    _add_list(parser, "--output", "[TOPIC=]SINK", "a file, or - for standard output")
+    _add_list(parser, "--input", "[TOPIC=]SOURCE", "a file, a glob, mqtt://HOST/TOPIC, or -")
+    _add_list(parser, "--output", "[TOPIC=]SINK", "a file, mqtt://HOST/TOPIC, or -")
 
 
 def _add_list(parser: ArgumentParser, flag: str, metavar: str, summary: str) -> None:

@@ -10,6 +10,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, pairwise
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from tailrace.connectors.chunks import BLOCK_BYTES, Chunks, line_blocks, plain_text
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from tailrace.connectors.sniffing import Layout
 
 _LIVE_LINES_SNIFFED = 10
+_SETTLE_SECONDS = 0.05
 
 
 class Input:
@@ -40,11 +42,16 @@ class Input:
         self.done = 0
         self._decoder: Decoder | None = None
         self._is_plain = False
+        self._caught_up_at = 0.0
 
     @property
     def lines(self) -> int:
         """The number of lines that the latest run has consumed."""
         return self._decoder.lines if self._decoder else 0
+
+    def is_behind(self) -> bool:
+        """Say whether a pipe was so full just now that more is likely to be waiting."""
+        return monotonic() < self._caught_up_at
 
     def batches(self) -> Iterator[Batch]:
         self.done = 0
@@ -58,7 +65,7 @@ class Input:
             return None
         with self._opened() as descriptor:
             decoder = self._prepared(descriptor)
-            blocks = line_blocks(_without_mark(self._chunks(descriptor)))
+            blocks = line_blocks(without_mark(self._chunks(descriptor)))
             if not self._is_plain or not decoder.splits(blocks):
                 return None
             cuts = [0]
@@ -73,7 +80,7 @@ class Input:
         with self._opened() as descriptor:
             chunks = self._counted(self._chunks(descriptor, start, end))
             if start == 0:
-                chunks = _without_mark(chunks)
+                chunks = without_mark(chunks)
             yield from self._prepared(descriptor).batches(chunks, at_start=start == 0)
 
     def before(self, start: int) -> Batch:
@@ -90,7 +97,7 @@ class Input:
 
     def _begin(self, chunks: Chunks) -> tuple[Decoder, Chunks]:
         chunks, self._is_plain = plain_text(chunks)
-        layout, chunks = self._sniff(_without_mark(chunks))
+        layout, chunks = self._sniff(without_mark(chunks))
         self._decoder = Decoder(layout, self._fields)
         return self._decoder, chunks
 
@@ -128,7 +135,10 @@ class Input:
         while end is None or start < end:
             size = BLOCK_BYTES if end is None else min(BLOCK_BYTES, end - start)
             if self.live:
+                self._caught_up_at = min(self._caught_up_at, monotonic() + _SETTLE_SECONDS)
                 chunk = _read_when_ready(descriptor, size)
+                if len(chunk) > size // 2:
+                    self._caught_up_at = float("inf")
             else:
                 chunk = os.pread(descriptor, size, self._offset + start)
             if not chunk:
@@ -170,7 +180,7 @@ def _read_when_ready(descriptor: int, size: int) -> bytes:
             select([descriptor], [], [])
 
 
-def _without_mark(chunks: Chunks) -> Chunks:
+def without_mark(chunks: Chunks) -> Chunks:
     if first := next(chunks, b"").removeprefix(BOM_UTF8):
         yield first
     yield from chunks

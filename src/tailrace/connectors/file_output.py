@@ -3,14 +3,14 @@
 import errno
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from tailrace.formats.writers import Writer
 from tailrace.model.errors import DataError
 
-_GZIP_LEVEL = 3  # Nearly as small as the default, at several times the speed.
+GZIP_LEVEL = 3  # Nearly as small as the default, at several times the speed.
 
 
 class Output:
@@ -22,13 +22,29 @@ class Output:
         self.deletion = writer.deletion
         self.encode = writer.encode
         self.splittable = writer.splittable
-        self._path = path
-        self._writer = writer
+        self.path = path
+        self.writer = writer
+        # As against a pipe, a device or a broker, which cannot be cut back.
+        self.is_file = path != "-" and (os.path.isfile(path) or not os.path.exists(path))
+        self.is_file &= not os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
+        self.is_ending: Callable[[], bool] = lambda: False  # If so, no wait should be endless.
         self._file: Any = None
         self._closed = False
         if path != "-":
-            with self._explained():
+            with self.explained():
                 _check_writable(path)
+
+    def connect(self) -> None:
+        """Reach the broker, if there is one."""
+
+    def settle(self) -> None:
+        """Wait until the broker, if there is one, has all that was written."""
+
+    def abandon(self) -> None:
+        """Let go of the broker, if there is one."""
+
+    def write_rows(self, rows: Sequence[Any]) -> None:
+        self.write(self.encode(rows))
 
     def write(self, data: bytes) -> None:
         if data:
@@ -41,34 +57,34 @@ class Output:
         try:
             if self._file is None:
                 self._write(b"")
-            self._write(self._writer.closing())
+            self._write(self.writer.closing())
         finally:
-            if self._file is not None and self._path != "-":
-                with self._explained():
+            if self._file is not None and self.path != "-":
+                with self.explained():
                     self._file.close()
 
     def _write(self, data: bytes) -> None:
-        with self._explained():
+        with self.explained():
             if self._file is None:
                 self._file = self._open()
-                data = self._writer.opening(data)
+                data = self.writer.opening(data)
             # Unbuffered standard output may take only a part.
             while (written := self._file.write(data)) != len(data):
                 data = data[written or 0 :]
             self._file.flush()
 
     def _open(self) -> Any:
-        if self._path == "-":
+        if self.path == "-":
             sys.stdout.flush()
             return sys.stdout.buffer
-        if self._path.lower().endswith(".gz"):
+        if self.path.lower().endswith(".gz"):
             import gzip
 
-            return gzip.open(self._path, "wb", _GZIP_LEVEL)
-        return open(self._path, "wb")
+            return gzip.open(self.path, "wb", GZIP_LEVEL)
+        return open(self.path, "wb")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
         try:
             yield
         except BrokenPipeError:

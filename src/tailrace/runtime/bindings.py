@@ -2,7 +2,9 @@
 
 import os
 import re
+from collections.abc import Sequence
 
+from tailrace.connectors.locations import shown
 from tailrace.model.errors import UsageError, suggest
 from tailrace.model.sources import Source
 from tailrace.plan.catalog import Catalog
@@ -50,6 +52,13 @@ def writable_source(catalog: Catalog, name: str) -> Source:
     return source
 
 
+def input_bindings(catalog: Catalog, bindings: Sequence[str]) -> list[tuple[str, str]]:
+    sources = [input_binding(catalog, binding) for binding in bindings]
+    if [location for _, location in sources].count("-") > 1:
+        raise UsageError("Standard input can be read only once.")
+    return sources
+
+
 def input_binding(catalog: Catalog, binding: str) -> tuple[str, str]:
     """Return an input's topic, which may be left out where only one is not made by a query."""
     source, location = split_binding(catalog, binding)
@@ -59,9 +68,10 @@ def input_binding(catalog: Catalog, binding: str) -> tuple[str, str]:
     topics = [
         t for t in dict.fromkeys(each.topic for each in catalog.sources.values()) if t not in made
     ]
+    name = shown(location)
     if not topics:
-        raise UsageError(f"The script has no stream or table to read {location} into.")
+        raise UsageError(f"The script has no stream or table to read {name} into.")
     if len(topics) > 1:
-        fix = f"Write --input {topics[0]}={location}. The topics are {', '.join(topics)}."
-        raise UsageError(f"It is not clear which topic {location} is for.", fix=fix)
+        fix = f"Write --input {topics[0]}={name}. The topics are {', '.join(topics)}."
+        raise UsageError(f"It is not clear which topic {name} is for.", fix=fix)
     return topics[0], location

@@ -221,9 +221,8 @@ def _keep_ticking(reference: Callable[[], Connection | None], timeout_ms: int) -
     sleep(min(timeout_ms / 1000, _MAX_FIRST_TICK_SECONDS))
     while (connection := reference()) is not None:
         try:
-            with connection._lock:
-                if connection._closed or not any(is_behind() for is_behind in connection.holds):
-                    connection.tick()
+            if connection._closed or not any(is_behind() for is_behind in connection.holds):
+                connection.tick()
         except UsageError:  # It has been closed.
             return
         except StorageError:  # The next call that needs the disk reports it.

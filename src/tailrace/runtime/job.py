@@ -4,61 +4,78 @@ All queries start first; then come the scripts' INSERTs, then the inputs. The en
 closes every window, and a pull query runs after that.
 """
 
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from tailrace.compile.graph import Outlet, Running, result_columns
+from tailrace.compile.graph import Outlet, Running
 from tailrace.compile.layouts import Layout
-from tailrace.compile.sinks import deletion_outputs
-from tailrace.connectors.files import Output, OutputFormat, open_input, open_output
-from tailrace.model.errors import AnalysisError, DataError, Script, Span, UsageError
-from tailrace.plan.actions import InsertRows, PullQuery, PushQuery, PutSource, StartInsert
-from tailrace.plan.builders import select_all
+from tailrace.connectors.files import Output, OutputFormat, open_input
+from tailrace.connectors.locations import is_mqtt
+from tailrace.model.errors import DataError, Script
+from tailrace.plan.actions import PullQuery
 from tailrace.plan.steps import Query, scans
-from tailrace.runtime.bindings import input_binding, split_binding
+from tailrace.runtime.bindings import input_bindings
 from tailrace.runtime.coalescing import coalesce
 from tailrace.runtime.engine import Engine
 from tailrace.runtime.feeds import Feed, rounds
+from tailrace.runtime.log import ProcessingLog
+from tailrace.runtime.prelude import Last, Prelude
+from tailrace.runtime.pulling import pull
+from tailrace.runtime.sinks import open_sink, output_binding
 from tailrace.runtime.splitting import plan_split
-from tailrace.runtime.tables import keep_table, pull, stored_records
-from tailrace.sql.statements import Create, InsertSelect, InsertValues, Print, Statement
+from tailrace.runtime.tables import keep_table, stored_records
 
 if TYPE_CHECKING:
-    from tailrace.formats.frames import Rows
+    from tailrace.connectors.mqtt_input import MqttInput
 
 # Is told how many bytes of how many have been read.
 Progress = Callable[[int, int], None]
 
 
+class _Stopped(Exception):
+    pass
+
+
 class Job:
     def __init__(self) -> None:
         self.engine = Engine(keeps_tables=False)
-        self.answers: list[Rows] = []  # Of SHOW, DESCRIBE and EXPLAIN.
+        self.prelude = Prelude(self.engine)
         self.locations: list[str] = []  # Of the outputs.
         self.feeds: list[Feed] = []
         self.outputs: list[tuple[Outlet, Output]] = []
-        self.last: Query | PullQuery | str | None = None  # The last query, or the name it fills.
-        self._inserts: list[tuple[InsertRows, Span]] = []
         self.pulls: list[tuple[PullQuery, Outlet]] = []
+        self._subscriptions: list[tuple[str, MqttInput]] = []
+        self._is_stopped = False
+
+    @property
+    def last(self) -> Last:
+        return self.prelude.last
+
+    @property
+    def is_live(self) -> bool:
+        return not self.engine.graph.bounded
 
     def load(self, script: Script, variables: Mapping[str, str]) -> None:
         for statement in self.engine.parse(script, (), variables):
-            self._execute(statement)
+            self.prelude.execute(statement)
 
     def bind(
         self, inputs: Sequence[str], outputs: Sequence[str], format_: OutputFormat | None
     ) -> None:
-        engine = self.engine
-        sources = [input_binding(engine.catalog, binding) for binding in inputs]
-        if [location for _, location in sources].count("-") > 1:
-            raise UsageError("Standard input can be read only once.")
+        engine, sources = self.engine, []
+        for topic, location in input_bindings(engine.catalog, inputs):
+            if is_mqtt(location):
+                from tailrace.connectors.mqtt_input import MqttInput
+
+                self._subscriptions.append((topic, MqttInput(location)))
+            else:
+                sources.append((topic, location))
         files = [each for _, location in sources for each in open_input(location, (), ())]
-        engine.graph.bounded = not any(each.live for each in files)
-        sinks = [split_binding(engine.catalog, binding) for binding in outputs]
-        for source, location in sinks or ([(None, "-")] if self.last else []):
-            self._open_output(source.name if source else self.last, location, format_)
+        engine.graph.bounded = not (self._subscriptions or any(each.live for each in files))
+        for binding in outputs or (["-"] if self.last else []):
+            self._open_output(*output_binding(engine.catalog, binding, self.last), format_)
         self._prepare_pulls()
         layouts: dict[str, Layout] = {}
         for topic, location in sources:
@@ -66,92 +83,53 @@ class Job:
             opened = open_input(location, layout.fields, layout.column_names)
             self.feeds += [Feed(engine, topic, each, layout) for each in opened]
 
-    def run(self, workers: int | None = None, progress: Progress | None = None) -> None:
-        engine = self.engine
-        inserts = [
-            (action.target.name, engine.records(self._retargeted(action, span), span), span)
-            for action, span in self._inserts
-        ]
-        for insert in inserts:
-            engine.insert(*insert)
-        if not self._read_files(workers, progress):
-            if live := [feed for feed in self.feeds if feed.input.live]:
-                from tailrace.runtime.live import follow
+    def stop(self) -> None:
+        """End the run after the batch in hand, closing no window. A signal handler may call it."""
+        self._is_stopped = True
 
-                follow(engine, live, self._is_done)
-            engine.finish()
-        for action, outlet in self.pulls:
-            channel = engine.graph.channels[scans(action.query.root)[0].source.name]
-            for _ in pull(engine, action, outlet, stored_records(channel, action.keys)):
-                pass
+    def run(self, workers: int | None = None, progress: Progress | None = None) -> None:
+        with ExitStack() as brokers, suppress(_Stopped):
+            for _, output in self.outputs:
+                output.connect()
+            for _, subscription in self._subscriptions:
+                subscription.connect()
+                brokers.callback(subscription.close)
+            for insert in list(self.prelude.inserts()):
+                self.engine.insert(*insert)
+            if not self._read_files(workers, progress):
+                self._read_live()
+            self._pull()
         self.close()
 
     def close(self) -> None:
-        for _, output in self.outputs:
-            output.close()
+        with ExitStack() as stack:
+            for _, output in reversed(self.outputs):
+                stack.callback(output.close)
 
-    def _execute(self, statement: Statement) -> None:
-        engine, span = self.engine, statement.span
-        if isinstance(statement, Create | InsertSelect | InsertValues):
-            action = engine.plan(statement)
-            if isinstance(action, InsertRows):
-                self._inserts.append((action, span))
-                return
-            engine.apply(action, span)
-            if isinstance(action, StartInsert):
-                self._set_last(action.target.name)
-            elif isinstance(action, PutSource) and action.query is not None:
-                self._set_last(action.source.name)
-            return
-        outcome = engine.execute(statement)
-        if isinstance(outcome, Print):
-            from tailrace.runtime.pushing import print_query
+    def _read_live(self) -> None:
+        if self.is_live:
+            from tailrace.runtime.live import follow
 
-            self._set_last(print_query(engine, outcome))
-        elif isinstance(outcome, PushQuery | PullQuery):
-            self._set_last(outcome.query if isinstance(outcome, PushQuery) else outcome)
-        elif not isinstance(outcome, str):
-            from tailrace.runtime.listings import answer
+            pipes = [feed for feed in self.feeds if feed.input.live]
+            follow(self.engine, pipes, self._subscriptions, self._is_done)
+        if not self._is_stopped:
+            self.engine.finish()
+        elif not self.is_live:
+            raise _Stopped
 
-            self.answers.append(answer(engine, outcome))
-
-    def _set_last(self, last: Query | PullQuery | str) -> None:
-        if isinstance(self.last, Query | PullQuery):
-            span = self.last.span if isinstance(self.last, Query) else self.last.query.span
-            self.engine.log.warn(
-                f"{span}: This query is not run, as only a script's last query is written. "
-                "To keep its rows, make it CREATE ... AS SELECT, and add --output TOPIC=FILE."
-            )
-        self.last = last
-
-    def _retargeted(self, action: InsertRows, span: Span) -> InsertRows:
-        """INSERTs wait until the script has been read, by when their target may have changed."""
-        target = self.engine.catalog.sources.get(action.target.name)
-        if target is None or not set(action.target.columns) <= set(target.columns):
-            cause = f"{action.target.name} is dropped later on, and INSERTs run after all else."
-            raise AnalysisError(cause, span=span, fix="Remove the INSERT or the DROP.")
-        return InsertRows(target, action.rows)
+    def _pull(self) -> None:
+        for action, outlet in self.pulls:
+            channel = self.engine.graph.channels[scans(action.query.root)[0].source.name]
+            for _ in pull(self.engine, action, outlet, stored_records(channel, action.keys)):
+                pass
 
     def _open_output(
-        self, what: Query | PullQuery | str | None, location: str, format_: OutputFormat | None
+        self, what: Query | PullQuery, location: str, format_: OutputFormat | None
     ) -> None:
-        sources = self.engine.catalog.sources
-        if isinstance(what, str):
-            what = select_all(sources[what]) if what in sources else None
-        if what is None:
-            raise UsageError(f"The script has no query to write to {location}.")
         query = what.query if isinstance(what, PullQuery) else what
-        for scan in scans(query.root):
-            if scan.source.name not in sources:
-                raise AnalysisError(
-                    f"{scan.source.name} is dropped before this query runs.", span=query.span
-                )
-        deletes = not isinstance(what, PullQuery) and self.engine.graph.may_delete(query)
-        deletion = [each.name for each in deletion_outputs(query)]
-        output = open_output(
-            location, format_, result_columns(query), deletion if deletes else (), deletes=deletes
-        )
-        outlet = Outlet(query, output.row, output.deletion, partial(_write, output))
+        output = open_sink(self.engine.graph, what, location, format_)
+        output.is_ending = lambda: self._is_stopped or not self.is_live
+        outlet = Outlet(query, output.row, output.deletion, output.write_rows)
         self.outputs.append((outlet, output))
         self.locations.append(location)
         if isinstance(what, PullQuery):
@@ -182,17 +160,17 @@ class Job:
     def _read_files(self, workers: int | None, progress: Progress | None) -> bool:
         """Return True if workers have read all input, and so have also finished the engine."""
         engine = self.engine
-        files = sorted((f for f in self.feeds if not f.input.live), key=lambda f: not f.is_table)
-        groups = [[feed] for feed in files if feed.is_table and not feed.is_timed]
-        groups += filter(None, [[feed for feed in files if feed.is_timed]])
-        groups += [[feed] for feed in files if not feed.is_table and not feed.is_timed]
+        files = [feed for feed in self.feeds if not feed.input.live]
+        groups = in_order(files)
         total = sum(feed.input.size or 0 for feed in files)
 
         def report(shares: int = 1) -> None:
+            if self._is_stopped:
+                raise _Stopped
             if progress:
                 progress(min(total, shares * sum(feed.input.done for feed in files)), total)
 
-        may_split = len(files) == len(self.feeds) and all(out.splittable for _, out in self.outputs)
+        may_split = not self.is_live and all(out.splittable for _, out in self.outputs)
         for group in groups:
             is_last = may_split and group is groups[-1] and not self.pulls
             if split := is_last and plan_split(engine.graph, group, workers):
@@ -207,26 +185,19 @@ class Job:
         return False
 
     def _is_done(self) -> bool:
-        return bool(self.outputs) and all(outlet.remaining == 0 for outlet, _ in self.outputs)
-
-    def check_used(self) -> None:
-        tally = self.engine.log.tally
-        for name in (feed.input.name for feed in self.feeds):
-            if tally["dropped", name] >= tally["read", name] > 0:
-                raise DataError(f"No record of {name} could be used.")
+        is_full = bool(self.outputs) and all(outlet.remaining == 0 for outlet, _ in self.outputs)
+        return is_full or self._is_stopped
 
 
-def _write(output: Output, rows: list[object]) -> None:
-    output.write(output.encode(rows))
+def in_order(files: Sequence[Feed]) -> list[list[Feed]]:
+    """Return groups of files to merge: tables with no time, all that have a time, then the rest."""
+    files = sorted(files, key=lambda feed: not feed.is_table)
+    groups = [[feed] for feed in files if feed.is_table and not feed.is_timed]
+    groups += filter(None, [[feed for feed in files if feed.is_timed]])
+    return groups + [[feed] for feed in files if not feed.is_table and not feed.is_timed]
 
 
-def check_distinct(inputs: Sequence[str], outputs: Sequence[str]) -> None:
-    taken = set(map(os.path.realpath, inputs))
-    for location in outputs:
-        path = os.path.realpath(os.path.expanduser(location))
-        if location != "-" and path in taken and path != os.devnull:
-            raise UsageError(
-                f"{location} is written and also read, or written twice.",
-                fix="Write to another file.",
-            )
-        taken.add(path)
+def check_used(log: ProcessingLog, names: Iterable[str]) -> None:
+    for name in names:
+        if log.tally["dropped", name] >= log.tally["read", name] > 0:
+            raise DataError(f"No record of {name} could be used.")

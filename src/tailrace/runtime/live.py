@@ -1,46 +1,84 @@
 """Inputs with no known end, such as a pipe: each is read by a thread, and handled as it comes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from queue import Empty, Queue
-from threading import Thread
+from threading import Event, Thread
+from time import monotonic
+from typing import TYPE_CHECKING
 
-from tailrace.model.records import Batch
 from tailrace.runtime.dataflow import Dataflow
 from tailrace.runtime.feeds import Feed
+
+if TYPE_CHECKING:
+    from tailrace.connectors.mqtt_input import MqttInput
 
 _MAX_WAITING_BATCHES = 16
 _QUIET_SECONDS = 0.05
 
-Arrival = tuple[Feed, Batch | Exception | None]
+Work = Callable[[], None]
+Arrivals = Queue[Work | Exception | None]
 
 
-def follow(flow: Dataflow, feeds: Sequence[Feed], is_done: Callable[[], bool]) -> None:
+def follow(
+    flow: Dataflow,
+    pipes: Sequence[Feed],
+    subscriptions: Sequence[tuple[str, "MqttInput"]],
+    is_done: Callable[[], bool],
+) -> None:
     """Run until every input has ended, or `is_done`."""
-    arrivals: Queue[Arrival] = Queue(_MAX_WAITING_BATCHES)
-    for feed in feeds:
-        Thread(target=_read, args=[feed, arrivals], daemon=True).start()
-    remaining, ticks = len(feeds), flow.graph.has_idle_timeout()
+    arrivals: Arrivals = Queue(_MAX_WAITING_BATCHES)
+    readers = [_from_pipe(feed) for feed in pipes]
+    readers += [_from_broker(flow, topic, input_, is_done) for topic, input_ in subscriptions]
+    holds = [feed.input.is_behind for feed in pipes] + [each.is_behind for _, each in subscriptions]
+    for reader in readers:
+        Thread(target=_read, args=[reader, arrivals], daemon=True).start()
+    remaining, ticks, ticked_at = len(readers), flow.graph.has_idle_timeout(), monotonic()
     while remaining and not is_done():
         # Read before waiting: after a stall, what has queued up must come first.
         now_ms = flow.clock()
         try:
-            feed, arrival = arrivals.get(timeout=_QUIET_SECONDS if ticks else None)
+            arrival = arrivals.get(timeout=_QUIET_SECONDS)
         except Empty:
-            flow.tick(now_ms)
-            continue
-        if isinstance(arrival, Exception):
-            raise arrival
-        if arrival is None:
-            remaining -= 1
+            pass
         else:
-            flow.feed(feed.topic, feed.input.name, feed.layout, arrival)
+            if isinstance(arrival, Exception):
+                raise arrival
+            if arrival is None:
+                remaining -= 1
+            else:
+                arrival()
+        is_due = ticks and monotonic() - ticked_at >= _QUIET_SECONDS
+        if is_due and arrivals.empty() and not any(is_behind() for is_behind in holds):
+            flow.tick(now_ms)
+            ticked_at = monotonic()
 
 
-def _read(feed: Feed, arrivals: Queue[Arrival]) -> None:
+def _from_pipe(feed: Feed) -> Iterator[Work]:
+    for batch in feed.input.batches():
+        yield partial(feed.flow.feed, feed.topic, feed.input.name, feed.layout, batch)
+
+
+def _from_broker(
+    flow: Dataflow, topic: str, input_: "MqttInput", is_done: Callable[[], bool]
+) -> Iterator[Work]:
+    from tailrace.connectors.mqtt_input import Delivery
+    from tailrace.runtime.deliveries import take_delivery
+
+    def take(delivery: Delivery, taken: Event) -> None:
+        take_delivery(flow, topic, input_.name, delivery)
+        taken.set()
+
+    for delivery in input_.deliveries(is_done):
+        yield partial(take, delivery, taken := Event())
+        taken.wait()
+
+
+def _read(reader: Iterator[Work], arrivals: Arrivals) -> None:
     try:
-        for batch in feed.input.batches():
-            arrivals.put((feed, batch))
+        for work in reader:
+            arrivals.put(work)
     except Exception as error:
-        arrivals.put((feed, error))
+        arrivals.put(error)
     else:
-        arrivals.put((feed, None))
+        arrivals.put(None)

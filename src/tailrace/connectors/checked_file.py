@@ -1,0 +1,107 @@
+"""An output file that holds each row exactly once, however often its writer is killed.
+
+Each write is announced in a commit, then made and synced, then confirmed in a commit. So whatever
+follows the confirmed size is known to be this writer's own, and is cut off, or known not to be.
+An array's closing bracket is a write that is never confirmed.
+"""
+
+import os
+import zlib
+from collections.abc import Callable
+from io import FileIO
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tailrace.connectors.bookmarks import SAMPLE_BYTES
+from tailrace.connectors.file_output import GZIP_LEVEL, Output
+from tailrace.model.errors import DataError
+
+
+class Checkpoint(Struct, frozen=True):
+    heading: int  # A checksum of how such a file opens.
+    size: int = 0
+    sample: int = 0  # A checksum of the first and the last bytes before `size`.
+    announced_size: int = 0  # Of what may follow.
+    announced: int = 0  # Its checksum.
+
+
+class CheckedFile:
+    def __init__(
+        self, output: Output, stored: Checkpoint | None, say: Callable[[str], None]
+    ) -> None:
+        """Nothing is changed until the first write."""
+        self._output, self._say = output, say
+        self._is_new = stored is None
+        self._heading = zlib.crc32(output.writer.opening(b""))
+        self.checkpoint = stored or Checkpoint(self._heading)
+        if stored and os.path.exists(output.path):
+            with output.explained(), FileIO(output.path) as file:
+                self._check(file)
+
+    def write(
+        self, data: bytes, announce: Callable[[Checkpoint], None], *, is_closing: bool = False
+    ) -> None:
+        """Afterwards, commit `checkpoint` along with the position that the data leads to."""
+        output = self._output
+        with output.explained(), self._open() as file:
+            self._cut_back(file)
+            size = self.checkpoint.size
+            data = data if size else output.writer.opening(data)
+            data += output.writer.closing() if is_closing else b""
+            if output.path.lower().endswith(".gz") and (data or not size):
+                data = zlib.compress(data, GZIP_LEVEL, wbits=31)  # Members may follow one another.
+            announced = {"announced_size": len(data), "announced": zlib.crc32(data)}
+            self.checkpoint = replace(self.checkpoint, **announced)
+            announce(self.checkpoint)
+            rest = memoryview(data)
+            while rest:
+                rest = rest[file.write(rest) :]
+            os.fsync(file.fileno())
+            if not is_closing:
+                size += len(data)
+                self.checkpoint = Checkpoint(self._heading, size, _sample(file, size))
+
+    def _open(self) -> FileIO:
+        """It is opened for each write, so that it can be rotated."""
+        path = self._output.path
+        is_there = os.path.exists(path)
+        file = FileIO(path, "a+")
+        if not is_there:
+            folder = os.open(os.path.dirname(path) or ".", os.O_RDONLY)
+            os.fsync(folder)
+            os.close(folder)
+        return file
+
+    def _cut_back(self, file: FileIO) -> None:
+        if not self._is_new:
+            self._check(file)
+        self._is_new = False
+        if not (size := os.fstat(file.fileno()).st_size):
+            if self.checkpoint.size:
+                self._say(f"{self._output.name} is gone or empty, so it starts with the next row.")
+            self.checkpoint = Checkpoint(self._heading)
+        elif size > self.checkpoint.size:
+            file.truncate(self.checkpoint.size)
+            os.fsync(file.fileno())
+
+    def _check(self, file: FileIO) -> None:
+        known, name = self.checkpoint, self._output.name
+        fix = "Move it away or name another file, which then gets the rows from here on."
+        if not (size := os.fstat(file.fileno()).st_size):
+            return
+        if known.size and known.heading != self._heading:
+            raise DataError(f"{name} was written with other columns or format.", fix=fix)
+        extra = size - known.size
+        is_own = 0 <= extra <= known.announced_size and _sample(file, known.size) == known.sample
+        if is_own and extra and extra == known.announced_size:
+            is_own = zlib.crc32(os.pread(file.fileno(), extra, known.size)) == known.announced
+        elif is_own and extra:
+            self._say(f"{name} ends with {extra:,} bytes of an unfinished write, which are cut.")
+        if not is_own:
+            raise DataError(f"{name} has been changed since tailrace wrote it.", fix=fix)
+
+
+def _sample(file: FileIO, size: int) -> int:
+    length = min(size, SAMPLE_BYTES)
+    return zlib.crc32(b"".join(os.pread(file.fileno(), length, at) for at in (0, size - length)))

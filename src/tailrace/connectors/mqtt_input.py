@@ -1,0 +1,81 @@
+"""An MQTT subscription as an input, which knows whether messages may be waiting at the broker."""
+
+from collections.abc import Callable, Iterator
+from time import monotonic
+
+from msgspec import Struct
+
+from tailrace.connectors.mqtt.address import MqttAddress
+from tailrace.connectors.mqtt.subscriber import Subscriber
+from tailrace.connectors.mqtt.wire import Message
+from tailrace.connectors.redeliveries import Redeliveries
+
+_POLL_SECONDS = 0.05
+_SETTLE_SECONDS = 0.5
+_SMALLEST_WINDOW = 10
+_SURE_BACKLOG = 1000
+_LONGEST_DOUBT_SECONDS = 60.0
+
+
+class Backlog:
+    """A broker does not say how much it holds. But while it holds more, it fills its window.
+
+    So after a gap, an input is behind until deliveries stop being about as large as the largest.
+    """
+
+    def __init__(self, now: float) -> None:
+        self._begin(now)
+
+    def is_waiting(self, now: float) -> bool:
+        return now < self._until or now - self._seen_at > _SETTLE_SECONDS
+
+    def note(self, now: float, count: int, *, is_connected: bool) -> None:
+        is_gap = not is_connected or now - self._seen_at > _SETTLE_SECONDS
+        if is_gap or count >= _SURE_BACKLOG:
+            self._begin(now)
+        if now < min(self._until, self._since + _LONGEST_DOUBT_SECONDS):
+            self._largest = max(self._largest, count)
+            if count >= max(_SMALLEST_WINDOW, self._largest // 2):
+                self._until = now + _SETTLE_SECONDS
+        self._seen_at = now
+
+    def _begin(self, now: float) -> None:
+        self._since = self._seen_at = now
+        self._until = now + _SETTLE_SECONDS
+        self._largest = 0
+
+
+class Delivery(Struct):
+    messages: list[Message]
+    repeats: list[Message]
+
+
+class MqttInput:
+    def __init__(self, location: str) -> None:
+        self.address = MqttAddress.parse(location)
+        self.name = str(self.address)
+        self.redeliveries = Redeliveries()
+        self._subscriber: Subscriber | None = None
+        self._backlog = Backlog(monotonic())
+
+    def connect(self, client_id: str | None = None) -> None:
+        self._subscriber = Subscriber(self.address, client_id)
+
+    def close(self) -> None:
+        if self._subscriber is not None:
+            self._subscriber.close()
+
+    def is_behind(self) -> bool:
+        subscriber = self._subscriber
+        return not (subscriber and subscriber.is_connected) or self._backlog.is_waiting(monotonic())
+
+    def deliveries(self, is_stopped: Callable[[], bool]) -> Iterator[Delivery]:
+        """Each is acknowledged when the next is asked for, so commit it before that."""
+        subscriber = self._subscriber
+        assert subscriber is not None
+        while not is_stopped():
+            messages = subscriber.poll(_POLL_SECONDS)
+            self._backlog.note(monotonic(), len(messages), is_connected=subscriber.is_connected)
+            if messages:
+                yield Delivery(*self.redeliveries.sort(messages))
+                subscriber.acknowledge(messages)

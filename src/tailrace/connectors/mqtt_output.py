@@ -1,0 +1,80 @@
+"""An MQTT topic as an output: one JSON object per message, at QoS 1."""
+
+from collections.abc import Callable, Sequence
+from time import monotonic
+
+from tailrace.connectors.file_output import Output
+from tailrace.connectors.mqtt.address import MqttAddress, topic_fault
+from tailrace.connectors.mqtt.link import MqttError, log
+from tailrace.connectors.mqtt.publisher import Publisher
+from tailrace.formats.writers import JsonLinesWriter
+from tailrace.model.errors import UsageError
+from tailrace.model.sources import Column
+
+_TURN_SECONDS = 0.1
+_PATIENCE_SECONDS = 5.0  # With a broker that does not answer, once the run is ending.
+
+
+class MqttOutput(Output):
+    def __init__(
+        self, location: str, columns: Sequence[Column], deletion: Sequence[str], *, deletes: bool
+    ) -> None:
+        super().__init__("-", JsonLinesWriter(columns, deletion, deletes))
+        self._address = MqttAddress.parse(location)
+        self.name, self.splittable, self.is_file = str(self._address), False, False
+        if fault := topic_fault(self._address.topic, wildcards=False):
+            fix = f"Write it as in {self._address.broker}/plant/alerts."
+            raise UsageError(f"Cannot publish to the topic of {self.name}: {fault}.", fix=fix)
+        self._publisher: Publisher | None = None
+
+    def connect(self) -> None:
+        self._publisher = self._publisher or Publisher(self._address)
+
+    def write(self, data: bytes) -> None:
+        self.connect()
+        publisher = self._publisher
+        assert publisher is not None
+        for payload in data.splitlines():
+            while not publisher.publish(self._address.topic, payload, None, 0):
+                self.settle()
+        self._check_receipts(publisher, 0)
+
+    def settle(self) -> None:
+        self._wait(self.is_ending)
+
+    def close(self) -> None:
+        if self._publisher is not None:
+            try:
+                self._wait(lambda: True)
+            finally:
+                self.abandon()
+
+    def abandon(self) -> None:
+        if self._publisher is not None:
+            self._publisher.close()
+            self._publisher = None
+
+    def _wait(self, may_give_up: Callable[[], bool]) -> None:
+        publisher = self._publisher
+        assert publisher is not None
+        heard_at = monotonic()
+        while publisher.pending:
+            if self._check_receipts(publisher, _TURN_SECONDS):
+                heard_at = monotonic()
+            elif may_give_up() and monotonic() - heard_at > _PATIENCE_SECONDS:
+                pending = publisher.pending
+                self.abandon()
+                raise MqttError(f"{self.name} has not acknowledged {pending:,} of its rows.")
+        self._check_receipts(publisher, 0)
+
+    def _check_receipts(self, publisher: Publisher, timeout_seconds: float) -> int:
+        """A row that can never be sent is passed over. A broker's refusal may be for all."""
+        receipts = publisher.receipts(timeout_seconds)
+        for receipt in receipts:
+            if receipt.refusal and receipt.reason_code is None:
+                log.warning("A row was not sent to %s. %s.", self.name, receipt.refusal)
+            elif receipt.refusal:
+                self.abandon()
+                fix = "Check that the broker lets this user write the topic."
+                raise MqttError(f"{self.name} refused a row: {receipt.refusal}.", fix=fix)
+        return len(receipts)

@@ -1,0 +1,125 @@
+"""A file that is read from a bookmark, and that may still be being written.
+
+A last record that may be incomplete is left for the next run.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from tailrace.connectors.bookmarks import SAMPLE_BYTES, Bookmark
+from tailrace.connectors.chunks import Chunks, plain_text
+from tailrace.connectors.file_input import Input, without_mark
+from tailrace.connectors.pieces import Pieces
+from tailrace.model.errors import DataError
+from tailrace.model.records import Batch, Field
+
+
+class ResumedInput(Input):
+    def __init__(
+        self,
+        path: str,
+        fields: Sequence[Field],
+        column_names: Sequence[str],
+        say: Callable[[str], None],
+    ) -> None:
+        super().__init__(path, fields, column_names)
+        self.real_path = os.path.realpath(path)
+        self._say = say
+        with self._explained():
+            status = os.stat(path)
+        self._stamp = status.st_ino, status.st_size, status.st_mtime_ns
+        self.resume(Bookmark(self.real_path))
+
+    def resume(self, mark: Bookmark) -> None:
+        self.first = self._before = self._after = mark
+        self._given = self._given_before = 0, 0  # Rows and faults, with the latest batch and not.
+
+    def bookmark(self, rows: int, faults: int) -> Bookmark:
+        """Return where to go on, if so many of this run's rows and faults have been dealt with."""
+        if (rows, faults) == self._given:
+            return self._after
+        before, (rows_before, faults_before) = self._before, self._given_before
+        rows, faults = before.rows + rows - rows_before, before.faults + faults - faults_before
+        return replace(self._after, start=before.start, rows=rows, faults=faults)
+
+    def fits(self, mark: Bookmark) -> bool:
+        if mark.stamp == self._stamp:
+            return True
+        end = mark.end.offset
+        if crc32(self._head[:end]) != mark.head:
+            return False
+        with self._opened() as descriptor:
+            tail = self._sample(descriptor, max(0, end - SAMPLE_BYTES), end)
+        return len(tail) == min(end, SAMPLE_BYTES) and crc32(tail) == mark.tail
+
+    def batches(self) -> Iterator[Batch]:
+        self.resume(self.first)
+        if self.first.stamp == self._stamp:
+            self.done = self.size or 0
+            return
+        try:
+            with self._opened() as descriptor:
+                yield from self._read(descriptor)
+        except GeneratorExit:  # It was only looked into.
+            self.resume(self.first)
+            raise
+
+    def _read(self, descriptor: int) -> Iterator[Batch]:
+        if os.fstat(descriptor).st_ino != self._stamp[0]:
+            raise DataError("It has just been replaced.", fix="Run the command again.")
+        start = self.first.start
+        layout, _ = self._sniff(self._text(descriptor, 0))
+        is_packed = os.pread(descriptor, 2, 0) == b"\x1f\x8b"
+        pieces = Pieces(layout, self._fields, start, is_whole=is_packed)
+        head = self._sample(descriptor, 0, SAMPLE_BYTES)
+        tail = self._sample(descriptor, max(0, start.offset - SAMPLE_BYTES), start.offset)
+        self.done = start.offset
+        for batch, text, end in pieces.read(self._counted(self._text(descriptor, start.offset))):
+            tail = (tail + text[-SAMPLE_BYTES:])[-SAMPLE_BYTES:]
+            self._before = seen = self._after
+            if end.offset > seen.end.offset:
+                seen = replace(seen, end=end, head=crc32(head[: end.offset]), tail=crc32(tail))
+            yield self._unused(batch, replace(seen, start=end, stamp=()))
+        if pieces.is_waiting:
+            self._say(
+                f"{self.name}:{self._after.start.lines + 1}: The last record may be incomplete, so it waits "
+                "for a later run. If it is whole, end it with a line break."
+            )
+        else:
+            self._after = replace(self._after, stamp=self._stamp)
+
+    def _unused(self, batch: Batch, mark: Bookmark) -> Batch:
+        """Leave out what an earlier run has dealt with."""
+        rows, faults = min(mark.rows, len(batch.rows)), min(mark.faults, len(batch.unreadable))
+        self._after = replace(mark, rows=mark.rows - rows, faults=mark.faults - faults)
+        rest = replace(batch.part(rows, len(batch.rows)), unreadable=batch.unreadable[faults:])
+        self._given_before = before = self._given
+        self._given = before[0] + len(rest.rows), before[1] + len(rest.unreadable)
+        return rest
+
+    @cached_property
+    def _head(self) -> bytes:
+        with self._opened() as descriptor:
+            return self._sample(descriptor, 0, SAMPLE_BYTES)
+
+    def _sample(self, descriptor: int, start: int, end: int) -> bytes:
+        sample, chunks = b"", self._text(descriptor, start)
+        while len(sample) < end - start and (chunk := next(chunks, b"")):
+            sample += chunk
+        return sample[: end - start]
+
+    def _text(self, descriptor: int, offset: int) -> Chunks:
+        """Yield the plain text from an offset. Only a file that is not plain is read up to it."""
+        chunks, is_plain = plain_text(self._chunks(descriptor))
+        if is_plain:
+            has_mark = os.pread(descriptor, 3, 0) == b"\xef\xbb\xbf"
+            yield from self._chunks(descriptor, offset + 3 * has_mark, self.size)
+            return
+        for chunk in without_mark(chunks):
+            if offset < len(chunk):
+                yield chunk[offset:]
+            offset = max(0, offset - len(chunk))

@@ -1,0 +1,31 @@
+"""MQTT messages into the engine, with or without a data folder."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+from tailrace.connectors.mqtt_input import Delivery
+from tailrace.connectors.mqtt_rows import MessageReader
+from tailrace.model.errors import DataError
+from tailrace.model.records import Field
+from tailrace.model.sources import Source
+from tailrace.runtime.dataflow import Dataflow
+from tailrace.runtime.log import Place
+
+
+def take_delivery(flow: Dataflow, topic: str, name: str, delivery: Delivery) -> None:
+    for message in delivery.repeats:
+        text = partial(message.payload.decode, errors="replace")
+        flow.log.cursor = Place(topic, name, message.sequence + 1, text)
+        flow.log.skip("duplicate", "The broker sent this message again.")
+    flow.log.cursor = None
+    sources = tuple(channel.source for channel in flow.graph.on_topic(topic))
+    if not sources:
+        raise DataError(f"{name} is read into topic {topic}, which no longer has a source.")
+    layout, reader = flow.reader(topic, _reader_for(sources))
+    flow.feed(topic, name, layout, reader.read(delivery.messages))
+
+
+@cache
+def _reader_for(sources: tuple[Source, ...]) -> Callable[[tuple[Field, ...]], MessageReader]:
+    """The engine keeps a reader for each such function, so equal sources must give the same."""
+    return partial(MessageReader, sources=sources)

@@ -1,0 +1,200 @@
+"""The `--input` and `--output` bindings of a data folder, each run by a thread.
+
+Files are read first, then pipes and subscriptions. On leaving, inputs stop, and then outputs write
+all that has been committed.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from threading import Event, Thread
+from typing import TYPE_CHECKING, Self
+
+from tailrace.compile.graph import Outlet
+from tailrace.connectors.files import Output, OutputFormat, open_input
+from tailrace.connectors.locations import check_distinct, is_mqtt
+from tailrace.model.errors import UsageError
+from tailrace.plan.actions import PullQuery
+from tailrace.runtime.bindings import input_bindings
+from tailrace.runtime.connection import Connection
+from tailrace.runtime.durable.engine import DurableEngine
+from tailrace.runtime.durable.hidden import behind
+from tailrace.runtime.durable.inputs import Files, Pipe
+from tailrace.runtime.durable.outputs import PIN_PREFIX, LogOutput
+from tailrace.runtime.durable.scripts import STARTED_AFTER, using
+from tailrace.runtime.job import Progress
+from tailrace.runtime.prelude import Last
+from tailrace.runtime.pulling import pull
+from tailrace.runtime.sinks import open_sink, output_binding
+
+if TYPE_CHECKING:
+    from tailrace.runtime.durable.subscriptions import Subscription
+
+
+class Links:
+    """Making it checks the bindings, and entering it connects and starts them.
+
+    A link that fails stops alone, and its thread gives the error to `on_failure`. With none, the
+    first failure stops all inputs and is raised on leaving. No output may be one of `protected`.
+    """
+
+    def __init__(
+        self,
+        db: Connection,
+        last: Last,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        *,
+        format_: OutputFormat | None = None,
+        on_failure: Callable[[Exception], None] | None = None,
+        protected: Sequence[str] = (),
+    ) -> None:
+        self.failures: list[Exception] = []
+        self.locations: list[str] = []  # Of the outputs.
+        self._db, self._on_failure = db, on_failure
+        self._is_stopped = False
+        self._has_files_read = Event()
+        self._pipes: list[Pipe] = []
+        self._subscriptions: list[Subscription] = []
+        self._outputs: list[LogOutput] = []
+        self._pulls: list[tuple[PullQuery, Output]] = []
+        self._readers: list[Thread] = []
+        self._stack = ExitStack()
+        with using(db) as engine:
+            paths = self._bind_inputs(engine, inputs)
+            self.files = Files(db, paths)
+            self.input_names = [path for _, path in paths]
+            for binding in outputs:
+                self._bind_output(engine, binding, last, format_)
+        check_distinct([*protected, *self.input_names], self.locations)
+        if len({each.key for each in self._outputs}) < len(self._outputs):
+            raise UsageError("The same --output is given twice.")
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self._db.holds += [self.files.is_behind]
+            self._db.holds += [each.input.is_behind for each in self._pipes]
+            for subscription in self._subscriptions:
+                self._db.holds.append(subscription.input.is_behind)
+                subscription.input.connect(subscription.client_id)
+                stack.callback(subscription.input.close)
+            self._start_outputs(stack)
+            self._start_inputs(stack)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is KeyboardInterrupt:  # Whoever interrupts will not wait for an output.
+            self.stop()
+            return
+        self._stack.close()
+        if self.failures and self._on_failure is None and kind is None:
+            raise self.failures[0]
+
+    @property
+    def is_live(self) -> bool:
+        return bool(self._pipes or self._subscriptions)
+
+    def stop(self) -> None:
+        """Have the inputs stop. A signal handler may call this."""
+        self._is_stopped = True
+
+    def wait(self, progress: Progress | None = None) -> None:
+        """Return once all inputs have ended, or `stop` was called, or every LIMIT is reached."""
+        for thread in self._readers:
+            while thread.is_alive() and not self._is_stopped:
+                thread.join(0.05)
+                if progress and self.files.is_behind():
+                    files = [feed.input for feed in self.files.feeds]
+                    progress(sum(f.done for f in files), sum(f.size or 0 for f in files))
+
+    def answer(self) -> None:
+        """Write the pull query's rows, from the tables as they are now."""
+        for action, output in self._pulls:
+            outlet = Outlet(action.query, output.row, output.deletion, output.write_rows)
+            with using(self._db) as engine:
+                for _ in pull(engine, action, outlet, engine.pulled_records(action)):
+                    pass
+            output.close()
+
+    def _bind_inputs(self, engine: DurableEngine, inputs: Sequence[str]) -> list[tuple[str, str]]:
+        paths = []
+        for topic, location in input_bindings(engine.catalog, inputs):
+            if is_mqtt(location):
+                from tailrace.runtime.durable.subscriptions import Subscription
+
+                self._subscriptions.append(Subscription(self._db, engine, topic, location))
+                continue
+            for each in open_input(location, (), ()):
+                if each.live or location == "-":
+                    path = location if location == "-" else each.name
+                    self._pipes.append(Pipe(self._db, engine, topic, path))
+                else:
+                    paths.append((topic, each.name))
+        return paths
+
+    def _bind_output(
+        self, engine: DurableEngine, binding: str, last: Last, format_: OutputFormat | None
+    ) -> None:
+        what, location = output_binding(engine.catalog, binding, last)
+        self.locations.append(location)
+        if isinstance(what, PullQuery):
+            self._pulls.append((what, open_sink(engine.graph, what, location, format_)))
+        else:
+            output = open_sink(engine.graph, behind(engine, what), location, format_)
+            self._outputs.append(LogOutput(self._db, engine, what, output))
+
+    def _start_outputs(self, stack: ExitStack) -> None:
+        with using(self._db) as engine:
+            for output in self._outputs:
+                output.start()
+            pins = {key for key in engine.positions if key.startswith(PIN_PREFIX)}
+            for key in pins - {output.key for output in self._outputs}:
+                del engine.positions[key]
+            engine.notes.pop(STARTED_AFTER, None)
+        for output in self._outputs:
+            stack.callback(self._spawn(partial(output.write, self._stop_if_full)).join)
+        for output in self._outputs:
+            stack.callback(output.end)
+
+    def _start_inputs(self, stack: ExitStack) -> None:
+        self._readers = [self._spawn(self._read_files)]
+        self._readers += [self._spawn(partial(self._read, each)) for each in self._subscriptions]
+        for thread in self._readers:
+            stack.callback(thread.join)
+        # A pipe's thread may wait in a read for ever. It takes nothing in once it is stopped.
+        self._readers += [self._spawn(partial(self._read, each)) for each in self._pipes]
+        stack.callback(self.stop)
+
+    def _read_files(self) -> None:
+        try:
+            self.files.read(lambda: self._is_stopped)
+        finally:
+            self._has_files_read.set()
+
+    def _read(self, link: "Pipe | Subscription") -> None:
+        self._has_files_read.wait()
+        try:
+            link.read(lambda: self._is_stopped)
+        except UsageError:
+            if not self._is_stopped:  # Else the connection has been closed meanwhile.
+                raise
+
+    def _stop_if_full(self) -> None:
+        if self._on_failure is None and all(each.is_full for each in self._outputs):
+            self.stop()
+
+    def _spawn(self, work: Callable[[], None]) -> Thread:
+        def run() -> None:
+            try:
+                work()
+            except Exception as error:
+                self.failures.append(error)
+                if self._on_failure is None:
+                    self.stop()
+                else:
+                    self._on_failure(error)
+
+        thread = Thread(target=run, name="link", daemon=True)
+        thread.start()
+        return thread

@@ -1,0 +1,179 @@
+"""An output follows a log from a stored position, so a slow or absent one holds nothing up.
+
+The position is committed once the rows before it are safe. A file is cut back to it; any other
+output gets again what it was given after the last commit. While an output is bound, its log keeps
+what it has yet to read.
+"""
+
+import os
+from collections.abc import Callable
+from threading import Event
+from typing import Any
+
+from msgspec import Struct, convert, to_builtins
+
+from tailrace.compile.graph import Outlet
+from tailrace.connectors.checked_file import CheckedFile, Checkpoint
+from tailrace.connectors.file_output import Output
+from tailrace.model.errors import DataError
+from tailrace.model.records import Skip
+from tailrace.plan.steps import Query, scans
+from tailrace.runtime.connection import Connection
+from tailrace.runtime.durable.engine import DurableEngine
+from tailrace.runtime.durable.readers import Position
+from tailrace.runtime.durable.scripts import STARTED_AFTER, using
+from tailrace.runtime.log import ProcessingLog
+from tailrace.storage.logs import Block
+
+PIN_PREFIX = "output "
+_BYTES_PER_ROUND = 2**20
+_LOOK_EVERY_SECONDS = 1.0
+_RETRY_SECONDS = 1.0
+
+
+class _Note(Struct):
+    log: int
+    block: int
+    start_ms: int = 0
+    history_through: int = 0
+    file: Checkpoint | None = None
+
+
+class LogOutput:
+    def __init__(self, db: Connection, engine: DurableEngine, query: Query, output: Output) -> None:
+        """Nothing is stored or written until `start`."""
+        self.output = output
+        self._db, self._engine, self._query = db, engine, query
+        self._bell, self._ending = Event(), Event()
+        output.is_ending = self._ending.is_set
+        name = scans(query.root)[0].source.name
+        place = os.path.realpath(output.path) if output.is_file else f"{output.name} {name}"
+        self.key = f"{PIN_PREFIX}{place}"
+        stored = convert(engine.notes.get(self.key), _Note | None)
+        self._file = None
+        if output.is_file:
+            self._file = CheckedFile(output, stored and stored.file, engine.log.warn)
+        self._name, self._stored = name, stored
+        self._rows: list[Any] = []
+        self._skips: list[Skip] = []
+
+    def start(self) -> None:
+        engine, output, log = self._engine, self.output, ProcessingLog()
+        log.on_skip, log.on_warning = self._skips.append, engine.log.warn
+        outlet = Outlet(self._query, output.row, output.deletion, self._rows.extend)
+        self._note = note = self._first_note(self._name, self._stored)
+        self._save(is_pinned=True)
+        position = Position({note.log: note.block}, note.start_ms, 0, note.history_through)
+        self._follower = engine.follow(self._query, outlet, position, log)
+        engine.on_commit.append(self._bell.set)
+
+    def end(self) -> None:
+        """Have `write` return once it has written all that is committed."""
+        self._ending.set()
+        self._bell.set()
+
+    @property
+    def is_full(self) -> bool:
+        return self._follower.outlet.remaining == 0
+
+    def write(self, on_full: Callable[[], None]) -> None:
+        try:
+            self._follow()
+            if self._file:
+                self._file.write(b"", self._announce, is_closing=True)
+            else:
+                self.output.close()
+        finally:
+            self.output.abandon()
+            with using(self._db) as engine:
+                engine.on_commit.remove(self._bell.set)
+                engine.stop(self._follower.running)
+        if self.is_full:
+            on_full()
+
+    def _follow(self) -> None:
+        while not self.is_full:
+            if self._follower.is_stopped:
+                raise DataError(f"The query that {self.output.name} shows has been stopped.")
+            self._bell.clear()
+            is_ending = self._ending.is_set()
+            if blocks := self._fetch():
+                self._connect()
+                self._deliver(blocks)
+            elif is_ending:
+                return
+            else:
+                self._bell.wait(_LOOK_EVERY_SECONDS)
+
+    def _connect(self) -> None:
+        while True:
+            try:
+                return self.output.connect()
+            except DataError as error:
+                if self._ending.is_set():
+                    kept = "The rows are kept, and the next run sends them."
+                    raise DataError(f"{error.cause} {kept}", fix=error.fix) from None
+                self._engine.log.warn(f"{error.cause} Its rows are kept until it is back.")
+                self._ending.wait(_RETRY_SECONDS)
+
+    def _fetch(self) -> list[Block]:
+        blocks, size = [], 0
+        with using(self._db) as engine:
+            block = engine.fetch(self._follower)
+            while block and size < _BYTES_PER_ROUND:
+                blocks.append(block)
+                size += len(block.data)
+                block = engine.logs.next_block({block.log: block.id})
+        return blocks
+
+    def _deliver(self, blocks: list[Block]) -> None:
+        for block in blocks:
+            if not self.is_full:
+                self._follower.take(block)
+        data = self.output.encode(self._rows) if self._rows else b""
+        self._rows.clear()
+        if data and self._file:
+            self._file.write(data, self._announce)
+            self._note.file = self._file.checkpoint
+        elif data:
+            self.output.write(data)
+            self.output.settle()
+        self._note.block = self._follower.position.blocks[self._note.log]
+        with using(self._db):
+            self._save(is_pinned=not self._follower.is_stopped)
+            self._hand_over_skips()
+
+    def _announce(self, checkpoint: Checkpoint) -> None:
+        self._note.file = checkpoint
+        with using(self._db):
+            self._save(is_pinned=not self._follower.is_stopped)
+
+    def _save(self, *, is_pinned: bool) -> None:
+        self._engine.notes[self.key] = to_builtins(self._note)
+        if is_pinned:
+            self._engine.positions[self.key] = Position({self._note.log: self._note.block})
+
+    def _hand_over_skips(self) -> None:
+        own, log = self._follower.flow.log, self._engine.log
+        log.tally.update(own.tally)
+        own.tally.clear()
+        for skip in self._skips:
+            log.add(skip)
+        self._skips.clear()
+
+    def _first_note(self, name: str, stored: _Note | None) -> _Note:
+        engine = self._engine
+        channel = engine.graph.channels[name]
+        log = next(each for each in engine.topics.values() if each.channel is channel)
+        if stored and stored.log == log.id:
+            if stored.block < log.cut_through:
+                engine.log.warn(
+                    f"{self.output.name} lacks rows that retention removed while it was not bound."
+                )
+            note = stored
+        elif (start_ms := engine.start_ms(self._query.span)) is None:
+            note = _Note(log.id, engine.notes.get(STARTED_AFTER, engine.logs.last_id()))
+        else:
+            note = _Note(log.id, 0, start_ms, engine.logs.last_id())
+        note.block, note.file = max(note.block, log.cut_through), stored.file if stored else None
+        return note
