@@ -12,6 +12,7 @@ from threading import Event, Thread
 
 import msgspec
 
+from tailrace.factory.contract.times import system_clock
 from tailrace.factory.edge.envelopes import Json
 from tailrace.factory.edge.outbox import DEFAULT_ROOT, Outbox
 from tailrace.factory.edge.profiles import PROFILES, adjusted
@@ -109,7 +110,6 @@ def _publish(options: Namespace, settings: Settings, stop: Event) -> int:
 
 def _simulate(options: Namespace, settings: Settings, stop: Event) -> int:
     from tailrace.factory.edge.generators import SimulatedFactory, timeline
-    from tailrace.factory.edge.producer import now_ms
 
     factory_id = options.factory or settings.text("FACTORY_ID", options.profile or "factory-b")
     profile = PROFILES.get(options.profile or factory_id, PROFILES["factory-b"])
@@ -125,7 +125,7 @@ def _simulate(options: Namespace, settings: Settings, stop: Event) -> int:
     )
     if options.hours is None:
         return _produce(factory, options, settings, stop)
-    write, end_ms = _writer(options, settings), now_ms()
+    write, end_ms = _writer(options, settings), system_clock()
     for _, message in timeline([factory], max(0, end_ms - int(options.hours * 3_600_000)), end_ms):
         if stop.is_set():
             break
@@ -142,14 +142,14 @@ def _adapt(options: Namespace, settings: Settings, stop: Event) -> int:
 def _produce(
     source: StateSource, options: Namespace, settings: Settings, stop: Event, lag_ms: int = 0
 ) -> int:
-    from tailrace.factory.edge.producer import Producer, now_ms
+    from tailrace.factory.edge.producer import Producer
 
     producer = Producer(source, _writer(options, settings))
     if not options.once:
         producer.run(stop, lag_ms)
         return 0
     for source_type in STATE_TYPES if options.once == "both" else [options.once]:
-        producer.produce(source_type, now_ms() // 1000 * 1000)
+        producer.produce(source_type, system_clock() // 1000 * 1000)
     return 1 if producer.lost else 0
 
 

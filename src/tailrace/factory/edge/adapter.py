@@ -9,8 +9,9 @@ from collections import defaultdict
 from math import fsum
 
 from tailrace import DataError, UsageError
+from tailrace.factory.contract.envelope import is_safe_id
 from tailrace.factory.contract.times import format_time
-from tailrace.factory.edge.envelopes import Json, Origin, is_safe_id
+from tailrace.factory.edge.envelopes import Json, Origin
 from tailrace.factory.edge.influxdb import InfluxDb
 from tailrace.factory.edge.kubernetes import Kubernetes, Node, Pod
 from tailrace.factory.edge.profiles import REFERENCE_ROLES, REFERENCE_WORKLOADS

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from hashlib import blake2b
 from typing import NamedTuple, TypeVar
 
-T = TypeVar("T")
+from tailrace.factory.contract.times import MINUTE_MS
 
-MINUTE_MS = 60_000
+T = TypeVar("T")
 
 _WORDS = struct.Struct("<16I")
 

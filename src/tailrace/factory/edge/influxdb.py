@@ -46,9 +46,13 @@ class InfluxDb(Struct, frozen=True):
         url = f"{self.url}/query?{urlencode({'db': self.database, 'q': statements})}"
         answer = decode(request("GET", url, self.timeout_seconds), _Answer, "InfluxDB")
         # A missing database comes with status 200, and must not pass for an empty window.
-        errors = [answer.error, *(result.error for result in answer.results)]
+        errors = {answer.error, *(result.error for result in answer.results)}
         if any(errors) or len(answer.results) != len(measurements):
-            raise DataError(f"InfluxDB says: {next(filter(None, errors), 'too few results')}.")
+            raise DataError(
+                f"InfluxDB cannot read the database {self.database}: "
+                f"{'; '.join(sorted(filter(None, errors))) or 'too few results'}.",
+                fix="Check AEGIS_INFLUXDB_DATABASE.",
+            )
         return [
             [_row(series.columns, values) for series in result.series for values in series.values]
             for result in answer.results

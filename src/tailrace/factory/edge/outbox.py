@@ -5,7 +5,6 @@ and never makes room by deleting. A file's name is a convenience: the id that co
 """
 
 import errno
-import heapq
 import os
 from collections.abc import Container, Iterator
 from contextlib import suppress
@@ -19,8 +18,10 @@ from urllib.parse import quote
 import msgspec
 
 from tailrace import DataError
+from tailrace.factory.contract.envelope import ALL_KEYS, MAX_MESSAGE_BYTES, read_envelope
+from tailrace.factory.edge.backlog import oldest_first
 from tailrace.factory.edge.disk import write_atomically
-from tailrace.factory.edge.envelopes import MAX_MESSAGE_BYTES, Json, read_envelope
+from tailrace.factory.edge.envelopes import Json
 from tailrace.factory.edge.settings import Settings
 
 DEFAULT_ROOT = "/var/lib/aegis/outbox"
@@ -62,7 +63,7 @@ class Outbox:
         """Store a message durably. False means that one with its id is already waiting."""
         body = msgspec.json.encode(message)
         try:
-            message_id = read_envelope(body)["message_id"]
+            message_id = read_envelope(body, ALL_KEYS)["message_id"]
         except ValueError as error:
             raise DataError(f"The message is not valid: {error}.") from error
         with self._lock:
@@ -79,14 +80,10 @@ class Outbox:
                 return read_envelope(self.read(name))
         return None
 
-    def oldest(self, limit: int, except_for: Container[str] = ()) -> list[str]:
-        """Return the names of the waiting files, by modification time and then by name."""
-        waiting = (
-            (status.st_mtime_ns, name)
-            for name, status in _files(self.root, except_for)
-            if name.endswith(".json")
-        )
-        return [name for _, name in heapq.nsmallest(limit, waiting)]
+    def waiting(self, except_for: Container[str] = ()) -> Iterator[str]:
+        """Return the names of the files here now, by modification time and then by name."""
+        files = _files(self.root, except_for)
+        return oldest_first((it.st_mtime_ns, name) for name, it in files if name.endswith(".json"))
 
     def read(self, name: str) -> bytes:
         """Return a file's bytes, or enough of them to show that it is too large."""

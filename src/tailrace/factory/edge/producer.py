@@ -4,18 +4,13 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
-from time import time
 
 from tailrace import TailraceError
-from tailrace.factory.contract.times import format_time
+from tailrace.factory.contract.times import Clock, format_time, system_clock
 from tailrace.factory.edge.envelopes import Json
 from tailrace.factory.edge.states import STATE_TYPES, StateSource, state_of
 
 log = logging.getLogger(__name__)
-
-
-def now_ms() -> int:
-    return int(time() * 1000)
 
 
 class Producer:
@@ -35,7 +30,7 @@ class Producer:
             when, why = format_time(time_ms), " ".join(str(error).splitlines())
             log.error("No %s for %s (%d lost so far): %s", source_type, when, self.lost, why)
 
-    def run(self, stop: Event, lag_ms: int = 0, clock: Callable[[], int] = now_ms) -> None:
+    def run(self, stop: Event, lag_ms: int = 0, clock: Clock = system_clock) -> None:
         """Produce each type at the multiples of its interval, `lag_ms` after they pass.
 
         Each type has a thread, so that a slow cluster never delays a sensor's reading.
@@ -48,7 +43,7 @@ class Producer:
         for loop in loops:
             loop.result()
 
-    def _repeat(self, source_type: str, stop: Event, clock: Callable[[], int]) -> None:
+    def _repeat(self, source_type: str, stop: Event, clock: Clock) -> None:
         interval_ms = self._source.rhythm.interval_ms(source_type)
         done = None
         try:
@@ -73,5 +68,5 @@ class Producer:
         except BaseException:
             self._last_write = self._last_write | {"last_spool_write_status": "failed"}
             raise
-        at = format_time(now_ms())
+        at = format_time(system_clock())
         self._last_write = {"last_spool_write_status": "success", "last_spool_write_at": at}

@@ -7,19 +7,18 @@ which the broker denies does not delay the others.
 import logging
 from collections import Counter
 from threading import Event
-from time import monotonic, time
+from time import monotonic
 
 import msgspec
 
-from tailrace.factory.contract.times import format_time
+from tailrace.factory.contract.envelope import ALL_KEYS, check_size, read_envelope
+from tailrace.factory.contract.times import format_time, system_clock
 from tailrace.factory.edge.destination import Destination
-from tailrace.factory.edge.envelopes import check_size, read_envelope
 from tailrace.factory.edge.outbox import Outbox
 from tailrace.mqtt import Backoff, MqttError, Publisher, Receipt
 
 log = logging.getLogger(__name__)
 
-_FILES_PER_LISTING = 20_000  # Bounds memory, however long the backlog.
 _WINDOW, _PACED_WINDOW = 200, 20  # Small, so that `published_at` is close to the sending.
 _POLL_SECONDS = 0.2
 _PARTING_SECONDS = 2.0
@@ -62,8 +61,7 @@ class OutboxPublisher:
     def drain(self) -> None:
         """Try each waiting file once. Raise MqttError if the broker is away or silent."""
         try:
-            while self._publish_oldest() == _FILES_PER_LISTING and not self._stop.is_set():
-                pass
+            self._publish_waiting()
         except MqttError:
             self.close()
             raise
@@ -78,9 +76,8 @@ class OutboxPublisher:
             with connection:
                 self._settle(connection.flush(_PARTING_SECONDS if self._stop.is_set() else 0))
 
-    def _publish_oldest(self) -> int:
-        names = self._outbox.oldest(_FILES_PER_LISTING, except_for=self.kept)
-        for name in names:
+    def _publish_waiting(self) -> None:
+        for name in self._outbox.waiting(except_for=self.kept):
             if self._stop.is_set():
                 break
             self._await_receipts(self._window)
@@ -91,13 +88,12 @@ class OutboxPublisher:
             except OSError as error:
                 self._keep(name, f"they cannot be read or moved ({error.strerror})")
         self._await_receipts(1)
-        return len(names)
 
     def _publish(self, name: str) -> None:
         try:
-            message = read_envelope(self._outbox.read(name))
+            message = read_envelope(self._outbox.read(name), ALL_KEYS)
             connection = self._connect()
-            message["published_at"] = format_time(int(time()) * 1000)
+            message["published_at"] = format_time(system_clock() // 1000 * 1000)
             message["data_plane_instance_id"] = self._destination.instance_id
             body = msgspec.json.encode(message)
             check_size(body)

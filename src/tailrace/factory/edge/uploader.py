@@ -13,11 +13,10 @@ import msgspec
 from msgspec import Struct
 
 from tailrace import DataError
-from tailrace.factory.contract.times import format_time
+from tailrace.factory.contract.times import format_time, system_clock
 from tailrace.factory.edge.envelopes import Json, Origin, require_id
 from tailrace.factory.edge.images import Image, Upload, UploadState, find_images
 from tailrace.factory.edge.outbox import Outbox, OutboxFullError
-from tailrace.factory.edge.producer import now_ms
 from tailrace.factory.edge.settings import Settings
 from tailrace.factory.edge.web import HttpError, decode, is_web_url, request, require_url
 
@@ -68,7 +67,7 @@ class Uploader:
         """Try each new or changed image once."""
         try:
             images = find_images(self._folder)
-            self._state.forget_deleted(images, now_ms())
+            self._state.forget_deleted(images, system_clock())
             self._skipped.intersection_update(images)
             try:
                 for image in images:
@@ -116,7 +115,7 @@ class Uploader:
             if not self._outbox.write(message):
                 raise DataError(f"another file in the outbox has the id {message['message_id']}.")
             self.uploaded += 1
-        digest, key, at = payload["sha256"], str(payload.get("s3_key")), format_time(now_ms())
+        digest, key, at = payload["sha256"], str(payload.get("s3_key")), format_time(system_clock())
         self._state.record(image, Upload(len(data), image.mtime_ns, digest, key, at, time_ms))
 
     def _claim_time(self, image: Image, facts: Json) -> tuple[int, Json | None]:
