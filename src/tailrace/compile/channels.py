@@ -58,7 +58,7 @@ class ChannelWriter:
     def paths(self) -> list[Term]:
         """Return what must be read of a record, apart from its time."""
         source = self.channel.source
-        if self._keeps_records:
+        if self._keeps_records or self.channel.is_whole:
             return list(self.scan.columns)
         paths: list[Term] = [*self.scan.key] if source.is_table else []
         if source.deduplication:

@@ -39,6 +39,7 @@ class Outlet:
         self.row = row  # Is called with each output.
         self.deletion = deletion  # Is called with each output that shows the key or window.
         self.deliver = deliver
+        self.is_timed = False  # Both are called with the row's time, and then with every output.
         self.end: Callable[[], None] = lambda: None  # Is called when the query is stopped.
         self.remaining = query.limit
         self.rows: list[Any] = []
@@ -80,6 +81,7 @@ class Channel:
         self.partition = 0  # That of the latest record.
         self.partitioner: Mapping[Any, int] | None = None  # Gives a key's partition.
         self.counts_offsets = False  # Some query reads ROWOFFSET.
+        self.is_whole = False  # Readers give every column, and give each STRUCT as a value.
         self.log: Log | None = None
         self.gate = Gate(context, source.max_future_ms)
         self.repeats: Repeats | None = None

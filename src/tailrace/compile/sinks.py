@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from tailrace.compile.channels import ChannelWriter
 from tailrace.compile.code import Function
-from tailrace.compile.expressions import Code
+from tailrace.compile.expressions import NONE, Code
 from tailrace.compile.flows import Flow, Port, Writer
 from tailrace.compile.graph import Outlet
 from tailrace.compile.paths import identity, paths_read
@@ -25,6 +25,9 @@ def outlet_port(w: Writer, query: Query, outlet: Outlet) -> Port:
     def write(out: Function, flow: Flow) -> None:
         outputs = deletion_outputs(query) if flow.deleted else query.outputs
         codes = [w.expressions.safe(out, output.term, flow.values) for output in outputs]
+        if outlet.is_timed:
+            known = {id(output): code for output, code in zip(outputs, codes, strict=True)}
+            codes = [Code(flow.time), *(known.get(id(each), NONE) for each in query.outputs)]
         make = w.constant(outlet.deletion if flow.deleted else outlet.row, "Row")
         rows = w.constant(outlet.rows, "output")
         out.write(f"{rows}.append({make}({', '.join(code.text for code in codes)}))")
@@ -33,7 +36,7 @@ def outlet_port(w: Writer, query: Query, outlet: Outlet) -> Port:
             out.write(f"if len({rows}) > {_MAX_WAITING_ROWS}: {flush}")
 
     paths = paths_read(output.term for output in query.outputs)
-    return Port(write=write, paths=paths, needs_time=False)
+    return Port(write=write, paths=paths, needs_time=outlet.is_timed)
 
 
 def channel_port(w: Writer, query: Query, channel: ChannelWriter) -> Port:
