@@ -1,0 +1,52 @@
+"""Membership of a consumer group, used only to share out the partitions of one topic."""
+
+from typing import Any
+
+from confluent_kafka import OFFSET_END, Consumer, TopicPartition
+
+from tailrace.connectors.kafka.broker import Broker
+
+_MAX_POLL_INTERVAL_MS = 3_600_000  # Restoring a large state takes time.
+
+
+class Member:
+    def __init__(self, broker: Broker, group: str, topic: str) -> None:
+        self.owned: set[int] = set()
+        self.has_lost = False  # Some partition was taken away since the caller last reset this.
+        self._broker = broker
+        self._consumer = broker.consumer(
+            {
+                "group.id": group,
+                "partition.assignment.strategy": "cooperative-sticky",
+                "max.poll.interval.ms": _MAX_POLL_INTERVAL_MS,
+                "enable.partition.eof": False,
+            }
+        )
+        self._consumer.subscribe([topic], self._assign, self._revoke, self._revoke)
+
+    def poll(self) -> None:
+        with self._broker.explained():
+            message = self._consumer.poll(0)
+        if message is not None and (error := message.error()) is not None:
+            raise self._broker.failure(error)
+
+    def proof(self) -> Any:
+        """Return what a commit shows the group. It counts only if `has_lost` is still false."""
+        # A member that has been thrown out has no generation, which a broker would not check.
+        # Its loss is queued before that can be seen, so polling afterwards finds it.
+        proof = self._consumer.consumer_group_metadata()
+        self.poll()
+        return proof
+
+    def leave(self) -> None:
+        self._consumer.close()
+
+    def _assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        unread = [TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions]
+        consumer.incremental_assign(unread)
+        consumer.pause(unread)
+        self.owned.update(each.partition for each in partitions)
+
+    def _revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self.owned.difference_update(each.partition for each in partitions)
+        self.has_lost |= bool(partitions)

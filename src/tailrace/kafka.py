@@ -1,0 +1,7 @@
+"""Reading a Kafka topic in a group, with a commit after processing. It needs `tailrace[kafka]`."""
+
+from tailrace.connectors.kafka.broker import KafkaFailure
+from tailrace.connectors.kafka.settings import KafkaAddress
+from tailrace.connectors.kafka.subscriber import Message, Subscriber
+
+__all__ = ["KafkaAddress", "KafkaFailure", "Message", "Subscriber"]
