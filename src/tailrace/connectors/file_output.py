@@ -76,7 +76,8 @@ class Output:
     def _open(self) -> Any:
         if self.path == "-":
             sys.stdout.flush()
-            return sys.stdout.buffer
+            # Unbuffered, a thread that waits here holds no lock when the interpreter exits.
+            return getattr(sys.stdout.buffer, "raw", sys.stdout.buffer)
         if self.path.lower().endswith(".gz"):
             import gzip
 

@@ -86,8 +86,8 @@ class ResumedInput(Input):
             yield self._unused(batch, replace(seen, start=end, stamp=()))
         if pieces.is_waiting:
             self._say(
-                f"{self.name}:{self._after.start.lines + 1}: The last record may be incomplete, so it waits "
-                "for a later run. If it is whole, end it with a line break."
+                f"{self.name}:{self._after.start.lines + 1}: The last record may be incomplete, "
+                "so it waits for a later run. If it is whole, end it with a line break."
             )
         else:
             self._after = replace(self._after, stamp=self._stamp)

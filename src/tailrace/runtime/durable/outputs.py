@@ -92,6 +92,7 @@ class LogOutput:
             on_full()
 
     def _follow(self) -> None:
+        self._try_to_connect()  # A wrong address is told now, not with the first row.
         while not self.is_full:
             if self._follower.is_stopped:
                 raise DataError(f"The query that {self.output.name} shows has been stopped.")
@@ -106,15 +107,19 @@ class LogOutput:
                 self._bell.wait(_LOOK_EVERY_SECONDS)
 
     def _connect(self) -> None:
-        while True:
-            try:
-                return self.output.connect()
-            except DataError as error:
-                if self._ending.is_set():
-                    kept = "The rows are kept, and the next run sends them."
-                    raise DataError(f"{error.cause} {kept}", fix=error.fix) from None
-                self._engine.log.warn(f"{error.cause} Its rows are kept until it is back.")
-                self._ending.wait(_RETRY_SECONDS)
+        while error := self._try_to_connect():
+            if self._ending.is_set():
+                kept = "The rows are kept, and the next run sends them."
+                raise DataError(f"{error.cause} {kept}", fix=error.fix)
+            self._ending.wait(_RETRY_SECONDS)
+
+    def _try_to_connect(self) -> DataError | None:
+        try:
+            self.output.connect()
+        except DataError as error:
+            self._engine.log.warn(f"{error.cause} Its rows are kept until that works.")
+            return error
+        return None
 
     def _fetch(self) -> list[Block]:
         blocks, size = [], 0
