@@ -1,0 +1,102 @@
+"""`tailrace serve`."""
+
+import os
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+from tailrace.cli.reports import report_skips
+from tailrace.cli.scripts import (
+    add_bindings,
+    add_functions,
+    add_variables,
+    read_script,
+    read_variables,
+)
+from tailrace.server.credentials import read_credentials
+from tailrace.server.settings import Limits, Settings
+
+_LIMITS = {
+    "request_bytes": "a JSON request, and so its SQL",
+    "record_bytes": "a line of an insert",
+    "bulk_bytes": "the body of POST /topics/NAME",
+    "queries": "queries open at once",
+    "uploads": "inserts open at once",
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("scripts", nargs="*", metavar="SCRIPT.sql", help="run at every start")
+    parser.add_argument(
+        "--data", default="tailrace-data", metavar="DIR", help="default: ./%(default)s"
+    )
+    add_bindings(parser)
+    add_functions(parser)
+    add_variables(parser)
+    add_server_options(parser)
+
+
+def add_server_options(parser: ArgumentParser) -> None:
+    """Add the options that `server_settings` reads."""
+    defaults, add = Settings(), parser.add_argument_group("server").add_argument
+    add("--host", default=defaults.host, help="default: %(default)s; others need credentials")
+    add("--port", type=int, default=defaults.port, help="default: %(default)s; 0 picks a free one")
+    add("--allow-host", action="append", default=[], metavar="NAME", help="a name of this server")
+    add("--credentials", metavar="FILE", help="a user:password or a token on each line")
+    add("--tls-cert", metavar="FILE", help="a PEM certificate, to serve HTTPS")
+    add("--tls-key", metavar="FILE", help="its key")
+    for name, what in _LIMITS.items():
+        add(
+            f"--max-{name.replace('_', '-')}",
+            type=_positive,
+            default=getattr(defaults.limits, name),
+            metavar="N",
+            help=f"{what}; default: %(default)s",
+        )
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise ArgumentTypeError("give a number from 1 up")
+    return int(text)
+
+
+def server_settings(options: Namespace) -> Settings:
+    return Settings(
+        host=options.host,
+        port=options.port,
+        allowed_hosts=tuple(options.allow_host),
+        credentials=read_credentials(options.credentials, os.environ),
+        tls_cert=options.tls_cert,
+        tls_key=options.tls_key,
+        limits=Limits(**{name: getattr(options, f"max_{name}") for name in _LIMITS}),
+    )
+
+
+def main(options: Namespace) -> int:
+    from tailrace.runtime.connection import Connection
+    from tailrace.runtime.durable.engine import DurableEngine
+    from tailrace.runtime.durable.links import Links
+    from tailrace.runtime.durable.scripts import run_scripts
+    from tailrace.server.app import create_app
+    from tailrace.server.hosting import serve
+
+    settings, variables = server_settings(options), read_variables(options.define)
+    scripts, engine = list(map(read_script, options.scripts)), DurableEngine(options.data)
+    with Connection(engine, ticks=True) as db:
+        report_skips(engine.log)
+        for path in options.functions:
+            engine.functions.load(path)
+        app = create_app(db, settings)  # First, so that scripts can read the processing log.
+        last = run_scripts(db, scripts, variables)
+        secrets = filter(None, [options.credentials, options.tls_cert, options.tls_key])
+        protected = [*options.scripts, *options.functions, *secrets]
+        links = Links(
+            db, last, options.input, options.output, on_failure=_report, protected=protected
+        )
+        serve(app, alongside=[links])
+        links.answer()
+    return 1 if links.failures else 0
+
+
+def _report(error: Exception) -> None:
+    print(f"An input or output has stopped, and the server goes on. {error}", file=sys.stderr)

@@ -1,0 +1,74 @@
+"""The application: the engine's routes, and any others, all behind the same guard."""
+
+from collections.abc import Sequence
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
+
+from tailrace.model.errors import TailraceError
+from tailrace.runtime.connection import Connection
+from tailrace.server import commands, inserts, queries
+from tailrace.server.guard import Guard
+from tailrace.server.metrics import metrics
+from tailrace.server.replies import error_reply, json_reply
+from tailrace.server.service import Service, service_of
+from tailrace.server.settings import Settings
+
+# The release of ksqlDB whose API this is. Clients choose features by it.
+_API_VERSION = "0.29.0"
+
+
+def create_app(db: Connection, settings: Settings, routes: Sequence[BaseRoute] = ()) -> Starlette:
+    """More routes come after the engine's own, and reach the engine with `service_of(request)`.
+
+    A TailraceError that one of them raises becomes a reply in ksqlDB's form.
+    """
+    own = [
+        Route("/query-stream", queries.query_stream, methods=["POST"]),
+        Route("/query", queries.query, methods=["POST"]),
+        Route("/close-query", queries.close_query, methods=["POST"]),
+        Route("/inserts-stream", inserts.inserts_stream, methods=["POST"]),
+        Route("/topics/{name}", inserts.post_topic, methods=["POST"]),
+        Route("/ksql", commands.ksql, methods=["POST"]),
+        Route("/status", commands.all_statuses),
+        Route("/status/{command:path}", commands.status),
+        Route("/info", _info),
+        Route("/healthcheck", _healthcheck),
+        Route("/metrics", metrics),
+    ]
+    app = Starlette(
+        routes=[*own, *routes],
+        middleware=[Middleware(Guard, settings)],
+        exception_handlers=dict.fromkeys((TailraceError, HTTPException, Exception), _explain),
+    )
+    app.state.service = Service(db, settings)
+    return app
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    return error_reply(error)
+
+
+async def _info(request: Request) -> Response:
+    from importlib.metadata import version
+
+    info = {
+        "version": _API_VERSION,
+        "kafkaClusterId": "embedded",
+        "ksqlServiceId": "default_",
+        "serverStatus": "RUNNING",
+        "tailraceVersion": version("tailrace"),
+    }
+    return json_reply({"KsqlServerInfo": info})
+
+
+async def _healthcheck(request: Request) -> Response:
+    """The data folder does Kafka's job, so it is reported under that name."""
+    error = service_of(request).storage_error
+    storage = {"isHealthy": False, "message": str(error)} if error else {"isHealthy": True}
+    details = {"metastore": {"isHealthy": True}, "kafka": storage}
+    return json_reply({"isHealthy": not error, "details": details}, 503 if error else 200)

@@ -1,0 +1,115 @@
+"""Request bodies: small JSON ones read whole, and lines taken as they arrive."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import TypeVar
+
+from msgspec import json
+from starlette.requests import ClientDisconnect, Request
+
+from tailrace.formats.json_values import REFUSALS
+from tailrace.server.replies import Refusal
+
+T = TypeVar("T")
+
+# The most that is read ahead of the engine, and so about the most that one commit takes in.
+_READ_AHEAD_BYTES = 2**21
+
+
+async def read_json(request: Request, shape: type[T], limit: int) -> T:
+    """Content-Type is not looked at: ksqlDB's clients send all sorts."""
+    check_length(request, limit)
+    return decode(b"".join([chunk async for chunk in chunks(request, limit)]), shape)
+
+
+def decode(data: bytes, shape: type[T]) -> T:
+    try:
+        return json.decode(data, type=shape)
+    except REFUSALS as error:
+        raise Refusal(400, f"The request is not the JSON that was expected: {error}.") from None
+
+
+def check_length(request: Request, limit: int) -> None:
+    length = request.headers.get("content-length", "")
+    if length.isdecimal() and int(length) > limit:
+        raise _too_large(limit)
+    if request.headers.get("content-encoding", "identity") != "identity":
+        raise Refusal(415, "The body is compressed.", "Send it as it is.")
+
+
+async def chunks(request: Request, limit: int | None) -> AsyncIterator[bytes]:
+    size = 0
+    try:
+        async for chunk in request.stream():
+            size += len(chunk)
+            if limit is not None and size > limit:
+                raise _too_large(limit)
+            yield chunk
+    except ClientDisconnect:
+        raise Refusal(400, "The connection was lost before the request's end.") from None
+
+
+def _too_large(limit: int) -> Refusal:
+    return Refusal(413, f"The body is over the limit of {limit:,} bytes.", "Send it in parts.")
+
+
+class Lines:
+    """Reads on while the engine works, so each commit takes all that came during the last."""
+
+    def __init__(self, body: AsyncIterator[bytes], record_bytes: int) -> None:
+        self._record_bytes = record_bytes
+        self._whole = bytearray()
+        self._partial = bytearray()
+        self._error: Exception | None = None
+        self._has_ended = False
+        self._arrived, self._taken = asyncio.Event(), asyncio.Event()
+        self._reader = asyncio.create_task(self._read(body))
+
+    async def take(self) -> bytes:
+        """Return whole lines, or none at the end. A fault is raised after the lines before it."""
+        while not self._whole and not self._has_ended:
+            self._arrived.clear()
+            await self._arrived.wait()
+        if not self._whole and self._error:
+            raise self._error
+        block = bytes(self._whole)
+        self._whole.clear()
+        self._taken.set()
+        return block
+
+    def stop(self, error: Exception | None = None) -> None:
+        if not self._has_ended:
+            self._reader.cancel()
+            self._end(error)
+
+    async def _read(self, body: AsyncIterator[bytes]) -> None:
+        try:
+            async for chunk in body:
+                # A line that lies within one piece is then within the limit.
+                for start in range(0, len(chunk), self._record_bytes):
+                    self._add(chunk[start : start + self._record_bytes])
+                while len(self._whole) >= _READ_AHEAD_BYTES:
+                    self._taken.clear()
+                    await self._taken.wait()
+            if self._partial:
+                self._add(b"\n")
+        except Exception as error:
+            self._end(error)
+        else:
+            self._end(None)
+
+    def _add(self, piece: bytes) -> None:
+        first, last = piece.find(b"\n"), piece.rfind(b"\n") + 1
+        if len(self._partial) + (first if last else len(piece)) > self._record_bytes:
+            cause = f"A line is over the limit of {self._record_bytes:,} bytes."
+            raise Refusal(413, cause, "Put each record on a line of its own.")
+        if last:
+            self._whole += self._partial
+            self._whole += memoryview(piece)[:last]
+            self._partial.clear()
+            self._arrived.set()
+        self._partial += piece[last:]
+
+    def _end(self, error: Exception | None) -> None:
+        self._has_ended, self._error = True, error
+        self._arrived.set()

@@ -1,0 +1,108 @@
+"""`/ksql` and `/status`. A statement has been carried out and committed before it is answered."""
+
+from functools import partial
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from tailrace.runtime.durable.engine import DurableEngine
+from tailrace.server.bodies import read_json
+from tailrace.server.entities import entity_of
+from tailrace.server.replies import (
+    JSON,
+    KSQL_JSON,
+    WRONG_ENDPOINT,
+    Body,
+    Refusal,
+    json_reply,
+    negotiate,
+)
+from tailrace.server.scripts import RequestScript, SqlRequest
+from tailrace.server.service import Service, service_of
+from tailrace.sql import statements as sql
+
+_NOTE = "server commands"  # The next sequence number, and the status of the latest commands.
+_COMMANDS_KEPT = 200
+
+
+async def ksql(request: Request) -> Response:
+    service, media_type = service_of(request), negotiate(request, JSON, KSQL_JSON)
+    script = RequestScript(await read_json(request, SqlRequest, service.limits.request_bytes))
+    entities: list[Body] = []
+    try:
+        while (more := await service.transact(partial(_run_next, service, script))) is not None:
+            entities += more
+    except Exception as error:
+        return script.failure(error, entities)
+    return json_reply(entities, media_type=media_type)
+
+
+def _run_next(service: Service, script: RequestScript, engine: DurableEngine) -> list[Body] | None:
+    """Return None at the end. As in ksqlDB, INSERT VALUES, SET and DEFINE give no entity."""
+    with script.scope(engine):
+        if (statement := script.advance()) is None:
+            return None
+        if isinstance(statement, sql.Select | sql.Print):
+            cause, fix = "/ksql does not run SELECT or PRINT.", "Use /query or /query-stream."
+            raise Refusal(400, cause, fix, WRONG_ENDPOINT)
+        before = set(engine.graph.queries)
+        outcome = engine.execute(statement)
+        if isinstance(statement, sql.InsertValues | sql.SetProperty | sql.Define):
+            return []
+        if isinstance(outcome, str):
+            started = next(iter(engine.graph.queries.keys() - before), None)
+            entity = _record(engine, _command_id(statement), outcome, started)
+        else:
+            entity = entity_of(engine, service.rates, statement, script.overrides)
+        return [{**entity, "statementText": f"{statement.span.text};", "warnings": []}]
+
+
+def _command_id(statement: sql.Statement) -> str:
+    match statement:
+        case sql.Create() | sql.Drop() | sql.Alter():
+            kind, action = "table" if statement.is_table else "stream", type(statement).__name__
+            return f"{kind}/{statement.name.text}/{action.lower()}"
+        case sql.InsertSelect():
+            return f"stream/{statement.target.text}/create"
+        case sql.ControlQuery():
+            query_id = statement.query_id.text if statement.query_id else "ALL"
+            return f"{statement.action.lower()}/{query_id}/execute"
+    assert isinstance(statement, sql.CreateType | sql.DropType)
+    return (
+        f"type/{statement.name.text}/{'drop' if isinstance(statement, sql.DropType) else 'create'}"
+    )
+
+
+def _record(engine: DurableEngine, command_id: str, message: str, query_id: str | None) -> Body:
+    number, commands = engine.notes.get(_NOTE) or (0, {})
+    kept = [each for each in commands.items() if each[0] != command_id][1 - _COMMANDS_KEPT :]
+    status = {"status": "SUCCESS", "message": message, "queryId": query_id}
+    engine.notes[_NOTE] = [number + 1, dict([*kept, (command_id, status)])]
+    return {
+        "@type": "currentStatus",
+        "commandId": command_id,
+        "commandStatus": status,
+        "commandSequenceNumber": number,
+    }
+
+
+def _statuses(engine: DurableEngine) -> dict[str, Body]:
+    _, commands = engine.notes.get(_NOTE) or (0, {})
+    running = {None, *engine.graph.queries}
+    return {
+        command_id: each if each["queryId"] in running else each | {"status": "TERMINATED"}
+        for command_id, each in commands.items()
+    }
+
+
+async def all_statuses(request: Request) -> Response:
+    statuses = await service_of(request).transact(_statuses)
+    return json_reply({"commandStatuses": {k: each["status"] for k, each in statuses.items()}})
+
+
+async def status(request: Request) -> Response:
+    command_id = request.path_params["command"].replace("`", "")
+    statuses = await service_of(request).transact(_statuses)
+    if command_id not in statuses:
+        raise Refusal(404, f"There is no command {command_id}.", "/status lists the latest ones.")
+    return json_reply(statuses[command_id])

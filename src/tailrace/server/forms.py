@@ -1,0 +1,106 @@
+"""The three bodies that a query's reply can have. Each method returns the next piece."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tailrace.formats.json_values import to_json
+from tailrace.model.text import timestamp_text
+from tailrace.plan.steps import Query, scans
+from tailrace.server.replies import DELIMITED, error_body
+from tailrace.server.rows import Deletion, RowEncoder, column_text, type_text
+from tailrace.server.streams import Framing
+
+
+def _line(value: object) -> bytes:
+    return to_json(value) + b"\n"
+
+
+class Form:
+    """That of `/query-stream`: a header, then an array for each row."""
+
+    def __init__(self, query: Query, media_type: str, *, is_push: bool) -> None:
+        self.framing = Framing(media_type)
+        self._query = query
+        self._is_push = is_push
+        self._encoder = RowEncoder(query)
+
+    def header(self, query_id: str) -> bytes:
+        outputs = self._query.outputs
+        header = {
+            "queryId": query_id if self._is_push else None,
+            "columnNames": [output.name for output in outputs],
+            "columnTypes": [type_text(output.term.type) for output in outputs],
+        }
+        return self.framing.items(_line(header))
+
+    def rows(self, rows: Sequence[Any]) -> bytes:
+        return self.framing.items(self._encoder.lines(rows))
+
+    def end(self, message: str) -> bytes:
+        return self.framing.end()
+
+    def failure(self, error: Exception) -> bytes:
+        return self.framing.end(_line(error_body(error)))
+
+
+class WrappedForm(Form):
+    """That of `/query`: each item is an object that says what it is."""
+
+    def __init__(self, query: Query, media_type: str, *, is_push: bool) -> None:
+        super().__init__(query, media_type, is_push=is_push)
+        self.framing = Framing(media_type, has_last_item=is_push)
+
+    def header(self, query_id: str) -> bytes:
+        keys = () if self._is_push else self._query.root.key
+        schema = ", ".join(
+            column_text(output.name, output.term.type) + (" KEY" if output.term in keys else "")
+            for output in self._query.outputs
+        )
+        return self.framing.items(_line({"header": {"queryId": query_id, "schema": schema}}))
+
+    def rows(self, rows: Sequence[Any]) -> bytes:
+        lines = (
+            b'{"row":{"columns":%b%b}}\n'
+            % (columns, b',"tombstone":true' * (type(row) is Deletion))
+            for row, columns in zip(rows, self._encoder.lines(rows).splitlines(), strict=True)
+        )
+        return self.framing.items(b"".join(lines))
+
+    def end(self, message: str) -> bytes:
+        return self.framing.end(_line({"finalMessage": message}) if self._is_push else b"")
+
+    def failure(self, error: Exception) -> bytes:
+        return self.framing.end(_line({"errorMessage": error_body(error)}))
+
+
+class PrintForm(Form):
+    """A line of text for each record. The query gives the time first and the partition last."""
+
+    def __init__(self, query: Query) -> None:
+        super().__init__(query, DELIMITED, is_push=True)
+        self._source = scans(query.root)[0].source
+        self._names = [output.name for output in query.outputs]
+
+    def header(self, query_id: str) -> bytes:
+        return b""
+
+    def rows(self, rows: Sequence[Any]) -> bytes:
+        return b"".join(map(self._record, rows))
+
+    def _record(self, row: Sequence[Any]) -> bytes:
+        values = dict(zip(self._names, self._encoder.values(row), strict=True))
+        key = {column.name: values[column.name] for column in self._source.key_columns}
+        value = {column.name: values[column.name] for column in self._source.value_columns}
+        time = "N/A" if row[0] is None else f"{timestamp_text(row[0])} Z"
+        return b"rowtime: %b, key: %b, value: %b, partition: %d\n" % (
+            time.replace("-", "/").replace("T", " ").encode(),
+            _shown(key if len(key) > 1 else next(iter(key.values()), None)),
+            _shown(None if type(row) is Deletion else value),
+            row[-1] or 0,
+        )
+
+
+def _shown(value: object) -> bytes:
+    if value is None:
+        return b"<null>"
+    return to_json(value)[1:-1] if isinstance(value, str) else to_json(value)

@@ -1,0 +1,102 @@
+"""`/metrics`, in Prometheus's text format."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from time import process_time
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from tailrace.runtime.durable.engine import DurableEngine
+from tailrace.server.descriptions import REASONS, follower_skips, lag_of
+from tailrace.server.service import Service, service_of
+
+Sample = tuple[Mapping[str, str], float]
+
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
+
+
+async def metrics(request: Request) -> Response:
+    service = service_of(request)
+    text = await service.transact(partial(_report, service))
+    return Response(text, media_type="text/plain; version=0.0.4")
+
+
+def _report(service: Service, engine: DurableEngine) -> str:
+    return "".join([*_topics(service, engine), *_queries(engine), *_server(service, engine)])
+
+
+def _family(name: str, summary: str, samples: Iterable[Sample]) -> str:
+    kind = "counter" if name.endswith("_total") else "gauge"
+    lines = [f"# HELP tailrace_{name} {summary}\n# TYPE tailrace_{name} {kind}\n"]
+    for labels, value in samples:
+        pairs = ",".join(f'{key}="{text.translate(_ESCAPES)}"' for key, text in labels.items())
+        lines.append(f"tailrace_{name}{pairs and f'{{{pairs}}}'} {value}\n")
+    return "".join(lines)
+
+
+def _topics(service: Service, engine: DurableEngine) -> Iterator[str]:
+    logs = [
+        ({"source": log.source.name, "topic": log.source.topic}, log)
+        for log in engine.topics.values()
+        if log.channel
+    ]
+    yield _family(
+        "records_total",
+        "Records that a stream or table has been given.",
+        ((labels, sum(log.offsets)) for labels, log in logs),
+    )
+    yield _family(
+        "records_per_second",
+        "The same, over the last ten seconds.",
+        ((labels, service.rates.of(log.source.name)) for labels, log in logs),
+    )
+    yield _family("log_records", "Records that are kept.", ((k, log.count) for k, log in logs))
+    yield _family("log_bytes", "Their size.", ((labels, log.size) for labels, log in logs))
+    tally = engine.log.tally
+    topics = {log.source.topic for _, log in logs} | {t for kind, t in tally if kind in REASONS}
+    yield _family(
+        "skipped_total",
+        "Entries of the processing log since the server started.",
+        (({"topic": t, "reason": r}, tally[r, t]) for t in sorted(topics) for r in REASONS),
+    )
+
+
+def _queries(engine: DurableEngine) -> Iterator[str]:
+    queries = engine.all_queries()
+    yield _family(
+        "query_status",
+        "Whether a query is RUNNING, PAUSED or in ERROR.",
+        (({"query": running.id, "status": running.status}, 1) for running in queries),
+    )
+    yield _family(
+        "query_lag_records",
+        "Records that a query has yet to read.",
+        (({"query": running.id}, lag_of(engine, running)) for running in queries),
+    )
+    yield _family(
+        "query_skipped_total",
+        "Records that a push query has left out, and expressions of it that failed.",
+        (
+            ({"query": query_id, "reason": reason}, number)
+            for query_id, follower in engine.followers.items()
+            if follower.flow.log is not engine.log
+            for reason, number in follower_skips(engine, query_id).items()
+        ),
+    )
+
+
+def _server(service: Service, engine: DurableEngine) -> Iterator[str]:
+    yield _family(
+        "state_entries",
+        "Stored keys of a query's state or a table's rows.",
+        service.state_sizes.samples(engine),
+    )
+    pages, page_bytes = (
+        engine.database.sql.execute(f"PRAGMA {name}").fetchone()[0]
+        for name in ("page_count", "page_size")
+    )
+    yield _family("data_bytes", "Size of the database.", [({}, pages * page_bytes)])
+    yield _family("open_queries", "Queries being sent to clients.", [({}, len(service.queries))])
+    yield _family("open_uploads", "Inserts being received.", [({}, len(service.uploads))])
+    yield _family("cpu_seconds_total", "CPU time of the process.", [({}, process_time())])

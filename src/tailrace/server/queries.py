@@ -1,0 +1,229 @@
+"""`/query`, `/query-stream` and `/close-query`."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+from starlette.requests import Request
+from starlette.responses import Response
+
+from tailrace.model.errors import AnalysisError, StorageError
+from tailrace.plan.actions import PullQuery, PushQuery
+from tailrace.plan.steps import Output, scans
+from tailrace.runtime.durable.engine import DurableEngine
+from tailrace.runtime.pushing import print_query, start_of
+from tailrace.server.bodies import read_json
+from tailrace.server.cursors import Cursor, PullCursor, PushCursor
+from tailrace.server.forms import Form, PrintForm, WrappedForm
+from tailrace.server.replies import BAD_STATEMENT, DELIMITED, JSON, KSQL_JSON, Refusal, negotiate
+from tailrace.server.scripts import RequestScript, SqlRequest
+from tailrace.server.service import service_of
+from tailrace.server.streams import Streamed, Wire
+from tailrace.sql.statements import Define, Print, Select, SetProperty
+
+# How long a query that has been stopped waits for its client to take what was being sent.
+_FAREWELL_SECONDS = 1
+_DISK_RETRY_SECONDS = 0.5
+
+
+class CloseRequest(Struct, rename="camel"):
+    query_id: str
+
+
+async def query(request: Request) -> Response:
+    return await _answer(request, negotiate(request, JSON, KSQL_JSON, DELIMITED), is_wrapped=True)
+
+
+async def query_stream(request: Request) -> Response:
+    media_type = negotiate(request, DELIMITED, JSON, KSQL_JSON)
+    return await _answer(request, media_type, is_wrapped=media_type == KSQL_JSON)
+
+
+async def close_query(request: Request) -> Response:
+    service = service_of(request)
+    query_id = (await read_json(request, CloseRequest, service.limits.request_bytes)).query_id
+
+    def close(engine: DurableEngine) -> None:
+        if query_id not in engine.followers:
+            raise Refusal(400, f"There is no push query {query_id}.", "SHOW QUERIES lists them.")
+        engine.stop(engine.followers[query_id].running)
+
+    await service.transact(close)
+    return Response()
+
+
+async def _answer(request: Request, media_type: str, *, is_wrapped: bool) -> Response:
+    limit = service_of(request).limits.request_bytes
+    script = RequestScript(await read_json(request, SqlRequest, limit))
+    return Streamed(Answer(request, script, media_type, is_wrapped).send, script.failure)
+
+
+class Answer:
+    """One query, from its plan to the last byte of its reply."""
+
+    _cursor: Cursor
+    _form: Form
+
+    def __init__(
+        self, request: Request, script: RequestScript, media_type: str, is_wrapped: bool
+    ) -> None:
+        self._request, self._script, self._media_type = request, script, media_type
+        self._is_wrapped = is_wrapped
+        self._service = service_of(request)
+        self._loop = asyncio.get_running_loop()
+        self._woken = asyncio.Event()
+        self._is_stopped = False
+        self._error: Exception | None = None
+        self._deadline: asyncio.Timeout | None = None
+        self._push: PushCursor | None = None
+        # ksqlDB's Python and Node clients take each chunk for one row.
+        is_delimited_h2 = media_type == DELIMITED and request.scope["http_version"] == "2"
+        self._splits = is_delimited_h2 or request.scope["path"] == "/query"
+
+    async def send(self, wire: Wire) -> None:
+        with self._service.queries.hold(self._stop):
+            try:
+                pieces = await self._service.transact(self._open)
+                await wire.start(self._media_type)
+                if self._cursor.is_done and not self._splits:
+                    await wire.end(b"".join([*pieces, self._ending()]))
+                else:
+                    await self._stream(wire, pieces)
+            finally:
+                await self._close()
+
+    def _open(self, engine: DurableEngine) -> list[bytes]:
+        with self._script.scope(engine):
+            action = engine.lookups.find(self._script.text) or self._plan(engine)
+            statement = self._script.statement
+            if isinstance(action, PullQuery):
+                self._cursor = PullCursor(self._service, engine, action)
+            else:
+                assert statement is not None
+                start_ms, wake = start_of(engine, statement), self._on_loop(self._woken.set)
+                self._push = PushCursor(self._service, engine, action.query, start_ms, wake)
+                self._cursor, self._push.outlet.end = self._push, self._on_loop(self._stop)
+        form = WrappedForm if self._is_wrapped else Form
+        self._form = (
+            PrintForm(action.query)
+            if isinstance(statement, Print)
+            else form(action.query, self._media_type, is_push=self._push is not None)
+        )
+        return [self._form.header(self._cursor.id), *self._pieces()]
+
+    def _plan(self, engine: DurableEngine) -> PullQuery | PushQuery:
+        statement = _only_query(engine, self._script)
+        if isinstance(statement, Select):
+            action = engine.inquire(statement)
+            assert isinstance(action, PullQuery | PushQuery)
+            return action
+        if self._request.scope["path"] != "/query":
+            self._media_type = negotiate(self._request, DELIMITED)
+        printed = print_query(engine, statement)
+        partition = Output("ROWPARTITION", scans(printed.root)[0].partition)
+        return PushQuery(replace(printed, outputs=(*printed.outputs, partition)))
+
+    async def _stream(self, wire: Wire, pieces: list[bytes]) -> None:
+        watcher = asyncio.create_task(self._stop_on_disconnect())
+        try:
+            async with asyncio.timeout(_FAREWELL_SECONDS if self._is_stopped else None) as deadline:
+                self._deadline = deadline
+                while True:
+                    for piece in pieces:
+                        await wire.write(piece)
+                    if self._cursor.is_done or self._is_stopped:
+                        break
+                    pieces = await self._next()
+                await wire.end(self._ending())
+        except TimeoutError:
+            pass  # The client has gone, or has stopped reading.
+        finally:
+            self._deadline = None
+            watcher.cancel()
+
+    async def _next(self) -> list[bytes]:
+        if self._cursor.is_waiting:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._cursor.patience_seconds):
+                    await self._woken.wait()
+        self._woken.clear()
+        try:
+            return [] if self._is_stopped else await self._service.in_thread(self._step)
+        except Exception as error:
+            if self._push and isinstance(error, StorageError):  # Its position is still good.
+                await asyncio.sleep(_DISK_RETRY_SECONDS)
+                self._woken.set()
+            else:
+                self._stop(error)
+            return []
+
+    def _step(self) -> list[bytes]:
+        self._cursor.step()
+        return self._pieces()
+
+    def _pieces(self) -> list[bytes]:
+        rows = self._cursor.drain()
+        if not rows:
+            return []
+        data = self._form.rows(rows)
+        return _split(data) if self._splits else [data]
+
+    def _ending(self) -> bytes:
+        if self._error is not None:
+            return self._form.failure(self._error)
+        return self._form.end(
+            "Limit Reached" if self._cursor.outlet.remaining == 0 else "Query Completed"
+        )
+
+    async def _stop_on_disconnect(self) -> None:
+        while (await self._request.receive())["type"] != "http.disconnect":
+            pass
+        self._stop()
+
+    def _stop(self, error: Exception | None = None) -> None:
+        if not self._is_stopped:
+            self._is_stopped, self._error = True, error
+            self._woken.set()
+            if self._deadline is not None:
+                self._deadline.reschedule(self._loop.time() + _FAREWELL_SECONDS)
+
+    async def _close(self) -> None:
+        while self._push is not None:
+            try:
+                await self._service.transact(self._push.close)
+                return
+            except StorageError:
+                await asyncio.sleep(_DISK_RETRY_SECONDS)
+
+    def _on_loop(self, callback: Callable[[], None]) -> Callable[[], None]:
+        def call() -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe(callback)
+
+        return call
+
+
+def _split(data: bytes) -> list[bytes]:
+    """Return a piece for each row. In an array, a separator that comes first stays with its row."""
+    if data.startswith(b",\n"):
+        return [b",\n" + row for row in data[2:].split(b",\n")]
+    return data.splitlines(keepends=True)
+
+
+def _only_query(engine: DurableEngine, script: RequestScript) -> Select | Print:
+    while isinstance(statement := script.advance(), SetProperty | Define):
+        engine.execute(statement)
+    if statement is None:
+        raise Refusal(400, "The request has no query.", code=BAD_STATEMENT)
+    if not isinstance(statement, Select | Print):
+        fix = "Send it to /ksql."
+        raise AnalysisError(
+            "This statement is not a SELECT or PRINT.", span=statement.span, fix=fix
+        )
+    if (extra := script.advance()) is not None:
+        fix = "Send each in a request of its own."
+        raise AnalysisError("Nothing may follow the query.", span=extra.span, fix=fix)
+    script.statement = statement
+    return statement

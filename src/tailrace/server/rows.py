@@ -1,0 +1,77 @@
+"""A query's rows as JSON arrays, in which times and dates are text, as ksqlDB's API has them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tailrace.compile.graph import Outlet
+from tailrace.compile.sinks import deletion_outputs
+from tailrace.formats.json_values import ENCODER, to_json
+from tailrace.model import types
+from tailrace.model.text import text_writer
+from tailrace.model.types import ArrayType, DecimalType, MapType, SqlType, StructType, nested_types
+from tailrace.plan.steps import Query
+
+_MOMENTS = (types.TIMESTAMP, types.DATE, types.TIME)
+
+
+class Deletion(list[Any]):
+    """A row in which all but the key and the window is NULL."""
+
+
+def tuple_outlet(query: Query, deliver: Callable[[list[Any]], None]) -> Outlet:
+    def deletion(*values: Any) -> Deletion:
+        known = dict(zip((each.name for each in deletion_outputs(query)), values, strict=True))
+        return Deletion(known.get(output.name) for output in query.outputs)
+
+    return Outlet(query, lambda *values: values, deletion, deliver)
+
+
+class RowEncoder:
+    def __init__(self, query: Query) -> None:
+        self._types = [output.term.type for output in query.outputs]
+        parts = [part for type_ in self._types for part in nested_types(type_)]
+        self._has_moments = any(part in _MOMENTS for part in parts)
+        self._has_doubles = types.DOUBLE in parts
+        self._is_plain = not self._has_moments and DecimalType not in map(type, parts)
+
+    def lines(self, rows: Sequence[Any]) -> bytes:
+        if self._is_plain:
+            try:
+                data = ENCODER.encode_lines(rows)
+                if not (self._has_doubles and b"null" in data):  # That may have been a NaN.
+                    return data
+            except (TypeError, UnicodeEncodeError):  # A map's key is not text; half a surrogate.
+                pass
+        return b"".join(to_json(self.values(row)) + b"\n" for row in rows)
+
+    def values(self, row: Sequence[Any]) -> list[Any]:
+        return list(map(_shown, row, self._types) if self._has_moments else row)
+
+
+def _shown(value: Any, type_: SqlType) -> Any:
+    if value is None:
+        return None
+    match type_:
+        case ArrayType(item):
+            return [_shown(each, item) for each in value]
+        case MapType(key, item):
+            return {_shown(name, key): _shown(each, item) for name, each in value.items()}
+        case StructType(fields):
+            return {name: _shown(value[name], field) for name, field in fields}
+    return text_writer(type_)(value) if type_ in _MOMENTS else value
+
+
+def type_text(type_: SqlType) -> str:
+    """As in SQL, but with a struct's field names quoted."""
+    match type_:
+        case ArrayType(item):
+            return f"ARRAY<{type_text(item)}>"
+        case MapType(key, value):
+            return f"MAP<{type_text(key)}, {type_text(value)}>"
+        case StructType(fields):
+            return f"STRUCT<{', '.join(column_text(*field) for field in fields)}>"
+    return str(type_)
+
+
+def column_text(name: str, type_: SqlType) -> str:
+    return f"`{name.replace('`', '``')}` {type_text(type_)}"

@@ -1,0 +1,80 @@
+"""The SQL of a request. What it SETs and DEFINEs, and what comes with it, ends with it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from msgspec import Struct
+from starlette.responses import Response
+
+from tailrace.formats.json_values import to_json
+from tailrace.model.errors import Script
+from tailrace.runtime.engine import Engine
+from tailrace.server.replies import Body, Refusal, error_reply
+from tailrace.sql.statements import Statement
+
+_OFFSET_RESETS = ("auto.offset.reset", "ksql.streams.auto.offset.reset")
+
+
+class SqlRequest(Struct, rename="camel"):
+    """`/query-stream` has its own names for two fields. Clients mix them up, so both work."""
+
+    ksql: str | None = None
+    sql: str | None = None
+    streams_properties: dict[str, Any] | None = None
+    properties: dict[str, Any] | None = None
+    session_variables: dict[str, Any] | None = None
+
+
+class RequestScript:
+    def __init__(self, request: SqlRequest) -> None:
+        text = request.ksql or request.sql
+        if not text:
+            raise Refusal(400, "The request has no SQL.", 'Give it as "ksql" or "sql".')
+        self.text = text
+        self.overrides = _texts((request.streams_properties or {}) | (request.properties or {}))
+        self.statement: Statement | None = None  # The one in hand.
+        self._variables = {k.upper(): v for k, v in _texts(request.session_variables or {}).items()}
+        self._statements: Iterator[Statement] = iter(())
+        self._is_parsed = False
+
+    @contextmanager
+    def scope(self, engine: Engine) -> Iterator[None]:
+        """Lay the request's properties and variables over the server's, for one transaction."""
+        properties, variables = dict(engine.properties), dict(engine.variables)
+        if any(name in self.overrides for name in _OFFSET_RESETS):
+            for name in _OFFSET_RESETS:
+                engine.properties.pop(name, None)
+        engine.properties.update(self.overrides)
+        engine.variables.update(self._variables)
+        # Parsing is lazy. Asking again tells the engine whose variables are in force.
+        statements = engine.parse(Script("<request>", self.text))
+        if not self._is_parsed:
+            self._statements, self._is_parsed = statements, True
+        try:
+            yield
+        finally:
+            self.overrides = _restore(engine.properties, properties, self.overrides)
+            self._variables = _restore(engine.variables, variables, self._variables)
+
+    def advance(self) -> Statement | None:
+        self.statement = None
+        self.statement = next(self._statements, None)
+        return self.statement
+
+    def failure(self, error: Exception, entities: list[Body] | None = None) -> Response:
+        text = f"{self.statement.span.text};" if self.statement else self.text
+        more = {"@type": "statement_error", "statementText": text, "entities": entities or []}
+        return error_reply(error, **more)
+
+
+def _texts(values: dict[str, Any]) -> dict[str, str]:
+    return {k: v if isinstance(v, str) else to_json(v).decode() for k, v in values.items()}
+
+
+def _restore(values: dict[str, str], before: dict[str, str], own: dict[str, str]) -> dict[str, str]:
+    """Put back the server's values, and return the request's."""
+    changed = {k: v for k, v in values.items() if k in own or before.get(k) != v}
+    values.clear()
+    values.update(before)
+    return changed
