@@ -142,13 +142,17 @@ def test_kills_lose_and_double_no_message(folder, broker):
     out, count = folder.path / "out.jsonl", 30_000
     arguments = "--data d --output out.jsonl"
     end(listen(folder, broker, COPY, arguments))
-    publish(broker, *({"n": n} for n in range(count)))
-    for share in (0.1, 0.3, 0.6, 1):
-        process = folder.start(COPY, f"--input {broker.url('in/#')} {arguments}")
-        wait_until(lambda share=share: out.read_bytes().count(b"\n") >= share * count)
-        process.kill() if share < 1 else end(process)
+    for start in range(0, count, 7500):
+        publish(broker, *({"n": n} for n in range(start, start + 7500)))
+        process = listen(folder, broker, COPY, arguments)
+        time.sleep(start / 1e6)
+        process.kill()
         process.wait()
-    assert [json.loads(line)["N"] for line in out.read_text().splitlines()] == list(range(count))
+    publish(broker, {"n": count})
+    process = listen(folder, broker, COPY, arguments)
+    wait_until(lambda: out.read_bytes().count(b"\n") > count)
+    end(process)
+    assert [json.loads(line)["N"] for line in out.read_text().splitlines()] == [*range(count + 1)]
 
 
 def test_committed_message_whose_acknowledgement_was_lost_is_dropped(tmp_path, broker, monkeypatch):
