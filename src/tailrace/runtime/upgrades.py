@@ -77,13 +77,13 @@ def _identity(term: Term | None) -> Hashable:
     return describe(term), *details, *(getattr(part, "name", None) for part in walk(term))
 
 
-def _call_identity(call: AggregateCall) -> Hashable:
+def call_identity(call: AggregateCall) -> Hashable:
     return call.accumulator, *map(_identity, (*call.arguments, call.filter))
 
 
 def _move_cells(old: Running, was: Aggregate, now: Aggregate, span: Span) -> None:
-    known = [_call_identity(call) for call in was.calls]
-    wanted = [_call_identity(call) for call in now.calls]
+    known = [call_identity(call) for call in was.calls]
+    wanted = [call_identity(call) for call in now.calls]
     if known == wanted:
         return
     sliding = now.window is not None and now.window.kind == "SLIDING"

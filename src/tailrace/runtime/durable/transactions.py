@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from tailrace.model.errors import SqlError, StorageError, UsageError
 from tailrace.model.records import Record, Skip
+from tailrace.model.sources import Source
 from tailrace.model.types import STRING
 from tailrace.runtime.dataflow import Clock
 from tailrace.runtime.durable.catalog import StoredCatalog
@@ -119,10 +120,7 @@ class Transactions(StoredCatalog):
         source = self.catalog.sources.get(PROCESSING_LOG)
         self.log.to_stream = self._skips.append if source else None
         if source and self._skips:
-            names = [each.name.lower() if each.type == STRING else "" for each in source.columns]
-            now_ms = self.clock()
-            records = [Record([getattr(s, n, None) for n in names], now_ms) for s in self._skips]
-            self.put(PROCESSING_LOG, records, None)
+            self.put(PROCESSING_LOG, skip_records(source, self._skips, self.clock()), None)
         # What the log's own readers skip is not written to it, or there would be no end.
         self._skips.clear()
 
@@ -141,3 +139,9 @@ class Transactions(StoredCatalog):
             log.compact(min(block for block, _ in pins))
             if log.channel is None and not log.count:
                 self._delete_log(log)
+
+
+def skip_records(source: Source, skips: list[Skip], now_ms: int) -> list[Record]:
+    """Return entries of the processing log as records of its stream."""
+    names = [each.name.lower() if each.type == STRING else "" for each in source.columns]
+    return [Record([getattr(skip, name, None) for name in names], now_ms) for skip in skips]
