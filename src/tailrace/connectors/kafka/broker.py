@@ -14,7 +14,7 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
 from tailrace.connectors.kafka.settings import KafkaSettings
 from tailrace.model.errors import DataError, UsageError
@@ -24,6 +24,7 @@ Place = tuple[str, int]  # A topic and a partition.
 
 log = logging.getLogger("tailrace.kafka")
 
+_SPECS: Any = OffsetSpec  # Its methods have no annotations.
 _RETRY_SECONDS = 0.05
 _COMMON = {
     "client.id": "tailrace",
@@ -117,17 +118,17 @@ class Broker:
     def ends(self, places: Iterable[Place], *, stable: bool = False) -> dict[Place, int]:
         """Return each partition's next offset or, with `stable`, that of its first open write."""
         level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
-        return self._offsets(list(places), OffsetSpec.latest(), level)
+        return self._offsets(list(places), _SPECS.latest(), level)
 
     def starts(self, places: Iterable[Place], start_ms: int | None) -> dict[Place, int]:
         """Return where to read from, for records from a time on, or for new ones."""
         places = list(places)
         if start_ms == 0:
-            return self._offsets(places, OffsetSpec.earliest(), IsolationLevel.READ_COMMITTED)
+            return self._offsets(places, _SPECS.earliest(), IsolationLevel.READ_COMMITTED)
         ends = self.ends(places, stable=True)
         if start_ms is None:
             return ends
-        spec = OffsetSpec.for_timestamp(start_ms)
+        spec = _SPECS.for_timestamp(start_ms)
         found = self._offsets(places, spec, IsolationLevel.READ_COMMITTED)
         return {place: found[place] if found[place] >= 0 else ends[place] for place in places}
 

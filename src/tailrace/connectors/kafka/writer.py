@@ -15,6 +15,12 @@ NOW = 0  # As a time.
 Outgoing = tuple[bytes | None, bytes | None, int, int]
 
 _FULL_SECONDS = 0.005
+# One entry of a query's state is one message, however large.
+_TRANSACTING = {
+    "retry.backoff.ms": 20,
+    "message.max.bytes": 64 * 2**20,
+    "queue.buffering.max.kbytes": 65 * 1024,
+}
 
 
 class Writer:
@@ -30,7 +36,7 @@ class Writer:
             while True:
                 try:
                     # Names for the arguments would add a fifth to the cost.
-                    produce(topic, value, key, partition, note, None, time_ms)  # type: ignore[arg-type]
+                    produce(topic, value, key, partition, note, None, time_ms)
                     break
                 except BufferError:
                     self._producer.poll(_FULL_SECONDS)
@@ -76,7 +82,7 @@ class Transactor(Writer):
     """Making it ends what an earlier writer of the same name left open, and fences that one."""
 
     def __init__(self, broker: Broker, name: str) -> None:
-        super().__init__(broker, {"transactional.id": name, "retry.backoff.ms": 20})
+        super().__init__(broker, {"transactional.id": name, **_TRANSACTING})
         self.is_open = False
         self._on_delivery = None  # A message that fails makes the commit fail.
         with broker.explained():

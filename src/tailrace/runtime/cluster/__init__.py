@@ -1,0 +1,1 @@
+"""The engine on a Kafka cluster: topics hold the catalog, the records and the state."""

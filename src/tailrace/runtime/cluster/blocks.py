@@ -1,0 +1,87 @@
+"""What a repartition topic holds: blocks of rows, so a client's cost per message is shared.
+
+A block starts with who sent it and how far that sender's time has come. A row is its time, its
+values, its *high* (the highest time that its sender had sent by then), and whether it is deleted.
+"""
+
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from enum import IntEnum
+from functools import partial
+from operator import attrgetter
+from struct import Struct as Layout
+from typing import Any
+from zlib import crc32
+
+from msgspec import defstruct, msgpack
+
+from tailrace.compile.graph import Outlet
+from tailrace.model.keys import freeze
+from tailrace.model.types import DOUBLE, DecimalType, SqlType, is_nested
+from tailrace.plan.steps import Query
+from tailrace.storage.values import pack, unpack
+
+# Which input, which partition of the stage before, its standing, its time, and the row count.
+HEADER = Layout(">BIBqI")
+
+_encode = msgpack.Encoder().encode
+
+
+class Standing(IntEnum):
+    BEHIND = 0  # Input may be waiting.
+    CURRENT = 1
+    IDLE = 2  # It has read all of its input, and nothing has come for a while.
+
+
+def row_type(time: str, values: Sequence[str], deleted: str) -> Any:
+    """Return the type of a row whose parts have these attribute names."""
+    members: list[Any] = [time, *values, ("high", int, 0), (deleted, bool, False)]
+    return defstruct("Row", members, array_like=True, gc=False)
+
+
+def value_names(count: int) -> list[str]:
+    return [f"v{place}" for place in range(count)]
+
+
+def timed_outlet(query: Query, deliver: Callable[[list[Any]], None]) -> Outlet:
+    """Return an outlet whose rows have `time`, `deleted` and the `value_names`."""
+    row = row_type("time", value_names(len(query.outputs)), "deleted")
+    outlet = Outlet(query, row, partial(row, deleted=True), deliver)
+    outlet.is_timed = True
+    return outlet
+
+
+class Packer:
+    """Packs the values that MessagePack would not give back as they were, in place."""
+
+    def __init__(self, names: Sequence[str], types: Sequence[SqlType]) -> None:
+        self._names = [
+            name
+            for name, type_ in zip(names, types, strict=False)
+            if is_nested(type_) or isinstance(type_, DecimalType)
+        ]
+        self.pack = partial(self._convert, pack)
+        self.unpack = partial(self._convert, unpack)
+
+    def _convert(self, convert: Callable[[Any], Any], rows: list[Any]) -> None:
+        for name in self._names:
+            for row in rows:
+                setattr(row, name, convert(getattr(row, name)))
+
+
+def hasher(names: Sequence[str], types: Sequence[SqlType]) -> Callable[[list[Any]], list[int]]:
+    """Return what hashes some values of rows: alike in every process, and for equal values."""
+    if not names:
+        return lambda rows: [0] * len(rows)
+    values = attrgetter(*names)
+    if any(is_nested(each) or each == DOUBLE or isinstance(each, DecimalType) for each in types):
+        return lambda rows: [crc32(_encode(_plain(values(row)))) for row in rows]
+    return lambda rows: list(map(crc32, map(_encode, map(values, rows))))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, float | Decimal):
+        return repr(float(value) + 0.0)  # The sum turns -0.0 into 0.0.
+    if isinstance(value, list | dict):
+        value = freeze(value)
+    return list(map(_plain, value)) if isinstance(value, tuple) else value

@@ -1,0 +1,118 @@
+"""A task's state: a local SQLite file, and a partition of a compacted topic that it is a copy of.
+
+Triggers note each row that a commit writes, and those rows go to the topic in the transaction that
+holds the outputs. The file commits afterwards, with the offset that it has come to. So it may be
+behind the topic, or missing, but it is never ahead.
+"""
+
+import shutil
+from collections.abc import Iterable
+from itertools import groupby
+from time import time
+
+from confluent_kafka import Message
+from msgspec import json
+
+from tailrace.connectors.kafka.broker import Place
+from tailrace.connectors.kafka.writer import NOW, Writer
+from tailrace.storage.database import Database
+from tailrace.storage.shelves import Cabinet
+
+_TRUSTED_SECONDS = 12 * 3600
+# A copy that is older than the topic's tombstones could miss a deletion.
+TOPIC_CONFIG = {
+    "cleanup.policy": "compact",
+    "delete.retention.ms": str(2 * _TRUSTED_SECONDS * 1000),
+    "segment.bytes": str(64 * 2**20),
+    "max.message.bytes": str(64 * 2**20),
+}
+
+# A message's key is a map's id and an entry's key. Map 0 lists the maps themselves.
+_MAPS, _END = b"0", b"end"
+_PREPARE = """
+PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512; PRAGMA temp_store = MEMORY;
+CREATE TABLE IF NOT EXISTS progress (id INTEGER PRIMARY KEY, next_offset INTEGER, seconds REAL);
+"""
+_WATCH = """
+CREATE TEMP TABLE changes (map INTEGER, key BLOB, value BLOB);
+CREATE TEMP TRIGGER entry_put AFTER INSERT ON entries
+    BEGIN INSERT INTO changes VALUES (new.map, new.key, new.value); END;
+CREATE TEMP TRIGGER entry_changed AFTER UPDATE ON entries
+    BEGIN INSERT INTO changes VALUES (new.map, new.key, new.value); END;
+CREATE TEMP TRIGGER entry_gone AFTER DELETE ON entries
+    BEGIN INSERT INTO changes VALUES (old.map, old.key, NULL); END;
+CREATE TEMP TRIGGER map_put AFTER INSERT ON maps
+    BEGIN INSERT INTO changes VALUES (0, CAST(new.id AS BLOB),
+        CAST(json_array(new.owner, new.shelf, new.name, new.number) AS BLOB)); END;
+CREATE TEMP TRIGGER map_gone AFTER DELETE ON maps
+    BEGIN INSERT INTO changes VALUES (0, CAST(old.id AS BLOB), NULL); END;
+"""
+
+
+class Changelog:
+    def __init__(self, folder: str, place: Place, end: int) -> None:
+        """Give it the messages from `offset` to the `end` of its partition, and then `open` it."""
+        self.place = place
+        self.offset, seconds = self._connect(folder)
+        if self.offset > end or (self.offset and time() - seconds > _TRUSTED_SECONDS):
+            self.close()
+            shutil.rmtree(folder)
+            self.offset, _ = self._connect(folder)
+        self._sent: list[int] = []
+
+    def restore(self, messages: list[Message]) -> None:
+        changes = (((m.key() or b"").partition(b":"), m.value()) for m in messages)
+        with self.database.explained():
+            for (map_id, is_gone), run in groupby(changes, lambda c: (c[0][0], c[1] is None)):
+                if map_id != _END:
+                    self._apply(map_id, is_gone, ((key[2], value) for key, value in run))
+        self._sent = [messages[-1].offset() or 0]
+
+    def open(self) -> Cabinet:
+        self.commit()
+        with self.database.explained():
+            self.database.sql.executescript(_WATCH)
+        self._cabinet = Cabinet(self.database)
+        return self._cabinet
+
+    def send(self, writer: Writer) -> None:
+        """Write what has changed to the file's open transaction, and to the topic."""
+        (topic, partition), sql = self.place, self.database.sql
+        with self.database.explained():
+            self._cabinet.save()
+            changes = sql.execute("SELECT map, key, value FROM changes ORDER BY rowid")
+            writer.send(topic, ((b"%d:%b" % (m, k), v, partition, NOW) for m, k, v in changes))
+            sql.execute("DELETE FROM changes")
+        self._sent = writer.append(topic, partition, _END, b"")
+
+    def commit(self) -> None:
+        """Call it once Kafka has committed."""
+        with self.database.explained():
+            if self._sent:
+                progress = self._sent.pop() + 1, time()
+                self.database.sql.execute("REPLACE INTO progress VALUES (0, ?, ?)", progress)
+            self.database.commit()
+
+    def close(self) -> None:
+        self.database.close()
+
+    def _connect(self, folder: str) -> tuple[int, float]:
+        self.database = Database(folder)
+        with self.database.explained():
+            self.database.sql.executescript(_PREPARE)
+            query = "SELECT next_offset, seconds FROM progress"
+            return self.database.sql.execute(query).fetchone() or (0, 0.0)
+
+    def _apply(
+        self, map_id: bytes, is_gone: bool, changes: Iterable[tuple[bytes, bytes | None]]
+    ) -> None:
+        run, number = self.database.sql.executemany, int(map_id)
+        if map_id != _MAPS and is_gone:
+            run("DELETE FROM entries WHERE map = ? AND key = ?", ((number, k) for k, _ in changes))
+        elif map_id != _MAPS:
+            run("REPLACE INTO entries VALUES (?, ?, ?)", ((number, *each) for each in changes))
+        elif is_gone:
+            run("DELETE FROM maps WHERE id = ?", ([int(key)] for key, _ in changes))
+        else:
+            maps = ([int(key), *json.decode(value or b"")] for key, value in changes)
+            run("REPLACE INTO maps VALUES (?, ?, ?, ?, ?)", maps)

@@ -1,0 +1,38 @@
+"""Rows that a client gives the server: checked, timed, and written to their topic."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from tailrace.connectors.kafka.writer import Writer
+from tailrace.model.sources import Column, Source
+from tailrace.runtime.cluster.records import Catcher, open_channel
+from tailrace.runtime.cluster.sinks import Encoder
+from tailrace.runtime.dataflow import Dataflow
+
+
+class Inlet(Dataflow):
+    """A dataflow with one channel and no query. Repeats are for the topic's readers to drop."""
+
+    def __init__(self, outer: Dataflow, source: Source) -> None:
+        super().__init__(outer.clock, log=outer.log)
+        self.source = source
+        self.catcher = Catcher()
+        open_channel(self, replace(source, deduplication=None)).log = self.catcher
+        self._turn = 0
+
+    def write(self, writer: Writer) -> None:
+        self._turn += 1
+        encoder = Encoder(self.source, self.context, home=self._turn)
+        writer.send(self.source.topic, encoder.messages(self.catcher.drain()))
+
+
+def widest(sources: Sequence[Source]) -> Source:
+    """Rows for a topic are written once, with the JSON fields that any of its sources reads."""
+    first = sources[0]
+    columns: dict[str, Column] = {column.name: column for column in first.columns}
+    if first.value_format.name == "JSON" and first.value_format.wrapped:
+        for source in sources:
+            columns = {column.name: column for column in source.value_columns} | columns
+    extra = [column for column in columns.values() if column not in first.columns]
+    return replace(first, columns=(*first.columns, *extra))

@@ -1,0 +1,87 @@
+"""A source's messages as records, one by one. This way reads every format and every column."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from confluent_kafka import Message
+from msgspec.structs import replace
+
+from tailrace.compile.graph import Channel, Shelves, in_memory
+from tailrace.connectors.kafka.wire import WindowedKeys, message_of
+from tailrace.formats.messages import MessageCodec
+from tailrace.model.records import Record
+from tailrace.model.sources import Source
+from tailrace.runtime.dataflow import Dataflow
+from tailrace.runtime.durable.readers import RecordCursor
+from tailrace.runtime.log import Place, ProcessingLog
+
+
+class Decoder:
+    def __init__(self, source: Source, log: ProcessingLog) -> None:
+        self._source, self._log = source, log
+        self._codec = MessageCodec(source)
+        self._keys = WindowedKeys(source.window) if source.window else None
+
+    def records(self, partition: int, messages: Iterable[Message]) -> list[Record]:
+        """A message that cannot be read is logged and left out."""
+        records = []
+        for message in messages:
+            offset = message.offset() or 0
+            try:
+                record = self._codec.decode(message_of(message, self._keys))
+                if record.time_ms < 0 and self._source.time is None:
+                    raise ValueError("It has no timestamp.")
+            except ValueError as error:
+                text = partial(text_of, message)
+                self._log.cursor = Place(self._source.topic, str(partition), offset, text)
+                self._log.skip("bad", str(error))
+                self._log.cursor = None
+            else:
+                record.partition, record.offset = partition, offset
+                records.append(record)
+        return records
+
+
+def text_of(message: Message) -> str | None:
+    value = message.value()
+    return None if value is None else value.decode(errors="backslashreplace")
+
+
+def open_channel(flow: Dataflow, source: Source, shelves: Shelves = in_memory) -> Channel:
+    """A broker has given a message its time already, if the topic says LogAppendTime."""
+    own = replace(source, append_time=False, topic=source.name)
+    channel = flow.graph.channels[source.name] = Channel(own, flow.context, shelves)
+    return channel
+
+
+def put_records(flow: Dataflow, source: Source, records: list[Record]) -> None:
+    """Take in records under the partitions and offsets that Kafka gave them."""
+    channel = flow.graph.channels[source.name]
+    with flow.turn(cursor := RecordCursor(source, records)) as program:
+        take, offsets = program.record_taker(source.name), channel.offsets
+        offsets += [0] * (max((each.partition for each in records), default=0) + 1 - len(offsets))
+        for record in cursor.records:
+            channel.partition, offsets[record.partition] = record.partition, record.offset
+            take(record)
+
+
+class Catcher:
+    """Stands in for a channel's log, to hand on the records that the channel has accepted."""
+
+    def __init__(self) -> None:
+        self.pending: list[Record] = []
+
+    def drain(self) -> list[Record]:
+        records = self.pending.copy()
+        self.pending.clear()
+        return records
+
+    def seal(self) -> None:
+        """They wait for `drain`."""
+
+    def close_before(self, before_ms: int) -> None:
+        """No query writes to its channel."""
+
+    def close_key_before(self, key: Any, before_ms: int) -> None:
+        """No query writes to its channel."""

@@ -1,0 +1,134 @@
+"""The end of a stage that another follows: rows go, in blocks, to the partition of their key."""
+
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+from msgspec import msgpack
+from msgspec.structs import replace
+
+from tailrace.compile.paths import identity
+from tailrace.compile.windows import grace_ms
+from tailrace.model.keys import key_of
+from tailrace.operators.base import Gate
+from tailrace.operators.shelves import Shelf
+from tailrace.operators.tables import ByWindow
+from tailrace.runtime.cluster.blocks import (
+    HEADER,
+    Packer,
+    Standing,
+    hasher,
+    timed_outlet,
+    value_names,
+)
+from tailrace.runtime.cluster.stages import Stage
+
+_WAITING_ROWS = 8192
+_BLOCK_BYTES = 256 * 1024
+
+_encode = msgpack.Encoder().encode
+
+
+class Sender:
+    def __init__(
+        self,
+        stage: Stage,
+        partition: int,
+        gate: Gate,
+        shelf: Shelf,
+        send: Callable[[int, bytes], None],
+    ) -> None:
+        assert stage.target is not None
+        self.outlet = timed_outlet(stage.query, self._take)
+        self.high_ms = -1  # Of the rows that were sent.
+        self.reached_ms = -1  # Of the stage's input, which also counts rows that gave nothing.
+        shelf.keep("sender", self, "high_ms", "reached_ms")
+        self._who, self._gate, self._send = (stage.side, partition), gate, send
+        self._is_awaited = stage.target.is_ordered
+        self._waiting: list[list[Any]] = [[] for _ in range(stage.target.partitions)]
+        exchange, outputs = stage.target.inputs[stage.side], stage.query.outputs
+        names, types = value_names(len(outputs)), [each.term.type for each in outputs]
+        self._packer, route = Packer(names, types), exchange.route
+        self._hash = None
+        if route is not None:
+            self._hash = hasher([names[i] for i in route], [types[i] for i in route])
+        root, window = stage.query.root, exchange.source.window
+        self._key = names[: len(root.key)]
+        # A rollup counts a child's time from the start of its window.
+        self._start = names[len(exchange.names)] if root.is_table and window else None
+        self._moves: ByWindow | None = None
+        if root.is_table and any(outputs[i].term not in identity(root) for i in route or ()):
+            keep_ms = window.size_ms + grace_ms(window, final=False, bounded=False) if window else 0
+            self._moves = ByWindow(shelf, keep_ms)
+        self._is_table = root.is_table
+
+    def flush(self) -> None:
+        for partition, rows in enumerate(self._waiting):
+            if rows:
+                self._send_rows(partition, rows, self._time_ms)
+                rows.clear()
+
+    def beat(self, standing: Standing) -> None:
+        """Tell every partition how far time has come, also those that get no rows."""
+        if self._is_awaited:
+            self.flush()
+            header = HEADER.pack(*self._who, standing, self._time_ms, 0)
+            for partition in range(len(self._waiting)):
+                self._send(partition, header)
+
+    @property
+    def _time_ms(self) -> int:
+        return max(self.high_ms, self.reached_ms)
+
+    def _take(self, rows: list[Any]) -> None:
+        if not self._is_table and any(map(attrgetter("deleted"), rows)):
+            rows = [row for row in rows if not row.deleted]
+        self._stamp(rows)
+        if self._hash is None:
+            for waiting in self._waiting:
+                waiting += rows
+        elif self._moves is None:
+            adds, count = [waiting.append for waiting in self._waiting], len(self._waiting)
+            for row, code in zip(rows, self._hash(rows), strict=True):
+                adds[code % count](row)
+        else:
+            self._place_changes(rows, self._hash(rows), self._moves)
+        self._packer.pack(rows)
+        if sum(map(len, self._waiting)) >= _WAITING_ROWS:
+            self.flush()
+
+    def _stamp(self, rows: list[Any]) -> None:
+        """A row dated far ahead does not count, or it would hold its whole partition back."""
+        high_ms, limit_ms = self.high_ms, self._gate.horizon_ms
+        if self._start:
+            for row in rows:
+                row.time = getattr(row, self._start)
+        for row in rows:
+            if high_ms < row.time <= limit_ms:
+                high_ms = row.time
+            row.high = high_ms
+        self.high_ms = high_ms
+
+    def _place_changes(self, rows: list[Any], codes: list[int], moves: ByWindow) -> None:
+        """A table's row that moves to another partition is deleted from the one it was in."""
+        for row, code in zip(rows, codes, strict=True):
+            placed = moves.at(row.time if self._start else 0)
+            key = key_of([getattr(row, name) for name in self._key])
+            old, new = placed.get(key), None if row.deleted else code % len(self._waiting)
+            if old is not None and old != new:
+                self._packer.pack([deletion := replace(row, deleted=True)])
+                self._waiting[old].append(deletion)
+                del placed[key]
+            if new is not None:
+                self._waiting[new].append(row)
+                placed[key] = new
+        if self._start:
+            moves.forget(self.high_ms)
+
+    def _send_rows(self, partition: int, rows: list[Any], time_ms: int) -> None:
+        data, half = _encode(rows), len(rows) // 2
+        if len(data) > _BLOCK_BYTES and half:
+            self._send_rows(partition, rows[:half], rows[half - 1].high)
+            self._send_rows(partition, rows[half:], time_ms)
+            return
+        self._send(partition, HEADER.pack(*self._who, Standing.BEHIND, time_ms, len(rows)) + data)

@@ -1,0 +1,188 @@
+"""Cutting a query into stages, wherever rows must move to the partition of a new key.
+
+The stage before a cut gives only the slots that later steps read. The stage after it scans them
+under the same slots, so no term changes. A stage reads one topic: a source's, or its own.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tailrace.compile.paths import identity, paths_of
+from tailrace.model.sources import Column, Format, Source
+from tailrace.model.types import BIGINT, INTEGER
+from tailrace.plan import steps
+from tailrace.plan.steps import Aggregate, Join, Lag, Output, Query, Scan, Step, all_steps, scans
+from tailrace.plan.terms import Slot, Term, free_slots
+
+_UNWRITTEN = Format("NONE")
+
+
+class Exchange(Struct):
+    """One input of a stage, as the stage before must give it."""
+
+    source: Source
+    names: list[str]  # Of its columns, for the log.
+    # The outputs that pick a row's partition. With None, every partition gets every row.
+    route: tuple[int, ...] | None
+    senders: int
+
+
+class Stage(Struct):
+    number: int
+    query: Query
+    partitions: int
+    inputs: list[Exchange]  # Empty if it reads a source's topic.
+    target: "Stage | None" = None  # None for the last, which writes the query's sink.
+    side: int = 0  # Which of the target's inputs it gives.
+
+    @property
+    def is_ordered(self) -> bool:
+        """Say whether its results depend on which of two keys' rows comes first."""
+        return any(
+            isinstance(step, Join | Lag) or (isinstance(step, Aggregate) and step.window)
+            for step in all_steps(self.query.root)
+        )
+
+    @property
+    def layout(self) -> object:
+        """What must stay the same for rows under way, and for state, to be still understood."""
+        shown = [(each.names, each.source.columns, each.route) for each in self.inputs]
+        return self.partitions, shown
+
+
+def cut(query: Query) -> list[Stage]:
+    """Return a query's stages, upstream first."""
+    stages: list[Stage] = []
+    _add_stage(query, stages)
+    return stages
+
+
+def _add_stage(query: Query, stages: list[Stage]) -> Stage:
+    feeders: list[tuple[Stage, Exchange]] = []
+
+    def exchange(step: Step, by: Sequence[Term] | None, read: list[Term]) -> Scan:
+        scan = _scan_after(step, read, f"${len(feeders)}")
+        terms = [*scan.columns, *(scan.bounds or ())]
+        terms += [term for term in by or () if term not in terms]
+        outputs = tuple(Output(str(place), term) for place, term in enumerate(terms))
+        feeder = _add_stage(Query(root=step, outputs=outputs, span=query.span), stages)
+        route = None if by is None else tuple(map(terms.index, by))
+        names = [slot.name for slot in scan.columns]
+        feeders.append((feeder, Exchange(scan.source, names, route, feeder.partitions)))
+        return scan
+
+    root = _rebuilt(query.root, [output.term for output in query.outputs], exchange)
+    partitions = max((feeder.partitions for feeder, _ in feeders), default=0)
+    stage = Stage(
+        len(stages),
+        replace(query, root=root),
+        partitions or scans(root)[0].source.partitions,
+        [each for _, each in feeders],
+    )
+    for side, (feeder, _) in enumerate(feeders):
+        feeder.target, feeder.side = stage, side
+    stages.append(stage)
+    return stage
+
+
+def _rebuilt(
+    step: Step,
+    above: list[Term],
+    exchange: Callable[[Step, Sequence[Term] | None, list[Term]], Scan],
+) -> Step:
+    """Return a step with a scan in place of whatever belongs to an earlier stage."""
+    read = [*above, *_terms(step)]
+    if isinstance(step, Join):
+        # Both sides always move, so it does not matter how their producers picked partitions.
+        # The right side comes first, so that of two rows with one time, a table's is taken first.
+        foreign = isinstance(step, steps.ForeignKeyJoin)
+        right = exchange(step.right, None if foreign else [step.right_on], read)
+        left = exchange(step.left, step.left.key if foreign else [step.left_on], read)
+        return replace(step, left=left, right=right)
+    if not isinstance(step, steps.Filter | steps.Rekey | steps.Explode | Lag | Aggregate):
+        return step
+    by = step.groups if isinstance(step, Aggregate) else getattr(step, "partition", None)
+    if by is None or _is_partitioned(step.input, by):
+        return replace(step, input=_rebuilt(step.input, read, exchange))
+    return replace(step, input=exchange(step.input, by, read))
+
+
+def _is_partitioned(step: Step, by: Sequence[Term]) -> bool:
+    """Say whether rows that agree on some terms are in one partition already."""
+    while isinstance(step, steps.Filter | steps.Explode):
+        step = step.input
+    if isinstance(step, Lag):
+        return all(term in by for term in step.partition)
+    if isinstance(step, Scan):
+        return step.source.partitions == 1 or (bool(step.key) and all(k in by for k in step.key))
+    return isinstance(step, Join) and step.kind == "INNER" and _is_matched_on(step, by)
+
+
+def _is_matched_on(join: Join, by: Sequence[Term]) -> bool:
+    matched = (*join.key, join.left_on, join.right_on)
+    return not isinstance(join, steps.ForeignKeyJoin) and any(term in by for term in matched)
+
+
+def _terms(step: Step) -> Iterable[Term]:
+    match step:
+        case steps.Filter():
+            yield step.condition
+        case steps.Rekey():
+            yield from step.terms
+        case steps.Explode():
+            yield from (argument for call in step.calls for argument in call.arguments)
+        case Lag():
+            yield from (step.term, step.default, *step.partition)
+        case Aggregate():
+            yield from step.groups
+            for call in step.calls:
+                yield from (*call.arguments, *([call.filter] if call.filter else ()))
+        case Join():
+            yield from (step.left_on, step.right_on)
+
+
+def _scan_after(step: Step, read: list[Term], name: str) -> Scan:
+    wanted = paths_of(step, (slot for term in read for slot in free_slots(term)))
+    key = step.key if step.is_table else ()
+    kept = identity(step) if step.is_table else step.bounds or ()
+    slots = (*key, *(slot for slot in wanted if isinstance(slot, Slot) and slot not in kept))
+    limits = [scan.source.max_future_ms for scan in scans(step)]
+    source = Source(
+        name=name,
+        is_table=step.is_table,
+        columns=tuple(
+            Column(str(place), slot.type, "key" if slot in key else "value")
+            for place, slot in enumerate(slots)
+        ),
+        topic=name,
+        key_format=_UNWRITTEN,
+        value_format=_UNWRITTEN,
+        window=steps.window_of(step),
+        max_future_ms=None if None in limits else max(limit or 0 for limit in limits),
+    )
+    return Scan(
+        is_table=step.is_table,
+        key=key,
+        bounds=step.bounds,
+        source=source,
+        columns=slots,
+        time=Slot(BIGINT, "ROWTIME"),
+        partition=Slot(INTEGER, "ROWPARTITION"),
+        offset=Slot(BIGINT, "ROWOFFSET"),
+    )
+
+
+def waiting_for_children(query: Query, child_grace_ms: int) -> Query:
+    """A topic does not tell when a window has closed, so a rollup adds its children's grace."""
+
+    def visit(step: Step) -> Step:
+        if isinstance(step, steps.Filter):
+            return replace(step, input=visit(step.input))
+        if not (isinstance(step, Aggregate) and step.window and step.input.is_table):
+            return step
+        grace_ms = (step.window.grace_ms or 0) + child_grace_ms
+        return replace(step, window=replace(step.window, grace_ms=grace_ms, idle_timeout_ms=None))
+
+    return replace(query, root=visit(query.root))

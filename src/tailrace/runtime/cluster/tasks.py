@@ -1,0 +1,139 @@
+"""A task: one stage of a query on one partition, with a dataflow and state of its own."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import count
+from time import monotonic
+from typing import Any
+
+from confluent_kafka import Message
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tailrace.compile.graph import Running
+from tailrace.connectors.kafka.broker import Place
+from tailrace.connectors.kafka.writer import NOW, Outgoing
+from tailrace.model.sources import Source
+from tailrace.operators.shelves import Shelf
+from tailrace.plan.steps import Explode, Filter, Query, all_steps, scans
+from tailrace.runtime.cluster.blocks import Standing, timed_outlet
+from tailrace.runtime.cluster.receivers import Receiver
+from tailrace.runtime.cluster.records import open_channel
+from tailrace.runtime.cluster.senders import Sender
+from tailrace.runtime.cluster.sinks import Sink
+from tailrace.runtime.cluster.sources import SourceReader
+from tailrace.runtime.cluster.stages import Stage
+from tailrace.runtime.dataflow import Dataflow
+from tailrace.storage.shelves import Cabinet
+
+_ROWS_PER_OPENING = 2**40
+
+Send = Callable[[str, Iterable[Outgoing]], None]
+
+
+class Topology(Struct):
+    """A query as it runs on a cluster. Its topics and its consumer group go by its name."""
+
+    name: str
+    stages: list[Stage]
+    sink: Source
+    starts: dict[str, list[int]]  # The first offsets, by the name of the source.
+    properties: dict[str, str]
+
+    @property
+    def changelog(self) -> str:
+        return f"{self.name}-changelog"
+
+    @property
+    def tasks(self) -> list[tuple[Stage, int]]:
+        """Stages and partitions. Each has the partition of the changelog of its place here."""
+        return [(stage, number) for stage in self.stages for number in range(stage.partitions)]
+
+    @property
+    def repartitions(self) -> dict[str, int]:
+        return {self.topic_of(stage): stage.partitions for stage in self.stages if stage.inputs}
+
+    def topic_of(self, stage: Stage) -> str:
+        if stage.inputs:
+            return f"{self.name}-repartition-{stage.number}"
+        return scans(stage.query.root)[0].source.topic
+
+
+class Task:
+    input: SourceReader | Receiver
+    output: Sender | Sink
+
+    def __init__(
+        self, topology: Topology, number: int, flow: Dataflow, cabinet: Cabinet, send: Send
+    ) -> None:
+        self.stage, partition = topology.tasks[number]
+        self.place: Place = topology.topic_of(self.stage), partition
+        self.is_changed = False  # Since the last commit.
+        self.arrived_at = monotonic()
+        self.openings = 0
+        self._flow = flow
+        shelf = cabinet.shelf("task", "task")
+        shelf.keep("task", self, "openings")
+        self.openings += 1  # Rows are numbered in order of arrival, across restarts too.
+        flow.context.sequence = count(self.openings * _ROWS_PER_OPENING)
+        flow.properties.update(topology.properties)
+        source = scans(self.stage.query.root)[0].source
+        if self.stage.inputs:
+            Receiver.open_channels(flow, self.stage)
+        else:
+            open_channel(flow, source, partial(cabinet.shelf, "source"))
+        running = self._open_output(topology, shelf, send)
+        flow.graph.queries[running.id], running.shelves = running, partial(cabinet.shelf, "query")
+        self._watch_time()
+        if self.stage.inputs:
+            self.input = Receiver(flow, self.stage, self.place, shelf)
+        else:
+            start = topology.starts[source.name][partition]
+            self.input = SourceReader(flow, running, partition, start, shelf)
+        self._ticks = flow.graph.has_idle_timeout()
+
+    def take(self, messages: list[Message]) -> bool:
+        """Return True if the partition must be read again, from the input's offset."""
+        self.is_changed, self.arrived_at = True, monotonic()
+        rewinds = self.input.take(messages)
+        self.output.reached_ms = max(self.output.reached_ms, self.input.time_ms)
+        return rewinds
+
+    def beat(self, standing: Standing) -> None:
+        """Be told, a few times a second, how it stands with its own partition."""
+        standing = self.input.standing(standing)
+        if self._ticks and standing != Standing.BEHIND:
+            self.is_changed = True
+            self._flow.tick()
+        self.output.beat(standing)
+
+    def _open_output(self, topology: Topology, shelf: Shelf, send: Send) -> Running:
+        stage, flow, partition = self.stage, self._flow, self.place[1]
+        if stage.target is None:
+            to_sink = partial(send, topology.sink.topic)
+            self.output = Sink(stage.query, topology.sink, flow.context, partition, to_sink)
+            return Running("stage", self.output.query, self.output.outlet)
+        topic = topology.topic_of(stage.target)
+
+        def send_block(to: int, block: bytes) -> None:
+            send(topic, [(None, block, to, NOW)])
+
+        gates = (channel.gate for channel in flow.graph.channels.values())
+        self._gate = max(gates, key=lambda gate: gate.max_future_ms)
+        self.output = Sender(stage, partition, self._gate, shelf, send_block)
+        return Running("stage", stage.query, self.output.outlet)
+
+    def _watch_time(self) -> None:
+        """A partition whose rows are all dropped must not hold the others back."""
+        stage, root = self.stage, self.stage.query.root
+        drops = any(isinstance(step, Filter | Explode) for step in all_steps(root))
+        if not drops or stage.inputs or root.is_table or not stage.target:
+            return
+
+        def note(rows: list[Any]) -> None:
+            limit_ms = self._gate.horizon_ms
+            times = [row.time for row in rows if row.time <= limit_ms]
+            self.output.reached_ms = max([self.output.reached_ms, *times])
+
+        query: Query = replace(stage.query, root=scans(root)[0], outputs=())
+        self._flow.graph.queries["time"] = Running("time", query, timed_outlet(query, note))
