@@ -12,6 +12,7 @@ from tailrace.cli.scripts import (
     read_script,
     read_variables,
 )
+from tailrace.model.errors import UsageError
 from tailrace.server.credentials import read_credentials
 from tailrace.server.settings import Limits, Settings
 
@@ -33,6 +34,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_functions(parser)
     add_variables(parser)
     add_server_options(parser)
+    add = parser.add_argument_group("Kafka").add_argument
+    add("--kafka", metavar="HOST:PORT", help="run on this cluster's topics")
+    add("--kafka-properties", metavar="FILE", help="SASL, TLS and other settings of the clients")
+    add("--service-id", default="default", metavar="ID", help="servers with one id share the work")
 
 
 def add_server_options(parser: ArgumentParser) -> None:
@@ -73,6 +78,10 @@ def server_settings(options: Namespace) -> Settings:
 
 
 def main(options: Namespace) -> int:
+    if options.kafka:
+        return _serve_on_kafka(options)
+    if options.kafka_properties:
+        raise UsageError("--kafka-properties needs --kafka HOST:PORT.")
     from tailrace.runtime.connection import Connection
     from tailrace.runtime.durable.engine import DurableEngine
     from tailrace.runtime.durable.links import Links
@@ -96,6 +105,31 @@ def main(options: Namespace) -> int:
         serve(app, alongside=[links])
         links.answer()
     return 1 if links.failures else 0
+
+
+def _serve_on_kafka(options: Namespace) -> int:
+    from tailrace.connectors.kafka.settings import KafkaSettings
+    from tailrace.runtime.cluster.engine import ClusterEngine
+    from tailrace.runtime.cluster.scripts import run_scripts
+    from tailrace.runtime.connection import Connection
+    from tailrace.server.app import create_app
+    from tailrace.server.hosting import serve
+
+    if options.input or options.output:
+        fix = f"Copy rows with `tailrace run`, which reads and writes kafka://{options.kafka}."
+        raise UsageError("With --kafka, topics take the place of --input and --output.", fix=fix)
+    settings, variables = server_settings(options), read_variables(options.define)
+    scripts = list(map(read_script, options.scripts))
+    cluster = KafkaSettings.read(options.kafka, options.kafka_properties)
+    engine = ClusterEngine(cluster, options.data, options.service_id)
+    with Connection(engine, ticks=False) as db:
+        report_skips(engine.log)
+        for path in options.functions:
+            engine.functions.load(path)
+        app = create_app(db, settings)
+        run_scripts(engine, scripts, variables)
+        serve(app)
+    return 0
 
 
 def _report(error: Exception) -> None:

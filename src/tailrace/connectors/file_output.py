@@ -22,6 +22,7 @@ class Output:
         self.deletion = writer.deletion
         self.encode = writer.encode
         self.splittable = writer.splittable
+        self.is_timed = False  # As an outlet's.
         self.path = path
         self.writer = writer
         # As against a pipe, a device or a broker, which cannot be cut back.

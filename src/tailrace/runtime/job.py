@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from tailrace.compile.graph import Outlet, Running
 from tailrace.compile.layouts import Layout
 from tailrace.connectors.files import Output, OutputFormat, open_input
-from tailrace.connectors.locations import is_mqtt
+from tailrace.connectors.locations import is_kafka, is_mqtt
 from tailrace.model.errors import DataError, Script
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.steps import Query, scans
@@ -29,6 +29,7 @@ from tailrace.runtime.tables import keep_table, stored_records
 
 if TYPE_CHECKING:
     from tailrace.connectors.mqtt_input import MqttInput
+    from tailrace.runtime.cluster.links import KafkaInputs
 
 # Is told how many bytes of how many have been read.
 Progress = Callable[[int, int], None]
@@ -47,6 +48,7 @@ class Job:
         self.outputs: list[tuple[Outlet, Output]] = []
         self.pulls: list[tuple[PullQuery, Outlet]] = []
         self._subscriptions: list[tuple[str, MqttInput]] = []
+        self._kafka: KafkaInputs | None = None
         self._is_stopped = False
 
     @property
@@ -64,16 +66,21 @@ class Job:
     def bind(
         self, inputs: Sequence[str], outputs: Sequence[str], format_: OutputFormat | None
     ) -> None:
-        engine, sources = self.engine, []
+        engine, sources, topics = self.engine, [], []
         for topic, location in input_bindings(engine.catalog, inputs):
             if is_mqtt(location):
                 from tailrace.connectors.mqtt_input import MqttInput
 
                 self._subscriptions.append((topic, MqttInput(location)))
             else:
-                sources.append((topic, location))
+                (topics if is_kafka(location) else sources).append((topic, location))
         files = [each for _, location in sources for each in open_input(location, (), ())]
         engine.graph.bounded = not (self._subscriptions or any(each.live for each in files))
+        if topics:
+            from tailrace.runtime.cluster.links import KafkaInputs
+
+            self._kafka = KafkaInputs(engine, topics)
+            engine.graph.bounded &= not self._kafka.is_live
         for binding in outputs or (["-"] if self.last else []):
             self._open_output(*output_binding(engine.catalog, binding, self.last), format_)
         self._prepare_pulls()
@@ -94,6 +101,10 @@ class Job:
             for _, subscription in self._subscriptions:
                 subscription.connect()
                 brokers.callback(subscription.close)
+            if self._kafka:
+                self._kafka.check_apart([output for _, output in self.outputs])
+                self._kafka.connect()
+                brokers.callback(self._kafka.close)
             for insert in list(self.prelude.inserts()):
                 self.engine.insert(*insert)
             if not self._read_files(workers, progress):
@@ -107,11 +118,11 @@ class Job:
                 stack.callback(output.close)
 
     def _read_live(self) -> None:
-        if self.is_live:
+        if self.is_live or self._kafka:
             from tailrace.runtime.live import follow
 
             pipes = [feed for feed in self.feeds if feed.input.live]
-            follow(self.engine, pipes, self._subscriptions, self._is_done)
+            follow(self.engine, pipes, self._subscriptions, self._is_done, self._kafka)
         if not self._is_stopped:
             self.engine.finish()
         elif not self.is_live:
@@ -130,6 +141,7 @@ class Job:
         output = open_sink(self.engine.graph, what, location, format_)
         output.is_ending = lambda: self._is_stopped or not self.is_live
         outlet = Outlet(query, output.row, output.deletion, output.write_rows)
+        outlet.is_timed = output.is_timed
         self.outputs.append((outlet, output))
         self.locations.append(location)
         if isinstance(what, PullQuery):
@@ -170,7 +182,8 @@ class Job:
             if progress:
                 progress(min(total, shares * sum(feed.input.done for feed in files)), total)
 
-        may_split = not self.is_live and all(out.splittable for _, out in self.outputs)
+        is_all = not (self.is_live or self._kafka)
+        may_split = is_all and all(out.splittable for _, out in self.outputs)
         for group in groups:
             is_last = may_split and group is groups[-1] and not self.pulls
             if split := is_last and plan_split(engine.graph, group, workers):

@@ -12,6 +12,7 @@ from tailrace.runtime.feeds import Feed
 
 if TYPE_CHECKING:
     from tailrace.connectors.mqtt_input import MqttInput
+    from tailrace.runtime.cluster.links import KafkaInputs
 
 _MAX_WAITING_BATCHES = 16
 _QUIET_SECONDS = 0.05
@@ -25,12 +26,16 @@ def follow(
     pipes: Sequence[Feed],
     subscriptions: Sequence[tuple[str, "MqttInput"]],
     is_done: Callable[[], bool],
+    kafka: "KafkaInputs | None" = None,
 ) -> None:
     """Run until every input has ended, or `is_done`."""
     arrivals: Arrivals = Queue(_MAX_WAITING_BATCHES)
     readers = [_from_pipe(feed) for feed in pipes]
     readers += [_from_broker(flow, topic, input_, is_done) for topic, input_ in subscriptions]
     holds = [feed.input.is_behind for feed in pipes] + [each.is_behind for _, each in subscriptions]
+    if kafka:
+        readers.append(kafka.steps(is_done))
+        holds.append(kafka.is_behind)
     for reader in readers:
         Thread(target=_read, args=[reader, arrivals], daemon=True).start()
     remaining, ticks, ticked_at = len(readers), flow.graph.has_idle_timeout(), monotonic()

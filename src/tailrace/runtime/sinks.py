@@ -3,7 +3,7 @@
 from tailrace.compile.graph import Graph, result_columns
 from tailrace.compile.sinks import deletion_outputs
 from tailrace.connectors.files import Output, OutputFormat, open_output
-from tailrace.connectors.locations import is_mqtt, shown
+from tailrace.connectors.locations import is_kafka, is_mqtt, shown
 from tailrace.model.errors import AnalysisError, UsageError
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.builders import select_all
@@ -34,6 +34,10 @@ def open_sink(
     query = what.query if isinstance(what, PullQuery) else what
     deletes = not isinstance(what, PullQuery) and graph.may_delete(query)
     deletion = [each.name for each in deletion_outputs(query)] if deletes else []
+    if is_kafka(location):
+        from tailrace.runtime.cluster.links import KafkaOutput
+
+        return KafkaOutput(location, what, deletion, graph.context)
     if is_mqtt(location):
         from tailrace.connectors.mqtt_output import MqttOutput
 

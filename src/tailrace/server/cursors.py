@@ -76,7 +76,9 @@ class PushCursor(Cursor):
         super().__init__(service, query)
         self.follower = engine.follow(query, self.outlet, start_ms)
         self.id = self.follower.running.id
-        self.patience_seconds = _TICK_SECONDS if self.follower.has_idle_timeout else None
+        is_woken = bool(self.follower.position.blocks)  # One that reads Kafka has to ask.
+        if self.follower.has_idle_timeout or not is_woken:
+            self.patience_seconds = _TICK_SECONDS
         self._wake = wake
 
     def step(self) -> None:

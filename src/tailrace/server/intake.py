@@ -94,8 +94,8 @@ class Intake:
     def _locate(self, channel: Channel) -> tuple[str, bool]:
         """Return `partition:offset` of the record in hand, and whether it is in the topic."""
         partition, following = channel.partition, channel.offsets[channel.partition]
-        if not isinstance(self._engine.log.cursor, BatchCursor):  # Unreadable, so never numbered.
+        # It was unreadable, and so never numbered; or it was on its way to Kafka.
+        if not isinstance(self._engine.log.cursor, BatchCursor) or channel.log is None:
             return f"{partition}:{following}", False
-        assert channel.log is not None
         stored = [(record.partition, record.offset) for record in channel.log.pending[-1:]]
         return f"{partition}:{following - 1}", stored == [(partition, following - 1)]

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from starlette.requests import Request
 
@@ -49,9 +49,9 @@ class Service:
         """Have the engine for one transaction. This waits, so it is not for the event loop."""
         try:
             with self.db.using() as engine:
-                if not isinstance(engine, DurableEngine):
+                if not hasattr(engine, "follow"):
                     raise UsageError("A server needs a data folder.", fix="Use connect(DIR).")
-                yield engine
+                yield cast(DurableEngine, engine)  # The engine on Kafka has the same methods.
         except StorageError as error:
             self.storage_error = error
             raise

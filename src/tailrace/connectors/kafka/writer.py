@@ -64,6 +64,10 @@ class Writer:
             self._producer.purge()
             self._producer.poll(0)
             self._error = KafkaError(KafkaError._TIMED_OUT)
+        self.check()
+
+    def check(self) -> None:
+        """Raise if a message has been refused."""
         if (error := self._error) is not None:
             self._error = None
             raise self._broker.failure(error)

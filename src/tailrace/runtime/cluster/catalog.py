@@ -8,7 +8,7 @@ a row: they are there to be listed, and to be planned against.
 from collections.abc import Callable
 from re import sub
 from secrets import token_hex
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -42,6 +42,7 @@ class SharedCatalog(Engine):
         self.broker, self.service_id = broker, service_id
         self.writer = Writer(broker)
         self.commands = Commands(broker, self.writer, f"_tailrace-{service_id}-commands")
+        self.new_notes: dict[Any, Any] = {}  # To be shared by the change in hand.
         self._loaded = -1  # How many commands the copy shows.
         self._recipe: Recipe | None = None
         self._entries: dict[str, QueryEntry] = {}
@@ -60,7 +61,7 @@ class SharedCatalog(Engine):
             return execute(statement)
         return self.change(lambda: execute(statement))
 
-    def change(self, work: Callable[[], Result], done: str | None = None) -> Result:
+    def change(self, work: Callable[[], Result]) -> Result:
         """Do some work on the catalog as it now is, again if another server changes it first."""
         if self._is_changing:
             return work()
@@ -68,9 +69,9 @@ class SharedCatalog(Engine):
             self.commands.catch_up()
             self.load()
             try:
-                self._is_changing = True
+                self._is_changing, self.new_notes = True, {}
                 result = work()
-                if self._publish([done] if done else []):
+                if self._publish():
                     return result
             finally:
                 self._is_changing, self._loaded = False, -1
@@ -123,7 +124,7 @@ class SharedCatalog(Engine):
             return known
         return recipe, cook(query_id, recipe, self.functions)
 
-    def _publish(self, done: list[str]) -> bool:
+    def _publish(self) -> bool:
         commands = self.commands
         entries = {
             name: replace(self._entries[name], paused=running.paused)
@@ -136,9 +137,9 @@ class SharedCatalog(Engine):
             changes(commands.sources, self.catalog.sources),
             changes(commands.types, self.catalog.types),
             changes(commands.queries, entries),
-            done,
+            list(self.new_notes.items()),
         )
-        if not (command.sources or command.types or command.queries or done):
+        if not (command.sources or command.types or command.queries or command.notes):
             return True
         existing = self.broker.topics()
         for source in filter(None, command.sources.values()):

@@ -42,7 +42,7 @@ class Command(Struct):
     sources: dict[str, Source | None]
     types: dict[str, SqlType | None]
     queries: dict[str, QueryEntry | None]
-    done: list[str] = []  # Statements of start-up scripts that need not run again.
+    notes: list[tuple[tuple[str, str], Any]] = []  # What start-up scripts have done.
 
 
 class Commands:
@@ -53,7 +53,7 @@ class Commands:
         self.sources: dict[str, Source] = {}
         self.types: dict[str, SqlType] = {}
         self.queries: dict[str, QueryEntry] = {}
-        self.done: set[str] = set()
+        self.notes: dict[Any, Any] = {}
         self._tokens: set[str] = set()
         self._broker, self._writer, self._place = broker, writer, (topic, 0)
         if topic not in broker.topics():
@@ -90,7 +90,7 @@ class Commands:
             if command.after == self.count:
                 self.count, self.next_query_number = self.count + 1, command.next_query_number
                 self._tokens.add(command.token)
-                self.done.update(command.done)
+                self.notes.update(command.notes)
                 _update(self.sources, command.sources)
                 _update(self.types, command.types)
                 _update(self.queries, command.queries)

@@ -11,6 +11,7 @@ from hashlib import sha256
 from msgspec import Struct, json
 
 from tailrace.model.errors import Script, Span
+from tailrace.plan.catalog import Catalog
 from tailrace.runtime.durable.engine import DurableEngine
 from tailrace.sql.parser import parse
 from tailrace.sql.statements import Alter, Create, CreateType, Define, Drop, DropType, Statement
@@ -91,6 +92,14 @@ class Ledger:
             return max(drops, default=0)
         replaces = statements and isinstance(statements[-1], Create) and statements[-1].or_replace
         return done - 1 if replaces and done == len(history) and digests[-1] != stored[-1] else done
+
+
+def stands_as_written(catalog: Catalog, statement: Statement) -> bool:
+    """Say whether the library or a client has made a source with this very statement."""
+    if not isinstance(statement, Create) or statement.or_replace:
+        return False
+    old, text = catalog.sources.get(statement.name.text), statement.span.text
+    return old is not None and old.sql.rstrip(";") == text and "${" not in text
 
 
 def _subject(statement: Statement) -> Subject | None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self
 
 from tailrace.compile.graph import Outlet
 from tailrace.connectors.files import Output, OutputFormat, open_input
-from tailrace.connectors.locations import check_distinct, is_mqtt
+from tailrace.connectors.locations import check_distinct, is_kafka, is_mqtt
 from tailrace.model.errors import UsageError
 from tailrace.plan.actions import PullQuery
 from tailrace.runtime.bindings import input_bindings
@@ -28,6 +28,7 @@ from tailrace.runtime.pulling import pull
 from tailrace.runtime.sinks import open_sink, output_binding
 
 if TYPE_CHECKING:
+    from tailrace.runtime.cluster.links import KafkaInputs
     from tailrace.runtime.durable.subscriptions import Subscription
 
 
@@ -56,6 +57,7 @@ class Links:
         self._has_files_read = Event()
         self._pipes: list[Pipe] = []
         self._subscriptions: list[Subscription] = []
+        self._kafka: KafkaInputs | None = None
         self._outputs: list[LogOutput] = []
         self._pulls: list[tuple[PullQuery, Output]] = []
         self._readers: list[Thread] = []
@@ -78,6 +80,12 @@ class Links:
                 self._db.holds.append(subscription.input.is_behind)
                 subscription.input.connect(subscription.client_id)
                 stack.callback(subscription.input.close)
+            if self._kafka:
+                self._kafka.check_apart([each.output for each in self._outputs])
+                self._db.holds.append(self._kafka.is_behind)
+                with using(self._db) as engine:
+                    self._kafka.connect(engine.notes)
+                stack.callback(self._kafka.close)
             self._start_outputs(stack)
             self._start_inputs(stack)
             self._stack = stack.pop_all()
@@ -93,7 +101,7 @@ class Links:
 
     @property
     def is_live(self) -> bool:
-        return bool(self._pipes or self._subscriptions)
+        return bool(self._pipes or self._subscriptions or (self._kafka and self._kafka.is_live))
 
     def stop(self) -> None:
         """Have the inputs stop. A signal handler may call this."""
@@ -118,8 +126,12 @@ class Links:
             output.close()
 
     def _bind_inputs(self, engine: DurableEngine, inputs: Sequence[str]) -> list[tuple[str, str]]:
-        paths = []
-        for topic, location in input_bindings(engine.catalog, inputs):
+        paths, bindings = [], input_bindings(engine.catalog, inputs)
+        if topics := [each for each in bindings if is_kafka(each[1])]:
+            from tailrace.runtime.cluster.links import KafkaInputs
+
+            self._kafka = KafkaInputs(engine, topics)
+        for topic, location in (each for each in bindings if each not in topics):
             if is_mqtt(location):
                 from tailrace.runtime.durable.subscriptions import Subscription
 
@@ -160,6 +172,8 @@ class Links:
     def _start_inputs(self, stack: ExitStack) -> None:
         self._readers = [self._spawn(self._read_files)]
         self._readers += [self._spawn(partial(self._read, each)) for each in self._subscriptions]
+        if self._kafka:
+            self._readers.append(self._spawn(partial(self._read_kafka, self._kafka)))
         for thread in self._readers:
             stack.callback(thread.join)
         # A pipe's thread may wait in a read for ever. It takes nothing in once it is stopped.
@@ -179,6 +193,15 @@ class Links:
         except UsageError:
             if not self._is_stopped:  # Else the connection has been closed meanwhile.
                 raise
+
+    def _read_kafka(self, kafka: "KafkaInputs") -> None:
+        self._has_files_read.wait()
+        while not (self._is_stopped or kafka.has_ended):
+            with using(self._db) as engine:
+                if runs := kafka.take():
+                    engine.atomically(lambda: kafka.put(runs, engine.notes))  # noqa: B023
+            if not runs:
+                kafka.rest()
 
     def _stop_if_full(self) -> None:
         if self._on_failure is None and all(each.is_full for each in self._outputs):

@@ -61,6 +61,7 @@ class LogOutput:
         engine, output, log = self._engine, self.output, ProcessingLog()
         log.on_skip, log.on_warning = self._skips.append, engine.log.warn
         outlet = Outlet(self._query, output.row, output.deletion, self._rows.extend)
+        outlet.is_timed = output.is_timed
         self._note = note = self._first_note(self._name, self._stored)
         self._save(is_pinned=True)
         position = Position({note.log: note.block}, note.start_ms, 0, note.history_through)

@@ -13,7 +13,7 @@ from tailrace.plan.steps import Query, scans
 from tailrace.runtime.connection import Connection
 from tailrace.runtime.durable.engine import DurableEngine
 from tailrace.runtime.durable.hidden import drop_hidden, has_state, hidden_streams, hide
-from tailrace.runtime.durable.ledger import Entry, Ledger
+from tailrace.runtime.durable.ledger import Entry, Ledger, stands_as_written
 from tailrace.runtime.log import Place
 from tailrace.runtime.prelude import Last, Prelude, is_query
 from tailrace.sql.statements import ControlQuery as Control
@@ -74,7 +74,7 @@ class _Start:
             is_bare = entry is self._last and isinstance(prelude.last, Query)
             if is_bare and isinstance(statement, Select) and has_state(cast(Query, prelude.last)):
                 prelude.last = hide(self._engine, statement, entry.digest)
-        elif self.ledger.is_done(entry) or self._stands_as_written(statement):
+        elif self.ledger.is_done(entry) or stands_as_written(self._engine.catalog, statement):
             prelude.pass_over(statement)
         elif isinstance(statement, InsertValues):
             prelude.execute(statement)
@@ -100,13 +100,6 @@ class _Start:
         for name in hidden_streams(self._engine):
             if name != current:
                 drop_hidden(self._engine, name, self._last.statement.span)
-
-    def _stands_as_written(self, statement: Statement) -> bool:
-        """Say whether the library or a client has made a source with this very statement."""
-        if not isinstance(statement, Create) or statement.or_replace:
-            return False
-        old, text = self._engine.catalog.sources.get(statement.name.text), statement.span.text
-        return old is not None and old.sql.rstrip(";") == text and "${" not in text
 
     def _make_way(self, statement: Statement) -> None:
         engine = self._engine

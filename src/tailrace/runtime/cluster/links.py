@@ -1,0 +1,190 @@
+"""`kafka://` as an input or output of one process, which reads every partition itself."""
+
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from functools import partial
+from operator import itemgetter
+from threading import Event
+from typing import Any
+
+from msgspec import msgpack
+from msgspec.structs import replace
+
+from tailrace.compile.graph import result_columns
+from tailrace.connectors.file_output import Output
+from tailrace.connectors.kafka.broker import Broker
+from tailrace.connectors.kafka.settings import KafkaAddress
+from tailrace.connectors.kafka.writer import NOW, Outgoing, Writer
+from tailrace.formats.writers import JsonLinesWriter
+from tailrace.model.errors import UsageError
+from tailrace.model.sources import Source
+from tailrace.operators.base import Context
+from tailrace.plan.actions import PullQuery
+from tailrace.plan.steps import Query, Scan
+from tailrace.runtime.cluster.records import put_records
+from tailrace.runtime.cluster.sinks import Sink
+from tailrace.runtime.cluster.tails import Part, Run, Tail
+from tailrace.runtime.cluster.topics import create_topic, places_of
+from tailrace.runtime.dataflow import Dataflow
+from tailrace.runtime.durable.readers import RecordCursor
+
+Notes = MutableMapping[Any, Any]
+
+
+class KafkaInputs:
+    """All of a run's topics, merged by time. Bindings are a script's topic and an address."""
+
+    def __init__(self, flow: Dataflow, bindings: Sequence[tuple[str, str]]) -> None:
+        self._flow = flow
+        self._bindings: list[tuple[str, KafkaAddress]] = []
+        for topic, location in bindings:
+            address = KafkaAddress.parse(location)
+            if address.group:
+                fix = "Leave it out. With --data, a run goes on from where the last one stopped."
+                raise UsageError("A run reads every partition, so it joins no group.", fix=fix)
+            self._bindings.append((topic, replace(address, topic=address.topic or topic)))
+        self.is_live = any(address.until != "end" for _, address in self._bindings)
+        self._tail = Tail([])
+
+    def check_apart(self, outputs: Sequence[Output]) -> None:
+        for name in {each.name for each in outputs} & {str(at) for _, at in self._bindings}:
+            raise UsageError(f"{name} is written and also read.", fix="Write to another topic.")
+
+    def connect(self, notes: Notes | None = None) -> None:
+        """With notes, it goes on from the offsets that `put` has left there."""
+        parts = []
+        for topic, address in self._bindings:
+            broker, name = Broker(address.settings), address.topic or topic
+            count = broker.partitions(name)
+            for channel in self._flow.graph.on_topic(topic):
+                source = replace(channel.source, topic=name, partitions=count)
+                places, channel.counts_offsets = places_of(source), True
+                is_whole = address.start == "earliest" or source.is_table
+                starts = broker.starts(places, 0 if is_whole else None)
+                if notes is not None:
+                    starts = {p: notes.setdefault(_note(source, p[1]), starts[p]) for p in places}
+                ends = broker.ends(places, stable=True) if address.until == "end" else None
+                parts.append(Part(broker, self._flow, source, starts, ends=ends))
+        self._tail = Tail(parts)
+
+    def is_behind(self) -> bool:
+        return not self._tail.is_current
+
+    @property
+    def has_ended(self) -> bool:
+        return not self.is_live and self._tail.is_current
+
+    def take(self) -> list[Run]:
+        return self._tail.take()
+
+    def rest(self) -> None:
+        self._tail.rest()
+
+    def put(self, runs: list[Run], notes: Notes) -> None:
+        """Take records into a data folder, which numbers them itself, and note their offsets."""
+        offsets = {}
+        for source, records in runs:
+            with self._flow.turn(cursor := RecordCursor(source, records)) as program:
+                take = program.record_taker(source.name)
+                for record in cursor.records:
+                    take(record)
+                    offsets[_note(source, record.partition)] = record.offset + 1
+        notes.update(offsets)
+
+    def steps(self, is_done: Callable[[], bool]) -> Iterator[Callable[[], None]]:
+        """Yield work for the engine's thread. Each piece must be done before the next is made."""
+        found: list[Run] = []
+
+        def step(done: Event) -> None:
+            found[:] = self.take()
+            for source, records in found:
+                put_records(self._flow, source, records)
+            done.set()
+
+        while not (is_done() or self.has_ended):
+            yield partial(step, done := Event())
+            done.wait()
+            if not found:
+                self.rest()
+
+    def close(self) -> None:
+        self._tail.close()
+
+
+def _note(source: Source, partition: int) -> tuple[str, str, str, int]:
+    return "kafka", source.name, source.topic, partition
+
+
+class KafkaOutput(Output):
+    """A whole stream or table is written in its own formats, and any other query as flat JSON."""
+
+    def __init__(
+        self, location: str, what: Query | PullQuery, deletion: Sequence[str], context: Context
+    ) -> None:
+        query = what.query if isinstance(what, PullQuery) else what
+        super().__init__("-", JsonLinesWriter(result_columns(query), deletion, bool(deletion)))
+        self._query, self._context = query, context
+        self._source = None if isinstance(what, PullQuery) else _shown_whole(query)
+        address = KafkaAddress.parse(location)
+        if not (topic := address.topic or (self._source and self._source.topic)):
+            fix = f"Write {address}/TOPIC, or make it CREATE ... AS SELECT."
+            raise UsageError(f"The query has no topic to write to at {address}.", fix=fix)
+        self._address, self._topic = replace(address, topic=topic), topic
+        self.name, self.splittable, self.is_file = str(self._address), False, False
+        self._writer: Writer | None = None
+        self._messages: list[Outgoing] = []
+        if self._source is not None:
+            self._open_sink(self._source)
+            self.is_timed, self.encode = True, self._encode
+            self.row, self.deletion = partial(self._row, False), partial(self._row, True)
+
+    def connect(self) -> None:
+        if self._writer is None:
+            broker, source = Broker(self._address.settings), self._source
+            if source is not None and self._topic not in broker.topics():
+                create_topic(broker, replace(source, topic=self._topic))
+            count = broker.partitions(self._topic)
+            if source is not None:
+                self._open_sink(replace(source, partitions=count))
+            self._writer = Writer(broker)
+
+    def write(self, data: bytes) -> None:
+        self.connect()
+        assert self._writer is not None
+        if self._source is None:
+            self._writer.send(self._topic, [(None, line, 0, NOW) for line in data.splitlines()])
+        else:
+            self._writer.send(self._topic, msgpack.decode(data))
+        self._writer.check()
+
+    def settle(self) -> None:
+        if self._writer is not None:
+            self._writer.flush()
+
+    def close(self) -> None:
+        self.settle()
+
+    def _open_sink(self, source: Source) -> None:
+        scan, terms = self._query.root, [output.term for output in self._query.outputs]
+        assert isinstance(scan, Scan)
+        places = [terms.index(slot) for slot in (*scan.columns, *(scan.bounds or ()))]
+        self._pick = itemgetter(0, *(place + 1 for place in places))
+        outputs = tuple(self._query.outputs[place] for place in places[: len(scan.columns)])
+        query, timed = replace(self._query, outputs=outputs), replace(source, time=None)
+        self._sink = Sink(query, timed, self._context, 0, self._messages.extend)
+
+    def _row(self, is_deleted: bool, *values: Any) -> Any:
+        return self._sink.outlet.row(*self._pick(values), deleted=is_deleted)
+
+    def _encode(self, rows: Sequence[Any]) -> bytes:
+        self._messages.clear()
+        self._sink.outlet.deliver(list(rows))
+        return msgpack.encode(self._messages)
+
+
+def _shown_whole(query: Query) -> Source | None:
+    """Return the source that a query shows as it is, if it shows one."""
+    scan, shown = query.root, {(output.name, id(output.term)) for output in query.outputs}
+    if not isinstance(scan, Scan):
+        return None
+    slots = (*scan.columns, *(scan.bounds or ()))
+    return scan.source if shown == {(slot.name, id(slot)) for slot in slots} else None
