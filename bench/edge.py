@@ -1,5 +1,6 @@
 """Time the edge publisher and the MQTT subscriber against a local mosquitto."""
 
+import os
 import subprocess
 import sys
 import time
@@ -36,12 +37,13 @@ def main() -> int:
 
 
 def fill(outbox: Path, files: int) -> list[str]:
-    """Write without syncing, since only the draining is timed."""
+    """The files must reach the disk, as a producer's do: those are much slower to delete."""
     outbox.mkdir()
     ids = []
     for number, (_, message) in enumerate(islice(timeline(fleet(1), START_MS), files)):
         (outbox / f"{number:09}.json").write_bytes(msgspec.json.encode(message))
         ids.append(message["message_id"])
+    os.sync()
     return sorted(ids)
 
 

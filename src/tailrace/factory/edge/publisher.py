@@ -5,7 +5,8 @@ which the broker denies does not delay the others.
 """
 
 import logging
-from collections import Counter
+from collections import Counter, deque
+from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Event
 from time import monotonic
 
@@ -20,6 +21,7 @@ from tailrace.mqtt import Backoff, MqttError, Publisher, Receipt
 log = logging.getLogger(__name__)
 
 _WINDOW, _PACED_WINDOW = 200, 20  # Small, so that `published_at` is close to the sending.
+_DELETERS = 16  # Deleting a synced file can wait a millisecond for the disk, but waits overlap.
 _POLL_SECONDS = 0.2
 _PARTING_SECONDS = 2.0
 
@@ -32,6 +34,8 @@ class OutboxPublisher:
         self._window = _PACED_WINDOW if destination.max_per_second else _WINDOW
         self._connection: Publisher | None = None
         self._failures: Counter[str] = Counter()
+        self._deleters = ThreadPoolExecutor(_DELETERS)
+        self._deletions: deque[tuple[str, Future[None]]] = deque()
 
     def run(self) -> None:
         """Publish until stopped."""
@@ -66,6 +70,7 @@ class OutboxPublisher:
             self.close()
             raise
         finally:
+            self._await_deletions(0)
             for reason, files in self._failures.items():
                 log.warning("Kept %d file(s) to try again: %s.", files, reason)
             self._failures.clear()
@@ -75,6 +80,7 @@ class OutboxPublisher:
             connection, self._connection = self._connection, None
             with connection:
                 self._settle(connection.flush(_PARTING_SECONDS if self._stop.is_set() else 0))
+        self._await_deletions(0)
 
     def _publish_waiting(self) -> None:
         for name in self._outbox.waiting(except_for=self.kept):
@@ -135,10 +141,17 @@ class OutboxPublisher:
                 self._keep(receipt.token, f"the broker refused them ({receipt.refusal})")
                 continue
             self.published += 1
+            deletion = self._deleters.submit(self._outbox.remove, receipt.token)
+            self._deletions.append((receipt.token, deletion))
+        self._await_deletions(_WINDOW)
+
+    def _await_deletions(self, limit: int) -> None:
+        while len(self._deletions) > limit:
+            name, deletion = self._deletions.popleft()
             try:
-                self._outbox.remove(receipt.token)
+                deletion.result()
             except OSError as error:
-                self._keep(receipt.token, f"they cannot be deleted ({error.strerror})")
+                self._keep(name, f"they cannot be deleted ({error.strerror})")
 
     def _keep(self, name: str, reason: str) -> None:
         self.kept.add(name)
