@@ -3,31 +3,25 @@ import random
 from importlib.resources import files
 
 import pytest
+from factory.plant import START_MS, at, encoded, message, ms
 
 import tailrace
-from tailrace.factory.contract.times import format_time, parse_time
-from tailrace.factory.graph.observations import observe, risk_point
+from tailrace.factory.contract.messages import read_message
+from tailrace.factory.contract.times import parse_time
+from tailrace.factory.graph.observations import RiskPoint, observe
 from tailrace.factory.graph.rollup import Bucket, roll_up
 
-START_MS = parse_time("2026-06-08T10:00:00Z")
 BUCKET = Bucket("north", START_MS)
 DAY = 86_400
 
 
-def at(second):
-    return format_time(START_MS + round(second * 1000))
+def observed(sent):
+    found = read_message(*encoded(sent))
+    return observe(sent["factory_id"], found.source_ms, sent["message_id"], found.state)
 
 
-def observation(source_type, second, payload, factory="north", node="pi"):
-    return observe(
-        {
-            "message_id": f"{factory}:{source_type}:{node}:{at(second)}",
-            "factory_id": factory,
-            "source_type": source_type,
-            "source_timestamp": at(second),
-            "payload": payload,
-        }
-    )
+def observation(source_type, second, payload, **sender):
+    return observed(message(source_type, second, payload, **sender))
 
 
 def heat(second, celsius, **sender):
@@ -59,7 +53,7 @@ def test_the_reference_messages_give_the_reference_graph(shared, seed):
         rng.shuffle(messages)
     expected = json.loads((folder / "expected-graph.json").read_text())
     buckets = [Bucket(item["factory_id"], parse_time(item["bucket_start"])) for item in expected]
-    found = roll_up(buckets, filter(None, map(observe, messages))).values()
+    found = roll_up(buckets, filter(None, map(observed, messages))).values()
     assert [{key: item[key] for key in expected[0]} for item in found] == expected
     assert [item["quality"]["source_count"] for item in found] == [100, 100, 100]
 
@@ -123,11 +117,12 @@ def test_two_nodes_in_one_second_both_count_in_either_order():
     assert graph(second, first) == item
 
 
-def test_repeats_and_other_messages_do_not_make_up_for_lost_ones():
+def test_repeats_and_other_messages_do_not_make_up_for_lost_ones(caplog):
     half = [heat(second, 20) for second in range(0, 300, 6)]
-    item = graph(*half, *half, cluster(1, ("a", 5)), risk_point("north", at(2), "refresh", 90))
+    item = graph(*half, *half, cluster(1, ("a", 5)), RiskPoint("north", ms(2), "refresh", 90))
     assert item["sensor"]["temperature_celsius"]["count"] == 50
     assert list(item["quality"].values()) == [50, 100, 0.5, 50, False, True]
+    assert caplog.records == []
 
 
 def test_an_image_is_no_observation():
@@ -136,7 +131,7 @@ def test_an_image_is_no_observation():
 
 def test_risk_counts_once_per_calculation_while_the_sensors_are_silent():
     points = [(1.25, "a", 100), (1.25, "a", 100), (1.25, "b", 70), (60, "c", 49)]
-    item = graph(*(risk_point("north", at(second), *rest) for second, *rest in points))
+    item = graph(*(RiskPoint("north", ms(second), *rest) for second, *rest in points))
     score = item["risk"]["score"]
     assert (score["unit"], score["count"], score["mean"]) == ("score", 3, 73)
     assert score["first_at"] == "2026-06-08T10:00:01.250Z"

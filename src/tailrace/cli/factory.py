@@ -1,5 +1,6 @@
 """`tailrace factory`. Each action imports only what it needs."""
 
+import gc
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable, Iterator
@@ -65,12 +66,14 @@ def _replay(options: Namespace) -> int:
 
     settings, lines = load_settings(options.settings), _Lines(options.files)
     accepted = refused = buckets = 0
+    gc.set_threshold(200_000)  # A batch is many objects and no cycles.
     with open_stores(options) as stores:
         for changes in Pipeline(stores, settings).replay(lines, where=lines.where):
             for refusal in changes.refused[: max(_REFUSALS_SHOWN - refused, 0)]:
                 print(f"{refusal.position}: refused, as {refusal.reason}.", file=sys.stderr)
             accepted, refused = accepted + len(changes.accepted), refused + len(changes.refused)
             buckets += len(changes.graph)
+            del changes  # Or two batches would be in memory at once.
     more = " `tailrace factory show refused` has them." if refused else ""
     summary = f"Messages: {accepted:,} processed, {refused:,} refused.{more}"
     print(f"{summary} Buckets written: {buckets:,}.", file=sys.stderr)

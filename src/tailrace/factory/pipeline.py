@@ -16,6 +16,7 @@ from tailrace.factory.changes import Changes
 from tailrace.factory.contract.latest import Latest
 from tailrace.factory.contract.times import Clock, parse_time, system_clock
 from tailrace.factory.graph.aggregator import Aggregator, Written
+from tailrace.factory.graph.observations import Bucket
 from tailrace.factory.graph.pending import mark
 from tailrace.factory.processor.processor import Outcome, Processor
 from tailrace.factory.reader import Reader
@@ -41,6 +42,7 @@ class Pipeline:
         self.schedule = Schedule(self._last_changes(), settings.bucket_ms)
         self._dispatcher = Dispatcher(stores.table, settings, wall_clock)
         self._unrefreshed: list[str] = []
+        self._unmarked: list[Bucket] = []
         self._graph_due_ms: float = 0
         self._graphing: Iterator[list[Written]] | None = None
         self._tidying: Iterator[None] | None = None
@@ -67,9 +69,9 @@ class Pipeline:
         With a budget it returns after about that long, and the next call goes on from there.
         """
         changes, deadline = Changes(), monotonic() + budget_seconds
+        self._plan(now_ms)
         try:
             with self.stores.batch():
-                self._plan(now_ms)
                 while not changes.has_more and self._step(now_ms, changes):
                     changes.has_more = monotonic() >= deadline
         except BaseException:
@@ -94,10 +96,13 @@ class Pipeline:
         delay_ms = round(self.settings.graph_delay_seconds * 1000)
         if minutes := self.schedule.passed(now_ms):
             closed = (bucket for minute in minutes for bucket in self.schedule.closed(minute))
-            self.stores.table.put([mark(bucket, now_ms) for bucket in closed])
+            self._unmarked += closed
             self._unrefreshed = list(self.schedule.since_ms)
             self._graph_due_ms = min(self._graph_due_ms, minutes[-1] + delay_ms % 60_000)
             self._tidying = self._tidying or self.stores.tidy()
+        if self._unmarked:  # In a commit of their own, and kept until it has succeeded.
+            self.stores.table.put([mark(bucket, now_ms) for bucket in self._unmarked])
+            self._unmarked = []
         if now_ms >= self._graph_due_ms and self._graphing is None:
             self._graphing = self.aggregator.run(now_ms, now_ms - delay_ms)
             self._graph_due_ms = now_ms - (now_ms - delay_ms) % 60_000 + 60_000

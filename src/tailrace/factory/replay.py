@@ -16,8 +16,11 @@ from tailrace.factory.graph.pending import mark
 from tailrace.factory.processor.processor import Event, Processor, Refusal
 from tailrace.factory.schedule import Schedule
 
-_BATCH_BYTES = 5_000_000  # Of messages. What is written for them is ten times that.
+# A commit should bring each factory enough to fill its packs, as far as memory allows.
+_FACTORY_BYTES, _LEAST_BYTES, _MOST_BYTES = 150_000, 2_000_000, 36_000_000
 _REFRESH_BYTES = 700
+_EVENTS_AT_ONCE = 500  # What is written for them is ten times their size.
+_BUCKETS_PER_COMMIT = 1000
 
 
 class Replay:
@@ -46,7 +49,7 @@ class Replay:
                 self._schedule.since_ms.setdefault(factory_id, now_ms)
                 self._events[factory_id].append((message, now_ms))
             self._bytes += max(len(body), _REFRESH_BYTES)
-            if self._bytes >= _BATCH_BYTES:
+            if self._is_full():
                 yield self._commit()
         if finish:
             start_ms = self._now_ms - self._now_ms % self._aggregator.settings.bucket_ms
@@ -59,8 +62,13 @@ class Replay:
         for factory_id in self._schedule.factories(minute_ms):
             self._events[factory_id].append((None, minute_ms))
             self._bytes += _REFRESH_BYTES
-        if self._bytes >= _BATCH_BYTES:
+        if self._is_full():
             yield self._commit()
+
+    def _is_full(self) -> bool:
+        if self._bytes < _LEAST_BYTES:
+            return False
+        return self._bytes >= min(len(self._events) * _FACTORY_BYTES, _MOST_BYTES)
 
     def _begin_batch(self) -> None:
         self._events = defaultdict[str, list[Event]](list)
@@ -71,7 +79,9 @@ class Replay:
     def _commit(self) -> Changes:
         changes = Changes()
         with self._stores.batch():
-            changes.add(self._processor.apply(self._events, self._refused))
+            for some in _groups(self._events):
+                changes.add(self._processor.apply(some))
+            changes.add(self._processor.apply({}, self._refused))
             self._stores.table.put([mark(bucket, self._now_ms) for bucket in self._closed])
             self._tidy()
         self._begin_batch()
@@ -84,7 +94,7 @@ class Replay:
             with self._stores.batch():
                 for step in steps:
                     changes.add_graph(step)
-                    if len(changes.graph) >= 1000:
+                    if len(changes.graph) >= _BUCKETS_PER_COMMIT:
                         is_done = False
                         break
                 self._tidy()
@@ -93,3 +103,13 @@ class Replay:
     def _tidy(self) -> None:
         for _ in self._stores.tidy():
             pass
+
+
+def _groups(events: dict[str, list[Event]]) -> Iterator[dict[str, list[Event]]]:
+    group, size = {}, 0
+    for factory_id, own in events.items():
+        group[factory_id], size = own, size + len(own)
+        if size >= _EVENTS_AT_ONCE:
+            yield group
+            group, size = {}, 0
+    yield group

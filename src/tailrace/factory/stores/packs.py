@@ -21,7 +21,7 @@ else:
 
 Entries = dict[str, tuple[bytes, int | None]]  # Each name's body and ttl.
 
-_ENOUGH_ENTRIES, _MOST_ENTRIES = 64, 256
+_ENOUGH_ENTRIES, _MOST_ENTRIES = 32, 256
 _LARGE_BYTES = 32_768  # Compressed. Images gain nothing from being merged.
 _LONGEST_LOOSE_MS = 15 * 60_000
 _DECODER = msgpack.Decoder(Entries)

@@ -1,0 +1,55 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from factory.plant import encoded, reading, steady
+
+from tailrace import StorageError, UsageError
+from tailrace.factory.stores.embedded import open_embedded
+
+
+def rows(tmp_path, query):
+    with closing(sqlite3.connect(f"file:{tmp_path}/data/factory.db?mode=ro", uri=True)) as sql:
+        return sql.execute(query).fetchone()[0]
+
+
+def test_there_is_one_writer_and_a_reader_sees_only_whole_batches(local, tmp_path):
+    with pytest.raises(StorageError, match="Another pipeline"):
+        open_embedded(tmp_path / "data")
+    with closing(open_embedded(tmp_path / "data", read_only=True)) as reader:
+        with local.batch():
+            local.objects.put({"a": b"1"})
+            assert reader.objects.get("a") is None
+        assert reader.objects.get("a") == b"1"
+
+
+def test_reading_a_wrong_folder_creates_nothing(tmp_path):
+    with pytest.raises(UsageError, match="no factory data"):
+        open_embedded(tmp_path / "typo", read_only=True)
+    assert not (tmp_path / "typo").exists()
+
+
+def test_a_file_that_is_no_database_is_explained(tmp_path):
+    (tmp_path / "factory.db").write_text("notes" * 100)
+    with pytest.raises(StorageError, match="not a database"):
+        open_embedded(tmp_path)
+
+
+def test_a_batch_that_fails_leaves_nothing(plant, monkeypatch):
+    def full(objects):
+        raise StorageError("The disk is full.")
+
+    monkeypatch.setattr(plant.stores.objects, "put", full)
+    with pytest.raises(StorageError):
+        plant.pipeline.ingest(encoded(reading(0)), plant.clock())
+    assert (plant.reader.latest("north"), plant.history()) == (None, [])
+
+
+def test_live_writes_are_packed_and_expired_items_give_back_their_space(plant, tmp_path):
+    plant.play(steady(0, 900))
+    plant.clock.now_ms += 8 * 86_400_000
+    list(plant.stores.tidy())
+    assert rows(tmp_path, "SELECT COUNT(*) FROM items WHERE ttl IS NOT NULL") == 0
+    assert rows(tmp_path, "SELECT COUNT(*) FROM packs WHERE ttl IS NOT NULL OR loose") == 0
+    assert rows(tmp_path, "SELECT SUM(LENGTH(entries)) FROM packs") * 96 < 15e6
+    assert len(plant.objects("raw/")) == 345
