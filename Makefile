@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: help demo test lint format bench clean
+.PHONY: clients help demo test lint format bench clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -27,6 +27,16 @@ format: $(VENV)/.dev ## Format the code, and fix what the linter can
 
 bench: $(VENV)/.dev ## Time tailrace beside its peers; for options: make bench ARGS=--help
 	$(BIN)/python -m bench $(ARGS)
+
+clients: ## Install the ksqlDB clients that the server's tests use (needs npm)
+	$(PYTHON) -m venv .venv-ksqldb
+	.venv-ksqldb/bin/python -m pip install --quiet --disable-pip-version-check ksqldb==1.0.1
+	$(PYTHON) -m venv .venv-ksql-python-ng
+	.venv-ksql-python-ng/bin/python -m pip install --quiet --disable-pip-version-check \
+	  ksql-python-ng==0.29.0.1 'httpx<0.28' 'standard-telnetlib; python_version >= "3.13"'
+	npm install --silent --no-package-lock --ignore-scripts --prefix .venv-npm ksqldb-client@1.0.5
+
+kafka: .kafka/.fetched ## Fetch Apache Kafka, for its tests and benchmark; needs a JDK and Maven
 
 clean: ## Remove the environments, caches and generated data
 	rm -rf $(VENV) .venv-* .*_cache bench/data examples/readings.jsonl

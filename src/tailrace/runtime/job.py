@@ -66,7 +66,7 @@ class Job:
     def bind(
         self, inputs: Sequence[str], outputs: Sequence[str], format_: OutputFormat | None
     ) -> None:
-        engine, sources, topics = self.engine, [], []
+        engine, sources, topics = self.engine, list[tuple[str, str]](), list[tuple[str, str]]()
         for topic, location in input_bindings(engine.catalog, inputs):
             if is_mqtt(location):
                 from tailrace.connectors.mqtt_input import MqttInput

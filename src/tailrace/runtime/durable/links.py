@@ -199,7 +199,7 @@ class Links:
         while not (self._is_stopped or kafka.has_ended):
             with using(self._db) as engine:
                 if runs := kafka.take():
-                    engine.atomically(lambda: kafka.put(runs, engine.notes))  # noqa: B023
+                    engine.atomically(lambda: kafka.put(runs, engine.notes))
             if not runs:
                 kafka.rest()
 
