@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: clients help demo test lint format bench clean
+.PHONY: clients help demo test lint format bench clean kafka
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -13,7 +13,7 @@ demo: $(VENV)/.installed ## Show windowed results over generated sensor readings
 	$(BIN)/tailrace run examples/sensors.sql --input examples/readings.jsonl --format table
 
 test: lint ## Check format, lint, types and layers, then run the tests
-	$(BIN)/pytest --numprocesses auto
+	$(BIN)/pytest --numprocesses auto --dist loadgroup
 
 lint: $(VENV)/.dev ## Only the checks
 	$(BIN)/ruff format --check
@@ -39,7 +39,7 @@ clients: ## Install the ksqlDB clients that the server's tests use (needs npm)
 kafka: .kafka/.fetched ## Fetch Apache Kafka, for its tests and benchmark; needs a JDK and Maven
 
 clean: ## Remove the environments, caches and generated data
-	rm -rf $(VENV) .venv-* .*_cache bench/data examples/readings.jsonl
+	rm -rf $(VENV) .venv-* .*_cache bench/data examples/readings.jsonl .kafka
 
 $(VENV)/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
@@ -53,4 +53,8 @@ $(VENV)/.installed: pyproject.toml
 $(VENV)/.dev: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check 'pip>=25.1'
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --group dev
+	@touch $@
+
+.kafka/.fetched: tests/kafka/java/pom.xml
+	mvn --quiet --batch-mode --file $< dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/.kafka
 	@touch $@
