@@ -49,7 +49,7 @@ CREATE STREAM s (a INT) WITH (kafka_topic='s', value_format='JSON', partitions=0
 
 CREATE STREAM s (a INT) WITH (kafka_topic='s', value_format='JSON', value_schema_id=1);
 --> value_schema_id=1
---> not supported yet
+--> JSON format has no use for VALUE_SCHEMA_ID
 
 CREATE STREAM s (a INT KEY) WITH (kafka_topic='s', value_format='JSON', window_type='HOPPING');
 --> window_type='HOPPING'
@@ -81,9 +81,29 @@ CREATE STREAM s (a INT) WITH (kafka_topic='s');
 --> s
 --> VALUE_FORMAT='JSON'
 
-CREATE STREAM s (a INT) WITH (kafka_topic='s', format='avro');
+CREATE STREAM s WITH (kafka_topic='s', format='avro');
 --> format='avro'
---> AVRO format is not supported yet
+--> no Schema Registry to ask
+
+CREATE TABLE t (a INT) WITH (kafka_topic='s', format='protobuf');
+--> format='protobuf'
+--> No key columns are listed
+
+CREATE STREAM s (a ARRAY<ARRAY<INT>>) WITH (kafka_topic='s', value_format='protobuf');
+--> value_format='protobuf'
+--> PROTOBUF format cannot hold value column A
+
+CREATE STREAM s (a MAP<INT, INT>) WITH (kafka_topic='s', value_format='avro');
+--> value_format='avro'
+--> In AVRO a map's keys are strings
+
+CREATE STREAM s (a INT) WITH (kafka_topic='s', value_format='protobuf', wrap_single_value=false);
+--> wrap_single_value=false
+--> always wraps
+
+CREATE STREAM s (a INT) WITH (kafka_topic='s', value_format='avro', value_schema_full_name='a b');
+--> value_schema_full_name='a b'
+--> cannot be the name of a schema
 
 CREATE STREAM s (a INT) WITH (kafka_topic='s', format='JSN');
 --> format='JSN'

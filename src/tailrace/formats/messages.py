@@ -1,28 +1,35 @@
 """A topic's messages to records and back, in the key and value formats of its source."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tailrace.formats.coercion import explain
-from tailrace.formats.payloads import payload_codec
+from tailrace.formats.payloads import PayloadCodec, payload_codec
 from tailrace.model.records import Message, Record
 from tailrace.model.sources import Column, Source
+
+if TYPE_CHECKING:
+    from tailrace.formats.schemas import Schemas
 
 
 class MessageCodec:
     """A key whose columns are all null is written as no key.
 
     The exception is a key of several columns that PARTITION BY made, which `rekeyed` announces.
+    Kafka's topics need `schemas`: without it, the formats that have a schema are written as JSON.
+    With it, a registry that fails raises DataError, which is no fault of the record.
     """
 
-    def __init__(self, source: Source, *, rekeyed: bool = False) -> None:
+    def __init__(
+        self, source: Source, *, rekeyed: bool = False, schemas: "Schemas | None" = None
+    ) -> None:
         self._always_keyed = rekeyed and len(source.key_columns) > 1
         self._width = len(source.columns)
         self._key_places = _places(source, "key")
         self._value_places = _places(source, "value")
         self._headers = [(place, source.columns[place]) for place in _places(source, "header")]
-        self._key = payload_codec(source.key_format, source.key_columns, is_key=True)
-        self._value = payload_codec(source.value_format, source.value_columns, is_key=False)
+        self._key = _codec(source, schemas, is_key=True)
+        self._value = _codec(source, schemas, is_key=False)
 
     def decode(self, message: Message) -> Record:
         """Raises ValueError if the key or the value does not fit."""
@@ -54,6 +61,14 @@ class MessageCodec:
             record.time_ms,
             record.window,
         )
+
+
+def _codec(source: Source, schemas: "Schemas | None", *, is_key: bool) -> PayloadCodec:
+    format_ = source.key_format if is_key else source.value_format
+    columns = source.key_columns if is_key else source.value_columns
+    if schemas is not None and format_.has_schema and columns:
+        return schemas.codec(source, is_key=is_key)
+    return payload_codec(format_, columns, is_key=is_key)
 
 
 def _places(source: Source, role: str) -> list[int]:

@@ -23,7 +23,9 @@ class PayloadCodec(Protocol):
 
 
 def payload_codec(format_: Format, columns: Sequence[Column], *, is_key: bool) -> PayloadCodec:
-    if format_.name == "NONE" or (not columns and (is_key or format_.name != "JSON")):
+    """A format that has a schema is only a label here, and its bytes are JSON."""
+    is_json = format_.name == "JSON" or format_.has_schema
+    if format_.name == "NONE" or (not columns and (is_key or not is_json)):
         return _Ignored()
     if format_.name == "KAFKA":
         return _Kafka(columns[0])

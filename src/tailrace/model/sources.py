@@ -7,7 +7,10 @@ from msgspec import Struct
 from tailrace.model.types import SqlType
 from tailrace.model.windows import DAY_MS, Window
 
-FormatName = Literal["JSON", "DELIMITED", "KAFKA", "NONE"]
+FormatName = Literal[
+    "JSON", "DELIMITED", "KAFKA", "NONE", "AVRO", "PROTOBUF", "PROTOBUF_NOSR", "JSON_SR"
+]
+Nulls = Literal["OPTIONAL", "WRAPPER"]
 TimeUnit = Literal["SECONDS", "MILLISECONDS", "MICROSECONDS", "NANOSECONDS"]
 
 
@@ -23,7 +26,23 @@ class Format(Struct, frozen=True):
 
     name: FormatName
     delimiter: str = ","
-    wrapped: bool = True  # False if a lone JSON column is written bare, not in an object.
+    wrapped: bool = True  # False if a lone column is written bare, not in an object.
+    schema_id: int | None = None  # The registered schema that records are written with.
+    full_name: str | None = None  # Of the Avro record or the Protobuf message.
+    nulls: Nulls | None = None  # How Protobuf tells NULL from zero, if it does.
+
+    @property
+    def is_registered(self) -> bool:
+        """Whether a payload names its schema, which is in a Schema Registry."""
+        return self.name in ("AVRO", "PROTOBUF", "JSON_SR")
+
+    @property
+    def is_protobuf(self) -> bool:
+        return self.name in ("PROTOBUF", "PROTOBUF_NOSR")
+
+    @property
+    def has_schema(self) -> bool:
+        return self.is_registered or self.is_protobuf
 
 
 class TimeRule(Struct, frozen=True):

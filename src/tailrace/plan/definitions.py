@@ -8,6 +8,7 @@ from tailrace.model.types import BYTES, STRING, ArrayType, SqlType, StructType
 from tailrace.model.windows import DAY_MS, Window
 from tailrace.plan.binder import resolve_type
 from tailrace.plan.catalog import Catalog
+from tailrace.plan.inference import SchemaLookup, with_inferred
 from tailrace.plan.properties import SOURCE_PROPERTIES, Properties
 from tailrace.plan.relations import PSEUDO_COLUMNS
 from tailrace.plan.source_formats import choose_formats
@@ -20,13 +21,19 @@ _HEADER_TYPES: dict[str, SqlType] = {
 }
 
 
-def define_source(create: Create, catalog: Catalog, properties: Mapping[str, str]) -> Source:
-    """Return the source that a CREATE with a list of columns declares."""
+def define_source(
+    create: Create,
+    catalog: Catalog,
+    properties: Mapping[str, str],
+    schemas: SchemaLookup | None = None,
+) -> Source:
+    """Return the source that a CREATE without a query declares."""
     written = Properties(create.properties, SOURCE_PROPERTIES, create.name.span)
     columns = define_columns(create.columns, catalog, is_table=create.is_table)
     if (topic := written.text("KAFKA_TOPIC")) is None:
         fix = f"Add KAFKA_TOPIC='{create.name.text.lower()}' to WITH (...)."
         raise written.error("KAFKA_TOPIC", f"{create.name.text} has no topic.", fix)
+    columns = with_inferred(columns, topic, written, properties, schemas, is_table=create.is_table)
     window = declared_window(columns, written)
     source = build_source(create, columns, topic, window, written, properties, like=None)
     _check_complete(source, create)

@@ -10,6 +10,7 @@ from tailrace.plan.binder import resolve_type
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.definitions import define_source
 from tailrace.plan.evolution import alter_source, check_replacement
+from tailrace.plan.inference import SchemaLookup
 from tailrace.plan.pull import plan_pull
 from tailrace.plan.queries import plan_select
 from tailrace.plan.scopes import Context
@@ -32,8 +33,13 @@ __all__ = ["define_source", "plan", "plan_row"]
 
 
 def plan(
-    statement: Statement, catalog: Catalog, functions: Functions, properties: Mapping[str, str]
+    statement: Statement,
+    catalog: Catalog,
+    functions: Functions,
+    properties: Mapping[str, str],
+    schemas: SchemaLookup | None = None,
 ) -> Action:
+    """Only a CREATE without a query asks `schemas`, so a query always plans again without it."""
     context = Context(catalog, functions, properties)
     match statement:
         case Select(emit=None):
@@ -41,7 +47,7 @@ def plan(
         case Select():
             return PushQuery(plan_select(statement, context, persistent=False).query())
         case Create():
-            return _create(statement, context)
+            return _create(statement, context, schemas)
         case InsertSelect():
             return plan_insert(statement, context)
         case InsertValues():
@@ -61,7 +67,7 @@ def plan(
     )
 
 
-def _create(create: Create, context: Context) -> Action:
+def _create(create: Create, context: Context, schemas: SchemaLookup | None) -> Action:
     name = create.name
     if create.or_replace and create.read_only:
         cause = "A SOURCE stream or table cannot be made with CREATE OR REPLACE."
@@ -74,7 +80,7 @@ def _create(create: Create, context: Context) -> Action:
         fix = "Choose another name, DROP it first, or write CREATE OR REPLACE."
         raise AnalysisError(message, span=name.span, fix=fix)
     if create.query is None:
-        action = PutSource(define_source(create, context.catalog, context.settings))
+        action = PutSource(define_source(create, context.catalog, context.settings, schemas))
     else:
         action = derive_source(create, create.query, context)
     if old:

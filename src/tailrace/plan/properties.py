@@ -25,6 +25,13 @@ SINK_PROPERTIES = (
     "KEY_DELIMITER",
     "VALUE_DELIMITER",
     "WRAP_SINGLE_VALUE",
+    "KEY_SCHEMA_ID",
+    "VALUE_SCHEMA_ID",
+    "KEY_SCHEMA_FULL_NAME",
+    "VALUE_SCHEMA_FULL_NAME",
+    "VALUE_AVRO_SCHEMA_FULL_NAME",
+    "KEY_PROTOBUF_NULLABLE_REPRESENTATION",
+    "VALUE_PROTOBUF_NULLABLE_REPRESENTATION",
     "REPLICAS",
     "RETENTION_MS",
     "RETENTION_BYTES",
@@ -32,7 +39,6 @@ SINK_PROPERTIES = (
 )
 SOURCE_PROPERTIES = (*SINK_PROPERTIES, "WINDOW_TYPE", "WINDOW_SIZE")
 
-_REGISTRY_SUFFIXES = ("_SCHEMA_ID", "_SCHEMA_FULL_NAME", "_PROTOBUF_NULLABLE_REPRESENTATION")
 _MAX_DIGITS = 19
 
 
@@ -125,12 +131,6 @@ def _whole_number(text: str) -> int | None:
 def _check_known(entry: Property, allowed: Collection[str]) -> None:
     if entry.name in allowed:
         return
-    if entry.name.endswith(_REGISTRY_SUFFIXES):
-        raise AnalysisError(
-            f"{entry.name} is for a schema registry, which is not supported yet.",
-            span=entry.span,
-            fix="Remove it, and declare the columns in the statement.",
-        )
     raise AnalysisError(
         f"This statement has no property {entry.name}.",
         span=entry.span,

@@ -5,7 +5,9 @@ the columns do not fit is an error, never silently swapped for another: others r
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal, get_args
+from typing import get_args
+
+from msgspec.structs import replace
 
 from tailrace.model.errors import AnalysisError, suggest
 from tailrace.model.sources import Column, Format, FormatName, Source
@@ -15,17 +17,17 @@ from tailrace.model.types import (
     DOUBLE,
     INTEGER,
     STRING,
+    ArrayType,
     MapType,
     SqlType,
     is_nested,
     nested_types,
 )
 from tailrace.plan.properties import Properties
-
-_Part = Literal["KEY", "VALUE"]
+from tailrace.plan.schema_properties import Part, with_schema_properties
 
 _FORMATS: tuple[FormatName, ...] = get_args(FormatName)
-_REGISTRY_FORMATS = ("AVRO", "PROTOBUF", "PROTOBUF_NOSR", "JSON_SR")
+_WRAPPING_IS_A_CHOICE = ("JSON", "JSON_SR", "AVRO")
 _KAFKA_TYPES = (INTEGER, BIGINT, DOUBLE, STRING, BYTES)
 _NAMED_DELIMITERS = {"TAB": "\t", "SPACE": " "}
 
@@ -39,16 +41,16 @@ def choose_formats(
     inherited_key = like.key_format if like else None
     if keys and inherited_key and inherited_key.name == "NONE":
         inherited_key = None
-    key = _choose("KEY", written, settings, inherited_key)
-    value = _choose("VALUE", written, settings, like.value_format if like else None)
+    key = choose_format("KEY", written, settings, inherited_key)
+    value = choose_format("VALUE", written, settings, like.value_format if like else None)
     _check_fit("KEY", key, keys, written)
     _check_fit("VALUE", value, values, written)
     bare_value = _is_bare(value, len(values), written, settings)
     return _wrap(key, bare=len(keys) == 1), _wrap(value, bare=bare_value)
 
 
-def _choose(
-    part: _Part, written: Properties, settings: Mapping[str, str], inherited: Format | None
+def choose_format(
+    part: Part, written: Properties, settings: Mapping[str, str], inherited: Format | None
 ) -> Format:
     own = f"{part}_FORMAT"
     if own in written and "FORMAT" in written:
@@ -61,10 +63,11 @@ def _choose(
     name = _format_name(text or _default_format(part, written, settings), part, written)
     same = inherited is not None and inherited.name == name
     fallback = inherited.delimiter if inherited and same else ","
-    return Format(name, _delimiter(part, name, written) or fallback)
+    chosen = Format(name, _delimiter(part, name, written) or fallback)
+    return with_schema_properties(chosen, part, written, inherited)
 
 
-def _default_format(part: _Part, written: Properties, settings: Mapping[str, str]) -> str:
+def _default_format(part: Part, written: Properties, settings: Mapping[str, str]) -> str:
     if name := settings.get(f"ksql.persistence.default.format.{part.lower()}"):
         return name
     if part == "KEY":
@@ -72,17 +75,14 @@ def _default_format(part: _Part, written: Properties, settings: Mapping[str, str
     raise _error(part, written, "The value's format is not given.", "Add VALUE_FORMAT='JSON'.")
 
 
-def _format_name(text: str, part: _Part, written: Properties) -> FormatName:
+def _format_name(text: str, part: Part, written: Properties) -> FormatName:
     for name in _FORMATS:
         if name == text.upper():
             return name
-    if text.upper() in _REGISTRY_FORMATS:
-        cause = f"The {text.upper()} format is not supported yet."
-        raise _error(part, written, cause, f"Use one of {', '.join(_FORMATS)}.")
     raise _error(part, written, f"There is no format {text}.", suggest(text, _FORMATS, "formats"))
 
 
-def _delimiter(part: _Part, name: FormatName, written: Properties) -> str | None:
+def _delimiter(part: Part, name: FormatName, written: Properties) -> str | None:
     own = f"{part}_DELIMITER"
     if (text := written.text(own)) is None:
         return None
@@ -108,7 +108,9 @@ def _is_bare(value: Format, count: int, written: Properties, settings: Mapping[s
         return count == 1 and default.lower() == "false"
     if count != 1:
         cause = f"WRAP_SINGLE_VALUE needs exactly one value column, and there are {count}."
-    elif wrap and value.name != "JSON":
+    elif not wrap and value.is_protobuf:
+        cause = f"The {value.name} format always wraps a value in a message."
+    elif wrap and not (value.name == "JSON" or value.has_schema):
         cause = f"The {value.name} format cannot wrap a value."
     else:
         return not wrap
@@ -116,16 +118,16 @@ def _is_bare(value: Format, count: int, written: Properties, settings: Mapping[s
 
 
 def _wrap(chosen: Format, *, bare: bool) -> Format:
-    return Format(chosen.name, chosen.delimiter, wrapped=not (bare and chosen.name == "JSON"))
+    return replace(chosen, wrapped=not (bare and chosen.name in _WRAPPING_IS_A_CHOICE))
 
 
-def _check_fit(part: _Part, chosen: Format, columns: Sequence[Column], written: Properties) -> None:
-    for cause, fix in _misfits(part, chosen.name, columns):
+def _check_fit(part: Part, chosen: Format, columns: Sequence[Column], written: Properties) -> None:
+    for cause, fix in _misfits(part, chosen, columns):
         raise _error(part, written, cause, fix)
 
 
-def _misfits(part: _Part, name: FormatName, columns: Sequence[Column]) -> Iterator[tuple[str, str]]:
-    use_json = f"Set {part}_FORMAT='JSON' in WITH (...)."
+def _misfits(part: Part, chosen: Format, columns: Sequence[Column]) -> Iterator[tuple[str, str]]:
+    name, use_json = chosen.name, f"Set {part}_FORMAT='JSON' in WITH (...)."
     for column in columns:
         subject = f"{part.lower()} column {column.name}, which is {column.type}"
         maps = [inner for inner in nested_types(column.type) if isinstance(inner, MapType)]
@@ -134,11 +136,13 @@ def _misfits(part: _Part, name: FormatName, columns: Sequence[Column]) -> Iterat
                 f"A key cannot hold a map, whose entries have no fixed order; see {subject}.",
                 "Use a STRUCT, or single entries of the map.",
             )
-        if not _holds(name, column.type):
+        if not _holds(chosen, column.type):
             yield f"The {name} format cannot hold {subject}.", use_json
-        if any(inner.key != STRING for inner in maps):
+        map_keys = (STRING, INTEGER, BIGINT) if chosen.is_protobuf else (STRING,)
+        if any(inner.key not in map_keys for inner in maps):
+            kinds = "strings or integers" if chosen.is_protobuf else "strings"
             yield (
-                f"In JSON a map's keys are strings, so it cannot hold {subject}.",
+                f"In {name} a map's keys are {kinds}, so it cannot hold {subject}.",
                 "Use MAP<STRING, ...>.",
             )
     if name == "KAFKA" and len(columns) > 1:
@@ -148,11 +152,20 @@ def _misfits(part: _Part, name: FormatName, columns: Sequence[Column]) -> Iterat
         )
 
 
-def _holds(name: FormatName, type_: SqlType) -> bool:
-    if name == "KAFKA":
+def _holds(chosen: Format, type_: SqlType) -> bool:
+    if chosen.name == "KAFKA":
         return type_ in _KAFKA_TYPES
-    return name == "JSON" or (name == "DELIMITED" and not is_nested(type_))
+    if chosen.is_protobuf:
+        return not any(map(_is_collection_of_collections, nested_types(type_)))
+    return not is_nested(type_) if chosen.name == "DELIMITED" else chosen.name != "NONE"
 
 
-def _error(part: _Part, written: Properties, cause: str, fix: str) -> AnalysisError:
+def _is_collection_of_collections(type_: SqlType) -> bool:
+    match type_:
+        case ArrayType(item=inner) | MapType(value=inner):
+            return isinstance(inner, ArrayType | MapType)
+    return False
+
+
+def _error(part: Part, written: Properties, cause: str, fix: str) -> AnalysisError:
     return written.error("FORMAT" if "FORMAT" in written else f"{part}_FORMAT", cause, fix)

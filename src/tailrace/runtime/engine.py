@@ -14,6 +14,7 @@ from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.plan import actions
 from tailrace.plan.catalog import Catalog
+from tailrace.plan.inference import SchemaLookup
 from tailrace.plan.planner import plan
 from tailrace.plan.steps import Query, scans
 from tailrace.plan.terms import Term
@@ -44,6 +45,7 @@ class Engine(Dataflow):
         super().__init__(clock, bounded=bounded)
         self.keeps_tables = keeps_tables  # For pull queries, and for queries that start later.
         self.catalog = Catalog()
+        self.schemas: SchemaLookup | None = None
         self.functions = Functions()
         self.variables: dict[str, str] = {}
         self.lookups = Lookups(self, self.plan)
@@ -66,7 +68,7 @@ class Engine(Dataflow):
         return parse(script, self._visible_variables, parameters)
 
     def plan(self, statement: statements.Statement) -> actions.Action:
-        return plan(statement, self.catalog, self.functions, self.properties)
+        return plan(statement, self.catalog, self.functions, self.properties, self.schemas)
 
     def execute(self, statement: statements.Statement) -> Outcome:
         if isinstance(statement, Inquiry | statements.Print):
