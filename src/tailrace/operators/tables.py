@@ -1,13 +1,14 @@
 """State that is kept by a table's key, and for a windowed table by window too."""
 
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from tailrace.model.windows import DAY_MS, Window
-from tailrace.operators.agenda import Agenda
 from tailrace.operators.base import FOREVER, Operator
 from tailrace.operators.per_key import KEY_PATIENCE_MS
 from tailrace.operators.shelves import Map, Packing, Shelf
+from tailrace.plan.actions import Range, WindowRange
 
 Bounds = tuple[int, int] | None
 
@@ -17,16 +18,18 @@ _MIN_SPAN_MS = 1000
 class Store(Operator):
     """A value for each row of a table. The loop reads and writes its maps itself."""
 
-    def maps(self) -> Sequence[Map]:
-        """Return the maps, earliest window first."""
+    def maps(self, within: WindowRange | None = None) -> Sequence[Map]:
+        """Return the maps, earliest window first: all, or those that may hold some windows."""
         raise NotImplementedError
 
     def find(self, key: Any, window: Bounds) -> Any:
         raise NotImplementedError
 
-    def values(self, keys: Sequence[Any] | None = None) -> Iterator[Any]:
+    def values(
+        self, keys: Sequence[Any] | None = None, within: WindowRange | None = None
+    ) -> Iterator[Any]:
         """Yield the values of all rows, or of some keys' rows."""
-        for entries in self.maps():
+        for entries in self.maps(within):
             yield from entries.values() if keys is None else filter(None, map(entries.get, keys))
 
     def change_all(self, change: Callable[[Any], Any]) -> None:
@@ -44,7 +47,7 @@ class Keyed(Store):
     ) -> None:
         self.entries = shelf.map("entries", in_place=in_place, packing=packing)
 
-    def maps(self) -> Sequence[Map]:
+    def maps(self, within: WindowRange | None = None) -> Sequence[Map]:
         return [self.entries]
 
     def find(self, key: Any, window: Bounds) -> Any:
@@ -62,7 +65,7 @@ class ByWindow(Store):
         self.windows: dict[int, Map] = {}
         self._shelf = shelf
         self._packing = packing
-        self._starts: Agenda[None] = Agenda()
+        self._starts: list[int] = []  # In order.
         for start_ms in shelf.numbers("window"):
             self.at(start_ms)
 
@@ -71,19 +74,28 @@ class ByWindow(Store):
         if entries is None:
             entries = self._shelf.map("window", start_ms, in_place=False, packing=self._packing)
             self.windows[start_ms] = entries
-            self._starts.add(start_ms, None)
+            insort(self._starts, start_ms)
         return entries
 
-    def maps(self) -> Sequence[Map]:
-        return [self.windows[start_ms] for start_ms in sorted(self.windows)]
+    def maps(self, within: WindowRange | None = None) -> Sequence[Map]:
+        starts = self._starts
+        if within is not None:
+            low_ms, high_ms = self._filed_under(within)
+            starts = starts[bisect_left(starts, low_ms) : bisect_right(starts, high_ms)]
+        return [self.windows[start_ms] for start_ms in starts]
+
+    def _filed_under(self, within: WindowRange) -> Range:
+        return within.starts
 
     def find(self, key: Any, window: Bounds) -> Any:
         assert window is not None
         return self.windows.get(window[0], {}).get(key)
 
     def forget(self, before_ms: int) -> None:
-        for start_ms, _ in self._starts.before(before_ms - self.keep_ms):
+        count = bisect_left(self._starts, before_ms - self.keep_ms)
+        for start_ms in self._starts[:count]:
             self._shelf.drop(self.windows.pop(start_ms))
+        del self._starts[:count]
 
     def snapshot(self) -> Iterator[object]:
         for start_ms, entries in self.windows.items():
@@ -120,8 +132,13 @@ class BySpan(ByWindow):
         end_ms = window[1]
         return self.windows.get(end_ms - end_ms % self._span_ms, {}).get(key, {}).get(end_ms)
 
-    def values(self, keys: Sequence[Any] | None = None) -> Iterator[Any]:
-        for by_end in super().values(keys):
+    def _filed_under(self, within: WindowRange) -> Range:
+        return within.ends[0] - self._span_ms + 1, within.ends[1]
+
+    def values(
+        self, keys: Sequence[Any] | None = None, within: WindowRange | None = None
+    ) -> Iterator[Any]:
+        for by_end in super().values(keys, within):
             yield from [by_end[end_ms] for end_ms in sorted(by_end)]
 
     def change_all(self, change: Callable[[Any], Any]) -> None:

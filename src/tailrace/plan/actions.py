@@ -59,6 +59,14 @@ class PushQuery(Struct, frozen=True):
     query: Query
 
 
+Range = tuple[int, int]  # Both ends are included.
+
+
+class WindowRange(Struct, frozen=True):
+    starts: Range
+    ends: Range
+
+
 class PullQuery(Struct, frozen=True):
     """Its tree has one scan, and no join or aggregate."""
 
@@ -66,6 +74,7 @@ class PullQuery(Struct, frozen=True):
     # If WHERE pins every key column with = or IN: the keys to look up, a value per key column.
     # The query's own filter still applies.
     keys: tuple[tuple[object, ...], ...] | None = None
+    windows: WindowRange | None = None  # No row of a window outside it can match.
     loop: Callable[..., Any] | None = None  # Its compiled form, if the runtime has kept that.
 
 

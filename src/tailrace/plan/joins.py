@@ -3,6 +3,7 @@
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tailrace.model.errors import AnalysisError
 from tailrace.model.widening import common_type
@@ -23,6 +24,9 @@ class Joined(Struct, frozen=True):
     equated: tuple[Term, ...] = ()
     # Those of them that no outer join can leave NULL.
     certain: tuple[Term, ...] = ()
+    # The key columns of tables that a FULL join has merged. None of them can be selected as the
+    # key, but in a later ON each stands for it: a table has one row for a key, so it cannot re-key.
+    merged: tuple[Term, ...] = ()
 
     @property
     def key_columns(self) -> list[Slot]:
@@ -30,7 +34,7 @@ class Joined(Struct, frozen=True):
         return [term for term in self.equated if isinstance(term, Slot)]
 
     def is_key(self, term: Term) -> bool:
-        return term in self.equated
+        return term in self.equated or term in self.merged
 
 
 def plan_joins(joins: tuple[Join, ...], relations: Relations, binder: Binder) -> Joined:
@@ -76,15 +80,18 @@ def _add_join(left: Joined, join: Join, place: int, relations: Relations, binder
     name = unused_name("ROWKEY", lambda name: bool(relations.having(name)))
     step = _keyed_join(join, Slot(type_, name), left.step, shared)
     before = left if on_left_key else Joined(left.step, (left_term,), (left_term,))
+    if left_term not in before.equated:
+        before = replace(before, equated=(*before.equated, left_term))
     return _equate(step, join, before, right_term)
 
 
 def _equate(step: Step, join: Join, before: Joined, right: Term) -> Joined:
     if join.kind == "FULL":
-        return Joined(step)
+        merged = (*before.merged, *before.equated, right)
+        return Joined(step, merged=merged if step.is_table else ())
     kept_left = before.certain if join.kind != "RIGHT" else ()
     kept_right = (right,) if join.kind != "LEFT" else ()
-    return Joined(step, (*before.equated, right), (*kept_left, *kept_right))
+    return Joined(step, (*before.equated, right), (*kept_left, *kept_right), before.merged)
 
 
 def _keyed_join(join: Join, key: Slot, left: Step, shared: dict[str, Any]) -> Step:

@@ -36,7 +36,7 @@ _COMPARED_AS: dict[frozenset[SqlType], SqlType] = {
 
 
 def compare(operator: str, left: Operand, right: Operand, span: Span) -> Term:
-    left, right = _beside(left, right.term), _beside(right, left.term)
+    left, right = beside(left, right.term), beside(right, left.term)
     type_ = _comparison_type(operator, left, right, span)
     terms = (_comparable(left, type_), _comparable(right, type_))
     nullable = tuple(position for position, term in enumerate(terms) if may_be_null(term))
@@ -55,7 +55,7 @@ def between(operand: Operand, low: Operand, high: Operand, span: Span) -> Term:
 def among(sought: Draft, items: Sequence[Draft]) -> Term:
     """Return `sought IN (items)`."""
     if isinstance(sought, Operand):
-        items = [_beside(it, sought.term) if isinstance(it, Operand) else it for it in items]
+        items = [beside(it, sought.term) if isinstance(it, Operand) else it for it in items]
     type_ = settle([sought, *items])
     first, *terms = (
         _comparable(draft, type_) if isinstance(draft, Operand) else build(draft, type_)
@@ -83,7 +83,7 @@ def inverted(term: Term) -> Term:
     return apply(comparisons.inversion(nullable=may_be_null(term)), term)
 
 
-def _beside(operand: Operand, other: Term) -> Operand:
+def beside(operand: Operand, other: Term) -> Operand:
     """Next to ROWTIME or a window's bound, a string constant is a time in epoch ms."""
     term = operand.term
     is_time = isinstance(other, Slot) and other.name in _TIME_COLUMNS and other.type == BIGINT

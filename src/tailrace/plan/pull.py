@@ -12,6 +12,7 @@ from tailrace.plan.queries import Selection, plan_select
 from tailrace.plan.scopes import Context
 from tailrace.plan.steps import Explode, Filter, Lag, Scan, Step, all_steps
 from tailrace.plan.terms import Slot, Term, Value, free_slots
+from tailrace.plan.window_ranges import window_range
 from tailrace.sql.expressions import Comparison, Expression, In, Logical
 from tailrace.sql.statements import Select
 
@@ -28,12 +29,17 @@ def plan_pull(select: Select, context: Context) -> PullQuery:
     _check_readable(scan, selection)
     if select.where is None or not scan.key:
         return PullQuery(selection.query())
-    pins = _pins(select.where, selection.rows.binder("WHERE"))
+    binder = selection.rows.binder("WHERE")
+    keys = _keys(_pins(select.where, binder), scan)
+    return PullQuery(selection.query(), keys, window_range(select.where, scan, binder))
+
+
+def _keys(pins: _Pins, scan: Scan) -> tuple[tuple[object, ...], ...] | None:
     if not all(slot in pins for slot in scan.key):
-        return PullQuery(selection.query())
+        return None
     choices = [{freeze(value): value for value in pins[slot]}.values() for slot in scan.key]
     is_few = prod(map(len, choices)) <= _MAX_LOOKUPS
-    return PullQuery(selection.query(), tuple(product(*choices)) if is_few else None)
+    return tuple(product(*choices)) if is_few else None
 
 
 def _check_clauses(select: Select) -> None:

@@ -197,7 +197,7 @@ class Engine(Dataflow):
             cause = f"In memory, stream {source.name} keeps no history to read."
             fix = "Use `subscribe` with EMIT CHANGES before inserting, or connect to a data folder."
             raise AnalysisError(cause, span=action.query.span, fix=fix)
-        return stored_records(self.graph.channels[source.name], action.keys)
+        return stored_records(self.graph.channels[source.name], action.keys, action.windows)
 
     def all_queries(self) -> list[Running]:
         return list(self.graph.queries.values())

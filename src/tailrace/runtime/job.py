@@ -131,7 +131,9 @@ class Job:
     def _pull(self) -> None:
         for action, outlet in self.pulls:
             channel = self.engine.graph.channels[scans(action.query.root)[0].source.name]
-            for _ in pull(self.engine, action, outlet, stored_records(channel, action.keys)):
+            for _ in pull(
+                self.engine, action, outlet, stored_records(channel, action.keys, action.windows)
+            ):
                 pass
 
     def _open_output(

@@ -10,6 +10,7 @@ from tailrace.model.windows import DAY_MS
 from tailrace.operators.base import FOREVER
 from tailrace.operators.shelves import Packing
 from tailrace.operators.tables import store_for
+from tailrace.plan.actions import WindowRange
 from tailrace.plan.steps import Aggregate, Join, Query, all_steps
 
 
@@ -34,11 +35,13 @@ def keep_table(channel: Channel, *, bounded: bool) -> None:
 
 
 def stored_records(
-    channel: Channel, keys: Sequence[Sequence[Any]] | None = None
+    channel: Channel,
+    keys: Sequence[Sequence[Any]] | None = None,
+    windows: WindowRange | None = None,
 ) -> Iterator[Record]:
-    """Yield a table's rows, window by window: all of them, or those of some keys."""
+    """Yield a table's rows, window by window: all of them, or those of some keys and windows."""
     wanted = None if keys is None else list(dict.fromkeys(map(key_of, keys)))
-    return channel.store.values(wanted) if channel.store else iter(())
+    return channel.store.values(wanted, windows) if channel.store else iter(())
 
 
 def remembers_tables(query: Query) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_DOWN, ROUND_FLOOR, ROUND_HALF_DOWN, ROUND_HALF_UP, Decimal
-from math import floor
+from math import floor, isfinite
 
 from tailrace.functions.conversions import saturated, shortest_decimal
 from tailrace.functions.routines import Argument
@@ -57,6 +57,8 @@ def _keeping_scale(value: Decimal, places: int, rounding: str, call: Call) -> De
 
 def _as_written(value: float, places: int, rounding: str) -> float:
     """Round the digits that a double prints as: 2.675 is a tie, though its binary value is less."""
+    if not isfinite(value):
+        raise ValueError("An infinity or NaN has no decimal places to round to.")
     places = max(-_DOUBLE_PLACES, min(places, _DOUBLE_PLACES))
     return float(_to_places(shortest_decimal(value), places, rounding))
 

@@ -183,7 +183,7 @@ class ClusterEngine(SharedCatalog):
         if source.name not in self._copies:
             self._copies[source.name] = TableCopy(self.broker, source, self.clock)
         (copy := self._copies[source.name]).catch_up()
-        return iter(list(stored_records(copy.channel, action.keys)))
+        return iter(list(stored_records(copy.channel, action.keys, action.windows)))
 
     def all_queries(self) -> list[Running]:
         return [*super().all_queries(), *(each.running for each in self.followers.values())]
