@@ -10,7 +10,7 @@ _UNION = ("UNION", "Merge streams with INSERT INTO ... SELECT.")
 _BY_JOIN = "Use a JOIN with ON and, if needed, a WHERE clause."
 _JOIN_ON = "Write JOIN source ON left.column = right.column."
 _CONNECTOR = ("A connector", "Bind files, MQTT and Kafka with --input and --output.")
-_SCHEMA = ("ASSERT SCHEMA", "There is no schema registry; check columns with ASSERT STREAM.")
+_SCHEMA = ("ASSERT SCHEMA", "Check columns with ASSERT STREAM, or ask the Schema Registry.")
 _VIEW = ("CREATE VIEW", "Use CREATE STREAM or CREATE TABLE ... AS SELECT.")
 
 CLAUSES: Refusals = {

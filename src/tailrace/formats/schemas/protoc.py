@@ -82,7 +82,7 @@ def _run_protoc(folder: Path) -> bytes:
     command += ["--descriptor_set_in=in", "--descriptor_set_out=out", "--include_imports", _MAIN]
     done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode != 0:
-        lines = done.stderr.decode(errors="replace").replace(f"{_MAIN}:", "line ").splitlines()
+        lines = done.stderr.decode(errors="replace").replace(f"text/{_MAIN}:", "line ").splitlines()
         raise ValueError(f"it is not valid Protobuf ({'; '.join(lines[:3])})")
     return (folder / "out").read_bytes()
 
