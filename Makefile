@@ -3,10 +3,10 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: clients help demo test lint format bench clean kafka
+.PHONY: aws-tools lambda clients help demo test lint format bench clean kafka
 
 help: ## List the targets
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile
 
 demo: $(VENV)/.installed ## Show windowed results over generated sensor readings
 	$(BIN)/python examples/sensors.py > examples/readings.jsonl
@@ -38,8 +38,13 @@ clients: ## Install the ksqlDB clients that the server's tests use (needs npm)
 
 kafka: .kafka/.fetched ## Fetch Apache Kafka, for its tests and benchmark; needs a JDK and Maven
 
+lambda: $(VENV)/.installed ## Build dist/tailrace-lambda.zip, for deploy/terraform
+	$(BIN)/python deploy/lambda_zip.py $(ARGS)
+
+aws-tools: .aws-tools/.fetched ## Fetch what stands in for AWS in tests; needs micromamba and npm
+
 clean: ## Remove the environments, caches and generated data
-	rm -rf $(VENV) .venv-* .*_cache bench/data examples/readings.jsonl .kafka
+	rm -rf $(VENV) .venv-* .*_cache bench/data examples/readings.jsonl .kafka .aws-tools dist
 
 $(VENV)/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
@@ -57,4 +62,12 @@ $(VENV)/.dev: $(VENV)/.installed
 
 .kafka/.fetched: tests/kafka/java/pom.xml
 	mvn --quiet --batch-mode --file $< dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/.kafka
+	@touch $@
+
+.aws-tools/.fetched:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.aws-tools/conda --channel conda-forge \
+	  minio-server opentofu=1.11 python=3.12
+	micromamba create --yes --quiet --prefix $(CURDIR)/.aws-tools/provider --channel conda-forge \
+	  --no-deps terraform-provider-aws=6.46
+	npm install --silent --no-package-lock --ignore-scripts --prefix .aws-tools/npm dynalite@4.0.0
 	@touch $@

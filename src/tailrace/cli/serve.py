@@ -37,6 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("Kafka").add_argument
     add("--kafka", metavar="HOST:PORT", help="run on this cluster's topics")
     add("--kafka-properties", metavar="FILE", help="SASL, TLS and other settings of the clients")
+    add("--schema-registry", metavar="URL", help="for AVRO, PROTOBUF and JSON_SR")
     add("--service-id", default="default", metavar="ID", help="servers with one id share the work")
 
 
@@ -80,8 +81,8 @@ def server_settings(options: Namespace) -> Settings:
 def main(options: Namespace) -> int:
     if options.kafka:
         return _serve_on_kafka(options)
-    if options.kafka_properties:
-        raise UsageError("--kafka-properties needs --kafka HOST:PORT.")
+    if options.kafka_properties or options.schema_registry:
+        raise UsageError("--kafka-properties and --schema-registry need --kafka HOST:PORT.")
     from tailrace.runtime.connection import Connection
     from tailrace.runtime.durable.engine import DurableEngine
     from tailrace.runtime.durable.links import Links
@@ -109,6 +110,7 @@ def main(options: Namespace) -> int:
 
 def _serve_on_kafka(options: Namespace) -> int:
     from tailrace.connectors.kafka.settings import KafkaSettings
+    from tailrace.connectors.schema_registry import URL_PROPERTY
     from tailrace.runtime.cluster.engine import ClusterEngine
     from tailrace.runtime.cluster.scripts import run_scripts
     from tailrace.runtime.connection import Connection
@@ -121,6 +123,8 @@ def _serve_on_kafka(options: Namespace) -> int:
     settings, variables = server_settings(options), read_variables(options.define)
     scripts = list(map(read_script, options.scripts))
     cluster = KafkaSettings.read(options.kafka, options.kafka_properties)
+    if options.schema_registry:
+        cluster.own[URL_PROPERTY] = options.schema_registry
     engine = ClusterEngine(cluster, options.data, options.service_id)
     with Connection(engine, ticks=False) as db:
         report_skips(engine.log)

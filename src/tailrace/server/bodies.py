@@ -14,12 +14,17 @@ T = TypeVar("T")
 
 # The most that is read ahead of the engine, and so about the most that one commit takes in.
 _READ_AHEAD_BYTES = 2**21
+_JSON_SECONDS = 30
 
 
 async def read_json(request: Request, shape: type[T], limit: int) -> T:
     """Content-Type is not looked at: ksqlDB's clients send all sorts."""
     check_length(request, limit)
-    return decode(b"".join([chunk async for chunk in chunks(request, limit)]), shape)
+    try:
+        async with asyncio.timeout(_JSON_SECONDS):
+            return decode(b"".join([chunk async for chunk in chunks(request, limit)]), shape)
+    except TimeoutError:
+        raise Refusal(408, f"The request did not arrive within {_JSON_SECONDS} seconds.") from None
 
 
 def decode(data: bytes, shape: type[T]) -> T:

@@ -73,8 +73,13 @@ def _command_id(statement: sql.Statement) -> str:
     )
 
 
-def _record(engine: DurableEngine, command_id: str, message: str, query_id: str | None) -> Body:
+def _history(engine: DurableEngine) -> tuple[int, dict[str, Body]]:
     number, commands = engine.notes.get(_NOTE) or (0, {})
+    return number, commands
+
+
+def _record(engine: DurableEngine, command_id: str, message: str, query_id: str | None) -> Body:
+    number, commands = _history(engine)
     kept = [each for each in commands.items() if each[0] != command_id][1 - _COMMANDS_KEPT :]
     status = {"status": "SUCCESS", "message": message, "queryId": query_id}
     engine.notes[_NOTE] = [number + 1, dict([*kept, (command_id, status)])]
@@ -87,7 +92,7 @@ def _record(engine: DurableEngine, command_id: str, message: str, query_id: str 
 
 
 def _statuses(engine: DurableEngine) -> dict[str, Body]:
-    _, commands = engine.notes.get(_NOTE) or (0, {})
+    _, commands = _history(engine)
     running = {None, *engine.graph.queries}
     return {
         command_id: each if each["queryId"] in running else each | {"status": "TERMINATED"}

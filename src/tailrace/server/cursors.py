@@ -107,7 +107,7 @@ class PushCursor(Cursor):
             except DataError as error:  # Raised in here, it would undo the transaction.
                 overtaken = error
             else:
-                if block is None:
+                if block is None and not self.follower.is_done:
                     self._service.wakeups.once(self.follower, self._wake)
                 return block, engine.clock()
         raise overtaken

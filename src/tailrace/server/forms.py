@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tailrace.formats.json_values import to_json
+from tailrace.formats.json_values import ENCODER, to_json
 from tailrace.model.text import timestamp_text
 from tailrace.plan.steps import Query, scans
 from tailrace.server.replies import DELIMITED, error_body
-from tailrace.server.rows import Deletion, RowEncoder, column_text, type_text
+from tailrace.server.rows import Deletion, column_text, encoder_for
 from tailrace.server.streams import Framing
 
 
@@ -22,16 +22,16 @@ class Form:
         self.framing = Framing(media_type)
         self._query = query
         self._is_push = is_push
-        self._encoder = RowEncoder(query)
+        self._encoder = encoder_for(tuple(output.term.type for output in query.outputs))
 
     def header(self, query_id: str) -> bytes:
         outputs = self._query.outputs
         header = {
             "queryId": query_id if self._is_push else None,
             "columnNames": [output.name for output in outputs],
-            "columnTypes": [type_text(output.term.type) for output in outputs],
+            "columnTypes": self._encoder.type_texts,
         }
-        return self.framing.items(_line(header))
+        return self.framing.items(ENCODER.encode_lines([header]))
 
     def rows(self, rows: Sequence[Any]) -> bytes:
         return self.framing.items(self._encoder.lines(rows))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 
+import uvloop
 from granian.constants import Interfaces, SSLProtocols
 from granian.http import HTTP2Settings
 from granian.log import LogLevels
@@ -26,7 +27,8 @@ _BACKLOG = 1024
 _MAX_REQUESTS = 4096
 _MAX_HEADER_BYTES = 2**16
 _DRAIN_SECONDS = 5
-_FLUSH_SECONDS = 0.05
+_POLL_SECONDS = 0.02
+_CLOSE_SECONDS = 1
 # The loop gets the interpreter this soon, however busy the engine's thread is.
 _SWITCH_SECONDS = 0.001
 # Records make no cycles, and a batch of them should not set off a collection.
@@ -61,7 +63,7 @@ def serve(
         for work in alongside:
             stack.enter_context(work)
         stack.callback(service.close)
-        asyncio.run(_serve(app, listener, on_ready))
+        uvloop.run(_serve(app, listener, on_ready))
 
 
 async def _serve(app: Starlette, listener: socket.socket, on_ready: Callable[[str], None]) -> None:
@@ -80,8 +82,10 @@ async def _serve(app: Starlette, listener: socket.socket, on_ready: Callable[[st
     upkeep.cancel()
     service.stop()
     await server.drain()
-    server.stop()
-    await serving
+    server.stop()  # type: ignore[no-untyped-call]
+    # It would wait for ever for a client that has stopped reading.
+    with suppress(TimeoutError):
+        await asyncio.wait_for(serving, _CLOSE_SECONDS)
 
 
 class _Granian(Server):
@@ -105,12 +109,11 @@ class _Granian(Server):
         )
 
     async def drain(self) -> None:
-        """Give requests a while to end, and their last bytes a moment to leave."""
+        """Give requests a while to end."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN_SECONDS):
                 while self._requests:
-                    await asyncio.sleep(_FLUSH_SECONDS)
-        await asyncio.sleep(_FLUSH_SECONDS)
+                    await asyncio.sleep(_POLL_SECONDS)
 
     def _init_shared_socket(self) -> None:
         self._shd = SocketHolder(self._listener.detach(), False, _BACKLOG)  # type: ignore

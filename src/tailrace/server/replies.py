@@ -35,7 +35,7 @@ def json_reply(body: object, status: int = 200, media_type: str = JSON) -> Respo
 
 
 def error_reply(error: Exception, **more: object) -> Response:
-    body = error_body(error) | more
+    body: Body = error_body(error) | more
     reply = json_reply(body, body["error_code"] // 100)
     if isinstance(error, HTTPException):
         reply.headers.update(error.headers or {})

@@ -1,6 +1,7 @@
 """A query's rows as JSON arrays, in which times and dates are text, as ksqlDB's API has them."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from tailrace.compile.graph import Outlet
@@ -27,9 +28,10 @@ def tuple_outlet(query: Query, deliver: Callable[[list[Any]], None]) -> Outlet:
 
 
 class RowEncoder:
-    def __init__(self, query: Query) -> None:
-        self._types = [output.term.type for output in query.outputs]
-        parts = [part for type_ in self._types for part in nested_types(type_)]
+    def __init__(self, column_types: tuple[SqlType, ...]) -> None:
+        self._types = column_types
+        parts = [part for type_ in column_types for part in nested_types(type_)]
+        self.type_texts = list(map(type_text, column_types))
         self._has_moments = any(part in _MOMENTS for part in parts)
         self._has_doubles = types.DOUBLE in parts
         self._is_plain = not self._has_moments and DecimalType not in map(type, parts)
@@ -46,6 +48,10 @@ class RowEncoder:
 
     def values(self, row: Sequence[Any]) -> list[Any]:
         return list(map(_shown, row, self._types) if self._has_moments else row)
+
+
+# Making one would be a good part of a key lookup's time.
+encoder_for = lru_cache(maxsize=64)(RowEncoder)
 
 
 def _shown(value: Any, type_: SqlType) -> Any:

@@ -7,7 +7,8 @@ client. That is why neither a long statement nor a slow client holds up the conn
 import asyncio
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from logging import getLogger
 from typing import TypeVar, cast
 
 from starlette.requests import Request
@@ -24,7 +25,7 @@ from tailrace.server.wakeups import Wakeups
 T = TypeVar("T")
 Stop = Callable[[Refusal], None]
 
-_THREADS = 8
+_THREADS = 4
 _UPKEEP_SECONDS = 1
 
 
@@ -73,8 +74,12 @@ class Service:
         """Measure rates. As each commit also applies retention, that then needs no traffic."""
         while True:
             await asyncio.sleep(_UPKEEP_SECONDS)
-            with suppress(StorageError):  # The health check reports it.
+            try:
                 await self.transact(self.rates.sample)
+            except StorageError:
+                pass  # The health check reports it.
+            except Exception:
+                getLogger("tailrace").exception("Upkeep failed, and will be tried again.")
 
     def stop(self) -> None:
         """End open queries and uploads, and refuse new ones."""
