@@ -31,6 +31,7 @@ Class = TypeVar("Class", bound=type)
 
 LOG_LENGTH = 1000
 _TICK_SECONDS = 0.1
+_HANDOVER_SECONDS = 0.0002  # Long enough for a waiting thread to take the lock.
 _MAX_FIRST_TICK_SECONDS = 5
 
 
@@ -61,6 +62,7 @@ class Connection:
         self._engine = engine
         self._lock = RLock()
         self._closed = False
+        self._is_catching_up = False
         self._ticks = ticks
         engine.log.on_skip = self.log.append
         engine.log.on_example = _log_example
@@ -159,15 +161,29 @@ class Connection:
                 raise UsageError("The connection is closed.")
             with engine.transaction():
                 yield engine
-                is_behind = engine.catch_up()
                 self._start_ticking()
-        while is_behind:
-            sleep(0)  # Let other threads have the lock between steps.
-            with self._lock, engine.transaction():
-                is_behind = engine.catch_up()
+                # One caller sees it through, and the others go on meanwhile.
+                is_behind = not self._is_catching_up and engine.catch_up()
+            self._is_catching_up |= is_behind
+        if is_behind:
+            self._catch_up()
         if engine.has_subscribers:
             with self._lock, engine.transaction():
                 engine.pump(ticks=ticks, ends=ends)
+
+    def _catch_up(self) -> None:
+        is_behind = True
+        try:
+            while is_behind:
+                sleep(_HANDOVER_SECONDS)
+                with self._lock:
+                    if self._closed:
+                        return
+                    with self._engine.transaction():
+                        is_behind = self._is_catching_up = self._engine.catch_up()
+        finally:
+            if is_behind:
+                self._is_catching_up = False
 
     @property
     def _functions(self) -> Functions:
