@@ -4,7 +4,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
 from servers.process import HOST, Server, free_port, program
 
 JARS = Path(__file__).resolve().parents[2] / ".kafka"
@@ -47,6 +46,8 @@ ssl.keystore.location={folder}/keystore.pem
 class Kafka(Server):
     """With `secure`, a second port asks for SASL over TLS; `certificate` is what to trust."""
 
+    start_seconds = 180
+
     def __init__(self, folder, *, secure=False, jvm=SMALL_JVM):
         port, self.secure_port = free_port(), free_port()
         self.address = f"{HOST}:{port}"
@@ -64,7 +65,18 @@ class Kafka(Server):
 
     def _certify(self, folder):
         key = folder / "key.pem"
-        request = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=kafka -addext".split()
+        request = [
+            "req",
+            "-x509",
+            "-newkey",
+            "rsa:2048",
+            "-nodes",
+            "-days",
+            "2",
+            "-subj",
+            "/CN=kafka",
+            "-addext",
+        ]
         files = ["-keyout", key, "-out", self.certificate]
         command = [program("openssl"), *request, f"subjectAltName=IP:{HOST}", *files]
         subprocess.run(command, check=True, capture_output=True)

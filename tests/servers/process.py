@@ -32,6 +32,8 @@ def wait_until(is_true, seconds=20):
 
 
 class Server:
+    start_seconds = 20
+
     def __init__(self, command, port, log_path):
         self.command, self.port, self.log_path = command, port, log_path
         self.process = None
@@ -40,7 +42,7 @@ class Server:
         with open(self.log_path, "ab") as log:
             self.process = subprocess.Popen(self.command, stdout=log, stderr=log)
         try:
-            wait_until(self._is_listening)
+            wait_until(self._is_listening, self.start_seconds)
         except BaseException:
             self.kill()
             raise

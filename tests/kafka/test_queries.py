@@ -1,0 +1,156 @@
+"""A query that is cut into stages over three partitions gives what the embedded engine gives."""
+
+import random
+
+import pytest
+
+import tailrace
+
+SOURCES = """
+CREATE STREAM sales (shop STRING KEY, ts BIGINT, item INT, price DECIMAL(6, 2),
+    tags ARRAY<STRING>, till STRUCT<floor INT, name STRING>)
+  WITH (KAFKA_TOPIC='@sales', PARTITIONS=3, VALUE_FORMAT='JSON', TIMESTAMP='ts');
+CREATE STREAM returns (ts BIGINT, item INT, why STRING)
+  WITH (KAFKA_TOPIC='@returns', PARTITIONS=3, VALUE_FORMAT='DELIMITED', TIMESTAMP='ts');
+CREATE TABLE items (item INT PRIMARY KEY, ts BIGINT, maker INT, name STRING)
+  WITH (KAFKA_TOPIC='@items', PARTITIONS=3, VALUE_FORMAT='JSON', TIMESTAMP='ts');
+CREATE TABLE makers (maker INT PRIMARY KEY, ts BIGINT, land STRING)
+  WITH (KAFKA_TOPIC='@makers', PARTITIONS=3, VALUE_FORMAT='JSON', TIMESTAMP='ts');
+CREATE TABLE stock (item BIGINT PRIMARY KEY, ts BIGINT, left_over INT)
+  WITH (KAFKA_TOPIC='@stock', PARTITIONS=3, VALUE_FORMAT='JSON', TIMESTAMP='ts');
+SET 'auto.offset.reset' = 'earliest';
+SET 'ksql.output.topic.name.prefix' = '@';
+"""
+QUERIES = {
+    "by_key": "TABLE SELECT shop, COUNT(*) n, SUM(price) total FROM sales GROUP BY shop",
+    "by_decimal": "TABLE SELECT price, till->floor, COUNT(*) n FROM sales "
+    "GROUP BY price, till->floor",
+    "filtered": "TABLE SELECT item, MAX(till->name) m FROM sales WINDOW TUMBLING (SIZE 1 MINUTE) "
+    "WHERE shop = 'a' GROUP BY item",
+    "visits": "TABLE SELECT item, COLLECT_LIST(tags) seen FROM sales "
+    "WINDOW SESSION (8 SECONDS, GRACE PERIOD 1 HOUR) GROUP BY item",
+    "recent": "TABLE SELECT item, COUNT(*) n FROM sales WINDOW SLIDING (SIZE 30 SECONDS) "
+    "GROUP BY item",
+    "rollup": "TABLE SELECT m, COUNT(*) n FROM filtered WINDOW TUMBLING (SIZE 2 MINUTES) "
+    "GROUP BY m",
+    "by_maker": "TABLE SELECT maker, COUNT(*) n FROM items GROUP BY maker HAVING COUNT(*) > 0",
+    "stocked": "TABLE SELECT s.item, name, left_over FROM stock s JOIN items i ON s.item = i.item",
+    "made": "TABLE SELECT item, land FROM items i LEFT JOIN makers m ON i.maker = m.maker",
+    "by_land": "TABLE SELECT land, SUM(price) total FROM sales s JOIN items i ON s.item = i.item "
+    "JOIN makers m ON i.maker = m.maker GROUP BY land",
+    "regrets": "STREAM SELECT s.item, price, why FROM sales s JOIN returns r "
+    "WITHIN 5 SECONDS GRACE PERIOD 1 SECOND ON s.item = r.item",
+    "rises": "STREAM SELECT shop, price - LAG(price) OVER (PARTITION BY item) rise FROM sales",
+    "tagged": "STREAM SELECT item, EXPLODE(tags) tag FROM sales PARTITION BY item",
+}
+
+
+def made_up_rows(rng):
+    """Yield sources' names and rows, in time order."""
+    for ts in range(1000, 300_000, 500):
+        item, kind = rng.randrange(12), rng.random()
+        if kind < 0.6:
+            till = {"floor": rng.randrange(2), "name": rng.choice("xyz")}
+            row = {"shop": rng.choice("abcde"), "price": f"{rng.randrange(1, 4)}.50", "till": till}
+            yield "sales", row | {"ts": ts, "item": item, "tags": rng.sample("pqr", 2)}
+        elif kind < 0.7:
+            yield "returns", {"ts": ts, "item": item, "why": rng.choice(["size", "colour"])}
+        elif kind < 0.85:
+            yield "items", {"ts": ts, "item": item, "maker": rng.randrange(5), "name": str(ts)}
+        elif kind < 0.92:
+            yield "makers", {"ts": ts, "maker": rng.randrange(4), "land": rng.choice("KLM")}
+        else:
+            yield "stock", {"ts": ts, "item": item, "left_over": ts}
+
+
+def create(name):
+    kind, select = QUERIES[name].split(" ", 1)
+    return f"CREATE {kind} {name} AS {select};"
+
+
+def answer(db, name):
+    return sorted(map(repr, db.query(f"SELECT * FROM {name}")))
+
+
+def test_every_kind_of_query_agrees_with_the_embedded_engine(cluster, tmp_path):
+    rows, script = list(made_up_rows(random.Random(1))), "".join(map(create, QUERIES))
+    first, second = cluster.connect(), cluster.connect()
+    first.run(SOURCES)
+    with tailrace.connect(tmp_path / "embedded") as embedded:
+        embedded.execute(cluster.named(SOURCES) + script)
+        with embedded.using(), first.using():
+            for name, row in rows:
+                embedded.insert(name, [row])
+                first.insert(name, [row])
+        first.run(script)
+        for name in QUERIES:
+            expected = answer(embedded, name)
+            assert expected
+            cluster.eventually(lambda name=name: answer(second, name), expected)
+    assert cluster.warnings == []
+
+
+READINGS = """
+SET 'auto.offset.reset' = 'earliest';
+CREATE STREAM readings (device STRING, ts BIGINT)
+  WITH (KAFKA_TOPIC='@readings', PARTITIONS=3, VALUE_FORMAT='JSON', TIMESTAMP='ts');
+CREATE TABLE counts WITH (KAFKA_TOPIC='@counts') AS SELECT device, COUNT(*) AS n FROM readings
+  WINDOW TUMBLING (SIZE 10 SECONDS{options}) GROUP BY device EMIT FINAL;
+"""
+
+
+def readings(*times, device="press"):
+    return [{"device": device, "ts": ts} for ts in times]
+
+
+@pytest.mark.parametrize("room", [2**25, 3000])
+def test_a_partition_that_runs_ahead_makes_no_other_late(cluster, monkeypatch, room):
+    """With little room, the blocks that must wait are dropped and read again."""
+    monkeypatch.setattr("tailrace.runtime.cluster.lanes.WAITING_BYTES", room)
+    cluster.create("@readings")
+    cluster.send("@readings", readings(*range(0, 3_000_001, 100)), partition=0)
+    cluster.send("@readings", readings(*range(0, 1_000_000, 20)), partition=1)
+    db = cluster.connect()
+    db.run(READINGS.format(options=""))
+    assert cluster.values("@counts", 300) == [{"N": 600}] * 100 + [{"N": 100}] * 200
+    assert db.skipped == {}
+
+
+def test_a_record_that_is_late_in_its_own_partition_is_logged(cluster):
+    cluster.create("@readings")
+    late = [*readings(1000), *readings(10_000, device="lathe"), *readings(2000, 15_000, 20_000)]
+    cluster.send("@readings", late, partition=0)
+    db = cluster.connect()
+    db.run(READINGS.format(options=""))
+    assert cluster.values("@counts", 3) == [{"N": 1}] * 3
+    cluster.eventually(lambda: db.skipped, {"late": 1})
+    assert db.log[0].record == '{"DEVICE":"press"}'
+
+
+def test_idle_timeout_closes_the_last_window(cluster):
+    db = cluster.connect()
+    db.run(READINGS.format(options=", IDLE TIMEOUT 1 SECOND"))
+    db.insert("readings", readings(9000, 9500))
+    assert cluster.values("@counts", 1) == [{"N": 2}]
+
+
+def test_a_push_query_reads_all_partitions_in_time_order(cluster):
+    cluster.create("@readings")
+    for partition in range(3):
+        cluster.send("@readings", readings(*range(partition, 60_000, 3)), partition=partition)
+    db = cluster.connect()
+    db.run(READINGS.partition("CREATE TABLE")[0])
+    query = "SELECT COUNT(*) AS n FROM readings WINDOW TUMBLING (SIZE 10 SECONDS) GROUP BY device"
+    assert list(db.subscribe(f"{query} EMIT FINAL LIMIT 5")) == [{"N": 10_000}] * 5
+
+
+def test_a_push_query_knows_a_tables_rows_but_shows_only_what_is_new(cluster):
+    db = cluster.connect()
+    db.run(
+        "CREATE TABLE t (k INT PRIMARY KEY, v INT) "
+        "WITH (KAFKA_TOPIC='@t', PARTITIONS=2, FORMAT='JSON');"
+    )
+    db.insert("t", [{"k": k, "v": 1} for k in range(5)])
+    rows = db.subscribe("SELECT v, COUNT(*) AS n FROM t GROUP BY v EMIT CHANGES LIMIT 1")
+    db.insert("t", [{"k": 5, "v": 1}])
+    assert list(rows) == [{"V": 1, "N": 6}]
