@@ -89,6 +89,17 @@ class CellWriter:
             self.w.expressions.attempt(out, call.slot, text, call.accumulator.can_fail)
         self._keep_time(out, cells, self.time(other))
 
+    def combine(self, out: Function, first: str, other: str) -> None:
+        """Write the body of a function that returns two states merged, and changes neither."""
+        cells = (cell for call in self.calls for cell in call.accumulator.init)
+        if any("(" in cell or "[" in cell for cell in cells):  # A copy would share a container.
+            out.write(f"cells = {self.init}")
+            self.merge(out, "cells", first)
+        else:
+            out.write(f"cells = {first}.copy()")
+        self.merge(out, "cells", other)
+        out.write("return cells")
+
     def results(
         self, out: Function, cells: str | None, into: Sequence[str], **place: str
     ) -> Iterator[tuple[Term, Code]]:

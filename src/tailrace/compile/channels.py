@@ -11,8 +11,9 @@ from tailrace.compile.code import Function, tuple_of
 from tailrace.compile.expressions import Code
 from tailrace.compile.flows import Flow, Port, Writer, present
 from tailrace.compile.graph import Channel
-from tailrace.compile.instants import EPOCHS, MILLISECOND
+from tailrace.compile.instants import EPOCHS, milliseconds
 from tailrace.compile.paths import unroll
+from tailrace.compile.repeats import write_repeat_test
 from tailrace.model.records import Record
 from tailrace.model.types import StructType
 from tailrace.plan.builders import scan_of
@@ -175,7 +176,7 @@ class ChannelWriter:
                 f"{w.constant(convert, 'convert')}({value}, {w.constant(datetime, 'datetime')})"
             )
             with out.block("try"):
-                out.write(f"{time} = ({parsed} - {name}.epoch) // {w.constant(MILLISECOND, 'ms')}")
+                out.write(f"{time} = {milliseconds(parsed, f'{name}.epoch')}")
             with out.block("except Exception"):
                 out.write(f"{time} = -1")
             condition = f"{time} >= 0 or ({time} := {name}.read({value})) is not None"
@@ -195,28 +196,14 @@ class ChannelWriter:
 
     @contextmanager
     def _fresh(self, out: Function, flow: Flow) -> Iterator[Flow]:
-        w, operator, rule = self.w, self.channel.repeats, self.channel.source.deduplication
-        if operator is None or rule is None or flow.deleted:
+        w, operator = self.w, self.channel.repeats
+        if operator is None or flow.deleted:
             yield flow
             return
         flow = w.timed(out, flow)
-        repeats, seen, time = (
-            w.constant(operator, "repeats"),
-            w.constant(operator.seen, "seen"),
-            flow.time,
-        )
-        with out.block(f"if {time} > {repeats}.time_ms"):
-            out.write(f"if {time} < {repeats}.due_ms: {repeats}.time_ms = {time}")
-            out.write(f"else: {repeats}.advance({time})")
-        slots = [self.by_name[name] for name in rule.columns]
-        codes = w.stored(out, slots, flow)
-        key = w.local(out, "key", w.key(slots, codes))
-        first = w.local(out, "first", f"{seen}.get({key})")
-        expired = f"{repeats}.time_ms - {first} >= {repeats}.for_ms"
-        with out.when(f"{first} is None or {expired}", w.skip("duplicate", operator.message)):
-            # Records with a NULL there cannot be told apart, so none of them counts as a repeat.
-            with out.when(present(codes)):
-                out.write(f"{seen}[{key}] = {repeats}.time_ms")
+        columns = {name: self.by_name[name] for name in operator.rule.columns}
+        condition = write_repeat_test(w, out, operator, columns, flow)
+        with out.when(condition, w.skip("duplicate", operator.message)):
             yield flow
 
     def _record(self, flow: Flow) -> str:

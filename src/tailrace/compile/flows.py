@@ -66,15 +66,18 @@ class Writer:
         self.constant = self.module.constant
         self.name = self.module.name
         self._calls: dict[tuple[int, bool], tuple[Port, Function]] = {}
+        self._steps_inline = 0
         self._unwritten: list[Callable[[], None]] = []
         self._hooks: list[tuple[object, str, Function]] = []
 
     def send(self, out: Function, port: Port, flow: Flow) -> None:
         """Hand a row on, in place if there is room."""
-        if out.depth > _MAX_INLINE_DEPTH:
+        if max(out.depth, self._steps_inline) > _MAX_INLINE_DEPTH:
             self.call(out, port, flow)
         else:
+            self._steps_inline += 1
             port.write(out, flow)
+            self._steps_inline -= 1
 
     def call(self, out: Function, port: Port, flow: Flow) -> None:
         """Hand a row on through a function, which all of a port's callers share."""

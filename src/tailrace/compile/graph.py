@@ -12,7 +12,7 @@ from tailrace.compile.event_time import TimeReader
 from tailrace.model.records import Record
 from tailrace.model.sources import Column, Source
 from tailrace.operators.base import Context, Gate, Operator
-from tailrace.operators.repeats import Repeats
+from tailrace.operators.repeats import Repeats, repeats_for
 from tailrace.operators.shelves import MEMORY, Shelf
 from tailrace.operators.tables import Store
 from tailrace.plan.steps import Aggregate, Filter, Query, Scan, Step, all_steps, scans, window_of
@@ -94,12 +94,11 @@ class Channel:
         self.source = source
         self.gate.allow(source.max_future_ms)
         self.time = TimeReader(source, self.gate.context) if source.time else None
-        if source.deduplication != (self.repeats and self.repeats.rule):
-            self.repeats = (
-                Repeats(source.deduplication, self.gate, self.shelves("repeats"))
-                if source.deduplication
-                else None
-            )
+        rule, path = source.deduplication, source.time.path if source.time else ()
+        if rule is None:
+            self.repeats = None
+        elif self.repeats is None or not self.repeats.suits(rule, path):
+            self.repeats = repeats_for(rule, path, self.gate, self.shelves("repeats"))
 
 
 class Running:

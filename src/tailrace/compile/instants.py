@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from tailrace.model.records import Instants
+from tailrace.model.windows import DAY_MS
 from tailrace.operators.windows import Windows
 
 MILLISECOND = timedelta(milliseconds=1)
@@ -17,6 +18,12 @@ EPOCHS: dict[Instants | None, Any] = {
     "naive": datetime(1970, 1, 1),
     "aware": datetime(1970, 1, 1, tzinfo=UTC),
 }
+
+
+def milliseconds(instant: str, epoch: str) -> str:
+    """Return the code for a datetime in epoch ms. Dividing the timedelta would be slower."""
+    rest = "since.seconds * 1000 + since.microseconds // 1000"
+    return f"((since := {instant} - {epoch}).days * {DAY_MS} + ({rest}))"
 
 
 def locate_instant(windows: Windows, epoch: Any, time: Any) -> tuple[Any, Any, Any]:

@@ -9,7 +9,7 @@ from tailrace.compile.code import Function
 from tailrace.compile.expressions import Code, Report
 from tailrace.compile.flows import Flow, Port, Writer
 from tailrace.compile.graph import Graph, Outlet, Running
-from tailrace.compile.instants import EPOCHS, MILLISECOND
+from tailrace.compile.instants import EPOCHS, milliseconds
 from tailrace.compile.joins import lookup_ports, stream_ports, table_ports
 from tailrace.compile.layouts import DELETED, ROWTIME, Layout
 from tailrace.compile.paths import identity
@@ -180,8 +180,7 @@ class Program:
             self._connect(running, child, before)
 
     def _milliseconds(self, instant: str, kind: Instants) -> str:
-        epoch, unit = self._w.constant(EPOCHS[kind], "epoch"), self._w.constant(MILLISECOND, "ms")
-        return f"(({instant} - {epoch}) // {unit})"
+        return milliseconds(instant, self._w.constant(EPOCHS[kind], "epoch"))
 
     def _write_row(self, out: Function, shape: Shape, *, direct: bool = True) -> None:
         w, (layout, instants) = self._w, shape

@@ -40,7 +40,8 @@ def outlet_port(w: Writer, query: Query, outlet: Outlet) -> Port:
 
 
 def channel_port(w: Writer, query: Query, channel: ChannelWriter) -> Port:
-    sink, root = channel.scan, query.root
+    sink, root, source = channel.scan, query.root, channel.channel.source
+    is_only_way_in = len(w.graph.writers(source.name)) == len(w.graph.on_topic(source.topic)) == 1
 
     def write(out: Function, flow: Flow) -> None:
         values: dict[Term, Code] = {}
@@ -49,7 +50,12 @@ def channel_port(w: Writer, query: Query, channel: ChannelWriter) -> Port:
                 values[slot] = w.expressions.safe(out, output.term, flow.values)
         for slot, bound in zip(sink.bounds or (), root.bounds or (), strict=False):
             values[slot] = flow.values[bound]
-        w.call(out, channel.port, Flow(values, flow.time, flow.deleted))
+        if flow.deleted or not is_only_way_in:
+            w.call(out, channel.port, Flow(values, flow.time, flow.deleted))
+        elif source.time or source.append_time:
+            w.send(out, channel.port, Flow(values, flow.time))
+        else:
+            w.send(out, channel.port, replace(flow, values=values))
 
     paths = paths_read([*(output.term for output in query.outputs), *(root.bounds or ())])
     return replace(channel.port, write=write, paths=paths)

@@ -15,6 +15,7 @@ from tailrace.compile.instants import EPOCHS, locate_instant
 from tailrace.compile.paths import identity
 from tailrace.model.windows import DAY_MS, Window
 from tailrace.operators.base import FOREVER, Gate
+from tailrace.operators.panes import ManyPanes, Panes
 from tailrace.operators.per_key import PerKey
 from tailrace.operators.rollups import merge_children, put_child
 from tailrace.operators.sessions import Sessions
@@ -22,7 +23,7 @@ from tailrace.operators.shelves import Shelf
 from tailrace.operators.sliding import Sliding
 from tailrace.operators.tables import ByWindow
 from tailrace.operators.timed import Rules, Timed
-from tailrace.operators.windows import Overlapping, Panes, Windows
+from tailrace.operators.windows import Overlapping, Windows
 from tailrace.plan.steps import Aggregate, Step, scans
 
 
@@ -100,12 +101,16 @@ class WindowWriter(Grouping):
             return Overlapping
         if not rules.grid.overlaps:
             return Windows
-        return Overlapping if any(call.accumulator.ordered for call in self.step.calls) else Panes
+        if any(call.accumulator.ordered for call in self.step.calls):
+            return Overlapping
+        return ManyPanes if ManyPanes.suits(rules) else Panes
 
     def _write_hooks(self) -> None:
         w, rules = self.w, self.rules
         w.hook(rules, "new", []).write(f"return {self.cells.init}")
         self.cells.merge(w.hook(rules, "merge", ["cells", "other"]), "cells", "other")
+        if self.kind in (Sliding, ManyPanes):
+            self.cells.combine(w.hook(rules, "combine", ["first", "other"]), "first", "other")
         fills = rules.window.fill_for_ms is not None
         with self.emitter(rules) as out:
             if rules.replaces:

@@ -1,9 +1,12 @@
 """DEDUPLICATE_BY: a record is dropped if its columns were seen within some stream time."""
 
+from array import array
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from typing import Any
 
 from tailrace.model.sources import Deduplication
-from tailrace.operators.base import Gate, Operator
+from tailrace.operators.base import LAST_TIME_MS, Gate, Operator
 from tailrace.operators.shelves import Shelf
 
 
@@ -22,6 +25,9 @@ class Repeats(Operator):
         self.due_ms = self.sweep_ms = -1
         shelf.keep("repeats", self, "time_ms", "sweep_ms")
 
+    def suits(self, rule: Deduplication, time_path: tuple[str, ...]) -> bool:
+        return rule == self.rule
+
     def advance(self, time_ms: int) -> None:
         """Move stream time and drop old entries. A record dated far ahead does neither."""
         horizon_ms = self.gate.horizon_ms
@@ -29,9 +35,7 @@ class Repeats(Operator):
             return
         self.time_ms = time_ms
         if time_ms >= self.sweep_ms:
-            floor_ms = time_ms - self.for_ms
-            for key in [key for key, first_ms in self.seen.items() if first_ms <= floor_ms]:
-                del self.seen[key]
+            self._sweep(time_ms - self.for_ms)
             self.sweep_ms = time_ms + self.for_ms // 2
         self.due_ms = min(self.sweep_ms, horizon_ms)
 
@@ -43,3 +47,74 @@ class Repeats(Operator):
     @property
     def memory_ms(self) -> int:
         return self.for_ms
+
+    def _sweep(self, floor_ms: int) -> None:
+        for key in [key for key, first_ms in self.seen.items() if first_ms <= floor_ms]:
+            del self.seen[key]
+
+
+class TimedRepeats(Repeats):
+    """In memory, when the time is one of the columns: 24 bytes a record, and no search.
+
+    A *series* is a value of the other columns. Its *trail* has three numbers for each record that
+    was later than all before it: the time, the hash of the time as it was written (which may be
+    finer than a millisecond), and the stream time. The loop adds to a trail itself, and asks
+    `is_new` about all other records. Those are kept in `seen`, and are never after their trail.
+    """
+
+    __slots__ = ("column", "trails")
+
+    def __init__(self, rule: Deduplication, column: str, gate: Gate, shelf: Shelf) -> None:
+        super().__init__(rule, gate, shelf)
+        self.column = column  # That of the time.
+        self.trails: dict[Any, array[int]] = {}
+
+    def suits(self, rule: Deduplication, time_path: tuple[str, ...]) -> bool:
+        return rule == self.rule and time_path == (self.column,)
+
+    def is_new(self, series: Any, time_ms: int, mark: int) -> bool:
+        time_ms = min(time_ms, LAST_TIME_MS)  # It must fit 64 bits.
+        trail = self.trails.get(series)
+        if trail is None:
+            self.trails[series] = array("q", (time_ms, mark, self.time_ms))
+            return True
+        if time_ms > trail[-3]:
+            trail.extend((time_ms, mark, self.time_ms))
+            return True
+        first_ms = self.seen.get((series, time_ms, mark))
+        if first_ms is None:
+            at = 3 * bisect_left(memoryview(trail)[::3], time_ms)
+            if trail[at] == time_ms and trail[at + 1] == mark:
+                first_ms = trail[at + 2]
+        if first_ms is not None and self.time_ms - first_ms < self.for_ms:
+            return False
+        self.seen[series, time_ms, mark] = self.time_ms
+        return True
+
+    def snapshot(self) -> Iterator[object]:
+        yield from super().snapshot()
+        floor_ms = self.time_ms - self.for_ms
+        for series, trail in self.trails.items():
+            for at in range(3 * _count_expired(trail, floor_ms), len(trail), 3):
+                yield (series, trail[at], trail[at + 1]), trail[at + 2]
+
+    def _sweep(self, floor_ms: int) -> None:
+        super()._sweep(floor_ms)
+        needed = {series for series, _, _ in self.seen}
+        for series, trail in list(self.trails.items()):
+            del trail[: min(3 * _count_expired(trail, floor_ms), len(trail) - 3)]
+            if trail[-1] <= floor_ms and series not in needed:
+                del self.trails[series]
+
+
+def repeats_for(
+    rule: Deduplication, time_path: tuple[str, ...], gate: Gate, shelf: Shelf
+) -> Repeats:
+    """On disk, a whole trail would be written again at each commit."""
+    if len(time_path) == 1 and time_path[0] in rule.columns and not shelf.is_lasting:
+        return TimedRepeats(rule, time_path[0], gate, shelf)
+    return Repeats(rule, gate, shelf)
+
+
+def _count_expired(trail: "array[int]", floor_ms: int) -> int:
+    return bisect_right(memoryview(trail)[2::3], floor_ms)

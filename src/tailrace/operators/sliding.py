@@ -7,26 +7,31 @@ FINAL its row waits until then, and so includes the records that arrived out of 
 """
 
 from bisect import bisect_left, bisect_right
+from collections import deque
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from tailrace.model.keys import in_order
 from tailrace.operators.agenda import Agenda
-from tailrace.operators.base import Cells
+from tailrace.operators.base import FOREVER, Cells
 from tailrace.operators.shelves import Map, Packing, Shelf
 from tailrace.operators.timed import Rules, Timed
 
 _STRIDE = 32
+_TIME = itemgetter(0)
 
 
 class Block:
     """One key's records in one block, in time order, each as a state of its own."""
 
-    __slots__ = ("head", "head_count", "marks", "states", "tails", "times")
+    __slots__ = ("head", "head_count", "last_ms", "marks", "states", "tails", "times")
 
     def __init__(self, times: list[int], states: list[Cells]) -> None:
         self.times = times
         self.states = states
+        self.last_ms = times[-1] if times else -1
         self.head: Cells = []  # The first `head_count` states, merged.
         self.head_count = 0
         self.marks: list[Cells] = []  # The first _STRIDE states merged, the first 2 * _STRIDE...
@@ -36,21 +41,57 @@ class Block:
 _PACKING = Packing(lambda block: [block.times, block.states], lambda key, data: Block(*data))
 
 
+class Waiting:
+    """The time and key of each row not yet given. Only those that came out of order are heaped."""
+
+    __slots__ = ("queue", "stragglers")
+
+    def __init__(self) -> None:
+        self.queue: deque[tuple[int, Any]] = deque()
+        self.stragglers: Agenda[Any] = Agenda()
+
+    @property
+    def next_ms(self) -> int:
+        return min(self.queue[0][0] if self.queue else FOREVER, self.stragglers.next_ms)
+
+    def before(self, limit_ms: int) -> list[tuple[int, Any]]:
+        """Take out those due before a time, in order of time and key."""
+        queue, due = self.queue, []
+        while queue and queue[0][0] < limit_ms:
+            due.append(queue.popleft())
+        for time_ms, keys in self.stragglers.before(limit_ms):
+            due += [(time_ms, key) for key in keys]
+        return _by_time_and_key(due)
+
+    def all(self) -> list[tuple[int, Any]]:
+        late = ((time_ms, key) for time_ms, keys in self.stragglers.items.items() for key in keys)
+        return [*self.queue, *late]
+
+
+def _by_time_and_key(rows: list[tuple[int, Any]]) -> list[tuple[int, Any]]:
+    try:
+        return sorted(rows)
+    except TypeError:  # A nested key holds a NULL.
+        groups = groupby(sorted(rows, key=_TIME), _TIME)
+        return [row for _, alike in groups for row in in_order(list(alike))]
+
+
 class Sliding(Timed):
-    __slots__ = ("blocks", "numbers", "time_ms", "waiting")
+    __slots__ = ("blocks", "numbers", "size_ms", "time_ms", "waiting")
 
     def __init__(self, rules: Rules, shelf: Shelf, key: Any = None) -> None:
         super().__init__(rules, shelf, key)
+        self.size_ms = rules.window.size_ms
         self.time_ms = -1
         shelf.keep("sliding", self, "time_ms")
         self.blocks: dict[int, Map] = {}
         self.numbers: Agenda[None] = Agenda()  # The keys of `blocks`.
-        self.waiting: Agenda[Any] = Agenda()  # Under EMIT FINAL: a key for each row not yet given.
+        self.waiting = Waiting()  # Under EMIT FINAL.
         for number in shelf.numbers("blocks"):
             for own_key, block in self._open(number).items():
                 given = bisect_left(block.times, self.time_ms - rules.grace_ms)
                 for time_ms in block.times[given:] if rules.final else ():
-                    self.waiting.add(time_ms, own_key)
+                    self.waiting.stragglers.add(time_ms, own_key)
 
     def take(self, key: Any, time_ms: int, cells: Cells) -> Cells | None:
         """Add a record. Return its window's state, unless it is left out or its row must wait."""
@@ -66,10 +107,22 @@ class Sliding(Timed):
         elif time_ms + rules.grace_ms < self.time_ms:
             rules.gate.late(time_ms)
             return None
-        self._insert(key, time_ms, cells)
+        try:
+            block = self.blocks[time_ms // self.size_ms][key]
+        except KeyError:
+            block = self._start(key, time_ms // self.size_ms)
+        if block.tails or time_ms < block.last_ms:
+            self._insert(block, time_ms, cells)
+        else:
+            block.last_ms = time_ms
+            block.times.append(time_ms)
+            block.states.append(cells)
         if not rules.final:
             return self._window(key, time_ms)
-        self.waiting.add(time_ms, key)
+        if time_ms == self.time_ms:
+            self.waiting.queue.append((time_ms, key))
+        else:
+            self.waiting.stragglers.add(time_ms, key)
         if not rules.lazy:
             self.due_ms = min(self.due_ms, self.next_close_ms())
         return None
@@ -78,7 +131,7 @@ class Sliding(Timed):
         rules = self.rules
         self.time_ms = max(self.time_ms, time_ms)
         self.flush()
-        size_ms = rules.window.size_ms
+        size_ms = self.size_ms
         oldest = (self.time_ms - rules.grace_ms) // size_ms - 1
         for number, _ in self.numbers.before(oldest):
             self.shelf.drop(self.blocks.pop(number))
@@ -91,15 +144,16 @@ class Sliding(Timed):
         return self.waiting.next_ms + self.rules.grace_ms + 1
 
     def flush(self) -> None:
-        self.rules.emit(self._rows_before(self.time_ms - self.rules.grace_ms))
+        size_ms, window = self.size_ms, self._window
+        due = self.waiting.before(self.time_ms - self.rules.grace_ms)
+        self.rules.emit((end - size_ms, end, key, window(key, end)) for end, key in due)
 
     def finish(self) -> None:
         self.advance(self.time_ms + self.rules.grace_ms + 1)
 
     def snapshot(self) -> Iterator[object]:
         yield self.time_ms
-        for time_ms, keys in self.waiting.items.items():
-            yield time_ms, in_order(keys)
+        yield from self.waiting.all()
         for blocks in self.blocks.values():
             for key, block in blocks.items():
                 yield key, block.times, block.states
@@ -108,77 +162,71 @@ class Sliding(Timed):
     def memory_ms(self) -> int:
         return 2 * self.rules.window.size_ms + self.rules.grace_ms
 
-    def _rows_before(self, limit_ms: int) -> Iterator[tuple[int, int, Any, Cells]]:
-        size_ms = self.rules.window.size_ms
-        for time_ms, keys in self.waiting.before(limit_ms):
-            for key in in_order(keys):
-                yield time_ms - size_ms, time_ms, key, self._window(key, time_ms)
-
     def _open(self, number: int) -> Map:
         self.blocks[number] = self.shelf.map("blocks", number, resident=True, packing=_PACKING)
         self.numbers.add(number, None)
         return self.blocks[number]
 
-    def _insert(self, key: Any, time_ms: int, cells: Cells) -> None:
-        number = time_ms // self.rules.window.size_ms
+    def _start(self, key: Any, number: int) -> Block:
         blocks = self.blocks[number] if number in self.blocks else self._open(number)
-        block = blocks.get(key)
-        if block is None:
-            block = blocks[key] = Block([], [])
-        times = block.times
-        index = bisect_right(times, time_ms) if times and time_ms < times[-1] else len(times)
-        if block.tails:
-            del block.tails[len(times) - index :]
+        block = blocks[key] = Block([], [])
+        return block
+
+    def _insert(self, block: Block, time_ms: int, cells: Cells) -> None:
+        """Add a record that is out of order, and drop what was merged without it."""
+        index = bisect_right(block.times, time_ms)
+        del block.tails[len(block.times) - index :]
         if index < block.head_count:
             self.rules.merge(block.head, cells)
             block.head_count += 1
             del block.marks[index // _STRIDE :]
-        times.insert(index, time_ms)
+        block.times.insert(index, time_ms)
         block.states.insert(index, cells)
+        block.last_ms = block.times[-1]
 
     def _window(self, key: Any, time_ms: int) -> Cells:
-        rules = self.rules
-        size_ms, merge, total = rules.window.size_ms, rules.merge, rules.new()
-        number = time_ms // size_ms
-        previous = self.blocks[number - 1].get(key) if number - 1 in self.blocks else None
-        if previous is not None:
-            first = bisect_left(previous.times, time_ms - size_ms)
-            if rules.grows:  # Tails of such states would take quadratic memory.
-                for cells in previous.states[first:]:
-                    merge(total, cells)
-            elif count := len(previous.times) - first:
-                if count > len(previous.tails):
-                    self._extend_tails(previous, count)
-                merge(total, previous.tails[count - 1])
-        block = self.blocks[number][key]
-        count = bisect_right(block.times, time_ms)
-        if rules.grows or count < block.head_count:
-            self._merge_first(total, block, count)
+        """Return a window's state, which must not be changed or kept."""
+        rules, blocks, number = self.rules, self.blocks, time_ms // self.size_ms
+        block = blocks[number][key]
+        count, known = bisect_right(block.times, time_ms), block.head_count
+        if rules.grows or count < known:
+            head = self._merge_first(block, count)
         else:
-            block.head = block.head or rules.new()
-            for index in range(block.head_count, count):
-                merge(block.head, block.states[index])
+            head = block.head = block.head or rules.new()
+            while known < count:
+                rules.merge(head, block.states[known])
+                known += 1
             block.head_count = count
-            merge(total, block.head)
-        return total
+        previous = blocks[number - 1].get(key) if number - 1 in blocks else None
+        if previous is None:
+            return head
+        count = len(previous.times) - bisect_left(previous.times, time_ms - self.size_ms)
+        if not count:
+            return head
+        if rules.grows:  # Tails of such states would take quadratic memory.
+            return self._merged([*previous.states[-count:], head])
+        if count > len(previous.tails):
+            self._extend_tails(previous, count)
+        return rules.combine(previous.tails[count - 1], head)
 
     def _extend_tails(self, block: Block, count: int) -> None:
-        new, merge, tails = self.rules.new, self.rules.merge, block.tails
-        for index in range(len(tails), count):
-            tail = new()
-            merge(tail, block.states[-1 - index])
-            if tails:
-                merge(tail, tails[-1])
-            tails.append(tail)
+        combine, tails = self.rules.combine, block.tails
+        if not tails:
+            tails.append(block.states[-1])
+        tail = tails[-1]
+        for cells in reversed(block.states[-count : -len(tails)]):
+            tails.append(tail := combine(cells, tail))
 
-    def _merge_first(self, total: Cells, block: Block, count: int) -> None:
+    def _merge_first(self, block: Block, count: int) -> Cells:
         """Merge a block's first states without its head, which has gone past them."""
-        new, merge, marks = self.rules.new, self.rules.merge, block.marks
+        marks, states = block.marks, block.states
         whole = 0 if self.rules.grows else count // _STRIDE
         for index in range(len(marks), whole):
-            mark = new()
-            for cells in marks[-1:] + block.states[index * _STRIDE : (index + 1) * _STRIDE]:
-                merge(mark, cells)
-            marks.append(mark)
-        for cells in marks[max(whole - 1, 0) : whole] + block.states[whole * _STRIDE : count]:
+            marks.append(self._merged(marks[-1:] + states[index * _STRIDE : (index + 1) * _STRIDE]))
+        return self._merged(marks[max(whole - 1, 0) : whole] + states[whole * _STRIDE : count])
+
+    def _merged(self, states: list[Cells]) -> Cells:
+        total, merge = self.rules.new(), self.rules.merge
+        for cells in states:
             merge(total, cells)
+        return total

@@ -22,6 +22,7 @@ class Rules:
     # Generated functions, set whenever the query is compiled.
     new: Callable[[], Cells]
     merge: Callable[[Cells, Cells], None]  # Adds the second state to the first.
+    combine: Callable[[Cells, Cells], Cells]  # Returns the same as a new state.
     # Takes (start, end, key, cells) for each row; cells are None for an empty window.
     emit: Callable[[Iterable[tuple[int, int, Any, Cells | None]]], None]
     retract: Callable[[int, int, Any], None]  # Emits the deletion of (start, end, key).

@@ -6,7 +6,6 @@ span in which a record neither changes pane nor closes a window. So stream time 
 kept, only what it has closed.
 """
 
-from bisect import insort
 from collections.abc import Iterable, Iterator
 from heapq import heappop, heappush
 from itertools import repeat
@@ -138,34 +137,3 @@ class Overlapping(Windows):
             targets.append((window_ms, grid.end(window_ms), super()._groups_at(window_ms)))
             window_ms = grid.after(window_ms)
         return targets
-
-
-class Panes(Windows):
-    """Hopping windows under EMIT FINAL: `open` holds panes, which merge when a window closes."""
-
-    __slots__ = ("reached",)
-
-    def __init__(self, rules: Rules, shelf: Shelf, key: Any = None) -> None:
-        super().__init__(rules, shelf, key)
-        self.reached: list[int] = []  # Panes that have left the heap but are still needed, sorted.
-
-    def _first_used_ms(self) -> int:
-        return self.rules.grid.first_over(min(self.reached[:1] + self.starts[:1]))
-
-    def _take(self, start_ms: int, end_ms: int, next_ms: int) -> Groups:
-        while self.starts and self.starts[0] < end_ms:
-            insort(self.reached, heappop(self.starts))
-        new, merge = self.rules.new, self.rules.merge
-        merged: Groups = {}
-        while self.reached and self.reached[0] < next_ms and not merged:
-            # No later window needs this pane.
-            merged = self.shelf.take(self.open.pop(self.reached.pop(0)))
-        for pane_ms in self.reached:
-            for key, cells in self.open[pane_ms].items():
-                total = merged.get(key)
-                if total is None:
-                    total = merged[key] = new()
-                merge(total, cells)
-        while self.reached and self.reached[0] < next_ms:
-            self.shelf.drop(self.open.pop(self.reached.pop(0)))
-        return merged

@@ -11,10 +11,10 @@ import os
 import signal
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from hashlib import blake2b
 from itertools import count
 from tempfile import TemporaryFile
 from typing import IO, NoReturn
+from zlib import crc32
 
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
@@ -198,14 +198,9 @@ class Team:
 
     def _digest(self) -> bytes:
         encode = msgpack.Encoder(enc_hook=repr).encode
-        digest = blake2b(encode([feed.position for feed in self._feeds]))
-        for operator in self._split.operators:
-            # A sum does not depend on the order of the entries, and needs no memory.
-            hashes = (
-                blake2b(encode(entry), digest_size=16).digest() for entry in operator.snapshot()
-            )
-            digest.update(b"%d," % sum(map(int.from_bytes, hashes)))
-        return digest.digest()
+        # A sum does not depend on the order of the entries, and needs no memory.
+        sums = [sum(map(crc32, map(encode, each.snapshot()))) for each in self._split.operators]
+        return encode([[feed.position for feed in self._feeds], sums])
 
     def _mark(self, me: Worker | None, digest: bytes) -> Mark:
         if me is not None:

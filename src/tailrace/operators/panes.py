@@ -1,0 +1,114 @@
+"""Hopping windows under EMIT FINAL. A record enters one pane, and panes merge into windows."""
+
+from bisect import bisect_left, insort
+from heapq import heappop
+from typing import Any
+
+from tailrace.operators.base import Cells
+from tailrace.operators.shelves import Shelf
+from tailrace.operators.timed import Rules
+from tailrace.operators.windows import Groups, Windows
+
+_FEW_PANES = 8
+
+
+class Panes(Windows):
+    """`open` holds panes. A closing window merges all of its own."""
+
+    __slots__ = ("reached",)
+
+    def __init__(self, rules: Rules, shelf: Shelf, key: Any = None) -> None:
+        super().__init__(rules, shelf, key)
+        self.reached: list[int] = []  # Panes that have left the heap but are still needed, sorted.
+
+    def _first_used_ms(self) -> int:
+        return self.rules.grid.first_over(min(self.reached[:1] + self.starts[:1]))
+
+    def _take(self, start_ms: int, end_ms: int, next_ms: int) -> Groups:
+        while self.starts and self.starts[0] < end_ms:
+            insort(self.reached, heappop(self.starts))
+        merged = self._merge_reached(start_ms, end_ms, next_ms)
+        while self.reached and self.reached[0] < next_ms:
+            self.shelf.drop(self.open.pop(self.reached.pop(0)))
+        return merged
+
+    def _merge_reached(self, start_ms: int, end_ms: int, next_ms: int) -> Groups:
+        merged: Groups = {}
+        while self.reached and self.reached[0] < next_ms and not merged:
+            # No later window needs this pane.
+            merged = self.shelf.take(self.open.pop(self.reached.pop(0)))
+        self._merge_into(merged, self.reached)
+        return merged
+
+    def _merge_into(self, merged: Groups, panes: list[int]) -> None:
+        new, merge = self.rules.new, self.rules.merge
+        for pane_ms in panes:
+            for key, cells in self.open[pane_ms].items():
+                total = merged.get(key)
+                if total is None:
+                    total = merged[key] = new()
+                merge(total, cells)
+
+
+class ManyPanes(Panes):
+    """Costs the same however many panes a window has.
+
+    Time is cut into blocks as long as a window, so a window is the tail of one block and the head
+    of the next. The head grows by a pane at a time. The tail is built once, backwards, and each
+    pane notes what it replaced there, which is put back when the pane leaves.
+    """
+
+    __slots__ = ("cut_ms", "head", "last_ms", "replaced", "tail")
+
+    def __init__(self, rules: Rules, shelf: Shelf, key: Any = None) -> None:
+        super().__init__(rules, shelf, key)
+        self.cut_ms: int | None = None  # Between tail and head; None if they must be built anew.
+        self.last_ms = -1  # No later pane is in either.
+        self.head: Groups = {}
+        self.tail: dict[Any, Cells] = {}
+        self.replaced: list[tuple[int, dict[Any, Cells | None]]] = []  # The oldest pane is last.
+
+    @staticmethod
+    def suits(rules: Rules) -> bool:
+        """Tails of states that grow would take quadratic memory."""
+        window = rules.window
+        return not rules.grows and window.size_ms > _FEW_PANES * window.advance_ms
+
+    def _groups_at(self, start_ms: int) -> Any:
+        if start_ms <= self.last_ms:
+            self.cut_ms = None
+        return super()._groups_at(start_ms)
+
+    def _merge_reached(self, start_ms: int, end_ms: int, next_ms: int) -> Groups:
+        size_ms, reached = self.rules.window.size_ms, self.reached
+        cut_ms = min(start_ms - start_ms % size_ms + size_ms, end_ms)  # A local day can be short.
+        if cut_ms != self.cut_ms:
+            self._build_tail(cut_ms)
+        self._shorten_tail(start_ms)
+        fresh = reached[bisect_left(reached, max(cut_ms, self.last_ms + 1)) :]
+        self._merge_into(self.head, fresh)
+        self.last_ms = max([self.last_ms, *fresh])
+        combine, tail = self.rules.combine, self.tail
+        return tail | {
+            key: combine(tail[key], cells) if key in tail else cells
+            for key, cells in self.head.items()
+        }
+
+    def _build_tail(self, cut_ms: int) -> None:
+        combine, tail, self.replaced = self.rules.combine, dict[Any, Cells](), []
+        panes = self.reached[: bisect_left(self.reached, cut_ms)]
+        for pane_ms in reversed(panes):
+            replaced = {}
+            for key, cells in self.open[pane_ms].items():
+                later = replaced[key] = tail.get(key)
+                tail[key] = cells if later is None else combine(cells, later)
+            self.replaced.append((pane_ms, replaced))
+        self.cut_ms, self.last_ms, self.tail, self.head = cut_ms, cut_ms - 1, tail, {}
+
+    def _shorten_tail(self, start_ms: int) -> None:
+        while self.replaced and self.replaced[-1][0] < start_ms:
+            for key, later in self.replaced.pop()[1].items():
+                if later is None:
+                    del self.tail[key]
+                else:
+                    self.tail[key] = later
