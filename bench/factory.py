@@ -5,8 +5,8 @@ import subprocess
 import sys
 import time
 from argparse import ArgumentParser
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from itertools import groupby
 from pathlib import Path
 from resource import RUSAGE_SELF, getrusage
@@ -59,27 +59,45 @@ def replay(scratch: Path) -> None:
         )
 
 
-def live(scratch: Path, factories: int = 1000, minutes: int = 11) -> None:
-    """On a simulated clock. A message waits for its poll, earlier work, and its commit."""
-    cpu_seconds, free_ms, waits_ms, buckets = 0.0, 0.0, [], 0
+def live(scratch: Path, factories: int = 1000, minutes: int = 6) -> None:
+    """On a simulated clock, through five refreshes and a run of the graph."""
+    queues, buckets = [Queue(time.perf_counter), Queue(time.process_time)], 0
     with closing(open_embedded(scratch)) as stores:
         pipeline = Pipeline(stores)
         for poll, batch in groupby(messages(factories, minutes), lambda it: it[0] // POLL_MS + 1):
             times, bodies = zip(*batch, strict=True)
-            now_ms, cpu_started, started = poll * POLL_MS, time.process_time(), time.perf_counter()
-            pipeline.ingest(bodies, now_ms)
-            begun_ms, ingested = max(free_ms, now_ms), time.perf_counter()
-            waits_ms += [begun_ms + (ingested - started) * 1000 - it for it in times]
-            if free_ms <= now_ms:  # Messages come first.
-                buckets += len(pipeline.tick(now_ms, budget_seconds=0.005).graph)
-            free_ms = begun_ms + (time.perf_counter() - started) * 1000
-            cpu_seconds += time.process_time() - cpu_started
+            with queues[0].work(now_ms := poll * POLL_MS, times), queues[1].work(now_ms, times):
+                pipeline.ingest(bodies, now_ms)
+            with queues[0].work(now_ms), queues[1].work(now_ms):
+                buckets += len(pipeline.tick(now_ms, budget_seconds=0.01).graph)
+        disk_mb = used_mb(scratch)
+    wall, cpu = queues
     print(
-        f"live    {factories:,} factories, {len(waits_ms) / minutes / 60:.0f} messages/s,"
-        f" {buckets:,} buckets: {cpu_seconds / minutes / 60:.0%} of a core,"
-        f" {getrusage(RUSAGE_SELF).ru_maxrss / 1024:.0f} MB, in LATEST after"
-        f" {median(waits_ms):.0f} ms (median), {quantiles(waits_ms, n=100)[-1]:.0f} ms (p99)"
+        f"live    {factories:,} factories, {len(cpu.waits_ms) / minutes / 60:.0f} messages/s,"
+        f" {buckets:,} buckets: {cpu.busy_ms / minutes / 60_000:.0%} of a core,"
+        f" {getrusage(RUSAGE_SELF).ru_maxrss / 1024:.0f} MB, {disk_mb:.0f} MB on disk"
     )
+    for name, queue in ("wall", wall), ("CPU", cpu):
+        middle, p99 = median(queue.waits_ms), quantiles(queue.waits_ms, n=100)[-1]
+        print(
+            f"        in LATEST after {middle:.0f} ms (median), {p99:.0f} ms (p99) of {name} time"
+        )
+
+
+class Queue:
+    """A message waits for its poll, for the work before it, and for its own commit."""
+
+    def __init__(self, stopwatch: Callable[[], float]) -> None:
+        self.stopwatch, self.busy_ms, self.free_ms = stopwatch, 0.0, 0.0
+        self.waits_ms: list[float] = []
+
+    @contextmanager
+    def work(self, now_ms: int, sent_ms: Iterable[int] = ()) -> Iterator[None]:
+        started = self.stopwatch()
+        yield
+        took_ms = (self.stopwatch() - started) * 1000
+        self.busy_ms, self.free_ms = self.busy_ms + took_ms, max(self.free_ms, now_ms) + took_ms
+        self.waits_ms += [self.free_ms - it for it in sent_ms]
 
 
 def bucket(scratch: Path) -> None:
