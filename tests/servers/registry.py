@@ -69,6 +69,10 @@ class Registry:
             case "POST", "subjects", subject, "versions":
                 language, references = body.get("schemaType", "AVRO"), body.get("references")
                 return {"id": self.add(subject, body["schema"], language, references)}
+            case "DELETE", "subjects", subject:
+                count = self.version(subject)["version"]
+                del self.subjects[subject]
+                return list(range(1, count + 1))
             case "POST", "subjects", subject:
                 for number in range(self.version(subject)["version"]):
                     if (found := self.version(subject, number + 1))["schema"] == body["schema"]:
@@ -140,6 +144,9 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(content)
 
     def do_POST(self):
+        self.do_GET()
+
+    def do_DELETE(self):
         self.do_GET()
 
     def admit(self, registry):

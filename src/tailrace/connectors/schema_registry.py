@@ -26,7 +26,11 @@ _MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 _TIMEOUT_S = 10
 _PAUSES_S = (0, 0.2, 1)
 _MAX_REFERENCE_DEPTH = 64
-_NO_SUCH_THING = (40401, 40402, 40403)  # Subject, version, schema.
+_NO_SUCH_THING = (40401, 40402, 40403, 40404)  # Subject, version, schema, deleted subject.
+
+
+class RegistryFailure(DataError):
+    """The registry did not answer as one does. It may later, so no record is to blame."""
 
 
 class _Link(Struct):
@@ -95,7 +99,7 @@ class SchemaRegistry:
     def register(self, subject: str, document: Document) -> int:
         links = [_Link(each.name, each.subject, each.version) for each in document.references]
         body = {"schema": document.text, "schemaType": document.language, "references": links}
-        status, content = self._exchange(_versions(subject), json.encode(body))
+        status, content = self._exchange("POST", _versions(subject), json.encode(body))
         if status in (409, 422):
             verdict = "incompatible with its earlier ones" if status == 409 else "not accepted"
             raise UsageError(
@@ -104,6 +108,9 @@ class SchemaRegistry:
                 "or change the subject's compatibility in the Schema Registry.",
             )
         return self._read(status, content, _Registered).id
+
+    def delete(self, subject: str) -> None:
+        self._ask(_subject(subject), list[int], "DELETE")
 
     def _document(self, schema: _Schema, depth: int = 0) -> Document:
         references = [
@@ -118,12 +125,12 @@ class SchemaRegistry:
             found = self._ask(f"{_versions(link.subject)}/{link.version}?deleted=true", _Schema)
             if found is None or depth > _MAX_REFERENCE_DEPTH:
                 which = f"version {link.version} of {link.subject}"
-                raise DataError(f"The {self} cannot give {which}, which a schema refers to.")
+                raise RegistryFailure(f"The {self} cannot give {which}, which a schema refers to.")
             self._by_version[place] = self._document(found, depth)
         return self._by_version[place]
 
-    def _ask(self, path: str, kind: type[_Answer]) -> _Answer | None:
-        status, content = self._exchange(path, None)
+    def _ask(self, path: str, kind: type[_Answer], method: str = "GET") -> _Answer | None:
+        status, content = self._exchange(method, path, None)
         # Any other 404 is a wrong address, and must not make good records look bad.
         if status == 404 and _refusal(content).error_code in _NO_SUCH_THING:
             return None
@@ -132,16 +139,16 @@ class SchemaRegistry:
     def _read(self, status: int, content: bytes, kind: type[_Answer]) -> _Answer:
         if status in (401, 403):
             fix = "Set ksql.schema.registry.basic.auth.user.info=USER:PASSWORD in the properties."
-            raise DataError(f"The {self} refused access ({status}).", fix=fix)
+            raise RegistryFailure(f"The {self} refused access ({status}).", fix=fix)
         try:
             if status == 200:
                 return json.decode(content, type=kind)
         except MsgspecError:
             pass
         cause = f"The {self} gave an unexpected answer ({status}). {_refusal(content).message}"
-        raise DataError(cause.strip(), fix="Check that this is the registry's address.")
+        raise RegistryFailure(cause.strip(), fix="Check that this is the registry's address.")
 
-    def _exchange(self, path: str, body: bytes | None) -> tuple[int, bytes]:
+    def _exchange(self, method: str, path: str, body: bytes | None) -> tuple[int, bytes]:
         """Try each address, a few times. Registering a schema twice is the same as once."""
         from http.client import HTTPException
 
@@ -149,7 +156,7 @@ class SchemaRegistry:
             time.sleep(pause_s)
             for address in self._addresses:
                 try:
-                    status, content = self._request(address, path, body)
+                    status, content = self._request(address, method, path, body)
                 except (OSError, HTTPException) as error:
                     failure = str(error)
                     continue
@@ -157,9 +164,11 @@ class SchemaRegistry:
                     return status, content
                 failure = f"it answered {status} {_refusal(content).message}".strip()
         fix = "Check its address, and that it is running."
-        raise DataError(f"Cannot use the {self}: {failure}.", fix=fix)
+        raise RegistryFailure(f"Cannot use the {self}: {failure}.", fix=fix)
 
-    def _request(self, address: SplitResult, path: str, body: bytes | None) -> tuple[int, bytes]:
+    def _request(
+        self, address: SplitResult, method: str, path: str, body: bytes | None
+    ) -> tuple[int, bytes]:
         from http.client import HTTPConnection, HTTPSConnection
 
         headers = {"Accept": f"{_MEDIA_TYPE}, application/json", "Content-Type": _MEDIA_TYPE}
@@ -172,7 +181,6 @@ class SchemaRegistry:
             else HTTPConnection(host, timeout=_TIMEOUT_S)
         )
         try:
-            method = "GET" if body is None else "POST"
             connection.request(method, address.path.rstrip("/") + path, body, headers)
             response = connection.getresponse()
             return response.status, response.read()
@@ -201,8 +209,12 @@ def _tls_context(authority: str | None) -> "SSLContext":
         raise UsageError(cause, fix="Give a PEM file.") from None
 
 
+def _subject(subject: str) -> str:
+    return f"/subjects/{quote(subject, safe='')}"
+
+
 def _versions(subject: str) -> str:
-    return f"/subjects/{quote(subject, safe='')}/versions"
+    return f"{_subject(subject)}/versions"
 
 
 def _refusal(content: bytes) -> _Refusal:

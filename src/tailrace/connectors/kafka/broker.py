@@ -17,6 +17,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
 from tailrace.connectors.kafka.settings import KafkaSettings
+from tailrace.connectors.schema_registry import schemas_of
 from tailrace.model.errors import DataError, UsageError
 
 Client = TypeVar("Client", AdminClient, Consumer, Producer)
@@ -59,6 +60,7 @@ class Broker:
 
     def __init__(self, settings: KafkaSettings) -> None:
         self.settings = settings
+        self.schemas = schemas_of(settings.own)
         self.timeout_seconds = settings.number("tailrace.timeout.ms", 10_000) / 1000
         self._complaints = _Complaints()
         self._admin = self._client(AdminClient, {}, {})

@@ -42,6 +42,9 @@ class Registry(Protocol):
     def register(self, subject: str, document: Document) -> int:
         """Return the schema's id. One that the subject does not accept is a UsageError."""
 
+    def delete(self, subject: str) -> None:
+        """Delete a subject softly, so that its schemas can still be read by their ids."""
+
 
 class Root(Struct, frozen=True):
     """A type that a whole payload can have. `load` and `dump` raise ValueError."""

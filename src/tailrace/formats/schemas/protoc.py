@@ -40,8 +40,23 @@ _BUILT_IN = {
 }
 
 
-@lru_cache(maxsize=256)
 def compile_schema(document: Document) -> FileDescriptor:
+    outcome = _outcome(document)
+    if isinstance(outcome, str):
+        raise ValueError(outcome)
+    return outcome
+
+
+@lru_cache(maxsize=256)
+def _outcome(document: Document) -> FileDescriptor | str:
+    """A failure is kept too, or each record of a broken schema would start a process."""
+    try:
+        return _compile(document)
+    except ValueError as error:
+        return str(error)
+
+
+def _compile(document: Document) -> FileDescriptor:
     texts = {each.name: each.document.text for each in document.all_references()}
     with TemporaryDirectory() as folder:
         _write_files(Path(folder), {**_BUILT_IN, **texts, _MAIN: document.text})

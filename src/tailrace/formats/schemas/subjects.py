@@ -64,6 +64,13 @@ class Schemas:
             if source.derived or not self._registry_for(payload.format).latest(payload.subject):
                 self._encoder(payload, source)
 
+    def forget(self, source: Source) -> None:
+        """Delete the subjects of a topic that is deleted, so that its next use starts afresh."""
+        for is_key in (True, False):
+            payload = Payload.of(source, is_key=is_key)
+            if payload.columns and payload.format.is_registered:
+                self._registry_for(payload.format).delete(payload.subject)
+
     def codec(self, source: Source, *, is_key: bool) -> PayloadCodec:
         payload = Payload.of(source, is_key=is_key)
         format_ = payload.format

@@ -40,6 +40,7 @@ class SharedCatalog(Engine):
     def __init__(self, broker: Broker, service_id: str, clock: Clock) -> None:
         super().__init__(clock, keeps_tables=False)
         self.broker, self.service_id = broker, service_id
+        self.schemas = broker.schemas
         self.writer = Writer(broker)
         self.commands = Commands(broker, self.writer, f"_tailrace-{service_id}-commands")
         self.new_notes: dict[Any, Any] = {}  # To be shared by the change in hand.
@@ -158,7 +159,9 @@ class SharedCatalog(Engine):
             topic = f"{self.service_id}_tailrace_processing_log"
             source = replace(source, topic=topic, partitions_known=True)
         source = topics.on_its_topic(source, self.broker.topics(), span)
-        return super()._put_source(source, query, span)
+        message = super()._put_source(source, query, span)
+        self.broker.schemas.register(source)  # Last, as it cannot be undone.
+        return message
 
     def _admit(self, running: Running, span: Span) -> None:
         super()._admit(running, span)

@@ -15,6 +15,7 @@ from tailrace.compile.graph import Outlet, Running
 from tailrace.compile.layouts import Layout
 from tailrace.connectors.kafka.broker import Broker, KafkaFailure
 from tailrace.connectors.kafka.settings import KafkaSettings
+from tailrace.connectors.schema_registry import RegistryFailure
 from tailrace.model.errors import Script, TailraceError, UsageError
 from tailrace.model.records import Batch, Field, Record, Skip
 from tailrace.plan.actions import PullQuery
@@ -114,6 +115,7 @@ class ClusterEngine(SharedCatalog):
             self._doomed.append((monotonic() + _DELETE_AFTER_SECONDS, before[name]))
         if source and not self.graph.on_topic(source.topic):
             self.broker.delete([source.topic])
+            self.broker.schemas.forget(source)
         return outcome
 
     def load(self) -> bool:
@@ -150,7 +152,9 @@ class ClusterEngine(SharedCatalog):
         self._write(inlet)
 
     def put(self, name: str, records: Iterable[Record], cursor: Cursor | None) -> None:
-        (inlet := Inlet(self, self.catalog.sources[name])).put(name, records, cursor)
+        (inlet := Inlet(self, self.catalog.sources[name], self.broker.schemas)).put(
+            name, records, cursor
+        )
         self._write(inlet)
 
     def tick(self, now_ms: int | None = None) -> int:
@@ -182,7 +186,11 @@ class ClusterEngine(SharedCatalog):
             return stream_records(self.broker, source, self.clock)
         if source.name not in self._copies:
             self._copies[source.name] = TableCopy(self.broker, source, self.clock)
-        (copy := self._copies[source.name]).catch_up()
+        try:
+            (copy := self._copies[source.name]).catch_up()
+        except RegistryFailure:  # It has read past records that it could not take in.
+            self._copies.pop(source.name).close()
+            raise
         return iter(list(stored_records(copy.channel, action.keys, action.windows)))
 
     def all_queries(self) -> list[Running]:
@@ -213,7 +221,7 @@ class ClusterEngine(SharedCatalog):
     def _inlet(self, topic: str) -> Inlet:
         if topic not in self._inlets:
             source = widest([channel.source for channel in self.graph.on_topic(topic)])
-            self._inlets[topic] = Inlet(self, source)
+            self._inlets[topic] = Inlet(self, source, self.broker.schemas)
         return self._inlets[topic]
 
     def _write(self, inlet: Inlet) -> None:

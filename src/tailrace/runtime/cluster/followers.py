@@ -79,7 +79,10 @@ class TableCopy:
         self._broker, self._flow = broker, Dataflow(clock)
         self.channel = open_channel(self._flow, replace(source, deduplication=None))
         keep_table(self.channel, bounded=False)
-        self._decoder, self._reader = Decoder(source, self._flow.log), Reader(broker)
+        self._decoder, self._reader = (
+            Decoder(source, self._flow.log, broker.schemas),
+            Reader(broker),
+        )
         self._reader.add(dict.fromkeys(places_of(source), 0))
 
     def catch_up(self) -> None:

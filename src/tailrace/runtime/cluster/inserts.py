@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from tailrace.connectors.kafka.writer import Writer
+from tailrace.formats.schemas import Schemas
 from tailrace.model.sources import Column, Source
 from tailrace.runtime.cluster.records import Catcher, open_channel
 from tailrace.runtime.cluster.sinks import Encoder
@@ -14,16 +15,16 @@ from tailrace.runtime.dataflow import Dataflow
 class Inlet(Dataflow):
     """A dataflow with one channel and no query. Repeats are for the topic's readers to drop."""
 
-    def __init__(self, outer: Dataflow, source: Source) -> None:
+    def __init__(self, outer: Dataflow, source: Source, schemas: Schemas) -> None:
         super().__init__(outer.clock, log=outer.log)
-        self.source = source
+        self.source, self._schemas = source, schemas
         self.catcher = Catcher()
         open_channel(self, replace(source, deduplication=None)).log = self.catcher
         self._turn = 0
 
     def write(self, writer: Writer) -> None:
         self._turn += 1
-        encoder = Encoder(self.source, self.context, home=self._turn)
+        encoder = Encoder(self.source, self.context, self._schemas, home=self._turn)
         writer.send(self.source.topic, encoder.messages(self.catcher.drain()))
 
 

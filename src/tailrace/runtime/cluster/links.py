@@ -14,6 +14,7 @@ from tailrace.connectors.file_output import Output
 from tailrace.connectors.kafka.broker import Broker
 from tailrace.connectors.kafka.settings import KafkaAddress
 from tailrace.connectors.kafka.writer import NOW, Outgoing, Writer
+from tailrace.connectors.schema_registry import schemas_of
 from tailrace.formats.writers import JsonLinesWriter
 from tailrace.model.errors import UsageError
 from tailrace.model.sources import Source
@@ -130,10 +131,11 @@ class KafkaOutput(Output):
             raise UsageError(f"The query has no topic to write to at {address}.", fix=fix)
         self._address, self._topic = replace(address, topic=topic), topic
         self.name, self.splittable, self.is_file = str(self._address), False, False
+        self._schemas = schemas_of(address.settings.own)
         self._writer: Writer | None = None
         self._messages: list[Outgoing] = []
         if self._source is not None:
-            self._open_sink(self._source)
+            self._open_sink(replace(self._source, topic=topic))
             self.is_timed, self.encode = True, self._encode
             self.row, self.deletion = partial(self._row, False), partial(self._row, True)
 
@@ -144,7 +146,8 @@ class KafkaOutput(Output):
                 create_topic(broker, replace(source, topic=self._topic))
             count = broker.partitions(self._topic)
             if source is not None:
-                self._open_sink(replace(source, partitions=count))
+                self._open_sink(source := replace(source, partitions=count, topic=self._topic))
+                self._schemas.register(source)
             self._writer = Writer(broker)
 
     def write(self, data: bytes) -> None:
@@ -170,7 +173,7 @@ class KafkaOutput(Output):
         self._pick = itemgetter(0, *(place + 1 for place in places))
         outputs = tuple(self._query.outputs[place] for place in places[: len(scan.columns)])
         query, timed = replace(self._query, outputs=outputs), replace(source, time=None)
-        self._sink = Sink(query, timed, self._context, 0, self._messages.extend)
+        self._sink = Sink(query, timed, self._context, self._schemas, 0, self._messages.extend)
 
     def _row(self, is_deleted: bool, *values: Any) -> Any:
         return self._sink.outlet.row(*self._pick(values), deleted=is_deleted)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from tailrace.compile.graph import Channel, Shelves, in_memory
 from tailrace.connectors.kafka.wire import WindowedKeys, message_of
 from tailrace.formats.messages import MessageCodec
+from tailrace.formats.schemas import Schemas
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.runtime.dataflow import Dataflow
@@ -18,9 +19,9 @@ from tailrace.runtime.log import Place, ProcessingLog
 
 
 class Decoder:
-    def __init__(self, source: Source, log: ProcessingLog) -> None:
+    def __init__(self, source: Source, log: ProcessingLog, schemas: Schemas) -> None:
         self._source, self._log = source, log
-        self._codec = MessageCodec(source)
+        self._codec = MessageCodec(source, schemas=schemas)
         self._keys = WindowedKeys(source.window) if source.window else None
 
     def records(self, partition: int, messages: Iterable[Message]) -> list[Record]:

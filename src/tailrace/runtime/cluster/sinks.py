@@ -13,6 +13,7 @@ from tailrace.connectors.kafka.wire import WindowedKeys, java_partition
 from tailrace.connectors.kafka.writer import BY_KEY, Outgoing
 from tailrace.formats.messages import MessageCodec
 from tailrace.formats.payloads import payload_codec
+from tailrace.formats.schemas import Schemas
 from tailrace.formats.writers import JsonLinesWriter
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
@@ -30,9 +31,17 @@ Encoded = tuple[bytes | None, bytes | None, tuple[int, int] | None, int]
 class Encoder:
     """Messages with no key go to the `home` partition, which keeps their order."""
 
-    def __init__(self, source: Source, context: Context, home: int, *, rekeyed: bool = False):
+    def __init__(
+        self,
+        source: Source,
+        context: Context,
+        schemas: Schemas,
+        home: int,
+        *,
+        rekeyed: bool = False,
+    ):
         self._context = context
-        self._codec = MessageCodec(source, rekeyed=rekeyed)
+        self._codec = MessageCodec(source, rekeyed=rekeyed, schemas=schemas)
         self._keys = WindowedKeys(source.window) if source.window else None
         self._home = home % source.partitions
         self._partition = lru_cache(_REMEMBERED_KEYS)(
@@ -75,6 +84,7 @@ class Sink:
         query: Query,
         source: Source,
         context: Context,
+        schemas: Schemas,
         home: int,
         send: Callable[[list[Outgoing]], None],
     ) -> None:
@@ -84,7 +94,7 @@ class Sink:
         self.outlet = timed_outlet(self.query, self._take)
         self._source, self._send, self._width = source, send, len(query.outputs)
         self._is_rekeyed = isinstance(query.root, Rekey) and len(source.key_columns) > 1
-        self._encoder = Encoder(source, context, home, rekeyed=self._is_rekeyed)
+        self._encoder = Encoder(source, context, schemas, home, rekeyed=self._is_rekeyed)
         self._times = TimeReader(source, context) if source.time else None
         self._names = names = value_names(len(outputs))
         self._by_name = dict(zip((column.name for column in source.columns), names, strict=False))

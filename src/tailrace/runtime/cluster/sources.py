@@ -17,6 +17,7 @@ from tailrace.compile.graph import Running
 from tailrace.compile.layouts import DELETED, ROWTIME
 from tailrace.formats.json_lines import JsonReader
 from tailrace.formats.payloads import payload_codec
+from tailrace.formats.schemas import Schemas
 from tailrace.model.records import Batch, Field
 from tailrace.model.sources import Source
 from tailrace.operators.shelves import Shelf
@@ -31,12 +32,20 @@ PLAIN_FORMATS = ("JSON", "DELIMITED", "KAFKA", "NONE")
 class SourceReader:
     time_ms = -1  # It does not follow time itself.
 
-    def __init__(self, flow: Dataflow, running: Running, partition: int, start: int, shelf: Shelf):
+    def __init__(
+        self,
+        flow: Dataflow,
+        running: Running,
+        partition: int,
+        start: int,
+        shelf: Shelf,
+        schemas: Schemas,
+    ):
         self.offset = start
         shelf.keep("source", self, "offset")
         scan = scans(running.query.root)[0]
         self._flow, self._source, self._partition = flow, scan.source, partition
-        self._decoder = Decoder(scan.source, flow.log)
+        self._decoder = Decoder(scan.source, flow.log, schemas)
         self._json: _JsonValues | None = None
         if {scan.partition, scan.offset} & set(flow.program.port(running, scan.source.name).paths):
             flow.graph.channels[scan.source.name].counts_offsets = True

@@ -116,7 +116,9 @@ def _is_partitioned(step: Step, by: Sequence[Term]) -> bool:
     if isinstance(step, Lag):
         return all(term in by for term in step.partition)
     if isinstance(step, Scan):
-        return step.source.partitions == 1 or (bool(step.key) and all(k in by for k in step.key))
+        # A key that names its schema has other bytes, and another partition, once that changes.
+        key = () if step.source.key_format.is_registered else step.key
+        return step.source.partitions == 1 or (bool(key) and all(k in by for k in key))
     return isinstance(step, Join) and step.kind == "INNER" and _is_matched_on(step, by)
 
 

@@ -49,7 +49,7 @@ class Part:
         self.source = source
         self.partitions = {place: _Partition(offset) for place, offset in starts.items()}
         self._history, self._ends = history or {}, ends
-        self._flow, self._decoder = flow, Decoder(source, flow.log)
+        self._flow, self._decoder = flow, Decoder(source, flow.log, broker.schemas)
         self._gate = Gate(flow.context, source.max_future_ms)
         self._times = TimeReader(source, flow.context) if source.time else None
         self._reader = Reader(broker)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from tailrace.compile.graph import Running
 from tailrace.connectors.kafka.broker import Place
 from tailrace.connectors.kafka.writer import NOW, Outgoing
+from tailrace.formats.schemas import Schemas
 from tailrace.model.sources import Source
 from tailrace.operators.shelves import Shelf
 from tailrace.plan.steps import Explode, Filter, Query, all_steps, scans
@@ -64,14 +65,20 @@ class Task:
     output: Sender | Sink
 
     def __init__(
-        self, topology: Topology, number: int, flow: Dataflow, cabinet: Cabinet, send: Send
+        self,
+        topology: Topology,
+        number: int,
+        flow: Dataflow,
+        cabinet: Cabinet,
+        send: Send,
+        schemas: Schemas,
     ) -> None:
         self.stage, partition = topology.tasks[number]
         self.place: Place = topology.topic_of(self.stage), partition
         self.is_changed = False  # Since the last commit.
         self.arrived_at = monotonic()
         self.openings = 0
-        self._flow = flow
+        self._flow, self._schemas = flow, schemas
         shelf = cabinet.shelf("task", "task")
         shelf.keep("task", self, "openings")
         self.openings += 1  # Rows are numbered in order of arrival, across restarts too.
@@ -89,7 +96,7 @@ class Task:
             self.input = Receiver(flow, self.stage, self.place, shelf)
         else:
             start = topology.starts[source.name][partition]
-            self.input = SourceReader(flow, running, partition, start, shelf)
+            self.input = SourceReader(flow, running, partition, start, shelf, schemas)
         self._ticks = flow.graph.has_idle_timeout()
 
     def take(self, messages: list[Message]) -> bool:
@@ -111,7 +118,9 @@ class Task:
         stage, flow, partition = self.stage, self._flow, self.place[1]
         if stage.target is None:
             to_sink = partial(send, topology.sink.topic)
-            self.output = Sink(stage.query, topology.sink, flow.context, partition, to_sink)
+            self.output = Sink(
+                stage.query, topology.sink, flow.context, self._schemas, partition, to_sink
+            )
             return Running("stage", self.output.query, self.output.outlet)
         topic = topology.topic_of(stage.target)
 

@@ -16,6 +16,7 @@ from tailrace.connectors.kafka.broker import Broker, KafkaFailure, Place
 from tailrace.connectors.kafka.groups import Member
 from tailrace.connectors.kafka.reader import Reader
 from tailrace.connectors.kafka.writer import Outgoing, Transactor
+from tailrace.connectors.schema_registry import RegistryFailure
 from tailrace.model.records import Skip
 from tailrace.runtime.cluster.blocks import Standing
 from tailrace.runtime.cluster.changelogs import Changelog
@@ -81,7 +82,7 @@ class Worker(Thread):
     def _attempt(self, work: Callable[[], None]) -> None:
         try:
             work()
-        except KafkaFailure as failure:
+        except (KafkaFailure, RegistryFailure) as failure:
             if not self._stopping.is_set():
                 self._host.on_warning(f"{failure.cause} Work goes on from the last commit.")
             self._start_over()
@@ -196,7 +197,9 @@ class Worker(Thread):
         log = ProcessingLog()
         log.on_skip, log.on_warning = self._skips.append, self._host.on_warning
         flow = Dataflow(self._host.clock, log=log)
-        task = Task(self._topology, number, flow, changelog.open(), self._send)
+        task = Task(
+            self._topology, number, flow, changelog.open(), self._send, self._broker.schemas
+        )
         if task.stage.number not in self._readers:
             self._readers[task.stage.number] = Reader(self._broker), {}
         reader, tasks = self._readers[task.stage.number]
