@@ -163,3 +163,8 @@ def test_substring_is_the_same_for_constants_and_columns():
                 row = Calls(s=("STRING", text), p=("INT", position), n=("INT", length))
                 written = row.value(f"SUBSTRING(s, {position}, {length})")
                 assert written == row.value("SUBSTRING(s, p, n)")
+
+
+def test_rounding_an_infinity_to_places_says_why_it_fails():
+    with pytest.raises(ValueError, match="infinity or NaN has no decimal places"):
+        round_double_to(inf, 2)
