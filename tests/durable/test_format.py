@@ -1,0 +1,62 @@
+"""A data folder of format 1, with the state of every operator, goes on to the right results.
+
+Until format 1 is released, `python -m tests.durable.test_format` writes it again. After that, a
+failure here means that a change needs a new format, and a migration.
+"""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+
+from tests.durable.hosts import Host, as_text
+from tests.durable.scenarios import SCENARIOS, SOURCES, Tally, steps
+
+DUMP = Path(__file__).with_name("format_1.dump")
+PINNED = [
+    *("tumbling FINAL", "hopping having", "panes", "fill FINAL", "fill per key", "session idle"),
+    *("session having", "sliding idle", "sliding per key", "rollup FINAL of CHANGES"),
+    *("streams LEFT", "tables INNER", "foreign LEFT", "lookup LEFT", "table totals"),
+    *("table filter", "lag", "repeats"),
+]
+SCRIPT = "".join(SCENARIOS[name].replace(" out", f" o{n}") for n, name in enumerate(PINNED))
+STEPS = steps(Random(1), SCRIPT, 50)
+STORED = 14
+
+
+def begin(host):
+    host.execute(SOURCES + SCRIPT)
+    for step in STEPS[:STORED]:
+        host.take(step)
+
+
+def rest(host):
+    subscriptions = [host.subscribe(f"PRINT 'O{number}'") for number in range(len(PINNED))]
+    for step in STEPS[STORED:]:
+        host.take(step)
+    host.finish()
+    rows = {name: host.table(name) for name in host.column("SHOW TABLES") if name[0] == "O"}
+    rows |= zip(PINNED, (as_text(each.poll()) for each in subscriptions), strict=True)
+    return [(name, row) for name, own in rows.items() for row in own]
+
+
+def test_folder_of_format_1_goes_on(hosts, tmp_path):
+    (tmp_path / "old").mkdir()
+    with closing(sqlite3.connect(tmp_path / "old" / "tailrace.db")) as sql:
+        sql.executescript(f"PRAGMA synchronous = OFF; {DUMP.read_text()}")
+    old, memory = hosts("old", Tally), hosts(None, Tally)
+    begin(memory)
+    old.now_ms = memory.now_ms
+    assert rest(old) == rest(memory)
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder, closing(Host(folder, Tally)) as writer:
+        begin(writer)
+        with writer.sqlite() as stored:
+            marks = [
+                f"PRAGMA {name} = {stored.execute(f'PRAGMA {name}').fetchone()[0]};"
+                for name in ("application_id", "user_version")
+            ]
+            DUMP.write_text("\n".join([*marks, *stored.iterdump(), ""]))

@@ -1,0 +1,178 @@
+"""Crashes, restarts, rollbacks and an empty cache never change what a query gives.
+
+For a longer search: DURABLE_SEEDS=50 pytest tests/durable/test_recovery.py
+"""
+
+import os
+from itertools import count
+from random import Random
+
+import pytest
+
+from tailrace.runtime.durable.topics import TopicLog
+from tailrace.storage import shelves
+from tailrace.storage.database import Database
+from tailrace.storage.logs import Logs
+from tailrace.storage.maps import StoredMap
+from tests.durable.hosts import as_text
+from tests.durable.scenarios import SCENARIOS, SOURCES, Tally, steps
+
+SEEDS = int(os.environ.get("DURABLE_SEEDS", "1"))
+COMMIT_STEPS = [(Logs, "append"), (TopicLog, "cut"), (StoredMap, "save"), (Database, "commit")]
+
+
+class Crash(BaseException):
+    pass
+
+
+class Fuse:
+    """Raises Crash after some number of moments. Each step of a commit has one before and after."""
+
+    def __init__(self, monkeypatch):
+        self.moments = None
+        for owner, name in COMMIT_STEPS:
+            monkeypatch.setattr(owner, name, self._fused(getattr(owner, name)))
+
+    def crashes(self, moments, work, *arguments):
+        self.moments = moments
+        try:
+            work(*arguments)
+        except Crash:
+            return True
+        finally:
+            self.moments = None
+        return False
+
+    def _fused(self, method):
+        def fused(*arguments):
+            self._burn()
+            result = method(*arguments)
+            self._burn()
+            return result
+
+        return fused
+
+    def _burn(self):
+        if self.moments == 0:
+            raise Crash
+        self.moments = self.moments and self.moments - 1
+
+
+@pytest.fixture
+def fuse(monkeypatch):
+    return Fuse(monkeypatch)
+
+
+def start(hosts, name, script):
+    host = hosts(name, Tally)
+    host.execute(SOURCES + script)
+    return host
+
+
+def results(host, script):
+    return [*as_text(host.topic("OUT")), *table_rows(host, script)]
+
+
+def table_rows(host, script):
+    return [f"pulled {row}" for row in host.table("out")] if "TABLE out " in script else []
+
+
+def uninterrupted(hosts, name, script, inputs):
+    """Return what a run gives, having checked it against the engine in memory."""
+    memory, durable = start(hosts, None, script), start(hosts, name, script)
+    queries = ["PRINT 'OUT'"]
+    if script.startswith(("CREATE TABLE out AS", "CREATE STREAM out AS")):
+        select = script.partition(" AS ")[2].rstrip(";")
+        queries.append(select if " EMIT " in select else f"{select} EMIT CHANGES")
+    heard = []
+    for host in (memory, durable):
+        subscriptions = [host.subscribe(query) for query in queries]
+        for step in inputs:
+            host.take(step)
+        host.finish()
+        heard.append([as_text(each.poll()) for each in subscriptions])
+    for from_memory, from_disk in zip(*heard, strict=True):
+        assert from_disk == from_memory
+    assert durable.skipped == memory.skipped
+    expected = results(durable, script)
+    assert expected == heard[0][0] + table_rows(memory, script) != []
+    return expected
+
+
+def take_despite_crashes(host, step, fuse, moments, *, restarts=True):
+    """Crash at each of some moments. Like a careful client, repeat a step that left no trace."""
+    if step[0] == "wait":
+        host.now_ms += step[1]
+        step = "wait", 0
+
+    def inserted():
+        with host.sqlite() as sql:
+            return sql.execute("SELECT total(count) FROM blocks").fetchone()
+
+    before = inserted()
+    for moment in moments:
+        if not fuse.crashes(moment, host.take, step):
+            return
+        if restarts:
+            host.restart()
+        if inserted() != before:
+            return
+    host.take(step)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_interruptions_change_nothing(name, seed, hosts, fuse, monkeypatch):
+    random, script = Random(f"{name} {seed}"), SCENARIOS[name]
+    inputs = steps(random, script, 24)
+    expected = uninterrupted(hosts, "straight", script, inputs)
+
+    host = start(hosts, "crashing", script)
+    for step in inputs:
+        if random.random() < 0.5:
+            take_despite_crashes(host, step, fuse, [random.randrange(14)])
+        else:
+            host.take(step)
+            host.restart()
+    host.finish()
+    assert results(host, script) == expected
+
+    monkeypatch.setattr(shelves, "MAX_CACHED_ENTRIES", 0)
+    host = start(hosts, "evicting", script)
+    for step in inputs:
+        host.take(step)
+    host.finish()
+    assert results(host, script) == expected
+
+
+@pytest.mark.parametrize("restarts", [True, False], ids=["restart", "rollback"])
+@pytest.mark.parametrize("name", ["rollup FINAL of CHANGES", "streams FULL OUTER"])
+def test_crash_at_every_step_of_every_commit(name, restarts, hosts, fuse):
+    script = SCENARIOS[name]
+    inputs = steps(Random(name), script, 8)
+    expected = uninterrupted(hosts, "straight", script, inputs)
+    host = start(hosts, "crashing", script)
+    subscription = host.subscribe("PRINT 'OUT'")
+    for step in inputs:
+        take_despite_crashes(host, step, fuse, count(), restarts=restarts)
+    host.finish()
+    assert results(host, script) == expected
+    assert restarts or as_text(subscription.poll()) == as_text(host.topic("OUT"))
+
+
+@pytest.mark.parametrize("name", [name for name, sql in SCENARIOS.items() if "IDLE" not in sql])
+def test_paused_queries_catch_up_to_the_same_results(name, hosts, fuse):
+    random, script = Random(name), SCENARIOS[name]
+    inputs = steps(random, script, 24)
+    straight, host = start(hosts, "straight", script), start(hosts, "paused", script)
+    for number, step in enumerate(inputs):
+        straight.take(step)
+        if number == 8:
+            host.execute("PAUSE ALL")
+        host.take(step)
+    if fuse.crashes(random.randrange(40), host.execute, "RESUME ALL"):
+        host.restart()
+        host.execute("RESUME ALL")
+    straight.finish()
+    host.finish()
+    assert results(host, script) == results(straight, script)

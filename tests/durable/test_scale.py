@@ -1,0 +1,36 @@
+"""Work and memory follow what is touched, not the size of the state."""
+
+import tracemalloc
+
+import pytest
+
+from tailrace.storage import shelves
+
+KEYS = 20_000
+
+
+@pytest.fixture
+def large(db, monkeypatch):
+    monkeypatch.setattr(shelves, "MAX_CACHED_ENTRIES", 100)
+    db.execute("CREATE TABLE n AS SELECT k, SUM(v) AS v FROM r GROUP BY k")
+    db.insert("r", ({"k": f"k{number}", "v": number} for number in range(KEYS)))
+    db.restart()
+    return db
+
+
+def test_commit_writes_only_what_changed(large):
+    with large.sqlite() as sql:
+        assert sql.total_changes == 0
+    large.insert("r", [{"k": "k5", "v": 1}])
+    assert sql.total_changes < 15
+    assert large.column("SELECT v FROM n WHERE k = 'k5'") == [6]
+
+
+def test_scan_of_a_large_table_holds_little_of_it(large):
+    assert large.column("SELECT k FROM n WHERE k = 'k1'") == ["k1"]
+    tracemalloc.start()
+    try:
+        assert large.column("SELECT k FROM n WHERE v = 77") == ["k77"]
+        assert tracemalloc.get_traced_memory()[1] < KEYS * 75
+    finally:
+        tracemalloc.stop()
