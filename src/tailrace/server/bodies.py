@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 # The most that is read ahead of the engine, and so about the most that one commit takes in.
 _READ_AHEAD_BYTES = 2**21
+_LINGER_SECONDS = 0.002
 _JSON_SECONDS = 30
 
 
@@ -72,6 +73,10 @@ class Lines:
 
     async def take(self) -> bytes:
         """Return whole lines, or none at the end. A fault is raised after the lines before it."""
+        # Reading needs the interpreter too. If a client sends small chunks without pause, commits
+        # that followed each other at once would leave the reader behind.
+        if 0 < len(self._whole) < _READ_AHEAD_BYTES and not self._has_ended:
+            await asyncio.sleep(_LINGER_SECONDS)
         while not self._whole and not self._has_ended:
             self._arrived.clear()
             await self._arrived.wait()
