@@ -37,6 +37,13 @@ QUERIES = {
     },
     **{f"{w.kind} per key": window_query(w._replace(per_key=True), CALLS) for w in KINDS},
     "fill": window_query(TUMBLING._replace(fill_ms=60), CALLS),
+    **{
+        f"{w.kind} no grace{name}": window_query(w._replace(grace_ms=None), calls)
+        for w in (TUMBLING, HOPPING)
+        for name, calls in (("", CALLS), (", panes", CALLS[:4]))
+    },
+    "pulled totals": f"CREATE TABLE t AS SELECT dev, {', '.join(CALLS)} FROM r GROUP BY dev;"
+    "SELECT * FROM t;",
     "idle": window_query(TUMBLING._replace(idle_ms=1), CALLS),
     "rollup": Level(TUMBLING._replace(final=False)).sql(0)
     + Level(Window("TUMBLING", 60, final=True)).sql(1),
@@ -92,6 +99,15 @@ def test_join(tmp_path, handovers, kind):
     check_workers(tmp_path, STREAMS + stream_join_query(kind, Within(4, 10, 5)), inputs, handovers)
 
 
+@pytest.mark.parametrize("name", ["TUMBLING final", "pulled totals"])
+def test_workers_start_where_there_is_no_fork(tmp_path, handovers, monkeypatch, name):
+    monkeypatch.delattr("os.fork")
+    monkeypatch.delattr("os.pread")
+    path = write(tmp_path / "r.jsonl", list(readings(Random(name), ROWS)))
+    insert = "INSERT INTO r (dev, ts, v) VALUES ('first', 1, 1);"
+    check_workers(tmp_path, stream() + insert + QUERIES[name], [path], handovers)
+
+
 def test_deduplication(tmp_path, handovers):
     path = write(tmp_path / "r.jsonl", list(readings(Random(0), ROWS)))
     script = stream("r", ", DEDUPLICATE_BY='dev, ts', DEDUPLICATE_FOR='40 MILLISECONDS'")
@@ -102,13 +118,12 @@ def test_deduplication(tmp_path, handovers):
     "query",
     [
         window_query(TUMBLING, [WEIGHTED]),
-        window_query(TUMBLING._replace(grace_ms=None), CALLS),
         window_query(TUMBLING._replace(per_key=True), CALLS),
         window_query(SESSION._replace(size_ms=1000), CALLS),
         "SELECT dev, LAG(v) OVER (PARTITION BY dev) AS last FROM r EMIT CHANGES;",
         "SELECT dev, COUNT(*) AS n FROM r GROUP BY dev EMIT CHANGES;",
     ],
-    ids=["carried value", "no grace", "own time", "endless session", "lag", "no window"],
+    ids=["carried value", "own time", "endless session", "lag", "no window"],
 )
 def test_state_that_outlives_a_share(tmp_path, handovers, query):
     rows = list(readings(Random(0), ROWS))

@@ -58,7 +58,7 @@ def _run_in_memory(options: Namespace) -> int:
     log = job.engine.log
     report_skips(log)
     for path in options.functions:
-        job.engine.functions.load(path)
+        job.load_functions(path)
     for path in options.scripts:
         job.load(read_script(path), read_variables(options.define))
     job.bind(options.input, options.output, options.format)

@@ -23,6 +23,9 @@ class Grouping:
         self.step = step
         self.port = port
         self.final = step.emit_final or running.coalesced
+        # A failure to merge could not be logged where one process would have logged it.
+        can_fail = any(call.accumulator.can_fail for call in step.calls)
+        self.splits = not (can_fail or step.input.is_table)
         makers = [call.accumulator.history for call in step.calls]
         self.histories = Histories(MEMORY, [])
         if any(makers):
@@ -85,6 +88,8 @@ def totals_port(w: Writer, running: Running, name: str, step: Aggregate, port: P
     if totals.final:
         with grouping.emitter(totals) as emit:
             w.send(emit, port, grouping.row(emit, "key", "cells"))
+        if grouping.splits:
+            cells.merge(w.hook(totals, "merge", ["cells", "other"]), "cells", "other")
 
     def add(out: Function, flow: Flow, key: str, values: list[Code]) -> None:
         group = cells.group(out, groups, key)

@@ -227,5 +227,5 @@ class ChannelWriter:
             out.write(f"{w.constant(backlog, 'backlog')}.append(({name}, {record}))")
         if store is None:
             return
-        entries, key = w.place_in(store, self.scan, flow)
+        entries, key = w.place_in(store, self.scan, flow, to_set=not flow.deleted)
         out.write(f"{entries}.pop({key}, None)" if flow.deleted else f"{entries}[{key}] = {record}")

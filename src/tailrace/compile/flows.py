@@ -17,7 +17,7 @@ from tailrace.compile.graph import Graph
 from tailrace.model.keys import freeze, thaw
 from tailrace.model.records import Instants, SkipReason
 from tailrace.model.types import is_nested
-from tailrace.operators.tables import BySpan, Keyed, Store
+from tailrace.operators.tables import BySpan, ByWindow, Keyed, Store
 from tailrace.operators.timed import Follower
 from tailrace.plan.steps import Step
 from tailrace.plan.terms import Slot, Term
@@ -135,13 +135,19 @@ class Writer:
     def key_in(self, slots: Sequence[Slot], flow: Flow) -> str:
         return self.key(slots, [self.expressions.code(slot, flow.values) for slot in slots])
 
-    def place_in(self, store: Store, step: Step, flow: Flow) -> tuple[str, str]:
+    def place_in(
+        self, store: Store, step: Step, flow: Flow, *, to_set: bool = False
+    ) -> tuple[str, str]:
         """Return the dictionary in which a store has a table's row, and the row's key there."""
         key, bounds = self.key_in(step.key, flow), self.texts(step.bounds or (), flow)
-        if isinstance(store, Keyed):
-            return self.constant(store.entries, "store"), key
         if isinstance(store, BySpan):
             return f"{self.constant(store, 'store')}.of({key}, {bounds[1]})", bounds[1]
+        assert isinstance(store, Keyed | ByWindow)
+        if to_set:
+            start = bounds[0] if isinstance(store, ByWindow) else "0"
+            return f"{self.constant(store.writable, 'store')}[{start}]", key
+        if isinstance(store, Keyed):
+            return self.constant(store.entries, "store"), key
         return f"{self.constant(store, 'store')}.at({bounds[0]})", key
 
     def unpack_key(self, slots: Sequence[Slot], key: str) -> dict[Term, Code]:

@@ -81,6 +81,7 @@ class WindowWriter(Grouping):
         # What the children are cannot be told once their query has been terminated.
         shelf.keep("rollup", rules, "driven", "replaces")
         rules.grows = any(call.accumulator.grows for call in step.calls)
+        rules.splits = self.splits
         kind = self._kind(rules)
         return PerKey(rules, shelf, kind) if window.time_per_key else kind(rules, shelf)
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _LIVE_LINES_SNIFFED = 10
 _SETTLE_SECONDS = 0.05
+_READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 class Input:
@@ -140,7 +141,7 @@ class Input:
                 if len(chunk) > size // 2:
                     self._caught_up_at = float("inf")
             else:
-                chunk = os.pread(descriptor, size, self._offset + start)
+                chunk = _read_at(descriptor, size, self._offset + start)
             if not chunk:
                 return
             start += len(chunk)
@@ -154,7 +155,7 @@ class Input:
     @contextmanager
     def _opened(self) -> Iterator[int]:
         with self._explained():
-            descriptor = os.dup(0) if self._path == "-" else os.open(self._path, os.O_RDONLY)
+            descriptor = os.dup(0) if self._path == "-" else os.open(self._path, _READ_BYTES)
             try:
                 yield descriptor
             finally:
@@ -168,6 +169,13 @@ class Input:
             raise DataError(f"Cannot read {self.name}: {error.strerror or error}.") from None
         except DataError as error:
             raise DataError(f"Cannot read {self.name}. {error.cause}", fix=error.fix) from None
+
+
+def _read_at(descriptor: int, size: int, position: int) -> bytes:
+    if hasattr(os, "pread"):
+        return os.pread(descriptor, size, position)
+    os.lseek(descriptor, position, os.SEEK_SET)  # Such a system has no fork either.
+    return os.read(descriptor, size)
 
 
 def _read_when_ready(descriptor: int, size: int) -> bytes:

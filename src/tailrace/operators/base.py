@@ -1,6 +1,6 @@
 """What all operators share: how they are driven, and how they report what they leave out."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from datetime import datetime, timedelta
 from itertools import count
 from typing import Any
@@ -60,6 +60,34 @@ class Operator:
     def memory_ms(self) -> int:
         """About how long, in stream time, a record leaves a trace in the state."""
         return FOREVER
+
+
+class Gatherer(Operator):
+    """Aggregates that may give nothing before the end, so that workers can each have a part."""
+
+    __slots__ = ()
+
+    @property
+    def gathers(self) -> bool:
+        raise NotImplementedError
+
+    def parts(self) -> Mapping[int, MutableMapping[Any, Cells]]:
+        """Return the groups, by the start of their window."""
+        raise NotImplementedError
+
+    def gather(self, start_ms: int, groups: Iterable[tuple[Any, Cells]]) -> None:
+        """Take in another's groups, whose rows all came after this one's."""
+        raise NotImplementedError
+
+
+def merge_groups(
+    groups: MutableMapping[Any, Cells],
+    others: Iterable[tuple[Any, Cells]],
+    merge: Callable[[Cells, Cells], None],
+) -> None:
+    for key, cells in others:
+        if (own := groups.setdefault(key, cells)) is not cells:
+            merge(own, cells)
 
 
 class Gate:

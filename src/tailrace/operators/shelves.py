@@ -38,6 +38,10 @@ class Shelf:
         """
         return {}
 
+    def writable(self, entries: Map) -> Map:
+        """Return the fastest way to set a map's keys, which is good until the next commit."""
+        return entries
+
     def numbers(self, name: str) -> list[int]:
         """Return, in order, the numbers of the maps that were left here under a name."""
         return []

@@ -15,6 +15,19 @@ Bounds = tuple[int, int] | None
 _MIN_SPAN_MS = 1000
 
 
+class Writable(dict[int, Map]):
+    """By window start, where the loop sets values. Only the first use after a commit is a call."""
+
+    def __init__(self, shelf: Shelf, at: Callable[[int], Map]) -> None:
+        self._shelf = shelf
+        self._at = at
+        shelf.before_saving(self.clear)
+
+    def __missing__(self, start_ms: int) -> Map:
+        entries = self[start_ms] = self._shelf.writable(self._at(start_ms))
+        return entries
+
+
 class Store(Operator):
     """A value for each row of a table. The loop reads and writes its maps itself."""
 
@@ -46,6 +59,7 @@ class Keyed(Store):
         self, shelf: Shelf, *, in_place: bool = False, packing: Packing | None = None
     ) -> None:
         self.entries = shelf.map("entries", in_place=in_place, packing=packing)
+        self.writable = Writable(shelf, lambda _: self.entries)
 
     def maps(self, within: WindowRange | None = None) -> Sequence[Map]:
         return [self.entries]
@@ -63,6 +77,7 @@ class ByWindow(Store):
     def __init__(self, shelf: Shelf, keep_ms: int = 0, packing: Packing | None = None) -> None:
         self.keep_ms = keep_ms
         self.windows: dict[int, Map] = {}
+        self.writable = Writable(shelf, self.at)
         self._shelf = shelf
         self._packing = packing
         self._starts: list[int] = []  # In order.
@@ -95,6 +110,7 @@ class ByWindow(Store):
         count = bisect_left(self._starts, before_ms - self.keep_ms)
         for start_ms in self._starts[:count]:
             self._shelf.drop(self.windows.pop(start_ms))
+            self.writable.pop(start_ms, None)
         del self._starts[:count]
 
     def snapshot(self) -> Iterator[object]:

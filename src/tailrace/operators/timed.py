@@ -37,6 +37,7 @@ class Rules:
         self.replaces = False  # A rollup over windows that still change.
         self.lazy = False  # Nothing can tell whether a window closes now or when the batch ends.
         self.grows = False  # A state is as large as its rows.
+        self.splits = False  # Parts of the input can be aggregated apart, and then merged.
         self.followers: list[Follower] = []
         # Under TIME PER KEY: rollups by the same key, which are told of each key's progress.
         self.key_followers: list[Callable[[Any, int], None]] = []

@@ -5,14 +5,15 @@ from typing import Any
 
 from tailrace.functions.routines import History
 from tailrace.model.keys import in_order
-from tailrace.operators.base import FOREVER, Cells, Operator
-from tailrace.operators.shelves import Packing, Shelf
+from tailrace.operators.base import FOREVER, Cells, Gatherer, Operator, merge_groups
+from tailrace.operators.shelves import Map, Packing, Shelf
 
 
-class Totals(Operator):
+class Totals(Gatherer):
     """GROUP BY without a window: its groups never close."""
 
     emit: Callable[[Iterable[tuple[None, None, Any, Cells]]], None]
+    merge: Callable[[Cells, Cells], None] | None = None  # Set if parts can be merged.
 
     def __init__(self, shelf: Shelf, final: bool) -> None:
         self.final = final  # Only each group's last row is wanted, at the end of the input.
@@ -23,6 +24,17 @@ class Totals(Operator):
     def finish(self) -> None:
         if self.final:
             self.emit((None, None, key, self.groups[key]) for key in in_order(self.groups))
+
+    @property
+    def gathers(self) -> bool:
+        return self.merge is not None
+
+    def parts(self) -> dict[int, Map]:
+        return {0: self.groups}
+
+    def gather(self, start_ms: int, groups: Iterable[tuple[Any, Cells]]) -> None:
+        assert self.merge is not None
+        merge_groups(self.groups, groups, self.merge)
 
     def all_cells(self) -> Iterable[Cells]:
         return map(self.groups.__getitem__, self.groups)

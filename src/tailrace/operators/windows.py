@@ -12,14 +12,14 @@ from itertools import repeat
 from typing import Any
 
 from tailrace.model.keys import in_order
-from tailrace.operators.base import FOREVER, Cells
+from tailrace.operators.base import FOREVER, Cells, Gatherer, merge_groups
 from tailrace.operators.shelves import Map, Shelf
 from tailrace.operators.timed import Rules, Timed
 
 Groups = Map
 
 
-class Windows(Timed):
+class Windows(Timed, Gatherer):
     """Keeps the groups of each window. After `locate`, a record goes into `groups`."""
 
     __slots__ = ("first_open_ms", "groups", "high_ms", "known", "low_ms", "open", "starts")
@@ -63,6 +63,17 @@ class Windows(Timed):
         if self.open:
             grid = self.rules.grid
             self._close_before(grid.after(grid.floor(max(self.open))))
+
+    @property
+    def gathers(self) -> bool:
+        rules = self.rules
+        return rules.final and rules.grace_ms >= FOREVER and rules.splits
+
+    def parts(self) -> dict[int, Groups]:
+        return self.open
+
+    def gather(self, start_ms: int, groups: Iterable[tuple[Any, Cells]]) -> None:
+        merge_groups(Windows._groups_at(self, start_ms), groups, self.rules.merge)
 
     def all_cells(self) -> Iterable[Cells]:
         return (groups[key] for groups in self.open.values() for key in groups)

@@ -4,10 +4,13 @@ All queries start first; then come the scripts' INSERTs, then the inputs. The en
 closes every window, and a pull query runs after that.
 """
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from tailrace.compile.graph import Outlet, Running
 from tailrace.compile.layouts import Layout
@@ -24,7 +27,7 @@ from tailrace.runtime.log import ProcessingLog
 from tailrace.runtime.prelude import Last, Prelude
 from tailrace.runtime.pulling import pull
 from tailrace.runtime.sinks import open_sink, output_binding
-from tailrace.runtime.splitting import plan_split
+from tailrace.runtime.splitting import Split, plan_split
 from tailrace.runtime.tables import keep_table, stored_records
 
 if TYPE_CHECKING:
@@ -39,10 +42,21 @@ class _Stopped(Exception):
     pass
 
 
+class Recipe(Struct):
+    """What a run was told, from which another process can build the same."""
+
+    functions: list[str] = []
+    scripts: list[tuple[Script, dict[str, str]]] = []
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+    format: OutputFormat | None = None
+
+
 class Job:
     def __init__(self) -> None:
         self.engine = Engine(keeps_tables=False)
         self.prelude = Prelude(self.engine)
+        self.recipe = Recipe()
         self.locations: list[str] = []  # Of the outputs.
         self.feeds: list[Feed] = []
         self.outputs: list[tuple[Outlet, Output]] = []
@@ -59,13 +73,19 @@ class Job:
     def is_live(self) -> bool:
         return not self.engine.graph.bounded
 
+    def load_functions(self, path: str) -> None:
+        self.recipe.functions.append(path)
+        self.engine.functions.load(path)
+
     def load(self, script: Script, variables: Mapping[str, str]) -> None:
+        self.recipe.scripts.append((script, dict(variables)))
         for statement in self.engine.parse(script, (), variables):
             self.prelude.execute(statement)
 
     def bind(
         self, inputs: Sequence[str], outputs: Sequence[str], format_: OutputFormat | None
     ) -> None:
+        self.recipe.inputs, self.recipe.outputs, self.recipe.format = inputs, outputs, format_
         engine, sources, topics = self.engine, list[tuple[str, str]](), list[tuple[str, str]]()
         for topic, location in input_bindings(engine.catalog, inputs):
             if is_mqtt(location):
@@ -189,15 +209,28 @@ class Job:
         for group in groups:
             is_last = may_split and group is groups[-1] and not self.pulls
             if split := is_last and plan_split(engine.graph, group, workers):
-                from tailrace.runtime.workers import Team
-
-                Team(engine, group, self.outputs, split).run(partial(report, len(split.shares) + 1))
+                self._share_out(group, workers, split, partial(report, len(split.shares) + 1))
                 return True
             for _ in rounds(engine, group):
                 report()
                 if self._is_done():
                     return False
         return False
+
+    def _share_out(
+        self, feeds: list[Feed], workers: int | None, split: Split, on_round: Callable[[], None]
+    ) -> None:
+        from tailrace.runtime.workers import Team
+
+        team = Team(self.engine, feeds, self.outputs, split)
+        if hasattr(os, "fork"):
+            from tailrace.runtime.forking import forked
+
+            team.run(forked(team, split.shares), on_round)
+        else:
+            from tailrace.runtime.spawning import spawned
+
+            team.run(spawned(self, workers, split.shares), on_round)
 
     def _is_done(self) -> bool:
         is_full = bool(self.outputs) and all(outlet.remaining == 0 for outlet, _ in self.outputs)

@@ -2,13 +2,13 @@
 
 import os
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import ceil
 
 from msgspec import Struct
 
 from tailrace.compile.graph import Channel, Graph
-from tailrace.operators.base import FOREVER, Operator
+from tailrace.operators.base import FOREVER, Gatherer, Operator
 from tailrace.plan.steps import LookupJoin, Scan, all_steps, scans
 from tailrace.runtime.feeds import Feed
 
@@ -31,6 +31,7 @@ class Split(Struct):
     lead: Feed
     shares: list[Share]  # Those after the first, which starts at the beginning.
     operators: list[Operator]  # All whose state the feeds can change.
+    gatherers: list[Gatherer]  # Instead of those, if all state can be merged at the end.
 
 
 def usable_cores() -> int:
@@ -41,9 +42,10 @@ def plan_split(graph: Graph, feeds: Sequence[Feed], workers: int | None) -> Spli
     """With no number of workers given, split only where that is likely to be faster."""
     size = sum(feed.input.size or 0 for feed in feeds)
     count = workers or min(usable_cores(), size // _MIN_BYTES_PER_WORKER)
-    if count < 2 or not hasattr(os, "fork") or len(feeds) > _MAX_FEEDS or _counts_rows(graph):
+    if count < 2 or len(feeds) > _MAX_FEEDS or _counts_rows(graph):
         return None
-    operators = _changing_operators(graph, {feed.topic for feed in feeds})
+    gatherers = _gatherers(graph, feeds)
+    operators = [] if gatherers else _changing_operators(graph, feeds)
     memory_ms = sum(operator.memory_ms for operator in operators)
     lead = max(feeds, key=lambda feed: feed.input.size or 0)
     if memory_ms >= FOREVER or (operators and not lead.is_timed):
@@ -64,12 +66,13 @@ def plan_split(graph: Graph, feeds: Sequence[Feed], workers: int | None) -> Spli
         return None
     shares = []
     for start in range(stride, stride * count, stride):
-        checks = {start + warm_up * times for times in _TRIES if warm_up * (times - 1) < stride}
+        tries = _TRIES[:1] if gatherers else _TRIES
+        checks = {start + warm_up * times for times in tries if warm_up * (times - 1) < stride}
         starts = [
             start if feed is lead else _start_by(feed, _time_before(lead, start)) for feed in feeds
         ]
         shares.append(Share(starts, sorted(check for check in checks if check < total)))
-    return Split(lead, shares, operators)
+    return Split(lead, shares, operators, gatherers)
 
 
 def _counts_rows(graph: Graph) -> bool:
@@ -80,15 +83,30 @@ def _counts_rows(graph: Graph) -> bool:
     ) or any(channel.counts_offsets for channel in graph.channels.values())
 
 
-def _changing_operators(graph: Graph, topics: set[str]) -> list[Operator]:
+def _gatherers(graph: Graph, feeds: Sequence[Feed]) -> list[Gatherer]:
+    """Return all operators that change before the input ends, if each of them gathers."""
+    operators = _changing_operators(graph, feeds, before_end=True)
+    gatherers = _gathering(operators)
+    return gatherers if len(gatherers) == len(operators) else []
+
+
+def _gathering(operators: Iterable[Operator]) -> list[Gatherer]:
+    return [each for each in operators if isinstance(each, Gatherer) and each.gathers]
+
+
+def _changing_operators(
+    graph: Graph, feeds: Sequence[Feed], *, before_end: bool = False
+) -> list[Operator]:
     operators: list[Operator] = []
+    topics = {feed.topic for feed in feeds}
     for running in graph.upstream_first():
         for step in all_steps(running.query.root):
             inputs: list[Scan] = scans(step.right if isinstance(step, LookupJoin) else step)
             if any(scan.source.topic in topics for scan in inputs):
                 operators += running.operators_of(step)
         is_fed = any(scan.source.topic in topics for scan in scans(running.query.root))
-        if is_fed and isinstance(running.sink, Channel):
+        is_silent = before_end and _gathering(running.operators.values())
+        if is_fed and not is_silent and isinstance(running.sink, Channel):
             topics.add(running.sink.source.topic)
     for channel in graph.channels.values():
         if channel.source.topic in topics:

@@ -5,15 +5,17 @@ joins forget, so after a while its state is the one that a run from the beginnin
 publishes a digest of its state at a few agreed places. The worker before it reads on past its own
 share, and stops at the first such place where their digests are equal: from there the spool is
 right. If they never are, it just keeps going. So a wrong guess costs time and nothing else.
+
+Aggregates that give nothing before the end never forget. There a worker empties them at its check,
+and spools them when it stops. The first process merges them in order, and only it finishes.
 """
 
-import os
-import signal
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import count
-from tempfile import TemporaryFile
-from typing import IO, NoReturn
+from contextlib import AbstractContextManager
+from itertools import count, islice
+from math import nan
+from typing import IO, Protocol
 from zlib import crc32
 
 from msgspec import Struct, msgpack
@@ -25,11 +27,13 @@ from tailrace.model.errors import DataError, TailraceError
 from tailrace.model.records import Skip
 from tailrace.runtime.dataflow import Dataflow
 from tailrace.runtime.feeds import Feed, rounds
-from tailrace.runtime.splitting import Share, Split
+from tailrace.runtime.splitting import Split
+from tailrace.storage.values import pack_all, unpack
 
 _LENGTH_BYTES = 8
 # Row numbers restart from the input's position, so that they are the same in every worker.
 _ROWS_PER_RANGE = 2**40
+_GROUPS_PER_ENTRY = 4096
 
 
 class Mark(Struct):
@@ -43,6 +47,15 @@ class Mark(Struct):
     error: tuple[str, str | None] | None = None
 
 
+class Part(Struct, array_like=True):
+    """Some groups of a gatherer, packed."""
+
+    gatherer: int
+    start_ms: int
+    keys: list[bytes]
+    cells: list[bytes]
+
+
 class Entry(Struct, array_like=True):
     """A piece of a spool."""
 
@@ -50,44 +63,27 @@ class Entry(Struct, array_like=True):
     data: bytes = b""
     skip: Skip | None = None
     warning: str | None = None
+    part: Part | None = None
 
 
-class Mailbox:
-    """A mark that one process posts and any other can wait for."""
+class Mailbox(Protocol):
+    """Holds what one process posts, and any other can wait for."""
 
-    def __init__(self) -> None:
-        self._file = TemporaryFile()  # noqa: SIM115
-        self._reader, self._writer = os.pipe()
+    def post(self, data: bytes) -> None: ...
 
-    def post(self, mark: Mark) -> None:
-        os.write(self._file.fileno(), msgpack.encode(mark))
-        self.let_go()
-
-    def let_go(self) -> None:
-        os.close(self._writer)
-
-    def wait(self) -> Mark | None:
-        """Return the mark, or None if its process has ended without posting it."""
-        os.read(self._reader, 1)
-        data = os.pread(self._file.fileno(), os.fstat(self._file.fileno()).st_size, 0)
-        return msgpack.decode(data, type=Mark) if data else None
-
-    def close(self) -> None:
-        os.close(self._reader)
-        self._file.close()
+    def wait(self) -> bytes:
+        """Return the data, which is empty if its process has ended without posting it."""
 
 
-class Worker:
-    def __init__(self, share: Share) -> None:
-        self.share = share
-        self.checks = {check: Mailbox() for check in share.checks}
-        self.end = Mailbox()
-        self.spool: IO[bytes] = TemporaryFile()  # noqa: SIM115
-        self.process = 0
+def _mark_in(mailbox: Mailbox) -> Mark | None:
+    return msgpack.decode(data, type=Mark) if (data := mailbox.wait()) else None
 
-    @property
-    def mailboxes(self) -> list[Mailbox]:
-        return [*self.checks.values(), self.end]
+
+class Worker(Struct):
+    starts: list[int]
+    checks: dict[int, Mailbox]
+    end: Mailbox
+    spool: IO[bytes]
 
     def write(self, entry: Entry) -> None:
         data = msgpack.encode(entry)
@@ -113,59 +109,53 @@ class Team:
         self._feeds = feeds
         self._outputs = outputs
         self._split = split
-        self._workers: dict[int, Worker] = {}
+        self._later: list[Worker] = []
 
-    def run(self, on_round: Callable[[], None]) -> None:
+    def run(self, crew: AbstractContextManager[list[Worker]], on_round: Callable[[], None]) -> None:
         """Read all of the feeds and finish the engine. This process takes the first share."""
-        try:
-            # Last first, so that a worker inherits the mailboxes of those after it.
-            for number, share in reversed(list(enumerate(self._split.shares))):
-                self._start(number, share)
+        with crew as self._later:
             mark = self._work(None, on_round)
             shifts = [0] * len(self._feeds)
             while mark.successor is not None:
                 mark, shifts = self._collect(mark, shifts)
-        finally:
-            for worker in self._workers.values():
-                os.kill(worker.process, signal.SIGKILL)
-                os.waitpid(worker.process, 0)
-                worker.spool.close()
-                for mailbox in worker.mailboxes:
-                    mailbox.close()
+        if self._split.gatherers:
+            self._flow.finish()
 
-    def _start(self, number: int, share: Share) -> None:
-        worker = Worker(share)
-        worker.process = os.fork()
-        if not worker.process:
-            self._serve(worker)
-        self._workers[number] = worker
-        for mailbox in worker.mailboxes:
-            mailbox.let_go()
-
-    def _serve(self, worker: Worker) -> NoReturn:
-        parent, log = os.getppid(), self._flow.log
-
-        def end_if_orphaned() -> None:
-            if os.getppid() != parent:
-                os._exit(1)
+    def serve(self, worker: Worker, later: list[Worker], on_round: Callable[[], None]) -> None:
+        """Do a share in a process of its own. `later` are the workers of the shares after it."""
+        self._later, log = later, self._flow.log
 
         def spool_skip(skip: Skip) -> None:
             worker.write(Entry(skip=skip))
 
+        log.on_example, log.on_skip = (None, spool_skip) if log.on_skip else (spool_skip, None)
+        log.on_warning = lambda warning: worker.write(Entry(warning=warning))
+        for place, (outlet, output) in enumerate(self._outputs):
+            outlet.deliver = _spooler(worker, place, output)
+        for feed, start in zip(self._feeds, worker.starts, strict=True):
+            feed.range_index = start
         try:
-            log.on_example, log.on_skip = (None, spool_skip) if log.on_skip else (spool_skip, None)
-            log.on_warning = lambda warning: worker.write(Entry(warning=warning))
-            for place, (outlet, output) in enumerate(self._outputs):
-                outlet.deliver = _spooler(worker, place, output)
-            for feed, start in zip(self._feeds, worker.share.starts, strict=True):
-                feed.range_index = start
-            try:
-                mark = self._work(worker, end_if_orphaned)
-            except TailraceError as error:
-                mark = replace(self._mark(worker, b""), error=(error.cause, error.fix))
-            worker.end.post(mark)
-        finally:
-            os._exit(0)
+            successor = self._work(worker, on_round).successor
+            for part in self._parts():
+                worker.write(Entry(part=part))
+            mark = replace(self._mark(worker, b""), successor=successor)
+        except TailraceError as error:
+            mark = replace(self._mark(worker, b""), error=(error.cause, error.fix))
+        worker.end.post(msgpack.encode(mark))
+
+    def _parts(self) -> Iterator[Part]:
+        for place, gatherer in enumerate(self._split.gatherers):
+            for start_ms, groups in gatherer.parts().items():
+                keys, states = iter(groups), iter(groups.values())
+                while some := list(islice(keys, _GROUPS_PER_ENTRY)):
+                    cells = pack_all(list(islice(states, len(some))))
+                    yield Part(place, start_ms, pack_all(some), cells)
+
+    def _gather(self, part: Part) -> None:
+        keys = (key if key == key else nan for key in map(unpack, part.keys))
+        with self._flow.turn():
+            groups = zip(keys, map(unpack, part.cells), strict=True)
+            self._split.gatherers[part.gatherer].gather(part.start_ms, groups)
 
     def _work(self, me: Worker | None, on_round: Callable[[], None]) -> Mark:
         """Read until a later worker can take over, or to the end."""
@@ -179,20 +169,25 @@ class Team:
             for check in passed:
                 if mark := self._check(me, check):
                     return mark
-        self._flow.finish()
+        if not self._split.gatherers:
+            self._flow.finish()
         return self._mark(me, b"")
 
     def _check(self, me: Worker | None, check: int) -> Mark | None:
-        others = {n: worker for n, worker in self._workers.items() if check in worker.checks}
+        numbered = enumerate(self._later, len(self._split.shares) - len(self._later))
+        others = {number: worker for number, worker in numbered if check in worker.checks}
         is_mine = me is not None and check in me.checks
         if not others and not is_mine:
             return None
         mark = self._mark(me, self._digest())
         if me is not None and is_mine:
-            me.checks[check].post(mark)
+            me.checks[check].post(msgpack.encode(mark))
             self._flow.log.show_more()
-        for number, worker in others.items():
-            if (theirs := worker.checks[check].wait()) and theirs.digest == mark.digest:
+            for gatherer in self._split.gatherers:
+                for groups in gatherer.parts().values():
+                    groups.clear()
+        for number, worker in reversed(others.items()):
+            if (theirs := _mark_in(worker.checks[check])) and theirs.digest == mark.digest:
                 return replace(mark, successor=(number, check))
         return None
 
@@ -211,8 +206,8 @@ class Team:
     def _collect(self, before: Mark, shifts: list[int]) -> tuple[Mark, list[int]]:
         """Pass on what the next worker wrote. Its line numbers count from where it started."""
         assert before.successor is not None
-        worker, log = self._workers[before.successor[0]], self._flow.log
-        first, last = worker.checks[before.successor[1]].wait(), worker.end.wait()
+        worker, log = self._later[before.successor[0]], self._flow.log
+        first, last = _mark_in(worker.checks[before.successor[1]]), _mark_in(worker.end)
         if first is None or last is None:
             raise DataError("A worker process ended early.", fix="Try again with --workers 1.")
         shifts = [
@@ -227,6 +222,8 @@ class Team:
                 log.add(replace(entry.skip, position=position))
             elif entry.warning is not None:
                 log.warn(entry.warning)
+            elif entry.part is not None:
+                self._gather(entry.part)
             else:
                 self._outputs[entry.output][1].write(entry.data)
         log.tally.update(Counter(dict(last.tally)) - Counter(dict(first.tally)))

@@ -5,7 +5,7 @@ from math import nan
 from typing import TYPE_CHECKING, Any
 
 from tailrace.operators.shelves import Packing
-from tailrace.storage.values import pack, unpack
+from tailrace.storage.values import pack, pack_all, unpack
 
 if TYPE_CHECKING:
     from tailrace.storage.shelves import Cabinet
@@ -125,7 +125,8 @@ class StoredMap(MutableMapping[Any, Any]):
             del self.touched[key]
             self.cached.pop(key, None)
         map_id, values = self.id, self.touched.values()
-        keys, data = map(pack, self.touched), map(pack, map(packed, values) if packed else values)
+        keys = pack_all(list(self.touched))
+        data = pack_all(list(map(packed, values) if packed else values))
         cabinet.sql.executemany(
             f"INSERT OR REPLACE INTO entries VALUES ({map_id:d}, ?, ?)",
             zip(keys, data, strict=True),

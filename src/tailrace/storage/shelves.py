@@ -109,6 +109,11 @@ class DiskShelf(Shelf):
             cabinet, address, map_id, in_place=in_place, resident=resident, packing=packing
         )
 
+    def writable(self, entries: Map) -> Map:
+        assert isinstance(entries, StoredMap)
+        self._cabinet.changed.add(entries)
+        return entries.touched
+
     def numbers(self, name: str) -> list[int]:
         query = "SELECT number FROM maps WHERE (owner, shelf, name) = (?, ?, ?) ORDER BY number"
         return [number for (number,) in self._cabinet.sql.execute(query, (*self._place, name))]

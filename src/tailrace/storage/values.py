@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from decimal import Decimal
+from itertools import chain
 from math import nan
 from typing import Any
 
@@ -22,6 +23,19 @@ def pack(value: Any) -> bytes:
         except OverflowError:
             pass
     return _encode(_tagged(value))
+
+
+def pack_all(values: list[Any]) -> list[bytes]:
+    """Pack each value. Keys and cells are mostly flat, which is quicker to tell of all at once."""
+    kinds = set(map(type, values))
+    if kinds == {list}:
+        kinds = set(map(type, chain.from_iterable(values)))
+    if kinds <= _SCALARS:
+        try:
+            return list(map(_encode, values))
+        except OverflowError:
+            pass
+    return list(map(pack, values))
 
 
 def _tagged(value: Any) -> Any:
