@@ -1,8 +1,7 @@
 """dynalite: a second DynamoDB, which keeps its limits and counts its units as AWS does."""
 
 import pytest
-
-from servers.moto import tool
+from servers.aws import tool
 from servers.process import HOST, Server, free_port, program
 
 

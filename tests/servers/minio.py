@@ -1,8 +1,7 @@
 """MinIO: an S3 that checks signatures, lengths and checksums, as moto does not."""
 
 import pytest
-
-from servers.moto import KEY_ID, SECRET, tool
+from servers.aws import KEY_ID, SECRET, tool
 from servers.process import HOST, Server, free_port
 
 

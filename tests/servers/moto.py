@@ -1,35 +1,12 @@
-"""moto on loopback, and the settings that keep every AWS client there."""
+"""moto: most of AWS, on loopback."""
 
-import os
 import sys
 from pathlib import Path
 from threading import Lock
 
 import pytest
-
+from servers.aws import aws_variables
 from servers.process import HOST, Server, free_port
-
-TOOLS = Path(__file__).resolve().parents[2] / ".aws-tools"
-KEY_ID, SECRET, REGION = "testing", "testing123", "us-east-1"
-
-
-def tool(name, folder):
-    """Return the path of what `make aws-tools` installs, or skip the test."""
-    path = TOOLS / folder / name
-    return path if path.exists() else pytest.skip(f"{name} is not installed: run `make aws-tools`")
-
-
-def aws_variables(endpoint):
-    return {
-        "AWS_ACCESS_KEY_ID": KEY_ID,
-        "AWS_SECRET_ACCESS_KEY": SECRET,
-        "AWS_DEFAULT_REGION": REGION,
-        "AWS_ENDPOINT_URL": endpoint,
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": os.devnull,
-        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        "no_proxy": HOST,
-    }
 
 
 class Moto(Server):

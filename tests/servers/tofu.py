@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from servers.moto import aws_variables, tool
+from servers.aws import aws_variables, tool
 
 MODULE = Path(__file__).resolve().parents[2] / "deploy" / "terraform"
 
