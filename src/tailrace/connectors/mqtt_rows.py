@@ -37,6 +37,8 @@ class MessageReader:
         # A message has no key, so DELIMITED text may give the key columns too.
         choices = [values, columns] if format_.name == "DELIMITED" else [values]
         self._codecs = [(each, payload_codec(format_, each, is_key=False)) for each in choices]
+        # Without a Schema Registry, a format that has a schema is only a label.
+        self._is_json = self._format.name == "JSON" or self._format.has_schema
         self._row = row_class(len(fields))
         # A payload's own field of such a name is not looked at.
         self._json = JsonReader(
@@ -44,11 +46,10 @@ class MessageReader:
         )
 
     def read(self, messages: Sequence[Message]) -> Batch:
-        is_json = self._format.name == "JSON"
         records = [message.payload for message in messages]
         lines = [message.sequence + 1 for message in messages]
         empty: list[Unreadable] = []
-        if not (is_json and self._bare is None and all(map(_is_one_object, records))):
+        if not (self._is_json and self._bare is None and all(map(_is_one_object, records))):
             records, lines, empty = self._split(messages)
         batch = (self._json.read_records if is_json else self._read_cells)(records, lines)
         if empty:
@@ -78,7 +79,7 @@ class MessageReader:
     def _records(self, payload: bytes) -> list[bytes]:
         if self._format.name == "DELIMITED":
             return _delimited_lines(payload)
-        if self._format.name != "JSON":
+        if not self._is_json:
             return [payload]
         if self._bare is not None:
             return [_wrapped(payload, self._bare)]

@@ -8,6 +8,7 @@ from tailrace.connectors.locations import shown
 from tailrace.model.errors import UsageError, suggest
 from tailrace.model.sources import Source
 from tailrace.plan.catalog import Catalog
+from tailrace.runtime.log import PROCESSING_LOG
 
 _NAMED = re.compile(r"([\w.@-]+)=(.*)", re.DOTALL)
 
@@ -64,7 +65,11 @@ def input_binding(catalog: Catalog, binding: str) -> tuple[str, str]:
     source, location = split_binding(catalog, binding)
     if source is not None:
         return source.topic, location
-    made = {each.topic for each in catalog.sources.values() if each.derived}
+    made = {
+        each.topic
+        for each in catalog.sources.values()
+        if each.derived or each.name == PROCESSING_LOG
+    }
     topics = [
         t for t in dict.fromkeys(each.topic for each in catalog.sources.values()) if t not in made
     ]

@@ -8,6 +8,8 @@ from tailrace.model.records import Skip, SkipReason
 from tailrace.plan.terms import Slot, Term
 
 EXAMPLES_PER_REASON = 3
+# If a server has a stream of this name, the processing log is written to it.
+PROCESSING_LOG = "KSQL_PROCESSING_LOG"
 
 
 class Cursor(Protocol):

@@ -12,7 +12,8 @@ from tailrace.model.errors import Script
 from tailrace.model.records import Skip
 from tailrace.runtime.bindings import writable_source
 from tailrace.runtime.dataflow import BatchCursor
-from tailrace.runtime.durable.engine import PROCESSING_LOG, DurableEngine
+from tailrace.runtime.durable.engine import DurableEngine
+from tailrace.runtime.log import PROCESSING_LOG
 
 EXAMPLES = 10
 

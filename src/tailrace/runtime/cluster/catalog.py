@@ -26,8 +26,8 @@ from tailrace.runtime.cluster.stages import cut, waiting_for_children
 from tailrace.runtime.cluster.tasks import Topology
 from tailrace.runtime.dataflow import Clock
 from tailrace.runtime.durable.recipes import Recipe, cook, recipe_of
-from tailrace.runtime.durable.transactions import PROCESSING_LOG
 from tailrace.runtime.engine import Engine, Outcome
+from tailrace.runtime.log import PROCESSING_LOG
 from tailrace.runtime.upgrades import call_identity
 from tailrace.sql import statements as sql
 

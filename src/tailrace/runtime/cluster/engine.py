@@ -29,9 +29,9 @@ from tailrace.runtime.cluster.tails import Run
 from tailrace.runtime.cluster.topics import internal_topics
 from tailrace.runtime.cluster.workers import Host
 from tailrace.runtime.dataflow import Clock, Dataflow
-from tailrace.runtime.durable.transactions import PROCESSING_LOG, skip_records
+from tailrace.runtime.durable.transactions import skip_records
 from tailrace.runtime.engine import Outcome, system_clock
-from tailrace.runtime.log import Cursor, ProcessingLog
+from tailrace.runtime.log import PROCESSING_LOG, Cursor, ProcessingLog
 from tailrace.runtime.tables import stored_records
 from tailrace.sql.statements import ControlQuery, Drop, Statement
 from tailrace.storage.database import Database

@@ -15,13 +15,12 @@ from tailrace.plan.steps import Query, scans
 from tailrace.runtime.dataflow import Clock
 from tailrace.runtime.durable.isolation import Isolation
 from tailrace.runtime.durable.readers import Follower, Position, position_at
-from tailrace.runtime.durable.transactions import PROCESSING_LOG
 from tailrace.runtime.engine import system_clock
 from tailrace.runtime.log import ProcessingLog
 from tailrace.runtime.tables import remembers_tables
 from tailrace.storage.logs import Block
 
-__all__ = ["PROCESSING_LOG", "DurableEngine"]
+__all__ = ["DurableEngine"]
 
 
 class DurableEngine(Isolation):

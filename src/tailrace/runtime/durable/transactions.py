@@ -15,9 +15,8 @@ from tailrace.runtime.dataflow import Clock
 from tailrace.runtime.durable.catalog import StoredCatalog
 from tailrace.runtime.durable.readers import Position
 from tailrace.runtime.engine import system_clock
+from tailrace.runtime.log import PROCESSING_LOG
 
-# If a stream of this name exists, the processing log is written to it.
-PROCESSING_LOG = "KSQL_PROCESSING_LOG"
 _MAINTAIN_EVERY_MS = 1000
 
 
