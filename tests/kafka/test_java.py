@@ -77,6 +77,7 @@ RULES = {
     "an outer row that is past its bound leaves at once": "left r,b,p,111 l,a,x,100",
     "an outer row at its bound waits": "left r,b,p,110 l,a,x,100",
     "a side keeps a row just inside its reach": "inner l,a,x,100 l,b,y,124 r,a,p,110",
+    "a side forgets a row at its reach": "inner l,a,x,100 l,b,y,125 r,a,p,110",
     "a side forgets a row beyond its reach": "inner l,a,x,100 l,b,y,126 r,a,p,110",
     "with no grace a side keeps a day": "ungraced l,a,x,100 l,b,y,86400099 r,a,p,100",
     "with no grace a side keeps no more": "ungraced l,a,x,100 l,b,y,86400200 r,a,p,100",

@@ -21,7 +21,8 @@ class Within(NamedTuple):
     @property
     def memory_ms(self):
         span_ms = self.before_ms + self.after_ms
-        return max(span_ms, DAY) if self.grace_ms is None else span_ms + self.grace_ms
+        reach_ms = max(span_ms, DAY) if self.grace_ms is None else span_ms + self.grace_ms
+        return max(reach_ms - 1, span_ms)
 
 
 def joined(key, left, right):

@@ -16,7 +16,7 @@ from tailrace.compile.expressions import Code, Expressions, Report, Scope
 from tailrace.compile.graph import Graph
 from tailrace.model.keys import freeze, thaw
 from tailrace.model.records import Instants, SkipReason
-from tailrace.model.types import is_nested
+from tailrace.model.types import DOUBLE, is_nested
 from tailrace.operators.tables import BySpan, ByWindow, Keyed, Store
 from tailrace.operators.timed import Follower
 from tailrace.plan.steps import Step
@@ -127,7 +127,9 @@ class Writer:
     def key(self, terms: Sequence[Term], codes: Sequence[Code]) -> str:
         """Return the dictionary key for some values, as `model.keys.key_of` makes it."""
         texts = [
-            f"{self.constant(freeze, 'freeze')}({code.text})" if is_nested(term.type) else code.text
+            f"{self.constant(freeze, 'freeze')}({code.text})"
+            if is_nested(term.type) or term.type == DOUBLE
+            else code.text
             for term, code in zip(terms, codes, strict=True)
         ]
         return texts[0] if len(texts) == 1 else tuple_of(texts)

@@ -1,7 +1,7 @@
 """Joins. A stored row is a tuple: its time, then the values that later steps read."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 from msgspec.structs import replace
 
@@ -11,6 +11,7 @@ from tailrace.compile.flows import Flow, Port, Writer
 from tailrace.compile.graph import Running
 from tailrace.compile.paths import identity, paths_of, paths_read
 from tailrace.compile.windows import gate_of
+from tailrace.model.types import STRING
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.base import FOREVER
 from tailrace.operators.shelves import Shelf
@@ -21,6 +22,12 @@ from tailrace.plan.steps import ForeignKeyJoin, Join, LookupJoin, Step, StreamJo
 from tailrace.plan.terms import Term
 
 Write = Callable[[Function, Flow], None]
+
+
+@lru_cache(maxsize=1024)
+def _shared(text: str | None) -> str | None:
+    """Stored rows mostly repeat a few texts, and need only one copy of each."""
+    return text
 
 
 class Half:
@@ -58,7 +65,11 @@ class Half:
         return flow, value, self.w.local(out, "key", key)
 
     def entry(self, flow: Flow, *more: str) -> str:
-        return tuple_of([flow.time, *self.w.texts(self.kept, flow), *more])
+        values = (
+            f"{self.w.constant(_shared, 'shared')}({text})" if path.type == STRING else text
+            for path, text in zip(self.kept, self.w.texts(self.kept, flow), strict=True)
+        )
+        return tuple_of([flow.time, *values, *more])
 
     def values(self, entry: str, *, optional: bool = False) -> dict[Term, Code]:
         if optional:

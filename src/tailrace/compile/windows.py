@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace.compile.aggregates import Grouping
@@ -45,6 +46,14 @@ def windows_port(w: Writer, running: Running, name: str, step: Aggregate, port: 
     return WindowWriter(w, running, name, step, port).input
 
 
+class _Lineage(Struct):
+    """What a rollup takes from its children. It is stored, as their query may be terminated."""
+
+    driven: bool
+    replaces: bool
+    by_key: bool
+
+
 class WindowWriter(Grouping):
     def __init__(self, w: Writer, running: Running, name: str, step: Aggregate, port: Port) -> None:
         super().__init__(w, running, name, step, port)
@@ -67,19 +76,19 @@ class WindowWriter(Grouping):
     def _make_operator(self, running: Running, shelf: Shelf) -> Timed | PerKey:
         graph, step, window = self.w.graph, self.step, self.step.window
         assert window is not None
-        child = graph.origin(running, step.input)
-        if child is not None:
-            window = replace(
-                window, grace_ms=window.grace_ms or 0, time_per_key=self._by_key(running, step)
-            )
-        if graph.bounded or child is not None:
+        lineage = _Lineage(
+            driven=graph.origin(running, step.input) is not None,
+            replaces=step.input.is_table and not graph.is_settled(running, step.input),
+            by_key=self._by_key(running, step),
+        )
+        shelf.keep("rollup", lineage, *lineage.__struct_fields__)
+        if lineage.driven:
+            window = replace(window, grace_ms=window.grace_ms or 0, time_per_key=lineage.by_key)
+        if graph.bounded or lineage.driven:
             window = replace(window, idle_timeout_ms=None)
         grace = grace_ms(window, final=step.emit_final, bounded=graph.bounded)
         rules = Rules(window, grace, self.final, gate_of(self.w, step))
-        rules.driven = child is not None
-        rules.replaces = step.input.is_table and not graph.is_settled(running, step.input)
-        # What the children are cannot be told once their query has been terminated.
-        shelf.keep("rollup", rules, "driven", "replaces")
+        rules.driven, rules.replaces = lineage.driven, lineage.replaces
         rules.grows = any(call.accumulator.grows for call in step.calls)
         rules.splits = self.splits
         kind = self._kind(rules)

@@ -34,7 +34,7 @@ _NON_FINITE = ("nan", "inf", "infinity")
 
 def scalar_coercer(type_: SqlType) -> Coercer:
     if isinstance(type_, DecimalType):
-        return partial(_decimal, type_, Decimal(1).scaleb(-type_.scale, EXACT))
+        return _decimal(type_)
     if type_ == types.TIMESTAMP:
         return _timestamp
     if type_ in WHOLE_RANGES:
@@ -140,18 +140,24 @@ def _double(value: Any) -> float:
     return number
 
 
-def _decimal(type_: DecimalType, unit: Decimal, value: Any) -> Decimal:
-    number = value if type(value) is Decimal else _exact_number(value, type_)
-    if not number.is_finite():
-        refuse(value, type_)
-    if not number:
-        return unit * 0
-    if number.adjusted() >= type_.precision - type_.scale:
-        _out_of_range(value, type_)
-    scaled = EXACT.quantize(number, unit)
-    if scaled != number:
-        raise ValueError(f"{shown(value)} has more decimal places than {type_} holds")
-    return scaled
+def _decimal(type_: DecimalType) -> Coercer:
+    unit, quantize = Decimal(1).scaleb(-type_.scale, EXACT), EXACT.quantize
+    whole_digits = type_.precision - type_.scale
+
+    def coerce(value: Any) -> Decimal:
+        number = value if type(value) is Decimal else _exact_number(value, type_)
+        if not number.is_finite():
+            refuse(value, type_)
+        if not number:
+            return unit * 0
+        if number.adjusted() >= whole_digits:
+            _out_of_range(value, type_)
+        scaled = quantize(number, unit)
+        if scaled != number:
+            raise ValueError(f"{shown(value)} has more decimal places than {type_} holds")
+        return scaled
+
+    return coerce
 
 
 def _exact_number(value: Any, type_: DecimalType) -> Decimal:

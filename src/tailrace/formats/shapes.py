@@ -13,10 +13,10 @@ from msgspec.structs import astuple
 
 from tailrace.formats.coercion import coercer, nullable, row_coercer, spellings
 from tailrace.formats.moments import MOMENT_TYPES, instant_path
-from tailrace.formats.scalars import WHOLE_RANGES, Coercer
+from tailrace.formats.scalars import WHOLE_RANGES, Coercer, scalar_coercer
 from tailrace.model import types
 from tailrace.model.records import Field, Instants
-from tailrace.model.types import ArrayType, MapType, SqlType, StructType
+from tailrace.model.types import ArrayType, MapType, SqlType, StructType, is_nested
 
 # A type to decode, and what is still to be done to a decoded value that is not None.
 Decoding = tuple[Any, Coercer | None]
@@ -58,6 +58,9 @@ class Shape:
 
     def __init__(self, type_: SqlType, dialect: Dialect) -> None:
         self._type = type_
+        # Parsed JSON holds nothing of numpy's or pandas', so that layer can be left out.
+        is_plain = not (dialect.foreign or is_nested(type_))
+        self._coerce = scalar_coercer(type_) if is_plain else coercer(type_)
         self._oddities = 0
         self._native = native_type(type_)
         self._finish = str.__str__ if dialect.foreign and type_ == types.STRING else None
@@ -76,7 +79,7 @@ class Shape:
 
     def decoding(self, instants: Instants | None) -> Decoding:
         if self._native is None:
-            return Any, coercer(self._type)
+            return Any, self._coerce
         return self._native | None, self._finish
 
 

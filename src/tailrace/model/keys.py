@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from math import nan
+from operator import le
 from typing import Any
 
 from tailrace.model.types import ArrayType, MapType, SqlType, StructType
@@ -15,7 +16,9 @@ def freeze(value: Any) -> Any:
         # Sorted, because the order of a map's entries means nothing.
         return tuple((name, freeze(value[name])) for name in sorted(value, key=repr))
     # NaN is not equal to itself, but containers take one object as equal to itself.
-    return value if value == value else nan
+    if isinstance(value, float):
+        return value + 0.0 if value == value else nan  # The sum turns -0.0 into 0.0.
+    return value
 
 
 def thaw(frozen: Any, type_: SqlType) -> Any:
@@ -38,7 +41,15 @@ def key_of(values: Sequence[Any]) -> Any:
 
 
 def in_order(keys: Collection[Any]) -> list[Any]:
+    return sorted_if_comparable(keys) or sorted(keys, key=repr)
+
+
+def sorted_if_comparable(keys: Collection[Any]) -> list[Any] | None:
+    """Return None if a NULL or a NaN leaves the keys with no order."""
     try:
-        return sorted(keys)
-    except TypeError:  # A nested key holds a NULL.
-        return sorted(keys, key=repr)
+        ordered = sorted(keys)
+        if len(ordered) < 2 or type(ordered[0]) in (int, str) or all(map(le, ordered, ordered[1:])):
+            return ordered
+    except TypeError:
+        pass
+    return None

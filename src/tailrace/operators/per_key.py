@@ -98,10 +98,10 @@ class PerKey(Operator):
     def idle(self, now_ms: int) -> int:
         if self.rules.window.idle_timeout_ms is not None:
             self.ticked_ms = now_ms
-        for _, batch in self._by_clock.before(now_ms + 1):
-            for timed in batch:
-                if self.timed.get(timed.key) is timed:
-                    self._by_clock.add(timed.idle(now_ms), timed)
+        woken = (timed for _, batch in self._by_clock.before(now_ms + 1) for timed in batch)
+        due = {timed.key: timed for timed in woken if self.timed.get(timed.key) is timed}
+        for key in in_order(due):
+            self._by_clock.add(due[key].idle(now_ms), due[key])
         return self._by_clock.next_ms
 
     def finish(self) -> None:

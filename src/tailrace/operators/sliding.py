@@ -13,7 +13,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from tailrace.model.keys import in_order
+from tailrace.model.keys import in_order, sorted_if_comparable
 from tailrace.operators.agenda import Agenda
 from tailrace.operators.base import FOREVER, Cells
 from tailrace.operators.shelves import Map, Packing, Shelf
@@ -69,11 +69,10 @@ class Waiting:
 
 
 def _by_time_and_key(rows: list[tuple[int, Any]]) -> list[tuple[int, Any]]:
-    try:
-        return sorted(rows)
-    except TypeError:  # A nested key holds a NULL.
-        groups = groupby(sorted(rows, key=_TIME), _TIME)
-        return [row for _, alike in groups for row in in_order(list(alike))]
+    if (ordered := sorted_if_comparable(rows)) is not None:
+        return ordered
+    groups = groupby(sorted(rows, key=_TIME), _TIME)
+    return [row for _, alike in groups for row in in_order(list(alike))]
 
 
 class Sliding(Timed):

@@ -1,8 +1,8 @@
 """Stream-stream joins: each side remembers its recent rows, for the other to match.
 
 A row matches those of the other side from `back_ms` before it to `forward_ms` after it. A side
-forgets rows more than back + forward + grace behind its own newest. An entry is a tuple that starts
-with the row's time; a key holds one entry, or a list of them in time order.
+forgets rows that are back + forward + grace or more behind its own newest. An entry is a tuple that
+starts with the row's time; a key holds one entry, or a list of them in time order.
 """
 
 from bisect import bisect_left, bisect_right, insort
@@ -19,7 +19,7 @@ from tailrace.operators.shelves import Shelf
 Entry = tuple[Any, ...]
 
 _TIME = itemgetter(0)
-_SWEEPS_PER_RETENTION = 16
+_SWEEPS_PER_RETENTION = 64
 
 
 class Journal:
@@ -72,7 +72,8 @@ class Side:
     ) -> None:
         self.back_ms = back_ms
         self.forward_ms = forward_ms
-        self.keep_ms = back_ms + forward_ms + grace_ms
+        # With no grace, a row at the very edge can still match one that is on time.
+        self.keep_ms = back_ms + forward_ms + grace_ms - (0 < grace_ms < FOREVER)
         self.gate = gate
         self.newest_ms = self.due_ms = -1
         self.rows: dict[Any, Any] = {}

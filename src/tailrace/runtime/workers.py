@@ -14,7 +14,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import count, islice
-from math import nan
 from typing import IO, Protocol
 from zlib import crc32
 
@@ -28,7 +27,7 @@ from tailrace.model.records import Skip
 from tailrace.runtime.dataflow import Dataflow
 from tailrace.runtime.feeds import Feed, rounds
 from tailrace.runtime.splitting import Split
-from tailrace.storage.values import pack_all, unpack
+from tailrace.storage.values import pack_all, unpack, unpack_key
 
 _LENGTH_BYTES = 8
 # Row numbers restart from the input's position, so that they are the same in every worker.
@@ -152,7 +151,7 @@ class Team:
                     yield Part(place, start_ms, pack_all(some), cells)
 
     def _gather(self, part: Part) -> None:
-        keys = (key if key == key else nan for key in map(unpack, part.keys))
+        keys = map(unpack_key, part.keys)
         with self._flow.turn():
             groups = zip(keys, map(unpack, part.cells), strict=True)
             self._split.gatherers[part.gatherer].gather(part.start_ms, groups)

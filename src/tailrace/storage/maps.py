@@ -1,11 +1,10 @@
 """A dictionary on disk, with a cache in front that also knows what has changed."""
 
 from collections.abc import ItemsView, Iterator, MutableMapping, ValuesView
-from math import nan
 from typing import TYPE_CHECKING, Any
 
 from tailrace.operators.shelves import Packing
-from tailrace.storage.values import pack, pack_all, unpack
+from tailrace.storage.values import pack, pack_all, unpack, unpack_key
 
 if TYPE_CHECKING:
     from tailrace.storage.shelves import Cabinet
@@ -167,8 +166,8 @@ class StoredMap(MutableMapping[Any, Any]):
         last = b""
         while self.id and (page := self._cabinet.sql.execute(query, (self.id, last)).fetchall()):
             for last, data in page:
-                key = unpack(last)
-                yield key if key == key else nan, self._unpacked(key, data)
+                key = unpack_key(last)
+                yield key, self._unpacked(key, data)
 
 
 class _Items(ItemsView[Any, Any]):

@@ -62,6 +62,11 @@ def _items(data: memoryview) -> list[Any]:
     return [item if item == item else nan for item in unpack(data)]
 
 
+def unpack_key(data: bytes) -> Any:
+    key = unpack(data)
+    return key if key == key else nan
+
+
 def _pairs(data: memoryview) -> dict[Any, Any]:
     items = _items(data)
     return dict(zip(items[::2], items[1::2], strict=True))
