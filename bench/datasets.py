@@ -133,6 +133,40 @@ def sales(data: Datasets, rng: Generator) -> pl.DataFrame:
     )
 
 
+def persons(data: Datasets, rng: Generator) -> pl.DataFrame:
+    """Nexmark's auction site: of 50 events, 1 is a person, 3 are auctions and 46 are bids."""
+    ids = np.arange(max(1, data.events // 50))
+    states = rng.choice(["AZ", "CA", "ID", "OR", "WA", "WY"], len(ids))
+    frame = _in_arrival_order(rng, id=ids, ts=START_MS + ids * 50, state=states)
+    return frame.with_columns(name=pl.format("person-{}", "id"))
+
+
+def auctions(data: Datasets, rng: Generator) -> pl.DataFrame:
+    """Sellers are among the newest persons."""
+    ids = np.arange(max(1, data.events * 3 // 50))
+    return _in_arrival_order(
+        rng,
+        id=ids,
+        ts=START_MS + ids * 50 // 3,
+        seller=np.maximum(ids // 3 - rng.integers(0, 1_000, len(ids)), 0),
+        category=rng.integers(10, 15, len(ids)),
+    )
+
+
+def bids(data: Datasets, rng: Generator) -> pl.DataFrame:
+    """Bids go to the newest auctions, and come from the newest persons."""
+    ids = np.arange(max(1, data.events * 46 // 50))
+    return _in_arrival_order(
+        rng,
+        auction=np.maximum(ids * 3 // 46 - rng.integers(0, 100, len(ids)), 0),
+        bidder=np.maximum(ids // 46 - rng.integers(0, 1_000, len(ids)), 0),
+        price=(10 ** rng.uniform(2, 8, len(ids))).astype(np.int64),
+        ts=START_MS + ids * 50 // 46,
+    ).with_columns(
+        url=pl.format("https://example.com/{}/{}/item", pl.col("auction") % 97, "bidder")
+    )
+
+
 MAKERS: dict[str, Callable[[Datasets, Generator], pl.DataFrame]] = {
     "readings.jsonl": readings,
     "readings.csv": partial(first_readings, None),
@@ -146,6 +180,9 @@ MAKERS: dict[str, Callable[[Datasets, Generator], pl.DataFrame]] = {
     "orders.jsonl": orders,
     "payments.jsonl": payments,
     "sales.jsonl": sales,
+    "persons.jsonl": persons,
+    "auctions.jsonl": auctions,
+    "bids.jsonl": bids,
 }
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 QUERIES = Path(__file__).parent / "queries"
-SUITES = ("core", "language", "time", "latency")
+SUITES = ("core", "language", "time", "latency", "nexmark")
 
 
 @dataclass(frozen=True, eq=False)
