@@ -9,6 +9,8 @@ from typing import IO, cast
 
 from msgspec import json
 
+from tailrace.cli.scripts import add_functions, add_variables
+from tailrace.cli.serve import add_server_options
 from tailrace.factory.contract.envelope import read_time
 from tailrace.factory.contract.times import system_clock
 from tailrace.factory.reader import Reader
@@ -29,9 +31,21 @@ def add_arguments(parser: ArgumentParser) -> None:
     def action(name: str, run: Action, summary: str) -> ArgumentParser:
         own = actions.add_parser(name, help=summary, description=summary)
         own.set_defaults(action=run)
-        own.add_argument("--data", metavar="DIR", required=True, help="the data folder")
+        own.add_argument("--data", metavar="DIR", help="the data folder")
+        own.add_argument("--table", metavar="NAME", help="a DynamoDB table; see docs/aws.md")
+        own.add_argument("--bucket", metavar="NAME", help="the S3 bucket that goes with --table")
         own.add_argument("--settings", metavar="FILE", help="TOML; see docs/factory.md")
         return own
+
+    up = action("up", _up, "Run the pipeline, its dashboard and the SQL server.")
+    up.set_defaults(data="tailrace-data")
+    add = up.add_argument
+    add("scripts", nargs="*", metavar="SCRIPT.sql", help="SQL to run at every start")
+    add("--mqtt", metavar="URL", help="mqtt[s]://HOST[:PORT]; the default topic is aegis/+/+")
+    add("--simulate", action="store_true", help="three factories, with three hours of history")
+    add_functions(up)
+    add_variables(up)
+    add_server_options(up)
 
     add = action("replay", _replay, "Process files of messages, by their own clock.").add_argument
     add("files", nargs="+", metavar="FILE", help="JSON Lines, plain or .gz; - is standard input")
@@ -58,7 +72,22 @@ def main(options: Namespace) -> int:
 
 
 def open_stores(options: Namespace, *, read_only: bool = False) -> "closing[Stores]":
+    if bool(options.table) != bool(options.bucket):
+        raise UsageError("--table and --bucket go together.", fix="Give both, or only --data.")
+    if options.table:
+        from tailrace.factory.aws.stores import open_aws
+
+        return closing(open_aws(options.table, options.bucket))
+    if not options.data:
+        fix = "Give --data DIR, or on AWS --table NAME and --bucket NAME."
+        raise UsageError("It is not said where the factory's data is.", fix=fix)
     return closing(open_embedded(options.data, read_only=read_only))
+
+
+def _up(options: Namespace) -> int:
+    from tailrace.cli.up import up
+
+    return up(options, open_stores(options))
 
 
 def _replay(options: Namespace) -> int:

@@ -18,12 +18,14 @@ from tailrace.factory.contract.times import Clock, parse_time, system_clock
 from tailrace.factory.graph.aggregator import Aggregator, Written
 from tailrace.factory.graph.observations import Bucket
 from tailrace.factory.graph.pending import mark
-from tailrace.factory.processor.processor import Outcome, Processor
+from tailrace.factory.processor.processor import Delivery, Outcome, Processor
 from tailrace.factory.reader import Reader
 from tailrace.factory.replay import Replay
 from tailrace.factory.schedule import Schedule
 from tailrace.factory.settings import Settings
 from tailrace.factory.stores.interfaces import Stores
+
+Record = Callable[[Changes], None]  # Is called inside the commit, and may write to the stores.
 
 _REFRESHES_PER_STEP = 50
 
@@ -54,16 +56,22 @@ class Pipeline:
     def __exit__(self, *exception: object) -> None:
         self.courier.stop()
 
-    def ingest(self, bodies: Iterable[bytes], now_ms: int) -> Changes:
+    def ingest(
+        self, bodies: Iterable[bytes | Delivery], now_ms: int, record: Record | None = None
+    ) -> Changes:
         """Process messages in one commit. If this raises, none of them has been kept."""
         changes = Changes()
         with self.stores.batch():
             self._alert(self.processor.process(bodies, now_ms), now_ms, changes)
+            if record:
+                record(changes)
         for factory_id in changes.latest:
             self.schedule.since_ms.setdefault(factory_id, now_ms)
         return self._committed(changes)
 
-    def tick(self, now_ms: int, budget_seconds: float = inf) -> Changes:
+    def tick(
+        self, now_ms: int, budget_seconds: float = inf, record: Record | None = None
+    ) -> Changes:
         """Do what is due: refreshes, then buckets, then upkeep. Call it about once a second.
 
         With a budget it returns after about that long, and the next call goes on from there.
@@ -74,6 +82,8 @@ class Pipeline:
             with self.stores.batch():
                 while not changes.has_more and self._step(now_ms, changes):
                     changes.has_more = monotonic() >= deadline
+                if record:
+                    record(changes)
         except BaseException:
             self._graphing = self._tidying = None  # The marks are still there for the next run.
             raise

@@ -32,11 +32,29 @@ _MOST_ATTEMPTS = 50
 _LATEST = json.Decoder(Latest)
 
 
+class Delivery(Struct, gc=False):
+    """A message, with what its way here says of it, such as its topic."""
+
+    body: bytes
+    position: str | None = None
+    factory_id: str | None = None
+    source_type: str | None = None
+
+    def read(self) -> Message:
+        """A broker checks who may use a topic, and so the body must not claim to be another's."""
+        message = read_message(self.body)
+        if self.factory_id not in (None, message.envelope.factory_id):
+            raise InvalidMessage(f"it was sent as {self.factory_id}, and has another factory_id")
+        if self.source_type not in (None, message.source_type):
+            raise InvalidMessage(f"it was sent as {self.source_type}, and has another source_type")
+        return message
+
+
 class Refusal(Struct, omit_defaults=True):
     received_at: str
     reason: str
     message: str  # Its first 128 KB.
-    position: str | None = None  # In a replayed file.
+    position: str | None = None  # Its line or its topic.
 
 
 class Outcome(Struct):
@@ -73,14 +91,15 @@ class Processor:
             return {"status": "skipped", "reason": outcome.refused[0].reason}, outcome
         return {"status": "ok", "message_id": outcome.accepted[0].envelope.message_id}, outcome
 
-    def process(self, bodies: Iterable[bytes], now_ms: int) -> Outcome:
+    def process(self, bodies: Iterable[bytes | Delivery], now_ms: int) -> Outcome:
         events, refused = defaultdict[str, list[Event]](list), []
         for body in bodies:
+            delivery = body if isinstance(body, Delivery) else Delivery(body)
             try:
-                self.check_time(message := read_message(body), now_ms)
+                self.check_time(message := delivery.read(), now_ms)
                 events[message.envelope.factory_id].append((message, now_ms))
             except InvalidMessage as error:
-                refused.append(self.refusal(body, error))
+                refused.append(self.refusal(delivery.body, error, delivery.position))
         return self.apply(events, refused)
 
     def refresh(self, factory_ids: Iterable[str], now_ms: int) -> Outcome:

@@ -1,0 +1,61 @@
+"""`tailrace factory up`: the pipeline and the engine's server in one process."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, closing
+
+from tailrace.cli.reports import report_skips
+from tailrace.cli.scripts import read_script, read_variables
+from tailrace.cli.serve import server_settings
+from tailrace.factory.live.hub import Live
+from tailrace.factory.live.routes import intake_routes
+from tailrace.factory.live.streams import Streams
+from tailrace.factory.pipeline import Pipeline
+from tailrace.factory.settings import load_settings
+from tailrace.factory.stores.embedded import EmbeddedTable, open_embedded
+from tailrace.factory.stores.interfaces import Stores
+from tailrace.runtime.connection import Connection
+from tailrace.runtime.durable.engine import DurableEngine
+from tailrace.runtime.durable.scripts import run_scripts
+from tailrace.server.app import create_app
+from tailrace.server.hosting import serve
+
+
+def up(options: Namespace, open_stores: AbstractContextManager[Stores]) -> int:
+    settings, server = load_settings(options.settings), server_settings(options)
+    scripts, variables = list(map(read_script, options.scripts)), read_variables(options.define)
+    with ExitStack() as stack:
+        stores = local = stack.enter_context(open_stores)
+        if not isinstance(stores.table, EmbeddedTable):
+            local = stack.enter_context(closing(open_embedded(options.data)))
+        engine = DurableEngine(options.data)
+        db = stack.enter_context(Connection(engine, ticks=True))
+        report_skips(engine.log)
+        for path in options.functions:
+            engine.functions.load(path)
+        streams = Streams(db, local)
+        live = Live(Pipeline(stores, settings), streams.record)
+        routes = [*intake_routes(live)]
+        app = create_app(db, server, routes)
+        run_scripts(db, scripts, variables)
+        serve(app, alongside=[streams.running(), live, *_inputs(options, live, local)])
+    return 0
+
+
+def _inputs(
+    options: Namespace, live: Live, local: Stores
+) -> Iterator[AbstractContextManager[object]]:
+    if options.mqtt:
+        from tailrace.factory.live.mqtt_input import mqtt_input
+        from tailrace.mqtt import MqttAddress
+
+        yield mqtt_input(live, MqttAddress.parse(options.mqtt), local.table)
+    if options.simulate:
+        from tailrace.factory.edge.generators import fleet
+        from tailrace.factory.live.simulation import Simulation
+
+        print("Simulating factory-a, factory-b and factory-c.", file=sys.stderr)
+        simulation = Simulation(live, fleet())
+        simulation.make_history()
+        yield simulation.running()

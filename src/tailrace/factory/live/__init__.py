@@ -1,0 +1,1 @@
+"""The pipeline as a running service: its thread, its inputs, its routes and its streams."""

@@ -1,0 +1,88 @@
+"""A running pipeline. One thread does all its work, in the order it was asked for.
+
+Scheduled work goes in slices, so that a message waits for one slice at most.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from logging import getLogger
+from typing import Self
+
+from tailrace.factory.changes import Changes
+from tailrace.factory.contract.times import Clock, system_clock
+from tailrace.factory.live.workers import Worker
+from tailrace.factory.pipeline import Pipeline
+from tailrace.factory.processor.processor import Delivery
+
+Listener = Callable[[Changes], None]
+
+_SLICE_SECONDS = 0.005
+_TICK_SECONDS = 0.5
+
+
+class Live:
+    """Any thread may use it. Inside `with`, the schedules run and alerts are delivered."""
+
+    def __init__(self, pipeline: Pipeline, record: Listener, clock: Clock = system_clock) -> None:
+        """`record` is given each change inside its commit."""
+        self.stores, self.settings, self.reader = (
+            pipeline.stores,
+            pipeline.settings,
+            pipeline.reader,
+        )
+        self.schedule, self.clock = pipeline.schedule, clock
+        self._pipeline, self._record = pipeline, record
+        self._listeners: list[Listener] = []
+        self._thread = ThreadPoolExecutor(1, "pipeline")
+        self._running = ExitStack()
+
+    def __enter__(self) -> Self:
+        self._running.enter_context(self._pipeline)
+        self._running.enter_context(self._thread)
+        self._running.enter_context(Worker("The schedule", self._tick))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._running.close()
+
+    def ingest(self, deliveries: Sequence[Delivery]) -> Future[Changes]:
+        """Process messages. The result comes after their commit."""
+        return self._change(lambda: self._pipeline.ingest(deliveries, self.clock(), self._record))
+
+    def replay(self, bodies: Iterable[bytes]) -> None:
+        """Process past messages by their own clock, in one commit. Call it before `with`."""
+        with self.stores.batch():
+            for changes in self._pipeline.replay(bodies, finish=False):
+                self._record(changes)
+
+    def in_turn(self, work: Callable[[], object]) -> None:
+        """Do something on the pipeline's thread, such as changing `schedule`, and wait for it."""
+        self._thread.submit(work).result()
+
+    @contextmanager
+    def subscribe(self, listener: Listener) -> Iterator[None]:
+        """Call the listener after each commit, on the pipeline's thread. It must not wait."""
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
+
+    def _tick(self) -> float:
+        def tick() -> Changes:
+            return self._pipeline.tick(self.clock(), _SLICE_SECONDS, self._record)
+
+        return 0 if self._change(tick).result().has_more else _TICK_SECONDS
+
+    def _change(self, work: Callable[[], Changes]) -> Future[Changes]:
+        return self._thread.submit(lambda: self._announced(work()))
+
+    def _announced(self, changes: Changes) -> Changes:
+        if changes.accepted or changes.refused or changes.latest or changes.graph:
+            for listener in list(self._listeners):
+                try:
+                    listener(changes)
+                except Exception:  # The commit stands, so the sender must still hear of it.
+                    getLogger(__name__).exception("A listener has missed a change.")
+        return changes

@@ -1,0 +1,102 @@
+"""What factories send over HTTP: messages, and images by way of the presigner."""
+
+from asyncio import wrap_future
+from functools import partial
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from tailrace.factory.live.hub import Live
+from tailrace.factory.presigner import HEADERS, presign
+from tailrace.factory.processor.processor import Delivery
+from tailrace.factory.stores.uploads import UploadRefused, UploadTarget
+from tailrace.serving import (
+    Refusal,
+    check_length,
+    chunks,
+    error_reply,
+    json_reply,
+    service_of,
+    upload,
+)
+
+_UPLOADS = "/factory/uploads"
+_MOST_PER_COMMIT = 500
+_REFUSALS_LISTED = 1000
+
+
+def intake_routes(live: Live) -> list[Route]:
+    routes = [
+        Route("/factory/messages", partial(_take_messages, live), methods=["POST"]),
+        Route("/image-snapshot/presign", partial(_presign, live), methods=["POST", "OPTIONS"]),
+    ]
+    if target := getattr(live.stores.objects, "uploads", None):  # Else the store takes the PUT.
+        target.url = _UPLOADS  # Each device is given the host by which it knows this server.
+        routes.append(Route(_UPLOADS + "/{ticket}", partial(_take_image, target), methods=["PUT"]))
+    return routes
+
+
+async def _take_messages(live: Live, request: Request) -> Response:
+    """The reply counts only what is committed, also if it is an error."""
+    limit = service_of(request).limits.bulk_bytes
+    receipt: dict[str, Any] = {"accepted": 0, "refused": 0, "lines": 0, "refusals": []}
+    try:
+        check_length(request, limit)
+        with upload(request, limit) as body:
+            while block := await body.take():
+                lines = block.removesuffix(b"\n").split(b"\n")
+                for start in range(0, len(lines), _MOST_PER_COMMIT):
+                    await _commit(live, lines[start : start + _MOST_PER_COMMIT], receipt)
+    except Exception as error:
+        return error_reply(error, **receipt)
+    return json_reply(receipt)
+
+
+async def _commit(live: Live, lines: list[bytes], receipt: dict[str, Any]) -> None:
+    bodies = (line.removeprefix(b"\xef\xbb\xbf").strip() for line in lines)
+    numbered = enumerate(bodies, receipt["lines"] + 1)
+    deliveries = [Delivery(body, f"line {number}") for number, body in numbered if body]
+    changes = await wrap_future(live.ingest(deliveries))
+    receipt["accepted"] += len(changes.accepted)
+    receipt["refused"] += len(changes.refused)
+    receipt["lines"] += len(lines)
+    receipt["refusals"] += [
+        {"line": int(str(it.position).removeprefix("line ")), "reason": it.reason}
+        for it in changes.refused[: _REFUSALS_LISTED - len(receipt["refusals"])]
+    ]
+
+
+async def _presign(live: Live, request: Request) -> Response:
+    service = service_of(request)
+    body = await _read(request, service.limits.request_bytes)
+    asked = request.method, request.headers, body, live.stores.objects, live.settings
+    status, answer = await service.in_thread(partial(presign, *asked))
+    if answer is None:
+        return Response(None, status, HEADERS)
+    if answer.get("upload_url", "").startswith(_UPLOADS):
+        answer["upload_url"] = str(request.base_url).rstrip("/") + answer["upload_url"]
+        if service.settings.credentials:  # The PUT has to pass the server's guard as well.
+            answer["required_headers"]["Authorization"] = request.headers["authorization"]
+    reply = json_reply(answer, status)
+    reply.headers.update(HEADERS)
+    return reply
+
+
+async def _take_image(target: UploadTarget, request: Request) -> Response:
+    service, ticket = service_of(request), request.path_params["ticket"]
+    try:
+        size_bytes = target.check(ticket).size_bytes
+        with service.uploads.hold(lambda _: None):
+            body = await _read(request, size_bytes)
+            content_type = request.headers.get("content-type", "")
+            await service.in_thread(partial(target.accept, ticket, content_type, body))
+    except UploadRefused as error:
+        raise Refusal(403, error.cause, error.fix) from None
+    return Response()
+
+
+async def _read(request: Request, limit: int) -> bytes:
+    check_length(request, limit)
+    return b"".join([chunk async for chunk in chunks(request, limit)])

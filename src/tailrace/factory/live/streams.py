@@ -1,0 +1,102 @@
+"""The messages and the graph as streams of the engine, which has a database of its own.
+
+1. Rows are queued in the table, in the commit that makes them.
+2. A thread inserts them into the engine, so that users' SQL never holds up the pipeline.
+3. It removes them from the queue. If a crash comes first they are inserted again, and dropped by
+   `DEDUPLICATE_BY`, as a redelivered message is.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+from importlib.resources import files
+from itertools import count
+from typing import Any
+
+from msgspec import json, structs
+
+from tailrace import Connection, StorageError, UsageError
+from tailrace.factory.changes import Changes
+from tailrace.factory.contract.messages import Message
+from tailrace.factory.contract.readings import AI_SCORES, SENSOR_READINGS
+from tailrace.factory.contract.states import FactoryState
+from tailrace.factory.live.workers import Worker
+from tailrace.factory.stores.interfaces import Item, Stores
+
+Row = dict[str, Any]
+
+_QUEUE, _ROWS = "STREAMS", "ROWS#"
+_ENVELOPE = "factory_id", "node_id", "message_id", "published_at"
+_ORIGIN = "environment_type", "input_module_type"
+_SUMMARY = """STRUCT<count BIGINT, min DOUBLE, min_at VARCHAR, max DOUBLE, max_at VARCHAR,
+  mean DOUBLE, first DOUBLE, last DOUBLE>"""
+_ROWS_PER_ITEM, _ITEMS_PER_TURN = 100, 50
+_REST_SECONDS = 0.25
+
+
+class Streams:
+    def __init__(self, db: Connection, local: Stores) -> None:
+        """`local` is the data folder's own stores."""
+        self._db, self._local = db, local
+        last = next(local.table.query(_QUEUE, _ROWS, descending=True, limit=1), None)
+        self._numbers = count(int(last.sk.removeprefix(_ROWS)) + 1 if last else 0)
+        self._create()
+
+    def record(self, changes: Changes) -> None:
+        rows = [(it.source_type, _message_row(it)) for it in changes.accepted]
+        rows += [("factory_graph", _graph_row(it)) for it in changes.graph]
+        parts = (rows[at : at + _ROWS_PER_ITEM] for at in range(0, len(rows), _ROWS_PER_ITEM))
+        if items := list(map(self._item, parts)):
+            self._local.table.put(items)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with Worker("Feeding the streams", self.relay):
+            yield
+        with suppress(StorageError):  # The rows stay queued for the next start.
+            self.relay()
+
+    def relay(self) -> float:
+        """Move some rows from the queue to the engine, and return how long to rest."""
+        items = list(self._local.table.query(_QUEUE, _ROWS, limit=_ITEMS_PER_TURN))
+        streams = defaultdict[str, list[Row]](list)
+        for item in items:
+            for name, row in json.decode(item.body)["rows"]:
+                streams[name].append(row)
+        for name, rows in streams.items():
+            self._insert(name, rows)
+        with self._local.batch():
+            for item in items:
+                self._local.table.remove(item)
+        return _REST_SECONDS if len(items) < _ITEMS_PER_TURN else 0
+
+    def _item(self, rows: list[tuple[str, Row]]) -> Item:
+        sk = f"{_ROWS}{next(self._numbers):016}"
+        return Item(_QUEUE, sk, json.encode({"rows": rows}), revision=1)
+
+    def _insert(self, name: str, rows: list[Row]) -> None:
+        try:
+            self._db.insert(name, rows)
+        except UsageError:  # A user has dropped the stream.
+            self._create()
+            self._db.insert(name, rows)
+
+    def _create(self) -> None:
+        script = files(__package__).joinpath("streams.sql").read_text()
+        self._db.execute(script.replace("${summary}", _SUMMARY))
+
+
+def _message_row(message: Message) -> Row:
+    row = structs.asdict(state := message.state)
+    if isinstance(state, FactoryState):
+        row.update(zip(SENSOR_READINGS + AI_SCORES, state.readings(), strict=True))
+        del row["missing_readings"]
+    row.update((name, getattr(message.envelope, name)) for name in _ENVELOPE + _ORIGIN)
+    row["source_timestamp"] = message.source_timestamp
+    return row
+
+
+def _graph_row(item: Item) -> Row:
+    row: Row = json.decode(item.body)
+    return row | {"version": sha256(item.body).hexdigest()[:16]}
