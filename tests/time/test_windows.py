@@ -85,3 +85,11 @@ def test_time_in_silence(kind, per_key, story):
     ]
     model = partial(MODELS[kind], window, ["COUNT(*)"], None)
     check(Case(stream(), window_query(window, ["COUNT(*)"]), steps, model))
+
+
+def test_window_of_many_panes(randoms):
+    for random in randoms:
+        for options in ([], some_options(random, "HOPPING")):
+            window = random_window(random, "HOPPING", True, options)
+            window = window._replace(size_ms=random.choice([19, 24]), advance_ms=2)
+            check(window_case(random, window, ["COUNT(*)", "AVG(v)", "EARLIEST_BY_TIME(v)"]))

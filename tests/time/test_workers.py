@@ -42,6 +42,7 @@ QUERIES = {
         for w in (TUMBLING, HOPPING)
         for name, calls in (("", CALLS), (", panes", CALLS[:4]))
     },
+    "many panes": window_query(HOPPING._replace(advance_ms=2), CALLS[:4]),
     "pulled totals": f"CREATE TABLE t AS SELECT dev, {', '.join(CALLS)} FROM r GROUP BY dev;"
     "SELECT * FROM t;",
     "idle": window_query(TUMBLING._replace(idle_ms=1), CALLS),
@@ -112,6 +113,14 @@ def test_deduplication(tmp_path, handovers):
     path = write(tmp_path / "r.jsonl", list(readings(Random(0), ROWS)))
     script = stream("r", ", DEDUPLICATE_BY='dev, ts', DEDUPLICATE_FOR='40 MILLISECONDS'")
     check_workers(tmp_path, script + window_query(TUMBLING, CALLS), [path], handovers)
+
+
+@pytest.mark.parametrize("repeated", [-3, 3], ids=["recent", "old"])
+def test_deduplication_for_longer_than_a_share(tmp_path, handovers, repeated):
+    rows = [{"dev": "abc"[n % 3], "ts": n * 1000, "v": n} for n in range(ROWS)]
+    path = write(tmp_path / "r.jsonl", [*rows, rows[repeated]])
+    script = stream("r", ", DEDUPLICATE_BY='dev, ts'") + "SELECT * FROM r EMIT CHANGES;"
+    check_workers(tmp_path, script, [path], handovers, must_split=repeated < 0)
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,14 @@ if TYPE_CHECKING:
 _MAX_WORKERS = 64
 _OBJECTS_PER_COLLECTION = 100_000
 
+EXAMPLES = """
+tailrace run peaks.sql --input readings.csv
+tailrace run peaks.sql --input 'logs/*.jsonl.gz' --output peaks.parquet --log skipped.jsonl
+tailrace run join.sql --input orders=orders.jsonl --input customers=customers.csv
+tail -f readings.jsonl | tailrace run alerts.sql --input - --define limit=75
+tailrace run alerts.sql --input 'mqtt://localhost/plant/#' --data plant/
+"""
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("scripts", nargs="+", metavar="SCRIPT.sql")

@@ -29,6 +29,7 @@ def milliseconds(instant: str, epoch: str) -> str:
 def locate_instant(windows: Windows, epoch: Any, time: Any) -> tuple[Any, Any, Any]:
     """Return the span and the groups for a time, or an empty span if its row is left out."""
     unit = MILLISECOND if epoch else 1
-    if not windows.locate((time - epoch) // unit):
+    time_ms = (time - epoch) // unit
+    if not (windows.low_ms <= time_ms < windows.high_ms or windows.locate(time_ms)):
         return epoch, epoch, None
     return epoch + windows.low_ms * unit, epoch + windows.high_ms * unit, windows.groups

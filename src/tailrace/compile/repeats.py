@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from tailrace.compile.code import Function
 from tailrace.compile.expressions import Code
 from tailrace.compile.flows import Flow, Writer, present
-from tailrace.operators.repeats import Repeats, TimedRepeats
+from tailrace.operators.repeats import REACH_MS, Repeats, TimedRepeats
 from tailrace.plan.terms import Slot
 
 
@@ -17,6 +17,8 @@ def write_repeat_test(
     with out.block(f"if {time} > {repeats}.time_ms"):
         out.write(f"if {time} < {repeats}.due_ms: {repeats}.time_ms = {time}")
         out.write(f"else: {repeats}.advance({time})")
+    if isinstance(operator, TimedRepeats) and operator.for_ms > REACH_MS:
+        out.write(f"elif {repeats}.time_ms - {time} > {REACH_MS}: {repeats}.has_outreached = True")
     slots = list(columns.values())
     codes = dict(zip(slots, w.stored(out, slots, flow), strict=True))
     # Records with a NULL there cannot be told apart, so none of them counts as a repeat.

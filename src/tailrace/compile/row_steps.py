@@ -11,7 +11,7 @@ from tailrace.compile.expressions import NONE, Code
 from tailrace.compile.flows import Flow, Port, Writer
 from tailrace.compile.graph import Running
 from tailrace.compile.paths import identity, paths_of, paths_read
-from tailrace.operators.tables import Keyed, store_for
+from tailrace.operators.tables import Previous, store_for
 from tailrace.plan.steps import Explode, Filter, Lag, Rekey, Step, window_of
 from tailrace.plan.terms import Apply, Term, free_slots
 
@@ -94,7 +94,7 @@ def explode_port(w: Writer, running: Running, name: str, step: Explode, port: Po
 
 
 def lag_port(w: Writer, running: Running, name: str, step: Lag, port: Port) -> Port:
-    entries = w.constant(running.operator(name, partial(Keyed, in_place=True)).entries, "previous")
+    entries = w.constant(running.operator(name, Previous).entries, "previous")
 
     def write(out: Function, flow: Flow) -> None:
         if flow.deleted:

@@ -38,6 +38,9 @@ class Operator:
 
     __slots__ = ()
 
+    # Set once a record has come that is older than `snapshot` allows for.
+    has_outreached = False
+
     def flush(self) -> None:
         """Emit what was put off until the end of the batch."""
 
@@ -105,7 +108,8 @@ class Gate:
     @property
     def horizon_ms(self) -> int:
         """The latest time that is not early."""
-        return min(self.context.now_ms + self.max_future_ms, LAST_TIME_MS)
+        horizon_ms = self.context.now_ms + self.max_future_ms
+        return horizon_ms if horizon_ms < LAST_TIME_MS else LAST_TIME_MS  # `min` is slow.
 
     def early(self, time_ms: int) -> None:
         hint = " If it is not in milliseconds, set TIMESTAMP_UNIT." if time_ms > 10**14 else ""

@@ -9,6 +9,9 @@ from tailrace.model.sources import Deduplication
 from tailrace.operators.base import LAST_TIME_MS, Gate, Operator
 from tailrace.operators.shelves import Shelf
 
+# How late a record usually is, at most. Workers compare only this much of their trails.
+REACH_MS = 120_000
+
 
 class Repeats(Operator):
     """The loop lets a record through if `seen` has no time for it, or one at least `for_ms` old."""
@@ -62,11 +65,12 @@ class TimedRepeats(Repeats):
     `is_new` about all other records. Those are kept in `seen`, and are never after their trail.
     """
 
-    __slots__ = ("column", "trails")
+    __slots__ = ("column", "has_outreached", "trails")
 
     def __init__(self, rule: Deduplication, column: str, gate: Gate, shelf: Shelf) -> None:
         super().__init__(rule, gate, shelf)
         self.column = column  # That of the time.
+        self.has_outreached = False
         self.trails: dict[Any, array[int]] = {}
 
     def suits(self, rule: Deduplication, time_path: tuple[str, ...]) -> bool:
@@ -83,7 +87,7 @@ class TimedRepeats(Repeats):
             return True
         first_ms = self.seen.get((series, time_ms, mark))
         if first_ms is None:
-            at = 3 * bisect_left(memoryview(trail)[::3], time_ms)
+            at = 3 * _count_before(trail, time_ms)
             if trail[at] == time_ms and trail[at + 1] == mark:
                 first_ms = trail[at + 2]
         if first_ms is not None and self.time_ms - first_ms < self.for_ms:
@@ -92,11 +96,21 @@ class TimedRepeats(Repeats):
         return True
 
     def snapshot(self) -> Iterator[object]:
-        yield from super().snapshot()
+        yield self.time_ms
         floor_ms = self.time_ms - self.for_ms
+        # Only a record with the same time can repeat one, and an old one sets `has_outreached`.
+        oldest_ms = self.time_ms - REACH_MS if self.for_ms > REACH_MS else 0
+        for identity, first_ms in self.seen.items():
+            if first_ms > floor_ms and identity[1] >= oldest_ms:
+                yield identity, first_ms
         for series, trail in self.trails.items():
-            for at in range(3 * _count_expired(trail, floor_ms), len(trail), 3):
+            first = max(_count_expired(trail, floor_ms), _count_before(trail, oldest_ms))
+            for at in range(3 * first, len(trail), 3):
                 yield (series, trail[at], trail[at + 1]), trail[at + 2]
+
+    @property
+    def memory_ms(self) -> int:
+        return min(self.for_ms, REACH_MS)
 
     def _sweep(self, floor_ms: int) -> None:
         super()._sweep(floor_ms)
@@ -114,6 +128,10 @@ def repeats_for(
     if len(time_path) == 1 and time_path[0] in rule.columns and not shelf.is_lasting:
         return TimedRepeats(rule, time_path[0], gate, shelf)
     return Repeats(rule, gate, shelf)
+
+
+def _count_before(trail: "array[int]", time_ms: int) -> int:
+    return bisect_left(memoryview(trail)[::3], time_ms)
 
 
 def _count_expired(trail: "array[int]", floor_ms: int) -> int:

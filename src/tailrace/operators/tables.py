@@ -71,6 +71,17 @@ class Keyed(Store):
         return self.entries.items()
 
 
+class Previous(Keyed):
+    """For LAG: each key's last values."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        super().__init__(shelf, in_place=True)
+
+    @property
+    def memory_ms(self) -> int:
+        return 0  # If all keys keep coming. Workers find out whether they do.
+
+
 class ByWindow(Store):
     """A map for each window start, dropped some time after the window has closed."""
 

@@ -46,13 +46,14 @@ class Windows(Timed, Gatherer):
         if not rules.driven:
             if time_ms >= self.due_ms:
                 self.advance(time_ms)
-            limit_ms = min(limit_ms, self.due_ms)
+            if self.due_ms < limit_ms:
+                limit_ms = self.due_ms
         low_ms, high_ms = rules.grid.pane(time_ms)
         if low_ms < self.first_open_ms:
             rules.gate.late(time_ms)
             return False
         self.groups = self._groups_at(low_ms)
-        self.low_ms, self.high_ms = low_ms, min(high_ms, limit_ms)
+        self.low_ms, self.high_ms = low_ms, high_ms if high_ms < limit_ms else limit_ms
         return True
 
     def advance(self, time_ms: int) -> None:
@@ -96,7 +97,9 @@ class Windows(Timed, Gatherer):
         start_ms = self.first_open_ms
         while start_ms < limit_ms:
             if not self.known:  # Nothing to fill, so jump to the next window that has rows.
-                start_ms = max(start_ms, self._first_used_ms()) if self.open else limit_ms
+                used_ms = self._first_used_ms() if self.open else limit_ms
+                if used_ms > start_ms:
+                    start_ms = used_ms
                 if start_ms >= limit_ms:
                     break
             end_ms, next_ms = grid.end(start_ms), grid.after(start_ms)
@@ -131,7 +134,9 @@ class Windows(Timed, Gatherer):
                 del self.known[key]
             self.known.update(dict.fromkeys(groups, end_ms))
             keys = self.known if rules.final else self.known.keys() - groups.keys()
-        if keys:
+        if keys and self.key is not None:
+            rules.emit([(start_ms, end_ms, self.key, groups.get(self.key))])
+        elif keys:
             keys = in_order(list(keys))
             rules.emit(zip(repeat(start_ms), repeat(end_ms), keys, map(groups.get, keys)))
 

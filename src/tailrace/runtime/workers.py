@@ -35,6 +35,10 @@ _ROWS_PER_RANGE = 2**40
 _GROUPS_PER_ENTRY = 4096
 
 
+class _Unsure(Exception):
+    """A worker has met a record that it cannot judge. It posts no end, so its spool is not used."""
+
+
 class Mark(Struct):
     """Where a worker stood at a check, or when it stopped."""
 
@@ -138,6 +142,8 @@ class Team:
             for part in self._parts():
                 worker.write(Entry(part=part))
             mark = replace(self._mark(worker, b""), successor=successor)
+        except _Unsure:
+            return
         except TailraceError as error:
             mark = replace(self._mark(worker, b""), error=(error.cause, error.fix))
         worker.end.post(msgpack.encode(mark))
@@ -162,6 +168,8 @@ class Team:
         ranges_seen, lead_range = -1, lead.range_index - 1
         for _ in rounds(self._flow, self._feeds):
             on_round()
+            if me is not None and any(each.has_outreached for each in self._split.operators):
+                raise _Unsure
             if (ranges := sum(feed.range_index for feed in self._feeds)) != ranges_seen:
                 context.sequence, ranges_seen = count((ranges + 1) * _ROWS_PER_RANGE), ranges
             passed, lead_range = range(lead_range + 1, lead.range_index + 1), lead.range_index
@@ -186,7 +194,8 @@ class Team:
                 for groups in gatherer.parts().values():
                     groups.clear()
         for number, worker in reversed(others.items()):
-            if (theirs := _mark_in(worker.checks[check])) and theirs.digest == mark.digest:
+            theirs = _mark_in(worker.checks[check])
+            if theirs and theirs.digest == mark.digest and worker.end.wait():
                 return replace(mark, successor=(number, check))
         return None
 
@@ -207,8 +216,7 @@ class Team:
         assert before.successor is not None
         worker, log = self._later[before.successor[0]], self._flow.log
         first, last = _mark_in(worker.checks[before.successor[1]]), _mark_in(worker.end)
-        if first is None or last is None:
-            raise DataError("A worker process ended early.", fix="Try again with --workers 1.")
+        assert first is not None and last is not None
         shifts = [
             shift + old - new
             for shift, old, new in zip(shifts, before.lines, first.lines, strict=True)
