@@ -11,7 +11,7 @@ from starlette.routing import BaseRoute, Route
 
 from tailrace.model.errors import TailraceError
 from tailrace.runtime.connection import Connection
-from tailrace.server import commands, inserts, queries
+from tailrace.server import commands, console, inserts, queries
 from tailrace.server.guard import Guard
 from tailrace.server.metrics import metrics
 from tailrace.server.replies import error_reply, json_reply
@@ -41,7 +41,7 @@ def create_app(db: Connection, settings: Settings, routes: Sequence[BaseRoute] =
         Route("/metrics", metrics),
     ]
     app = Starlette(
-        routes=[*own, *routes],
+        routes=[*own, *routes, *console.routes()],
         middleware=[Middleware(Guard, settings)],
         exception_handlers=dict.fromkeys((TailraceError, HTTPException, Exception), _explain),
     )

@@ -26,6 +26,7 @@ T = TypeVar("T")
 Stop = Callable[[Refusal], None]
 
 _THREADS = 4
+_MOST_PAGES = 500
 _UPKEEP_SECONDS = 1
 
 
@@ -36,6 +37,7 @@ class Service:
         self.limits = settings.limits
         self.queries = Slots("open queries", settings.limits.queries)
         self.uploads = Slots("open uploads", settings.limits.uploads)
+        self.pages = Slots("live pages", _MOST_PAGES)
         self.rates = Rates()
         self.state_sizes = StateSizes()
         self.storage_error: StorageError | None = None  # That of the latest transaction.
@@ -82,9 +84,10 @@ class Service:
                 getLogger("tailrace").exception("Upkeep failed, and will be tried again.")
 
     def stop(self) -> None:
-        """End open queries and uploads, and refuse new ones."""
+        """End open queries, uploads and live pages, and refuse new ones."""
         self.queries.close()
         self.uploads.close()
+        self.pages.close()
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)

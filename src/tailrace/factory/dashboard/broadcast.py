@@ -1,0 +1,98 @@
+"""Live updates as server-sent events.
+
+The pipeline only adds its changes to a queue, and only while a page is open. Once a second they
+become one frame for the fleet and one for each watched factory. A frame is encoded once, whatever
+the number of its pages. A page that falls behind is dropped: it reconnects and reads afresh.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from logging import getLogger
+
+from msgspec import json
+
+from tailrace.factory.changes import Changes
+from tailrace.factory.dashboard.updates import FactoryUpdate, FleetUpdate, Update, share_out
+from tailrace.factory.live.hub import Live
+
+FRAME_SECONDS = 1.0
+MOST_FRAMES_BEHIND = 10
+
+
+class Watcher:
+    """One page. It belongs to the event loop."""
+
+    def __init__(self, factory_id: str | None) -> None:
+        self.factory_id = factory_id  # None for the fleet.
+        self._frames: asyncio.Queue[bytes] = asyncio.Queue(MOST_FRAMES_BEHIND)
+        self._deadline = asyncio.timeout(None)
+        self._is_over = False
+
+    async def relay(self, write: Callable[[bytes], Awaitable[None]]) -> None:
+        with suppress(TimeoutError):
+            async with self._deadline:
+                while True:
+                    await write(await self._frames.get())
+        self._is_over = True
+
+    def offer(self, frame: bytes) -> None:
+        try:
+            self._frames.put_nowait(frame)
+        except asyncio.QueueFull:
+            self.stop()
+
+    def stop(self, reason: object = None) -> None:
+        """End `relay`, even in the middle of a write that the page is not taking."""
+        if not self._is_over:
+            self._is_over = True
+            self._deadline.reschedule(0)
+
+
+class Broadcast:
+    def __init__(self, live: Live) -> None:
+        self._live, self._clock = live, live.clock
+        self._watchers: set[Watcher] = set()
+        self._changes: deque[Changes] = deque()
+        self._sender: asyncio.Task[None] | None = None
+
+    async def serve(self, watcher: Watcher, write: Callable[[bytes], Awaitable[None]]) -> None:
+        """The first frame has only the time. All that is committed after it will be sent."""
+        self._watchers.add(watcher)
+        self._sender = self._sender or asyncio.create_task(self._send())
+        watcher.offer(_frame({"now_ms": self._clock()}))
+        try:
+            await watcher.relay(write)
+        finally:
+            self._watchers.remove(watcher)
+
+    def _flush(self) -> None:
+        """Send a frame even if nothing is new, so that a page can tell silence from a loss."""
+        now_ms, watched = self._clock(), {watcher.factory_id for watcher in self._watchers}
+        fleet, factories = FleetUpdate(), {it: FactoryUpdate(now_ms) for it in watched if it}
+        for _ in range(len(self._changes)):
+            fleet.add(changes := self._changes.popleft())
+            if factories:
+                share_out(changes, factories)
+        updates: dict[str | None, Update] = {it: factories[it] if it else fleet for it in watched}
+        frames = {it: _frame({"now_ms": now_ms, **update.body()}) for it, update in updates.items()}
+        for watcher in self._watchers:
+            watcher.offer(frames[watcher.factory_id])
+
+    async def _send(self) -> None:
+        try:
+            with self._live.subscribe(self._changes.append):
+                while self._watchers:
+                    await asyncio.sleep(FRAME_SECONDS)
+                    self._flush()
+        except Exception:
+            getLogger("tailrace").exception("A live update failed, so pages will read afresh.")
+            for watcher in self._watchers:
+                watcher.stop()
+        self._changes.clear()
+        self._sender = None
+
+
+def _frame(body: object) -> bytes:
+    return b"data: %b\n\n" % json.encode(body)

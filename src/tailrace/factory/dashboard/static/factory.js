@@ -1,0 +1,114 @@
+// One factory's page.
+
+import { h, show } from "../web/dom.js";
+import { empty, segments } from "../web/parts.js";
+import { json, lost } from "../web/server.js";
+import { Charts } from "./charts.js";
+import { Equipment, Gallery } from "./equipment.js";
+import { factoryPath, now } from "./live.js";
+import { Logs, joined } from "./logs.js";
+import { Series } from "./series.js";
+import { summary } from "./summary.js";
+
+const RANGES = [1, 6, 12, 24, 48];
+const IMAGES = 12;
+const SCROLL_MS = 5000; // With nothing new, charts move on this often.
+
+export class FactoryView {
+  #state = null; // {latest, limits}, or null while the factory is not known.
+  #series = null;
+  #images = [];
+  #missed = null; // The frames that came while another range was being read.
+  #chartsDueMs = 0;
+  #summary = h(".summary");
+  #kind = h("span.muted.text");
+  #csv = h("a.button", { download: true }, "Download CSV");
+  #unknown = h(".panel", { hidden: true }, empty("No message has come from this factory. It will appear here with its first."));
+  #charts = new Charts();
+  #equipment = new Equipment();
+
+  constructor(id, hours) {
+    this.path = factoryPath(id);
+    this.hours = RANGES.includes(hours) ? hours : 1;
+    this.logs = new Logs(this.path, { isFleet: false });
+    this.gallery = new Gallery(this.path);
+    const ranges = segments("Range", RANGES.map((it) => [it, `${it} h`]), this.hours, (it) => this.#choose(it));
+    this.tools = h(".bar.push", this.#charts.timeline.reset, ranges, this.#csv);
+    this.body = h(".stack", { hidden: true }, this.#summary, this.#charts.element, this.#equipment.element, this.gallery.element);
+    const title = h(".bar", h("h1.text", id), this.#kind, this.tools);
+    this.element = h(".stack", title, this.#unknown, this.body, this.logs.element);
+    document.title = `${id} · tailrace`;
+    addEventListener("appearance", () => this.#drawAll());
+  }
+
+  async load() {
+    try {
+      const [state] = await Promise.all([json(this.path), this.#readSeries()]);
+      this.#state = state;
+    } catch (error) {
+      if (error.status !== 404) throw error;
+    }
+    this.body.hidden = this.tools.hidden = !this.#state;
+    this.#unknown.hidden = Boolean(this.#state);
+    this.#drawAll();
+    const [{ images }] = await Promise.all([this.#state ? json(`${this.path}/images`) : { images: [] }, this.logs.load()]);
+    this.#images = images;
+  }
+
+  async apply(frame) {
+    this.logs.apply(frame);
+    if (!this.#state) return frame.latest && this.load();
+    if (frame.latest?.updated_at > this.#state.latest.updated_at) this.#state.latest = frame.latest;
+    this.#missed?.push(frame);
+    if (this.#series?.apply(frame)) this.#chartsDueMs = 0;
+    const images = joined(frame.images, this.#images, (it) => `${it.source_timestamp} ${it.s3_key}`, Infinity);
+    this.#images = images.sort((a, b) => Date.parse(b.source_timestamp) - Date.parse(a.source_timestamp)).slice(0, IMAGES);
+  }
+
+  draw() {
+    if (!this.#state) return;
+    const { latest, limits } = this.#state;
+    show(this.#kind, latest.environment_type);
+    show(this.#summary, summary(latest, limits, now()));
+    this.#equipment.draw(latest.infra_state);
+    this.gallery.draw(this.#images);
+    if (!this.#series || now() < this.#chartsDueMs) return;
+    this.#chartsDueMs = now() + SCROLL_MS;
+    this.#csv.href = `${this.path}/series.csv?hours=${this.#series.hours}`;
+    this.#charts.draw(this.#series, limits, now());
+  }
+
+  #drawAll() {
+    this.#chartsDueMs = 0;
+    this.draw();
+  }
+
+  async #readSeries() {
+    const missed = (this.#missed = []);
+    try {
+      const series = new Series(await json(`${this.path}/series?hours=${this.hours}`));
+      if (missed !== this.#missed) return; // Another range has been chosen since.
+      missed.forEach((frame) => series.apply(frame));
+      this.#series = series;
+    } finally {
+      if (missed === this.#missed) this.#missed = null;
+    }
+  }
+
+  async #choose(hours) {
+    this.hours = hours;
+    const url = new URL(location);
+    url.searchParams.set("hours", hours);
+    history.replaceState(null, "", url);
+    this.#charts.element.ariaBusy = true;
+    try {
+      await this.#readSeries();
+    } catch (error) {
+      return lost(error);
+    } finally {
+      this.#charts.element.ariaBusy = this.#missed !== null;
+    }
+    this.#drawAll();
+    this.#charts.timeline.zoomTo(null);
+  }
+}

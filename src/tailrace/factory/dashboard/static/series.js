@@ -1,0 +1,46 @@
+// A factory's tracks and bucket quality for one range, kept up to date from frames.
+
+import { HOUR } from "../web/time.js";
+
+export class Series {
+  #tracks = new Map();
+
+  constructor({ from_ms, to_ms, bucket_ms, resolution, tracks, quality }) {
+    this.hours = Math.round((to_ms - from_ms) / HOUR);
+    this.bucketMs = bucket_ms;
+    this.isBucketed = resolution === "buckets";
+    this.quality = quality;
+    this.merge(tracks);
+  }
+
+  /** Return whether anything that is drawn has changed. */
+  apply({ samples, buckets, quality, now_ms }) {
+    const since = now_ms - this.hours * HOUR - this.bucketMs;
+    const tracks = this.isBucketed ? buckets : samples;
+    this.quality = merged(this.quality, quality, since);
+    this.merge(tracks, since);
+    return tracks.length + quality.length > 0;
+  }
+
+  merge(tracks, since = 0) {
+    for (const { metric, node, points } of tracks) {
+      if (!this.#tracks.has(metric)) this.#tracks.set(metric, new Map());
+      const byNode = this.#tracks.get(metric);
+      byNode.set(node, merged(byNode.get(node) ?? [], points, since));
+    }
+  }
+
+  points(metric, node = null) {
+    return this.#tracks.get(metric)?.get(node) ?? [];
+  }
+
+  nodes(metrics) {
+    return [...new Set(metrics.flatMap((metric) => [...(this.#tracks.get(metric)?.keys() ?? [])]))].sort();
+  }
+}
+
+/** A new point replaces one with the same time, which is how a healed bucket redraws. */
+export function merged(old, fresh, since = 0) {
+  const byTime = new Map([...old, ...fresh].map((point) => [point[0], point]));
+  return [...byTime.values()].filter(([time]) => time >= since).sort((a, b) => a[0] - b[0]);
+}

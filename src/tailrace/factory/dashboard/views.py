@@ -1,0 +1,154 @@
+"""What the API answers with. Everything is read through the stores' interfaces."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct, convert, json
+
+from tailrace.factory.contract.latest import Cause, Latest, LatestImage
+from tailrace.factory.dashboard.tracks import Quality, Track, bucket_tracks, sample_tracks
+from tailrace.factory.graph.observations import Bucket, stored_observations
+from tailrace.factory.processor.processor import Refusal
+from tailrace.factory.reader import Reader
+from tailrace.factory.settings import Settings
+from tailrace.factory.stores import layout
+from tailrace.factory.stores.interfaces import Stores
+
+LISTED = 50  # Alerts or refused messages.
+IMAGES = 12
+
+_IMAGE_HOURS = 48
+_REFUSALS_SEARCHED = 500
+_EXCERPT_CHARACTERS = 600
+_NAMED_FACTORY = re.compile(r'"factory_id"\s*:\s*("(?:[^"\\]|\\.){1,250}")')
+_LATEST = json.Decoder(Latest)
+
+
+class FleetRow(Struct, gc=False):
+    factory_id: str
+    score: float | None
+    level: str | None
+    top_cause: Cause | None
+    pipeline_status: str | None
+    last_factory_state_at: str | None
+    last_infra_state_at: str | None
+    updated_at: str
+
+
+class Series(Struct):
+    factory_id: str
+    from_ms: int
+    to_ms: int
+    bucket_ms: int
+    resolution: str  # samples or buckets
+    tracks: list[Track]
+    quality: list[Quality]
+
+
+class Refused(Struct, gc=False):
+    received_at: str
+    reason: str
+    factory_id: str | None  # The one that the message names, however broken it is.
+    excerpt: str
+
+
+class Picture(Struct, gc=False):
+    event_type: str
+    source_timestamp: str
+    s3_key: str
+
+
+class _ProcessedImage(Struct):
+    source_timestamp: str
+    data: dict[str, Any]
+
+
+def fleet_row(latest: Latest) -> FleetRow:
+    risk, status = latest.risk, latest.pipeline_status
+    return FleetRow(
+        latest.factory_id,
+        risk.score if risk else None,
+        risk.level if risk else None,
+        risk.top_causes[0] if risk and risk.top_causes else None,
+        status.status if status else None,
+        latest.last_factory_state_at,
+        latest.last_infra_state_at,
+        latest.updated_at,
+    )
+
+
+def refused_row(refusal: Refusal) -> Refused:
+    named = _NAMED_FACTORY.search(refusal.message)
+    try:
+        factory_id = json.decode(named[1], type=str) if named else None
+    except ValueError:
+        factory_id = None
+    excerpt = refusal.message[:_EXCERPT_CHARACTERS]
+    return Refused(refusal.received_at, refusal.reason, factory_id, excerpt)
+
+
+class Views:
+    def __init__(self, stores: Stores, settings: Settings) -> None:
+        self.reader, self._settings = Reader(stores, settings.bucket_minutes), settings
+        self._table, self._objects = stores.table, stores.objects
+
+    def latest(self, factory_id: str) -> Latest | None:
+        item = self.reader.latest(factory_id)
+        return _LATEST.decode(item.body) if item else None
+
+    def fleet(self) -> list[FleetRow]:
+        """Worst first. A factory with no score yet comes just before the safe ones."""
+        rows = map(fleet_row, filter(None, map(self.latest, self.reader.factory_ids())))
+        unscored = self._settings.risk.safe_from - 0.001
+        return sorted(rows, key=lambda row: unscored if row.score is None else row.score)
+
+    def limits(self, factory_id: str) -> dict[str, object]:
+        return {
+            "risk": self._settings.risk_of(factory_id),
+            "ai_score_threshold": self._settings.ai_score_threshold,
+            "sample_interval_ms": round(self._settings.expected_sample_interval_seconds * 1000),
+        }
+
+    def series(self, factory_id: str, hours: int, now_ms: int) -> Series:
+        """An hour is drawn from what snapshots held, filed by its own time: so a backlog heals it.
+
+        It runs on past now, since a device's clock may be ahead.
+        """
+        from_ms, bucket_ms = now_ms - hours * layout.HOUR_MS, self._settings.bucket_ms
+        items = self.reader.graph(factory_id, from_ms - from_ms % bucket_ms, now_ms)
+        tracks, quality = bucket_tracks(items)
+        if hours > 1:
+            return Series(factory_id, from_ms, now_ms, bucket_ms, "buckets", tracks, quality)
+        span_ms = layout.HOUR_MS + round(self._settings.future_tolerance_seconds * 1000)
+        samples = stored_observations(self._table, span_ms, Bucket(factory_id, from_ms))
+        tracks = sample_tracks(samples)
+        return Series(factory_id, from_ms, now_ms, bucket_ms, "samples", tracks, quality)
+
+    def refused(self, factory_id: str | None, now_ms: int) -> list[Refused]:
+        found = self.reader.refused(now_ms, LISTED if factory_id is None else _REFUSALS_SEARCHED)
+        rows = map(refused_row, convert(found, list[Refusal]))
+        return [row for row in rows if factory_id in (None, row.factory_id)][:LISTED]
+
+    def images(self, latest: Latest, now_ms: int) -> list[Picture]:
+        """Return the newest of the last two days, or else the last there ever was."""
+        last: LatestImage | None = latest.latest_image_snapshot
+        if last is None:
+            return []
+        found = list(islice(self._recent_images(latest.factory_id, now_ms), IMAGES))
+        return found or [Picture(last.event_type, last.source_timestamp, last.s3_key)]
+
+    def image(self, factory_id: str, key: str) -> bytes | None:
+        """A device chooses the key in its message, so only its own images are looked for."""
+        is_own = key.startswith(f"image_snapshot/factory_id={factory_id}/")
+        return self._objects.get(key) if is_own and ".." not in key.split("/") else None
+
+    def _recent_images(self, factory_id: str, now_ms: int) -> Iterator[Picture]:
+        for hours_ago in range(-1, _IMAGE_HOURS + 1):
+            time_ms = now_ms - hours_ago * layout.HOUR_MS
+            folder = layout.processed_folder(factory_id, "image_snapshot", time_ms)
+            for key in sorted(self._objects.keys(folder), reverse=True):
+                if body := self._objects.get(key):
+                    it = json.decode(body, type=_ProcessedImage)
+                    yield Picture(it.data["event_type"], it.source_timestamp, it.data["s3_key"])

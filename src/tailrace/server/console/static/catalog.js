@@ -1,0 +1,87 @@
+// Streams, tables and queries with their figures, read every two seconds.
+
+import { h, show } from "../web/dom.js";
+import { NOTHING, badge, empty, number, panel, table } from "../web/parts.js";
+import { connected, json, lost, pause, whenVisible } from "../web/server.js";
+import { skipsOf } from "./reasons.js";
+import { quoted } from "./sql.js";
+
+const POLL_MS = 2000;
+const SQL = "SHOW STREAMS EXTENDED; SHOW TABLES EXTENDED; SHOW QUERIES;";
+const TONES = { RUNNING: "good", PAUSED: "warning", ERROR: "danger" };
+
+export class Catalog {
+  current = null; // {sources, queries}
+  #bodies = [h(".scroll"), h(".scroll"), h(".scroll")];
+  element = h("aside", ["Streams", "Tables", "Queries"].map((title, i) => panel(title, this.#bodies[i])));
+
+  /** `onPick` is given the SQL that a button stands for. */
+  constructor(onPick, onChange) {
+    this.onChange = onChange;
+    this.element.addEventListener("click", ({ target }) => {
+      const sql = target.closest("button")?.dataset.sql;
+      if (sql) onPick(sql);
+    });
+  }
+
+  async watch() {
+    for (;;) {
+      await whenVisible();
+      await this.refresh();
+      await pause(POLL_MS);
+    }
+  }
+
+  async refresh() {
+    let entities;
+    try {
+      entities = await json("/ksql", { body: { sql: SQL } });
+    } catch (error) {
+      return lost(error);
+    }
+    connected();
+    const [streams, tables] = entities.map((entity) => entity.sourceDescriptions);
+    const [sources, { queries }] = [[...streams, ...tables], entities[2]];
+    this.current = { sources, queries };
+    show(this.#bodies[0], sourceTable(streams, "No streams yet. CREATE STREAM makes one."));
+    show(this.#bodies[1], sourceTable(tables, "No tables yet. CREATE TABLE makes one."));
+    show(this.#bodies[2], queryTable(queries, sources));
+    this.onChange();
+  }
+}
+
+const pick = (sql, title, text) => h("button.link.text", { "data-sql": sql, title }, text);
+
+function sourceTable(sources, whenEmpty) {
+  const rows = sources.map((source) => {
+    const { name, fields, topic } = source;
+    const columns = fields.map((field) => `${field.name} ${field.schema.type}`).join("\n");
+    const log = `SELECT * FROM KSQL_PROCESSING_LOG WHERE topic = '${topic.replaceAll("'", "''")}' LIMIT 100;`;
+    return h("tr", { "data-key": name },
+      h("td", pick(`SELECT * FROM ${quoted(name)} EMIT CHANGES;`, columns, name)),
+      h("td.number", number(source.records)),
+      h("td.number", number(source.recordsPerSecond, 1)),
+      h("td.number", skips(source, (title, text) => pick(log, title, text))));
+  });
+  return rows.length ? table(["Name", "Records#", "Per s#", "Skipped#"], rows) : empty(whenEmpty);
+}
+
+function queryTable(queries, sources) {
+  const rows = queries.map((query) => {
+    const sink = sources.find(({ name }) => name === query.sinks[0]);
+    return h("tr", { "data-key": query.id },
+      h("td", pick(`EXPLAIN ${quoted(query.id)};`, query.queryString, query.id),
+        h("div", badge(TONES[query.state] ?? "none", query.state.toLowerCase())),
+        query.error && h("div.text.muted", query.error)),
+      h("td.number", number(sink?.recordsPerSecond, 1)),
+      h("td.number", number(query.lag)),
+      h("td.number", query.skipped ? skips(query, (title, text) => h("span", { title }, text)) : NOTHING));
+  });
+  return rows.length ? table(["Id", "Out per s#", "Lag#", "Skipped#"], rows) : empty("No query is running.");
+}
+
+function skips(owner, wrap) {
+  const found = skipsOf(owner);
+  const total = found.reduce((sum, [, n]) => sum + n, 0);
+  return total ? wrap(found.map(([reason, n]) => `${n} ${reason}`).join(", "), badge("warning", number(total))) : "0";
+}

@@ -1,0 +1,1 @@
+"""What all web pages share: their frame, styles, charts and rules."""

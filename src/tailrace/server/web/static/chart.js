@@ -1,0 +1,133 @@
+// A panel with a chart, a legend that reads values at the cursor, and a tooltip.
+
+import { h, show } from "./dom.js";
+import { columnsOf, pointAt } from "./lines.js";
+import { NOTHING, number, panel } from "./parts.js";
+import { MOST_LINES, plotOptions } from "./plot.js";
+import { moment, period } from "./time.js";
+
+const WIDEN_GAPS = 2; // uPlot's NULL_EXPAND: other lines' times must not narrow a gap.
+const KEY_STEPS = 60;
+const BLANK = { lines: [], marks: [], guides: [], gapMs: Infinity, bucketMs: 0, note: "" };
+
+export class Chart {
+  content = BLANK;
+  #plot = null;
+  #shape = "";
+  #data = [[]];
+  #legend = h(".legend");
+  #tip = h(".tip", { hidden: true, role: "status" });
+  #note = h("p.note");
+
+  constructor(title, timeline, { unit = "", digits = 2, range = [], hue = 0, isStrip = false } = {}) {
+    Object.assign(this, { timeline, unit, digits, range, hue, isStrip });
+    const label = `${title} chart. Arrow keys move the cursor.`;
+    const attributes = { tabindex: 0, role: "group", "aria-label": label };
+    const listeners = { onkeydown: (event) => this.#onKey(event), onblur: () => this.#moveCursor(-10) };
+    this.frame = h(isStrip ? ".plot.strip" : ".plot", { ...attributes, ...listeners }, this.#note, this.#tip);
+    this.element = panel(title, this.frame, this.#legend);
+    timeline.charts.push(this);
+    new ResizeObserver(() => this.#resize()).observe(this.frame);
+    addEventListener("appearance", () => this.#plot && this.#rebuild());
+  }
+
+  /** `content` has the keys of BLANK. A line is {label, points}, and may have a `hue`. */
+  draw(content) {
+    const lines = content.lines.slice(0, MOST_LINES).map((line, i) => ({ hue: this.hue + i, ...line }));
+    this.content = { ...BLANK, ...content, lines, unshown: content.lines.length - lines.length };
+    const tables = lines.map((line) => columnsOf(line.points, this.content));
+    this.#data = tables.length ? uPlot.join(tables, tables.map((it) => it.map(() => WIDEN_GAPS))) : [[], []];
+    const shape = `${lines.map((line) => line.hue)} ${this.content.bucketMs} ${this.timeline.isTime}`;
+    show(this.#note, lines.some((line) => line.points.length) ? "" : this.content.note);
+    if (shape === this.#shape) this.repaint();
+    else this.#rebuild();
+    this.#shape = shape;
+  }
+
+  repaint() {
+    this.#plot?.setData(this.#padded());
+    this.#read();
+  }
+
+  size() {
+    return { width: this.frame.clientWidth || 300, height: this.frame.clientHeight || 150 };
+  }
+
+  /** uPlot draws no axes without two times. */
+  #padded() {
+    if (this.#data[0].length > 1) return this.#data;
+    const [time = this.timeline.span[0]] = this.#data[0];
+    return this.#data.map((column, i) => (i ? [column[0] ?? null, null] : [time, time + 1]));
+  }
+
+  #resize() {
+    const size = this.size();
+    if (this.#plot && (size.width !== this.#plot.width || size.height !== this.#plot.height)) this.#plot.setSize(size);
+  }
+
+  #rebuild() {
+    this.#plot?.destroy();
+    this.#plot = new uPlot(plotOptions(this, () => this.#read()), this.#padded(), this.frame);
+    this.#read();
+  }
+
+  #read() {
+    const left = this.#plot?.cursor.left ?? -1;
+    const time = left < 0 ? null : this.#plot.posToVal(left, "x");
+    const { lines, unshown } = this.content;
+    const points = lines.map((line) => (time === null ? this.#current(line) : pointAt(line.points, time, this.content)));
+    const entries = lines.map((line, i) => h("span", key(line), h("b", this.#text(points[i]?.[1]))));
+    show(this.#legend, entries, unshown > 0 && h("span", `and ${unshown} more`));
+    this.#tip.hidden = time === null || !this.frame.matches(":hover, :focus-visible");
+    if (!this.#tip.hidden) this.#showTip(left, time, points);
+  }
+
+  /** The last value, unless it is too old to stand for now. A bucket takes a while to be written. */
+  #current({ points }) {
+    const { gapMs, bucketMs } = this.content;
+    const last = points.at(-1);
+    return last && this.timeline.span[1] - last[0] <= gapMs + 1.3 * bucketMs ? last : undefined;
+  }
+
+  #showTip(left, time, points) {
+    const { lines, marks, bucketMs } = this.content;
+    const mark = marks.find(({ from, to }) => from <= time && time < to);
+    const start = time - (time % bucketMs);
+    const at = points.find(Boolean)?.[0] ?? time;
+    const when = bucketMs ? period(start, start + bucketMs) : this.timeline.isTime ? moment(at) : `Row ${number(at, 0)}`;
+    const rows = lines.map((line, i) => h("div", key(line), this.#figures(points[i])));
+    show(this.#tip, h("strong", when), rows, mark && h(`div.quality.${mark.kind}`, mark.detail));
+    const x = this.#plot.over.offsetLeft + left;
+    const fitsRight = x + 14 + this.#tip.offsetWidth < this.frame.clientWidth;
+    this.#tip.style.left = `${fitsRight ? x + 14 : Math.max(0, x - 14 - this.#tip.offsetWidth)}px`;
+  }
+
+  #figures(point) {
+    if (!point) return h("b", "no data");
+    const [low, high] = point.slice(2).map((value) => number(value, this.digits));
+    return [h("b", this.#text(point[1])), high && h("span.muted", `${low} to ${high}`)];
+  }
+
+  #text(value) {
+    return value == null ? NOTHING : `${number(value, this.digits)}${this.unit}`;
+  }
+
+  #onKey(event) {
+    if (!this.#plot) return;
+    const [from, to] = this.timeline.shown();
+    const width = this.#plot.over.clientWidth;
+    const step = this.content.bucketMs ? (width * this.content.bucketMs) / (to - from) : width / KEY_STEPS;
+    const now = this.#plot.cursor.left < 0 ? width - 1 : this.#plot.cursor.left;
+    const moves = { ArrowLeft: now - step, ArrowRight: now + step, Home: 1, End: width - 1 };
+    if (event.key === "Escape") this.#moveCursor(-10);
+    if (!(event.key in moves)) return;
+    event.preventDefault();
+    this.#moveCursor(Math.min(Math.max(moves[event.key], 1), width - 1));
+  }
+
+  #moveCursor(left) {
+    this.#plot?.setCursor({ left, top: left < 0 ? left : 10 }, true, true);
+  }
+}
+
+const key = (line) => [h(`i.swatch.hue-${line.hue}`), line.label && h("span.text", line.label)];

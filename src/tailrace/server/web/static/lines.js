@@ -1,0 +1,42 @@
+// From points to what is plotted. A point is [time, value], or [start, mean, min, max] of a bucket.
+
+/**
+ * Return a line's columns, with a null wherever points are over `gapMs` apart. A bucket is drawn
+ * at its middle, and reaches out to its own edge where it has no neighbour.
+ */
+export function columnsOf(points, { gapMs, bucketMs }) {
+  const columns = bucketMs ? [[], [], [], []] : [[], []];
+  const add = (time, point) => columns.forEach((column, i) => column.push(i ? (point?.[i] ?? null) : time));
+  const isApart = (a, b) => !a || !b || b[0] - a[0] > gapMs;
+  points.forEach((point, i) => {
+    const [time] = point;
+    if (bucketMs && isApart(points[i - 1], point)) add(time, point);
+    add(time + bucketMs / 2, point);
+    if (!isApart(point, points[i + 1])) return;
+    if (bucketMs) add(time + bucketMs, point);
+    if (points[i + 1]) add(time + bucketMs + 0.5, null);
+  });
+  return columns;
+}
+
+/** Return the point that holds at a time, if any does. Nothing holds in a gap. */
+export function pointAt(points, time, { gapMs, bucketMs }) {
+  let [low, high] = [0, points.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (points[middle][0] <= time) low = middle + 1;
+    else high = middle;
+  }
+  const [before, after] = [points[low - 1], points[low]];
+  if (bucketMs) return before && time < before[0] + bucketMs ? before : undefined;
+  const nearest = !before || (after && after[0] - time < time - before[0]) ? after : before;
+  return nearest && Math.abs(nearest[0] - time) <= gapMs / 2 ? nearest : undefined;
+}
+
+/** Return the indexes of the values that have no neighbour, which a line alone would not show. */
+export function loners(values) {
+  const present = [];
+  values.forEach((value, i) => value !== undefined && present.push(i));
+  const isNull = (at) => values[present[at]] == null;
+  return present.filter((_, at) => !isNull(at) && isNull(at - 1) && isNull(at + 1));
+}

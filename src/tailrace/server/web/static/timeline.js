@@ -1,0 +1,25 @@
+// The span of time that some charts share, along with their cursor and zoom.
+
+import { h } from "./dom.js";
+
+let made = 0;
+
+export class Timeline {
+  key = `timeline-${made++}`;
+  charts = [];
+  span = [0, 1];
+  isTime = true;
+  reset = h("button", { hidden: true, onclick: () => this.zoomTo(null) }, "Reset zoom");
+  #zoom = null;
+
+  shown() {
+    return this.#zoom ?? this.span;
+  }
+
+  zoomTo(span) {
+    if (span && span[1] - span[0] < 5) return; // An axis has no ticks finer than a millisecond.
+    this.#zoom = span;
+    this.reset.hidden = !span;
+    for (const chart of this.charts) chart.repaint();
+  }
+}
