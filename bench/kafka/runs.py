@@ -9,7 +9,7 @@ from pathlib import Path
 from time import monotonic, sleep
 from uuid import uuid4
 
-from confluent_kafka import ConsumerGroupTopicPartitions
+from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 from servers.kafka import JARS, java
 
@@ -84,7 +84,10 @@ class Run(ExitStack):
     def _peer_has_read_all(self) -> bool:
         admin, group = self.job.admin, f"{self.sink}-streams"
         asked = admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
-        offsets = {at: at.offset for at in asked[group].result().topic_partitions}
+        if asked[group].exception():  # The broker is still setting its groups up.
+            return False
+        found = asked[group].result().topic_partitions
+        offsets = {TopicPartition(at.topic, at.partition): at.offset for at in found}
         stages = 1 if self.job.name == "filter" else 2
         if len(offsets) < stages * len(self.job.files) * 3:
             return False

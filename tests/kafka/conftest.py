@@ -53,7 +53,7 @@ class Cluster:
 
     def send(self, topic, values, **options):
         """A value that is not bytes or None is sent as JSON."""
-        producer = self.broker.producer()
+        producer = self.broker.producer({"queue.buffering.max.messages": 10**6})
         for value in values:
             data = value if value is None or isinstance(value, bytes) else json.dumps(value)
             producer.produce(self.named(topic), data, **options)

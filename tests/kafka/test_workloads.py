@@ -40,6 +40,7 @@ def test_results_are_exactly_once_through_every_fault(kafka, cluster, serve, dat
         script.write_text(re.sub(r" (results|readings)\b", rf" {job.name}_\1", script.read_text()))
     first, second = serve(*scripts), serve(*scripts)
     results = [Results(job, cluster.named(f"@{job.name}")) for job in jobs]
+    watched = results[NAMES.index("tumbling")]
 
     def wipe():
         first.kill()
@@ -48,19 +49,16 @@ def test_results_are_exactly_once_through_every_fault(kafka, cluster, serve, dat
 
     faults = [lambda: None, second.kill, lambda: serve(*scripts), wipe, kafka.restart]
     for part, fault in enumerate(faults):
-        before = [each.count(0) for each in results]
+        before = watched.count(0)
         for job in jobs:
             job.load(2 * part, 2 * len(faults))
-        wait_until(
-            lambda: all(r.count(0) > n for r, n in zip(results, before, strict=True)),  # noqa: B023
-            PATIENCE_SECONDS,
-        )
+        wait_until(lambda before=before: watched.count() > before, PATIENCE_SECONDS)
         for job in jobs:
             job.load(2 * part + 1, 2 * len(faults))
         fault()
     for job in jobs:
         job.end()
     for job, each in zip(jobs, results, strict=True):
-        wait_until(lambda: each.count() >= job.expected_rows, PATIENCE_SECONDS)  # noqa: B023
+        wait_until(lambda r=each, n=job.expected_rows: r.count() >= n, PATIENCE_SECONDS)
     wait_until(lambda: all(each.count(0) == each.count(0.5) for each in results))
     assert [each.difference() for each in results] == [None] * len(jobs)

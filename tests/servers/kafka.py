@@ -65,18 +65,7 @@ class Kafka(Server):
 
     def _certify(self, folder):
         key = folder / "key.pem"
-        request = [
-            "req",
-            "-x509",
-            "-newkey",
-            "rsa:2048",
-            "-nodes",
-            "-days",
-            "2",
-            "-subj",
-            "/CN=kafka",
-            "-addext",
-        ]
+        request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=kafka", "-addext"]
         files = ["-keyout", key, "-out", self.certificate]
         command = [program("openssl"), *request, f"subjectAltName=IP:{HOST}", *files]
         subprocess.run(command, check=True, capture_output=True)

@@ -27,6 +27,13 @@ log = logging.getLogger("tailrace.kafka")
 
 _SPECS: Any = OffsetSpec  # Its methods have no annotations.
 _RETRY_SECONDS = 0.05
+# After a leader has changed, an admin client goes on asking the old one for minutes.
+_MOVES = (KafkaError.FENCED_LEADER_EPOCH, KafkaError.NOT_LEADER_FOR_PARTITION)
+_REBALANCES = (
+    KafkaError.ILLEGAL_GENERATION,
+    KafkaError.UNKNOWN_MEMBER_ID,
+    KafkaError.REBALANCE_IN_PROGRESS,
+)
 _COMMON = {
     "client.id": "tailrace",
     "reconnect.backoff.max.ms": 1000,
@@ -53,6 +60,10 @@ _WRITING = {
 
 class KafkaFailure(DataError):
     """The cluster did not do what it was asked. It may later."""
+
+
+class Rebalanced(KafkaFailure):
+    """A group's members changed during a commit, as happens whenever one comes or goes."""
 
 
 class Broker:
@@ -143,6 +154,8 @@ class Broker:
 
     def failure(self, error: KafkaError) -> KafkaFailure:
         servers = self.settings.servers
+        if error.code() in _REBALANCES:
+            return Rebalanced(error.str())
         silences = KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN, KafkaError._TIMED_OUT
         if error.code() not in silences:
             return KafkaFailure(f"Kafka at {servers} says: {error.str().rstrip('.')}.")
@@ -154,7 +167,8 @@ class Broker:
     def _offsets(self, places: list[Place], spec: Any, level: IsolationLevel) -> dict[Place, int]:
         deadline = monotonic() + self.timeout_seconds
         while places:
-            waiting = self._admin.list_offsets(
+            admin = self._admin  # It must outlive its requests, though another thread replaces it.
+            waiting = admin.list_offsets(
                 {TopicPartition(*place): spec for place in places},
                 isolation_level=level,
                 request_timeout=self.timeout_seconds,
@@ -164,6 +178,8 @@ class Broker:
             except KafkaException as exception:  # A new topic has no leader at first.
                 if monotonic() > deadline:
                     raise self.failure(exception.args[0]) from None
+                if exception.args[0].code() in _MOVES and admin is self._admin:
+                    self._retired, self._admin = admin, self._client(AdminClient, {}, {})
             sleep(_RETRY_SECONDS)
         return {}
 

@@ -60,6 +60,7 @@ class Commands:
             broker.create(topic, 1, _FOREVER)
         self._reader = Reader(broker)
         self._reader.add({self._place: 0})
+        self.catch_up()
 
     def poll(self) -> None:
         for _, messages in self._reader.poll():

@@ -12,7 +12,7 @@ from time import monotonic
 
 from msgspec import Struct
 
-from tailrace.connectors.kafka.broker import Broker, KafkaFailure, Place
+from tailrace.connectors.kafka.broker import Broker, KafkaFailure, Place, Rebalanced
 from tailrace.connectors.kafka.groups import Member
 from tailrace.connectors.kafka.reader import Reader
 from tailrace.connectors.kafka.writer import Outgoing, Transactor
@@ -82,6 +82,8 @@ class Worker(Thread):
     def _attempt(self, work: Callable[[], None]) -> None:
         try:
             work()
+        except Rebalanced:
+            self._start_over()
         except (KafkaFailure, RegistryFailure) as failure:
             if not self._stopping.is_set():
                 self._host.on_warning(f"{failure.cause} Work goes on from the last commit.")
