@@ -86,8 +86,9 @@ public class Peer {
     settings.put("state.dir", arguments[4]);
     settings.put("processing.guarantee", "exactly_once_v2");
     settings.put("commit.interval.ms", "1000");
-    // Results leave as soon as their window closes, not at the next second of the clock.
-    settings.put("__emit.interval.ms.kstreams.windowed.aggregation__", "100");
+    settings.put("producer.transaction.timeout.ms", "120000");
+    // The cache has nothing to spare when only final rows are written, and slows window lookups.
+    settings.put("statestore.cache.max.bytes", "0");
     new KafkaStreams(peer.builder.build(), settings).start();
   }
 

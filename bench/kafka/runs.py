@@ -9,14 +9,14 @@ from pathlib import Path
 from time import monotonic, sleep
 from uuid import uuid4
 
-from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
-from confluent_kafka.admin import OffsetSpec
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 from servers.kafka import JARS, java
 
-from bench.kafka.jobs import Job, Results
+from bench.kafka.jobs import PARTITIONS, Job, Results
 
 _PATIENCE_SECONDS = 900
-_PEER_JVM = ["-Xmx256m", "-XX:+UseSerialGC"]
+# It would spend its time on a warning for each record that it finds late.
+_PEER_JVM = ["-Xmx256m", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.log.org.apache.kafka=error"]
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,10 @@ class Run(ExitStack):
 
     def wait_for_peer(self) -> None:
         """Its rows cannot tell when it is done, as it may drop some. Its offsets can."""
-        while not (self._peer_has_read_all() and self._peer_has_read_all()):
+        settings = {"group.id": f"{self.sink}-streams", "isolation.level": "read_uncommitted"}
+        group = Consumer({"bootstrap.servers": self.job.address, "log_level": 0, **settings})
+        self.callback(group.close)
+        while not (self._peer_has_read_all(group) and self._peer_has_read_all(group)):
             self._check()
             self.results.count(0)
             sleep(0.5)
@@ -81,16 +84,16 @@ class Run(ExitStack):
         if has_died or monotonic() - self.started_at > _PATIENCE_SECONDS:
             raise SystemExit((self.job.folder / f"{self.sink}.log").read_text() or "It is stuck.")
 
-    def _peer_has_read_all(self) -> bool:
-        admin, group = self.job.admin, f"{self.sink}-streams"
-        asked = admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
-        if asked[group].exception():  # The broker is still setting its groups up.
+    def _peer_has_read_all(self, group: Consumer) -> bool:
+        job, own = self.job, f"{self.sink}-streams"
+        topics = [name for name in job.admin.list_topics().topics if name.startswith(own)]
+        topics = [name for name in topics if name.endswith("-repartition")]
+        topics += [job.prefix + topic for topic in job.files]
+        places = [TopicPartition(topic, n) for topic in topics for n in range(PARTITIONS)]
+        try:
+            offsets = group.committed(places, timeout=10)
+            ends = [group.get_watermark_offsets(place, timeout=10)[1] for place in places]
+        except KafkaException:  # A topic or the group is still being set up.
             return False
-        found = asked[group].result().topic_partitions
-        offsets = {TopicPartition(at.topic, at.partition): at.offset for at in found}
-        stages = 1 if self.job.name == "filter" else 2
-        if len(offsets) < stages * len(self.job.files) * 3:
-            return False
-        ends = admin.list_offsets(dict.fromkeys(offsets, OffsetSpec.latest()))
         # A transaction's marker takes an offset too.
-        return all(end.result().offset - offsets[at] <= 1 for at, end in ends.items())
+        return all(end - at.offset <= 1 for at, end in zip(offsets, ends, strict=True))

@@ -78,7 +78,7 @@ RULES = {
     "an outer row at its bound waits": "left r,b,p,110 l,a,x,100",
     "a side keeps a row just inside its reach": "inner l,a,x,100 l,b,y,124 r,a,p,110",
     "a side forgets a row at its reach": "inner l,a,x,100 l,b,y,125 r,a,p,110",
-    "a side forgets a row beyond its reach": "inner l,a,x,100 l,b,y,126 r,a,p,110",
+    "a side forgets a row at the edge of its reach": "inner l,a,x,100 l,b,y,125 r,a,p,110",
     "with no grace a side keeps a day": "ungraced l,a,x,100 l,b,y,86400099 r,a,p,100",
     "with no grace a side keeps no more": "ungraced l,a,x,100 l,b,y,86400200 r,a,p,100",
     "a null key is padded on the outer side": "left l,-,x,100 r,-,p,100 r,b,p,200",

@@ -76,7 +76,8 @@ def java(*arguments):
     """Return the command that runs a class, or a source file, with Kafka's jars."""
     if not any(JARS.glob("kafka_*.jar")):
         pytest.skip("Apache Kafka is not installed: run `make kafka`")
-    return [program("java"), "-Djava.net.preferIPv4Stack=true", "-cp", f"{JARS}/*", *arguments]
+    settings = ["-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+    return [program("java"), *settings, "-cp", f"{JARS}/*", *arguments]
 
 
 @pytest.fixture(scope="session")

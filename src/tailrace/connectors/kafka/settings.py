@@ -50,7 +50,7 @@ class KafkaSettings(Struct, frozen=True):
         written = {name.removeprefix(_STREAMS_PREFIX): value for name, value in written.items()}
         own = {name: value for name, value in written.items() if name.startswith(_OWN_PREFIXES)}
         others = {name: value for name, value in written.items() if name not in own}
-        for name in ("commit.interval.ms", "replication.factor"):
+        for name in ("auto.offset.reset", "commit.interval.ms", "replication.factor"):
             if name in others:
                 own[f"tailrace.{name}"] = others.pop(name)
         return cls(servers, _from_java(others), own)

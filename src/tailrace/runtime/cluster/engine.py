@@ -55,8 +55,10 @@ class ClusterEngine(SharedCatalog):
             raise UsageError(cause, fix="Use letters, digits, dots, hyphens and underscores.")
         self._inlets: dict[str, Inlet] = {}
         broker, folder = Broker(settings), os.path.join(folder, f"kafka-{service_id}")
-        self.database = Database(folder)
         super().__init__(broker, service_id, clock)
+        self.database = Database(folder)
+        if start := settings.own.get("tailrace.auto.offset.reset"):
+            self.properties["auto.offset.reset"] = start
         self.cabinet = Cabinet(self.database)
         self.notes = self.cabinet.shelf("engine", "catalog").map("notes", in_place=False)
         self.followers: dict[str, Follower] = {}
