@@ -51,7 +51,7 @@ class MessageReader:
         empty: list[Unreadable] = []
         if not (self._is_json and self._bare is None and all(map(_is_one_object, records))):
             records, lines, empty = self._split(messages)
-        batch = (self._json.read_records if is_json else self._read_cells)(records, lines)
+        batch = (self._json.read_records if self._is_json else self._read_cells)(records, lines)
         if empty:
             batch.unreadable = sorted([*batch.unreadable, *empty], key=lambda each: each.line)
         if self._given:
