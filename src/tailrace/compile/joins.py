@@ -1,4 +1,4 @@
-"""Joins. A stored row is a tuple: its time, then the values that later steps read."""
+"""Joins. A stored row holds its time, then the values that later steps read."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -15,7 +15,7 @@ from tailrace.model.types import STRING
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.base import FOREVER
 from tailrace.operators.shelves import Shelf
-from tailrace.operators.stream_joins import Side, StreamJoiner
+from tailrace.operators.stream_joins import Side, StreamJoiner, entry_type
 from tailrace.operators.table_joins import ForeignKeyJoiner, TableJoiner
 from tailrace.operators.tables import Keyed
 from tailrace.plan.steps import ForeignKeyJoin, Join, LookupJoin, Step, StreamJoin, window_of
@@ -69,13 +69,16 @@ class Half:
             f"{self.w.constant(_shared, 'shared')}({text})" if path.type == STRING else text
             for path, text in zip(self.kept, self.w.texts(self.kept, flow), strict=True)
         )
-        return tuple_of([flow.time, *values, *more])
+        entry = tuple_of([flow.time, *values, *more])
+        if isinstance(self.join, StreamJoin):
+            return self.w.constant(entry_type(len(self.kept)), "Entry") + entry
+        return entry
 
     def values(self, entry: str, *, optional: bool = False) -> dict[Term, Code]:
+        field = "{}.c{}" if isinstance(self.join, StreamJoin) else "{}[{}]"
+        texts = [field.format(entry, place) for place, _ in enumerate(self.kept, 1)]
         if optional:
-            texts = (f"({entry} and {entry}[{place}])" for place, _ in enumerate(self.kept, 1))
-        else:
-            texts = (f"{entry}[{place}]" for place, _ in enumerate(self.kept, 1))
+            texts = [f"({entry} and {text})" for text in texts]
         return {path: Code(text) for path, text in zip(self.kept, texts, strict=True)}
 
     def unmatched(self) -> str:
@@ -155,7 +158,9 @@ def stream_ports(
     for half, side in sides.items():
         if holds and half.outer:
             half.kept += [slot for slot in identity(step) if slot in port.paths]
-            w.call(w.hook(side, "pad", ["entry"]), port, Flow(half.values("entry"), "entry[0]"))
+            w.call(
+                w.hook(side, "pad", ["entry"]), port, Flow(half.values("entry"), "entry.time_ms")
+            )
 
     def write(half: Half, other: Half, out: Function, flow: Flow) -> None:
         if flow.deleted:
@@ -188,20 +193,20 @@ def stream_ports(
         mine, theirs, time = sides[half], sides[other], flow.time
         side, other_side = w.constant(mine, "side"), w.constant(theirs, "side")
         found, match = w.name("found"), w.name("match")
-        near = f"({found},) if {found}.__class__ is tuple else {side}.near({found}, {time})"
+        near = f"{side}.near({found}, {time}) if {found}.__class__ is list else ({found},)"
         back, forward = w.constant(-mine.back_ms, "back"), w.constant(mine.forward_ms, "forward")
-        kept = f"{other_side}.newest_ms - {match}[0] <= {w.constant(theirs.keep_ms, 'keep')}"
+        kept = f"{other_side}.newest_ms - {match}.time_ms <= {w.constant(theirs.keep_ms, 'keep')}"
         out.write(f"{found} = {w.constant(theirs.rows, 'rows')}.get({key})")
         with (
             out.block(f"if {found} is not None"),
             out.block(f"for {match} in {near}"),
-            out.block(f"if {back} <= {match}[0] - {time} <= {forward} and {kept}"),
+            out.block(f"if {back} <= {match}.time_ms - {time} <= {forward} and {kept}"),
         ):
             if unmatched:
                 out.write(f"{unmatched} = False")
             if holds and other.outer:
-                out.write(f"{other_side}.waiting.pop(({key}, {match}[0]), None)")
-            later = f"({time} if {time} > {match}[0] else {match}[0])"
+                out.write(f"{other_side}.waiting.pop(({key}, {match}.time_ms), None)")
+            later = f"({time} if {time} > {match}.time_ms else {match}.time_ms)"
             w.send(out, port, Flow({**other.values(match), **flow.values}, later))
 
     return [left.port(partial(write, left, right)), right.port(partial(write, right, left))]

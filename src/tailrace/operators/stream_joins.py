@@ -1,25 +1,49 @@
 """Stream-stream joins: each side remembers its recent rows, for the other to match.
 
 A row matches those of the other side from `back_ms` before it to `forward_ms` after it. A side
-forgets rows that are back + forward + grace or more behind its own newest. An entry is a tuple that
-starts with the row's time; a key holds one entry, or a list of them in time order.
+forgets rows that are back + forward + grace or more behind its own newest. A key holds one entry,
+or a list of them in time order.
 """
 
 from bisect import bisect_left, bisect_right, insort
 from collections import deque
 from collections.abc import Callable, Iterator
-from operator import itemgetter
-from typing import Any
+from functools import cache
+from operator import attrgetter, itemgetter
+from typing import Any, cast
+
+from msgspec import Struct, defstruct
+from msgspec.structs import astuple
 
 from tailrace.model.keys import in_order
 from tailrace.operators.agenda import Agenda
 from tailrace.operators.base import FOREVER, Gate, Operator
-from tailrace.operators.shelves import Shelf
+from tailrace.operators.shelves import Packing, Shelf
 
-Entry = tuple[Any, ...]
-
-_TIME = itemgetter(0)
+_TIME = attrgetter("time_ms")
 _SWEEPS_PER_RETENTION = 64
+
+
+class Entry(Struct, gc=False, eq=False, array_like=True):
+    """A stored row. It takes half the memory of a tuple, which is its form on disk."""
+
+    time_ms: int
+
+
+@cache
+def entry_type(width: int) -> type[Entry]:
+    """Return the entry that has so many values, from `c1` on."""
+    names = [f"c{place}" for place in range(1, width + 1)]
+    return cast("type[Entry]", defstruct("Entry", names, bases=(Entry,)))
+
+
+def _entry(data: tuple[Any, ...]) -> Entry:
+    return entry_type(len(data) - 1)(*data)
+
+
+_ENTRIES = Packing(
+    lambda entries: list(map(astuple, entries)), lambda key, data: list(map(_entry, data))
+)
 
 
 class Journal:
@@ -32,9 +56,9 @@ class Journal:
         shelf.before_saving(self._seal)
 
     def read(self) -> Iterator[tuple[int, list[tuple[Any, Entry]]]]:
-        for number, (newest_ms, stored) in sorted(self._chunks.items(), key=_TIME):
+        for number, (newest_ms, stored) in sorted(self._chunks.items(), key=itemgetter(0)):
             self._index.append((number, newest_ms))
-            yield newest_ms, stored
+            yield newest_ms, [(key, _entry(data)) for key, data in stored]
 
     def expire(self, floor_ms: int) -> None:
         while self._index and self._index[0][1] < floor_ms:
@@ -43,8 +67,8 @@ class Journal:
     def _seal(self) -> None:
         if self.added:
             number = self._index[-1][0] + 1 if self._index else 0
-            newest_ms = max(entry[0] for _, entry in self.added)
-            self._chunks[number] = [newest_ms, self.added.copy()]
+            newest_ms = max(entry.time_ms for _, entry in self.added)
+            self._chunks[number] = [newest_ms, [(key, astuple(entry)) for key, entry in self.added]]
             self._index.append((number, newest_ms))
             self.added.clear()
 
@@ -79,7 +103,8 @@ class Side:
         self.rows: dict[Any, Any] = {}
         self.recent: list[Any] = []  # The key of each row stored since the last sweep.
         self.sealed: deque[tuple[int, list[Any]]] = deque()  # Older keys, with their newest time.
-        self.waiting = shelf.map("waiting", resident=True)  # Unmatched rows, by key and time.
+        # Unmatched rows, by key and time.
+        self.waiting = shelf.map("waiting", resident=True, packing=_ENTRIES)
         shelf.keep("side", self, "newest_ms")
         self.journal = Journal(shelf) if shelf.is_lasting else None
         for newest_ms, stored in self.journal.read() if self.journal else ():
@@ -110,9 +135,9 @@ class Side:
     def add(self, key: Any, entry: Entry) -> None:
         """Store one more entry under a key that has some."""
         entries = self.rows[key]
-        if entries.__class__ is tuple:
+        if entries.__class__ is not list:
             entries = self.rows[key] = [entries]
-        if entry[0] >= entries[-1][0]:
+        if entry.time_ms >= entries[-1].time_ms:
             entries.append(entry)
         else:
             insort(entries, entry, key=_TIME)
@@ -125,21 +150,21 @@ class Side:
     def live(self) -> Iterator[tuple[Any, list[Entry]]]:
         floor_ms = self.newest_ms - self.keep_ms
         for key, entries in self.rows.items():
-            if entries.__class__ is tuple:
-                if entries[0] >= floor_ms:
+            if entries.__class__ is not list:
+                if entries.time_ms >= floor_ms:
                     yield key, [entries]
-            elif entries[-1][0] >= floor_ms:
+            elif entries[-1].time_ms >= floor_ms:
                 yield key, entries[bisect_left(entries, floor_ms, key=_TIME) :]
 
     def _sweep(self, keys: list[Any], floor_ms: int) -> None:
         rows = self.rows
         for key in keys:
             entries = rows.pop(key, None)
-            if entries.__class__ is tuple:
-                if entries[0] >= floor_ms:
+            if entries.__class__ is not list:
+                if entries is not None and entries.time_ms >= floor_ms:
                     rows[key] = entries
-            elif entries is not None and entries[-1][0] >= floor_ms:
-                if entries[0][0] < floor_ms:
+            elif entries[-1].time_ms >= floor_ms:
+                if entries[0].time_ms < floor_ms:
                     del entries[: bisect_left(entries, floor_ms, key=_TIME)]
                 rows[key] = entries
 
@@ -164,14 +189,14 @@ class StreamJoiner(Operator):
             self._release(time_ms)
 
     def hold(self, side: Side, key: Any, entry: Entry) -> None:
-        last_chance_ms = entry[0] + side.forward_ms
+        last_chance_ms = entry.time_ms + side.forward_ms
         if last_chance_ms < self.time_ms:
             side.pad(entry)
-        elif (key, entry[0]) in side.waiting:
-            side.waiting[key, entry[0]].append(entry)
+        elif (key, entry.time_ms) in side.waiting:
+            side.waiting[key, entry.time_ms].append(entry)
         else:
-            side.waiting[key, entry[0]] = [entry]
-            self._held.add(last_chance_ms + self.grace_ms, (side, (key, entry[0])))
+            side.waiting[key, entry.time_ms] = [entry]
+            self._held.add(last_chance_ms + self.grace_ms, (side, (key, entry.time_ms)))
 
     def finish(self) -> None:
         self._release(FOREVER)
