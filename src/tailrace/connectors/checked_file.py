@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from tailrace.connectors.bookmarks import SAMPLE_BYTES
 from tailrace.connectors.file_output import GZIP_LEVEL, Output
-from tailrace.model.errors import DataError
+from tailrace.model.errors import DataError, UsageError
 
 
 class Checkpoint(Struct, frozen=True):
@@ -31,6 +31,9 @@ class CheckedFile:
         self, output: Output, stored: Checkpoint | None, say: Callable[[str], None]
     ) -> None:
         """Nothing is changed until the first write."""
+        if not output.writer.appendable:
+            cause = f"{output.name} cannot be added to after a restart, as --data needs."
+            raise UsageError(cause, fix="Write JSON Lines or CSV, or end with a pull query.")
         self._output, self._say = output, say
         self._is_new = stored is None
         self._heading = zlib.crc32(output.writer.opening(b""))

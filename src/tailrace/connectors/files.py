@@ -6,7 +6,7 @@ from typing import Literal
 
 from tailrace.connectors.file_input import Input
 from tailrace.connectors.file_output import Output
-from tailrace.connectors.sniffing import extension
+from tailrace.connectors.sniffing import PARQUET_MARK, extension
 from tailrace.formats.writers import JsonArrayWriter, JsonLinesWriter, Writer
 from tailrace.model.errors import DataError
 from tailrace.model.records import Field
@@ -18,11 +18,29 @@ OutputFormat = Literal["jsonl", "csv", "table"]
 
 
 def open_input(location: str, fields: Sequence[Field], column_names: Sequence[str]) -> list[Input]:
-    """Return an input for each file, in the order of their names. None is opened until read."""
-    return [Input(path, fields, column_names) for path in _paths(location)]
+    """Return an input for each file, in the order of their names. None is kept open until read."""
+    return [_kind_of(path)(path, fields, column_names) for path in input_paths(location)]
 
 
-def _paths(location: str) -> list[str]:
+def _kind_of(path: str) -> type[Input]:
+    if not is_parquet(path):
+        return Input
+    from tailrace.connectors.parquet_input import ParquetInput
+
+    return ParquetInput
+
+
+def is_parquet(path: str) -> bool:
+    if path == "-" or not os.path.isfile(path):
+        return False
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read(len(PARQUET_MARK)) == PARQUET_MARK
+    except OSError:  # Reading it will say so.
+        return False
+
+
+def input_paths(location: str) -> list[str]:
     if location == "-":
         return [location]
     path = os.path.expanduser(location)
@@ -58,6 +76,10 @@ def open_output(
         from tailrace.formats.csv_writer import CsvWriter
 
         writer = CsvWriter(columns, deletion, deletes, "\t" if suffix == ".tsv" else ",")
+    elif format is None and suffix == ".parquet":
+        from tailrace.formats.parquet import ParquetWriter
+
+        writer = ParquetWriter(columns, deletion, deletes)
     elif format is None and suffix == ".json":
         writer = JsonArrayWriter(columns, deletion, deletes)
     else:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
-from tailrace.connectors.chunks import MOST_RECORD_BYTES
+from tailrace.connectors.chunks import BLOCK_BYTES, MOST_RECORD_BYTES
 from tailrace.formats.coercion import spellings
 from tailrace.formats.json_values import parse_json, shown
 from tailrace.model.errors import DataError
@@ -14,13 +14,15 @@ if TYPE_CHECKING:
 
     Layout = Literal["lines", "documents"] | Header
 
+# A page follows the mark or, in a file with no rows, the footer. Both start with this byte.
+PARQUET_MARK = b"PAR1\x15"
+
 _JSON_EXTENSIONS = (".json", ".jsonl", ".ndjson")
 _CSV_EXTENSIONS = (".csv", ".tsv")
 _NAMES_SHOWN = 20
 _FOREIGN = {
     b"PK\x03\x04": "a zip archive or an Excel workbook",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"PAR1": "a Parquet file",
     b"Obj\x01": "an Avro file",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
     b"\xfd7zXZ": "compressed with xz",
@@ -49,7 +51,23 @@ def sniff(head: bytes, suffix: str, names: Sequence[str], *, is_all: bool) -> "L
     return _find_header(lines, suffix, names, is_all)
 
 
+def is_csv(head: bytes, suffix: str) -> bool:
+    """Tell it without knowing any column."""
+    _refuse_binary(head)
+    is_json = suffix in _JSON_EXTENSIONS or _spans_lines(head) or _has_object(head.split(b"\n"))
+    return suffix in _CSV_EXTENSIONS or not is_json
+
+
+def separators_for(suffix: str) -> str:
+    from tailrace.formats.csv_header import SEPARATORS
+
+    return f"\t{SEPARATORS}" if suffix == ".tsv" else SEPARATORS
+
+
 def _refuse_binary(head: bytes) -> None:
+    if head.startswith(PARQUET_MARK):
+        fix = "Give it by its name, with no gzip, to `tailrace run` without --data."
+        raise DataError("It is a Parquet file, which is read from its end.", fix=fix)
     for mark, what in _FOREIGN.items():
         if head.startswith(mark) and not head[:100].isascii():
             raise DataError(f"It is {what}.", fix="Give it as CSV or JSON, plain or in gzip.")
@@ -93,14 +111,26 @@ def _find_header(
     from tailrace.formats.csv_header import SEPARATORS, find_header
 
     texts = [line.decode(errors="surrogateescape") for line in lines]
-    header = find_header(texts, names, f"\t{SEPARATORS}" if suffix == ".tsv" else SEPARATORS)
+    header = find_header(texts, names, separators_for(suffix))
     if header and (header.count(names) or not names):
-        return header
+        return _with_marks(header, texts) if header.separator == ";" else header
     if not is_all:
         return None
     first = next((text for text in texts if text.strip()), "")
     header = find_header([first], names, SEPARATORS) or header
     raise _mismatch("header has", header.names if header else [], names)
+
+
+def _with_marks(header: "Header", lines: Sequence[str]) -> "Header":
+    from msgspec.structs import replace
+
+    from tailrace.formats.csv_records import RecordCutter
+    from tailrace.formats.decimal_marks import find_marks
+
+    # The last line may have been cut in the middle of a number.
+    is_cut = sum(map(len, lines)) >= BLOCK_BYTES // 4
+    below = "".join(f"{line.rstrip()}\n" for line in lines[header.line : -1 if is_cut else None])
+    return replace(header, marks=find_marks(RecordCutter(header).cut(below, 1).columns))
 
 
 def _mismatch(subject: str, found: Sequence[str], names: Sequence[str]) -> DataError:

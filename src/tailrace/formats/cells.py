@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tailrace.formats.coercion import field_coercer
+from tailrace.formats.decimal_marks import Mark, plain_number
 from tailrace.formats.json_values import parse_json, to_json
 from tailrace.formats.scalars import Coercer, refuse, scalar_coercer
 from tailrace.model import types
@@ -15,9 +16,11 @@ _BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "1"), True),
     **dict.fromkeys(("false", "f", "no", "0"), False),
 }
+# Spreadsheets count days from 1900, and SQL from 1970. These are 1982 to 2064, or 2052 to 2134.
+SPREADSHEET_DAYS = range(30_000, 60_000)
 
 
-def cell_reader(field: Field, *, decimal_comma: bool = False) -> Coercer:
+def cell_reader(field: Field, mark: Mark | None = None) -> Coercer:
     """Return a function from a field's text to its value; it raises ValueError."""
     if is_nested(field.type):
         convert = _nested(field)
@@ -25,8 +28,8 @@ def cell_reader(field: Field, *, decimal_comma: bool = False) -> Coercer:
         convert = _boolean if field.type == types.BOOLEAN else scalar_coercer(field.type)
     if field.type == types.STRING:
         return lambda text: convert(text) if text else None
-    if decimal_comma and is_numeric(field.type):
-        convert = _with_decimal_comma(convert, field.type)
+    if mark and is_numeric(field.type):
+        convert = _with_mark(convert, mark, field.type)
     return lambda text: convert(text) if (text := text.strip()) else None
 
 
@@ -48,19 +51,9 @@ def _nested(field: Field) -> Coercer:
     return convert
 
 
-def _with_decimal_comma(convert: Coercer, type_: SqlType) -> Coercer:
+def _with_mark(convert: Coercer, mark: Mark, type_: SqlType) -> Coercer:
     is_whole = type_ in types.INTEGER_RANGES
-
-    def convert_local(text: str) -> Any:
-        if is_whole and text.endswith((".000", ",000")):
-            raise ValueError(f"{text} may or may not mean thousands; write it in plain digits")
-        whole, comma, fraction = text.partition(",")
-        first, *thousands = whole.split(".")
-        if not comma or not fraction[:1].isdigit() or any(len(part) != 3 for part in thousands):
-            return convert(text)
-        return convert(f"{first}{''.join(thousands)}.{fraction}")
-
-    return convert_local
+    return lambda text: convert(plain_number(text, mark, is_whole=is_whole))
 
 
 def cell_writer(type_: SqlType) -> Callable[[Any], str]:

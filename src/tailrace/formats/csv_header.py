@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from tailrace.formats.decimal_marks import Mark
 from tailrace.model.errors import DataError, suggest
 from tailrace.model.records import Field
 
@@ -18,10 +19,17 @@ class Header(Struct, frozen=True):
     separator: str = ","
     line: int = 1
     padded: bool = False  # A blank follows every separator.
+    marks: tuple[Mark, ...] = ()  # Of each column, between semicolons.
 
     @property
     def names(self) -> list[str]:
         return [cell.strip() for cell in self.cells]
+
+    def mark(self, place: int | None) -> Mark | None:
+        """Return a column's decimal mark, or None if numbers are written as in SQL."""
+        if self.separator != ";" or place is None:
+            return None
+        return self.marks[place] if place < len(self.marks) else "unknown"
 
     def count(self, names: Sequence[str]) -> int:
         """Return how many of these columns the header has."""
@@ -46,8 +54,7 @@ class Header(Struct, frozen=True):
         return places[0] if places else None
 
 
-def find_header(lines: Sequence[str], names: Sequence[str], separators: str) -> Header | None:
-    """Return the line that names most of these columns, so that a title above it does no harm."""
+def possible_headers(lines: Sequence[str], separators: str) -> list[Header]:
     candidates = []
     for number, line in enumerate(lines[:_LINES_SEARCHED], 1):
         hint = line.strip(' "\r')
@@ -55,6 +62,12 @@ def find_header(lines: Sequence[str], names: Sequence[str], separators: str) -> 
             separators = hint[-1]
         elif line.strip(f"{SEPARATORS} \r"):
             candidates += [_as_header(line, separator, number) for separator in separators]
+    return candidates
+
+
+def find_header(lines: Sequence[str], names: Sequence[str], separators: str) -> Header | None:
+    """Return the line that names most of these columns, so that a title above it does no harm."""
+    candidates = possible_headers(lines, separators)
     best = max(candidates, key=lambda header: header.count(names), default=None)
     if best is None:
         return None

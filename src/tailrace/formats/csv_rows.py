@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from msgspec import convert, json
 
-from tailrace.formats.cells import cell_reader
+from tailrace.formats.cells import SPREADSHEET_DAYS, cell_reader
 from tailrace.formats.coercion import Misfit, row_class
 from tailrace.formats.csv_header import Header
 from tailrace.formats.csv_records import RecordCutter, Records
 from tailrace.formats.json_values import REFUSALS
 from tailrace.formats.moments import MOMENT_TYPES, kind_of
+from tailrace.formats.scalars import Coercer
 from tailrace.formats.shapes import native_type
 from tailrace.model.records import Batch, Field, Instants, Unreadable
-from tailrace.model.types import STRING
+from tailrace.model.types import DATE, STRING
 
 
 class CsvReader:
@@ -73,7 +75,12 @@ class _Column:
     def __init__(self, field: Field, header: Header) -> None:
         self._name = field.name
         self._place = header.place(field)
-        self._read_cell = cell_reader(field, decimal_comma=header.separator == ";")
+        mark = header.mark(self._place)
+        self._read_cell = cell_reader(field, mark)
+        if field.type == DATE:
+            self._read_cell = partial(_date, self._read_cell)
+        self._doubts_points = mark not in (None, "point")
+        self._is_date = field.type == DATE
         self._is_text = field.type == STRING
         native = None if self._is_text else native_type(field.type)
         self._decode: Any = native and json.Decoder(list[native | None]).decode  # type: ignore[valid-type]
@@ -103,12 +110,26 @@ class _Column:
         text = ",".join(cells)
         if "n" in text:
             raise ValueError("only an empty field is NULL")
+        if self._doubts_points and "." in text:
+            raise ValueError("a point may separate thousands")
         if not all(cells):
             text = ",".join([cell or "null" for cell in cells])
         values: list[Any] = self._decode(f"[{text}]")
         if len(values) != len(cells):
             raise ValueError("a field holds a comma")
+        if self._is_date and max(filter(None, values), default=0) >= SPREADSHEET_DAYS.start:
+            raise ValueError("a day may be a spreadsheet's")
         return values
+
+
+def _date(read: Coercer, text: str) -> Any:
+    day = read(text)
+    if day is not None and day in SPREADSHEET_DAYS and "-" not in text:
+        raise ValueError(
+            f"{text} may count days from 1900, as spreadsheets do, or from 1970; "
+            "write dates as in 2026-03-02"
+        )
+    return day
 
 
 def _texts(cells: Sequence[str]) -> Sequence[str | None]:

@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from tailrace.formats.cells import cell_writer, quoted
+from tailrace.formats.cells import SPREADSHEET_DAYS, cell_writer, quoted
 from tailrace.formats.json_values import ENCODER, non_finite_text
 from tailrace.formats.scalars import WHOLE_RANGES
 from tailrace.formats.writers import DELETED, Writer
 from tailrace.model.sources import Column
-from tailrace.model.types import BOOLEAN, BYTES, DOUBLE, STRING, SqlType
+from tailrace.model.text import text_writer
+from tailrace.model.types import BOOLEAN, BYTES, DATE, DOUBLE, STRING, SqlType
 
 # A spreadsheet runs a cell that starts so, unless it is just a number.
 _FORMULA = re.compile(r"[\t\r]|\s*(?:[=@]|[-+](?!\d*\.?\d+\Z))")
@@ -38,6 +39,12 @@ class CsvWriter(Writer):
         return f"{self._separator.join(names)}\n".encode(errors="replace") + data
 
     def _column(self, type_: SqlType, values: Sequence[Any]) -> Sequence[str]:
+        if type_ == DATE:  # Written as numbers, these would not be read back.
+            cells = _numbers(values)
+            return [
+                text_writer(DATE)(day) if day is not None and day in SPREADSHEET_DAYS else cell
+                for day, cell in zip(values, cells, strict=True)
+            ]
         if type_ == DOUBLE or type_ in WHOLE_RANGES:
             return _numbers(values)
         if type_ == STRING:

@@ -23,6 +23,7 @@ class Writer(ABC):
     """A file is `opening(...)` of the first encoded rows, the other rows, then `closing()`."""
 
     splittable = True
+    appendable = True  # A later run can add rows to a file that has been closed.
 
     def __init__(self, columns: Sequence[Column], deletion: Sequence[str], deletes: bool) -> None:
         self._columns = columns

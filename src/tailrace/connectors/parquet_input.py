@@ -1,0 +1,62 @@
+"""A Parquet file as batches of rows. Only needed columns are read, a row group at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from tailrace.connectors.file_input import Input
+from tailrace.formats.frames import Row
+from tailrace.formats.objects import ObjectReader
+from tailrace.formats.parquet import for_python, libraries, needed_paths
+from tailrace.model.errors import DataError
+from tailrace.model.records import Batch, Field
+
+_BATCH_ROWS = 2048
+_BUFFER_BYTES = 2**18  # For each column, so that a huge row group is not read whole.
+
+
+class ParquetInput(Input):
+    """A row's number takes the place of a line's."""
+
+    def __init__(self, path: str, fields: Sequence[Field], column_names: Sequence[str]) -> None:
+        super().__init__(path, fields, column_names)
+        self._arrow, self._parquet = libraries()
+
+    def ranges(self, size: int) -> None:
+        return None
+
+    def batches(self) -> Iterator[Batch]:
+        reader, first = ObjectReader(self._fields), 1
+        for rows in self.objects(self._fields):
+            yield reader.read(rows, first)
+            first += len(rows)
+
+    def columns(self) -> list[Any]:
+        """Return Arrow's fields."""
+        with self._file() as file:
+            return list(file.schema_arrow)
+
+    def objects(self, fields: Sequence[Field]) -> Iterator[list[Row]]:
+        with self._file() as file:
+            paths, count = needed_paths(fields, list(file.schema_arrow)), 0
+            for group in range(file.num_row_groups):
+                for batch in file.iter_batches(_BATCH_ROWS, [group], paths, use_threads=False):
+                    count += batch.num_rows
+                    self.done = (self.size or 0) * count // max(file.metadata.num_rows, count)
+                    yield for_python(batch, fields).to_pylist()
+
+    @contextmanager
+    def _file(self) -> Iterator[Any]:
+        # Given a name, pyarrow would take some for addresses.
+        with self._explained(), open(self._path, "rb") as file:
+            try:
+                yield self._parquet.ParquetFile(
+                    file,
+                    buffer_size=_BUFFER_BYTES,
+                    pre_buffer=False,
+                    coerce_int96_timestamp_unit="ms",
+                    page_checksum_verification=True,
+                )
+            except (self._arrow.ArrowException, ValueError, OverflowError) as error:
+                fix = "Check that it is a whole Parquet file."
+                raise DataError(f"{str(error).strip().rstrip('.')}.", fix=fix) from None
