@@ -46,7 +46,10 @@ def test_every_property_is_documented():
     assert [name for name in SOURCE_PROPERTIES if f"`{name}`" not in page] == []
 
 
-@pytest.mark.parametrize(("command", "page"), [("run", "run.md"), ("test", "testing.md")])
+@pytest.mark.parametrize(
+    ("command", "page"),
+    [("run", "run.md"), ("infer", "run.md"), ("shell", "shell.md"), ("test", "testing.md")],
+)
 def test_every_option_is_documented(command, page):
     import_module(f"tailrace.cli.{command}").add_arguments(parser := ArgumentParser(add_help=False))
     options, text = re.findall(r"--[\w-]+", parser.format_usage()), (DOCS / page).read_text()

@@ -23,6 +23,14 @@ log = logging.getLogger(__name__)
 
 Action = Callable[[Namespace, Settings, Event], int]
 
+EXAMPLES = """
+tailrace edge simulate --hours 2 --print > messages.jsonl
+tailrace edge simulate --factory factory-b --outbox outbox/
+tailrace edge adapt --once --print
+tailrace edge publish --outbox outbox/ --mqtt mqtt://localhost:1883
+tailrace edge upload --snapshots snapshots/ --once
+"""
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")

@@ -8,6 +8,11 @@ from tailrace.compile.graph import Channel
 from tailrace.plan.explain import explain
 from tailrace.runtime.job import Job
 
+EXAMPLES = """
+tailrace explain peaks.sql
+tailrace explain alerts.sql --define limit=75 --functions sensors.py
+"""
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("scripts", nargs="+", metavar="SCRIPT.sql")

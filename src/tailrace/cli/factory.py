@@ -24,6 +24,15 @@ Action = Callable[[Namespace], int]
 _REFUSALS_SHOWN = 3
 _VIEWS = ("latest", "history", "graph", "alerts", "refused")
 
+EXAMPLES = """
+tailrace factory up --data plant/ --simulate
+tailrace factory replay messages.jsonl --data plant/
+tailrace factory show latest factory-a --data plant/
+tailrace factory export bucket/ --data plant/
+tailrace factory rebuild --from 2026-06-08T00:00:00Z --data plant/
+tailrace factory schema > message.schema.json
+"""
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
@@ -42,6 +51,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = up.add_argument
     add("scripts", nargs="*", metavar="SCRIPT.sql", help="SQL to run at every start")
     add("--mqtt", metavar="URL", help="mqtt[s]://HOST[:PORT]; the default topic is aegis/+/+")
+    add("--kafka", metavar="URL", help="kafka://HOST:PORT[/TOPIC], keyed by factory_id")
     add("--simulate", action="store_true", help="three factories, with three hours of history")
     add_functions(up)
     add_variables(up)

@@ -1,7 +1,7 @@
 """The command line.
 
-Each command is a module with `add_arguments(parser)` and `main(options)`. Only the one that is run
-is imported.
+Each command is a module with `add_arguments(parser)`, `main(options)` and `EXAMPLES`. Only the one
+that is run is imported.
 """
 
 import os
@@ -17,11 +17,18 @@ COMMANDS = {
     "run": "Run SQL scripts over files, standard input or MQTT.",
     "serve": "Run a durable server with ksqlDB's REST API.",
     "shell": "Type SQL at a prompt, embedded or against a server.",
+    "infer": "Print a CREATE STREAM that reads a file.",
     "test": "Run SQL tests.",
     "explain": "Show a script's plans and the loops generated for them.",
     "factory": "Run and inspect the factory telemetry pipeline.",
     "edge": "Produce and publish a factory's messages.",
 }
+
+EXAMPLES = """
+tailrace infer readings.csv > readings.sql
+tailrace run readings.sql peaks.sql --input readings.csv
+tailrace shell
+"""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -29,7 +36,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command, options = _parse(sys.argv[1:] if arguments is None else arguments)
         return int(command.main(options))
     except TailraceError as error:
-        print(error, file=sys.stderr)
+        from tailrace.cli.reports import remark
+
+        remark(error)
         return 2 if isinstance(error, SqlError | UsageError) else 1
     except KeyboardInterrupt:
         return 130
@@ -45,13 +54,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _parse(arguments: Sequence[str]) -> tuple[ModuleType, Namespace]:
     parser = ArgumentParser(prog="tailrace", description="Event-time streaming SQL.")
+    _add_examples(parser, EXAMPLES)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        own = commands.add_parser(
-            name, help=summary, description=summary, formatter_class=RawDescriptionHelpFormatter
-        )
+        own = commands.add_parser(name, help=summary, description=summary)
         if name in arguments[:1]:
             command = import_module(f"tailrace.cli.{name}")
             command.add_arguments(own)
+            _add_examples(own, command.EXAMPLES)
     options = parser.parse_args(arguments)
     return command, options
+
+
+def _add_examples(parser: ArgumentParser, examples: str) -> None:
+    """End a command's help with its examples, and that of each of its actions with its own."""
+    if lines := [f"  {line}" for line in examples.split("\n") if f"{parser.prog} " in f"{line} "]:
+        lead = [parser.epilog, ""] if parser.epilog else []
+        parser.epilog = "\n".join([*lead, "examples:", *lines])
+        parser.formatter_class = RawDescriptionHelpFormatter
+    for argument in parser._actions:
+        if isinstance(argument.choices, dict):
+            for action in argument.choices.values():
+                _add_examples(action, examples)

@@ -22,8 +22,8 @@ _PROGRESS_EVERY_SECONDS = 0.1
 
 def report_skips(log: ProcessingLog) -> None:
     """Have the first few entries, and all warnings, shown as they happen."""
-    log.on_example = _show
-    log.on_warning = lambda message: print(f"warning: {message}", file=sys.stderr)
+    log.on_example = show_skip
+    log.on_warning = lambda message: remark(f"warning: {message}")
 
 
 def report_counts(log: ProcessingLog, path: str | None) -> None:
@@ -58,15 +58,21 @@ def write_log(
         yield
 
 
-def _show(entry: Skip) -> None:
+def show_skip(entry: Skip) -> None:
     place = f"{entry.position}: " if entry.position else ""
-    print(_printable(f"{place}{entry.reason}: {entry.message}"), file=sys.stderr)
+    print(printable(f"{place}{entry.reason}: {entry.message}"), file=sys.stderr)
     if entry.record:
         cut = "..." * (len(entry.record) > _EXAMPLE_WIDTH)
-        print(f"  {_printable(entry.record[:_EXAMPLE_WIDTH])}{cut}", file=sys.stderr)
+        print(f"  {printable(entry.record[:_EXAMPLE_WIDTH])}{cut}", file=sys.stderr)
 
 
-def _printable(text: str) -> str:
+def remark(text: object) -> None:
+    """Say something on standard error, which leaves standard output to rows."""
+    sys.stderr.write("".join(f"{printable(line)}\n" for line in str(text).split("\n")))
+    sys.stderr.flush()
+
+
+def printable(text: str) -> str:
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 

@@ -1,9 +1,11 @@
 """SQL files, and the options that several commands take along with them."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Sequence
+from io import BytesIO, TextIOWrapper
 
-from tailrace.model.errors import Script, UsageError
+from tailrace.connectors.chunks import plain_text
+from tailrace.model.errors import DataError, Script, UsageError
 
 
 def add_functions(parser: ArgumentParser) -> None:
@@ -23,13 +25,20 @@ def _add_list(parser: ArgumentParser, flag: str, metavar: str, summary: str) -> 
     parser.add_argument(flag, action="append", default=[], metavar=metavar, help=summary)
 
 
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise ArgumentTypeError("give a number from 1 up")
+    return int(text)
+
+
 def read_script(path: str) -> Script:
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            return Script(path, file.read())
+        with open(path, "rb") as file:
+            data = b"".join(plain_text(iter([file.read()]))[0])
+        return Script(path, TextIOWrapper(BytesIO(data), "utf-8-sig").read())
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
+    except (UnicodeDecodeError, DataError):
         raise UsageError(f"{path} is not UTF-8 text.", fix="Save it as UTF-8.") from None
 
 

@@ -2,13 +2,14 @@
 
 import os
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 
 from tailrace.cli.reports import report_skips
 from tailrace.cli.scripts import (
     add_bindings,
     add_functions,
     add_variables,
+    positive,
     read_script,
     read_variables,
 )
@@ -23,6 +24,13 @@ _LIMITS = {
     "queries": "queries open at once",
     "uploads": "inserts open at once",
 }
+
+EXAMPLES = """
+tailrace serve
+tailrace serve setup.sql --data plant/ --input 'readings=mqtt://localhost/plant/#'
+tailrace serve --host 0.0.0.0 --credentials logins.txt --tls-cert cert.pem --tls-key key.pem
+tailrace serve --kafka localhost:9092
+"""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -53,17 +61,11 @@ def add_server_options(parser: ArgumentParser) -> None:
     for name, what in _LIMITS.items():
         add(
             f"--max-{name.replace('_', '-')}",
-            type=_positive,
+            type=positive,
             default=getattr(defaults.limits, name),
             metavar="N",
             help=f"{what}; default: %(default)s",
         )
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise ArgumentTypeError("give a number from 1 up")
-    return int(text)
 
 
 def server_settings(options: Namespace) -> Settings:

@@ -11,6 +11,11 @@ from tailrace.model.errors import SqlError, TailraceError, UsageError
 from tailrace.runtime.sql_tests.cases import read_cases
 from tailrace.runtime.sql_tests.runner import Runner
 
+EXAMPLES = """
+tailrace test peaks_test.sql
+tailrace test tests/ --functions sensors.py
+"""
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="FILE.sql", help="a file, or a folder of them")

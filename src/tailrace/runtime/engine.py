@@ -74,9 +74,9 @@ class Engine(Dataflow):
         if isinstance(statement, Inquiry | statements.Print):
             return statement
         if isinstance(statement, statements.SetProperty):
-            return _assign(self.properties, statement.name, statement.value)
+            return assign(self.properties, statement.name, statement.value)
         if isinstance(statement, statements.Define):
-            return _assign(self.variables, statement.name, statement.value)
+            return assign(self.variables, statement.name, statement.value)
         if isinstance(statement, statements.ControlQuery):
             return self._control(statement)
         if isinstance(statement, _ASSERTIONS):
@@ -178,6 +178,19 @@ class Engine(Dataflow):
 
     def pump(self, *, ticks: bool = False, ends: bool = False) -> None:
         """Bring push queries up to date, where they do not take rows as those are processed."""
+
+    def reset(self) -> None:
+        """Drop all state. What is made again when a query is compiled need only be let go."""
+        for running in self.graph.queries.values():
+            running.operators.clear()
+            running.backlog = None if running.backlog is None else []
+        for channel in self.graph.channels.values():
+            channel.repeats, channel.offsets = None, [0] * len(channel.offsets)
+            channel.redefine(channel.source)
+            if channel.store:
+                keep_table(channel, bounded=self.graph.bounded)
+        self._operators, self._flushes = [], []
+        self.changed()
 
     def close(self) -> None:
         for running in self.all_queries():
@@ -361,7 +374,7 @@ def _window_of(row: actions.RowTerms, span: Span) -> tuple[int, int]:
     return start_ms, end_ms
 
 
-def _assign(values: dict[str, str], name: str, value: str | None) -> str:
+def assign(values: dict[str, str], name: str, value: str | None) -> str:
     if value is None:
         values.pop(name, None)
         return f"{name} was unset."

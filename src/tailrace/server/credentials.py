@@ -36,6 +36,12 @@ def _is_among(secret: bytes, digests: list[bytes]) -> bool:
 
 def read_credentials(path: str | None, environment: Mapping[str, str]) -> Credentials | None:
     """Return those of a file and of the environment together, or None if neither has any."""
+    logins, tokens = read_secrets(path, environment)
+    return Credentials(logins, tokens) if logins or tokens else None
+
+
+def read_secrets(path: str | None, environment: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    """Return the logins and the tokens."""
     logins, tokens = _read_file(path) if path is not None else ([], [])
     user, password, token = (
         environment.get(f"TAILRACE_{name}", "").strip() for name in ("USER", "PASSWORD", "TOKEN")
@@ -44,7 +50,7 @@ def read_credentials(path: str | None, environment: Mapping[str, str]) -> Creden
         raise UsageError("Set both TAILRACE_USER and TAILRACE_PASSWORD, or neither.")
     logins += [f"{user}:{password}"] if user else []
     tokens += [token] if token else []
-    return Credentials(logins, tokens) if logins or tokens else None
+    return logins, tokens
 
 
 def _read_file(path: str) -> tuple[list[str], list[str]]:

@@ -33,7 +33,7 @@ _LEXEME = re.compile(
     |(?P<stray>.)""",
     re.VERBOSE | re.DOTALL,
 )
-_IGNORED = ("blank", "comment")
+IGNORED = ("blank", "comment")
 _UNCLOSED = {
     "'": ("string", "End it with '. A quote inside a string is written twice: 'it''s'."),
     "`": ("quoted name", "End it with `."),
@@ -46,7 +46,12 @@ _STRAY_FIXES = {
     "&": "Join conditions with AND.",
     "|": "Join conditions with OR, and strings with ||.",
     "!": "Negate a condition with NOT.",
-    **dict.fromkeys("\u2018\u2019\u201c\u201d", "Write strings in straight quotes: 'text'."),
+    **dict.fromkeys("\u2013\u2014\u2212", "Write a minus as -, and start a comment with --."),
+    "\0": "The text looks like UTF-16. Save it as UTF-8.",
+    **dict.fromkeys(
+        "\u201a\u201e\u00ab\u00bb\u2018\u2019\u201c\u201d",
+        "Write strings in straight quotes: 'text'.",
+    ),
 }
 
 
@@ -81,7 +86,7 @@ class Lexer:
     def has_statement(self) -> bool:
         """Skip blanks, comments and empty statements, and say whether anything is left."""
         for match in self._lexemes():
-            if match.lastgroup not in _IGNORED and match[0] != ";":
+            if match.lastgroup not in IGNORED and match[0] != ";":
                 return True
             self._position = match.end()
         return False
@@ -96,7 +101,7 @@ class Lexer:
                 return [*tokens, Token("end", ";", *match.span())]
             if match.lastgroup == "template":
                 tokens += _expand(Span(self._script, *match.span()), substitution)
-            elif match.lastgroup not in _IGNORED:
+            elif match.lastgroup not in IGNORED:
                 tokens.append(self._token(match, substitution))
         last = tokens[-1].end if tokens else self._position
         return [*tokens, Token("end", ";", last, last)]
@@ -117,6 +122,28 @@ class Lexer:
             raise _unreadable(kind, span)
         text = substitution.apply(_unquote(text), span, required=kind == "quoted")
         return Token(kind, text, span.start, span.end)
+
+
+def lexemes(text: str) -> Iterator[re.Match[str]]:
+    """Cut up all of a text, however wrong it is. A piece's kind is its `lastgroup`."""
+    return _LEXEME.finditer(text)
+
+
+def is_bare_name(name: str) -> bool:
+    """Tell whether a name stays the same when it is written without quotes."""
+    return name.isascii() and name.isidentifier() and name == name.upper() and name not in RESERVED
+
+
+def quote_name(name: str) -> str:
+    return _quoted(name, "`")
+
+
+def quote_string(text: str) -> str:
+    return _quoted(text, "'")
+
+
+def _quoted(text: str, mark: str) -> str:
+    return mark + re.sub(r"\$\{\w+\}", r"$\g<0>", text).replace(mark, mark * 2) + mark
 
 
 def _expand(span: Span, substitution: Substitution) -> list[Token]:

@@ -1,0 +1,130 @@
+"""An engine in the shell's own process. Rows are printed as it makes them, so none pile up."""
+
+import signal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from tailrace.cli.prompt.views import View
+from tailrace.cli.reports import remark, show_skip
+from tailrace.compile.graph import result_columns
+from tailrace.formats.frames import Row, Rows
+from tailrace.model.errors import Script
+from tailrace.model.records import Skip
+from tailrace.plan.actions import PullQuery, PushQuery
+from tailrace.runtime.connection import connect
+from tailrace.runtime.engine import Engine
+from tailrace.runtime.listings import answer
+from tailrace.runtime.pulling import pull
+from tailrace.runtime.pushing import push_query, start_of
+from tailrace.runtime.results import dict_outlet
+from tailrace.sql.statements import Print, Statement
+
+_SKIPS_SHOWN = 3  # For each statement.
+
+
+class Embedded:
+    is_shared = False
+
+    def __init__(
+        self, folder: str | None, functions: Sequence[str], variables: Mapping[str, str]
+    ) -> None:
+        self.place = "in memory" if folder is None else f"on {folder}"
+        self._is_durable = folder is not None
+        self._variables = variables
+        self._is_interrupted = False
+        self._skips = 0
+        self._db = connect(folder)
+        with self._db.using() as engine:
+            engine.log.on_example, engine.log.on_skip = None, self._on_skip
+            engine.log.on_warning = lambda message: remark(f"warning: {message}")
+            for path in functions:
+                engine.functions.load(path)
+
+    def prepare(self, scripts: Sequence[Script], new_view: Callable[[], View]) -> Sequence[Script]:
+        """A data folder passes over the statements that it has already seen."""
+        if not (self._is_durable and scripts):
+            return scripts
+        from tailrace.runtime.durable.scripts import run_scripts
+
+        last = run_scripts(self._db, scripts, self._variables, lambda rows: _list(rows, new_view()))
+        if not isinstance(last, str | None):
+            remark("With --data, a start-up script's SELECT is not shown. Type it at the prompt.")
+        return []
+
+    def execute(self, script: Script, view: View) -> None:
+        self._skips = 0
+        with self._shielded(), self._db.using() as engine:
+            (statement,) = engine.parse(script, (), self._variables)
+            outcome = engine.execute(statement)
+            if isinstance(outcome, PullQuery):
+                self._pull(engine, outcome, view)
+            elif isinstance(outcome, PushQuery | Print):
+                self._push(engine, statement, view)
+            elif not isinstance(outcome, str):
+                _list(answer(engine, outcome), view)
+        if isinstance(outcome, str):
+            view.say(outcome)  # Only now has it been committed.
+        if self._skips > _SKIPS_SHOWN:
+            remark(f"{self._skips - _SKIPS_SHOWN:,} more records were logged like these.")
+
+    def listing(self, sql: str) -> list[Row]:
+        return self._db.query(sql)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _pull(self, engine: Engine, action: PullQuery, view: View) -> None:
+        records = engine.pulled_records(action)
+        view.begin(result_columns(action.query))
+        for _ in pull(engine, action, dict_outlet(action.query, view.rows), records):
+            if self._is_interrupted:
+                return
+        view.end()
+
+    def _push(self, engine: Engine, statement: Statement, view: View) -> None:
+        def deliver(rows: list[Row]) -> None:
+            view.rows(rows)
+            if self._is_interrupted:
+                outlet.remaining = 0
+            if outlet.remaining == 0:
+                view.end()
+
+        def stop() -> None:
+            with self._db.using():
+                engine.stop(running)
+
+        query, start_ms = push_query(engine, statement), start_of(engine, statement)
+        outlet = dict_outlet(query, deliver)
+        outlet.end = view.end
+        view.begin(result_columns(query), is_push=True)
+        running = engine.subscribe(query, outlet, start_ms)
+        view.on_stop = stop
+        if query.limit == 0:
+            view.end()
+
+    @contextmanager
+    def _shielded(self) -> Iterator[None]:
+        """Put Ctrl-C off until the engine's state is whole. A second one does not wait."""
+
+        def note(*_: object) -> None:
+            if self._is_interrupted:
+                raise KeyboardInterrupt
+            self._is_interrupted = True
+
+        before = signal.signal(signal.SIGINT, note)
+        try:
+            yield
+            if self._is_interrupted:
+                raise KeyboardInterrupt
+        finally:
+            self._is_interrupted = False
+            signal.signal(signal.SIGINT, before)
+
+    def _on_skip(self, entry: Skip) -> None:
+        self._skips += 1
+        if self._skips <= _SKIPS_SHOWN:
+            show_skip(entry)
+
+
+def _list(rows: Rows, view: View) -> None:
+    view.listing(rows, [column.name for column in rows.columns])

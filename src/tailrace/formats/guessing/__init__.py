@@ -1,0 +1,1 @@
+"""Guessing a source's columns and its time from sample records."""
