@@ -1,27 +1,31 @@
 """Measure the factory pipeline: replay, a live fleet, one bucket, and the size on disk."""
 
+import os
 import sqlite3
 import subprocess
 import sys
 import time
 from argparse import ArgumentParser
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
-from itertools import groupby
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
-from resource import RUSAGE_SELF, getrusage
 from statistics import median, quantiles
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import msgspec
 
+from tailrace.factory.contract.times import parse_time, system_clock
 from tailrace.factory.edge.generators import fleet, timeline
 from tailrace.factory.graph.observations import Bucket
 from tailrace.factory.pipeline import Pipeline
+from tailrace.factory.reader import Reader
 from tailrace.factory.stores.embedded import open_embedded
+from tailrace.mqtt import MqttAddress, Publisher
 
 START_MS = 1_780_012_800_000  # A midnight.
-POLL_MS = 20  # How often the live fleet's messages are taken in, as one commit.
+WATCH_EVERY, WATCH_SECONDS = 10, 0.002  # Which live messages are timed, and how finely.
 STOPWATCH = Path(__file__).parent / "programs" / "stopwatch.py"
 
 
@@ -59,45 +63,68 @@ def replay(scratch: Path) -> None:
         )
 
 
-def live(scratch: Path, factories: int = 1000, minutes: int = 6) -> None:
-    """On a simulated clock, through five refreshes and a run of the graph."""
-    queues, buckets = [Queue(time.perf_counter), Queue(time.process_time)], 0
-    with closing(open_embedded(scratch)) as stores:
-        pipeline = Pipeline(stores)
-        for poll, batch in groupby(messages(factories, minutes), lambda it: it[0] // POLL_MS + 1):
-            times, bodies = zip(*batch, strict=True)
-            with queues[0].work(now_ms := poll * POLL_MS, times), queues[1].work(now_ms, times):
-                pipeline.ingest(bodies, now_ms)
-            with queues[0].work(now_ms), queues[1].work(now_ms):
-                buckets += len(pipeline.tick(now_ms, budget_seconds=0.01).graph)
-        disk_mb = used_mb(scratch)
-    wall, cpu = queues
+def live(scratch: Path, factories: int = 1000, minutes: float = 6) -> None:
+    """A real `factory up` behind mosquitto, for long enough to write a bucket of each factory."""
+    sys.path.append(str(Path(__file__).parent.parent / "tests"))
+    from servers.mosquitto import Mosquitto
+    from servers.tailrace import Tailrace
+
+    (folder := scratch / "broker").mkdir()
+    with (
+        Mosquitto(folder) as broker,
+        Tailrace(scratch, "--mqtt", broker.url(), command=("factory", "up")) as up,
+        Publisher(MqttAddress.parse(broker.url())) as publisher,
+        closing(open_embedded(up.data, read_only=True)) as stores,
+    ):
+        reader, (started_seconds, _) = Reader(stores), usage(up.process.pid)
+        count, waits_ms = send_fleet(publisher, reader, factories, minutes)
+        cpu_seconds, peak_mb = usage(up.process.pid)
+        buckets = sum(len(list(reader.graph(it))) for it in reader.factory_ids())
     print(
-        f"live    {factories:,} factories, {len(cpu.waits_ms) / minutes / 60:.0f} messages/s,"
-        f" {buckets:,} buckets: {cpu.busy_ms / minutes / 60_000:.0%} of a core,"
-        f" {getrusage(RUSAGE_SELF).ru_maxrss / 1024:.0f} MB, {disk_mb:.0f} MB on disk"
+        f"live    {factories:,} factories, {count / minutes / 60:.0f} messages/s,"
+        f" {buckets:,} buckets: {(cpu_seconds - started_seconds) / minutes / 60:.0%} of a core,"
+        f" {peak_mb:.0f} MB, {used_mb(up.data):.0f} MB on disk\n"
+        f"        from publishing to LATEST: {median(waits_ms):.0f} ms (median),"
+        f" {quantiles(waits_ms, n=100)[-1]:.0f} ms (p99), {max(waits_ms):.0f} ms at most"
     )
-    for name, queue in ("wall", wall), ("CPU", cpu):
-        middle, p99 = median(queue.waits_ms), quantiles(queue.waits_ms, n=100)[-1]
-        print(
-            f"        in LATEST after {middle:.0f} ms (median), {p99:.0f} ms (p99) of {name} time"
-        )
 
 
-class Queue:
-    """A message waits for its poll, for the work before it, and for its own commit."""
+def send_fleet(
+    publisher: Publisher, reader: Reader, factories: int, minutes: float
+) -> tuple[int, list[float]]:
+    """Publish each message at its time, and watch for some of them as `factory show` would."""
+    start_ms, count, waits_ms = system_clock() + 1000, 0, []
+    watched: deque[tuple[float, dict[str, Any]]] = deque()
 
-    def __init__(self, stopwatch: Callable[[], float]) -> None:
-        self.stopwatch, self.busy_ms, self.free_ms = stopwatch, 0.0, 0.0
-        self.waits_ms: list[float] = []
+    def watch() -> None:
+        while watched and is_in_latest(reader, watched[0][1]):  # They are processed in order.
+            waits_ms.append((time.perf_counter() - watched.popleft()[0]) * 1000)
+        time.sleep(WATCH_SECONDS)
 
-    @contextmanager
-    def work(self, now_ms: int, sent_ms: Iterable[int] = ()) -> Iterator[None]:
-        started = self.stopwatch()
-        yield
-        took_ms = (self.stopwatch() - started) * 1000
-        self.busy_ms, self.free_ms = self.busy_ms + took_ms, max(self.free_ms, now_ms) + took_ms
-        self.waits_ms += [self.free_ms - it for it in sent_ms]
+    for time_ms, message in timeline(fleet(factories), start_ms, start_ms + int(minutes * 60_000)):
+        while system_clock() < time_ms:
+            watch()
+        if (count := count + 1) % WATCH_EVERY == 0:
+            watched.append((time.perf_counter(), message))
+        topic = f"aegis/{message['factory_id']}/{message['source_type']}"
+        publisher.publish(topic, msgspec.json.encode(message))
+        publisher.receipts()
+    while watched:
+        watch()
+    return count, waits_ms
+
+
+def is_in_latest(reader: Reader, message: dict[str, Any]) -> bool:
+    item = reader.latest(message["factory_id"])
+    last = item and item.attributes().get(f"last_{message['source_type']}_at")
+    return bool(last) and parse_time(last) >= parse_time(message["source_timestamp"])
+
+
+def usage(pid: int) -> tuple[float, float]:
+    """Return a running process's CPU seconds and peak MB, on Linux."""
+    times = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    peak_kb = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]
+    return sum(map(int, times)) / os.sysconf("SC_CLK_TCK"), int(peak_kb) / 1024
 
 
 def bucket(scratch: Path) -> None:

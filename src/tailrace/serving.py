@@ -1,16 +1,27 @@
-"""What routes of one's own need of the server: its replies, its limits and its threads."""
+"""What an application inside the server needs of it: replies, limits, threads and safe inserts."""
 
+from tailrace.runtime.durable.appending import Appender
 from tailrace.server.bodies import check_length, chunks
 from tailrace.server.inserts import upload
 from tailrace.server.replies import Refusal, error_reply, json_reply
 from tailrace.server.service import service_of
+from tailrace.server.streams import Streamed, Wire
+from tailrace.server.web.files import Folder, browser_reply, text_reply
+from tailrace.server.web.pages import Page
 
 __all__ = [
+    "Appender",
+    "Folder",
+    "Page",
     "Refusal",
+    "Streamed",
+    "Wire",
+    "browser_reply",
     "check_length",
     "chunks",
     "error_reply",
     "json_reply",
     "service_of",
+    "text_reply",
     "upload",
 ]

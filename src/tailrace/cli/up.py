@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from tailrace.cli.reports import report_skips
 from tailrace.cli.scripts import read_script, read_variables
 from tailrace.cli.serve import server_settings
+from tailrace.factory.dashboard.api import routes as dashboard_routes
 from tailrace.factory.live.hub import Live
 from tailrace.factory.live.routes import intake_routes
 from tailrace.factory.live.streams import Streams
@@ -35,8 +36,9 @@ def up(options: Namespace, open_stores: AbstractContextManager[Stores]) -> int:
         for path in options.functions:
             engine.functions.load(path)
         streams = Streams(db, local)
-        live = Live(Pipeline(stores, settings), streams.record)
-        routes = [*intake_routes(live)]
+        pipeline = Pipeline(stores, settings, tells_repeats=True, shares_fleet=bool(options.kafka))
+        live = Live(pipeline, streams.record)
+        routes = [*intake_routes(live), *dashboard_routes(live)]
         app = create_app(db, server, routes)
         run_scripts(db, scripts, variables)
         serve(app, alongside=[streams.running(), live, *_inputs(options, live, local)])
@@ -51,6 +53,12 @@ def _inputs(
         from tailrace.mqtt import MqttAddress
 
         yield mqtt_input(live, MqttAddress.parse(options.mqtt), local.table)
+    if options.kafka:
+        from tailrace.factory.live.kafka_input import kafka_input
+        from tailrace.kafka import KafkaAddress
+
+        url = options.kafka if "://" in options.kafka else f"kafka://{options.kafka}"
+        yield kafka_input(live, KafkaAddress.parse(url))
     if options.simulate:
         from tailrace.factory.edge.generators import fleet
         from tailrace.factory.live.simulation import Simulation

@@ -12,6 +12,7 @@ from tailrace.factory.stores.interfaces import Item
 
 class Changes(Struct):
     accepted: list[Message] = []  # Repeats included.
+    first_seen: list[Message] = []  # Without them, if the pipeline `tells_repeats`.
     refused: list[Refusal] = []
     latest: dict[str, Latest] = {}  # By factory.
     graph: list[Item] = []  # Those that are new or have changed.
@@ -20,6 +21,7 @@ class Changes(Struct):
 
     def add(self, outcome: Outcome) -> None:
         self.accepted += outcome.accepted
+        self.first_seen += outcome.first_seen
         self.refused += outcome.refused
         self.latest |= {it.factory_id: it for it in outcome.snapshots}
 

@@ -34,14 +34,25 @@ class Pipeline:
     """Inside `with`, a thread delivers alerts. Outside, they wait for `courier.deliver()`."""
 
     def __init__(
-        self, stores: Stores, settings: Settings | None = None, *, wall_clock: Clock = system_clock
+        self,
+        stores: Stores,
+        settings: Settings | None = None,
+        *,
+        wall_clock: Clock = system_clock,
+        tells_repeats: bool = False,
+        shares_fleet: bool = False,
     ) -> None:
+        """One that `shares_fleet` schedules only the factories it adopts or has messages from."""
         self.stores, self.settings = stores, (settings := settings or Settings())
         self.reader = Reader(stores, settings.bucket_minutes)
-        self.processor = Processor(stores, settings, wall_clock=wall_clock, standalone=True)
+        self.processor = Processor(
+            stores, settings, wall_clock=wall_clock, standalone=True, tells_repeats=tells_repeats
+        )
         self.aggregator = Aggregator(stores, settings, wall_clock)
         self.courier = Courier(stores.table, settings, wall_clock)
-        self.schedule = Schedule(self._last_changes(), settings.bucket_ms)
+        known = [] if shares_fleet else self.reader.factory_ids()
+        self.schedule = Schedule(self._last_changes(known), settings.bucket_ms)
+        self._own = self.schedule.since_ms if shares_fleet else None
         self._dispatcher = Dispatcher(stores.table, settings, wall_clock)
         self._unrefreshed: list[str] = []
         self._unmarked: list[Bucket] = []
@@ -102,6 +113,18 @@ class Pipeline:
         """
         return Replay(self.processor, self.aggregator, self.schedule).run(bodies, finish, where)
 
+    def adopt(self, factory_ids: Iterable[str]) -> None:
+        """Take over these factories' schedules, with the buckets that nobody has closed."""
+        adopted = Schedule(self._last_changes(factory_ids), self.settings.bucket_ms)
+        missed = adopted.passed(self.aggregator.wall_clock())
+        self._unmarked += (bucket for minute in missed for bucket in adopted.closed(minute))
+        self.schedule.since_ms |= adopted.since_ms
+
+    def release(self, factory_ids: Iterable[str]) -> None:
+        for factory_id in factory_ids:
+            self.schedule.since_ms.pop(factory_id, None)
+        self._unrefreshed = [it for it in self._unrefreshed if it in self.schedule.since_ms]
+
     def _plan(self, now_ms: int) -> None:
         delay_ms = round(self.settings.graph_delay_seconds * 1000)
         if minutes := self.schedule.passed(now_ms):
@@ -114,7 +137,7 @@ class Pipeline:
             self.stores.table.put([mark(bucket, now_ms) for bucket in self._unmarked])
             self._unmarked = []
         if now_ms >= self._graph_due_ms and self._graphing is None:
-            self._graphing = self.aggregator.run(now_ms, now_ms - delay_ms)
+            self._graphing = self.aggregator.run(now_ms, now_ms - delay_ms, only=self._own)
             self._graph_due_ms = now_ms - (now_ms - delay_ms) % 60_000 + 60_000
 
     def _step(self, now_ms: int, changes: Changes) -> bool:
@@ -143,7 +166,7 @@ class Pipeline:
             self.courier.wake()
         return changes
 
-    def _last_changes(self) -> dict[str, int]:
-        items = filter(None, map(self.reader.latest, self.reader.factory_ids()))
+    def _last_changes(self, factory_ids: Iterable[str]) -> dict[str, int]:
+        items = filter(None, map(self.reader.latest, factory_ids))
         states = (json.decode(item.body, type=Latest) for item in items)
         return {it.factory_id: parse_time(it.updated_at) for it in states}

@@ -133,6 +133,11 @@ class Connection:
                 if isinstance(running.sink, Outlet):
                     running.sink.end()
 
+    def reset(self) -> None:
+        """Forget every row, and keep the streams, tables and queries for another job."""
+        with self.using() as engine:
+            engine.reset()
+
     def close(self) -> None:
         """Stop all queries. No window is closed."""
         with self._lock:

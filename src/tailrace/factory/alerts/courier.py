@@ -36,12 +36,14 @@ class Courier:
         self._woken, self._stopped = Event(), Event()
         self._thread = Thread(target=self._keep_delivering, name="alerts", daemon=True)
 
-    def deliver(self) -> int:
+    def deliver(self, *, drops_unaddressed: bool = False) -> int:
         """Try each alert that is due, oldest first. Return how many still wait."""
         waiting, failing = 0, set[str]()
         for item in list(self._table.query(UNSENT_ALERTS, RAISED)):
             parcel = json.decode(item.body, type=Parcel)
             url = webhook_of(parcel.alert.factory_id, self._settings)
+            if drops_unaddressed and not url:  # The log of alerts still has it.
+                self._table.remove(item)
             is_due = parcel.due_ms <= self._clock() and not self._stopped.is_set()
             if url and not (is_due and url not in failing and self._send(item, parcel, url)):
                 waiting += 1
@@ -51,7 +53,7 @@ class Courier:
 
     def start(self) -> None:
         """Deliver from a thread, so that a slow webhook holds up nothing."""
-        from tailrace.factory.edge.web import is_web_url
+        from tailrace.factory.web import is_web_url
 
         urls = [self._settings.alert_webhook_url, *self._settings.alert_webhook_urls.values()]
         if not all(map(is_web_url, filter(None, urls))):
@@ -78,7 +80,7 @@ class Courier:
             self._woken.clear()
 
     def _send(self, item: Item, parcel: Parcel, url: str) -> bool:
-        from tailrace.factory.edge.web import HttpError, request
+        from tailrace.factory.web import HttpError, request
 
         if not self._postpone(item, parcel, _LEASE_MS):  # Another courier has it.
             return False

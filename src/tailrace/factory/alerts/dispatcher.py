@@ -20,7 +20,16 @@ _KEPT_SECONDS = 7 * 86_400
 
 
 class Dispatcher:
-    def __init__(self, table: Table, settings: Settings, wall_clock: Clock = system_clock) -> None:
+    def __init__(
+        self,
+        table: Table,
+        settings: Settings,
+        wall_clock: Clock = system_clock,
+        *,
+        queues_all: bool = False,
+    ) -> None:
+        """`queues_all` is for where only the courier knows which factories have a webhook."""
+        self._queues_all = queues_all
         self._table, self._settings, self._wall_clock = table, settings, wall_clock
 
     def on_snapshots(self, snapshots: Iterable[Latest]) -> list[Alert]:
@@ -48,7 +57,8 @@ class Dispatcher:
             if self._table.swap(Item(pk, sk, body, ttl, stored.revision if stored else 0)):
                 break
         sk = _log_sk(alert)
-        if webhook_of(alert.factory_id, self._settings):  # Before the log, which marks it done.
+        # Before the log, which marks it done.
+        if self._queues_all or webhook_of(alert.factory_id, self._settings):
             self._table.swap(Item(layout.UNSENT_ALERTS, sk, json.encode(Parcel(alert)), ttl))
         for owner in alert.factory_id, None:
             self._table.put([Item(layout.alert_log_pk(owner), sk, body, ttl, revision=1)])

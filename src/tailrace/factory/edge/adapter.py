@@ -18,7 +18,6 @@ from tailrace.factory.edge.profiles import REFERENCE_ROLES, REFERENCE_WORKLOADS
 from tailrace.factory.edge.prometheus import Prometheus
 from tailrace.factory.edge.settings import Settings
 from tailrace.factory.edge.states import DEVICES, Rhythm, is_running, node, workload
-from tailrace.factory.edge.web import require_url
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +34,7 @@ _AI_FIELDS = ("fire_detected", "fallen_detected", "bending_detected")
 class Adapter:
     def __init__(self, settings: Settings) -> None:
         def url(name: str, port: int) -> str:
-            return require_url(name, settings.text(name, f"http://127.0.0.1:{port}"))
+            return settings.url(name, f"http://127.0.0.1:{port}")
 
         self.origin = Origin.from_settings(settings, "edge-adapter", "sensor")
         self.rhythm = Rhythm.from_settings(settings)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _MODE = 0o640
+_PREFETCH_BYTES = 8192
 
 
 def write_atomically(path: Path, data: bytes, scratch: Path) -> None:
@@ -32,3 +33,14 @@ def _sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def prefetch(path: str) -> None:
+    """Have a small file read into the page cache, without waiting. A failure is its reader's."""
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError):
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.posix_fadvise(descriptor, 0, _PREFETCH_BYTES, os.POSIX_FADV_WILLNEED)
+            finally:
+                os.close(descriptor)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from tailrace import DataError
 from tailrace.factory.contract.times import parse_time
 from tailrace.factory.edge.envelopes import Json
-from tailrace.factory.edge.web import decode, request
+from tailrace.factory.web import decode, request
 
 
 class _Series(Struct):

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from tailrace import DataError
 from tailrace.factory.edge.settings import Settings
-from tailrace.factory.edge.web import decode, request, require_url
+from tailrace.factory.web import decode, request
 
 _SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
@@ -75,7 +75,7 @@ class Kubernetes:
         self._environment = settings.environment
         self._timeout_seconds = settings.number("K8S_TIMEOUT_SECONDS", 5)
         self._account = Path(settings.text("K8S_SERVICE_ACCOUNT_DIR", _SERVICE_ACCOUNT))
-        self._url = settings.text("K8S_URL") and require_url("K8S_URL", settings.text("K8S_URL"))
+        self._url = settings.url("K8S_URL")
 
     def nodes(self) -> list[Node]:
         return decode(self._get("/api/v1/nodes"), _Nodes, "Kubernetes").items

@@ -8,7 +8,7 @@ import errno
 import os
 from collections.abc import Container, Iterator
 from contextlib import suppress
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from threading import Lock
 from time import monotonic
@@ -20,7 +20,7 @@ import msgspec
 from tailrace import DataError
 from tailrace.factory.contract.envelope import ALL_KEYS, MAX_MESSAGE_BYTES, read_envelope
 from tailrace.factory.edge.backlog import oldest_first
-from tailrace.factory.edge.disk import write_atomically
+from tailrace.factory.edge.disk import prefetch, write_atomically
 from tailrace.factory.edge.envelopes import Json
 from tailrace.factory.edge.settings import Settings
 
@@ -30,6 +30,7 @@ DEFAULT_MAX_BYTES = 2**30
 _BLOCK_BYTES = 4096  # A small file still takes a whole block of the disk.
 _RECOUNT_SECONDS = 60.0  # How long other producers' files can go uncounted.
 _SLOW_COUNT_SECONDS = 0.1
+_READ_AHEAD_FILES = 128
 
 
 class OutboxFullError(DataError):
@@ -84,6 +85,19 @@ class Outbox:
         """Return the names of the files here now, by modification time and then by name."""
         files = _files(self.root, except_for)
         return oldest_first((it.st_mtime_ns, name) for name, it in files if name.endswith(".json"))
+
+    def reading_ahead(self, names: Iterator[str]) -> Iterator[str]:
+        """Yield these names, while the disk fetches the files that come next.
+
+        A long backlog has left the page cache, and each read would wait its turn among deletions.
+        """
+        fetched: list[str] = []
+        while following := list(islice(names, _READ_AHEAD_FILES)):
+            for name in following:
+                prefetch(os.path.join(self.root, name))
+            yield from fetched
+            fetched = following
+        yield from fetched
 
     def read(self, name: str) -> bytes:
         """Return a file's bytes, or enough of them to show that it is too large."""

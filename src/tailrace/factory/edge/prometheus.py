@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from msgspec import Struct
 
-from tailrace.factory.edge.web import decode, request
+from tailrace.factory.web import decode, request
 
 _ROOT = '{mountpoint="/"}'
 _FREE_SHARES = (

@@ -83,7 +83,7 @@ class OutboxPublisher:
         self._await_deletions(0)
 
     def _publish_waiting(self) -> None:
-        for name in self._outbox.waiting(except_for=self.kept):
+        for name in self._outbox.reading_ahead(self._outbox.waiting(except_for=self.kept)):
             if self._stop.is_set():
                 break
             self._await_receipts(self._window)

@@ -20,6 +20,13 @@ class Settings:
             raise UsageError(f"AEGIS_{name} is not set.", fix=fix)
         return self.text(name)
 
+    def url(self, name: str, default: str = "") -> str:
+        from tailrace.factory.web import is_web_url  # The publisher does without HTTP's modules.
+
+        if (url := self.text(name, default)) and not is_web_url(url):
+            raise UsageError(f"AEGIS_{name} is not a URL.", fix="Give http[s]://HOST[:PORT]/PATH.")
+        return url.rstrip("/")
+
     def names(self, name: str, default: tuple[str, ...] = ()) -> tuple[str, ...]:
         return tuple(self.text(name).replace(",", " ").split()) or default
 

@@ -18,7 +18,7 @@ from tailrace.factory.edge.envelopes import Json, Origin, require_id
 from tailrace.factory.edge.images import Image, Upload, UploadState, find_images
 from tailrace.factory.edge.outbox import Outbox, OutboxFullError
 from tailrace.factory.edge.settings import Settings
-from tailrace.factory.edge.web import HttpError, decode, is_web_url, request, require_url
+from tailrace.factory.web import HttpError, decode, is_web_url, request
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +44,8 @@ class Uploader:
         self._outbox, self._stop = outbox, stop
         folder = folder or settings.text("SNAPSHOT_DIR", "/var/lib/safe-edge/snapshots")
         self._folder = Path(folder).absolute()
-        endpoint = settings.required("PRESIGN_ENDPOINT", "Give the URL of the presigner.")
-        self._endpoint = require_url("PRESIGN_ENDPOINT", endpoint)
+        settings.required("PRESIGN_ENDPOINT", "Give the URL of the presigner.")
+        self._endpoint = settings.url("PRESIGN_ENDPOINT")
         self._token = settings.text("PRESIGN_TOKEN")
         self._origin = Origin.from_settings(settings, "snapshot-uploader", "camera")
         self._node_id = require_id("node_id", settings.text("NODE_ID", socket.gethostname()))

@@ -3,7 +3,7 @@
 A run is a generator of short steps, so that a live pipeline can take messages between them.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -71,14 +71,22 @@ class Aggregator(Struct, frozen=True):
         return {"status": "ok", "bucket_minutes": minutes, "processed": processed}
 
     def run(
-        self, now_ms: int, closed_by_ms: int | None, also: Sequence[Bucket] = ()
+        self,
+        now_ms: int,
+        closed_by_ms: int | None,
+        also: Sequence[Bucket] = (),
+        only: Container[str] | None = None,
     ) -> Iterator[list[Written]]:
-        """Write these buckets, and the marked ones: all, or those closed by some time."""
+        """Write these buckets, and the marked ones: all, or those closed by some time.
+
+        Marks of factories that are not in `only` are left to another processor.
+        """
         table, size_ms = self.stores.table, self.settings.bucket_ms
         marks = marked(table, None if closed_by_ms is None else closed_by_ms // size_ms * size_ms)
         due: dict[Bucket, list[Item]] = {bucket: [] for bucket in also}
         for (factory_id, start_ms), item in marks.items():  # The size may have been another then.
-            due.setdefault(Bucket(factory_id, start_ms // size_ms * size_ms), []).append(item)
+            if only is None or factory_id in only:
+                due.setdefault(Bucket(factory_id, start_ms // size_ms * size_ms), []).append(item)
         for step in self.write(list(due)):
             with self.stores.batch():
                 for item in (item for it in step for item in due[it.bucket]):

@@ -1,8 +1,8 @@
 """Running `rollup.sql` as a bounded job."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterable
-from functools import cache
+from functools import lru_cache
 from importlib.resources import files
 from operator import attrgetter
 
@@ -15,6 +15,9 @@ from tailrace.factory.graph.sections import TABLES, Section, Tables, nest
 
 __all__ = ["Bucket", "Rollup", "roll_up"]
 
+_Engine = tuple[tailrace.Connection, dict[str, tailrace.Subscription]]
+_VARIABLES = "bucket_minutes", "ai_threshold", "sample_interval_ms"
+
 
 class Rollup:
     """One job, fed a few buckets at a time. A setting that is None has the script's default."""
@@ -26,16 +29,12 @@ class Rollup:
         ai_threshold: float | None = None,
         sample_interval_ms: int | None = None,
     ) -> None:
-        settings = {
-            "bucket_minutes": bucket_minutes,
-            "ai_threshold": ai_threshold,
-            "sample_interval_ms": sample_interval_ms,
-        }
-        self._db = db = tailrace.connect(bounded=True)
-        db.execute(
-            _script(), variables={name: it for name, it in settings.items() if it is not None}
-        )
-        self._results = {it: db.subscribe(f"SELECT * FROM {it} EMIT CHANGES;") for it in TABLES}
+        settings = bucket_minutes, ai_threshold, sample_interval_ms
+        self._idle = _idle_engines(*settings)
+        try:
+            self._db, self._results = self._idle.pop()
+        except IndexError:
+            self._db, self._results = _start_engine(*settings)
         self._found: dict[Bucket, Tables] = defaultdict(lambda: {table: [] for table in TABLES})
 
     def add(self, buckets: Collection[Bucket], observations: Iterable[Observation]) -> None:
@@ -50,11 +49,12 @@ class Rollup:
             self._db.insert(str(kind.__struct_config__.tag), to_builtins(list(unique.values())))
 
     def finish(self) -> None:
-        with self._db:
-            self._db.finish()
+        self._db.finish()
         for table, rows in self._results.items():
             for row in rows.poll():
                 self._found[Bucket(row["FACTORY_ID"], row["WINDOWSTART"])][table].append(row)
+        self._db.reset()
+        self._idle.append((self._db, self._results))
 
     def take(self, bucket: Bucket) -> Section:
         """Return a bucket's bounds and sections, once the job has finished."""
@@ -82,6 +82,14 @@ def roll_up(
     return {bucket: job.take(bucket) for bucket in dict.fromkeys(buckets)}
 
 
-@cache
-def _script() -> str:
-    return files(__package__).joinpath("rollup.sql").read_text()
+@lru_cache(maxsize=4)
+def _idle_engines(*settings: float | None) -> deque[_Engine]:
+    """Planning the script costs as much as ten buckets, so a job leaves its engine to the next."""
+    return deque(maxlen=1)
+
+
+def _start_engine(*settings: float | None) -> _Engine:
+    variables = {name: it for name, it in zip(_VARIABLES, settings, strict=True) if it is not None}
+    db = tailrace.connect(bounded=True)
+    db.execute(files(__package__).joinpath("rollup.sql").read_text(), variables=variables)
+    return db, {it: db.subscribe(f"SELECT * FROM {it} EMIT CHANGES;") for it in TABLES}

@@ -31,14 +31,14 @@ class Live:
             pipeline.settings,
             pipeline.reader,
         )
-        self.schedule, self.clock = pipeline.schedule, clock
-        self._pipeline, self._record = pipeline, record
+        self.clock = clock
+        self.pipeline, self._record = pipeline, record
         self._listeners: list[Listener] = []
         self._thread = ThreadPoolExecutor(1, "pipeline")
         self._running = ExitStack()
 
     def __enter__(self) -> Self:
-        self._running.enter_context(self._pipeline)
+        self._running.enter_context(self.pipeline)
         self._running.enter_context(self._thread)
         self._running.enter_context(Worker("The schedule", self._tick))
         return self
@@ -48,16 +48,16 @@ class Live:
 
     def ingest(self, deliveries: Sequence[Delivery]) -> Future[Changes]:
         """Process messages. The result comes after their commit."""
-        return self._change(lambda: self._pipeline.ingest(deliveries, self.clock(), self._record))
+        return self._change(lambda: self.pipeline.ingest(deliveries, self.clock(), self._record))
 
     def replay(self, bodies: Iterable[bytes]) -> None:
         """Process past messages by their own clock, in one commit. Call it before `with`."""
         with self.stores.batch():
-            for changes in self._pipeline.replay(bodies, finish=False):
+            for changes in self.pipeline.replay(bodies, finish=False):
                 self._record(changes)
 
     def in_turn(self, work: Callable[[], object]) -> None:
-        """Do something on the pipeline's thread, such as changing `schedule`, and wait for it."""
+        """Do something on the pipeline's thread, the only one that may use `pipeline`."""
         self._thread.submit(work).result()
 
     @contextmanager
@@ -71,7 +71,7 @@ class Live:
 
     def _tick(self) -> float:
         def tick() -> Changes:
-            return self._pipeline.tick(self.clock(), _SLICE_SECONDS, self._record)
+            return self.pipeline.tick(self.clock(), _SLICE_SECONDS, self._record)
 
         return 0 if self._change(tick).result().has_more else _TICK_SECONDS
 

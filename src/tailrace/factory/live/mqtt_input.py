@@ -39,8 +39,7 @@ def mqtt_input(live: Live, address: MqttAddress, local: Table) -> Iterator[None]
 
 
 def _delivery(message: Message) -> Delivery:
-    *_, factory_id, source_type = f"/{message.topic}".split("/")
-    return Delivery(message.payload, message.topic, factory_id, source_type)
+    return Delivery.on_topic(message.topic, message.payload)
 
 
 def _client_id(local: Table) -> str:

@@ -1,20 +1,19 @@
 """The messages and the graph as streams of the engine, which has a database of its own.
 
-1. Rows are queued in the table, in the commit that makes them.
-2. A thread inserts them into the engine, so that users' SQL never holds up the pipeline.
-3. It removes them from the queue. If a crash comes first they are inserted again, and dropped by
-   `DEDUPLICATE_BY`, as a redelivered message is.
+1. Rows are queued in the table, in the commit that makes them. A repeated message makes none.
+2. A thread appends them to the streams, so that users' SQL never holds up the pipeline. The engine
+   commits them along with their number in the queue.
+3. It removes them from the queue. If a crash comes first, that number tells which to leave out.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from hashlib import sha256
 from importlib.resources import files
 from itertools import count
 from typing import Any
 
-from msgspec import json, structs
+from msgspec import Raw, json, structs
 
 from tailrace import Connection, StorageError, UsageError
 from tailrace.factory.changes import Changes
@@ -23,6 +22,7 @@ from tailrace.factory.contract.readings import AI_SCORES, SENSOR_READINGS
 from tailrace.factory.contract.states import FactoryState
 from tailrace.factory.live.workers import Worker
 from tailrace.factory.stores.interfaces import Item, Stores
+from tailrace.serving import Appender
 
 Row = dict[str, Any]
 
@@ -33,19 +33,22 @@ _SUMMARY = """STRUCT<count BIGINT, min DOUBLE, min_at VARCHAR, max DOUBLE, max_a
   mean DOUBLE, first DOUBLE, last DOUBLE>"""
 _ROWS_PER_ITEM, _ITEMS_PER_TURN = 100, 50
 _REST_SECONDS = 0.25
+_QUEUED = json.Decoder(dict[str, list[tuple[str, Raw]]])
 
 
 class Streams:
     def __init__(self, db: Connection, local: Stores) -> None:
         """`local` is the data folder's own stores."""
-        self._db, self._local = db, local
-        last = next(local.table.query(_QUEUE, _ROWS, descending=True, limit=1), None)
-        self._numbers = count(int(last.sk.removeprefix(_ROWS)) + 1 if last else 0)
+        self._db, self._local, self._appender = db, local, Appender(db, "factory")
+        queued = local.table.query(_QUEUE, _ROWS, descending=True, limit=1)
+        self._numbers = count(max([self._appender.last_number(), *map(_number, queued)]) + 1)
         self._create()
 
     def record(self, changes: Changes) -> None:
-        rows = [(it.source_type, _message_row(it)) for it in changes.accepted]
-        rows += [("factory_graph", _graph_row(it)) for it in changes.graph]
+        rows: list[tuple[str, Row | Raw]] = [
+            *((it.source_type, _message_row(it)) for it in changes.first_seen),
+            *(("factory_graph", Raw(it.body)) for it in changes.graph),
+        ]
         parts = (rows[at : at + _ROWS_PER_ITEM] for at in range(0, len(rows), _ROWS_PER_ITEM))
         if items := list(map(self._item, parts)):
             self._local.table.put(items)
@@ -60,27 +63,31 @@ class Streams:
     def relay(self) -> float:
         """Move some rows from the queue to the engine, and return how long to rest."""
         items = list(self._local.table.query(_QUEUE, _ROWS, limit=_ITEMS_PER_TURN))
-        streams = defaultdict[str, list[Row]](list)
-        for item in items:
-            for name, row in json.decode(item.body)["rows"]:
-                streams[name].append(row)
-        for name, rows in streams.items():
-            self._insert(name, rows)
+        if not items:
+            return _REST_SECONDS
+        last_number = self._appender.last_number()
+        if new := [it for it in items if _number(it) > last_number]:
+            self._append(new)
         with self._local.batch():
             for item in items:
                 self._local.table.remove(item)
         return _REST_SECONDS if len(items) < _ITEMS_PER_TURN else 0
 
-    def _item(self, rows: list[tuple[str, Row]]) -> Item:
+    def _item(self, rows: list[tuple[str, Row | Raw]]) -> Item:
         sk = f"{_ROWS}{next(self._numbers):016}"
         return Item(_QUEUE, sk, json.encode({"rows": rows}), revision=1)
 
-    def _insert(self, name: str, rows: list[Row]) -> None:
+    def _append(self, items: list[Item]) -> None:
+        streams = defaultdict[str, list[Raw]](list)
+        for item in items:
+            for name, row in _QUEUED.decode(item.body)["rows"]:
+                streams[name].append(row)
+        lines = {name: b"\n".join(rows) for name, rows in streams.items()}
         try:
-            self._db.insert(name, rows)
-        except UsageError:  # A user has dropped the stream.
+            self._appender.append(lines, _number(items[-1]))
+        except UsageError:  # A user has dropped a stream.
             self._create()
-            self._db.insert(name, rows)
+            self._appender.append(lines, _number(items[-1]))
 
     def _create(self) -> None:
         script = files(__package__).joinpath("streams.sql").read_text()
@@ -97,6 +104,5 @@ def _message_row(message: Message) -> Row:
     return row
 
 
-def _graph_row(item: Item) -> Row:
-    row: Row = json.decode(item.body)
-    return row | {"version": sha256(item.body).hexdigest()[:16]}
+def _number(item: Item) -> int:
+    return int(item.sk.removeprefix(_ROWS))

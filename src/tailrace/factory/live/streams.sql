@@ -9,7 +9,7 @@ CREATE STREAM IF NOT EXISTS factory_state (
   ai_sample_count BIGINT, aggregation_window_seconds DOUBLE
 ) WITH (
   KAFKA_TOPIC = 'factory_state', VALUE_FORMAT = 'JSON', TIMESTAMP = 'source_timestamp',
-  DEDUPLICATE_BY = 'factory_id, message_id', RETENTION_MS = 86400000, RETENTION_BYTES = 1073741824
+  RETENTION_MS = 86400000, RETENTION_BYTES = 1073741824
 );
 
 CREATE STREAM IF NOT EXISTS infra_state (
@@ -28,7 +28,7 @@ CREATE STREAM IF NOT EXISTS infra_state (
   devices MAP<VARCHAR, STRUCT<available BOOLEAN, status VARCHAR, last_seen_at VARCHAR>>
 ) WITH (
   KAFKA_TOPIC = 'infra_state', VALUE_FORMAT = 'JSON', TIMESTAMP = 'source_timestamp',
-  DEDUPLICATE_BY = 'factory_id, message_id', RETENTION_MS = 86400000, RETENTION_BYTES = 1073741824
+  RETENTION_MS = 86400000, RETENTION_BYTES = 1073741824
 );
 
 CREATE STREAM IF NOT EXISTS image_snapshot (
@@ -38,15 +38,15 @@ CREATE STREAM IF NOT EXISTS image_snapshot (
   s3_bucket VARCHAR, s3_key VARCHAR
 ) WITH (
   KAFKA_TOPIC = 'image_snapshot', VALUE_FORMAT = 'JSON', TIMESTAMP = 'source_timestamp',
-  DEDUPLICATE_BY = 'factory_id, message_id', RETENTION_MS = 86400000, RETENTION_BYTES = 1073741824
+  RETENTION_MS = 86400000, RETENTION_BYTES = 1073741824
 );
 
 -- A row each time that a bucket is written or changes, with the time of the bucket's start.
--- `version` is a digest of the item.
 CREATE STREAM IF NOT EXISTS factory_graph (
   factory_id VARCHAR KEY, bucket_start VARCHAR, bucket_end VARCHAR, updated_at VARCHAR,
-  version VARCHAR,
-  sensor STRUCT<temperature_celsius ${summary}, humidity_percent ${summary}, pressure_hpa ${summary}>,
+  sensor STRUCT<
+    temperature_celsius ${summary}, humidity_percent ${summary}, pressure_hpa ${summary}
+  >,
   risk STRUCT<score ${summary}>,
   infra STRUCT<
     cpu_usage_percent ${summary}, memory_usage_percent ${summary}, disk_usage_percent ${summary}
@@ -60,5 +60,5 @@ CREATE STREAM IF NOT EXISTS factory_graph (
   >
 ) WITH (
   KAFKA_TOPIC = 'factory_graph', VALUE_FORMAT = 'JSON', TIMESTAMP = 'bucket_start',
-  DEDUPLICATE_BY = 'factory_id, version', RETENTION_MS = 604800000, RETENTION_BYTES = 1073741824
+  RETENTION_MS = 604800000, RETENTION_BYTES = 1073741824
 );

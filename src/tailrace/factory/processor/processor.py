@@ -9,7 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 from json import dumps
-from typing import Any
+from operator import attrgetter
+from typing import Any, Self
 
 from msgspec import Struct, json
 
@@ -40,6 +41,11 @@ class Delivery(Struct, gc=False):
     factory_id: str | None = None
     source_type: str | None = None
 
+    @classmethod
+    def on_topic(cls, topic: str, body: bytes) -> Self:
+        *_, factory_id, source_type = f"/{topic}".split("/")
+        return cls(body, topic, factory_id, source_type)
+
     def read(self) -> Message:
         """A broker checks who may use a topic, and so the body must not claim to be another's."""
         message = read_message(self.body)
@@ -61,6 +67,7 @@ class Outcome(Struct):
     accepted: list[Message] = []
     refused: list[Refusal] = []
     older: list[Message] = []  # Those of the accepted that were too old to change LATEST.
+    first_seen: list[Message] = []  # Those that are no repeats, if the processor tells.
     snapshots: list[Latest] = []  # A factory's are in order. A repeated message repeats one.
     latest: dict[str, Latest] = {}  # Of each factory that was touched and has one.
 
@@ -73,9 +80,12 @@ class Processor:
         *,
         wall_clock: Clock = system_clock,
         standalone: bool = False,
+        tells_repeats: bool = False,
     ) -> None:
         """`standalone` means that no IoT rule writes the raw objects, and that no schedule is sure
-        to write each bucket as it closes. `ttl` follows `wall_clock`."""
+        to write each bucket as it closes. `ttl` follows `wall_clock`. `tells_repeats` costs a read
+        for each message that is too old to change LATEST."""
+        self._tells_repeats = tells_repeats
         self._stores, self._settings = stores, settings
         self._wall_clock, self._standalone = wall_clock, standalone
 
@@ -86,7 +96,7 @@ class Processor:
             outcome = self.refresh(factory_ids, now_ms)
             refreshed = [_refreshed(it, outcome.latest.get(it)) for it in factory_ids]
             return {"status": "ok", "refreshed": refreshed}, outcome
-        outcome = self.process([_as_sent(event)], now_ms)
+        outcome = self.process([event if isinstance(event, Delivery) else _as_sent(event)], now_ms)
         if outcome.refused:
             return {"status": "skipped", "reason": outcome.refused[0].reason}, outcome
         return {"status": "ok", "message_id": outcome.accepted[0].envelope.message_id}, outcome
@@ -137,6 +147,8 @@ class Processor:
                 outcome.accepted += [message for message, _ in own if message]
                 outcome.snapshots += writes.snapshots
                 outcome.older += writes.older
+                if self._tells_repeats:
+                    outcome.first_seen += self._first_seen(writes)
                 if self._standalone:
                     objects |= _raw_objects(factory_id, own)
             if items:
@@ -166,11 +178,27 @@ class Processor:
                 return factory, writes, not revision
         raise StorageError(f"Other writers keep changing LATEST of {factory_id}.", fix="Retry.")
 
+    def _first_seen(self, writes: Writes) -> list[Message]:
+        """Processed objects are kept for good, so a repeat is known however late it comes."""
+        if not writes.older:
+            return writes.newer
+        found = {_processed_key(it): it for it in writes.newer}
+        for message in writes.older:
+            if (key := _processed_key(message)) not in found and not self._stores.objects.get(key):
+                found[key] = message
+        return sorted(found.values(), key=attrgetter("source_ms"))
+
     def _marks(self, factory_id: str, starts: Iterable[int], now_ms: int) -> list[Item]:
         """Mark the buckets that may have been written before their new observations land."""
         closed_ms = now_ms + self._stores.table.write_lag_ms - self._settings.bucket_ms
         late = (start for start in starts if self._standalone or start <= closed_ms)
         return [mark(Bucket(factory_id, start), now_ms) for start in late]
+
+
+def _processed_key(message: Message) -> str:
+    envelope = message.envelope
+    folder = layout.processed_folder(envelope.factory_id, message.source_type, message.source_ms)
+    return f"{folder}{envelope.message_id}.json"
 
 
 def _listing(factory_id: str) -> Item:

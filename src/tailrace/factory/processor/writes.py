@@ -8,12 +8,12 @@ from msgspec import Struct, json
 from tailrace.factory.contract.latest import Latest, PipelineStatus, Risk
 from tailrace.factory.contract.messages import Message
 from tailrace.factory.contract.states import FactoryState, InfraState, State
-from tailrace.factory.contract.times import format_ms
+from tailrace.factory.contract.times import format_ms, parse_time
 from tailrace.factory.graph.observations import Observation, observe, risk_point
 from tailrace.factory.processor.state import Factory
 from tailrace.factory.settings import Settings
 from tailrace.factory.stores.interfaces import Item
-from tailrace.factory.stores.layout import HISTORY, factory_pk, processed_folder
+from tailrace.factory.stores.layout import HISTORY, factory_pk, processed_folder, snapshot_key
 
 
 class Processed(Struct, omit_defaults=True, gc=False):
@@ -26,12 +26,25 @@ class Processed(Struct, omit_defaults=True, gc=False):
     risk: Risk | None = None
 
 
+def snapshot_object(latest: Latest) -> tuple[str, bytes]:
+    """Return the key and body that `Writes` gives this snapshot."""
+    item = _history_item(latest, None)
+    return snapshot_key(latest.factory_id, parse_time(latest.updated_at)), item.document()
+
+
+def _history_item(latest: Latest, ttl: int | None) -> Item:
+    return Item(
+        factory_pk(latest.factory_id), HISTORY + latest.updated_at, json.encode(latest), ttl
+    )
+
+
 class Writes:
     def __init__(self, factory: Factory, settings: Settings, wall_ms: int) -> None:
         self.items: list[Item] = []
         self.objects: dict[str, bytes] = {}
         self.snapshots: list[Latest] = []
         self.older: list[Message] = []  # Those too old to change LATEST.
+        self.newer: list[Message] = []  # Those that changed it, and so are no repeats.
         self.bucket_starts: set[int] = set()  # Of the buckets that gain an observation.
         self.latest: bytes | None = None  # The new LATEST, if it has changed.
         self._factory, self._id = factory, factory.latest.factory_id
@@ -49,6 +62,7 @@ class Writes:
         factory, message_id = self._factory, message.envelope.message_id
         if is_last_change := factory.apply(message, now_ms):
             self.latest = self._snapshot()
+            self.newer.append(message)
         elif factory.is_repeat(message):
             self._snapshot()  # The first attempt may have stopped after LATEST.
             is_last_change = factory.latest.updated_by == message.source_type
@@ -59,10 +73,9 @@ class Writes:
 
     def _snapshot(self) -> bytes:
         latest, updated_ms = self._factory.latest, self._factory.updated_ms
-        item = Item(self._pk, HISTORY + latest.updated_at, json.encode(latest), self._history_ttl)
+        item = _history_item(latest, self._history_ttl)
         self.items.append(item)
-        folder = processed_folder(self._id, "state_snapshot", updated_ms)
-        self.objects[f"{folder}{latest.updated_at}.json"] = item.document()
+        self.objects[snapshot_key(self._id, updated_ms)] = item.document()
         self.snapshots.append(latest)
         self._observe(risk_point(latest))
         return item.body

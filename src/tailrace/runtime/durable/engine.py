@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import count
 
 from tailrace.compile.graph import Outlet, Running
-from tailrace.model.errors import StorageError
+from tailrace.model.errors import StorageError, UsageError
 from tailrace.model.records import Record
 from tailrace.plan import actions
 from tailrace.plan.steps import Query, scans
@@ -78,6 +78,9 @@ class DurableEngine(Isolation):
             except Exception as error:  # What it read is committed, so the caller has not failed.
                 self.stop(follower.running)
                 self.log.warn(f"Query {follower.running.id} has stopped: {error}")
+
+    def reset(self) -> None:
+        raise UsageError("A data folder cannot be reset.", fix="DROP what is no longer wanted.")
 
     def all_queries(self) -> list[Running]:
         return [*super().all_queries(), *(each.running for each in self.followers.values())]

@@ -1,4 +1,4 @@
-"""The edge's HTTP requests. No error quotes a password or a query, which may hold a signature."""
+"""Outgoing HTTP requests. No error quotes a password or a query, which may hold a signature."""
 
 import ssl
 from base64 import b64encode
@@ -11,7 +11,7 @@ from urllib.request import HTTPRedirectHandler, HTTPSHandler, ProxyHandler, Requ
 
 import msgspec
 
-from tailrace import DataError, UsageError
+from tailrace import DataError
 
 T = TypeVar("T")
 
@@ -39,12 +39,6 @@ def is_web_url(url: str) -> bool:
     except ValueError:
         return False
     return has_host and parts.scheme in ("http", "https") and url.isprintable() and " " not in url
-
-
-def require_url(setting: str, url: str) -> str:
-    if not is_web_url(url):
-        raise UsageError(f"AEGIS_{setting} is not a URL.", fix="Give http[s]://HOST[:PORT]/PATH.")
-    return url.rstrip("/")
 
 
 def request(
