@@ -40,6 +40,12 @@ QUERIES = {
     "JOIN makers m ON i.maker = m.maker GROUP BY land",
     "regrets": "STREAM SELECT s.item, price, why FROM sales s JOIN returns r "
     "WITHIN 5 SECONDS GRACE PERIOD 1 SECOND ON s.item = r.item",
+    "kept": "STREAM SELECT s.item, s.ts, why FROM sales s LEFT JOIN returns r "
+    "WITHIN 5 SECONDS GRACE PERIOD 1 SECOND ON s.item = r.item",
+    "hops": "TABLE SELECT item, COUNT(*) n FROM sales "
+    "WINDOW HOPPING (SIZE 1 MINUTE, ADVANCE BY 20 SECONDS) GROUP BY item EMIT FINAL",
+    "own_time": "TABLE SELECT item, COUNT(*) n FROM sales "
+    "WINDOW TUMBLING (SIZE 30 SECONDS, TIME PER KEY) GROUP BY item EMIT FINAL",
     "rises": "STREAM SELECT shop, price - LAG(price) OVER (PARTITION BY item) rise FROM sales",
     "tagged": "STREAM SELECT item, EXPLODE(tags) tag FROM sales PARTITION BY item",
 }
@@ -154,3 +160,26 @@ def test_a_push_query_knows_a_tables_rows_but_shows_only_what_is_new(cluster):
     rows = db.subscribe("SELECT v, COUNT(*) AS n FROM t GROUP BY v EMIT CHANGES LIMIT 1")
     db.insert("t", [{"k": 5, "v": 1}])
     assert list(rows) == [{"V": 1, "N": 6}]
+
+
+def test_a_rollup_waits_for_every_child(cluster):
+    """Each partition of the children's topic has one writer, so its windows come in order."""
+    cluster.create("@readings")
+    for partition in range(3):
+        times = range(1000 * partition, 3_100_000, 3000)
+        rows = [row for ts in times for name in "abcdefgh" for row in readings(ts, device=name)]
+        cluster.send("@readings", rows, partition=partition)
+    db = cluster.connect()
+    db.run(READINGS.format(options=""))
+    db.run("""CREATE TABLE sums WITH (KAFKA_TOPIC='@sums') AS SELECT device, SUM(n) AS n
+        FROM counts WINDOW TUMBLING (SIZE 100 SECONDS) GROUP BY device EMIT FINAL;""")
+    assert cluster.values("@sums", 240) == [{"N": 100}] * 240
+    assert db.skipped == {}
+
+
+def test_blocks_that_have_been_read_are_deleted(cluster, monkeypatch):
+    monkeypatch.setattr("tailrace.runtime.cluster.workers._PURGE_SECONDS", 0)
+    db = cluster.connect()
+    db.run(READINGS.format(options=""))
+    (topic,) = (t for t in cluster.broker.topics() if cluster.id in t and "repartition" in t)
+    cluster.eventually(lambda: cluster.broker.starts([(topic, 0)], 0)[topic, 0] > 0, True)

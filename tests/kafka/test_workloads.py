@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import signal
 
 import pytest
 from servers.process import wait_until
@@ -47,7 +48,15 @@ def test_results_are_exactly_once_through_every_fault(kafka, cluster, serve, dat
         shutil.rmtree(first.data)
         first.start()
 
-    faults = [lambda: None, second.kill, lambda: serve(*scripts), wipe, kafka.restart]
+    faults = [
+        # It is thrown out of its groups meanwhile, and wakes with work that it must not commit.
+        lambda: first.process.send_signal(signal.SIGSTOP),
+        lambda: first.process.send_signal(signal.SIGCONT),
+        second.kill,
+        lambda: serve(*scripts),
+        wipe,
+        kafka.restart,
+    ]
     for part, fault in enumerate(faults):
         before = watched.count(0)
         for job in jobs:

@@ -20,6 +20,7 @@ class Reader:
         self.at_end: set[Place] = set()  # As far as the latest fetch could tell.
         self.is_drained = False  # The latest poll took all that had been fetched.
         self._broker = broker
+        self._error: KafkaError | None = None
         self._consumer = broker.consumer()
 
     def add(self, offsets: Mapping[Place, int]) -> None:
@@ -36,6 +37,9 @@ class Reader:
 
     def poll(self, seconds: float = 0) -> list[tuple[Place, list[Message]]]:
         """Return runs of messages, each from one partition."""
+        if (error := self._error) is not None:
+            self._error = None
+            raise self._broker.failure(error)
         with self._broker.explained():
             messages = self._consumer.consume(_POLL_MESSAGES, seconds)
         self.is_drained = len(messages) < _POLL_MESSAGES
@@ -70,8 +74,9 @@ class Reader:
         if error is not None and error.code() != KafkaError._PARTITION_EOF:
             if error.code() in (KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN):
                 log.debug(error.str())  # The client connects again by itself.
-                return False
-            raise self._broker.failure(error)
+            else:  # The next poll raises it, so that no record beside it is lost.
+                self._error = error
+            return False
         if place in self.offsets:
             self.offsets[place] = offset if error else offset + 1
             (self.at_end.add if error else self.at_end.discard)(place)

@@ -5,26 +5,20 @@ values, its *high* (the highest time that its sender had sent by then), and whet
 """
 
 from collections.abc import Callable, Sequence
-from decimal import Decimal
 from enum import IntEnum
 from functools import partial
-from operator import attrgetter
 from struct import Struct as Layout
 from typing import Any
-from zlib import crc32
 
-from msgspec import defstruct, msgpack
+from msgspec import defstruct
 
 from tailrace.compile.graph import Outlet
-from tailrace.model.keys import freeze
-from tailrace.model.types import DOUBLE, DecimalType, SqlType, is_nested
+from tailrace.model.types import DecimalType, SqlType, is_nested
 from tailrace.plan.steps import Query
 from tailrace.storage.values import pack, unpack
 
 # Which input, which partition of the stage before, its standing, its time, and the row count.
 HEADER = Layout(">BIBqI")
-
-_encode = msgpack.Encoder().encode
 
 
 class Standing(IntEnum):
@@ -67,21 +61,3 @@ class Packer:
         for name in self._names:
             for row in rows:
                 setattr(row, name, convert(getattr(row, name)))
-
-
-def hasher(names: Sequence[str], types: Sequence[SqlType]) -> Callable[[list[Any]], list[int]]:
-    """Return what hashes some values of rows: alike in every process, and for equal values."""
-    if not names:
-        return lambda rows: [0] * len(rows)
-    values = attrgetter(*names)
-    if any(is_nested(each) or each == DOUBLE or isinstance(each, DecimalType) for each in types):
-        return lambda rows: [crc32(_encode(_plain(values(row)))) for row in rows]
-    return lambda rows: list(map(crc32, map(_encode, map(values, rows))))
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, float | Decimal):
-        return repr(float(value) + 0.0)  # The sum turns -0.0 into 0.0.
-    if isinstance(value, list | dict):
-        value = freeze(value)
-    return list(map(_plain, value)) if isinstance(value, tuple) else value

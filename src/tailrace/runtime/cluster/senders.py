@@ -17,10 +17,10 @@ from tailrace.runtime.cluster.blocks import (
     HEADER,
     Packer,
     Standing,
-    hasher,
     timed_outlet,
     value_names,
 )
+from tailrace.runtime.cluster.routes import Route
 from tailrace.runtime.cluster.stages import Stage
 
 _WAITING_ROWS = 8192
@@ -34,6 +34,7 @@ class Sender:
         self,
         stage: Stage,
         partition: int,
+        route: Route | None,
         gate: Gate,
         shelf: Shelf,
         send: Callable[[int, bytes], None],
@@ -48,16 +49,15 @@ class Sender:
         self._waiting: list[list[Any]] = [[] for _ in range(stage.target.partitions)]
         exchange, outputs = stage.target.inputs[stage.side], stage.query.outputs
         names, types = value_names(len(outputs)), [each.term.type for each in outputs]
-        self._packer, route = Packer(names, types), exchange.route
-        self._hash = None
-        if route is not None:
-            self._hash = hasher([names[i] for i in route], [types[i] for i in route])
+        self._packer, self._route = Packer(names, types), route
         root, window = stage.query.root, exchange.source.window
         self._key = names[: len(root.key)]
         # A rollup counts a child's time from the start of its window.
         self._start = names[len(exchange.names)] if root.is_table and window else None
         self._moves: ByWindow | None = None
-        if root.is_table and any(outputs[i].term not in identity(root) for i in route or ()):
+        if root.is_table and any(
+            outputs[i].term not in identity(root) for i in exchange.route or ()
+        ):
             keep_ms = window.size_ms + grace_ms(window, final=False, bounded=False) if window else 0
             self._moves = ByWindow(shelf, keep_ms)
         self._is_table = root.is_table
@@ -84,15 +84,15 @@ class Sender:
         if not self._is_table and any(map(attrgetter("deleted"), rows)):
             rows = [row for row in rows if not row.deleted]
         self._stamp(rows)
-        if self._hash is None:
+        if self._route is None:
             for waiting in self._waiting:
                 waiting += rows
         elif self._moves is None:
-            adds, count = [waiting.append for waiting in self._waiting], len(self._waiting)
-            for row, code in zip(rows, self._hash(rows), strict=True):
-                adds[code % count](row)
+            adds = [waiting.append for waiting in self._waiting]
+            for row, partition in zip(rows, self._route(rows), strict=True):
+                adds[partition](row)
         else:
-            self._place_changes(rows, self._hash(rows), self._moves)
+            self._place_changes(rows, self._route(rows), self._moves)
         self._packer.pack(rows)
         if sum(map(len, self._waiting)) >= _WAITING_ROWS:
             self.flush()
@@ -109,12 +109,12 @@ class Sender:
             row.high = high_ms
         self.high_ms = high_ms
 
-    def _place_changes(self, rows: list[Any], codes: list[int], moves: ByWindow) -> None:
+    def _place_changes(self, rows: list[Any], partitions: list[int], moves: ByWindow) -> None:
         """A table's row that moves to another partition is deleted from the one it was in."""
-        for row, code in zip(rows, codes, strict=True):
+        for row, partition in zip(rows, partitions, strict=True):
             placed = moves.at(row.time if self._start else 0)
             key = key_of([getattr(row, name) for name in self._key])
-            old, new = placed.get(key), None if row.deleted else code % len(self._waiting)
+            old, new = placed.get(key), None if row.deleted else partition
             if old is not None and old != new:
                 self._packer.pack([deletion := replace(row, deleted=True)])
                 self._waiting[old].append(deletion)

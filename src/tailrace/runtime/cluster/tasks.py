@@ -20,6 +20,7 @@ from tailrace.plan.steps import Explode, Filter, Query, all_steps, scans
 from tailrace.runtime.cluster.blocks import Standing, timed_outlet
 from tailrace.runtime.cluster.receivers import Receiver
 from tailrace.runtime.cluster.records import open_channel
+from tailrace.runtime.cluster.routes import route_of
 from tailrace.runtime.cluster.senders import Sender
 from tailrace.runtime.cluster.sinks import Sink
 from tailrace.runtime.cluster.sources import SourceReader
@@ -129,7 +130,8 @@ class Task:
 
         gates = (channel.gate for channel in flow.graph.channels.values())
         self._gate = max(gates, key=lambda gate: gate.max_future_ms)
-        self.output = Sender(stage, partition, self._gate, shelf, send_block)
+        route = route_of(stage, topology.sink, self._schemas)
+        self.output = Sender(stage, partition, route, self._gate, shelf, send_block)
         return Running("stage", stage.query, self.output.outlet)
 
     def _watch_time(self) -> None:

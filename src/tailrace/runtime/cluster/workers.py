@@ -24,7 +24,7 @@ from tailrace.runtime.cluster.tasks import Task, Topology
 from tailrace.runtime.dataflow import Clock, Dataflow
 from tailrace.runtime.log import ProcessingLog
 
-_REST_SECONDS = 0.01
+_SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.005, 0.05
 _RETRY_SECONDS = 0.5
 _PURGE_SECONDS = 30
 _BUSY_COMMIT_SECONDS = 1.0  # With a backlog nobody waits for a row, and rarer commits cost less.
@@ -56,6 +56,7 @@ class Worker(Thread):
         self._skips: list[Skip] = []
         self._commit_seconds = host.broker.settings.number("tailrace.commit.interval.ms", 100) / 1e3
         self._idle_seconds = host.broker.settings.number("tailrace.idle.ms", 1000) / 1e3
+        self._rest_seconds = _SHORTEST_REST_SECONDS
         self._committed_at = self._beaten_at = self._purged_at = monotonic()
 
     def stop(self) -> None:
@@ -106,8 +107,11 @@ class Worker(Thread):
         )
         if monotonic() - self._committed_at >= seconds or len(self._skips) > _MAX_SKIPS_PER_COMMIT:
             self._commit()
-        if not any(has_read):
-            self._stopping.wait(_REST_SECONDS)
+        if any(has_read):
+            self._rest_seconds = _SHORTEST_REST_SECONDS
+        else:
+            self._stopping.wait(self._rest_seconds)
+            self._rest_seconds = min(2 * self._rest_seconds, _LONGEST_REST_SECONDS)
 
     def _read(self, reader: Reader, tasks: dict[Place, Task]) -> bool:
         rewound = set()

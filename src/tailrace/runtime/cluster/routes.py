@@ -1,0 +1,72 @@
+"""Which partition of the next stage takes a row: the same in every process, and for equal keys.
+
+Where the key is the sink's, it is the partition that Java would pick in the sink. Each partition of
+the sink then has one writer, so whoever reads it finds its rows in time order.
+"""
+
+from collections.abc import Callable
+from decimal import Decimal
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any
+from zlib import crc32
+
+from msgspec import msgpack
+
+from tailrace.connectors.kafka.wire import java_partition
+from tailrace.formats.payloads import payload_codec
+from tailrace.formats.schemas import Schemas
+from tailrace.model.keys import freeze
+from tailrace.model.sources import Source
+from tailrace.model.types import DOUBLE, DecimalType, is_nested
+from tailrace.runtime.cluster.blocks import value_names
+from tailrace.runtime.cluster.stages import Stage
+
+_REMEMBERED_KEYS = 8192
+
+Route = Callable[[list[Any]], list[int]]
+
+_encode = msgpack.Encoder().encode
+
+
+def route_of(stage: Stage, sink: Source, schemas: Schemas) -> Route | None:
+    """Return what gives each of a stage's rows its partition, or None if all take every row."""
+    assert stage.target is not None
+    places, count = stage.target.inputs[stage.side].route, stage.target.partitions
+    if not places:
+        return None if places is None else lambda rows: [0] * len(rows)
+    names = value_names(len(stage.query.outputs))
+    key = attrgetter(*(names[place] for place in places))
+    types = [stage.query.outputs[place].term.type for place in places]
+    # Equal values of these types can be written in more than one way.
+    if any(is_nested(each) or each == DOUBLE or isinstance(each, DecimalType) for each in types):
+        return lambda rows: [crc32(_encode(_plain(key(row)))) % count for row in rows]
+    if stage.target.target is not None or types != [column.type for column in sink.key_columns]:
+        return lambda rows: [code % count for code in map(crc32, map(_encode, map(key, rows)))]
+    partition = _in_sink(sink, schemas, count)
+    return lambda rows: list(map(partition, map(key, rows)))
+
+
+def _in_sink(sink: Source, schemas: Schemas, count: int) -> Callable[[Any], int]:
+    if sink.key_format.has_schema:
+        encode = schemas.codec(sink, is_key=True).encode
+    else:
+        encode = payload_codec(sink.key_format, sink.key_columns, is_key=True).encode
+    is_single = len(sink.key_columns) == 1
+
+    @lru_cache(_REMEMBERED_KEYS)
+    def partition(key: Any) -> int:
+        try:
+            return java_partition(encode((key,) if is_single else key) or b"", count)
+        except ValueError:  # The sink logs it.
+            return 0
+
+    return partition
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, float | Decimal):
+        return repr(float(value) + 0.0)  # The sum turns -0.0 into 0.0.
+    if isinstance(value, list | dict):
+        value = freeze(value)
+    return list(map(_plain, value)) if isinstance(value, tuple) else value
