@@ -3,6 +3,7 @@
 from contextlib import closing
 
 import pytest
+from factory.aws.accounts import on_dynalite_and_minio, on_moto
 from factory.plant import Clock, Plant
 
 from tailrace.factory.stores.embedded import open_embedded
@@ -12,7 +13,8 @@ def embedded(request, clock):
     return open_embedded(request.getfixturevalue("tmp_path") / "data", clock=clock)
 
 
-KINDS = [embedded]  # Each returns empty stores whose items expire by the clock.
+# Each returns empty stores whose items expire by the clock.
+KINDS = [embedded, on_moto, on_dynalite_and_minio]
 
 
 @pytest.fixture

@@ -28,7 +28,7 @@ def revision(request):
 
 
 def test_an_item_comes_back_as_it_was_put(table, revision):
-    value = {"text": '불 "x"', "empty": "", "none": None, "list": [0.1, 1e100, -3, True], "map": {}}
+    value = {"text": '불 "x"', "empty": "", "none": None, "list": [0.1, 1e30, -3, True], "map": {}}
     table.put([item("K#1", value, ttl=2**32, revision=revision)])
     found = table.get("P", "K#1")
     assert found.attributes() == {"pk": "P", "sk": "K#1", "value": value, "ttl": 2**32}

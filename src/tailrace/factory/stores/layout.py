@@ -55,6 +55,11 @@ def processed_folder(factory_id: str, dataset: str, time_ms: int) -> str:
     return f"processed/{factory_id}/{dataset}/{_hour_folder(time_ms // HOUR_MS)}/"
 
 
+def snapshot_key(factory_id: str, updated_ms: int) -> str:
+    folder = processed_folder(factory_id, "state_snapshot", updated_ms)
+    return f"{folder}{format_ms(updated_ms)}.json"
+
+
 def image_key(factory_id: str, source_ms: int, filename: str) -> str:
     return f"image_snapshot/factory_id={factory_id}/{hour_folder(source_ms)}/{filename}"
 
