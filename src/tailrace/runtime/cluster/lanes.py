@@ -149,6 +149,15 @@ class Lanes:
                 self.offset, lane.passed_from = min(self.offset, lane.passed_from), None
         return self.offset < before
 
+    def ahead(self) -> list[tuple[int, int]]:
+        """Return the input and partition of each sender that had better wait for the others."""
+        return [
+            (side, sender)
+            for side, lanes in enumerate(self._by_side)
+            for sender, lane in enumerate(lanes)
+            if lane.size > self._room // 8
+        ]
+
     def standing(self) -> Standing:
         """Return that of the least idle sender. Each must speak again before it counts again."""
         lowest = min(lane.standing for lane in self.lanes)

@@ -91,6 +91,9 @@ class Receiver:
         self._advance(self._lanes.time_ms)
         return self._lanes.rewind()
 
+    def ahead(self) -> list[tuple[int, int]]:
+        return self._lanes.ahead()
+
     def standing(self, own: Standing) -> Standing:
         return own if own == Standing.BEHIND else self._lanes.standing()
 

@@ -20,6 +20,7 @@ from tailrace.connectors.schema_registry import RegistryFailure
 from tailrace.model.records import Skip
 from tailrace.runtime.cluster.blocks import Standing
 from tailrace.runtime.cluster.changelogs import Changelog
+from tailrace.runtime.cluster.receivers import Receiver
 from tailrace.runtime.cluster.tasks import Task, Topology
 from tailrace.runtime.dataflow import Clock, Dataflow
 from tailrace.runtime.log import ProcessingLog
@@ -126,15 +127,34 @@ class Worker(Thread):
     def _beat(self) -> None:
         """Only the broker can tell that a source's partition has nothing more, open or not."""
         sources = [task for task, _ in self._tasks.values() if not task.stage.inputs]
+        self._pace()
         ends, lag = self._broker.ends({task.place for task in sources}), 0
         for reader, tasks in self._readers.values():
             for place, task in tasks.items():
-                unread = 0 if task.stage.inputs else max(ends[place] - reader.offsets[place], 0)
+                offset = reader.offsets.get(place, task.input.offset)
+                unread = 0 if task.stage.inputs else max(ends[place] - offset, 0)
                 is_quiet = not unread and monotonic() - task.arrived_at >= self._idle_seconds
                 standing = Standing.IDLE if is_quiet else Standing.CURRENT
                 task.beat(standing if place in reader.at_end else Standing.BEHIND)
                 lag += unread
         self.lag, self._beaten_at = lag, monotonic()
+
+    def _pace(self) -> None:
+        """Leave the input of a task unread, while its blocks pile up in one of ours."""
+        ahead = {
+            (task.stage.number, *sender)
+            for task, _ in self._tasks.values()
+            if isinstance(task.input, Receiver)
+            for sender in task.input.ahead()
+        }
+        for reader, tasks in self._readers.values():
+            for place, task in tasks.items():
+                target = task.stage.target
+                waits = target is not None and (target.number, task.stage.side, place[1]) in ahead
+                if waits and place in reader.offsets:
+                    reader.remove(place)
+                elif not waits and place not in reader.offsets:
+                    reader.add({place: task.input.offset})
 
     def _commit(self) -> None:
         self._committed_at = monotonic()
