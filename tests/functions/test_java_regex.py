@@ -27,6 +27,7 @@ pytestmark = pytest.mark.filterwarnings("error")
         (r"(a(?i)b)c", "aBc aBC", ["aBc"]),
         (r"(?i)é", "É", []),
         (r"(?iu)é", "É", ["É"]),
+        (r"(?iu)é\w", "Éé Éa", ["Éa"]),
         (r".+", "a\rb\u2028c", ["a", "b", "c"]),
         (r"(?s).+", "a\nb", ["a\nb"]),
         (r"\w$", "a\r\n", ["a"]),

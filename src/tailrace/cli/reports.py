@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from time import monotonic
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NoReturn, Self
 
 from msgspec import json
 
@@ -13,7 +13,7 @@ from tailrace.model.records import Skip
 from tailrace.runtime.log import ProcessingLog
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from tqdm import tqdm
 
 _EXAMPLE_WIDTH = 200
 _PROGRESS_AFTER_SECONDS = 1.0
@@ -81,28 +81,29 @@ class ProgressBar:
 
     def __init__(self) -> None:
         self._next_at = monotonic() + _PROGRESS_AFTER_SECONDS
-        self._bar: Progress | None = None
+        self._bar: tqdm[NoReturn] | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         if self._bar is not None:
-            self._bar.stop()
+            self._bar.close()
 
     def __call__(self, done: int, total: int) -> None:
         if monotonic() >= self._next_at:
             self._next_at = monotonic() + _PROGRESS_EVERY_SECONDS
-            self._bar = self._bar or _start_bar()
-            self._bar.update(self._bar.task_ids[0], completed=done, total=total, refresh=True)
+            if self._bar is None:
+                self._bar = _start_bar(done)
+            self._bar.n, self._bar.total = done, total
+            self._bar.refresh()
 
 
-def _start_bar() -> "Progress":
-    from rich.console import Console
-    from rich.progress import Progress
+def _start_bar(done: int) -> "tqdm[NoReturn]":
+    from tqdm import tqdm
 
-    console = Console(stderr=True)
-    bar = Progress(console=console, transient=True, auto_refresh=False, redirect_stdout=False)
-    bar.add_task("Reading")
-    bar.start()
-    return bar
+    tqdm.monitor_interval = 0  # Its thread would be in the way of a fork.
+    # With the size left to it, it draws nothing on a terminal that reports none.
+    return tqdm(
+        desc="Reading", initial=done, unit="B", unit_scale=True, leave=False, ncols=72, nrows=9
+    )

@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 
-import uvloop
 from granian.constants import Interfaces, SSLProtocols
 from granian.http import HTTP2Settings
 from granian.log import LogLevels
@@ -63,7 +62,17 @@ def serve(
         for work in alongside:
             stack.enter_context(work)
         stack.callback(service.close)
-        uvloop.run(_serve(app, listener, on_ready))
+        with asyncio.Runner(loop_factory=_new_loop) as runner:
+            runner.run(_serve(app, listener, on_ready))
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    try:
+        import uvloop
+    except ImportError:  # It comes with the extra `fast`.
+        return asyncio.new_event_loop()
+    loop: asyncio.AbstractEventLoop = uvloop.new_event_loop()
+    return loop
 
 
 async def _serve(app: Starlette, listener: socket.socket, on_ready: Callable[[str], None]) -> None:

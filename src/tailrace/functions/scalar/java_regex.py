@@ -1,4 +1,4 @@
-r"""Java's regular expressions, rewritten for Python's `re`.
+r"""Java's regular expressions, rewritten for the `regex` package, which can give up in time.
 
 Most of the syntax is shared. What differs: `\w`, `\d` and `\s` are ASCII only; `.`, `^` and `$`
 know five line ends; flags may change midway; classes nest and intersect; and `\p{...}` exists.
@@ -10,6 +10,10 @@ from collections.abc import Callable
 from functools import cache
 from unicodedata import category
 
+import regex
+
+MAX_EXPANDED_PARTS = 100_000  # A least count such as {1000} is compiled as that many copies.
+_CHARACTERS_PER_PART = 20  # Of a rewritten atom: a large class costs as much as many small ones.
 _PLANE = 0x10000
 _LINE_END = r"\n\r\x85\u2028\u2029"
 _AT_LAST_LINE_END = rf"(?=(?:\r\n|[{_LINE_END}])?\Z)"
@@ -47,11 +51,14 @@ _CATEGORIES = {
 }
 
 
-def compile_java(pattern: str) -> re.Pattern[str]:
+def compile_java(pattern: str) -> regex.Pattern[str]:
     try:
-        return re.compile(_Rewriter(pattern).rewrite(), re.ASCII)
-    except (re.error, ValueError, OverflowError, RecursionError) as error:
-        cause = error.msg if isinstance(error, re.error) else error
+        rewriter = _Rewriter(pattern)
+        rewritten = rewriter.rewrite()
+        alphabet = regex.UNICODE if rewriter.folds_unicode else regex.ASCII
+        return regex.compile(rewritten, alphabet | regex.VERSION0, cache_pattern=False)
+    except (re.error, regex.error, ValueError, OverflowError, RecursionError) as error:
+        cause = getattr(error, "msg", error)
         raise ValueError(f"Cannot use the regular expression {pattern!r}: {cause}.") from None
 
 
@@ -91,6 +98,9 @@ class _Rewriter:
         self._at = 0
         # For each open group. Python's flags cannot change midway, so each atom gets its own.
         self._flags: list[frozenset[str]] = [frozenset()]
+        self._sizes = [0]  # Of each open group, with repeats written out.
+        self._latest = 0
+        self.folds_unicode = False  # Which letters have a case can only be said for the whole.
 
     def rewrite(self) -> str:
         return "".join(self._until(lambda: self._at == len(self._pattern), self._token))
@@ -104,24 +114,43 @@ class _Rewriter:
                 return parts
             parts.append(read())
 
-    def _take(self, regex: str) -> re.Match[str] | None:
-        if match := re.compile(regex).match(self._pattern, self._at):
+    def _take(self, syntax: str) -> re.Match[str] | None:
+        if match := re.compile(syntax).match(self._pattern, self._at):
             self._at = match.end()
         return match
 
     def _token(self) -> str:
-        if shared := self._take(r"[|*+?]|\{[0-9]+(,[0-9]*)?\}"):
+        if shared := self._take(r"[|*+?]|\{([0-9]+)(,[0-9]*)?\}"):
+            # Whatever may come again after its least count is one more copy.
+            least = int(shared[1] or shared[0] == "+")
+            self._repeat(least + bool(shared[2] or shared[0] == "+"))
             return shared[0]
         if self._take(r"\("):
             return self._open_group()
         if self._take(r"\)"):
-            self._flags = self._flags[:-1] or self._flags
+            if len(self._flags) > 1:
+                self._flags.pop()
+                self._count(self._sizes.pop())
             return ")"
         if self._take(r"\{"):
             raise re.error(r"a { that starts no repeat count must be written \{")
         atom, flags = self._atom(), self._flags[-1]
-        scoped = "i" * ("i" in flags) + "u" * ("U" in flags or {"i", "u"} <= flags)
+        self._count(1 + len(atom) // _CHARACTERS_PER_PART)
+        self.folds_unicode |= "i" in flags and not flags.isdisjoint("uU")
+        scoped = "i" * ("i" in flags)
+        if re.search(r"\\[dDsSwW]", atom):
+            scoped += "u" if "U" in flags else "a"
         return f"(?{scoped}:{atom})" if scoped else atom
+
+    def _repeat(self, copies: int) -> None:
+        self._sizes[-1] -= self._latest
+        self._count(self._latest * max(copies, 1))
+
+    def _count(self, size: int) -> None:
+        self._latest = size
+        self._sizes[-1] += size
+        if self._sizes[-1] > MAX_EXPANDED_PARTS:
+            raise re.error(f"with its repeats written out it has over {MAX_EXPANDED_PARTS:,} parts")
 
     def _open_group(self) -> str:
         flags = self._flags[-1]
@@ -131,6 +160,7 @@ class _Rewriter:
                 self._flags[-1] = flags
                 return ""
         self._flags.append(flags)
+        self._sizes.append(1)
         if change:
             return "(?:"
         if named := self._take(r"\?<([a-zA-Z]\w*)>"):
