@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from tailrace.model.errors import UsageError
+from tailrace.model.errors import AnalysisError, UsageError
 
 ROW = [{"k": "a", "v": 5}]
 
@@ -76,3 +76,30 @@ def test_closed_windows_are_served_until_their_retention_ends(db):
     db.insert("r", [{"k": "a", "ROWTIME": second * 1000} for second in range(10)])
     db.restart()
     assert db.column("SELECT WINDOWSTART FROM n WHERE k = 'a'") == [7000, 8000, 9000]
+
+
+@pytest.mark.parametrize(
+    "endings",
+    [
+        ["TERMINATE CSAS_O_0", "TERMINATE CSAS_P_1"],
+        ["DROP STREAM o", "DROP STREAM p DELETE TOPIC"],
+        ["TERMINATE ALL"],
+    ],
+)
+def test_queries_whose_function_is_gone_can_be_ended(db, endings):
+    def twice(value: int) -> int:
+        return 2 * value
+
+    db.function(twice)
+    for name in "op":
+        db.execute(f"CREATE STREAM {name} AS SELECT k, twice(v) AS v FROM r")
+    db.restart()
+    with pytest.raises(AnalysisError, match="R is used by CSAS_O_0, CSAS_P_1"):
+        db.execute("DROP STREAM r")
+    for ending in endings:
+        with pytest.raises(UsageError, match="cannot start"):
+            db.insert("r", ROW)
+        db.execute(ending)
+    db.restart()
+    db.insert("r", ROW)
+    assert (db.statuses(), db.column("SELECT v FROM r")) == ([], [5])

@@ -12,6 +12,7 @@ from weakref import ref
 
 from tailrace.compile.graph import Outlet, result_columns, shortest_idle_timeout
 from tailrace.formats.frames import Row, Rows, to_rows
+from tailrace.formats.json_lines import JsonReader
 from tailrace.formats.objects import ObjectReader
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, StorageError, UsageError
@@ -90,6 +91,8 @@ class Connection:
         rows = Rows()
         with self._lock:
             for statement in self._engine.parse(Script("<sql>", sql), parameters, variables):
+                if not self._closed and self._engine.clear_way(statement):
+                    continue
                 with self.using() as engine:
                     if not isinstance(outcome := engine.execute(statement), str):
                         rows = self._answer(outcome, statement)
@@ -112,10 +115,13 @@ class Connection:
         return subscription
 
     def insert(self, name: str, rows: Any) -> None:
-        """Process rows: dicts, or a pandas, Polars or Arrow table. Bad ones go to `log`."""
+        """Process dicts, JSON Lines as bytes, or a pandas, Polars or Arrow table.
+
+        Bad rows go to `log`.
+        """
         with self.using() as engine:
             topic, first = writable_source(engine.catalog, name).topic, 1
-            for chunk in to_rows(rows):
+            for chunk in [rows] if isinstance(rows, bytes) else to_rows(rows):
                 engine.atomically(partial(self._feed, topic, chunk, first))
                 first += len(chunk)
 
@@ -196,8 +202,9 @@ class Connection:
         self._engine.lookups.prepared.clear()
         return self._engine.functions
 
-    def _feed(self, topic: str, chunk: list[Row], first: int) -> None:
-        layout, reader = self._engine.reader(topic, ObjectReader)
+    def _feed(self, topic: str, chunk: list[Row] | bytes, first: int) -> None:
+        kind: Any = JsonReader if isinstance(chunk, bytes) else ObjectReader
+        layout, reader = self._engine.reader(topic, kind)
         self._engine.feed(topic, "<insert>", layout, reader.read(chunk, first))
 
     def _only(self, sql: str, parameters: Sequence[object]) -> Statement:

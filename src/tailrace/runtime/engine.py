@@ -163,6 +163,13 @@ class Engine(Dataflow):
         """Make what is done inside last, if this engine has a data folder."""
         yield
 
+    def clear_way(self, statement: statements.Statement) -> str | None:
+        """While a stored query cannot start, no transaction can. This still ends and drops things.
+
+        Return what was done, or None if the statement is to be executed as usual.
+        """
+        return None
+
     def atomically(self, work: Callable[[], None]) -> None:
         """Take in records, in such a way that a query which fails on them stops no other."""
         work()

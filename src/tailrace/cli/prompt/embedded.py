@@ -11,7 +11,7 @@ from tailrace.formats.frames import Row, Rows
 from tailrace.model.errors import Script
 from tailrace.model.records import Skip
 from tailrace.plan.actions import PullQuery, PushQuery
-from tailrace.runtime.connection import connect
+from tailrace.runtime.connection import Connection
 from tailrace.runtime.engine import Engine
 from tailrace.runtime.listings import answer
 from tailrace.runtime.pulling import pull
@@ -33,12 +33,12 @@ class Embedded:
         self._variables = variables
         self._is_interrupted = False
         self._skips = 0
-        self._db = connect(folder)
-        with self._db.using() as engine:
-            engine.log.on_example, engine.log.on_skip = None, self._on_skip
-            engine.log.on_warning = lambda message: remark(f"warning: {message}")
-            for path in functions:
-                engine.functions.load(path)
+        self._engine = engine = Engine() if folder is None else _durable(folder)
+        self._db = Connection(engine, ticks=True)
+        engine.log.on_example, engine.log.on_skip = None, self._on_skip
+        engine.log.on_warning = lambda message: remark(f"warning: {message}")
+        for path in functions:  # Before any transaction, which plans the stored queries.
+            engine.functions.load(path)
 
     def prepare(self, scripts: Sequence[Script], new_view: Callable[[], View]) -> Sequence[Script]:
         """A data folder passes over the statements that it has already seen."""
@@ -53,8 +53,11 @@ class Embedded:
 
     def execute(self, script: Script, view: View) -> None:
         self._skips = 0
+        (statement,) = self._engine.parse(script, (), self._variables)
+        if done := self._engine.clear_way(statement):
+            view.say(done)
+            return
         with self._shielded(), self._db.using() as engine:
-            (statement,) = engine.parse(script, (), self._variables)
             outcome = engine.execute(statement)
             if isinstance(outcome, PullQuery):
                 self._pull(engine, outcome, view)
@@ -124,6 +127,12 @@ class Embedded:
         self._skips += 1
         if self._skips <= _SKIPS_SHOWN:
             show_skip(entry)
+
+
+def _durable(folder: str) -> Engine:
+    from tailrace.runtime.durable.engine import DurableEngine
+
+    return DurableEngine(folder)
 
 
 def _list(rows: Rows, view: View) -> None:

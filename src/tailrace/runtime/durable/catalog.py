@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import msgpack
 
 from tailrace.compile.graph import Channel, Graph, Running, Shelves, in_memory
-from tailrace.model.errors import Span
+from tailrace.model.errors import Span, UsageError
 from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
 from tailrace.operators.shelves import Map, Packing
@@ -20,7 +20,7 @@ from tailrace.plan.steps import Query
 from tailrace.runtime.dataflow import Clock
 from tailrace.runtime.durable.backfill import backfill
 from tailrace.runtime.durable.readers import Position, position_at
-from tailrace.runtime.durable.recipes import QueryEntry, Recipe, cook, recipe_of
+from tailrace.runtime.durable.recipes import QueryEntry, Recipe, StandIn, cook, recipe_of
 from tailrace.runtime.durable.topics import LogEntry, TopicLog
 from tailrace.runtime.engine import Engine, Outcome, system_clock
 from tailrace.sql.statements import Drop, Statement
@@ -44,6 +44,7 @@ class StoredCatalog(Engine):
         self.logs = Logs(self.database)
         self._recipe: Recipe | None = None
         self._opening = 0
+        self._takes_stand_ins = False
 
     def plan(self, statement: Statement) -> actions.Action:
         action = super().plan(statement)
@@ -112,7 +113,13 @@ class StoredCatalog(Engine):
             self.cabinet.save()
 
     def _revive(self, query_id: str, entry: QueryEntry) -> Running:
-        query, sink = cook(query_id, entry.recipe, self.functions), self.graph.channels[entry.sink]
+        sink = self.graph.channels[entry.sink]
+        try:
+            query = cook(query_id, entry.recipe, self.functions)
+        except UsageError:
+            if self._takes_stand_ins:
+                return StandIn(query_id, entry, sink)
+            raise
         running = Running(query_id, query, sink, fills_own_source=entry.fills_own_source)
         running.text, running.paused, running.error = entry.recipe.text, entry.paused, entry.error
         running.backlog = [] if query_id in self.positions else None

@@ -11,11 +11,13 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from tailrace.compile.graph import Channel, Running
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, UsageError
 from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
 from tailrace.plan import actions
+from tailrace.plan.builders import select_all
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.planner import plan
 from tailrace.plan.steps import Query, scans
@@ -77,12 +79,28 @@ def cook(query_id: str, recipe: Recipe, functions: Functions) -> Query:
     try:
         action = plan(statement, catalog, functions, recipe.properties)
     except AnalysisError as error:
-        fix = "If it calls a Python function, register that first, or give --functions."
+        fix = (
+            "If it calls a Python function, register that first, or give --functions. To do "
+            f"without the query, run TERMINATE {query_id} in `tailrace shell --data` or `execute`."
+        )
         raise UsageError(
             f"The stored query {query_id} cannot start. {error.cause}", fix=fix
         ) from None
     assert isinstance(action, _WITH_QUERY) and action.query is not None
     return action.query
+
+
+class StandIn(Running):
+    """In the place of a query that cannot be planned. It can be ended, but must never be run."""
+
+    def __init__(self, query_id: str, entry: QueryEntry, sink: Channel) -> None:
+        own = entry.fills_own_source
+        super().__init__(query_id, select_all(sink.source), sink, fills_own_source=own)
+        self._reads = [each.name for each in entry.recipe.sources if each.name != entry.sink]
+
+    @property
+    def source_names(self) -> list[str]:
+        return self._reads
 
 
 def _parameters(node: Any) -> Iterator[Parameter]:

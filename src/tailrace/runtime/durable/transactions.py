@@ -5,7 +5,7 @@ back and everything in memory is read again from the last commit, so the two nev
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from tailrace.model.errors import SqlError, StorageError, UsageError
 from tailrace.model.records import Record, Skip
@@ -16,6 +16,7 @@ from tailrace.runtime.durable.catalog import StoredCatalog
 from tailrace.runtime.durable.readers import Position
 from tailrace.runtime.engine import system_clock
 from tailrace.runtime.log import PROCESSING_LOG
+from tailrace.sql.statements import ControlQuery, Drop, Statement
 
 _MAINTAIN_EVERY_MS = 1000
 
@@ -53,6 +54,19 @@ class Transactions(StoredCatalog):
             raise
         finally:
             self._depth -= 1
+
+    def clear_way(self, statement: Statement) -> str | None:
+        is_terminate = isinstance(statement, ControlQuery) and statement.action == "TERMINATE"
+        if self._is_loaded or not (is_terminate or isinstance(statement, Drop)):
+            return None
+        with suppress(UsageError), self.transaction():
+            return None
+        self._takes_stand_ins = True
+        try:
+            with self.transaction():
+                return str(self.execute(statement))
+        finally:
+            self._takes_stand_ins = self._is_loaded = False
 
     def commit(self) -> None:
         if self._make_durable():
