@@ -1,7 +1,6 @@
 """`tailrace edge`. Each action imports only what it needs, since the device may be small."""
 
 import logging
-import signal
 import sys
 import time
 from argparse import ArgumentParser, Namespace
@@ -12,6 +11,7 @@ from threading import Event, Thread
 
 import msgspec
 
+from tailrace.cli.signals import on_stop_signals
 from tailrace.factory.contract.times import system_clock
 from tailrace.factory.edge.envelopes import Json
 from tailrace.factory.edge.outbox import DEFAULT_ROOT, Outbox
@@ -94,12 +94,8 @@ def _stop_on_signals() -> Iterator[Event]:
     def ask_to_stop(*_: object) -> None:
         Thread(target=stop.set).start()  # The interrupted code may hold the event's lock.
 
-    before = {each: signal.signal(each, ask_to_stop) for each in (signal.SIGTERM, signal.SIGINT)}
-    try:
+    with on_stop_signals(ask_to_stop):
         yield stop
-    finally:
-        for each, handler in before.items():
-            signal.signal(each, handler)
 
 
 def _publish(options: Namespace, settings: Settings, stop: Event) -> int:

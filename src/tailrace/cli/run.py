@@ -16,6 +16,7 @@ from tailrace.cli.scripts import (
     read_script,
     read_variables,
 )
+from tailrace.cli.signals import on_stop_signals
 from tailrace.connectors.locations import check_distinct
 from tailrace.model.records import Skip
 from tailrace.runtime.job import Job, Progress, check_used
@@ -147,12 +148,8 @@ def _signals(stop: Callable[[], None]) -> Iterator[list[int]]:
         caught.append(number)
         stop()
 
-    before = {each: signal.signal(each, handle) for each in (signal.SIGINT, signal.SIGTERM)}
-    try:
+    with on_stop_signals(handle):
         yield caught
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _status(number: int, *, is_unfinished: bool) -> int:

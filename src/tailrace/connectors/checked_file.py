@@ -14,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace.connectors.bookmarks import SAMPLE_BYTES
+from tailrace.connectors.disk import read_at, sync_folder
 from tailrace.connectors.file_output import GZIP_LEVEL, Output
 from tailrace.model.errors import DataError, UsageError
 
@@ -71,9 +72,7 @@ class CheckedFile:
         is_there = os.path.exists(path)
         file = FileIO(path, "a+")
         if not is_there:
-            folder = os.open(os.path.dirname(path) or ".", os.O_RDONLY)
-            os.fsync(folder)
-            os.close(folder)
+            sync_folder(os.path.dirname(path) or ".")
         return file
 
     def _cut_back(self, file: FileIO) -> None:
@@ -98,7 +97,7 @@ class CheckedFile:
         extra = size - known.size
         is_own = 0 <= extra <= known.announced_size and _sample(file, known.size) == known.sample
         if is_own and extra and extra == known.announced_size:
-            is_own = zlib.crc32(os.pread(file.fileno(), extra, known.size)) == known.announced
+            is_own = zlib.crc32(read_at(file.fileno(), extra, known.size)) == known.announced
         elif is_own and extra:
             self._say(f"{name} ends with {extra:,} bytes of an unfinished write, which are cut.")
         if not is_own:
@@ -107,4 +106,4 @@ class CheckedFile:
 
 def _sample(file: FileIO, size: int) -> int:
     length = min(size, SAMPLE_BYTES)
-    return zlib.crc32(b"".join(os.pread(file.fileno(), length, at) for at in (0, size - length)))
+    return zlib.crc32(b"".join(read_at(file.fileno(), length, at) for at in (0, size - length)))

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from tailrace.connectors.chunks import BLOCK_BYTES, Chunks, line_blocks, plain_text
 from tailrace.connectors.decoding import Decoder
+from tailrace.connectors.disk import read_at
 from tailrace.connectors.sniffing import extension, sniff
 from tailrace.model.errors import DataError
 from tailrace.model.records import Batch, Field
@@ -141,7 +142,7 @@ class Input:
                 if len(chunk) > size // 2:
                     self._caught_up_at = float("inf")
             else:
-                chunk = _read_at(descriptor, size, self._offset + start)
+                chunk = read_at(descriptor, size, self._offset + start)
             if not chunk:
                 return
             start += len(chunk)
@@ -169,13 +170,6 @@ class Input:
             raise DataError(f"Cannot read {self.name}: {error.strerror or error}.") from None
         except DataError as error:
             raise DataError(f"Cannot read {self.name}. {error.cause}", fix=error.fix) from None
-
-
-def _read_at(descriptor: int, size: int, position: int) -> bytes:
-    if hasattr(os, "pread"):
-        return os.pread(descriptor, size, position)
-    os.lseek(descriptor, position, os.SEEK_SET)  # Such a system has no fork either.
-    return os.read(descriptor, size)
 
 
 def _read_when_ready(descriptor: int, size: int) -> bytes:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from tailrace.connectors.bookmarks import SAMPLE_BYTES, Bookmark
 from tailrace.connectors.chunks import Chunks, plain_text
+from tailrace.connectors.disk import read_at
 from tailrace.connectors.file_input import Input, without_mark
 from tailrace.connectors.pieces import Pieces
 from tailrace.model.errors import DataError
@@ -73,7 +74,7 @@ class ResumedInput(Input):
             raise DataError("It has just been replaced.", fix="Run the command again.")
         start = self.first.start
         layout, _ = self._sniff(self._text(descriptor, 0))
-        is_packed = os.pread(descriptor, 2, 0) == b"\x1f\x8b"
+        is_packed = read_at(descriptor, 2, 0) == b"\x1f\x8b"
         pieces = Pieces(layout, self._fields, start, is_whole=is_packed)
         head = self._sample(descriptor, 0, SAMPLE_BYTES)
         tail = self._sample(descriptor, max(0, start.offset - SAMPLE_BYTES), start.offset)
@@ -116,7 +117,7 @@ class ResumedInput(Input):
         """Yield the plain text from an offset. Only a file that is not plain is read up to it."""
         chunks, is_plain = plain_text(self._chunks(descriptor))
         if is_plain:
-            has_mark = os.pread(descriptor, 3, 0) == b"\xef\xbb\xbf"
+            has_mark = read_at(descriptor, 3, 0) == b"\xef\xbb\xbf"
             yield from self._chunks(descriptor, offset + 3 * has_mark, self.size)
             return
         for chunk in without_mark(chunks):

@@ -1,0 +1,20 @@
+"""File operations that differ between systems."""
+
+import os
+
+
+def read_at(descriptor: int, size: int, position: int) -> bytes:
+    if hasattr(os, "pread"):
+        return os.pread(descriptor, size, position)
+    os.lseek(descriptor, position, os.SEEK_SET)  # Such a system has no fork either.
+    return os.read(descriptor, size)
+
+
+def sync_folder(folder: str) -> None:
+    """Syncing a file does not make its name durable. Windows cannot open a folder."""
+    if os.name != "nt":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
