@@ -17,6 +17,12 @@ PRESS = {"device": "press", "watts": 80}
 PEAK = {"DEVICE": "press", "WINDOWSTART": 0, "WINDOWEND": 60_000, "PEAK": 80}
 
 
+def test_json_lines_are_inserted_and_a_broken_one_is_logged(db):
+    db.insert("readings", b'{"device": "press", "watts": 1}\n{\n{"device": "press", "watts": 2}')
+    assert db.query("SELECT total FROM totals") == [{"TOTAL": 3}]
+    assert [it.position for it in db.log] == ["<insert>:2"]
+
+
 def test_subscription_starts_now_and_gives_each_row_once(db):
     db.insert("readings", [PRESS])
     totals = db.subscribe("SELECT * FROM totals WHERE total > ? EMIT CHANGES", [75])

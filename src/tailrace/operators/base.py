@@ -51,6 +51,10 @@ class Operator:
     def finish(self) -> None:
         """Close all that is open, as the input has ended."""
 
+    def rewind(self) -> bool:
+        """Become as new, in memory, where that is simple. Return False to be replaced instead."""
+        return False
+
     def snapshot(self) -> Iterable[object]:
         """Yield, as plain data and in any order, everything that can affect later output."""
         raise NotImplementedError

@@ -42,6 +42,11 @@ class Repeats(Operator):
             self.sweep_ms = time_ms + self.for_ms // 2
         self.due_ms = min(self.sweep_ms, horizon_ms)
 
+    def rewind(self) -> bool:
+        self.seen.clear()
+        self.time_ms = self.due_ms = self.sweep_ms = -1
+        return True
+
     def snapshot(self) -> Iterator[object]:
         yield self.time_ms
         floor_ms = self.time_ms - self.for_ms
@@ -75,6 +80,10 @@ class TimedRepeats(Repeats):
 
     def suits(self, rule: Deduplication, time_path: tuple[str, ...]) -> bool:
         return rule == self.rule and time_path == (self.column,)
+
+    def rewind(self) -> bool:
+        self.trails.clear()
+        return super().rewind()
 
     def is_new(self, series: Any, time_ms: int, mark: int) -> bool:
         time_ms = min(time_ms, LAST_TIME_MS)  # It must fit 64 bits.

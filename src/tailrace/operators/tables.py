@@ -124,6 +124,10 @@ class ByWindow(Store):
             self.writable.pop(start_ms, None)
         del self._starts[:count]
 
+    def rewind(self) -> bool:
+        ByWindow.forget(self, self.keep_ms + FOREVER)
+        return True
+
     def snapshot(self) -> Iterator[object]:
         for start_ms, entries in self.windows.items():
             for entry in entries.items():

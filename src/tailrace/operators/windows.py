@@ -65,6 +65,14 @@ class Windows(Timed, Gatherer):
             grid = self.rules.grid
             self._close_before(grid.after(grid.floor(max(self.open))))
 
+    def rewind(self) -> bool:
+        if type(self) is not Windows or self.open or self.known:
+            return False
+        self.due_ms, self.first_open_ms = self.rules.grace_ms, -FOREVER
+        self.low_ms = self.high_ms = self.seen_at_ms = 0
+        self.groups, self.newest_ms = None, -1
+        return True
+
     @property
     def gathers(self) -> bool:
         rules = self.rules

@@ -12,6 +12,7 @@ from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, Span, suggest
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
+from tailrace.operators.base import Operator
 from tailrace.plan import actions
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.inference import SchemaLookup
@@ -187,12 +188,21 @@ class Engine(Dataflow):
         """Bring push queries up to date, where they do not take rows as those are processed."""
 
     def reset(self) -> None:
-        """Drop all state. What is made again when a query is compiled need only be let go."""
-        for running in self.graph.queries.values():
+        """Drop all state. If every part can do that in place, the generated code is kept too."""
+        queries, channels = self.graph.queries.values(), self.graph.channels.values()
+        for channel in channels:
+            channel.offsets[:] = [0] * len(channel.offsets)
+        parts: list[Operator] = [
+            part for each in channels for part in (each.repeats, each.store) if part
+        ]
+        parts += (operator for running in queries for operator in running.operators.values())
+        if all(part.rewind() for part in parts) and not any(each.backlog for each in queries):
+            return
+        for running in queries:
             running.operators.clear()
             running.backlog = None if running.backlog is None else []
-        for channel in self.graph.channels.values():
-            channel.repeats, channel.offsets = None, [0] * len(channel.offsets)
+        for channel in channels:
+            channel.repeats = None
             channel.redefine(channel.source)
             if channel.store:
                 keep_table(channel, bounded=self.graph.bounded)

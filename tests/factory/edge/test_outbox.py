@@ -96,3 +96,11 @@ def test_full_outbox_refuses_and_keeps_what_it_has(tmp_path, message):
 def test_id_cannot_lead_out_of_the_outbox(outbox, message):
     with pytest.raises(DataError, match="message_id"):
         outbox.write(message(message_id="../outside"))
+
+
+@pytest.mark.parametrize("files", [0, 1, 128, 300])
+def test_reading_ahead_keeps_every_name_in_order_even_if_its_file_has_gone(outbox, files):
+    names = [f"{number}.json" for number in range(files)]
+    for name in names[::2]:
+        (outbox.root / name).write_text("{}")
+    assert list(outbox.reading_ahead(iter(names))) == names

@@ -2,8 +2,10 @@ import json
 from contextlib import closing
 from hashlib import sha256
 from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
-from factory.plant import encoded, infra, reading
+from factory.plant import encoded, infra, ms, reading
 from servers.process import HOST, wait_until
 
 from tailrace.factory.contract.times import parse_time, system_clock
@@ -100,3 +102,29 @@ def test_an_upload_url_takes_only_its_own_image(up):
 
     tries = (path, b"another!"), (path, image * 2), (path[:-1], image), (path, image)
     assert [put(*it) for it in tries] == [403, 413, 403, 200]
+
+
+def test_a_fire_reaches_the_webhook(up):
+    posts = []
+
+    class Webhook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    with HTTPServer((HOST, 0), Webhook) as receiver:
+        server = up(environment={"ALERT_WEBHOOK_URL": f"http://{HOST}:{receiver.server_port}/"})
+        now = (system_clock() - ms(0)) // 1000
+        server.post(infra(now), reading(now, fire=0.99))
+        receiver.timeout = 20
+        receiver.handle_request()
+    assert "north" in posts[0]["text"]
+
+
+def test_the_documented_script_runs_on_the_simulated_history(up, tmp_path):
+    page = (Path(__file__).parents[3] / "docs" / "factory.md").read_text()
+    (script := tmp_path / "own.sql").write_text(page.split("```sql\n")[1].split("```")[0])
+    server = up(script, "--simulate")
+    query = "SELECT quality->source_count FROM hourly WHERE factory_id = 'factory-c';"
+    wait_until(lambda: server.rows(query).count([1200]) >= 2)

@@ -13,7 +13,7 @@ from tailrace import StorageError, UsageError
 from tailrace.factory.contract.envelope import is_safe_id, read_time
 from tailrace.factory.contract.times import Clock, format_time, system_clock
 from tailrace.factory.graph.items import from_graph_object, graph_attributes, graph_object
-from tailrace.factory.graph.observations import Bucket, Observation, stored_observations
+from tailrace.factory.graph.observations import Bucket, stored_bodies
 from tailrace.factory.graph.pending import marked, unmark
 from tailrace.factory.graph.rollup import Rollup
 from tailrace.factory.graph.sections import Section
@@ -21,9 +21,9 @@ from tailrace.factory.settings import Settings
 from tailrace.factory.stores import layout
 from tailrace.factory.stores.interfaces import Item, Stores
 
-Source = Callable[[Bucket], Iterable[Observation]]
+Source = Callable[[Bucket], Iterable[bytes]]  # Gives observations as they are stored.
 
-BUCKETS_PER_JOB = 1_200  # About 60 MB of the engine's state.
+BUCKETS_PER_JOB = 200  # About 10 MB of the engine's state, and one step to close it all.
 _BUCKETS_PER_STEP = 4
 _MOST_ATTEMPTS = 50
 
@@ -98,7 +98,7 @@ class Aggregator(Struct, frozen=True):
     ) -> Iterator[list[Written]]:
         """Write these buckets, from the table's observations unless there is another source."""
         settings = self.settings
-        source = source or partial(stored_observations, self.stores.table, settings.bucket_ms)
+        source = source or partial(stored_bodies, self.stores.table, settings.bucket_ms)
         for some in _slices(buckets, BUCKETS_PER_JOB):
             job = Rollup(
                 bucket_minutes=settings.bucket_minutes,

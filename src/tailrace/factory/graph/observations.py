@@ -1,6 +1,8 @@
 """States and risk scores as rows of the streams in `rollup.sql`, and as items of the table."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec import Struct, json
@@ -53,6 +55,11 @@ class RiskPoint(Observation, tag="risk_points"):
     score: float
 
 
+class _Tagged(Struct, gc=False):
+    stream: str
+
+
+_TAGS = json.Decoder(_Tagged)
 _DECODER = json.Decoder(list[Readings | Usages | RiskPoint])
 
 
@@ -89,8 +96,31 @@ def risk_point(snapshot: Latest) -> RiskPoint | None:
     return RiskPoint(snapshot.factory_id, time_ms, calculation, risk.score)
 
 
-def stored_observations(table: Table, bucket_ms: int, bucket: Bucket) -> Iterable[Observation]:
+def stored_bodies(table: Table, bucket_ms: int, bucket: Bucket) -> list[bytes]:
+    """Return a bucket's observations as JSON, each once, by time and then by id."""
     # A key goes on after its time, so those of the next bucket's first ms are past the bound.
     bounds = format_ms(bucket.start_ms), format_ms(bucket.start_ms + bucket_ms)
-    items = table.query(factory_pk(bucket.factory_id), OBSERVATION, *bounds)
-    return _DECODER.decode(b"[%b]" % b",".join([item.body for item in items]))
+    return [item.body for item in table.query(factory_pk(bucket.factory_id), OBSERVATION, *bounds)]
+
+
+def stored_observations(table: Table, bucket_ms: int, bucket: Bucket) -> Iterable[Observation]:
+    return _DECODER.decode(b"[%b]" % b",".join(stored_bodies(table, bucket_ms, bucket)))
+
+
+def as_stored(observations: Iterable[Observation]) -> list[bytes]:
+    """Return these as `stored_bodies` would, without the repeats that the engine would warn of.
+
+    Of two readings at one instant the later to arrive is the last, so the order must be fixed.
+    """
+    unique: dict[object, Observation] = {}
+    for it in sorted(observations, key=attrgetter("time_ms", "id")):
+        unique.setdefault((type(it), it.factory_id, it.id), it)
+    return list(map(json.encode, unique.values()))
+
+
+def by_stream(bodies: list[bytes]) -> dict[str, bytes]:
+    """Return the JSON Lines of each stream."""
+    streams = defaultdict[str, list[bytes]](list)
+    for body, tagged in zip(bodies, _TAGS.decode_lines(b"\n".join(bodies)), strict=True):
+        streams[tagged.stream].append(body)
+    return {name: b"\n".join(own) for name, own in streams.items()}

@@ -12,7 +12,7 @@ from tailrace.factory.contract.latest import Latest
 from tailrace.factory.contract.states import FactoryState, InfraState
 from tailrace.factory.contract.times import format_time, parse_time
 from tailrace.factory.graph.aggregator import Aggregator, Written
-from tailrace.factory.graph.observations import Bucket, Observation, observe, risk_point
+from tailrace.factory.graph.observations import Bucket, Observation, as_stored, observe, risk_point
 from tailrace.factory.stores.interfaces import Objects
 from tailrace.factory.stores.layout import HOUR_MS, processed_folder
 
@@ -42,9 +42,9 @@ def rebuild(
             by_start[it.time_ms - it.time_ms % size_ms].append(it)
         return by_start
 
-    def source(bucket: Bucket) -> list[Observation]:
+    def source(bucket: Bucket) -> list[bytes]:
         factory_id, start_ms = bucket
-        return hour(factory_id, start_ms - start_ms % HOUR_MS).get(start_ms, [])
+        return as_stored(hour(factory_id, start_ms - start_ms % HOUR_MS).get(start_ms, []))
 
     buckets = [
         Bucket(factory_id, start_ms)

@@ -4,13 +4,10 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 from importlib.resources import files
-from operator import attrgetter
-
-from msgspec import to_builtins
 
 import tailrace
 from tailrace.factory.contract.times import format_time
-from tailrace.factory.graph.observations import Bucket, Observation
+from tailrace.factory.graph.observations import Bucket, Observation, as_stored, by_stream
 from tailrace.factory.graph.sections import TABLES, Section, Tables, nest
 
 __all__ = ["Bucket", "Rollup", "roll_up"]
@@ -37,16 +34,11 @@ class Rollup:
             self._db, self._results = _start_engine(*settings)
         self._found: dict[Bucket, Tables] = defaultdict(lambda: {table: [] for table in TABLES})
 
-    def add(self, buckets: Collection[Bucket], observations: Iterable[Observation]) -> None:
-        """Give these buckets all their observations."""
+    def add(self, buckets: Collection[Bucket], bodies: list[bytes]) -> None:
+        """Give these buckets all their observations, as they are stored."""
         self._db.insert("buckets", [{"factory_id": id_, "time_ms": ms} for id_, ms in buckets])
-        # Repeats are expected here, and the engine would warn of each. Of two readings at one
-        # instant it takes the later to arrive as the last, so a fixed order makes reruns agree.
-        streams: dict[type[Observation], dict[object, Observation]] = defaultdict(dict)
-        for it in sorted(observations, key=attrgetter("time_ms", "id")):
-            streams[type(it)].setdefault((it.factory_id, it.id), it)
-        for kind, unique in streams.items():
-            self._db.insert(str(kind.__struct_config__.tag), to_builtins(list(unique.values())))
+        for name, lines in by_stream(bodies).items():
+            self._db.insert(name, lines)
 
     def finish(self) -> None:
         self._db.finish()
@@ -77,7 +69,7 @@ def roll_up(
         ai_threshold=ai_threshold,
         sample_interval_ms=sample_interval_ms,
     )
-    job.add(buckets, observations)
+    job.add(buckets, as_stored(observations))
     job.finish()
     return {bucket: job.take(bucket) for bucket in dict.fromkeys(buckets)}
 

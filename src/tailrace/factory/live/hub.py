@@ -1,12 +1,14 @@
 """A running pipeline. One thread does all its work, in the order it was asked for.
 
-Scheduled work goes in slices, so that a message waits for one slice at most.
+Scheduled work goes in slices, so that a message waits for one slice at most. A slice is half
+as long as it has had to wait, so a flood of messages still leaves it a third of the time.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from logging import getLogger
+from time import monotonic
 from typing import Self
 
 from tailrace.factory.changes import Changes
@@ -17,7 +19,10 @@ from tailrace.factory.processor.processor import Delivery
 
 Listener = Callable[[Changes], None]
 
-_SLICE_SECONDS = 0.005
+# A commit costs as much as many messages, so an input lets a trickle gather for this long.
+GATHER_SECONDS = 0.02
+
+_SLICE_SECONDS = 0.01
 _TICK_SECONDS = 0.5
 
 
@@ -70,8 +75,11 @@ class Live:
             self._listeners.remove(listener)
 
     def _tick(self) -> float:
+        asked_at = monotonic()
+
         def tick() -> Changes:
-            return self.pipeline.tick(self.clock(), _SLICE_SECONDS, self._record)
+            seconds = max(_SLICE_SECONDS, (monotonic() - asked_at) / 2)
+            return self.pipeline.tick(self.clock(), seconds, self._record)
 
         return 0 if self._change(tick).result().has_more else _TICK_SECONDS
 

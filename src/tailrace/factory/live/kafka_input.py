@@ -10,7 +10,7 @@ from functools import partial
 
 from msgspec import json, structs
 
-from tailrace.factory.live.hub import Live
+from tailrace.factory.live.hub import GATHER_SECONDS, Live
 from tailrace.factory.live.workers import Worker
 from tailrace.factory.processor.processor import Delivery
 from tailrace.factory.stores.interfaces import Item
@@ -19,7 +19,6 @@ from tailrace.kafka import KafkaAddress, Message, Subscriber
 
 _TOPIC, _GROUP = "aegis", "tailrace-factory"
 _WAIT_SECONDS = 0.2
-_GATHER_SECONDS = 0.01
 
 
 @contextmanager
@@ -38,7 +37,7 @@ def kafka_input(live: Live, address: KafkaAddress) -> Iterator[None]:
             share.note({it.envelope.factory_id: partitions[it.body] for it in changes.accepted})
             subscriber.acknowledge(waiting)
             waiting.clear()
-        return _GATHER_SECONDS
+        return GATHER_SECONDS
 
     subscriber = Subscriber(address, _GROUP, on_assign=share.gain, on_revoke=share.lose)
     with subscriber, Worker(f"Reading {address}", take):

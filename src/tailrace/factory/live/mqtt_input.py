@@ -6,7 +6,7 @@ from secrets import token_hex
 
 from msgspec import json, structs
 
-from tailrace.factory.live.hub import Live
+from tailrace.factory.live.hub import GATHER_SECONDS, Live
 from tailrace.factory.live.workers import Worker
 from tailrace.factory.processor.processor import Delivery
 from tailrace.factory.stores.interfaces import Item, Table
@@ -15,8 +15,6 @@ from tailrace.mqtt import Message, MqttAddress, Subscriber
 _TOPICS = "aegis/+/+"
 _WAIT_SECONDS = 0.2
 _MOST_PER_COMMIT = 500
-# A commit costs as much as many messages, so a steady trickle is left to gather this long.
-_GATHER_SECONDS = 0.01
 
 
 @contextmanager
@@ -32,7 +30,7 @@ def mqtt_input(live: Live, address: MqttAddress, local: Table) -> Iterator[None]
             live.ingest(list(map(_delivery, batch))).result()
             subscriber.acknowledge(batch)
             del waiting[: len(batch)]
-        return _GATHER_SECONDS if len(batch) < _MOST_PER_COMMIT else 0
+        return GATHER_SECONDS if len(batch) < _MOST_PER_COMMIT else 0
 
     with Subscriber(address, _client_id(local)) as subscriber, Worker(f"Reading {address}", take):
         yield
