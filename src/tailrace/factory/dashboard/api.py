@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 from urllib.parse import quote
 
 from msgspec import json
@@ -30,6 +30,7 @@ from tailrace.serving import (
 )
 
 _MOST_HOURS = 48
+_RISK_SHARED_MS = 5000
 _THREADS = 3  # Its own, so that no number of pages can take those of the intake.
 
 
@@ -40,6 +41,7 @@ def routes(live: Live) -> list[Route]:
         "factories/{id}": api.factory,
         "factories/{id}/series": api.series,
         "factories/{id}/series.csv": api.series_csv,
+        "factories/{id}/risk": api.risk,
         "factories/{id}/images": api.images,
         "factories/{id}/image": api.image,
         "factories/{id}/alerts": api.alerts,
@@ -70,6 +72,7 @@ class _Api:
     def __init__(self, live: Live) -> None:
         self._views, self._clock = Views(live.stores, live.settings), live.clock
         self._broadcast = Broadcast(live)
+        self._shared_risk = lru_cache(maxsize=16)(self._views.risk)
 
     def fleet(self, request: Request) -> Response:
         return _json(request, {"now_ms": self._clock(), "factories": self._views.fleet()})
@@ -87,6 +90,12 @@ class _Api:
         name = quote(f"{series.factory_id}-{_hours(request)}h.csv", safe="")
         saving = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
         return text_reply(request, to_csv(series), "text/csv", saving)
+
+    def risk(self, request: Request) -> Response:
+        """Every open fleet page asks for this at the same moment, so it is read once."""
+        moment_ms = self._clock() // _RISK_SHARED_MS * _RISK_SHARED_MS
+        points = self._shared_risk(self._latest(request).factory_id, moment_ms)
+        return _json(request, {"points": points})
 
     def images(self, request: Request) -> Response:
         return _json(request, {"images": self._views.images(self._latest(request), self._clock())})

@@ -7,8 +7,15 @@ from typing import Any
 
 from msgspec import Struct, convert, json
 
-from tailrace.factory.contract.latest import Cause, Latest, LatestImage
-from tailrace.factory.dashboard.tracks import Quality, Track, bucket_tracks, sample_tracks
+from tailrace.factory.contract.latest import Cause, Latest
+from tailrace.factory.dashboard.tracks import (
+    RISK,
+    Point,
+    Quality,
+    Track,
+    bucket_tracks,
+    sample_tracks,
+)
 from tailrace.factory.graph.observations import Bucket, stored_observations
 from tailrace.factory.processor.processor import Refusal
 from tailrace.factory.reader import Reader
@@ -19,8 +26,8 @@ from tailrace.factory.stores.interfaces import Stores
 LISTED = 50  # Alerts or refused messages.
 IMAGES = 12
 
-_IMAGE_HOURS = 48
-_REFUSALS_SEARCHED = 500
+_IMAGE_DAYS = 2
+_REFUSALS_SEARCHED = 200
 _EXCERPT_CHARACTERS = 600
 _NAMED_FACTORY = re.compile(r'"factory_id"\s*:\s*("(?:[^"\\]|\\.){1,250}")')
 _LATEST = json.Decoder(Latest)
@@ -126,6 +133,10 @@ class Views:
         tracks = sample_tracks(samples)
         return Series(factory_id, from_ms, now_ms, bucket_ms, "samples", tracks, quality)
 
+    def risk(self, factory_id: str, now_ms: int) -> list[Point]:
+        tracks = self.series(factory_id, 1, now_ms).tracks
+        return next((track.points for track in tracks if track.metric == RISK), [])
+
     def refused(self, factory_id: str | None, now_ms: int) -> list[Refused]:
         found = self.reader.refused(now_ms, LISTED if factory_id is None else _REFUSALS_SEARCHED)
         rows = map(refused_row, convert(found, list[Refusal]))
@@ -133,7 +144,7 @@ class Views:
 
     def images(self, latest: Latest, now_ms: int) -> list[Picture]:
         """Return the newest of the last two days, or else the last there ever was."""
-        last: LatestImage | None = latest.latest_image_snapshot
+        last = latest.latest_image_snapshot
         if last is None:
             return []
         found = list(islice(self._recent_images(latest.factory_id, now_ms), IMAGES))
@@ -145,9 +156,9 @@ class Views:
         return self._objects.get(key) if is_own and ".." not in key.split("/") else None
 
     def _recent_images(self, factory_id: str, now_ms: int) -> Iterator[Picture]:
-        for hours_ago in range(-1, _IMAGE_HOURS + 1):
-            time_ms = now_ms - hours_ago * layout.HOUR_MS
-            folder = layout.processed_folder(factory_id, "image_snapshot", time_ms)
+        for days_ago in range(-1, _IMAGE_DAYS + 1):  # A device's clock may be past midnight.
+            day = layout.day_folder(now_ms - days_ago * layout.DAY_MS)
+            folder = f"processed/{factory_id}/image_snapshot/{day}/"
             for key in sorted(self._objects.keys(folder), reverse=True):
                 if body := self._objects.get(key):
                     it = json.decode(body, type=_ProcessedImage)

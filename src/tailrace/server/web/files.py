@@ -12,6 +12,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+STYLES = "all.css"
+
 # Trusted Types make the browser refuse any text that a script would turn into markup.
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
@@ -25,6 +27,7 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+_KEPT = {"Cache-Control": "private, max-age=31536000, immutable"}
 _TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 _WORTH_COMPRESSING_BYTES = 4096
 
@@ -49,30 +52,35 @@ def _takes_gzip(request: Request) -> bool:
 
 
 class Folder:
-    """It is read at the first request, so that a server's start does not wait for it."""
+    """Its files are at `/static/VERSION/NAME/`. A page takes VERSION from their content, so a
+    browser can keep them for good. They are read at the first request, not at the server's start.
+    """
 
     def __init__(self, package: str) -> None:
-        self.url = f"/static/{package.rpartition('.')[2]}/"
-        self._package = package
+        self.name, self._package = package.rpartition(".")[2], package
 
     def route(self) -> Route:
-        return Route(self.url + "{name:path}", self._serve)
+        return Route(f"/static/{{version}}/{self.name}/{{file:path}}", self._serve)
 
-    def urls(self, suffix: str) -> list[str]:
-        return sorted(self.url + name for name in self._bodies if name.endswith(suffix))
+    def paths(self, suffix: str) -> list[str]:
+        return [f"{self.name}/{file}" for file in self._bodies if file.endswith(suffix)]
+
+    @cached_property
+    def checksum(self) -> int:
+        return crc32(b"".join(self._bodies.values()))
 
     @cached_property
     def _bodies(self) -> dict[str, bytes]:
-        return dict(_walk(files(self._package) / "static", ""))
+        """All the style sheets are also one file, which saves requests."""
+        bodies = dict(sorted(_walk(files(self._package) / "static", "")))
+        return bodies | {STYLES: b"\n".join(bodies[it] for it in bodies if it.endswith(".css"))}
 
     async def _serve(self, request: Request) -> Response:
-        name = request.path_params["name"]
-        if (body := self._bodies.get(name)) is None:
+        file = request.path_params["file"]
+        if (body := self._bodies.get(file)) is None:
             raise HTTPException(404)
-        headers = {"ETag": f'W/"{crc32(body):x}"', "Cache-Control": "no-cache"}
-        if request.headers.get("if-none-match") == headers["ETag"]:
-            return Response(status_code=304, headers=headers)
-        return text_reply(request, body, _TYPES.get(name.rpartition(".")[2], "text/plain"), headers)
+        media_type = _TYPES.get(file.rpartition(".")[2], "text/plain")
+        return text_reply(request, body, media_type, _KEPT)
 
 
 def _walk(folder: Traversable, prefix: str) -> Iterator[tuple[str, bytes]]:

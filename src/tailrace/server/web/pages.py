@@ -4,7 +4,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tailrace.server.web.files import Folder, browser_reply
+from tailrace.server.web.files import STYLES, Folder, browser_reply
 
 SHARED = Folder("tailrace.server.web")
 
@@ -13,13 +13,15 @@ _FRAME = """<!doctype html>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{title} · tailrace</title>
-<link rel="icon" href="{shared}icon.svg">
-<script src="{shared}theme.js"></script>
-{links}
-<script defer src="{shared}vendor/uPlot.iife.min.js"></script>
-<script type="module" src="{own}main.js"></script>
+<link rel="icon" href="{root}web/icon.svg">
+<script src="{root}web/theme.js"></script>
+<link rel="stylesheet" href="{root}web/{styles}">
+<link rel="stylesheet" href="{root}{own}/{styles}">
+<script defer src="{root}web/vendor/uPlot.iife.min.js"></script>
+<script type="module" src="{root}{own}/main.js"></script>
+{modules}
 <header class="top">
-  <a class="brand" href="/"><img src="{shared}icon.svg" alt="" width="22" height="22">tailrace</a>
+  <a class="brand" href="/"><img src="{root}web/icon.svg" alt="" width="22" height="22">tailrace</a>
   <nav aria-label="Pages">{navigation}</nav>
   <div id="switches"></div>
 </header>
@@ -38,25 +40,19 @@ class Page(Route):
 
     async def _serve(self, request: Request) -> Response:
         pages = (route for route in request.app.routes if isinstance(route, Page))
+        root = f"/static/{SHARED.checksum ^ self._folder.checksum:08x}/"
+        # Naming every module at once saves a round trip for each level of imports.
+        scripts = SHARED.paths(".js") + self._folder.paths(".js")
+        modules = (path for path in scripts if not path.endswith((".min.js", "/theme.js")))
         html = _FRAME.format(
             title=self.title,
-            shared=SHARED.url,
-            own=self._folder.url,
-            links="\n".join(self._links()),
+            root=root,
+            own=self._folder.name,
+            styles=STYLES,
+            modules="\n".join(f'<link rel="modulepreload" href="{root}{it}">' for it in modules),
             navigation="".join(map(self._link_to, pages)),
         )
         return browser_reply(html.encode(), "text/html")
-
-    def _links(self) -> list[str]:
-        """Naming every module at once saves a round trip for each level of imports."""
-        folders = SHARED, self._folder
-        styles = (url for folder in folders for url in folder.urls(".css"))
-        scripts = (url for folder in folders for url in folder.urls(".js"))
-        modules = (url for url in scripts if not url.endswith((".min.js", "/theme.js")))
-        return [
-            *(f'<link rel="stylesheet" href="{url}">' for url in styles),
-            *(f'<link rel="modulepreload" href="{url}">' for url in modules),
-        ]
 
     def _link_to(self, page: "Page") -> str:
         current = ' aria-current="page"' if page is self else ""

@@ -12,21 +12,31 @@ const NODE_GAP_MS = 50_000;
 const SENSOR_GAP_SAMPLES = 3.5;
 
 const SENSORS = [
-  ["temperature_celsius", "Temperature", { unit: " °C", digits: 1, hue: 1 }],
-  ["humidity_percent", "Humidity", { unit: "%", digits: 1, hue: 2 }],
-  ["pressure_hpa", "Pressure", { unit: " hPa", digits: 1, hue: 3 }],
+  ["temperature_celsius", "Temperature", { unit: " °C", digits: 1, hue: 1, leastSpan: 6 }],
+  ["humidity_percent", "Humidity", { unit: "%", digits: 1, hue: 2, leastSpan: 15 }],
+  ["pressure_hpa", "Pressure", { unit: " hPa", digits: 1, hue: 3, leastSpan: 4 }],
 ];
 const USAGES = [
   ["cpu_usage_percent", "CPU", { unit: "%", digits: 1, range: [0, 25] }],
   ["memory_usage_percent", "Memory", { unit: "%", digits: 1, range: [0, 100] }],
   ["disk_usage_percent", "Disk", { unit: "%", digits: 1, range: [0, 100] }],
 ];
-const SCORES = [["fire_score", "Fire", 1], ["fall_score", "Fall", 3], ["bend_score", "Bend", 2]];
+const SCORES = [
+  ["fire_score", "Fire", 1],
+  ["fall_score", "Fall", 3],
+  ["bend_score", "Bend", 2],
+];
 
-const guide = (value, name, tone) => ({ value, text: `${name} ${value}`, tone });
-const ramp = ([from, to]) => [guide(from, "penalty from", "warning"), guide(to, "limit", "danger")];
+const guide = (value, name, tone) => ({
+  value,
+  text: `${name} ${value}`,
+  tone,
+  isFloor: name.endsWith("below"),
+});
+const penalty = ([from, to]) =>
+  guide(from, from < to ? "penalty above" : "penalty below", "warning");
 
-export const riskGuides = (risk) => [
+const riskGuides = (risk) => [
   guide(risk.safe_from, "warning below", "warning"),
   guide(risk.warning_from, "danger below", "danger"),
 ];
@@ -34,35 +44,67 @@ export const riskGuides = (risk) => [
 export class Charts {
   timeline = new Timeline();
   #strip = new QualityStrip(this.timeline);
-  #risk = new Chart("Risk score", this.timeline, { digits: 1, range: [0, 100] });
+  #risk = new Chart("Risk score", this.timeline, { range: [0, 100] });
   #ai = new Chart("AI scores", this.timeline, { range: [0, 1] });
   #sensors = SENSORS.map(([, title, options]) => new Chart(title, this.timeline, options));
   #usages = USAGES.map(([, title, options]) => new Chart(title, this.timeline, options));
-  element = h(".charts",
+  element = h(
+    ".charts",
     h(".columns", this.#risk.element, this.#ai.element),
-    h(".columns.three", this.#sensors.map((chart) => chart.element)),
+    h(
+      ".columns.three",
+      this.#sensors.map((chart) => chart.element),
+    ),
     this.#strip.element,
-    h(".columns.three", this.#usages.map((chart) => chart.element)));
+    h(
+      ".columns.three",
+      this.#usages.map((chart) => chart.element),
+    ),
+  );
 
   draw(series, limits, nowMs) {
-    this.timeline.span = [nowMs - series.hours * HOUR, nowMs];
+    this.timeline.endAt(nowMs, series.hours * HOUR);
     const bucketMs = series.isBucketed ? series.bucketMs : 0;
     const all = marksOf(series).filter(({ to }) => to > this.timeline.span[0]);
     const marks = bucketMs ? [...flaws(all), ...all.filter(({ kind }) => kind === "complete")] : [];
-    const content = (gapMs, own) => ({ bucketMs, gapMs: bucketMs || gapMs, note: "No data in this range.", ...own });
-    const sensed = (own) => content(SENSOR_GAP_SAMPLES * limits.sample_interval_ms, { marks, ...own });
+    const content = (gapMs, own) => ({
+      bucketMs,
+      gapMs: bucketMs || gapMs,
+      note: "No data in this range.",
+      ...own,
+    });
+    const sensed = (own) =>
+      content(SENSOR_GAP_SAMPLES * limits.sample_interval_ms, { marks, ...own });
     const { risk } = limits;
 
-    const scores = [{ points: series.points("risk_score") }];
-    this.#risk.draw(content(RISK_GAP_MS, { lines: scores, marks, guides: riskGuides(risk) }));
-    this.#ai.draw(sensed({ lines: aiLines(series), guides: [guide(limits.ai_score_threshold, "threshold", "danger")] }));
-    const guides = [ramp(risk.temperature), ramp(risk.humidity), [...ramp(risk.low_pressure), ...ramp(risk.high_pressure)]];
-    SENSORS.forEach(([metric], i) => this.#sensors[i].draw(sensed({ lines: [{ points: series.points(metric) }], guides: guides[i] })));
+    const alone = (metric) => [{ label: bucketMs ? "Mean" : "", points: series.points(metric) }];
+    this.#risk.draw(
+      content(RISK_GAP_MS, { lines: alone("risk_score"), marks, guides: riskGuides(risk) }),
+    );
+    this.#ai.draw(
+      sensed({
+        lines: aiLines(series),
+        guides: [guide(limits.ai_score_threshold, "threshold", "danger")],
+      }),
+    );
+    const guides = [
+      [risk.temperature],
+      [risk.humidity],
+      [risk.low_pressure, risk.high_pressure],
+    ].map((it) => it.map(penalty));
+    SENSORS.forEach(([metric], i) =>
+      this.#sensors[i].draw(sensed({ lines: alone(metric), guides: guides[i] })),
+    );
     this.#strip.draw(all, series.bucketMs);
     const nodes = series.nodes(USAGES.map(([metric]) => metric));
     USAGES.forEach(([metric], i) => {
       const lines = nodes.map((node) => ({ label: node, points: series.points(metric, node) }));
-      this.#usages[i].draw(content(NODE_GAP_MS, { lines, guides: metric.startsWith("disk") ? ramp(risk.disk).slice(0, 1) : [] }));
+      this.#usages[i].draw(
+        content(NODE_GAP_MS, {
+          lines,
+          guides: metric.startsWith("disk") ? [penalty(risk.disk)] : [],
+        }),
+      );
     });
   }
 }

@@ -1,4 +1,4 @@
-// A factory's nodes, workloads and devices as its last heartbeat gave them, and its images.
+// A factory's nodes, workloads and devices as its last heartbeat gave them.
 
 import { h, show } from "../web/dom.js";
 import { NOTHING, badge, empty, number, panel, table } from "../web/parts.js";
@@ -9,31 +9,49 @@ const percent = (value) => h("td.number", value == null ? NOTHING : `${number(va
 const state = (tone, word) => h("td", badge(tone, h("span.word", { title: word }, word)));
 
 function nodeRow(node) {
-  const reach = ["ok", "unknown"].includes(node.network_reachability) ? "" : `network: ${node.network_reachability}`;
-  return h("tr",
+  const reach = ["ok", "unknown"].includes(node.network_reachability)
+    ? ""
+    : `network: ${node.network_reachability}`;
+  return h(
+    "tr",
     text(node.node_id, [node.role, reach].filter(Boolean).join(", ")),
     node.ready ? state("good", "Ready") : state("danger", "Not ready"),
-    [node.cpu_usage_percent, node.memory_usage_percent, node.disk_usage_percent].map(percent));
+    [node.cpu_usage_percent, node.memory_usage_percent, node.disk_usage_percent].map(percent),
+  );
 }
 
 function workloadRow(workload) {
   const tone = workload.ready ? "good" : workload.status === "Running" ? "warning" : "danger";
-  return h("tr",
+  return h(
+    "tr",
     text(workload.name, `${workload.namespace} on ${workload.node_id}`),
     state(tone, tone === "warning" ? "Running, not ready" : workload.status),
-    h("td.number", number(workload.restart_count)));
+    h("td.number", number(workload.restart_count)),
+  );
 }
 
 function deviceRow([name, device]) {
-  const tone = device.available ? "good" : device.available === false || device.status === "unavailable" ? "danger" : "none";
+  const tone = device.available
+    ? "good"
+    : device.available === false || device.status === "unavailable"
+      ? "danger"
+      : "none";
   const seen = Date.parse(device.last_seen_at);
   const word = { good: "Available", danger: "Unavailable" }[tone] ?? device.status;
-  return h("tr", text(name), state(tone, word), h("td.nowrap.muted", Math.abs(seen) < 8e15 ? moment(seen) : NOTHING));
+  return h(
+    "tr",
+    text(name),
+    state(tone, word),
+    h("td.nowrap.muted", Math.abs(seen) < 8e15 ? moment(seen) : NOTHING),
+  );
 }
 
 export class Equipment {
   #bodies = [0, 1, 2].map(() => h(".scroll", { tabindex: 0 }));
-  element = h(".columns.three", ["Nodes", "Workloads", "Devices"].map((title, i) => panel(title, this.#bodies[i])));
+  element = h(
+    ".columns.three",
+    ["Nodes", "Workloads", "Devices"].map((title, i) => panel(title, this.#bodies[i])),
+  );
 
   draw(infra) {
     const lists = [
@@ -42,29 +60,8 @@ export class Equipment {
       [["Device", "State", "Last seen"], Object.entries(infra?.devices ?? {}).map(deviceRow)],
     ];
     const none = infra ? "The last heartbeat listed none." : "No heartbeat has come yet.";
-    lists.forEach(([headings, rows], i) => show(this.#bodies[i], rows?.length ? table(headings, rows) : empty(none)));
-  }
-}
-
-export class Gallery {
-  #body = h(".gallery");
-  #absent = new Set(); // Addresses of images that a message named, but that were never uploaded.
-  element = panel("Snapshot images", this.#body);
-
-  constructor(path) {
-    this.path = path;
-  }
-
-  draw(images) {
-    const figures = images.map(({ event_type, source_timestamp, s3_key }) => {
-      const src = `${this.path}/image?key=${encodeURIComponent(s3_key)}`;
-      const onerror = () => this.#absent.add(src);
-      const picture = this.#absent.has(src)
-        ? h(".absent", "Not in the store")
-        : h("a", { href: src }, h("img", { loading: "lazy", src, alt: `Snapshot of ${event_type}`, onerror }));
-      const caption = h("figcaption", h("b.text", event_type), h("span.muted", moment(Date.parse(source_timestamp))));
-      return h("figure", { "data-key": `${source_timestamp} ${s3_key}` }, picture, caption);
-    });
-    show(this.#body, figures.length ? figures : empty("This factory has sent no images."));
+    lists.forEach(([headings, rows], i) =>
+      show(this.#bodies[i], rows?.length ? table(headings, rows) : empty(none)),
+    );
   }
 }

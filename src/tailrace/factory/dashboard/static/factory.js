@@ -3,27 +3,32 @@
 import { h, show } from "../web/dom.js";
 import { empty, segments } from "../web/parts.js";
 import { json, lost } from "../web/server.js";
+import { MINUTE } from "../web/time.js";
 import { Charts } from "./charts.js";
-import { Equipment, Gallery } from "./equipment.js";
+import { Equipment } from "./equipment.js";
+import { Gallery } from "./gallery.js";
 import { factoryPath, now } from "./live.js";
-import { Logs, joined } from "./logs.js";
+import { Logs } from "./logs.js";
 import { Series } from "./series.js";
 import { summary } from "./summary.js";
 
 const RANGES = [1, 6, 12, 24, 48];
-const IMAGES = 12;
 const SCROLL_MS = 5000; // With nothing new, charts move on this often.
 
 export class FactoryView {
   #state = null; // {latest, limits}, or null while the factory is not known.
   #series = null;
-  #images = [];
   #missed = null; // The frames that came while another range was being read.
   #chartsDueMs = 0;
   #summary = h(".summary");
   #kind = h("span.muted.text");
+  #resolution = h("span.muted.resolution");
   #csv = h("a.button", { download: true }, "Download CSV");
-  #unknown = h(".panel", { hidden: true }, empty("No message has come from this factory. It will appear here with its first."));
+  #unknown = h(
+    ".panel",
+    { hidden: true },
+    empty("No message has come from this factory. It will appear here with its first."),
+  );
   #charts = new Charts();
   #equipment = new Equipment();
 
@@ -32,9 +37,21 @@ export class FactoryView {
     this.hours = RANGES.includes(hours) ? hours : 1;
     this.logs = new Logs(this.path, { isFleet: false });
     this.gallery = new Gallery(this.path);
-    const ranges = segments("Range", RANGES.map((it) => [it, `${it} h`]), this.hours, (it) => this.#choose(it));
-    this.tools = h(".bar.push", this.#charts.timeline.reset, ranges, this.#csv);
-    this.body = h(".stack", { hidden: true }, this.#summary, this.#charts.element, this.#equipment.element, this.gallery.element);
+    const ranges = segments(
+      "Range",
+      RANGES.map((it) => [it, `${it} h`]),
+      this.hours,
+      (it) => this.#choose(it),
+    );
+    this.tools = h(".bar.push", this.#resolution, this.#charts.timeline.reset, ranges, this.#csv);
+    this.body = h(
+      ".stack",
+      { hidden: true },
+      this.#summary,
+      this.#charts.element,
+      this.#equipment.element,
+      this.gallery.element,
+    );
     const title = h(".bar", h("h1.text", id), this.#kind, this.tools);
     this.element = h(".stack", title, this.#unknown, this.body, this.logs.element);
     document.title = `${id} · tailrace`;
@@ -51,8 +68,8 @@ export class FactoryView {
     this.body.hidden = this.tools.hidden = !this.#state;
     this.#unknown.hidden = Boolean(this.#state);
     this.#drawAll();
-    const [{ images }] = await Promise.all([this.#state ? json(`${this.path}/images`) : { images: [] }, this.logs.load()]);
-    this.#images = images;
+    this.logs.load();
+    if (this.#state) this.gallery.load();
   }
 
   async apply(frame) {
@@ -61,8 +78,8 @@ export class FactoryView {
     if (frame.latest?.updated_at > this.#state.latest.updated_at) this.#state.latest = frame.latest;
     this.#missed?.push(frame);
     if (this.#series?.apply(frame)) this.#chartsDueMs = 0;
-    const images = joined(frame.images, this.#images, (it) => `${it.source_timestamp} ${it.s3_key}`, Infinity);
-    this.#images = images.sort((a, b) => Date.parse(b.source_timestamp) - Date.parse(a.source_timestamp)).slice(0, IMAGES);
+    this.gallery.images.apply(frame);
+    if (!this.#missed && this.#series?.hours !== this.hours) await this.load(); // Choosing it had failed.
   }
 
   draw() {
@@ -71,10 +88,14 @@ export class FactoryView {
     show(this.#kind, latest.environment_type);
     show(this.#summary, summary(latest, limits, now()));
     this.#equipment.draw(latest.infra_state);
-    this.gallery.draw(this.#images);
     if (!this.#series || now() < this.#chartsDueMs) return;
     this.#chartsDueMs = now() + SCROLL_MS;
     this.#csv.href = `${this.path}/series.csv?hours=${this.#series.hours}`;
+    const { isBucketed, bucketMs } = this.#series;
+    show(
+      this.#resolution,
+      isBucketed ? `${bucketMs / MINUTE}-minute buckets, shaded from min to max` : "Every sample",
+    );
     this.#charts.draw(this.#series, limits, now());
   }
 

@@ -6,10 +6,18 @@ import { json } from "../web/server.js";
 import { API, now } from "./live.js";
 import { Logs, factoryLink } from "./logs.js";
 import { Trend } from "./trend.js";
-import { ageText, inWords, levelBadge, scoreText, statusBadge, toneOf } from "./words.js";
+import { ageText, inWords, levelBadge, statusBadge, toneOf } from "./words.js";
 
 const PAGE_ROWS = 50;
-const HEADINGS = ["Factory", "Score", "Level", "Top cause", "Pipeline", "Sensor data#", "Heartbeat#"];
+const HEADINGS = [
+  "Factory",
+  "Score",
+  "Level",
+  "Top cause",
+  "Pipeline",
+  "Sensor data#",
+  "Heartbeat#",
+];
 const FILTERS = [
   ["Factories", null, () => true],
   ["Danger", "danger", (row) => row.level === "danger"],
@@ -19,7 +27,8 @@ const FILTERS = [
 ];
 const RANKS = { danger: 0, warning: 1, null: 2, safe: 3 };
 const byName = new Intl.Collator("en", { numeric: true }).compare;
-const worstFirst = (a, b) => RANKS[a.level] - RANKS[b.level] || a.score - b.score || byName(a.factory_id, b.factory_id);
+const worstFirst = (a, b) =>
+  RANKS[a.level] - RANKS[b.level] || a.score - b.score || byName(a.factory_id, b.factory_id);
 
 export class FleetView {
   path = API;
@@ -28,14 +37,27 @@ export class FleetView {
   #limit = PAGE_ROWS;
   #tiles = h(".tiles", { role: "group", "aria-label": "Filter" });
   #list = h(".fleet");
-  #search = h("input", { type: "search", placeholder: "Find a factory", "aria-label": "Find a factory" });
+  #search = h("input", {
+    type: "search",
+    placeholder: "Find a factory",
+    "aria-label": "Find a factory",
+  });
   #trend = new Trend();
   #logs = new Logs(API, { isFleet: true });
-  element = h(".stack", this.#tiles, panel("Factories, worst first", this.#list, this.#search), this.#trend.element, this.#logs.element);
+  element = h(
+    ".stack",
+    this.#tiles,
+    panel("Factories, worst first", this.#list, this.#search),
+    this.#trend.element,
+    this.#logs.element,
+  );
 
   constructor() {
     this.#search.addEventListener("input", () => this.draw());
-    this.#search.addEventListener("keydown", ({ key }) => key === "Enter" && this.#list.querySelector("a")?.click());
+    this.#search.addEventListener(
+      "keydown",
+      ({ key }) => key === "Enter" && this.#list.querySelector("a")?.click(),
+    );
     addEventListener("keydown", (event) => {
       if (event.key !== "/" || event.target === this.#search) return;
       event.preventDefault();
@@ -47,12 +69,13 @@ export class FleetView {
     const { factories } = await json(`${API}/factories`);
     this.#rows = new Map(factories.map((row) => [row.factory_id, row]));
     this.#trend.forget();
-    this.draw();
-    await this.#logs.load();
+    this.#logs.load();
   }
 
   apply(frame) {
-    const fresh = frame.factories.filter((row) => !(this.#rows.get(row.factory_id)?.updated_at > row.updated_at));
+    const fresh = frame.factories.filter(
+      (row) => !(this.#rows.get(row.factory_id)?.updated_at > row.updated_at),
+    );
     for (const row of fresh) this.#rows.set(row.factory_id, row);
     this.#trend.apply(fresh);
     this.#logs.apply(frame);
@@ -61,9 +84,17 @@ export class FleetView {
   draw() {
     const all = [...this.#rows.values()].sort(worstFirst);
     const wanted = this.#search.value.trim().toLowerCase();
-    const rows = all.filter((row) => this.#filter[2](row) && row.factory_id.toLowerCase().includes(wanted));
-    show(this.#tiles, FILTERS.map((filter) => this.#tile(filter, all)));
-    show(this.#list, rows.length ? this.#table(rows) : all.length ? empty("No factory matches.") : welcome());
+    const rows = all.filter(
+      (row) => this.#filter[2](row) && row.factory_id.toLowerCase().includes(wanted),
+    );
+    show(
+      this.#tiles,
+      FILTERS.map((filter) => this.#tile(filter, all)),
+    );
+    show(
+      this.#list,
+      rows.length ? this.#table(rows) : all.length ? empty("No factory matches.") : welcome(),
+    );
     this.#trend.element.hidden = !all.length;
     this.#trend.draw(all);
     const endangered = all.filter((row) => row.level === "danger").length;
@@ -76,8 +107,14 @@ export class FleetView {
       [this.#filter, this.#limit] = [filter === this.#filter ? FILTERS[0] : filter, PAGE_ROWS];
       this.draw();
     };
-    const attributes = { "data-key": name, "aria-pressed": String(filter === this.#filter), onclick };
-    return h("button.tile", attributes, tone ? badge(tone, name) : h("span.muted", name), h("b", number(all.filter(test).length)));
+    const attributes = {
+      "data-key": name,
+      "aria-pressed": String(filter === this.#filter),
+      onclick,
+    };
+    const total = all.filter(test).length;
+    const heading = tone ? badge(tone, name) : h("span.muted", name);
+    return h("button.tile", attributes, heading, h(total ? "b" : "b.muted", number(total)));
   }
 
   #table(rows) {
@@ -86,25 +123,48 @@ export class FleetView {
       this.draw();
     };
     const rest = rows.length - this.#limit;
-    const more = h(".bar.more", h("span.muted", count(rest, "more factory", "more factories")), h("button", { onclick }, "Show more"));
-    return [h(".rows", table(HEADINGS, rows.slice(0, this.#limit).map(factoryRow))), rest > 0 && more];
+    const more = h(
+      ".bar.more",
+      h("span.muted", count(rest, "more factory", "more factories")),
+      h("button", { onclick }, "Show more"),
+    );
+    return [
+      h(".rows", table(HEADINGS, rows.slice(0, this.#limit).map(factoryRow))),
+      rest > 0 && more,
+    ];
   }
 }
 
 function factoryRow(row) {
   const cause = row.top_cause;
-  const meter = h(`progress.${toneOf(row.level)}`, { max: 100, value: row.score ?? 0, "aria-hidden": "true" });
-  return h("tr", { "data-key": row.factory_id },
+  const meter = h(`progress.${toneOf(row.level)}`, {
+    max: 100,
+    value: row.score ?? 0,
+    "aria-hidden": "true",
+  });
+  return h(
+    "tr",
+    { "data-key": row.factory_id },
     h("td.name", factoryLink(row.factory_id)),
-    h("td.points", h("b", scoreText(row.score)), meter),
+    h("td.points", h("b", number(row.score)), meter),
     h("td.level", levelBadge(row.level)),
-    h(cause ? "td.cause.text" : "td.cause.muted", cause ? inWords(cause.reason, cause.value) : NOTHING),
+    h(
+      cause ? "td.cause.text" : "td.cause.muted",
+      cause ? inWords(cause.reason, cause.value) : NOTHING,
+    ),
     h("td.status", statusBadge(row.pipeline_status)),
     h("td.number.age", { "data-name": "sensors" }, ageText(row.last_factory_state_at, now())),
-    h("td.number.age", { "data-name": "heartbeat" }, ageText(row.last_infra_state_at, now())));
+    h("td.number.age", { "data-name": "heartbeat" }, ageText(row.last_infra_state_at, now())),
+  );
 }
 
 function welcome() {
-  const ways = [h("code", "--mqtt URL"), " or ", h("code", "--simulate"), ", or send JSON Lines to ", h("code", "POST /factory/messages")];
+  const ways = [
+    h("code", "--mqtt URL"),
+    " or ",
+    h("code", "--simulate"),
+    ", or send JSON Lines to ",
+    h("code", "POST /factory/messages"),
+  ];
   return empty("No factory has sent a message yet. Start the server with ", ways, ".");
 }

@@ -16,7 +16,7 @@ export const factoryPath = (id) => `${API}/factories/${encodeURIComponent(id)}`;
 
 /** `view.load()` reads everything afresh, and `view.apply(frame)` takes what has changed since. */
 export async function follow(path, view) {
-  for (let failures = 0; ; ) {
+  for (let failures = 0; ;) {
     await whenVisible();
     try {
       await listen(path, view, () => (failures = 0));

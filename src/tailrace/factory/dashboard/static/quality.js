@@ -5,7 +5,7 @@ import { h, show } from "../web/dom.js";
 import { number } from "../web/parts.js";
 import { period } from "../web/time.js";
 
-const LISTED = 6;
+const LISTED = 5;
 const KINDS = ["complete", "partial", "empty"];
 
 export function marksOf({ quality, bucketMs }) {
@@ -13,7 +13,14 @@ export function marksOf({ quality, bucketMs }) {
     const kind = received >= expected ? "complete" : received ? "partial" : "empty";
     const text = `${received} of ${expected}`;
     const detail = `${kind[0].toUpperCase()}${kind.slice(1)}: ${text} samples`;
-    return { from, to: from + bucketMs, kind, share: Math.min(received / expected, 1), text, detail };
+    return {
+      from,
+      to: from + bucketMs,
+      kind,
+      share: Math.min(received / expected, 1),
+      text,
+      detail,
+    };
   });
 }
 
@@ -43,9 +50,16 @@ export class QualityStrip {
     const note = marks.length ? "" : "No bucket has closed in this range.";
     this.chart.draw({ lines: [], marks, bucketMs, note });
     const tally = (kind) => marks.filter((mark) => mark.kind === kind).length;
-    show(this.#tally, KINDS.map((kind) => h("span", h(`i.key.${kind}`), h("b", number(tally(kind))), ` ${kind}`)));
+    show(
+      this.#tally,
+      KINDS.map((kind) => h("span", h(`i.key.${kind}`), h("b", number(tally(kind))), ` ${kind}`)),
+    );
     const all = flaws(marks).reverse();
-    const items = all.slice(0, LISTED).map(({ from, to, kind, text }) => h("li", h(`i.key.${kind}`), `${period(from, to)} `, h("b", text)));
+    const items = all
+      .slice(0, LISTED)
+      .map(({ from, to, kind, text }) =>
+        h("li", h(`i.key.${kind}`), `${period(from, to)} `, h("b", text)),
+      );
     show(this.#list, items, all.length > LISTED && h("li", `and ${all.length - LISTED} earlier`));
   }
 }

@@ -35,7 +35,9 @@ export class Series {
   }
 
   nodes(metrics) {
-    return [...new Set(metrics.flatMap((metric) => [...(this.#tracks.get(metric)?.keys() ?? [])]))].sort();
+    return [
+      ...new Set(metrics.flatMap((metric) => [...(this.#tracks.get(metric)?.keys() ?? [])])),
+    ].sort();
   }
 }
 

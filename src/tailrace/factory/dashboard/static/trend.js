@@ -10,11 +10,13 @@ import { merged } from "./series.js";
 
 const LINES = 5;
 
+const minute = () => Math.floor(now() / MINUTE);
+
 export class Trend {
   #timeline = new Timeline();
-  #chart = new Chart("Risk score, last hour", this.#timeline, { digits: 1, range: [0, 100] });
+  #chart = new Chart("Risk score, last hour", this.#timeline, { range: [0, 100] });
   #points = new Map(); // By factory.
-  #pickedMs = 0;
+  #minute = 0;
   element = this.#chart.element;
 
   constructor() {
@@ -29,27 +31,33 @@ export class Trend {
   apply(rows) {
     for (const { factory_id: id, score, updated_at } of rows) {
       if (!this.#points.has(id) || score == null) continue;
-      this.#points.set(id, merged(this.#points.get(id), [[Date.parse(updated_at), score]], now() - HOUR));
+      this.#points.set(
+        id,
+        merged(this.#points.get(id), [[Date.parse(updated_at), score]], now() - HOUR),
+      );
     }
   }
 
-  /** `rows` come worst first. Lines are picked once a minute, so that they can be read. */
+  /** `rows` come worst first. All pages pick their lines on the minute, and so share one reading. */
   draw(rows) {
-    const worst = rows.filter(({ score }) => score != null).slice(0, LINES).map((row) => row.factory_id);
-    if (worst.length > this.#points.size || now() - this.#pickedMs > MINUTE) this.#pick(worst);
+    const worst = rows
+      .filter(({ score }) => score != null)
+      .slice(0, LINES)
+      .map((row) => row.factory_id);
+    if (worst.length > this.#points.size || minute() !== this.#minute) this.#pick(worst);
     this.#paint();
   }
 
   #pick(ids) {
-    this.#pickedMs = now();
+    this.#minute = minute();
     for (const id of ids.filter((it) => !this.#points.has(it))) this.#read(id);
     this.#points = new Map(ids.sort().map((id) => [id, this.#points.get(id) ?? []]));
   }
 
   async #read(id) {
     try {
-      const { tracks } = await json(`${factoryPath(id)}/series?metric=risk_score`);
-      if (this.#points.has(id)) this.#points.set(id, merged(tracks[0]?.points ?? [], this.#points.get(id)));
+      const { points } = await json(`${factoryPath(id)}/risk`);
+      if (this.#points.has(id)) this.#points.set(id, merged(points, this.#points.get(id)));
       this.#paint();
     } catch {
       this.#points.delete(id); // It is picked and read again with the next frame.
@@ -57,7 +65,7 @@ export class Trend {
   }
 
   #paint() {
-    this.#timeline.span = [now() - HOUR, now()];
+    this.#timeline.endAt(now(), HOUR);
     const lines = [...this.#points].map(([label, points]) => ({ label, points }));
     this.#chart.draw({ lines, gapMs: RISK_GAP_MS, note: "No scores yet." });
   }

@@ -7,32 +7,36 @@ const names = (value) => String(value).replaceAll(",", ", ");
 const outOf = (value) => String(value).replace("/", " of ");
 const seconds = (value) => duration(value * 1000);
 
-const REASONS = new Map(Object.entries({
-  temperature: (value) => `Temperature is high, at ${number(value, 1)} °C`,
-  humidity: (value) => `Humidity is high, at ${number(value, 1)}%`,
-  pressure: (value) => `Pressure is out of range, at ${number(value, 1)} hPa`,
-  ai_event_rate: (value) => (value ? `AI sees a possible event, scoring ${number(value)}` : "An abnormal sound was heard"),
-  node_status: (value) => `Only ${outOf(value)} nodes ready`,
-  pod_health: (value) => `Only ${outOf(value)} workloads running`,
-  device_availability: (value) => `Device unavailable: ${names(value)}`,
-  storage_pressure: (value) => `A disk is ${number(value, 0)}% full`,
-  network_reachability: (value) => `Not every node is reachable: ${names(value)}`,
-  data_freshness: (age) => (age == null ? "No heartbeat has ever come" : `No heartbeat for ${seconds(age)}`),
-  temperature_critical: (value) => `Temperature is critical, at ${number(value, 1)} °C`,
-  humidity_critical: (value) => `Humidity is critical, at ${number(value, 1)}%`,
-  ai_score_critical: (value) => `AI is nearly sure of an event, scoring ${number(value)}`,
-  ai_score_warning: (value) => `AI sees a likely event, scoring ${number(value)}`,
-  nodes_all_not_ready: () => "No node is ready",
-  nodes_partially_not_ready: (value) => `Only ${outOf(value)} nodes ready`,
-  pods_all_unready: () => "No workload is running",
-  pods_partially_unready: (value) => `Only ${outOf(value)} workloads running`,
-  required_device_unavailable: (value) => `Required device unavailable: ${names(value)}`,
-  pipeline_status_outage: (value) => `Cut off for over ${seconds(Number(/[\d.]+/.exec(value)))}`,
-  pipeline_status_critical: () => "Data is cut off",
-  pipeline_status_warning: () => "Data is arriving late",
-  sensor_data_lost: (age) => `Sensor data is lost: none for ${seconds(age)}`,
-  sensor_data_stale: (age) => `Sensor data is stale: none for ${seconds(age)}`,
-}));
+const REASONS = new Map(
+  Object.entries({
+    temperature: (value) => `Temperature is high, at ${number(value, 1)} °C`,
+    humidity: (value) => `Humidity is high, at ${number(value, 1)}%`,
+    pressure: (value) => `Pressure is out of range, at ${number(value, 1)} hPa`,
+    ai_event_rate: (value) =>
+      value ? `AI sees a possible event, scoring ${number(value)}` : "An abnormal sound was heard",
+    node_status: (value) => `Only ${outOf(value)} nodes ready`,
+    pod_health: (value) => `Only ${outOf(value)} workloads running`,
+    device_availability: (value) => `Device unavailable: ${names(value)}`,
+    storage_pressure: (value) => `A disk is ${number(value, 0)}% full`,
+    network_reachability: (value) => `Not every node is reachable: ${names(value)}`,
+    data_freshness: (age) =>
+      age == null ? "No heartbeat has ever come" : `No heartbeat for ${seconds(age)}`,
+    temperature_critical: (value) => `Temperature is critical, at ${number(value, 1)} °C`,
+    humidity_critical: (value) => `Humidity is critical, at ${number(value, 1)}%`,
+    ai_score_critical: (value) => `AI is nearly sure of an event, scoring ${number(value)}`,
+    ai_score_warning: (value) => `AI sees a likely event, scoring ${number(value)}`,
+    nodes_all_not_ready: () => "No node is ready",
+    nodes_partially_not_ready: (value) => `Only ${outOf(value)} nodes ready`,
+    pods_all_unready: () => "No workload is running",
+    pods_partially_unready: (value) => `Only ${outOf(value)} workloads running`,
+    required_device_unavailable: (value) => `Required device unavailable: ${names(value)}`,
+    pipeline_status_outage: (value) => `Cut off for over ${seconds(Number(/[\d.]+/.exec(value)))}`,
+    pipeline_status_critical: () => "Data is cut off",
+    pipeline_status_warning: () => "Data is arriving late",
+    sensor_data_lost: (age) => `Sensor data is lost: none for ${seconds(age)}`,
+    sensor_data_stale: (age) => `Sensor data is stale: none for ${seconds(age)}`,
+  }),
+);
 REASONS.set("pipeline_status", REASONS.get("data_freshness"));
 
 /** A cause's or an alert's `reason`, or a gate's `name`. One that is not known is shown as it is. */
@@ -41,13 +45,19 @@ export function inWords(reason, value) {
   return say ? say(value) : `${reason.replaceAll("_", " ")}: ${value}`;
 }
 
-const LEVELS = { safe: ["good", "Safe"], warning: ["warning", "Warning"], danger: ["danger", "Danger"] };
-const STATUSES = { normal: ["good", "Normal"], warning: ["warning", "Late"], critical: ["danger", "Cut off"] };
+const LEVELS = {
+  safe: ["good", "Safe"],
+  warning: ["warning", "Warning"],
+  danger: ["danger", "Danger"],
+};
+const STATUSES = {
+  normal: ["good", "Normal"],
+  warning: ["warning", "Late"],
+  critical: ["danger", "Cut off"],
+};
 
 export const toneOf = (level) => LEVELS[level]?.[0] ?? "none";
 export const levelBadge = (level) => badge(...(LEVELS[level] ?? ["none", "No score"]));
 export const statusBadge = (status) => badge(...(STATUSES[status] ?? ["none", "Unknown"]));
 
-/** Never rounded up, which could show a warning with a safe score. */
-export const scoreText = (score) => number(score == null ? null : Math.floor(score * 10 + 1e-6) / 10, 1);
 export const ageText = (time, nowMs) => (time ? duration(nowMs - Date.parse(time)) : "never");

@@ -13,7 +13,10 @@ const TONES = { RUNNING: "good", PAUSED: "warning", ERROR: "danger" };
 export class Catalog {
   current = null; // {sources, queries}
   #bodies = [h(".scroll"), h(".scroll"), h(".scroll")];
-  element = h("aside", ["Streams", "Tables", "Queries"].map((title, i) => panel(title, this.#bodies[i])));
+  element = h(
+    "aside",
+    ["Streams", "Tables", "Queries"].map((title, i) => panel(title, this.#bodies[i])),
+  );
 
   /** `onPick` is given the SQL that a button stands for. */
   constructor(onPick, onChange) {
@@ -57,11 +60,17 @@ function sourceTable(sources, whenEmpty) {
     const { name, fields, topic } = source;
     const columns = fields.map((field) => `${field.name} ${field.schema.type}`).join("\n");
     const log = `SELECT * FROM KSQL_PROCESSING_LOG WHERE topic = '${topic.replaceAll("'", "''")}' LIMIT 100;`;
-    return h("tr", { "data-key": name },
+    return h(
+      "tr",
+      { "data-key": name },
       h("td", pick(`SELECT * FROM ${quoted(name)} EMIT CHANGES;`, columns, name)),
       h("td.number", number(source.records)),
       h("td.number", number(source.recordsPerSecond, 1)),
-      h("td.number", skips(source, (title, text) => pick(log, title, text))));
+      h(
+        "td.number",
+        skips(source, (title, text) => pick(log, title, text)),
+      ),
+    );
   });
   return rows.length ? table(["Name", "Records#", "Per s#", "Skipped#"], rows) : empty(whenEmpty);
 }
@@ -69,19 +78,32 @@ function sourceTable(sources, whenEmpty) {
 function queryTable(queries, sources) {
   const rows = queries.map((query) => {
     const sink = sources.find(({ name }) => name === query.sinks[0]);
-    return h("tr", { "data-key": query.id },
-      h("td", pick(`EXPLAIN ${quoted(query.id)};`, query.queryString, query.id),
+    return h(
+      "tr",
+      { "data-key": query.id },
+      h(
+        "td",
+        pick(`EXPLAIN ${quoted(query.id)};`, query.queryString, query.id),
         h("div", badge(TONES[query.state] ?? "none", query.state.toLowerCase())),
-        query.error && h("div.text.muted", query.error)),
+        query.error && h("div.text.muted", query.error),
+      ),
       h("td.number", number(sink?.recordsPerSecond, 1)),
       h("td.number", number(query.lag)),
-      h("td.number", query.skipped ? skips(query, (title, text) => h("span", { title }, text)) : NOTHING));
+      h(
+        "td.number",
+        query.skipped ? skips(query, (title, text) => h("span", { title }, text)) : NOTHING,
+      ),
+    );
   });
-  return rows.length ? table(["Id", "Out per s#", "Lag#", "Skipped#"], rows) : empty("No query is running.");
+  return rows.length
+    ? table(["Id", "Out per s#", "Lag#", "Skipped#"], rows)
+    : empty("No query is running.");
 }
 
 function skips(owner, wrap) {
   const found = skipsOf(owner);
   const total = found.reduce((sum, [, n]) => sum + n, 0);
-  return total ? wrap(found.map(([reason, n]) => `${n} ${reason}`).join(", "), badge("warning", number(total))) : "0";
+  return total
+    ? wrap(found.map(([reason, n]) => `${n} ${reason}`).join(", "), badge("warning", number(total)))
+    : "0";
 }

@@ -26,8 +26,13 @@ export class Editor {
         onRun();
       },
     });
-    this.area.value = recall("sql") ?? "-- Ctrl+Enter runs the selection, or else everything.\nSHOW STREAMS;\n";
-    this.element = h("div", h(".editor", this.#gutter, h(".sheet", this.#copy, this.area)), this.#problem);
+    this.area.value =
+      recall("sql") ?? "-- Ctrl+Enter runs the selection, or else everything.\nSHOW STREAMS;\n";
+    this.element = h(
+      "div",
+      h(".editor", this.#gutter, h(".sheet", this.#copy, this.area)),
+      this.#problem,
+    );
     this.#paint();
   }
 
@@ -53,11 +58,16 @@ export class Editor {
     const start = place && Math.min(place.start, Math.max(value.trimEnd().length - 1, 0));
     this.#fault = place && { start, end: Math.max(place.end, start + 1) };
     const line = place && value.slice(0, start).split("\n").length;
-    show(this.#problem, h("strong.text", place && `Line ${line}: `, cause), fix && h("div.text", fix));
+    show(
+      this.#problem,
+      h("strong.text", place && `Line ${line}: `, cause),
+      fix && h("div.text", fix),
+    );
     this.#problem.hidden = false;
     this.#paint();
     const mark = this.#copy.querySelector(".fault");
-    if (mark) this.area.scrollTo(mark.offsetLeft - this.area.clientWidth + 200, mark.offsetTop - 60);
+    if (mark)
+      this.area.scrollTo(mark.offsetLeft - this.area.clientWidth + 200, mark.offsetTop - 60);
   }
 
   clear() {
@@ -78,7 +88,10 @@ export class Editor {
     const part = (from, to) => coloured(value, all, from, to);
     const fault = this.#fault && h("mark.fault", part(start, end));
     this.#copy.replaceChildren(h("span", part(0, start), fault, part(end, value.length), "\n\n"));
-    this.#gutter.textContent = `${value.split("\n").map((_, i) => i + 1).join("\n")}\n\n`;
+    this.#gutter.textContent = `${value
+      .split("\n")
+      .map((_, i) => i + 1)
+      .join("\n")}\n\n`;
     this.#follow();
   }
 

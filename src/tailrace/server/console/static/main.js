@@ -27,8 +27,10 @@ async function start() {
   const script = editor.area.value;
   const own = (run = new Run(editor.chosen(), recall("from") === "start", redraw));
   redraw();
+  setTimeout(() => own.state === "running" && catalog.refresh(), REDRAW_MS); // To list the new query.
   await own.start();
-  if (own.failure) editor.blame(own.failure.error, script === editor.area.value ? own.failure.place : null);
+  if (own.failure)
+    editor.blame(own.failure.error, script === editor.area.value ? own.failure.place : null);
   await catalog.refresh();
 }
 
@@ -43,9 +45,14 @@ function redraw() {
   }, REDRAW_MS);
 }
 
-const origins = [["now", "From now"], ["start", "From the start"]];
+const origins = [
+  ["now", "From now"],
+  ["start", "From the start"],
+];
 const tools = [
-  segments("Where queries start", origins, recall("from") ?? "now", (from) => remember("from", from)),
+  segments("Where queries start", origins, recall("from") ?? "now", (from) =>
+    remember("from", from),
+  ),
   h(".bar", stop, h("button.primary", { onclick: start, title: "Ctrl+Enter" }, "Run")),
 ];
 const work = h(".work", panel("Editor", editor.element, tools), results.element);

@@ -24,11 +24,24 @@ export class Results {
   #shown = [];
 
   constructor(onChange) {
-    const views = segments("View", [["table", "Table"], ["chart", "Chart"]], this.#view, (view) => {
-      this.#view = view;
-      onChange();
-    });
-    this.element = panel("Results", [this.#notes, this.#rows, this.#graph.element], this.#status, views);
+    const views = segments(
+      "View",
+      [
+        ["table", "Table"],
+        ["chart", "Chart"],
+      ],
+      this.#view,
+      (view) => {
+        this.#view = view;
+        onChange();
+      },
+    );
+    this.element = panel(
+      "Results",
+      [this.#notes, this.#rows, this.#graph.element],
+      this.#status,
+      views,
+    );
     addEventListener("appearance", () => (this.#shown = []));
   }
 
@@ -37,7 +50,12 @@ export class Results {
     const hasRows = result?.total > 0;
     const [isPush, isLive] = [Boolean(run?.query?.id), run?.state === "running"];
     show(this.#status, run && badge(...STATES[run.state]), result && tally(result));
-    show(this.#notes, run ? [messages(run), why(run, catalog)] : empty("Run a statement, or pick a stream or table."));
+    show(
+      this.#notes,
+      run
+        ? [messages(run), why(run, catalog)]
+        : empty("Run a statement, or pick a stream or table."),
+    );
     this.#rows.hidden = !hasRows || this.#view !== "table";
     this.#graph.element.hidden = !hasRows || this.#view !== "chart";
     const shown = [result, result?.total, this.#view, isLive];
@@ -49,12 +67,17 @@ export class Results {
 }
 
 function tally({ total, rows }) {
-  return count(total, "row") + (total > rows.length ? `, the last ${number(rows.length)} kept` : "");
+  return (
+    count(total, "row") + (total > rows.length ? `, the last ${number(rows.length)} kept` : "")
+  );
 }
 
 function messages({ messages: all, result, state }) {
   const earlier = all.length - SHOWN_MESSAGES;
-  if (!all.length) return !result && empty({ running: "Waiting for the server…", done: "Done." }[state] ?? "No result.");
+  if (!all.length)
+    return (
+      !result && empty({ running: "Waiting for the server…", done: "Done." }[state] ?? "No result.")
+    );
   const items = all.slice(-SHOWN_MESSAGES).map((text) => h("li.text", text));
   return h("ul.messages", earlier > 0 && h("li.muted", count(earlier, "earlier statement")), items);
 }

@@ -38,7 +38,10 @@ export class Run {
 
   #options(statement) {
     const properties = this.fromStart ? { "auto.offset.reset": "earliest" } : {};
-    return { body: { sql: this.#settings + statement.text, properties }, signal: this.#abort.signal };
+    return {
+      body: { sql: this.#settings + statement.text, properties },
+      signal: this.#abort.signal,
+    };
   }
 
   async #command(statement) {
@@ -65,7 +68,8 @@ export class Run {
     for await (const batch of lines(reply)) {
       if (!this.result && batch.length) this.#header(JSON.parse(batch.shift()));
       const failure = batch.at(-1)?.startsWith("{") && JSON.parse(batch.pop());
-      if (batch.length) this.#add(batch.slice(-KEPT_ROWS).map(isText ? (line) => [line] : parseRow), batch.length);
+      if (batch.length)
+        this.#add(batch.slice(-KEPT_ROWS).map(isText ? (line) => [line] : parseRow), batch.length);
       if (failure) throw new Refusal(failure);
       this.onChange();
     }
@@ -89,12 +93,16 @@ export class Run {
 
   #fail(error, statement) {
     this.state = "failed";
-    const lost = { cause: "The connection to the server was lost.", fix: "Run it again once the server is back." };
+    const lost = {
+      cause: "The connection to the server was lost.",
+      fix: "Run it again once the server is back.",
+    };
     const { position } = error.body ?? {};
     // The server counts code points, and JavaScript counts halves of some.
     const sent = [...(this.#settings + statement.text)];
     const shift = this.script.start + statement.start - this.#settings.length;
-    const at = (offset) => Math.max(sent.slice(0, offset).join("").length, this.#settings.length) + shift;
+    const at = (offset) =>
+      Math.max(sent.slice(0, offset).join("").length, this.#settings.length) + shift;
     const place = position && { start: at(position.start), end: at(position.end) };
     this.failure = { error: error.body ?? lost, place };
   }
@@ -104,6 +112,8 @@ export class Run {
 function parseRow(line) {
   if (!/[\d.]{16}/.test(line) || !JSON.rawJSON) return JSON.parse(line);
   return JSON.parse(line, (_, value, { source }) =>
-    typeof value === "number" && source.length > 15 && String(value) !== source ? JSON.rawJSON(source) : value,
+    typeof value === "number" && source.length > 15 && String(value) !== source
+      ? JSON.rawJSON(source)
+      : value,
   );
 }

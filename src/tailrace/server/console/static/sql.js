@@ -8,7 +8,9 @@ const TOKEN = new RegExp(
     /(?<literal>\d+\.?\d*(?:[eE][+-]?\d+)?(?![\w@]))/,
     /(?<word>[\p{L}\p{N}_@]+)/u,
     /(?<symbol>\S)/,
-  ].map((it) => it.source).join("|"),
+  ]
+    .map((it) => it.source)
+    .join("|"),
   "gu",
 );
 
@@ -18,7 +20,9 @@ const KEYWORDS = new Set(
   FUNCTION FUNCTIONS GRACE GROUP HAVING HOPPING IDLE IF IN INNER INSERT INTO IS JOIN KEY LEFT LIKE
   LIMIT LIST NOT NULL ON OR ORDER OUTER OVER PARTITION PAUSE PER PERIOD PRIMARY PRINT QUERIES REPLACE
   RESUME RETENTION RIGHT SELECT SESSION SET SHOW SIZE SLIDING STREAM STREAMS TABLE TABLES TERMINATE
-  THEN TIMEOUT TOPICS TRUE TUMBLING TYPE UNDEFINE UNSET VALUES WHEN WHERE WINDOW WITH WITHIN`.split(/\s+/),
+  THEN TIMEOUT TOPICS TRUE TUMBLING TYPE UNDEFINE UNSET VALUES WHEN WHERE WINDOW WITH WITHIN`.split(
+    /\s+/,
+  ),
 );
 
 /** Return {kind, text, start, end} for everything but white space. */
@@ -47,12 +51,15 @@ export function statements(script) {
 }
 
 function spelling({ kind, text }) {
-  return kind === "quoted" ? text.slice(1, -1).replaceAll(text[0].repeat(2), text[0]) : text.toUpperCase();
+  return kind === "quoted"
+    ? text.slice(1, -1).replaceAll(text[0].repeat(2), text[0])
+    : text.toUpperCase();
 }
 
 export const isQuery = ({ words }) => ["SELECT", "PRINT"].includes(words[0]);
 export const isSetting = ({ words }) => ["SET", "UNSET", "DEFINE", "UNDEFINE"].includes(words[0]);
-export const sourcesOf = ({ words }) => words.filter((_, i) => ["FROM", "JOIN"].includes(words[i - 1]));
+export const sourcesOf = ({ words }) =>
+  words.filter((_, i) => ["FROM", "JOIN"].includes(words[i - 1]));
 
 export function quoted(name) {
   const isPlain = /^[A-Z_][A-Z0-9_]*$/.test(name) && !KEYWORDS.has(name);

@@ -19,12 +19,24 @@ export class Chart {
   #tip = h(".tip", { hidden: true, role: "status" });
   #note = h("p.note");
 
-  constructor(title, timeline, { unit = "", digits = 2, range = [], hue = 0, isStrip = false } = {}) {
-    Object.assign(this, { timeline, unit, digits, range, hue, isStrip });
+  constructor(
+    title,
+    timeline,
+    { unit = "", digits = 2, range = [], leastSpan = 0, hue = 0, isStrip = false } = {},
+  ) {
+    Object.assign(this, { timeline, unit, digits, range, leastSpan, hue, isStrip });
     const label = `${title} chart. Arrow keys move the cursor.`;
     const attributes = { tabindex: 0, role: "group", "aria-label": label };
-    const listeners = { onkeydown: (event) => this.#onKey(event), onblur: () => this.#moveCursor(-10) };
-    this.frame = h(isStrip ? ".plot.strip" : ".plot", { ...attributes, ...listeners }, this.#note, this.#tip);
+    const listeners = {
+      onkeydown: (event) => this.#onKey(event),
+      onblur: () => this.#moveCursor(-10),
+    };
+    this.frame = h(
+      isStrip ? ".plot.strip" : ".plot",
+      { ...attributes, ...listeners },
+      this.#note,
+      this.#tip,
+    );
     this.element = panel(title, this.frame, this.#legend);
     timeline.charts.push(this);
     new ResizeObserver(() => this.#resize()).observe(this.frame);
@@ -33,10 +45,17 @@ export class Chart {
 
   /** `content` has the keys of BLANK. A line is {label, points}, and may have a `hue`. */
   draw(content) {
-    const lines = content.lines.slice(0, MOST_LINES).map((line, i) => ({ hue: this.hue + i, ...line }));
+    const lines = content.lines
+      .slice(0, MOST_LINES)
+      .map((line, i) => ({ hue: this.hue + i, ...line }));
     this.content = { ...BLANK, ...content, lines, unshown: content.lines.length - lines.length };
     const tables = lines.map((line) => columnsOf(line.points, this.content));
-    this.#data = tables.length ? uPlot.join(tables, tables.map((it) => it.map(() => WIDEN_GAPS))) : [[], []];
+    this.#data = tables.length
+      ? uPlot.join(
+          tables,
+          tables.map((it) => it.map(() => WIDEN_GAPS)),
+        )
+      : [[], []];
     const shape = `${lines.map((line) => line.hue)} ${this.content.bucketMs} ${this.timeline.isTime}`;
     show(this.#note, lines.some((line) => line.points.length) ? "" : this.content.note);
     if (shape === this.#shape) this.repaint();
@@ -62,12 +81,17 @@ export class Chart {
 
   #resize() {
     const size = this.size();
-    if (this.#plot && (size.width !== this.#plot.width || size.height !== this.#plot.height)) this.#plot.setSize(size);
+    if (this.#plot && (size.width !== this.#plot.width || size.height !== this.#plot.height))
+      this.#plot.setSize(size);
   }
 
   #rebuild() {
     this.#plot?.destroy();
-    this.#plot = new uPlot(plotOptions(this, () => this.#read()), this.#padded(), this.frame);
+    this.#plot = new uPlot(
+      plotOptions(this, () => this.#read()),
+      this.#padded(),
+      this.frame,
+    );
     this.#read();
   }
 
@@ -75,8 +99,12 @@ export class Chart {
     const left = this.#plot?.cursor.left ?? -1;
     const time = left < 0 ? null : this.#plot.posToVal(left, "x");
     const { lines, unshown } = this.content;
-    const points = lines.map((line) => (time === null ? this.#current(line) : pointAt(line.points, time, this.content)));
-    const entries = lines.map((line, i) => h("span", key(line), h("b", this.#text(points[i]?.[1]))));
+    const points = lines.map((line) =>
+      time === null ? this.#current(line) : pointAt(line.points, time, this.content),
+    );
+    const entries = lines.map((line, i) =>
+      h("span", key(line), h("b", this.#text(points[i]?.[1]))),
+    );
     show(this.#legend, entries, unshown > 0 && h("span", `and ${unshown} more`));
     this.#tip.hidden = time === null || !this.frame.matches(":hover, :focus-visible");
     if (!this.#tip.hidden) this.#showTip(left, time, points);
@@ -86,7 +114,7 @@ export class Chart {
   #current({ points }) {
     const { gapMs, bucketMs } = this.content;
     const last = points.at(-1);
-    return last && this.timeline.span[1] - last[0] <= gapMs + 1.3 * bucketMs ? last : undefined;
+    return last && this.timeline.nowMs - last[0] <= gapMs + 1.3 * bucketMs ? last : undefined;
   }
 
   #showTip(left, time, points) {
@@ -94,7 +122,11 @@ export class Chart {
     const mark = marks.find(({ from, to }) => from <= time && time < to);
     const start = time - (time % bucketMs);
     const at = points.find(Boolean)?.[0] ?? time;
-    const when = bucketMs ? period(start, start + bucketMs) : this.timeline.isTime ? moment(at) : `Row ${number(at, 0)}`;
+    const when = bucketMs
+      ? period(start, start + bucketMs)
+      : this.timeline.isTime
+        ? moment(at)
+        : `Row ${number(at, 0)}`;
     const rows = lines.map((line, i) => h("div", key(line), this.#figures(points[i])));
     show(this.#tip, h("strong", when), rows, mark && h(`div.quality.${mark.kind}`, mark.detail));
     const x = this.#plot.over.offsetLeft + left;
@@ -116,13 +148,16 @@ export class Chart {
     if (!this.#plot) return;
     const [from, to] = this.timeline.shown();
     const width = this.#plot.over.clientWidth;
-    const step = this.content.bucketMs ? (width * this.content.bucketMs) / (to - from) : width / KEY_STEPS;
-    const now = this.#plot.cursor.left < 0 ? width - 1 : this.#plot.cursor.left;
-    const moves = { ArrowLeft: now - step, ArrowRight: now + step, Home: 1, End: width - 1 };
+    const step = this.content.bucketMs
+      ? (width * this.content.bucketMs) / (to - from)
+      : width / KEY_STEPS;
+    const end = this.#plot.valToPos(Math.min(this.timeline.nowMs || to, to), "x") - 1;
+    const left = this.#plot.cursor.left < 0 ? end : this.#plot.cursor.left;
+    const moves = { ArrowLeft: left - step, ArrowRight: left + step, Home: 1, End: end };
     if (event.key === "Escape") this.#moveCursor(-10);
     if (!(event.key in moves)) return;
     event.preventDefault();
-    this.#moveCursor(Math.min(Math.max(moves[event.key], 1), width - 1));
+    this.#moveCursor(Math.min(Math.max(moves[event.key], 1), end));
   }
 
   #moveCursor(left) {

@@ -8,7 +8,8 @@ export function h(selector, ...rest) {
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
+    else if (value != null && value !== false)
+      element.setAttribute(name, value === true ? "" : value);
   }
   for (const child of nodes(rest)) element.append(child);
   return element;
@@ -28,7 +29,8 @@ function nodes(children) {
 export function show(parent, ...children) {
   const focused = document.activeElement;
   patch(parent, nodes(children));
-  if (focused !== document.activeElement && focused?.isConnected) focused.focus({ preventScroll: true });
+  if (focused !== document.activeElement && focused?.isConnected)
+    focused.focus({ preventScroll: true });
 }
 
 function patch(parent, wanted) {

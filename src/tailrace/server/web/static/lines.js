@@ -6,7 +6,8 @@
  */
 export function columnsOf(points, { gapMs, bucketMs }) {
   const columns = bucketMs ? [[], [], [], []] : [[], []];
-  const add = (time, point) => columns.forEach((column, i) => column.push(i ? (point?.[i] ?? null) : time));
+  const add = (time, point) =>
+    columns.forEach((column, i) => column.push(i ? (point?.[i] ?? null) : time));
   const isApart = (a, b) => !a || !b || b[0] - a[0] > gapMs;
   points.forEach((point, i) => {
     const [time] = point;

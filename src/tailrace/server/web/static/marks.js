@@ -4,7 +4,15 @@
 const LEAST_WIDTH = 2;
 const HATCH_STEP = 5;
 
-export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+const colours = new Map(); // Asking the browser would make it work out the page's styles each time.
+
+export function colour(name) {
+  const root = document.documentElement;
+  const key = `${root.dataset.theme} ${name}`;
+  if (!colours.has(key)) colours.set(key, getComputedStyle(root).getPropertyValue(`--${name}`));
+  return colours.get(key);
+}
+
 export const font = (size) => `${size}px ${colour("sans")}`;
 
 /** Paint inside the plot's frame, in CSS pixels. */
@@ -47,11 +55,15 @@ function hatch(ctx, left, top, width, height, alpha) {
 /** Write over a mark's visible part, if there is room. */
 function label(ctx, text, left, width, frameWidth, top) {
   const [from, to] = [Math.max(left, 0), Math.min(left + width, frameWidth)];
-  if (ctx.measureText(text).width + 4 > to - from) return;
-  Object.assign(ctx, { fillStyle: colour("muted"), strokeStyle: colour("panel"), lineWidth: 3 });
-  ctx.strokeText(text, (from + to) / 2, top);
-  ctx.fillText(text, (from + to) / 2, top);
-  ctx.lineWidth = 1;
+  const [middle, needed] = [(from + to) / 2, ctx.measureText(text).width + 8];
+  if (needed > to - from) return;
+  Object.assign(ctx, { fillStyle: colour("panel") }).fillRect(
+    middle - needed / 2,
+    top - 2,
+    needed,
+    15,
+  );
+  Object.assign(ctx, { fillStyle: colour("text") }).fillText(text, middle, top);
 }
 
 /** Behind the lines of a chart. */
@@ -78,25 +90,30 @@ export function paintBars(plot, marks) {
       ctx.fillStyle = mark.kind === "complete" ? good : danger;
       if (mark.kind === "partial") {
         hatch(ctx, left, top, width, height - top, 1);
-        Object.assign(ctx, { strokeStyle: warning }).strokeRect(left + 0.5, top + 0.5, width - 1, height - top - 1);
+        Object.assign(ctx, { strokeStyle: warning }).strokeRect(
+          left + 0.5,
+          top + 0.5,
+          width - 1,
+          height - top - 1,
+        );
       } else ctx.fillRect(left, top, width, height - top);
       if (mark.kind !== "complete") label(ctx, mark.text, left, width, frameWidth, height / 2 - 6);
     }
   });
 }
 
-/** A guide is {value, text, tone}. */
+/** A guide is {value, text, tone, isFloor}. Its text goes on the side where values should not be. */
 export function paintGuides(plot, guides) {
   inFrame(plot, (ctx, width, height) => {
     ctx.textAlign = "left";
-    for (const { value, text, tone } of guides) {
+    for (const { value, text, tone, isFloor } of guides) {
       const y = Math.round(plot.valToPos(value, "y")) + 0.5;
       if (y < 0 || y > height) continue;
       Object.assign(ctx, { strokeStyle: colour(tone), fillStyle: colour(tone), lineWidth: 1 });
       ctx.setLineDash([4, 4]);
       ctx.stroke(new Path2D(`M0 ${y}H${width}`));
       ctx.setLineDash([]);
-      const top = y + 16 > height ? y - 13 : y + 4;
+      const top = y < 14 || (isFloor && y + 16 < height) ? y + 4 : y - 13;
       Object.assign(ctx, { strokeStyle: colour("panel"), lineWidth: 3 }).strokeText(text, 4, top);
       ctx.fillText(text, 4, top);
     }

@@ -9,7 +9,8 @@ const formats = new Map();
 export function number(value, digits = 2) {
   if (value == null) return NOTHING;
   if (Math.abs(value) >= 1e15) return value.toExponential(2);
-  if (!formats.has(digits)) formats.set(digits, new Intl.NumberFormat("en", { maximumFractionDigits: digits }));
+  if (!formats.has(digits))
+    formats.set(digits, new Intl.NumberFormat("en", { maximumFractionDigits: digits }));
   return formats.get(digits).format(value);
 }
 
@@ -39,7 +40,9 @@ export function segments(label, choices, chosen, onChoice) {
     press(value);
     onChoice(value);
   };
-  const buttons = choices.map(([value, text]) => h("button", { onclick: () => choose(value) }, text));
+  const buttons = choices.map(([value, text]) =>
+    h("button", { onclick: () => choose(value) }, text),
+  );
   press(chosen);
   return h(".segments", { role: "group", "aria-label": label }, buttons);
 }

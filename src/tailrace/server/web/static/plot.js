@@ -17,7 +17,7 @@ export function plotOptions(chart, onCursor) {
     ...chart.size(),
     ms: 1,
     tzDate: (ms) => (isUtc() ? uPlot.tzDate(new Date(ms), "Etc/UTC") : new Date(ms)),
-    padding: [8, 14, 0, 0],
+    padding: [8, 18, 0, 0],
     legend: { show: false },
     cursor: {
       y: false,
@@ -28,11 +28,18 @@ export function plotOptions(chart, onCursor) {
     },
     scales: {
       x: { time: timeline.isTime, range: () => timeline.shown() },
-      y: { range: (_, low, high) => valueRange(chart.range, low, high) },
+      y: { range: (_, low, high) => valueRange(chart, low, high) },
     },
     axes: [timeAxis(timeline), valueAxis(isStrip)],
-    series: [{}, ...(hues.length ? hues.flatMap((hue) => [lineOf(hue), edge(), edge()].slice(0, stride)) : [edge()])],
-    bands: bucketMs ? hues.map((hue, i) => ({ series: [3 * i + 3, 3 * i + 2], fill: `${hue}2e` })) : [],
+    series: [
+      {},
+      ...(hues.length
+        ? hues.flatMap((hue) => [lineOf(hue), edge(), edge()].slice(0, stride))
+        : [edge()]),
+    ],
+    bands: bucketMs
+      ? hues.map((hue, i) => ({ series: [3 * i + 3, 3 * i + 2], fill: `${hue}2e` }))
+      : [],
     hooks: {
       drawAxes: [(plot) => paintMarks(plot, chart.content.marks)],
       draw: [(plot) => paintGuides(plot, chart.content.guides)],
@@ -46,14 +53,18 @@ const edge = () => ({ stroke: "transparent", points: { show: false } });
 
 function lineOf(hue) {
   const filter = (plot, index) => loners(plot.data[index]);
-  return { stroke: hue, width: 1.5, points: { show: true, size: 4, fill: hue, filter } };
+  return { stroke: hue, width: 1.25, points: { show: true, size: 4, fill: hue, filter } };
 }
 
-/** `range` is the least that the axis covers. Either end may be null. */
-function valueRange([floor, ceiling], low, high) {
+/** The axis covers `range`, if there is one, and `leastSpan`, so that noise does not fill it. */
+function valueRange({ range: [floor, ceiling], leastSpan }, low, high) {
   if (low == null) return [floor ?? 0, ceiling ?? (floor ?? 0) + 1];
-  const [roundLow, roundHigh] = uPlot.rangeNum(low, high, 0.1, true);
-  return [floor != null && low >= floor ? floor : roundLow, ceiling != null && high <= ceiling ? ceiling : roundHigh];
+  const spare = Math.max(leastSpan - (high - low), 0) / 2;
+  const [roundLow, roundHigh] = uPlot.rangeNum(low - spare, high + spare, 0.1, true);
+  return [
+    floor != null && low >= floor ? floor : roundLow,
+    ceiling != null && high <= ceiling ? ceiling : roundHigh,
+  ];
 }
 
 function axis(own) {
@@ -63,16 +74,23 @@ function axis(own) {
 
 function timeAxis({ isTime }) {
   const text = (ms, step) => (clock(ms) === "00:00:00" ? day(ms) : clock(ms, step < MINUTE));
-  const values = (_, times, __, ___, step) => times.map((ms) => (isTime ? text(ms, step) : number(ms)));
+  const values = (_, times, __, ___, step) =>
+    times.map((ms) => (isTime ? text(ms, step) : number(ms)));
   return axis({ size: 24, space: 68, values });
 }
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
 
 function valueAxis(isStrip) {
-  const text = (value) => (Math.abs(value) < 1e5 || Math.abs(value) >= 1e15 ? number(value, 3) : COMPACT.format(value));
+  const text = (value) =>
+    Math.abs(value) < 1e5 || Math.abs(value) >= 1e15 ? number(value, 3) : COMPACT.format(value);
   const splits = isStrip ? () => [] : undefined;
-  return axis({ size: 52, space: 26, values: (_, values) => values.map(text), ...(splits && { splits }) });
+  return axis({
+    size: 52,
+    space: 26,
+    values: (_, values) => values.map(text),
+    ...(splits && { splits }),
+  });
 }
 
 function zoom(plot, timeline) {

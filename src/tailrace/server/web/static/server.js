@@ -17,7 +17,10 @@ export class Refusal extends Error {
 export async function request(path, { body, signal = AbortSignal.timeout(PATIENCE_MS) } = {}) {
   // A page opened with a password in its address may not pass that on to fetch().
   const url = new URL(path, location.origin);
-  const reply = await fetch(url, { signal, ...(body && { method: "POST", body: JSON.stringify(body) }) });
+  const reply = await fetch(url, {
+    signal,
+    ...(body && { method: "POST", body: JSON.stringify(body) }),
+  });
   if (!reply.ok) throw new Refusal(await reply.json());
   return reply;
 }
@@ -28,7 +31,7 @@ export const json = async (path, options) => (await request(path, options)).json
 export async function* lines(reply) {
   const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  for (let piece; !(piece = await reader.read()).done; ) {
+  for (let piece; !(piece = await reader.read()).done;) {
     const parts = piece.value.split("\n");
     parts[0] = rest + parts[0];
     rest = parts.pop();
@@ -40,7 +43,9 @@ export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export async function whenVisible() {
   while (document.hidden) {
-    await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+    await new Promise((resolve) =>
+      document.addEventListener("visibilitychange", resolve, { once: true }),
+    );
   }
 }
 
@@ -54,7 +59,8 @@ export function connected() {
 
 export function lost(error) {
   const banner = document.querySelector("#lost");
-  const what = error instanceof Refusal ? `The server refuses: ${error.message}` : "Lost the server.";
+  const what =
+    error instanceof Refusal ? `The server refuses: ${error.message}` : "Lost the server.";
   const age = heardAt && ` What you see is from ${clock(heardAt)}.`;
   show(banner, h("strong", what), age, " Reconnecting…");
   document.body.dataset.connection = "lost";

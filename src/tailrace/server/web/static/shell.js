@@ -19,7 +19,10 @@ function flipTheme() {
 
 /** Return the element that the page fills. */
 export function openShell() {
-  const zones = [["local", "Local"], ["utc", "UTC"]];
+  const zones = [
+    ["local", "Local"],
+    ["utc", "UTC"],
+  ];
   const label = "Switch between light and dark";
   document.querySelector("#switches").append(
     h("span.connection"),

@@ -12,15 +12,21 @@ export const isUtc = () => recall("zone") === "utc";
 const offset = (ms) => (isUtc() ? 0 : -new Date(ms).getTimezoneOffset() * MINUTE);
 const wall = (ms) => new Date(ms + offset(ms));
 
-export const clock = (ms, seconds = true) => wall(ms).toISOString().slice(-13, seconds ? -5 : -8);
+export const clock = (ms, seconds = true) =>
+  wall(ms)
+    .toISOString()
+    .slice(-13, seconds ? -5 : -8);
 export const day = (ms) => `${wall(ms).getUTCDate()} ${MONTHS[wall(ms).getUTCMonth()]}`;
 export const moment = (ms, seconds = true) => `${day(ms)} ${clock(ms, seconds)}`;
 export const period = (from, to) => `${moment(from, false)}–${clock(to, false)}`;
-export const full = (ms) => wall(ms).toISOString().slice(0, -1).replace("T", " ").replace(".000", "");
+export const full = (ms) =>
+  wall(ms).toISOString().slice(0, -1).replace("T", " ").replace(".000", "");
 
 export function duration(ms) {
   const seconds = Math.max(0, Math.floor(ms / 1000));
   if (seconds < 120) return `${seconds} s`;
   if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;
-  return seconds < 172_800 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86_400)} days`;
+  return seconds < 172_800
+    ? `${Math.floor(seconds / 3600)} h`
+    : `${Math.floor(seconds / 86_400)} days`;
 }

@@ -8,9 +8,16 @@ export class Timeline {
   key = `timeline-${made++}`;
   charts = [];
   span = [0, 1];
+  nowMs = 0;
   isTime = true;
   reset = h("button", { hidden: true, onclick: () => this.zoomTo(null) }, "Reset zoom");
   #zoom = null;
+
+  /** A little room after the present keeps the newest value off the frame. */
+  endAt(nowMs, lengthMs) {
+    this.span = [nowMs - lengthMs, nowMs + lengthMs / 200];
+    this.nowMs = nowMs;
+  }
 
   shown() {
     return this.#zoom ?? this.span;
