@@ -3,12 +3,15 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: aws-tools lambda clients help demo test lint format bench clean kafka
+.PHONY: aws-tools lambda clients help demo demo-sql test lint format bench clean kafka
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile
 
-demo: $(VENV)/.installed ## Show windowed results over generated sensor readings
+demo: $(VENV)/.installed ## Run three simulated factories, and print the dashboard's address
+	$(BIN)/tailrace factory up --simulate --data examples/demo-data $(ARGS)
+
+demo-sql: $(VENV)/.installed ## Show windowed results over generated sensor readings
 	$(BIN)/python examples/sensors.py > examples/readings.jsonl
 	$(BIN)/tailrace run examples/sensors.sql --input examples/readings.jsonl --format table
 
@@ -44,7 +47,7 @@ lambda: $(VENV)/.installed ## Build dist/tailrace-lambda.zip, for deploy/terrafo
 aws-tools: .aws-tools/.fetched ## Fetch what stands in for AWS in tests; needs micromamba and npm
 
 clean: ## Remove the environments, caches and generated data
-	rm -rf $(VENV) .venv-* .*_cache bench/data examples/readings.jsonl .kafka .aws-tools dist
+	rm -rf $(VENV) .venv-* .*_cache bench/data examples/readings.jsonl examples/demo-data .kafka .aws-tools dist
 
 $(VENV)/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
