@@ -23,6 +23,11 @@ class Backlog:
     So after a gap, an input is behind until deliveries stop being about as large as the largest.
     """
 
+    _since: float
+    _seen_at: float
+    _until: float
+    _largest: int
+
     def __init__(self, now: float) -> None:
         self._begin(now)
 

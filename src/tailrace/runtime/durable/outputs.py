@@ -49,10 +49,10 @@ class LogOutput:
         name = scans(query.root)[0].source.name
         place = os.path.realpath(output.path) if output.is_file else f"{output.name} {name}"
         self.key = f"{PIN_PREFIX}{place}"
-        stored = convert(engine.notes.get(self.key), _Note | None)
+        stored: _Note | None = convert(engine.notes.get(self.key), _Note | None)
         self._file = None
         if output.is_file:
-            self._file = CheckedFile(output, stored and stored.file, engine.log.warn)
+            self._file = CheckedFile(output, stored.file if stored else None, engine.log.warn)
         self._name, self._stored = name, stored
         self._rows: list[Any] = []
         self._skips: list[Skip] = []
