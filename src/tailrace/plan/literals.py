@@ -12,6 +12,7 @@ from tailrace.model.types import INTEGER_RANGES, DecimalType, SqlType, is_numeri
 from tailrace.model.windows import DAY_MS
 from tailrace.plan.terms import Value
 from tailrace.plan.type_names import MAX_PRECISION
+from tailrace.sql.unicode import checked_text
 
 # For each type that text can stand for, numbers aside: how it is read, and what it looks like.
 _FROM_TEXT: dict[SqlType, tuple[Callable[[str], object], str]] = {
@@ -36,7 +37,8 @@ def constant(value: object, span: Span) -> Value:
         case Decimal():
             return _decimal(value, span)
         case str():
-            return Value(types.STRING, str.__str__(value))  # A plain str, also of an enum.
+            text = str.__str__(value)  # A plain str, also of an enum.
+            return Value(types.STRING, checked_text(text, span))
         case bytes() | bytearray():
             return Value(types.BYTES, bytes(value))
     return _moment(value, span)

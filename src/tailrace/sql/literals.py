@@ -70,7 +70,7 @@ def duration_ms(cursor: Cursor) -> int:
 def _number(sign: str, digits: str, span: Span) -> int | float | Decimal:
     if digits.isdigit():
         return _integer(sign, digits, span)
-    if len(digits) > MAX_DIGITS:
+    if sum(map(str.isdigit, digits)) > MAX_DIGITS:
         cause = f"This number has more than {MAX_DIGITS} digits."
         raise ParseError(cause, span=span, fix="Round it, or write it with an exponent: 1.5e30.")
     if "e" not in digits.lower():

@@ -13,6 +13,7 @@ from tailrace.sql.statement_grammar import statement
 from tailrace.sql.statements import Statement
 from tailrace.sql.tokens import Lexer
 from tailrace.sql.type_grammar import type_name
+from tailrace.sql.unicode import checked_text
 
 T = TypeVar("T")
 
@@ -39,6 +40,7 @@ def parse(
         _check_all_used(len(parameters), unused, Span(script, start, start))
     while lexer.has_statement():
         node = statement(Cursor(script, lexer.statement(), unused))
+        checked_text(node.span.text, node.span)
         if not lexer.has_statement():
             _check_all_used(len(parameters), unused, node.span)
         yield node

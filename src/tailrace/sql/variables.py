@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 
 from tailrace.model.errors import ParseError, Span, suggest
+from tailrace.sql.unicode import checked_text
 
 # Without a bound, DEFINE a = '${a}${a}' forty times over would ask for a terabyte.
 MAX_SUBSTITUTED_CHARACTERS = 1_000_000
@@ -41,7 +42,7 @@ class Substitution:
         if self._substituted > MAX_SUBSTITUTED_CHARACTERS:
             cause = f"Variables add over {MAX_SUBSTITUTED_CHARACTERS} characters to this statement."
             raise ParseError(cause, span=span, fix="Use shorter values, or fewer references.")
-        return value
+        return checked_text(value, span)
 
     def _look_up(self, name: str) -> str | None:
         if name in self._variables:
