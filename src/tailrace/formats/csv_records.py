@@ -150,7 +150,7 @@ class _Unfinished(Exception):
     """A record goes on in text that has not been read yet."""
 
 
-_OPEN_QUOTE = "A quote opens a field and is not closed."
+_OPEN_QUOTE = f"A quote opens a field and is not closed within {MOST_LINES_PER_RECORD:,} lines."
 _STRAY_QUOTE = 'Text follows a closing quote; a quote inside a quoted field is written as "".'
 _STRAY_RETURN = "A field holds a carriage return, but is not quoted."
 
