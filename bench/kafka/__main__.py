@@ -1,5 +1,6 @@
 """Time tailrace and Kafka Streams on one broker. It needs `make kafka`, and Linux."""
 
+import os
 import subprocess
 import sys
 from argparse import ArgumentParser
@@ -25,6 +26,7 @@ def main() -> None:
     parser.add_argument("--events", type=int, default=2_000_000)
     parser.add_argument("--only", action="append", choices=PARTS, help="default: all")
     options = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each start would compile the source.
     name = f"{options.events}-events-1000-devices-seed-1"
     data, parts = (
         Datasets(HERE.parent / "data" / name, options.events, 1000, 1),

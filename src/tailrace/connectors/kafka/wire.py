@@ -1,7 +1,9 @@
 """What Java's clients and Kafka Streams put on the wire: partitions, and keys with a window."""
 
+from collections.abc import Iterable
+from itertools import groupby
 from struct import Struct as Layout
-from struct import unpack_from
+from struct import unpack
 
 from confluent_kafka import Message as KafkaMessage
 
@@ -11,20 +13,34 @@ from tailrace.operators.grids import grid_of
 
 _START = Layout(">q")
 _END_AND_START = Layout(">qq")
-_MULTIPLIER, _SEED, _BITS = 0x5BD1E995, 0x9747B28C, 0xFFFFFFFF
+_MULTIPLIER, _SEED = 0x5BD1E995, 0x9747B28C
 
 
-def java_partition(key: bytes, count: int) -> int:
-    """Return the partition that Java's producer picks for a key, by MurmurHash2."""
-    words = len(key) // 4
-    state = _SEED ^ len(key)
-    for word in unpack_from(f"<{words}I", key):
-        word = word * _MULTIPLIER & _BITS
-        state = (state * _MULTIPLIER ^ (word ^ word >> 24) * _MULTIPLIER) & _BITS
-    if tail := key[4 * words :]:
-        state = (state ^ int.from_bytes(tail, "little")) * _MULTIPLIER & _BITS
-    state = (state ^ state >> 13) * _MULTIPLIER & _BITS
-    return ((state ^ state >> 15) & 0x7FFFFFFF) % count
+def java_partitions(keys: Iterable[bytes], count: int) -> dict[bytes, int]:
+    """Return the partition that Java's producer picks for each key."""
+    partitions: dict[bytes, int] = {}
+    for _, run in groupby(sorted(keys, key=len), len):
+        alike = list(run)
+        partitions.update(zip(alike, [code % count for code in _murmur2(alike)], strict=True))
+    return partitions
+
+
+def _murmur2(keys: list[bytes]) -> tuple[int, ...]:
+    """Hash keys of one length all at once: each has 64 bits of one long integer."""
+    length, lanes = len(keys[0]), Layout(f"<{len(keys)}Q")
+    padding, width = bytes(-length % 4), (length + 3) // 4
+    words = unpack(f"<{len(keys) * width}I", padding.join(keys) + padding)
+    ones = int.from_bytes(lanes.pack(*[1] * len(keys)), "little")
+    low, state = ones * 0xFFFFFFFF, ones * (_SEED ^ length)
+    for place in range(width):
+        word = int.from_bytes(lanes.pack(*words[place::width]), "little")
+        if place < length // 4:
+            word = word * _MULTIPLIER & low
+            state = (state * _MULTIPLIER ^ ((word ^ word >> 24) & low) * _MULTIPLIER) & low
+        else:
+            state = (state ^ word) * _MULTIPLIER & low
+    state = ((state ^ state >> 13) & low) * _MULTIPLIER & low
+    return lanes.unpack(((state ^ state >> 15) & ones * 0x7FFFFFFF).to_bytes(lanes.size, "little"))
 
 
 class WindowedKeys:

@@ -6,14 +6,13 @@ the sink then has one writer, so whoever reads it finds its rows in time order.
 
 from collections.abc import Callable
 from decimal import Decimal
-from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 from zlib import crc32
 
 from msgspec import msgpack
 
-from tailrace.connectors.kafka.wire import java_partition
+from tailrace.connectors.kafka.wire import java_partitions
 from tailrace.formats.payloads import payload_codec
 from tailrace.formats.schemas import Schemas
 from tailrace.model.keys import freeze
@@ -43,25 +42,31 @@ def route_of(stage: Stage, sink: Source, schemas: Schemas) -> Route | None:
         return lambda rows: [crc32(_encode(_plain(key(row)))) % count for row in rows]
     if stage.target.target is not None or types != [column.type for column in sink.key_columns]:
         return lambda rows: [code % count for code in map(crc32, map(_encode, map(key, rows)))]
-    partition = _in_sink(sink, schemas, count)
-    return lambda rows: list(map(partition, map(key, rows)))
+    partitions = _in_sink(sink, schemas, count)
+    return lambda rows: partitions(list(map(key, rows)))
 
 
-def _in_sink(sink: Source, schemas: Schemas, count: int) -> Callable[[Any], int]:
+def _in_sink(sink: Source, schemas: Schemas, count: int) -> Route:
     if sink.key_format.has_schema:
         encode = schemas.codec(sink, is_key=True).encode
     else:
         encode = payload_codec(sink.key_format, sink.key_columns, is_key=True).encode
-    is_single = len(sink.key_columns) == 1
+    known: dict[Any, int] = {}
 
-    @lru_cache(_REMEMBERED_KEYS)
-    def partition(key: Any) -> int:
-        try:
-            return java_partition(encode((key,) if is_single else key) or b"", count)
-        except ValueError:  # The sink logs it.
-            return 0
+    def partitions(keys: list[Any]) -> list[int]:
+        if len(known) > _REMEMBERED_KEYS:
+            known.clear()
+        new, encoded = list(set(keys).difference(known)), []
+        for key in zip(new) if len(sink.key_columns) == 1 else new:
+            try:
+                encoded.append(encode(key) or b"")
+            except ValueError:  # The sink logs it.
+                encoded.append(b"")
+        found = java_partitions(encoded, count)
+        known.update(zip(new, map(found.__getitem__, encoded), strict=True))
+        return list(map(known.__getitem__, keys))
 
-    return partition
+    return partitions
 
 
 def _plain(value: Any) -> Any:

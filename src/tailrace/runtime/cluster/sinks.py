@@ -1,7 +1,6 @@
 """Rows to a user's topic: a message each, in the source's formats and Java's partitions."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache, partial
 from itertools import repeat
 from operator import attrgetter
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from msgspec.structs import astuple, replace
 
 from tailrace.compile.event_time import TimeReader
-from tailrace.connectors.kafka.wire import WindowedKeys, java_partition
+from tailrace.connectors.kafka.wire import WindowedKeys, java_partitions
 from tailrace.connectors.kafka.writer import BY_KEY, Outgoing
 from tailrace.formats.messages import MessageCodec
 from tailrace.formats.payloads import payload_codec
@@ -21,8 +20,6 @@ from tailrace.operators.base import Context
 from tailrace.plan.steps import Output, Query, Rekey
 from tailrace.runtime.cluster.blocks import Standing, timed_outlet, value_names
 from tailrace.runtime.cluster.sources import PLAIN_FORMATS
-
-_REMEMBERED_KEYS = 8192
 
 # A key, a value, a window and a time.
 Encoded = tuple[bytes | None, bytes | None, tuple[int, int] | None, int]
@@ -44,9 +41,7 @@ class Encoder:
         self._codec = MessageCodec(source, rekeyed=rekeyed, schemas=schemas)
         self._keys = WindowedKeys(source.window) if source.window else None
         self._home = home % source.partitions
-        self._partition = lru_cache(_REMEMBERED_KEYS)(
-            partial(java_partition, count=source.partitions)
-        )
+        self._partitions = source.partitions
 
     def messages(self, records: Iterable[Record]) -> list[Outgoing]:
         """A record that cannot be written in its format is logged and left out."""
@@ -58,8 +53,10 @@ class Encoder:
         if keys is None:
             return [(k, v, home if k is None else BY_KEY, t or 1) for k, v, _, t in encoded]
         # As in Kafka Streams, a window has no say in the partition.
+        encoded = list(encoded)
+        partitions = java_partitions({each[0] or b"" for each in encoded}, self._partitions)
         return [
-            (keys.join(key or b"", *window), value, self._partition(key or b""), time_ms or 1)
+            (keys.join(key or b"", *window), value, partitions[key or b""], time_ms or 1)
             for key, value, window, time_ms in encoded
             if window is not None
         ]
