@@ -90,7 +90,8 @@ class Database:
 
 def _claim(folder: str) -> sqlite3.Connection:
     """Hold a lock that ends with the process. It has a file of its own, so backups can read."""
-    claim = sqlite3.connect(os.path.join(folder, "tailrace.lock"), 0, check_same_thread=False)
+    path = os.path.join(folder, "tailrace.lock")
+    claim = sqlite3.connect(path, timeout=0, check_same_thread=False)
     try:
         claim.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE;")
     except sqlite3.OperationalError as error:
