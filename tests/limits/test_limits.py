@@ -60,6 +60,10 @@ def test_endless_backtracking_is_a_failure_of_its_row_alone(call, monkeypatch):
         assert "took over" in db.log[0].message
 
 
+def test_long_plain_pattern_is_found():
+    assert value("LEN(REGEXP_EXTRACT(?, ?)) + 0", "9" * 20_000, "9" * 20_000) is None
+
+
 @pytest.mark.parametrize("pattern", ["((a{99}){99}){99}", "(" * 40 + "a" + ")+" * 40])
 def test_repeats_that_multiply_are_refused(pattern):
     with pytest.raises(tailrace.SqlError, match="over 100,000 parts"):

@@ -104,7 +104,7 @@ TRIALS = {
     ),
     "Parts of a regular": (
         "functions.scalar.java_regex.MAX_EXPANDED_PARTS",
-        lambda n: value(f"REGEXP_EXTRACT('a{{{n}}}', 'a')"),
+        lambda n: value(f"LEN(REGEXP_EXTRACT('a{{{n}}}', LPAD('', {n}, 'a'))) + 0"),
     ),
     "Different LAGs": (
         "plan.lags.MAX_LAGS",

@@ -14,6 +14,9 @@ import regex
 
 MAX_EXPANDED_PARTS = 100_000  # A least count such as {1000} is compiled as that many copies.
 _CHARACTERS_PER_PART = 20  # Of a rewritten atom: a large class costs as much as many small ones.
+# Preparing to search for plain text takes cubic time that no timeout covers, so long runs are cut.
+_ATOMS_PER_RUN = 64
+_ALWAYS = "(?!(?!))"
 _PLANE = 0x10000
 _LINE_END = r"\n\r\x85\u2028\u2029"
 _AT_LAST_LINE_END = rf"(?=(?:\r\n|[{_LINE_END}])?\Z)"
@@ -100,6 +103,7 @@ class _Rewriter:
         self._flags: list[frozenset[str]] = [frozenset()]
         self._sizes = [0]  # Of each open group, with repeats written out.
         self._latest = 0
+        self._atoms = 0
         self.folds_unicode = False  # Which letters have a case can only be said for the whole.
 
     def rewrite(self) -> str:
@@ -140,7 +144,9 @@ class _Rewriter:
         scoped = "i" * ("i" in flags)
         if re.search(r"\\[dDsSwW]", atom):
             scoped += "u" if "U" in flags else "a"
-        return f"(?{scoped}:{atom})" if scoped else atom
+        self._atoms += 1
+        cut = "" if self._atoms % _ATOMS_PER_RUN else _ALWAYS
+        return cut + (f"(?{scoped}:{atom})" if scoped else atom)
 
     def _repeat(self, copies: int) -> None:
         self._sizes[-1] -= self._latest
