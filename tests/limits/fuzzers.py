@@ -137,6 +137,34 @@ def _odd_row(rng):
     return row | {name: mutate_value(rng, row[name])}
 
 
+def windows(rng, folder):
+    """Any window with any options, over times from the first to the last that there are."""
+    spans = ["0 SECONDS", "1 MILLISECOND", "7 SECONDS", "1 HOUR", "1 DAY", "3000000 DAYS"]
+    kinds = ["TUMBLING (SIZE @", "HOPPING (SIZE @, ADVANCE BY @", "SESSION (@", "SLIDING (SIZE @"]
+    options = ["GRACE PERIOD @", "RETENTION @", "IDLE TIMEOUT @", "TIME PER KEY", "OFFSET @"]
+    options += ["FILL EMPTY FOR 1 MINUTE", "TIMEZONE 'Australia/Lord_Howe'"]
+    measures = ["COUNT(*)", "TIME_WEIGHTED_AVG(d)", "LATEST_BY_OFFSET(p)", "STDDEV_SAMPLE(d)"]
+    times = [0, 1, 7000, 10**12, 10**12 + 3_600_000, 253_370_764_799_999, 253_402_300_799_999]
+
+    def run(select, rows, data):
+        with tailrace.connect(data, clock=(clock := Clock())) as db:
+            db.execute(f"{STREAM} CREATE TABLE t AS {select}")
+            for row in rows:
+                db.insert("r", row)
+                clock.now_ms += 3_600_000
+                db.tick()
+            db.finish()
+            db.query("SELECT * FROM t")
+
+    while True:
+        window = ", ".join([rng.choice(kinds), *rng.sample(options, rng.randrange(4))])
+        window = re.sub("@", lambda _: rng.choice([*spans, f"{2**63 - 1} MILLISECONDS"]), window)
+        emit = rng.choice(["CHANGES", "FINAL"])
+        select = f"SELECT k, {rng.choice(measures)} FROM r WINDOW {window}) GROUP BY k EMIT {emit}"
+        rows = [{"k": rng.choice("ab"), "ts": at, "d": 1.5} for at in rng.choices(times, k=6)]
+        yield (select, rows), partial(run, select, rows, _some_folder(rng, folder))
+
+
 def time_patterns(rng, folder):
     """Below SQL, a pattern or a text that is refused raises ValueError."""
     letters = "GuyDMLdQqYwWEecFahKkHmsSAnNVzOXxZp"
@@ -240,7 +268,7 @@ def requests(rng, folder):
 
 FUZZERS = {
     each.__name__: each
-    for each in (scripts, calls, time_patterns, files, factory_messages, requests)
+    for each in (scripts, calls, windows, time_patterns, files, factory_messages, requests)
 }
 
 

@@ -4,6 +4,7 @@ from limits.fuzzers import faults
 CASES = {
     "scripts": 300,
     "calls": 400,
+    "windows": 200,
     "time_patterns": 2000,
     "files": 60,
     "factory_messages": 100,

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from limits.trials import TRIALS, limit_of, query, stream, value
+from limits.trials import TRIALS, limit_of, query, stream, value, window
 
 import tailrace
 from tailrace.functions.scalar import regexes
@@ -94,3 +94,10 @@ def test_half_a_character_is_refused_in_a_repeated_lookup(tmp_path):
         assert db.query("SELECT v FROM s WHERE k = ?", ["a"]) == []
         with pytest.raises(tailrace.SqlError, match="not valid Unicode"):
             db.query("SELECT v FROM s WHERE k = ?", ["\ud800"])
+
+
+@pytest.mark.parametrize(
+    "kind", ["TUMBLING (SIZE 3000000 DAYS", "HOPPING (SIZE 3000000 DAYS, ADVANCE BY 1000000 DAYS"]
+)
+def test_zoned_window_may_reach_past_the_calendar(kind):
+    assert window(f"{kind}, TIMEZONE 'Europe/Berlin')") is None

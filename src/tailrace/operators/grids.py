@@ -10,6 +10,7 @@ from functools import lru_cache
 from tailrace.model.windows import DAY_MS, Window
 from tailrace.operators.base import FOREVER
 
+_CYCLE_MS = 146_097 * DAY_MS  # 400 years.
 _HOUR_MS = 3_600_000
 
 
@@ -97,7 +98,10 @@ class ZonedGrid(Grid):
         return start_ms
 
     def _local(self, time_ms: int) -> datetime:
-        return datetime.fromtimestamp(time_ms // 1000, self._zone)
+        """A bound may lie outside datetime's years. The calendar repeats, so any cycle will do."""
+        if time_ms >= 3 * _CYCLE_MS:
+            time_ms = 2 * _CYCLE_MS + time_ms % _CYCLE_MS
+        return datetime.fromtimestamp(max(time_ms, -_CYCLE_MS) // 1000, self._zone)
 
     def _shift_ms(self, time_ms: int) -> int:
         shift = self._local(time_ms).utcoffset()
