@@ -5,6 +5,7 @@ from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import pytest
 from factory.plant import encoded, infra, ms, reading
 from servers.process import HOST, wait_until
 
@@ -128,3 +129,10 @@ def test_the_documented_script_runs_on_the_simulated_history(up, tmp_path):
     server = up(script, "--simulate")
     query = "SELECT quality->source_count FROM hourly WHERE factory_id = 'factory-c';"
     wait_until(lambda: server.rows(query).count([1200]) >= 2)
+
+
+def test_a_start_without_the_broker_fails_and_names_it(up, mosquitto):
+    mosquitto.stop()
+    with pytest.raises(AssertionError, match=f"{HOST}:{mosquitto.port}") as failure:
+        up("--mqtt", mosquitto.url())
+    assert "Traceback" not in str(failure.value)
