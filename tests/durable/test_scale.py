@@ -4,6 +4,7 @@ import tracemalloc
 
 import pytest
 
+from tailrace.operators import repeats
 from tailrace.storage import shelves
 
 KEYS = 20_000
@@ -34,3 +35,21 @@ def test_scan_of_a_large_table_holds_little_of_it(large):
         assert tracemalloc.get_traced_memory()[1] < KEYS * 75
     finally:
         tracemalloc.stop()
+
+
+def test_expired_repeats_are_swept_in_steps(db, monkeypatch):
+    monkeypatch.setattr(shelves, "MAX_CACHED_ENTRIES", 100)
+    monkeypatch.setattr(repeats, "_ENTRIES_PER_STEP", 300)
+    db.execute(
+        "CREATE STREAM once (id INT, ts BIGINT) WITH (kafka_topic='once', value_format='JSON',"
+        " timestamp='ts', deduplicate_by='id', deduplicate_for='1 SECOND')"
+    )
+    db.insert("once", [{"id": number, "ts": 0} for number in range(1000)])
+    left = []
+    for ts in range(2000, 2005):
+        db.insert("once", [{"id": -1, "ts": ts}])
+        with db.sqlite() as sql:
+            query = "SELECT count(*) FROM entries JOIN maps ON map = id WHERE name = 'seen'"
+            left += sql.execute(query).fetchone()
+    assert left[:2] == [701, 401]
+    assert left[-1] == 1

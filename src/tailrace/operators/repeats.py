@@ -2,7 +2,8 @@
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from itertools import islice
 from typing import Any
 
 from tailrace.model.sources import Deduplication
@@ -11,12 +12,25 @@ from tailrace.operators.shelves import Shelf
 
 # How late a record usually is, at most. Workers compare only this much of their trails.
 REACH_MS = 120_000
+# On disk there may be more entries than fit in memory, so they are swept in steps.
+_SWEEP_STEPS = 4096
+_ENTRIES_PER_STEP = 16_384
 
 
 class Repeats(Operator):
     """The loop lets a record through if `seen` has no time for it, or one at least `for_ms` old."""
 
-    __slots__ = ("due_ms", "for_ms", "gate", "message", "rule", "seen", "sweep_ms", "time_ms")
+    __slots__ = (
+        "_unswept",
+        "due_ms",
+        "for_ms",
+        "gate",
+        "message",
+        "rule",
+        "seen",
+        "sweep_ms",
+        "time_ms",
+    )
 
     def __init__(self, rule: Deduplication, gate: Gate, shelf: Shelf) -> None:
         self.rule = rule
@@ -26,6 +40,7 @@ class Repeats(Operator):
         self.seen = shelf.map("seen", in_place=False)  # The stream time of each first sight.
         self.time_ms = -1
         self.due_ms = self.sweep_ms = -1
+        self._unswept: Iterator[tuple[Any, int]] | None = None
         shelf.keep("repeats", self, "time_ms", "sweep_ms")
 
     def suits(self, rule: Deduplication, time_path: tuple[str, ...]) -> bool:
@@ -39,7 +54,7 @@ class Repeats(Operator):
         self.time_ms = time_ms
         if time_ms >= self.sweep_ms:
             self._sweep(time_ms - self.for_ms)
-            self.sweep_ms = time_ms + self.for_ms // 2
+            self.sweep_ms = time_ms + self.for_ms // (2 * _SWEEP_STEPS if self._unswept else 2)
         self.due_ms = min(self.sweep_ms, horizon_ms)
 
     def rewind(self) -> bool:
@@ -57,8 +72,14 @@ class Repeats(Operator):
         return self.for_ms
 
     def _sweep(self, floor_ms: int) -> None:
-        for key in [key for key, first_ms in self.seen.items() if first_ms <= floor_ms]:
-            del self.seen[key]
+        entries: Collection[tuple[Any, int]] = self.seen.items()
+        if not isinstance(self.seen, dict):
+            unswept = self._unswept or iter(entries)
+            entries = list(islice(unswept, _ENTRIES_PER_STEP))
+            self._unswept = unswept if len(entries) == _ENTRIES_PER_STEP else None
+        for key in [key for key, first_ms in entries if first_ms <= floor_ms]:
+            if self.seen[key] <= floor_ms:  # It may have been seen again since its page was read.
+                del self.seen[key]
 
 
 class TimedRepeats(Repeats):
