@@ -9,7 +9,7 @@ for name in "fork pread pwrite sched_getaffinity posix_fadvise getuid fdatasync 
     vars(os).pop(name, None)
 for name in "SIGKILL SIGHUP SIGPIPE SIGALRM SIGCHLD SIGUSR1".split():
     vars(signal).pop(name, None)
-sys.modules.update(dict.fromkeys(["fcntl", "resource", "termios", "pwd", "grp", "uvloop"]))
+sys.modules.update(dict.fromkeys(["fcntl", "resource", "termios", "pwd", "grp"]))
 """
 IMPORT_ALL = """
 import importlib, pkgutil, tailrace

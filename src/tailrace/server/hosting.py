@@ -62,17 +62,7 @@ def serve(
         for work in alongside:
             stack.enter_context(work)
         stack.callback(service.close)
-        with asyncio.Runner(loop_factory=_new_loop) as runner:
-            runner.run(_serve(app, listener, on_ready))
-
-
-def _new_loop() -> asyncio.AbstractEventLoop:
-    try:
-        import uvloop
-    except ImportError:  # It comes with the extra `fast`.
-        return asyncio.new_event_loop()
-    loop: asyncio.AbstractEventLoop = uvloop.new_event_loop()
-    return loop
+        asyncio.run(_serve(app, listener, on_ready))
 
 
 async def _serve(app: Starlette, listener: socket.socket, on_ready: Callable[[str], None]) -> None:
