@@ -283,3 +283,14 @@ def test_wrong_use_names_its_cause(folder, arguments, stdin, cause):
 def test_password_in_a_url_is_refused_and_not_repeated(folder, server):
     refusal = folder.call(f"shell {server.url.replace('//', '//ann:secret@')}", status=2).stderr
     assert "--credentials" in refusal and "secret" not in refusal
+
+
+def test_stored_query_starts_with_its_function_and_can_be_dropped_without(folder):
+    folder.write("f.py", "def twice(v: int) -> int:\n    return 2 * v\n")
+    script = """CREATE STREAM r (v INT) WITH (kafka_topic='r', value_format='JSON');
+        CREATE STREAM o AS SELECT twice(v) FROM r;"""
+    command, listing = "shell --data data", "SHOW QUERIES;"
+    folder.call(f"{command} --functions f.py", stdin=script)
+    assert "RUNNING" in folder.call(f"{command} --functions f.py", stdin=listing).stdout
+    assert "TERMINATE CSAS_O_0" in folder.call(command, stdin=listing, status=2).stderr
+    assert folder.call(command, stdin=f"DROP STREAM o; {listing}").stdout == ""

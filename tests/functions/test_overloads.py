@@ -99,10 +99,10 @@ def test_bad_constant_is_refused_but_a_bad_column_fails_its_row():
     assert "'a('" in row.logged[0]
 
 
-def test_constant_pattern_leaves_no_check_in_the_loop():
+def test_constant_encoding_leaves_no_check_in_the_loop():
     row = Calls(**ROW)
-    assert not row.bind("REGEXP_EXTRACT('a', s)").routine.can_fail
-    assert row.bind("REGEXP_EXTRACT(s, s)").routine.can_fail
+    assert not row.bind("FROM_BYTES(CAST(NULL AS BYTES), 'hex')").routine.can_fail
+    assert row.bind("FROM_BYTES(CAST(NULL AS BYTES), s)").routine.can_fail
     assert not row.bind("IFNULL(i, 0)").routine.nullable
 
 

@@ -170,7 +170,7 @@ def test_endless_table_function_fails_at_the_limit(monkeypatch):
     [
         ("def f(x) -> int: ...", "Parameter x of F has no annotation"),
         ("def f(x: int): ...", "The result of F has no annotation"),
-        ("def f(x: set[int]) -> int: ...", "set is not a SQL type"),
+        ("def f(x: set[int]) -> int: ...", r"set\[int\] is not a SQL type"),
         ("def f(x: int | str) -> int: ...", r"int \| str is not a SQL type"),
         ("def f(x: list) -> int: ...", "list is not a SQL type"),
         ("def f(x: Tree) -> int: ...", "cannot contain itself"),

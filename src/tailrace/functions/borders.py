@@ -59,7 +59,8 @@ def read_border(annotation: Any, *, is_parameter: bool) -> Border:
         return Border(_ANY_DECIMAL, fixed.to_sql, Decimal) if is_parameter else fixed
     if isinstance(annotation, type) and annotation in _PRIMITIVES:
         return _PRIMITIVES[annotation]
-    raise ValueError(f"{getattr(annotation, '__name__', annotation)} is not a SQL type")
+    shown = annotation if get_origin(annotation) else getattr(annotation, "__name__", annotation)
+    raise ValueError(f"{shown} is not a SQL type")
 
 
 def passing_null(convert: Convert | None) -> Convert:

@@ -58,7 +58,7 @@ def _run(path: str) -> ModuleType:
     except SyntaxError as error:
         raise UsageError(f"{error.filename or path}:{error.lineno}: {error.msg}.") from error
     except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [f":{frame.lineno}" for frame in frames if frame.filename == path] or [""]
+        frames = traceback.walk_tb(error.__traceback__)
+        lines = [f":{line}" for frame, line in frames if frame.f_code.co_filename == path] or [""]
         raise UsageError(f"{path}{lines[-1]}: {type(error).__name__}: {error}") from error
     return module
