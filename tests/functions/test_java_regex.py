@@ -12,6 +12,7 @@ pytestmark = pytest.mark.filterwarnings("error")
     [
         (r"\w+", "café 1", ["caf", "1"]),
         (r"(?U)\w+", "café 1", ["café", "1"]),
+        (r"(?U)[\w&&[^f]]+", "café 1", ["ca", "é", "1"]),
         (r"\p{L}+", "café 온도", ["café", "온도"]),
         (r"\p{Upper}\P{Alpha}", "A1 Bc É2", ["A1"]),
         (r"[\p{Lu}\d]+", "aÉ2b", ["É2"]),

@@ -196,7 +196,7 @@ def files(rng, folder):
         (path := folder / name).write_bytes(data)
         (folder / "q.sql").write_text(STREAM + query)
         bindings = ["--input", path, "--output", folder / output, "--log", folder / "log.jsonl"]
-        with patch.dict(os.environ, TAILRACE_DEBUG="1"):
+        with patch.dict(os.environ, TAILRACE_DEBUG="1"), patch("gc.disable"):
             main(list(map(str, ["run", folder / "q.sql", *bindings])))
             main(["infer", str(path)])
 

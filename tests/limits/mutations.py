@@ -51,7 +51,7 @@ def sql_text(text):
 
 def mutate_sql(rng, sql, words):
     """Most changes keep a token's kind, so that the statement often gets past the parser."""
-    tokens = sql_tokens(sql)
+    tokens = sql_tokens(sql) or [";"]
     at, roll = rng.randrange(len(tokens)), rng.random()
     literals = [index for index, token in enumerate(tokens) if token[0] in "'0123456789"]
     if roll < 0.45 and literals:

@@ -141,12 +141,10 @@ class _Rewriter:
         atom, flags = self._atom(), self._flags[-1]
         self._count(1 + len(atom) // _CHARACTERS_PER_PART)
         self.folds_unicode |= "i" in flags and not flags.isdisjoint("uU")
-        scoped = "i" * ("i" in flags)
-        if re.search(r"\\[dDsSwW]", atom):
-            scoped += "u" if "U" in flags else "a"
+        atom = _in_alphabet(atom, "u" if "U" in flags else "a")
         self._atoms += 1
         cut = "" if self._atoms % _ATOMS_PER_RUN else _ALWAYS
-        return cut + (f"(?{scoped}:{atom})" if scoped else atom)
+        return cut + (f"(?i:{atom})" if "i" in flags else atom)
 
     def _repeat(self, copies: int) -> None:
         self._sizes[-1] -= self._latest
@@ -241,6 +239,15 @@ class _Rewriter:
             return plain[0][-1]
         rest = self._pattern[self._at : self._at + 2]
         raise re.error(f"{rest} is not supported" if rest else "a [ is not closed")
+
+
+def _in_alphabet(atom: str, flag: str) -> str:
+    r"""Say what \w, \d and \s mean, right at each class: an inner group would forget the flag."""
+
+    def scoped(part: re.Match[str]) -> str:
+        return f"(?{flag}:{part[0]})" if re.search(r"\\[dDsSwW]", part[0]) else part[0]
+
+    return re.sub(r"(?s)\\.|\[(?:\\.|[^]\\])*\]", scoped, atom)
 
 
 def _is_plain(expression: str) -> bool:
