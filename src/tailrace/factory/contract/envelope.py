@@ -88,7 +88,8 @@ def check_size(body: bytes) -> None:
 def check_ids(factory_id: object, node_id: object, message_id: object) -> None:
     for key, value in ("factory_id", factory_id), ("node_id", node_id), ("message_id", message_id):
         if not is_safe_id(key, value):
-            raise InvalidMessage(f"its {key} is not safe as one segment of a path")
+            wanted = f"one segment of a path, of up to {MAX_ID_BYTES} bytes"
+            raise InvalidMessage(f"its {key} is not safe as {wanted}")
 
 
 def is_safe_id(key: str, value: object) -> bool:
