@@ -176,10 +176,13 @@ class Broker:
             try:
                 return {(at.topic, at.partition): f.result().offset for at, f in waiting.items()}
             except KafkaException as exception:  # A new topic has no leader at first.
-                if monotonic() > deadline:
-                    raise self.failure(exception.args[0]) from None
-                if exception.args[0].code() in _MOVES and admin is self._admin:
+                error, is_overdue = exception.args[0], monotonic() > deadline
+                # After a broker's restart, a client can also go on finding no leader at all.
+                is_lost = is_overdue and error.code() == KafkaError._NOENT
+                if (is_lost or error.code() in _MOVES) and admin is self._admin:
                     self._retired, self._admin = admin, self._client(AdminClient, {}, {})
+                if is_overdue:
+                    raise self.failure(error) from None
             sleep(_RETRY_SECONDS)
         return {}
 
