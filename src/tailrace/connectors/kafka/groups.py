@@ -1,10 +1,11 @@
-"""Membership of a consumer group, used only to share out the partitions of one topic."""
+"""Consumer groups: membership, only to share out one topic's partitions, and their progress."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
-from tailrace.connectors.kafka.broker import Broker
+from tailrace.connectors.kafka.broker import Broker, Place
 
 _MAX_POLL_INTERVAL_MS = 3_600_000  # Restoring a large state takes time.
 
@@ -50,3 +51,21 @@ class Member:
     def _revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self.owned.difference_update(each.partition for each in partitions)
         self.has_lost |= bool(partitions)
+
+
+class Progress:
+    """What a group has committed, seen from outside it."""
+
+    def __init__(self, broker: Broker, group: str) -> None:
+        self._broker = broker
+        # Otherwise it would wait for an open transaction, instead of giving the last commit.
+        self._consumer = broker.consumer({"group.id": group, "isolation.level": "read_uncommitted"})
+
+    def has_reached(self, ends: Mapping[Place, int]) -> bool:
+        with self._broker.explained():
+            asked = [TopicPartition(*place) for place in ends]
+            found = self._consumer.committed(asked, self._broker.timeout_seconds)
+        return all(max(each.offset, 0) >= ends[each.topic, each.partition] for each in found)
+
+    def close(self) -> None:
+        self._consumer.close()

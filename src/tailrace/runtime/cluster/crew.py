@@ -21,6 +21,7 @@ class Crew:
         self._is_tidy = False
 
     def match(self, entries: Mapping[str, QueryEntry], topology: Callable[[str], Topology]) -> None:
+        self._host.topologies = list(map(topology, entries))
         outdated = [name for name, entry in self._entries.items() if entries.get(name) != entry]
         self._stop([self.workers[name] for name in outdated if name in self.workers])
         for name in self._entries.keys() - entries.keys():

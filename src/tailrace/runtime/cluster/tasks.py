@@ -78,6 +78,7 @@ class Task:
         self.place: Place = topology.topic_of(self.stage), partition
         self.is_changed = False  # Since the last commit.
         self.arrived_at = monotonic()
+        self.committed = -1  # The offset that its group was last given.
         self.openings = 0
         self._flow, self._schemas = flow, schemas
         shelf = cabinet.shelf("task", "task")
@@ -99,6 +100,15 @@ class Task:
             start = topology.starts[source.name][partition]
             self.input = SourceReader(flow, running, partition, start, shelf, schemas)
         self._ticks = flow.graph.has_idle_timeout()
+
+    @property
+    def minds_idleness(self) -> bool:
+        return self._ticks or self.stage.target is not None
+
+    def progress(self, read_to: int) -> int:
+        """Return the offset that it is done with. A reader also passes transactions' markers."""
+        needed = self.input.first_needed
+        return needed if needed < self.input.offset else max(needed, read_to)
 
     def take(self, messages: list[Message]) -> bool:
         """Return True if the partition must be read again, from the input's offset."""

@@ -7,6 +7,7 @@ and starts again from the changelogs. That one way back is what makes results ex
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from math import inf
 from threading import Event, Thread
 from time import monotonic
 
@@ -22,6 +23,7 @@ from tailrace.runtime.cluster.blocks import Standing
 from tailrace.runtime.cluster.changelogs import Changelog
 from tailrace.runtime.cluster.receivers import Receiver
 from tailrace.runtime.cluster.tasks import Task, Topology
+from tailrace.runtime.cluster.upstream import Upstream, writers_of
 from tailrace.runtime.dataflow import Clock, Dataflow
 from tailrace.runtime.log import ProcessingLog
 
@@ -42,6 +44,7 @@ class Host(Struct):
     clock: Clock
     on_skips: Callable[[list[Skip]], None]  # Once they are committed.
     on_warning: Callable[[str], None]
+    topologies: list[Topology] = []  # Of all queries, also those that are paused.
 
 
 class Worker(Thread):
@@ -53,6 +56,7 @@ class Worker(Thread):
         self._stopping = Event()
         self._tasks: dict[int, tuple[Task, Changelog]] = {}
         self._readers: dict[int, tuple[Reader, dict[Place, Task]]] = {}  # By stage.
+        self._upstreams: dict[str, Upstream] = {}  # By the topic that they write.
         self._writer: Transactor | None = None
         self._skips: list[Skip] = []
         self._commit_seconds = host.broker.settings.number("tailrace.commit.interval.ms", 100) / 1e3
@@ -128,6 +132,9 @@ class Worker(Thread):
         """Only the broker can tell that a source's partition has nothing more, open or not."""
         sources = [task for task, _ in self._tasks.values() if not task.stage.inputs]
         self._pace()
+        # Before the ends are asked for, so that they include all that a sweep has seen committed.
+        topics = {task.place[0] for task in sources if task.minds_idleness}
+        swept_at = {topic: self._sweep(topic) for topic in topics}
         ends, lag = self._broker.ends({task.place for task in sources}), 0
         for reader, tasks in self._readers.values():
             for place, task in tasks.items():
@@ -135,9 +142,24 @@ class Worker(Thread):
                 unread = 0 if task.stage.inputs else max(ends[place] - offset, 0)
                 is_quiet = not unread and monotonic() - task.arrived_at >= self._idle_seconds
                 standing = Standing.IDLE if is_quiet else Standing.CURRENT
-                task.beat(standing if place in reader.at_end else Standing.BEHIND)
+                # While its writers are in doubt it says nothing, like a task whose server is dead.
+                if not is_quiet or swept_at.get(place[0], inf) > task.arrived_at:
+                    task.beat(standing if place in reader.at_end else Standing.BEHIND)
+                task.is_changed |= task.progress(offset) > task.committed
                 lag += unread
         self.lag, self._beaten_at = lag, monotonic()
+
+    def _sweep(self, topic: str) -> float:
+        """Return a moment up to which the queries that write a topic have just been found done."""
+        writers = writers_of(topic, self._host.topologies, self._topology.name)
+        known = self._upstreams.get(topic)
+        if known and known.names != [each.name for each in writers]:
+            self._upstreams.pop(topic).close()
+        if not writers:
+            return inf
+        if topic not in self._upstreams:
+            self._upstreams[topic] = Upstream(self._broker, writers)
+        return self._upstreams[topic].advance() or -inf
 
     def _pace(self) -> None:
         """Leave the input of a task unread, while its blocks pile up in one of ours."""
@@ -171,8 +193,7 @@ class Worker(Thread):
         if self._member.has_lost:
             self._start_over()
             return
-        offsets = {task.place: task.input.first_needed for task, _ in self._tasks.values()}
-        self._writer.commit(offsets, proof)
+        self._writer.commit(self._note_progress(), proof)
         # 3. The local copies follow.
         for task, changelog in changed:
             changelog.commit()
@@ -180,12 +201,22 @@ class Worker(Thread):
         if self._skips:
             self._host.on_skips(self._skips.copy())
             self._skips.clear()
-        self._purge(offsets)
+        self._purge()
         self._committed_at = monotonic()
 
-    def _purge(self, offsets: dict[Place, int]) -> None:
+    def _note_progress(self) -> dict[Place, int]:
+        """Return the offsets to commit. Where two tasks read a partition, the slower counts."""
+        offsets: dict[Place, int] = {}
+        for reader, tasks in self._readers.values():
+            for place, task in tasks.items():
+                task.committed = task.progress(reader.offsets.get(place, 0))
+                offsets[place] = min(task.committed, offsets.get(place, task.committed))
+        return offsets
+
+    def _purge(self) -> None:
         if monotonic() - self._purged_at >= _PURGE_SECONDS:
             self._purged_at, own = monotonic(), self._topology.repartitions
+            offsets = {task.place: task.input.first_needed for task, _ in self._tasks.values()}
             if read := {place: n for place, n in offsets.items() if place[0] in own}:
                 self._broker.purge(read)
 
@@ -255,6 +286,8 @@ class Worker(Thread):
             changelog.close()
         for reader, _ in self._readers.values():
             reader.close()
+        while self._upstreams:
+            self._upstreams.popitem()[1].close()
         self._tasks, self._readers, self._member.has_lost = {}, {}, False
         self._skips.clear()
         self.lag = 0
