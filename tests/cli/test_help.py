@@ -1,5 +1,6 @@
 import re
 import shlex
+from importlib.metadata import version
 
 import pytest
 
@@ -29,3 +30,9 @@ def test_each_action_has_its_own_examples(command, capsys):
     assert actions
     for action in actions:
         assert f"\nexamples:\n  tailrace {command} {action}" in help_of([command, action], capsys)
+
+
+def test_version_is_the_package_s(capsys):
+    with pytest.raises(SystemExit):
+        _parse(["--version"])
+    assert capsys.readouterr().out == f"tailrace {version('tailrace')}\n"

@@ -6,7 +6,7 @@ that is run is imported.
 
 import os
 import sys
-from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from argparse import Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
@@ -52,9 +52,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
 
 
+class _ShowVersion(Action):
+    def __call__(self, parser: ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"tailrace {version('tailrace')}")
+        parser.exit()
+
+
 def _parse(arguments: Sequence[str]) -> tuple[ModuleType, Namespace]:
     parser = ArgumentParser(prog="tailrace", description="Event-time streaming SQL.")
     _add_examples(parser, EXAMPLES)
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         own = commands.add_parser(name, help=summary, description=summary)

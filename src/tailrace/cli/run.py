@@ -1,5 +1,6 @@
 """`tailrace run`."""
 
+import atexit
 import gc
 import signal
 import sys
@@ -57,6 +58,7 @@ def _workers(text: str) -> int:
 def main(options: Namespace) -> int:
     # Rows and state hold no cycles, and looking for some would take a third of the time.
     gc.disable()
+    atexit.register(gc.freeze)  # Python looks for them on its way out too.
     if options.functions:
         gc.enable()  # The user's code may make cycles.
     return _run_in_memory(options) if options.data is None else _run_durably(options)

@@ -29,6 +29,8 @@ _READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 class Input:
+    blocks_per_read = 1
+
     def __init__(self, path: str, fields: Sequence[Field], column_names: Sequence[str]) -> None:
         self.name = "stdin" if path == "-" else path
         self._path = path
@@ -135,7 +137,8 @@ class Input:
 
     def _chunks(self, descriptor: int, start: int = 0, end: int | None = None) -> Chunks:
         while end is None or start < end:
-            size = BLOCK_BYTES if end is None else min(BLOCK_BYTES, end - start)
+            size = BLOCK_BYTES * self.blocks_per_read
+            size = size if end is None else min(size, end - start)
             if self.live:
                 self._caught_up_at = min(self._caught_up_at, monotonic() + _SETTLE_SECONDS)
                 chunk = _read_when_ready(descriptor, size)

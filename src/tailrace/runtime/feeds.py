@@ -19,6 +19,8 @@ from tailrace.runtime.dataflow import BatchCursor, Dataflow, in_line_order
 
 # With more files than this, each is opened only when the merge reaches its first record.
 _MAX_OPEN_AT_ONCE = 16
+# Larger batches cost less per row. A merge keeps them small, as it holds one for each file.
+_BLOCKS_WHEN_ALONE = 4
 
 
 class Feed:
@@ -116,6 +118,7 @@ class _MergedCursor:
 def rounds(flow: Dataflow, feeds: Sequence[Feed]) -> Iterator[None]:
     """Give the engine all rows of some feeds, pausing after each batch. Ties go to the first."""
     if len(feeds) == 1:
+        feeds[0].input.blocks_per_read = _BLOCKS_WHEN_ALONE
         while feeds[0].load(merged=False):
             _feed_alone(flow, _Part(feeds[0], 0, len(feeds[0].batch.rows)))
             yield
