@@ -2,9 +2,11 @@
 
 import json
 import signal
-from itertools import product
+from itertools import groupby, product
+from operator import methodcaller
 from pathlib import Path
 
+import pytest
 from servers.process import wait_until
 
 SOURCE = """
@@ -22,6 +24,7 @@ CREATE TABLE sums WITH (KAFKA_TOPIC='@sums') AS SELECT SUM(n) AS n, 1 AS plant F
 """
 EARLIEST = "SET 'auto.offset.reset' = 'earliest';"
 DEVICES = "abcdefgh"
+PARTITION = methodcaller("partition")
 
 
 def load(cluster, seconds, partitions=range(3)):
@@ -86,3 +89,77 @@ def test_a_paused_writer_is_waited_for_through_a_chain_until_it_is_ended(cluster
     assert cluster.values("@counts") == []
     db.run("TERMINATE spares;")
     assert cluster.values("@counts", len(DEVICES)) == [{"N": 10}] * len(DEVICES)
+
+
+KEYED = """
+CREATE STREAM readings (device STRING KEY, ts BIGINT)
+  WITH (KAFKA_TOPIC='@readings', PARTITIONS=3, VALUE_FORMAT='JSON', TIMESTAMP='ts');
+"""
+BACKLOG_SECONDS = 2000
+
+
+def load_backlog(cluster, place):
+    """Each partition has far more than one fetch, so that one of them runs ahead."""
+    producer = cluster.broker.producer({"queue.buffering.max.messages": 10**6})
+    for second, name, copy in product(range(BACKLOG_SECONDS + 12), DEVICES, range(3)):
+        row = json.dumps({"device": name, "ts": 1000 * second + 1})
+        producer.produce(cluster.named("@readings"), row, **place(name, copy))
+    assert producer.flush(60) == 0
+
+
+def in_turn(name, copy):
+    return {"partition": copy}
+
+
+def by_java(name, copy):
+    return {"key": name}
+
+
+def by_alphabet(name, copy):
+    return {"key": name, "partition": ord(name) % 3}
+
+
+@pytest.mark.parametrize(
+    ("source", "place", "options", "clause"),
+    [
+        (SOURCE.partition(";")[0] + ";", in_turn, "", "PARTITION BY device"),
+        (SOURCE.partition(";")[0] + ";", in_turn, ", PARTITIONS=2", ""),
+        (KEYED, by_java, ", KEY_FORMAT='JSON'", ""),
+        (KEYED, by_alphabet, "", "WHERE ts > 0"),
+    ],
+    ids=["partition by", "fewer partitions", "another key format", "another partitioner"],
+)
+def test_a_backlog_that_changes_partitions_is_not_late_for_the_next_query(
+    cluster, source, place, options, clause
+):
+    db = cluster.connect()
+    db.run(EARLIEST + source)
+    load_backlog(cluster, place)
+    db.run(
+        f"CREATE STREAM moved WITH (KAFKA_TOPIC='@moved'{options}) AS "
+        f"SELECT * FROM readings {clause};" + COUNTS.format(name="counts", source="moved")
+    )
+    rows = BACKLOG_SECONDS // 10 * len(DEVICES)
+    assert cluster.values("@counts", rows)[:rows] == [{"N": 30}] * rows
+    for _, run in groupby(sorted(cluster.messages("@moved"), key=PARTITION), PARTITION):
+        times = [each.timestamp()[1] for each in run]
+        assert times == sorted(times)
+
+
+def test_a_rollup_misses_no_child_of_a_table_with_fewer_partitions(cluster):
+    db = cluster.connect()
+    db.run(EARLIEST + KEYED)
+    load_backlog(cluster, by_java)
+    children = COUNTS.format(name="children", source="readings")
+    db.run(children.replace("'@children'", "'@children', PARTITIONS=1") + ROLLUP)
+    rows = BACKLOG_SECONDS // 50
+    assert cluster.values("@sums", rows) == [{"N": 150 * len(DEVICES)}] * rows
+
+
+def test_a_query_that_keeps_its_partitions_has_no_merge_to_wait_for(cluster):
+    db = cluster.connect()
+    db.run(EARLIEST + KEYED)
+    cluster.send("@readings", [{"ts": 1}], key="a")
+    db.run("CREATE STREAM copy WITH (KAFKA_TOPIC='@copy') AS SELECT * FROM readings;")
+    assert cluster.values("@copy", 1) == [{"TS": 1}]
+    assert not [name for name in cluster.broker.topics() if f"{cluster.id}-CSAS" in name][1:]

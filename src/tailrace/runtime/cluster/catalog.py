@@ -22,7 +22,8 @@ from tailrace.plan import actions
 from tailrace.plan.steps import Aggregate, Query, all_steps, scans
 from tailrace.runtime.cluster import topics
 from tailrace.runtime.cluster.commands import Command, Commands, QueryEntry, changes
-from tailrace.runtime.cluster.stages import cut, waiting_for_children
+from tailrace.runtime.cluster.merges import needs_merge
+from tailrace.runtime.cluster.stages import cut, waiting_for_children, with_merge
 from tailrace.runtime.cluster.tasks import Topology
 from tailrace.runtime.dataflow import Clock
 from tailrace.runtime.durable.recipes import Recipe, cook, recipe_of
@@ -104,6 +105,8 @@ class SharedCatalog(Engine):
     def topology(self, query_id: str) -> Topology:
         entry, query = self._entries[query_id], self.graph.queries[query_id].query
         stages = cut(waiting_for_children(query, entry.child_grace_ms))
+        if entry.merges:
+            stages = with_merge(stages, entry.sink)
         return Topology(entry.name, stages, entry.sink, entry.starts, entry.recipe.properties)
 
     def child_grace_ms(self, query: Query) -> int:
@@ -184,6 +187,7 @@ class SharedCatalog(Engine):
             running.fills_own_source,
             starts,
             self.child_grace_ms(running.query),
+            needs_merge(cut(running.query)[-1], sink, self.broker),
         )
 
     def _begin(self, running: Running) -> None:

@@ -29,6 +29,7 @@ class QueryEntry(Struct, frozen=True):
     fills_own_source: bool
     starts: dict[str, list[int]]
     child_grace_ms: int = 0  # If it is a rollup: how long its children go on changing.
+    merges: bool = False  # Several of its tasks have messages for one partition of the sink.
     paused: bool = False
     resumes: int = 0  # A server that has seen it fail tries again when this changes.
 

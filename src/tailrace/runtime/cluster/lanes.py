@@ -14,10 +14,13 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
 
+from confluent_kafka import Message
 from msgspec import Struct
 
 from tailrace.operators.base import FOREVER
+from tailrace.operators.shelves import Shelf
 from tailrace.runtime.cluster.blocks import HEADER, Standing
+from tailrace.runtime.cluster.stages import Stage
 
 HIGH = attrgetter("high")
 WAITING_BYTES = 32 * 2**20  # For all lanes of a partition.
@@ -166,3 +169,38 @@ class Lanes:
                 lane.standing = Standing.BEHIND
         is_waiting = any(lane.blocks for lane in self.lanes)
         return min(lowest, Standing.CURRENT) if is_waiting else lowest
+
+
+class LaneReader:
+    """A task's input, if that is a repartition topic."""
+
+    def __init__(self, stage: Stage, decoders: Sequence[Decode], shelf: Shelf) -> None:
+        senders = [each.senders for each in stage.inputs]
+        self.lanes = Lanes(list(zip(senders, decoders, strict=True)), is_ordered=stage.is_ordered)
+        shelf.keep("lanes", self.lanes, "saved")
+
+    @property
+    def offset(self) -> int:
+        return self.lanes.offset
+
+    @property
+    def first_needed(self) -> int:
+        return self.lanes.first_needed
+
+    @property
+    def time_ms(self) -> int:
+        return self.lanes.time_ms
+
+    def take(self, messages: list[Message]) -> bool:
+        """Return True if the partition must be read again, from `offset`."""
+        for message in messages:
+            self.lanes.add(message.offset() or 0, message.value() or b"")
+        while any(released := self.lanes.release()):
+            self._feed(released)
+        return self.lanes.rewind()
+
+    def standing(self, own: Standing) -> Standing:
+        return own if own == Standing.BEHIND else self.lanes.standing()
+
+    def _feed(self, released: list[list[Any]]) -> None:
+        raise NotImplementedError

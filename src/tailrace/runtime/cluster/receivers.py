@@ -14,8 +14,8 @@ from tailrace.formats.json_values import to_json
 from tailrace.operators.shelves import Shelf
 from tailrace.operators.stream_joins import StreamJoiner
 from tailrace.operators.timed import Timed
-from tailrace.runtime.cluster.blocks import Packer, Standing, row_type
-from tailrace.runtime.cluster.lanes import HIGH, Lanes
+from tailrace.runtime.cluster.blocks import Packer, row_type
+from tailrace.runtime.cluster.lanes import HIGH, LaneReader
 from tailrace.runtime.cluster.stages import Exchange, Stage
 from tailrace.runtime.dataflow import Dataflow
 
@@ -46,15 +46,13 @@ class _Side:
         return to_json({name: getattr(row, own) for name, own in self._shown}).decode()
 
 
-class Receiver:
+class Receiver(LaneReader):
     """It is also the log's cursor, for the row in hand."""
 
     def __init__(self, flow: Dataflow, stage: Stage, place: tuple[str, int], shelf: Shelf) -> None:
         self._flow, self._place = flow, place
         self._sides = [_Side(flow, exchange) for exchange in stage.inputs]
-        senders = [(e.senders, s.decode) for e, s in zip(stage.inputs, self._sides, strict=True)]
-        self._lanes = Lanes(senders, is_ordered=stage.is_ordered)
-        shelf.keep("lanes", self._lanes, "saved")
+        super().__init__(stage, [side.decode for side in self._sides], shelf)
         operators = list(flow.graph.operators())
         self._windows = [each for each in operators if isinstance(each, Timed)]
         self._joins = [each for each in operators if isinstance(each, StreamJoiner)]
@@ -69,33 +67,11 @@ class Receiver:
             channel = Channel(exchange.source, flow.context)
             flow.graph.channels[exchange.source.name], channel.is_whole = channel, True
 
-    @property
-    def offset(self) -> int:
-        return self._lanes.offset
-
-    @property
-    def first_needed(self) -> int:
-        return self._lanes.first_needed
-
-    @property
-    def time_ms(self) -> int:
-        return self._lanes.time_ms
-
     def take(self, messages: list[Message]) -> bool:
-        """Return True if the partition must be read again, from `offset`."""
-        for message in messages:
-            self._lanes.add(message.offset() or 0, message.value() or b"")
-        while any(released := self._lanes.release()):
-            (self._feed_alone if len(released) == 1 else self._feed_together)(*released)
+        rewinds = super().take(messages)
         self._rows = []
-        self._advance(self._lanes.time_ms)
-        return self._lanes.rewind()
-
-    def ahead(self) -> list[tuple[int, int]]:
-        return self._lanes.ahead()
-
-    def standing(self, own: Standing) -> Standing:
-        return own if own == Standing.BEHIND else self._lanes.standing()
+        self._advance(self.time_ms)
+        return rewinds
 
     def where(self) -> tuple[str, str, Any]:
         return self._place[0], str(self._place[1]), (self._left, length_hint(self._left))
@@ -104,6 +80,9 @@ class Receiver:
         index = len(self._rows) - length_hint(self._left) - 1
         index = self._order[index] if self._order else index
         return self.offset - 1, self._sides[index >= self._first_end].text(self._rows[index])
+
+    def _feed(self, released: list[list[Any]]) -> None:
+        (self._feed_alone if len(released) == 1 else self._feed_together)(*released)
 
     def _feed_alone(self, rows: list[Any]) -> None:
         rows.sort(key=HIGH)

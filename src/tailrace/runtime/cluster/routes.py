@@ -17,7 +17,7 @@ from tailrace.formats.payloads import payload_codec
 from tailrace.formats.schemas import Schemas
 from tailrace.model.keys import freeze
 from tailrace.model.sources import Source
-from tailrace.model.types import DOUBLE, DecimalType, is_nested
+from tailrace.model.types import DOUBLE, DecimalType, SqlType, is_nested
 from tailrace.runtime.cluster.blocks import value_names
 from tailrace.runtime.cluster.stages import Stage
 
@@ -37,13 +37,23 @@ def route_of(stage: Stage, sink: Source, schemas: Schemas) -> Route | None:
     names = value_names(len(stage.query.outputs))
     key = attrgetter(*(names[place] for place in places))
     types = [stage.query.outputs[place].term.type for place in places]
-    # Equal values of these types can be written in more than one way.
-    if any(is_nested(each) or each == DOUBLE or isinstance(each, DecimalType) for each in types):
+    if any(map(_has_spellings, types)):
         return lambda rows: [crc32(_encode(_plain(key(row)))) % count for row in rows]
-    if stage.target.target is not None or types != [column.type for column in sink.key_columns]:
+    if stage.target.target is not None or not follows_sink(types, sink):
         return lambda rows: [code % count for code in map(crc32, map(_encode, map(key, rows)))]
     partitions = _in_sink(sink, schemas, count)
     return lambda rows: partitions(list(map(key, rows)))
+
+
+def follows_sink(types: list[SqlType], sink: Source) -> bool:
+    """Say whether a last stage whose rows are routed by such values gets them by Java's rule."""
+    is_key = types == [column.type for column in sink.key_columns]
+    return is_key and not any(map(_has_spellings, types))
+
+
+def _has_spellings(type_: SqlType) -> bool:
+    """Say whether equal values can be written in more than one way."""
+    return is_nested(type_) or type_ == DOUBLE or isinstance(type_, DecimalType)
 
 
 def _in_sink(sink: Source, schemas: Schemas, count: int) -> Route:

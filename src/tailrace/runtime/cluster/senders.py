@@ -1,6 +1,6 @@
 """The end of a stage that another follows: rows go, in blocks, to the partition of their key."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any
 
@@ -29,38 +29,24 @@ _BLOCK_BYTES = 256 * 1024
 _encode = msgpack.Encoder().encode
 
 
-class Sender:
+class BlockSender:
+    """Holds rows for each partition of the next stage, and tells it how far time has come."""
+
     def __init__(
         self,
         stage: Stage,
         partition: int,
-        route: Route | None,
         gate: Gate,
         shelf: Shelf,
         send: Callable[[int, bytes], None],
     ) -> None:
         assert stage.target is not None
-        self.outlet = timed_outlet(stage.query, self._take)
         self.high_ms = -1  # Of the rows that were sent.
         self.reached_ms = -1  # Of the stage's input, which also counts rows that gave nothing.
         shelf.keep("sender", self, "high_ms", "reached_ms")
         self._who, self._gate, self._send = (stage.side, partition), gate, send
         self._is_awaited = stage.target.is_ordered
         self._waiting: list[list[Any]] = [[] for _ in range(stage.target.partitions)]
-        exchange, outputs = stage.target.inputs[stage.side], stage.query.outputs
-        names, types = value_names(len(outputs)), [each.term.type for each in outputs]
-        self._packer, self._route = Packer(names, types), route
-        root, window = stage.query.root, exchange.source.window
-        self._key = names[: len(root.key)]
-        # A rollup counts a child's time from the start of its window.
-        self._start = names[len(exchange.names)] if root.is_table and window else None
-        self._moves: ByWindow | None = None
-        if root.is_table and any(
-            outputs[i].term not in identity(root) for i in exchange.route or ()
-        ):
-            keep_ms = window.size_ms + grace_ms(window, final=False, bounded=False) if window else 0
-            self._moves = ByWindow(shelf, keep_ms)
-        self._is_table = root.is_table
 
     def flush(self) -> None:
         for partition, rows in enumerate(self._waiting):
@@ -80,34 +66,77 @@ class Sender:
     def _time_ms(self) -> int:
         return max(self.high_ms, self.reached_ms)
 
-    def _take(self, rows: list[Any]) -> None:
-        if not self._is_table and any(map(attrgetter("deleted"), rows)):
-            rows = [row for row in rows if not row.deleted]
-        self._stamp(rows)
-        if self._route is None:
-            for waiting in self._waiting:
-                waiting += rows
-        elif self._moves is None:
-            adds = [waiting.append for waiting in self._waiting]
-            for row, partition in zip(rows, self._route(rows), strict=True):
-                adds[partition](row)
-        else:
-            self._place_changes(rows, self._route(rows), self._moves)
-        self._packer.pack(rows)
-        if sum(map(len, self._waiting)) >= _WAITING_ROWS:
-            self.flush()
-
     def _stamp(self, rows: list[Any]) -> None:
         """A row dated far ahead does not count, or it would hold its whole partition back."""
         high_ms, limit_ms = self.high_ms, self._gate.horizon_ms
-        if self._start:
-            for row in rows:
-                row.time = getattr(row, self._start)
         for row in rows:
             if high_ms < row.time <= limit_ms:
                 high_ms = row.time
             row.high = high_ms
         self.high_ms = high_ms
+
+    def _deal(self, rows: list[Any], partitions: Iterable[int]) -> None:
+        adds = [waiting.append for waiting in self._waiting]
+        for row, partition in zip(rows, partitions, strict=True):
+            adds[partition](row)
+
+    def _flush_if_full(self) -> None:
+        if sum(map(len, self._waiting)) >= _WAITING_ROWS:
+            self.flush()
+
+    def _send_rows(self, partition: int, rows: list[Any], time_ms: int) -> None:
+        data, half = _encode(rows), len(rows) // 2
+        if len(data) > _BLOCK_BYTES and half:
+            self._send_rows(partition, rows[:half], rows[half - 1].high)
+            self._send_rows(partition, rows[half:], time_ms)
+            return
+        self._send(partition, HEADER.pack(*self._who, Standing.BEHIND, time_ms, len(rows)) + data)
+
+
+class Sender(BlockSender):
+    def __init__(
+        self,
+        stage: Stage,
+        partition: int,
+        route: Route | None,
+        gate: Gate,
+        shelf: Shelf,
+        send: Callable[[int, bytes], None],
+    ) -> None:
+        super().__init__(stage, partition, gate, shelf, send)
+        assert stage.target is not None
+        self.outlet = timed_outlet(stage.query, self._take)
+        exchange, outputs = stage.target.inputs[stage.side], stage.query.outputs
+        names, types = value_names(len(outputs)), [each.term.type for each in outputs]
+        self._packer, self._route = Packer(names, types), route
+        root, window = stage.query.root, exchange.source.window
+        self._key = names[: len(root.key)]
+        # A rollup counts a child's time from the start of its window.
+        self._start = names[len(exchange.names)] if root.is_table and window else None
+        self._moves: ByWindow | None = None
+        if root.is_table and any(
+            outputs[i].term not in identity(root) for i in exchange.route or ()
+        ):
+            keep_ms = window.size_ms + grace_ms(window, final=False, bounded=False) if window else 0
+            self._moves = ByWindow(shelf, keep_ms)
+        self._is_table = root.is_table
+
+    def _take(self, rows: list[Any]) -> None:
+        if not self._is_table and any(map(attrgetter("deleted"), rows)):
+            rows = [row for row in rows if not row.deleted]
+        if self._start:
+            for row in rows:
+                row.time = getattr(row, self._start)
+        self._stamp(rows)
+        if self._route is None:
+            for waiting in self._waiting:
+                waiting += rows
+        elif self._moves is None:
+            self._deal(rows, self._route(rows))
+        else:
+            self._place_changes(rows, self._route(rows), self._moves)
+        self._packer.pack(rows)
+        self._flush_if_full()
 
     def _place_changes(self, rows: list[Any], partitions: list[int], moves: ByWindow) -> None:
         """A table's row that moves to another partition is deleted from the one it was in."""
@@ -124,11 +153,3 @@ class Sender:
                 placed[key] = new
         if self._start:
             moves.forget(self.high_ms)
-
-    def _send_rows(self, partition: int, rows: list[Any], time_ms: int) -> None:
-        data, half = _encode(rows), len(rows) // 2
-        if len(data) > _BLOCK_BYTES and half:
-            self._send_rows(partition, rows[:half], rows[half - 1].high)
-            self._send_rows(partition, rows[half:], time_ms)
-            return
-        self._send(partition, HEADER.pack(*self._who, Standing.BEHIND, time_ms, len(rows)) + data)

@@ -36,11 +36,12 @@ class Stage(Struct):
     inputs: list[Exchange]  # Empty if it reads a source's topic.
     target: "Stage | None" = None  # None for the last, which writes the query's sink.
     side: int = 0  # Which of the target's inputs it gives.
+    is_merge: bool = False  # It only puts the sink's messages in order, and runs no query.
 
     @property
     def is_ordered(self) -> bool:
         """Say whether its results depend on which of two keys' rows comes first."""
-        return any(
+        return self.is_merge or any(
             isinstance(step, Join | Lag) or (isinstance(step, Aggregate) and step.window)
             for step in all_steps(self.query.root)
         )
@@ -57,6 +58,13 @@ def cut(query: Query) -> list[Stage]:
     stages: list[Stage] = []
     _add_stage(query, stages)
     return stages
+
+
+def with_merge(stages: list[Stage], sink: Source) -> list[Stage]:
+    last = stages[-1]
+    inputs = [Exchange(sink, [], None, last.partitions)]
+    last.target = Stage(len(stages), last.query, sink.partitions, inputs, is_merge=True)
+    return [*stages, last.target]
 
 
 def _add_stage(query: Query, stages: list[Stage]) -> Stage:

@@ -16,12 +16,14 @@ from tailrace.connectors.kafka.writer import NOW, Outgoing
 from tailrace.formats.schemas import Schemas
 from tailrace.model.sources import Source
 from tailrace.operators.shelves import Shelf
-from tailrace.plan.steps import Explode, Filter, Query, all_steps, scans
+from tailrace.plan.steps import Aggregate, Explode, Filter, Query, all_steps, scans
 from tailrace.runtime.cluster.blocks import Standing, timed_outlet
+from tailrace.runtime.cluster.lanes import LaneReader
+from tailrace.runtime.cluster.merges import Forwarder, Merger
 from tailrace.runtime.cluster.receivers import Receiver
 from tailrace.runtime.cluster.records import open_channel
 from tailrace.runtime.cluster.routes import route_of
-from tailrace.runtime.cluster.senders import Sender
+from tailrace.runtime.cluster.senders import BlockSender, Sender
 from tailrace.runtime.cluster.sinks import Sink
 from tailrace.runtime.cluster.sources import SourceReader
 from tailrace.runtime.cluster.stages import Stage
@@ -62,8 +64,8 @@ class Topology(Struct):
 
 
 class Task:
-    input: SourceReader | Receiver
-    output: Sender | Sink
+    input: SourceReader | LaneReader
+    output: BlockSender | Sink | Merger
 
     def __init__(
         self,
@@ -82,6 +84,11 @@ class Task:
         self.openings = 0
         self._flow, self._schemas = flow, schemas
         shelf = cabinet.shelf("task", "task")
+        self._ticks = False
+        if self.stage.is_merge:
+            to_sink = partial(send, topology.sink.topic)
+            self.input = self.output = Merger(self.stage, partition, shelf, to_sink)
+            return
         shelf.keep("task", self, "openings")
         self.openings += 1  # Rows are numbered in order of arrival, across restarts too.
         flow.context.sequence = count(self.openings * _ROWS_PER_OPENING)
@@ -127,12 +134,12 @@ class Task:
 
     def _open_output(self, topology: Topology, shelf: Shelf, send: Send) -> Running:
         stage, flow, partition = self.stage, self._flow, self.place[1]
+        open_sink = partial(
+            Sink, stage.query, topology.sink, flow.context, self._schemas, partition
+        )
         if stage.target is None:
-            to_sink = partial(send, topology.sink.topic)
-            self.output = Sink(
-                stage.query, topology.sink, flow.context, self._schemas, partition, to_sink
-            )
-            return Running("stage", self.output.query, self.output.outlet)
+            self.output = sink = open_sink(partial(send, topology.sink.topic))
+            return Running("stage", sink.query, sink.outlet)
         topic = topology.topic_of(stage.target)
 
         def send_block(to: int, block: bytes) -> None:
@@ -140,6 +147,10 @@ class Task:
 
         gates = (channel.gate for channel in flow.graph.channels.values())
         self._gate = max(gates, key=lambda gate: gate.max_future_ms)
+        if stage.target.is_merge:
+            self.output = Forwarder(stage, partition, self._gate, shelf, send_block)
+            sink = open_sink(self.output.take)
+            return Running("stage", sink.query, sink.outlet)
         route = route_of(stage, topology.sink, self._schemas)
         self.output = Sender(stage, partition, route, self._gate, shelf, send_block)
         return Running("stage", stage.query, self.output.outlet)
@@ -147,8 +158,9 @@ class Task:
     def _watch_time(self) -> None:
         """A partition whose rows are all dropped must not hold the others back."""
         stage, root = self.stage, self.stage.query.root
-        drops = any(isinstance(step, Filter | Explode) for step in all_steps(root))
-        if not drops or stage.inputs or root.is_table or not stage.target:
+        drops = any(isinstance(step, Filter | Explode | Aggregate) for step in all_steps(root))
+        is_table = root.is_table and not (stage.target and stage.target.is_merge)
+        if not drops or stage.inputs or is_table or not stage.target:
             return
 
         def note(rows: list[Any]) -> None:

@@ -13,6 +13,7 @@ _REPARTITION_CONFIG = {
     "cleanup.policy": "delete",
     "retention.ms": "-1",
     "segment.bytes": str(64 * 2**20),
+    "max.message.bytes": TOPIC_CONFIG["max.message.bytes"],
 }
 
 

@@ -21,7 +21,7 @@ from tailrace.connectors.schema_registry import RegistryFailure
 from tailrace.model.records import Skip
 from tailrace.runtime.cluster.blocks import Standing
 from tailrace.runtime.cluster.changelogs import Changelog
-from tailrace.runtime.cluster.receivers import Receiver
+from tailrace.runtime.cluster.lanes import LaneReader
 from tailrace.runtime.cluster.tasks import Task, Topology
 from tailrace.runtime.cluster.upstream import Upstream, writers_of
 from tailrace.runtime.dataflow import Clock, Dataflow
@@ -166,8 +166,8 @@ class Worker(Thread):
         ahead = {
             (task.stage.number, *sender)
             for task, _ in self._tasks.values()
-            if isinstance(task.input, Receiver)
-            for sender in task.input.ahead()
+            if isinstance(task.input, LaneReader)
+            for sender in task.input.lanes.ahead()
         }
         for reader, tasks in self._readers.values():
             for place, task in tasks.items():
