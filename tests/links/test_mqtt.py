@@ -229,5 +229,12 @@ def test_backlog_lasts_while_deliveries_fill_the_window():
 def test_packet_id_is_forgotten_long_before_it_is_used_again():
     redeliveries = Redeliveries()
     redeliveries.sort([Message("t", b"ON", False, n, False) for n in range(1, 65_536)])
-    again = [Message("t", b"ON", True, n, False) for n in (1, 55_536, 65_535)]
+    again = [Message("t", b"ON", True, n, False) for n in (1, 32_768, 65_535)]
     assert redeliveries.sort(again) == (again[:1], again[1:])
+
+
+def test_a_long_delivery_is_not_taken_for_the_earlier_uses_of_its_ids():
+    redeliveries = Redeliveries()
+    redeliveries.sort([Message("t", b"ON", False, n, False) for n in range(1, 65_536)])
+    unseen = [Message("t", b"ON", True, n, False) for n in range(1, 60_000)]
+    assert redeliveries.sort(unseen) == (unseen, [])

@@ -1,16 +1,19 @@
 """Knowing a message again that was taken in, but whose acknowledgement the broker never got.
 
 Such a message is marked as a redelivery and keeps its packet id. Ids are used again after 65,535
-messages, so only about as many are remembered as can be unacknowledged at once.
+messages, so only half as many are remembered. That is more than the window which the subscriber
+asks for, because mosquitto 2.0.11 keeps to none once it has had an acknowledgement.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from zlib import crc32
 
 from tailrace.connectors.mqtt.wire import Message
 
-PAGES = 41
+PAGES = 129
 _PAGE_LENGTH = 256
+_STEP = 8192  # The ring moves on this often, before ids that it holds can come round again.
 
 
 class Redeliveries:
@@ -26,14 +29,15 @@ class Redeliveries:
         if not any(message.is_redelivery for message in messages):
             self._remember(messages)
             return messages, []
-        known = {mark for page in self._pages.values() for mark in page}
         new: list[Message] = []
         repeated: list[Message] = []
-        for message in messages:
-            mark = _mark(message)
-            (repeated if message.is_redelivery and mark in known else new).append(message)
-            known.add(mark)
-        self._remember(new)
+        for start in range(0, len(messages), _STEP):
+            known, before = set(chain.from_iterable(self._pages.values())), len(new)
+            for message in messages[start : start + _STEP]:
+                mark = _mark(message)
+                (repeated if message.is_redelivery and mark in known else new).append(message)
+                known.add(mark)
+            self._remember(new[before:])
         return new, repeated
 
     def changes(self) -> dict[int, list[int]]:
