@@ -1,6 +1,9 @@
 """Writing messages: acknowledged when flushed, or together with offsets in a transaction."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+from functools import partial
+from threading import Thread
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
@@ -103,8 +106,15 @@ class Transactor(Writer):
         """The group refuses the offsets, and so the whole, if `member` is no longer current."""
         seconds = self._broker.timeout_seconds
         positions = [TopicPartition(*place, offset) for place, offset in offsets.items()]
+        send = partial(self._producer.send_offsets_to_transaction, positions, member, seconds)
         with self._broker.explained():
-            self._producer.send_offsets_to_transaction(positions, member, seconds)
+            try:
+                # librdkafka (issues 5456 and 5511) never returns from this if the group's
+                # coordinator shuts down meanwhile.
+                _in_background(send).result(seconds)
+            except TimeoutError:
+                self.is_open = False  # It can take no more calls. The next writer ends its work.
+                raise self._broker.failure(KafkaError(KafkaError._TIMED_OUT)) from None
             self._producer.commit_transaction(seconds)
         self.is_open = False
 
@@ -115,3 +125,17 @@ class Transactor(Writer):
             except KafkaException as exception:
                 raise KafkaFailure(exception.args[0].str()) from None
             self.is_open = False
+
+
+def _in_background(call: Callable[[], None]) -> Future[None]:
+    """An executor's threads would be waited for when the process ends."""
+    outcome = Future[None]()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return outcome
