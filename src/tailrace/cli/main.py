@@ -4,14 +4,13 @@ Each command is a module with `add_arguments(parser)`, `main(options)` and `EXAM
 that is run is imported.
 """
 
+import gc
 import os
 import sys
 from argparse import Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
-
-from tailrace.model.errors import SqlError, TailraceError, UsageError
 
 COMMANDS = {
     "run": "Run SQL scripts over files, standard input or MQTT.",
@@ -32,8 +31,13 @@ tailrace shell
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    gc.disable()  # Imports leave no garbage, and looking for some is a tenth of a short run.
+    from tailrace.model.errors import SqlError, TailraceError, UsageError
+
     try:
         command, options = _parse(sys.argv[1:] if arguments is None else arguments)
+        gc.freeze()
+        gc.enable()
         return int(command.main(options))
     except TailraceError as error:
         from tailrace.cli.reports import remark
