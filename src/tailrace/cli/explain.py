@@ -36,7 +36,9 @@ def main(options: Namespace) -> int:
     sources = job.engine.catalog.sources.values()
     for topic in dict.fromkeys(source.topic for source in sources if not source.derived):
         layout = program.layout(topic)
-        loop = program.row_loop((layout, "naive" if layout.has_instant else None))
+        loop = program.row_loop(
+            (layout, "naive" if layout.has_instant or layout.time_text else None)
+        )
         fields = ", ".join(f"c{place} is {each.name!r}" for place, each in enumerate(layout.fields))
         print(f"# {loop.__name__} reads topic {topic!r}: {fields}")
     print(f"\n{program.source}")

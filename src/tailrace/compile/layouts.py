@@ -35,6 +35,8 @@ class Layout:
         """With `rowtime`, a row may give its own time in a field of that name."""
         self.channels = channels
         self.has_instant = False
+        # The attributes of ISO text that is read both as the time and as text; see `Batch`.
+        self.time_text = ""
         self._root = _Node("", StructType(()))
         self._paths = {channel: channel.paths() for channel in channels}
         for channel, paths in self._paths.items():
@@ -48,12 +50,11 @@ class Layout:
         for channel in channels:
             if channel.time_path is not None:
                 node, reader = self._add(channel.time_path), channel.channel.time
-                alone = (
-                    node.uses == 1 and len(channels) == 1 and not self._is_inside(channel.time_path)
-                )
-                node.instant = alone and reader is not None and reader.is_iso
-                self.has_instant |= node.instant
                 self._paths[channel].append(channel.time_path)
+                link, accessors = self._find(channel.time_path)
+                if len(channels) == 1 and link == channel.time_path and reader and reader.is_iso:
+                    node.instant = self.has_instant = node.uses == 1
+                    self.time_text = "" if node.instant else "".join(accessors)[1:]
         self.deletes = any(channel.scan.is_table for channel in channels)
         self.rowtime = rowtime and any(channel.time_path is None for channel in channels)
         for slot, wanted in ((DELETED, self.deletes), (ROWTIME, self.rowtime)):
@@ -67,13 +68,17 @@ class Layout:
 
     def locate(self, expressions: Expressions, path: Term) -> tuple[Term, Code]:
         """Return the part of a path that `row` holds as a value, and the code that reads it."""
+        link, accessors = self._find(path)
+        return link, expressions.descend(Code(f"row{accessors[0]}"), accessors[1:])
+
+    def _find(self, path: Term) -> tuple[Term, list[str]]:
         node, accessors = self._root, []
         for link in _links(path):
             accessors.append(f".c{list(node.children).index((link.name, link.type))}")
             node = node.children[link.name, link.type]
             if node.uses:
                 break
-        return link, expressions.descend(Code(f"row{accessors[0]}"), accessors[1:])
+        return link, accessors
 
     def _add(self, path: Term) -> _Node:
         node = self._root
@@ -81,15 +86,6 @@ class Layout:
             node = node.children.setdefault((link.name, link.type), _Node(link.name, link.type))
         node.uses += 1
         return node
-
-    def _is_inside(self, path: Term) -> bool:
-        """Say whether a path leads into a struct that is read whole."""
-        node = self._root
-        for link in _links(path)[:-1]:
-            node = node.children[link.name, link.type]
-            if node.uses:
-                return True
-        return False
 
 
 def _links(path: Term) -> list[Slot | Member]:

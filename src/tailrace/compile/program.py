@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from tailrace.compile.aggregates import totals_port
 from tailrace.compile.channels import ChannelWriter
 from tailrace.compile.code import Function
@@ -20,7 +22,7 @@ from tailrace.model.records import Instants
 from tailrace.plan import steps
 from tailrace.plan.terms import Term
 
-# A layout, and the kind of datetime that its reader has made of the time column.
+# A layout, and the kind of datetime that its rows' times have been parsed to.
 Shape = tuple[Layout, Instants | None]
 Loop = Callable[..., Any]
 
@@ -43,6 +45,11 @@ _STEPS: dict[type[steps.Step], Callable[..., Port | list[Port]]] = {
     steps.TableJoin: table_ports,
     steps.ForeignKeyJoin: table_ports,
 }
+
+
+def _each(shape: Shape) -> str:
+    layout, instants = shape
+    return "row, instant in zip(rows, beside)" if instants and layout.time_text else "row in rows"
 
 
 class Program:
@@ -74,18 +81,19 @@ class Program:
         return Layout(channels, rowtime=rowtime)
 
     def row_loop(self, shape: Shape) -> Loop:
-        """Return the loop over a reader's rows."""
+        """Return the loop over a reader's rows, and the times beside them."""
 
         def write(out: Function) -> None:
-            with out.block("for row in rows"):
-                self._write_row(out, shape)
+            with out.block(f"for {_each(shape)}"):
+                self._write_row(out, shape, "instant")
 
-        return self._loop(("rows", shape), ["rows"], write)
+        return self._loop(("rows", shape), ["rows", "beside=()"], write)
 
     def merged_loop(self, shapes: Sequence[Shape]) -> Loop:
         """Return the loop over several readers' rows, given as one list.
 
-        It takes the order in which to visit the list, the list, and where each reader's rows end.
+        It takes the order in which to visit the list, the list, the times beside its rows, and
+        where each reader's rows end.
         """
         ends = [f"end_{place}" for place in range(len(shapes))]
 
@@ -94,14 +102,15 @@ class Program:
                 out.write("row = rows[index]")
                 for place, shape in enumerate(shapes):
                     with out.block(f"{'elif' if place else 'if'} index < {ends[place]}"):
-                        self._write_row(out, shape, direct=False)
+                        self._write_row(out, shape, "beside[index]", direct=False)
 
-        return self._loop(("merged", *shapes), ["order", "rows", *ends], write)
+        return self._loop(("merged", *shapes), ["order", "rows", "beside", *ends], write)
 
     def high_water_loop(self, shape: Shape) -> Loop:
         """Return a function that gives, for each row, the highest time up to it.
 
-        It takes the rows, the highest time before them, and a limit past which times do not count.
+        It takes the rows, the times beside them, the highest time before them, and a limit past
+        which times do not count.
         """
         layout, instants = shape
         channel = next(each for each in layout.channels if each.time_path is not None)
@@ -111,18 +120,17 @@ class Program:
         def write(out: Function) -> None:
             value = w.expressions.code(path, layout.values(w.expressions, channel)).text
             if instants:
-                time = self._milliseconds(value, instants)
+                time = self._milliseconds("instant" if layout.time_text else value, instants)
             else:
                 time = (
                     f"{value} or 0"
                     if reader.is_ms
                     else f"{w.constant(reader, 'times')}.peek({value})"
                 )
-            out.write(
-                f"return [(high := t) if high < (t := {time}) <= limit else high for row in rows]"
-            )
+            high = f"(high := t) if high < (t := {time}) <= limit else high"
+            out.write(f"return [{high} for {_each(shape)}]")
 
-        return self._loop(("high water", shape), ["rows", "high", "limit"], write)
+        return self._loop(("high water", shape), ["rows", "beside", "high", "limit"], write)
 
     def record_taker(self, name: str, only: Running | None = None) -> Loop:
         """Return the function that takes a record into a source, or only to one of its readers."""
@@ -182,7 +190,7 @@ class Program:
     def _milliseconds(self, instant: str, kind: Instants) -> str:
         return milliseconds(instant, self._w.constant(EPOCHS[kind], "epoch"))
 
-    def _write_row(self, out: Function, shape: Shape, *, direct: bool = True) -> None:
+    def _write_row(self, out: Function, shape: Shape, beside: str, *, direct: bool = True) -> None:
         w, (layout, instants) = self._w, shape
         now = f"{w.constant(self._graph.context, 'context')}.now_ms"
         given = layout.locate(w.expressions, ROWTIME)[1].text if layout.rowtime else ""
@@ -194,7 +202,8 @@ class Program:
             flow = Flow(values, now, direct=direct and alone)
             checks = [f"{values[slot].text} is not None" for slot in channel.scan.bounds or ()]
             if instants and channel.time_path is not None:
-                instant = w.local(out, "instant", values[channel.time_path].text)
+                own = beside if layout.time_text else values[channel.time_path].text
+                instant = w.local(out, "instant", own)
                 flow = Flow(
                     values,
                     self._milliseconds(instant, instants),
@@ -216,15 +225,17 @@ class Program:
                 else "Its ROWTIME is before 1970."
             )
             with out.when(" and ".join(checks), w.skip("bad", lacking)):
-                self._write_change(out, layout, channel, flow)
+                self._write_change(out, layout, channel, flow, now)
 
     def _write_change(
-        self, out: Function, layout: Layout, channel: ChannelWriter, flow: Flow
+        self, out: Function, layout: Layout, channel: ChannelWriter, flow: Flow, now: str
     ) -> None:
         if not channel.scan.is_table:
             channel.write(out, flow)
             return
         with out.block(f"if {layout.locate(self._w.expressions, DELETED)[1].text}"):
-            channel.write(out, flow.deleting(identity(channel.scan)))
+            # A deletion has no value, and so no time of its own unless that is in its key.
+            untimed = replace(flow, time=now, instant=None) if flow.instant else flow
+            channel.write(out, untimed.deleting(identity(channel.scan)))
         with out.block("else"):
             channel.write(out, flow)

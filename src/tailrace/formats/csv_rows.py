@@ -5,14 +5,14 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from msgspec import convert, json
+from msgspec import json
 
 from tailrace.formats.cells import SPREADSHEET_DAYS, cell_reader
 from tailrace.formats.coercion import Misfit, row_class
 from tailrace.formats.csv_header import Header
 from tailrace.formats.csv_records import RecordCutter, Records
 from tailrace.formats.json_values import REFUSALS
-from tailrace.formats.moments import MOMENT_TYPES, kind_of
+from tailrace.formats.moments import parse_all
 from tailrace.formats.scalars import Coercer
 from tailrace.formats.shapes import native_type
 from tailrace.model.records import Batch, Field, Instants, Unreadable
@@ -63,12 +63,10 @@ class CsvReader:
         )
 
     def _parse_instants(self, columns: list[Sequence[Any]]) -> Instants | None:
-        if self._instant is not None and (kind := kind_of(columns[self._instant][0])):
-            with suppress(*REFUSALS):
-                moments: Any = list[MOMENT_TYPES[kind]]  # type: ignore[valid-type]
-                columns[self._instant] = convert(columns[self._instant], moments)
-                return kind
-        return None
+        if self._instant is None or not (parsed := parse_all(columns[self._instant])):
+            return None
+        kind, columns[self._instant] = parsed
+        return kind
 
 
 class _Column:

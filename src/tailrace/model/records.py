@@ -74,10 +74,12 @@ class Batch(Struct):
     unreadable: Sequence[Unreadable] = ()
     # If set, the instant field of every row is a datetime of this kind, and never None.
     instants: Instants | None = None
+    # The datetimes are here instead, if rows must keep their time's text.
+    beside: Sequence[Any] = ()
 
     def part(self, start: int, stop: int, unreadable: Sequence[Unreadable] = ()) -> "Batch":
-        rows = self.rows[start:stop]
-        return Batch(rows, lambda index: self.origin(start + index), unreadable, self.instants)
+        rows, beside = self.rows[start:stop], self.beside[start:stop]
+        return Batch(rows, lambda at: self.origin(start + at), unreadable, self.instants, beside)
 
 
 class Skip(Struct):

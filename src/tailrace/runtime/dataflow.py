@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from tailrace.compile.graph import Channel, Graph, Outlet, Running
 from tailrace.compile.layouts import Layout
 from tailrace.compile.program import Program
+from tailrace.formats.moments import with_times_beside
 from tailrace.model.records import Batch, Field, Message, Record, Unreadable
 from tailrace.model.types import EXACT
 from tailrace.operators.base import FOREVER, Context, Operator
@@ -124,10 +125,10 @@ class Dataflow:
 
     def feed(self, topic: str, name: str, layout: Layout, batch: Batch) -> None:
         """Take in a reader's rows. `name` says where they are from, for the log."""
-        for piece in in_line_order(batch):
+        for piece in in_line_order(with_times_beside(batch, layout.time_text)):
             self.account(topic, name, piece)
             with self.turn(cursor := BatchCursor(topic, name, piece)) as program:
-                program.row_loop((layout, piece.instants))(cursor.rows)
+                program.row_loop((layout, piece.instants))(cursor.rows, piece.beside)
 
     def reader(
         self, topic: str, kind: Callable[[tuple[Field, ...]], Reader]

@@ -6,7 +6,7 @@ That equals a stable sort by each file's highest time so far, which is done a bl
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain, groupby
+from itertools import accumulate, groupby, repeat
 from operator import length_hint
 from typing import Any
 
@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from tailrace.compile.layouts import Layout
 from tailrace.connectors.files import Input
+from tailrace.formats.moments import with_times_beside
 from tailrace.model.records import Batch
 from tailrace.runtime.dataflow import BatchCursor, Dataflow, in_line_order
 
@@ -63,7 +64,7 @@ class Feed:
         self.flow.context.now_ms = self.flow.clock()
         limit_ms = max(channel.channel.gate.horizon_ms for channel in self.layout.channels)
         loop = self.flow.program.high_water_loop((self.layout, batch.instants))
-        return list(loop(batch.rows, high_ms, limit_ms))
+        return list(loop(batch.rows, batch.beside, high_ms, limit_ms))
 
     def first_ms(self) -> int:
         """Return the time of the first record, and leave the file closed."""
@@ -74,15 +75,18 @@ class Feed:
 
     def _read(self) -> Iterator[Batch]:
         if self.ranges is None:
-            yield from chain.from_iterable(map(in_line_order, self.input.batches()))
+            yield from self._pieces(self.input.batches())
             return
         for index in range(self.range_index, len(self.ranges)):
             self.range_index, self._batches_in_range = index, 0
-            batches = self.input.read_range(*self.ranges[index])
-            for batch in chain.from_iterable(map(in_line_order, batches)):
+            for batch in self._pieces(self.input.read_range(*self.ranges[index])):
                 self._batches_in_range += 1
                 yield batch
             self.lines_before += self.input.lines
+
+    def _pieces(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            yield from in_line_order(with_times_beside(batch, self.layout.time_text))
 
 
 class _Part(Struct):
@@ -160,7 +164,7 @@ def _feed_alone(flow: Dataflow, part: _Part) -> None:
     with flow.turn(
         cursor := BatchCursor(feed.topic, feed.input.name, some, feed.lines_before)
     ) as program:
-        program.row_loop((feed.layout, batch.instants))(cursor.rows)
+        program.row_loop((feed.layout, batch.instants))(cursor.rows, some.beside)
     feed.taken = part.stop
 
 
@@ -169,10 +173,14 @@ def _feed_together(flow: Dataflow, parts: list[_Part]) -> None:
         _feed_alone(flow, parts[0])
         return
     rows: list[Any] = []
+    beside: list[Any] = []
     highs: list[int] = []
     shapes, ends = [], []
     for shape, alike in groupby(parts, lambda part: (part.feed.layout, part.feed.batch.instants)):
         for part in alike:
+            if part.feed.batch.beside:
+                beside += repeat(None, len(rows) - len(beside))
+                beside += part.feed.batch.beside[part.start : part.stop]
             rows += part.feed.batch.rows[part.start : part.stop]
             highs += part.feed.highs[part.start : part.stop]
             part.feed.taken = part.stop
@@ -180,4 +188,4 @@ def _feed_together(flow: Dataflow, parts: list[_Part]) -> None:
         ends.append(len(rows))
     cursor = _MergedCursor(parts, sorted(range(len(rows)), key=highs.__getitem__))
     with flow.turn(cursor) as program:
-        program.merged_loop(shapes)(cursor.order, rows, *ends)
+        program.merged_loop(shapes)(cursor.order, rows, beside, *ends)

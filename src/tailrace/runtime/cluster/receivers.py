@@ -109,7 +109,7 @@ class Receiver(LaneReader):
         self._left, self._first_end = iter(self._order), len(released[0])
         with self._flow.turn(self) as program:
             loop = program.merged_loop([(side.layout, None) for side in self._sides])
-            loop(self._left, rows, *accumulate(map(len, released)))
+            loop(self._left, rows, (), *accumulate(map(len, released)))
 
     def _advance(self, time_ms: int) -> None:
         """Close what a time closes, even if this partition has no row that recent."""
