@@ -65,8 +65,9 @@ def test_a_value_is_carried_for_a_week_or_as_long_as_the_window_says(options, ho
     assert mean_of([(0, 3)], hold_ms + 1, hold_ms + 11, window=window(**options)) is None
 
 
+@pytest.mark.parametrize("span", [12, 70])  # Only a long one has running areas.
 @pytest.mark.parametrize("seed", range(5))
-def test_every_mean_is_exact_whatever_came_before_and_was_forgotten(seed):
+def test_every_mean_is_exact_whatever_came_before_and_was_forgotten(seed, span):
     r = random.Random(seed)
     history, points = HeldValues(hold_ms=15, includes_end=False), {key: {} for key in "abc"}
     for now in range(20, 2500):
@@ -75,11 +76,11 @@ def test_every_mean_is_exact_whatever_came_before_and_was_forgotten(seed):
         points[key][time] = odd if r.random() < seed / 50 else r.uniform(-5, 5)
         for _ in range(r.choice([1, 2])):
             history.add(key, time, points[key][time])
-        history.forget(now - 20)
+        history.forget(now - span - 8)
         if r.random() < 0.3:
-            key, start = r.choice("abc"), now - r.randrange(21)
-            expected = naive_mean(points[key], start, start + 12, hold_ms=15)
-            assert repr(history.mean(key, start, start + 12)) == repr(expected)
+            key, start = r.choice("abc"), now - r.randrange(span + 9)
+            expected = naive_mean(points[key], start, start + span, hold_ms=15)
+            assert repr(history.mean(key, start, start + span)) == repr(expected)
 
 
 def test_memory_levels_off_with_new_keys_and_new_points_for_ever():

@@ -13,10 +13,22 @@ from typing import Any
 
 # Infinities are counted in two fields of bits above any finite area. NaN counts in both.
 _FIELD = 1 << 66
-_ABOVE_FINITE = _FIELD << 1024
+_ABOVE_FINITE_BITS = 66 + 1024
+_ABOVE_FINITE = 1 << _ABOVE_FINITE_BITS
 _USUAL_UNIT = 1 << 96
 _USUAL_SCALE = float(_USUAL_UNIT)
 _MIN_ADDS_PER_SWEEP = 1024
+_FEWEST_FOR_RUNNING_AREAS = 32
+
+# An aggregate's template, which saves the call for a point that comes after its key's last.
+ADD = """\
+{t} = {history}.steps.get({key})
+if {t} is not None and {time} > {t}.times[-1]:
+    {history}.adds_to_sweep -= 1
+    {t}.times.append({time})
+    {t}.values.append({0})
+else:
+    {history}.add({key}, {time}, {0})"""
 
 
 class Steps:
@@ -32,23 +44,24 @@ class Steps:
         self._unit = _USUAL_UNIT  # The area of 1 for 1 ms: a power of two that leaves no fraction.
 
     def insert(self, time_ms: int, value: float) -> None:
-        """Add a point that is not after the last."""
         index = bisect_left(self.times, time_ms)
-        if self.times[index] != time_ms:
+        if index == len(self.times) or self.times[index] != time_ms:
             self.times.insert(index, time_ms)
             self.values.insert(index, value)
         elif self.values[index] == value:
             return
         self.values[index] = value
-        del self._areas[max(index - self._base, 0) :]
+        if self._areas:
+            del self._areas[max(index - self._base, 0) :]
 
     def drop_before(self, time_ms: int) -> None:
         """Drop the points before the one that is held at this time."""
         count = bisect_right(self.times, time_ms) - 1
         if count > 0:
             del self.times[:count], self.values[:count]
-            del self._areas[: max(count - self._base, 0)]
-            self._base = max(self._base - count, 0)
+            if self._areas:
+                del self._areas[: max(count - self._base, 0)]
+                self._base = max(self._base - count, 0)
 
     def mean(self, first: int, start_ms: int, end_ms: int) -> float:
         """Return the mean over a span that starts while point `first` is held."""
@@ -56,14 +69,19 @@ class Steps:
         last = bisect_right(times, end_ms) - 1
         if first == last:
             return values[first]
-        self._height(values[last])  # Settles the unit before any area is read.
-        self._integrate(first, last)
-        area = self._areas[last - self._base] - self._areas[first - self._base]
-        area += self._height(values[last]) * (end_ms - times[last])
-        area -= self._height(values[first]) * (start_ms - times[first])
-        ceiling = _ABOVE_FINITE * self._unit
-        if -ceiling < 2 * area < ceiling:
+        if last - first < _FEWEST_FOR_RUNNING_AREAS:
+            bounds = [start_ms, *times[first + 1 : last + 1], end_ms]
+            widths = map(sub, bounds[1:], bounds)
+            area = sum(map(mul, self._heights(values[first : last + 1]), widths))
+        else:
+            self._height(values[last])  # Settles the unit before any area is read.
+            self._integrate(first, last)
+            area = self._areas[last - self._base] - self._areas[first - self._base]
+            area += self._height(values[last]) * (end_ms - times[last])
+            area -= self._height(values[first]) * (start_ms - times[first])
+        if area.bit_length() < _ABOVE_FINITE_BITS + self._unit.bit_length() - 1:
             return area / (self._unit * (end_ms - start_ms))
+        ceiling = _ABOVE_FINITE * self._unit
         negative_ms, positive_ms = divmod((area + ceiling // 2) // ceiling, _FIELD)
         return nan if negative_ms and positive_ms else inf if positive_ms else -inf
 
@@ -81,7 +99,7 @@ class Steps:
         if self._unit == _USUAL_UNIT:
             scaled = [value * _USUAL_SCALE for value in values]
             if all(map(float.is_integer, scaled)):
-                return map(int, scaled)
+                return map(float.__trunc__, scaled)
         for value in values:
             self._height(value)  # Settles the unit before any height is used.
         return map(self._height, values)
@@ -103,22 +121,19 @@ class Steps:
 class HeldValues:
     """The `History` of one query. A value is carried into windows that start within `hold_ms`."""
 
-    __slots__ = ("_adds_to_sweep", "_hold_ms", "_includes_end", "steps")
+    __slots__ = ("_hold_ms", "_includes_end", "adds_to_sweep", "steps")
 
     def __init__(self, hold_ms: int, includes_end: bool) -> None:
         self.steps: MutableMapping[Hashable, Steps] = {}
         self._hold_ms = hold_ms
         self._includes_end = includes_end
-        self._adds_to_sweep = _MIN_ADDS_PER_SWEEP
+        self.adds_to_sweep = _MIN_ADDS_PER_SWEEP
 
     def add(self, key: Hashable, time_ms: int, value: float) -> None:
-        self._adds_to_sweep -= 1
+        self.adds_to_sweep -= 1
         steps = self.steps.get(key)
         if steps is None:
             self.steps[key] = Steps(time_ms, value)
-        elif time_ms > steps.times[-1]:
-            steps.times.append(time_ms)
-            steps.values.append(value)
         else:
             steps.insert(time_ms, value)
 
@@ -139,7 +154,7 @@ class HeldValues:
 
     def forget(self, before_ms: int) -> None:
         """Drop what `mean` can no longer reach, once enough was added to pay for the sweep."""
-        if self._adds_to_sweep > 0:
+        if self.adds_to_sweep > 0:
             return
         kept = 0
         for key, steps in list(self.steps.items()):
@@ -149,7 +164,7 @@ class HeldValues:
             if len(steps.times) > 1:
                 self.steps[key].drop_before(before_ms)
             kept += len(steps.times)
-        self._adds_to_sweep = max(kept, _MIN_ADDS_PER_SWEEP)
+        self.adds_to_sweep = max(kept, _MIN_ADDS_PER_SWEEP)
 
     def snapshot(self, before_ms: int) -> Iterator[object]:
         for key, steps in self.steps.items():

@@ -143,7 +143,7 @@ def time_weighted_avg(call: Call) -> Accumulator:
     first value to the last, and every value is kept. Of values with one time, the last to arrive
     counts.
     """
-    from tailrace.functions.aggregates.held_values import HeldValues
+    from tailrace.functions.aggregates.held_values import ADD, HeldValues
 
     window = call.window
     limits = (window.fill_for_ms, window.retention_ms) if window else ()
@@ -154,7 +154,7 @@ def time_weighted_avg(call: Call) -> Accumulator:
         label=call.name,
         type=DOUBLE,
         init=(),
-        add="{history}.add({key}, {time}, {0})",
+        add=ADD,
         merge="pass",
         result=mean,
         empty=mean,
