@@ -50,7 +50,7 @@ class Journal:
     """A side's rows on disk, a chunk for each commit, so that a busy key is never written twice."""
 
     def __init__(self, shelf: Shelf) -> None:
-        self.added: list[tuple[Any, Entry]] = []  # The loop adds each key and entry here.
+        self.added: deque[tuple[Any, Entry]] = deque()  # The loop adds each key and entry here.
         self._chunks = shelf.map("chunks", in_place=False)
         self._index: deque[tuple[int, int]] = deque()  # Each chunk's number and newest time.
         shelf.before_saving(self._seal)
@@ -63,6 +63,9 @@ class Journal:
     def expire(self, floor_ms: int) -> None:
         while self._index and self._index[0][1] < floor_ms:
             del self._chunks[self._index.popleft()[0]]
+        # In a backlog, most rows are forgotten before they would be written.
+        while self.added and self.added[0][1].time_ms < floor_ms:
+            self.added.popleft()
 
     def _seal(self) -> None:
         if self.added:

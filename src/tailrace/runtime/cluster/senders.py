@@ -23,7 +23,7 @@ from tailrace.runtime.cluster.blocks import (
 from tailrace.runtime.cluster.routes import Route
 from tailrace.runtime.cluster.stages import Stage
 
-_WAITING_ROWS = 8192
+_ROWS_PER_BLOCK, _MOST_WAITING_ROWS = 512, 8192
 _BLOCK_BYTES = 256 * 1024
 
 _encode = msgpack.Encoder().encode
@@ -81,7 +81,9 @@ class BlockSender:
             adds[partition](row)
 
     def _flush_if_full(self) -> None:
-        if sum(map(len, self._waiting)) >= _WAITING_ROWS:
+        if sum(map(len, self._waiting)) >= min(
+            _ROWS_PER_BLOCK * len(self._waiting), _MOST_WAITING_ROWS
+        ):
             self.flush()
 
     def _send_rows(self, partition: int, rows: list[Any], time_ms: int) -> None:
