@@ -8,10 +8,11 @@ from msgspec import convert
 from msgspec.structs import replace
 
 from tailrace.compile.code import Function, tuple_of
+from tailrace.compile.event_time import LARGEST_SCALED
 from tailrace.compile.expressions import Code
 from tailrace.compile.flows import Flow, Port, Writer, present
 from tailrace.compile.graph import Channel
-from tailrace.compile.instants import EPOCHS, milliseconds
+from tailrace.compile.instants import milliseconds
 from tailrace.compile.paths import unroll
 from tailrace.compile.repeats import write_repeat_test
 from tailrace.model.records import Record
@@ -44,7 +45,7 @@ class ChannelWriter:
             self._port = Port(
                 write=self._write_written,
                 paths=[*self.scan.columns, *(self.scan.bounds or ())],
-                needs_time=self._needs_time or bool(self._listeners),
+                needs_time=self.needs_time or bool(self._listeners),
                 confluent=any(port.confluent for port in ports)
                 or len(self.w.graph.writers(self.channel.source.name)) > 1
                 or bool(self._listeners or log),
@@ -114,7 +115,7 @@ class ChannelWriter:
         return any((self.channel.store, self.channel.log, self.backlogs))
 
     @property
-    def _needs_time(self) -> bool:
+    def needs_time(self) -> bool:
         read = any(port.needs_time or scan.time in port.paths for scan, port in self.readers)
         return read or self._keeps_records or self.channel.repeats is not None
 
@@ -162,15 +163,21 @@ class ChannelWriter:
             return
         name = w.constant(reader, "times")
         if flow.instant:
-            epoch = w.constant(EPOCHS[flow.instant[1]], "epoch")
-            with out.when(f"{flow.instant[0]} >= {epoch}", f"{name}.refuse('it is before 1970.')"):
+            is_usable = f"{flow.instant.name} >= {flow.instant.epoch}"
+            with out.when(is_usable, f"{name}.refuse('it is before 1970.')"):
                 yield flow
             return
         value = w.expressions.store(out, path, flow.values).text
         if reader.is_ms:
             trusted = f"{value} is not None and {value} >= {name}.trusted_ms"
             time, condition = value, f"({trusted}) or {name}.read({value}) is not None"
-        elif reader.is_iso:
+        elif reader.scaling:
+            time = w.name("time")
+            usual = f"{value} is not None and 0 <= {value} < {LARGEST_SCALED}"
+            scaled = f"{reader.scaling.format(value)} if {usual} else {name}.read({value})"
+            out.write(f"{time} = {scaled}")
+            condition = f"{time} is not None"
+        elif reader.is_iso and reader.zone is None:
             time = w.name("time")
             parsed = (
                 f"{w.constant(convert, 'convert')}({value}, {w.constant(datetime, 'datetime')})"

@@ -2,18 +2,26 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from tailrace.compile.instants import EPOCHS
 from tailrace.model.errors import DataError
-from tailrace.model.sources import Source
-from tailrace.model.types import BIGINT, STRING, TIMESTAMP
+from tailrace.model.sources import Source, TimeRule
+from tailrace.model.types import BIGINT, DOUBLE, STRING, TIMESTAMP
 from tailrace.operators.base import Context
 
 _FATAL = "ksql.timestamp.throw.on.invalid"
-_PER_MS = {"SECONDS": (1000, 1), "MICROSECONDS": (1, 1000), "NANOSECONDS": (1, 1_000_000)}
+_SCALINGS = {"SECONDS": " * 1000", "MICROSECONDS": " // 1000", "NANOSECONDS": " // 1_000_000"}
+LARGEST_SCALED = 1e300  # The loop leaves negative, infinite and NaN times to `read`.
 # The years 2001 to 2096, in seconds. As milliseconds they are January and February 1970.
 _LOOKS_LIKE_SECONDS = range(10**9, 4 * 10**9)
+
+
+def _scaling(rule: TimeRule) -> str:
+    """Return the code that makes ms of a number, `{0}`."""
+    code = "{0}" + _SCALINGS.get(rule.unit or "", "")
+    # The addend keeps 1.001 seconds from becoming 1000.9999 ms, and then 1000.
+    return f"int(({code} + 0.0005) // 1)" if rule.type == DOUBLE else code
 
 
 class TimeReader:
@@ -23,9 +31,11 @@ class TimeReader:
         self._source = source
         self._context = context
         self.is_ms = rule.type in (BIGINT, TIMESTAMP) and rule.unit in (None, "MILLISECONDS")
-        self.is_iso = False  # A reader may parse the column itself.
+        self.is_iso = False  # It is text that msgspec can parse.
+        self.zone = rule.zone  # Of text that has none, unless that is UTC.
         # The loop counts ISO times from this, and leaves those of the other kind to `read`.
         self.epoch = EPOCHS["naive"]
+        self.scaling = "" if self.is_ms or rule.type == STRING else _scaling(rule)
         self.convert: Callable[[Any], int] = self._converter()
         # The loop takes a time in ms as it is from this value up, and passes others to `read`.
         self.trusted_ms = _LOOKS_LIKE_SECONDS.stop if rule.type == BIGINT and not rule.unit else 0
@@ -73,16 +83,14 @@ class TimeReader:
     def _converter(self) -> Callable[[Any], int]:
         rule = self._rule
         if rule.type != STRING:
-            up, down = _PER_MS.get(rule.unit or "", (1, 1))
-            # `round` keeps 1.001 seconds from becoming 1000.9999 ms, and then 1000.
-            return lambda value: int(round(value * up, 3) // down)
+            return cast("Callable[[Any], int]", eval(f"lambda v: {_scaling(rule).format('v')}"))
         if rule.pattern is None:
             from tailrace.model.instants import parse_iso
 
-            self.is_iso = rule.zone is None
+            self.is_iso = True
             return partial(parse_iso, zone=rule.zone)
         from tailrace.model.patterns import compile_pattern
 
         pattern = compile_pattern(rule.pattern)
-        self.is_iso = pattern.is_iso and rule.zone is None
+        self.is_iso = pattern.is_iso
         return partial(pattern.parse, zone=rule.zone)

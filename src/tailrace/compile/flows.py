@@ -26,6 +26,14 @@ from tailrace.plan.terms import Slot, Term
 _MAX_INLINE_DEPTH = 12
 
 
+class Instant(Struct, frozen=True):
+    """The variables that hold a time as a datetime, and time zero in the same zone."""
+
+    name: str
+    epoch: str
+    kind: Instants
+
+
 class Flow(Struct, frozen=True):
     """The row in hand, at one place in the generated code."""
 
@@ -34,7 +42,7 @@ class Flow(Struct, frozen=True):
     deleted: bool = False
     # In a source's own loop, which nothing else interrupts: locals last from row to row.
     direct: bool = False
-    instant: tuple[str, Instants] | None = None  # The same time, as the reader's datetime.
+    instant: Instant | None = None  # The same time, as the reader's datetime.
 
     def adding(self, values: Iterable[tuple[Term, Code]]) -> "Flow":
         return replace(self, values={**self.values, **dict(values)})

@@ -4,7 +4,7 @@ Turning one into milliseconds costs as much as aggregating its row, so a window'
 datetimes, and converts only when it moves to another pane.
 """
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Any
 
 from tailrace.model.records import Instants
@@ -18,6 +18,14 @@ EPOCHS: dict[Instants | None, Any] = {
     "naive": datetime(1970, 1, 1),
     "aware": datetime(1970, 1, 1, tzinfo=UTC),
 }
+
+
+def epoch_in(zone: tzinfo) -> Any:
+    """Datetimes that share a zone object compare by their fields, which is many times faster.
+
+    That is right only if the zone's offset is fixed.
+    """
+    return EPOCHS["aware"].astimezone(zone) if type(zone) is timezone else EPOCHS["aware"]
 
 
 def milliseconds(instant: str, epoch: str) -> str:

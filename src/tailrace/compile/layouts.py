@@ -7,8 +7,8 @@ from msgspec import Struct
 from tailrace.compile.channels import ChannelWriter
 from tailrace.compile.expressions import Code, Expressions
 from tailrace.compile.paths import unroll
-from tailrace.model.records import Field
-from tailrace.model.types import BIGINT, BOOLEAN, SqlType, StructType
+from tailrace.model.records import Field, TimeText
+from tailrace.model.types import BIGINT, BOOLEAN, TIMESTAMP, SqlType, StructType
 from tailrace.plan.terms import Member, Slot, Term
 
 DELETED = Slot(BOOLEAN, "$deleted")
@@ -35,8 +35,8 @@ class Layout:
         """With `rowtime`, a row may give its own time in a field of that name."""
         self.channels = channels
         self.has_instant = False
-        # The attributes of ISO text that is read both as the time and as text; see `Batch`.
-        self.time_text = ""
+        self.shows_time = False  # The time's column is read as a column too.
+        self.time_text: TimeText | None = None
         self._root = _Node("", StructType(()))
         self._paths = {channel: channel.paths() for channel in channels}
         for channel, paths in self._paths.items():
@@ -46,15 +46,18 @@ class Layout:
             paths += channel.scan.bounds or ()
             for slot in channel.scan.bounds or ():
                 self._add(slot)
-        # Time text that nothing else reads can be parsed by the reader.
         for channel in channels:
             if channel.time_path is not None:
                 node, reader = self._add(channel.time_path), channel.channel.time
                 self._paths[channel].append(channel.time_path)
                 link, accessors = self._find(channel.time_path)
-                if len(channels) == 1 and link == channel.time_path and reader and reader.is_iso:
-                    node.instant = self.has_instant = node.uses == 1
-                    self.time_text = "" if node.instant else "".join(accessors)[1:]
+                if len(channels) > 1 or link != channel.time_path or reader is None:
+                    continue
+                self.shows_time = node.uses > 1
+                if reader.is_iso and (self.shows_time or reader.zone):
+                    self.time_text = TimeText("".join(accessors)[1:], reader.zone)
+                elif reader.is_iso or node.type == TIMESTAMP:
+                    node.instant = self.has_instant = True
         self.deletes = any(channel.scan.is_table for channel in channels)
         self.rowtime = rowtime and any(channel.time_path is None for channel in channels)
         for slot, wanted in ((DELETED, self.deletes), (ROWTIME, self.rowtime)):

@@ -9,9 +9,9 @@ from tailrace.compile.aggregates import totals_port
 from tailrace.compile.channels import ChannelWriter
 from tailrace.compile.code import Function
 from tailrace.compile.expressions import Code, Report
-from tailrace.compile.flows import Flow, Port, Writer
+from tailrace.compile.flows import Flow, Instant, Port, Writer
 from tailrace.compile.graph import Graph, Outlet, Running
-from tailrace.compile.instants import EPOCHS, milliseconds
+from tailrace.compile.instants import EPOCHS, epoch_in, milliseconds
 from tailrace.compile.joins import lookup_ports, stream_ports, table_ports
 from tailrace.compile.layouts import DELETED, ROWTIME, Layout
 from tailrace.compile.paths import identity
@@ -120,7 +120,8 @@ class Program:
         def write(out: Function) -> None:
             value = w.expressions.code(path, layout.values(w.expressions, channel)).text
             if instants:
-                time = self._milliseconds("instant" if layout.time_text else value, instants)
+                epoch = w.constant(EPOCHS[instants], "epoch")
+                time = milliseconds("instant" if layout.time_text else value, epoch)
             else:
                 time = (
                     f"{value} or 0"
@@ -187,8 +188,18 @@ class Program:
         ):
             self._connect(running, child, before)
 
-    def _milliseconds(self, instant: str, kind: Instants) -> str:
-        return milliseconds(instant, self._w.constant(EPOCHS[kind], "epoch"))
+    def _at_instant(self, out: Function, flow: Flow, value: str, kind: Instants) -> Flow:
+        w = self._w
+        instant, epoch = w.local(out, "instant", value), w.constant(EPOCHS[kind], "epoch")
+        if kind == "aware":
+            zone, epoch = w.name("zone"), w.name("epoch")
+            out.set_up(f"{zone} = None")
+            with out.block(f"if {instant}.tzinfo is not {zone}"):
+                out.write(
+                    f"{epoch} = {w.constant(epoch_in, 'epoch_in')}({zone} := {instant}.tzinfo)"
+                )
+        time = milliseconds(instant, epoch)
+        return replace(flow, time=time, instant=Instant(instant, epoch, kind))
 
     def _write_row(self, out: Function, shape: Shape, beside: str, *, direct: bool = True) -> None:
         w, (layout, instants) = self._w, shape
@@ -203,14 +214,11 @@ class Program:
             checks = [f"{values[slot].text} is not None" for slot in channel.scan.bounds or ()]
             if instants and channel.time_path is not None:
                 own = beside if layout.time_text else values[channel.time_path].text
-                instant = w.local(out, "instant", own)
-                flow = Flow(
-                    values,
-                    self._milliseconds(instant, instants),
-                    False,
-                    flow.direct,
-                    (instant, instants),
-                )
+                flow = self._at_instant(out, flow, own, instants)
+                if layout.has_instant and layout.shows_time:  # A TIMESTAMP's value is the time.
+                    flow = w.timed(out, flow) if channel.needs_time else flow
+                    time = Code(flow.time, False, simple=channel.needs_time)
+                    flow = flow.adding([(channel.time_path, time)])
             elif given and channel.time_path is None:
                 flow = Flow(
                     values,

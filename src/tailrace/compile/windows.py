@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from tailrace.compile.aggregates import Grouping
 from tailrace.compile.code import Function, tuple_of
@@ -194,12 +194,15 @@ class WindowWriter(Grouping):
                 yield f"{timed}.groups"
             return
         assert isinstance(self.operator, Windows)
-        time, kind = flow.instant or (self.w.local(out, "time", time), None)
+        if flow.instant:
+            time, epoch, kind = astuple(flow.instant)
+        else:
+            time, epoch, kind = self.w.local(out, "time", time), "0", None
         low, high, groups = self.w.name("low"), self.w.name("high"), self.w.name("groups")
         out.set_up(f"{low} = {high} = {self.w.constant(EPOCHS[kind], 'never')}")
-        locate = self.w.constant(partial(locate_instant, self.operator, EPOCHS[kind]), "locate")
+        locate = self.w.constant(partial(locate_instant, self.operator), "locate")
         with out.block(f"if not {low} <= {time} < {high}"):
-            out.write(f"{low}, {high}, {groups} = {locate}({time})")
+            out.write(f"{low}, {high}, {groups} = {locate}({epoch}, {time})")
         with out.block(f"if {groups} is not None"):
             yield groups
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from tailrace.connectors.bookmarks import Spot
 from tailrace.connectors.chunks import MOST_RECORD_BYTES, Chunks
 from tailrace.formats.csv_rows import CsvReader
@@ -27,7 +29,8 @@ class Pieces:
         self._layout = layout
         self._spot = start
         self._is_whole = is_whole
-        self._reader = JsonReader(fields) if isinstance(layout, str) else CsvReader(fields, layout)
+        plain = [replace(field, instant=False) for field in fields]  # Its batches get joined.
+        self._reader = JsonReader(fields) if isinstance(layout, str) else CsvReader(plain, layout)
 
     def read(self, chunks: Chunks) -> Iterator[Piece]:
         return self._documents(chunks) if self._layout == "documents" else self._lines(chunks)

@@ -12,7 +12,13 @@ from typing import Any
 
 from tailrace.formats.coercion import explain, row_coercer
 from tailrace.formats.json_values import REFUSALS
-from tailrace.formats.moments import instant_path, instant_text, kind_of, parse_instant
+from tailrace.formats.moments import (
+    instant_in,
+    instant_path,
+    kind_of,
+    parse_instant,
+    written_instant,
+)
 from tailrace.formats.shapes import ObjectShape
 from tailrace.model.records import Batch, Field, Instants, Unreadable
 
@@ -30,6 +36,7 @@ class AdaptiveReader(ABC):
     foreign: bool
 
     def __init__(self, fields: Sequence[Field]) -> None:
+        self._fields = fields
         self._coerce = row_coercer(fields)
         self._shape = ObjectShape(fields, self)
         self._instant_path = instant_path(fields)
@@ -70,7 +77,9 @@ class AdaptiveReader(ABC):
 
     def _noted(self, batch: Batch) -> Batch:
         if self._instant_path and batch.rows and not batch.instants:
-            self._instants = kind_of(instant_text(batch.rows[-1], self._instant_path))
+            text = instant_in(batch.rows[-1], self._instant_path)
+            if isinstance(text, str):  # A TIMESTAMP is a number by now, so `_learn` looks at those.
+                self._instants = kind_of(text)
         if self._recent_misses:
             kept = min(self._recent_misses, 2 * _MISSES_BEFORE_LEARNING)
             self._recent_misses = max(0, kept - len(batch.rows) / _RECORDS_PER_FREE_MISS)
@@ -132,6 +141,8 @@ class AdaptiveReader(ABC):
     def _learn(self, value: Any) -> None:
         """Refit ever less eagerly, so that data with no steady shape does not refit for ever."""
         self._outdated |= self._shape.learn(value)
+        if (written := written_instant(self._fields, value)) is not None:
+            self._instants = kind_of(written)
         self._misses_since_refit += 1
         if self._outdated and self._misses_since_refit >= self._misses_per_refit:
             self._row_types.clear()

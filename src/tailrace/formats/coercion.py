@@ -10,7 +10,7 @@ from msgspec import Struct, defstruct
 from tailrace.formats.json_values import shown
 from tailrace.formats.scalars import Coercer, refuse, scalar_coercer
 from tailrace.model.records import Field
-from tailrace.model.types import DOUBLE, STRING, ArrayType, MapType, SqlType, StructType
+from tailrace.model.types import DOUBLE, ArrayType, MapType, SqlType, StructType
 
 _JSON_TYPES = frozenset((str, int, Decimal, bool, list, dict))
 
@@ -147,7 +147,7 @@ def row_class(width: int) -> type[Struct]:
 def field_coercer(field: Field) -> Coercer:
     if field.children:
         return nullable(row_coercer(field.children))
-    return coercer(STRING if field.instant else field.type)
+    return coercer(field.type)
 
 
 def row_coercer(fields: Sequence[Field]) -> Coercer:

@@ -45,7 +45,11 @@ class CsvReader:
 
     def _batch(self, records: Records) -> Batch:
         faults: dict[int, str] = {}
-        columns = [column.read(records, faults) for column in self._columns]
+        instants, times = self._parse_instants(records) or (None, ())
+        columns = [
+            times if times and place == self._instant else column.read(records, faults)
+            for place, column in enumerate(self._columns)
+        ]
         kept: Sequence[int] = range(len(records.lines))
         unreadable = records.unreadable
         if faults:
@@ -56,24 +60,21 @@ class CsvReader:
                 for index, message in faults.items()
             ]
             unreadable.sort(key=lambda entry: entry.line)
-        instants = self._parse_instants(columns) if kept else None
         rows = list(map(self._row, *columns)) if columns else [self._row()] * len(kept)
         return Batch(
             rows, lambda at: (records.lines[kept[at]], records.text(kept[at])), unreadable, instants
         )
 
-    def _parse_instants(self, columns: list[Sequence[Any]]) -> Instants | None:
-        if self._instant is None or not (parsed := parse_all(columns[self._instant])):
-            return None
-        kind, columns[self._instant] = parsed
-        return kind
+    def _parse_instants(self, records: Records) -> tuple[Instants, Sequence[Any]] | None:
+        place = None if self._instant is None else self._columns[self._instant].place
+        return parse_all(records.columns[place]) if place is not None and records.lines else None
 
 
 class _Column:
     def __init__(self, field: Field, header: Header) -> None:
         self._name = field.name
-        self._place = header.place(field)
-        mark = header.mark(self._place)
+        self.place = header.place(field)
+        mark = header.mark(self.place)
         self._read_cell = cell_reader(field, mark)
         if field.type == DATE:
             self._read_cell = partial(_date, self._read_cell)
@@ -85,9 +86,9 @@ class _Column:
 
     def read(self, records: Records, faults: dict[int, str]) -> Sequence[Any]:
         """Return a value for each record; a bad cell gives None and an entry in `faults`."""
-        if self._place is None:
+        if self.place is None:
             return [None] * len(records.lines)
-        cells = records.columns[self._place]
+        cells = records.columns[self.place]
         with suppress(*REFUSALS):
             if self._is_text:
                 return _texts(cells)

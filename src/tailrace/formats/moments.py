@@ -1,25 +1,30 @@
 """Instant fields: ISO 8601 text that msgspec can parse far faster than a query's loop."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
-from operator import attrgetter
+from datetime import UTC, datetime, timedelta, tzinfo
+from itertools import repeat
+from operator import attrgetter, sub
 from typing import Annotated, Any
 
 from msgspec import Meta, convert
 from msgspec.structs import replace
 
+from tailrace.formats.coercion import spellings
 from tailrace.formats.json_values import REFUSALS
-from tailrace.model.records import Batch, Field, Instants
+from tailrace.model.instants import find_zone
+from tailrace.model.records import Batch, Field, Instants, TimeText
 
 MOMENT_TYPES: dict[Instants, Any] = {
     "naive": Annotated[datetime, Meta(tz=False)],
     "aware": Annotated[datetime, Meta(tz=True)],
 }
 _FEWEST_TO_PARSE_TOGETHER = 16
+_EPOCH = datetime(1970, 1, 1)
+_ZONES = {"naive": None, "aware": UTC}
 
 
-def kind_of(text: str | None) -> Instants | None:
+def kind_of(text: object) -> Instants | None:
     """Return the kind of datetime that texts like this one can be read as, if any."""
     try:
         moment = convert(text, datetime)
@@ -36,13 +41,22 @@ def parse_all(texts: Sequence[str | None]) -> tuple[Instants, list[datetime]] | 
     return None
 
 
-def with_times_beside(batch: Batch, attributes: str) -> Batch:
-    """Parse the text that rows have under these dotted attributes, if there are any."""
-    if attributes and len(batch.rows) >= _FEWEST_TO_PARSE_TOGETHER:
-        with suppress(AttributeError):  # A struct on the way is NULL.
-            if parsed := parse_all(list(map(attrgetter(attributes), batch.rows))):
-                return replace(batch, instants=parsed[0], beside=parsed[1])
+def with_times_beside(batch: Batch, text: TimeText | None) -> Batch:
+    if text and len(batch.rows) >= _FEWEST_TO_PARSE_TOGETHER:
+        with suppress(AttributeError, OverflowError):  # A struct is NULL; the year is 1.
+            if parsed := parse_all(list(map(attrgetter(text.attributes), batch.rows))):
+                kind, moments = parsed
+                if text.zone and kind == "naive":
+                    moments = _in_utc(moments, find_zone(text.zone))
+                return replace(batch, instants=kind, beside=moments)
     return batch
+
+
+def _in_utc(moments: list[datetime], zone: tzinfo) -> list[datetime]:
+    first, last = min(moments), max(moments)
+    is_steady = (last - first).days < 1 and zone.utcoffset(first) == zone.utcoffset(last)
+    offsets = repeat(zone.utcoffset(first)) if is_steady else map(zone.utcoffset, moments)
+    return list(map(sub, moments, offsets))
 
 
 def instant_path(fields: Sequence[Field]) -> tuple[str, ...]:
@@ -54,17 +68,29 @@ def instant_path(fields: Sequence[Field]) -> tuple[str, ...]:
     return ()
 
 
-def instant_text(row: Any, path: Sequence[str]) -> Any:
+def written_instant(fields: Sequence[Field], value: Any) -> Any:
+    """Return what an object holds for the instant field, as it was written."""
+    for field in fields if isinstance(value, Mapping) else ():
+        if field.instant or instant_path(field.children):
+            found = value.get(spellings(value).get(field.name))
+            return found if field.instant else written_instant(field.children, found)
+    return None
+
+
+def instant_in(row: Any, path: Sequence[str]) -> Any:
     for attribute in path:
         row = None if row is None else getattr(row, attribute)
     return row
 
 
 def parse_instant(row: Any, path: Sequence[str], kind: Instants) -> bool:
-    """Replace the text of a row's instant by a datetime of this kind, if it is one."""
+    """Replace a row's instant, which is text or epoch ms, by a datetime of this kind if it can."""
     try:
-        moment = convert(instant_text(row, path), MOMENT_TYPES[kind])
+        if isinstance(value := instant_in(row, path), int):
+            moment = (_EPOCH + timedelta(milliseconds=value)).replace(tzinfo=_ZONES[kind])
+        else:
+            moment = convert(value, MOMENT_TYPES[kind])
     except REFUSALS:
         return False
-    setattr(instant_text(row, path[:-1]), path[-1], moment)
+    setattr(instant_in(row, path[:-1]), path[-1], moment)
     return True

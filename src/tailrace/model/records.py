@@ -51,10 +51,18 @@ class Field(Struct, frozen=True):
     type: SqlType
     # Of a STRUCT that is only looked into: the fields read. Its value is then a row, or None.
     children: tuple["Field", ...] = ()
-    # A STRING that is only read as an ISO 8601 time, so the reader may parse it; see `Batch`.
+    # The record's time, as a TIMESTAMP or as ISO 8601 text that nothing else reads. So the reader
+    # may make it a datetime; see `Batch`.
     instant: bool = False
     # Not a declared column (`$deleted`, ROWTIME), so it is no error for a CSV header to lack it.
     optional: bool = False
+
+
+class TimeText(Struct, frozen=True):
+    """ISO 8601 text that stays in its row, and is parsed into a batch's `beside`."""
+
+    attributes: str  # From the row, with dots between them.
+    zone: str | None
 
 
 class Unreadable(Struct):

@@ -5,7 +5,7 @@ from functools import partial
 from time import monotonic, sleep
 
 from msgspec import convert, to_builtins
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from tailrace.compile.program import Program
 from tailrace.connectors.bookmarks import Bookmark, assign
@@ -131,5 +131,5 @@ class Pipe:
         if layout.fields != self._fields:  # The source has gained columns.
             names = [field.name for field in self._fields]
             rows = [dict(zip(names, astuple(row), strict=False)) for row in batch.rows]
-            batch = Batch(reader.read(rows, 1).rows, batch.origin, batch.unreadable)
+            batch = replace(reader.read(rows, 1), origin=batch.origin, unreadable=batch.unreadable)
         engine.feed(self._topic, self.input.name, layout, batch)
