@@ -136,3 +136,23 @@ def test_an_iso_pattern_reads_any_rfc_3339_text_as_the_json_reader_does(pattern,
 @pytest.mark.parametrize("pattern", ["yyyy-dd-MM HH:mm:ss", "yyyy-MM-dd hh:mm:ss", "yyyy-MM-dd"])
 def test_a_pattern_that_means_something_else_is_not_iso(pattern):
     assert not compile_pattern(pattern).is_iso
+
+
+@pytest.mark.parametrize("pattern", ["d/M/yyyy HH:mm:ss", "dd MMM yy kk:mm:ss.SSS"])
+def test_a_pattern_that_ends_in_seconds_reads_as_it_does_with_text_after_them(pattern):
+    def outcome(pattern, text, zone):
+        try:
+            return compile_pattern(pattern).parse_exact(text, zone)
+        except ValueError:
+            return None
+
+    chance, read = random.Random(1), 0
+    for _ in range(2000):
+        text = list(compile_pattern(pattern).format(chance.randrange(2 * 10**12)))
+        for _ in range(chance.randrange(3)):
+            text[chance.randrange(-12, 0)] = chance.choice(["0", "2", "4", "6", ":", " ", "", "٣"])
+        text, zone = "".join(text), chance.choice([None, *ZONES])
+        expected = outcome(f"{pattern}'!'", f"{text}!", zone)
+        assert outcome(pattern, text, zone) == expected, text
+        read += expected is not None
+    assert 500 < read < 1900

@@ -22,6 +22,7 @@ Found = list[tuple[Letters, str]]
 Placer = Callable[[int], int]
 
 _HOUR_MS = 3_600_000
+_WITH_MS: list[Part] = [Letters("s", 2), ".", Letters("S", 3)]
 _MAX_DIGITS = {"D": 3, "Q": 1, "q": 1, "n": 9, "N": 14, "A": 8}
 _OFFSETS = {
     1: r"[+-]\d\d(?:\d\d)?",
@@ -64,7 +65,30 @@ def build_parser(
             return place(time)
         return time if zone is None else local_to_instant(time, find_zone(zone))
 
-    return parse
+    return _by_minute(parse, parts) if whole else parse
+
+
+def _by_minute(parse: Callable[..., int], parts: list[Part]) -> Callable[[str, str | None], int]:
+    """Save the match if a pattern ends in `:ss` or `:ss.SSS`: the rest changes once a minute."""
+    fine = [field for field in fields_of(parts) if field.letter in f"sSnNA{ZONE_LETTERS}"]
+    is_whole_second = fine == [("s", 2)] and parts[-2:] == [":", *fine]
+    if not is_whole_second and parts[-4:] + fine != [":", *_WITH_MS, *_WITH_MS[::2]]:
+        return parse
+    last, last_ms = (":59", 59_000) if is_whole_second else (":59.999", 59_999)
+    minutes = Memo(lambda head: parse(head + last) - last_ms)
+    seconds = {f":{n:02}": 1000 * n for n in range(60)}
+    fractions = {"": 0} if is_whole_second else {f".{n:03}": n for n in range(1000)}
+    head, second = slice(-len(last)), slice(-len(last), 3 - len(last) or None)
+    fraction = slice(0) if is_whole_second else slice(-4, None)
+
+    def parse_quickly(text: str, zone: str | None = None) -> int:
+        try:
+            time = seconds[text[second]] + fractions[text[fraction]] + minutes[text[head]]
+        except (KeyError, ValueError):
+            return parse(text, zone)
+        return time if zone is None else local_to_instant(time, find_zone(zone))
+
+    return parse_quickly
 
 
 def _unit(
