@@ -177,7 +177,9 @@ def stream_ports(
         with out.block(f"elif {time} <= {side}.due_ms or {side}.admit({time})"):
             if holds:
                 operator = w.constant(joiner, "joiner")
-                out.write(f"if {time} > {operator}.time_ms: {operator}.advance({time})")
+                with out.block(f"if {time} > {operator}.time_ms"):
+                    out.write(f"{operator}.time_ms = {time}")
+                    out.write(f"if {time} > {operator}.due_ms: {operator}.release({time})")
             entry = w.local(out, "entry", half.entry(flow))
             unmatched = w.local(out, "unmatched", "(True)") if half.outer else ""
             probe(half, other, out, flow, key, unmatched)

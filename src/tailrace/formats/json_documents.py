@@ -4,18 +4,22 @@ Only strings and brackets are followed here; whether a record is valid is for th
 """
 
 import re
+from itertools import repeat
 
-from msgspec import Struct
+from msgspec import Raw, Struct, json
 
+from tailrace.formats.json_values import REFUSALS
 from tailrace.model.records import Unreadable
 
 _STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
 _NO_BRACKET = rb'(?:[^"{}\[\]]++|%b)*+' % _STRING
 _GAP = re.compile(rb"[\s,]*+")
-_FLAT_RECORD = re.compile(rb"[\s,]*+(\{%b\})" % _NO_BRACKET)
+_OPENING = re.compile(rb"\{\s*+%b" % _STRING)
 _TO_BRACKET = re.compile(_NO_BRACKET)
 _NOT_A_RECORD = re.compile(rb"(?:%b|[^,\]{\n])++" % _STRING)
 _EXCERPT_BYTES = 200
+
+_items, _values = json.Decoder(list[Raw]).decode, json.Decoder(Raw).decode_lines
 
 
 class Documents(Struct):
@@ -33,6 +37,7 @@ class DocumentCutter:
         self._position = 0
         self._brackets = bytearray()  # Those open inside the record.
         self._in_array = False
+        self._may_leap = False
         self._oversized: Unreadable | None = None  # The record in progress, if it was given up.
 
     def cut(self, chunk: bytes) -> Documents:
@@ -41,6 +46,7 @@ class DocumentCutter:
         self._data = self._data[self._start :] + chunk
         self._position -= self._start
         self._start = 0
+        self._may_leap = not self._oversized and len(self._data) <= self._most_bytes
         while self._scan(found) if self._brackets else self._begin(found, is_last=not chunk):
             pass
         if not chunk:
@@ -51,14 +57,14 @@ class DocumentCutter:
 
     def _begin(self, found: Documents, is_last: bool) -> bool:
         data = self._data
-        while flat := _FLAT_RECORD.match(data, self._start):
-            self._skip_to(flat.start(1))
-            self._emit(found, flat.end())
         gap = _GAP.match(data, self._start)
         assert gap is not None
         self._skip_to(gap.end())
         first = data[self._start : self._start + 1]
-        if first == b"{" or (first == b"[" and self._in_array):
+        if first == b"{" and self._may_leap:
+            self._may_leap = False
+            self._leap(found)
+        elif first == b"{" or (first == b"[" and self._in_array):
             self._brackets += first
             self._position += 1
         elif first in (b"[", b"]"):
@@ -70,6 +76,30 @@ class DocumentCutter:
                 return False
             self._emit(found, junk.end())
         return True
+
+    def _leap(self, found: Documents) -> None:
+        """Take all records before the last that opens as this one does, if they are valid."""
+        data, position, line = self._data, self._start, self.line
+        if not (opening := _OPENING.match(data, position)):
+            return
+        end = data.rfind(opening[0], position)
+        while data[max(end - _EXCERPT_BYTES, position) : end].rstrip().endswith((b":", b"[")):
+            end = data.rfind(opening[0], position, end)  # That one is inside a record.
+        text = data[position:end].rstrip(b" \t\r\n,")
+        try:
+            texts = list(map(bytes, _items(b"[%b]" % text) if self._in_array else _values(text)))
+        except REFUSALS:
+            return
+        if not all(map(bytes.startswith, texts, repeat(b"{"))):
+            return
+        before = position
+        for record in texts:
+            start = data.find(b"{", position)
+            line += data.count(b"\n", before, start)
+            found.lines.append(line)
+            before, position = start, start + len(record)
+        found.texts += texts
+        self._skip_to(position)
 
     def _scan(self, found: Documents) -> bool:
         """Move past the next bracket of a record, if it has arrived."""

@@ -9,6 +9,7 @@ from bisect import bisect_left, bisect_right, insort
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import groupby
 from operator import attrgetter, itemgetter
 from typing import Any, cast
 
@@ -21,6 +22,7 @@ from tailrace.operators.base import FOREVER, Gate, Operator
 from tailrace.operators.shelves import Packing, Shelf
 
 _TIME = attrgetter("time_ms")
+_DUE = itemgetter(0)
 _SWEEPS_PER_RETENTION = 64
 
 
@@ -172,6 +174,9 @@ class Side:
                 rows[key] = entries
 
 
+Held = tuple[int, Side, tuple[Any, int]]  # When it is due, and its place in a side's `waiting`.
+
+
 class StreamJoiner(Operator):
     """Both sides. With GRACE, an outer join holds unmatched rows until no match can come."""
 
@@ -180,29 +185,55 @@ class StreamJoiner(Operator):
         self.right = right
         self.grace_ms = grace_ms
         self.time_ms = -1  # Over both sides; the loop only keeps it if rows are held.
-        self._held: Agenda[tuple[Side, tuple[Any, int]]] = Agenda()
+        self.due_ms = FOREVER  # No held row leaves until time has passed this.
+        self._queue: deque[Held] = deque()  # Those that came in the order in which they are due.
+        self._stragglers: Agenda[Held] = Agenda()
         shelf.keep("join", self, "time_ms")
         for side in (left, right):
             for place in side.waiting:
-                self._held.add(place[1] + side.forward_ms + grace_ms, (side, place))
+                due_ms, self.due_ms = place[1] + side.forward_ms + grace_ms, -1
+                self._stragglers.add(due_ms, (due_ms, side, place))
 
     def advance(self, time_ms: int) -> None:
         self.time_ms = time_ms
-        if self._held.next_ms < time_ms:
-            self._release(time_ms)
+        if time_ms > self.due_ms:
+            self.release(time_ms)
 
     def hold(self, side: Side, key: Any, entry: Entry) -> None:
-        last_chance_ms = entry.time_ms + side.forward_ms
+        last_chance_ms, place = entry.time_ms + side.forward_ms, (key, entry.time_ms)
         if last_chance_ms < self.time_ms:
             side.pad(entry)
-        elif (key, entry.time_ms) in side.waiting:
-            side.waiting[key, entry.time_ms].append(entry)
+        elif place in side.waiting:
+            side.waiting[place].append(entry)
         else:
-            side.waiting[key, entry.time_ms] = [entry]
-            self._held.add(last_chance_ms + self.grace_ms, (side, (key, entry.time_ms)))
+            side.waiting[place] = [entry]
+            due_ms, queue = last_chance_ms + self.grace_ms, self._queue
+            if queue and due_ms < queue[-1][0]:
+                self._stragglers.add(due_ms, (due_ms, side, place))
+            else:
+                queue.append((due_ms, side, place))
+            if due_ms < self.due_ms:
+                self.due_ms = due_ms
+
+    def release(self, time_ms: int) -> None:
+        """Emit the rows that were due before a time, and pass over any that have found a match."""
+        queue, stragglers, due = self._queue, self._stragglers, []
+        while queue:
+            due_ms, side, place = held = queue[0]
+            if place in side.waiting:
+                if due_ms >= time_ms:
+                    break
+                due.append(held)
+            queue.popleft()
+        if stragglers.times and stragglers.times[0] < time_ms:
+            due += [held for _, alike in stragglers.before(time_ms) for held in alike]
+        self.due_ms = min(queue[0][0] if queue else FOREVER, stragglers.next_ms)
+        for _, side, place in due if len(due) < 2 else self._ordered(due):
+            for entry in side.waiting.pop(place, ()):
+                side.pad(entry)
 
     def finish(self) -> None:
-        self._release(FOREVER)
+        self.release(FOREVER)
 
     def snapshot(self) -> Iterator[object]:
         yield self.time_ms
@@ -217,9 +248,9 @@ class StreamJoiner(Operator):
     def memory_ms(self) -> int:
         return self.left.keep_ms
 
-    def _release(self, time_ms: int) -> None:
-        for _, held in self._held.before(time_ms):
+    def _ordered(self, due: list[Held]) -> Iterator[Held]:
+        for due_ms, alike in groupby(sorted(due, key=_DUE), _DUE):
+            held = list(alike)
             for side in (self.left, self.right):
-                for place in in_order([place for own, place in held if own is side]):
-                    for entry in side.waiting.pop(place, ()):
-                        side.pad(entry)
+                places = [place for _, own, place in held if own is side and place in side.waiting]
+                yield from ((due_ms, side, place) for place in in_order(places))
