@@ -16,7 +16,7 @@ from tailrace.formats.moments import (
     instant_in,
     instant_path,
     kind_of,
-    parse_instant,
+    put_instant,
     written_instant,
 )
 from tailrace.formats.shapes import ObjectShape
@@ -103,13 +103,14 @@ class AdaptiveReader(ABC):
                 index = len(rows) + len(gaps)
                 self._all_fitted = False
             try:
-                row = self._read_generally(records[index])
+                row = self._read_generally(value := self._parse(records[index]))
             except ValueError as error:
                 gaps.append(len(rows))
                 if text := self._text(records[index]):
                     unreadable.append(Unreadable(lines[index], explain(error), text))
                 continue
-            if instants and not parse_instant(row, self._instant_path, instants):
+            written = written_instant(self._fields, value) if instants else None
+            if instants and not put_instant(row, self._instant_path, written, instants):
                 return None
             rows.append(row)
 
@@ -130,8 +131,7 @@ class AdaptiveReader(ABC):
             )
         return decode
 
-    def _read_generally(self, record: Any) -> Any:
-        value = self._parse(record)
+    def _read_generally(self, value: Any) -> Any:
         row = self._coerce(value)
         self._recent_misses += 1
         if self._recent_misses > _MISSES_BEFORE_LEARNING:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import datetime, tzinfo
 from itertools import repeat
 from operator import attrgetter, sub
 from typing import Annotated, Any
@@ -20,8 +20,6 @@ MOMENT_TYPES: dict[Instants, Any] = {
     "aware": Annotated[datetime, Meta(tz=True)],
 }
 _FEWEST_TO_PARSE_TOGETHER = 16
-_EPOCH = datetime(1970, 1, 1)
-_ZONES = {"naive": None, "aware": UTC}
 
 
 def kind_of(text: object) -> Instants | None:
@@ -83,13 +81,10 @@ def instant_in(row: Any, path: Sequence[str]) -> Any:
     return row
 
 
-def parse_instant(row: Any, path: Sequence[str], kind: Instants) -> bool:
-    """Replace a row's instant, which is text or epoch ms, by a datetime of this kind if it can."""
+def put_instant(row: Any, path: Sequence[str], written: Any, kind: Instants) -> bool:
+    """Make a row's instant a datetime of this kind, if it was written as one."""
     try:
-        if isinstance(value := instant_in(row, path), int):
-            moment = (_EPOCH + timedelta(milliseconds=value)).replace(tzinfo=_ZONES[kind])
-        else:
-            moment = convert(value, MOMENT_TYPES[kind])
+        moment = convert(written, MOMENT_TYPES[kind])
     except REFUSALS:
         return False
     setattr(instant_in(row, path[:-1]), path[-1], moment)
