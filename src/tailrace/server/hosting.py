@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 from granian.constants import Interfaces, SSLProtocols
 from granian.http import HTTP2Settings
@@ -83,8 +84,15 @@ async def _serve(app: Starlette, listener: socket.socket, on_ready: Callable[[st
     await server.drain()
     server.stop()  # type: ignore[no-untyped-call]
     # It would wait for ever for a client that has stopped reading.
+    asyncio.get_running_loop().set_exception_handler(_report_unless_cancelled)
     with suppress(TimeoutError):
         await asyncio.wait_for(serving, _CLOSE_SECONDS)
+
+
+def _report_unless_cancelled(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """granian completes its future even if the wait for it has been given up."""
+    if not isinstance(context.get("exception"), asyncio.InvalidStateError):
+        loop.default_exception_handler(context)
 
 
 class _Granian(Server):
