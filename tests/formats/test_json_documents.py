@@ -28,3 +28,8 @@ def test_the_size_of_chunks_changes_no_record_and_no_line(seed):
     one_by_one = records(text, 1)
     assert len(one_by_one[0]) == 60
     assert records(text, 500) == records(text, len(text)) == one_by_one
+
+
+def test_an_opening_that_overlaps_itself_is_searched_past():
+    text = b'[{":{":{":1'
+    assert records(text, len(text)) == records(text, 1)

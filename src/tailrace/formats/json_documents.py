@@ -84,7 +84,8 @@ class DocumentCutter:
             return
         end = data.rfind(opening[0], position)
         while data[max(end - _EXCERPT_BYTES, position) : end].rstrip().endswith((b":", b"[")):
-            end = data.rfind(opening[0], position, end)  # That one is inside a record.
+            # That one is inside a record. The one before may overlap it.
+            end = data.rfind(opening[0], position, end + len(opening[0]) - 1)
         text = data[position:end].rstrip(b" \t\r\n,")
         try:
             texts = list(map(bytes, _items(b"[%b]" % text) if self._in_array else _values(text)))
