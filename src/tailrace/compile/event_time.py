@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
 
+from tailrace.compile.code import Module
 from tailrace.compile.instants import EPOCHS
 from tailrace.model.errors import DataError
 from tailrace.model.sources import Source, TimeRule
@@ -35,7 +36,7 @@ class TimeReader:
         self.zone = rule.zone  # Of text that has none, unless that is UTC.
         # The loop counts ISO times from this, and leaves those of the other kind to `read`.
         self.epoch = EPOCHS["naive"]
-        self.scaling = "" if self.is_ms or rule.type == STRING else _scaling(rule)
+        self.scaling = "" if rule.type == STRING else _scaling(rule)
         self.convert: Callable[[Any], int] = self._converter()
         # The loop takes a time in ms as it is from this value up, and passes others to `read`.
         self.trusted_ms = _LOOKS_LIKE_SECONDS.stop if rule.type == BIGINT and not rule.unit else 0
@@ -83,7 +84,10 @@ class TimeReader:
     def _converter(self) -> Callable[[Any], int]:
         rule = self._rule
         if rule.type != STRING:
-            return cast("Callable[[Any], int]", eval(f"lambda v: {_scaling(rule).format('v')}"))
+            out = (module := Module()).function("scale", ["value"])
+            out.write(f"return {self.scaling.format('value')}")
+            module.load()
+            return cast("Callable[[Any], int]", module.globals[out.name])
         if rule.pattern is None:
             from tailrace.model.instants import parse_iso
 

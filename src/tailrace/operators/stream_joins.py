@@ -185,14 +185,14 @@ class StreamJoiner(Operator):
         self.right = right
         self.grace_ms = grace_ms
         self.time_ms = -1  # Over both sides; the loop only keeps it if rows are held.
-        self.due_ms = FOREVER  # No held row leaves until time has passed this.
         self._queue: deque[Held] = deque()  # Those that came in the order in which they are due.
         self._stragglers: Agenda[Held] = Agenda()
         shelf.keep("join", self, "time_ms")
         for side in (left, right):
             for place in side.waiting:
-                due_ms, self.due_ms = place[1] + side.forward_ms + grace_ms, -1
+                due_ms = place[1] + side.forward_ms + grace_ms
                 self._stragglers.add(due_ms, (due_ms, side, place))
+        self.due_ms = self._stragglers.next_ms  # No held row leaves until time has passed this.
 
     def advance(self, time_ms: int) -> None:
         self.time_ms = time_ms

@@ -47,8 +47,12 @@ class BatchCursor:
         return line + self._shift, text
 
 
-def in_line_order(batch: Batch) -> list[Batch]:
-    """Cut a batch so that each piece's unreadable lines come before its rows, as the log needs."""
+def pieces_of(batch: Batch, layout: Layout) -> list[Batch]:
+    """Make a reader's batch ready for the loop, with its times parsed.
+
+    It is cut so that each piece's unreadable lines come before its rows, as the log needs.
+    """
+    batch = with_times_beside(batch, layout.time_text)
     if not batch.unreadable or not batch.rows:
         return [batch]
     indexes = range(len(batch.rows))
@@ -125,7 +129,7 @@ class Dataflow:
 
     def feed(self, topic: str, name: str, layout: Layout, batch: Batch) -> None:
         """Take in a reader's rows. `name` says where they are from, for the log."""
-        for piece in in_line_order(with_times_beside(batch, layout.time_text)):
+        for piece in pieces_of(batch, layout):
             self.account(topic, name, piece)
             with self.turn(cursor := BatchCursor(topic, name, piece)) as program:
                 program.row_loop((layout, piece.instants))(cursor.rows, piece.beside)

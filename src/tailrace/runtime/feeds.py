@@ -14,9 +14,8 @@ from msgspec import Struct
 
 from tailrace.compile.layouts import Layout
 from tailrace.connectors.files import Input
-from tailrace.formats.moments import with_times_beside
 from tailrace.model.records import Batch
-from tailrace.runtime.dataflow import BatchCursor, Dataflow, in_line_order
+from tailrace.runtime.dataflow import BatchCursor, Dataflow, pieces_of
 
 # With more files than this, each is opened only when the merge reaches its first record.
 _MAX_OPEN_AT_ONCE = 16
@@ -86,7 +85,7 @@ class Feed:
 
     def _pieces(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         for batch in batches:
-            yield from in_line_order(with_times_beside(batch, self.layout.time_text))
+            yield from pieces_of(batch, self.layout)
 
 
 class _Part(Struct):

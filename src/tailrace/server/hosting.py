@@ -83,8 +83,8 @@ async def _serve(app: Starlette, listener: socket.socket, on_ready: Callable[[st
     service.stop()
     await server.drain()
     server.stop()  # type: ignore[no-untyped-call]
-    # It would wait for ever for a client that has stopped reading.
     asyncio.get_running_loop().set_exception_handler(_report_unless_cancelled)
+    # It would wait for ever for a client that has stopped reading.
     with suppress(TimeoutError):
         await asyncio.wait_for(serving, _CLOSE_SECONDS)
 

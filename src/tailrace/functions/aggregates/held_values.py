@@ -13,8 +13,8 @@ from typing import Any
 
 # Infinities are counted in two fields of bits above any finite area. NaN counts in both.
 _FIELD = 1 << 66
-_ABOVE_FINITE_BITS = 66 + 1024
-_ABOVE_FINITE = 1 << _ABOVE_FINITE_BITS
+_ABOVE_FINITE = _FIELD << 1024
+_ABOVE_FINITE_BITS = _ABOVE_FINITE.bit_length() - 1
 _USUAL_UNIT = 1 << 96
 _USUAL_SCALE = float(_USUAL_UNIT)
 _MIN_ADDS_PER_SWEEP = 1024

@@ -22,7 +22,7 @@ Found = list[tuple[Letters, str]]
 Placer = Callable[[int], int]
 
 _HOUR_MS = 3_600_000
-_WITH_MS: list[Part] = [Letters("s", 2), ".", Letters("S", 3)]
+_SS, _SSS = Letters("s", 2), Letters("S", 3)
 _MAX_DIGITS = {"D": 3, "Q": 1, "q": 1, "n": 9, "N": 14, "A": 8}
 _OFFSETS = {
     1: r"[+-]\d\d(?:\d\d)?",
@@ -71,8 +71,9 @@ def build_parser(
 def _by_minute(parse: Callable[..., int], parts: list[Part]) -> Callable[[str, str | None], int]:
     """Save the match if a pattern ends in `:ss` or `:ss.SSS`: the rest changes once a minute."""
     fine = [field for field in fields_of(parts) if field.letter in f"sSnNA{ZONE_LETTERS}"]
-    is_whole_second = fine == [("s", 2)] and parts[-2:] == [":", *fine]
-    if not is_whole_second and parts[-4:] + fine != [":", *_WITH_MS, *_WITH_MS[::2]]:
+    is_whole_second = fine == [_SS] and parts[-2:] == [":", _SS]
+    has_ms = fine == [_SS, _SSS] and parts[-4:] == [":", _SS, ".", _SSS]
+    if not (is_whole_second or has_ms):
         return parse
     last, last_ms = (":59", 59_000) if is_whole_second else (":59.999", 59_999)
     minutes = Memo(lambda head: parse(head + last) - last_ms)

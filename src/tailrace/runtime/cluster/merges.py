@@ -68,8 +68,10 @@ def _key_form(source: Source) -> object:
 
 def _has_other_partitioner(source: Source, broker: Broker) -> bool:
     """librdkafka's producers, for one, do not pick Java's partitions unless they are told to."""
+    if source.window is not None:
+        return False
     ends = broker.ends([(source.topic, n) for n in range(source.partitions)], stable=True)
-    if source.window is not None or not any(ends.values()):
+    if not any(ends.values()):
         return False
     reader = Reader(broker)
     try:

@@ -47,6 +47,7 @@ class BlockSender:
         self._who, self._gate, self._send = (stage.side, partition), gate, send
         self._is_awaited = stage.target.is_ordered
         self._waiting: list[list[Any]] = [[] for _ in range(stage.target.partitions)]
+        self._room = min(_ROWS_PER_BLOCK * stage.target.partitions, _MOST_WAITING_ROWS)
 
     def flush(self) -> None:
         for partition, rows in enumerate(self._waiting):
@@ -81,9 +82,7 @@ class BlockSender:
             adds[partition](row)
 
     def _flush_if_full(self) -> None:
-        if sum(map(len, self._waiting)) >= min(
-            _ROWS_PER_BLOCK * len(self._waiting), _MOST_WAITING_ROWS
-        ):
+        if sum(map(len, self._waiting)) >= self._room:
             self.flush()
 
     def _send_rows(self, partition: int, rows: list[Any], time_ms: int) -> None:
