@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tailrace.plan.properties import SOURCE_PROPERTIES
+from tailrace.plan.statements.properties import SOURCE_PROPERTIES
 
 DOCS = Path(__file__).parents[2] / "docs"
 

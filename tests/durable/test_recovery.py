@@ -10,10 +10,10 @@ from random import Random
 import pytest
 
 from tailrace.runtime.durable.topics import TopicLog
-from tailrace.storage import shelves
-from tailrace.storage.database import Database
-from tailrace.storage.logs import Logs
-from tailrace.storage.maps import StoredMap
+from tailrace.state import backend
+from tailrace.state.database import Database
+from tailrace.state.logs import Logs
+from tailrace.state.maps import StoredMap
 from tests.durable.hosts import as_text
 from tests.durable.scenarios import SCENARIOS, SOURCES, Tally, steps
 
@@ -137,7 +137,7 @@ def test_interruptions_change_nothing(name, seed, hosts, fuse, monkeypatch):
     host.finish()
     assert results(host, script) == expected
 
-    monkeypatch.setattr(shelves, "MAX_CACHED_ENTRIES", 0)
+    monkeypatch.setattr(backend, "MAX_CACHED_ENTRIES", 0)
     host = start(hosts, "evicting", script)
     for step in inputs:
         host.take(step)

@@ -3,7 +3,7 @@
 from plan.binding import FAILS, Row, same
 
 from tailrace.model.types import INTEGER_RANGES, ArrayType, DecimalType, MapType, StructType
-from tailrace.plan.binder import Binder
+from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.terms import Apply
 
 __all__ = ["FAILS", "Calls", "is_of_type", "same"]

@@ -17,7 +17,7 @@ from tailrace.cli.main import main
 from tailrace.model.errors import Script
 from tailrace.runtime.durable.links import Links
 from tailrace.runtime.durable.scripts import run_scripts
-from tailrace.storage.database import Database
+from tailrace.state.database import Database
 
 READINGS = """CREATE STREAM r (dev STRING, ts BIGINT)
   WITH (kafka_topic='r', value_format='JSON', timestamp='ts');"""

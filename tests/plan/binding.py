@@ -3,7 +3,7 @@
 from tailrace.compile.evaluate import evaluate
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script
-from tailrace.plan.binder import Binder, resolve_type
+from tailrace.plan.expressions.binder import Binder, resolve_type
 from tailrace.plan.terms import Let, Slot, Value
 from tailrace.sql.parser import parse, parse_expression, parse_type
 

@@ -4,7 +4,7 @@ from tailrace.functions.registry import Functions
 from tailrace.model.errors import Script
 from tailrace.plan.actions import PutSource, PutType, RemoveSource
 from tailrace.plan.catalog import Catalog
-from tailrace.plan.planner import plan
+from tailrace.plan.statements.planner import plan
 from tailrace.sql.parser import parse
 
 FUNCTIONS = Functions()

@@ -4,9 +4,9 @@ import pytest
 from plan.binding import FAILS, Row, same
 
 from tailrace.model.errors import AnalysisError, SqlError
-from tailrace.plan.building import height
-from tailrace.plan.describe_terms import describe
-from tailrace.plan.rewrite import replace
+from tailrace.plan.expressions.building import height
+from tailrace.plan.expressions.describe import describe
+from tailrace.plan.expressions.rewrite import replace
 from tailrace.plan.terms import Slot, free_slots
 from tailrace.sql.cursor import MAX_DEPTH
 

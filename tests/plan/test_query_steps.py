@@ -7,7 +7,7 @@ from tailrace.model.errors import AnalysisError
 from tailrace.model.types import BIGINT, STRING
 from tailrace.plan import steps
 from tailrace.plan.explain import explain
-from tailrace.plan.lags import MAX_LAGS
+from tailrace.plan.queries.lags import MAX_LAGS
 from tailrace.plan.terms import Value, free_slots
 
 

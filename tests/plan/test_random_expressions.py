@@ -8,7 +8,7 @@ from plan.binding import FAILS, Row
 
 from tailrace.model import types
 from tailrace.model.errors import SqlError
-from tailrace.plan.building import may_be_null
+from tailrace.plan.expressions.building import may_be_null
 
 COLUMNS = {
     "i": ("INT", 3),

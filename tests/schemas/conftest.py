@@ -6,7 +6,7 @@ from tailrace.functions.registry import Functions
 from tailrace.model.errors import Script
 from tailrace.model.records import Message, Record
 from tailrace.plan.catalog import Catalog
-from tailrace.plan.planner import plan
+from tailrace.plan.statements.planner import plan
 from tailrace.sql.parser import parse
 
 

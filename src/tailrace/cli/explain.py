@@ -4,7 +4,7 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from tailrace.cli.scripts import add_functions, add_variables, read_script, read_variables
-from tailrace.compile.graph import Channel
+from tailrace.dataflow.graph import Channel
 from tailrace.plan.explain import explain
 from tailrace.runtime.job import Job
 

@@ -17,7 +17,7 @@ from tailrace.formats.guessing.times import Order, TimeGuess, guess_times
 from tailrace.model.errors import DataError, UsageError
 from tailrace.model.types import BIGINT, STRING, ArrayType, MapType, SqlType, StructType
 from tailrace.model.windows import DAY_MS
-from tailrace.plan.relations import PSEUDO_COLUMNS
+from tailrace.plan.queries.relations import PSEUDO_COLUMNS
 from tailrace.sql.tokens import is_bare_name, quote_name, quote_string
 
 EXAMPLES = """

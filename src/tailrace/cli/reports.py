@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NoReturn, Self
 
 from msgspec import json
 
+from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.errors import DataError
 from tailrace.model.records import Skip
-from tailrace.runtime.log import ProcessingLog
 
 if TYPE_CHECKING:
     from tqdm import tqdm

@@ -19,9 +19,9 @@ from tailrace.cli.scripts import (
 )
 from tailrace.cli.signals import on_stop_signals
 from tailrace.connectors.locations import check_distinct
+from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.records import Skip
 from tailrace.runtime.job import Job, Progress, check_used
-from tailrace.runtime.log import ProcessingLog
 
 if TYPE_CHECKING:
     from tailrace.formats.frames import Rows

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tailrace.compile.cells import CellWriter
+from tailrace.compile.accumulators import CellWriter
 from tailrace.compile.code import Function, tuple_of
 from tailrace.compile.expressions import Code
-from tailrace.compile.flows import Flow, Port, Writer, present
-from tailrace.compile.graph import Running, in_memory
 from tailrace.compile.paths import paths_read
-from tailrace.operators.shelves import MEMORY
+from tailrace.compile.writer import Flow, Port, Writer, present
+from tailrace.dataflow.graph import Running, in_memory
+from tailrace.operators.state_store import MEMORY
 from tailrace.operators.totals import Histories, Totals
 from tailrace.plan.steps import Aggregate
 from tailrace.plan.terms import Term

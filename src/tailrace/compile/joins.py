@@ -7,14 +7,14 @@ from msgspec.structs import replace
 
 from tailrace.compile.code import Function, tuple_of
 from tailrace.compile.expressions import Code
-from tailrace.compile.flows import Flow, Port, Writer
-from tailrace.compile.graph import Running
 from tailrace.compile.paths import identity, paths_of, paths_read
 from tailrace.compile.windows import gate_of
+from tailrace.compile.writer import Flow, Port, Writer
+from tailrace.dataflow.graph import Running
 from tailrace.model.types import STRING
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.base import FOREVER
-from tailrace.operators.shelves import Shelf
+from tailrace.operators.state_store import Shelf
 from tailrace.operators.stream_joins import Side, StreamJoiner, entry_type
 from tailrace.operators.table_joins import ForeignKeyJoiner, TableJoiner
 from tailrace.operators.tables import Keyed

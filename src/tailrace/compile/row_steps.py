@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from tailrace.compile.code import Function
 from tailrace.compile.expressions import NONE, Code
-from tailrace.compile.flows import Flow, Port, Writer
-from tailrace.compile.graph import Running
 from tailrace.compile.paths import identity, paths_of, paths_read
+from tailrace.compile.writer import Flow, Port, Writer
+from tailrace.dataflow.graph import Running
 from tailrace.operators.tables import Previous, store_for
 from tailrace.plan.steps import Explode, Filter, Lag, Rekey, Step, window_of
 from tailrace.plan.terms import Apply, Term, free_slots

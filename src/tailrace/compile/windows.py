@@ -10,18 +10,18 @@ from msgspec.structs import astuple, replace
 
 from tailrace.compile.aggregates import Grouping
 from tailrace.compile.code import Function, tuple_of
-from tailrace.compile.flows import Flow, Port, Writer
-from tailrace.compile.graph import Running
 from tailrace.compile.instants import EPOCHS, locate_instant
 from tailrace.compile.paths import identity
+from tailrace.compile.writer import Flow, Port, Writer
+from tailrace.dataflow.graph import Running
 from tailrace.model.windows import DAY_MS, Window
 from tailrace.operators.base import FOREVER, Gate
 from tailrace.operators.panes import ManyPanes, Panes
 from tailrace.operators.per_key import PerKey
 from tailrace.operators.rollups import merge_children, put_child
 from tailrace.operators.sessions import Sessions
-from tailrace.operators.shelves import Shelf
 from tailrace.operators.sliding import Sliding
+from tailrace.operators.state_store import Shelf
 from tailrace.operators.tables import ByWindow
 from tailrace.operators.timed import Rules, Timed
 from tailrace.operators.windows import Overlapping, Windows

@@ -1,12 +1,12 @@
-"""Users' scalar and table functions, typed by their annotations. See `borders` for the types."""
+"""Users' scalar and table functions, typed by their annotations. See `python_types` for the types."""
 
 import inspect
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
-from tailrace.functions.borders import Border, Convert, passing_null, read_border
 from tailrace.functions.overloads import Overload, Parameter
+from tailrace.functions.python_types import Border, Convert, passing_null, read_border
 from tailrace.functions.shapes import split_optional
 from tailrace.functions.signatures import Definition
 from tailrace.model.errors import UsageError

@@ -5,7 +5,7 @@ from heapq import heappop
 from typing import Any
 
 from tailrace.operators.base import Cells
-from tailrace.operators.shelves import Shelf
+from tailrace.operators.state_store import Shelf
 from tailrace.operators.timed import Rules
 from tailrace.operators.windows import Groups, Windows
 

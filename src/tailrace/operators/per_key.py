@@ -9,10 +9,10 @@ from typing import Any
 
 from tailrace.model.keys import in_order
 from tailrace.model.windows import DAY_MS
-from tailrace.operators.agenda import Agenda
 from tailrace.operators.base import FOREVER, Cells, Operator
-from tailrace.operators.shelves import Packing, Pocket, Shelf
+from tailrace.operators.state_store import Packing, Pocket, Shelf
 from tailrace.operators.timed import Rules, Timed
+from tailrace.operators.timers import Agenda
 
 KEY_PATIENCE_MS = 7 * DAY_MS
 # How finely the newest time of all keys is followed.

@@ -13,10 +13,10 @@ from typing import Any
 from msgspec import Struct
 
 from tailrace.model.keys import in_order
-from tailrace.operators.agenda import Agenda
 from tailrace.operators.base import FOREVER, Cells
-from tailrace.operators.shelves import Packing, Shelf
+from tailrace.operators.state_store import Packing, Shelf
 from tailrace.operators.timed import Rules, Timed
+from tailrace.operators.timers import Agenda
 
 _START = attrgetter("start_ms")
 # How many gaps a session is guessed to last, when workers are planned.

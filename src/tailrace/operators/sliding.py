@@ -14,10 +14,10 @@ from operator import itemgetter
 from typing import Any
 
 from tailrace.model.keys import in_order, sorted_if_comparable
-from tailrace.operators.agenda import Agenda
 from tailrace.operators.base import FOREVER, Cells
-from tailrace.operators.shelves import Map, Packing, Shelf
+from tailrace.operators.state_store import Map, Packing, Shelf
 from tailrace.operators.timed import Rules, Timed
+from tailrace.operators.timers import Agenda
 
 _STRIDE = 32
 _TIME = itemgetter(0)

@@ -17,9 +17,9 @@ from msgspec import Struct, defstruct
 from msgspec.structs import astuple
 
 from tailrace.model.keys import in_order
-from tailrace.operators.agenda import Agenda
 from tailrace.operators.base import FOREVER, Gate, Operator
-from tailrace.operators.shelves import Packing, Shelf
+from tailrace.operators.state_store import Packing, Shelf
+from tailrace.operators.timers import Agenda
 
 _TIME = attrgetter("time_ms")
 _DUE = itemgetter(0)

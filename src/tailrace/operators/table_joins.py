@@ -8,7 +8,7 @@ from typing import Any
 
 from tailrace.model.keys import in_order
 from tailrace.operators.base import Operator
-from tailrace.operators.shelves import Map, Shelf
+from tailrace.operators.state_store import Map, Shelf
 
 Entry = tuple[Any, ...]
 

@@ -7,7 +7,7 @@ from typing import Any
 from tailrace.model.windows import DAY_MS, Window
 from tailrace.operators.base import FOREVER, Operator
 from tailrace.operators.per_key import KEY_PATIENCE_MS
-from tailrace.operators.shelves import Map, Packing, Shelf
+from tailrace.operators.state_store import Map, Packing, Shelf
 from tailrace.plan.actions import Range, WindowRange
 
 Bounds = tuple[int, int] | None

@@ -10,7 +10,7 @@ from typing import Any
 from tailrace.model.windows import Window
 from tailrace.operators.base import FOREVER, Cells, Gate, Operator
 from tailrace.operators.grids import grid_of
-from tailrace.operators.shelves import Shelf
+from tailrace.operators.state_store import Shelf
 
 # Is told that windows which start before a time will not change again.
 Follower = Callable[[int], None]

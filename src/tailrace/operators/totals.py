@@ -6,7 +6,7 @@ from typing import Any
 from tailrace.functions.routines import History
 from tailrace.model.keys import in_order
 from tailrace.operators.base import FOREVER, Cells, Gatherer, Operator, merge_groups
-from tailrace.operators.shelves import Map, Packing, Shelf
+from tailrace.operators.state_store import Map, Packing, Shelf
 
 
 class Totals(Gatherer):

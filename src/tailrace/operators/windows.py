@@ -13,7 +13,7 @@ from typing import Any
 
 from tailrace.model.keys import in_order
 from tailrace.operators.base import FOREVER, Cells, Gatherer, merge_groups
-from tailrace.operators.shelves import Map, Shelf
+from tailrace.operators.state_store import Map, Shelf
 from tailrace.operators.timed import Rules, Timed
 
 Groups = Map

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from tailrace.model.sources import Source
 from tailrace.model.windows import Window, duration_text
 from tailrace.plan import steps
-from tailrace.plan.describe_terms import describe
-from tailrace.plan.rewrite import replace
+from tailrace.plan.expressions.describe import describe
+from tailrace.plan.expressions.rewrite import replace
 from tailrace.plan.terms import Slot, Term
 
 _JOIN_TITLES: dict[type[steps.Step], str] = {

@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 
 from tailrace.connectors.locations import shown
+from tailrace.dataflow.processing_log import PROCESSING_LOG
 from tailrace.model.errors import UsageError, suggest
 from tailrace.model.sources import Source
 from tailrace.plan.catalog import Catalog
-from tailrace.runtime.log import PROCESSING_LOG
 
 _NAMED = re.compile(r"([\w.@-]+)=(.*)", re.DOTALL)
 

@@ -3,7 +3,7 @@
 Such a table is computed as if it said EMIT FINAL, which is several times faster.
 """
 
-from tailrace.compile.graph import Channel, Graph, Running
+from tailrace.dataflow.graph import Channel, Graph, Running
 from tailrace.plan.steps import Aggregate, Filter, Step, inputs
 
 

@@ -10,7 +10,8 @@ from time import sleep
 from typing import Any, Self, TypeVar
 from weakref import ref
 
-from tailrace.compile.graph import Outlet, result_columns, shortest_idle_timeout
+from tailrace.dataflow.dataflow import Clock
+from tailrace.dataflow.graph import Outlet, result_columns, shortest_idle_timeout
 from tailrace.formats.frames import Row, Rows, to_rows
 from tailrace.formats.json_lines import JsonReader
 from tailrace.formats.objects import ObjectReader
@@ -19,7 +20,6 @@ from tailrace.model.errors import AnalysisError, Script, StorageError, UsageErro
 from tailrace.model.records import Skip
 from tailrace.plan.actions import PullQuery, PushQuery
 from tailrace.runtime.bindings import writable_source
-from tailrace.runtime.dataflow import Clock
 from tailrace.runtime.engine import Engine, Outcome, system_clock
 from tailrace.runtime.listings import answer
 from tailrace.runtime.pulling import pull

@@ -5,11 +5,11 @@ from functools import cache, partial
 
 from tailrace.connectors.mqtt_input import Delivery
 from tailrace.connectors.mqtt_rows import MessageReader
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.processing_log import Place
 from tailrace.model.errors import DataError
 from tailrace.model.records import Field
 from tailrace.model.sources import Source
-from tailrace.runtime.dataflow import Dataflow
-from tailrace.runtime.log import Place
 
 
 def take_delivery(flow: Dataflow, topic: str, name: str, delivery: Delivery) -> None:

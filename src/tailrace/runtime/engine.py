@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from graphlib import CycleError
 
 from tailrace.compile.evaluate import evaluate
-from tailrace.compile.graph import Channel, Outlet, Running, Shelves, in_memory
+from tailrace.dataflow.dataflow import Clock, Dataflow
+from tailrace.dataflow.graph import Channel, Outlet, Running, Shelves, in_memory
+from tailrace.dataflow.processing_log import Place, explain_failure
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, Span, suggest
 from tailrace.model.records import Record
@@ -15,12 +17,10 @@ from tailrace.model.sources import Source
 from tailrace.operators.base import Operator
 from tailrace.plan import actions
 from tailrace.plan.catalog import Catalog
-from tailrace.plan.inference import SchemaLookup
-from tailrace.plan.planner import plan
+from tailrace.plan.statements.inference import SchemaLookup
+from tailrace.plan.statements.planner import plan
 from tailrace.plan.steps import Query, scans
 from tailrace.plan.terms import Term
-from tailrace.runtime.dataflow import Clock, Dataflow
-from tailrace.runtime.log import Place, explain_failure
 from tailrace.runtime.pulling import Lookups
 from tailrace.runtime.tables import keep_table, remembers_tables, stored_records
 from tailrace.sql import statements

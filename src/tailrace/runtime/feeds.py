@@ -12,10 +12,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from tailrace.compile.layouts import Layout
 from tailrace.connectors.files import Input
+from tailrace.dataflow.dataflow import BatchCursor, Dataflow, pieces_of
+from tailrace.dataflow.layouts import Layout
 from tailrace.model.records import Batch
-from tailrace.runtime.dataflow import BatchCursor, Dataflow, pieces_of
 
 # With more files than this, each is opened only when the merge reaches its first record.
 _MAX_OPEN_AT_ONCE = 16

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from tailrace.compile.graph import Outlet, Running
-from tailrace.compile.layouts import Layout
 from tailrace.connectors.files import Output, OutputFormat, open_input
 from tailrace.connectors.locations import is_kafka, is_mqtt
+from tailrace.dataflow.graph import Outlet, Running
+from tailrace.dataflow.layouts import Layout
+from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.errors import DataError, Script
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.steps import Query, scans
@@ -23,7 +24,6 @@ from tailrace.runtime.bindings import input_bindings
 from tailrace.runtime.coalescing import coalesce
 from tailrace.runtime.engine import Engine
 from tailrace.runtime.feeds import Feed, rounds
-from tailrace.runtime.log import ProcessingLog
 from tailrace.runtime.prelude import Last, Prelude
 from tailrace.runtime.pulling import pull
 from tailrace.runtime.sinks import open_sink, output_binding

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from tailrace.compile.graph import Channel, Running
+from tailrace.dataflow.graph import Channel, Running
 from tailrace.formats.frames import Rows
 from tailrace.model.errors import AnalysisError
 from tailrace.model.sources import Column, Source

@@ -7,7 +7,7 @@ from threading import Event, Thread
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from tailrace.runtime.dataflow import Dataflow
+from tailrace.dataflow.dataflow import Dataflow
 from tailrace.runtime.feeds import Feed
 
 if TYPE_CHECKING:

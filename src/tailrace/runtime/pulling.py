@@ -10,13 +10,13 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tailrace.compile.graph import Channel, Graph, Outlet, Running
-from tailrace.compile.program import Program
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import Channel, Graph, Outlet, Running
+from tailrace.dataflow.program import Program
 from tailrace.model.records import Record
 from tailrace.model.types import EXACT, INTEGER_RANGES, STRING, SqlType
 from tailrace.plan.actions import Action, PullQuery
 from tailrace.plan.steps import Lag, Query, all_steps, scans
-from tailrace.runtime.dataflow import Dataflow
 from tailrace.sql.expressions import ColumnName, Comparison, Constant, Logical, Parameter
 from tailrace.sql.statements import Select, Statement
 

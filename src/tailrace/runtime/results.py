@@ -7,8 +7,8 @@ from threading import Condition
 from typing import Any, Self
 
 from tailrace.compile.code import Module
-from tailrace.compile.graph import Outlet, result_columns
-from tailrace.compile.sinks import deletion_outputs
+from tailrace.dataflow.graph import Outlet, result_columns
+from tailrace.dataflow.outputs import deletion_outputs
 from tailrace.formats.frames import Row, Rows
 from tailrace.formats.writers import DELETED
 from tailrace.model.types import is_nested

@@ -1,9 +1,9 @@
 """What an `--output` shows, and the file or topic that takes it."""
 
-from tailrace.compile.graph import Graph, result_columns
-from tailrace.compile.sinks import deletion_outputs
 from tailrace.connectors.files import Output, OutputFormat, open_output
 from tailrace.connectors.locations import is_kafka, is_mqtt, shown
+from tailrace.dataflow.graph import Graph, result_columns
+from tailrace.dataflow.outputs import deletion_outputs
 from tailrace.model.errors import AnalysisError, UsageError
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.builders import select_all

@@ -7,7 +7,7 @@ from math import ceil
 
 from msgspec import Struct
 
-from tailrace.compile.graph import Channel, Graph
+from tailrace.dataflow.graph import Channel, Graph
 from tailrace.operators.base import FOREVER, Gatherer, Operator
 from tailrace.plan.steps import LookupJoin, Scan, all_steps, scans
 from tailrace.runtime.feeds import Feed

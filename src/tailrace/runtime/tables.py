@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tailrace.compile.graph import Channel
+from tailrace.dataflow.graph import Channel
 from tailrace.model.keys import key_of
 from tailrace.model.records import Record
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.base import FOREVER
-from tailrace.operators.shelves import Packing
+from tailrace.operators.state_store import Packing
 from tailrace.operators.tables import store_for
 from tailrace.plan.actions import WindowRange
 from tailrace.plan.steps import Aggregate, Join, Query, all_steps

@@ -6,14 +6,14 @@ values, and new ones start from nothing. What state is keyed by may not change.
 
 from collections.abc import Callable, Hashable
 
-from tailrace.compile.cells import initial_cells
-from tailrace.compile.graph import Channel, Graph, Running
+from tailrace.compile.accumulators import initial_cells
+from tailrace.dataflow.graph import Channel, Graph, Running
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.records import widened
 from tailrace.model.sources import Source
 from tailrace.operators.base import Cells
-from tailrace.plan.describe_terms import describe
 from tailrace.plan.explain import explain
+from tailrace.plan.expressions.describe import describe
 from tailrace.plan.steps import Aggregate, AggregateCall, Join, Lag, Query, Scan, Step, all_steps
 from tailrace.plan.terms import Apply, Term, Value, walk
 

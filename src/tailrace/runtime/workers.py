@@ -20,14 +20,14 @@ from zlib import crc32
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from tailrace.compile.graph import Outlet
 from tailrace.connectors.files import Output
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import Outlet
 from tailrace.model.errors import DataError, TailraceError
 from tailrace.model.records import Skip
-from tailrace.runtime.dataflow import Dataflow
 from tailrace.runtime.feeds import Feed, rounds
 from tailrace.runtime.splitting import Split
-from tailrace.storage.values import pack_all, unpack, unpack_key
+from tailrace.state.values import pack_all, unpack, unpack_key
 
 _LENGTH_BYTES = 8
 # Row numbers restart from the input's position, so that they are the same in every worker.

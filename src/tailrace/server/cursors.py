@@ -13,7 +13,7 @@ from tailrace.runtime.durable.engine import DurableEngine
 from tailrace.runtime.pulling import pull
 from tailrace.server.rows import tuple_outlet
 from tailrace.server.service import Service
-from tailrace.storage.logs import Block
+from tailrace.state.logs import Block
 
 _STEP_SECONDS = 0.005
 _TICK_SECONDS = 0.1

@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from tailrace.compile.graph import Channel, Running
+from tailrace.dataflow.graph import Channel, Running
 from tailrace.model.records import SkipReason
 from tailrace.model.sources import Column, Source
 from tailrace.model.types import ArrayType, DecimalType, MapType, SqlType, StructType

@@ -6,14 +6,14 @@ from functools import partial
 
 from msgspec import Struct, field
 
-from tailrace.compile.graph import Channel
+from tailrace.dataflow.dataflow import BatchCursor
+from tailrace.dataflow.graph import Channel
+from tailrace.dataflow.processing_log import PROCESSING_LOG
 from tailrace.formats.json_lines import JsonReader
 from tailrace.model.errors import Script
 from tailrace.model.records import Skip
 from tailrace.runtime.bindings import writable_source
-from tailrace.runtime.dataflow import BatchCursor
 from tailrace.runtime.durable.engine import DurableEngine
-from tailrace.runtime.log import PROCESSING_LOG
 
 EXAMPLES = 10
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from tailrace.compile.graph import Outlet
-from tailrace.compile.sinks import deletion_outputs
+from tailrace.dataflow.graph import Outlet
+from tailrace.dataflow.outputs import deletion_outputs
 from tailrace.formats.json_values import ENCODER, to_json
 from tailrace.model import types
 from tailrace.model.text import text_writer

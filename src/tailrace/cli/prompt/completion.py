@@ -8,8 +8,8 @@ from prompt_toolkit.document import Document
 
 from tailrace.cli.prompt.backend import Backend
 from tailrace.model.errors import TailraceError
-from tailrace.plan.properties import SOURCE_PROPERTIES
-from tailrace.plan.relations import PSEUDO_COLUMNS
+from tailrace.plan.queries.relations import PSEUDO_COLUMNS
+from tailrace.plan.statements.properties import SOURCE_PROPERTIES
 from tailrace.sql.tokens import PLURAL_UNIT_MS, RESERVED, is_bare_name, lexemes, quote_name
 
 _UNRESERVED = """

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from tailrace.cli.prompt.views import View
 from tailrace.cli.reports import remark, show_skip
-from tailrace.compile.graph import result_columns
+from tailrace.dataflow.graph import result_columns
 from tailrace.formats.frames import Row, Rows
 from tailrace.model.errors import Script
 from tailrace.model.records import Skip

@@ -12,10 +12,10 @@ from typing import Any
 
 from msgspec import defstruct
 
-from tailrace.compile.graph import Outlet
+from tailrace.dataflow.graph import Outlet
 from tailrace.model.types import DecimalType, SqlType, is_nested
 from tailrace.plan.steps import Query
-from tailrace.storage.values import pack, unpack
+from tailrace.state.values import pack, unpack
 
 # Which input, which partition of the stage before, its standing, its time, and the row count.
 HEADER = Layout(">BIBqI")

@@ -12,10 +12,12 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from tailrace.compile.graph import Channel, Running
 from tailrace.compile.windows import grace_ms
 from tailrace.connectors.kafka.broker import Broker
 from tailrace.connectors.kafka.writer import Writer
+from tailrace.dataflow.dataflow import Clock
+from tailrace.dataflow.graph import Channel, Running
+from tailrace.dataflow.processing_log import PROCESSING_LOG
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.sources import Source
 from tailrace.plan import actions
@@ -25,10 +27,8 @@ from tailrace.runtime.cluster.commands import Command, Commands, QueryEntry, cha
 from tailrace.runtime.cluster.merges import needs_merge
 from tailrace.runtime.cluster.stages import cut, waiting_for_children, with_merge
 from tailrace.runtime.cluster.tasks import Topology
-from tailrace.runtime.dataflow import Clock
 from tailrace.runtime.durable.recipes import Recipe, cook, recipe_of
 from tailrace.runtime.engine import Engine, Outcome
-from tailrace.runtime.log import PROCESSING_LOG
 from tailrace.runtime.upgrades import call_identity
 from tailrace.sql import statements as sql
 

@@ -15,8 +15,8 @@ from msgspec import json
 
 from tailrace.connectors.kafka.broker import Place
 from tailrace.connectors.kafka.writer import NOW, Writer
-from tailrace.storage.database import Database
-from tailrace.storage.shelves import Cabinet
+from tailrace.state.backend import Cabinet
+from tailrace.state.database import Database
 
 _TRUSTED_SECONDS = 12 * 3600
 # A copy that is older than the topic's tombstones could miss a deletion.

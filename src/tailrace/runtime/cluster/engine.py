@@ -11,11 +11,13 @@ from threading import Event, RLock, Thread
 from time import monotonic
 from typing import Any, TypeVar
 
-from tailrace.compile.graph import Outlet, Running
-from tailrace.compile.layouts import Layout
 from tailrace.connectors.kafka.broker import Broker, KafkaFailure
 from tailrace.connectors.kafka.settings import KafkaSettings
 from tailrace.connectors.schema_registry import RegistryFailure
+from tailrace.dataflow.dataflow import Clock, Dataflow
+from tailrace.dataflow.graph import Outlet, Running
+from tailrace.dataflow.layouts import Layout
+from tailrace.dataflow.processing_log import PROCESSING_LOG, Cursor, ProcessingLog
 from tailrace.model.errors import Script, TailraceError, UsageError
 from tailrace.model.records import Batch, Field, Record, Skip
 from tailrace.plan.actions import PullQuery
@@ -28,14 +30,12 @@ from tailrace.runtime.cluster.stages import waiting_for_children
 from tailrace.runtime.cluster.tails import Run
 from tailrace.runtime.cluster.topics import internal_topics
 from tailrace.runtime.cluster.workers import Host
-from tailrace.runtime.dataflow import Clock, Dataflow
 from tailrace.runtime.durable.transactions import skip_records
 from tailrace.runtime.engine import Outcome, system_clock
-from tailrace.runtime.log import PROCESSING_LOG, Cursor, ProcessingLog
 from tailrace.runtime.tables import stored_records
 from tailrace.sql.statements import ControlQuery, Drop, Statement
-from tailrace.storage.database import Database
-from tailrace.storage.shelves import Cabinet
+from tailrace.state.backend import Cabinet
+from tailrace.state.database import Database
 
 Reader = TypeVar("Reader")
 

@@ -6,17 +6,17 @@ from time import monotonic
 
 from msgspec.structs import replace
 
-from tailrace.compile.graph import Outlet, Running
 from tailrace.compile.windows import grace_ms
 from tailrace.connectors.kafka.broker import Broker, KafkaFailure
 from tailrace.connectors.kafka.reader import Reader
+from tailrace.dataflow.dataflow import Clock, Dataflow
+from tailrace.dataflow.graph import Outlet, Running
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.plan.steps import scans
 from tailrace.runtime.cluster.records import Catcher, Decoder, open_channel, put_records
 from tailrace.runtime.cluster.tails import Part, Run, Tail
 from tailrace.runtime.cluster.topics import places_of
-from tailrace.runtime.dataflow import Clock, Dataflow
 from tailrace.runtime.durable.readers import Position
 from tailrace.runtime.tables import keep_table, remembers_tables
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from tailrace.connectors.kafka.writer import Writer
+from tailrace.dataflow.dataflow import Dataflow
 from tailrace.formats.schemas import Schemas
 from tailrace.model.sources import Column, Source
 from tailrace.runtime.cluster.records import Catcher, open_channel
 from tailrace.runtime.cluster.sinks import Encoder
-from tailrace.runtime.dataflow import Dataflow
 
 
 class Inlet(Dataflow):

@@ -18,7 +18,7 @@ from confluent_kafka import Message
 from msgspec import Struct
 
 from tailrace.operators.base import FOREVER
-from tailrace.operators.shelves import Shelf
+from tailrace.operators.state_store import Shelf
 from tailrace.runtime.cluster.blocks import HEADER, Standing
 from tailrace.runtime.cluster.stages import Stage
 

@@ -9,12 +9,13 @@ from typing import Any
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from tailrace.compile.graph import result_columns
 from tailrace.connectors.file_output import Output
 from tailrace.connectors.kafka.broker import Broker
 from tailrace.connectors.kafka.settings import KafkaAddress
 from tailrace.connectors.kafka.writer import NOW, Outgoing, Writer
 from tailrace.connectors.schema_registry import schemas_of
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import result_columns
 from tailrace.formats.writers import JsonLinesWriter
 from tailrace.model.errors import UsageError
 from tailrace.model.sources import Source
@@ -25,7 +26,6 @@ from tailrace.runtime.cluster.records import put_records
 from tailrace.runtime.cluster.sinks import Sink
 from tailrace.runtime.cluster.tails import Part, Run, Tail
 from tailrace.runtime.cluster.topics import create_topic, places_of
-from tailrace.runtime.dataflow import Dataflow
 from tailrace.runtime.durable.readers import RecordCursor
 
 Notes = MutableMapping[Any, Any]

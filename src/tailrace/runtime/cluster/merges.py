@@ -18,7 +18,7 @@ from tailrace.connectors.kafka.wire import WindowedKeys, java_partitions
 from tailrace.connectors.kafka.writer import BY_KEY, Outgoing
 from tailrace.model.sources import Source
 from tailrace.operators.base import Gate
-from tailrace.operators.shelves import Shelf
+from tailrace.operators.state_store import Shelf
 from tailrace.plan.steps import Aggregate, Explode, Filter, Join, Rekey, all_steps, scans
 from tailrace.runtime.cluster.blocks import Standing
 from tailrace.runtime.cluster.lanes import HIGH, LaneReader

@@ -8,16 +8,16 @@ from typing import Any
 from confluent_kafka import Message
 from msgspec import msgpack
 
-from tailrace.compile.graph import Channel
-from tailrace.compile.layouts import DELETED, ROWTIME
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import Channel
+from tailrace.dataflow.layouts import DELETED, ROWTIME
 from tailrace.formats.json_values import to_json
-from tailrace.operators.shelves import Shelf
+from tailrace.operators.state_store import Shelf
 from tailrace.operators.stream_joins import StreamJoiner
 from tailrace.operators.timed import Timed
 from tailrace.runtime.cluster.blocks import Packer, row_type
 from tailrace.runtime.cluster.lanes import HIGH, LaneReader
 from tailrace.runtime.cluster.stages import Exchange, Stage
-from tailrace.runtime.dataflow import Dataflow
 
 
 class _Side:

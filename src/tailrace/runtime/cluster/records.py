@@ -7,15 +7,15 @@ from typing import Any
 from confluent_kafka import Message
 from msgspec.structs import replace
 
-from tailrace.compile.graph import Channel, Shelves, in_memory
 from tailrace.connectors.kafka.wire import WindowedKeys, message_of
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import Channel, Shelves, in_memory
+from tailrace.dataflow.processing_log import Place, ProcessingLog
 from tailrace.formats.messages import MessageCodec
 from tailrace.formats.schemas import Schemas
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
-from tailrace.runtime.dataflow import Dataflow
 from tailrace.runtime.durable.readers import RecordCursor
-from tailrace.runtime.log import Place, ProcessingLog
 
 
 class Decoder:

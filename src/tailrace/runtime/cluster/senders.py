@@ -11,7 +11,7 @@ from tailrace.compile.paths import identity
 from tailrace.compile.windows import grace_ms
 from tailrace.model.keys import key_of
 from tailrace.operators.base import Gate
-from tailrace.operators.shelves import Shelf
+from tailrace.operators.state_store import Shelf
 from tailrace.operators.tables import ByWindow
 from tailrace.runtime.cluster.blocks import (
     HEADER,

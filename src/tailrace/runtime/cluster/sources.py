@@ -13,18 +13,18 @@ from typing import Any
 from confluent_kafka import Message
 from msgspec.structs import replace
 
-from tailrace.compile.graph import Running
-from tailrace.compile.layouts import DELETED, ROWTIME
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import Running
+from tailrace.dataflow.layouts import DELETED, ROWTIME
 from tailrace.formats.json_lines import JsonReader
 from tailrace.formats.payloads import payload_codec
 from tailrace.formats.schemas import Schemas
 from tailrace.model.records import Batch, Field
 from tailrace.model.sources import Source
-from tailrace.operators.shelves import Shelf
+from tailrace.operators.state_store import Shelf
 from tailrace.plan.steps import scans
 from tailrace.runtime.cluster.blocks import Standing
 from tailrace.runtime.cluster.records import Decoder, put_records, text_of
-from tailrace.runtime.dataflow import Dataflow
 
 PLAIN_FORMATS = ("JSON", "DELIMITED", "KAFKA", "NONE")
 

@@ -13,11 +13,11 @@ from time import sleep
 from tailrace.compile.event_time import TimeReader
 from tailrace.connectors.kafka.broker import Broker, Place
 from tailrace.connectors.kafka.reader import Reader
+from tailrace.dataflow.dataflow import Dataflow
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.operators.base import FOREVER, Gate
 from tailrace.runtime.cluster.records import Decoder
-from tailrace.runtime.dataflow import Dataflow
 
 _WAITING_RECORDS = 10_000  # Of a partition, before it is left until the others have caught up.
 _REST_SECONDS = 0.005

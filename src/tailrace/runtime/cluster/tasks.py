@@ -10,12 +10,13 @@ from confluent_kafka import Message
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tailrace.compile.graph import Running
 from tailrace.connectors.kafka.broker import Place
 from tailrace.connectors.kafka.writer import NOW, Outgoing
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import Running
 from tailrace.formats.schemas import Schemas
 from tailrace.model.sources import Source
-from tailrace.operators.shelves import Shelf
+from tailrace.operators.state_store import Shelf
 from tailrace.plan.steps import Aggregate, Explode, Filter, Query, all_steps, scans
 from tailrace.runtime.cluster.blocks import Standing, timed_outlet
 from tailrace.runtime.cluster.lanes import LaneReader
@@ -27,8 +28,7 @@ from tailrace.runtime.cluster.senders import BlockSender, Sender
 from tailrace.runtime.cluster.sinks import Sink
 from tailrace.runtime.cluster.sources import SourceReader
 from tailrace.runtime.cluster.stages import Stage
-from tailrace.runtime.dataflow import Dataflow
-from tailrace.storage.shelves import Cabinet
+from tailrace.state.backend import Cabinet
 
 _ROWS_PER_OPENING = 2**40
 

@@ -18,14 +18,14 @@ from tailrace.connectors.kafka.groups import Member
 from tailrace.connectors.kafka.reader import Reader
 from tailrace.connectors.kafka.writer import Outgoing, Transactor
 from tailrace.connectors.schema_registry import RegistryFailure
+from tailrace.dataflow.dataflow import Clock, Dataflow
+from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.records import Skip
 from tailrace.runtime.cluster.blocks import Standing
 from tailrace.runtime.cluster.changelogs import Changelog
 from tailrace.runtime.cluster.lanes import LaneReader
 from tailrace.runtime.cluster.tasks import Task, Topology
 from tailrace.runtime.cluster.upstream import Upstream, writers_of
-from tailrace.runtime.dataflow import Clock, Dataflow
-from tailrace.runtime.log import ProcessingLog
 
 _SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.005, 0.05
 _RETRY_SECONDS = 0.5

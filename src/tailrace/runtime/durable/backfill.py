@@ -1,12 +1,12 @@
 """A source that is declared over a topic which already has records starts with them."""
 
-from tailrace.compile.graph import Channel
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import Channel
 from tailrace.formats.messages import MessageCodec
-from tailrace.runtime.dataflow import Dataflow
 from tailrace.runtime.durable.readers import RecordCursor
 from tailrace.runtime.durable.topics import TopicLog
-from tailrace.storage.logs import Logs
-from tailrace.storage.shelves import Cabinet
+from tailrace.state.backend import Cabinet
+from tailrace.state.logs import Logs
 
 
 def backfill(

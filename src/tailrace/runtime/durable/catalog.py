@@ -9,24 +9,24 @@ from typing import Any
 
 from msgspec import msgpack
 
-from tailrace.compile.graph import Channel, Graph, Running, Shelves, in_memory
+from tailrace.dataflow.dataflow import Clock
+from tailrace.dataflow.graph import Channel, Graph, Running, Shelves, in_memory
 from tailrace.model.errors import Span, UsageError
 from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
-from tailrace.operators.shelves import Map, Packing
+from tailrace.operators.state_store import Map, Packing
 from tailrace.plan import actions
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.steps import Query
-from tailrace.runtime.dataflow import Clock
 from tailrace.runtime.durable.backfill import backfill
 from tailrace.runtime.durable.readers import Position, position_at
 from tailrace.runtime.durable.recipes import QueryEntry, Recipe, StandIn, cook, recipe_of
 from tailrace.runtime.durable.topics import LogEntry, TopicLog
 from tailrace.runtime.engine import Engine, Outcome, system_clock
 from tailrace.sql.statements import Drop, Statement
-from tailrace.storage.database import Database
-from tailrace.storage.logs import Logs
-from tailrace.storage.shelves import Cabinet
+from tailrace.state.backend import Cabinet
+from tailrace.state.database import Database
+from tailrace.state.logs import Logs
 
 _ROWS_PER_OPENING = 2**40
 

@@ -7,18 +7,18 @@ It is built up in layers: `catalog` stores what statements change, `transactions
 from collections.abc import Iterator
 from itertools import count
 
-from tailrace.compile.graph import Outlet, Running
+from tailrace.dataflow.dataflow import Clock
+from tailrace.dataflow.graph import Outlet, Running
+from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.errors import StorageError, UsageError
 from tailrace.model.records import Record
 from tailrace.plan import actions
 from tailrace.plan.steps import Query, scans
-from tailrace.runtime.dataflow import Clock
 from tailrace.runtime.durable.isolation import Isolation
 from tailrace.runtime.durable.readers import Follower, Position, position_at
 from tailrace.runtime.engine import system_clock
-from tailrace.runtime.log import ProcessingLog
 from tailrace.runtime.tables import remembers_tables
-from tailrace.storage.logs import Block
+from tailrace.state.logs import Block
 
 __all__ = ["DurableEngine"]
 

@@ -6,7 +6,7 @@ only follows that stream's log.
 
 from msgspec.structs import replace
 
-from tailrace.compile.sinks import deletion_outputs
+from tailrace.dataflow.outputs import deletion_outputs
 from tailrace.model.errors import Span
 from tailrace.model.sources import Column, Format, Source
 from tailrace.plan.actions import PushQuery, PutSource

@@ -7,10 +7,10 @@ from time import monotonic, sleep
 from msgspec import convert, to_builtins
 from msgspec.structs import astuple, replace
 
-from tailrace.compile.program import Program
 from tailrace.connectors.bookmarks import Bookmark, assign
 from tailrace.connectors.file_input import Input
 from tailrace.connectors.resumed_input import ResumedInput
+from tailrace.dataflow.program import Program
 from tailrace.formats.objects import ObjectReader
 from tailrace.model.errors import DataError, StorageError
 from tailrace.model.records import Batch

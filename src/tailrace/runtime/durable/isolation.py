@@ -7,7 +7,7 @@ is set aside. They then catch up alone, upstream first, and the one that fails a
 from collections.abc import Callable
 from functools import partial
 
-from tailrace.compile.graph import Running
+from tailrace.dataflow.graph import Running
 from tailrace.operators.base import FOREVER
 from tailrace.runtime.durable.readers import Position, replay
 from tailrace.runtime.durable.transactions import Transactions

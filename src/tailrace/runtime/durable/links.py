@@ -10,9 +10,9 @@ from functools import partial
 from threading import Event, Thread
 from typing import TYPE_CHECKING, Self
 
-from tailrace.compile.graph import Outlet
 from tailrace.connectors.files import Output, OutputFormat, open_input
 from tailrace.connectors.locations import check_distinct, is_kafka, is_mqtt
+from tailrace.dataflow.graph import Outlet
 from tailrace.model.errors import UsageError
 from tailrace.plan.actions import PullQuery
 from tailrace.runtime.bindings import input_bindings

@@ -12,9 +12,10 @@ from typing import Any
 
 from msgspec import Struct, convert, to_builtins
 
-from tailrace.compile.graph import Outlet
 from tailrace.connectors.checked_file import CheckedFile, Checkpoint
 from tailrace.connectors.file_output import Output
+from tailrace.dataflow.graph import Outlet
+from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.errors import DataError
 from tailrace.model.records import Skip
 from tailrace.plan.steps import Query, scans
@@ -22,8 +23,7 @@ from tailrace.runtime.connection import Connection
 from tailrace.runtime.durable.engine import DurableEngine
 from tailrace.runtime.durable.readers import Position
 from tailrace.runtime.durable.scripts import STARTED_AFTER, using
-from tailrace.runtime.log import ProcessingLog
-from tailrace.storage.logs import Block
+from tailrace.state.logs import Block
 
 PIN_PREFIX = "output "
 _BYTES_PER_ROUND = 2**20

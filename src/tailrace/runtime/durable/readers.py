@@ -10,15 +10,15 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from tailrace.compile.graph import Channel, Graph, Outlet, Running
+from tailrace.dataflow.dataflow import Clock, Dataflow
+from tailrace.dataflow.graph import Channel, Graph, Outlet, Running
+from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.errors import DataError
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.plan.steps import Query
-from tailrace.runtime.dataflow import Clock, Dataflow
 from tailrace.runtime.durable.topics import TopicLog
-from tailrace.runtime.log import ProcessingLog
-from tailrace.storage.logs import Block, Logs
+from tailrace.state.logs import Block, Logs
 
 
 class Position(Struct):

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from tailrace.compile.graph import Channel, Running
+from tailrace.dataflow.graph import Channel, Running
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, UsageError
 from tailrace.model.sources import Source
@@ -19,12 +19,12 @@ from tailrace.model.types import SqlType
 from tailrace.plan import actions
 from tailrace.plan.builders import select_all
 from tailrace.plan.catalog import Catalog
-from tailrace.plan.planner import plan
+from tailrace.plan.statements.planner import plan
 from tailrace.plan.steps import Query, scans
 from tailrace.sql.expressions import Node, Parameter
 from tailrace.sql.parser import parse
 from tailrace.sql.statements import Statement
-from tailrace.storage.values import pack, unpack
+from tailrace.state.values import pack, unpack
 
 _WITH_QUERY = actions.PutSource | actions.StartInsert | actions.PushQuery
 _MOMENTS: dict[str, Any] = {"datetime": datetime, "date": date, "time": time}

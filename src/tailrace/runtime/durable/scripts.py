@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import cast
 
+from tailrace.dataflow.processing_log import Place
 from tailrace.formats.frames import Rows
 from tailrace.model.errors import AnalysisError, Script, Span
 from tailrace.model.records import Record
@@ -14,7 +15,6 @@ from tailrace.runtime.connection import Connection
 from tailrace.runtime.durable.engine import DurableEngine
 from tailrace.runtime.durable.hidden import drop_hidden, has_state, hidden_streams, hide
 from tailrace.runtime.durable.ledger import Entry, Ledger, stands_as_written
-from tailrace.runtime.log import Place
 from tailrace.runtime.prelude import Last, Prelude, is_query
 from tailrace.sql.statements import ControlQuery as Control
 from tailrace.sql.statements import Create, Drop, InsertSelect, InsertValues, Select, Statement

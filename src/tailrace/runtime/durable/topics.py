@@ -9,15 +9,15 @@ from zlib import crc32
 
 from msgspec import Struct
 
-from tailrace.compile.graph import Channel
+from tailrace.dataflow.dataflow import Clock
+from tailrace.dataflow.graph import Channel
 from tailrace.model.keys import key_of
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.model.windows import DAY_MS
-from tailrace.operators.shelves import Shelf
-from tailrace.runtime.dataflow import Clock
-from tailrace.storage.logs import MAX_BLOCK_RECORDS, Logs, Outline, Progress
-from tailrace.storage.values import pack
+from tailrace.operators.state_store import Shelf
+from tailrace.state.logs import MAX_BLOCK_RECORDS, Logs, Outline, Progress
+from tailrace.state.values import pack
 
 DEFAULT_RETENTION_MS = 7 * DAY_MS
 # How long every update of a table stays readable.

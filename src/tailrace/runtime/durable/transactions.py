@@ -7,15 +7,15 @@ back and everything in memory is read again from the last commit, so the two nev
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from tailrace.dataflow.dataflow import Clock
+from tailrace.dataflow.processing_log import PROCESSING_LOG
 from tailrace.model.errors import SqlError, StorageError, UsageError
 from tailrace.model.records import Record, Skip
 from tailrace.model.sources import Source
 from tailrace.model.types import STRING
-from tailrace.runtime.dataflow import Clock
 from tailrace.runtime.durable.catalog import StoredCatalog
 from tailrace.runtime.durable.readers import Position
 from tailrace.runtime.engine import system_clock
-from tailrace.runtime.log import PROCESSING_LOG
 from tailrace.sql.statements import ControlQuery, Drop, Statement
 
 _MAINTAIN_EVERY_MS = 1000

@@ -8,13 +8,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from tailrace.compile.graph import Channel
+from tailrace.dataflow.graph import Channel
 from tailrace.formats.json_values import to_json
 from tailrace.formats.table import render
 from tailrace.model.errors import Span
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
-from tailrace.plan.values import plan_row
+from tailrace.plan.statements.values import plan_row
 from tailrace.runtime.engine import Engine, value_of
 from tailrace.runtime.sql_tests.cases import Mismatch
 from tailrace.runtime.tables import stored_records

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from tailrace.model.errors import Span
 from tailrace.model.sources import Column, Source
 from tailrace.plan.catalog import Catalog
-from tailrace.plan.definitions import define_columns
-from tailrace.plan.properties import Properties
+from tailrace.plan.statements.definitions import define_columns
+from tailrace.plan.statements.properties import Properties
 from tailrace.runtime.sql_tests.cases import Mismatch
 from tailrace.sql.statements import AssertExists, Create, Property
 

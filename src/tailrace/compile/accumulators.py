@@ -1,0 +1,169 @@
+"""The code of a query's aggregates, from their templates. A group's state is one list of cells.
+
+The last cell is the highest time folded into the group, which is the time of its row.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, groupby
+from operator import itemgetter
+from typing import cast
+
+from tailrace.compile.code import Function, Module
+from tailrace.compile.expressions import Code
+from tailrace.compile.writer import Flow, Writer, present
+from tailrace.functions.routines import Accumulator, History
+from tailrace.operators.base import Cells
+from tailrace.plan.steps import AggregateCall
+from tailrace.plan.terms import Term, Value
+
+
+def initial_cells(accumulator: Accumulator) -> Callable[[], Cells]:
+    """Return a function that makes the cells of one aggregate with no rows."""
+    module = Module()
+    names = {name: module.constant(value) for name, value in accumulator.constants.items()}
+    out = module.function("new", [])
+    out.write(f"return [{', '.join(accumulator.init).format(**names)}]")
+    module.load()
+    return cast("Callable[[], Cells]", module.globals[out.name])
+
+
+class CellWriter:
+    def __init__(
+        self,
+        w: Writer,
+        calls: Sequence[AggregateCall],
+        histories: Sequence[History | None],
+        keeps_time: bool,
+        on_disk: bool,
+    ) -> None:
+        self.on_disk = on_disk
+        self.w = w
+        self.calls = calls
+        self.keeps_time = keeps_time
+        self.starts = [0, *accumulate(len(call.accumulator.init) for call in calls)]
+        self.names = [w.expressions.names(call.accumulator.constants) for call in calls]
+        for names, history in zip(self.names, histories, strict=True):
+            names["history"] = w.constant(history, "history")
+        # What each row must give: the arguments and filters that are not constants, each once.
+        self.terms: list[Term] = []
+        for call in calls:
+            for term in (*call.arguments, call.filter):
+                if term is not None and not isinstance(term, Value) and term not in self.terms:
+                    self.terms.append(term)
+
+    @property
+    def needs_time(self) -> bool:
+        return self.keeps_time or self._uses("{time}")
+
+    @property
+    def init(self) -> str:
+        cells = [
+            cell.format(**names)
+            for call, names in zip(self.calls, self.names, strict=True)
+            for cell in call.accumulator.init
+        ]
+        return f"[{', '.join([*cells, '-1'])}]"
+
+    def group(self, out: Function, groups: str, key: str, init: str | None = None) -> str:
+        """Find or start a key's cells in a dictionary."""
+        found = f"{groups}.get({key})"
+        if self.on_disk:  # Looking among the keys that were touched first saves a call.
+            found = f"{groups}.touched.get({key}) or {found}"
+        cells = self.w.local(out, "cells", found)
+        with out.block(f"if {cells} is None"):
+            out.write(f"{cells} = {groups}[{key}] = {init or self.init}")
+        return cells
+
+    def add(self, out: Function, cells: str, values: Sequence[Code], time: str, key: str) -> None:
+        self._update(out, lambda each: each.add, cells, values, time, key)
+
+    def retract(
+        self, out: Function, cells: str, values: Sequence[Code], time: str, key: str
+    ) -> None:
+        self._update(out, lambda each: each.retract or "", cells, values, time, key)
+
+    def merge(self, out: Function, cells: str, other: str) -> None:
+        for index, call in enumerate(self.calls):
+            names = {**self._cells(index, cells), **self._cells(index, other, "o")}
+            text = call.accumulator.merge.format(**self.names[index], **names)
+            self.w.expressions.attempt(out, call.slot, text, call.accumulator.can_fail)
+        self._keep_time(out, cells, self.time(other))
+
+    def combine(self, out: Function, first: str, other: str) -> None:
+        """Write the body of a function that returns two states merged, and changes neither."""
+        cells = (cell for call in self.calls for cell in call.accumulator.init)
+        if any("(" in cell or "[" in cell for cell in cells):  # A copy would share a container.
+            out.write(f"cells = {self.init}")
+            self.merge(out, "cells", first)
+        else:
+            out.write(f"cells = {first}.copy()")
+        self.merge(out, "cells", other)
+        out.write("return cells")
+
+    def results(
+        self, out: Function, cells: str | None, into: Sequence[str], **place: str
+    ) -> Iterator[tuple[Term, Code]]:
+        """Put each result in a variable. With no cells, they are those of an empty window."""
+        for index, (call, name) in enumerate(zip(self.calls, into, strict=True)):
+            template = call.accumulator.result if cells else call.accumulator.empty
+            constants = [self._constant(term) for term in call.arguments]
+            names = {**self.names[index], **self._cells(index, cells or ""), **place}
+            text = f"{name} = {template.format(*constants, **names)}"
+            can_fail = template not in ("{s0}", "None", "0")
+            self.w.expressions.attempt(out, call.slot, text, can_fail, f"{name} = None")
+            yield call.slot, Code(name)
+
+    def time(self, cells: str) -> str:
+        return f"{cells}[{self.starts[-1]}]"
+
+    def arguments(self, out: Function, flow: Flow) -> list[Code]:
+        """Evaluate all arguments before any cell changes, so a failure leaves no half update."""
+        return self.w.stored(out, self.terms, flow)
+
+    def _uses(self, name: str) -> bool:
+        return any(name in call.accumulator.add for call in self.calls)
+
+    def _constant(self, term: Term) -> str:
+        return self.w.constant(term.value if isinstance(term, Value) else None)
+
+    def _cells(self, index: int, cells: str, letter: str = "s") -> dict[str, str]:
+        places = range(self.starts[index], self.starts[index + 1])
+        return {f"{letter}{number}": f"{cells}[{place}]" for number, place in enumerate(places)}
+
+    def _keep_time(self, out: Function, cells: str, time: str) -> None:
+        if self.keeps_time:
+            with out.block(f"if {time} > {self.time(cells)}"):
+                out.write(f"{self.time(cells)} = {time}")
+
+    def _update(
+        self,
+        out: Function,
+        template: Callable[[Accumulator], str],
+        cells: str,
+        values: Sequence[Code],
+        time: str,
+        key: str,
+    ) -> None:
+        def code(term: Term) -> Code:
+            if isinstance(term, Value):
+                return self.w.expressions.code(term, {})
+            return values[self.terms.index(term)]
+
+        row = {"time": time, "key": key}
+        if self._uses("{seq}"):
+            context = self.w.constant(self.w.graph.context, "context")
+            row["seq"] = self.w.local(out, "seq", f"next({context}.sequence)")
+        updates = []
+        for index, call in enumerate(self.calls):
+            arguments = [code(term) for term in call.arguments]
+            tests = [code(call.filter).text if call.filter else ""]
+            tests.append(present(arguments[place] for place in call.accumulator.strict))
+            names = {**self.names[index], **self._cells(index, cells), **row}
+            text = template(call.accumulator).format(*(each.text for each in arguments), **names)
+            updates.append((" and ".join(filter(None, tests)), index, text))
+        for condition, alike in groupby(sorted(updates), itemgetter(0)):
+            with out.when(condition):
+                for _, index, text in alike:
+                    call = self.calls[index]
+                    self.w.expressions.attempt(out, call.slot, text, call.accumulator.can_fail)
+        self._keep_time(out, cells, time)

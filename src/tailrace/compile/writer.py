@@ -1,0 +1,176 @@
+"""How the code of one step meets the code of the next.
+
+A step is compiled to a *port*: something that writes the code for taking one row. The step before
+it has that code written in place, where the row is in local variables. So a source's loop holds
+its queries whole, and each row goes all the way through before the next starts.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tailrace.compile.code import Function, Module, tuple_of
+from tailrace.compile.expressions import Code, Expressions, Report, Scope
+from tailrace.dataflow.graph import Graph
+from tailrace.model.keys import freeze, thaw
+from tailrace.model.records import Instants, SkipReason
+from tailrace.model.types import DOUBLE, is_nested
+from tailrace.operators.tables import BySpan, ByWindow, Keyed, Store
+from tailrace.operators.timed import Follower
+from tailrace.plan.steps import Step
+from tailrace.plan.terms import Slot, Term
+
+# Python allows 20 nested loops and try blocks. Past this depth, the next step becomes a call.
+_MAX_INLINE_DEPTH = 12
+
+
+class Instant(Struct, frozen=True):
+    """The variables that hold a time as a datetime, and time zero in the same zone."""
+
+    name: str
+    epoch: str
+    kind: Instants
+
+
+class Flow(Struct, frozen=True):
+    """The row in hand, at one place in the generated code."""
+
+    values: Scope
+    time: str  # In epoch ms. It may be an expression; see `Writer.timed`.
+    deleted: bool = False
+    # In a source's own loop, which nothing else interrupts: locals last from row to row.
+    direct: bool = False
+    instant: Instant | None = None  # The same time, as the reader's datetime.
+
+    def adding(self, values: Iterable[tuple[Term, Code]]) -> "Flow":
+        return replace(self, values={**self.values, **dict(values)})
+
+    def deleting(self, slots: Iterable[Slot]) -> "Flow":
+        """Return the deletion of this row, which has only these slots."""
+        return replace(self, values={slot: self.values[slot] for slot in slots}, deleted=True)
+
+
+class Port(Struct, kw_only=True):
+    """A consumer of rows, and what it needs from the steps before it."""
+
+    write: Callable[[Function, Flow], None]
+    paths: list[Term]
+    needs_time: bool
+    # Its rows meet others later on, so when they are emitted matters, not only in what order.
+    confluent: bool = False
+    followers: list[Follower] = []
+    key_followers: list[Callable[[Any, int], None]] = []
+
+
+class Writer:
+    """The module under construction, and the pieces of code that several steps need."""
+
+    def __init__(self, graph: Graph, report: Report) -> None:
+        self.graph = graph
+        self.module = Module()
+        self.expressions = Expressions(self.module, report)
+        self.constant = self.module.constant
+        self.name = self.module.name
+        self._calls: dict[tuple[int, bool], tuple[Port, Function]] = {}
+        self._steps_inline = 0
+        self._unwritten: list[Callable[[], None]] = []
+        self._hooks: list[tuple[object, str, Function]] = []
+
+    def send(self, out: Function, port: Port, flow: Flow) -> None:
+        """Hand a row on, in place if there is room."""
+        if max(out.depth, self._steps_inline) > _MAX_INLINE_DEPTH:
+            self.call(out, port, flow)
+        else:
+            self._steps_inline += 1
+            port.write(out, flow)
+            self._steps_inline -= 1
+
+    def call(self, out: Function, port: Port, flow: Flow) -> None:
+        """Hand a row on through a function, which all of a port's callers share."""
+        if (id(port), flow.deleted) not in self._calls:
+            values = {path: Code(self.name("value")) for path in port.paths}
+            body = self.module.function("take", [*(code.text for code in values.values()), "time"])
+            self._calls[id(port), flow.deleted] = port, body
+            self._unwritten.append(lambda: port.write(body, Flow(values, "time", flow.deleted)))
+        arguments = [*self.texts(port.paths, flow), flow.time if port.needs_time else "0"]
+        out.write(f"{self._calls[id(port), flow.deleted][1].name}({', '.join(arguments)})")
+
+    def hook(self, owner: object, attribute: str, parameters: list[str]) -> Function:
+        """Start a function that an operator calls."""
+        function = self.module.function(attribute, parameters)
+        self._hooks.append((owner, attribute, function))
+        return function
+
+    def load(self) -> None:
+        while self._unwritten:
+            self._unwritten.pop()()
+        self.module.load()
+        while self._hooks:
+            owner, attribute, function = self._hooks.pop()
+            setattr(owner, attribute, self.module.globals[function.name])
+
+    def texts(self, paths: Iterable[Term], flow: Flow) -> list[str]:
+        return [self.expressions.code(path, flow.values).text for path in paths]
+
+    def stored(self, out: Function, terms: Iterable[Term], flow: Flow) -> list[Code]:
+        return [self.expressions.store(out, term, flow.values) for term in terms]
+
+    def local(self, out: Function, stem: str, text: str) -> str:
+        """Return a variable that holds an expression's value."""
+        if text.isidentifier():
+            return text
+        out.write(f"{(name := self.name(stem))} = {text}")
+        return name
+
+    def timed(self, out: Function, flow: Flow) -> Flow:
+        """Return the flow with its time in a variable."""
+        return replace(flow, time=self.local(out, "time", flow.time))
+
+    def skip(self, reason: SkipReason, message: str) -> str:
+        skip = self.constant(self.graph.context.skip, "skip")
+        return f"{skip}({reason!r}, {self.constant(message, 'message')})"
+
+    def key(self, terms: Sequence[Term], codes: Sequence[Code]) -> str:
+        """Return the dictionary key for some values, as `model.keys.key_of` makes it."""
+        texts = [
+            f"{self.constant(freeze, 'freeze')}({code.text})"
+            if is_nested(term.type) or term.type == DOUBLE
+            else code.text
+            for term, code in zip(terms, codes, strict=True)
+        ]
+        return texts[0] if len(texts) == 1 else tuple_of(texts)
+
+    def key_in(self, slots: Sequence[Slot], flow: Flow) -> str:
+        return self.key(slots, [self.expressions.code(slot, flow.values) for slot in slots])
+
+    def place_in(
+        self, store: Store, step: Step, flow: Flow, *, to_set: bool = False
+    ) -> tuple[str, str]:
+        """Return the dictionary in which a store has a table's row, and the row's key there."""
+        key, bounds = self.key_in(step.key, flow), self.texts(step.bounds or (), flow)
+        if isinstance(store, BySpan):
+            return f"{self.constant(store, 'store')}.of({key}, {bounds[1]})", bounds[1]
+        assert isinstance(store, Keyed | ByWindow)
+        if to_set:
+            start = bounds[0] if isinstance(store, ByWindow) else "0"
+            return f"{self.constant(store.writable, 'store')}[{start}]", key
+        if isinstance(store, Keyed):
+            return self.constant(store.entries, "store"), key
+        return f"{self.constant(store, 'store')}.at({bounds[0]})", key
+
+    def unpack_key(self, slots: Sequence[Slot], key: str) -> dict[Term, Code]:
+        """Return the values that a dictionary key was made from."""
+        values: dict[Term, Code] = {}
+        for index, slot in enumerate(slots):
+            text = key if len(slots) == 1 else f"{key}[{index}]"
+            if is_nested(slot.type):
+                text = f"{self.constant(thaw, 'thaw')}({text}, {self.constant(slot.type, 'type')})"
+            values[slot] = Code(text, simple=not is_nested(slot.type))
+        return values
+
+
+def present(codes: Iterable[Code]) -> str:
+    """Return the condition that no value is NULL; it is empty if none can be."""
+    return " and ".join(dict.fromkeys(f"{c.text} is not None" for c in codes if c.nullable))

@@ -1,0 +1,1 @@
+"""The running graph of queries, the loops that drive it, and the processing log."""

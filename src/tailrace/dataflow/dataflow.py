@@ -1,0 +1,212 @@
+"""Runs a graph of queries: takes rows in, moves time, and lets results out.
+
+Each way in is a *turn*. It reads the clock once, runs generated code, and ends by flushing what
+operators and outlets have put off. The code is generated again after the graph has changed.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from decimal import localcontext
+from functools import partial
+from itertools import pairwise
+from operator import length_hint
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tailrace.dataflow.graph import Channel, Graph, Outlet, Running
+from tailrace.dataflow.layouts import Layout
+from tailrace.dataflow.processing_log import Cursor, Place, ProcessingLog
+from tailrace.dataflow.program import Program
+from tailrace.formats.moments import with_times_beside
+from tailrace.model.records import Batch, Field, Message, Record, Unreadable
+from tailrace.model.types import EXACT
+from tailrace.operators.base import FOREVER, Context, Operator
+from tailrace.plan.steps import Rekey
+
+if TYPE_CHECKING:
+    from tailrace.formats.messages import MessageCodec
+
+Clock = Callable[[], int]
+Reader = TypeVar("Reader")
+
+
+class BatchCursor:
+    """Finds the row in hand from how far the loop has got, so the loop need not count."""
+
+    __slots__ = ("_batch", "_name", "_shift", "_topic", "rows")
+
+    def __init__(self, topic: str, name: str, batch: Batch, lines_before: int = 0) -> None:
+        self._topic, self._name, self._batch, self._shift = topic, name, batch, lines_before
+        self.rows = iter(batch.rows)
+
+    def where(self) -> tuple[str, str, Any]:
+        return self._topic, self._name, (self, length_hint(self.rows))
+
+    def origin(self) -> tuple[int, str | None]:
+        line, text = self._batch.origin(len(self._batch.rows) - length_hint(self.rows) - 1)
+        return line + self._shift, text
+
+
+def pieces_of(batch: Batch, layout: Layout) -> list[Batch]:
+    """Make a reader's batch ready for the loop, with its times parsed.
+
+    It is cut so that each piece's unreadable lines come before its rows, as the log needs.
+    """
+    batch = with_times_beside(batch, layout.time_text)
+    if not batch.unreadable or not batch.rows:
+        return [batch]
+    indexes = range(len(batch.rows))
+    before: dict[int, list[Unreadable]] = {0: []}
+    for bad in batch.unreadable:
+        index = bisect_left(indexes, bad.line, key=lambda index: batch.origin(index)[0])
+        before.setdefault(index, []).append(bad)
+    return [
+        batch.part(start, stop, before[start])
+        for start, stop in pairwise([*sorted(before), len(indexes)])
+    ]
+
+
+class Dataflow:
+    def __init__(
+        self,
+        clock: Clock,
+        *,
+        bounded: bool = False,
+        log: ProcessingLog | None = None,
+        outer: Graph | None = None,
+    ) -> None:
+        self.clock = clock
+        self.log = log or ProcessingLog()
+        self.properties: dict[str, str] = {}
+        self.context = Context(self.log.skip, self.log.warn, self.properties)
+        self.graph = Graph(self.context, bounded=bounded, outer=outer)
+        self._readers: dict[tuple[str, object], tuple[Layout, Any]] = {}
+        self._program: Program | None = None
+        self._operators: list[Operator] = []
+        self._flushes: list[Callable[[], None]] = []
+        self._codecs: dict[Channel, MessageCodec] = {}
+
+    def changed(self) -> None:
+        """Call after any change to the graph."""
+        self._program = None
+        self._codecs.clear()
+        self._readers.clear()
+
+    @property
+    def program(self) -> Program:
+        if self._program is None:
+            for channel in self.graph.channels.values():
+                others = [c for c in self.graph.on_topic(channel.source.topic) if c is not channel]
+                channel.relay = None
+                if others:
+                    channel.relay = partial(self.relay, codec=self.codec(channel), readers=others)
+            self._program = Program(self.graph, self.log.fail)
+            self._operators = list(self.graph.operators())
+            sinks = [running.sink for running in self.graph.queries.values()]
+            self._flushes = [
+                *(
+                    op.flush
+                    for op in self.graph.operators(behind=True)
+                    if type(op).flush is not Operator.flush
+                ),
+                *(sink.flush for sink in sinks if isinstance(sink, Outlet)),
+                *(each.log.seal for each in self.graph.channels.values() if each.log),
+            ]
+        return self._program
+
+    @contextmanager
+    def turn(self, cursor: Cursor | None = None) -> Iterator[Program]:
+        program = self.program
+        self.context.now_ms = self.clock()
+        with localcontext(EXACT):
+            self.log.cursor = cursor
+            try:
+                yield program
+            finally:
+                self.log.cursor = None
+            for flush in self._flushes:
+                flush()
+
+    def feed(self, topic: str, name: str, layout: Layout, batch: Batch) -> None:
+        """Take in a reader's rows. `name` says where they are from, for the log."""
+        for piece in pieces_of(batch, layout):
+            self.account(topic, name, piece)
+            with self.turn(cursor := BatchCursor(topic, name, piece)) as program:
+                program.row_loop((layout, piece.instants))(cursor.rows, piece.beside)
+
+    def reader(
+        self, topic: str, kind: Callable[[tuple[Field, ...]], Reader]
+    ) -> tuple[Layout, Reader]:
+        """Return a reader of the fields that a topic's sources now need, and its layout."""
+        if (topic, kind) not in self._readers:
+            layout = self.program.layout(topic, rowtime=True)
+            self._readers[topic, kind] = layout, kind(layout.fields)
+        return self._readers[topic, kind]
+
+    def account(self, topic: str, name: str, batch: Batch, lines_before: int = 0) -> None:
+        """Count a batch's records, and log those that gave no row."""
+        self.log.tally["read", name] += len(batch.rows) + len(batch.unreadable)
+        for bad in batch.unreadable:
+            self.log.cursor = Place(topic, name, bad.line + lines_before, partial(str, bad.text))
+            self.log.skip("bad", bad.message)
+        self.log.cursor = None
+
+    def put(self, name: str, records: Iterable[Record], cursor: Cursor | None) -> None:
+        """Take in records of one source, and so of the others on its topic."""
+        with self.turn(cursor) as program:
+            take, relay = program.record_taker(name), self.graph.channels[name].relay
+            for record in records:
+                take(record)
+                if relay:
+                    relay(record)
+
+    def send(self, topic: str, message: Message, cursor: Cursor) -> None:
+        """Take in a record as its topic holds it."""
+        with self.turn(cursor):
+            for channel in self.graph.on_topic(topic):
+                self._take(channel, message)
+
+    def replay(self, running: Running, records: list[tuple[str, Record]]) -> None:
+        """Give records, by the name of their source, to one query alone."""
+        with self.turn() as program:
+            for name, record in records:
+                program.record_taker(name, running)(record)
+
+    def tick(self, now_ms: int | None = None) -> int:
+        """Act on IDLE TIMEOUT, as no input was waiting at this time. Return when to tick next."""
+        with self.turn():
+            now_ms = self.context.now_ms if now_ms is None else now_ms
+            return min((operator.idle(now_ms) for operator in self._operators), default=FOREVER)
+
+    def finish(self) -> None:
+        """Close every open window, upstream first."""
+        with self.turn():
+            for operator in self._operators:
+                operator.finish()
+
+    def codec(self, channel: Channel) -> "MessageCodec":
+        if channel not in self._codecs:
+            from tailrace.formats.messages import MessageCodec
+
+            writers = self.graph.writers(channel.source.name)
+            rekeyed = any(isinstance(each.query.root, Rekey) for each in writers)
+            self._codecs[channel] = MessageCodec(channel.source, rekeyed=rekeyed)
+        return self._codecs[channel]
+
+    def _take(self, channel: Channel, message: Message) -> None:
+        try:
+            record = self.codec(channel).decode(message)
+        except ValueError as error:
+            self.log.skip("bad", str(error))
+        else:
+            self.program.record_taker(channel.source.name)(record)
+
+    def relay(self, record: Record, codec: "MessageCodec", readers: Iterable[Channel]) -> None:
+        """Other sources on a topic have their own columns, so they read a record's bytes."""
+        try:
+            message = codec.encode(record)
+        except ValueError as error:
+            self.log.skip("bad", str(error))
+            return
+        for reader in readers:
+            self._take(reader, message)

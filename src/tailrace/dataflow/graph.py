@@ -1,0 +1,246 @@
+"""The running queries, their state, and the streams and tables through which they meet.
+
+The graph holds all state and generated code holds none, so it can be compiled again at any time.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from graphlib import TopologicalSorter
+from typing import Any, Protocol, TypeVar
+
+from tailrace.compile.event_time import TimeReader
+from tailrace.model.records import Record
+from tailrace.model.sources import Column, Source
+from tailrace.operators.base import Context, Gate, Operator
+from tailrace.operators.deduplication import Repeats, repeats_for
+from tailrace.operators.state_store import MEMORY, Shelf
+from tailrace.operators.tables import Store
+from tailrace.plan.steps import Aggregate, Filter, Query, Scan, Step, all_steps, scans, window_of
+
+Op = TypeVar("Op", bound=Operator)
+# Gives the shelf of a query's or a source's that has some name.
+Shelves = Callable[[str], Shelf]
+
+
+def in_memory(name: str) -> Shelf:
+    return MEMORY
+
+
+class Outlet:
+    """Collects a query's rows, flat, for something outside the engine."""
+
+    def __init__(
+        self,
+        query: Query,
+        row: Callable[..., Any],
+        deletion: Callable[..., Any],
+        deliver: Callable[[list[Any]], None],
+    ) -> None:
+        self.row = row  # Is called with each output.
+        self.deletion = deletion  # Is called with each output that shows the key or window.
+        self.deliver = deliver
+        self.is_timed = False  # Both are called with the row's time, and then with every output.
+        self.end: Callable[[], None] = lambda: None  # Is called when the query is stopped.
+        self.remaining = query.limit
+        self.rows: list[Any] = []
+        self._interval = query.interval
+        self._to_pass = 0
+
+    def flush(self) -> None:
+        if not self.rows:
+            return
+        rows = self.rows[self._to_pass :: self._interval]
+        self._to_pass = (self._to_pass - len(self.rows)) % self._interval
+        self.rows.clear()
+        if self.remaining is not None:
+            del rows[self.remaining :]
+            self.remaining -= len(rows)
+        if rows:
+            self.deliver(rows)
+
+
+class Log(Protocol):
+    """Keeps a source's records for those who read them later."""
+
+    pending: list[Record]  # The loop adds each record here.
+
+    def seal(self) -> None:
+        """Store what is pending."""
+
+    def close_before(self, before_ms: int) -> None: ...
+
+    def close_key_before(self, key: Any, before_ms: int) -> None: ...
+
+
+class Channel:
+    """A stream or table, and what is attached to it apart from queries."""
+
+    def __init__(self, source: Source, context: Context, shelves: Shelves = in_memory) -> None:
+        self.shelves = shelves
+        self.offsets = [0]  # The next one of each partition.
+        self.partition = 0  # That of the latest record.
+        self.partitioner: Mapping[Any, int] | None = None  # Gives a key's partition.
+        self.counts_offsets = False  # Some query reads ROWOFFSET.
+        self.is_whole = False  # Readers give every column, and give each STRUCT as a value.
+        self.log: Log | None = None
+        self.gate = Gate(context, source.max_future_ms)
+        self.repeats: Repeats | None = None
+        self.store: Store | None = None  # A table's current records, if they are kept.
+        self.listeners: list[Callable[[Record], None]] = []  # Are given what queries write here.
+        self.relay: Callable[[Record], None] | None = None  # To other sources on the topic.
+        self.redefine(source)
+
+    def redefine(self, source: Source) -> None:
+        self.source = source
+        self.gate.allow(source.max_future_ms)
+        self.time = TimeReader(source, self.gate.context) if source.time else None
+        rule, path = source.deduplication, source.time.path if source.time else ()
+        if rule is None:
+            self.repeats = None
+        elif self.repeats is None or not self.repeats.suits(rule, path):
+            self.repeats = repeats_for(rule, path, self.gate, self.shelves("repeats"))
+
+
+class Running:
+    """A query, where its rows go, and its state."""
+
+    def __init__(
+        self, query_id: str, query: Query, sink: Channel | Outlet, *, fills_own_source: bool = False
+    ) -> None:
+        self.id = query_id
+        self.query = query
+        self.sink = sink
+        self.fills_own_source = fills_own_source  # CREATE ... AS, as against INSERT INTO.
+        self.step_ids = _step_ids(query.root)
+        self.operators: dict[str, Operator] = {}  # By their step's id, which a suffix may follow.
+        # Nothing reads its table's updates, so it gives only each row's last.
+        self.coalesced = False
+        windows = (step.window for step in all_steps(query.root) if isinstance(step, Aggregate))
+        self.idle_timeouts_ms = [w.idle_timeout_ms for w in windows if w and w.idle_timeout_ms]
+        self.shelves: Shelves = in_memory
+        self.text = ""  # The statement that started it.
+        self.paused = False
+        self.error: str | None = None  # Why it has stopped.
+        # Set while it is behind, and so takes no part in its sources' loops. It holds what it has
+        # yet to read, by the name of the source, of sources that have no log.
+        self.backlog: list[tuple[str, Record]] | None = None
+
+    @property
+    def source_names(self) -> list[str]:
+        return [scan.source.name for scan in scans(self.query.root)]
+
+    @property
+    def status(self) -> str:
+        return "ERROR" if self.error else "PAUSED" if self.paused else "RUNNING"
+
+    def operators_of(self, step: Step) -> list[Operator]:
+        step_id = self.step_ids[id(step)]
+        return [op for name, op in self.operators.items() if name.partition(":")[0] == step_id]
+
+    def operator(self, operator_id: str, make: Callable[[Shelf], Op]) -> Op:
+        if operator_id not in self.operators:
+            self.operators[operator_id] = make(self.shelves(operator_id))
+        return self.operators[operator_id]  # type: ignore[return-value]
+
+
+class Graph:
+    def __init__(self, context: Context, *, bounded: bool, outer: "Graph | None" = None) -> None:
+        self.context = context
+        self._outer = outer  # The graph whose logs this one reads.
+        self.bounded = bounded  # The input ends, and nothing need close before it does.
+        self.reads_rows_once = False  # A pull query: no row of a table comes a second time.
+        self.channels: dict[str, Channel] = {}
+        self.queries: dict[str, Running] = {}
+
+    def writers(self, name: str) -> list[Running]:
+        if self._outer is not None:
+            return self._outer.writers(name)
+        channel = self.channels.get(name)
+        return [running for running in self.queries.values() if running.sink is channel]
+
+    def readers(self, name: str) -> list[Running]:
+        return [running for running in self.queries.values() if name in running.source_names]
+
+    def on_topic(self, topic: str) -> list[Channel]:
+        return [channel for channel in self.channels.values() if channel.source.topic == topic]
+
+    def upstream_first(self) -> list[Running]:
+        """Raises graphlib.CycleError if a query would read what it writes."""
+        order: TopologicalSorter[Running | str] = TopologicalSorter()
+        for running in self.queries.values():
+            order.add(running, *(self.channels[name].source.topic for name in running.source_names))
+            if isinstance(running.sink, Channel):
+                order.add(running.sink.source.topic, running)
+        return [node for node in order.static_order() if isinstance(node, Running)]
+
+    def operators(self, *, behind: bool = False) -> Iterator[Operator]:
+        """Yield operators, upstream first; those of queries that are behind only if asked."""
+        for running in self.upstream_first():
+            if behind or running.backlog is None:
+                for step in all_steps(running.query.root):
+                    yield from running.operators_of(step)
+
+    def may_delete(self, query: Query) -> bool:
+        """Say whether a query over files can give deletions."""
+        step, filtered = query.root, False
+        while step.is_table:
+            if isinstance(step, Filter):
+                step, filtered = step.input, True
+            elif isinstance(step, Scan) and self.writers(step.source.name):
+                step = self.writers(step.source.name)[0].query.root
+            elif isinstance(step, Aggregate):
+                merges = step.window is not None and (
+                    step.window.kind == "SESSION" or step.input.is_table
+                )
+                return not step.emit_final and (filtered or merges)
+            else:
+                return True
+        return any(len(self.on_topic(scan.source.topic)) > 1 for scan in scans(step))
+
+    def has_idle_timeout(self) -> bool:
+        return shortest_idle_timeout(self.queries.values()) is not None
+
+    def origin(self, running: Running, step: Step) -> tuple[Running, Aggregate] | None:
+        """Return the aggregate whose rows a step gives, if only filters stand between."""
+        while not isinstance(step, Aggregate):
+            if isinstance(step, Filter):
+                step = step.input
+            elif isinstance(step, Scan) and step.is_table and self.writers(step.source.name):
+                running = self.writers(step.source.name)[0]
+                step = running.query.root
+            else:
+                return None
+        return running, step
+
+    def is_final(self, running: Running, step: Step) -> bool:
+        """Say whether a table's rows never change."""
+        if self.reads_rows_once:
+            return True
+        origin = self.origin(running, step)
+        return origin is not None and (origin[0].coalesced or origin[1].emit_final)
+
+    def is_settled(self, running: Running, step: Step) -> bool:
+        """Say whether a table gives each row once. SLIDING gives it for each record of its time."""
+        window = window_of(step)
+        return self.is_final(running, step) and (window is None or window.kind != "SLIDING")
+
+
+def shortest_idle_timeout(queries: Iterable[Running]) -> int | None:
+    return min((timeout for each in queries for timeout in each.idle_timeouts_ms), default=None)
+
+
+def _step_ids(root: Step) -> dict[int, str]:
+    """Name the steps, by `id`, in a way that adding or removing a WHERE does not disturb."""
+    seen: Counter[str] = Counter()
+    names = {}
+    for step in all_steps(root):
+        kind = type(step).__name__.lower()
+        if isinstance(step, Filter) and isinstance(step.input, Aggregate):
+            kind = "having"
+        seen[kind] += 1
+        names[id(step)] = f"{kind}-{seen[kind]}"
+    return names
+
+
+def result_columns(query: Query) -> list[Column]:
+    return [Column(output.name, output.term.type) for output in query.outputs]

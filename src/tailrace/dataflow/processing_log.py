@@ -1,0 +1,120 @@
+"""The processing log: every record that was left out, and every expression that failed."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from tailrace.model.records import Skip, SkipReason
+from tailrace.plan.terms import Slot, Term
+
+EXAMPLES_PER_REASON = 3
+# If a server has a stream of this name, the processing log is written to it.
+PROCESSING_LOG = "KSQL_PROCESSING_LOG"
+
+
+class Cursor(Protocol):
+    """Knows which record the engine has in hand."""
+
+    def where(self) -> tuple[str, str, Any]:
+        """Return its topic, the name of its input, and a value that no record near it shares."""
+
+    def origin(self) -> tuple[int, str | None]:
+        """Return its line or offset, and its text."""
+
+
+class Place:
+    """A cursor that stands still."""
+
+    __slots__ = ("_name", "_number", "_text", "_topic")
+
+    def __init__(self, topic: str, name: str, number: int, text: Callable[[], str | None]) -> None:
+        self._topic, self._name, self._number, self._text = topic, name, number, text
+
+    def where(self) -> tuple[str, str, Any]:
+        return self._topic, self._name, self._number
+
+    def origin(self) -> tuple[int, str | None]:
+        return self._number, self._text()
+
+
+class ProcessingLog:
+    def __init__(self) -> None:
+        self.cursor: Cursor | None = None  # None while windows close with no record in hand.
+        # ("skipped" or "failed", reason), and ("read" or "dropped", an input's name).
+        self.tally: Counter[tuple[str, str]] = Counter()
+        self.examples: list[Skip] = []  # The first few of each reason.
+        self.warnings: list[str] = []
+        self.on_skip: Callable[[Skip], None] | None = None  # Is given every entry.
+        self.to_stream: Callable[[Skip], None] | None = None  # So is this.
+        self.on_example: Callable[[Skip], None] | None = None
+        self.on_warning: Callable[[str], None] | None = None
+        self._shown: Counter[str] = Counter()
+        self._last_dropped: object = None
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The number of entries for each reason."""
+        counts: Counter[str] = Counter()
+        for (what, reason), number in self.tally.items():
+            if what in ("skipped", "failed"):
+                counts[reason] += number
+        return dict(counts)
+
+    def skip(self, reason: SkipReason, message: str) -> None:
+        """Log the record in hand as left out."""
+        self.tally["skipped", reason] += 1
+        if self.cursor is not None and (where := self.cursor.where()) != self._last_dropped:
+            self._last_dropped = where
+            self.tally["dropped", where[1]] += 1
+        if self._is_wanted(reason):
+            self.add(self._entry(reason, message))
+
+    def fail(self, term: Term, error: Exception) -> None:
+        """Log that an expression failed. Its record goes on, with NULL for it."""
+        self.tally["failed", "bad"] += 1
+        if self._is_wanted("bad"):
+            from tailrace.plan.expressions.describe import describe
+
+            what = term.name if isinstance(term, Slot) else describe(term)
+            self.add(self._entry("bad", f"{what} failed: {explain_failure(error)}"))
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+            if self.on_warning:
+                self.on_warning(message)
+
+    def add(self, entry: Skip) -> None:
+        """Pass on an entry that has already been counted."""
+        if self._shown[entry.reason] < EXAMPLES_PER_REASON:
+            self._shown[entry.reason] += 1
+            self.examples.append(entry)
+            if self.on_example:
+                self.on_example(entry)
+        if self.on_skip:
+            self.on_skip(entry)
+        if self.to_stream:
+            self.to_stream(entry)
+
+    def show_more(self) -> None:
+        """Treat the next few entries of each reason as examples again."""
+        self._shown.clear()
+        self.examples.clear()
+
+    def _is_wanted(self, reason: SkipReason) -> bool:
+        return bool(self.on_skip or self.to_stream) or self._shown[reason] < EXAMPLES_PER_REASON
+
+    def _entry(self, reason: SkipReason, message: str) -> Skip:
+        if self.cursor is None:
+            return Skip(reason, "", "", message, None)
+        topic, name, _ = self.cursor.where()
+        number, text = self.cursor.origin()
+        return Skip(reason, topic, f"{name}:{number}", message, text)
+
+
+def explain_failure(error: Exception) -> str:
+    if isinstance(error, TypeError) and "NoneType" in str(error):
+        return "an operand is NULL."
+    if isinstance(error, ZeroDivisionError):
+        return "division by zero."
+    return str(error) or type(error).__name__

@@ -1,0 +1,104 @@
+"""Function calls and their arguments, lambdas among them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from tailrace.functions.routines import Argument
+from tailrace.model.errors import AnalysisError, Span, suggest
+from tailrace.model.types import NULL, TIME_UNIT, SqlType
+from tailrace.model.windows import UNITS_MS
+from tailrace.plan.expressions.building import local_slot
+from tailrace.plan.expressions.type_names import distinct
+from tailrace.plan.terms import Apply, Closure, Term, Value
+from tailrace.sql.expressions import ColumnName, Expression, FunctionCall, Lambda
+
+if TYPE_CHECKING:
+    from tailrace.plan.expressions.binder import Binder
+
+_TAKE_A_UNIT = frozenset(
+    {"DATEADD", "DATESUB", "TIMEADD", "TIMESUB", "TIMESTAMPADD", "TIMESTAMPSUB"}
+)
+
+
+def bind_call(binder: "Binder", call: FunctionCall) -> Term:
+    name = call.name.text.upper()
+    kind = binder.functions.kind(name)
+    if kind is None and call.over is None:
+        if name == "LAG":
+            fix = f"Add OVER: {call.span.text} OVER (PARTITION BY key)."
+            raise AnalysisError("LAG needs to know whose rows to look at.", span=call.span, fix=fix)
+        fix = suggest(name, binder.functions.names(), "functions")
+        raise AnalysisError(f"There is no function {name}.", span=call.name.span, fix=fix)
+    with located(call.span):
+        if kind != "scalar" or call.over is not None or call.filter is not None:
+            return binder.scope.special(call, binder.outside_lambdas())
+        terms, arguments = bind_arguments(binder, call)
+        routine = binder.functions.bind(name, arguments)
+    return Apply(routine.type, routine, widen_arguments(binder, call, terms, routine.parameters))
+
+
+def widen_arguments(
+    binder: "Binder", call: FunctionCall, terms: Sequence[Term], types: Sequence[SqlType | None]
+) -> tuple[Term, ...]:
+    widened = list(terms)
+    for position, (node, type_) in enumerate(zip(call.arguments, types, strict=False)):
+        if type_ is not None:
+            widened[position] = binder.coerce(terms[position], type_, node.span)
+    return tuple(widened)
+
+
+@contextmanager
+def located(span: Span) -> Iterator[None]:
+    """Give this position to an error that has none, such as a function's."""
+    try:
+        yield
+    except AnalysisError as error:
+        error.span = error.span or span
+        raise
+
+
+def bind_arguments(binder: "Binder", call: FunctionCall) -> tuple[list[Term], list[Argument]]:
+    terms: list[Term] = []
+    arguments: list[Argument] = []
+    for position, node in enumerate(call.arguments):
+        if isinstance(node, Lambda):
+            terms.append(Value(NULL, None))
+            arguments.append(_lambda_argument(binder, node, terms, position))
+            continue
+        unit = (
+            _time_unit(node) if position == 0 and call.name.text.upper() in _TAKE_A_UNIT else None
+        )
+        terms.append(term := unit or binder.argument(node))
+        arguments.append(_known(term))
+    return terms, arguments
+
+
+def _known(term: Term) -> Argument:
+    return Argument(term.type, True, term.value) if isinstance(term, Value) else Argument(term.type)
+
+
+def _time_unit(node: Expression) -> Value | None:
+    if not isinstance(node, ColumnName) or node.qualifier is not None:
+        return None
+    if unit_ms := UNITS_MS.get(node.name.removesuffix("S")):
+        return Value(TIME_UNIT, unit_ms)
+    fix = suggest(node.name, [f"{unit}S" for unit in UNITS_MS], "units")
+    raise AnalysisError(f"{node.name} is not a unit of time here.", span=node.span, fix=fix)
+
+
+def _lambda_argument(binder: "Binder", node: Lambda, terms: list[Term], position: int) -> Argument:
+    """Only the function knows the variables' types. Its last word on them goes into `terms`."""
+    names = distinct(node.variables, "variable")
+    # Kept, or each level of nested lambdas would multiply the work by the overloads tried.
+    closures: dict[Sequence[SqlType], Closure] = {}
+
+    def body_type(types: tuple[SqlType, ...]) -> SqlType:
+        if types not in closures:
+            slots = tuple(map(local_slot, names, types))
+            body = binder.inside_lambda(slots).bind(node.body)
+            closures[types] = Closure(body.type, slots, body)
+        terms[position] = closures[types]
+        return closures[types].type
+
+    return Argument(NULL, body_type=body_type, arity=len(names))

@@ -1,0 +1,1 @@
+"""From a SELECT to a tree of steps."""

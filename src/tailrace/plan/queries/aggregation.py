@@ -1,0 +1,177 @@
+"""GROUP BY: the aggregates of a query, and what SELECT and HAVING may read of a group."""
+
+from collections.abc import Hashable
+
+from msgspec import structs
+
+from tailrace.functions.infinities import keeping_infinities_apart
+from tailrace.functions.routines import Accumulator
+from tailrace.model.errors import AnalysisError, Span
+from tailrace.model.types import INTEGER
+from tailrace.plan.builders import new_bounds
+from tailrace.plan.expressions.binder import Binder
+from tailrace.plan.expressions.calls import widen_arguments
+from tailrace.plan.expressions.fingerprints import fingerprint
+from tailrace.plan.expressions.rewrite import replace
+from tailrace.plan.queries.keys import NewKey
+from tailrace.plan.queries.relations import WINDOW_BOUNDS
+from tailrace.plan.queries.scopes import Rows, RowScope
+from tailrace.plan.queries.window_rules import check_window
+from tailrace.plan.steps import Aggregate, AggregateCall, Filter, Step
+from tailrace.plan.terms import Slot, Term, Value, free_slots
+from tailrace.sql.expressions import ColumnName, FunctionCall
+from tailrace.sql.statements import Select
+
+
+class Grouping(RowScope):
+    """The scope of SELECT and HAVING.
+
+    An expression is first bound as if it could read any column. `regroup` then swaps its GROUP BY
+    terms for the key, and whatever column is left was not grouped.
+    """
+
+    def __init__(self, rows: Rows, select: Select) -> None:
+        super().__init__(rows, "a query with GROUP BY, outside an aggregate", lag=False)
+        self._select = select
+        self._table = rows.relations.sides[0].source if rows.step.is_table else None
+        self._check_window()
+        self._window = select.window.window if select.window else None
+        self._bounds = new_bounds() if self._window else None
+        self._calls: dict[Hashable, AggregateCall] = {}
+        self.key = NewKey(select.group_by, rows.binder("GROUP BY"), "GROUP BY")
+        self._provided = {*self.key.slots, *(self._bounds or ())}
+        self._check_groups()
+
+    def column(self, node: ColumnName) -> Term:
+        if self._bounds and node.name in WINDOW_BOUNDS:
+            if node.qualifier is not None:
+                self.rows.relations.side(node.qualifier, node.span)
+            return self._bounds[WINDOW_BOUNDS.index(node.name)]
+        return super().column(node)
+
+    def special(self, call: FunctionCall, binder: Binder) -> Term:
+        kind = self.rows.context.functions.kind(call.name.text.upper())
+        if kind != "aggregate" or call.over is not None:
+            return super().special(call, binder)
+        new = self._bind_call(self._with_default_argument(call))
+        condition = None if new.filter is None else fingerprint(new.filter)
+        identity = (new.accumulator, condition, *map(fingerprint, new.arguments))
+        slot = self._calls.setdefault(identity, new).slot
+        self._provided.add(slot)
+        return slot
+
+    def regroup(self, term: Term, span: Span) -> Term:
+        """Return a term of this scope as one that reads only the group."""
+        term = self.key.slot_for(term) or replace(term, self._key_slot)
+        for slot in free_slots(term):
+            if slot not in self._provided:
+                raise self._ungrouped(self.rows.relations.qualified(slot), span)
+        return term
+
+    def finish(self) -> Step:
+        """Return the aggregate and its HAVING. Call it once the SELECT list is bound."""
+        condition = self._having()
+        if not self._calls:
+            raise AnalysisError(
+                "GROUP BY needs an aggregate in SELECT or HAVING.",
+                span=self._select.group_by[0].span,
+                fix="Add one, such as COUNT(*). To only change the key, use PARTITION BY.",
+            )
+        step = Aggregate(
+            is_table=True,
+            key=self.key.slots,
+            bounds=self._bounds,
+            input=self.rows.step,
+            groups=self.key.terms,
+            calls=tuple(self._calls.values()),
+            window=self._window,
+            emit_final=self._select.emit == "FINAL",
+        )
+        if condition is None:
+            return step
+        return Filter(
+            is_table=True, key=step.key, bounds=step.bounds, input=step, condition=condition
+        )
+
+    def _ungrouped(self, name: str, span: Span) -> AnalysisError:
+        fix = f"Add it to GROUP BY, or aggregate it, as in LATEST_BY_OFFSET({name})."
+        if any(isinstance(term, Value) and term.type == INTEGER for term in self.key.terms):
+            fix += " A number in GROUP BY is a constant, not a place in the SELECT list."
+        cause = f"{name} is neither in GROUP BY nor inside an aggregate."
+        return AnalysisError(cause, span=span, fix=fix)
+
+    def _key_slot(self, term: Term) -> Term | None:
+        # Inside a larger term, a constant is the same with or without GROUP BY.
+        return None if isinstance(term, Value) else self.key.slot_for(term)
+
+    def _having(self) -> Term | None:
+        if (having := self._select.having) is None:
+            return None
+        condition = self.rows.context.binder(self).condition(having, "HAVING")
+        if set(self._bounds or ()).intersection(free_slots(condition)):
+            raise AnalysisError(
+                "HAVING cannot read WINDOWSTART or WINDOWEND.",
+                span=having.span,
+                fix="Make a table of this query, and filter it with WHERE in a second query.",
+            )
+        return self.regroup(condition, having.span)
+
+    def _with_default_argument(self, call: FunctionCall) -> FunctionCall:
+        """As in ksqlDB, `MAX(*)` and `MAX()` mean `MAX(ROWTIME)`."""
+        if call.arguments:
+            return call
+        functions, name = self.rows.context.functions, call.name.text.upper()
+        if any(f"{name}()" in each for each in functions.describe(name).signatures):
+            return call
+        first = self.rows.relations.sides[0].alias
+        time = ColumnName(name="ROWTIME", qualifier=first, span=call.span)
+        return structs.replace(call, arguments=(time,))
+
+    def _bind_call(self, call: FunctionCall) -> AggregateCall:
+        context, name = self.rows.context, call.name.text.upper()
+        binder = self.rows.binder("the arguments of an aggregate", lag=True)
+        terms, arguments = binder.arguments(call)
+        accumulator = context.functions.bind_aggregate(
+            name, arguments, window=self._window, properties=context.settings
+        )
+        self._check_accumulator(accumulator, name, call.span)
+        if self._table and self._window is None:
+            accumulator = keeping_infinities_apart(accumulator)
+        return AggregateCall(
+            Slot(accumulator.type, call.span.text),
+            accumulator,
+            widen_arguments(binder, call, terms, accumulator.parameters),
+            None if call.filter is None else binder.condition(call.filter, "FILTER"),
+        )
+
+    def _check_accumulator(self, accumulator: Accumulator, name: str, span: Span) -> None:
+        if accumulator.needs_window and self._window is None:
+            fix = "Add, for example, WINDOW TUMBLING (SIZE 5 MINUTES) before GROUP BY."
+            raise AnalysisError(f"{name} needs a window.", span=span, fix=fix)
+        if self._table and self._window is None and accumulator.retract is None:
+            raise AnalysisError(
+                f"{name} cannot aggregate a table: it cannot take back a row that changes.",
+                span=span,
+                fix="Aggregate a stream instead, or use one that can, such as COUNT, SUM or AVG.",
+            )
+
+    def _check_window(self) -> None:
+        select = self._select
+        if select.window is not None:
+            check_window(select.window, self._table, emit_final=select.emit == "FINAL")
+        elif self._table and self._table.window:
+            raise AnalysisError(
+                f"{self._table.name} is a windowed table, so aggregating it needs a WINDOW.",
+                span=select.relation.span,
+                fix="Add a TUMBLING or HOPPING window that holds whole windows of the table.",
+            )
+
+    def _check_groups(self) -> None:
+        inner = {slot for side in self.rows.relations.sides for slot in side.scan.bounds or ()}
+        for expression, term in zip(self.key.expressions, self.key.terms, strict=True):
+            if self._window and inner.intersection(free_slots(term)):
+                raise AnalysisError(
+                    "GROUP BY cannot read WINDOWSTART or WINDOWEND in a query with a WINDOW.",
+                    span=expression.span,
+                    fix="Remove it: each window is a group of its own already.",
+                )

@@ -1,0 +1,149 @@
+"""Joins, from left to right: which kind each one is, and which columns stand for its key."""
+
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tailrace.model.errors import AnalysisError
+from tailrace.model.widening import common_type
+from tailrace.plan.builders import new_bounds
+from tailrace.plan.expressions.binder import Binder
+from tailrace.plan.queries.join_rules import check_join, check_partitions
+from tailrace.plan.queries.names import unused_name
+from tailrace.plan.queries.relations import Relations, Side
+from tailrace.plan.steps import ForeignKeyJoin, LookupJoin, Step, StreamJoin, TableJoin
+from tailrace.plan.terms import Slot, Term, free_slots
+from tailrace.sql.expressions import Comparison, Expression, Logical
+from tailrace.sql.statements import Join
+
+
+class Joined(Struct, frozen=True):
+    step: Step
+    # The terms that ON has equated with a key of one column, leftmost first.
+    equated: tuple[Term, ...] = ()
+    # Those of them that no outer join can leave NULL.
+    certain: tuple[Term, ...] = ()
+    # The key columns of tables that a FULL join has merged. None of them can be selected as the
+    # key, but in a later ON each stands for it: a table has one row for a key, so it cannot re-key.
+    merged: tuple[Term, ...] = ()
+
+    @property
+    def key_columns(self) -> list[Slot]:
+        """The columns, any one of which a persistent query may select as the key."""
+        return [term for term in self.equated if isinstance(term, Slot)]
+
+    def is_key(self, term: Term) -> bool:
+        return term in self.equated or term in self.merged
+
+
+def plan_joins(joins: tuple[Join, ...], relations: Relations, binder: Binder) -> Joined:
+    joined = _unjoined(relations.sides[0].scan)
+    for place, join in enumerate(joins, start=1):
+        joined = _add_join(joined, join, place, relations, binder)
+    if joins and not joined.key_columns and not isinstance(joined.step, ForeignKeyJoin):
+        relations.synthetic_key = joined.step.key[0]
+    return joined
+
+
+def _unjoined(step: Step) -> Joined:
+    key = step.key if len(step.key) == 1 else ()
+    return Joined(step, key, key)
+
+
+def _add_join(left: Joined, join: Join, place: int, relations: Relations, binder: Binder) -> Joined:
+    first, side = relations.sides[0], relations.sides[place]
+    left_term, right_term = _read_condition(join, place, relations, binder)
+    on_left_key = left.is_key(left_term)
+    on_right_key = side.scan.key == (right_term,)
+    check_join(join, left.step, first, side, on_left_key=on_left_key, on_right_key=on_right_key)
+    # A term that is equated with the key is read from the key, which a deletion has too.
+    left_on = left.step.key[0] if on_left_key else left_term
+    if (type_ := common_type(left_on.type, right_term.type)) is None:
+        raise AnalysisError(
+            f"The two sides of ON are {left_term.type} and {right_term.type}, which never match.",
+            span=join.condition.span,
+            fix="CAST one side to the type of the other.",
+        )
+    span = join.condition.span
+    shared: dict[str, Any] = {
+        "is_table": left.step.is_table,
+        "kind": join.kind,
+        "left": left.step,
+        "right": side.scan,
+        "left_on": binder.coerce(left_on, type_, span),
+        "right_on": binder.coerce(right_term, type_, span),
+    }
+    if left.step.is_table and not on_left_key:
+        return _unjoined(ForeignKeyJoin(key=left.step.key, **shared))
+    check_partitions(relations.sides[:place], side)
+    name = unused_name("ROWKEY", lambda name: bool(relations.having(name)))
+    step = _keyed_join(join, Slot(type_, name), left.step, shared)
+    before = left if on_left_key else Joined(left.step, (left_term,), (left_term,))
+    if left_term not in before.equated:
+        before = replace(before, equated=(*before.equated, left_term))
+    return _equate(step, join, before, right_term)
+
+
+def _equate(step: Step, join: Join, before: Joined, right: Term) -> Joined:
+    if join.kind == "FULL":
+        merged = (*before.merged, *before.equated, right)
+        return Joined(step, merged=merged if step.is_table else ())
+    kept_left = before.certain if join.kind != "RIGHT" else ()
+    kept_right = (right,) if join.kind != "LEFT" else ()
+    return Joined(step, (*before.equated, right), (*kept_left, *kept_right), before.merged)
+
+
+def _keyed_join(join: Join, key: Slot, left: Step, shared: dict[str, Any]) -> Step:
+    if left.is_table:
+        return TableJoin(key=(key,), **shared)
+    if join.within is None:
+        return LookupJoin(key=(key,), **shared)
+    return StreamJoin(
+        key=(key,),
+        bounds=new_bounds() if left.bounds else None,
+        before_ms=join.within.before_ms,
+        after_ms=join.within.after_ms,
+        grace_ms=join.within.grace_ms,
+        **shared,
+    )
+
+
+def _read_condition(
+    join: Join, place: int, relations: Relations, binder: Binder
+) -> tuple[Term, Term]:
+    """Return the term over an earlier source and the one over the new source."""
+    condition = join.condition
+    if not isinstance(condition, Comparison) or condition.operator != "=":
+        is_and = isinstance(condition, Logical) and condition.operator == "AND"
+        raise AnalysisError(
+            "ON must be a single equality.",
+            span=condition.span,
+            fix="Move all but one equality to WHERE, or compare two STRUCTs of the columns."
+            if is_and
+            else "Write ON left.column = right.column, and put other conditions in WHERE.",
+        )
+    operands = [_operand(part, relations, binder) for part in (condition.left, condition.right)]
+    operands.sort(key=lambda operand: relations.sides.index(operand[0]))
+    (earlier, left), (later, right) = operands
+    new = relations.sides[place]
+    if later is not new or earlier is new:
+        raise AnalysisError(
+            f"This ON must compare {new.alias} with a source before it, "
+            f"but it compares {earlier.alias} with {later.alias}.",
+            span=condition.span,
+            fix=f"Put a column of {new.alias} on exactly one side of the =.",
+        )
+    return left, right
+
+
+def _operand(expression: Expression, relations: Relations, binder: Binder) -> tuple[Side, Term]:
+    term = binder.bind(expression)
+    owners = {relations.owner(slot) for slot in free_slots(term)}
+    if len(owners) == 1 and (owner := owners.pop()):
+        return owner, term
+    raise AnalysisError(
+        "Each side of a join's = must read columns of exactly one source.",
+        span=expression.span,
+        fix="Write ON left.column = right.column, and put other conditions in WHERE.",
+    )

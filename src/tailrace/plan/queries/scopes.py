@@ -1,0 +1,133 @@
+"""What an expression over single rows may use: columns, and in some clauses LAG and EXPLODE."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from tailrace.functions.registry import Functions
+from tailrace.model.errors import AnalysisError
+from tailrace.plan.catalog import Catalog
+from tailrace.plan.expressions.binder import Binder, Scope
+from tailrace.plan.expressions.calls import widen_arguments
+from tailrace.plan.queries.lags import add_lag
+from tailrace.plan.queries.relations import Relations
+from tailrace.plan.steps import Explode, Step, TableCall
+from tailrace.plan.terms import Slot, Term
+from tailrace.sql.expressions import ColumnName, FunctionCall
+
+
+class Context(Struct, frozen=True):
+    """What a statement is planned against."""
+
+    catalog: Catalog
+    functions: Functions
+    settings: Mapping[str, str]
+
+    def binder(self, scope: Scope) -> Binder:
+        return Binder(self.functions, self.catalog.types, scope)
+
+
+class Rows:
+    """The rows of a query before any grouping. Binding a LAG adds its step to them."""
+
+    __slots__ = ("context", "relations", "step")
+
+    def __init__(self, context: Context, relations: Relations, step: Step) -> None:
+        self.context = context
+        self.relations = relations
+        self.step = step
+
+    def binder(self, place: str, *, lag: bool = False) -> Binder:
+        return self.context.binder(RowScope(self, place, lag=lag))
+
+    def lag(self, call: FunctionCall) -> Slot:
+        inner = self.binder("the arguments of LAG", lag=True)
+        arguments, partition = (
+            list(map(inner.bind, part)) for part in (call.arguments, call.over or ())
+        )
+        self.step, slot = add_lag(self.step, call, arguments, partition, inner)
+        return slot
+
+
+class RowScope:
+    """Columns of the current row. `place` completes "... cannot be used in"."""
+
+    def __init__(self, rows: Rows, place: str, *, lag: bool) -> None:
+        self.rows = rows
+        self._place = place
+        self._allows_lag = lag
+
+    def column(self, node: ColumnName) -> Term:
+        return self.rows.relations.column(node)
+
+    def special(self, call: FunctionCall, binder: Binder) -> Term:
+        name = call.name.text.upper()
+        kind = self.rows.context.functions.kind(name)
+        _check_suffixes(call, kind)
+        if call.over is None:
+            raise self._misplaced(call, kind)
+        if not self._allows_lag:
+            raise AnalysisError(
+                f"LAG cannot be used in {self._place}.",
+                span=call.span,
+                fix="Select it as a column of a new stream, and use that column in a second query.",
+            )
+        return self.rows.lag(call)
+
+    def _misplaced(self, call: FunctionCall, kind: str | None) -> AnalysisError:
+        fix = "Select it as a column of a new stream or table, and use that in a second query."
+        if kind == "aggregate" and self._place == "WHERE":
+            fix = "Filter groups with HAVING."
+        elif kind == "aggregate" and self._place == SelectScope.PLACE:
+            fix = "Add GROUP BY. To aggregate all rows together, group by a constant: GROUP BY 1."
+        what = "an aggregate" if kind == "aggregate" else "a table function"
+        cause = f"{call.name.text.upper()} is {what}, which cannot be used in {self._place}."
+        return AnalysisError(cause, span=call.span, fix=fix)
+
+
+class SelectScope(RowScope):
+    """The SELECT list of a query that does not group, where table functions may stand."""
+
+    PLACE = "a query without GROUP BY"
+
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows, self.PLACE, lag=True)
+        self._calls: list[TableCall] = []
+
+    def special(self, call: FunctionCall, binder: Binder) -> Term:
+        functions, name = self.rows.context.functions, call.name.text.upper()
+        if functions.kind(name) != "table" or call.over is not None or call.filter is not None:
+            return super().special(call, binder)
+        if self.rows.step.is_table:
+            raise AnalysisError(
+                f"{name} makes several rows of one, and a table has only one row for each key.",
+                span=call.span,
+                fix="Declare a stream over the table's topic, and read that.",
+            )
+        inner = self.rows.binder("the arguments of a table function", lag=True)
+        terms, arguments = inner.arguments(call)
+        routine = functions.bind(name, arguments)
+        slot = Slot(routine.type, name)
+        widened = widen_arguments(inner, call, terms, routine.parameters)
+        self._calls.append(TableCall(slot, routine, widened))
+        return slot
+
+    def explode(self, step: Step) -> Step:
+        """Return the step with the table functions met so far on top of it."""
+        if not self._calls:
+            return step
+        calls = tuple(self._calls)
+        return Explode(is_table=False, key=step.key, bounds=step.bounds, input=step, calls=calls)
+
+
+def _check_suffixes(call: FunctionCall, kind: str | None) -> None:
+    name = call.name.text.upper()
+    if call.over is not None and name != "LAG":
+        raise AnalysisError(
+            f"OVER is supported only after LAG, not after {name}.",
+            span=call.span,
+            fix="To aggregate recent rows, use WINDOW SLIDING (SIZE ...) with GROUP BY.",
+        )
+    if call.filter is not None and kind != "aggregate":
+        cause = f"FILTER is for aggregates, and {name} is not one."
+        raise AnalysisError(cause, span=call.span, fix="Use CASE WHEN ... THEN ... END.")

@@ -1,0 +1,1 @@
+"""From a statement to the action that the engine carries out."""

@@ -1,0 +1,139 @@
+"""The properties about time: where a record's time is, which records repeat, and windowed keys."""
+
+from collections.abc import Mapping, Sequence
+from typing import get_args
+
+from tailrace.model.sources import Column, Deduplication, TimeRule, TimeUnit
+from tailrace.model.types import BIGINT, DOUBLE, INTEGER, STRING, TIMESTAMP, SqlType, StructType
+from tailrace.model.windows import DAY_MS, Window, WindowKind
+from tailrace.plan.catalog import suggest_name
+from tailrace.plan.statements.properties import Properties
+
+_UNITS: tuple[TimeUnit, ...] = get_args(TimeUnit)
+_DECLARED_WINDOWS: tuple[WindowKind, ...] = ("TUMBLING", "HOPPING", "SESSION")
+_OPTION_TYPES: dict[str, tuple[SqlType, ...]] = {
+    "TIMESTAMP_FORMAT": (STRING,),
+    "TIMESTAMP_ZONE": (STRING,),
+    "TIMESTAMP_UNIT": (BIGINT, INTEGER, DOUBLE),
+}
+
+
+def time_rule(columns: Sequence[Column], written: Properties) -> TimeRule | None:
+    written.require_with("TIMESTAMP", *_OPTION_TYPES)
+    if (text := written.text("TIMESTAMP")) is None:
+        return None
+    path, type_ = _find_path(text, columns, written)
+    _check_time_type("->".join(path), type_, written)
+    unit = written.choice("TIMESTAMP_UNIT", _UNITS)
+    return TimeRule(path, type_, _pattern(written), unit, _zone(written))
+
+
+def deduplication(
+    columns: Sequence[Column], written: Properties, *, is_table: bool
+) -> Deduplication | None:
+    written.require_with("DEDUPLICATE_BY", "DEDUPLICATE_FOR")
+    if (text := written.text("DEDUPLICATE_BY")) is None:
+        return None
+    if is_table:
+        raise written.error(
+            "DEDUPLICATE_BY",
+            "DEDUPLICATE_BY is for streams: in a table, a repeat replaces the row it repeats.",
+            "Remove it, or set it on the stream that the table is made from.",
+        )
+    types = {column.name: column.type for column in columns}
+    names = [_find_name(part, types, "DEDUPLICATE_BY", written) for part in text.split(",")]
+    for_ms = written.duration_ms("DEDUPLICATE_FOR") or DAY_MS
+    return Deduplication(tuple(dict.fromkeys(names)), for_ms)
+
+
+def max_future_ms(written: Properties, default: int | None) -> int | None:
+    if (text := written.text("MAX_FUTURE")) is None:
+        return default
+    return None if text.strip().upper() == "NONE" else written.duration_ms("MAX_FUTURE", minimum=0)
+
+
+def declared_window(columns: Sequence[Column], written: Properties) -> Window | None:
+    """Return the window that WINDOW_TYPE says is in the topic's keys."""
+    written.require_with("WINDOW_TYPE", "WINDOW_SIZE")
+    if (kind := written.choice("WINDOW_TYPE", _DECLARED_WINDOWS)) is None:
+        return None
+    size_ms = written.duration_ms("WINDOW_SIZE") or 0
+    if kind == "SESSION" and size_ms:
+        raise written.error("WINDOW_SIZE", "Sessions have no fixed size.", "Remove WINDOW_SIZE.")
+    if kind != "SESSION" and not size_ms:
+        cause = f"A {kind} window needs a size."
+        raise written.error("WINDOW_TYPE", cause, "Add, for example, WINDOW_SIZE='5 MINUTES'.")
+    if not any(column.role == "key" for column in columns):
+        cause = "A window is part of the key, so a windowed source needs a key column."
+        raise written.error("WINDOW_TYPE", cause, "Mark the column it was grouped by as KEY.")
+    return Window(kind=kind, size_ms=size_ms, advance_ms=size_ms)
+
+
+def _find_path(
+    text: str, columns: Sequence[Column], written: Properties
+) -> tuple[tuple[str, ...], SqlType]:
+    path: list[str] = []
+    type_: SqlType = StructType(tuple((column.name, column.type) for column in columns))
+    for part in text.split("->"):
+        if not isinstance(type_, StructType):
+            cause = f"{'->'.join(path)} is {type_}, so it has no field {part.strip()}."
+            raise written.error("TIMESTAMP", cause, "Use -> only after a STRUCT.")
+        fields = dict(type_.fields)
+        path.append(_find_name(part, fields, "TIMESTAMP", written, "field" if path else "column"))
+        type_ = fields[path[-1]]
+    return tuple(path), type_
+
+
+def _find_name(
+    text: str, among: Mapping[str, SqlType], owner: str, written: Properties, what: str = "column"
+) -> str:
+    text = text.strip()
+    quoted = len(text) > 1 and text[0] == text[-1] and text[0] in '`"'
+    spellings = [text[1:-1]] if quoted else [text.upper(), text]
+    for name in spellings:
+        if name in among:
+            return name
+    cause = f"{owner} names the {what} '{spellings[0]}', which does not exist."
+    raise written.error(owner, cause, suggest_name(spellings[0], list(among), f"{what}s"))
+
+
+def _check_time_type(name: str, type_: SqlType, written: Properties) -> None:
+    for option, types in _OPTION_TYPES.items():
+        if option in written and type_ not in types:
+            cause = f"{option} is for times of type {' or '.join(map(str, types))}"
+            raise written.error(option, f"{cause}, and {name} is {type_}.", f"Remove {option}.")
+    if type_ not in (BIGINT, TIMESTAMP, STRING) and "TIMESTAMP_UNIT" not in written:
+        raise written.error(
+            "TIMESTAMP",
+            f"{name} is {type_}, so it cannot be read as a time.",
+            "Use a BIGINT, TIMESTAMP or STRING; or an INT or DOUBLE with TIMESTAMP_UNIT='SECONDS'.",
+        )
+
+
+def _pattern(written: Properties) -> str | None:
+    if (pattern := written.text("TIMESTAMP_FORMAT")) is None:
+        return None
+    from tailrace.model.patterns import compile_pattern
+
+    try:
+        compile_pattern(pattern)
+    except ValueError as error:
+        raise written.error(
+            "TIMESTAMP_FORMAT",
+            f"TIMESTAMP_FORMAT is not a valid pattern: {str(error).rstrip('.')}.",
+            "Write one like 'yyyy-MM-dd HH:mm:ss.SSS', or leave it out to read ISO 8601.",
+        ) from None
+    return pattern
+
+
+def _zone(written: Properties) -> str | None:
+    if (zone := written.text("TIMESTAMP_ZONE")) is None:
+        return None
+    from tailrace.model.instants import find_zone
+
+    try:
+        find_zone(zone)
+    except ValueError:
+        cause = f"There is no time zone '{zone}'."
+        raise written.error("TIMESTAMP_ZONE", cause, "Use a name like 'Asia/Seoul'.") from None
+    return zone

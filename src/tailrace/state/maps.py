@@ -1,0 +1,184 @@
+"""A dictionary on disk, with a cache in front that also knows what has changed."""
+
+from collections.abc import ItemsView, Iterator, MutableMapping, ValuesView
+from typing import TYPE_CHECKING, Any
+
+from tailrace.operators.state_store import Packing
+from tailrace.state.values import pack, pack_all, unpack, unpack_key
+
+if TYPE_CHECKING:
+    from tailrace.state.backend import Cabinet
+
+Address = tuple[str, str, str, int]  # Owner, shelf, name and number.
+
+_ABSENT: Any = object()
+_PAGE = 1024
+
+
+class StoredMap(MutableMapping[Any, Any]):
+    """Keys come in no set order. Values that are iterated over must not be changed in place."""
+
+    __slots__ = (
+        "_cabinet",
+        "_in_place",
+        "_is_whole",
+        "_packing",
+        "address",
+        "cached",
+        "id",
+        "is_resident",
+        "touched",
+    )
+
+    def __init__(
+        self,
+        cabinet: "Cabinet",
+        address: Address,
+        map_id: int | None,
+        *,
+        in_place: bool,
+        resident: bool,
+        packing: Packing | None,
+    ) -> None:
+        self.address = address
+        self.id = map_id  # None until something is written.
+        self.is_resident = resident
+        self.touched: dict[Any, Any] = {}  # Since the last save; _ABSENT marks a deletion.
+        self.cached: dict[Any, Any] = {}  # What is on disk, unless `touched` has it too.
+        self._cabinet = cabinet
+        self._in_place = in_place
+        self._packing = packing
+        self._is_whole = map_id is None  # Nothing is on disk that is not cached.
+        if resident:
+            self.cached, self._is_whole = dict(self._stored()), True
+
+    __hash__ = object.__hash__
+    __eq__ = object.__eq__
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        if key in self.touched:
+            value = self.touched[key]
+        else:
+            value = self.cached.get(key, _ABSENT)
+            if value is _ABSENT and not self._is_whole:
+                value = self._load(key)
+            if value is not _ABSENT and self._in_place:
+                self[key] = value
+        return default if value is _ABSENT else value
+
+    def __getitem__(self, key: Any) -> Any:
+        if (value := self.get(key, _ABSENT)) is _ABSENT:
+            raise KeyError(key)
+        return value
+
+    def __contains__(self, key: object) -> bool:
+        return self.get(key, _ABSENT) is not _ABSENT
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if not self.touched:
+            self._cabinet.changed.add(self)
+        self.touched[key] = value
+
+    def __delitem__(self, key: Any) -> None:
+        self[key] = _ABSENT
+
+    def pop(self, key: Any, default: Any = _ABSENT) -> Any:
+        if (value := self.get(key, _ABSENT)) is not _ABSENT:
+            self[key] = _ABSENT
+            return value
+        if default is _ABSENT:
+            raise KeyError(key)
+        return default
+
+    def __iter__(self) -> Iterator[Any]:
+        return (key for key, _ in self.pairs())
+
+    def __len__(self) -> int:
+        self.save()
+        if self._is_whole:
+            return len(self.cached)
+        query = "SELECT count(*) FROM entries WHERE map = ?"
+        return int(self._cabinet.sql.execute(query, [self.id]).fetchone()[0])
+
+    def items(self) -> ItemsView[Any, Any]:
+        return _Items(self)
+
+    def values(self) -> ValuesView[Any]:
+        return _Values(self)
+
+    def pairs(self) -> Iterator[tuple[Any, Any]]:
+        """Yield the entries. The map may change meanwhile; a large one is read page by page."""
+        if not self._is_whole:
+            self.save()
+            return self._stored()
+        return (pair for pair in (self.cached | self.touched).items() if pair[1] is not _ABSENT)
+
+    def save(self) -> None:
+        """Write what was touched, into the open transaction."""
+        if not self.touched:
+            return
+        cabinet, packed = self._cabinet, self._packing.pack if self._packing else None
+        self.id = self.id or cabinet.register(self.address)
+        gone = [key for key, value in self.touched.items() if value is _ABSENT]
+        for key in gone:
+            del self.touched[key]
+            self.cached.pop(key, None)
+        map_id, values = self.id, self.touched.values()
+        keys = pack_all(list(self.touched))
+        data = pack_all(list(map(packed, values) if packed else values))
+        cabinet.sql.executemany(
+            f"INSERT OR REPLACE INTO entries VALUES ({map_id:d}, ?, ?)",
+            zip(keys, data, strict=True),
+        )
+        if gone:
+            deletion = f"DELETE FROM entries WHERE map = {map_id:d} AND key = ?"
+            cabinet.sql.executemany(deletion, ([pack(key)] for key in gone))
+        self._cache(self.touched)
+        self.touched.clear()
+
+    def evict(self) -> None:
+        self.cached.clear()
+        self._is_whole = self.id is None
+
+    def _cache(self, entries: dict[Any, Any]) -> None:
+        before = len(self.cached)
+        self.cached.update(entries)
+        if not self.is_resident:
+            self._cabinet.note_cached(self, len(self.cached) - before)
+
+    def _load(self, key: Any) -> Any:
+        query = "SELECT value FROM entries WHERE map = ? AND key = ?"
+        row = self._cabinet.sql.execute(query, (self.id, pack(key))).fetchone()
+        if row is None:
+            return _ABSENT
+        value = self._unpacked(key, row[0])
+        if not self._in_place:
+            self._cache({key: value})
+        return value
+
+    def _unpacked(self, key: Any, data: bytes) -> Any:
+        return self._packing.unpack(key, unpack(data)) if self._packing else unpack(data)
+
+    def _stored(self) -> Iterator[tuple[Any, Any]]:
+        query = (
+            f"SELECT key, value FROM entries WHERE map = ? AND key > ? ORDER BY key LIMIT {_PAGE}"
+        )
+        last = b""
+        while self.id and (page := self._cabinet.sql.execute(query, (self.id, last)).fetchall()):
+            for last, data in page:
+                key = unpack_key(last)
+                yield key, self._unpacked(key, data)
+
+
+class _Items(ItemsView[Any, Any]):
+    _mapping: StoredMap
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        return self._mapping.pairs()
+
+
+class _Values(ValuesView[Any]):
+    _mapping: StoredMap
+
+    def __iter__(self) -> Iterator[Any]:
+        return (value for _, value in self._mapping.pairs())
