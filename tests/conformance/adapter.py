@@ -40,8 +40,8 @@ def from_bytes(data, format_, columns):
     return struct.unpack(layout, data)[0] if layout else data.decode()
 
 
-def collect(engine, channel, outputs, record):
-    source, message = channel.source, engine.codec(channel).encode(record)
+def collect(engine, node, outputs, record):
+    source, message = node.source, engine.codec(node).encode(record)
     output = {
         "topic": source.topic,
         "key": from_bytes(message.key, source.key_format, source.key_columns),
@@ -75,15 +75,15 @@ def run(request):
     for text in json.decode(request["statements"]):
         for statement in engine.parse(Script("<case>", text)):
             engine.execute(statement)
-            for channel in set(engine.graph.channels.values()) - heard:
-                heard.add(channel)
-                channel.listeners.append(partial(collect, engine, channel, outputs))
+            for node in set(engine.graph.nodes.values()) - heard:
+                heard.add(node)
+                node.listeners.append(partial(collect, engine, node, outputs))
                 engine.changed()
     for fields in json.decode(request["inputs"], type=list[dict[str, Raw]]):
         topic = json.decode(fields["topic"])
-        for channel in engine.graph.on_topic(topic)[:1]:
+        for node in engine.graph.on_topic(topic)[:1]:
             place = Place(topic, "0", offsets[topic], lambda: None)
-            engine.send(topic, message_of(fields, channel.source), place)
+            engine.send(topic, message_of(fields, node.source), place)
         offsets[topic] += 1
     return outputs
 

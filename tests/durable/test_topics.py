@@ -90,7 +90,7 @@ def test_log_of_a_table_levels_off_and_keeps_every_row(db):
         db.restart()
         db.wait(6 * MINUTE)
         with db.using() as engine:
-            sizes.append(engine.graph.channels["T"].log.count)
+            sizes.append(engine.graph.nodes["T"].log.count)
     assert max(sizes) < 3000
     db.execute("CREATE TABLE copy AS SELECT * FROM t")
     assert db.table("copy") == db.table("first")

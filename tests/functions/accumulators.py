@@ -30,7 +30,7 @@ class Aggregate:
             for each in arguments
         ]
         bound = definitions()[name].bind(planned, window=window, properties=properties or {})
-        self.accumulator = bound
+        self.function = bound
         self.history = bound.history() if bound.history else None
         names = {name: name for name in ("t", "time", "seq", "start", "end", "history", "key")}
         names |= {name: f"constant_{name}" for name in bound.constants}
@@ -52,22 +52,22 @@ class Aggregate:
         }
 
     def state(self, rows=()):
-        cells = self._run("init")
+        acc = self._run("init")
         for row in rows:
-            self.add(cells, row)
-        return cells
+            self.add(acc, row)
+        return acc
 
-    def add(self, cells, row):
-        self._fold("add", cells, row)
+    def add(self, acc, row):
+        self._fold("add", acc, row)
 
-    def retract(self, cells, row):
-        self._fold("retract", cells, row)
+    def retract(self, acc, row):
+        self._fold("retract", acc, row)
 
-    def merge(self, cells, other):
-        self._run("merge", s=cells, o=other)
+    def merge(self, acc, other):
+        self._run("merge", s=acc, o=other)
 
-    def result(self, cells, start=0, end=10_000):
-        return self._run("result", s=cells, start=start, end=end)
+    def result(self, acc, start=0, end=10_000):
+        return self._run("result", s=acc, start=start, end=end)
 
     def empty(self, start=0, end=10_000):
         return self._run("empty", start=start, end=end)
@@ -77,13 +77,13 @@ class Aggregate:
         rows = [Row((value,), index * 1000, index) for index, value in enumerate(values)]
         return self.result(self.state(rows))
 
-    def _fold(self, step, cells, row):
+    def _fold(self, step, acc, row):
         values = row.values + self.literals
-        if any(values[position] is None for position in self.accumulator.strict):
+        if any(values[position] is None for position in self.function.strict):
             return
-        wanted = dict(enumerate(self.accumulator.parameters))
+        wanted = dict(enumerate(self.function.parameters))
         values = [float(v) if wanted.get(i) == DOUBLE else v for i, v in enumerate(values)]
-        self._run(step, s=cells, values=values, time=row.time, seq=row.seq)
+        self._run(step, s=acc, values=values, time=row.time, seq=row.seq)
 
     def _run(self, step, **variables):
         scope = self.scope | variables

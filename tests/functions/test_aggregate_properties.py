@@ -219,20 +219,20 @@ def test_every_aggregate_has_a_model():
 
 
 def test_only_the_aggregates_that_accept_a_table_can_retract():
-    bound = {name: Aggregate(name, *arguments).accumulator for name, arguments, _ in CASES}
-    assert {name for name, accumulator in bound.items() if accumulator.retract} == RETRACTABLE
+    bound = {name: Aggregate(name, *arguments).function for name, arguments, _ in CASES}
+    assert {name for name, function in bound.items() if function.retract} == RETRACTABLE
 
 
 @over(CASES)
 def test_each_result_matches_the_model_and_outlasts_later_rows(name, arguments, model):
     aggregate = Aggregate(name, *arguments)
     for _, rows in samples(arguments, finite=name in FINITE_ONLY):
-        cells = aggregate.state()
-        results = [aggregate.result(cells)]
+        acc = aggregate.state()
+        results = [aggregate.result(acc)]
         for row in rows:
-            aggregate.add(cells, row)
-            results.append(aggregate.result(cells))
-            cells = pickle.loads(pickle.dumps(cells)) if row.seq % 5 == 4 else cells
+            aggregate.add(acc, row)
+            results.append(aggregate.result(acc))
+            acc = pickle.loads(pickle.dumps(acc)) if row.seq % 5 == 4 else acc
         for count, result in enumerate(results):
             assert same(result, model(rows[:count], *aggregate.literals)), rows[:count]
 
@@ -242,7 +242,7 @@ def test_merging_any_split_equals_one_pass_and_shares_nothing(name, arguments, m
     aggregate = Aggregate(name, *arguments)
     for r, rows in samples(arguments, finite=name in FINITE_ONLY):
         homes = [r.randrange(4) for _ in rows]
-        if aggregate.accumulator.ordered:
+        if aggregate.function.ordered:
             homes.sort()
         parts = [
             [row for row, home in zip(rows, homes, strict=True) if home == i] for i in range(4)
@@ -250,14 +250,14 @@ def test_merging_any_split_equals_one_pass_and_shares_nothing(name, arguments, m
         states = [aggregate.state(part) for part in parts]
         aggregate.result(states[1])
         before = repr(states)
-        cells = aggregate.state()
+        acc = aggregate.state()
         for state in states:
-            aggregate.merge(cells, state)
-        assert same(aggregate.result(cells), model(rows, *aggregate.literals)), parts
+            aggregate.merge(acc, state)
+        assert same(aggregate.result(acc), model(rows, *aggregate.literals)), parts
         again = [row._replace(seq=row.seq + len(rows)) for row in rows]
         for row in again:
-            aggregate.add(cells, row)
-        assert same(aggregate.result(cells), model(rows + again, *aggregate.literals)), parts
+            aggregate.add(acc, row)
+        assert same(aggregate.result(acc), model(rows + again, *aggregate.literals)), parts
         assert repr(states) == before
 
 
@@ -265,12 +265,12 @@ def test_merging_any_split_equals_one_pass_and_shares_nothing(name, arguments, m
 def test_retract_undoes_add(name, arguments, model):
     aggregate = Aggregate(name, *arguments)
     for r, rows in samples(arguments, finite=name in FINITE_ONLY | {"SUM", "AVG"}):
-        cells = aggregate.state(rows)
+        acc = aggregate.state(rows)
         while rows:
             # Of equal values, a list loses the last.
             index = -1 if name == "COLLECT_LIST" else r.randrange(len(rows))
-            aggregate.retract(cells, rows.pop(index))
-            assert same(aggregate.result(cells), model(rows)), rows
+            aggregate.retract(acc, rows.pop(index))
+            assert same(aggregate.result(acc), model(rows)), rows
 
 
 @over(CASES)

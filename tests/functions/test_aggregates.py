@@ -13,7 +13,7 @@ SESSION = Window(kind="SESSION", size_ms=1000, advance_ms=1000)
 
 def test_a_sum_of_integers_is_a_bigint():
     total = Aggregate("SUM", INTEGER)
-    assert (total.accumulator.type, total.of(2**31 - 1, 1)) == (BIGINT, 2**31)
+    assert (total.function.type, total.of(2**31 - 1, 1)) == (BIGINT, 2**31)
 
 
 def test_a_sum_fails_only_while_it_does_not_fit():
@@ -36,9 +36,9 @@ def test_a_large_mean_does_not_drown_a_small_spread(cut):
 
     def merged(aggregate, *columns):
         rows = [Row(values) for values in zip(*columns, strict=True)]
-        cells = aggregate.state(rows[:cut])
-        aggregate.merge(cells, aggregate.state(rows[cut:]))
-        return aggregate.result(cells)
+        acc = aggregate.state(rows[:cut])
+        aggregate.merge(acc, aggregate.state(rows[cut:]))
+        return aggregate.result(acc)
 
     expected = statistics.correlation([x - 1.7e12 for x in xs], [y + 3e11 for y in ys])
     assert merged(Aggregate("CORRELATION", DOUBLE, DOUBLE), xs, ys) == pytest.approx(
@@ -60,9 +60,9 @@ def test_a_collection_keeps_the_first_values_up_to_its_limit(name, kept):
     aggregate = Aggregate(name, INTEGER, properties={f"ksql.functions.{name.lower()}.limit": "3"})
     rows = [Row((value,)) for value in (1, 1, 2, 3, 4)]
     for cut in range(len(rows) + 1):
-        cells = aggregate.state(rows[:cut])
-        aggregate.merge(cells, aggregate.state(rows[cut:]))
-        assert aggregate.result(cells) == kept
+        acc = aggregate.state(rows[:cut])
+        aggregate.merge(acc, aggregate.state(rows[cut:]))
+        assert aggregate.result(acc) == kept
 
 
 def test_a_histogram_shows_the_first_thousand_strings():
@@ -72,7 +72,7 @@ def test_a_histogram_shows_the_first_thousand_strings():
 
 def test_a_summary_has_its_fields_in_the_order_of_its_type():
     summary = Aggregate("SUMMARY", DOUBLE)
-    assert list(summary.of(1.0)) == [name for name, _ in summary.accumulator.type.fields]
+    assert list(summary.of(1.0)) == [name for name, _ in summary.function.type.fields]
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,9 @@ WEEK_MS = 7 * DAY_MS
 
 def mean_of(points, start, end, **options):
     aggregate = Aggregate("TIME_WEIGHTED_AVG", DOUBLE, **options)
-    cells = aggregate.state(Row((value,), time) for time, value in points)
-    assert repr(aggregate.empty(start, end)) == repr(aggregate.result(cells, start, end))
-    return aggregate.result(cells, start, end)
+    acc = aggregate.state(Row((value,), time) for time, value in points)
+    assert repr(aggregate.empty(start, end)) == repr(aggregate.result(acc, start, end))
+    return aggregate.result(acc, start, end)
 
 
 def window(kind="TUMBLING", **options):

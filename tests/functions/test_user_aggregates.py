@@ -80,7 +80,7 @@ def test_groups_merged_states_and_results_share_nothing(running):
     assert years.result(first) == [[1971, 0], [None, 0]]
     assert years.result(second) == [[None]]
     assert before == [[1971]]
-    assert years.accumulator.retract is None
+    assert years.function.retract is None
 
 
 def test_wrong_result_fails_and_names_the_aggregate(running):

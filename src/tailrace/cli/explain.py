@@ -4,7 +4,7 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from tailrace.cli.scripts import add_functions, add_variables, read_script, read_variables
-from tailrace.dataflow.graph import Channel
+from tailrace.dataflow.graph import TopicNode
 from tailrace.plan.explain import explain
 from tailrace.runtime.job import Job
 
@@ -29,7 +29,7 @@ def main(options: Namespace) -> int:
     job.bind([], [os.devnull] if job.last else [], "jsonl")
     graph, program = job.engine.graph, job.engine.program
     for running in graph.queries.values():
-        is_named = isinstance(running.sink, Channel)
+        is_named = isinstance(running.sink, TopicNode)
         print(f"-- {running.id if is_named else 'Output'}\n{explain(running.query)}\n")
     for action, _ in job.pulls:
         print(f"-- Pull query, run at the end\n{explain(action.query)}\n")

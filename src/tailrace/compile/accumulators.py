@@ -1,6 +1,6 @@
-"""The code of a query's aggregates, from their templates. A group's state is one list of cells.
+"""The code of a query's aggregates, from their templates. A group's state is one list of fields.
 
-The last cell is the highest time folded into the group, which is the time of its row.
+The last field is the highest time folded into the group, which is the time of its row.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -10,24 +10,24 @@ from typing import cast
 
 from tailrace.compile.code import Function, Module
 from tailrace.compile.expressions import Code
-from tailrace.compile.writer import Flow, Writer, present
-from tailrace.functions.routines import Accumulator, History
-from tailrace.operators.base import Cells
+from tailrace.compile.writer import CurrentRow, Writer, present
+from tailrace.functions.routines import AggregateFunction, History
+from tailrace.operators.base import Accumulator
 from tailrace.plan.steps import AggregateCall
 from tailrace.plan.terms import Term, Value
 
 
-def initial_cells(accumulator: Accumulator) -> Callable[[], Cells]:
-    """Return a function that makes the cells of one aggregate with no rows."""
+def accumulator_maker(function: AggregateFunction) -> Callable[[], Accumulator]:
+    """Return a function that makes the fields of one aggregate with no rows."""
     module = Module()
-    names = {name: module.constant(value) for name, value in accumulator.constants.items()}
+    names = {name: module.constant(value) for name, value in function.constants.items()}
     out = module.function("new", [])
-    out.write(f"return [{', '.join(accumulator.init).format(**names)}]")
+    out.write(f"return [{', '.join(function.init).format(**names)}]")
     module.load()
-    return cast("Callable[[], Cells]", module.globals[out.name])
+    return cast("Callable[[], Accumulator]", module.globals[out.name])
 
 
-class CellWriter:
+class AccumulatorWriter:
     def __init__(
         self,
         w: Writer,
@@ -40,8 +40,8 @@ class CellWriter:
         self.w = w
         self.calls = calls
         self.keeps_time = keeps_time
-        self.starts = [0, *accumulate(len(call.accumulator.init) for call in calls)]
-        self.names = [w.expressions.names(call.accumulator.constants) for call in calls]
+        self.starts = [0, *accumulate(len(call.function.init) for call in calls)]
+        self.names = [w.expressions.names(call.function.constants) for call in calls]
         for names, history in zip(self.names, histories, strict=True):
             names["history"] = w.constant(history, "history")
         # What each row must give: the arguments and filters that are not constants, each once.
@@ -57,89 +57,87 @@ class CellWriter:
 
     @property
     def init(self) -> str:
-        cells = [
-            cell.format(**names)
+        acc = [
+            field.format(**names)
             for call, names in zip(self.calls, self.names, strict=True)
-            for cell in call.accumulator.init
+            for field in call.function.init
         ]
-        return f"[{', '.join([*cells, '-1'])}]"
+        return f"[{', '.join([*acc, '-1'])}]"
 
     def group(self, out: Function, groups: str, key: str, init: str | None = None) -> str:
-        """Find or start a key's cells in a dictionary."""
+        """Find or start a key's fields in a dictionary."""
         found = f"{groups}.get({key})"
         if self.on_disk:  # Looking among the keys that were touched first saves a call.
             found = f"{groups}.touched.get({key}) or {found}"
-        cells = self.w.local(out, "cells", found)
-        with out.block(f"if {cells} is None"):
-            out.write(f"{cells} = {groups}[{key}] = {init or self.init}")
-        return cells
+        acc = self.w.local(out, "acc", found)
+        with out.block(f"if {acc} is None"):
+            out.write(f"{acc} = {groups}[{key}] = {init or self.init}")
+        return acc
 
-    def add(self, out: Function, cells: str, values: Sequence[Code], time: str, key: str) -> None:
-        self._update(out, lambda each: each.add, cells, values, time, key)
+    def add(self, out: Function, acc: str, values: Sequence[Code], time: str, key: str) -> None:
+        self._update(out, lambda each: each.add, acc, values, time, key)
 
-    def retract(
-        self, out: Function, cells: str, values: Sequence[Code], time: str, key: str
-    ) -> None:
-        self._update(out, lambda each: each.retract or "", cells, values, time, key)
+    def retract(self, out: Function, acc: str, values: Sequence[Code], time: str, key: str) -> None:
+        self._update(out, lambda each: each.retract or "", acc, values, time, key)
 
-    def merge(self, out: Function, cells: str, other: str) -> None:
+    def merge(self, out: Function, acc: str, other: str) -> None:
         for index, call in enumerate(self.calls):
-            names = {**self._cells(index, cells), **self._cells(index, other, "o")}
-            text = call.accumulator.merge.format(**self.names[index], **names)
-            self.w.expressions.attempt(out, call.slot, text, call.accumulator.can_fail)
-        self._keep_time(out, cells, self.time(other))
+            names = {**self._fields(index, acc), **self._fields(index, other, "o")}
+            text = call.function.merge.format(**self.names[index], **names)
+            self.w.expressions.attempt(out, call.slot, text, call.function.can_fail)
+        self._keep_time(out, acc, self.time(other))
 
     def combine(self, out: Function, first: str, other: str) -> None:
         """Write the body of a function that returns two states merged, and changes neither."""
-        cells = (cell for call in self.calls for cell in call.accumulator.init)
-        if any("(" in cell or "[" in cell for cell in cells):  # A copy would share a container.
-            out.write(f"cells = {self.init}")
-            self.merge(out, "cells", first)
+        acc = (field for call in self.calls for field in call.function.init)
+        if any("(" in field or "[" in field for field in acc):  # A copy would share a container.
+            out.write(f"acc = {self.init}")
+            self.merge(out, "acc", first)
         else:
-            out.write(f"cells = {first}.copy()")
-        self.merge(out, "cells", other)
-        out.write("return cells")
+            out.write(f"acc = {first}.copy()")
+        self.merge(out, "acc", other)
+        out.write("return acc")
 
     def results(
-        self, out: Function, cells: str | None, into: Sequence[str], **place: str
+        self, out: Function, acc: str | None, into: Sequence[str], **place: str
     ) -> Iterator[tuple[Term, Code]]:
-        """Put each result in a variable. With no cells, they are those of an empty window."""
+        """Put each result in a variable. With no fields, they are those of an empty window."""
         for index, (call, name) in enumerate(zip(self.calls, into, strict=True)):
-            template = call.accumulator.result if cells else call.accumulator.empty
+            template = call.function.result if acc else call.function.empty
             constants = [self._constant(term) for term in call.arguments]
-            names = {**self.names[index], **self._cells(index, cells or ""), **place}
+            names = {**self.names[index], **self._fields(index, acc or ""), **place}
             text = f"{name} = {template.format(*constants, **names)}"
             can_fail = template not in ("{s0}", "None", "0")
             self.w.expressions.attempt(out, call.slot, text, can_fail, f"{name} = None")
             yield call.slot, Code(name)
 
-    def time(self, cells: str) -> str:
-        return f"{cells}[{self.starts[-1]}]"
+    def time(self, acc: str) -> str:
+        return f"{acc}[{self.starts[-1]}]"
 
-    def arguments(self, out: Function, flow: Flow) -> list[Code]:
-        """Evaluate all arguments before any cell changes, so a failure leaves no half update."""
-        return self.w.stored(out, self.terms, flow)
+    def arguments(self, out: Function, row: CurrentRow) -> list[Code]:
+        """Evaluate all arguments before any field changes, so a failure leaves no half update."""
+        return self.w.stored(out, self.terms, row)
 
     def _uses(self, name: str) -> bool:
-        return any(name in call.accumulator.add for call in self.calls)
+        return any(name in call.function.add for call in self.calls)
 
     def _constant(self, term: Term) -> str:
         return self.w.constant(term.value if isinstance(term, Value) else None)
 
-    def _cells(self, index: int, cells: str, letter: str = "s") -> dict[str, str]:
+    def _fields(self, index: int, acc: str, letter: str = "s") -> dict[str, str]:
         places = range(self.starts[index], self.starts[index + 1])
-        return {f"{letter}{number}": f"{cells}[{place}]" for number, place in enumerate(places)}
+        return {f"{letter}{number}": f"{acc}[{place}]" for number, place in enumerate(places)}
 
-    def _keep_time(self, out: Function, cells: str, time: str) -> None:
+    def _keep_time(self, out: Function, acc: str, time: str) -> None:
         if self.keeps_time:
-            with out.block(f"if {time} > {self.time(cells)}"):
-                out.write(f"{self.time(cells)} = {time}")
+            with out.block(f"if {time} > {self.time(acc)}"):
+                out.write(f"{self.time(acc)} = {time}")
 
     def _update(
         self,
         out: Function,
-        template: Callable[[Accumulator], str],
-        cells: str,
+        template: Callable[[AggregateFunction], str],
+        acc: str,
         values: Sequence[Code],
         time: str,
         key: str,
@@ -157,13 +155,13 @@ class CellWriter:
         for index, call in enumerate(self.calls):
             arguments = [code(term) for term in call.arguments]
             tests = [code(call.filter).text if call.filter else ""]
-            tests.append(present(arguments[place] for place in call.accumulator.strict))
-            names = {**self.names[index], **self._cells(index, cells), **row}
-            text = template(call.accumulator).format(*(each.text for each in arguments), **names)
+            tests.append(present(arguments[place] for place in call.function.strict))
+            names = {**self.names[index], **self._fields(index, acc), **row}
+            text = template(call.function).format(*(each.text for each in arguments), **names)
             updates.append((" and ".join(filter(None, tests)), index, text))
         for condition, alike in groupby(sorted(updates), itemgetter(0)):
             with out.when(condition):
                 for _, index, text in alike:
                     call = self.calls[index]
-                    self.w.expressions.attempt(out, call.slot, text, call.accumulator.can_fail)
-        self._keep_time(out, cells, time)
+                    self.w.expressions.attempt(out, call.slot, text, call.function.can_fail)
+        self._keep_time(out, acc, time)

@@ -8,20 +8,20 @@ from msgspec.structs import replace
 from tailrace.compile.code import Function, tuple_of
 from tailrace.compile.expressions import Code
 from tailrace.compile.paths import identity, paths_of, paths_read
-from tailrace.compile.windows import gate_of
-from tailrace.compile.writer import Flow, Port, Writer
-from tailrace.dataflow.graph import Running
+from tailrace.compile.windows import guard_of
+from tailrace.compile.writer import Consumer, CurrentRow, Writer
+from tailrace.dataflow.graph import RunningQuery
 from tailrace.model.types import STRING
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.base import FOREVER
-from tailrace.operators.state_store import Shelf
+from tailrace.operators.state_store import StateStore
 from tailrace.operators.stream_joins import Side, StreamJoiner, entry_type
 from tailrace.operators.table_joins import ForeignKeyJoiner, TableJoiner
-from tailrace.operators.tables import Keyed
+from tailrace.operators.tables import ByKey
 from tailrace.plan.steps import ForeignKeyJoin, Join, LookupJoin, Step, StreamJoin, window_of
 from tailrace.plan.terms import Term
 
-Write = Callable[[Function, Flow], None]
+Write = Callable[[Function, CurrentRow], None]
 
 
 @lru_cache(maxsize=1024)
@@ -30,30 +30,30 @@ def _shared(text: str | None) -> str | None:
     return text
 
 
-class Half:
+class JoinInput:
     """One input of a join."""
 
-    def __init__(self, w: Writer, join: Join, step: Step, on: Term, port: Port) -> None:
+    def __init__(self, w: Writer, join: Join, step: Step, on: Term, consumer: Consumer) -> None:
         self.w = w
         self.join = join
         self.step = step
         self.on = on
         self.outer = join.kind in ("FULL", "LEFT" if step is join.left else "RIGHT")
-        self.kept = paths_of(step, port.paths)
+        self.kept = paths_of(step, consumer.paths)
         self._reads = [
             *self.kept,
             *paths_read([on]),
             *(identity(step) if step.is_table else step.bounds or ()),
         ]
 
-    def port(self, write: Write, needs_time: bool = True) -> Port:
+    def consumer(self, write: Write, needs_time: bool = True) -> Consumer:
         paths = list(dict.fromkeys(self._reads))
-        return Port(write=write, paths=paths, needs_time=needs_time, confluent=True)
+        return Consumer(write=write, paths=paths, needs_time=needs_time, interleaves=True)
 
-    def matched(self, out: Function, flow: Flow) -> tuple[Flow, Code, str]:
-        """Evaluate this side of ON. Return the flow with the join's key, the value and its key."""
-        value = self.w.expressions.store(out, self.on, flow.values)
-        bounds = [self.w.expressions.code(slot, flow.values) for slot in self.step.bounds or ()]
+    def matched(self, out: Function, row: CurrentRow) -> tuple[CurrentRow, Code, str]:
+        """Evaluate this side of ON. Return the row with the join's key, the value and its key."""
+        value = self.w.expressions.store(out, self.on, row.values)
+        bounds = [self.w.expressions.code(slot, row.values) for slot in self.step.bounds or ()]
         key = self.w.key([self.on], [value])
         if bounds:
             # A time window is named by its start alone, so sources of two sizes can meet.
@@ -61,15 +61,15 @@ class Half:
             named = bounds if window is None or window.kind == "SESSION" else bounds[:1]
             key = tuple_of([key, *(code.text for code in named)])
         if not isinstance(self.join, ForeignKeyJoin):
-            flow = flow.adding(zip(identity(self.join), [value, *bounds], strict=False))
-        return flow, value, self.w.local(out, "key", key)
+            row = row.adding(zip(identity(self.join), [value, *bounds], strict=False))
+        return row, value, self.w.local(out, "key", key)
 
-    def entry(self, flow: Flow, *more: str) -> str:
+    def entry(self, row: CurrentRow, *more: str) -> str:
         values = (
             f"{self.w.constant(_shared, 'shared')}({text})" if path.type == STRING else text
-            for path, text in zip(self.kept, self.w.texts(self.kept, flow), strict=True)
+            for path, text in zip(self.kept, self.w.texts(self.kept, row), strict=True)
         )
-        entry = tuple_of([flow.time, *values, *more])
+        entry = tuple_of([row.time, *values, *more])
         if isinstance(self.join, StreamJoin):
             return self.w.constant(entry_type(len(self.kept)), "Entry") + entry
         return entry
@@ -85,38 +85,40 @@ class Half:
         return self.w.skip("bad", "The join key is NULL, so the record can match nothing.")
 
 
-def _halves(w: Writer, step: Join, port: Port) -> tuple[Half, Half]:
-    return Half(w, step, step.left, step.left_on, port), Half(
-        w, step, step.right, step.right_on, port
+def _halves(w: Writer, step: Join, consumer: Consumer) -> tuple[JoinInput, JoinInput]:
+    return JoinInput(w, step, step.left, step.left_on, consumer), JoinInput(
+        w, step, step.right, step.right_on, consumer
     )
 
 
-def lookup_ports(
-    w: Writer, running: Running, name: str, step: LookupJoin, port: Port
-) -> list[Port]:
-    stream, table = _halves(w, step, port)
-    entries = w.constant(running.operator(name, Keyed).entries, "table")
+def lookup_consumers(
+    w: Writer, running: RunningQuery, name: str, step: LookupJoin, consumer: Consumer
+) -> list[Consumer]:
+    stream, table = _halves(w, step, consumer)
+    entries = w.constant(running.operator(name, ByKey).entries, "table")
 
-    def write_stream(out: Function, flow: Flow) -> None:
-        if flow.deleted:
+    def write_stream(out: Function, row: CurrentRow) -> None:
+        if row.deleted:
             return
-        flow, value, key = stream.matched(out, flow)
+        row, value, key = stream.matched(out, row)
         entry = w.local(out, "entry", f"{entries}.get({key})")
         with out.when("" if stream.outer else f"{entry} is not None"):
-            w.send(out, port, flow.adding(table.values(entry, optional=stream.outer).items()))
+            w.send(out, consumer, row.adding(table.values(entry, optional=stream.outer).items()))
         if not stream.outer:
             out.write(f"elif {value.text} is None: {stream.unmatched()}")
 
-    def write_table(out: Function, flow: Flow) -> None:
-        flow, _, key = table.matched(out, flow)
-        entry = table.entry(replace(flow, time="0"))
-        out.write(f"{entries}.pop({key}, None)" if flow.deleted else f"{entries}[{key}] = {entry}")
+    def write_table(out: Function, row: CurrentRow) -> None:
+        row, _, key = table.matched(out, row)
+        entry = table.entry(replace(row, time="0"))
+        out.write(f"{entries}.pop({key}, None)" if row.deleted else f"{entries}[{key}] = {entry}")
 
-    return [stream.port(write_stream, port.needs_time), table.port(write_table, False)]
+    return [stream.consumer(write_stream, consumer.needs_time), table.consumer(write_table, False)]
 
 
-def table_ports(w: Writer, running: Running, name: str, step: Join, port: Port) -> list[Port]:
-    left, right = _halves(w, step, port)
+def table_consumers(
+    w: Writer, running: RunningQuery, name: str, step: Join, consumer: Consumer
+) -> list[Consumer]:
+    left, right = _halves(w, step, consumer)
     foreign = isinstance(step, ForeignKeyJoin)
     operator = running.operator(
         name, partial(ForeignKeyJoiner if foreign else TableJoiner, step.kind)
@@ -131,47 +133,49 @@ def table_ports(w: Writer, running: Running, name: str, step: Join, port: Port) 
         result_key |= {step.bounds[0]: Code("key[1]"), step.bounds[1]: Code(end)}
     out = w.hook(operator, "emit", ["key", "left", "right", "time"])
     values = left.values("left", optional=right.outer) | right.values("right", optional=left.outer)
-    w.send(out, port, Flow(values | result_key, "time"))
-    w.call(w.hook(operator, "delete", ["key", "time"]), port, Flow(result_key, "time", True))
+    w.send(out, consumer, CurrentRow(values | result_key, "time"))
+    w.call(
+        w.hook(operator, "delete", ["key", "time"]), consumer, CurrentRow(result_key, "time", True)
+    )
 
-    def write(half: Half, out: Function, flow: Flow) -> None:
-        flow = w.timed(out, flow)
+    def write(half: JoinInput, out: Function, row: CurrentRow) -> None:
+        row = w.timed(out, row)
         if foreign and half is left:
-            key = w.key_in(step.left.key, flow)
-            entry = "None" if flow.deleted else half.entry(flow, half.matched(out, flow)[2])
+            key = w.key_in(step.left.key, row)
+            entry = "None" if row.deleted else half.entry(row, half.matched(out, row)[2])
         else:
-            key = half.matched(out, flow)[2]
-            entry = "None" if flow.deleted else half.entry(flow)
+            key = half.matched(out, row)[2]
+            entry = "None" if row.deleted else half.entry(row)
         side = "left" if half is left else "right"
-        out.write(f"{joiner}.put_{side}({key}, {entry}, {flow.time})")
+        out.write(f"{joiner}.put_{side}({key}, {entry}, {row.time})")
 
-    return [half.port(partial(write, half)) for half in (left, right)]
+    return [half.consumer(partial(write, half)) for half in (left, right)]
 
 
-def stream_ports(
-    w: Writer, running: Running, name: str, step: StreamJoin, port: Port
-) -> list[Port]:
-    left, right = _halves(w, step, port)
+def stream_consumers(
+    w: Writer, running: RunningQuery, name: str, step: StreamJoin, consumer: Consumer
+) -> list[Consumer]:
+    left, right = _halves(w, step, consumer)
     joiner = running.operator(name, partial(_stream_joiner, w, running, name, step))
     holds = step.kind != "INNER" and step.grace_ms is not None
     sides = {left: joiner.left, right: joiner.right}
     for half, side in sides.items():
         if holds and half.outer:
-            half.kept += [slot for slot in identity(step) if slot in port.paths]
+            half.kept += [slot for slot in identity(step) if slot in consumer.paths]
             w.call(
-                w.hook(side, "pad", ["entry"]), port, Flow(half.values("entry"), "entry.time_ms")
+                w.hook(side, "pad", ["entry"]),
+                consumer,
+                CurrentRow(half.values("entry"), "entry.time_ms"),
             )
 
-    def write(half: Half, other: Half, out: Function, flow: Flow) -> None:
-        if flow.deleted:
+    def write(half: JoinInput, other: JoinInput, out: Function, row: CurrentRow) -> None:
+        if row.deleted:
             return
-        flow, value, key = half.matched(
-            out, w.timed(out, replace(flow, direct=False, instant=None))
-        )
-        side, time = w.constant(sides[half], "side"), flow.time
+        row, value, key = half.matched(out, w.timed(out, replace(row, direct=False, instant=None)))
+        side, time = w.constant(sides[half], "side"), row.time
         with out.block(f"if {value.text} is None"):
             if half.outer:
-                w.call(out, port, flow)
+                w.call(out, consumer, row)
             else:
                 out.write(half.unmatched())
         with out.block(f"elif {time} <= {side}.due_ms or {side}.admit({time})"):
@@ -180,19 +184,21 @@ def stream_ports(
                 with out.block(f"if {time} > {operator}.time_ms"):
                     out.write(f"{operator}.time_ms = {time}")
                     out.write(f"if {time} > {operator}.due_ms: {operator}.release({time})")
-            entry = w.local(out, "entry", half.entry(flow))
+            entry = w.local(out, "entry", half.entry(row))
             unmatched = w.local(out, "unmatched", "(True)") if half.outer else ""
-            probe(half, other, out, flow, key, unmatched)
+            probe(half, other, out, row, key, unmatched)
             if half.outer:
                 with out.block(f"if {unmatched}"):
                     if holds:
                         out.write(f"{operator}.hold({side}, {key}, {entry})")
                     else:
-                        w.call(out, port, flow)
+                        w.call(out, consumer, row)
             _write_storing(w, out, sides[half], key, entry, time)
 
-    def probe(half: Half, other: Half, out: Function, flow: Flow, key: str, unmatched: str) -> None:
-        mine, theirs, time = sides[half], sides[other], flow.time
+    def probe(
+        half: JoinInput, other: JoinInput, out: Function, row: CurrentRow, key: str, unmatched: str
+    ) -> None:
+        mine, theirs, time = sides[half], sides[other], row.time
         side, other_side = w.constant(mine, "side"), w.constant(theirs, "side")
         found, match = w.name("found"), w.name("match")
         near = f"{side}.near({found}, {time}) if {found}.__class__ is list else ({found},)"
@@ -209,9 +215,9 @@ def stream_ports(
             if holds and other.outer:
                 out.write(f"{other_side}.waiting.pop(({key}, {match}.time_ms), None)")
             later = f"({time} if {time} > {match}.time_ms else {match}.time_ms)"
-            w.send(out, port, Flow({**other.values(match), **flow.values}, later))
+            w.send(out, consumer, CurrentRow({**other.values(match), **row.values}, later))
 
-    return [left.port(partial(write, left, right)), right.port(partial(write, right, left))]
+    return [left.consumer(partial(write, left, right)), right.consumer(partial(write, right, left))]
 
 
 def _write_storing(
@@ -229,7 +235,7 @@ def _write_storing(
 
 
 def _stream_joiner(
-    w: Writer, running: Running, name: str, step: StreamJoin, shelf: Shelf
+    w: Writer, running: RunningQuery, name: str, step: StreamJoin, store: StateStore
 ) -> StreamJoiner:
     grace_ms = step.grace_ms
     if grace_ms is None:
@@ -238,14 +244,14 @@ def _stream_joiner(
         step.before_ms,
         step.after_ms,
         grace_ms,
-        gate_of(w, step.left),
-        running.shelves(f"{name}:left"),
+        guard_of(w, step.left),
+        running.stores(f"{name}:left"),
     )
     right = Side(
         step.after_ms,
         step.before_ms,
         grace_ms,
-        gate_of(w, step.right),
-        running.shelves(f"{name}:right"),
+        guard_of(w, step.right),
+        running.stores(f"{name}:right"),
     )
-    return StreamJoiner(left, right, grace_ms, shelf)
+    return StreamJoiner(left, right, grace_ms, store)

@@ -1,4 +1,4 @@
-"""Paths: a slot, or a field reached from one with `->`. They are what flows between steps.
+"""Paths: a slot, or a field reached from one with `->`. They are what rows between steps.
 
 Tracking fields instead of whole structs lets a reader skip the fields that no query looks at.
 """

@@ -9,21 +9,26 @@ from msgspec.structs import replace
 from tailrace.compile.code import Function
 from tailrace.compile.expressions import NONE, Code
 from tailrace.compile.paths import identity, paths_of, paths_read
-from tailrace.compile.writer import Flow, Port, Writer
-from tailrace.dataflow.graph import Running
-from tailrace.operators.tables import Previous, store_for
+from tailrace.compile.writer import Consumer, CurrentRow, Writer
+from tailrace.dataflow.graph import RunningQuery
+from tailrace.operators.tables import Previous, table_state_for
 from tailrace.plan.steps import Explode, Filter, Lag, Rekey, Step, window_of
 from tailrace.plan.terms import Apply, Term, free_slots
 
 
 def _before(
-    port: Port, input_: Step, reads: Iterable[Term], write: Callable[[Function, Flow], None]
-) -> Port:
-    return replace(port, write=write, paths=paths_of(input_, [*port.paths, *paths_read(reads)]))
+    consumer: Consumer,
+    input_: Step,
+    reads: Iterable[Term],
+    write: Callable[[Function, CurrentRow], None],
+) -> Consumer:
+    return replace(
+        consumer, write=write, paths=paths_of(input_, [*consumer.paths, *paths_read(reads)])
+    )
 
 
-def _passes(w: Writer, out: Function, step: Filter, flow: Flow) -> str:
-    code = w.expressions.code(step.condition, flow.values)
+def _passes(w: Writer, out: Function, step: Filter, row: CurrentRow) -> str:
+    code = w.expressions.code(step.condition, row.values)
     if not code.can_fail:
         return code.text
     name = w.name("passes")
@@ -31,77 +36,87 @@ def _passes(w: Writer, out: Function, step: Filter, flow: Flow) -> str:
     return name
 
 
-def filter_port(w: Writer, running: Running, name: str, step: Filter, port: Port) -> Port:
+def filter_consumer(
+    w: Writer, running: RunningQuery, name: str, step: Filter, consumer: Consumer
+) -> Consumer:
     if step.is_table and not w.graph.is_final(running, step):
-        return _table_filter_port(w, running, name, step, port)
+        return _table_filter_consumer(w, running, name, step, consumer)
 
-    def write(out: Function, flow: Flow) -> None:
-        if not flow.deleted:
-            with out.when(_passes(w, out, step, flow)):
-                w.send(out, port, flow)
+    def write(out: Function, row: CurrentRow) -> None:
+        if not row.deleted:
+            with out.when(_passes(w, out, step, row)):
+                w.send(out, consumer, row)
 
-    return _before(port, step.input, [step.condition], write)
+    return _before(consumer, step.input, [step.condition], write)
 
 
-def _table_filter_port(w: Writer, running: Running, name: str, step: Filter, port: Port) -> Port:
+def _table_filter_consumer(
+    w: Writer, running: RunningQuery, name: str, step: Filter, consumer: Consumer
+) -> Consumer:
     """A row that stops passing is deleted, so the keys that pass are remembered."""
-    store = running.operator(
-        name, partial(store_for, window=window_of(step), bounded=w.graph.bounded)
+    table = running.operator(
+        name, partial(table_state_for, window=window_of(step), bounded=w.graph.bounded)
     )
 
-    def write(out: Function, flow: Flow) -> None:
-        passed, key = (w.local(out, "place", text) for text in w.place_in(store, step, flow))
-        if not flow.deleted:
-            with out.block(f"if {_passes(w, out, step, flow)}"):
+    def write(out: Function, row: CurrentRow) -> None:
+        passed, key = (w.local(out, "place", text) for text in w.place_in(table, step, row))
+        if not row.deleted:
+            with out.block(f"if {_passes(w, out, step, row)}"):
                 out.write(f"{passed}[{key}] = True")
-                w.send(out, port, flow)
-        with out.block(f"{'if' if flow.deleted else 'elif'} {passed}.pop({key}, False)"):
-            w.call(out, port, flow.deleting(identity(step)))
+                w.send(out, consumer, row)
+        with out.block(f"{'if' if row.deleted else 'elif'} {passed}.pop({key}, False)"):
+            w.call(out, consumer, row.deleting(identity(step)))
 
-    before = _before(port, step.input, [step.condition, *identity(step)], write)
-    return replace(before, followers=[*port.followers, store.forget])
+    before = _before(consumer, step.input, [step.condition, *identity(step)], write)
+    return replace(before, close_listeners=[*consumer.close_listeners, table.forget])
 
 
-def rekey_port(w: Writer, running: Running, name: str, step: Rekey, port: Port) -> Port:
+def rekey_consumer(
+    w: Writer, running: RunningQuery, name: str, step: Rekey, consumer: Consumer
+) -> Consumer:
     known = set(identity(step.input))
 
-    def write(out: Function, flow: Flow) -> None:
+    def write(out: Function, row: CurrentRow) -> None:
         codes = [
             NONE
-            if flow.deleted and not known.issuperset(free_slots(term))
-            else w.expressions.store(out, term, flow.values)
+            if row.deleted and not known.issuperset(free_slots(term))
+            else w.expressions.store(out, term, row.values)
             for term in step.terms
         ]
-        w.send(out, port, flow.adding(zip(step.key, codes, strict=True)))
+        w.send(out, consumer, row.adding(zip(step.key, codes, strict=True)))
 
-    return _before(port, step.input, step.terms, write)
+    return _before(consumer, step.input, step.terms, write)
 
 
-def explode_port(w: Writer, running: Running, name: str, step: Explode, port: Port) -> Port:
+def explode_consumer(
+    w: Writer, running: RunningQuery, name: str, step: Explode, consumer: Consumer
+) -> Consumer:
     terms = [Apply(call.routine.type, call.routine, call.arguments) for call in step.calls]
 
-    def write(out: Function, flow: Flow) -> None:
-        if flow.deleted:
+    def write(out: Function, row: CurrentRow) -> None:
+        if row.deleted:
             return
-        lists = [f"{code.text} or ()" for code in w.stored(out, terms, flow)]
+        lists = [f"{code.text} or ()" for code in w.stored(out, terms, row)]
         items = {call.slot: Code(w.name("item")) for call in step.calls}
         zipped = f"{w.constant(zip_longest, 'zip_longest')}({', '.join(lists)})"
         names = ", ".join(code.text for code in items.values())
         with out.block(f"for {names} in {lists[0] if len(lists) == 1 else zipped}"):
-            w.send(out, port, flow.adding(items.items()))
+            w.send(out, consumer, row.adding(items.items()))
 
-    return _before(port, step.input, terms, write)
+    return _before(consumer, step.input, terms, write)
 
 
-def lag_port(w: Writer, running: Running, name: str, step: Lag, port: Port) -> Port:
+def lag_consumer(
+    w: Writer, running: RunningQuery, name: str, step: Lag, consumer: Consumer
+) -> Consumer:
     entries = w.constant(running.operator(name, Previous).entries, "previous")
 
-    def write(out: Function, flow: Flow) -> None:
-        if flow.deleted:
-            w.send(out, port, flow)
+    def write(out: Function, row: CurrentRow) -> None:
+        if row.deleted:
+            w.send(out, consumer, row)
             return
-        key = w.local(out, "key", w.key(step.partition, w.stored(out, step.partition, flow)))
-        value, default = (code.text for code in w.stored(out, [step.term, step.default], flow))
+        key = w.local(out, "key", w.key(step.partition, w.stored(out, step.partition, row)))
+        value, default = (code.text for code in w.stored(out, [step.term, step.default], row))
         if step.distance == 1:
             lagged = w.local(out, "lagged", f"{entries}.get({key}, {default})")
             out.write(f"{entries}[{key}] = {value}")
@@ -110,6 +125,6 @@ def lag_port(w: Writer, running: Running, name: str, step: Lag, port: Port) -> P
             out.write(f"{past}.append({value})")
             full = f"len({past}) > {w.constant(step.distance, 'distance')}"
             lagged = w.local(out, "lagged", f"{past}.pop(0) if {full} else {default}")
-        w.send(out, port, flow.adding([(step.slot, Code(lagged))]))
+        w.send(out, consumer, row.adding([(step.slot, Code(lagged))]))
 
-    return _before(port, step.input, [step.term, step.default, *step.partition], write)
+    return _before(consumer, step.input, [step.term, step.default, *step.partition], write)

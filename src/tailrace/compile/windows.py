@@ -12,16 +12,16 @@ from tailrace.compile.aggregates import Grouping
 from tailrace.compile.code import Function, tuple_of
 from tailrace.compile.instants import EPOCHS, locate_instant
 from tailrace.compile.paths import identity
-from tailrace.compile.writer import Flow, Port, Writer
-from tailrace.dataflow.graph import Running
+from tailrace.compile.writer import Consumer, CurrentRow, Writer
+from tailrace.dataflow.graph import RunningQuery
 from tailrace.model.windows import DAY_MS, Window
-from tailrace.operators.base import FOREVER, Gate
+from tailrace.operators.base import FOREVER, TimestampGuard
 from tailrace.operators.panes import ManyPanes, Panes
 from tailrace.operators.per_key import PerKey
 from tailrace.operators.rollups import merge_children, put_child
 from tailrace.operators.sessions import Sessions
 from tailrace.operators.sliding import Sliding
-from tailrace.operators.state_store import Shelf
+from tailrace.operators.state_store import StateStore
 from tailrace.operators.tables import ByWindow
 from tailrace.operators.timed import Rules, Timed
 from tailrace.operators.windows import Overlapping, Windows
@@ -36,14 +36,16 @@ def grace_ms(window: Window, *, final: bool, bounded: bool) -> int:
     return 0 if final else max(DAY_MS - window.size_ms, 0)
 
 
-def gate_of(w: Writer, step: Step) -> Gate:
-    """Return a gate as wide as the widest MAX_FUTURE of a step's sources."""
-    gates = [w.graph.channels[scan.source.name].gate for scan in scans(step)]
-    return max(gates, key=lambda gate: gate.max_future_ms)
+def guard_of(w: Writer, step: Step) -> TimestampGuard:
+    """Return a timestamp guard as wide as the widest MAX_FUTURE of a step's sources."""
+    guards = [w.graph.nodes[scan.source.name].guard for scan in scans(step)]
+    return max(guards, key=lambda guard: guard.max_future_ms)
 
 
-def windows_port(w: Writer, running: Running, name: str, step: Aggregate, port: Port) -> Port:
-    return WindowWriter(w, running, name, step, port).input
+def windows_consumer(
+    w: Writer, running: RunningQuery, name: str, step: Aggregate, consumer: Consumer
+) -> Consumer:
+    return WindowWriter(w, running, name, step, consumer).input
 
 
 class _Lineage(Struct):
@@ -55,25 +57,30 @@ class _Lineage(Struct):
 
 
 class WindowWriter(Grouping):
-    def __init__(self, w: Writer, running: Running, name: str, step: Aggregate, port: Port) -> None:
-        super().__init__(w, running, name, step, port)
+    def __init__(
+        self, w: Writer, running: RunningQuery, name: str, step: Aggregate, consumer: Consumer
+    ) -> None:
+        super().__init__(w, running, name, step, consumer)
         self.operator = running.operator(name, partial(self._make_operator, running))
         self.rules = rules = self.operator.rules
         self.kind = self._kind(rules)
-        rules.lazy = not port.confluent and isinstance(self.operator, Timed)
-        rules.followers = [
-            *port.followers,
+        rules.lazy = not consumer.interleaves and isinstance(self.operator, Timed)
+        rules.close_listeners = [
+            *consumer.close_listeners,
             *([self.histories.forget] if self.histories.each else []),
         ]
-        rules.key_followers = port.key_followers
+        rules.key_close_listeners = consumer.key_close_listeners
         self._write_hooks()
-        self.input = Port(
-            write=self._write_row, paths=self.paths, needs_time=True, confluent=port.confluent
+        self.input = Consumer(
+            write=self._write_row,
+            paths=self.paths,
+            needs_time=True,
+            interleaves=consumer.interleaves,
         )
         if step.input.is_table:
             self._become_rollup(running, name)
 
-    def _make_operator(self, running: Running, shelf: Shelf) -> Timed | PerKey:
+    def _make_operator(self, running: RunningQuery, store: StateStore) -> Timed | PerKey:
         graph, step, window = self.w.graph, self.step, self.step.window
         assert window is not None
         lineage = _Lineage(
@@ -81,20 +88,20 @@ class WindowWriter(Grouping):
             replaces=step.input.is_table and not graph.is_settled(running, step.input),
             by_key=self._by_key(running, step),
         )
-        shelf.keep("rollup", lineage, *lineage.__struct_fields__)
+        store.keep("rollup", lineage, *lineage.__struct_fields__)
         if lineage.driven:
             window = replace(window, grace_ms=window.grace_ms or 0, time_per_key=lineage.by_key)
         if graph.bounded or lineage.driven:
             window = replace(window, idle_timeout_ms=None)
         grace = grace_ms(window, final=step.emit_final, bounded=graph.bounded)
-        rules = Rules(window, grace, self.final, gate_of(self.w, step))
+        rules = Rules(window, grace, self.final, guard_of(self.w, step))
         rules.driven, rules.replaces = lineage.driven, lineage.replaces
-        rules.grows = any(call.accumulator.grows for call in step.calls)
+        rules.grows = any(call.function.grows for call in step.calls)
         rules.splits = self.splits
         kind = self._kind(rules)
-        return PerKey(rules, shelf, kind) if window.time_per_key else kind(rules, shelf)
+        return PerKey(rules, store, kind) if window.time_per_key else kind(rules, store)
 
-    def _by_key(self, running: Running, step: Aggregate) -> bool:
+    def _by_key(self, running: RunningQuery, step: Aggregate) -> bool:
         """Say whether each key has its own time. A rollup's has if its children's, alike, has."""
         while child := self.w.graph.origin(running, step.input):
             if step.groups != step.input.key:
@@ -111,47 +118,53 @@ class WindowWriter(Grouping):
             return Overlapping
         if not rules.grid.overlaps:
             return Windows
-        if any(call.accumulator.ordered for call in self.step.calls):
+        if any(call.function.ordered for call in self.step.calls):
             return Overlapping
         return ManyPanes if ManyPanes.suits(rules) else Panes
 
     def _write_hooks(self) -> None:
         w, rules = self.w, self.rules
-        w.hook(rules, "new", []).write(f"return {self.cells.init}")
-        self.cells.merge(w.hook(rules, "merge", ["cells", "other"]), "cells", "other")
+        w.hook(rules, "new", []).write(f"return {self.accumulators.init}")
+        self.accumulators.merge(w.hook(rules, "merge", ["acc", "other"]), "acc", "other")
         if self.kind in (Sliding, ManyPanes):
-            self.cells.combine(w.hook(rules, "combine", ["first", "other"]), "first", "other")
+            self.accumulators.combine(
+                w.hook(rules, "combine", ["first", "other"]), "first", "other"
+            )
         fills = rules.window.fill_for_ms is not None
         with self.emitter(rules) as out:
             if rules.replaces:
-                out.write(f"cells = cells and {self._merged('cells')}")
-            with out.when("cells is not None" if rules.replaces and not fills else ""):
+                out.write(f"acc = acc and {self._merged('acc')}")
+            with out.when("acc is not None" if rules.replaces and not fills else ""):
                 w.send(
                     out,
-                    self.port,
-                    self.row(out, "key", "cells", "start", "end", may_be_empty=fills),
+                    self.consumer,
+                    self.row(out, "key", "acc", "start", "end", may_be_empty=fills),
                 )
         if self.kind is Sessions and not rules.final:
             out = w.hook(rules, "retract", ["start", "end", "key"])
-            w.call(out, self.port, Flow(self.identity("key", "start", "end"), "end", deleted=True))
+            w.call(
+                out,
+                self.consumer,
+                CurrentRow(self.identity("key", "start", "end"), "end", deleted=True),
+            )
 
-    def _write_row(self, out: Function, flow: Flow) -> None:
-        if flow.deleted:
+    def _write_row(self, out: Function, row: CurrentRow) -> None:
+        if row.deleted:
             return
-        with self.keyed(out, flow) as key:
-            if self.cells.needs_time or not self._caches(flow):
-                flow = self.w.timed(out, flow)
-            with self._timed(out, key, flow.time) as timed:
+        with self.keyed(out, row) as key:
+            if self.accumulators.needs_time or not self._caches(row):
+                row = self.w.timed(out, row)
+            with self._timed(out, key, row.time) as timed:
                 if self.kind is Sessions:
-                    self._write_session(out, flow, timed, key)
+                    self._write_session(out, row, timed, key)
                 elif self.kind is Sliding:
-                    self._write_sliding(out, flow, timed, key)
+                    self._write_sliding(out, row, timed, key)
                 else:
-                    self._write_window(out, flow, timed, key)
+                    self._write_window(out, row, timed, key)
 
-    def _caches(self, flow: Flow) -> bool:
+    def _caches(self, row: CurrentRow) -> bool:
         """Say whether the loop can keep the current pane in local variables."""
-        return flow.direct and issubclass(self.kind, Windows) and not self._follows_newest
+        return row.direct and issubclass(self.kind, Windows) and not self._follows_newest
 
     @property
     def _follows_newest(self) -> bool:
@@ -183,10 +196,10 @@ class WindowWriter(Grouping):
                 out.write(f"{timed}.newest_ms = {time}")
 
     @contextmanager
-    def _located(self, out: Function, flow: Flow, timed: str) -> Iterator[str]:
+    def _located(self, out: Function, row: CurrentRow, timed: str) -> Iterator[str]:
         """Write the body for a row that is in time, and give the groups it goes into."""
-        time = flow.time
-        if not self._caches(flow):
+        time = row.time
+        if not self._caches(row):
             with out.block(
                 f"if {timed}.low_ms <= {time} < {timed}.high_ms or {timed}.locate({time})"
             ):
@@ -194,8 +207,8 @@ class WindowWriter(Grouping):
                 yield f"{timed}.groups"
             return
         assert isinstance(self.operator, Windows)
-        if flow.instant:
-            time, epoch, kind = astuple(flow.instant)
+        if row.instant:
+            time, epoch, kind = astuple(row.instant)
         else:
             time, epoch, kind = self.w.local(out, "time", time), "0", None
         low, high, groups = self.w.name("low"), self.w.name("high"), self.w.name("groups")
@@ -215,17 +228,17 @@ class WindowWriter(Grouping):
         with out.block(f"for {start}, {end}, {groups} in {located}"):
             yield start, end, groups
 
-    def _write_window(self, out: Function, flow: Flow, timed: str, key: str) -> None:
-        with self._located(out, flow, timed) as located:
-            values = self.cells.arguments(out, flow)
+    def _write_window(self, out: Function, row: CurrentRow, timed: str, key: str) -> None:
+        with self._located(out, row, timed) as located:
+            values = self.accumulators.arguments(out, row)
             with self._each_window(out, located) as (start, end, groups):
-                cells = self.cells.group(out, groups, key)
-                self.cells.add(out, cells, values, flow.time, key)
+                acc = self.accumulators.group(out, groups, key)
+                self.accumulators.add(out, acc, values, row.time, key)
                 if not self.rules.final:
-                    self.w.send(out, self.port, self.row(out, key, cells, start, end))
+                    self.w.send(out, self.consumer, self.row(out, key, acc, start, end))
 
-    def _write_session(self, out: Function, flow: Flow, timed: str, key: str) -> None:
-        time, session = flow.time, self.w.name("session")
+    def _write_session(self, out: Function, row: CurrentRow, timed: str, key: str) -> None:
+        time, session = row.time, self.w.name("session")
         place = f"{session} = {timed}.place({key}, {time})"
         if self.rules.final:
             out.write(f"{session} = {timed}.latest.get({key})")
@@ -238,81 +251,85 @@ class WindowWriter(Grouping):
             out.write(place)
         with out.block(f"if {session} is not None"):
             self._follow_newest(out, timed, time)
-            values = self.cells.arguments(out, flow)
-            cells = self.w.local(out, "cells", f"{session}.cells")
-            self.cells.add(out, cells, values, time, key)
+            values = self.accumulators.arguments(out, row)
+            acc = self.w.local(out, "acc", f"{session}.acc")
+            self.accumulators.add(out, acc, values, time, key)
             if not self.rules.final:
-                row = self.row(out, key, cells, f"{session}.start_ms", f"{session}.end_ms")
-                self.w.send(out, self.port, row)
+                result = self.row(out, key, acc, f"{session}.start_ms", f"{session}.end_ms")
+                self.w.send(out, self.consumer, result)
 
-    def _write_sliding(self, out: Function, flow: Flow, timed: str, key: str) -> None:
-        time, grace = flow.time, self.w.constant(self.rules.grace_ms, "grace")
-        cells = self.w.local(
-            out, "cells", f"{timed}.take({key}, {time}, {self._alone(out, flow, key)})"
-        )
+    def _write_sliding(self, out: Function, row: CurrentRow, timed: str, key: str) -> None:
+        time, grace = row.time, self.w.constant(self.rules.grace_ms, "grace")
+        acc = self.w.local(out, "acc", f"{timed}.take({key}, {time}, {self._alone(out, row, key)})")
         self._follow_newest(out, timed, time, f" <= {timed}.time_ms <= {time} + {grace}")
         if not self.rules.final:
-            with out.block(f"if {cells} is not None"):
+            with out.block(f"if {acc} is not None"):
                 start = f"({time} - {self.w.constant(self.rules.window.size_ms, 'size')})"
-                self.w.send(out, self.port, self.row(out, key, cells, start, time))
+                self.w.send(out, self.consumer, self.row(out, key, acc, start, time))
 
-    def _alone(self, out: Function, flow: Flow, key: str) -> str:
+    def _alone(self, out: Function, row: CurrentRow, key: str) -> str:
         """Return the state of a group that holds only the row in hand."""
-        values = self.cells.arguments(out, flow)
-        cells = self.w.local(out, "cells", self.cells.init)
-        self.cells.add(out, cells, values, flow.time, key)
-        return cells
+        values = self.accumulators.arguments(out, row)
+        acc = self.w.local(out, "acc", self.accumulators.init)
+        self.accumulators.add(out, acc, values, row.time, key)
+        return acc
 
-    def _become_rollup(self, running: Running, name: str) -> None:
+    def _become_rollup(self, running: RunningQuery, name: str) -> None:
         """A child's time is its window's start, and its closing is what moves stream time."""
-        child, port, operator = self.step.input, self.input, self.operator
-        write: Callable[[Function, Flow], None] = self._write_row
+        child, consumer, operator = self.step.input, self.input, self.operator
+        write: Callable[[Function, CurrentRow], None] = self._write_row
         if self.rules.driven:
-            port.followers = [operator.advance]
+            consumer.close_listeners = [operator.advance]
             if isinstance(operator, PerKey):
-                port.key_followers = [operator.advance_key]
+                consumer.key_close_listeners = [operator.advance_key]
         if self.rules.replaces:
             placed = running.operator(f"{name}:children", ByWindow)
-            port.followers = [*port.followers, placed.forget]
+            consumer.close_listeners = [*consumer.close_listeners, placed.forget]
             write = partial(self._write_child, placed, self._write_put())
 
-        def write_at_start(out: Function, flow: Flow) -> None:
-            write(out, Flow(flow.values, self.w.texts(child.bounds or (), flow)[0], flow.deleted))
+        def write_at_start(out: Function, row: CurrentRow) -> None:
+            write(
+                out, CurrentRow(row.values, self.w.texts(child.bounds or (), row)[0], row.deleted)
+            )
 
-        port.write, port.needs_time = write_at_start, False
-        port.paths = list(dict.fromkeys([*self.paths, *identity(child)]))
+        consumer.write, consumer.needs_time = write_at_start, False
+        consumer.paths = list(dict.fromkeys([*self.paths, *identity(child)]))
 
-    def _write_child(self, placed: Any, put: str, out: Function, flow: Flow) -> None:
+    def _write_child(self, placed: Any, put: str, out: Function, row: CurrentRow) -> None:
         w, step = self.w, self.step
-        flow = w.timed(out, flow)
-        child = w.local(out, "child", tuple_of([w.key_in(step.input.key, flow), flow.time]))
-        groups = w.local(out, "placed", f"{w.constant(placed, 'placed')}.at({flow.time})")
+        row = w.timed(out, row)
+        child = w.local(out, "child", tuple_of([w.key_in(step.input.key, row), row.time]))
+        groups = w.local(out, "placed", f"{w.constant(placed, 'placed')}.at({row.time})")
         old = w.local(out, "old", f"{groups}.pop({child}, None)")
-        leave = f"if {old} is not None{{}}: {put}({old}, {flow.time}, {child}, None)"
-        if flow.deleted:
+        leave = f"if {old} is not None{{}}: {put}({old}, {row.time}, {child}, None)"
+        if row.deleted:
             out.write(leave.format(""))
             return
-        with self.keyed(out, flow, leave.format("")) as key:
+        with self.keyed(out, row, leave.format("")) as key:
             out.write(leave.format(f" and {old} != {key}"))
             out.write(f"{groups}[{child}] = {key}")
-            out.write(f"{put}({key}, {flow.time}, {child}, {self._alone(out, flow, key)})")
+            out.write(f"{put}({key}, {row.time}, {child}, {self._alone(out, row, key)})")
 
     def _write_put(self) -> str:
         w = self.w
         out = w.module.function("put_child", ["key", "time", "child", "state"])
         with (
             self._timed(out, "key", "time") as timed,
-            self._located(out, Flow({}, "time"), timed) as located,
+            self._located(out, CurrentRow({}, "time"), timed) as located,
             self._each_window(out, located) as (start, end, groups),
         ):
-            children = self.cells.group(out, groups, "key", "[{}, [], []]")
+            children = self.accumulators.group(out, groups, "key", "[{}, [], []]")
             out.write(f"{w.constant(put_child, 'put_child')}({children}, child, state)")
             if not self.rules.final:
-                out.write(f"cells = {self._merged(children)}")
-                with out.block("if cells is None"):
-                    w.call(out, self.port, Flow(self.identity("key", start, end), "time", True))
+                out.write(f"acc = {self._merged(children)}")
+                with out.block("if acc is None"):
+                    w.call(
+                        out,
+                        self.consumer,
+                        CurrentRow(self.identity("key", start, end), "time", True),
+                    )
                 with out.block("else"):
-                    w.call(out, self.port, self.row(out, "key", "cells", start, end))
+                    w.call(out, self.consumer, self.row(out, "key", "acc", start, end))
         return out.name
 
     def _merged(self, children: str) -> str:

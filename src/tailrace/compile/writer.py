@@ -1,8 +1,8 @@
 """How the code of one step meets the code of the next.
 
-A step is compiled to a *port*: something that writes the code for taking one row. The step before
-it has that code written in place, where the row is in local variables. So a source's loop holds
-its queries whole, and each row goes all the way through before the next starts.
+A step is compiled to a *consumer*: something that writes the code for taking one row. The step
+before it has that code written in place, where the row is in local variables. So a source's loop
+holds its queries whole, and each row goes all the way through before the next starts.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -17,8 +17,8 @@ from tailrace.dataflow.graph import Graph
 from tailrace.model.keys import freeze, thaw
 from tailrace.model.records import Instants, SkipReason
 from tailrace.model.types import DOUBLE, is_nested
-from tailrace.operators.tables import BySpan, ByWindow, Keyed, Store
-from tailrace.operators.timed import Follower
+from tailrace.operators.tables import ByKey, BySpan, ByWindow, TableState
+from tailrace.operators.timed import CloseListener
 from tailrace.plan.steps import Step
 from tailrace.plan.terms import Slot, Term
 
@@ -34,7 +34,7 @@ class Instant(Struct, frozen=True):
     kind: Instants
 
 
-class Flow(Struct, frozen=True):
+class CurrentRow(Struct, frozen=True):
     """The row in hand, at one place in the generated code."""
 
     values: Scope
@@ -44,24 +44,24 @@ class Flow(Struct, frozen=True):
     direct: bool = False
     instant: Instant | None = None  # The same time, as the reader's datetime.
 
-    def adding(self, values: Iterable[tuple[Term, Code]]) -> "Flow":
+    def adding(self, values: Iterable[tuple[Term, Code]]) -> "CurrentRow":
         return replace(self, values={**self.values, **dict(values)})
 
-    def deleting(self, slots: Iterable[Slot]) -> "Flow":
+    def deleting(self, slots: Iterable[Slot]) -> "CurrentRow":
         """Return the deletion of this row, which has only these slots."""
         return replace(self, values={slot: self.values[slot] for slot in slots}, deleted=True)
 
 
-class Port(Struct, kw_only=True):
+class Consumer(Struct, kw_only=True):
     """A consumer of rows, and what it needs from the steps before it."""
 
-    write: Callable[[Function, Flow], None]
+    write: Callable[[Function, CurrentRow], None]
     paths: list[Term]
     needs_time: bool
     # Its rows meet others later on, so when they are emitted matters, not only in what order.
-    confluent: bool = False
-    followers: list[Follower] = []
-    key_followers: list[Callable[[Any, int], None]] = []
+    interleaves: bool = False
+    close_listeners: list[CloseListener] = []
+    key_close_listeners: list[Callable[[Any, int], None]] = []
 
 
 class Writer:
@@ -73,29 +73,31 @@ class Writer:
         self.expressions = Expressions(self.module, report)
         self.constant = self.module.constant
         self.name = self.module.name
-        self._calls: dict[tuple[int, bool], tuple[Port, Function]] = {}
+        self._calls: dict[tuple[int, bool], tuple[Consumer, Function]] = {}
         self._steps_inline = 0
         self._unwritten: list[Callable[[], None]] = []
         self._hooks: list[tuple[object, str, Function]] = []
 
-    def send(self, out: Function, port: Port, flow: Flow) -> None:
+    def send(self, out: Function, consumer: Consumer, row: CurrentRow) -> None:
         """Hand a row on, in place if there is room."""
         if max(out.depth, self._steps_inline) > _MAX_INLINE_DEPTH:
-            self.call(out, port, flow)
+            self.call(out, consumer, row)
         else:
             self._steps_inline += 1
-            port.write(out, flow)
+            consumer.write(out, row)
             self._steps_inline -= 1
 
-    def call(self, out: Function, port: Port, flow: Flow) -> None:
-        """Hand a row on through a function, which all of a port's callers share."""
-        if (id(port), flow.deleted) not in self._calls:
-            values = {path: Code(self.name("value")) for path in port.paths}
+    def call(self, out: Function, consumer: Consumer, row: CurrentRow) -> None:
+        """Hand a row on through a function, which all of a consumer's callers share."""
+        if (id(consumer), row.deleted) not in self._calls:
+            values = {path: Code(self.name("value")) for path in consumer.paths}
             body = self.module.function("take", [*(code.text for code in values.values()), "time"])
-            self._calls[id(port), flow.deleted] = port, body
-            self._unwritten.append(lambda: port.write(body, Flow(values, "time", flow.deleted)))
-        arguments = [*self.texts(port.paths, flow), flow.time if port.needs_time else "0"]
-        out.write(f"{self._calls[id(port), flow.deleted][1].name}({', '.join(arguments)})")
+            self._calls[id(consumer), row.deleted] = consumer, body
+            self._unwritten.append(
+                lambda: consumer.write(body, CurrentRow(values, "time", row.deleted))
+            )
+        arguments = [*self.texts(consumer.paths, row), row.time if consumer.needs_time else "0"]
+        out.write(f"{self._calls[id(consumer), row.deleted][1].name}({', '.join(arguments)})")
 
     def hook(self, owner: object, attribute: str, parameters: list[str]) -> Function:
         """Start a function that an operator calls."""
@@ -111,11 +113,11 @@ class Writer:
             owner, attribute, function = self._hooks.pop()
             setattr(owner, attribute, self.module.globals[function.name])
 
-    def texts(self, paths: Iterable[Term], flow: Flow) -> list[str]:
-        return [self.expressions.code(path, flow.values).text for path in paths]
+    def texts(self, paths: Iterable[Term], row: CurrentRow) -> list[str]:
+        return [self.expressions.code(path, row.values).text for path in paths]
 
-    def stored(self, out: Function, terms: Iterable[Term], flow: Flow) -> list[Code]:
-        return [self.expressions.store(out, term, flow.values) for term in terms]
+    def stored(self, out: Function, terms: Iterable[Term], row: CurrentRow) -> list[Code]:
+        return [self.expressions.store(out, term, row.values) for term in terms]
 
     def local(self, out: Function, stem: str, text: str) -> str:
         """Return a variable that holds an expression's value."""
@@ -124,9 +126,9 @@ class Writer:
         out.write(f"{(name := self.name(stem))} = {text}")
         return name
 
-    def timed(self, out: Function, flow: Flow) -> Flow:
-        """Return the flow with its time in a variable."""
-        return replace(flow, time=self.local(out, "time", flow.time))
+    def timed(self, out: Function, row: CurrentRow) -> CurrentRow:
+        """Return the row with its time in a variable."""
+        return replace(row, time=self.local(out, "time", row.time))
 
     def skip(self, reason: SkipReason, message: str) -> str:
         skip = self.constant(self.graph.context.skip, "skip")
@@ -142,23 +144,23 @@ class Writer:
         ]
         return texts[0] if len(texts) == 1 else tuple_of(texts)
 
-    def key_in(self, slots: Sequence[Slot], flow: Flow) -> str:
-        return self.key(slots, [self.expressions.code(slot, flow.values) for slot in slots])
+    def key_in(self, slots: Sequence[Slot], row: CurrentRow) -> str:
+        return self.key(slots, [self.expressions.code(slot, row.values) for slot in slots])
 
     def place_in(
-        self, store: Store, step: Step, flow: Flow, *, to_set: bool = False
+        self, table: TableState, step: Step, row: CurrentRow, *, to_set: bool = False
     ) -> tuple[str, str]:
         """Return the dictionary in which a store has a table's row, and the row's key there."""
-        key, bounds = self.key_in(step.key, flow), self.texts(step.bounds or (), flow)
-        if isinstance(store, BySpan):
-            return f"{self.constant(store, 'store')}.of({key}, {bounds[1]})", bounds[1]
-        assert isinstance(store, Keyed | ByWindow)
+        key, bounds = self.key_in(step.key, row), self.texts(step.bounds or (), row)
+        if isinstance(table, BySpan):
+            return f"{self.constant(table, 'table')}.of({key}, {bounds[1]})", bounds[1]
+        assert isinstance(table, ByKey | ByWindow)
         if to_set:
-            start = bounds[0] if isinstance(store, ByWindow) else "0"
-            return f"{self.constant(store.writable, 'store')}[{start}]", key
-        if isinstance(store, Keyed):
-            return self.constant(store.entries, "store"), key
-        return f"{self.constant(store, 'store')}.at({bounds[0]})", key
+            start = bounds[0] if isinstance(table, ByWindow) else "0"
+            return f"{self.constant(table.writable, 'table')}[{start}]", key
+        if isinstance(table, ByKey):
+            return self.constant(table.entries, "table"), key
+        return f"{self.constant(table, 'table')}.at({bounds[0]})", key
 
     def unpack_key(self, slots: Sequence[Slot], key: str) -> dict[Term, Code]:
         """Return the values that a dictionary key was made from."""

@@ -1,7 +1,7 @@
 """Runs a graph of queries: takes rows in, moves time, and lets results out.
 
 Each way in is a *turn*. It reads the clock once, runs generated code, and ends by flushing what
-operators and outlets have put off. The code is generated again after the graph has changed.
+operators and collectors have put off. The code is generated again after the graph has changed.
 """
 
 from bisect import bisect_left
@@ -13,7 +13,7 @@ from itertools import pairwise
 from operator import length_hint
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tailrace.dataflow.graph import Channel, Graph, Outlet, Running
+from tailrace.dataflow.graph import Collector, Graph, RunningQuery, TopicNode
 from tailrace.dataflow.layouts import Layout
 from tailrace.dataflow.processing_log import Cursor, Place, ProcessingLog
 from tailrace.dataflow.program import Program
@@ -84,7 +84,7 @@ class Dataflow:
         self._program: Program | None = None
         self._operators: list[Operator] = []
         self._flushes: list[Callable[[], None]] = []
-        self._codecs: dict[Channel, MessageCodec] = {}
+        self._codecs: dict[TopicNode, MessageCodec] = {}
 
     def changed(self) -> None:
         """Call after any change to the graph."""
@@ -95,11 +95,11 @@ class Dataflow:
     @property
     def program(self) -> Program:
         if self._program is None:
-            for channel in self.graph.channels.values():
-                others = [c for c in self.graph.on_topic(channel.source.topic) if c is not channel]
-                channel.relay = None
+            for node in self.graph.nodes.values():
+                others = [c for c in self.graph.on_topic(node.source.topic) if c is not node]
+                node.relay = None
                 if others:
-                    channel.relay = partial(self.relay, codec=self.codec(channel), readers=others)
+                    node.relay = partial(self.relay, codec=self.codec(node), readers=others)
             self._program = Program(self.graph, self.log.fail)
             self._operators = list(self.graph.operators())
             sinks = [running.sink for running in self.graph.queries.values()]
@@ -109,8 +109,8 @@ class Dataflow:
                     for op in self.graph.operators(behind=True)
                     if type(op).flush is not Operator.flush
                 ),
-                *(sink.flush for sink in sinks if isinstance(sink, Outlet)),
-                *(each.log.seal for each in self.graph.channels.values() if each.log),
+                *(sink.flush for sink in sinks if isinstance(sink, Collector)),
+                *(each.log.seal for each in self.graph.nodes.values() if each.log),
             ]
         return self._program
 
@@ -154,7 +154,7 @@ class Dataflow:
     def put(self, name: str, records: Iterable[Record], cursor: Cursor | None) -> None:
         """Take in records of one source, and so of the others on its topic."""
         with self.turn(cursor) as program:
-            take, relay = program.record_taker(name), self.graph.channels[name].relay
+            take, relay = program.record_taker(name), self.graph.nodes[name].relay
             for record in records:
                 take(record)
                 if relay:
@@ -163,10 +163,10 @@ class Dataflow:
     def send(self, topic: str, message: Message, cursor: Cursor) -> None:
         """Take in a record as its topic holds it."""
         with self.turn(cursor):
-            for channel in self.graph.on_topic(topic):
-                self._take(channel, message)
+            for node in self.graph.on_topic(topic):
+                self._take(node, message)
 
-    def replay(self, running: Running, records: list[tuple[str, Record]]) -> None:
+    def replay(self, running: RunningQuery, records: list[tuple[str, Record]]) -> None:
         """Give records, by the name of their source, to one query alone."""
         with self.turn() as program:
             for name, record in records:
@@ -184,24 +184,24 @@ class Dataflow:
             for operator in self._operators:
                 operator.finish()
 
-    def codec(self, channel: Channel) -> "MessageCodec":
-        if channel not in self._codecs:
+    def codec(self, node: TopicNode) -> "MessageCodec":
+        if node not in self._codecs:
             from tailrace.formats.messages import MessageCodec
 
-            writers = self.graph.writers(channel.source.name)
+            writers = self.graph.writers(node.source.name)
             rekeyed = any(isinstance(each.query.root, Rekey) for each in writers)
-            self._codecs[channel] = MessageCodec(channel.source, rekeyed=rekeyed)
-        return self._codecs[channel]
+            self._codecs[node] = MessageCodec(node.source, rekeyed=rekeyed)
+        return self._codecs[node]
 
-    def _take(self, channel: Channel, message: Message) -> None:
+    def _take(self, node: TopicNode, message: Message) -> None:
         try:
-            record = self.codec(channel).decode(message)
+            record = self.codec(node).decode(message)
         except ValueError as error:
             self.log.skip("bad", str(error))
         else:
-            self.program.record_taker(channel.source.name)(record)
+            self.program.record_taker(node.source.name)(record)
 
-    def relay(self, record: Record, codec: "MessageCodec", readers: Iterable[Channel]) -> None:
+    def relay(self, record: Record, codec: "MessageCodec", readers: Iterable[TopicNode]) -> None:
         """Other sources on a topic have their own columns, so they read a record's bytes."""
         try:
             message = codec.encode(record)

@@ -11,22 +11,22 @@ from typing import Any, Protocol, TypeVar
 from tailrace.compile.event_time import TimeReader
 from tailrace.model.records import Record
 from tailrace.model.sources import Column, Source
-from tailrace.operators.base import Context, Gate, Operator
-from tailrace.operators.deduplication import Repeats, repeats_for
-from tailrace.operators.state_store import MEMORY, Shelf
-from tailrace.operators.tables import Store
+from tailrace.operators.base import Context, Operator, TimestampGuard
+from tailrace.operators.deduplication import Deduplicator, deduplicator_for
+from tailrace.operators.state_store import MEMORY, StateStore
+from tailrace.operators.tables import TableState
 from tailrace.plan.steps import Aggregate, Filter, Query, Scan, Step, all_steps, scans, window_of
 
 Op = TypeVar("Op", bound=Operator)
-# Gives the shelf of a query's or a source's that has some name.
-Shelves = Callable[[str], Shelf]
+# Gives the state store of a query's or a source's that has some name.
+StoreFactory = Callable[[str], StateStore]
 
 
-def in_memory(name: str) -> Shelf:
+def in_memory(name: str) -> StateStore:
     return MEMORY
 
 
-class Outlet:
+class Collector:
     """Collects a query's rows, flat, for something outside the engine."""
 
     def __init__(
@@ -72,40 +72,45 @@ class Log(Protocol):
     def close_key_before(self, key: Any, before_ms: int) -> None: ...
 
 
-class Channel:
+class TopicNode:
     """A stream or table, and what is attached to it apart from queries."""
 
-    def __init__(self, source: Source, context: Context, shelves: Shelves = in_memory) -> None:
-        self.shelves = shelves
+    def __init__(self, source: Source, context: Context, stores: StoreFactory = in_memory) -> None:
+        self.stores = stores
         self.offsets = [0]  # The next one of each partition.
         self.partition = 0  # That of the latest record.
         self.partitioner: Mapping[Any, int] | None = None  # Gives a key's partition.
         self.counts_offsets = False  # Some query reads ROWOFFSET.
         self.is_whole = False  # Readers give every column, and give each STRUCT as a value.
         self.log: Log | None = None
-        self.gate = Gate(context, source.max_future_ms)
-        self.repeats: Repeats | None = None
-        self.store: Store | None = None  # A table's current records, if they are kept.
+        self.guard = TimestampGuard(context, source.max_future_ms)
+        self.deduplicator: Deduplicator | None = None
+        self.table: TableState | None = None  # A table's current records, if they are kept.
         self.listeners: list[Callable[[Record], None]] = []  # Are given what queries write here.
         self.relay: Callable[[Record], None] | None = None  # To other sources on the topic.
         self.redefine(source)
 
     def redefine(self, source: Source) -> None:
         self.source = source
-        self.gate.allow(source.max_future_ms)
-        self.time = TimeReader(source, self.gate.context) if source.time else None
+        self.guard.allow(source.max_future_ms)
+        self.time = TimeReader(source, self.guard.context) if source.time else None
         rule, path = source.deduplication, source.time.path if source.time else ()
         if rule is None:
-            self.repeats = None
-        elif self.repeats is None or not self.repeats.suits(rule, path):
-            self.repeats = repeats_for(rule, path, self.gate, self.shelves("repeats"))
+            self.deduplicator = None
+        elif self.deduplicator is None or not self.deduplicator.suits(rule, path):
+            self.deduplicator = deduplicator_for(rule, path, self.guard, self.stores("repeats"))
 
 
-class Running:
+class RunningQuery:
     """A query, where its rows go, and its state."""
 
     def __init__(
-        self, query_id: str, query: Query, sink: Channel | Outlet, *, fills_own_source: bool = False
+        self,
+        query_id: str,
+        query: Query,
+        sink: TopicNode | Collector,
+        *,
+        fills_own_source: bool = False,
     ) -> None:
         self.id = query_id
         self.query = query
@@ -117,7 +122,7 @@ class Running:
         self.coalesced = False
         windows = (step.window for step in all_steps(query.root) if isinstance(step, Aggregate))
         self.idle_timeouts_ms = [w.idle_timeout_ms for w in windows if w and w.idle_timeout_ms]
-        self.shelves: Shelves = in_memory
+        self.stores: StoreFactory = in_memory
         self.text = ""  # The statement that started it.
         self.paused = False
         self.error: str | None = None  # Why it has stopped.
@@ -137,9 +142,9 @@ class Running:
         step_id = self.step_ids[id(step)]
         return [op for name, op in self.operators.items() if name.partition(":")[0] == step_id]
 
-    def operator(self, operator_id: str, make: Callable[[Shelf], Op]) -> Op:
+    def operator(self, operator_id: str, make: Callable[[StateStore], Op]) -> Op:
         if operator_id not in self.operators:
-            self.operators[operator_id] = make(self.shelves(operator_id))
+            self.operators[operator_id] = make(self.stores(operator_id))
         return self.operators[operator_id]  # type: ignore[return-value]
 
 
@@ -149,29 +154,29 @@ class Graph:
         self._outer = outer  # The graph whose logs this one reads.
         self.bounded = bounded  # The input ends, and nothing need close before it does.
         self.reads_rows_once = False  # A pull query: no row of a table comes a second time.
-        self.channels: dict[str, Channel] = {}
-        self.queries: dict[str, Running] = {}
+        self.nodes: dict[str, TopicNode] = {}
+        self.queries: dict[str, RunningQuery] = {}
 
-    def writers(self, name: str) -> list[Running]:
+    def writers(self, name: str) -> list[RunningQuery]:
         if self._outer is not None:
             return self._outer.writers(name)
-        channel = self.channels.get(name)
-        return [running for running in self.queries.values() if running.sink is channel]
+        node = self.nodes.get(name)
+        return [running for running in self.queries.values() if running.sink is node]
 
-    def readers(self, name: str) -> list[Running]:
+    def readers(self, name: str) -> list[RunningQuery]:
         return [running for running in self.queries.values() if name in running.source_names]
 
-    def on_topic(self, topic: str) -> list[Channel]:
-        return [channel for channel in self.channels.values() if channel.source.topic == topic]
+    def on_topic(self, topic: str) -> list[TopicNode]:
+        return [node for node in self.nodes.values() if node.source.topic == topic]
 
-    def upstream_first(self) -> list[Running]:
+    def upstream_first(self) -> list[RunningQuery]:
         """Raises graphlib.CycleError if a query would read what it writes."""
-        order: TopologicalSorter[Running | str] = TopologicalSorter()
+        order: TopologicalSorter[RunningQuery | str] = TopologicalSorter()
         for running in self.queries.values():
-            order.add(running, *(self.channels[name].source.topic for name in running.source_names))
-            if isinstance(running.sink, Channel):
+            order.add(running, *(self.nodes[name].source.topic for name in running.source_names))
+            if isinstance(running.sink, TopicNode):
                 order.add(running.sink.source.topic, running)
-        return [node for node in order.static_order() if isinstance(node, Running)]
+        return [each for each in order.static_order() if isinstance(each, RunningQuery)]
 
     def operators(self, *, behind: bool = False) -> Iterator[Operator]:
         """Yield operators, upstream first; those of queries that are behind only if asked."""
@@ -200,7 +205,7 @@ class Graph:
     def has_idle_timeout(self) -> bool:
         return shortest_idle_timeout(self.queries.values()) is not None
 
-    def origin(self, running: Running, step: Step) -> tuple[Running, Aggregate] | None:
+    def origin(self, running: RunningQuery, step: Step) -> tuple[RunningQuery, Aggregate] | None:
         """Return the aggregate whose rows a step gives, if only filters stand between."""
         while not isinstance(step, Aggregate):
             if isinstance(step, Filter):
@@ -212,20 +217,20 @@ class Graph:
                 return None
         return running, step
 
-    def is_final(self, running: Running, step: Step) -> bool:
+    def is_final(self, running: RunningQuery, step: Step) -> bool:
         """Say whether a table's rows never change."""
         if self.reads_rows_once:
             return True
         origin = self.origin(running, step)
         return origin is not None and (origin[0].coalesced or origin[1].emit_final)
 
-    def is_settled(self, running: Running, step: Step) -> bool:
+    def is_settled(self, running: RunningQuery, step: Step) -> bool:
         """Say whether a table gives each row once. SLIDING gives it for each record of its time."""
         window = window_of(step)
         return self.is_final(running, step) and (window is None or window.kind != "SLIDING")
 
 
-def shortest_idle_timeout(queries: Iterable[Running]) -> int | None:
+def shortest_idle_timeout(queries: Iterable[RunningQuery]) -> int | None:
     return min((timeout for each in queries for timeout in each.idle_timeouts_ms), default=None)
 
 

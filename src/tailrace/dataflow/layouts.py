@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tailrace.compile.expressions import Code, Expressions
 from tailrace.compile.paths import unroll
-from tailrace.dataflow.node_writer import ChannelWriter
+from tailrace.dataflow.node_writer import NodeWriter
 from tailrace.model.records import Field, TimeText
 from tailrace.model.types import BIGINT, BOOLEAN, TIMESTAMP, SqlType, StructType
 from tailrace.plan.terms import Member, Slot, Term
@@ -15,12 +15,12 @@ DELETED = Slot(BOOLEAN, "$deleted")
 ROWTIME = Slot(BIGINT, "ROWTIME")
 
 
-class _Node(Struct):
+class _Part(Struct):
     """A field, which is read whole or only looked into."""
 
     name: str
     type: SqlType
-    children: dict[tuple[str, SqlType], "_Node"] = {}
+    children: dict[tuple[str, SqlType], "_Part"] = {}
     uses: int = 0  # How many paths end here.
     instant: bool = False
     optional: bool = False
@@ -31,43 +31,43 @@ class _Node(Struct):
 
 
 class Layout:
-    def __init__(self, channels: Sequence[ChannelWriter], *, rowtime: bool) -> None:
+    def __init__(self, writers: Sequence[NodeWriter], *, rowtime: bool) -> None:
         """With `rowtime`, a row may give its own time in a field of that name."""
-        self.channels = channels
+        self.writers = writers
         self.has_instant = False
         self.shows_time = False  # The time's column is read as a column too.
         self.time_text: TimeText | None = None
-        self._root = _Node("", StructType(()))
-        self._paths = {channel: channel.paths() for channel in channels}
-        for channel, paths in self._paths.items():
-            headers = {c.name for c in channel.channel.source.columns if c.role == "header"}
+        self._root = _Part("", StructType(()))
+        self._paths = {writer: writer.paths() for writer in writers}
+        for writer, paths in self._paths.items():
+            headers = {c.name for c in writer.node.source.columns if c.role == "header"}
             for path in paths:
                 self._add(path).optional = isinstance(path, Slot) and path.name in headers
-            paths += channel.scan.bounds or ()
-            for slot in channel.scan.bounds or ():
+            paths += writer.scan.bounds or ()
+            for slot in writer.scan.bounds or ():
                 self._add(slot)
-        for channel in channels:
-            if channel.time_path is not None:
-                node, reader = self._add(channel.time_path), channel.channel.time
-                self._paths[channel].append(channel.time_path)
-                link, accessors = self._find(channel.time_path)
-                if len(channels) > 1 or link != channel.time_path or reader is None:
+        for writer in writers:
+            if writer.time_path is not None:
+                part, reader = self._add(writer.time_path), writer.node.time
+                self._paths[writer].append(writer.time_path)
+                link, accessors = self._find(writer.time_path)
+                if len(writers) > 1 or link != writer.time_path or reader is None:
                     continue
-                self.shows_time = node.uses > 1
+                self.shows_time = part.uses > 1
                 if reader.is_iso and (self.shows_time or reader.zone):
                     self.time_text = TimeText("".join(accessors)[1:], reader.zone)
-                elif reader.is_iso or node.type == TIMESTAMP:
-                    node.instant = self.has_instant = True
-        self.deletes = any(channel.scan.is_table for channel in channels)
-        self.rowtime = rowtime and any(channel.time_path is None for channel in channels)
+                elif reader.is_iso or part.type == TIMESTAMP:
+                    part.instant = self.has_instant = True
+        self.deletes = any(writer.scan.is_table for writer in writers)
+        self.rowtime = rowtime and any(writer.time_path is None for writer in writers)
         for slot, wanted in ((DELETED, self.deletes), (ROWTIME, self.rowtime)):
             if wanted:
                 self._add(slot).optional = True
-        self.fields = tuple(node.field() for node in self._root.children.values())
-        self.column_names = [c.name for each in channels for c in each.channel.source.columns]
+        self.fields = tuple(part.field() for part in self._root.children.values())
+        self.column_names = [c.name for each in writers for c in each.node.source.columns]
 
-    def values(self, expressions: Expressions, channel: ChannelWriter) -> dict[Term, Code]:
-        return dict(self.locate(expressions, path) for path in self._paths[channel])
+    def values(self, expressions: Expressions, writer: NodeWriter) -> dict[Term, Code]:
+        return dict(self.locate(expressions, path) for path in self._paths[writer])
 
     def locate(self, expressions: Expressions, path: Term) -> tuple[Term, Code]:
         """Return the part of a path that `row` holds as a value, and the code that reads it."""
@@ -75,20 +75,20 @@ class Layout:
         return link, expressions.descend(Code(f"row{accessors[0]}"), accessors[1:])
 
     def _find(self, path: Term) -> tuple[Term, list[str]]:
-        node, accessors = self._root, []
+        part, accessors = self._root, []
         for link in _links(path):
-            accessors.append(f".c{list(node.children).index((link.name, link.type))}")
-            node = node.children[link.name, link.type]
-            if node.uses:
+            accessors.append(f".c{list(part.children).index((link.name, link.type))}")
+            part = part.children[link.name, link.type]
+            if part.uses:
                 break
         return link, accessors
 
-    def _add(self, path: Term) -> _Node:
-        node = self._root
+    def _add(self, path: Term) -> _Part:
+        part = self._root
         for link in _links(path):
-            node = node.children.setdefault((link.name, link.type), _Node(link.name, link.type))
-        node.uses += 1
-        return node
+            part = part.children.setdefault((link.name, link.type), _Part(link.name, link.type))
+        part.uses += 1
+        return part
 
 
 def _links(path: Term) -> list[Slot | Member]:

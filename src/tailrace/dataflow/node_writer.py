@@ -8,13 +8,13 @@ from msgspec import convert
 from msgspec.structs import replace
 
 from tailrace.compile.code import Function, tuple_of
-from tailrace.compile.deduplication import write_repeat_test
+from tailrace.compile.deduplication import write_duplicate_test
 from tailrace.compile.event_time import LARGEST_SCALED
 from tailrace.compile.expressions import Code
 from tailrace.compile.instants import milliseconds
 from tailrace.compile.paths import unroll
-from tailrace.compile.writer import Flow, Port, Writer, present
-from tailrace.dataflow.graph import Channel
+from tailrace.compile.writer import Consumer, CurrentRow, Writer, present
+from tailrace.dataflow.graph import TopicNode
 from tailrace.model.records import Record
 from tailrace.model.types import StructType
 from tailrace.plan.builders import scan_of
@@ -22,108 +22,114 @@ from tailrace.plan.steps import Scan
 from tailrace.plan.terms import Member, Term
 
 
-class ChannelWriter:
-    """Its flows hold the slots of `self.scan`, which are renamed for each query's own scan."""
+class NodeWriter:
+    """Its rows hold the slots of `self.scan`, which are renamed for each query's own scan."""
 
-    def __init__(self, w: Writer, channel: Channel) -> None:
+    def __init__(self, w: Writer, node: TopicNode) -> None:
         self.w = w
-        self.channel = channel
-        self.scan = scan_of(channel.source)
-        self.readers: list[tuple[Scan, Port]] = []
+        self.node = node
+        self.scan = scan_of(node.source)
+        self.readers: list[tuple[Scan, Consumer]] = []
         self.backlogs: list[list[tuple[str, Record]]] = []  # Those of paused readers.
         self.by_name = {slot.name: slot for slot in self.scan.columns}
         self.time_path = self._time_path()
-        self._port: Port | None = None
-        self._listeners = [*channel.listeners, *filter(None, [channel.relay])]
+        self._consumer: Consumer | None = None
+        self._listeners = [*node.listeners, *filter(None, [node.relay])]
 
     @property
-    def port(self) -> Port:
+    def consumer(self) -> Consumer:
         """The way in for queries. Ask for it only once all readers have been added."""
-        if self._port is None:
-            ports = [port for _, port in self.readers]
-            store, log = self.channel.store, self.channel.log
-            self._port = Port(
+        if self._consumer is None:
+            consumers = [consumer for _, consumer in self.readers]
+            table, log = self.node.table, self.node.log
+            self._consumer = Consumer(
                 write=self._write_written,
                 paths=[*self.scan.columns, *(self.scan.bounds or ())],
                 needs_time=self.needs_time or bool(self._listeners),
-                confluent=any(port.confluent for port in ports)
-                or len(self.w.graph.writers(self.channel.source.name)) > 1
+                interleaves=any(consumer.interleaves for consumer in consumers)
+                or len(self.w.graph.writers(self.node.source.name)) > 1
                 or bool(self._listeners or log),
-                followers=[follower for port in ports for follower in port.followers]
-                + ([store.forget] if store else [])
+                close_listeners=[
+                    listener for consumer in consumers for listener in consumer.close_listeners
+                ]
+                + ([table.forget] if table else [])
                 + ([log.close_before] if log else []),
-                key_followers=[follower for port in ports for follower in port.key_followers]
+                key_close_listeners=[
+                    listener for consumer in consumers for listener in consumer.key_close_listeners
+                ]
                 + ([log.close_key_before] if log else []),
             )
-        return self._port
+        return self._consumer
 
     def paths(self) -> list[Term]:
         """Return what must be read of a record, apart from its time."""
-        source = self.channel.source
-        if self._keeps_records or self.channel.is_whole:
+        source = self.node.source
+        if self._keeps_records or self.node.is_whole:
             return list(self.scan.columns)
         paths: list[Term] = [*self.scan.key] if source.is_table else []
         if source.deduplication:
             paths += [self.by_name[name] for name in source.deduplication.columns]
-        for scan, port in self.readers:
-            paths += self._renamed(scan, port).values()
+        for scan, consumer in self.readers:
+            paths += self._renamed(scan, consumer).values()
         columns = set(self.scan.columns)
         return [path for path in dict.fromkeys(paths) if unroll(path)[0] in columns]
 
-    def write(self, out: Function, flow: Flow, *, written: bool = False) -> None:
-        """Take in a record whose time, unless TIMESTAMP says otherwise, is the flow's."""
+    def write(self, out: Function, row: CurrentRow, *, written: bool = False) -> None:
+        """Take in a record whose time, unless TIMESTAMP says otherwise, is the row's."""
         w = self.w
-        if self.channel.source.append_time:
+        if self.node.source.append_time:
             now = f"{w.constant(w.graph.context, 'context')}.now_ms"
-            flow = flow if self.channel.time else replace(flow, time=now)
-        if self.channel.counts_offsets or self.channel.log:
-            flow = self._numbered(out, flow)
-        with self._stamped(out, flow) as flow:
+            row = row if self.node.time else replace(row, time=now)
+        if self.node.counts_offsets or self.node.log:
+            row = self._numbered(out, row)
+        with self._stamped(out, row) as row:
             for listener in self._listeners if written else ():
-                out.write(f"{w.constant(listener, 'listener')}({self._record(flow)})")
-            with self._keyed(out, flow), self._fresh(out, flow) as flow:
-                self._keep(out, flow)
-                for scan, port in self.readers:
-                    self.deliver(out, flow, scan, port)
+                out.write(f"{w.constant(listener, 'listener')}({self._record(row)})")
+            with self._keyed(out, row), self._fresh(out, row) as row:
+                self._keep(out, row)
+                for scan, consumer in self.readers:
+                    self.deliver(out, row, scan, consumer)
 
-    def _numbered(self, out: Function, flow: Flow) -> Flow:
-        w, partitioner = self.w, self.channel.partitioner
-        channel, offsets = (
-            w.constant(self.channel, "channel"),
-            w.constant(self.channel.offsets, "offsets"),
+    def _numbered(self, out: Function, row: CurrentRow) -> CurrentRow:
+        w, partitioner = self.w, self.node.partitioner
+        node, offsets = (
+            w.constant(self.node, "node"),
+            w.constant(self.node.offsets, "offsets"),
         )
-        partition = f"{channel}.partition"
+        partition = f"{node}.partition"
         if partitioner is not None:
-            found = f"{w.constant(partitioner, 'partitions')}[{w.key_in(self.scan.key, flow)}]"
-            partition = f"{channel}.partition = {found}"
+            found = f"{w.constant(partitioner, 'partitions')}[{w.key_in(self.scan.key, row)}]"
+            partition = f"{node}.partition = {found}"
         partition = w.local(out, "partition", partition)
         offset = w.local(out, "offset", f"{offsets}[{partition}]")
         out.write(f"{offsets}[{partition}] = {offset} + 1")
-        return flow.adding(
+        return row.adding(
             [(self.scan.partition, Code(partition, False)), (self.scan.offset, Code(offset, False))]
         )
 
-    def deliver(self, out: Function, flow: Flow, scan: Scan, port: Port) -> None:
-        time = Code(flow.time, False, simple=flow.time.isidentifier())
-        own = {self.scan.time: time, self.scan.partition: Code("(0)", False), **flow.values}
-        renamed = self._renamed(scan, port)
+    def deliver(self, out: Function, row: CurrentRow, scan: Scan, consumer: Consumer) -> None:
+        time = Code(row.time, False, simple=row.time.isidentifier())
+        own = {self.scan.time: time, self.scan.partition: Code("(0)", False), **row.values}
+        renamed = self._renamed(scan, consumer)
         values = {path: self.w.expressions.code(mine, own) for path, mine in renamed.items()}
-        self.w.send(out, port, replace(flow, values=values))
+        self.w.send(out, consumer, replace(row, values=values))
 
     @property
     def _keeps_records(self) -> bool:
-        return any((self.channel.store, self.channel.log, self.backlogs))
+        return any((self.node.table, self.node.log, self.backlogs))
 
     @property
     def needs_time(self) -> bool:
-        read = any(port.needs_time or scan.time in port.paths for scan, port in self.readers)
-        return read or self._keeps_records or self.channel.repeats is not None
+        read = any(
+            consumer.needs_time or scan.time in consumer.paths for scan, consumer in self.readers
+        )
+        return read or self._keeps_records or self.node.deduplicator is not None
 
-    def _write_written(self, out: Function, flow: Flow) -> None:
-        self.write(out, flow, written=True)
+    def _write_written(self, out: Function, row: CurrentRow) -> None:
+        self.write(out, row, written=True)
 
     def _time_path(self) -> Term | None:
-        rule = self.channel.source.time
+        rule = self.node.source.time
         if rule is None:
             return None
         path: Term = self.by_name[rule.path[0]]
@@ -132,8 +138,8 @@ class ChannelWriter:
             path = Member(dict(path.type.fields)[name], path, name)
         return path
 
-    def _renamed(self, scan: Scan, port: Port) -> dict[Term, Term]:
-        """Return, for each path that a reader needs, the same path from this channel's slots."""
+    def _renamed(self, scan: Scan, consumer: Consumer) -> dict[Term, Term]:
+        """Return, for each path that a reader needs, the same path from this topic node's slots."""
         mine = self.scan
         slots: dict[Term, Term] = {
             scan.time: mine.time,
@@ -144,7 +150,7 @@ class ChannelWriter:
         for column, slot in zip(scan.source.columns, scan.columns, strict=True):
             slots[slot] = self.by_name[column.name]
         renamed = {}
-        for path in port.paths:
+        for path in consumer.paths:
             base, members = unroll(path)
             renamed[path] = slots[base]
             for member in members:
@@ -152,22 +158,18 @@ class ChannelWriter:
         return renamed
 
     @contextmanager
-    def _stamped(self, out: Function, flow: Flow) -> Iterator[Flow]:
-        w, reader, path = self.w, self.channel.time, self.time_path
-        if (
-            reader is None
-            or path is None
-            or (flow.deleted and unroll(path)[0] not in self.scan.key)
-        ):
-            yield flow
+    def _stamped(self, out: Function, row: CurrentRow) -> Iterator[CurrentRow]:
+        w, reader, path = self.w, self.node.time, self.time_path
+        if reader is None or path is None or (row.deleted and unroll(path)[0] not in self.scan.key):
+            yield row
             return
         name = w.constant(reader, "times")
-        if flow.instant:
-            is_usable = f"{flow.instant.name} >= {flow.instant.epoch}"
+        if row.instant:
+            is_usable = f"{row.instant.name} >= {row.instant.epoch}"
             with out.when(is_usable, f"{name}.refuse('it is before 1970.')"):
-                yield flow
+                yield row
             return
-        value = w.expressions.store(out, path, flow.values).text
+        value = w.expressions.store(out, path, row.values).text
         if reader.is_ms:
             trusted = f"{value} is not None and {value} >= {name}.trusted_ms"
             time, condition = value, f"({trusted}) or {name}.read({value}) is not None"
@@ -191,48 +193,48 @@ class ChannelWriter:
             time = w.local(out, "time", f"{name}.read({value})")
             condition = f"{time} is not None"
         with out.when(condition):
-            yield replace(flow, time=time)
+            yield replace(row, time=time)
 
     @contextmanager
-    def _keyed(self, out: Function, flow: Flow) -> Iterator[None]:
-        codes = [self.w.expressions.code(slot, flow.values) for slot in self.scan.key]
+    def _keyed(self, out: Function, row: CurrentRow) -> Iterator[None]:
+        codes = [self.w.expressions.code(slot, row.values) for slot in self.scan.key]
         condition = " or ".join(present([code]) or "True" for code in codes)
         skip = self.w.skip("bad", "Its key is NULL, and a table's rows need one.")
         with out.when(condition if self.scan.is_table else "", skip):
             yield
 
     @contextmanager
-    def _fresh(self, out: Function, flow: Flow) -> Iterator[Flow]:
-        w, operator = self.w, self.channel.repeats
-        if operator is None or flow.deleted:
-            yield flow
+    def _fresh(self, out: Function, row: CurrentRow) -> Iterator[CurrentRow]:
+        w, operator = self.w, self.node.deduplicator
+        if operator is None or row.deleted:
+            yield row
             return
-        flow = w.timed(out, flow)
+        row = w.timed(out, row)
         columns = {name: self.by_name[name] for name in operator.rule.columns}
-        condition = write_repeat_test(w, out, operator, columns, flow)
+        condition = write_duplicate_test(w, out, operator, columns, row)
         with out.when(condition, w.skip("duplicate", operator.message)):
-            yield flow
+            yield row
 
-    def _record(self, flow: Flow) -> str:
+    def _record(self, row: CurrentRow) -> str:
         w, bounds = self.w, self.scan.bounds
-        window = tuple_of(w.texts(bounds, flow)) if bounds else "None"
-        values = tuple_of(w.texts(self.scan.columns, flow))
-        fields = [values, flow.time, window, str(flow.deleted)]
-        if self.scan.offset in flow.values:
-            fields += w.texts([self.scan.partition, self.scan.offset], flow)
+        window = tuple_of(w.texts(bounds, row)) if bounds else "None"
+        values = tuple_of(w.texts(self.scan.columns, row))
+        fields = [values, row.time, window, str(row.deleted)]
+        if self.scan.offset in row.values:
+            fields += w.texts([self.scan.partition, self.scan.offset], row)
         return f"{w.constant(Record, 'Record')}({', '.join(fields)})"
 
-    def _keep(self, out: Function, flow: Flow) -> None:
+    def _keep(self, out: Function, row: CurrentRow) -> None:
         if not self._keeps_records:
             return
-        w, store, log = self.w, self.channel.store, self.channel.log
-        record = w.local(out, "record", self._record(flow))
+        w, table, log = self.w, self.node.table, self.node.log
+        record = w.local(out, "record", self._record(row))
         if log is not None:
             out.write(f"{w.constant(log.pending, 'log')}.append({record})")
         for backlog in () if log else self.backlogs:
-            name = w.constant(self.channel.source.name, "name")
+            name = w.constant(self.node.source.name, "name")
             out.write(f"{w.constant(backlog, 'backlog')}.append(({name}, {record}))")
-        if store is None:
+        if table is None:
             return
-        entries, key = w.place_in(store, self.scan, flow, to_set=not flow.deleted)
-        out.write(f"{entries}.pop({key}, None)" if flow.deleted else f"{entries}[{key}] = {record}")
+        entries, key = w.place_in(table, self.scan, row, to_set=not row.deleted)
+        out.write(f"{entries}.pop({key}, None)" if row.deleted else f"{entries}[{key}] = {record}")

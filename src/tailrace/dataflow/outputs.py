@@ -1,17 +1,17 @@
-"""The last step of a query: its SELECT list, into a stream, a table or an outlet."""
+"""The last step of a query: its SELECT list, into a stream, a table or a collector."""
 
 from msgspec.structs import replace
 
 from tailrace.compile.code import Function
 from tailrace.compile.expressions import NONE, Code
 from tailrace.compile.paths import identity, paths_read
-from tailrace.compile.writer import Flow, Port, Writer
-from tailrace.dataflow.graph import Outlet
-from tailrace.dataflow.node_writer import ChannelWriter
+from tailrace.compile.writer import Consumer, CurrentRow, Writer
+from tailrace.dataflow.graph import Collector
+from tailrace.dataflow.node_writer import NodeWriter
 from tailrace.plan.steps import Output, Query
 from tailrace.plan.terms import Term
 
-# One input row can give any number of output rows, so an outlet does not wait for the batch's end.
+# One input row can give any number of rows, so a collector does not wait for the batch's end.
 _MAX_WAITING_ROWS = 4096
 
 
@@ -21,41 +21,41 @@ def deletion_outputs(query: Query) -> list[Output]:
     return [output for output in query.outputs if output.term in slots]
 
 
-def outlet_port(w: Writer, query: Query, outlet: Outlet) -> Port:
-    def write(out: Function, flow: Flow) -> None:
-        outputs = deletion_outputs(query) if flow.deleted else query.outputs
-        codes = [w.expressions.safe(out, output.term, flow.values) for output in outputs]
-        if outlet.is_timed:
+def collector_consumer(w: Writer, query: Query, collector: Collector) -> Consumer:
+    def write(out: Function, row: CurrentRow) -> None:
+        outputs = deletion_outputs(query) if row.deleted else query.outputs
+        codes = [w.expressions.safe(out, output.term, row.values) for output in outputs]
+        if collector.is_timed:
             known = {id(output): code for output, code in zip(outputs, codes, strict=True)}
-            codes = [Code(flow.time), *(known.get(id(each), NONE) for each in query.outputs)]
-        make = w.constant(outlet.deletion if flow.deleted else outlet.row, "Row")
-        rows = w.constant(outlet.rows, "output")
+            codes = [Code(row.time), *(known.get(id(each), NONE) for each in query.outputs)]
+        make = w.constant(collector.deletion if row.deleted else collector.row, "Row")
+        rows = w.constant(collector.rows, "output")
         out.write(f"{rows}.append({make}({', '.join(code.text for code in codes)}))")
-        if not flow.direct or out.loops > 1:
-            flush = f"{w.constant(outlet, 'outlet')}.flush()"
+        if not row.direct or out.loops > 1:
+            flush = f"{w.constant(collector, 'collector')}.flush()"
             out.write(f"if len({rows}) > {_MAX_WAITING_ROWS}: {flush}")
 
     paths = paths_read(output.term for output in query.outputs)
-    return Port(write=write, paths=paths, needs_time=outlet.is_timed)
+    return Consumer(write=write, paths=paths, needs_time=collector.is_timed)
 
 
-def channel_port(w: Writer, query: Query, channel: ChannelWriter) -> Port:
-    sink, root, source = channel.scan, query.root, channel.channel.source
+def node_consumer(w: Writer, query: Query, writer: NodeWriter) -> Consumer:
+    sink, root, source = writer.scan, query.root, writer.node.source
     is_only_way_in = len(w.graph.writers(source.name)) == len(w.graph.on_topic(source.topic)) == 1
 
-    def write(out: Function, flow: Flow) -> None:
+    def write(out: Function, row: CurrentRow) -> None:
         values: dict[Term, Code] = {}
         for slot, output in zip(sink.columns, query.outputs, strict=False):
-            if not flow.deleted or slot in sink.key:
-                values[slot] = w.expressions.safe(out, output.term, flow.values)
+            if not row.deleted or slot in sink.key:
+                values[slot] = w.expressions.safe(out, output.term, row.values)
         for slot, bound in zip(sink.bounds or (), root.bounds or (), strict=False):
-            values[slot] = flow.values[bound]
-        if flow.deleted or not is_only_way_in:
-            w.call(out, channel.port, Flow(values, flow.time, flow.deleted))
+            values[slot] = row.values[bound]
+        if row.deleted or not is_only_way_in:
+            w.call(out, writer.consumer, CurrentRow(values, row.time, row.deleted))
         elif source.time or source.append_time:
-            w.send(out, channel.port, Flow(values, flow.time))
+            w.send(out, writer.consumer, CurrentRow(values, row.time))
         else:
-            w.send(out, channel.port, replace(flow, values=values))
+            w.send(out, writer.consumer, replace(row, values=values))
 
     paths = paths_read([*(output.term for output in query.outputs), *(root.bounds or ())])
-    return replace(channel.port, write=write, paths=paths)
+    return replace(writer.consumer, write=write, paths=paths)

@@ -4,11 +4,11 @@ from math import inf
 
 from msgspec.structs import replace
 
-from tailrace.functions.routines import Accumulator
+from tailrace.functions.routines import AggregateFunction
 
 
-def keeping_infinities_apart(inner: Accumulator) -> Accumulator:
-    """Add two cells, which count the rows at each infinity. NaN counts in both."""
+def keeping_infinities_apart(inner: AggregateFunction) -> AggregateFunction:
+    """Add two fields, which count the rows at each infinity. NaN counts in both."""
     if inner.poison is None or inner.retract is None:
         return inner
     above, below = (f"{{s{len(inner.init) + place}}}" for place in (0, 1))
@@ -20,7 +20,7 @@ def keeping_infinities_apart(inner: Accumulator) -> Accumulator:
             f"    {above} {sign}= not {{t}} < 0\n    {below} {sign}= not {{t}} > 0"
         )
 
-    merges = (f"{cell} += {cell.replace('s', 'o')}" for cell in (above, below))
+    merges = (f"{field} += {field.replace('s', 'o')}" for field in (above, below))
     infinite = f"({{inf}} if {above} else 0) - ({{inf}} if {below} else 0)"
     return replace(
         inner,

@@ -1,4 +1,4 @@
-"""The border between SQL and a user's Python: the type an annotation means, and how values cross.
+"""The SQL type that a user's annotation means, and how values convert between SQL and Python.
 
 Arrays, maps and structs are copied both ways, so the user's code never holds a value that rows
 share. What comes back is checked, so later steps can trust it. Any of their parts may be None.
@@ -36,27 +36,29 @@ _DEFAULT_DECIMAL = DecimalType(38, 9)
 _ANY_DECIMAL = Variable("DECIMAL", lambda given: types.is_numeric(given) and given != types.DOUBLE)
 
 
-class Border(Struct, frozen=True):
+class PythonType(Struct, frozen=True):
     type: SqlType
     to_sql: Convert  # Raises ValueError for a value that is not of the type.
     to_python: Convert | None = None  # None if the value can cross as it is.
 
 
-def read_border(annotation: Any, *, is_parameter: bool) -> Border:
-    """Return the border for an annotation, or raise ValueError if it is no SQL type."""
+def python_type_of(annotation: Any, *, is_parameter: bool) -> PythonType:
+    """Return the type for an annotation, or raise ValueError if it is no SQL type."""
     annotation, _ = split_optional(annotation)
     origin, inner = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        return _annotated(inner[0], inner[1:]) or read_border(inner[0], is_parameter=is_parameter)
+        return _annotated(inner[0], inner[1:]) or python_type_of(
+            inner[0], is_parameter=is_parameter
+        )
     if origin in (list, Sequence) and len(inner) == 1:
-        return _array(read_border(inner[0], is_parameter=is_parameter))
+        return _array(python_type_of(inner[0], is_parameter=is_parameter))
     if origin in (dict, Mapping) and len(inner) == 2:
-        return _map(*(read_border(part, is_parameter=is_parameter) for part in inner))
+        return _map(*(python_type_of(part, is_parameter=is_parameter) for part in inner))
     if is_typeddict(annotation):
         return _struct(annotation)
     if annotation is Decimal:
         fixed = _decimal(_DEFAULT_DECIMAL)
-        return Border(_ANY_DECIMAL, fixed.to_sql, Decimal) if is_parameter else fixed
+        return PythonType(_ANY_DECIMAL, fixed.to_sql, Decimal) if is_parameter else fixed
     if isinstance(annotation, type) and annotation in _PRIMITIVES:
         return _PRIMITIVES[annotation]
     shown = annotation if get_origin(annotation) else getattr(annotation, "__name__", annotation)
@@ -69,7 +71,7 @@ def passing_null(convert: Convert | None) -> Convert:
     return lambda value: None if value is None else convert(value)
 
 
-def _annotated(annotation: Any, marks: Sequence[object]) -> Border | None:
+def _annotated(annotation: Any, marks: Sequence[object]) -> PythonType | None:
     annotation, _ = split_optional(annotation)
     for mark in (str(mark).upper().strip() for mark in marks):
         if annotation is int and mark in ("INT", "INTEGER"):
@@ -88,7 +90,7 @@ def _wrong(value: object, wanted: object) -> ValueError:
 
 def _checked(
     type_: SqlType, accepted: type | tuple[type, ...], to_sql: Convert, to_python: Convert | None
-) -> Border:
+) -> PythonType:
     def check(value: object) -> object:
         # To Python a bool is an int, and a datetime is a date.
         passes_for = isinstance(value, bool | datetime) and accepted not in (bool, datetime)
@@ -96,10 +98,10 @@ def _checked(
             raise _wrong(value, type_)
         return to_sql(value)
 
-    return Border(type_, check, to_python)
+    return PythonType(type_, check, to_python)
 
 
-def _integer(type_: SqlType) -> Border:
+def _integer(type_: SqlType) -> PythonType:
     lowest, highest = types.INTEGER_RANGES[type_]
 
     def in_range(value: int) -> int:
@@ -110,7 +112,7 @@ def _integer(type_: SqlType) -> Border:
     return _checked(type_, (int, Integral), in_range, None)
 
 
-def _decimal(type_: DecimalType) -> Border:
+def _decimal(type_: DecimalType) -> PythonType:
     fit = rounder(type_)
 
     def rounded(value: Decimal | int) -> Decimal:
@@ -121,7 +123,7 @@ def _decimal(type_: DecimalType) -> Border:
     return _checked(type_, (Decimal, int), rounded, None)
 
 
-def _array(item: Border) -> Border:
+def _array(item: PythonType) -> PythonType:
     to_sql, to_python = passing_null(item.to_sql), passing_null(item.to_python)
     return _checked(
         ArrayType(item.type),
@@ -131,7 +133,7 @@ def _array(item: Border) -> Border:
     )
 
 
-def _map(key: Border, value: Border) -> Border:
+def _map(key: PythonType, value: PythonType) -> PythonType:
     if types.is_nested(key.type):
         raise ValueError(f"{key.type} cannot be the key of a map")
     to_sql = passing_null(value.to_sql)
@@ -144,19 +146,25 @@ def _map(key: Border, value: Border) -> Border:
     )
 
 
-def _struct(typed_dict: type) -> Border:
+def _struct(typed_dict: type) -> PythonType:
     """Fields are named in upper case, as SQL names them unless they are quoted."""
     hints = get_type_hints(typed_dict, include_extras=True)
-    borders = {key: read_border(_required(hint), is_parameter=False) for key, hint in hints.items()}
-    if len({key.upper() for key in borders}) < len(borders):
+    python_types = {
+        key: python_type_of(_required(hint), is_parameter=False) for key, hint in hints.items()
+    }
+    if len({key.upper() for key in python_types}) < len(python_types):
         raise ValueError(f"two fields of {typed_dict.__name__} differ only in letter case")
-    type_ = StructType(tuple((key.upper(), border.type) for key, border in borders.items()))
-    outward = [(key, key.upper(), passing_null(each.to_sql)) for key, each in borders.items()]
-    inward = [(key, key.upper(), passing_null(each.to_python)) for key, each in borders.items()]
+    type_ = StructType(
+        tuple((key.upper(), python_type.type) for key, python_type in python_types.items())
+    )
+    outward = [(key, key.upper(), passing_null(each.to_sql)) for key, each in python_types.items()]
+    inward = [
+        (key, key.upper(), passing_null(each.to_python)) for key, each in python_types.items()
+    ]
 
     def to_sql(fields: dict[str, object]) -> dict[str, object]:
-        if not fields.keys() <= borders.keys():
-            raise _wrong(fields, f"{typed_dict.__name__}, whose keys are {', '.join(borders)}")
+        if not fields.keys() <= python_types.keys():
+            raise _wrong(fields, f"{typed_dict.__name__}, whose keys are {', '.join(python_types)}")
         return {name: convert(fields.get(key)) for key, name, convert in outward}
 
     return _checked(
@@ -181,7 +189,7 @@ def _moment(time_ms: int) -> datetime:
     return _EPOCH + time_ms * _MILLISECOND
 
 
-_PRIMITIVES: dict[type, Border] = {
+_PRIMITIVES: dict[type, PythonType] = {
     bool: _checked(types.BOOLEAN, bool, bool, None),
     int: _integer(types.BIGINT),
     float: _checked(types.DOUBLE, (float, Real), float, None),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from msgspec import Struct
 
-from tailrace.functions.routines import Accumulator, Argument, Routine
+from tailrace.functions.routines import AggregateFunction, Argument, Routine
 from tailrace.model.errors import AnalysisError, UsageError, suggest
 from tailrace.model.windows import Window
 from tailrace.sql.tokens import RESERVED
@@ -109,7 +109,7 @@ class Functions:
         *,
         window: Window | None,
         properties: Mapping[str, str],
-    ) -> Accumulator:
+    ) -> AggregateFunction:
         definition = self._own_aggregates.get(name.upper()) or _aggregates()[name.upper()]
         return definition.bind(arguments, window=window, properties=properties)
 

@@ -69,25 +69,25 @@ class History(Protocol):
         """No window that starts before this time will be asked for again."""
 
 
-class Accumulator(Struct, frozen=True, kw_only=True):
-    """An aggregate, as a few cells of plain data and the statements that work on them.
+class AggregateFunction(Struct, frozen=True, kw_only=True):
+    """An aggregate, as a few fields of plain data and the statements that work on them.
 
-    In the templates `{s0}`, `{s1}`... are the cells, `{0}`, `{1}`... the arguments, `{t}` a spare
+    In the templates `{s0}`, `{s1}`... are the fields, `{0}`, `{1}`... the arguments, `{t}` a spare
     variable, and other names are `constants` or one of these:
 
     - `{time}`: the row's time. `{seq}`: a number that grows with arrival. In `add` and `retract`.
-    - `{o0}`, `{o1}`...: in `merge`, the cells of another state, which must be neither changed
+    - `{o0}`, `{o1}`...: in `merge`, the fields of another state, which must be neither changed
       nor shared with this one.
     - `{start}`, `{end}`: in `result` and `empty`, the window's bounds, None without a window.
     - `{history}`, `{key}`: the object that `history` made, and the group's hashable key.
 
-    `result` must not hand out a cell that a later `add` changes. It may raise, which is logged and
+    `result` must not hand out a field that a later `add` changes. It may raise, which is logged and
     gives NULL; `add` and `merge` may only raise if `can_fail` is set.
     """
 
     label: str
     type: SqlType
-    init: tuple[str, ...]  # An expression for each cell.
+    init: tuple[str, ...]  # An expression for each field.
     add: str
     merge: str
     result: str
@@ -109,7 +109,7 @@ class Accumulator(Struct, frozen=True, kw_only=True):
     history: Callable[[], History] | None = None
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Accumulator):
+        if not isinstance(other, AggregateFunction):
             return False
         return (self.label, self.type) == (other.label, other.type)
 

@@ -1,4 +1,4 @@
-"""Users' scalar and table functions, typed by their annotations. See `python_types` for the types."""
+"""Users' scalar and table functions, typed by their annotations. See `python_types`."""
 
 import inspect
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 from tailrace.functions.overloads import Overload, Parameter
-from tailrace.functions.python_types import Border, Convert, passing_null, read_border
+from tailrace.functions.python_types import Convert, PythonType, passing_null, python_type_of
 from tailrace.functions.shapes import split_optional
 from tailrace.functions.signatures import Definition
 from tailrace.model.errors import UsageError
@@ -40,12 +40,12 @@ class Annotations:
         parameters, converters = [], []
         for each in filter(self._is_passed, self.declared[skip:]):
             hint = self.hint(each.name)
-            border = self.border(each.name, hint)
+            python_type = self.python_type(each.name, hint)
             variadic = each.kind is each.VAR_POSITIONAL
             optional = variadic or each.default is not each.empty
             strict = not _allows_none(hint)
-            parameters.append(Parameter(each.name, border.type, strict, optional, variadic))
-            converters.append(border.to_python)
+            parameters.append(Parameter(each.name, python_type.type, strict, optional, variadic))
+            converters.append(python_type.to_python)
         return tuple(parameters), converters
 
     def hint(self, name: str) -> Any:
@@ -53,9 +53,9 @@ class Annotations:
             raise UsageError(f"{self._describe(name)} has no annotation.", fix=_TYPES_HELP)
         return self._hints[name]
 
-    def border(self, name: str, hint: Any) -> Border:
+    def python_type(self, name: str, hint: Any) -> PythonType:
         try:
-            return read_border(hint, is_parameter=name != "return")
+            return python_type_of(hint, is_parameter=name != "return")
         except (ValueError, NameError, RecursionError) as error:
             cause = "a type cannot contain itself" if isinstance(error, RecursionError) else error
             raise UsageError(f"{self._describe(name)}: {cause}.", fix=_TYPES_HELP) from None
@@ -94,8 +94,8 @@ def guard(
     return call
 
 
-def result_check(title: str, hint: Any, border: Border) -> Convert:
-    nullable, to_sql = _allows_none(hint), border.to_sql
+def result_check(title: str, hint: Any, python_type: PythonType) -> Convert:
+    nullable, to_sql = _allows_none(hint), python_type.to_sql
 
     def check(value: object) -> object:
         try:
@@ -116,13 +116,13 @@ def read_function(
     yields = inspect.isgeneratorfunction(inspect.unwrap(function))
     if is_table := is_table or yields or get_origin(split_optional(hint)[0]) in _ITERATORS:
         hint = _item_hint(name, hint)
-    border = annotations.border("return", hint)
-    check = result_check(name, hint, border)
+    python_type = annotations.python_type("return", hint)
+    check = result_check(name, hint, python_type)
     call = (_table_call if is_table else _scalar_call)(name, function, converters, check)
     # Nothing is known of the user's code, so a call with constants is not computed ahead.
     definition = Definition(name=name, function=call, volatile=True)
     call.__doc__ = function.__doc__
-    return Overload(definition, parameters, border.type, _allows_none(hint)), is_table
+    return Overload(definition, parameters, python_type.type, _allows_none(hint)), is_table
 
 
 def _item_hint(name: str, hint: Any) -> Any:

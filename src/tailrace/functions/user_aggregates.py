@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any
 
 from tailrace.functions.overloads import Overload, choose
-from tailrace.functions.routines import Accumulator, Argument
+from tailrace.functions.routines import AggregateFunction, Argument
 from tailrace.functions.signatures import Definition
 from tailrace.functions.user import Annotations, guard, result_check
 from tailrace.model.errors import UsageError
@@ -38,10 +38,12 @@ class UserAggregate:
         parameters, converters = adding.parameters(skip=1)
         ending = Annotations(self._method("result", 1), f"{name}.result")
         hint = ending.hint("return")
-        border = ending.border("return", hint)
-        self.overload = Overload(Definition(name=name, function=cls), parameters, border.type, True)
+        python_type = ending.python_type("return", hint)
+        self.overload = Overload(
+            Definition(name=name, function=cls), parameters, python_type.type, True
+        )
 
-        check, result = result_check(name, hint, border), self._guarded("result", 1)
+        check, result = result_check(name, hint, python_type), self._guarded("result", 1)
         merge = _updating(self._guarded("merge", 2))
         self._constants: dict[str, object] = {
             "init": partial(deepcopy, self._first_state()),
@@ -54,11 +56,11 @@ class UserAggregate:
 
     def bind(
         self, arguments: Sequence[Argument], *, window: Window | None, properties: Mapping[str, str]
-    ) -> Accumulator:
+    ) -> AggregateFunction:
         match = choose([self.overload], arguments)
         listed = "".join(f", {{{position}}}" for position in range(len(arguments)))
         retracts = "retract" in self._constants
-        return Accumulator(
+        return AggregateFunction(
             label=self._name,
             type=match.result,
             init=("{init}()",),

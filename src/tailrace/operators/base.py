@@ -12,7 +12,7 @@ FOREVER = 2**70
 # The start of the year 9999: calendars end soon after.
 LAST_TIME_MS = 253_370_764_800_000
 
-Cells = list[Any]  # The state of one group's aggregates.
+Accumulator = list[Any]  # The state of one group's aggregates.
 
 
 class Context:
@@ -39,7 +39,7 @@ class Operator:
     __slots__ = ()
 
     # Set once a record has come that is older than `snapshot` allows for.
-    has_outreached = False
+    saw_old_record = False
 
     def flush(self) -> None:
         """Emit what was put off until the end of the batch."""
@@ -59,7 +59,7 @@ class Operator:
         """Yield, as plain data and in any order, everything that can affect later output."""
         raise NotImplementedError
 
-    def all_cells(self) -> Iterable[Cells]:
+    def accumulators(self) -> Iterable[Accumulator]:
         """Yield the state of each group, to be changed in place."""
         return ()
 
@@ -69,35 +69,35 @@ class Operator:
         return FOREVER
 
 
-class Gatherer(Operator):
+class PartialAggregate(Operator):
     """Aggregates that may give nothing before the end, so that workers can each have a part."""
 
     __slots__ = ()
 
     @property
-    def gathers(self) -> bool:
+    def is_mergeable(self) -> bool:
         raise NotImplementedError
 
-    def parts(self) -> Mapping[int, MutableMapping[Any, Cells]]:
+    def parts(self) -> Mapping[int, MutableMapping[Any, Accumulator]]:
         """Return the groups, by the start of their window."""
         raise NotImplementedError
 
-    def gather(self, start_ms: int, groups: Iterable[tuple[Any, Cells]]) -> None:
+    def merge_part(self, start_ms: int, groups: Iterable[tuple[Any, Accumulator]]) -> None:
         """Take in another's groups, whose rows all came after this one's."""
         raise NotImplementedError
 
 
 def merge_groups(
-    groups: MutableMapping[Any, Cells],
-    others: Iterable[tuple[Any, Cells]],
-    merge: Callable[[Cells, Cells], None],
+    groups: MutableMapping[Any, Accumulator],
+    others: Iterable[tuple[Any, Accumulator]],
+    merge: Callable[[Accumulator, Accumulator], None],
 ) -> None:
-    for key, cells in others:
-        if (own := groups.setdefault(key, cells)) is not cells:
-            merge(own, cells)
+    for key, acc in others:
+        if (own := groups.setdefault(key, acc)) is not acc:
+            merge(own, acc)
 
 
-class Gate:
+class TimestampGuard:
     """Turns away records dated too far ahead, and logs those and the late ones."""
 
     __slots__ = ("context", "max_future_ms")

@@ -7,24 +7,24 @@ from itertools import islice
 from typing import Any
 
 from tailrace.model.sources import Deduplication
-from tailrace.operators.base import LAST_TIME_MS, Gate, Operator
-from tailrace.operators.state_store import Shelf
+from tailrace.operators.base import LAST_TIME_MS, Operator, TimestampGuard
+from tailrace.operators.state_store import StateStore
 
-# How late a record usually is, at most. Workers compare only this much of their trails.
-REACH_MS = 120_000
+# How late a record usually is, at most. Workers compare only this much of their timelines.
+USUAL_DELAY_MS = 120_000
 # On disk there may be more entries than fit in memory, so they are swept in steps.
 _SWEEP_STEPS = 4096
 _ENTRIES_PER_STEP = 16_384
 
 
-class Repeats(Operator):
+class Deduplicator(Operator):
     """The loop lets a record through if `seen` has no time for it, or one at least `for_ms` old."""
 
     __slots__ = (
         "_unswept",
         "due_ms",
         "for_ms",
-        "gate",
+        "guard",
         "message",
         "rule",
         "seen",
@@ -32,23 +32,23 @@ class Repeats(Operator):
         "time_ms",
     )
 
-    def __init__(self, rule: Deduplication, gate: Gate, shelf: Shelf) -> None:
+    def __init__(self, rule: Deduplication, guard: TimestampGuard, store: StateStore) -> None:
         self.rule = rule
         self.for_ms = rule.for_ms
-        self.gate = gate
+        self.guard = guard
         self.message = f"An earlier record had the same {', '.join(rule.columns)}."
-        self.seen = shelf.map("seen", in_place=False)  # The stream time of each first sight.
+        self.seen = store.map("seen", in_place=False)  # The stream time of each first sight.
         self.time_ms = -1
         self.due_ms = self.sweep_ms = -1
         self._unswept: Iterator[tuple[Any, int]] | None = None
-        shelf.keep("repeats", self, "time_ms", "sweep_ms")
+        store.keep("repeats", self, "time_ms", "sweep_ms")
 
     def suits(self, rule: Deduplication, time_path: tuple[str, ...]) -> bool:
         return rule == self.rule
 
     def advance(self, time_ms: int) -> None:
         """Move stream time and drop old entries. A record dated far ahead does neither."""
-        horizon_ms = self.gate.horizon_ms
+        horizon_ms = self.guard.horizon_ms
         if time_ms > horizon_ms:
             return
         self.time_ms = time_ms
@@ -82,44 +82,47 @@ class Repeats(Operator):
                 del self.seen[key]
 
 
-class TimedRepeats(Repeats):
+class TimedDeduplicator(Deduplicator):
     """In memory, when the time is one of the columns: 24 bytes a record, and no search.
 
-    A *series* is a value of the other columns. Its *trail* has three numbers for each record that
-    was later than all before it: the time, the hash of the time as it was written (which may be
-    finer than a millisecond), and the stream time. The loop adds to a trail itself, and asks
-    `is_new` about all other records. Those are kept in `seen`, and are never after their trail.
+    A *series* is a value of the other columns. Its *timeline* has three numbers for each record
+    that was later than all before it: the time, the hash of the time as it was written (which may
+    be finer than a millisecond), and the stream time. The loop adds to a timeline itself, and asks
+    `is_new` about all other records. Those are kept in `seen`, and are never after their timeline.
+
     """
 
-    __slots__ = ("column", "has_outreached", "trails")
+    __slots__ = ("column", "saw_old_record", "timelines")
 
-    def __init__(self, rule: Deduplication, column: str, gate: Gate, shelf: Shelf) -> None:
-        super().__init__(rule, gate, shelf)
+    def __init__(
+        self, rule: Deduplication, column: str, guard: TimestampGuard, store: StateStore
+    ) -> None:
+        super().__init__(rule, guard, store)
         self.column = column  # That of the time.
-        self.has_outreached = False
-        self.trails: dict[Any, array[int]] = {}
+        self.saw_old_record = False
+        self.timelines: dict[Any, array[int]] = {}
 
     def suits(self, rule: Deduplication, time_path: tuple[str, ...]) -> bool:
         return rule == self.rule and time_path == (self.column,)
 
     def rewind(self) -> bool:
-        self.trails.clear()
+        self.timelines.clear()
         return super().rewind()
 
     def is_new(self, series: Any, time_ms: int, mark: int) -> bool:
         time_ms = min(time_ms, LAST_TIME_MS)  # It must fit 64 bits.
-        trail = self.trails.get(series)
-        if trail is None:
-            self.trails[series] = array("q", (time_ms, mark, self.time_ms))
+        timeline = self.timelines.get(series)
+        if timeline is None:
+            self.timelines[series] = array("q", (time_ms, mark, self.time_ms))
             return True
-        if time_ms > trail[-3]:
-            trail.extend((time_ms, mark, self.time_ms))
+        if time_ms > timeline[-3]:
+            timeline.extend((time_ms, mark, self.time_ms))
             return True
         first_ms = self.seen.get((series, time_ms, mark))
         if first_ms is None:
-            at = 3 * _count_before(trail, time_ms)
-            if trail[at] == time_ms and trail[at + 1] == mark:
-                first_ms = trail[at + 2]
+            at = 3 * _count_before(timeline, time_ms)
+            if timeline[at] == time_ms and timeline[at + 1] == mark:
+                first_ms = timeline[at + 2]
         if first_ms is not None and self.time_ms - first_ms < self.for_ms:
             return False
         self.seen[series, time_ms, mark] = self.time_ms
@@ -128,41 +131,41 @@ class TimedRepeats(Repeats):
     def snapshot(self) -> Iterator[object]:
         yield self.time_ms
         floor_ms = self.time_ms - self.for_ms
-        # Only a record with the same time can repeat one, and an old one sets `has_outreached`.
-        oldest_ms = self.time_ms - REACH_MS if self.for_ms > REACH_MS else 0
+        # Only a record with the same time can repeat one, and an old one sets `saw_old_record`.
+        oldest_ms = self.time_ms - USUAL_DELAY_MS if self.for_ms > USUAL_DELAY_MS else 0
         for identity, first_ms in self.seen.items():
             if first_ms > floor_ms and identity[1] >= oldest_ms:
                 yield identity, first_ms
-        for series, trail in self.trails.items():
-            first = max(_count_expired(trail, floor_ms), _count_before(trail, oldest_ms))
-            for at in range(3 * first, len(trail), 3):
-                yield (series, trail[at], trail[at + 1]), trail[at + 2]
+        for series, timeline in self.timelines.items():
+            first = max(_count_expired(timeline, floor_ms), _count_before(timeline, oldest_ms))
+            for at in range(3 * first, len(timeline), 3):
+                yield (series, timeline[at], timeline[at + 1]), timeline[at + 2]
 
     @property
     def memory_ms(self) -> int:
-        return min(self.for_ms, REACH_MS)
+        return min(self.for_ms, USUAL_DELAY_MS)
 
     def _sweep(self, floor_ms: int) -> None:
         super()._sweep(floor_ms)
         needed = {series for series, _, _ in self.seen}
-        for series, trail in list(self.trails.items()):
-            del trail[: min(3 * _count_expired(trail, floor_ms), len(trail) - 3)]
-            if trail[-1] <= floor_ms and series not in needed:
-                del self.trails[series]
+        for series, timeline in list(self.timelines.items()):
+            del timeline[: min(3 * _count_expired(timeline, floor_ms), len(timeline) - 3)]
+            if timeline[-1] <= floor_ms and series not in needed:
+                del self.timelines[series]
 
 
-def repeats_for(
-    rule: Deduplication, time_path: tuple[str, ...], gate: Gate, shelf: Shelf
-) -> Repeats:
-    """On disk, a whole trail would be written again at each commit."""
-    if len(time_path) == 1 and time_path[0] in rule.columns and not shelf.is_lasting:
-        return TimedRepeats(rule, time_path[0], gate, shelf)
-    return Repeats(rule, gate, shelf)
+def deduplicator_for(
+    rule: Deduplication, time_path: tuple[str, ...], guard: TimestampGuard, store: StateStore
+) -> Deduplicator:
+    """On disk, a whole timeline would be written again at each commit."""
+    if len(time_path) == 1 and time_path[0] in rule.columns and not store.is_durable:
+        return TimedDeduplicator(rule, time_path[0], guard, store)
+    return Deduplicator(rule, guard, store)
 
 
-def _count_before(trail: "array[int]", time_ms: int) -> int:
-    return bisect_left(memoryview(trail)[::3], time_ms)
+def _count_before(timeline: "array[int]", time_ms: int) -> int:
+    return bisect_left(memoryview(timeline)[::3], time_ms)
 
 
-def _count_expired(trail: "array[int]", floor_ms: int) -> int:
-    return bisect_right(memoryview(trail)[2::3], floor_ms)
+def _count_expired(timeline: "array[int]", floor_ms: int) -> int:
+    return bisect_right(memoryview(timeline)[2::3], floor_ms)

@@ -4,8 +4,8 @@ from bisect import bisect_left, insort
 from heapq import heappop
 from typing import Any
 
-from tailrace.operators.base import Cells
-from tailrace.operators.state_store import Shelf
+from tailrace.operators.base import Accumulator
+from tailrace.operators.state_store import StateStore
 from tailrace.operators.timed import Rules
 from tailrace.operators.windows import Groups, Windows
 
@@ -17,8 +17,8 @@ class Panes(Windows):
 
     __slots__ = ("reached",)
 
-    def __init__(self, rules: Rules, shelf: Shelf, key: Any = None) -> None:
-        super().__init__(rules, shelf, key)
+    def __init__(self, rules: Rules, store: StateStore, key: Any = None) -> None:
+        super().__init__(rules, store, key)
         self.reached: list[int] = []  # Panes that have left the heap but are still needed, sorted.
 
     def _first_used_ms(self) -> int:
@@ -29,25 +29,25 @@ class Panes(Windows):
             insort(self.reached, heappop(self.starts))
         merged = self._merge_reached(start_ms, end_ms, next_ms)
         while self.reached and self.reached[0] < next_ms:
-            self.shelf.drop(self.open.pop(self.reached.pop(0)))
+            self.store.drop(self.open.pop(self.reached.pop(0)))
         return merged
 
     def _merge_reached(self, start_ms: int, end_ms: int, next_ms: int) -> Groups:
         merged: Groups = {}
         while self.reached and self.reached[0] < next_ms and not merged:
             # No later window needs this pane.
-            merged = self.shelf.take(self.open.pop(self.reached.pop(0)))
+            merged = self.store.take(self.open.pop(self.reached.pop(0)))
         self._merge_into(merged, self.reached)
         return merged
 
     def _merge_into(self, merged: Groups, panes: list[int]) -> None:
         new, merge = self.rules.new, self.rules.merge
         for pane_ms in panes:
-            for key, cells in self.open[pane_ms].items():
+            for key, acc in self.open[pane_ms].items():
                 total = merged.get(key)
                 if total is None:
                     total = merged[key] = new()
-                merge(total, cells)
+                merge(total, acc)
 
 
 class ManyPanes(Panes):
@@ -60,13 +60,15 @@ class ManyPanes(Panes):
 
     __slots__ = ("cut_ms", "head", "last_ms", "replaced", "tail")
 
-    def __init__(self, rules: Rules, shelf: Shelf, key: Any = None) -> None:
-        super().__init__(rules, shelf, key)
+    def __init__(self, rules: Rules, store: StateStore, key: Any = None) -> None:
+        super().__init__(rules, store, key)
         self.cut_ms: int | None = None  # Between tail and head; None if they must be built anew.
         self.last_ms = -1  # No later pane is in either.
         self.head: Groups = {}
-        self.tail: dict[Any, Cells] = {}
-        self.replaced: list[tuple[int, dict[Any, Cells | None]]] = []  # The oldest pane is last.
+        self.tail: dict[Any, Accumulator] = {}
+        self.replaced: list[
+            tuple[int, dict[Any, Accumulator | None]]
+        ] = []  # The oldest pane is last.
 
     @staticmethod
     def suits(rules: Rules) -> bool:
@@ -90,18 +92,17 @@ class ManyPanes(Panes):
         self.last_ms = max([self.last_ms, *fresh])
         combine, tail = self.rules.combine, self.tail
         return tail | {
-            key: combine(tail[key], cells) if key in tail else cells
-            for key, cells in self.head.items()
+            key: combine(tail[key], acc) if key in tail else acc for key, acc in self.head.items()
         }
 
     def _build_tail(self, cut_ms: int) -> None:
-        combine, tail, self.replaced = self.rules.combine, dict[Any, Cells](), []
+        combine, tail, self.replaced = self.rules.combine, dict[Any, Accumulator](), []
         panes = self.reached[: bisect_left(self.reached, cut_ms)]
         for pane_ms in reversed(panes):
             replaced = {}
-            for key, cells in self.open[pane_ms].items():
+            for key, acc in self.open[pane_ms].items():
                 later = replaced[key] = tail.get(key)
-                tail[key] = cells if later is None else combine(cells, later)
+                tail[key] = acc if later is None else combine(acc, later)
             self.replaced.append((pane_ms, replaced))
         self.cut_ms, self.last_ms, self.tail, self.head = cut_ms, cut_ms - 1, tail, {}
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from tailrace.model.keys import in_order
 from tailrace.model.windows import DAY_MS
-from tailrace.operators.base import FOREVER, Cells, Operator
-from tailrace.operators.state_store import Packing, Pocket, Shelf
+from tailrace.operators.base import FOREVER, Accumulator, Operator
+from tailrace.operators.state_store import KeyedState, Serde, StateStore
 from tailrace.operators.timed import Rules, Timed
-from tailrace.operators.timers import Agenda
+from tailrace.operators.timers import Timers
 
-KEY_PATIENCE_MS = 7 * DAY_MS
+KEY_TIMEOUT_MS = 7 * DAY_MS
 # How finely the newest time of all keys is followed.
 _STEP_MS = 60_000
 
@@ -23,41 +23,41 @@ class PerKey(Operator):
     """The loop looks a key up in `timed`, and calls `find` if it is new or the time is due."""
 
     def __init__(
-        self, rules: Rules, shelf: Shelf, make: Callable[[Rules, Shelf, Any], Timed]
+        self, rules: Rules, store: StateStore, make: Callable[[Rules, StateStore, Any], Timed]
     ) -> None:
         self.rules = rules
         self.due_ms = -1
         self.floor_ms = -FOREVER  # Keys behind this time are forgotten.
         self.ticked_ms = 0  # The loop brings a silent key up to this before its next record.
-        shelf.keep("keys", self, "floor_ms", "ticked_ms")
-        packing = Packing(
-            lambda timed: timed.shelf.pack(), lambda key, data: make(rules, Pocket(data), key)
+        store.keep("keys", self, "floor_ms", "ticked_ms")
+        serde = Serde(
+            lambda timed: timed.store.pack(), lambda key, data: make(rules, KeyedState(data), key)
         )
-        self.timed: MutableMapping[Any, Timed] = shelf.map("timed", resident=True, packing=packing)
+        self.timed: MutableMapping[Any, Timed] = store.map("timed", resident=True, serde=serde)
         self._make: Callable[[Any], Timed] = lambda key: make(
-            rules, Pocket() if shelf.is_lasting else shelf, key
+            rules, KeyedState() if store.is_durable else store, key
         )
-        self._patience_ms = max(KEY_PATIENCE_MS, rules.grace_ms)
-        self._by_time: Agenda[Any] = Agenda()  # Of keys.
-        self._by_clock: Agenda[Timed] = Agenda()
+        self._timeout_ms = max(KEY_TIMEOUT_MS, rules.grace_ms)
+        self._by_time: Timers[Any] = Timers()  # Of keys.
+        self._by_clock: Timers[Timed] = Timers()
         for timed in self.timed.values():
             self._watch(timed, timed.newest_ms)
 
     def find(self, key: Any, time_ms: int) -> Timed | None:
         """Return the windows of a record's key, or log the record."""
-        gate = self.rules.gate
-        if time_ms > gate.horizon_ms:
-            gate.early(time_ms)
+        guard = self.rules.guard
+        if time_ms > guard.horizon_ms:
+            guard.early(time_ms)
             return None
         if time_ms >= self.due_ms:
             step_ms = time_ms - time_ms % _STEP_MS
-            self.due_ms = min(step_ms + _STEP_MS, gate.horizon_ms + 1)
+            self.due_ms = min(step_ms + _STEP_MS, guard.horizon_ms + 1)
             if not self.rules.driven:
-                self.advance(step_ms - self._patience_ms)
+                self.advance(step_ms - self._timeout_ms)
         if key in self.timed:
             return self.timed[key]
         if time_ms < self.floor_ms:
-            gate.late(time_ms, "that is more than a week behind the newest key")
+            guard.late(time_ms, "that is more than a week behind the newest key")
             return None
         timed = self.timed[key] = self._make(key)
         self._watch(timed, time_ms)
@@ -66,7 +66,7 @@ class PerKey(Operator):
     def _watch(self, timed: Timed, time_ms: int) -> None:
         self._by_time.add(time_ms, timed.key)
         if self.rules.window.idle_timeout_ms is not None:
-            self._by_clock.add(self.rules.gate.context.now_ms, timed)
+            self._by_clock.add(self.rules.guard.context.now_ms, timed)
 
     def advance(self, floor_ms: int) -> None:
         """Forget the keys that are behind a time."""
@@ -88,8 +88,8 @@ class PerKey(Operator):
                 self._by_time.add(behind_ms, key)
             else:
                 self.timed.pop(key).finish()
-        for follower in self.rules.followers:
-            follower(behind_ms - window.size_ms - grace_ms)
+        for listener in self.rules.close_listeners:
+            listener(behind_ms - window.size_ms - grace_ms)
 
     def advance_key(self, key: Any, time_ms: int) -> None:
         if key in self.timed:
@@ -108,8 +108,8 @@ class PerKey(Operator):
         for key in in_order(self.timed):
             self.timed[key].finish()
 
-    def all_cells(self) -> Iterator[Cells]:
-        return (cells for key in self.timed for cells in self.timed[key].all_cells())
+    def accumulators(self) -> Iterator[Accumulator]:
+        return (acc for key in self.timed for acc in self.timed[key].accumulators())
 
     def snapshot(self) -> Iterator[object]:
         yield self.floor_ms

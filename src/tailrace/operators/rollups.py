@@ -7,16 +7,16 @@ every aggregate, also for those that cannot retract.
 from collections.abc import Callable
 from typing import Any
 
-from tailrace.operators.base import Cells
+from tailrace.operators.base import Accumulator
 
 _CHUNK = 32
 
 
-def put_child(children: Cells, child: Any, cells: Cells | None) -> None:
+def put_child(children: Accumulator, child: Any, acc: Accumulator | None) -> None:
     """Set or remove a child's state in a group, which is `[places, chunks, chunk totals]`."""
     places, chunks, totals = children
     place = places.get(child)
-    if cells is None:
+    if acc is None:
         if place is not None:
             del places[child], chunks[place][child]
             totals[place] = None
@@ -26,13 +26,15 @@ def put_child(children: Cells, child: Any, cells: Cells | None) -> None:
             chunks.append({})
             totals.append(None)
         place = places[child] = len(chunks) - 1
-    chunks[place][child] = cells
+    chunks[place][child] = acc
     totals[place] = None
 
 
 def merge_children(
-    children: Cells, new: Callable[[], Cells], merge: Callable[[Cells, Cells], None]
-) -> Cells | None:
+    children: Accumulator,
+    new: Callable[[], Accumulator],
+    merge: Callable[[Accumulator, Accumulator], None],
+) -> Accumulator | None:
     """Return a group's state, or None if it has no children. Unchanged chunks are not redone."""
     places, chunks, totals = children
     if not places:
@@ -41,7 +43,7 @@ def merge_children(
     for place, chunk in enumerate(chunks):
         if totals[place] is None:
             totals[place] = new()
-            for cells in chunk.values():
-                merge(totals[place], cells)
+            for acc in chunk.values():
+                merge(totals[place], acc)
         merge(total, totals[place])
     return total

@@ -13,10 +13,10 @@ from typing import Any
 from msgspec import Struct
 
 from tailrace.model.keys import in_order
-from tailrace.operators.base import FOREVER, Cells
-from tailrace.operators.state_store import Packing, Shelf
+from tailrace.operators.base import FOREVER, Accumulator
+from tailrace.operators.state_store import Serde, StateStore
 from tailrace.operators.timed import Rules, Timed
-from tailrace.operators.timers import Agenda
+from tailrace.operators.timers import Timers
 
 _START = attrgetter("start_ms")
 # How many gaps a session is guessed to last, when workers are planned.
@@ -27,36 +27,36 @@ class Session(Struct, gc=False, eq=False):
     key: Any
     start_ms: int
     end_ms: int
-    cells: Cells
+    acc: Accumulator
     merged: bool = False  # Into another session, which has replaced it.
 
 
-_ONE = Packing(
-    lambda session: [session.start_ms, session.end_ms, *session.cells],
+_ONE = Serde(
+    lambda session: [session.start_ms, session.end_ms, *session.acc],
     lambda key, data: Session(key, data[0], data[1], data[2:]),
 )
-_SEVERAL = Packing(
+_SEVERAL = Serde(
     lambda sessions: list(map(_ONE.pack, sessions)),
     lambda key, data: [_ONE.unpack(key, each) for each in data],
 )
 
 
 class Sessions(Timed):
-    __slots__ = ("agenda", "announced_ms", "earlier", "gap_ms", "latest", "time_ms")
+    __slots__ = ("announced_ms", "earlier", "gap_ms", "latest", "time_ms", "timers")
 
-    def __init__(self, rules: Rules, shelf: Shelf, key: Any = None) -> None:
-        super().__init__(rules, shelf, key)
+    def __init__(self, rules: Rules, store: StateStore, key: Any = None) -> None:
+        super().__init__(rules, store, key)
         self.gap_ms = rules.window.size_ms
         self.time_ms = -1
         self.announced_ms = -1
-        shelf.keep("sessions", self, "time_ms", "announced_ms")
-        self.latest = shelf.map("latest", resident=True, packing=_ONE)
+        store.keep("sessions", self, "time_ms", "announced_ms")
+        self.latest = store.map("latest", resident=True, serde=_ONE)
         # A key's other sessions, oldest first.
-        self.earlier = shelf.map("earlier", resident=True, packing=_SEVERAL)
+        self.earlier = store.map("earlier", resident=True, serde=_SEVERAL)
         # Each session stands here once, at an end it has had. It is moved on when that comes up.
-        self.agenda: Agenda[Session] = Agenda()
+        self.timers: Timers[Session] = Timers()
         for session in self._all():
-            self.agenda.add(session.end_ms, session)
+            self.timers.add(session.end_ms, session)
 
     def place(self, key: Any, time_ms: int) -> Session | None:
         """Return the session that now holds a record's time, or log the record."""
@@ -64,8 +64,8 @@ class Sessions(Timed):
         if time_ms >= self.time_ms:
             if time_ms < self.due_ms:
                 self.time_ms = time_ms
-            elif time_ms > rules.gate.horizon_ms:
-                rules.gate.early(time_ms)
+            elif time_ms > rules.guard.horizon_ms:
+                rules.guard.early(time_ms)
                 return None
             else:
                 self.advance(time_ms)
@@ -85,31 +85,31 @@ class Sessions(Timed):
 
     def advance(self, time_ms: int) -> None:
         self.time_ms = max(self.time_ms, time_ms)
-        self.due_ms = self.rules.gate.horizon_ms + 1
+        self.due_ms = self.rules.guard.horizon_ms + 1
         if not self.rules.lazy:
             self.flush()
             self.due_ms = min(self.due_ms, self.next_close_ms())
 
     def next_close_ms(self) -> int:
-        return self.agenda.next_ms + self.gap_ms + self.rules.grace_ms + 1
+        return self.timers.next_ms + self.gap_ms + self.rules.grace_ms + 1
 
     def flush(self) -> None:
         floor_ms = self.time_ms - self.gap_ms - self.rules.grace_ms
         self._close_before(floor_ms)
-        wanted = self.rules.followers or self.rules.key_followers
+        wanted = self.rules.close_listeners or self.rules.key_close_listeners
         if wanted and self.time_ms // self.gap_ms > self.announced_ms // self.gap_ms:
             self.announced_ms = self.time_ms
             # A record within the gap of an open session can still move its start back.
             starts = (session.start_ms - self.gap_ms for session in self._all())
-            self.announce(min(floor_ms, min(starts, default=floor_ms)))
+            self.notify_closed(min(floor_ms, min(starts, default=floor_ms)))
 
     def finish(self) -> None:
         self._close_before(FOREVER)
-        self.announce(self.time_ms + 1)
+        self.notify_closed(self.time_ms + 1)
 
-    def all_cells(self) -> Iterator[Cells]:
+    def accumulators(self) -> Iterator[Accumulator]:
         for key in self.latest:
-            yield from (each.cells for each in [self.latest[key], *self.earlier.get(key, ())])
+            yield from (each.acc for each in [self.latest[key], *self.earlier.get(key, ())])
 
     def snapshot(self) -> Iterator[object]:
         yield self.time_ms
@@ -126,7 +126,7 @@ class Sessions(Timed):
 
     def _open(self, key: Any, start_ms: int, end_ms: int) -> Session:
         session = Session(key, start_ms, end_ms, self.rules.new())
-        self.agenda.add(end_ms, session)
+        self.timers.add(end_ms, session)
         if not self.rules.lazy:
             self.due_ms = min(self.due_ms, self.next_close_ms())
         return session
@@ -151,13 +151,13 @@ class Sessions(Timed):
         if not near:
             if time_ms >= floor_ms:
                 return self._open(key, time_ms, time_ms)
-            self.rules.gate.late(time_ms, "its session would already have closed")
+            self.rules.guard.late(time_ms, "its session would already have closed")
             return None
         if not self.rules.final:
             self._retract(near, time_ms)
         session, *others = near
         for other in others:
-            self.rules.merge(session.cells, other.cells)
+            self.rules.merge(session.acc, other.acc)
             other.merged = True
         session.start_ms = min(session.start_ms, time_ms)
         session.end_ms = max(near[-1].end_ms, time_ms)
@@ -177,23 +177,23 @@ class Sessions(Timed):
             for _ in closed:
                 pass
 
-    def _take_before(self, floor_ms: int) -> Iterator[tuple[int, int, Any, Cells]]:
-        agenda, latest = self.agenda, self.latest
-        for end_ms, sessions in agenda.before(floor_ms):
+    def _take_before(self, floor_ms: int) -> Iterator[tuple[int, int, Any, Accumulator]]:
+        timers, latest = self.timers, self.latest
+        for end_ms, sessions in timers.before(floor_ms):
             if len(sessions) > 1:
                 sessions = _by_key(sessions)
             for session in sessions:
                 if session.merged:
                     continue
                 if session.end_ms > end_ms:
-                    agenda.add(session.end_ms, session)
+                    timers.add(session.end_ms, session)
                     continue
                 key = session.key
                 if key in self.earlier:
                     self._forget_earlier(session)
                 else:
                     del latest[key]
-                yield session.start_ms, end_ms, key, session.cells
+                yield session.start_ms, end_ms, key, session.acc
 
     def _forget_earlier(self, session: Session) -> None:
         sessions = self.earlier[session.key]

@@ -14,10 +14,10 @@ from operator import itemgetter
 from typing import Any
 
 from tailrace.model.keys import in_order, sorted_if_comparable
-from tailrace.operators.base import FOREVER, Cells
-from tailrace.operators.state_store import Map, Packing, Shelf
+from tailrace.operators.base import FOREVER, Accumulator
+from tailrace.operators.state_store import Map, Serde, StateStore
 from tailrace.operators.timed import Rules, Timed
-from tailrace.operators.timers import Agenda
+from tailrace.operators.timers import Timers
 
 _STRIDE = 32
 _TIME = itemgetter(0)
@@ -28,43 +28,45 @@ class Block:
 
     __slots__ = ("head", "head_count", "last_ms", "marks", "states", "tails", "times")
 
-    def __init__(self, times: list[int], states: list[Cells]) -> None:
+    def __init__(self, times: list[int], states: list[Accumulator]) -> None:
         self.times = times
         self.states = states
         self.last_ms = times[-1] if times else -1
-        self.head: Cells = []  # The first `head_count` states, merged.
+        self.head: Accumulator = []  # The first `head_count` states, merged.
         self.head_count = 0
-        self.marks: list[Cells] = []  # The first _STRIDE states merged, the first 2 * _STRIDE...
-        self.tails: list[Cells] = []  # The last state, the last two merged...
+        self.marks: list[
+            Accumulator
+        ] = []  # The first _STRIDE states merged, the first 2 * _STRIDE...
+        self.tails: list[Accumulator] = []  # The last state, the last two merged...
 
 
-_PACKING = Packing(lambda block: [block.times, block.states], lambda key, data: Block(*data))
+_SERDE = Serde(lambda block: [block.times, block.states], lambda key, data: Block(*data))
 
 
 class Waiting:
     """The time and key of each row not yet given. Only those that came out of order are heaped."""
 
-    __slots__ = ("queue", "stragglers")
+    __slots__ = ("out_of_order", "queue")
 
     def __init__(self) -> None:
         self.queue: deque[tuple[int, Any]] = deque()
-        self.stragglers: Agenda[Any] = Agenda()
+        self.out_of_order: Timers[Any] = Timers()
 
     @property
     def next_ms(self) -> int:
-        return min(self.queue[0][0] if self.queue else FOREVER, self.stragglers.next_ms)
+        return min(self.queue[0][0] if self.queue else FOREVER, self.out_of_order.next_ms)
 
     def before(self, limit_ms: int) -> list[tuple[int, Any]]:
         """Take out those due before a time, in order of time and key."""
         queue, due = self.queue, []
         while queue and queue[0][0] < limit_ms:
             due.append(queue.popleft())
-        for time_ms, keys in self.stragglers.before(limit_ms):
+        for time_ms, keys in self.out_of_order.before(limit_ms):
             due += [(time_ms, key) for key in keys]
         return _by_time_and_key(due)
 
     def all(self) -> list[tuple[int, Any]]:
-        late = ((time_ms, key) for time_ms, keys in self.stragglers.items.items() for key in keys)
+        late = ((time_ms, key) for time_ms, keys in self.out_of_order.items.items() for key in keys)
         return [*self.queue, *late]
 
 
@@ -78,50 +80,50 @@ def _by_time_and_key(rows: list[tuple[int, Any]]) -> list[tuple[int, Any]]:
 class Sliding(Timed):
     __slots__ = ("blocks", "numbers", "size_ms", "time_ms", "waiting")
 
-    def __init__(self, rules: Rules, shelf: Shelf, key: Any = None) -> None:
-        super().__init__(rules, shelf, key)
+    def __init__(self, rules: Rules, store: StateStore, key: Any = None) -> None:
+        super().__init__(rules, store, key)
         self.size_ms = rules.window.size_ms
         self.time_ms = -1
-        shelf.keep("sliding", self, "time_ms")
+        store.keep("sliding", self, "time_ms")
         self.blocks: dict[int, Map] = {}
-        self.numbers: Agenda[None] = Agenda()  # The keys of `blocks`.
+        self.numbers: Timers[None] = Timers()  # The keys of `blocks`.
         self.waiting = Waiting()  # Under EMIT FINAL.
-        for number in shelf.numbers("blocks"):
+        for number in store.numbers("blocks"):
             for own_key, block in self._open(number).items():
                 given = bisect_left(block.times, self.time_ms - rules.grace_ms)
                 for time_ms in block.times[given:] if rules.final else ():
-                    self.waiting.stragglers.add(time_ms, own_key)
+                    self.waiting.out_of_order.add(time_ms, own_key)
 
-    def take(self, key: Any, time_ms: int, cells: Cells) -> Cells | None:
+    def take(self, key: Any, time_ms: int, acc: Accumulator) -> Accumulator | None:
         """Add a record. Return its window's state, unless it is left out or its row must wait."""
         rules = self.rules
         if time_ms >= self.time_ms:
             if time_ms < self.due_ms:
                 self.time_ms = time_ms
-            elif time_ms > rules.gate.horizon_ms:
-                rules.gate.early(time_ms)
+            elif time_ms > rules.guard.horizon_ms:
+                rules.guard.early(time_ms)
                 return None
             else:
                 self.advance(time_ms)
         elif time_ms + rules.grace_ms < self.time_ms:
-            rules.gate.late(time_ms)
+            rules.guard.late(time_ms)
             return None
         try:
             block = self.blocks[time_ms // self.size_ms][key]
         except KeyError:
             block = self._start(key, time_ms // self.size_ms)
         if block.tails or time_ms < block.last_ms:
-            self._insert(block, time_ms, cells)
+            self._insert(block, time_ms, acc)
         else:
             block.last_ms = time_ms
             block.times.append(time_ms)
-            block.states.append(cells)
+            block.states.append(acc)
         if not rules.final:
             return self._window(key, time_ms)
         if time_ms == self.time_ms:
             self.waiting.queue.append((time_ms, key))
         else:
-            self.waiting.stragglers.add(time_ms, key)
+            self.waiting.out_of_order.add(time_ms, key)
         if not rules.lazy:
             self.due_ms = min(self.due_ms, self.next_close_ms())
         return None
@@ -133,9 +135,9 @@ class Sliding(Timed):
         size_ms = self.size_ms
         oldest = (self.time_ms - rules.grace_ms) // size_ms - 1
         for number, _ in self.numbers.before(oldest):
-            self.shelf.drop(self.blocks.pop(number))
-        self.announce(oldest * size_ms)
-        self.due_ms = min((oldest + 2) * size_ms + rules.grace_ms, rules.gate.horizon_ms + 1)
+            self.store.drop(self.blocks.pop(number))
+        self.notify_closed(oldest * size_ms)
+        self.due_ms = min((oldest + 2) * size_ms + rules.grace_ms, rules.guard.horizon_ms + 1)
         if not rules.lazy:
             self.due_ms = min(self.due_ms, self.next_close_ms())
 
@@ -162,7 +164,7 @@ class Sliding(Timed):
         return 2 * self.rules.window.size_ms + self.rules.grace_ms
 
     def _open(self, number: int) -> Map:
-        self.blocks[number] = self.shelf.map("blocks", number, resident=True, packing=_PACKING)
+        self.blocks[number] = self.store.map("blocks", number, resident=True, serde=_SERDE)
         self.numbers.add(number, None)
         return self.blocks[number]
 
@@ -171,19 +173,19 @@ class Sliding(Timed):
         block = blocks[key] = Block([], [])
         return block
 
-    def _insert(self, block: Block, time_ms: int, cells: Cells) -> None:
+    def _insert(self, block: Block, time_ms: int, acc: Accumulator) -> None:
         """Add a record that is out of order, and drop what was merged without it."""
         index = bisect_right(block.times, time_ms)
         del block.tails[len(block.times) - index :]
         if index < block.head_count:
-            self.rules.merge(block.head, cells)
+            self.rules.merge(block.head, acc)
             block.head_count += 1
             del block.marks[index // _STRIDE :]
         block.times.insert(index, time_ms)
-        block.states.insert(index, cells)
+        block.states.insert(index, acc)
         block.last_ms = block.times[-1]
 
-    def _window(self, key: Any, time_ms: int) -> Cells:
+    def _window(self, key: Any, time_ms: int) -> Accumulator:
         """Return a window's state, which must not be changed or kept."""
         rules, blocks, number = self.rules, self.blocks, time_ms // self.size_ms
         block = blocks[number][key]
@@ -213,10 +215,10 @@ class Sliding(Timed):
         if not tails:
             tails.append(block.states[-1])
         tail = tails[-1]
-        for cells in reversed(block.states[-count : -len(tails)]):
-            tails.append(tail := combine(cells, tail))
+        for acc in reversed(block.states[-count : -len(tails)]):
+            tails.append(tail := combine(acc, tail))
 
-    def _merge_first(self, block: Block, count: int) -> Cells:
+    def _merge_first(self, block: Block, count: int) -> Accumulator:
         """Merge a block's first states without its head, which has gone past them."""
         marks, states = block.marks, block.states
         whole = 0 if self.rules.grows else count // _STRIDE
@@ -224,8 +226,8 @@ class Sliding(Timed):
             marks.append(self._merged(marks[-1:] + states[index * _STRIDE : (index + 1) * _STRIDE]))
         return self._merged(marks[max(whole - 1, 0) : whole] + states[whole * _STRIDE : count])
 
-    def _merged(self, states: list[Cells]) -> Cells:
+    def _merged(self, states: list[Accumulator]) -> Accumulator:
         total, merge = self.rules.new(), self.rules.merge
-        for cells in states:
-            merge(total, cells)
+        for acc in states:
+            merge(total, acc)
         return total

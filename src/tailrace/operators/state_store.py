@@ -1,7 +1,7 @@
 """Where an operator keeps its state. In memory that is plain dictionaries.
 
-A shelf on disk has the same methods. Its maps write only the keys that were touched, and an
-operator that is made on a shelf which has been used before finds its state there.
+A state store on disk has the same methods. Its maps write only the keys that were touched, and an
+operator that is made on a state store which has been used before finds its state there.
 """
 
 from collections.abc import Callable, MutableMapping
@@ -12,15 +12,15 @@ from msgspec import Struct
 Map = MutableMapping[Any, Any]
 
 
-class Packing(Struct, frozen=True):
+class Serde(Struct, frozen=True):
     """Turns a map's values into plain data, and back."""
 
     pack: Callable[[Any], Any]
     unpack: Callable[[Any, Any], Any]  # Takes the key and the data.
 
 
-class Shelf:
-    is_lasting = False
+class StateStore:
+    is_durable = False
 
     def map(
         self,
@@ -29,7 +29,7 @@ class Shelf:
         *,
         in_place: bool = True,
         resident: bool = False,
-        packing: Packing | None = None,
+        serde: Serde | None = None,
     ) -> Map:
         """Return a map, which a name and a number identify.
 
@@ -61,16 +61,16 @@ class Shelf:
         """Have a function called at the start of each commit."""
 
 
-MEMORY = Shelf()
+MEMORY = StateStore()
 
 
-class Pocket(Shelf):
-    """A shelf small enough to be one value of a map: the state of one key's own windows."""
+class KeyedState(StateStore):
+    """A state store small enough to be one value of a map: the state of one key's own windows."""
 
     def __init__(self, data: Any = None) -> None:
         self._saved_maps: dict[tuple[str, int], Map] = data[0] if data else {}
         self._saved_values: dict[str, dict[str, Any]] = data[1] if data else {}
-        self._maps: dict[tuple[str, int], tuple[Map, Packing | None]] = {}
+        self._maps: dict[tuple[str, int], tuple[Map, Serde | None]] = {}
         self._kept: dict[str, tuple[object, tuple[str, ...]]] = {}
 
     def map(
@@ -80,11 +80,11 @@ class Pocket(Shelf):
         *,
         in_place: bool = True,
         resident: bool = False,
-        packing: Packing | None = None,
+        serde: Serde | None = None,
     ) -> Map:
         saved = self._saved_maps.pop((name, number), {})
-        entries = {k: packing.unpack(k, value) for k, value in saved.items()} if packing else saved
-        self._maps[name, number] = entries, packing
+        entries = {k: serde.unpack(k, value) for k, value in saved.items()} if serde else saved
+        self._maps[name, number] = entries, serde
         return entries
 
     def numbers(self, name: str) -> list[int]:
@@ -103,8 +103,8 @@ class Pocket(Shelf):
 
     def pack(self) -> Any:
         maps = {
-            place: {key: packing.pack(value) for key, value in own.items()} if packing else own
-            for place, (own, packing) in self._maps.items()
+            place: {key: serde.pack(value) for key, value in own.items()} if serde else own
+            for place, (own, serde) in self._maps.items()
         }
         return [maps, {name: values_of(*kept) for name, kept in self._kept.items()}]
 

@@ -17,9 +17,9 @@ from msgspec import Struct, defstruct
 from msgspec.structs import astuple
 
 from tailrace.model.keys import in_order
-from tailrace.operators.base import FOREVER, Gate, Operator
-from tailrace.operators.state_store import Packing, Shelf
-from tailrace.operators.timers import Agenda
+from tailrace.operators.base import FOREVER, Operator, TimestampGuard
+from tailrace.operators.state_store import Serde, StateStore
+from tailrace.operators.timers import Timers
 
 _TIME = attrgetter("time_ms")
 _DUE = itemgetter(0)
@@ -43,7 +43,7 @@ def _entry(data: tuple[Any, ...]) -> Entry:
     return entry_type(len(data) - 1)(*data)
 
 
-_ENTRIES = Packing(
+_ENTRIES = Serde(
     lambda entries: list(map(astuple, entries)), lambda key, data: list(map(_entry, data))
 )
 
@@ -51,11 +51,11 @@ _ENTRIES = Packing(
 class Journal:
     """A side's rows on disk, a chunk for each commit, so that a busy key is never written twice."""
 
-    def __init__(self, shelf: Shelf) -> None:
+    def __init__(self, store: StateStore) -> None:
         self.added: deque[tuple[Any, Entry]] = deque()  # The loop adds each key and entry here.
-        self._chunks = shelf.map("chunks", in_place=False)
+        self._chunks = store.map("chunks", in_place=False)
         self._index: deque[tuple[int, int]] = deque()  # Each chunk's number and newest time.
-        shelf.before_saving(self._seal)
+        store.before_saving(self._seal)
 
     def read(self) -> Iterator[tuple[int, list[tuple[Any, Entry]]]]:
         for number, (newest_ms, stored) in sorted(self._chunks.items(), key=itemgetter(0)):
@@ -83,7 +83,7 @@ class Side:
         "back_ms",
         "due_ms",
         "forward_ms",
-        "gate",
+        "guard",
         "journal",
         "keep_ms",
         "newest_ms",
@@ -97,21 +97,21 @@ class Side:
     pad: Callable[[Entry], None]  # Emits a row that found no match.
 
     def __init__(
-        self, back_ms: int, forward_ms: int, grace_ms: int, gate: Gate, shelf: Shelf
+        self, back_ms: int, forward_ms: int, grace_ms: int, guard: TimestampGuard, store: StateStore
     ) -> None:
         self.back_ms = back_ms
         self.forward_ms = forward_ms
         # With no grace, a row at the very edge can still match one that is on time.
         self.keep_ms = back_ms + forward_ms + grace_ms - (0 < grace_ms < FOREVER)
-        self.gate = gate
+        self.guard = guard
         self.newest_ms = self.due_ms = -1
         self.rows: dict[Any, Any] = {}
         self.recent: list[Any] = []  # The key of each row stored since the last sweep.
         self.sealed: deque[tuple[int, list[Any]]] = deque()  # Older keys, with their newest time.
         # Unmatched rows, by key and time.
-        self.waiting = shelf.map("waiting", resident=True, packing=_ENTRIES)
-        shelf.keep("side", self, "newest_ms")
-        self.journal = Journal(shelf) if shelf.is_lasting else None
+        self.waiting = store.map("waiting", resident=True, serde=_ENTRIES)
+        store.keep("side", self, "newest_ms")
+        self.journal = Journal(store) if store.is_durable else None
         for newest_ms, stored in self.journal.read() if self.journal else ():
             self.sealed.append((newest_ms, [key for key, _ in stored]))
             for key, entry in stored:
@@ -120,9 +120,9 @@ class Side:
 
     def admit(self, time_ms: int) -> bool:
         """Sweep, as a time past `due_ms` has come; or log it as early and return False."""
-        horizon_ms = self.gate.horizon_ms
+        horizon_ms = self.guard.horizon_ms
         if time_ms > horizon_ms:
-            self.gate.early(time_ms)
+            self.guard.early(time_ms)
             return False
         self.sealed.append((self.newest_ms, self.recent.copy()))
         self.recent.clear()
@@ -135,7 +135,7 @@ class Side:
         return True
 
     def late(self, time_ms: int) -> None:
-        self.gate.late(time_ms, "the join no longer keeps rows that old")
+        self.guard.late(time_ms, "the join no longer keeps rows that old")
 
     def add(self, key: Any, entry: Entry) -> None:
         """Store one more entry under a key that has some."""
@@ -180,19 +180,19 @@ Held = tuple[int, Side, tuple[Any, int]]  # When it is due, and its place in a s
 class StreamJoiner(Operator):
     """Both sides. With GRACE, an outer join holds unmatched rows until no match can come."""
 
-    def __init__(self, left: Side, right: Side, grace_ms: int, shelf: Shelf) -> None:
+    def __init__(self, left: Side, right: Side, grace_ms: int, store: StateStore) -> None:
         self.left = left
         self.right = right
         self.grace_ms = grace_ms
         self.time_ms = -1  # Over both sides; the loop only keeps it if rows are held.
         self._queue: deque[Held] = deque()  # Those that came in the order in which they are due.
-        self._stragglers: Agenda[Held] = Agenda()
-        shelf.keep("join", self, "time_ms")
+        self._out_of_order: Timers[Held] = Timers()
+        store.keep("join", self, "time_ms")
         for side in (left, right):
             for place in side.waiting:
                 due_ms = place[1] + side.forward_ms + grace_ms
-                self._stragglers.add(due_ms, (due_ms, side, place))
-        self.due_ms = self._stragglers.next_ms  # No held row leaves until time has passed this.
+                self._out_of_order.add(due_ms, (due_ms, side, place))
+        self.due_ms = self._out_of_order.next_ms  # No held row leaves until time has passed this.
 
     def advance(self, time_ms: int) -> None:
         self.time_ms = time_ms
@@ -209,7 +209,7 @@ class StreamJoiner(Operator):
             side.waiting[place] = [entry]
             due_ms, queue = last_chance_ms + self.grace_ms, self._queue
             if queue and due_ms < queue[-1][0]:
-                self._stragglers.add(due_ms, (due_ms, side, place))
+                self._out_of_order.add(due_ms, (due_ms, side, place))
             else:
                 queue.append((due_ms, side, place))
             if due_ms < self.due_ms:
@@ -217,7 +217,7 @@ class StreamJoiner(Operator):
 
     def release(self, time_ms: int) -> None:
         """Emit the rows that were due before a time, and pass over any that have found a match."""
-        queue, stragglers, due = self._queue, self._stragglers, []
+        queue, out_of_order, due = self._queue, self._out_of_order, []
         while queue:
             due_ms, side, place = held = queue[0]
             if place in side.waiting:
@@ -225,9 +225,9 @@ class StreamJoiner(Operator):
                     break
                 due.append(held)
             queue.popleft()
-        if stragglers.times and stragglers.times[0] < time_ms:
-            due += [held for _, alike in stragglers.before(time_ms) for held in alike]
-        self.due_ms = min(queue[0][0] if queue else FOREVER, stragglers.next_ms)
+        if out_of_order.times and out_of_order.times[0] < time_ms:
+            due += [held for _, alike in out_of_order.before(time_ms) for held in alike]
+        self.due_ms = min(queue[0][0] if queue else FOREVER, out_of_order.next_ms)
         for _, side, place in due if len(due) < 2 else self._ordered(due):
             for entry in side.waiting.pop(place, ()):
                 side.pad(entry)

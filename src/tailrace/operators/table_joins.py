@@ -8,7 +8,7 @@ from typing import Any
 
 from tailrace.model.keys import in_order
 from tailrace.operators.base import Operator
-from tailrace.operators.state_store import Map, Shelf
+from tailrace.operators.state_store import Map, StateStore
 
 Entry = tuple[Any, ...]
 
@@ -20,11 +20,11 @@ class TableJoiner(Operator):
     emit: Callable[[Any, Entry | None, Entry | None, int], None]
     delete: Callable[[Any, int], None]
 
-    def __init__(self, kind: str, shelf: Shelf) -> None:
+    def __init__(self, kind: str, store: StateStore) -> None:
         self.keeps_left = kind in ("LEFT", "FULL")
         self.keeps_right = kind in ("RIGHT", "FULL")
-        self.left = shelf.map("left", in_place=False)
-        self.right = shelf.map("right", in_place=False)
+        self.left = store.map("left", in_place=False)
+        self.right = store.map("right", in_place=False)
 
     def put_left(self, key: Any, entry: Entry | None, time_ms: int) -> None:
         had, right = _put(self.left, key, entry), self.right.get(key)
@@ -54,9 +54,9 @@ class TableJoiner(Operator):
 class ForeignKeyJoiner(TableJoiner):
     """A left entry ends with the right key that it refers to. Results have the left key."""
 
-    def __init__(self, kind: str, shelf: Shelf) -> None:
-        super().__init__(kind, shelf)
-        self._referrers = shelf.map("referrers")  # For each right key, a set of left ones.
+    def __init__(self, kind: str, store: StateStore) -> None:
+        super().__init__(kind, store)
+        self._referrers = store.map("referrers")  # For each right key, a set of left ones.
 
     def put_left(self, key: Any, entry: Entry | None, time_ms: int) -> None:
         old = self.left.get(key)

@@ -6,8 +6,8 @@ from typing import Any
 
 from tailrace.model.windows import DAY_MS, Window
 from tailrace.operators.base import FOREVER, Operator
-from tailrace.operators.per_key import KEY_PATIENCE_MS
-from tailrace.operators.state_store import Map, Packing, Shelf
+from tailrace.operators.per_key import KEY_TIMEOUT_MS
+from tailrace.operators.state_store import Map, Serde, StateStore
 from tailrace.plan.actions import Range, WindowRange
 
 Bounds = tuple[int, int] | None
@@ -18,17 +18,17 @@ _MIN_SPAN_MS = 1000
 class Writable(dict[int, Map]):
     """By window start, where the loop sets values. Only the first use after a commit is a call."""
 
-    def __init__(self, shelf: Shelf, at: Callable[[int], Map]) -> None:
-        self._shelf = shelf
+    def __init__(self, store: StateStore, at: Callable[[int], Map]) -> None:
+        self._store = store
         self._at = at
-        shelf.before_saving(self.clear)
+        store.before_saving(self.clear)
 
     def __missing__(self, start_ms: int) -> Map:
-        entries = self[start_ms] = self._shelf.writable(self._at(start_ms))
+        entries = self[start_ms] = self._store.writable(self._at(start_ms))
         return entries
 
 
-class Store(Operator):
+class TableState(Operator):
     """A value for each row of a table. The loop reads and writes its maps itself."""
 
     def maps(self, within: WindowRange | None = None) -> Sequence[Map]:
@@ -54,12 +54,12 @@ class Store(Operator):
         """Be told that windows which start before a time have closed."""
 
 
-class Keyed(Store):
+class ByKey(TableState):
     def __init__(
-        self, shelf: Shelf, *, in_place: bool = False, packing: Packing | None = None
+        self, store: StateStore, *, in_place: bool = False, serde: Serde | None = None
     ) -> None:
-        self.entries = shelf.map("entries", in_place=in_place, packing=packing)
-        self.writable = Writable(shelf, lambda _: self.entries)
+        self.entries = store.map("entries", in_place=in_place, serde=serde)
+        self.writable = Writable(store, lambda _: self.entries)
 
     def maps(self, within: WindowRange | None = None) -> Sequence[Map]:
         return [self.entries]
@@ -71,34 +71,34 @@ class Keyed(Store):
         return self.entries.items()
 
 
-class Previous(Keyed):
+class Previous(ByKey):
     """For LAG: each key's last values."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        super().__init__(shelf, in_place=True)
+    def __init__(self, store: StateStore) -> None:
+        super().__init__(store, in_place=True)
 
     @property
     def memory_ms(self) -> int:
         return 0  # If all keys keep coming. Workers find out whether they do.
 
 
-class ByWindow(Store):
+class ByWindow(TableState):
     """A map for each window start, dropped some time after the window has closed."""
 
-    def __init__(self, shelf: Shelf, keep_ms: int = 0, packing: Packing | None = None) -> None:
+    def __init__(self, store: StateStore, keep_ms: int = 0, serde: Serde | None = None) -> None:
         self.keep_ms = keep_ms
         self.windows: dict[int, Map] = {}
-        self.writable = Writable(shelf, self.at)
-        self._shelf = shelf
-        self._packing = packing
+        self.writable = Writable(store, self.at)
+        self._store = store
+        self._serde = serde
         self._starts: list[int] = []  # In order.
-        for start_ms in shelf.numbers("window"):
+        for start_ms in store.numbers("window"):
             self.at(start_ms)
 
     def at(self, start_ms: int) -> Map:
         entries = self.windows.get(start_ms)
         if entries is None:
-            entries = self._shelf.map("window", start_ms, in_place=False, packing=self._packing)
+            entries = self._store.map("window", start_ms, in_place=False, serde=self._serde)
             self.windows[start_ms] = entries
             insort(self._starts, start_ms)
         return entries
@@ -120,7 +120,7 @@ class ByWindow(Store):
     def forget(self, before_ms: int) -> None:
         count = bisect_left(self._starts, before_ms - self.keep_ms)
         for start_ms in self._starts[:count]:
-            self._shelf.drop(self.windows.pop(start_ms))
+            self._store.drop(self.windows.pop(start_ms))
             self.writable.pop(start_ms, None)
         del self._starts[:count]
 
@@ -145,8 +145,8 @@ class BySpan(ByWindow):
     as later ones come: one session that stays open for ever must not keep all the others.
     """
 
-    def __init__(self, shelf: Shelf, size_ms: int, keep_ms: int, packing: Packing | None) -> None:
-        super().__init__(shelf, keep_ms, packing and _each_of(packing))
+    def __init__(self, store: StateStore, size_ms: int, keep_ms: int, serde: Serde | None) -> None:
+        super().__init__(store, keep_ms, serde and _each_of(serde))
         self._span_ms = max(size_ms, _MIN_SPAN_MS)
 
     def of(self, key: Any, end_ms: int) -> dict[int, Any]:
@@ -188,26 +188,26 @@ class BySpan(ByWindow):
         return self.keep_ms + 2 * self._span_ms
 
 
-def store_for(
-    shelf: Shelf,
+def table_state_for(
+    store: StateStore,
     window: Window | None,
     *,
     bounded: bool,
     keep_ms: int = 0,
-    packing: Packing | None = None,
-) -> Store:
+    serde: Serde | None = None,
+) -> TableState:
     """Return a store that keeps a window's rows for some time after it has closed."""
     if window is None:
-        return Keyed(shelf, packing=packing)
+        return ByKey(store, serde=serde)
     if window.kind in ("TUMBLING", "HOPPING"):
-        return ByWindow(shelf, keep_ms, packing)
+        return ByWindow(store, keep_ms, serde)
     grace_ms = (FOREVER if bounded else DAY_MS) if window.grace_ms is None else window.grace_ms
-    open_ms = window.size_ms + grace_ms + KEY_PATIENCE_MS * window.time_per_key
-    return BySpan(shelf, window.size_ms, open_ms + keep_ms, packing)
+    open_ms = window.size_ms + grace_ms + KEY_TIMEOUT_MS * window.time_per_key
+    return BySpan(store, window.size_ms, open_ms + keep_ms, serde)
 
 
-def _each_of(packing: Packing) -> Packing:
-    return Packing(
-        lambda by_end: [[end_ms, packing.pack(value)] for end_ms, value in by_end.items()],
-        lambda key, data: {end_ms: packing.unpack(key, each) for end_ms, each in data},
+def _each_of(serde: Serde) -> Serde:
+    return Serde(
+        lambda by_end: [[end_ms, serde.pack(value)] for end_ms, value in by_end.items()],
+        lambda key, data: {end_ms: serde.unpack(key, each) for end_ms, each in data},
     )

@@ -8,55 +8,55 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tailrace.model.windows import Window
-from tailrace.operators.base import FOREVER, Cells, Gate, Operator
+from tailrace.operators.base import FOREVER, Accumulator, Operator, TimestampGuard
 from tailrace.operators.grids import grid_of
-from tailrace.operators.state_store import Shelf
+from tailrace.operators.state_store import StateStore
 
 # Is told that windows which start before a time will not change again.
-Follower = Callable[[int], None]
+CloseListener = Callable[[int], None]
 
 
 class Rules:
     """The fixed part of a windowed aggregate, shared by all keys under TIME PER KEY."""
 
     # Generated functions, set whenever the query is compiled.
-    new: Callable[[], Cells]
-    merge: Callable[[Cells, Cells], None]  # Adds the second state to the first.
-    combine: Callable[[Cells, Cells], Cells]  # Returns the same as a new state.
-    # Takes (start, end, key, cells) for each row; cells are None for an empty window.
-    emit: Callable[[Iterable[tuple[int, int, Any, Cells | None]]], None]
+    new: Callable[[], Accumulator]
+    merge: Callable[[Accumulator, Accumulator], None]  # Adds the second state to the first.
+    combine: Callable[[Accumulator, Accumulator], Accumulator]  # Returns the same as a new state.
+    # Takes (start, end, key, fields) for each row; fields are None for an empty window.
+    emit: Callable[[Iterable[tuple[int, int, Any, Accumulator | None]]], None]
     retract: Callable[[int, int, Any], None]  # Emits the deletion of (start, end, key).
 
-    def __init__(self, window: Window, grace_ms: int, final: bool, gate: Gate) -> None:
+    def __init__(self, window: Window, grace_ms: int, final: bool, guard: TimestampGuard) -> None:
         self.window = window
         self.grace_ms = grace_ms
         self.final = final
-        self.gate = gate
+        self.guard = guard
         self.grid = grid_of(window)
         self.driven = False  # A rollup: its children's closing moves its time, and rows do not.
         self.replaces = False  # A rollup over windows that still change.
         self.lazy = False  # Nothing can tell whether a window closes now or when the batch ends.
         self.grows = False  # A state is as large as its rows.
         self.splits = False  # Parts of the input can be aggregated apart, and then merged.
-        self.followers: list[Follower] = []
+        self.close_listeners: list[CloseListener] = []
         # Under TIME PER KEY: rollups by the same key, which are told of each key's progress.
-        self.key_followers: list[Callable[[Any, int], None]] = []
+        self.key_close_listeners: list[Callable[[Any, int], None]] = []
 
 
 class Timed(Operator):
     """The windows of one stream time."""
 
-    __slots__ = ("due_ms", "key", "newest_ms", "rules", "seen_at_ms", "shelf")
+    __slots__ = ("due_ms", "key", "newest_ms", "rules", "seen_at_ms", "store")
 
-    def __init__(self, rules: Rules, shelf: Shelf, key: Any = None) -> None:
+    def __init__(self, rules: Rules, store: StateStore, key: Any = None) -> None:
         self.rules = rules
-        self.shelf = shelf
+        self.store = store
         self.key = key  # Set if this stream time is one key's own.
         self.due_ms = -1  # Nothing closes before this stream time.
         # The loop keeps these two up to date only under IDLE TIMEOUT or TIME PER KEY.
         self.newest_ms = -1
         self.seen_at_ms = 0
-        shelf.keep("idle", self, "newest_ms", "seen_at_ms")
+        store.keep("idle", self, "newest_ms", "seen_at_ms")
 
     def advance(self, time_ms: int) -> None:
         """Move stream time to at least this time, and close what that closes."""
@@ -78,13 +78,13 @@ class Timed(Operator):
     def next_close_ms(self) -> int:
         return self.due_ms
 
-    def announce(self, before_ms: int) -> None:
+    def notify_closed(self, before_ms: int) -> None:
         if self.key is None:
-            for follower in self.rules.followers:
-                follower(before_ms)
+            for listener in self.rules.close_listeners:
+                listener(before_ms)
         else:
-            for key_follower in self.rules.key_followers:
-                key_follower(self.key, before_ms)
+            for key_listener in self.rules.key_close_listeners:
+                key_listener(self.key, before_ms)
 
     @property
     def memory_ms(self) -> int:

@@ -9,7 +9,7 @@ from tailrace.operators.base import FOREVER
 Item = TypeVar("Item")
 
 
-class Agenda(Generic[Item]):
+class Timers(Generic[Item]):
     """The heap holds bare times, which compare several times faster than tuples."""
 
     __slots__ = ("items", "times")

@@ -5,38 +5,38 @@ from typing import Any
 
 from tailrace.functions.routines import History
 from tailrace.model.keys import in_order
-from tailrace.operators.base import FOREVER, Cells, Gatherer, Operator, merge_groups
-from tailrace.operators.state_store import Map, Packing, Shelf
+from tailrace.operators.base import FOREVER, Accumulator, Operator, PartialAggregate, merge_groups
+from tailrace.operators.state_store import Map, Serde, StateStore
 
 
-class Totals(Gatherer):
+class Totals(PartialAggregate):
     """GROUP BY without a window: its groups never close."""
 
-    emit: Callable[[Iterable[tuple[None, None, Any, Cells]]], None]
-    merge: Callable[[Cells, Cells], None] | None = None  # Set if parts can be merged.
+    emit: Callable[[Iterable[tuple[None, None, Any, Accumulator]]], None]
+    merge: Callable[[Accumulator, Accumulator], None] | None = None  # Set if parts can be merged.
 
-    def __init__(self, shelf: Shelf, final: bool) -> None:
+    def __init__(self, store: StateStore, final: bool) -> None:
         self.final = final  # Only each group's last row is wanted, at the end of the input.
-        self.groups = shelf.map("groups")
+        self.groups = store.map("groups")
         # Over a table: the group and the arguments that each of its rows last gave.
-        self.added = shelf.map("added", in_place=False)
+        self.added = store.map("added", in_place=False)
 
     def finish(self) -> None:
         if self.final:
             self.emit((None, None, key, self.groups[key]) for key in in_order(self.groups))
 
     @property
-    def gathers(self) -> bool:
+    def is_mergeable(self) -> bool:
         return self.merge is not None
 
     def parts(self) -> dict[int, Map]:
         return {0: self.groups}
 
-    def gather(self, start_ms: int, groups: Iterable[tuple[Any, Cells]]) -> None:
+    def merge_part(self, start_ms: int, groups: Iterable[tuple[Any, Accumulator]]) -> None:
         assert self.merge is not None
         merge_groups(self.groups, groups, self.merge)
 
-    def all_cells(self) -> Iterable[Cells]:
+    def accumulators(self) -> Iterable[Accumulator]:
         return map(self.groups.__getitem__, self.groups)
 
     def snapshot(self) -> Iterable[object]:
@@ -46,12 +46,12 @@ class Totals(Gatherer):
 class Histories(Operator):
     """What each of a query's aggregates remembers across windows, if anything."""
 
-    def __init__(self, shelf: Shelf, makers: Iterable[Callable[[], History] | None]) -> None:
+    def __init__(self, store: StateStore, makers: Iterable[Callable[[], History] | None]) -> None:
         self.each = [make() if make else None for make in makers]
         self._before_ms = -FOREVER
         for number, history in enumerate(filter(None, self.each)):
-            packing = Packing(history.pack, history.unpack)
-            history.steps = shelf.map("steps", number, resident=True, packing=packing)
+            serde = Serde(history.pack, history.unpack)
+            history.steps = store.map("steps", number, resident=True, serde=serde)
 
     def forget(self, before_ms: int) -> None:
         self._before_ms = before_ms

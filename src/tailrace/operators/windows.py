@@ -12,36 +12,36 @@ from itertools import repeat
 from typing import Any
 
 from tailrace.model.keys import in_order
-from tailrace.operators.base import FOREVER, Cells, Gatherer, merge_groups
-from tailrace.operators.state_store import Map, Shelf
+from tailrace.operators.base import FOREVER, Accumulator, PartialAggregate, merge_groups
+from tailrace.operators.state_store import Map, StateStore
 from tailrace.operators.timed import Rules, Timed
 
 Groups = Map
 
 
-class Windows(Timed, Gatherer):
+class Windows(Timed, PartialAggregate):
     """Keeps the groups of each window. After `locate`, a record goes into `groups`."""
 
     __slots__ = ("first_open_ms", "groups", "high_ms", "known", "low_ms", "open", "starts")
 
-    def __init__(self, rules: Rules, shelf: Shelf, key: Any = None) -> None:
-        super().__init__(rules, shelf, key)
+    def __init__(self, rules: Rules, store: StateStore, key: Any = None) -> None:
+        super().__init__(rules, store, key)
         self.due_ms = rules.grace_ms
         self.first_open_ms = -FOREVER
-        shelf.keep("windows", self, "due_ms", "first_open_ms")
-        self.starts = shelf.numbers("groups")  # The keys of `open`, as a heap.
-        self.open = {start_ms: shelf.map("groups", start_ms) for start_ms in self.starts}
+        store.keep("windows", self, "due_ms", "first_open_ms")
+        self.starts = store.numbers("groups")  # The keys of `open`, as a heap.
+        self.open = {start_ms: store.map("groups", start_ms) for start_ms in self.starts}
         # For FILL EMPTY: the end of each key's last window that had rows.
-        self.known = shelf.map("known", in_place=False, resident=True)
+        self.known = store.map("known", in_place=False, resident=True)
         self.low_ms = self.high_ms = 0
         self.groups: Any = None
 
     def locate(self, time_ms: int) -> bool:
         """Move to a record's pane, or log the record and return False."""
         rules = self.rules
-        limit_ms = rules.gate.horizon_ms + 1
+        limit_ms = rules.guard.horizon_ms + 1
         if time_ms >= limit_ms:
-            rules.gate.early(time_ms)
+            rules.guard.early(time_ms)
             return False
         if not rules.driven:
             if time_ms >= self.due_ms:
@@ -50,7 +50,7 @@ class Windows(Timed, Gatherer):
                 limit_ms = self.due_ms
         low_ms, high_ms = rules.grid.pane(time_ms)
         if low_ms < self.first_open_ms:
-            rules.gate.late(time_ms)
+            rules.guard.late(time_ms)
             return False
         self.groups = self._groups_at(low_ms)
         self.low_ms, self.high_ms = low_ms, high_ms if high_ms < limit_ms else limit_ms
@@ -74,17 +74,17 @@ class Windows(Timed, Gatherer):
         return True
 
     @property
-    def gathers(self) -> bool:
+    def is_mergeable(self) -> bool:
         rules = self.rules
         return rules.final and rules.grace_ms >= FOREVER and rules.splits
 
     def parts(self) -> dict[int, Groups]:
         return self.open
 
-    def gather(self, start_ms: int, groups: Iterable[tuple[Any, Cells]]) -> None:
+    def merge_part(self, start_ms: int, groups: Iterable[tuple[Any, Accumulator]]) -> None:
         merge_groups(Windows._groups_at(self, start_ms), groups, self.rules.merge)
 
-    def all_cells(self) -> Iterable[Cells]:
+    def accumulators(self) -> Iterable[Accumulator]:
         return (groups[key] for groups in self.open.values() for key in groups)
 
     def snapshot(self) -> Iterator[object]:
@@ -96,7 +96,7 @@ class Windows(Timed, Gatherer):
     def _groups_at(self, start_ms: int) -> Any:
         groups = self.open.get(start_ms)
         if groups is None:
-            groups = self.open[start_ms] = self.shelf.map("groups", start_ms)
+            groups = self.open[start_ms] = self.store.map("groups", start_ms)
             heappush(self.starts, start_ms)
         return groups
 
@@ -114,11 +114,11 @@ class Windows(Timed, Gatherer):
             self._emit(start_ms, end_ms, self._take(start_ms, end_ms, next_ms))
             start_ms = next_ms
             if start_ms < limit_ms:
-                self.announce(start_ms)
+                self.notify_closed(start_ms)
         self.first_open_ms = limit_ms
         self.due_ms = grid.end(limit_ms) + self.rules.grace_ms
         self.low_ms = self.high_ms = 0
-        self.announce(limit_ms)
+        self.notify_closed(limit_ms)
 
     def _first_used_ms(self) -> int:
         return self.starts[0]
@@ -129,8 +129,8 @@ class Windows(Timed, Gatherer):
             return {}
         groups = self.open.pop(heappop(self.starts))
         if self.rules.final or self.rules.window.fill_for_ms is not None:
-            return self.shelf.take(groups)
-        self.shelf.drop(groups)
+            return self.store.take(groups)
+        self.store.drop(groups)
         return {}
 
     def _emit(self, start_ms: int, end_ms: int, groups: Groups) -> None:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tailrace.functions.routines import Accumulator, Routine
+from tailrace.functions.routines import AggregateFunction, Routine
 from tailrace.model.errors import Span
 from tailrace.model.sources import Source
 from tailrace.model.windows import Window
@@ -72,7 +72,7 @@ class Lag(Step, frozen=True, kw_only=True):
 
 class AggregateCall(Struct, frozen=True):
     slot: Slot
-    accumulator: Accumulator
+    function: AggregateFunction
     arguments: tuple[Term, ...]
     filter: Term | None = None
 

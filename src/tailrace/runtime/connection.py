@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 from weakref import ref
 
 from tailrace.dataflow.dataflow import Clock
-from tailrace.dataflow.graph import Outlet, result_columns, shortest_idle_timeout
+from tailrace.dataflow.graph import Collector, result_columns, shortest_idle_timeout
 from tailrace.formats.frames import Row, Rows, to_rows
 from tailrace.formats.json_lines import JsonReader
 from tailrace.formats.objects import ObjectReader
@@ -24,7 +24,7 @@ from tailrace.runtime.engine import Engine, Outcome, system_clock
 from tailrace.runtime.listings import answer
 from tailrace.runtime.pulling import pull
 from tailrace.runtime.pushing import push_query, start_of
-from tailrace.runtime.results import Subscription, dict_outlet
+from tailrace.runtime.results import Subscription, dict_collector
 from tailrace.sql.statements import Print, Statement
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -111,7 +111,7 @@ class Connection:
         with self.using() as engine:
             statement = self._only(sql, parameters)
             subscription = Subscription(query := push_query(engine, statement), self._unsubscribe)
-            engine.subscribe(query, subscription.outlet, start_of(engine, statement))
+            engine.subscribe(query, subscription.collector, start_of(engine, statement))
         return subscription
 
     def insert(self, name: str, rows: Any) -> None:
@@ -136,7 +136,7 @@ class Connection:
             with self.using(ends=True) as engine:
                 engine.finish()
             for running in engine.all_queries():
-                if isinstance(running.sink, Outlet):
+                if isinstance(running.sink, Collector):
                     running.sink.end()
 
     def reset(self) -> None:
@@ -228,14 +228,14 @@ class Connection:
     def _pull(self, outcome: PullQuery) -> Rows:
         rows = Rows((), result_columns(outcome.query))
         records = self._engine.pulled_records(outcome)
-        for _ in pull(self._engine, outcome, dict_outlet(outcome.query, rows.extend), records):
+        for _ in pull(self._engine, outcome, dict_collector(outcome.query, rows.extend), records):
             pass
         return rows
 
     def _unsubscribe(self, subscription: Subscription) -> None:
         with self._lock:
             for running in self._engine.all_queries():
-                if running.sink is subscription.outlet:
+                if running.sink is subscription.collector:
                     self._engine.stop(running)
 
     def _start_ticking(self) -> None:

@@ -12,17 +12,17 @@ from tailrace.model.records import Field
 from tailrace.model.sources import Source
 
 
-def take_delivery(flow: Dataflow, topic: str, name: str, delivery: Delivery) -> None:
+def take_delivery(dataflow: Dataflow, topic: str, name: str, delivery: Delivery) -> None:
     for message in delivery.repeats:
         text = partial(message.payload.decode, errors="replace")
-        flow.log.cursor = Place(topic, name, message.sequence + 1, text)
-        flow.log.skip("duplicate", "The broker sent this message again.")
-    flow.log.cursor = None
-    sources = tuple(channel.source for channel in flow.graph.on_topic(topic))
+        dataflow.log.cursor = Place(topic, name, message.sequence + 1, text)
+        dataflow.log.skip("duplicate", "The broker sent this message again.")
+    dataflow.log.cursor = None
+    sources = tuple(node.source for node in dataflow.graph.on_topic(topic))
     if not sources:
         raise DataError(f"{name} is read into topic {topic}, which no longer has a source.")
-    layout, reader = flow.reader(topic, _reader_for(sources))
-    flow.feed(topic, name, layout, reader.read(delivery.messages))
+    layout, reader = dataflow.reader(topic, _reader_for(sources))
+    dataflow.feed(topic, name, layout, reader.read(delivery.messages))
 
 
 @cache

@@ -8,7 +8,7 @@ from graphlib import CycleError
 
 from tailrace.compile.evaluate import evaluate
 from tailrace.dataflow.dataflow import Clock, Dataflow
-from tailrace.dataflow.graph import Channel, Outlet, Running, Shelves, in_memory
+from tailrace.dataflow.graph import Collector, RunningQuery, StoreFactory, TopicNode, in_memory
 from tailrace.dataflow.processing_log import Place, explain_failure
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, Span, suggest
@@ -149,14 +149,16 @@ class Engine(Dataflow):
         cursor = _StatementCursor(self.catalog.sources[name].topic, span)
         self.atomically(lambda: self.put(name, records, cursor))
 
-    def subscribe(self, query: Query, outlet: Outlet, start_ms: int | None = None) -> Running:
+    def subscribe(
+        self, query: Query, collector: Collector, start_ms: int | None = None
+    ) -> RunningQuery:
         """Start a push query. It knows the tables' rows, but shows them only if it has a start."""
-        running = Running(f"TRANSIENT_{self._query_number()}", query, outlet)
-        limit = outlet.remaining
-        outlet.remaining = 0 if start_ms is None else limit
+        running = RunningQuery(f"TRANSIENT_{self._query_number()}", query, collector)
+        limit = collector.remaining
+        collector.remaining = 0 if start_ms is None else limit
         self._start(running, query.span)
         if start_ms is None:
-            outlet.remaining = limit
+            collector.remaining = limit
         return running
 
     @contextmanager
@@ -189,11 +191,11 @@ class Engine(Dataflow):
 
     def reset(self) -> None:
         """Drop all state. If every part can do that in place, the generated code is kept too."""
-        queries, channels = self.graph.queries.values(), self.graph.channels.values()
-        for channel in channels:
-            channel.offsets[:] = [0] * len(channel.offsets)
+        queries, nodes = self.graph.queries.values(), self.graph.nodes.values()
+        for node in nodes:
+            node.offsets[:] = [0] * len(node.offsets)
         parts: list[Operator] = [
-            part for each in channels for part in (each.repeats, each.store) if part
+            part for each in nodes for part in (each.deduplicator, each.table) if part
         ]
         parts += (operator for running in queries for operator in running.operators.values())
         if all(part.rewind() for part in parts) and not any(each.backlog for each in queries):
@@ -201,22 +203,22 @@ class Engine(Dataflow):
         for running in queries:
             running.operators.clear()
             running.backlog = None if running.backlog is None else []
-        for channel in channels:
-            channel.repeats = None
-            channel.redefine(channel.source)
-            if channel.store:
-                keep_table(channel, bounded=self.graph.bounded)
+        for node in nodes:
+            node.deduplicator = None
+            node.redefine(node.source)
+            if node.table:
+                keep_table(node, bounded=self.graph.bounded)
         self._operators, self._flushes = [], []
         self.changed()
 
     def close(self) -> None:
         for running in self.all_queries():
-            if isinstance(running.sink, Outlet):
+            if isinstance(running.sink, Collector):
                 self.stop(running)
 
-    def stop(self, running: Running) -> None:
+    def stop(self, running: RunningQuery) -> None:
         if self.graph.queries.pop(running.id, None):
-            if isinstance(running.sink, Outlet):
+            if isinstance(running.sink, Collector):
                 running.sink.end()
             self.changed()
 
@@ -227,12 +229,12 @@ class Engine(Dataflow):
             cause = f"In memory, stream {source.name} keeps no history to read."
             fix = "Use `subscribe` with EMIT CHANGES before inserting, or connect to a data folder."
             raise AnalysisError(cause, span=action.query.span, fix=fix)
-        return stored_records(self.graph.channels[source.name], action.keys, action.windows)
+        return stored_records(self.graph.nodes[source.name], action.keys, action.windows)
 
-    def all_queries(self) -> list[Running]:
+    def all_queries(self) -> list[RunningQuery]:
         return list(self.graph.queries.values())
 
-    def query(self, query_id: Name) -> Running:
+    def query(self, query_id: Name) -> RunningQuery:
         for running in self.all_queries():
             if running.id.upper() == query_id.text.upper():
                 return running
@@ -240,59 +242,61 @@ class Engine(Dataflow):
         raise AnalysisError(f"There is no query {query_id.text}.", span=query_id.span, fix=fix)
 
     def _put_source(self, source: Source, query: Query | None, span: Span) -> str:
-        channels = self.graph.channels
-        if source.name in channels:
+        nodes = self.graph.nodes
+        if source.name in nodes:
             from tailrace.runtime.upgrades import replace_source
 
             self._fill(replace_source(self.graph, source, query, span), query, span)
             self.catalog.sources[source.name] = source
             return f"{source.kind.title()} {source.name} was replaced."
-        channel = self._open_channel(source)
+        node = self._open_node(source)
         try:
-            self._fill(channel, query, span)
+            self._fill(node, query, span)
         except AnalysisError:
-            self._close_channel(source.name)
+            self._close_node(source.name)
             raise
         return f"{source.kind.title()} {source.name} was created."
 
-    def _open_channel(self, source: Source, shelves: Shelves = in_memory) -> Channel:
-        channel = self.graph.channels[source.name] = Channel(source, self.context, shelves)
+    def _open_node(self, source: Source, stores: StoreFactory = in_memory) -> TopicNode:
+        node = self.graph.nodes[source.name] = TopicNode(source, self.context, stores)
         self.catalog.sources[source.name] = source
         if source.is_table and self.keeps_tables:
-            keep_table(channel, bounded=self.graph.bounded)
+            keep_table(node, bounded=self.graph.bounded)
         self.changed()
-        return channel
+        return node
 
-    def _close_channel(self, name: str) -> None:
-        del self.graph.channels[name], self.catalog.sources[name]
+    def _close_node(self, name: str) -> None:
+        del self.graph.nodes[name], self.catalog.sources[name]
         self.changed()
 
     def _query_number(self) -> int:
         self.next_query_number += 1
         return self.next_query_number - 1
 
-    def _fill(self, channel: Channel, query: Query | None, span: Span) -> None:
+    def _fill(self, node: TopicNode, query: Query | None, span: Span) -> None:
         """Start the query that fills a source, unless it has taken over from one that did."""
         self.changed()
         if query is None:
             return
-        for running in self.graph.writers(channel.source.name):
+        for running in self.graph.writers(node.source.name):
             if running.query is query:
                 self._admit(running, span)
                 return
-        kind = "CTAS" if channel.source.is_table else "CSAS"
-        query_id = f"{kind}_{channel.source.name}_{self._query_number()}"
-        self._start(Running(query_id, query, channel, fills_own_source=True), span)
+        kind = "CTAS" if node.source.is_table else "CSAS"
+        query_id = f"{kind}_{node.source.name}_{self._query_number()}"
+        self._start(RunningQuery(query_id, query, node, fills_own_source=True), span)
 
     def _start_insert(self, action: actions.StartInsert, span: Span) -> str:
         query_id = action.query_id or f"INSERTQUERY_{self._query_number()}"
         if query_id in self.graph.queries:
             cause = f"There is already a query {query_id}."
             raise AnalysisError(cause, span=span, fix="Choose another QUERY_ID.")
-        self._start(Running(query_id, action.query, self.graph.channels[action.target.name]), span)
+        self._start(
+            RunningQuery(query_id, action.query, self.graph.nodes[action.target.name]), span
+        )
         return f"Query {query_id} was started."
 
-    def _start(self, running: Running, span: Span) -> None:
+    def _start(self, running: RunningQuery, span: Span) -> None:
         self.graph.queries[running.id] = running
         try:
             self.graph.upstream_first()
@@ -303,24 +307,24 @@ class Engine(Dataflow):
         self._admit(running, span)
         self._begin(running)
 
-    def _admit(self, running: Running, span: Span) -> None:
+    def _admit(self, running: RunningQuery, span: Span) -> None:
         running.text = span.text
         self.changed()
 
-    def _begin(self, running: Running) -> None:
+    def _begin(self, running: RunningQuery) -> None:
         """Give a new query the rows that its tables already have."""
-        is_hidden = isinstance(running.sink, Outlet) and running.sink.remaining == 0
+        is_hidden = isinstance(running.sink, Collector) and running.sink.remaining == 0
         if is_hidden and not remembers_tables(running.query):
             return
-        channels = [self.graph.channels[name] for name in running.source_names]
+        nodes = [self.graph.nodes[name] for name in running.source_names]
         # The right side first, so that a join does not begin with rows that have no match yet.
-        records = [(c.source.name, each) for c in reversed(channels) for each in stored_records(c)]
+        records = [(c.source.name, each) for c in reversed(nodes) for each in stored_records(c)]
         if records:
             self.replay(running, records)
 
     def _drop(self, source: Source, span: Span) -> str:
         readers, writers = self.graph.readers(source.name), self.graph.writers(source.name)
-        in_the_way = [each.id for each in readers if isinstance(each.sink, Channel)]
+        in_the_way = [each.id for each in readers if isinstance(each.sink, TopicNode)]
         in_the_way += [each.id for each in writers if not each.fills_own_source]
         if in_the_way:
             raise AnalysisError(
@@ -330,15 +334,15 @@ class Engine(Dataflow):
             )
         for running in readers + writers:
             self.stop(running)
-        self._close_channel(source.name)
+        self._close_node(source.name)
         return f"{source.kind.title()} {source.name} was dropped."
 
     def _control(self, statement: statements.ControlQuery) -> str:
-        persistent = [q for q in self.graph.queries.values() if isinstance(q.sink, Channel)]
+        persistent = [q for q in self.graph.queries.values() if isinstance(q.sink, TopicNode)]
         for running in [self.query(statement.query_id)] if statement.query_id else persistent:
             if statement.action == "TERMINATE":
                 self.stop(running)
-            elif isinstance(running.sink, Outlet):
+            elif isinstance(running.sink, Collector):
                 cause = f"{running.id} is a push query, which can only be terminated."
                 raise AnalysisError(cause, span=statement.span)
             elif statement.action == "PAUSE":
@@ -349,11 +353,11 @@ class Engine(Dataflow):
                 self._resume(running)
         return f"Query {statement.action.lower()}d."
 
-    def _detach(self, running: Running) -> None:
+    def _detach(self, running: RunningQuery) -> None:
         running.backlog = running.backlog or []
         self.changed()
 
-    def _resume(self, running: Running) -> None:
+    def _resume(self, running: RunningQuery) -> None:
         backlog, running.backlog = running.backlog, None
         self.changed()
         self.replay(running, backlog or [])

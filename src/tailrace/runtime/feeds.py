@@ -26,50 +26,52 @@ _BLOCKS_WHEN_ALONE = 4
 class Feed:
     """An input, its topic, and how far it has been read."""
 
-    def __init__(self, flow: Dataflow, topic: str, input_: Input, layout: Layout) -> None:
-        self.flow = flow
+    def __init__(self, dataflow: Dataflow, topic: str, input_: Input, layout: Layout) -> None:
+        self.dataflow = dataflow
         self.topic = topic
         self.input = input_
         self.layout = layout
-        self.is_timed = any(channel.time_path is not None for channel in layout.channels)
-        self.is_table = any(channel.scan.is_table for channel in layout.channels)
+        self.is_timed = any(node.time_path is not None for node in layout.writers)
+        self.is_table = any(node.scan.is_table for node in layout.writers)
         self.ranges: list[tuple[int, int]] | None = None  # Set if it is to be read range by range.
         self.range_index = 0
         self.lines_before = 0  # Of the current range, counted from where reading began.
         self.batch = Batch([], lambda index: (0, ""))
         self.taken = 0  # How many of the batch's rows have been given to the engine.
-        self.highs: list[int] = []  # For each of them, the highest time up to it.
+        self.watermarks: list[int] = []  # For each of them, the highest time up to it.
         self._batches_in_range = 0
         self._batches: Iterator[Batch] | None = None
 
     @property
     def position(self) -> tuple[int, int, int, list[int]]:
-        return self.range_index, self._batches_in_range, self.taken, self.highs[-1:]
+        return self.range_index, self._batches_in_range, self.taken, self.watermarks[-1:]
 
     def load(self, *, merged: bool) -> bool:
         """Move to the next batch that has rows, or return False."""
         self._batches = self._batches or self._read()
         for batch in self._batches:
-            self.flow.account(self.topic, self.input.name, batch, self.lines_before)
+            self.dataflow.account(self.topic, self.input.name, batch, self.lines_before)
             if batch.rows:
                 self.batch, self.taken = batch, 0
                 if merged:
-                    self.highs = self.high_water(batch, self.highs[-1] if self.highs else -1)
+                    self.watermarks = self.watermarks_of(
+                        batch, self.watermarks[-1] if self.watermarks else -1
+                    )
                 return True
         return False
 
-    def high_water(self, batch: Batch, high_ms: int = -1) -> list[int]:
+    def watermarks_of(self, batch: Batch, watermark_ms: int = -1) -> list[int]:
         """A record dated far ahead does not count, or it would hold its whole file back."""
-        self.flow.context.now_ms = self.flow.clock()
-        limit_ms = max(channel.channel.gate.horizon_ms for channel in self.layout.channels)
-        loop = self.flow.program.high_water_loop((self.layout, batch.instants))
-        return list(loop(batch.rows, batch.beside, high_ms, limit_ms))
+        self.dataflow.context.now_ms = self.dataflow.clock()
+        limit_ms = max(node.node.guard.horizon_ms for node in self.layout.writers)
+        loop = self.dataflow.program.watermark_loop((self.layout, batch.instants))
+        return list(loop(batch.rows, batch.beside, watermark_ms, limit_ms))
 
     def first_ms(self) -> int:
         """Return the time of the first record, and leave the file closed."""
         for batch in self.input.batches():
             if batch.rows:
-                return self.high_water(batch)[0]
+                return self.watermarks_of(batch)[0]
         return -1
 
     def _read(self) -> Iterator[Batch]:
@@ -118,12 +120,12 @@ class _MergedCursor:
         return self._parts[place].feed, self._parts[place].start + index - self._starts[place]
 
 
-def rounds(flow: Dataflow, feeds: Sequence[Feed]) -> Iterator[None]:
+def rounds(dataflow: Dataflow, feeds: Sequence[Feed]) -> Iterator[None]:
     """Give the engine all rows of some feeds, pausing after each batch. Ties go to the first."""
     if len(feeds) == 1:
         feeds[0].input.blocks_per_read = _BLOCKS_WHEN_ALONE
         while feeds[0].load(merged=False):
-            _feed_alone(flow, _Part(feeds[0], 0, len(feeds[0].batch.rows)))
+            _feed_alone(dataflow, _Part(feeds[0], 0, len(feeds[0].batch.rows)))
             yield
         return
     rank = {feed: place for place, feed in enumerate(feeds)}
@@ -133,23 +135,25 @@ def rounds(flow: Dataflow, feeds: Sequence[Feed]) -> Iterator[None]:
     )
     active: list[Feed] = []
     while True:
-        active = [feed for feed in active if feed.taken < len(feed.highs) or feed.load(merged=True)]
-        while waiting and all(waiting[-1][0] <= feed.highs[-1] for feed in active):
+        active = [
+            feed for feed in active if feed.taken < len(feed.watermarks) or feed.load(merged=True)
+        ]
+        while waiting and all(waiting[-1][0] <= feed.watermarks[-1] for feed in active):
             if (feed := feeds[waiting.pop()[1]]).load(merged=True):
                 active.append(feed)
         if not active:
             return
         active.sort(key=rank.__getitem__)
-        _feed_together(flow, _ready_parts(active))
+        _feed_together(dataflow, _ready_parts(active))
         yield
 
 
 def _ready_parts(feeds: list[Feed]) -> list[_Part]:
     """Return the rows that come before any row not yet read."""
-    lowest = min(feeds, key=lambda feed: feed.highs[-1])
+    lowest = min(feeds, key=lambda feed: feed.watermarks[-1])
     parts, cut = [], bisect_right
     for feed in feeds:
-        stop = cut(feed.highs, lowest.highs[-1], feed.taken)
+        stop = cut(feed.watermarks, lowest.watermarks[-1], feed.taken)
         if stop > feed.taken:
             parts.append(_Part(feed, feed.taken, stop))
         if feed is lowest:
@@ -157,23 +161,23 @@ def _ready_parts(feeds: list[Feed]) -> list[_Part]:
     return parts
 
 
-def _feed_alone(flow: Dataflow, part: _Part) -> None:
+def _feed_alone(dataflow: Dataflow, part: _Part) -> None:
     feed, batch = part.feed, part.feed.batch
     some = batch.part(part.start, part.stop)
-    with flow.turn(
+    with dataflow.turn(
         cursor := BatchCursor(feed.topic, feed.input.name, some, feed.lines_before)
     ) as program:
         program.row_loop((feed.layout, batch.instants))(cursor.rows, some.beside)
     feed.taken = part.stop
 
 
-def _feed_together(flow: Dataflow, parts: list[_Part]) -> None:
+def _feed_together(dataflow: Dataflow, parts: list[_Part]) -> None:
     if len(parts) == 1:
-        _feed_alone(flow, parts[0])
+        _feed_alone(dataflow, parts[0])
         return
     rows: list[Any] = []
     beside: list[Any] = []
-    highs: list[int] = []
+    watermarks: list[int] = []
     shapes, ends = [], []
     for shape, alike in groupby(parts, lambda part: (part.feed.layout, part.feed.batch.instants)):
         for part in alike:
@@ -181,10 +185,10 @@ def _feed_together(flow: Dataflow, parts: list[_Part]) -> None:
                 beside += repeat(None, len(rows) - len(beside))
                 beside += part.feed.batch.beside[part.start : part.stop]
             rows += part.feed.batch.rows[part.start : part.stop]
-            highs += part.feed.highs[part.start : part.stop]
+            watermarks += part.feed.watermarks[part.start : part.stop]
             part.feed.taken = part.stop
         shapes.append(shape)
         ends.append(len(rows))
-    cursor = _MergedCursor(parts, sorted(range(len(rows)), key=highs.__getitem__))
-    with flow.turn(cursor) as program:
+    cursor = _MergedCursor(parts, sorted(range(len(rows)), key=watermarks.__getitem__))
+    with dataflow.turn(cursor) as program:
         program.merged_loop(shapes)(cursor.order, rows, beside, *ends)

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from tailrace.connectors.files import Output, OutputFormat, open_input
 from tailrace.connectors.locations import is_kafka, is_mqtt
-from tailrace.dataflow.graph import Outlet, Running
+from tailrace.dataflow.graph import Collector, RunningQuery
 from tailrace.dataflow.layouts import Layout
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.errors import DataError, Script
@@ -59,8 +59,8 @@ class Job:
         self.recipe = Recipe()
         self.locations: list[str] = []  # Of the outputs.
         self.feeds: list[Feed] = []
-        self.outputs: list[tuple[Outlet, Output]] = []
-        self.pulls: list[tuple[PullQuery, Outlet]] = []
+        self.outputs: list[tuple[Collector, Output]] = []
+        self.pulls: list[tuple[PullQuery, Collector]] = []
         self._subscriptions: list[tuple[str, MqttInput]] = []
         self._kafka: KafkaInputs | None = None
         self._is_stopped = False
@@ -149,10 +149,10 @@ class Job:
             raise _Stopped
 
     def _pull(self) -> None:
-        for action, outlet in self.pulls:
-            channel = self.engine.graph.channels[scans(action.query.root)[0].source.name]
+        for action, collector in self.pulls:
+            node = self.engine.graph.nodes[scans(action.query.root)[0].source.name]
             for _ in pull(
-                self.engine, action, outlet, stored_records(channel, action.keys, action.windows)
+                self.engine, action, collector, stored_records(node, action.keys, action.windows)
             ):
                 pass
 
@@ -162,33 +162,33 @@ class Job:
         query = what.query if isinstance(what, PullQuery) else what
         output = open_sink(self.engine.graph, what, location, format_)
         output.is_ending = lambda: self._is_stopped or not self.is_live
-        outlet = Outlet(query, output.row, output.deletion, output.write_rows)
-        outlet.is_timed = output.is_timed
-        self.outputs.append((outlet, output))
+        collector = Collector(query, output.row, output.deletion, output.write_rows)
+        collector.is_timed = output.is_timed
+        self.outputs.append((collector, output))
         self.locations.append(location)
         if isinstance(what, PullQuery):
-            self.pulls.append((what, outlet))
+            self.pulls.append((what, collector))
         else:
-            self.engine.subscribe(query, outlet)
+            self.engine.subscribe(query, collector)
 
     def _prepare_pulls(self) -> None:
         """A pull query reads rows as they come if each comes just once, and else kept ones."""
         engine, graph = self.engine, self.engine.graph
-        readers: list[Running] = [
-            engine.subscribe(action.query, outlet) for action, outlet in self.pulls
+        readers: list[RunningQuery] = [
+            engine.subscribe(action.query, collector) for action, collector in self.pulls
         ]
         if graph.bounded:
             coalesce(graph, readers)
         pulls, self.pulls = self.pulls, []
-        for running, (action, outlet) in zip(readers, pulls, strict=True):
+        for running, (action, collector) in zip(readers, pulls, strict=True):
             scan = scans(action.query.root)[0]
             expires = scan.source.window is not None and scan.source.window.retention_ms is not None
             if scan.is_table and (
                 expires or not graph.bounded or not graph.is_settled(running, scan)
             ):
                 engine.stop(running)
-                keep_table(graph.channels[scan.source.name], bounded=graph.bounded)
-                self.pulls.append((action, outlet))
+                keep_table(graph.nodes[scan.source.name], bounded=graph.bounded)
+                self.pulls.append((action, collector))
         engine.changed()
 
     def _read_files(self, workers: int | None, progress: Progress | None) -> bool:
@@ -233,7 +233,9 @@ class Job:
             team.run(spawned(self, workers, split.shares), on_round)
 
     def _is_done(self) -> bool:
-        is_full = bool(self.outputs) and all(outlet.remaining == 0 for outlet, _ in self.outputs)
+        is_full = bool(self.outputs) and all(
+            collector.remaining == 0 for collector, _ in self.outputs
+        )
         return is_full or self._is_stopped
 
 

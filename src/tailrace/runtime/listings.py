@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from tailrace.dataflow.graph import Channel, Running
+from tailrace.dataflow.graph import RunningQuery, TopicNode
 from tailrace.formats.frames import Rows
 from tailrace.model.errors import AnalysisError
 from tailrace.model.sources import Column, Source
@@ -77,8 +77,8 @@ def _source_row(source: Source) -> list[object]:
     return [source.name, source.topic, *formats, source.window is not None, source.sql]
 
 
-def _query_row(running: Running) -> list[object]:
-    sink = running.sink.source.name if isinstance(running.sink, Channel) else None
+def _query_row(running: RunningQuery) -> list[object]:
+    sink = running.sink.source.name if isinstance(running.sink, TopicNode) else None
     return [
         running.id,
         "PERSISTENT" if sink else "PUSH",

@@ -22,7 +22,7 @@ Arrivals = Queue[Work | Exception | None]
 
 
 def follow(
-    flow: Dataflow,
+    dataflow: Dataflow,
     pipes: Sequence[Feed],
     subscriptions: Sequence[tuple[str, "MqttInput"]],
     is_done: Callable[[], bool],
@@ -31,17 +31,17 @@ def follow(
     """Run until every input has ended, or `is_done`."""
     arrivals: Arrivals = Queue(_MAX_WAITING_BATCHES)
     readers = [_from_pipe(feed) for feed in pipes]
-    readers += [_from_broker(flow, topic, input_, is_done) for topic, input_ in subscriptions]
+    readers += [_from_broker(dataflow, topic, input_, is_done) for topic, input_ in subscriptions]
     holds = [feed.input.is_behind for feed in pipes] + [each.is_behind for _, each in subscriptions]
     if kafka:
         readers.append(kafka.steps(is_done))
         holds.append(kafka.is_behind)
     for reader in readers:
         Thread(target=_read, args=[reader, arrivals], daemon=True).start()
-    remaining, ticks, ticked_at = len(readers), flow.graph.has_idle_timeout(), monotonic()
+    remaining, ticks, ticked_at = len(readers), dataflow.graph.has_idle_timeout(), monotonic()
     while remaining and not is_done():
         # Read before waiting: after a stall, what has queued up must come first.
-        now_ms = flow.clock()
+        now_ms = dataflow.clock()
         try:
             arrival = arrivals.get(timeout=_QUIET_SECONDS)
         except Empty:
@@ -55,23 +55,23 @@ def follow(
                 arrival()
         is_due = ticks and monotonic() - ticked_at >= _QUIET_SECONDS
         if is_due and arrivals.empty() and not any(is_behind() for is_behind in holds):
-            flow.tick(now_ms)
+            dataflow.tick(now_ms)
             ticked_at = monotonic()
 
 
 def _from_pipe(feed: Feed) -> Iterator[Work]:
     for batch in feed.input.batches():
-        yield partial(feed.flow.feed, feed.topic, feed.input.name, feed.layout, batch)
+        yield partial(feed.dataflow.feed, feed.topic, feed.input.name, feed.layout, batch)
 
 
 def _from_broker(
-    flow: Dataflow, topic: str, input_: "MqttInput", is_done: Callable[[], bool]
+    dataflow: Dataflow, topic: str, input_: "MqttInput", is_done: Callable[[], bool]
 ) -> Iterator[Work]:
     from tailrace.connectors.mqtt_input import Delivery
     from tailrace.runtime.deliveries import take_delivery
 
     def take(delivery: Delivery, taken: Event) -> None:
-        take_delivery(flow, topic, input_.name, delivery)
+        take_delivery(dataflow, topic, input_.name, delivery)
         taken.set()
 
     for delivery in input_.deliveries(is_done):

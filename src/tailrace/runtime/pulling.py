@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Channel, Graph, Outlet, Running
+from tailrace.dataflow.graph import Collector, Graph, RunningQuery, TopicNode
 from tailrace.dataflow.program import Program
 from tailrace.model.records import Record
 from tailrace.model.types import EXACT, INTEGER_RANGES, STRING, SqlType
@@ -30,31 +30,31 @@ Loop = Callable[[list[Record]], list[tuple[Any, ...]]]
 
 
 def pull(
-    flow: Dataflow, action: PullQuery, outlet: Outlet, records: Iterator[Record]
+    dataflow: Dataflow, action: PullQuery, collector: Collector, records: Iterator[Record]
 ) -> Iterator[None]:
     """Run a pull query over some records of its source, pausing after each thousand."""
-    loop = action.loop or _compile(flow, action.query)
-    while outlet.remaining != 0 and (chunk := list(islice(records, _CHUNK))):
-        outlet.rows += starmap(outlet.row, loop(chunk))
-        outlet.flush()
+    loop = action.loop or _compile(dataflow, action.query)
+    while collector.remaining != 0 and (chunk := list(islice(records, _CHUNK))):
+        collector.rows += starmap(collector.row, loop(chunk))
+        collector.flush()
         yield
 
 
-def _compile(flow: Dataflow, query: Query) -> Loop:
+def _compile(dataflow: Dataflow, query: Query) -> Loop:
     source, rows = scans(query.root)[0].source, list[tuple[Any, ...]]()
-    graph = Graph(flow.context, bounded=True)
+    graph = Graph(dataflow.context, bounded=True)
     graph.reads_rows_once = True
-    graph.channels[source.name] = Channel(source, flow.context)
-    outlet = Outlet(replace(query, limit=None), _gather, _gather, rows.extend)
-    running = graph.queries["PULL"] = Running("PULL", query, outlet)
-    take = Program(graph, flow.log.fail).record_taker(source.name, running)
+    graph.nodes[source.name] = TopicNode(source, dataflow.context)
+    collector = Collector(replace(query, limit=None), _gather, _gather, rows.extend)
+    running = graph.queries["PULL"] = RunningQuery("PULL", query, collector)
+    take = Program(graph, dataflow.log.fail).record_taker(source.name, running)
 
     def loop(records: list[Record]) -> list[tuple[Any, ...]]:
         rows.clear()
         with localcontext(EXACT):
             for record in records:
                 take(record)
-        outlet.flush()
+        collector.flush()
         return rows
 
     return loop
@@ -73,10 +73,10 @@ class _Prepared(Struct):
 class Lookups:
     """Statements that differ from an earlier one only in the key that `WHERE key = ...` names."""
 
-    def __init__(self, flow: Dataflow, plan: Callable[[Statement], Action]) -> None:
+    def __init__(self, dataflow: Dataflow, plan: Callable[[Statement], Action]) -> None:
         self.prepared: list[_Prepared] = []
         self._seen: deque[str] = deque(maxlen=_MAX_PREPARED)
-        self._flow = flow
+        self._dataflow = dataflow
         self._plan = plan
 
     def find(self, sql: str, parameters: Sequence[object] = ()) -> PullQuery | None:
@@ -134,7 +134,7 @@ class Lookups:
         rest = self._plan(replace(select, where=others))
         assert isinstance(rest, PullQuery)
         if not any(isinstance(step, Lag) for step in all_steps(rest.query.root)):
-            rest = replace(rest, loop=_compile(self._flow, rest.query))
+            rest = replace(rest, loop=_compile(self._dataflow, rest.query))
             self.prepared = [
                 _Prepared(re.compile(pattern), parts, rest),
                 *self.prepared[: _MAX_PREPARED - 1],

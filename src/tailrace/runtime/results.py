@@ -7,7 +7,7 @@ from threading import Condition
 from typing import Any, Self
 
 from tailrace.compile.code import Module
-from tailrace.dataflow.graph import Outlet, result_columns
+from tailrace.dataflow.graph import Collector, result_columns
 from tailrace.dataflow.outputs import deletion_outputs
 from tailrace.formats.frames import Row, Rows
 from tailrace.formats.writers import DELETED
@@ -15,9 +15,11 @@ from tailrace.model.types import is_nested
 from tailrace.plan.steps import Output, Query
 
 
-def dict_outlet(query: Query, deliver: Callable[[list[Row]], None]) -> Outlet:
+def dict_collector(query: Query, deliver: Callable[[list[Row]], None]) -> Collector:
     row = _dict_maker(_shape(query.outputs), deleted=False)
-    return Outlet(query, row, _dict_maker(_shape(deletion_outputs(query)), deleted=True), deliver)
+    return Collector(
+        query, row, _dict_maker(_shape(deletion_outputs(query)), deleted=True), deliver
+    )
 
 
 def _shape(outputs: Sequence[Output]) -> tuple[tuple[str, bool], ...]:
@@ -57,8 +59,8 @@ class Subscription:
 
     def __init__(self, query: Query, stop: Callable[["Subscription"], None]) -> None:
         self.columns = tuple(result_columns(query))
-        self.outlet = dict_outlet(query, self._deliver)
-        self.outlet.end = self._end
+        self.collector = dict_collector(query, self._deliver)
+        self.collector.end = self._end
         self._stop = stop
         self._rows: deque[Row] = deque()
         self._ended = query.limit == 0
@@ -123,7 +125,7 @@ class Subscription:
     def _deliver(self, rows: list[Row]) -> None:
         with self._changed:
             self._rows.extend(rows)
-            self._ended |= self.outlet.remaining == 0
+            self._ended |= self.collector.remaining == 0
             self._wake()
 
     def _end(self) -> None:

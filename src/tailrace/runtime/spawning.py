@@ -114,8 +114,8 @@ def _rebuilt(recipe: Recipe) -> Job:
     for script, variables in recipe.scripts:
         job.load(script, variables)
     job.bind(recipe.inputs, recipe.outputs, recipe.format)
-    for outlet, _ in job.outputs:
-        outlet.deliver = lambda rows: None
+    for collector, _ in job.outputs:
+        collector.deliver = lambda rows: None
     for insert in list(job.prelude.inserts()):
         job.engine.insert(*insert)
     for group in in_order(job.feeds)[:-1]:

@@ -7,8 +7,8 @@ from math import ceil
 
 from msgspec import Struct
 
-from tailrace.dataflow.graph import Channel, Graph
-from tailrace.operators.base import FOREVER, Gatherer, Operator
+from tailrace.dataflow.graph import Graph, TopicNode
+from tailrace.operators.base import FOREVER, Operator, PartialAggregate
 from tailrace.plan.steps import LookupJoin, Scan, all_steps, scans
 from tailrace.runtime.feeds import Feed
 
@@ -31,7 +31,7 @@ class Split(Struct):
     lead: Feed
     shares: list[Share]  # Those after the first, which starts at the beginning.
     operators: list[Operator]  # All whose state the feeds can change.
-    gatherers: list[Gatherer]  # Instead of those, if all state can be merged at the end.
+    aggregates: list[PartialAggregate]  # Instead of those, if all state can be merged at the end.
 
 
 def usable_cores() -> int:
@@ -44,8 +44,8 @@ def plan_split(graph: Graph, feeds: Sequence[Feed], workers: int | None) -> Spli
     count = workers or min(usable_cores(), size // _MIN_BYTES_PER_WORKER)
     if count < 2 or len(feeds) > _MAX_FEEDS or _counts_rows(graph):
         return None
-    gatherers = _gatherers(graph, feeds)
-    operators = [] if gatherers else _changing_operators(graph, feeds)
+    aggregates = _partial_aggregates(graph, feeds)
+    operators = [] if aggregates else _changing_operators(graph, feeds)
     memory_ms = sum(operator.memory_ms for operator in operators)
     lead = max(feeds, key=lambda feed: feed.input.size or 0)
     if memory_ms >= FOREVER or (operators and not lead.is_timed):
@@ -66,13 +66,13 @@ def plan_split(graph: Graph, feeds: Sequence[Feed], workers: int | None) -> Spli
         return None
     shares = []
     for start in range(stride, stride * count, stride):
-        tries = _TRIES[:1] if gatherers else _TRIES
+        tries = _TRIES[:1] if aggregates else _TRIES
         checks = {start + warm_up * times for times in tries if warm_up * (times - 1) < stride}
         starts = [
             start if feed is lead else _start_by(feed, _time_before(lead, start)) for feed in feeds
         ]
         shares.append(Share(starts, sorted(check for check in checks if check < total)))
-    return Split(lead, shares, operators, gatherers)
+    return Split(lead, shares, operators, aggregates)
 
 
 def _counts_rows(graph: Graph) -> bool:
@@ -80,18 +80,18 @@ def _counts_rows(graph: Graph) -> bool:
     return any(
         running.query.limit is not None or running.query.interval > 1 or running.backlog is not None
         for running in graph.queries.values()
-    ) or any(channel.counts_offsets for channel in graph.channels.values())
+    ) or any(node.counts_offsets for node in graph.nodes.values())
 
 
-def _gatherers(graph: Graph, feeds: Sequence[Feed]) -> list[Gatherer]:
+def _partial_aggregates(graph: Graph, feeds: Sequence[Feed]) -> list[PartialAggregate]:
     """Return all operators that change before the input ends, if each of them gathers."""
     operators = _changing_operators(graph, feeds, before_end=True)
-    gatherers = _gathering(operators)
-    return gatherers if len(gatherers) == len(operators) else []
+    aggregates = _mergeable(operators)
+    return aggregates if len(aggregates) == len(operators) else []
 
 
-def _gathering(operators: Iterable[Operator]) -> list[Gatherer]:
-    return [each for each in operators if isinstance(each, Gatherer) and each.gathers]
+def _mergeable(operators: Iterable[Operator]) -> list[PartialAggregate]:
+    return [each for each in operators if isinstance(each, PartialAggregate) and each.is_mergeable]
 
 
 def _changing_operators(
@@ -105,12 +105,12 @@ def _changing_operators(
             if any(scan.source.topic in topics for scan in inputs):
                 operators += running.operators_of(step)
         is_fed = any(scan.source.topic in topics for scan in scans(running.query.root))
-        is_silent = before_end and _gathering(running.operators.values())
-        if is_fed and not is_silent and isinstance(running.sink, Channel):
+        is_silent = before_end and _mergeable(running.operators.values())
+        if is_fed and not is_silent and isinstance(running.sink, TopicNode):
             topics.add(running.sink.source.topic)
-    for channel in graph.channels.values():
-        if channel.source.topic in topics:
-            operators += filter(None, (channel.repeats, channel.store))
+    for node in graph.nodes.values():
+        if node.source.topic in topics:
+            operators += filter(None, (node.deduplicator, node.table))
     return operators
 
 
@@ -118,7 +118,7 @@ def _time_before(feed: Feed, index: int) -> int:
     """Return about the highest time before one of a feed's ranges."""
     assert feed.ranges is not None
     batch = feed.input.before(feed.ranges[index][0]) if index else None
-    return feed.high_water(batch)[-1] if batch and batch.rows else -1
+    return feed.watermarks_of(batch)[-1] if batch and batch.rows else -1
 
 
 def _start_by(feed: Feed, time_ms: int) -> int:

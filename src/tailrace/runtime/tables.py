@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tailrace.dataflow.graph import Channel
+from tailrace.dataflow.graph import TopicNode
 from tailrace.model.keys import key_of
 from tailrace.model.records import Record
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.base import FOREVER
-from tailrace.operators.state_store import Packing
-from tailrace.operators.tables import store_for
+from tailrace.operators.state_store import Serde
+from tailrace.operators.tables import table_state_for
 from tailrace.plan.actions import WindowRange
 from tailrace.plan.steps import Aggregate, Join, Query, all_steps
 
@@ -25,23 +25,23 @@ def _unpack(key: Any, data: list[Any]) -> Record:
     return Record(values, time_ms, window, False, partition, offset)
 
 
-def keep_table(channel: Channel, *, bounded: bool) -> None:
+def keep_table(node: TopicNode, *, bounded: bool) -> None:
     """Have a table's rows kept. A closed window stays until its retention has run out."""
-    window, keep_ms = channel.source.window, FOREVER if bounded else DAY_MS
+    window, keep_ms = node.source.window, FOREVER if bounded else DAY_MS
     if window is not None and window.retention_ms is not None:
         keep_ms = max(window.retention_ms - window.size_ms - (window.grace_ms or 0), 0)
-    shelf, packing = channel.shelves("rows"), Packing(_pack, _unpack)
-    channel.store = store_for(shelf, window, bounded=bounded, keep_ms=keep_ms, packing=packing)
+    store, serde = node.stores("rows"), Serde(_pack, _unpack)
+    node.table = table_state_for(store, window, bounded=bounded, keep_ms=keep_ms, serde=serde)
 
 
 def stored_records(
-    channel: Channel,
+    node: TopicNode,
     keys: Sequence[Sequence[Any]] | None = None,
     windows: WindowRange | None = None,
 ) -> Iterator[Record]:
     """Yield a table's rows, window by window: all of them, or those of some keys and windows."""
     wanted = None if keys is None else list(dict.fromkeys(map(key_of, keys)))
-    return channel.store.values(wanted, windows) if channel.store else iter(())
+    return node.table.values(wanted, windows) if node.table else iter(())
 
 
 def remembers_tables(query: Query) -> bool:

@@ -6,31 +6,31 @@ values, and new ones start from nothing. What state is keyed by may not change.
 
 from collections.abc import Callable, Hashable
 
-from tailrace.compile.accumulators import initial_cells
-from tailrace.dataflow.graph import Channel, Graph, Running
+from tailrace.compile.accumulators import accumulator_maker
+from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.records import widened
 from tailrace.model.sources import Source
-from tailrace.operators.base import Cells
+from tailrace.operators.base import Accumulator
 from tailrace.plan.explain import explain
 from tailrace.plan.expressions.describe import describe
 from tailrace.plan.steps import Aggregate, AggregateCall, Join, Lag, Query, Scan, Step, all_steps
 from tailrace.plan.terms import Apply, Term, Value, walk
 
 
-def replace_source(graph: Graph, source: Source, query: Query | None, span: Span) -> Channel:
-    channel = graph.channels[source.name]
+def replace_source(graph: Graph, source: Source, query: Query | None, span: Span) -> TopicNode:
+    node = graph.nodes[source.name]
     old = next((each for each in graph.writers(source.name) if each.fills_own_source), None)
     if old is not None and query is not None:
-        new = Running(old.id, query, channel, fills_own_source=True)
+        new = RunningQuery(old.id, query, node, fills_own_source=True)
         _take_over(old, new, span)
         graph.queries[old.id] = new
-    _widen_records(graph, channel, source)
-    channel.redefine(source)
-    return channel
+    _widen_records(graph, node, source)
+    node.redefine(source)
+    return node
 
 
-def _take_over(old: Running, new: Running, span: Span) -> None:
+def _take_over(old: RunningQuery, new: RunningQuery, span: Span) -> None:
     before, after = _stateful(old.query), _stateful(new.query)
     if any(isinstance(step, Join) for step in before) and explain(old.query) != explain(new.query):
         raise _refusal("A query with a join cannot be changed", span)
@@ -38,7 +38,7 @@ def _take_over(old: Running, new: Running, span: Span) -> None:
         raise _refusal("The sources, GROUP BY, WINDOW and EMIT of a query cannot change", span)
     for was, now in zip(before, after, strict=True):
         if isinstance(was, Aggregate) and isinstance(now, Aggregate):
-            _move_cells(old, was, now, span)
+            _move_accumulators(old, was, now, span)
     steps = set(new.step_ids.values())
     new.operators = {
         name: op for name, op in old.operators.items() if name.partition(":")[0] in steps
@@ -78,42 +78,44 @@ def _identity(term: Term | None) -> Hashable:
 
 
 def call_identity(call: AggregateCall) -> Hashable:
-    return call.accumulator, *map(_identity, (*call.arguments, call.filter))
+    return call.function, *map(_identity, (*call.arguments, call.filter))
 
 
-def _move_cells(old: Running, was: Aggregate, now: Aggregate, span: Span) -> None:
+def _move_accumulators(old: RunningQuery, was: Aggregate, now: Aggregate, span: Span) -> None:
     known = [call_identity(call) for call in was.calls]
     wanted = [call_identity(call) for call in now.calls]
     if known == wanted:
         return
     sliding = now.window is not None and now.window.kind == "SLIDING"
     special = any(
-        each.accumulator.history or (each.accumulator.ordered and now.window)
+        each.function.history or (each.function.ordered and now.window)
         for each in (*was.calls, *now.calls)
     )
     if now.input.is_table or sliding or special:
         raise _refusal("The aggregates of this kind of query cannot change", span)
     places, start = {}, 0
     for identity, call in zip(known, was.calls, strict=True):
-        places[identity] = slice(start, start := start + len(call.accumulator.init))
-    makers: list[Callable[[], Cells]] = [initial_cells(call.accumulator) for call in now.calls]
+        places[identity] = slice(start, start := start + len(call.function.init))
+    makers: list[Callable[[], Accumulator]] = [
+        accumulator_maker(call.function) for call in now.calls
+    ]
     for operator in old.operators_of(was):
-        for cells in operator.all_cells():
+        for acc in operator.accumulators():
             parts = (
-                cells[places[i]] if i in places else make()
+                acc[places[i]] if i in places else make()
                 for i, make in zip(wanted, makers, strict=True)
             )
-            cells[:] = [*(cell for part in parts for cell in part), cells[-1]]
+            acc[:] = [*(field for part in parts for field in part), acc[-1]]
 
 
-def _widen_records(graph: Graph, channel: Channel, source: Source) -> None:
+def _widen_records(graph: Graph, node: TopicNode, source: Source) -> None:
     """Give the records that are kept the source's new columns."""
-    old_names = [column.name for column in channel.source.columns]
+    old_names = [column.name for column in node.source.columns]
     if old_names == [column.name for column in source.columns]:
         return
 
-    if channel.store is not None:
-        channel.store.change_all(lambda record: widened(record, old_names, source))
+    if node.table is not None:
+        node.table.change_all(lambda record: widened(record, old_names, source))
     for running in graph.readers(source.name):
         for place, (name, record) in enumerate(running.backlog or ()):
             if name == source.name and running.backlog is not None:

@@ -22,7 +22,7 @@ from msgspec.structs import replace
 
 from tailrace.connectors.files import Output
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Outlet
+from tailrace.dataflow.graph import Collector
 from tailrace.model.errors import DataError, TailraceError
 from tailrace.model.records import Skip
 from tailrace.runtime.feeds import Feed, rounds
@@ -51,12 +51,12 @@ class Mark(Struct):
 
 
 class Part(Struct, array_like=True):
-    """Some groups of a gatherer, packed."""
+    """Some groups of a partial aggregate, packed."""
 
-    gatherer: int
+    aggregate: int
     start_ms: int
     keys: list[bytes]
-    cells: list[bytes]
+    accumulators: list[bytes]
 
 
 class Entry(Struct, array_like=True):
@@ -103,12 +103,12 @@ class Worker(Struct):
 class Team:
     def __init__(
         self,
-        flow: Dataflow,
+        dataflow: Dataflow,
         feeds: Sequence[Feed],
-        outputs: Sequence[tuple[Outlet, Output]],
+        outputs: Sequence[tuple[Collector, Output]],
         split: Split,
     ) -> None:
-        self._flow = flow
+        self._dataflow = dataflow
         self._feeds = feeds
         self._outputs = outputs
         self._split = split
@@ -121,20 +121,20 @@ class Team:
             shifts = [0] * len(self._feeds)
             while mark.successor is not None:
                 mark, shifts = self._collect(mark, shifts)
-        if self._split.gatherers:
-            self._flow.finish()
+        if self._split.aggregates:
+            self._dataflow.finish()
 
     def serve(self, worker: Worker, later: list[Worker], on_round: Callable[[], None]) -> None:
         """Do a share in a process of its own. `later` are the workers of the shares after it."""
-        self._later, log = later, self._flow.log
+        self._later, log = later, self._dataflow.log
 
         def spool_skip(skip: Skip) -> None:
             worker.write(Entry(skip=skip))
 
         log.on_example, log.on_skip = (None, spool_skip) if log.on_skip else (spool_skip, None)
         log.on_warning = lambda warning: worker.write(Entry(warning=warning))
-        for place, (outlet, output) in enumerate(self._outputs):
-            outlet.deliver = _spooler(worker, place, output)
+        for place, (collector, output) in enumerate(self._outputs):
+            collector.deliver = _spooler(worker, place, output)
         for feed, start in zip(self._feeds, worker.starts, strict=True):
             feed.range_index = start
         try:
@@ -149,26 +149,26 @@ class Team:
         worker.end.post(msgpack.encode(mark))
 
     def _parts(self) -> Iterator[Part]:
-        for place, gatherer in enumerate(self._split.gatherers):
-            for start_ms, groups in gatherer.parts().items():
+        for place, aggregate in enumerate(self._split.aggregates):
+            for start_ms, groups in aggregate.parts().items():
                 keys, states = iter(groups), iter(groups.values())
                 while some := list(islice(keys, _GROUPS_PER_ENTRY)):
-                    cells = pack_all(list(islice(states, len(some))))
-                    yield Part(place, start_ms, pack_all(some), cells)
+                    accumulators = pack_all(list(islice(states, len(some))))
+                    yield Part(place, start_ms, pack_all(some), accumulators)
 
-    def _gather(self, part: Part) -> None:
+    def _merge_part(self, part: Part) -> None:
         keys = map(unpack_key, part.keys)
-        with self._flow.turn():
-            groups = zip(keys, map(unpack, part.cells), strict=True)
-            self._split.gatherers[part.gatherer].gather(part.start_ms, groups)
+        with self._dataflow.turn():
+            groups = zip(keys, map(unpack, part.accumulators), strict=True)
+            self._split.aggregates[part.aggregate].merge_part(part.start_ms, groups)
 
     def _work(self, me: Worker | None, on_round: Callable[[], None]) -> Mark:
         """Read until a later worker can take over, or to the end."""
-        lead, context = self._split.lead, self._flow.context
+        lead, context = self._split.lead, self._dataflow.context
         ranges_seen, lead_range = -1, lead.range_index - 1
-        for _ in rounds(self._flow, self._feeds):
+        for _ in rounds(self._dataflow, self._feeds):
             on_round()
-            if me is not None and any(each.has_outreached for each in self._split.operators):
+            if me is not None and any(each.saw_old_record for each in self._split.operators):
                 raise _Unsure
             if (ranges := sum(feed.range_index for feed in self._feeds)) != ranges_seen:
                 context.sequence, ranges_seen = count((ranges + 1) * _ROWS_PER_RANGE), ranges
@@ -176,8 +176,8 @@ class Team:
             for check in passed:
                 if mark := self._check(me, check):
                     return mark
-        if not self._split.gatherers:
-            self._flow.finish()
+        if not self._split.aggregates:
+            self._dataflow.finish()
         return self._mark(me, b"")
 
     def _check(self, me: Worker | None, check: int) -> Mark | None:
@@ -189,9 +189,9 @@ class Team:
         mark = self._mark(me, self._digest())
         if me is not None and is_mine:
             me.checks[check].post(msgpack.encode(mark))
-            self._flow.log.show_more()
-            for gatherer in self._split.gatherers:
-                for groups in gatherer.parts().values():
+            self._dataflow.log.show_more()
+            for aggregate in self._split.aggregates:
+                for groups in aggregate.parts().values():
                     groups.clear()
         for number, worker in reversed(others.items()):
             theirs = _mark_in(worker.checks[check])
@@ -209,12 +209,14 @@ class Team:
         if me is not None:
             me.spool.flush()
         lines = [feed.lines_before for feed in self._feeds]
-        return Mark(digest, me.spool.tell() if me else 0, list(self._flow.log.tally.items()), lines)
+        return Mark(
+            digest, me.spool.tell() if me else 0, list(self._dataflow.log.tally.items()), lines
+        )
 
     def _collect(self, before: Mark, shifts: list[int]) -> tuple[Mark, list[int]]:
         """Pass on what the next worker wrote. Its line numbers count from where it started."""
         assert before.successor is not None
-        worker, log = self._later[before.successor[0]], self._flow.log
+        worker, log = self._later[before.successor[0]], self._dataflow.log
         first, last = _mark_in(worker.checks[before.successor[1]]), _mark_in(worker.end)
         assert first is not None and last is not None
         shifts = [
@@ -230,7 +232,7 @@ class Team:
             elif entry.warning is not None:
                 log.warn(entry.warning)
             elif entry.part is not None:
-                self._gather(entry.part)
+                self._merge_part(entry.part)
             else:
                 self._outputs[entry.output][1].write(entry.data)
         log.tally.update(Counter(dict(last.tally)) - Counter(dict(first.tally)))

@@ -11,7 +11,7 @@ from tailrace.plan.actions import PullQuery
 from tailrace.plan.steps import Query, scans
 from tailrace.runtime.durable.engine import DurableEngine
 from tailrace.runtime.pulling import pull
-from tailrace.server.rows import tuple_outlet
+from tailrace.server.rows import tuple_collector
 from tailrace.server.service import Service
 from tailrace.state.logs import Block
 
@@ -31,7 +31,7 @@ class Cursor(ABC):
         self.patience_seconds: float | None = None  # How long it may wait without a step.
         self._service = service
         self._rows: list[Any] = []
-        self.outlet = tuple_outlet(query, self._rows.extend)
+        self.collector = tuple_collector(query, self._rows.extend)
 
     @abstractmethod
     def step(self) -> None:
@@ -47,14 +47,14 @@ class PullCursor(Cursor):
     def __init__(self, service: Service, engine: DurableEngine, action: PullQuery) -> None:
         super().__init__(service, action.query)
         self.id = f"PULL_{next(_pull_numbers)}"
-        self._channel = engine.graph.channels[scans(action.query.root)[0].source.name]
-        self._chunks = pull(engine, action, self.outlet, engine.pulled_records(action))
+        self._node = engine.graph.nodes[scans(action.query.root)[0].source.name]
+        self._chunks = pull(engine, action, self.collector, engine.pulled_records(action))
         self._advance()  # For a lookup, this is all.
 
     def step(self) -> None:
-        name = self._channel.source.name
+        name = self._node.source.name
         with self._service.using() as engine:
-            if engine.graph.channels.get(name) is self._channel:
+            if engine.graph.nodes.get(name) is self._node:
                 self._advance()
                 return
         raise DataError(f"{name} was dropped or reloaded while it was being read.")
@@ -74,7 +74,7 @@ class PushCursor(Cursor):
         wake: Callable[[], object],
     ) -> None:
         super().__init__(service, query)
-        self.follower = engine.follow(query, self.outlet, start_ms)
+        self.follower = engine.follow(query, self.collector, start_ms)
         self.id = self.follower.running.id
         is_woken = bool(self.follower.position.blocks)  # One that reads Kafka has to ask.
         if self.follower.has_idle_timeout or not is_woken:
@@ -93,7 +93,7 @@ class PushCursor(Cursor):
                 break
         self.is_waiting, self.is_done = block is None, self.follower.is_done
         if self.is_waiting and self.follower.has_idle_timeout and not self.is_done:
-            self.follower.flow.tick(now_ms)
+            self.follower.dataflow.tick(now_ms)
             self.is_done = self.follower.is_done
 
     def close(self, engine: DurableEngine) -> None:

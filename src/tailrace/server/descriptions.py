@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from tailrace.dataflow.graph import Channel, Running
+from tailrace.dataflow.graph import RunningQuery, TopicNode
 from tailrace.model.records import SkipReason
 from tailrace.model.sources import Column, Source
 from tailrace.model.types import ArrayType, DecimalType, MapType, SqlType, StructType
@@ -60,7 +60,7 @@ def describe_source(engine: DurableEngine, rates: Rates, source: Source, *, exte
 
 
 def _figures(engine: DurableEngine, rates: Rates, source: Source) -> Body:
-    total, rate = sum(engine.graph.channels[source.name].offsets), rates.of(source.name)
+    total, rate = sum(engine.graph.nodes[source.name].offsets), rates.of(source.name)
     skipped = {reason: engine.log.tally[reason, source.topic] for reason in REASONS}
     return {
         "statistics": f"messages-per-sec: {rate}  total-messages: {total}",
@@ -71,13 +71,13 @@ def _figures(engine: DurableEngine, rates: Rates, source: Source) -> Body:
     }
 
 
-def lag_of(engine: DurableEngine, running: Running) -> int:
+def lag_of(engine: DurableEngine, running: RunningQuery) -> int:
     follower = engine.followers.get(running.id)
     return engine.lag(follower.position if follower else engine.positions.get(running.id))
 
 
-def summarise_query(engine: DurableEngine, running: Running) -> Body:
-    sinks = [running.sink.source] if isinstance(running.sink, Channel) else []
+def summarise_query(engine: DurableEngine, running: RunningQuery) -> Body:
+    sinks = [running.sink.source] if isinstance(running.sink, TopicNode) else []
     summary = {
         "id": running.id,
         "queryString": f"{running.text};",
@@ -90,8 +90,8 @@ def summarise_query(engine: DurableEngine, running: Running) -> Body:
         "lag": lag_of(engine, running),
     }
     follower = engine.followers.get(running.id)
-    if follower and follower.flow.log is not engine.log:
-        log = follower.flow.log
+    if follower and follower.dataflow.log is not engine.log:
+        log = follower.dataflow.log
         examples = [f"{skip.position}: {skip.message}" for skip in list(log.examples)]
         summary |= {"skipped": follower_skips(engine, running.id), "examples": examples}
     return summary
@@ -99,11 +99,11 @@ def summarise_query(engine: DurableEngine, running: Running) -> Body:
 
 def follower_skips(engine: DurableEngine, query_id: str) -> dict[str, int]:
     """A push query counts in its own thread, so its tally is only looked up, never iterated."""
-    tally = engine.followers[query_id].flow.log.tally
+    tally = engine.followers[query_id].dataflow.log.tally
     return {reason: tally["skipped", reason] + tally["failed", reason] for reason in REASONS}
 
 
-def describe_query(engine: DurableEngine, running: Running) -> Body:
+def describe_query(engine: DurableEngine, running: RunningQuery) -> Body:
     errors = [{"errorMessage": running.error, "type": "UNKNOWN"}] if running.error else []
     own = {"statementText": f"{running.text};", "queryErrors": errors}
     return summarise_query(engine, running) | describe_plan(running.query) | own

@@ -16,8 +16,8 @@ class Rates:
         self._samples: deque[tuple[float, dict[str, int]]] = deque(maxlen=_SAMPLES)
 
     def sample(self, engine: DurableEngine) -> None:
-        channels = engine.graph.channels
-        self._samples.append((monotonic(), {n: sum(c.offsets) for n, c in channels.items()}))
+        nodes = engine.graph.nodes
+        self._samples.append((monotonic(), {n: sum(c.offsets) for n, c in nodes.items()}))
 
     def of(self, name: str) -> float:
         (start, before), (end, after) = self._samples[0], self._samples[-1]
@@ -34,10 +34,10 @@ class StateSizes:
 
     def samples(self, engine: DurableEngine) -> list[tuple[dict[str, str], int]]:
         if (start := monotonic()) >= self._stale_at:
-            self._sizes = engine.cabinet.sizes()
+            self._sizes = engine.state_backend.sizes()
             self._stale_at = start + (monotonic() - start) * _RESTS_PER_COUNT
         owners = {f"query {query_id}": {"query": query_id} for query_id in engine.graph.queries}
         for log in engine.topics.values():
-            if log.channel:
+            if log.node:
                 owners[f"source {log.id}"] = {"source": log.source.name}
         return [(labels, self._sizes.get(owner, 0)) for owner, labels in owners.items()]

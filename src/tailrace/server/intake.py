@@ -7,7 +7,7 @@ from functools import partial
 from msgspec import Struct, field
 
 from tailrace.dataflow.dataflow import BatchCursor
-from tailrace.dataflow.graph import Channel
+from tailrace.dataflow.graph import TopicNode
 from tailrace.dataflow.processing_log import PROCESSING_LOG
 from tailrace.formats.json_lines import JsonReader
 from tailrace.model.errors import Script
@@ -79,10 +79,10 @@ class Intake:
         if self._pass_on:
             self._pass_on(skip)
 
-    def _note(self, channel: Channel, held: Callable[[Skip], None] | None, skip: Skip) -> None:
+    def _note(self, node: TopicNode, held: Callable[[Skip], None] | None, skip: Skip) -> None:
         name, _, line = skip.position.rpartition(":")
         if name == _INPUT:
-            skip.position, is_stored = self._locate(channel)
+            skip.position, is_stored = self._locate(node)
             fault, receipt = Fault(int(line), skip.reason, skip.message), self._receipt
             receipt.logged[skip.reason] += 1
             if len(receipt.examples) < EXAMPLES:
@@ -92,11 +92,11 @@ class Intake:
         if held:
             held(skip)
 
-    def _locate(self, channel: Channel) -> tuple[str, bool]:
+    def _locate(self, node: TopicNode) -> tuple[str, bool]:
         """Return `partition:offset` of the record in hand, and whether it is in the topic."""
-        partition, following = channel.partition, channel.offsets[channel.partition]
+        partition, following = node.partition, node.offsets[node.partition]
         # It was unreadable, and so never numbered; or it was on its way to Kafka.
-        if not isinstance(self._engine.log.cursor, BatchCursor) or channel.log is None:
+        if not isinstance(self._engine.log.cursor, BatchCursor) or node.log is None:
             return f"{partition}:{following}", False
-        stored = [(record.partition, record.offset) for record in channel.log.pending[-1:]]
+        stored = [(record.partition, record.offset) for record in node.log.pending[-1:]]
         return f"{partition}:{following - 1}", stored == [(partition, following - 1)]

@@ -39,7 +39,7 @@ def _topics(service: Service, engine: DurableEngine) -> Iterator[str]:
     logs = [
         ({"source": log.source.name, "topic": log.source.topic}, log)
         for log in engine.topics.values()
-        if log.channel
+        if log.node
     ]
     yield _family(
         "records_total",
@@ -80,7 +80,7 @@ def _queries(engine: DurableEngine) -> Iterator[str]:
         (
             ({"query": query_id, "reason": reason}, number)
             for query_id, follower in engine.followers.items()
-            if follower.flow.log is not engine.log
+            if follower.dataflow.log is not engine.log
             for reason, number in follower_skips(engine, query_id).items()
         ),
     )

@@ -104,7 +104,7 @@ class Answer:
                 assert statement is not None
                 start_ms, wake = start_of(engine, statement), self._on_loop(self._woken.set)
                 self._push = PushCursor(self._service, engine, action.query, start_ms, wake)
-                self._cursor, self._push.outlet.end = self._push, self._on_loop(self._stop)
+                self._cursor, self._push.collector.end = self._push, self._on_loop(self._stop)
         form = WrappedForm if self._is_wrapped else Form
         self._form = (
             PrintForm(action.query)
@@ -174,7 +174,7 @@ class Answer:
         if self._error is not None:
             return self._form.failure(self._error)
         return self._form.end(
-            "Limit Reached" if self._cursor.outlet.remaining == 0 else "Query Completed"
+            "Limit Reached" if self._cursor.collector.remaining == 0 else "Query Completed"
         )
 
     async def _stop_on_disconnect(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from tailrace.dataflow.graph import Outlet
+from tailrace.dataflow.graph import Collector
 from tailrace.dataflow.outputs import deletion_outputs
 from tailrace.formats.json_values import ENCODER, to_json
 from tailrace.model import types
@@ -19,12 +19,12 @@ class Deletion(list[Any]):
     """A row in which all but the key and the window is NULL."""
 
 
-def tuple_outlet(query: Query, deliver: Callable[[list[Any]], None]) -> Outlet:
+def tuple_collector(query: Query, deliver: Callable[[list[Any]], None]) -> Collector:
     def deletion(*values: Any) -> Deletion:
         known = dict(zip((each.name for each in deletion_outputs(query)), values, strict=True))
         return Deletion(known.get(output.name) for output in query.outputs)
 
-    return Outlet(query, lambda *values: values, deletion, deliver)
+    return Collector(query, lambda *values: values, deletion, deliver)
 
 
 class RowEncoder:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from tailrace.operators.state_store import Map, Packing, Shelf, restore, values_of
+from tailrace.operators.state_store import Map, Serde, StateStore, restore, values_of
 from tailrace.state.database import Database
 from tailrace.state.maps import Address, StoredMap
 
@@ -11,26 +11,26 @@ from tailrace.state.maps import Address, StoredMap
 MAX_CACHED_ENTRIES = 100_000
 
 
-class Cabinet:
-    """All shelves of a data folder. Each belongs to an owner: a query, a source or the engine."""
+class StateBackend:
+    """All state stores of a data folder. Each has an owner: a query, a source or the engine."""
 
     def __init__(self, database: Database) -> None:
         self.sql = database.sql
         self.changed: set[StoredMap] = set()
-        self._shelves: dict[tuple[str, str], DiskShelf] = {}
+        self._stores: dict[tuple[str, str], SqliteStateStore] = {}
         self._caching: set[StoredMap] = set()
         self._cached = 0
 
-    def shelf(self, owner: str, name: str) -> "DiskShelf":
-        shelf = self._shelves[owner, name] = DiskShelf(self, owner, name)
-        return shelf
+    def store(self, owner: str, name: str) -> "SqliteStateStore":
+        store = self._stores[owner, name] = SqliteStateStore(self, owner, name)
+        return store
 
     def names(self, owner: str) -> list[str]:
-        """Return the names of an owner's shelves that are in use."""
-        return [name for own, name in self._shelves if own == owner]
+        """Return the names of an owner's state stores that are in use."""
+        return [name for own, name in self._stores if own == owner]
 
     def discard(self, owner: str, name: str | None = None) -> None:
-        """Delete one of an owner's shelves, or all."""
+        """Delete one of an owner's state stores, or all."""
         where = "owner = ?1 AND (?2 IS NULL OR shelf = ?2)"
         ids = f"SELECT id FROM maps WHERE {where}"
         self.sql.execute(f"DELETE FROM entries WHERE map IN ({ids})", (owner, name))
@@ -39,12 +39,12 @@ class Cabinet:
         def is_gone(place: tuple[Any, ...]) -> bool:
             return bool(place[0] == owner and name in (None, place[1]))
 
-        self._shelves = {place: each for place, each in self._shelves.items() if not is_gone(place)}
+        self._stores = {place: each for place, each in self._stores.items() if not is_gone(place)}
         self.changed -= {each for each in self.changed if is_gone(each.address)}
 
     def save(self) -> None:
-        for shelf in self._shelves.values():
-            for callback in shelf.callbacks:
+        for store in self._stores.values():
+            for callback in store.callbacks:
                 callback()
         while self.changed:
             self.changed.pop().save()
@@ -85,12 +85,12 @@ class Cabinet:
             entries.id = None
 
 
-class DiskShelf(Shelf):
-    is_lasting = True
+class SqliteStateStore(StateStore):
+    is_durable = True
 
-    def __init__(self, cabinet: Cabinet, owner: str, name: str) -> None:
+    def __init__(self, backend: StateBackend, owner: str, name: str) -> None:
         self.callbacks: list[Callable[[], None]] = []
-        self._cabinet = cabinet
+        self._backend = backend
         self._place = owner, name
         self._attributes: Map | None = None
 
@@ -101,26 +101,26 @@ class DiskShelf(Shelf):
         *,
         in_place: bool = True,
         resident: bool = False,
-        packing: Packing | None = None,
+        serde: Serde | None = None,
     ) -> Map:
-        cabinet, address = self._cabinet, (*self._place, name, number)
-        map_id = cabinet.find(address)
+        backend, address = self._backend, (*self._place, name, number)
+        map_id = backend.find(address)
         return StoredMap(
-            cabinet, address, map_id, in_place=in_place, resident=resident, packing=packing
+            backend, address, map_id, in_place=in_place, resident=resident, serde=serde
         )
 
     def writable(self, entries: Map) -> Map:
         assert isinstance(entries, StoredMap)
-        self._cabinet.changed.add(entries)
+        self._backend.changed.add(entries)
         return entries.touched
 
     def numbers(self, name: str) -> list[int]:
         query = "SELECT number FROM maps WHERE (owner, shelf, name) = (?, ?, ?) ORDER BY number"
-        return [number for (number,) in self._cabinet.sql.execute(query, (*self._place, name))]
+        return [number for (number,) in self._backend.sql.execute(query, (*self._place, name))]
 
     def drop(self, entries: Map) -> None:
         assert isinstance(entries, StoredMap)
-        self._cabinet.drop(entries)
+        self._backend.drop(entries)
 
     def take(self, entries: Map) -> dict[Any, Any]:
         taken = dict(entries.items())

@@ -3,13 +3,13 @@
 from collections.abc import ItemsView, Iterator, MutableMapping, ValuesView
 from typing import TYPE_CHECKING, Any
 
-from tailrace.operators.state_store import Packing
+from tailrace.operators.state_store import Serde
 from tailrace.state.values import pack, pack_all, unpack, unpack_key
 
 if TYPE_CHECKING:
-    from tailrace.state.backend import Cabinet
+    from tailrace.state.backend import StateBackend
 
-Address = tuple[str, str, str, int]  # Owner, shelf, name and number.
+Address = tuple[str, str, str, int]  # Owner, state store, name and number.
 
 _ABSENT: Any = object()
 _PAGE = 1024
@@ -19,10 +19,10 @@ class StoredMap(MutableMapping[Any, Any]):
     """Keys come in no set order. Values that are iterated over must not be changed in place."""
 
     __slots__ = (
-        "_cabinet",
+        "_backend",
         "_in_place",
         "_is_whole",
-        "_packing",
+        "_serde",
         "address",
         "cached",
         "id",
@@ -32,22 +32,22 @@ class StoredMap(MutableMapping[Any, Any]):
 
     def __init__(
         self,
-        cabinet: "Cabinet",
+        backend: "StateBackend",
         address: Address,
         map_id: int | None,
         *,
         in_place: bool,
         resident: bool,
-        packing: Packing | None,
+        serde: Serde | None,
     ) -> None:
         self.address = address
         self.id = map_id  # None until something is written.
         self.is_resident = resident
         self.touched: dict[Any, Any] = {}  # Since the last save; _ABSENT marks a deletion.
         self.cached: dict[Any, Any] = {}  # What is on disk, unless `touched` has it too.
-        self._cabinet = cabinet
+        self._backend = backend
         self._in_place = in_place
-        self._packing = packing
+        self._serde = serde
         self._is_whole = map_id is None  # Nothing is on disk that is not cached.
         if resident:
             self.cached, self._is_whole = dict(self._stored()), True
@@ -76,7 +76,7 @@ class StoredMap(MutableMapping[Any, Any]):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not self.touched:
-            self._cabinet.changed.add(self)
+            self._backend.changed.add(self)
         self.touched[key] = value
 
     def __delitem__(self, key: Any) -> None:
@@ -98,7 +98,7 @@ class StoredMap(MutableMapping[Any, Any]):
         if self._is_whole:
             return len(self.cached)
         query = "SELECT count(*) FROM entries WHERE map = ?"
-        return int(self._cabinet.sql.execute(query, [self.id]).fetchone()[0])
+        return int(self._backend.sql.execute(query, [self.id]).fetchone()[0])
 
     def items(self) -> ItemsView[Any, Any]:
         return _Items(self)
@@ -117,8 +117,8 @@ class StoredMap(MutableMapping[Any, Any]):
         """Write what was touched, into the open transaction."""
         if not self.touched:
             return
-        cabinet, packed = self._cabinet, self._packing.pack if self._packing else None
-        self.id = self.id or cabinet.register(self.address)
+        backend, packed = self._backend, self._serde.pack if self._serde else None
+        self.id = self.id or backend.register(self.address)
         gone = [key for key, value in self.touched.items() if value is _ABSENT]
         for key in gone:
             del self.touched[key]
@@ -126,13 +126,13 @@ class StoredMap(MutableMapping[Any, Any]):
         map_id, values = self.id, self.touched.values()
         keys = pack_all(list(self.touched))
         data = pack_all(list(map(packed, values) if packed else values))
-        cabinet.sql.executemany(
+        backend.sql.executemany(
             f"INSERT OR REPLACE INTO entries VALUES ({map_id:d}, ?, ?)",
             zip(keys, data, strict=True),
         )
         if gone:
             deletion = f"DELETE FROM entries WHERE map = {map_id:d} AND key = ?"
-            cabinet.sql.executemany(deletion, ([pack(key)] for key in gone))
+            backend.sql.executemany(deletion, ([pack(key)] for key in gone))
         self._cache(self.touched)
         self.touched.clear()
 
@@ -144,11 +144,11 @@ class StoredMap(MutableMapping[Any, Any]):
         before = len(self.cached)
         self.cached.update(entries)
         if not self.is_resident:
-            self._cabinet.note_cached(self, len(self.cached) - before)
+            self._backend.note_cached(self, len(self.cached) - before)
 
     def _load(self, key: Any) -> Any:
         query = "SELECT value FROM entries WHERE map = ? AND key = ?"
-        row = self._cabinet.sql.execute(query, (self.id, pack(key))).fetchone()
+        row = self._backend.sql.execute(query, (self.id, pack(key))).fetchone()
         if row is None:
             return _ABSENT
         value = self._unpacked(key, row[0])
@@ -157,14 +157,14 @@ class StoredMap(MutableMapping[Any, Any]):
         return value
 
     def _unpacked(self, key: Any, data: bytes) -> Any:
-        return self._packing.unpack(key, unpack(data)) if self._packing else unpack(data)
+        return self._serde.unpack(key, unpack(data)) if self._serde else unpack(data)
 
     def _stored(self) -> Iterator[tuple[Any, Any]]:
         query = (
             f"SELECT key, value FROM entries WHERE map = ? AND key > ? ORDER BY key LIMIT {_PAGE}"
         )
         last = b""
-        while self.id and (page := self._cabinet.sql.execute(query, (self.id, last)).fetchall()):
+        while self.id and (page := self._backend.sql.execute(query, (self.id, last)).fetchall()):
             for last, data in page:
                 key = unpack_key(last)
                 yield key, self._unpacked(key, data)

@@ -26,7 +26,7 @@ def pack(value: Any) -> bytes:
 
 
 def pack_all(values: list[Any]) -> list[bytes]:
-    """Pack each value. Keys and cells are mostly flat, which is quicker to tell of all at once."""
+    """Pack each value. Keys and fields are mostly flat, which is quicker to tell of all at once."""
     kinds = set(map(type, values))
     if kinds == {list}:
         kinds = set(map(type, chain.from_iterable(values)))

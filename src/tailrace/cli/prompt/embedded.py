@@ -16,7 +16,7 @@ from tailrace.runtime.engine import Engine
 from tailrace.runtime.listings import answer
 from tailrace.runtime.pulling import pull
 from tailrace.runtime.pushing import push_query, start_of
-from tailrace.runtime.results import dict_outlet
+from tailrace.runtime.results import dict_collector
 from tailrace.sql.statements import Print, Statement
 
 _SKIPS_SHOWN = 3  # For each statement.
@@ -79,7 +79,7 @@ class Embedded:
     def _pull(self, engine: Engine, action: PullQuery, view: View) -> None:
         records = engine.pulled_records(action)
         view.begin(result_columns(action.query))
-        for _ in pull(engine, action, dict_outlet(action.query, view.rows), records):
+        for _ in pull(engine, action, dict_collector(action.query, view.rows), records):
             if self._is_interrupted:
                 return
         view.end()
@@ -88,8 +88,8 @@ class Embedded:
         def deliver(rows: list[Row]) -> None:
             view.rows(rows)
             if self._is_interrupted:
-                outlet.remaining = 0
-            if outlet.remaining == 0:
+                collector.remaining = 0
+            if collector.remaining == 0:
                 view.end()
 
         def stop() -> None:
@@ -97,10 +97,10 @@ class Embedded:
                 engine.stop(running)
 
         query, start_ms = push_query(engine, statement), start_of(engine, statement)
-        outlet = dict_outlet(query, deliver)
-        outlet.end = view.end
+        collector = dict_collector(query, deliver)
+        collector.end = view.end
         view.begin(result_columns(query), is_push=True)
-        running = engine.subscribe(query, outlet, start_ms)
+        running = engine.subscribe(query, collector, start_ms)
         view.on_stop = stop
         if query.limit == 0:
             view.end()

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from tailrace.functions.aggregates.definition import Call, aggregate
-from tailrace.functions.routines import Accumulator
+from tailrace.functions.routines import AggregateFunction
 from tailrace.model.errors import AnalysisError
 from tailrace.model.keys import freeze
 from tailrace.model.types import BIGINT, DOUBLE, STRING, ArrayType, MapType, is_nested
@@ -14,13 +14,13 @@ _HISTOGRAM_ENTRIES = 1000
 
 
 @aggregate("value T -> ARRAY<T>", examples={"COLLECT_LIST(v) where v = 2, NULL, 2": [2, None, 2]})
-def collect_list(call: Call) -> Accumulator:
+def collect_list(call: Call) -> AggregateFunction:
     """Return every value, NULLs included, in order of arrival.
 
     The property ksql.functions.collect_list.limit keeps only the first so many.
     """
     limit = _limit(call)
-    return Accumulator(
+    return AggregateFunction(
         label=call.name,
         type=ArrayType(call.types[0]),
         init=("[]",),
@@ -35,13 +35,13 @@ def collect_list(call: Call) -> Accumulator:
 
 
 @aggregate("value T -> ARRAY<T>", examples={"COLLECT_SET(v) where v = 2, NULL, 2": [2, None]})
-def collect_set(call: Call) -> Accumulator:
+def collect_set(call: Call) -> AggregateFunction:
     """Return each distinct value, NULL included, in order of first arrival.
 
     The property ksql.functions.collect_set.limit keeps only the first so many.
     """
     limit = _limit(call)
-    return Accumulator(
+    return AggregateFunction(
         label=call.name,
         type=ArrayType(call.types[0]),
         init=("dict()",),
@@ -55,9 +55,9 @@ def collect_set(call: Call) -> Accumulator:
 
 
 @aggregate("value ANY -> BIGINT", examples={"COUNT_DISTINCT(v) where v = 7, 8, NULL, 7": 2})
-def count_distinct(call: Call) -> Accumulator:
+def count_distinct(call: Call) -> AggregateFunction:
     """Count the distinct values that are not NULL. The count is exact, so each value is kept."""
-    return Accumulator(
+    return AggregateFunction(
         label=call.name,
         type=BIGINT,
         init=("set()",),
@@ -75,10 +75,10 @@ def count_distinct(call: Call) -> Accumulator:
     "value STRING -> MAP<STRING, BIGINT>",
     examples={"HISTOGRAM(v) where v = 'on', 'off', 'on'": {"on": 2, "off": 1}},
 )
-def histogram(call: Call) -> Accumulator:
+def histogram(call: Call) -> AggregateFunction:
     """Return how often each string occurs, for the first 1,000 distinct ones. NULL is left out."""
     # Strings past the limit are counted too: a merge or a retraction may bring them within it.
-    return Accumulator(
+    return AggregateFunction(
         label=call.name,
         type=MapType(STRING, BIGINT),
         init=("dict()",),
@@ -98,9 +98,9 @@ def histogram(call: Call) -> Accumulator:
 
 
 @aggregate("value T -> T", examples={"ATTR(v) where v = 4, 4": 4, "ATTR(v) where v = 4, 5": None})
-def attr(call: Call) -> Accumulator:
+def attr(call: Call) -> AggregateFunction:
     """Return the value that every row of the group has, or NULL if they differ."""
-    return Accumulator(
+    return AggregateFunction(
         label=call.name,
         type=call.types[0],
         init=("dict()", "dict()"),  # Counts and values, both by identity.

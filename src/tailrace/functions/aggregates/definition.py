@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tailrace.functions.routines import Accumulator, Argument
+from tailrace.functions.routines import AggregateFunction, Argument
 from tailrace.model.errors import AnalysisError
 from tailrace.model.types import (
     BOOLEAN,
@@ -61,11 +61,11 @@ class AggregateDefinition(Struct, frozen=True):
     doc: str
     signatures: tuple[str, ...]
     examples: Mapping[str, object]
-    build: Callable[[Call], Accumulator]
+    build: Callable[[Call], AggregateFunction]
 
     def bind(
         self, arguments: Sequence[Argument], *, window: Window | None, properties: Mapping[str, str]
-    ) -> Accumulator:
+    ) -> AggregateFunction:
         types = tuple(argument.type for argument in arguments)
         for signature in self.signatures:
             parameters = _parameters(signature, len(arguments))
@@ -96,10 +96,10 @@ class AggregateDefinition(Struct, frozen=True):
 
 def aggregate(
     *signatures: str, examples: Mapping[str, object]
-) -> Callable[[Callable[[Call], Accumulator]], AggregateDefinition]:
+) -> Callable[[Callable[[Call], AggregateFunction]], AggregateDefinition]:
     """Define the aggregate that has the decorated function's name and docstring."""
 
-    def define(build: Callable[[Call], Accumulator]) -> AggregateDefinition:
+    def define(build: Callable[[Call], AggregateFunction]) -> AggregateDefinition:
         name = build.__name__.rstrip("_").upper()
         doc = "\n".join(line.strip() for line in (build.__doc__ or "").strip().splitlines())
         full = tuple(

@@ -4,18 +4,18 @@ from math import inf, nan
 from typing import Any
 
 from tailrace.functions.aggregates.definition import Call, aggregate
-from tailrace.functions.routines import Accumulator
+from tailrace.functions.routines import AggregateFunction
 from tailrace.model.types import BOOLEAN, BYTES, DOUBLE, STRING
 
 
 @aggregate("value COMPARABLE -> COMPARABLE", examples={"MIN(v) where v = 4, NULL, 2, 9": 2})
-def min_(call: Call) -> Accumulator:
+def min_(call: Call) -> AggregateFunction:
     """Return the least value that is not NULL. NaN counts as greater than any number."""
     return _extreme(call, "<")
 
 
 @aggregate("value COMPARABLE -> COMPARABLE", examples={"MAX(v) where v = 'fan', 'pump'": "pump"})
-def max_(call: Call) -> Accumulator:
+def max_(call: Call) -> AggregateFunction:
     """Return the greatest value that is not NULL. NaN counts as greater than any number."""
     return _extreme(call, ">")
 
@@ -24,7 +24,7 @@ def max_(call: Call) -> Accumulator:
     "value T, key COMPARABLE -> T",
     examples={"MIN_BY(v, k) where v = 'fan', 'pump', 'saw'; k = 3, 1, 1": "pump"},
 )
-def min_by(call: Call) -> Accumulator:
+def min_by(call: Call) -> AggregateFunction:
     """Return the value of the row with the least key. Rows where either is NULL are left out.
 
     A tie goes to the earliest time, and then to the first to arrive.
@@ -36,7 +36,7 @@ def min_by(call: Call) -> Accumulator:
     "value T, key COMPARABLE -> T",
     examples={"MAX_BY(v, k) where v = 'fan', 'pump', 'saw'; k = 3, 1, 3": "fan"},
 )
-def max_by(call: Call) -> Accumulator:
+def max_by(call: Call) -> AggregateFunction:
     """Return the value of the row with the greatest key. Rows where either is NULL are left out.
 
     A tie goes to the earliest time, and then to the first to arrive.
@@ -44,9 +44,9 @@ def max_by(call: Call) -> Accumulator:
     return _extreme_by(call, "<")
 
 
-def _extreme_by(call: Call, loses: str) -> Accumulator:
-    """The cells are the best row's value, its key, and its time and arrival."""
-    return Accumulator(
+def _extreme_by(call: Call, loses: str) -> AggregateFunction:
+    """The fields are the best row's value, its key, and its time and arrival."""
+    return AggregateFunction(
         label=call.name,
         type=call.types[0],
         init=("None", "None", "None"),
@@ -80,7 +80,7 @@ def _is_greater(
     return (sort_key(best), when) < (sort_key(key), best_when)
 
 
-def _extreme(call: Call, beats: str) -> Accumulator:
+def _extreme(call: Call, beats: str) -> AggregateFunction:
     if call.types[0] == DOUBLE:
         return _extreme_double(call, beats)
     if call.types[0] in (STRING, BYTES, BOOLEAN):
@@ -88,9 +88,9 @@ def _extreme(call: Call, beats: str) -> Accumulator:
     return _extreme_from_infinity(call, beats)
 
 
-def _extreme_from_infinity(call: Call, beats: str) -> Accumulator:
+def _extreme_from_infinity(call: Call, beats: str) -> AggregateFunction:
     """No value of these types is infinite, so an infinity can stand for none."""
-    return Accumulator(
+    return AggregateFunction(
         label=call.name,
         type=call.types[0],
         init=("{none}",),
@@ -102,8 +102,8 @@ def _extreme_from_infinity(call: Call, beats: str) -> Accumulator:
     )
 
 
-def _extreme_from_null(call: Call, beats: str) -> Accumulator:
-    return Accumulator(
+def _extreme_from_null(call: Call, beats: str) -> AggregateFunction:
+    return AggregateFunction(
         label=call.name,
         type=call.types[0],
         init=("None",),
@@ -117,12 +117,12 @@ def _extreme_from_null(call: Call, beats: str) -> Accumulator:
     )
 
 
-def _extreme_double(call: Call, beats: str) -> Accumulator:
-    """The cells are the best number, NaN until there is one, and whether a NaN was added.
+def _extreme_double(call: Call, beats: str) -> AggregateFunction:
+    """The fields are the best number, NaN until there is one, and whether a NaN was added.
 
     Every comparison with NaN is false, so one test finds a new best, the first value and a NaN.
     """
-    return Accumulator(
+    return AggregateFunction(
         label=call.name,
         type=DOUBLE,
         init=("{nan}", "False"),

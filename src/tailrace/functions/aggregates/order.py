@@ -7,7 +7,7 @@ from math import inf
 from operator import itemgetter
 
 from tailrace.functions.aggregates.definition import Call, aggregate
-from tailrace.functions.routines import Accumulator
+from tailrace.functions.routines import AggregateFunction
 from tailrace.model.types import ArrayType
 
 _ONE = ("value T -> T", "value T, ignore_nulls LITERAL BOOLEAN -> T")
@@ -25,7 +25,7 @@ _SEVERAL = (
         "EARLIEST_BY_OFFSET(v, 2, FALSE) where v = NULL, 5, 6": [None, 5],
     },
 )
-def earliest_by_offset(call: Call) -> Accumulator:
+def earliest_by_offset(call: Call) -> AggregateFunction:
     """Return the first value to arrive, or an array of the first few, oldest first.
 
     NULLs are left out unless ignore_nulls is FALSE.
@@ -49,7 +49,7 @@ def earliest_by_offset(call: Call) -> Accumulator:
         "LATEST_BY_OFFSET(v, 2) where v = 4, 5, 6": [5, 6],
     },
 )
-def latest_by_offset(call: Call) -> Accumulator:
+def latest_by_offset(call: Call) -> AggregateFunction:
     """Return the last value to arrive, or an array of the last few, oldest first.
 
     NULLs are left out unless ignore_nulls is FALSE.
@@ -66,7 +66,7 @@ def latest_by_offset(call: Call) -> Accumulator:
 
 
 @aggregate(*_ONE, examples={"EARLIEST_BY_TIME(v) where v = NULL, 5, 6": 5})
-def earliest_by_time(call: Call) -> Accumulator:
+def earliest_by_time(call: Call) -> AggregateFunction:
     """Return the value with the earliest event time; of several, the first to arrive.
 
     NULLs are left out unless ignore_nulls is FALSE.
@@ -75,7 +75,7 @@ def earliest_by_time(call: Call) -> Accumulator:
 
 
 @aggregate(*_ONE, examples={"LATEST_BY_TIME(v) where v = 5, 6, NULL": 6})
-def latest_by_time(call: Call) -> Accumulator:
+def latest_by_time(call: Call) -> AggregateFunction:
     """Return the value with the latest event time; of several, the last to arrive.
 
     NULLs are left out unless ignore_nulls is FALSE.
@@ -83,7 +83,7 @@ def latest_by_time(call: Call) -> Accumulator:
     return _by_time(call, ">=", never="-{inf}")
 
 
-def _by_time(call: Call, beats: str, never: str) -> Accumulator:
+def _by_time(call: Call, beats: str, never: str) -> AggregateFunction:
     return _one(
         call,
         init=("None", never, "0"),
@@ -95,8 +95,8 @@ def _by_time(call: Call, beats: str, never: str) -> Accumulator:
     )
 
 
-def _one(call: Call, *, init: tuple[str, ...], add: str, merge: str) -> Accumulator:
-    return Accumulator(
+def _one(call: Call, *, init: tuple[str, ...], add: str, merge: str) -> AggregateFunction:
+    return AggregateFunction(
         label=call.name,
         type=call.types[0],
         init=init,
@@ -108,8 +108,8 @@ def _one(call: Call, *, init: tuple[str, ...], add: str, merge: str) -> Accumula
     )
 
 
-def _several(call: Call, add: str, keep: str) -> Accumulator:
-    return Accumulator(
+def _several(call: Call, add: str, keep: str) -> AggregateFunction:
+    return AggregateFunction(
         label=call.name,
         type=ArrayType(call.types[0]),
         init=("[]",),

@@ -8,7 +8,7 @@ from typing import Any
 
 from tailrace.functions.aggregates.definition import Call, aggregate
 from tailrace.functions.aggregates.extremes import sort_key
-from tailrace.functions.routines import Accumulator
+from tailrace.functions.routines import AggregateFunction
 from tailrace.model.errors import AnalysisError
 from tailrace.model.types import DOUBLE, ArrayType, SqlType, StructType
 
@@ -26,7 +26,7 @@ _rank = itemgetter(slice(3))
         "TOPK(v, w, 1) where v = 5, 9; w = 'fan', 'saw'": [{"sort_col": 9, "col0": "saw"}],
     },
 )
-def topk(call: Call) -> Accumulator:
+def topk(call: Call) -> AggregateFunction:
     """Return the k greatest values that are not NULL, greatest first; of equals, the first to come.
 
     With other columns, each item is a struct with the fields `sort_col`, `col0`, `col1` and so on.
@@ -44,7 +44,7 @@ def topk(call: Call) -> Accumulator:
     "value COMPARABLE, k LITERAL INTEGER -> ARRAY",
     examples={"TOPKDISTINCT(v, 3) where v = 5, 9, 1, 9": [9, 5, 1]},
 )
-def topkdistinct(call: Call) -> Accumulator:
+def topkdistinct(call: Call) -> AggregateFunction:
     """Return the k greatest distinct values that are not NULL, greatest first."""
     return _top(call, call.types[0], "{0}", distinct=True)
 
@@ -53,7 +53,7 @@ def topkdistinct(call: Call) -> Accumulator:
     "value NUMBER, fraction LITERAL NUMBER -> DOUBLE",
     examples={"PERCENTILE(v, 0.5) where v = 40, 10, 20, 30": 25.0},
 )
-def percentile(call: Call) -> Accumulator:
+def percentile(call: Call) -> AggregateFunction:
     """Return the value that stands at a fraction from 0 to 1 of the way through the sorted values.
 
     It is exact, so every value is kept, and interpolates as PERCENTILE_CONT does in standard SQL.
@@ -64,7 +64,7 @@ def percentile(call: Call) -> Accumulator:
             f"The fraction of PERCENTILE is {call.literals['fraction']}.",
             fix="Give a number from 0 to 1, such as 0.95 for the 95th percentile.",
         )
-    return Accumulator(
+    return AggregateFunction(
         label=call.name,
         type=DOUBLE,
         init=("[]", "[]", "[]", "0"),  # See `_percentile`.
@@ -78,9 +78,9 @@ def percentile(call: Call) -> Accumulator:
     )
 
 
-def _top(call: Call, item_type: SqlType, item: str, *, distinct: bool) -> Accumulator:
+def _top(call: Call, item_type: SqlType, item: str, *, distinct: bool) -> AggregateFunction:
     tie = "0" if distinct else "-{seq}"
-    return Accumulator(
+    return AggregateFunction(
         label=call.name,
         type=ArrayType(item_type),
         init=("[]",),

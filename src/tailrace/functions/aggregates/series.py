@@ -5,14 +5,14 @@ from math import inf, nan
 from typing import Any
 
 from tailrace.functions.aggregates.definition import Call, aggregate
-from tailrace.functions.routines import Accumulator
+from tailrace.functions.routines import AggregateFunction
 from tailrace.model.errors import AnalysisError
 from tailrace.model.types import BIGINT, BOOLEAN, DOUBLE, StructType
 from tailrace.model.windows import DAY_MS
 
 _LEAST_HOLD_MS = 7 * DAY_MS
 
-_SUMMARY_CELLS = {
+_SUMMARY_FIELDS = {
     "count": "0",
     "total": "0",
     "least": "{inf}",
@@ -70,7 +70,7 @@ _QUALITY = StructType(
     "value NUMBER -> STRUCT<COUNT, MIN, MIN_AT, MAX, MAX_AT, MEAN, FIRST, FIRST_AT, LAST, LAST_AT>",
     examples={"SUMMARY(v)->MAX_AT where v = 3, 8, 8": 1000, "SUMMARY(v)->LAST where v = 3, 8": 8},
 )
-def summary(call: Call) -> Accumulator:
+def summary(call: Call) -> AggregateFunction:
     """Describe the values that are not NULL, or return NULL if there are none.
 
     The _AT fields are event times in epoch ms. First and last go by event time, and a tied
@@ -90,14 +90,14 @@ def summary(call: Call) -> Accumulator:
         "LAST_AT",
     )
     types = (BIGINT, value, BIGINT, value, BIGINT, DOUBLE, value, BIGINT, value, BIGINT)
-    shown = ", ".join(f"{{{cell}}}" for cell in _SUMMARY_CELLS if not cell.endswith("_seq"))
-    return Accumulator(
+    shown = ", ".join(f"{{{field}}}" for field in _SUMMARY_FIELDS if not field.endswith("_seq"))
+    return AggregateFunction(
         label=call.name,
         type=StructType(tuple(zip(names, types, strict=True))),
-        init=tuple(_SUMMARY_CELLS.values()),
-        add=_number_cells(_SUMMARY_ADD),
-        merge=_number_cells(_SUMMARY_MERGE),
-        result=f"{{summarise}}({{names}}, {_number_cells(shown)})",
+        init=tuple(_SUMMARY_FIELDS.values()),
+        add=_number_fields(_SUMMARY_ADD),
+        merge=_number_fields(_SUMMARY_MERGE),
+        result=f"{{summarise}}({{names}}, {_number_fields(shown)})",
         constants={"inf": inf, "summarise": _summarise, "names": names},
         strict=(0,),
     )
@@ -107,7 +107,7 @@ def summary(call: Call) -> Accumulator:
     f"interval_ms LITERAL INTEGER -> STRUCT<{', '.join(name for name, _ in _QUALITY.fields)}>",
     examples={"QUALITY(1000)->MISSING_COUNT where v = 1, 2, 3": 7},
 )
-def quality(call: Call) -> Accumulator:
+def quality(call: Call) -> AggregateFunction:
     """Compare the distinct event times in a window with one sample per interval.
 
     The expected count is the window's length over the interval, rounded up. The collection rate
@@ -119,7 +119,7 @@ def quality(call: Call) -> Accumulator:
             + ("this query has none." if call.window is None else "a SESSION has none."),
             fix="Use a TUMBLING, HOPPING or SLIDING window.",
         )
-    return Accumulator(
+    return AggregateFunction(
         label=call.name,
         type=_QUALITY,
         init=("set()",),
@@ -134,7 +134,7 @@ def quality(call: Call) -> Accumulator:
 
 
 @aggregate("value NUMBER -> DOUBLE", examples={"TIME_WEIGHTED_AVG(v) where v = 10, 10, 0": 2.0})
-def time_weighted_avg(call: Call) -> Accumulator:
+def time_weighted_avg(call: Call) -> AggregateFunction:
     """Return the mean over time, where each value holds until the next. NULLs are left out.
 
     A window starts with the value held from before it, or else at the key's first value, and its
@@ -150,7 +150,7 @@ def time_weighted_avg(call: Call) -> Accumulator:
     hold_ms = max([_LEAST_HOLD_MS, *filter(None, limits)])
     includes_end = window is None or window.kind in ("SESSION", "SLIDING")
     mean = "{history}.mean({key}, {start}, {end})"
-    return Accumulator(
+    return AggregateFunction(
         label=call.name,
         type=DOUBLE,
         init=(),
@@ -164,17 +164,17 @@ def time_weighted_avg(call: Call) -> Accumulator:
     )
 
 
-def _number_cells(template: str) -> str:
-    for index, cell in enumerate(_SUMMARY_CELLS):
-        template = template.replace(f"{{{cell}}}", f"{{s{index}}}")
-        template = template.replace(f"{{other_{cell}}}", f"{{o{index}}}")
+def _number_fields(template: str) -> str:
+    for index, field in enumerate(_SUMMARY_FIELDS):
+        template = template.replace(f"{{{field}}}", f"{{s{index}}}")
+        template = template.replace(f"{{other_{field}}}", f"{{o{index}}}")
     return template
 
 
-def _summarise(names: tuple[str, ...], count: int, *cells: Any) -> dict[str, Any] | None:
+def _summarise(names: tuple[str, ...], count: int, *fields: Any) -> dict[str, Any] | None:
     if not count:
         return None
-    total, least, least_at, most, most_at, nan_at, *ends = cells
+    total, least, least_at, most, most_at, nan_at, *ends = fields
     if nan_at != inf:
         most, most_at = nan, nan_at
     if least_at == inf:

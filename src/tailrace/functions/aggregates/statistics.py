@@ -8,24 +8,24 @@ from math import copysign, nan, sqrt
 from typing import Any
 
 from tailrace.functions.aggregates.definition import Call, aggregate
-from tailrace.functions.routines import Accumulator
+from tailrace.functions.routines import AggregateFunction
 from tailrace.model.types import DOUBLE
 
 
 @aggregate("value NUMBER -> DOUBLE", examples={"VAR_SAMP(v) where v = 2, 4, 6": 4.0})
-def var_samp(call: Call) -> Accumulator:
+def var_samp(call: Call) -> AggregateFunction:
     """Return the sample variance of the values that are not NULL; with fewer than two, 0."""
     return _spread(call, "{variance}({s0}, {s2}, {s3})")
 
 
 @aggregate("value NUMBER -> DOUBLE", examples={"STDDEV_SAMPLE(v) where v = 2, 4, 6": 2.0})
-def stddev_sample(call: Call) -> Accumulator:
+def stddev_sample(call: Call) -> AggregateFunction:
     """Return the sample standard deviation of the values that are not NULL; with under two, 0."""
     return _spread(call, "{sqrt}({variance}({s0}, {s2}, {s3}))")
 
 
 @aggregate("value NUMBER -> DOUBLE", examples={"STDDEV_SAMP(v) where v = 2, 4, 6": 2.0})
-def stddev_samp(call: Call) -> Accumulator:
+def stddev_samp(call: Call) -> AggregateFunction:
     """The same as STDDEV_SAMPLE. In ksqlDB it gives the variance, which here is VAR_SAMP."""
     return stddev_sample.build(call)
 
@@ -34,7 +34,7 @@ def stddev_samp(call: Call) -> Accumulator:
     "x NUMBER, y NUMBER -> DOUBLE",
     examples={"CORRELATION(x, y) where x = 1, 2, 3; y = 1, 3, 2": 0.5},
 )
-def correlation(call: Call) -> Accumulator:
+def correlation(call: Call) -> AggregateFunction:
     """Return Pearson's coefficient over the rows where neither value is NULL.
 
     It is NaN if there are fewer than two such rows, or if either column never varies.
@@ -48,7 +48,7 @@ def correlation(call: Call) -> Accumulator:
         "{s5} ?= {t}\n"
         "{s6} ?= {t} * {t}"
     )
-    return Accumulator(
+    return AggregateFunction(
         label=call.name,
         type=DOUBLE,
         # The count; for x and then y its origin, sum and sum of squares; the sum of products.
@@ -72,9 +72,9 @@ def correlation(call: Call) -> Accumulator:
     )
 
 
-def _spread(call: Call, result: str) -> Accumulator:
+def _spread(call: Call, result: str) -> AggregateFunction:
     sums = "{t} = {0} - {s1}\n{s2} ?= {t}\n{s3} ?= {t} * {t}"
-    return Accumulator(
+    return AggregateFunction(
         label=call.name,
         type=DOUBLE,
         init=("0",) * 4,  # The count, the origin, the sum and the sum of squares.

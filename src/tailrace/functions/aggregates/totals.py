@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 from tailrace.functions.aggregates.definition import Call, aggregate
-from tailrace.functions.routines import Accumulator
+from tailrace.functions.routines import AggregateFunction
 from tailrace.model.types import BIGINT, DOUBLE, INTEGER_RANGES, ArrayType, DecimalType, SqlType
 
 # Room for ten billion of the largest value that the column can hold.
@@ -15,9 +15,9 @@ _SUM_EXTRA_DIGITS = 10
     "value ANY -> BIGINT",
     examples={"COUNT(*) where v = 7, NULL, 7": 3, "COUNT(v) where v = 7, NULL, 7": 2},
 )
-def count(call: Call) -> Accumulator:
+def count(call: Call) -> AggregateFunction:
     """Count the rows whose value is not NULL. `COUNT(*)` and `COUNT()` count every row."""
-    return Accumulator(
+    return AggregateFunction(
         label=call.name,
         type=BIGINT,
         init=("0",),
@@ -34,7 +34,7 @@ def count(call: Call) -> Accumulator:
     "value NUMBER -> NUMBER",
     examples={"SUM(v) where v = 2, NULL, 3": 5, "SUM(v) where v = 0.10, 0.20": Decimal("0.30")},
 )
-def sum_(call: Call) -> Accumulator:
+def sum_(call: Call) -> AggregateFunction:
     """Add up the values that are not NULL, starting from 0.
 
     Integers give a BIGINT. Decimals are added exactly; they keep their scale and gain ten digits.
@@ -47,7 +47,7 @@ def sum_(call: Call) -> Accumulator:
     "values ARRAY<NUMBER> -> NUMBER",
     examples={"SUM_LIST(v) where v = ARRAY[1, 2], ARRAY[4, NULL]": 7},
 )
-def sum_list(call: Call) -> Accumulator:
+def sum_list(call: Call) -> AggregateFunction:
     """Add up the items of every array, as SUM would."""
     array = call.types[0]
     assert isinstance(array, ArrayType)
@@ -55,9 +55,9 @@ def sum_list(call: Call) -> Accumulator:
 
 
 @aggregate("value NUMBER -> DOUBLE", examples={"AVG(v) where v = 1, NULL, 2": 1.5})
-def avg(call: Call) -> Accumulator:
+def avg(call: Call) -> AggregateFunction:
     """Return the mean of the values that are not NULL, or NULL if there are none."""
-    return Accumulator(
+    return AggregateFunction(
         label=call.name,
         type=DOUBLE,
         init=("0.0" if call.types[0] == DOUBLE else "0", "0"),
@@ -71,10 +71,10 @@ def avg(call: Call) -> Accumulator:
     )
 
 
-def _total(label: str, item: SqlType, term: str) -> Accumulator:
+def _total(label: str, item: SqlType, term: str) -> AggregateFunction:
     type_, zero, bounds = _sum_type(item)
     checked = "({s0} if {low} <= {s0} <= {high} else {overflow}({s0}, {type}))"
-    return Accumulator(
+    return AggregateFunction(
         label=label,
         type=type_,
         init=("{zero}",) if isinstance(zero, Decimal) else (repr(zero),),

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from msgspec import structs
 
 from tailrace.functions.infinities import keeping_infinities_apart
-from tailrace.functions.routines import Accumulator
+from tailrace.functions.routines import AggregateFunction
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.types import INTEGER
 from tailrace.plan.builders import new_bounds
@@ -55,7 +55,7 @@ class Grouping(RowScope):
             return super().special(call, binder)
         new = self._bind_call(self._with_default_argument(call))
         condition = None if new.filter is None else fingerprint(new.filter)
-        identity = (new.accumulator, condition, *map(fingerprint, new.arguments))
+        identity = (new.function, condition, *map(fingerprint, new.arguments))
         slot = self._calls.setdefault(identity, new).slot
         self._provided.add(slot)
         return slot
@@ -131,24 +131,24 @@ class Grouping(RowScope):
         context, name = self.rows.context, call.name.text.upper()
         binder = self.rows.binder("the arguments of an aggregate", lag=True)
         terms, arguments = binder.arguments(call)
-        accumulator = context.functions.bind_aggregate(
+        function = context.functions.bind_aggregate(
             name, arguments, window=self._window, properties=context.settings
         )
-        self._check_accumulator(accumulator, name, call.span)
+        self._check_function(function, name, call.span)
         if self._table and self._window is None:
-            accumulator = keeping_infinities_apart(accumulator)
+            function = keeping_infinities_apart(function)
         return AggregateCall(
-            Slot(accumulator.type, call.span.text),
-            accumulator,
-            widen_arguments(binder, call, terms, accumulator.parameters),
+            Slot(function.type, call.span.text),
+            function,
+            widen_arguments(binder, call, terms, function.parameters),
             None if call.filter is None else binder.condition(call.filter, "FILTER"),
         )
 
-    def _check_accumulator(self, accumulator: Accumulator, name: str, span: Span) -> None:
-        if accumulator.needs_window and self._window is None:
+    def _check_function(self, function: AggregateFunction, name: str, span: Span) -> None:
+        if function.needs_window and self._window is None:
             fix = "Add, for example, WINDOW TUMBLING (SIZE 5 MINUTES) before GROUP BY."
             raise AnalysisError(f"{name} needs a window.", span=span, fix=fix)
-        if self._table and self._window is None and accumulator.retract is None:
+        if self._table and self._window is None and function.retract is None:
             raise AnalysisError(
                 f"{name} cannot aggregate a table: it cannot take back a row that changes.",
                 span=span,

@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import defstruct
 
-from tailrace.dataflow.graph import Outlet
+from tailrace.dataflow.graph import Collector
 from tailrace.model.types import DecimalType, SqlType, is_nested
 from tailrace.plan.steps import Query
 from tailrace.state.values import pack, unpack
@@ -37,12 +37,12 @@ def value_names(count: int) -> list[str]:
     return [f"v{place}" for place in range(count)]
 
 
-def timed_outlet(query: Query, deliver: Callable[[list[Any]], None]) -> Outlet:
-    """Return an outlet whose rows have `time`, `deleted` and the `value_names`."""
+def timed_collector(query: Query, deliver: Callable[[list[Any]], None]) -> Collector:
+    """Return a collector whose rows have `time`, `deleted` and the `value_names`."""
     row = row_type("time", value_names(len(query.outputs)), "deleted")
-    outlet = Outlet(query, row, partial(row, deleted=True), deliver)
-    outlet.is_timed = True
-    return outlet
+    collector = Collector(query, row, partial(row, deleted=True), deliver)
+    collector.is_timed = True
+    return collector
 
 
 class Packer:

@@ -16,7 +16,7 @@ from tailrace.compile.windows import grace_ms
 from tailrace.connectors.kafka.broker import Broker
 from tailrace.connectors.kafka.writer import Writer
 from tailrace.dataflow.dataflow import Clock
-from tailrace.dataflow.graph import Channel, Running
+from tailrace.dataflow.graph import RunningQuery, TopicNode
 from tailrace.dataflow.processing_log import PROCESSING_LOG
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.sources import Source
@@ -86,15 +86,15 @@ class SharedCatalog(Engine):
             return False
         plans = {name: self._planned(name, e.recipe) for name, e in commands.queries.items()}
         self.catalog.sources, self.catalog.types = dict(commands.sources), dict(commands.types)
-        kept = {n: c for n, c in graph.channels.items() if c.source == commands.sources.get(n)}
-        graph.channels = {
-            name: kept.get(name) or Channel(source, self.context)
+        kept = {n: c for n, c in graph.nodes.items() if c.source == commands.sources.get(n)}
+        graph.nodes = {
+            name: kept.get(name) or TopicNode(source, self.context)
             for name, source in commands.sources.items()
         }
         self._plans, self._entries, graph.queries = plans, dict(commands.queries), {}
         for name, entry in commands.queries.items():
-            sink, own = graph.channels[entry.sink.name], entry.fills_own_source
-            graph.queries[name] = running = Running(
+            sink, own = graph.nodes[entry.sink.name], entry.fills_own_source
+            graph.queries[name] = running = RunningQuery(
                 name, plans[name][1], sink, fills_own_source=own
             )
             running.text, running.paused = entry.recipe.text, entry.paused
@@ -114,7 +114,9 @@ class SharedCatalog(Engine):
         scan = scans(query.root)[0]
         if scan.source.window is None:
             return 0
-        origin = self.graph.origin(Running("", query, self.graph.channels[scan.source.name]), scan)
+        origin = self.graph.origin(
+            RunningQuery("", query, self.graph.nodes[scan.source.name]), scan
+        )
         if origin is not None and origin[1].emit_final:
             return 0
         entry = origin and self._entries.get(origin[0].id)
@@ -166,9 +168,9 @@ class SharedCatalog(Engine):
         self.broker.schemas.register(source)  # Last, as it cannot be undone.
         return message
 
-    def _admit(self, running: Running, span: Span) -> None:
+    def _admit(self, running: RunningQuery, span: Span) -> None:
         super()._admit(running, span)
-        assert self._recipe is not None and isinstance(running.sink, Channel)
+        assert self._recipe is not None and isinstance(running.sink, TopicNode)
         sink = running.sink.source
         if (old := self._entries.get(running.id)) is not None:
             _check_replacement(self._plans[running.id][1], running.query, span)
@@ -190,13 +192,13 @@ class SharedCatalog(Engine):
             needs_merge(cut(running.query)[-1], sink, self.broker),
         )
 
-    def _begin(self, running: Running) -> None:
+    def _begin(self, running: RunningQuery) -> None:
         """Workers read tables from their start."""
 
-    def _detach(self, running: Running) -> None:
+    def _detach(self, running: RunningQuery) -> None:
         """The records wait in their topics."""
 
-    def _resume(self, running: Running) -> None:
+    def _resume(self, running: RunningQuery) -> None:
         entry = self._entries[running.id]
         self._entries[running.id] = replace(entry, resumes=entry.resumes + 1)
 

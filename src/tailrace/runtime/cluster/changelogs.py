@@ -15,7 +15,7 @@ from msgspec import json
 
 from tailrace.connectors.kafka.broker import Place
 from tailrace.connectors.kafka.writer import NOW, Writer
-from tailrace.state.backend import Cabinet
+from tailrace.state.backend import StateBackend
 from tailrace.state.database import Database
 
 _TRUSTED_SECONDS = 12 * 3600
@@ -68,18 +68,18 @@ class Changelog:
                     self._apply(map_id, is_gone, ((key[2], value) for key, value in run))
         self._sent = [messages[-1].offset() or 0]
 
-    def open(self) -> Cabinet:
+    def open(self) -> StateBackend:
         self.commit()
         with self.database.explained():
             self.database.sql.executescript(_WATCH)
-        self._cabinet = Cabinet(self.database)
-        return self._cabinet
+        self._state_backend = StateBackend(self.database)
+        return self._state_backend
 
     def send(self, writer: Writer) -> None:
         """Write what has changed to the file's open transaction, and to the topic."""
         (topic, partition), sql = self.place, self.database.sql
         with self.database.explained():
-            self._cabinet.save()
+            self._state_backend.save()
             changes = sql.execute("SELECT map, key, value FROM changes ORDER BY rowid")
             writer.send(topic, ((b"%d:%b" % (m, k), v, partition, NOW) for m, k, v in changes))
             sql.execute("DELETE FROM changes")

@@ -15,7 +15,7 @@ from tailrace.connectors.kafka.broker import Broker, KafkaFailure
 from tailrace.connectors.kafka.settings import KafkaSettings
 from tailrace.connectors.schema_registry import RegistryFailure
 from tailrace.dataflow.dataflow import Clock, Dataflow
-from tailrace.dataflow.graph import Outlet, Running
+from tailrace.dataflow.graph import Collector, RunningQuery
 from tailrace.dataflow.layouts import Layout
 from tailrace.dataflow.processing_log import PROCESSING_LOG, Cursor, ProcessingLog
 from tailrace.model.errors import Script, TailraceError, UsageError
@@ -34,7 +34,7 @@ from tailrace.runtime.durable.transactions import skip_records
 from tailrace.runtime.engine import Outcome, system_clock
 from tailrace.runtime.tables import stored_records
 from tailrace.sql.statements import ControlQuery, Drop, Statement
-from tailrace.state.backend import Cabinet
+from tailrace.state.backend import StateBackend
 from tailrace.state.database import Database
 
 Reader = TypeVar("Reader")
@@ -59,8 +59,8 @@ class ClusterEngine(SharedCatalog):
         self.database = Database(folder)
         if start := settings.own.get("tailrace.auto.offset.reset"):
             self.properties["auto.offset.reset"] = start
-        self.cabinet = Cabinet(self.database)
-        self.notes = self.cabinet.shelf("engine", "catalog").map("notes", in_place=False)
+        self.state_backend = StateBackend(self.database)
+        self.notes = self.state_backend.store("engine", "catalog").map("notes", in_place=False)
         self.followers: dict[str, Follower] = {}
         self.on_commit: list[Callable[[], None]] = []  # It has no logs, so there is none to tell.
         self.topics: dict[int, Any] = {}
@@ -167,10 +167,14 @@ class ClusterEngine(SharedCatalog):
         raise UsageError("A topic's input never ends, so its windows cannot all be closed.")
 
     def follow(
-        self, query: Query, outlet: Outlet, start: int | None, log: ProcessingLog | None = None
+        self,
+        query: Query,
+        collector: Collector,
+        start: int | None,
+        log: ProcessingLog | None = None,
     ) -> Follower:
         query = waiting_for_children(query, self.child_grace_ms(query))
-        running = Running(f"TRANSIENT_{next(self._transients)}", query, outlet)
+        running = RunningQuery(f"TRANSIENT_{next(self._transients)}", query, collector)
         running.text = query.span.text
         follower = Follower(self.broker, running, start, Dataflow(self.clock, log=log))
         self.followers[running.id] = follower
@@ -179,8 +183,10 @@ class ClusterEngine(SharedCatalog):
     def fetch(self, follower: Follower) -> list[Run] | None:
         return follower.fetch()
 
-    def subscribe(self, query: Query, outlet: Outlet, start_ms: int | None = None) -> Running:
-        return self.follow(query, outlet, start_ms, self.log).running
+    def subscribe(
+        self, query: Query, collector: Collector, start_ms: int | None = None
+    ) -> RunningQuery:
+        return self.follow(query, collector, start_ms, self.log).running
 
     def pulled_records(self, action: PullQuery) -> Iterator[Record]:
         source = scans(action.query.root)[0].source
@@ -193,16 +199,16 @@ class ClusterEngine(SharedCatalog):
         except RegistryFailure:  # It has read past records that it could not take in.
             self._copies.pop(source.name).close()
             raise
-        return iter(list(stored_records(copy.channel, action.keys, action.windows)))
+        return iter(list(stored_records(copy.node, action.keys, action.windows)))
 
-    def all_queries(self) -> list[Running]:
+    def all_queries(self) -> list[RunningQuery]:
         return [*super().all_queries(), *(each.running for each in self.followers.values())]
 
-    def stop(self, running: Running) -> None:
+    def stop(self, running: RunningQuery) -> None:
         if follower := self.followers.pop(running.id, None):
             follower.is_stopped = True
             follower.tail.close()
-            follower.outlet.end()
+            follower.collector.end()
         else:
             super().stop(running)
 
@@ -222,7 +228,7 @@ class ClusterEngine(SharedCatalog):
 
     def _inlet(self, topic: str) -> Inlet:
         if topic not in self._inlets:
-            source = widest([channel.source for channel in self.graph.on_topic(topic)])
+            source = widest([node.source for node in self.graph.on_topic(topic)])
             self._inlets[topic] = Inlet(self, source, self.broker.schemas)
         return self._inlets[topic]
 
@@ -235,7 +241,7 @@ class ClusterEngine(SharedCatalog):
             self.put(PROCESSING_LOG, skip_records(source, self._skips, self.clock()), None)
         self._skips.clear()
         with self.database.explained():
-            self.cabinet.save()
+            self.state_backend.save()
             self.database.commit()
         if self._is_written:
             self._is_written = False
@@ -264,7 +270,7 @@ class ClusterEngine(SharedCatalog):
             self.log.tally.update(Counter(("skipped", skip.reason) for skip in skips))
             for skip in skips:
                 self.log.add(skip)
-        for follower in [each for each in self.followers.values() if each.flow.log is self.log]:
+        for follower in [each for each in self.followers.values() if each.dataflow.log is self.log]:
             follower.pump(_UPKEEP_SECONDS)
         while self._doomed and self._doomed[0][0] <= monotonic():
             self.broker.delete(self._doomed.pop(0)[1])

@@ -8,18 +8,18 @@ from tailrace.connectors.kafka.writer import Writer
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.formats.schemas import Schemas
 from tailrace.model.sources import Column, Source
-from tailrace.runtime.cluster.records import Catcher, open_channel
+from tailrace.runtime.cluster.records import Catcher, open_node
 from tailrace.runtime.cluster.sinks import Encoder
 
 
 class Inlet(Dataflow):
-    """A dataflow with one channel and no query. Repeats are for the topic's readers to drop."""
+    """A dataflow with one topic node and no query. Repeats are for the topic's readers to drop."""
 
     def __init__(self, outer: Dataflow, source: Source, schemas: Schemas) -> None:
         super().__init__(outer.clock, log=outer.log)
         self.source, self._schemas = source, schemas
         self.catcher = Catcher()
-        open_channel(self, replace(source, deduplication=None)).log = self.catcher
+        open_node(self, replace(source, deduplication=None)).log = self.catcher
         self._turn = 0
 
     def write(self, writer: Writer) -> None:

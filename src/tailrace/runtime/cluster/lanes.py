@@ -18,7 +18,7 @@ from confluent_kafka import Message
 from msgspec import Struct
 
 from tailrace.operators.base import FOREVER
-from tailrace.operators.state_store import Shelf
+from tailrace.operators.state_store import StateStore
 from tailrace.runtime.cluster.blocks import HEADER, Standing
 from tailrace.runtime.cluster.stages import Stage
 
@@ -174,10 +174,10 @@ class Lanes:
 class LaneReader:
     """A task's input, if that is a repartition topic."""
 
-    def __init__(self, stage: Stage, decoders: Sequence[Decode], shelf: Shelf) -> None:
+    def __init__(self, stage: Stage, decoders: Sequence[Decode], store: StateStore) -> None:
         senders = [each.senders for each in stage.inputs]
         self.lanes = Lanes(list(zip(senders, decoders, strict=True)), is_ordered=stage.is_ordered)
-        shelf.keep("lanes", self.lanes, "saved")
+        store.keep("lanes", self.lanes, "saved")
 
     @property
     def offset(self) -> int:

@@ -34,8 +34,8 @@ Notes = MutableMapping[Any, Any]
 class KafkaInputs:
     """All of a run's topics, merged by time. Bindings are a script's topic and an address."""
 
-    def __init__(self, flow: Dataflow, bindings: Sequence[tuple[str, str]]) -> None:
-        self._flow = flow
+    def __init__(self, dataflow: Dataflow, bindings: Sequence[tuple[str, str]]) -> None:
+        self._dataflow = dataflow
         self._bindings: list[tuple[str, KafkaAddress]] = []
         for topic, location in bindings:
             address = KafkaAddress.parse(location)
@@ -56,15 +56,15 @@ class KafkaInputs:
         for topic, address in self._bindings:
             broker, name = Broker(address.settings), address.topic or topic
             count = broker.partitions(name)
-            for channel in self._flow.graph.on_topic(topic):
-                source = replace(channel.source, topic=name, partitions=count)
-                places, channel.counts_offsets = places_of(source), True
+            for node in self._dataflow.graph.on_topic(topic):
+                source = replace(node.source, topic=name, partitions=count)
+                places, node.counts_offsets = places_of(source), True
                 is_whole = address.start == "earliest" or source.is_table
                 starts = broker.starts(places, 0 if is_whole else None)
                 if notes is not None:
                     starts = {p: notes.setdefault(_note(source, p[1]), starts[p]) for p in places}
                 ends = broker.ends(places, stable=True) if address.until == "end" else None
-                parts.append(Part(broker, self._flow, source, starts, ends=ends))
+                parts.append(Part(broker, self._dataflow, source, starts, ends=ends))
         self._tail = Tail(parts)
 
     def is_behind(self) -> bool:
@@ -84,7 +84,7 @@ class KafkaInputs:
         """Take records into a data folder, which numbers them itself, and note their offsets."""
         offsets = {}
         for source, records in runs:
-            with self._flow.turn(cursor := RecordCursor(source, records)) as program:
+            with self._dataflow.turn(cursor := RecordCursor(source, records)) as program:
                 take = program.record_taker(source.name)
                 for record in cursor.records:
                     take(record)
@@ -98,7 +98,7 @@ class KafkaInputs:
         def step(done: Event) -> None:
             found[:] = self.take()
             for source, records in found:
-                put_records(self._flow, source, records)
+                put_records(self._dataflow, source, records)
             done.set()
 
         while not (is_done() or self.has_ended):
@@ -176,11 +176,11 @@ class KafkaOutput(Output):
         self._sink = Sink(query, timed, self._context, self._schemas, 0, self._messages.extend)
 
     def _row(self, is_deleted: bool, *values: Any) -> Any:
-        return self._sink.outlet.row(*self._pick(values), deleted=is_deleted)
+        return self._sink.collector.row(*self._pick(values), deleted=is_deleted)
 
     def _encode(self, rows: Sequence[Any]) -> bytes:
         self._messages.clear()
-        self._sink.outlet.deliver(list(rows))
+        self._sink.collector.deliver(list(rows))
         return msgpack.encode(self._messages)
 
 

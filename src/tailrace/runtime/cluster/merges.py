@@ -17,8 +17,8 @@ from tailrace.connectors.kafka.reader import Reader
 from tailrace.connectors.kafka.wire import WindowedKeys, java_partitions
 from tailrace.connectors.kafka.writer import BY_KEY, Outgoing
 from tailrace.model.sources import Source
-from tailrace.operators.base import Gate
-from tailrace.operators.state_store import Shelf
+from tailrace.operators.base import TimestampGuard
+from tailrace.operators.state_store import StateStore
 from tailrace.plan.steps import Aggregate, Explode, Filter, Join, Rekey, all_steps, scans
 from tailrace.runtime.cluster.blocks import Standing
 from tailrace.runtime.cluster.lanes import HIGH, LaneReader
@@ -97,11 +97,11 @@ class Forwarder(BlockSender):
         self,
         stage: Stage,
         partition: int,
-        gate: Gate,
-        shelf: Shelf,
+        guard: TimestampGuard,
+        store: StateStore,
         send: Callable[[int, bytes], None],
     ) -> None:
-        super().__init__(stage, partition, gate, shelf, send)
+        super().__init__(stage, partition, guard, store, send)
         self._keys, self._delay_ms = None, 0
         for step in all_steps(stage.query.root):
             if isinstance(step, Aggregate) and step.window and step.emit_final:
@@ -131,9 +131,13 @@ class Merger(LaneReader):
     reached_ms = -1
 
     def __init__(
-        self, stage: Stage, partition: int, shelf: Shelf, send: Callable[[list[Outgoing]], None]
+        self,
+        stage: Stage,
+        partition: int,
+        store: StateStore,
+        send: Callable[[list[Outgoing]], None],
     ) -> None:
-        super().__init__(stage, [msgpack.Decoder(list[_Parcel]).decode], shelf)
+        super().__init__(stage, [msgpack.Decoder(list[_Parcel]).decode], store)
         self._partition, self._send = partition, send
 
     def flush(self) -> None:

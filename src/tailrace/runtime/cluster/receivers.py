@@ -9,10 +9,10 @@ from confluent_kafka import Message
 from msgspec import msgpack
 
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Channel
+from tailrace.dataflow.graph import TopicNode
 from tailrace.dataflow.layouts import DELETED, ROWTIME
 from tailrace.formats.json_values import to_json
-from tailrace.operators.state_store import Shelf
+from tailrace.operators.state_store import StateStore
 from tailrace.operators.stream_joins import StreamJoiner
 from tailrace.operators.timed import Timed
 from tailrace.runtime.cluster.blocks import Packer, row_type
@@ -23,9 +23,9 @@ from tailrace.runtime.cluster.stages import Exchange, Stage
 class _Side:
     """Decodes one input's rows with the attribute names that the generated loop reads."""
 
-    def __init__(self, flow: Dataflow, exchange: Exchange) -> None:
+    def __init__(self, dataflow: Dataflow, exchange: Exchange) -> None:
         source = exchange.source
-        self.layout = flow.program.layout(source.topic, rowtime=True)
+        self.layout = dataflow.program.layout(source.topic, rowtime=True)
         known = {field.name: f"c{place}" for place, field in enumerate(self.layout.fields)}
         names = [column.name for column in source.columns]
         names += ["WINDOWSTART", "WINDOWEND"] if source.window else []
@@ -49,11 +49,13 @@ class _Side:
 class Receiver(LaneReader):
     """It is also the log's cursor, for the row in hand."""
 
-    def __init__(self, flow: Dataflow, stage: Stage, place: tuple[str, int], shelf: Shelf) -> None:
-        self._flow, self._place = flow, place
-        self._sides = [_Side(flow, exchange) for exchange in stage.inputs]
-        super().__init__(stage, [side.decode for side in self._sides], shelf)
-        operators = list(flow.graph.operators())
+    def __init__(
+        self, dataflow: Dataflow, stage: Stage, place: tuple[str, int], store: StateStore
+    ) -> None:
+        self._dataflow, self._place = dataflow, place
+        self._sides = [_Side(dataflow, exchange) for exchange in stage.inputs]
+        super().__init__(stage, [side.decode for side in self._sides], store)
+        operators = list(dataflow.graph.operators())
         self._windows = [each for each in operators if isinstance(each, Timed)]
         self._joins = [each for each in operators if isinstance(each, StreamJoiner)]
         self._rows: list[Any] = []
@@ -62,10 +64,10 @@ class Receiver(LaneReader):
         self._left: Iterator[Any] = iter(())
 
     @staticmethod
-    def open_channels(flow: Dataflow, stage: Stage) -> None:
+    def open_nodes(dataflow: Dataflow, stage: Stage) -> None:
         for exchange in stage.inputs:
-            channel = Channel(exchange.source, flow.context)
-            flow.graph.channels[exchange.source.name], channel.is_whole = channel, True
+            node = TopicNode(exchange.source, dataflow.context)
+            dataflow.graph.nodes[exchange.source.name], node.is_whole = node, True
 
     def take(self, messages: list[Message]) -> bool:
         rewinds = super().take(messages)
@@ -90,7 +92,7 @@ class Receiver(LaneReader):
             self._advance(rows[start].high)
             self._rows, self._first_end = rows[start:stop], stop
             self._left = iter(self._rows)
-            with self._flow.turn(self) as program:
+            with self._dataflow.turn(self) as program:
                 program.row_loop((self._sides[0].layout, None))(self._left)
 
     def _stragglers(self, rows: list[Any]) -> list[int]:
@@ -107,13 +109,13 @@ class Receiver(LaneReader):
         self._rows = rows = list(chain(*released))
         self._order = sorted(range(len(rows)), key=list(map(HIGH, rows)).__getitem__)
         self._left, self._first_end = iter(self._order), len(released[0])
-        with self._flow.turn(self) as program:
+        with self._dataflow.turn(self) as program:
             loop = program.merged_loop([(side.layout, None) for side in self._sides])
             loop(self._left, rows, (), *accumulate(map(len, released)))
 
     def _advance(self, time_ms: int) -> None:
         """Close what a time closes, even if this partition has no row that recent."""
-        with self._flow.turn():
+        with self._dataflow.turn():
             for join in self._joins:
                 join.advance(max(time_ms, join.time_ms))
             # An outer join's unmatched rows come late, so windows after it follow rows alone.

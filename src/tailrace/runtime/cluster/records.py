@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tailrace.connectors.kafka.wire import WindowedKeys, message_of
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Channel, Shelves, in_memory
+from tailrace.dataflow.graph import StoreFactory, TopicNode, in_memory
 from tailrace.dataflow.processing_log import Place, ProcessingLog
 from tailrace.formats.messages import MessageCodec
 from tailrace.formats.schemas import Schemas
@@ -49,26 +49,26 @@ def text_of(message: Message) -> str | None:
     return None if value is None else value.decode(errors="backslashreplace")
 
 
-def open_channel(flow: Dataflow, source: Source, shelves: Shelves = in_memory) -> Channel:
+def open_node(dataflow: Dataflow, source: Source, stores: StoreFactory = in_memory) -> TopicNode:
     """A broker has given a message its time already, if the topic says LogAppendTime."""
     own = replace(source, append_time=False, topic=source.name)
-    channel = flow.graph.channels[source.name] = Channel(own, flow.context, shelves)
-    return channel
+    node = dataflow.graph.nodes[source.name] = TopicNode(own, dataflow.context, stores)
+    return node
 
 
-def put_records(flow: Dataflow, source: Source, records: list[Record]) -> None:
+def put_records(dataflow: Dataflow, source: Source, records: list[Record]) -> None:
     """Take in records under the partitions and offsets that Kafka gave them."""
-    channel = flow.graph.channels[source.name]
-    with flow.turn(cursor := RecordCursor(source, records)) as program:
-        take, offsets = program.record_taker(source.name), channel.offsets
+    node = dataflow.graph.nodes[source.name]
+    with dataflow.turn(cursor := RecordCursor(source, records)) as program:
+        take, offsets = program.record_taker(source.name), node.offsets
         offsets += [0] * (max((each.partition for each in records), default=0) + 1 - len(offsets))
         for record in cursor.records:
-            channel.partition, offsets[record.partition] = record.partition, record.offset
+            node.partition, offsets[record.partition] = record.partition, record.offset
             take(record)
 
 
 class Catcher:
-    """Stands in for a channel's log, to hand on the records that the channel has accepted."""
+    """Stands in for a topic node's log, to hand on the records that the topic node has accepted."""
 
     def __init__(self) -> None:
         self.pending: list[Record] = []
@@ -82,7 +82,7 @@ class Catcher:
         """They wait for `drain`."""
 
     def close_before(self, before_ms: int) -> None:
-        """No query writes to its channel."""
+        """No query writes to its topic node."""
 
     def close_key_before(self, key: Any, before_ms: int) -> None:
-        """No query writes to its channel."""
+        """No query writes to its topic node."""

@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from tailrace.compile.paths import identity
 from tailrace.compile.windows import grace_ms
 from tailrace.model.keys import key_of
-from tailrace.operators.base import Gate
-from tailrace.operators.state_store import Shelf
+from tailrace.operators.base import TimestampGuard
+from tailrace.operators.state_store import StateStore
 from tailrace.operators.tables import ByWindow
 from tailrace.runtime.cluster.blocks import (
     HEADER,
     Packer,
     Standing,
-    timed_outlet,
+    timed_collector,
     value_names,
 )
 from tailrace.runtime.cluster.routes import Route
@@ -36,15 +36,15 @@ class BlockSender:
         self,
         stage: Stage,
         partition: int,
-        gate: Gate,
-        shelf: Shelf,
+        guard: TimestampGuard,
+        store: StateStore,
         send: Callable[[int, bytes], None],
     ) -> None:
         assert stage.target is not None
         self.high_ms = -1  # Of the rows that were sent.
         self.reached_ms = -1  # Of the stage's input, which also counts rows that gave nothing.
-        shelf.keep("sender", self, "high_ms", "reached_ms")
-        self._who, self._gate, self._send = (stage.side, partition), gate, send
+        store.keep("sender", self, "high_ms", "reached_ms")
+        self._who, self._guard, self._send = (stage.side, partition), guard, send
         self._is_awaited = stage.target.is_ordered
         self._waiting: list[list[Any]] = [[] for _ in range(stage.target.partitions)]
         self._room = min(_ROWS_PER_BLOCK * stage.target.partitions, _MOST_WAITING_ROWS)
@@ -69,7 +69,7 @@ class BlockSender:
 
     def _stamp(self, rows: list[Any]) -> None:
         """A row dated far ahead does not count, or it would hold its whole partition back."""
-        high_ms, limit_ms = self.high_ms, self._gate.horizon_ms
+        high_ms, limit_ms = self.high_ms, self._guard.horizon_ms
         for row in rows:
             if high_ms < row.time <= limit_ms:
                 high_ms = row.time
@@ -100,13 +100,13 @@ class Sender(BlockSender):
         stage: Stage,
         partition: int,
         route: Route | None,
-        gate: Gate,
-        shelf: Shelf,
+        guard: TimestampGuard,
+        store: StateStore,
         send: Callable[[int, bytes], None],
     ) -> None:
-        super().__init__(stage, partition, gate, shelf, send)
+        super().__init__(stage, partition, guard, store, send)
         assert stage.target is not None
-        self.outlet = timed_outlet(stage.query, self._take)
+        self.collector = timed_collector(stage.query, self._take)
         exchange, outputs = stage.target.inputs[stage.side], stage.query.outputs
         names, types = value_names(len(outputs)), [each.term.type for each in outputs]
         self._packer, self._route = Packer(names, types), route
@@ -119,7 +119,7 @@ class Sender(BlockSender):
             outputs[i].term not in identity(root) for i in exchange.route or ()
         ):
             keep_ms = window.size_ms + grace_ms(window, final=False, bounded=False) if window else 0
-            self._moves = ByWindow(shelf, keep_ms)
+            self._moves = ByWindow(store, keep_ms)
         self._is_table = root.is_table
 
     def _take(self, rows: list[Any]) -> None:

@@ -18,7 +18,7 @@ from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.operators.base import Context
 from tailrace.plan.steps import Output, Query, Rekey
-from tailrace.runtime.cluster.blocks import Standing, timed_outlet, value_names
+from tailrace.runtime.cluster.blocks import Standing, timed_collector, value_names
 from tailrace.runtime.cluster.sources import PLAIN_FORMATS
 
 # A key, a value, a window and a time.
@@ -88,7 +88,7 @@ class Sink:
         bounds = (query.root.bounds or ()) if source.window else ()
         outputs = (*query.outputs, *(Output(slot.name, slot) for slot in bounds))
         self.query = replace(query, outputs=outputs)
-        self.outlet = timed_outlet(self.query, self._take)
+        self.collector = timed_collector(self.query, self._take)
         self._source, self._send, self._width = source, send, len(query.outputs)
         self._is_rekeyed = isinstance(query.root, Rekey) and len(source.key_columns) > 1
         self._encoder = Encoder(source, context, schemas, home, rekeyed=self._is_rekeyed)

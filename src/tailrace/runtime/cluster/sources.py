@@ -14,14 +14,14 @@ from confluent_kafka import Message
 from msgspec.structs import replace
 
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Running
+from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.layouts import DELETED, ROWTIME
 from tailrace.formats.json_lines import JsonReader
 from tailrace.formats.payloads import payload_codec
 from tailrace.formats.schemas import Schemas
 from tailrace.model.records import Batch, Field
 from tailrace.model.sources import Source
-from tailrace.operators.state_store import Shelf
+from tailrace.operators.state_store import StateStore
 from tailrace.plan.steps import scans
 from tailrace.runtime.cluster.blocks import Standing
 from tailrace.runtime.cluster.records import Decoder, put_records, text_of
@@ -34,23 +34,25 @@ class SourceReader:
 
     def __init__(
         self,
-        flow: Dataflow,
-        running: Running,
+        dataflow: Dataflow,
+        running: RunningQuery,
         partition: int,
         start: int,
-        shelf: Shelf,
+        store: StateStore,
         schemas: Schemas,
     ):
         self.offset = start
-        shelf.keep("source", self, "offset")
+        store.keep("source", self, "offset")
         scan = scans(running.query.root)[0]
-        self._flow, self._source, self._partition = flow, scan.source, partition
-        self._decoder = Decoder(scan.source, flow.log, schemas)
+        self._dataflow, self._source, self._partition = dataflow, scan.source, partition
+        self._decoder = Decoder(scan.source, dataflow.log, schemas)
         self._json: _JsonValues | None = None
-        if {scan.partition, scan.offset} & set(flow.program.port(running, scan.source.name).paths):
-            flow.graph.channels[scan.source.name].counts_offsets = True
-        elif _JsonValues.can_read(scan.source, flow):
-            self._json = _JsonValues(scan.source, flow)
+        if {scan.partition, scan.offset} & set(
+            dataflow.program.consumer(running, scan.source.name).paths
+        ):
+            dataflow.graph.nodes[scan.source.name].counts_offsets = True
+        elif _JsonValues.can_read(scan.source, dataflow):
+            self._json = _JsonValues(scan.source, dataflow)
 
     @property
     def first_needed(self) -> int:
@@ -59,9 +61,13 @@ class SourceReader:
     def take(self, messages: list[Message]) -> bool:
         for batch, run in self._json.read(messages) if self._json else [(None, messages)]:
             if batch is not None and self._json is not None:
-                self._flow.feed(self._source.topic, str(self._partition), self._json.layout, batch)
+                self._dataflow.feed(
+                    self._source.topic, str(self._partition), self._json.layout, batch
+                )
             else:
-                put_records(self._flow, self._source, self._decoder.records(self._partition, run))
+                put_records(
+                    self._dataflow, self._source, self._decoder.records(self._partition, run)
+                )
         self.offset = (messages[-1].offset() or 0) + 1
         return False
 
@@ -70,8 +76,8 @@ class SourceReader:
 
 
 class _JsonValues:
-    def __init__(self, source: Source, flow: Dataflow) -> None:
-        self.layout = flow.program.layout(source.name, rowtime=True)
+    def __init__(self, source: Source, dataflow: Dataflow) -> None:
+        self.layout = dataflow.program.layout(source.name, rowtime=True)
         keys = [column.name for column in source.key_columns]
         fields = list(self.layout.fields)
         self._key_places: list[tuple[str, int]] = []
@@ -89,9 +95,9 @@ class _JsonValues:
         self._key = payload_codec(source.key_format, source.key_columns, is_key=True)
 
     @staticmethod
-    def can_read(source: Source, flow: Dataflow) -> bool:
+    def can_read(source: Source, dataflow: Dataflow) -> bool:
         roles = {column.name: column.role for column in source.columns}
-        fields = flow.program.layout(source.name).fields
+        fields = dataflow.program.layout(source.name).fields
         return (
             source.value_format.name == "JSON"
             and source.value_format.wrapped

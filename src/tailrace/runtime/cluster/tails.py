@@ -16,7 +16,7 @@ from tailrace.connectors.kafka.reader import Reader
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
-from tailrace.operators.base import FOREVER, Gate
+from tailrace.operators.base import FOREVER, TimestampGuard
 from tailrace.runtime.cluster.records import Decoder
 
 _WAITING_RECORDS = 10_000  # Of a partition, before it is left until the others have caught up.
@@ -39,7 +39,7 @@ class Part:
     def __init__(
         self,
         broker: Broker,
-        flow: Dataflow,
+        dataflow: Dataflow,
         source: Source,
         starts: Mapping[Place, int],
         *,
@@ -49,9 +49,9 @@ class Part:
         self.source = source
         self.partitions = {place: _Partition(offset) for place, offset in starts.items()}
         self._history, self._ends = history or {}, ends
-        self._flow, self._decoder = flow, Decoder(source, flow.log, broker.schemas)
-        self._gate = Gate(flow.context, source.max_future_ms)
-        self._times = TimeReader(source, flow.context) if source.time else None
+        self._dataflow, self._decoder = dataflow, Decoder(source, dataflow.log, broker.schemas)
+        self._guard = TimestampGuard(dataflow.context, source.max_future_ms)
+        self._times = TimeReader(source, dataflow.context) if source.time else None
         self._reader = Reader(broker)
 
     def poll(self) -> None:
@@ -64,7 +64,7 @@ class Part:
                 reader.remove(place)
             elif place not in reader.offsets and wanted:
                 reader.add({place: partition.offset})
-        self._flow.context.now_ms = self._flow.clock()
+        self._dataflow.context.now_ms = self._dataflow.clock()
         for place, messages in reader.poll():
             if self._ends is not None:
                 messages = [each for each in messages if (each.offset() or 0) < self._ends[place]]
@@ -90,7 +90,7 @@ class Part:
 
     def _add(self, place: Place, records: list[Record]) -> None:
         partition, first = self.partitions[place], self._history.get(place, 0)
-        high_ms, limit_ms = partition.high_ms, self._gate.horizon_ms
+        high_ms, limit_ms = partition.high_ms, self._guard.horizon_ms
         for record in records:
             if record.offset >= first and high_ms < (time_ms := self._time(record)) <= limit_ms:
                 high_ms = time_ms

@@ -13,22 +13,22 @@ from msgspec.structs import replace
 from tailrace.connectors.kafka.broker import Place
 from tailrace.connectors.kafka.writer import NOW, Outgoing
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Running
+from tailrace.dataflow.graph import RunningQuery
 from tailrace.formats.schemas import Schemas
 from tailrace.model.sources import Source
-from tailrace.operators.state_store import Shelf
+from tailrace.operators.state_store import StateStore
 from tailrace.plan.steps import Aggregate, Explode, Filter, Query, all_steps, scans
-from tailrace.runtime.cluster.blocks import Standing, timed_outlet
+from tailrace.runtime.cluster.blocks import Standing, timed_collector
 from tailrace.runtime.cluster.lanes import LaneReader
 from tailrace.runtime.cluster.merges import Forwarder, Merger
 from tailrace.runtime.cluster.receivers import Receiver
-from tailrace.runtime.cluster.records import open_channel
+from tailrace.runtime.cluster.records import open_node
 from tailrace.runtime.cluster.routes import route_of
 from tailrace.runtime.cluster.senders import BlockSender, Sender
 from tailrace.runtime.cluster.sinks import Sink
 from tailrace.runtime.cluster.sources import SourceReader
 from tailrace.runtime.cluster.stages import Stage
-from tailrace.state.backend import Cabinet
+from tailrace.state.backend import StateBackend
 
 _ROWS_PER_OPENING = 2**40
 
@@ -71,8 +71,8 @@ class Task:
         self,
         topology: Topology,
         number: int,
-        flow: Dataflow,
-        cabinet: Cabinet,
+        dataflow: Dataflow,
+        state_backend: StateBackend,
         send: Send,
         schemas: Schemas,
     ) -> None:
@@ -82,31 +82,34 @@ class Task:
         self.arrived_at = monotonic()
         self.committed = -1  # The offset that its group was last given.
         self.openings = 0
-        self._flow, self._schemas = flow, schemas
-        shelf = cabinet.shelf("task", "task")
+        self._dataflow, self._schemas = dataflow, schemas
+        store = state_backend.store("task", "task")
         self._ticks = False
         if self.stage.is_merge:
             to_sink = partial(send, topology.sink.topic)
-            self.input = self.output = Merger(self.stage, partition, shelf, to_sink)
+            self.input = self.output = Merger(self.stage, partition, store, to_sink)
             return
-        shelf.keep("task", self, "openings")
+        store.keep("task", self, "openings")
         self.openings += 1  # Rows are numbered in order of arrival, across restarts too.
-        flow.context.sequence = count(self.openings * _ROWS_PER_OPENING)
-        flow.properties.update(topology.properties)
+        dataflow.context.sequence = count(self.openings * _ROWS_PER_OPENING)
+        dataflow.properties.update(topology.properties)
         source = scans(self.stage.query.root)[0].source
         if self.stage.inputs:
-            Receiver.open_channels(flow, self.stage)
+            Receiver.open_nodes(dataflow, self.stage)
         else:
-            open_channel(flow, source, partial(cabinet.shelf, "source"))
-        running = self._open_output(topology, shelf, send)
-        flow.graph.queries[running.id], running.shelves = running, partial(cabinet.shelf, "query")
+            open_node(dataflow, source, partial(state_backend.store, "source"))
+        running = self._open_output(topology, store, send)
+        dataflow.graph.queries[running.id], running.stores = (
+            running,
+            partial(state_backend.store, "query"),
+        )
         self._watch_time()
         if self.stage.inputs:
-            self.input = Receiver(flow, self.stage, self.place, shelf)
+            self.input = Receiver(dataflow, self.stage, self.place, store)
         else:
             start = topology.starts[source.name][partition]
-            self.input = SourceReader(flow, running, partition, start, shelf, schemas)
-        self._ticks = flow.graph.has_idle_timeout()
+            self.input = SourceReader(dataflow, running, partition, start, store, schemas)
+        self._ticks = dataflow.graph.has_idle_timeout()
 
     @property
     def minds_idleness(self) -> bool:
@@ -129,31 +132,31 @@ class Task:
         standing = self.input.standing(standing)
         if self._ticks and standing != Standing.BEHIND:
             self.is_changed = True
-            self._flow.tick()
+            self._dataflow.tick()
         self.output.beat(standing)
 
-    def _open_output(self, topology: Topology, shelf: Shelf, send: Send) -> Running:
-        stage, flow, partition = self.stage, self._flow, self.place[1]
+    def _open_output(self, topology: Topology, store: StateStore, send: Send) -> RunningQuery:
+        stage, dataflow, partition = self.stage, self._dataflow, self.place[1]
         open_sink = partial(
-            Sink, stage.query, topology.sink, flow.context, self._schemas, partition
+            Sink, stage.query, topology.sink, dataflow.context, self._schemas, partition
         )
         if stage.target is None:
             self.output = sink = open_sink(partial(send, topology.sink.topic))
-            return Running("stage", sink.query, sink.outlet)
+            return RunningQuery("stage", sink.query, sink.collector)
         topic = topology.topic_of(stage.target)
 
         def send_block(to: int, block: bytes) -> None:
             send(topic, [(None, block, to, NOW)])
 
-        gates = (channel.gate for channel in flow.graph.channels.values())
-        self._gate = max(gates, key=lambda gate: gate.max_future_ms)
+        guards = (node.guard for node in dataflow.graph.nodes.values())
+        self._guard = max(guards, key=lambda guard: guard.max_future_ms)
         if stage.target.is_merge:
-            self.output = Forwarder(stage, partition, self._gate, shelf, send_block)
+            self.output = Forwarder(stage, partition, self._guard, store, send_block)
             sink = open_sink(self.output.take)
-            return Running("stage", sink.query, sink.outlet)
+            return RunningQuery("stage", sink.query, sink.collector)
         route = route_of(stage, topology.sink, self._schemas)
-        self.output = Sender(stage, partition, route, self._gate, shelf, send_block)
-        return Running("stage", stage.query, self.output.outlet)
+        self.output = Sender(stage, partition, route, self._guard, store, send_block)
+        return RunningQuery("stage", stage.query, self.output.collector)
 
     def _watch_time(self) -> None:
         """A partition whose rows are all dropped must not hold the others back."""
@@ -164,9 +167,11 @@ class Task:
             return
 
         def note(rows: list[Any]) -> None:
-            limit_ms = self._gate.horizon_ms
+            limit_ms = self._guard.horizon_ms
             times = [row.time for row in rows if row.time <= limit_ms]
             self.output.reached_ms = max([self.output.reached_ms, *times])
 
         query: Query = replace(stage.query, root=scans(root)[0], outputs=())
-        self._flow.graph.queries["time"] = Running("time", query, timed_outlet(query, note))
+        self._dataflow.graph.queries["time"] = RunningQuery(
+            "time", query, timed_collector(query, note)
+        )

@@ -253,9 +253,9 @@ class Worker(Thread):
     def _add_task(self, number: int, changelog: Changelog) -> None:
         log = ProcessingLog()
         log.on_skip, log.on_warning = self._skips.append, self._host.on_warning
-        flow = Dataflow(self._host.clock, log=log)
+        dataflow = Dataflow(self._host.clock, log=log)
         task = Task(
-            self._topology, number, flow, changelog.open(), self._send, self._broker.schemas
+            self._topology, number, dataflow, changelog.open(), self._send, self._broker.schemas
         )
         if task.stage.number not in self._readers:
             self._readers[task.stage.number] = Reader(self._broker), {}

@@ -10,11 +10,11 @@ from typing import Any
 from msgspec import msgpack
 
 from tailrace.dataflow.dataflow import Clock
-from tailrace.dataflow.graph import Channel, Graph, Running, Shelves, in_memory
+from tailrace.dataflow.graph import Graph, RunningQuery, StoreFactory, TopicNode, in_memory
 from tailrace.model.errors import Span, UsageError
 from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
-from tailrace.operators.state_store import Map, Packing
+from tailrace.operators.state_store import Map, Serde
 from tailrace.plan import actions
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.steps import Query
@@ -24,7 +24,7 @@ from tailrace.runtime.durable.recipes import QueryEntry, Recipe, StandIn, cook, 
 from tailrace.runtime.durable.topics import LogEntry, TopicLog
 from tailrace.runtime.engine import Engine, Outcome, system_clock
 from tailrace.sql.statements import Drop, Statement
-from tailrace.state.backend import Cabinet
+from tailrace.state.backend import StateBackend
 from tailrace.state.database import Database
 from tailrace.state.logs import Logs
 
@@ -32,7 +32,7 @@ _ROWS_PER_OPENING = 2**40
 
 
 class StoredCatalog(Engine):
-    cabinet: Cabinet
+    state_backend: StateBackend
     notes: Map  # Plain data that connectors want committed with the rest, such as read positions.
     # Of the queries that are behind, and of any other lasting reader. Logs keep what they lack.
     positions: Map
@@ -57,7 +57,7 @@ class StoredCatalog(Engine):
         outcome = super().execute(statement)
         if dropped and isinstance(statement, Drop) and statement.delete_topic:
             for log in list(self.topics.values()):
-                if log.channel is None and log.source.topic == dropped.topic:
+                if log.node is None and log.source.topic == dropped.topic:
                     self._delete_log(log)
         return outcome
 
@@ -70,10 +70,10 @@ class StoredCatalog(Engine):
             self._types.update({action.name: action.type} if action.type else {})
         return outcome
 
-    def stop(self, running: Running) -> None:
+    def stop(self, running: RunningQuery) -> None:
         if running.id in self.graph.queries:
             super().stop(running)
-            self.cabinet.discard(_owner(running))
+            self.state_backend.discard(_owner(running))
             self.positions.pop(running.id, None)
             del self._queries[running.id]
 
@@ -83,21 +83,21 @@ class StoredCatalog(Engine):
 
     def _load(self) -> None:
         self.graph = Graph(self.context, bounded=False)
-        self.catalog, self.cabinet, self.topics = Catalog(), Cabinet(self.database), {}
+        self.catalog, self.state_backend, self.topics = Catalog(), StateBackend(self.database), {}
         self.changed()
-        shelf = self.cabinet.shelf("engine", "catalog")
-        whole = partial(shelf.map, in_place=False, resident=True)
-        self._types = whole("types", packing=_typed(SqlType))
-        self._log_entries = whole("logs", packing=_typed(LogEntry))
-        self._queries = whole("queries", packing=_typed(QueryEntry))
+        store = self.state_backend.store("engine", "catalog")
+        whole = partial(store.map, in_place=False, resident=True)
+        self._types = whole("types", serde=_typed(SqlType))
+        self._log_entries = whole("logs", serde=_typed(LogEntry))
+        self._queries = whole("queries", serde=_typed(QueryEntry))
         self._counters = whole("counters")
-        self.positions = whole("positions", packing=_typed(Position))
-        self.notes = shelf.map("notes", in_place=False)
+        self.positions = whole("positions", serde=_typed(Position))
+        self.notes = store.map("notes", in_place=False)
         self.catalog.types.update(self._types.items())
         for log_id, entry in sorted(self._log_entries.items()):
             log = self._open_log(log_id, entry.source)
             if not entry.is_dropped:
-                log.attach(super()._open_channel(entry.source, self._shelves(f"source {log_id}")))
+                log.attach(super()._open_node(entry.source, self._stores(f"source {log_id}")))
         for query_id, entry in sorted(self._queries.items(), key=lambda item: item[1].number):
             self.graph.queries[query_id] = self._revive(query_id, entry)
         self.next_query_number = self._counters.get("queries", 0)
@@ -107,45 +107,45 @@ class StoredCatalog(Engine):
 
     def _save(self) -> None:
         """Write what has changed. Opening is no change, so a full disk can still be read."""
-        self.cabinet.save()
+        self.state_backend.save()
         if self.database.sql.in_transaction and self._counters.get("openings") != self._opening:
             self._counters["openings"] = self._opening
-            self.cabinet.save()
+            self.state_backend.save()
 
-    def _revive(self, query_id: str, entry: QueryEntry) -> Running:
-        sink = self.graph.channels[entry.sink]
+    def _revive(self, query_id: str, entry: QueryEntry) -> RunningQuery:
+        sink = self.graph.nodes[entry.sink]
         try:
             query = cook(query_id, entry.recipe, self.functions)
         except UsageError:
             if self._takes_stand_ins:
                 return StandIn(query_id, entry, sink)
             raise
-        running = Running(query_id, query, sink, fills_own_source=entry.fills_own_source)
+        running = RunningQuery(query_id, query, sink, fills_own_source=entry.fills_own_source)
         running.text, running.paused, running.error = entry.recipe.text, entry.paused, entry.error
         running.backlog = [] if query_id in self.positions else None
-        running.shelves = self._shelves(_owner(running))
+        running.stores = self._stores(_owner(running))
         return running
 
     def _query_number(self) -> int:
         self._counters["queries"] = self.next_query_number + 1
         return super()._query_number()
 
-    def _shelves(self, owner: str) -> Shelves:
-        return partial(self.cabinet.shelf, owner)
+    def _stores(self, owner: str) -> StoreFactory:
+        return partial(self.state_backend.store, owner)
 
     def _log_of(self, name: str) -> TopicLog:
-        log = self.graph.channels[name].log
+        log = self.graph.nodes[name].log
         assert isinstance(log, TopicLog)
         return log
 
     def _open_log(self, log_id: int, source: Source) -> TopicLog:
-        shelf = self.cabinet.shelf(f"log {log_id}", "log")
-        self.topics[log_id] = TopicLog(log_id, source, self.logs, shelf, self.clock)
+        store = self.state_backend.store(f"log {log_id}", "log")
+        self.topics[log_id] = TopicLog(log_id, source, self.logs, store, self.clock)
         return self.topics[log_id]
 
     def _delete_log(self, log: TopicLog) -> None:
         self.logs.delete(log.id, 0, self.logs.last_id())
-        self.cabinet.discard(f"log {log.id}")
+        self.state_backend.discard(f"log {log.id}")
         del self.topics[log.id], self._log_entries[log.id]
 
     def _put_source(self, source: Source, query: Query | None, span: Span) -> str:
@@ -156,72 +156,72 @@ class StoredCatalog(Engine):
         message, log = super()._put_source(source, query, span), self._log_of(source.name)
         log.source, self._log_entries[log.id] = source, LogEntry(source)
         if source.deduplication != old.deduplication:  # What the old rule saw means nothing now.
-            self.cabinet.discard(f"source {log.id}", "repeats")
-            channel = self.graph.channels[source.name]
-            channel.repeats = None
-            channel.redefine(source)
+            self.state_backend.discard(f"source {log.id}", "repeats")
+            node = self.graph.nodes[source.name]
+            node.deduplicator = None
+            node.redefine(source)
         return message
 
-    def _open_channel(self, source: Source, shelves: Shelves = in_memory) -> Channel:
+    def _open_node(self, source: Source, stores: StoreFactory = in_memory) -> TopicNode:
         earlier = [log for log in self.topics.values() if log.source.topic == source.topic]
         log = self._open_log(max(self.topics, default=0) + 1, source)
-        log.attach(channel := super()._open_channel(source, self._shelves(f"source {log.id}")))
+        log.attach(node := super()._open_node(source, self._stores(f"source {log.id}")))
         self._log_entries[log.id] = LogEntry(source)
         if earlier and not source.derived:
-            for copied in backfill(self, self.logs, self.cabinet, earlier, channel):
+            for copied in backfill(self, self.logs, self.state_backend, earlier, node):
                 self._delete_log(copied)
-        return channel
+        return node
 
-    def _close_channel(self, name: str) -> None:
+    def _close_node(self, name: str) -> None:
         log = self._log_of(name)
         for reader, position in list(self.positions.items()):
             if log.id in position.blocks:
                 del self.positions[reader]
-        super()._close_channel(name)
-        self.cabinet.discard(f"source {log.id}")
-        log.channel, self._log_entries[log.id] = None, LogEntry(log.source, is_dropped=True)
+        super()._close_node(name)
+        self.state_backend.discard(f"source {log.id}")
+        log.node, self._log_entries[log.id] = None, LogEntry(log.source, is_dropped=True)
         if not log.count:
             self._delete_log(log)
 
-    def _admit(self, running: Running, span: Span) -> None:
+    def _admit(self, running: RunningQuery, span: Span) -> None:
         super()._admit(running, span)
-        assert self._recipe is not None and isinstance(running.sink, Channel)
-        running.shelves = self._shelves(_owner(running))
-        for name in self.cabinet.names(_owner(running)):
+        assert self._recipe is not None and isinstance(running.sink, TopicNode)
+        running.stores = self._stores(_owner(running))
+        for name in self.state_backend.names(_owner(running)):
             if name.partition(":")[0] not in running.step_ids.values():
-                self.cabinet.discard(_owner(running), name)
+                self.state_backend.discard(_owner(running), name)
         last = max((entry.number for entry in self._queries.values()), default=0)
         number = self._queries[running.id].number if running.id in self._queries else last + 1
         entry = QueryEntry(number, self._recipe, running.sink.source.name, running.fills_own_source)
         self._queries[running.id] = entry
         self._save_status(running)
 
-    def _save_status(self, running: Running) -> None:
+    def _save_status(self, running: RunningQuery) -> None:
         entry = self._queries[running.id]
         entry.paused, entry.error = running.paused, running.error
         self._queries[running.id] = entry
 
-    def _begin(self, running: Running) -> None:
+    def _begin(self, running: RunningQuery) -> None:
         topics = [self._log_of(name) for name in running.source_names]
         position = position_at(self.logs, topics, self.start_ms(running.query.span), tables=True)
         if self.logs.next_block(position.blocks):
             self.positions[running.id] = position
             super()._detach(running)
 
-    def _detach(self, running: Running) -> None:
+    def _detach(self, running: RunningQuery) -> None:
         if running.id not in self.positions:
             topics = [self._log_of(name) for name in running.source_names]
             self.positions[running.id] = position_at(self.logs, topics, None, tables=False)
         super()._detach(running)
         self._save_status(running)
 
-    def _resume(self, running: Running) -> None:
+    def _resume(self, running: RunningQuery) -> None:
         self._save_status(running)
 
 
-def _typed(type_: Any) -> Packing:
-    return Packing(msgpack.encode, lambda key, data: msgpack.decode(data, type=type_))
+def _typed(type_: Any) -> Serde:
+    return Serde(msgpack.encode, lambda key, data: msgpack.decode(data, type=type_))
 
 
-def _owner(running: Running) -> str:
+def _owner(running: RunningQuery) -> str:
     return f"query {running.id}"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import count
 
 from tailrace.dataflow.dataflow import Clock
-from tailrace.dataflow.graph import Outlet, Running
+from tailrace.dataflow.graph import Collector, RunningQuery
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.errors import StorageError, UsageError
 from tailrace.model.records import Record
@@ -32,7 +32,7 @@ class DurableEngine(Isolation):
     def follow(
         self,
         query: Query,
-        outlet: Outlet,
+        collector: Collector,
         start: int | Position | None,
         log: ProcessingLog | None = None,
     ) -> Follower:
@@ -44,7 +44,7 @@ class DurableEngine(Isolation):
             topics = [self.topics[log_id] for log_id in sources]
             position = position_at(self.logs, topics, position, tables=remembers_tables(query))
             position.hidden_through = self.logs.last_id() if start is None else 0
-        running = Running(f"TRANSIENT_{next(self._transients)}", query, outlet)
+        running = RunningQuery(f"TRANSIENT_{next(self._transients)}", query, collector)
         running.text = query.span.text
         follower = Follower(running, sources, position, self.graph, self.clock, log)
         self.followers[running.id] = follower
@@ -60,8 +60,10 @@ class DurableEngine(Isolation):
             return super().pulled_records(action)
         return self.logs.records(self._log_of(source.name).id, source, self.logs.last_id())
 
-    def subscribe(self, query: Query, outlet: Outlet, start_ms: int | None = None) -> Running:
-        return self.follow(query, outlet, start_ms, self.log).running
+    def subscribe(
+        self, query: Query, collector: Collector, start_ms: int | None = None
+    ) -> RunningQuery:
+        return self.follow(query, collector, start_ms, self.log).running
 
     @property
     def has_subscribers(self) -> bool:
@@ -82,34 +84,34 @@ class DurableEngine(Isolation):
     def reset(self) -> None:
         raise UsageError("A data folder cannot be reset.", fix="DROP what is no longer wanted.")
 
-    def all_queries(self) -> list[Running]:
+    def all_queries(self) -> list[RunningQuery]:
         return [*super().all_queries(), *(each.running for each in self.followers.values())]
 
-    def stop(self, running: Running) -> None:
+    def stop(self, running: RunningQuery) -> None:
         if follower := self.followers.pop(running.id, None):
             follower.is_stopped = True
-            follower.outlet.end()
+            follower.collector.end()
         else:
             super().stop(running)
 
     def _subscribers(self) -> list[Follower]:
         """Return the followers that `pump` runs. Whoever started another one runs that."""
-        return [each for each in list(self.followers.values()) if each.flow.log is self.log]
+        return [each for each in list(self.followers.values()) if each.dataflow.log is self.log]
 
     def _pump(self, follower: Follower, ticks: bool, ends: bool) -> None:
         while block := self.fetch(follower):
             follower.take(block)
         if ticks:
-            follower.flow.tick()
+            follower.dataflow.tick()
         if ends:
-            follower.flow.finish()
+            follower.dataflow.finish()
 
     def _readers_in_flight(self) -> list[tuple[Position, bool]]:
         followers = [each for each in list(self.followers.values()) if not each.is_done]
-        return [(each.position, each.flow.log is self.log) for each in followers]
+        return [(each.position, each.dataflow.log is self.log) for each in followers]
 
-    def _close_channel(self, name: str) -> None:
+    def _close_node(self, name: str) -> None:
         for follower in list(self.followers.values()):
             if name in follower.running.source_names:
                 self.stop(follower.running)
-        super()._close_channel(name)
+        super()._close_node(name)

@@ -87,7 +87,7 @@ class Files:
         say = engine.log.warn
         for topic in dict.fromkeys(topic for topic, _ in self._paths):
             layout = engine.program.layout(topic)
-            if not layout.channels:
+            if not layout.writers:
                 raise DataError(f"Files are read into topic {topic}, which no longer has a source.")
             make = partial(
                 ResumedInput, fields=layout.fields, column_names=layout.column_names, say=say

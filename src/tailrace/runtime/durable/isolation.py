@@ -7,7 +7,7 @@ is set aside. They then catch up alone, upstream first, and the one that fails a
 from collections.abc import Callable
 from functools import partial
 
-from tailrace.dataflow.graph import Running
+from tailrace.dataflow.graph import RunningQuery
 from tailrace.operators.base import FOREVER
 from tailrace.runtime.durable.readers import Position, replay
 from tailrace.runtime.durable.transactions import Transactions
@@ -100,5 +100,5 @@ class Isolation(Transactions):
         self.log.warn(f"Query {query_id} has stopped, until RESUME: {running.error}")
 
 
-def _is_catching_up(running: Running) -> bool:
+def _is_catching_up(running: RunningQuery) -> bool:
     return running.backlog is not None and running.status == "RUNNING"

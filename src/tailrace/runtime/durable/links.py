@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self
 
 from tailrace.connectors.files import Output, OutputFormat, open_input
 from tailrace.connectors.locations import check_distinct, is_kafka, is_mqtt
-from tailrace.dataflow.graph import Outlet
+from tailrace.dataflow.graph import Collector
 from tailrace.model.errors import UsageError
 from tailrace.plan.actions import PullQuery
 from tailrace.runtime.bindings import input_bindings
@@ -119,9 +119,9 @@ class Links:
     def answer(self) -> None:
         """Write the pull query's rows, from the tables as they are now."""
         for action, output in self._pulls:
-            outlet = Outlet(action.query, output.row, output.deletion, output.write_rows)
+            collector = Collector(action.query, output.row, output.deletion, output.write_rows)
             with using(self._db) as engine:
-                for _ in pull(engine, action, outlet, engine.pulled_records(action)):
+                for _ in pull(engine, action, collector, engine.pulled_records(action)):
                     pass
             output.close()
 

@@ -14,7 +14,7 @@ from msgspec import Struct, convert, to_builtins
 
 from tailrace.connectors.checked_file import CheckedFile, Checkpoint
 from tailrace.connectors.file_output import Output
-from tailrace.dataflow.graph import Outlet
+from tailrace.dataflow.graph import Collector
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.errors import DataError
 from tailrace.model.records import Skip
@@ -60,12 +60,12 @@ class LogOutput:
     def start(self) -> None:
         engine, output, log = self._engine, self.output, ProcessingLog()
         log.on_skip, log.on_warning = self._skips.append, engine.log.warn
-        outlet = Outlet(self._query, output.row, output.deletion, self._rows.extend)
-        outlet.is_timed = output.is_timed
+        collector = Collector(self._query, output.row, output.deletion, self._rows.extend)
+        collector.is_timed = output.is_timed
         self._note = note = self._first_note(self._name, self._stored)
         self._save(is_pinned=True)
         position = Position({note.log: note.block}, note.start_ms, 0, note.history_through)
-        self._follower = engine.follow(self._query, outlet, position, log)
+        self._follower = engine.follow(self._query, collector, position, log)
         engine.on_commit.append(self._bell.set)
 
     def end(self) -> None:
@@ -75,7 +75,7 @@ class LogOutput:
 
     @property
     def is_full(self) -> bool:
-        return self._follower.outlet.remaining == 0
+        return self._follower.collector.remaining == 0
 
     def write(self, on_full: Callable[[], None]) -> None:
         try:
@@ -160,7 +160,7 @@ class LogOutput:
             self._engine.positions[self.key] = Position({self._note.log: self._note.block})
 
     def _hand_over_skips(self) -> None:
-        own, log = self._follower.flow.log, self._engine.log
+        own, log = self._follower.dataflow.log, self._engine.log
         log.tally.update(own.tally)
         own.tally.clear()
         for skip in self._skips:
@@ -169,8 +169,8 @@ class LogOutput:
 
     def _first_note(self, name: str, stored: _Note | None) -> _Note:
         engine = self._engine
-        channel = engine.graph.channels[name]
-        log = next(each for each in engine.topics.values() if each.channel is channel)
+        node = engine.graph.nodes[name]
+        log = next(each for each in engine.topics.values() if each.node is node)
         if stored and stored.log == log.id:
             if stored.block < log.cut_through:
                 engine.log.warn(

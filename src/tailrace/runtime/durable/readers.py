@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct, json
 
 from tailrace.dataflow.dataflow import Clock, Dataflow
-from tailrace.dataflow.graph import Channel, Graph, Outlet, Running
+from tailrace.dataflow.graph import Collector, Graph, RunningQuery, TopicNode
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.errors import DataError
 from tailrace.model.records import Record
@@ -60,23 +60,26 @@ class RecordCursor:
 
 
 def replay(
-    flow: Dataflow, running: Running, source: Source, block: Block, position: Position
+    dataflow: Dataflow, running: RunningQuery, source: Source, block: Block, position: Position
 ) -> None:
     """Give a block to one query, with the clock as it was when the block was written."""
     records, progress = block.read(source)
     if position.start_ms and block.id <= position.history_through and not source.is_table:
         records = [record for record in records if record.time_ms >= position.start_ms]
-    with flow.turn(cursor := RecordCursor(source, records)) as program:
-        flow.context.now_ms = block.clock_ms
-        take, port = program.record_taker(source.name, running), program.port(running, source.name)
+    with dataflow.turn(cursor := RecordCursor(source, records)) as program:
+        dataflow.context.now_ms = block.clock_ms
+        take, consumer = (
+            program.record_taker(source.name, running),
+            program.consumer(running, source.name),
+        )
         for record in cursor.records:
             take(record)
-        flow.log.cursor = None
+        dataflow.log.cursor = None
         for key, before_ms in progress.by_key:
-            for key_follower in port.key_followers:
-                key_follower(key, before_ms)
-        for follower in port.followers if progress.before_ms is not None else ():
-            follower(progress.before_ms or 0)
+            for key_listener in consumer.key_close_listeners:
+                key_listener(key, before_ms)
+        for listener in consumer.close_listeners if progress.before_ms is not None else ():
+            listener(progress.before_ms or 0)
     position.blocks[block.log] = block.id
 
 
@@ -85,26 +88,26 @@ class Follower:
 
     def __init__(
         self,
-        running: Running,
+        running: RunningQuery,
         sources: Mapping[int, Source],
         position: Position,
         outer: Graph,
         clock: Clock,
         log: ProcessingLog | None,
     ) -> None:
-        assert isinstance(running.sink, Outlet)
+        assert isinstance(running.sink, Collector)
         self.running = running
-        self.outlet = running.sink
+        self.collector = running.sink
         self.position = position
         self.is_stopped = False  # By TERMINATE, by DROP of a source, or as the engine has closed.
-        self.flow = Dataflow(clock, log=log, outer=outer)
+        self.dataflow = Dataflow(clock, log=log, outer=outer)
         self._sources = sources
         for source in sources.values():
-            self.flow.graph.channels[source.name] = Channel(source, self.flow.context)
-        self.flow.graph.queries[running.id] = running
-        self.has_idle_timeout = self.flow.graph.has_idle_timeout()
+            self.dataflow.graph.nodes[source.name] = TopicNode(source, self.dataflow.context)
+        self.dataflow.graph.queries[running.id] = running
+        self.has_idle_timeout = self.dataflow.graph.has_idle_timeout()
         for source in sources.values():
-            self.flow.program.record_taker(source.name, running)
+            self.dataflow.program.record_taker(source.name, running)
 
     @property
     def query(self) -> Query:
@@ -112,7 +115,7 @@ class Follower:
 
     @property
     def is_done(self) -> bool:
-        return self.is_stopped or self.outlet.remaining == 0
+        return self.is_stopped or self.collector.remaining == 0
 
     def fetch(self, logs: Logs, topics: Mapping[int, TopicLog]) -> Block | None:
         """Return the next block, or None if there is none yet."""
@@ -127,10 +130,10 @@ class Follower:
         return logs.next_block(self.position.blocks)
 
     def take(self, block: Block) -> None:
-        """Run the query over a block. Its rows go to the outlet."""
-        limit, is_hidden = self.outlet.remaining, block.id <= self.position.hidden_through
+        """Run the query over a block. Its rows go to the collector."""
+        limit, is_hidden = self.collector.remaining, block.id <= self.position.hidden_through
         if is_hidden:
-            self.outlet.remaining = 0
-        replay(self.flow, self.running, self._sources[block.log], block, self.position)
+            self.collector.remaining = 0
+        replay(self.dataflow, self.running, self._sources[block.log], block, self.position)
         if is_hidden:
-            self.outlet.remaining = limit
+            self.collector.remaining = limit

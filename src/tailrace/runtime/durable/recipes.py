@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from tailrace.dataflow.graph import Channel, Running
+from tailrace.dataflow.graph import RunningQuery, TopicNode
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, UsageError
 from tailrace.model.sources import Source
@@ -90,10 +90,10 @@ def cook(query_id: str, recipe: Recipe, functions: Functions) -> Query:
     return action.query
 
 
-class StandIn(Running):
+class StandIn(RunningQuery):
     """In the place of a query that cannot be planned. It can be ended, but must never be run."""
 
-    def __init__(self, query_id: str, entry: QueryEntry, sink: Channel) -> None:
+    def __init__(self, query_id: str, entry: QueryEntry, sink: TopicNode) -> None:
         own = entry.fills_own_source
         super().__init__(query_id, select_all(sink.source), sink, fills_own_source=own)
         self._reads = [each.name for each in entry.recipe.sources if each.name != entry.sink]

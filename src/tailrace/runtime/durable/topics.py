@@ -10,12 +10,12 @@ from zlib import crc32
 from msgspec import Struct
 
 from tailrace.dataflow.dataflow import Clock
-from tailrace.dataflow.graph import Channel
+from tailrace.dataflow.graph import TopicNode
 from tailrace.model.keys import key_of
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.model.windows import DAY_MS
-from tailrace.operators.state_store import Shelf
+from tailrace.operators.state_store import StateStore
 from tailrace.state.logs import MAX_BLOCK_RECORDS, Logs, Outline, Progress
 from tailrace.state.values import pack
 
@@ -49,31 +49,33 @@ class Partitioner(dict[Any, int]):
 
 
 class TopicLog:
-    def __init__(self, log_id: int, source: Source, logs: Logs, shelf: Shelf, clock: Clock) -> None:
+    def __init__(
+        self, log_id: int, source: Source, logs: Logs, store: StateStore, clock: Clock
+    ) -> None:
         self.id = log_id
         self.source = source
-        self.channel: Channel | None = None  # None once its source has been dropped.
+        self.node: TopicNode | None = None  # None once its source has been dropped.
         self.pending: list[Record] = []
         self.size = 0  # In bytes.
         self.count = 0
         self.cut_through = 0  # The last block that retention has deleted.
         self.offsets: tuple[int, ...] = (0,) * min(source.partitions, MAX_PARTITIONS)
         self.partition = 0  # The next to be filled, if records have no key.
-        shelf.keep("log", self, "size", "count", "cut_through", "offsets", "partition")
+        store.keep("log", self, "size", "count", "cut_through", "offsets", "partition")
         self.blocks = 0  # They count too, as one may hold no more than that a window has closed.
         self.credit = 0  # Records and blocks added since compaction last ran.
         self.kept = 0  # Those that its last pass left, counting the ones too young for it.
         self.reached: int | None = None  # The last block of the pass, while there is one.
-        shelf.keep("compaction", self, "blocks", "credit", "kept", "reached")
+        store.keep("compaction", self, "blocks", "credit", "kept", "reached")
         self._logs = logs
         self._clock = clock
         self._progress = Progress()
 
-    def attach(self, channel: Channel) -> None:
-        self.channel, channel.log = channel, self
-        channel.offsets[:], channel.partition = self.offsets, self.partition
+    def attach(self, node: TopicNode) -> None:
+        self.node, node.log = node, self
+        node.offsets[:], node.partition = self.offsets, self.partition
         if len(self.offsets) > 1 and self.source.key_columns:
-            channel.partitioner = Partitioner(len(self.offsets))
+            node.partitioner = Partitioner(len(self.offsets))
 
     def close_before(self, before_ms: int) -> None:
         self._progress.before_ms = before_ms
@@ -82,16 +84,16 @@ class TopicLog:
         self._progress.by_key.append((key, before_ms))
 
     def seal(self) -> None:
-        progress, channel = self._progress, self.channel
-        if channel is None:
+        progress, node = self._progress, self.node
+        if node is None:
             return
         # A record that was left out has used up an offset too.
-        if channel.offsets[channel.partition] != self.offsets[channel.partition]:
-            self.offsets = tuple(channel.offsets)
-            if channel.partitioner is None:  # Records with no key fill the partitions in turn.
-                self.partition = channel.partition = (channel.partition + 1) % len(self.offsets)
+        if node.offsets[node.partition] != self.offsets[node.partition]:
+            self.offsets = tuple(node.offsets)
+            if node.partitioner is None:  # Records with no key fill the partitions in turn.
+                self.partition = node.partition = (node.partition + 1) % len(self.offsets)
         if self.pending or progress.before_ms is not None or progress.by_key:
-            self._append(self.pending, progress, self._clock(), channel.gate.context.now_ms)
+            self._append(self.pending, progress, self._clock(), node.guard.context.now_ms)
             if self.source.is_table:
                 self.credit += len(self.pending) + 1
             self.pending.clear()
@@ -118,13 +120,13 @@ class TopicLog:
 
         A pass starts when the log has doubled, so each record is looked at O(1) times.
         """
-        if self.channel is None or self.channel.store is None:
+        if self.node is None or self.node.table is None:
             return
         if self.reached is None and self.count + self.blocks < 2 * self.kept + _MIN_TO_COMPACT:
             return
         for _ in range(1 + _LOOKS_PER_RECORD * self.credit // _RECORDS_PER_STEP):
             if blocks := self._next_step(pinned):
-                self._rewrite(self.channel, blocks)
+                self._rewrite(self.node, blocks)
             if sum(block.count + 1 for block in blocks) < _RECORDS_PER_STEP:
                 if self.reached is not None:
                     self.reached, self.kept = None, self.count + self.blocks
@@ -164,9 +166,9 @@ class TopicLog:
             taken += block.count + 1
         return blocks
 
-    def _rewrite(self, channel: Channel, blocks: list[Outline]) -> None:
+    def _rewrite(self, node: TopicNode, blocks: list[Outline]) -> None:
         after, last = self.reached or 0, blocks[-1]
-        records, progress = self._current(channel, after, last.id)
+        records, progress = self._current(node, after, last.id)
         self._logs.delete(self.id, after, last.id)
         for block in blocks:
             self._deduct(block)
@@ -175,12 +177,12 @@ class TopicLog:
             self._append(records, progress, last.appended_ms, last.clock_ms, ids)
         self.reached = last.id
 
-    def _current(self, channel: Channel, after: int, through: int) -> tuple[list[Record], Progress]:
+    def _current(self, node: TopicNode, after: int, through: int) -> tuple[list[Record], Progress]:
         """Return those of some blocks' records that are still rows of the table."""
         places = [at for at, column in enumerate(self.source.columns) if column.role == "key"]
         latest: dict[tuple[Any, Any], Record] = {}
-        progress, store = Progress(), channel.store
-        assert store is not None
+        progress, table = Progress(), node.table
+        assert table is not None
         while (block := self._logs.next_block({self.id: after})) and block.id <= through:
             records, own = block.read(self.source)
             for record in records:
@@ -192,7 +194,7 @@ class TopicLog:
                 progress.before_ms = own.before_ms
         current = []
         for (key, _), record in latest.items():
-            row = store.find(key, record.window)
+            row = table.find(key, record.window)
             if row is not None and (row.partition, row.offset) == (record.partition, record.offset):
                 current.append(record)
         return current, progress

@@ -150,7 +150,7 @@ class Transactions(StoredCatalog):
             pins.append((self._last_block, True))
             log.cut(min(block for block, waits in pins if waits))
             log.compact(min(block for block, _ in pins))
-            if log.channel is None and not log.count:
+            if log.node is None and not log.count:
                 self._delete_log(log)
 
 

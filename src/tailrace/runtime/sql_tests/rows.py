@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tailrace.dataflow.graph import Channel
+from tailrace.dataflow.graph import TopicNode
 from tailrace.formats.json_values import to_json
 from tailrace.formats.table import render
 from tailrace.model.errors import Span
@@ -36,25 +36,25 @@ class Unasserted:
     def __init__(self) -> None:
         self._rows: defaultdict[str, deque[Row]] = defaultdict(deque)
         self._last_asserts: dict[str, Span] = {}
-        self._heard: set[Channel] = set()
+        self._heard: set[TopicNode] = set()
 
     def listen(self, engine: Engine, *, restarted: bool = False) -> None:
         """Collect what queries write, also to the sources that are new since the last call."""
-        for channel in set(engine.graph.channels.values()) - self._heard:
-            self._heard.add(channel)
-            channel.listeners.append(partial(self.add, engine, channel))
+        for node in set(engine.graph.nodes.values()) - self._heard:
+            self._heard.add(node)
+            node.listeners.append(partial(self.add, engine, node))
             engine.changed()
             # A query over a table has already written the rows that the table had.
             if not restarted:
-                for record in stored_records(channel):
-                    self.add(engine, channel, record)
+                for record in stored_records(node):
+                    self.add(engine, node, record)
 
-    def add(self, engine: Engine, channel: Channel, record: Record) -> None:
-        for reader in engine.graph.on_topic(channel.source.topic):
+    def add(self, engine: Engine, node: TopicNode, record: Record) -> None:
+        for reader in engine.graph.on_topic(node.source.topic):
             try:
                 seen = record
-                if reader is not channel:
-                    seen = engine.codec(reader).decode(engine.codec(channel).encode(record))
+                if reader is not node:
+                    seen = engine.codec(reader).decode(engine.codec(node).encode(record))
             except ValueError:  # The engine logs it, and that source gets no row.
                 continue
             self._rows[reader.source.name].append(_row_of(reader.source, seen))

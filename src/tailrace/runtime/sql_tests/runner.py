@@ -93,7 +93,7 @@ class Runner:
         assert isinstance(action, InsertRows)
         records = engine.records(action, statement.span)
         for record in records:
-            self.unasserted.add(engine, engine.graph.channels[action.target.name], record)
+            self.unasserted.add(engine, engine.graph.nodes[action.target.name], record)
         self.insert(action.target.name, records, statement.span)
 
     def _execute(self, statement: statements.Statement) -> None:
