@@ -1,5 +1,6 @@
 """What an application inside the server needs of it: replies, limits, threads and safe inserts."""
 
+from tailrace.model.health import Health
 from tailrace.runtime.durable.appending import Appender
 from tailrace.server.bodies import check_length, chunks
 from tailrace.server.inserts import upload
@@ -12,6 +13,7 @@ from tailrace.server.web.pages import Page
 __all__ = [
     "Appender",
     "Folder",
+    "Health",
     "Page",
     "Refusal",
     "Streamed",

@@ -132,6 +132,7 @@ def _serve_on_kafka(options: Namespace) -> int:
         report_skips(engine.log)
         for path in options.functions:
             engine.functions.load(path)
+        db.health.watch("kafka", engine.commands.fault)
         app = create_app(db, settings)
         run_scripts(engine, scripts, variables)
         serve(app)

@@ -17,6 +17,7 @@ from tailrace.formats.json_lines import JsonReader
 from tailrace.formats.objects import ObjectReader
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, StorageError, UsageError
+from tailrace.model.health import Health
 from tailrace.model.records import Skip
 from tailrace.plan.actions import PullQuery, PushQuery
 from tailrace.runtime.bindings import writable_source
@@ -60,6 +61,7 @@ class Connection:
         self.log: deque[Skip] = deque(maxlen=LOG_LENGTH)  # The latest of the processing log.
         # While one of these is true, input may be waiting, so silence means nothing.
         self.holds: list[Callable[[], bool]] = []
+        self.health = Health()  # A server reports on the parts that are added to this.
         self._engine = engine
         self._lock = RLock()
         self._closed = False

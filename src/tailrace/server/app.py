@@ -13,6 +13,7 @@ from tailrace.model.errors import TailraceError
 from tailrace.runtime.connection import Connection
 from tailrace.server import commands, console, inserts, queries
 from tailrace.server.guard import Guard
+from tailrace.server.health import healthcheck
 from tailrace.server.metrics import metrics
 from tailrace.server.replies import error_reply, json_reply
 from tailrace.server.service import Service, service_of
@@ -37,7 +38,7 @@ def create_app(db: Connection, settings: Settings, routes: Sequence[BaseRoute] =
         Route("/status", commands.all_statuses),
         Route("/status/{command:path}", commands.status),
         Route("/info", _info),
-        Route("/healthcheck", _healthcheck),
+        Route("/healthcheck", healthcheck),
         Route("/metrics", metrics),
     ]
     app = Starlette(
@@ -64,11 +65,3 @@ async def _info(request: Request) -> Response:
         "tailraceVersion": version("tailrace"),
     }
     return json_reply({"KsqlServerInfo": info})
-
-
-async def _healthcheck(request: Request) -> Response:
-    """The data folder does Kafka's job, so it is reported under that name."""
-    error = service_of(request).storage_error
-    storage = {"isHealthy": False, "message": str(error)} if error else {"isHealthy": True}
-    details = {"metastore": {"isHealthy": True}, "kafka": storage}
-    return json_reply({"isHealthy": not error, "details": details}, 503 if error else 200)

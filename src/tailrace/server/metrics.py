@@ -1,12 +1,14 @@
 """`/metrics`, in Prometheus's text format."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from time import process_time
 
 from starlette.requests import Request
 from starlette.responses import Response
 
+from tailrace.model.errors import StorageError
 from tailrace.runtime.durable.engine import DurableEngine
 from tailrace.server.descriptions import REASONS, follower_skips, lag_of
 from tailrace.server.service import Service, service_of
@@ -18,7 +20,14 @@ _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 
 async def metrics(request: Request) -> Response:
     service = service_of(request)
-    text = await service.transact(partial(_report, service))
+    faults = await service.health.faults()
+    text = _family(
+        "healthy",
+        "1 while a part that /healthcheck lists works, and 0 while it is down.",
+        (({"part": part}, int(not fault)) for part, fault in faults.items()),
+    )
+    with suppress(StorageError):  # The engine's figures need the disk; `healthy` shows the fault.
+        text += await service.transact(partial(_report, service))
     return Response(text, media_type="text/plain; version=0.0.4")
 
 

@@ -17,6 +17,7 @@ from tailrace.model.errors import StorageError, UsageError
 from tailrace.runtime.connection import Connection
 from tailrace.runtime.durable.engine import DurableEngine
 from tailrace.server.gauges import Rates, StateSizes
+from tailrace.server.health import HealthReports
 from tailrace.server.intake import Intake
 from tailrace.server.replies import Refusal
 from tailrace.server.settings import Settings
@@ -40,7 +41,10 @@ class Service:
         self.pages = Slots("live pages", _MOST_PAGES)
         self.rates = Rates()
         self.state_sizes = StateSizes()
-        self.storage_error: StorageError | None = None  # That of the latest transaction.
+        self.health = HealthReports(db.health)
+        self._storage_fault: str | None = None  # That of the latest transaction.
+        # The data folder does Kafka's job, so it is reported under the name that ksqlDB uses.
+        db.health.watch("kafka", lambda: self._storage_fault)
         self._threads = ThreadPoolExecutor(_THREADS, "request")
         with self.using() as engine:
             self.intake = Intake(engine)
@@ -56,9 +60,9 @@ class Service:
                     raise UsageError("A server needs a data folder.", fix="Use connect(DIR).")
                 yield cast(DurableEngine, engine)  # The engine on Kafka has the same methods.
         except StorageError as error:
-            self.storage_error = error
+            self._storage_fault = str(error)
             raise
-        self.storage_error = None
+        self._storage_fault = None
 
     def in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._threads, work)

@@ -27,6 +27,7 @@ log = logging.getLogger("tailrace.kafka")
 
 _SPECS: Any = OffsetSpec  # Its methods have no annotations.
 _RETRY_SECONDS = 0.05
+_HEALTH_SECONDS = 3
 # After a leader has changed, an admin client goes on asking the old one for minutes.
 _MOVES = (KafkaError.FENCED_LEADER_EPOCH, KafkaError.NOT_LEADER_FOR_PARTITION)
 _REBALANCES = (
@@ -99,6 +100,25 @@ class Broker:
         with self.explained():
             found = self._admin.list_topics(timeout=self.timeout_seconds).topics
         return {name: len(topic.partitions) for name, topic in found.items()}
+
+    def check(self, topic: str, timeout_seconds: float) -> None:
+        """Raise unless the cluster answers, and has a leader for each partition of a topic."""
+        with self.explained():
+            found = self._admin.list_topics(topic, timeout=timeout_seconds).topics[topic]
+        if found.error is not None:
+            raise self.failure(found.error)
+        for number, partition in found.partitions.items():
+            if partition.leader < 0:
+                servers = self.settings.servers
+                raise KafkaFailure(f"Partition {number} of {topic} at {servers} has no leader.")
+
+    def fault(self, topic: str) -> str | None:
+        """Return why a topic cannot be used, if it cannot. This is for health reports."""
+        try:
+            self.check(topic, min(self.timeout_seconds, _HEALTH_SECONDS))
+        except KafkaFailure as failure:
+            return failure.cause
+        return None
 
     def partitions(self, topic: str) -> int:
         if (count := (topics := self.topics()).get(topic)) is None:

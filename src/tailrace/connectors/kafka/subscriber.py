@@ -98,6 +98,10 @@ class Subscriber:
                 return False
         return True
 
+    def fault(self) -> str | None:
+        """Ask the cluster, and return why the topic cannot be read, if it cannot."""
+        return self._broker.fault(self._topic)
+
     def close(self) -> None:
         was_closed, self._is_closed = self._is_closed, True
         with self._lock:

@@ -53,6 +53,7 @@ class Link(ABC):
         self.address = address
         self.client_id = address.client_id or client_id or f"tailrace{os.urandom(7).hex()}"
         self.is_connected = False
+        self.fault: str | None = None  # Why there is no connection, while there is none.
         self._timeout_seconds = timeout_seconds
         self._tls = tls_context(address)
         self._is_v5 = address.protocol != "3.1.1"
@@ -128,7 +129,10 @@ class Link(ABC):
                     backoff.reset()
                 session = self._reconnect(backoff)
         except Exception as error:
-            self._failure = error
+            self._failure, self.fault = (
+                error,
+                f"The connection to {self.address} failed: {error!r}.",
+            )
         finally:
             self._release()
             with self._changed:
@@ -142,7 +146,8 @@ class Link(ABC):
             self._work(session)
             session.say_goodbye()
         except OSError as error:
-            log.warning("Lost the connection to %s: %s.", self.address, _words(error))
+            self.fault = f"Lost the connection to {self.address}: {_words(error)}."
+            log.warning("%s", self.fault)
             self._end(error)
         finally:
             self.is_connected = False
@@ -158,6 +163,7 @@ class Link(ABC):
             try:
                 session = self._connect()
             except MqttError as error:
+                self.fault = error.cause
                 log.warning("%s Trying again.", error.cause)
             else:
                 log.warning("Connected to %s again.", self.address)
@@ -181,7 +187,7 @@ class Link(ABC):
                 self._is_v5 = False
                 return self._connect()
             raise self._explain(error, session) from error
-        self.is_connected = True
+        self.is_connected, self.fault = True, None
         return session
 
     def _should_step_down(self, session: Session | None) -> bool:

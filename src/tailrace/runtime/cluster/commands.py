@@ -78,6 +78,9 @@ class Commands:
         self.catch_up()
         return command.token in self._tokens
 
+    def fault(self) -> str | None:
+        return self._broker.fault(self._place[0])
+
     def close(self) -> None:
         self._reader.close()
 
