@@ -16,7 +16,7 @@ from tailrace.server.guard import Guard
 from tailrace.server.health import healthcheck
 from tailrace.server.metrics import metrics
 from tailrace.server.replies import error_reply, json_reply
-from tailrace.server.service import Service, service_of
+from tailrace.server.service import Service
 from tailrace.server.settings import Settings
 
 # The release of ksqlDB whose API this is. Clients choose features by it.
