@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, NoReturn, Self
 
 from msgspec import json
 
+from tailrace.connectors.overwriting import check_content, check_suffix, is_file
 from tailrace.dataflow.processing_log import ProcessingLog
-from tailrace.model.errors import DataError
+from tailrace.model.errors import DataError, UsageError
 from tailrace.model.records import Skip
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ def write_log(
         file.write(json.encode(entry) + b"\n")
 
     try:
+        _check_log(path)
         file = open(path, "ab" if appends else "wb", buffering=0)  # noqa: SIM115
     except OSError as error:
         raise DataError(f"Cannot write {path}: {error.strerror}.") from None
@@ -56,6 +58,16 @@ def write_log(
             write(entry)
         log.on_skip = write
         yield
+
+
+def _check_log(path: str) -> None:
+    if not is_file(path):
+        return
+    if path.lower().endswith((".csv", ".tsv", ".gz")):
+        cause = f"{path} is named as another format than the log's, which is plain JSON Lines."
+        raise UsageError(cause, fix="End its name in .jsonl.")
+    check_suffix(path, "JSON Lines")
+    check_content(path, "a log of skipped records")
 
 
 def show_skip(entry: Skip) -> None:

@@ -75,6 +75,8 @@ def _run_in_memory(options: Namespace) -> int:
     job.bind(options.input, options.output, options.format)
     names = [feed.input.name for feed in job.feeds]
     _check_paths(options, names, job.locations)
+    for _, output in job.outputs:
+        output.check_replaceable()
     _show_answers(job.prelude.answers, job.locations)
     if job.is_live:
         _collect_rarely()

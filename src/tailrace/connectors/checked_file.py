@@ -39,7 +39,9 @@ class CheckedFile:
         self._is_new = stored is None
         self._heading = zlib.crc32(output.writer.opening(b""))
         self.checkpoint = stored or Checkpoint(self._heading)
-        if stored and os.path.exists(output.path):
+        if stored is None:
+            output.check_replaceable()
+        elif os.path.exists(output.path):
             with output.explained(), FileIO(output.path) as file:
                 self._check(file)
 
@@ -76,7 +78,9 @@ class CheckedFile:
         return file
 
     def _cut_back(self, file: FileIO) -> None:
-        if not self._is_new:
+        if self._is_new:
+            self._output.check_replaceable()
+        else:
             self._check(file)
         self._is_new = False
         if not (size := os.fstat(file.fileno()).st_size):

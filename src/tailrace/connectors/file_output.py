@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from tailrace.connectors.overwriting import check_content, check_suffix, is_file
 from tailrace.formats.writers import Writer
 from tailrace.model.errors import DataError
 
@@ -26,14 +27,20 @@ class Output:
         self.path = path
         self.writer = writer
         # As against a pipe, a device or a broker, which cannot be cut back.
-        self.is_file = path != "-" and (os.path.isfile(path) or not os.path.exists(path))
-        self.is_file &= not os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
+        self.is_file = is_file(path)
         self.is_ending: Callable[[], bool] = lambda: False  # If so, no wait should be endless.
         self._file: Any = None
         self._closed = False
         if path != "-":
             with self.explained():
                 _check_writable(path)
+        if self.is_file:
+            check_suffix(path, writer.format_name)
+
+    def check_replaceable(self) -> None:
+        """Raise UsageError if a file of another format is in this one's place."""
+        with self.explained():
+            check_content(self.path, self.writer.format_name, self.writer.column_names)
 
     def connect(self) -> None:
         """Reach the broker, if there is one."""
@@ -79,6 +86,7 @@ class Output:
             sys.stdout.flush()
             # Unbuffered, a thread that waits here holds no lock when the interpreter exits.
             return getattr(sys.stdout.buffer, "raw", sys.stdout.buffer)
+        self.check_replaceable()  # The first row may come long after the run's own check.
         if self.path.lower().endswith(".gz"):
             import gzip
 

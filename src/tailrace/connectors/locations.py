@@ -32,14 +32,26 @@ def shown(location: str) -> str:
 
 
 def check_distinct(inputs: Iterable[str], outputs: Iterable[str]) -> None:
-    taken = set(map(os.path.realpath, inputs))
+    """Refuse an output that is also read, under any name or as standard input."""
+    taken = set(map(_identity, inputs))
+    if os.path.isfile("/dev/stdin"):
+        taken.add(_identity("/dev/stdin"))
     for location in outputs:
         if location == "-" or is_mqtt(location) or is_kafka(location):
             continue
-        path = os.path.realpath(os.path.expanduser(location))
-        if path in taken and path != os.devnull:
+        identity = _identity(os.path.expanduser(location))
+        if identity in taken and identity != _identity(os.devnull):
             raise UsageError(
                 f"{location} is written and also read, or written twice.",
                 fix="Write to another file.",
             )
-        taken.add(path)
+        taken.add(identity)
+
+
+def _identity(path: str) -> object:
+    """Return a value that all names of one file share, hard links too."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino

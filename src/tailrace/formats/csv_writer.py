@@ -18,6 +18,8 @@ _FORMULA_START = re.compile(r"\n[-+=@\s]")
 
 
 class CsvWriter(Writer):
+    format_name = "CSV"
+
     def __init__(
         self, columns: Sequence[Column], deletion: Sequence[str], deletes: bool, separator: str
     ) -> None:

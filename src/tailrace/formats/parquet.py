@@ -122,6 +122,7 @@ def sql_type(type_: Any) -> SqlType:
 class ParquetWriter(Writer):
     """Holds back up to one row group. The file can be read only once it has its closing."""
 
+    format_name = "Parquet"
     splittable = False
     appendable = False
 

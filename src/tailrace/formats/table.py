@@ -27,6 +27,7 @@ def render(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
 
 
 class TableWriter(Writer):
+    format_name = "a text table"
     splittable = False
 
     def __init__(self, columns: Sequence[Column], deletion: Sequence[str], deletes: bool) -> None:

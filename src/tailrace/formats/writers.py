@@ -22,6 +22,7 @@ _LARGEST_PLAIN_SCALE = 6  # Beyond it, Python writes a small Decimal with an exp
 class Writer(ABC):
     """A file is `opening(...)` of the first encoded rows, the other rows, then `closing()`."""
 
+    format_name: str  # As messages call it.
     splittable = True
     appendable = True  # A later run can add rows to a file that has been closed.
 
@@ -35,6 +36,10 @@ class Writer(ABC):
         )
         self.row = self._struct("Row", self._names)
         self.deletion = self._struct("Deletion", deletion, ("deleted", bool, True))
+
+    @property
+    def column_names(self) -> Sequence[str]:
+        return self._names
 
     def _struct(self, title: str, names: Sequence[str], *more: Any) -> Any:
         members = {f"c{index}": name for index, name in enumerate(names)}
@@ -62,6 +67,8 @@ class Writer(ABC):
 
 
 class JsonLinesWriter(Writer):
+    format_name = "JSON Lines"
+
     def __init__(self, columns: Sequence[Column], deletion: Sequence[str], deletes: bool) -> None:
         super().__init__(columns, deletion, deletes)
         leaves = [leaf for column in columns for leaf in _leaves(column.type)]
@@ -94,6 +101,8 @@ class JsonLinesWriter(Writer):
 
 class JsonArrayWriter(JsonLinesWriter):
     """Each row is written after a comma, which the first one loses."""
+
+    format_name = "a JSON array"
 
     def encode(self, rows: Sequence[Any]) -> bytes:
         data = super().encode(rows)

@@ -21,6 +21,7 @@ from tailrace.cli.prompt.completion import KEYWORDS, SqlCompleter
 from tailrace.cli.prompt.entries import is_complete
 from tailrace.cli.prompt.session import Session
 from tailrace.cli.reports import remark
+from tailrace.connectors.overwriting import check_content
 from tailrace.model.errors import Script, TailraceError
 from tailrace.sql.tokens import lexemes
 
@@ -106,6 +107,7 @@ def _history(path: str | None) -> History:
         os.makedirs(os.path.dirname(path) or ".", 0o700, exist_ok=True)
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600))
         if stat.S_ISREG(os.stat(path).st_mode):
+            check_content(path, "a shell's history")
             os.chmod(path, 0o600)
     except OSError as error:
         remark(f"warning: No history is kept, as {path} cannot be written: {error.strerror}.")

@@ -151,7 +151,9 @@ class Links:
         what, location = output_binding(engine.catalog, binding, last)
         self.locations.append(location)
         if isinstance(what, PullQuery):
-            self._pulls.append((what, open_sink(engine.graph, what, location, format_)))
+            output = open_sink(engine.graph, what, location, format_)
+            output.check_replaceable()
+            self._pulls.append((what, output))
         else:
             output = open_sink(engine.graph, behind(engine, what), location, format_)
             self._outputs.append(LogOutput(self._db, engine, what, output))
