@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 from tailrace.compile.accumulators import AccumulatorWriter
 from tailrace.compile.code import Function, tuple_of
+from tailrace.compile.environment import QueryState
 from tailrace.compile.expressions import Code
 from tailrace.compile.paths import paths_read
 from tailrace.compile.writer import Consumer, CurrentRow, Writer, present
-from tailrace.dataflow.graph import RunningQuery, in_memory
 from tailrace.operators.state_store import MEMORY
 from tailrace.operators.totals import Histories, Totals
 from tailrace.plan.steps import Aggregate
@@ -19,12 +19,12 @@ class Grouping:
     """Writes the code that finds a row's group, and the code that emits a group's row."""
 
     def __init__(
-        self, w: Writer, running: RunningQuery, name: str, step: Aggregate, consumer: Consumer
+        self, w: Writer, running: QueryState, name: str, step: Aggregate, consumer: Consumer
     ) -> None:
         self.w = w
         self.step = step
         self.consumer = consumer
-        self.final = step.emit_final or running.coalesced
+        self.final = w.graph.is_final(step)
         # A failure to merge could not be logged where one process would have logged it.
         can_fail = any(call.function.can_fail for call in step.calls)
         self.splits = not (can_fail or step.input.is_table)
@@ -37,7 +37,7 @@ class Grouping:
         kept = self.histories.each or [None] * len(makers)
         by_end = step.window is not None and step.window.kind in ("SESSION", "SLIDING")
         per_key = step.window is not None and (step.window.time_per_key or step.input.is_table)
-        on_disk = running.stores is not in_memory and not per_key
+        on_disk = running.is_durable and not per_key
         self.accumulators = AccumulatorWriter(
             w, step.calls, kept, consumer.needs_time and not by_end, on_disk
         )
@@ -87,7 +87,7 @@ class Grouping:
 
 
 def totals_consumer(
-    w: Writer, running: RunningQuery, name: str, step: Aggregate, consumer: Consumer
+    w: Writer, running: QueryState, name: str, step: Aggregate, consumer: Consumer
 ) -> Consumer:
     grouping = Grouping(w, running, name, step, consumer)
     accumulators = grouping.accumulators

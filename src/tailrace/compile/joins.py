@@ -6,11 +6,10 @@ from functools import lru_cache, partial
 from msgspec.structs import replace
 
 from tailrace.compile.code import Function, tuple_of
+from tailrace.compile.environment import QueryState
 from tailrace.compile.expressions import Code
 from tailrace.compile.paths import identity, paths_of, paths_read
-from tailrace.compile.windows import guard_of
 from tailrace.compile.writer import Consumer, CurrentRow, Writer
-from tailrace.dataflow.graph import RunningQuery
 from tailrace.model.types import STRING
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.base import FOREVER
@@ -92,7 +91,7 @@ def _halves(w: Writer, step: Join, consumer: Consumer) -> tuple[JoinInput, JoinI
 
 
 def lookup_consumers(
-    w: Writer, running: RunningQuery, name: str, step: LookupJoin, consumer: Consumer
+    w: Writer, running: QueryState, name: str, step: LookupJoin, consumer: Consumer
 ) -> list[Consumer]:
     stream, table = _halves(w, step, consumer)
     entries = w.constant(running.operator(name, ByKey).entries, "table")
@@ -116,7 +115,7 @@ def lookup_consumers(
 
 
 def table_consumers(
-    w: Writer, running: RunningQuery, name: str, step: Join, consumer: Consumer
+    w: Writer, running: QueryState, name: str, step: Join, consumer: Consumer
 ) -> list[Consumer]:
     left, right = _halves(w, step, consumer)
     foreign = isinstance(step, ForeignKeyJoin)
@@ -153,7 +152,7 @@ def table_consumers(
 
 
 def stream_consumers(
-    w: Writer, running: RunningQuery, name: str, step: StreamJoin, consumer: Consumer
+    w: Writer, running: QueryState, name: str, step: StreamJoin, consumer: Consumer
 ) -> list[Consumer]:
     left, right = _halves(w, step, consumer)
     joiner = running.operator(name, partial(_stream_joiner, w, running, name, step))
@@ -235,7 +234,7 @@ def _write_storing(
 
 
 def _stream_joiner(
-    w: Writer, running: RunningQuery, name: str, step: StreamJoin, store: StateStore
+    w: Writer, running: QueryState, name: str, step: StreamJoin, store: StateStore
 ) -> StreamJoiner:
     grace_ms = step.grace_ms
     if grace_ms is None:
@@ -244,14 +243,14 @@ def _stream_joiner(
         step.before_ms,
         step.after_ms,
         grace_ms,
-        guard_of(w, step.left),
+        w.graph.guard_of(step.left),
         running.stores(f"{name}:left"),
     )
     right = Side(
         step.after_ms,
         step.before_ms,
         grace_ms,
-        guard_of(w, step.right),
+        w.graph.guard_of(step.right),
         running.stores(f"{name}:right"),
     )
     return StreamJoiner(left, right, grace_ms, store)

@@ -7,10 +7,10 @@ from itertools import zip_longest
 from msgspec.structs import replace
 
 from tailrace.compile.code import Function
+from tailrace.compile.environment import QueryState
 from tailrace.compile.expressions import NONE, Code
 from tailrace.compile.paths import identity, paths_of, paths_read
 from tailrace.compile.writer import Consumer, CurrentRow, Writer
-from tailrace.dataflow.graph import RunningQuery
 from tailrace.operators.tables import Previous, table_state_for
 from tailrace.plan.steps import Explode, Filter, Lag, Rekey, Step, window_of
 from tailrace.plan.terms import Apply, Term, free_slots
@@ -37,9 +37,9 @@ def _passes(w: Writer, out: Function, step: Filter, row: CurrentRow) -> str:
 
 
 def filter_consumer(
-    w: Writer, running: RunningQuery, name: str, step: Filter, consumer: Consumer
+    w: Writer, running: QueryState, name: str, step: Filter, consumer: Consumer
 ) -> Consumer:
-    if step.is_table and not w.graph.is_final(running, step):
+    if step.is_table and not w.graph.is_final(step):
         return _table_filter_consumer(w, running, name, step, consumer)
 
     def write(out: Function, row: CurrentRow) -> None:
@@ -51,7 +51,7 @@ def filter_consumer(
 
 
 def _table_filter_consumer(
-    w: Writer, running: RunningQuery, name: str, step: Filter, consumer: Consumer
+    w: Writer, running: QueryState, name: str, step: Filter, consumer: Consumer
 ) -> Consumer:
     """A row that stops passing is deleted, so the keys that pass are remembered."""
     table = running.operator(
@@ -72,7 +72,7 @@ def _table_filter_consumer(
 
 
 def rekey_consumer(
-    w: Writer, running: RunningQuery, name: str, step: Rekey, consumer: Consumer
+    w: Writer, running: QueryState, name: str, step: Rekey, consumer: Consumer
 ) -> Consumer:
     known = set(identity(step.input))
 
@@ -89,7 +89,7 @@ def rekey_consumer(
 
 
 def explode_consumer(
-    w: Writer, running: RunningQuery, name: str, step: Explode, consumer: Consumer
+    w: Writer, running: QueryState, name: str, step: Explode, consumer: Consumer
 ) -> Consumer:
     terms = [Apply(call.routine.type, call.routine, call.arguments) for call in step.calls]
 
@@ -107,7 +107,7 @@ def explode_consumer(
 
 
 def lag_consumer(
-    w: Writer, running: RunningQuery, name: str, step: Lag, consumer: Consumer
+    w: Writer, running: QueryState, name: str, step: Lag, consumer: Consumer
 ) -> Consumer:
     entries = w.constant(running.operator(name, Previous).entries, "previous")
 

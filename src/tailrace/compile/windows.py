@@ -10,12 +10,12 @@ from msgspec.structs import astuple, replace
 
 from tailrace.compile.aggregates import Grouping
 from tailrace.compile.code import Function, tuple_of
+from tailrace.compile.environment import QueryState
 from tailrace.compile.instants import EPOCHS, locate_instant
 from tailrace.compile.paths import identity
 from tailrace.compile.writer import Consumer, CurrentRow, Writer
-from tailrace.dataflow.graph import RunningQuery
 from tailrace.model.windows import DAY_MS, Window
-from tailrace.operators.base import FOREVER, TimestampGuard
+from tailrace.operators.base import FOREVER
 from tailrace.operators.panes import ManyPanes, Panes
 from tailrace.operators.per_key import PerKey
 from tailrace.operators.rollups import merge_children, put_child
@@ -25,7 +25,7 @@ from tailrace.operators.state_store import StateStore
 from tailrace.operators.tables import ByWindow
 from tailrace.operators.timed import Rules, Timed
 from tailrace.operators.windows import Overlapping, Windows
-from tailrace.plan.steps import Aggregate, Step, scans
+from tailrace.plan.steps import Aggregate
 
 
 def grace_ms(window: Window, *, final: bool, bounded: bool) -> int:
@@ -36,14 +36,8 @@ def grace_ms(window: Window, *, final: bool, bounded: bool) -> int:
     return 0 if final else max(DAY_MS - window.size_ms, 0)
 
 
-def guard_of(w: Writer, step: Step) -> TimestampGuard:
-    """Return a timestamp guard as wide as the widest MAX_FUTURE of a step's sources."""
-    guards = [w.graph.nodes[scan.source.name].guard for scan in scans(step)]
-    return max(guards, key=lambda guard: guard.max_future_ms)
-
-
 def windows_consumer(
-    w: Writer, running: RunningQuery, name: str, step: Aggregate, consumer: Consumer
+    w: Writer, running: QueryState, name: str, step: Aggregate, consumer: Consumer
 ) -> Consumer:
     return WindowWriter(w, running, name, step, consumer).input
 
@@ -58,10 +52,10 @@ class _Lineage(Struct):
 
 class WindowWriter(Grouping):
     def __init__(
-        self, w: Writer, running: RunningQuery, name: str, step: Aggregate, consumer: Consumer
+        self, w: Writer, running: QueryState, name: str, step: Aggregate, consumer: Consumer
     ) -> None:
         super().__init__(w, running, name, step, consumer)
-        self.operator = running.operator(name, partial(self._make_operator, running))
+        self.operator = running.operator(name, self._make_operator)
         self.rules = rules = self.operator.rules
         self.kind = self._kind(rules)
         rules.lazy = not consumer.interleaves and isinstance(self.operator, Timed)
@@ -80,13 +74,13 @@ class WindowWriter(Grouping):
         if step.input.is_table:
             self._become_rollup(running, name)
 
-    def _make_operator(self, running: RunningQuery, store: StateStore) -> Timed | PerKey:
+    def _make_operator(self, store: StateStore) -> Timed | PerKey:
         graph, step, window = self.w.graph, self.step, self.step.window
         assert window is not None
         lineage = _Lineage(
-            driven=graph.origin(running, step.input) is not None,
-            replaces=step.input.is_table and not graph.is_settled(running, step.input),
-            by_key=self._by_key(running, step),
+            driven=graph.origin(step.input) is not None,
+            replaces=step.input.is_table and not graph.is_settled(step.input),
+            by_key=self._by_key(step),
         )
         store.keep("rollup", lineage, *lineage.__struct_fields__)
         if lineage.driven:
@@ -94,19 +88,19 @@ class WindowWriter(Grouping):
         if graph.bounded or lineage.driven:
             window = replace(window, idle_timeout_ms=None)
         grace = grace_ms(window, final=step.emit_final, bounded=graph.bounded)
-        rules = Rules(window, grace, self.final, guard_of(self.w, step))
+        rules = Rules(window, grace, self.final, graph.guard_of(step))
         rules.driven, rules.replaces = lineage.driven, lineage.replaces
         rules.grows = any(call.function.grows for call in step.calls)
         rules.splits = self.splits
         kind = self._kind(rules)
         return PerKey(rules, store, kind) if window.time_per_key else kind(rules, store)
 
-    def _by_key(self, running: RunningQuery, step: Aggregate) -> bool:
+    def _by_key(self, step: Aggregate) -> bool:
         """Say whether each key has its own time. A rollup's has if its children's, alike, has."""
-        while child := self.w.graph.origin(running, step.input):
+        while child := self.w.graph.origin(step.input):
             if step.groups != step.input.key:
                 return False
-            running, step = child
+            step = child
         return step.window is not None and step.window.time_per_key
 
     def _kind(self, rules: Rules) -> type[Timed]:
@@ -274,7 +268,7 @@ class WindowWriter(Grouping):
         self.accumulators.add(out, acc, values, row.time, key)
         return acc
 
-    def _become_rollup(self, running: RunningQuery, name: str) -> None:
+    def _become_rollup(self, running: QueryState, name: str) -> None:
         """A child's time is its window's start, and its closing is what moves stream time."""
         child, consumer, operator = self.step.input, self.input, self.operator
         write: Callable[[Function, CurrentRow], None] = self._write_row

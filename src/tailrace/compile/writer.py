@@ -12,8 +12,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace.compile.code import Function, Module, tuple_of
+from tailrace.compile.environment import Environment
 from tailrace.compile.expressions import Code, Expressions, Report, Scope
-from tailrace.dataflow.graph import Graph
 from tailrace.model.keys import freeze, thaw
 from tailrace.model.records import Instants, SkipReason
 from tailrace.model.types import DOUBLE, is_nested
@@ -67,7 +67,7 @@ class Consumer(Struct, kw_only=True):
 class Writer:
     """The module under construction, and the pieces of code that several steps need."""
 
-    def __init__(self, graph: Graph, report: Report) -> None:
+    def __init__(self, graph: Environment, report: Report) -> None:
         self.graph = graph
         self.module = Module()
         self.expressions = Expressions(self.module, report)

@@ -3,21 +3,21 @@
 The graph holds all state and generated code holds none, so it can be compiled again at any time.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from graphlib import TopologicalSorter
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
+from tailrace.compile.environment import Op
 from tailrace.compile.event_time import TimeReader
 from tailrace.model.records import Record
-from tailrace.model.sources import Column, Source
+from tailrace.model.sources import Source
 from tailrace.operators.base import Context, Operator, TimestampGuard
 from tailrace.operators.deduplication import Deduplicator, deduplicator_for
 from tailrace.operators.state_store import MEMORY, StateStore
 from tailrace.operators.tables import TableState
-from tailrace.plan.steps import Aggregate, Filter, Query, Scan, Step, all_steps, scans, window_of
+from tailrace.plan import analysis
+from tailrace.plan.steps import Aggregate, Query, Step, all_steps, scans, window_of
 
-Op = TypeVar("Op", bound=Operator)
 # Gives the state store of a query's or a source's that has some name.
 StoreFactory = Callable[[str], StateStore]
 
@@ -116,12 +116,11 @@ class RunningQuery:
         self.query = query
         self.sink = sink
         self.fills_own_source = fills_own_source  # CREATE ... AS, as against INSERT INTO.
-        self.step_ids = _step_ids(query.root)
+        self.step_ids = analysis.step_ids(query.root)
         self.operators: dict[str, Operator] = {}  # By their step's id, which a suffix may follow.
         # Nothing reads its table's updates, so it gives only each row's last.
         self.coalesced = False
-        windows = (step.window for step in all_steps(query.root) if isinstance(step, Aggregate))
-        self.idle_timeouts_ms = [w.idle_timeout_ms for w in windows if w and w.idle_timeout_ms]
+        self.idle_timeouts_ms = analysis.idle_timeouts_ms(query)
         self.stores: StoreFactory = in_memory
         self.text = ""  # The statement that started it.
         self.paused = False
@@ -133,6 +132,10 @@ class RunningQuery:
     @property
     def source_names(self) -> list[str]:
         return [scan.source.name for scan in scans(self.query.root)]
+
+    @property
+    def is_durable(self) -> bool:
+        return self.stores is not in_memory
 
     @property
     def status(self) -> str:
@@ -187,65 +190,43 @@ class Graph:
 
     def may_delete(self, query: Query) -> bool:
         """Say whether a query over files can give deletions."""
-        step, filtered = query.root, False
-        while step.is_table:
-            if isinstance(step, Filter):
-                step, filtered = step.input, True
-            elif isinstance(step, Scan) and self.writers(step.source.name):
-                step = self.writers(step.source.name)[0].query.root
-            elif isinstance(step, Aggregate):
-                merges = step.window is not None and (
-                    step.window.kind == "SESSION" or step.input.is_table
-                )
-                return not step.emit_final and (filtered or merges)
-            else:
-                return True
-        return any(len(self.on_topic(scan.source.topic)) > 1 for scan in scans(step))
+        return analysis.may_delete(
+            query.root, self._producer, lambda scan: len(self.on_topic(scan.source.topic)) > 1
+        )
 
     def has_idle_timeout(self) -> bool:
         return shortest_idle_timeout(self.queries.values()) is not None
 
-    def origin(self, running: RunningQuery, step: Step) -> tuple[RunningQuery, Aggregate] | None:
-        """Return the aggregate whose rows a step gives, if only filters stand between."""
-        while not isinstance(step, Aggregate):
-            if isinstance(step, Filter):
-                step = step.input
-            elif isinstance(step, Scan) and step.is_table and self.writers(step.source.name):
-                running = self.writers(step.source.name)[0]
-                step = running.query.root
-            else:
-                return None
-        return running, step
+    def guard_of(self, step: Step) -> TimestampGuard:
+        guards = (self.nodes[scan.source.name].guard for scan in scans(step))
+        return max(guards, key=lambda guard: guard.max_future_ms)
 
-    def is_final(self, running: RunningQuery, step: Step) -> bool:
-        """Say whether a table's rows never change."""
+    def origin(self, step: Step) -> Aggregate | None:
+        return analysis.origin(step, self._producer)
+
+    def owner(self, aggregate: Aggregate) -> RunningQuery | None:
+        """Return the query whose result is an aggregate's groups."""
+        for running in self.queries.values():
+            if analysis.origin(running.query.root) is aggregate:
+                return running
+        return self._outer.owner(aggregate) if self._outer else None
+
+    def is_final(self, step: Step) -> bool:
         if self.reads_rows_once:
             return True
-        origin = self.origin(running, step)
-        return origin is not None and (origin[0].coalesced or origin[1].emit_final)
+        if (aggregate := self.origin(step)) is None:
+            return False
+        owner = self.owner(aggregate)
+        return aggregate.emit_final or (owner is not None and owner.coalesced)
 
-    def is_settled(self, running: RunningQuery, step: Step) -> bool:
-        """Say whether a table gives each row once. SLIDING gives it for each record of its time."""
+    def is_settled(self, step: Step) -> bool:
+        # A sliding window is emitted once for each record that has its end time.
         window = window_of(step)
-        return self.is_final(running, step) and (window is None or window.kind != "SLIDING")
+        return self.is_final(step) and (window is None or window.kind != "SLIDING")
+
+    def _producer(self, name: str) -> Query | None:
+        return next((running.query for running in self.writers(name)), None)
 
 
 def shortest_idle_timeout(queries: Iterable[RunningQuery]) -> int | None:
     return min((timeout for each in queries for timeout in each.idle_timeouts_ms), default=None)
-
-
-def _step_ids(root: Step) -> dict[int, str]:
-    """Name the steps, by `id`, in a way that adding or removing a WHERE does not disturb."""
-    seen: Counter[str] = Counter()
-    names = {}
-    for step in all_steps(root):
-        kind = type(step).__name__.lower()
-        if isinstance(step, Filter) and isinstance(step.input, Aggregate):
-            kind = "having"
-        seen[kind] += 1
-        names[id(step)] = f"{kind}-{seen[kind]}"
-    return names
-
-
-def result_columns(query: Query) -> list[Column]:
-    return [Column(output.name, output.term.type) for output in query.outputs]

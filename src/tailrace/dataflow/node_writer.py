@@ -14,7 +14,7 @@ from tailrace.compile.expressions import Code
 from tailrace.compile.instants import milliseconds
 from tailrace.compile.paths import unroll
 from tailrace.compile.writer import Consumer, CurrentRow, Writer, present
-from tailrace.dataflow.graph import TopicNode
+from tailrace.dataflow.graph import Graph, TopicNode
 from tailrace.model.records import Record
 from tailrace.model.types import StructType
 from tailrace.plan.builders import scan_of
@@ -25,8 +25,9 @@ from tailrace.plan.terms import Member, Term
 class NodeWriter:
     """Its rows hold the slots of `self.scan`, which are renamed for each query's own scan."""
 
-    def __init__(self, w: Writer, node: TopicNode) -> None:
+    def __init__(self, w: Writer, graph: Graph, node: TopicNode) -> None:
         self.w = w
+        self.graph = graph
         self.node = node
         self.scan = scan_of(node.source)
         self.readers: list[tuple[Scan, Consumer]] = []
@@ -47,7 +48,7 @@ class NodeWriter:
                 paths=[*self.scan.columns, *(self.scan.bounds or ())],
                 needs_time=self.needs_time or bool(self._listeners),
                 interleaves=any(consumer.interleaves for consumer in consumers)
-                or len(self.w.graph.writers(self.node.source.name)) > 1
+                or len(self.graph.writers(self.node.source.name)) > 1
                 or bool(self._listeners or log),
                 close_listeners=[
                     listener for consumer in consumers for listener in consumer.close_listeners

@@ -41,7 +41,9 @@ def collector_consumer(w: Writer, query: Query, collector: Collector) -> Consume
 
 def node_consumer(w: Writer, query: Query, writer: NodeWriter) -> Consumer:
     sink, root, source = writer.scan, query.root, writer.node.source
-    is_only_way_in = len(w.graph.writers(source.name)) == len(w.graph.on_topic(source.topic)) == 1
+    is_only_way_in = (
+        len(writer.graph.writers(source.name)) == len(writer.graph.on_topic(source.topic)) == 1
+    )
 
     def write(out: Function, row: CurrentRow) -> None:
         values: dict[Term, Code] = {}

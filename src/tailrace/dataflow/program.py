@@ -174,7 +174,7 @@ class Program:
 
     def _writer(self, name: str) -> NodeWriter:
         if name not in self._writers:
-            self._writers[name] = NodeWriter(self._w, self._graph.nodes[name])
+            self._writers[name] = NodeWriter(self._w, self._graph, self._graph.nodes[name])
         return self._writers[name]
 
     def _connect(self, running: RunningQuery, step: steps.Step, consumer: Consumer) -> None:

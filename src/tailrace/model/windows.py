@@ -25,6 +25,16 @@ class Window(Struct, frozen=True, kw_only=True):
     offset_ms: int = 0
 
 
+Range = tuple[int, int]  # Both ends are included.
+
+
+class WindowRange(Struct, frozen=True):
+    """The windows whose start and end lie in these ranges of epoch milliseconds."""
+
+    starts: Range
+    ends: Range
+
+
 def duration_text(length_ms: int) -> str:
     """Return a length of time as SQL writes it, in the largest unit that divides it."""
     fitting = [unit for unit, unit_ms in UNITS_MS.items() if length_ms % unit_ms == 0]

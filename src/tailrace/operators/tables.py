@@ -4,11 +4,10 @@ from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from tailrace.model.windows import DAY_MS, Window
+from tailrace.model.windows import DAY_MS, Range, Window, WindowRange
 from tailrace.operators.base import FOREVER, Operator
 from tailrace.operators.per_key import KEY_TIMEOUT_MS
 from tailrace.operators.state_store import Map, Serde, StateStore
-from tailrace.plan.actions import Range, WindowRange
 
 Bounds = tuple[int, int] | None
 

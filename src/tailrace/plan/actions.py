@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
+from tailrace.model.windows import WindowRange
 from tailrace.plan.steps import Query
 from tailrace.plan.terms import Term
 
@@ -57,14 +58,6 @@ class InsertRows(Struct, frozen=True):
 
 class PushQuery(Struct, frozen=True):
     query: Query
-
-
-Range = tuple[int, int]  # Both ends are included.
-
-
-class WindowRange(Struct, frozen=True):
-    starts: Range
-    ends: Range
 
 
 class PullQuery(Struct, frozen=True):

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 from weakref import ref
 
 from tailrace.dataflow.dataflow import Clock
-from tailrace.dataflow.graph import Collector, result_columns, shortest_idle_timeout
+from tailrace.dataflow.graph import Collector, shortest_idle_timeout
 from tailrace.formats.frames import Row, Rows, to_rows
 from tailrace.formats.json_lines import JsonReader
 from tailrace.formats.objects import ObjectReader
@@ -20,6 +20,7 @@ from tailrace.model.errors import AnalysisError, Script, StorageError, UsageErro
 from tailrace.model.health import Health
 from tailrace.model.records import Skip
 from tailrace.plan.actions import PullQuery, PushQuery
+from tailrace.plan.analysis import result_columns
 from tailrace.runtime.bindings import writable_source
 from tailrace.runtime.engine import Engine, Outcome, system_clock
 from tailrace.runtime.listings import answer

@@ -183,9 +183,7 @@ class Job:
         for running, (action, collector) in zip(readers, pulls, strict=True):
             scan = scans(action.query.root)[0]
             expires = scan.source.window is not None and scan.source.window.retention_ms is not None
-            if scan.is_table and (
-                expires or not graph.bounded or not graph.is_settled(running, scan)
-            ):
+            if scan.is_table and (expires or not graph.bounded or not graph.is_settled(scan)):
                 engine.stop(running)
                 keep_table(graph.nodes[scan.source.name], bounded=graph.bounded)
                 self.pulls.append((action, collector))

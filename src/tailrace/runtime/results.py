@@ -7,11 +7,12 @@ from threading import Condition
 from typing import Any, Self
 
 from tailrace.compile.code import Module
-from tailrace.dataflow.graph import Collector, result_columns
+from tailrace.dataflow.graph import Collector
 from tailrace.dataflow.outputs import deletion_outputs
 from tailrace.formats.frames import Row, Rows
 from tailrace.formats.writers import DELETED
 from tailrace.model.types import is_nested
+from tailrace.plan.analysis import result_columns
 from tailrace.plan.steps import Output, Query
 
 

@@ -2,10 +2,11 @@
 
 from tailrace.connectors.files import Output, OutputFormat, open_output
 from tailrace.connectors.locations import is_kafka, is_mqtt, shown
-from tailrace.dataflow.graph import Graph, result_columns
+from tailrace.dataflow.graph import Graph
 from tailrace.dataflow.outputs import deletion_outputs
 from tailrace.model.errors import AnalysisError, UsageError
 from tailrace.plan.actions import PullQuery
+from tailrace.plan.analysis import result_columns
 from tailrace.plan.builders import select_all
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.steps import Query, scans

@@ -6,11 +6,10 @@ from typing import Any
 from tailrace.dataflow.graph import TopicNode
 from tailrace.model.keys import key_of
 from tailrace.model.records import Record
-from tailrace.model.windows import DAY_MS
+from tailrace.model.windows import DAY_MS, WindowRange
 from tailrace.operators.base import FOREVER
 from tailrace.operators.state_store import Serde
 from tailrace.operators.tables import table_state_for
-from tailrace.plan.actions import WindowRange
 from tailrace.plan.steps import Aggregate, Join, Query, all_steps
 
 

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 from tailrace.cli.prompt.views import View
 from tailrace.cli.reports import remark, show_skip
-from tailrace.dataflow.graph import result_columns
 from tailrace.formats.frames import Row, Rows
 from tailrace.model.errors import Script
 from tailrace.model.records import Skip
 from tailrace.plan.actions import PullQuery, PushQuery
+from tailrace.plan.analysis import result_columns
 from tailrace.runtime.connection import Connection
 from tailrace.runtime.engine import Engine
 from tailrace.runtime.listings import answer

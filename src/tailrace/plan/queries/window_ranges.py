@@ -3,8 +3,7 @@
 from functools import reduce
 
 from tailrace.model.types import BIGINT, INTEGER_RANGES
-from tailrace.model.windows import DAY_MS
-from tailrace.plan.actions import Range, WindowRange
+from tailrace.model.windows import DAY_MS, Range, WindowRange
 from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.expressions.operands import Operand
 from tailrace.plan.expressions.predicates import beside

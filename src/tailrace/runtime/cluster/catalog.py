@@ -114,13 +114,12 @@ class SharedCatalog(Engine):
         scan = scans(query.root)[0]
         if scan.source.window is None:
             return 0
-        origin = self.graph.origin(
-            RunningQuery("", query, self.graph.nodes[scan.source.name]), scan
-        )
-        if origin is not None and origin[1].emit_final:
+        origin = self.graph.origin(scan)
+        if origin is not None and origin.emit_final:
             return 0
-        entry = origin and self._entries.get(origin[0].id)
-        if entry and origin and origin[1].input.is_table:
+        owner = origin and self.graph.owner(origin)
+        entry = self._entries.get(owner.id) if owner else None
+        if entry and origin and origin.input.is_table:
             return (scan.source.window.grace_ms or 0) + entry.child_grace_ms
         return grace_ms(scan.source.window, final=False, bounded=False)
 

@@ -15,12 +15,12 @@ from tailrace.connectors.kafka.settings import KafkaAddress
 from tailrace.connectors.kafka.writer import NOW, Outgoing, Writer
 from tailrace.connectors.schema_registry import schemas_of
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import result_columns
 from tailrace.formats.writers import JsonLinesWriter
 from tailrace.model.errors import UsageError
 from tailrace.model.sources import Source
 from tailrace.operators.base import Context
 from tailrace.plan.actions import PullQuery
+from tailrace.plan.analysis import result_columns
 from tailrace.plan.steps import Query, Scan
 from tailrace.runtime.cluster.records import put_records
 from tailrace.runtime.cluster.sinks import Sink

@@ -1,0 +1,41 @@
+"""What the compiler may ask about the running queries. `dataflow` answers."""
+
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+from tailrace.operators.base import Context, Operator, TimestampGuard
+from tailrace.operators.state_store import StateStore
+from tailrace.plan.steps import Aggregate, Step
+
+Op = TypeVar("Op", bound=Operator)
+
+
+class Environment(Protocol):
+    """The graph of queries that the compiled query belongs to."""
+
+    context: Context
+    bounded: bool  # The input ends, and no window needs to close before it does.
+
+    def guard_of(self, step: Step) -> TimestampGuard:
+        """Return the guard of the step's source that has the largest MAX_FUTURE."""
+
+    def origin(self, step: Step) -> Aggregate | None:
+        """Return the aggregate whose groups are the step's rows. It may be in an earlier query."""
+
+    def is_final(self, step: Step) -> bool:
+        """Say whether a table's rows never change once they have been emitted."""
+
+    def is_settled(self, step: Step) -> bool:
+        """Say whether a table's rows are final, and each is also emitted only once."""
+
+
+class QueryState(Protocol):
+    """The operators of the compiled query. They outlive the generated code that calls them."""
+
+    stores: Callable[[str], StateStore]
+
+    @property
+    def is_durable(self) -> bool: ...
+
+    def operator(self, operator_id: str, make: Callable[[StateStore], Op]) -> Op:
+        """Return an operator, and make it from its state store if it does not exist yet."""

@@ -1,0 +1,69 @@
+"""Facts about plans that the compiler and the engine need. Nothing here runs or changes a query.
+
+Some facts depend on the queries upstream. `Producer` lets a function follow a scan of a table
+into the query that fills that table.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from tailrace.model.sources import Column
+from tailrace.plan.steps import Aggregate, Filter, Query, Scan, Step, all_steps, scans
+
+# Takes a source's name. Returns the query that fills it, or None if its rows come from outside.
+Producer = Callable[[str], Query | None]
+
+
+def result_columns(query: Query) -> list[Column]:
+    return [Column(output.name, output.term.type) for output in query.outputs]
+
+
+def idle_timeouts_ms(query: Query) -> list[int]:
+    windows = (step.window for step in all_steps(query.root) if isinstance(step, Aggregate))
+    return [window.idle_timeout_ms for window in windows if window and window.idle_timeout_ms]
+
+
+def step_ids(root: Step) -> dict[int, str]:
+    """Return a name such as `aggregate-1` for each step, by the step's `id()`.
+
+    State is stored under these names. Each kind of step is numbered separately, so adding or
+    removing a WHERE does not rename the other steps.
+    """
+    seen: Counter[str] = Counter()
+    names = {}
+    for step in all_steps(root):
+        is_having = isinstance(step, Filter) and isinstance(step.input, Aggregate)
+        kind = "having" if is_having else type(step).__name__.lower()
+        seen[kind] += 1
+        names[id(step)] = f"{kind}-{seen[kind]}"
+    return names
+
+
+def origin(step: Step, producer: Producer = lambda name: None) -> Aggregate | None:
+    """Return the aggregate whose groups are this step's rows, if there is one."""
+    *_, first = _lineage(step, producer)
+    return first if isinstance(first, Aggregate) else None
+
+
+def may_delete(root: Step, producer: Producer, shares_topic: Callable[[Scan], bool]) -> bool:
+    """Say whether a query over files can give deletions."""
+    *later, first = _lineage(root, producer)
+    if isinstance(first, Aggregate):
+        # A row goes when it stops passing a filter, when its session merges into another, and
+        # when the last child of its rollup goes.
+        is_filtered = any(isinstance(step, Filter) for step in later)
+        window = first.window
+        loses_groups = window is not None and (window.kind == "SESSION" or first.input.is_table)
+        return not first.emit_final and (is_filtered or loses_groups)
+    return first.is_table or any(map(shares_topic, scans(first)))
+
+
+def _lineage(step: Step, producer: Producer) -> Iterator[Step]:
+    """Yield a step, then each earlier one for as long as it has the same rows of a table."""
+    yield step
+    if not step.is_table:
+        return
+    if isinstance(step, Filter):
+        yield from _lineage(step.input, producer)
+    elif isinstance(step, Scan) and (query := producer(step.source.name)):
+        yield from _lineage(query.root, producer)
