@@ -8,6 +8,7 @@ import random
 import signal
 import sqlite3
 import time
+from zlib import crc32
 
 import pytest
 from servers.process import wait_until
@@ -296,3 +297,28 @@ def test_output_that_nobody_reads_does_not_stall_intake(tmp_path):
             assert len(db.query("SELECT ts FROM r")) == 20_000
             with pipe.open() as file:
                 assert [json.loads(file.readline())["TS"] for _ in range(20_000)][-1] == 19_999
+
+
+def test_files_with_the_same_crc32_are_told_apart(run, tmp_path):
+    assert crc32(b"buckeroo") == crc32(b"plumless")
+    for dev in ("buckeroo", "plumless"):
+        (tmp_path / "new").write_text(lines(1, dev=dev))
+        (tmp_path / "new").replace(tmp_path / "in.jsonl")
+        run("--input in.jsonl --output out.csv")
+    written = (tmp_path / "out.csv").read_text()
+    assert written.split() == ["DEV,TS", "buckeroo,1", "plumless,1"]
+    (tmp_path / "out.csv").write_text(written.replace("buckeroo", "plumless"))
+    run("--input in.jsonl --output out.csv", status=1)
+    assert "has been changed" in run.said
+
+
+def test_files_that_format_1_knew_by_their_crc32_go_on(run, tmp_path, monkeypatch):
+    (tmp_path / "in.jsonl").write_text(lines(1))
+    with monkeypatch.context() as format_1:
+        format_1.setattr("tailrace.connectors.checked_file.digest", crc32)
+        format_1.setattr("tailrace.connectors.resumed_input.digest", crc32)
+        run("--input in.jsonl --output out.csv")
+    for times in ((1, 2), (1, 2, 3)):
+        (tmp_path / "in.jsonl").write_text(lines(*times))
+        run("--input in.jsonl --output out.csv")
+        assert read_output(tmp_path / "out.csv") == list(times)

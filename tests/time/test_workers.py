@@ -2,6 +2,7 @@
 
 from itertools import islice, zip_longest
 from random import Random
+from zlib import crc32
 
 import pytest
 
@@ -157,3 +158,20 @@ def test_random_windows_over_two_files(randoms, tmp_path, handovers, kind):
         case = window_case(random, window, random.sample([*CALLS, WEIGHTED], 2))
         paths = [write(tmp_path / f"{n}.jsonl", list(readings(random, 400))) for n in range(2)]
         check_workers(tmp_path, case.script + case.query, paths, handovers, must_split=False)
+
+
+def test_states_with_the_same_crc32_are_not_taken_for_equal(tmp_path, handovers):
+    assert crc32(b"buckeroo") == crc32(b"plumless")
+    rows = [{"dev": "a", "ts": 10**12 + n, "v": "plumless"} for n in range(ROWS)]
+    rows[0]["v"] = "buckeroo"
+    script = stream(columns="dev VARCHAR KEY, ts BIGINT, v VARCHAR")
+    script += window_query(TUMBLING._replace(size_ms=10_000), ["MIN(v)"])
+    path = write(tmp_path / "r.jsonl", [*rows, "broken"])
+    check_workers(tmp_path, script, [path], handovers, must_split=False)
+
+
+def test_state_may_hold_integers_of_any_size(tmp_path, handovers):
+    rows = [{"dev": "a", "ts": 10**12 + n, "v": n % 7 * 10**15} for n in range(ROWS)]
+    script = stream(columns="dev VARCHAR KEY, ts BIGINT, v BIGINT")
+    path = write(tmp_path / "r.jsonl", [*rows, "broken"])
+    check_workers(tmp_path, script + window_query(TUMBLING, ["VAR_SAMP(v)"]), [path], handovers)

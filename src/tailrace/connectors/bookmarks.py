@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tailrace.connectors.digests import Digest
+
 if TYPE_CHECKING:
     from tailrace.connectors.resumed_input import ResumedInput
 
@@ -32,8 +34,8 @@ class Bookmark(Struct, frozen=True):
     rows: int = 0  # but for this many rows
     faults: int = 0  # and this many records that gave none.
     end: Spot = Spot()  # How far the text has been looked at.
-    head: int = 0  # Checksums of the first and the last bytes before `end`.
-    tail: int = 0
+    head: Digest = 0  # Digests of the first and the last bytes before `end`.
+    tail: Digest = 0
     stamp: tuple[int, ...] = ()  # Inode, size and time of a file that has been read whole.
 
 

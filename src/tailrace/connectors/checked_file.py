@@ -14,17 +14,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace.connectors.bookmarks import SAMPLE_BYTES
+from tailrace.connectors.digests import Digest, digest, has_digest
 from tailrace.connectors.disk import read_at, sync_folder
 from tailrace.connectors.file_output import GZIP_LEVEL, Output
 from tailrace.model.errors import DataError, UsageError
 
 
 class Checkpoint(Struct, frozen=True):
-    heading: int  # A checksum of how such a file opens.
+    heading: Digest  # A digest of how such a file opens.
     size: int = 0
-    sample: int = 0  # A checksum of the first and the last bytes before `size`.
+    sample: Digest = 0  # A digest of the first and the last bytes before `size`.
     announced_size: int = 0  # Of what may follow.
-    announced: int = 0  # Its checksum.
+    announced: Digest = 0  # Its digest.
 
 
 class CheckedFile:
@@ -37,7 +38,7 @@ class CheckedFile:
             raise UsageError(cause, fix="Write JSON Lines or CSV, or end with a pull query.")
         self._output, self._say = output, say
         self._is_new = stored is None
-        self._heading = zlib.crc32(output.writer.opening(b""))
+        self._heading = digest(output.writer.opening(b""))
         self.checkpoint = stored or Checkpoint(self._heading)
         if stored is None:
             output.check_replaceable()
@@ -57,7 +58,7 @@ class CheckedFile:
             data += output.writer.closing() if is_closing else b""
             if output.path.lower().endswith(".gz") and (data or not size):
                 data = zlib.compress(data, GZIP_LEVEL, wbits=31)  # Members may follow one another.
-            announced = {"announced_size": len(data), "announced": zlib.crc32(data)}
+            announced = {"announced_size": len(data), "announced": digest(data)}
             self.checkpoint = replace(self.checkpoint, **announced)
             announce(self.checkpoint)
             rest = memoryview(data)
@@ -66,7 +67,7 @@ class CheckedFile:
             os.fsync(file.fileno())
             if not is_closing:
                 size += len(data)
-                self.checkpoint = Checkpoint(self._heading, size, _sample(file, size))
+                self.checkpoint = Checkpoint(self._heading, size, digest(_sample(file, size)))
 
     def _open(self) -> FileIO:
         """It is opened for each write, so that it can be rotated."""
@@ -96,18 +97,19 @@ class CheckedFile:
         fix = "Move it away or name another file, which then gets the rows from here on."
         if not (size := os.fstat(file.fileno()).st_size):
             return
-        if known.size and known.heading != self._heading:
+        if known.size and not has_digest(self._output.writer.opening(b""), known.heading):
             raise DataError(f"{name} was written with other columns or format.", fix=fix)
         extra = size - known.size
-        is_own = 0 <= extra <= known.announced_size and _sample(file, known.size) == known.sample
+        is_own = 0 <= extra <= known.announced_size
+        is_own = is_own and has_digest(_sample(file, known.size), known.sample)
         if is_own and extra and extra == known.announced_size:
-            is_own = zlib.crc32(read_at(file.fileno(), extra, known.size)) == known.announced
+            is_own = has_digest(read_at(file.fileno(), extra, known.size), known.announced)
         elif is_own and extra:
             self._say(f"{name} ends with {extra:,} bytes of an unfinished write, which are cut.")
         if not is_own:
             raise DataError(f"{name} has been changed since tailrace wrote it.", fix=fix)
 
 
-def _sample(file: FileIO, size: int) -> int:
+def _sample(file: FileIO, size: int) -> bytes:
     length = min(size, SAMPLE_BYTES)
-    return zlib.crc32(b"".join(read_at(file.fileno(), length, at) for at in (0, size - length)))
+    return b"".join(read_at(file.fileno(), length, at) for at in (0, size - length))

@@ -6,12 +6,12 @@ A last record that may be incomplete is left for the next run.
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from zlib import crc32
 
 from msgspec.structs import replace
 
 from tailrace.connectors.bookmarks import SAMPLE_BYTES, Bookmark
 from tailrace.connectors.chunks import Chunks, plain_text
+from tailrace.connectors.digests import digest, has_digest
 from tailrace.connectors.disk import read_at
 from tailrace.connectors.file_input import Input, without_mark
 from tailrace.connectors.pieces import Pieces
@@ -51,11 +51,11 @@ class ResumedInput(Input):
         if mark.stamp == self._stamp:
             return True
         end = mark.end.offset
-        if crc32(self._head[:end]) != mark.head:
+        if not has_digest(self._head[:end], mark.head):
             return False
         with self._opened() as descriptor:
             tail = self._sample(descriptor, max(0, end - SAMPLE_BYTES), end)
-        return len(tail) == min(end, SAMPLE_BYTES) and crc32(tail) == mark.tail
+        return len(tail) == min(end, SAMPLE_BYTES) and has_digest(tail, mark.tail)
 
     def batches(self) -> Iterator[Batch]:
         self.resume(self.first)
@@ -83,7 +83,7 @@ class ResumedInput(Input):
             tail = (tail + text[-SAMPLE_BYTES:])[-SAMPLE_BYTES:]
             self._before = seen = self._after
             if end.offset > seen.end.offset:
-                seen = replace(seen, end=end, head=crc32(head[: end.offset]), tail=crc32(tail))
+                seen = replace(seen, end=end, head=digest(head[: end.offset]), tail=digest(tail))
             yield self._unused(batch, replace(seen, start=end, stamp=()))
         if pieces.is_waiting:
             self._say(

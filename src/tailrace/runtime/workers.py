@@ -15,7 +15,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import count, islice
 from typing import IO, Protocol
-from zlib import crc32
 
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
@@ -27,6 +26,7 @@ from tailrace.model.errors import DataError, TailraceError
 from tailrace.model.records import Skip
 from tailrace.runtime.feeds import Feed, rounds
 from tailrace.runtime.splitting import Split
+from tailrace.runtime.state_digest import state_digest
 from tailrace.state.values import pack_all, unpack, unpack_key
 
 _LENGTH_BYTES = 8
@@ -200,10 +200,8 @@ class Team:
         return None
 
     def _digest(self) -> bytes:
-        encode = msgpack.Encoder(enc_hook=repr).encode
-        # A sum does not depend on the order of the entries, and needs no memory.
-        sums = [sum(map(crc32, map(encode, each.snapshot()))) for each in self._split.operators]
-        return encode([[feed.position for feed in self._feeds], sums])
+        positions = [feed.position for feed in self._feeds]
+        return msgpack.encode([positions, state_digest(self._split.operators)])
 
     def _mark(self, me: Worker | None, digest: bytes) -> Mark:
         if me is not None:

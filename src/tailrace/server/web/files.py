@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from gzip import compress
+from hashlib import sha256
 from importlib.resources import files
 from importlib.resources.abc import Traversable
-from zlib import crc32
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -66,8 +66,8 @@ class Folder:
         return [f"{self.name}/{file}" for file in self._bodies if file.endswith(suffix)]
 
     @cached_property
-    def checksum(self) -> int:
-        return crc32(b"".join(self._bodies.values()))
+    def digest(self) -> str:
+        return sha256(b"".join(self._bodies.values())).hexdigest()[:16]
 
     @cached_property
     def _bodies(self) -> dict[str, bytes]:

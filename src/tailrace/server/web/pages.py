@@ -40,7 +40,7 @@ class Page(Route):
 
     async def _serve(self, request: Request) -> Response:
         pages = (route for route in request.app.routes if isinstance(route, Page))
-        root = f"/static/{SHARED.checksum ^ self._folder.checksum:08x}/"
+        root = f"/static/{SHARED.digest}{self._folder.digest}/"
         # Naming every module at once saves a round trip for each level of imports.
         scripts = SHARED.paths(".js") + self._folder.paths(".js")
         modules = (path for path in scripts if not path.endswith((".min.js", "/theme.js")))
