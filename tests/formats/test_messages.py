@@ -87,3 +87,19 @@ def test_key_of_nulls_is_written_only_if_partition_by_made_it():
     record = Record([None, None, 1], 0)
     assert codec(columns, key_format=JSON).encode(record).key is None
     assert codec(columns, JSON, JSON, rekeyed=True).encode(record).key == b'{"K":null,"L":null}'
+
+
+@pytest.mark.parametrize("role", ["key", "value"])
+@pytest.mark.parametrize(
+    ("format_", "payload"),
+    [
+        (KAFKA, b"caf\xe9"),
+        (DELIMITED, b"caf\xe9"),
+        (DELIMITED, b'"caf\xe9"'),
+        (Format("JSON", wrapped=False), b'"caf\xe9"'),
+    ],
+)
+def test_text_that_is_not_utf8_is_refused(role, format_, payload):
+    message = Message(payload, None, 0) if role == "key" else Message(None, payload, 0)
+    with pytest.raises(ValueError, match="Column A: the text is not valid UTF-8"):
+        codec([Column("A", t.STRING, role)], format_, format_).decode(message)

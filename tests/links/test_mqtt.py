@@ -88,7 +88,7 @@ def test_topic_name_can_be_read_and_no_payload_can_forge_it(folder, broker, data
          [(None, 1, "x\ny"), (None, 2, "z"), ("k", 3, "w")]),
         ("mqtt_topic STRING KEY, v DOUBLE", "value_format='JSON', wrap_single_value=false",
          [b"hot", b"21.5"], [("in/a", 21.5)]),
-        ("v STRING", "value_format='JSON', wrap_single_value=false", [b"ON", b'"OFF"'],
+        ("v STRING", "value_format='JSON', wrap_single_value=false", [b"ON", b"\xe9", b'"OFF"'],
          [("ON",), ("OFF",)]),
         ("v STRING", "value_format='KAFKA'", [b"{ any\ntext"], [("{ any\ntext",)]),
     ],

@@ -186,3 +186,9 @@ def test_sink_may_gain_a_column_but_not_change_one(create, registry):
     assert len(registry.subjects["t-value"]) == 2
     with pytest.raises(UsageError, match="t-value is incompatible"):
         create("CREATE STREAM p WITH (kafka_topic='t') AS SELECT t AS n FROM s;")
+
+
+def test_text_that_is_not_utf8_is_refused(create, theirs):
+    payload = theirs(record(name_="string"), {"name_": "cafe"})
+    with pytest.raises(ValueError):
+        create(INFERRED).read(payload.replace(b"cafe", b"caf\xe9"))

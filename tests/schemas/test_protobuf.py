@@ -122,3 +122,13 @@ def test_schema_that_cannot_be_compiled_is_explained(create, registry, text, nam
     registry.add("t-value", f'syntax = "proto3"; {text}', "PROTOBUF", [link])
     with pytest.raises(AnalysisError, match=cause):
         create(INFERRED.format(""))
+
+
+@pytest.mark.parametrize("syntax", ["proto2", "proto3"])
+def test_text_that_is_not_utf8_is_refused(create, registry, syntax):
+    text = f'syntax = "{syntax}"; message Place {{ optional string name = 1; }}'
+    header = b"\0" + registry.add("t-value", text, "PROTOBUF").to_bytes(4) + b"\0"
+    topic = create(INFERRED.format(""))
+    assert topic.read(header + b"\n\4cafe") == ["cafe"]
+    with pytest.raises(ValueError):
+        topic.read(header + b"\n\4caf\xe9")

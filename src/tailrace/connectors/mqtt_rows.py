@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from json import dumps
 from typing import Any
 
 from msgspec import Raw, json
@@ -128,7 +129,9 @@ def _wrapped(payload: bytes, column: Column) -> bytes:
     try:
         _whole(payload)
     except REFUSALS:
-        payload = json.encode(payload.decode(errors="replace").strip())
+        # Bytes that are not UTF-8 pass through, so that the column's reader refuses them.
+        word = payload.decode(errors="surrogateescape").strip()
+        payload = dumps(word, ensure_ascii=False).encode(errors="surrogateescape")
     return b"{%b:%b}" % (json.encode(column.name), payload)
 
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from tailrace.formats.cells import cell_reader, cell_writer, quoted
 from tailrace.formats.coercion import Misfit, coercer, object_coercer
 from tailrace.formats.json_values import parse_json, to_json
+from tailrace.formats.scalars import NOT_UTF8
 from tailrace.model import types
 from tailrace.model.records import Field
 from tailrace.model.sources import Column, Format
@@ -82,8 +83,10 @@ class _Kafka:
 
     def decode(self, payload: bytes) -> list[Any]:
         if self._layout is None:
-            is_text = self._column.type == types.STRING
-            return [payload.decode(errors="replace") if is_text else payload]
+            try:
+                return [payload.decode() if self._column.type == types.STRING else payload]
+            except UnicodeDecodeError:
+                raise Misfit(self._column.name, ValueError(NOT_UTF8)) from None
         if len(payload) != self._layout.size:
             raise ValueError(
                 f"Column {self._column.name}: a KAFKA {self._column.type} has "
@@ -115,7 +118,8 @@ class _Delimited:
         ]
 
     def decode(self, payload: bytes) -> list[Any]:
-        cells = self._split(payload.decode(errors="replace"))
+        # A byte that is not UTF-8 is refused by its column's reader, which names the column.
+        cells = self._split(payload.decode(errors="surrogateescape"))
         if len(cells) != len(self._readers):
             raise ValueError(f"Expected {len(self._readers)} fields, but found {len(cells)}.")
         values = []

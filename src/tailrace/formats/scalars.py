@@ -17,6 +17,8 @@ from tailrace.model.instants import epoch_ms, parse_iso
 from tailrace.model.types import EXACT, INTEGER_RANGES, DecimalType, SqlType
 from tailrace.model.windows import DAY_MS
 
+NOT_UTF8 = "the text is not valid UTF-8; save the input in that encoding"
+
 Coercer = Callable[[Any], Any]
 
 WHOLE_RANGES: dict[SqlType, tuple[int, int]] = {
@@ -200,4 +202,4 @@ def _unicode(text: str) -> str:
     try:
         return text.encode().decode()
     except UnicodeEncodeError:
-        raise ValueError("the text is not valid UTF-8; save the input in that encoding") from None
+        raise ValueError(NOT_UTF8) from None

@@ -35,7 +35,8 @@ _SCALARS = {
     Field.CPPTYPE_UINT64: Scalar(types.BIGINT, coercer(types.BIGINT)),
     Field.CPPTYPE_FLOAT: Scalar(types.DOUBLE),
     Field.CPPTYPE_DOUBLE: Scalar(types.DOUBLE),
-    Field.CPPTYPE_STRING: Scalar(types.STRING),
+    # In proto2, a string that is not UTF-8 is parsed all the same, and comes as bytes.
+    Field.CPPTYPE_STRING: Scalar(types.STRING, coercer(types.STRING)),
 }
 
 
