@@ -32,6 +32,7 @@ class Environment(Protocol):
 class QueryState(Protocol):
     """The operators of the compiled query. They outlive the generated code that calls them."""
 
+    step_ids: dict[int, str]  # Each step's stored name, by the step's `id()`.
     stores: Callable[[str], StateStore]
 
     @property

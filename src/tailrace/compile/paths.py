@@ -1,11 +1,11 @@
-"""Paths: a slot, or a field reached from one with `->`. They are what rows between steps.
+"""Paths: a slot, or a field reached from one with `->`. Steps pass paths to each other.
 
 Tracking fields instead of whole structs lets a reader skip the fields that no query looks at.
 """
 
 from collections.abc import Iterable
 
-from tailrace.plan.steps import Aggregate, Explode, Lag, Scan, Step, inputs
+from tailrace.plan.steps import Aggregate, Explode, Lag, Project, Scan, Step, inputs
 from tailrace.plan.terms import Member, Slot, Term, free_slots, parts
 
 
@@ -48,10 +48,12 @@ def _slots(step: Step) -> set[Slot]:
     slots = set(identity(step))
     if isinstance(step, Scan):
         slots.update(step.columns, (step.time, step.partition, step.offset))
+    elif isinstance(step, Project):
+        slots.update(step.columns, [step.time])
     elif isinstance(step, Explode | Aggregate):
         slots.update(call.slot for call in step.calls)
     elif isinstance(step, Lag):
         slots.add(step.slot)
-    if not isinstance(step, Aggregate):
+    if not isinstance(step, Aggregate | Project):
         slots.update(*map(_slots, inputs(step)))
     return slots

@@ -1,4 +1,4 @@
-"""Steps that take one row at a time: WHERE and HAVING, PARTITION BY, table functions and LAG."""
+"""Steps that take one row at a time: filters, projections, PARTITION BY, table functions, LAG."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from tailrace.compile.code import Function
 from tailrace.compile.environment import QueryState
 from tailrace.compile.expressions import NONE, Code
-from tailrace.compile.paths import identity, paths_of, paths_read
+from tailrace.compile.paths import identity, paths_of, paths_read, unroll
 from tailrace.compile.writer import Consumer, CurrentRow, Writer
 from tailrace.operators.tables import Previous, table_state_for
-from tailrace.plan.steps import Explode, Filter, Lag, Rekey, Step, window_of
+from tailrace.plan.steps import Explode, Filter, Lag, Project, Rekey, Step, window_of
 from tailrace.plan.terms import Apply, Term, free_slots
 
 
@@ -69,6 +69,27 @@ def _table_filter_consumer(
 
     before = _before(consumer, step.input, [step.condition, *identity(step)], write)
     return replace(before, close_listeners=[*consumer.close_listeners, table.forget])
+
+
+def project_consumer(
+    w: Writer, running: QueryState, name: str, step: Project, consumer: Consumer
+) -> Consumer:
+    read = {*step.key, *(unroll(path)[0] for path in consumer.paths)}
+    needed = {
+        slot: term for slot, term in zip(step.columns, step.terms, strict=True) if slot in read
+    }
+
+    def write(out: Function, row: CurrentRow) -> None:
+        values: dict[Term, Code] = {
+            slot: w.expressions.store(out, term, row.values)
+            for slot, term in needed.items()
+            if not row.deleted or slot in step.key
+        }
+        values[step.time] = Code(row.time, False, simple=row.time.isidentifier())
+        w.send(out, consumer, row.adding(values.items()))
+
+    before = _before(consumer, step.input, needed.values(), write)
+    return replace(before, needs_time=consumer.needs_time or step.time in read)
 
 
 def rekey_consumer(

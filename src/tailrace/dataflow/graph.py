@@ -131,7 +131,8 @@ class RunningQuery:
 
     @property
     def source_names(self) -> list[str]:
-        return [scan.source.name for scan in scans(self.query.root)]
+        """The sources that it reads, each once."""
+        return list(dict.fromkeys(scan.source.name for scan in scans(self.query.root)))
 
     @property
     def is_durable(self) -> bool:

@@ -5,51 +5,22 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tailrace.compile.aggregates import totals_consumer
 from tailrace.compile.code import Function
 from tailrace.compile.expressions import Code, Report
 from tailrace.compile.instants import EPOCHS, epoch_in, milliseconds
-from tailrace.compile.joins import lookup_consumers, stream_consumers, table_consumers
 from tailrace.compile.paths import identity
-from tailrace.compile.row_steps import (
-    explode_consumer,
-    filter_consumer,
-    lag_consumer,
-    rekey_consumer,
-)
-from tailrace.compile.windows import windows_consumer
+from tailrace.compile.tree import Leaf, compile_tree
 from tailrace.compile.writer import Consumer, CurrentRow, Instant, Writer
 from tailrace.dataflow.graph import Collector, Graph, RunningQuery
 from tailrace.dataflow.layouts import DELETED, ROWTIME, Layout
 from tailrace.dataflow.node_writer import NodeWriter
 from tailrace.dataflow.outputs import collector_consumer, node_consumer
 from tailrace.model.records import Instants
-from tailrace.plan import steps
 from tailrace.plan.terms import Term
 
 # A layout, and the kind of datetime that its rows' times have been parsed to.
 Shape = tuple[Layout, Instants | None]
 Loop = Callable[..., Any]
-
-
-def _aggregate_consumer(
-    w: Writer, running: RunningQuery, name: str, step: steps.Aggregate, consumer: Consumer
-) -> Consumer:
-    return (windows_consumer if step.window else totals_consumer)(w, running, name, step, consumer)
-
-
-# Each takes the consumer after a step, and returns the consumer or ports for its inputs.
-_STEPS: dict[type[steps.Step], Callable[..., Consumer | list[Consumer]]] = {
-    steps.Filter: filter_consumer,
-    steps.Rekey: rekey_consumer,
-    steps.Explode: explode_consumer,
-    steps.Lag: lag_consumer,
-    steps.Aggregate: _aggregate_consumer,
-    steps.StreamJoin: stream_consumers,
-    steps.LookupJoin: lookup_consumers,
-    steps.TableJoin: table_consumers,
-    steps.ForeignKeyJoin: table_consumers,
-}
 
 
 def _each(shape: Shape) -> str:
@@ -62,7 +33,7 @@ class Program:
         self._graph = graph
         self._w = w = Writer(graph, report)
         self._writers: dict[str, NodeWriter] = {}
-        self._scans: dict[tuple[str, str], tuple[steps.Scan, Consumer]] = {}
+        self._leaves: dict[str, list[Leaf]] = {}  # By query id.
         self._loops: dict[object, Loop] = {}
         # A consumer must know what its readers need, so the last queries are compiled first.
         for running in reversed(graph.upstream_first()):
@@ -70,9 +41,10 @@ class Program:
                 consumer = collector_consumer(w, running.query, running.sink)
             else:
                 consumer = node_consumer(w, running.query, self._writer(running.sink.source.name))
-            self._connect(running, running.query.root, consumer)
-        started = {query_id: place for place, query_id in enumerate(graph.queries)}
-        rank = {id(scan): started[query_id] for (query_id, _), (scan, _) in self._scans.items()}
+            self._connect(running, consumer)
+        # A source gives each row to its queries in the order in which they were started.
+        leaves = (leaf for query_id in graph.queries for leaf in self._leaves[query_id])
+        rank = {id(scan): place for place, (scan, _) in enumerate(leaves)}
         for writer in self._writers.values():
             writer.readers.sort(key=lambda reader: rank[id(reader[0])])
         w.load()
@@ -157,13 +129,14 @@ class Program:
                     else:
                         numbers = Code("record.partition", False), Code("record.offset", False)
                         row = row.adding(zip((scan.partition, scan.offset), numbers, strict=True))
-                        writer.deliver(out, row, *self._scans[only.id, name])
+                        for leaf in self.leaves(only, name):
+                            writer.deliver(out, row, *leaf)
 
         return self._loop(("record", name, only), ["record"], write)
 
-    def consumer(self, running: RunningQuery, name: str) -> Consumer:
-        """Return the consumer at which a query reads one of its sources."""
-        return self._scans[running.id, name][1]
+    def leaves(self, running: RunningQuery, name: str) -> list[Leaf]:
+        """Return a query's scans of one source, each with the consumer of its rows."""
+        return [leaf for leaf in self._leaves[running.id] if leaf[0].source.name == name]
 
     def _loop(self, key: object, parameters: list[str], write: Callable[[Function], None]) -> Loop:
         if key not in self._loops:
@@ -177,23 +150,17 @@ class Program:
             self._writers[name] = NodeWriter(self._w, self._graph, self._graph.nodes[name])
         return self._writers[name]
 
-    def _connect(self, running: RunningQuery, step: steps.Step, consumer: Consumer) -> None:
-        if isinstance(step, steps.Scan):
-            writer = self._writer(step.source.name)
-            writer.node.counts_offsets |= step.offset in consumer.paths
-            self._scans[running.id, step.source.name] = step, consumer
+    def _connect(self, running: RunningQuery, output: Consumer) -> None:
+        leaves = list(compile_tree(self._w, running, running.query.root, output))
+        self._leaves[running.id] = leaves
+        for scan, consumer in leaves:
+            writer = self._writer(scan.source.name)
+            writer.node.counts_offsets |= scan.offset in consumer.paths
             if running.backlog is None:
-                writer.readers.append((step, consumer))
-            else:
-                writer.backlogs.append(running.backlog)
-            return
-        consumers = _STEPS[type(step)](self._w, running, running.step_ids[id(step)], step, consumer)
-        for child, before in zip(
-            steps.inputs(step),
-            consumers if isinstance(consumers, list) else [consumers],
-            strict=True,
-        ):
-            self._connect(running, child, before)
+                writer.readers.append((scan, consumer))
+        if running.backlog is not None:
+            for name in running.source_names:
+                self._writer(name).backlogs.append(running.backlog)
 
     def _at_instant(self, out: Function, row: CurrentRow, value: str, kind: Instants) -> CurrentRow:
         w = self._w

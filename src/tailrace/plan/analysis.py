@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from tailrace.model.sources import Column
-from tailrace.plan.steps import Aggregate, Filter, Query, Scan, Step, all_steps, scans
+from tailrace.plan.steps import Aggregate, Filter, Project, Query, Scan, Step, all_steps, scans
 
 # Takes a source's name. Returns the query that fills it, or None if its rows come from outside.
 Producer = Callable[[str], Query | None]
@@ -63,7 +63,7 @@ def _lineage(step: Step, producer: Producer) -> Iterator[Step]:
     yield step
     if not step.is_table:
         return
-    if isinstance(step, Filter):
+    if isinstance(step, Filter | Project):
         yield from _lineage(step.input, producer)
     elif isinstance(step, Scan) and (query := producer(step.source.name)):
         yield from _lineage(query.root, producer)

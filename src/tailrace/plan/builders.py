@@ -3,7 +3,7 @@
 from tailrace.model.errors import Script, Span
 from tailrace.model.sources import Source
 from tailrace.model.types import BIGINT, INTEGER
-from tailrace.plan.steps import Output, Query, Scan
+from tailrace.plan.steps import Output, Project, Query, Scan
 from tailrace.plan.terms import Slot
 
 
@@ -23,6 +23,27 @@ def scan_of(source: Source) -> Scan:
         time=Slot(BIGINT, "ROWTIME"),
         partition=Slot(INTEGER, "ROWPARTITION"),
         offset=Slot(BIGINT, "ROWOFFSET"),
+    )
+
+
+def project(query: Query) -> Project:
+    """Return a query's result as a step that another can read.
+
+    Its columns are the query's outputs, followed by the key columns that the query left out.
+    """
+    root = query.root
+    shown = {output.term for output in query.outputs if isinstance(output.term, Slot)}
+    outputs = [*query.outputs, *(Output(slot.name, slot) for slot in root.key if slot not in shown)]
+    columns = tuple(Slot(output.term.type, output.name) for output in outputs)
+    terms = tuple(output.term for output in outputs)
+    return Project(
+        is_table=root.is_table,
+        key=tuple(columns[terms.index(slot)] for slot in root.key),
+        bounds=root.bounds,
+        input=root,
+        columns=columns,
+        terms=terms,
+        time=Slot(BIGINT, "ROWTIME"),
     )
 
 

@@ -53,6 +53,9 @@ class _Explainer:
         match step:
             case steps.Filter():
                 return [f"Filter {self._text(step.condition)}"]
+            case steps.Project():
+                pairs = zip(step.columns, step.terms, strict=True)
+                return ["Project", *(f"{slot.name} = {self._text(term)}" for slot, term in pairs)]
             case steps.Rekey():
                 return [f"Partition by {self._list(step.terms) or 'NULL'}"]
             case steps.Explode():

@@ -1,8 +1,11 @@
 """The logical plan: a tree of steps, from scans up to a query's output.
 
-A step passes on the slots of its inputs and adds its own; only `Aggregate` hides its input's.
-Besides rows, *deletions* flow up the tree: a table's tombstones and a stream's null values. A
-deletion has a time, the step's `key` and `bounds`, and NULL in every other slot.
+Any step can be the input of any other, and a tree may scan one source several times. Each scan has
+slots of its own, so that later steps can tell the copies apart.
+
+A step passes on the slots of its inputs and adds its own. Only `Aggregate` and `Project` hide the
+slots of their input. Besides rows, steps pass on *deletions*: a table's tombstones and a stream's
+null values. A deletion has a time, the step's `key` and `bounds`, and NULL in every other slot.
 """
 
 from typing import Literal
@@ -32,17 +35,32 @@ class Scan(Step, frozen=True, kw_only=True):
     offset: Slot
 
 
-class Filter(Step, frozen=True, kw_only=True):
-    """WHERE or HAVING."""
+class Transform(Step, frozen=True, kw_only=True):
+    """A step with one input."""
 
     input: Step
+
+
+class Project(Transform, frozen=True, kw_only=True):
+    """A SELECT list that feeds another step: fills each slot of `columns` from a term.
+
+    Its rows have the same key and window as its input's. The slots of `key` are among `columns`.
+    """
+
+    columns: tuple[Slot, ...]
+    terms: tuple[Term, ...]
+    time: Slot
+
+
+class Filter(Transform, frozen=True, kw_only=True):
+    """WHERE or HAVING."""
+
     condition: Term
 
 
-class Rekey(Step, frozen=True, kw_only=True):
+class Rekey(Transform, frozen=True, kw_only=True):
     """PARTITION BY: fills each slot of `key` from a term. PARTITION BY NULL has none."""
 
-    input: Step
     terms: tuple[Term, ...]
 
 
@@ -52,17 +70,15 @@ class TableCall(Struct, frozen=True):
     arguments: tuple[Term, ...]
 
 
-class Explode(Step, frozen=True, kw_only=True):
+class Explode(Transform, frozen=True, kw_only=True):
     """Table functions, zipped and padded with NULL."""
 
-    input: Step
     calls: tuple[TableCall, ...]
 
 
-class Lag(Step, frozen=True, kw_only=True):
+class Lag(Transform, frozen=True, kw_only=True):
     """Fills `slot` with what `term` was, `distance` rows of the same partition ago."""
 
-    input: Step
     slot: Slot
     term: Term
     partition: tuple[Term, ...]
@@ -77,13 +93,12 @@ class AggregateCall(Struct, frozen=True):
     filter: Term | None = None
 
 
-class Aggregate(Step, frozen=True, kw_only=True):
+class Aggregate(Transform, frozen=True, kw_only=True):
     """GROUP BY: fills each slot of `key` from a term of `groups`.
 
     Over a table it retracts; over a windowed table it is a rollup, where an update replaces.
     """
 
-    input: Step
     groups: tuple[Term, ...]
     calls: tuple[AggregateCall, ...]
     window: Window | None = None
@@ -140,8 +155,25 @@ class Query(Struct, frozen=True, kw_only=True):
 def inputs(step: Step) -> tuple[Step, ...]:
     if isinstance(step, Join):
         return step.left, step.right
-    if isinstance(step, Filter | Rekey | Explode | Lag | Aggregate):
-        return (step.input,)
+    return (step.input,) if isinstance(step, Transform) else ()
+
+
+def terms_of(step: Step) -> tuple[Term, ...]:
+    """Return the terms that a step evaluates."""
+    match step:
+        case Filter():
+            return (step.condition,)
+        case Project() | Rekey():
+            return step.terms
+        case Explode():
+            return tuple(term for call in step.calls for term in call.arguments)
+        case Lag():
+            return step.term, step.default, *step.partition
+        case Aggregate():
+            read = (term for call in step.calls for term in (*call.arguments, call.filter))
+            return *step.groups, *(term for term in read if term is not None)
+        case Join():
+            return step.left_on, step.right_on
     return ()
 
 

@@ -33,7 +33,7 @@ class Grouping(RowScope):
     def __init__(self, rows: Rows, select: Select) -> None:
         super().__init__(rows, "a query with GROUP BY, outside an aggregate", lag=False)
         self._select = select
-        self._table = rows.relations.sides[0].source if rows.step.is_table else None
+        self._table = rows.relations.sides[0] if rows.step.is_table else None
         self._check_window()
         self._window = select.window.window if select.window else None
         self._bounds = new_bounds() if self._window else None
@@ -167,7 +167,7 @@ class Grouping(RowScope):
             )
 
     def _check_groups(self) -> None:
-        inner = {slot for side in self.rows.relations.sides for slot in side.scan.bounds or ()}
+        inner = {slot for side in self.rows.relations.sides for slot in side.step.bounds or ()}
         for expression, term in zip(self.key.expressions, self.key.terms, strict=True):
             if self._window and inner.intersection(free_slots(term)):
                 raise AnalysisError(

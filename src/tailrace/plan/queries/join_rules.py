@@ -1,11 +1,12 @@
 """Which streams and tables can be joined, and how."""
 
 from collections.abc import Sequence
+from itertools import product
 
 from tailrace.model.errors import AnalysisError
 from tailrace.model.windows import duration_text
 from tailrace.plan.queries.relations import Side
-from tailrace.plan.steps import Scan, Step
+from tailrace.plan.steps import Step, scans
 from tailrace.sql.statements import Join
 
 
@@ -14,17 +15,17 @@ def check_join(
 ) -> None:
     """Check one join. `left` is all that comes before it, and starts with the source `first`."""
     _check_windows(join, first, right, on_keys=on_left_key and on_right_key)
-    if not right.source.is_table:
+    if not right.step.is_table:
         _check_joined_stream(join, left, right)
         return
     _check_joined_table(join, right, on_right_key)
     if not (left.is_table and on_left_key):
-        _check_lookup(join, left)
+        _check_lookup(join, left, is_first=left is first.step)
 
 
 def check_partitions(earlier: Sequence[Side], right: Side) -> None:
-    new = right.source
-    for old in (side.source for side in earlier):
+    sources = [scan.source for side in earlier for scan in scans(side.step)]
+    for old, new in product(sources, (scan.source for scan in scans(right.step))):
         if old.partitions_known and new.partitions_known and old.partitions != new.partitions:
             raise AnalysisError(
                 f"Joined sources need the same number of partitions, but {old.name} has "
@@ -37,9 +38,9 @@ def check_partitions(earlier: Sequence[Side], right: Side) -> None:
 def _check_joined_stream(join: Join, left: Step, right: Side) -> None:
     if left.is_table:
         raise AnalysisError(
-            f"A table cannot be joined with a stream, and {right.source.name} is a stream.",
+            f"A table cannot be joined with a stream, and {right.name} is a stream.",
             span=right.span,
-            fix=f"Put the stream first: FROM {right.source.name} JOIN ...",
+            fix=f"Put the stream first: FROM {right.name} JOIN ...",
         )
     if join.within is None:
         raise AnalysisError(
@@ -50,7 +51,7 @@ def _check_joined_stream(join: Join, left: Step, right: Side) -> None:
 
 
 def _check_joined_table(join: Join, right: Side, on_key: bool) -> None:
-    name, key = right.source.name, right.scan.key
+    name, key = right.name, right.step.key
     if join.within is not None:
         cause = f"WITHIN is for joins of two streams, and {name} is a table."
         raise AnalysisError(cause, span=join.within.span, fix="Remove WITHIN.")
@@ -64,10 +65,10 @@ def _check_joined_table(join: Join, right: Side, on_key: bool) -> None:
         )
 
 
-def _check_lookup(join: Join, left: Step) -> None:
+def _check_lookup(join: Join, left: Step, *, is_first: bool) -> None:
     """Check a join in which only the left side's rows can give results."""
     what = "A foreign-key join" if left.is_table else "A join of a stream with a table"
-    if left.is_table and not isinstance(left, Scan):
+    if left.is_table and not is_first:
         raise AnalysisError(
             f"{what} can only be the first join of a query, and this ON does not use the key "
             "of the joins before it.",
@@ -81,9 +82,9 @@ def _check_lookup(join: Join, left: Step) -> None:
 
 def _check_windows(join: Join, first: Side, right: Side, *, on_keys: bool) -> None:
     for side in (first, right):
-        if side.source.window and side.source.is_table:
+        if side.window and side.step.is_table:
             raise AnalysisError(
-                f"Table {side.source.name} is windowed, so it cannot be joined.",
+                f"Table {side.name} is windowed, so it cannot be joined.",
                 span=side.span,
                 fix="Declare a stream over its topic with WINDOW_TYPE, and join that.",
             )
@@ -94,7 +95,7 @@ def _check_windows(join: Join, first: Side, right: Side, *, on_keys: bool) -> No
             span=right.span,
             fix="Join sources with the same windows, or drop the windows with PARTITION BY.",
         )
-    if right.source.window and not on_keys:
+    if right.window and not on_keys:
         raise AnalysisError(
             "Windowed sources can only be joined on their keys.",
             span=join.condition.span,
@@ -103,6 +104,6 @@ def _check_windows(join: Join, first: Side, right: Side, *, on_keys: bool) -> No
 
 
 def _window_shape(side: Side) -> str:
-    if (window := side.source.window) is None:
+    if (window := side.window) is None:
         return "no windows"
     return "sessions" if window.kind == "SESSION" else f"windows of {duration_text(window.size_ms)}"

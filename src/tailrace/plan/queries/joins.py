@@ -38,7 +38,7 @@ class Joined(Struct, frozen=True):
 
 
 def plan_joins(joins: tuple[Join, ...], relations: Relations, binder: Binder) -> Joined:
-    joined = _unjoined(relations.sides[0].scan)
+    joined = _unjoined(relations.sides[0].step)
     for place, join in enumerate(joins, start=1):
         joined = _add_join(joined, join, place, relations, binder)
     if joins and not joined.key_columns and not isinstance(joined.step, ForeignKeyJoin):
@@ -55,7 +55,7 @@ def _add_join(left: Joined, join: Join, place: int, relations: Relations, binder
     first, side = relations.sides[0], relations.sides[place]
     left_term, right_term = _read_condition(join, place, relations, binder)
     on_left_key = left.is_key(left_term)
-    on_right_key = side.scan.key == (right_term,)
+    on_right_key = side.step.key == (right_term,)
     check_join(join, left.step, first, side, on_left_key=on_left_key, on_right_key=on_right_key)
     # A term that is equated with the key is read from the key, which a deletion has too.
     left_on = left.step.key[0] if on_left_key else left_term
@@ -70,7 +70,7 @@ def _add_join(left: Joined, join: Join, place: int, relations: Relations, binder
         "is_table": left.step.is_table,
         "kind": join.kind,
         "left": left.step,
-        "right": side.scan,
+        "right": side.step,
         "left_on": binder.coerce(left_on, type_, span),
         "right_on": binder.coerce(right_term, type_, span),
     }

@@ -93,11 +93,11 @@ class Projection:
         # ksqlDB's joins hold each side's pseudo-columns as ordinary ones, and `*` shows some.
         in_join = self._relations.is_join
         shows_bounds = (in_join or not self._persistent) and not self._select.group_by
-        bounds = (side.scan.bounds or ()) if shows_bounds else ()
+        bounds = (side.step.bounds or ()) if shows_bounds else ()
         if self._new_key is None:
-            return (*side.scan.key, *bounds, *side.values)
+            return (*side.key, *bounds, *side.values)
         positions = side.positions if in_join and self._persistent else ()
-        return (*side.values, *positions, *side.scan.key, *bounds)
+        return (*side.values, *positions, *side.key, *bounds)
 
     def _key_columns(
         self, key: NewKey, only: Sequence[Side] | None, span: Span

@@ -11,7 +11,7 @@ from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.queries.scopes import Context
 from tailrace.plan.queries.select import Selection, plan_select
 from tailrace.plan.queries.window_ranges import window_range
-from tailrace.plan.steps import Explode, Filter, Lag, Scan, Step, all_steps
+from tailrace.plan.steps import Scan, all_steps, scans, terms_of
 from tailrace.plan.terms import Slot, Term, Value, free_slots
 from tailrace.sql.expressions import Comparison, Expression, In, Logical
 from tailrace.sql.statements import Select
@@ -25,7 +25,7 @@ _Pins = dict[Slot, list[object]]  # The values that a row's column must be among
 def plan_pull(select: Select, context: Context) -> PullQuery:
     _check_clauses(select)
     selection = plan_select(select, context, persistent=False)
-    scan = selection.rows.relations.sides[0].scan
+    scan = scans(selection.root)[0]
     _check_readable(scan, selection)
     if select.where is None or not scan.key:
         return PullQuery(selection.query())
@@ -67,7 +67,7 @@ def _check_readable(scan: Scan, selection: Selection) -> None:
             span=select.relation.span,
             fix="Declare it with CREATE SOURCE TABLE, or end the query with EMIT CHANGES.",
         )
-    terms = [term for step in all_steps(selection.root) for term in _terms(step)]
+    terms = [term for step in all_steps(selection.root) for term in terms_of(step)]
     terms += (column.term for column in selection.columns)
     for slot in (slot for term in terms for slot in free_slots(term)):
         if slot in (scan.partition, scan.offset):
@@ -76,17 +76,6 @@ def _check_readable(scan: Scan, selection: Selection) -> None:
                 span=select.span,
                 fix="End the query with EMIT CHANGES, or store it as a column under another name.",
             )
-
-
-def _terms(step: Step) -> tuple[Term, ...]:
-    match step:
-        case Filter():
-            return (step.condition,)
-        case Lag():
-            return step.term, step.default, *step.partition
-        case Explode():
-            return tuple(term for call in step.calls for term in call.arguments)
-    return ()
 
 
 def _pins(condition: Expression, binder: Binder) -> _Pins:

@@ -1,12 +1,12 @@
 """The sources after FROM and JOIN, and which column a name stands for among them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tailrace.model.errors import AnalysisError, Span
-from tailrace.model.sources import Source
 from tailrace.model.types import StructType
-from tailrace.plan.builders import scan_of
-from tailrace.plan.catalog import Catalog, suggest_name
+from tailrace.model.windows import Window
+from tailrace.plan.catalog import suggest_name
+from tailrace.plan.steps import Project, Scan, window_of
 from tailrace.plan.terms import Slot
 from tailrace.sql.expressions import ColumnName, Expression
 from tailrace.sql.statements import Relation, Select, SelectExpression
@@ -16,39 +16,58 @@ PSEUDO_COLUMNS = ("ROWTIME", "ROWPARTITION", "ROWOFFSET", *WINDOW_BOUNDS)
 
 
 class Side:
-    """One source of a query, under the name that qualifies its columns."""
+    """One relation after FROM or JOIN: a stream or table of the catalog, or another query."""
 
-    __slots__ = ("alias", "scan", "slots", "source", "span")
+    __slots__ = ("alias", "columns", "name", "positions", "slots", "span", "step")
 
-    def __init__(self, relation: Relation, source: Source) -> None:
-        self.alias = (relation.alias or relation.name).text
+    def __init__(self, relation: Relation, step: Scan | Project, columns: Sequence[Slot]) -> None:
+        self.name = relation.name.text
+        self.alias = (relation.alias or relation.name).text  # It qualifies the columns.
         self.span = relation.span
-        self.source = source
-        self.scan = scan_of(source)
-        visible = (*self.positions, *(self.scan.bounds or ()), *self.scan.columns)
-        self.slots = {slot.name: slot for slot in visible}
+        self.step = step
+        self.columns = columns
+        # The pseudo-columns that say when and where a row was written.
+        self.positions = (
+            [step.time, step.partition, step.offset] if isinstance(step, Scan) else [step.time]
+        )
+        self.slots = {slot.name: slot for slot in (*self.positions, *(step.bounds or ()), *columns)}
 
     @property
-    def positions(self) -> tuple[Slot, ...]:
-        return self.scan.time, self.scan.partition, self.scan.offset
+    def kind(self) -> str:
+        return "table" if self.step.is_table else "stream"
+
+    @property
+    def window(self) -> Window | None:
+        return window_of(self.step)
+
+    @property
+    def is_derived(self) -> bool:
+        """Whether a query makes its rows."""
+        return isinstance(self.step, Project) or self.step.source.derived
+
+    @property
+    def key(self) -> list[Slot]:
+        """The columns that are in the key."""
+        return [slot for slot in self.step.key if slot in self.columns]
 
     @property
     def values(self) -> list[Slot]:
-        """The declared columns that are not in the key."""
-        key = set(self.scan.key)
-        return [slot for slot in self.scan.columns if slot not in key]
+        """The columns that are not in the key."""
+        key = set(self.step.key)
+        return [slot for slot in self.columns if slot not in key]
 
 
 class Relations:
+    """All relations of one SELECT."""
+
     __slots__ = ("_aliases", "_owners", "sides", "synthetic_key")
 
-    def __init__(self, select: Select, catalog: Catalog) -> None:
+    def __init__(self, select: Select, side_of: Callable[[Relation], Side]) -> None:
         self.sides: list[Side] = []
         # The key of a join that no column of its sources stands for.
         self.synthetic_key: Slot | None = None
         for relation in (select.relation, *(join.relation for join in select.joins)):
-            side = Side(relation, catalog.source(relation.name))
-            self._check_new(side)
+            self._check_new(side := side_of(relation))
             self.sides.append(side)
         self._owners = {slot: side for side in self.sides for slot in side.slots.values()}
         self._aliases = {
@@ -99,7 +118,7 @@ class Relations:
 
     def _qualifier_fix(self, name: str) -> str:
         for side in self.sides:
-            if side.source.name == name:
+            if side.name == name:
                 return f"Use its alias, {side.alias}."
             if name in side.slots and isinstance(side.slots[name].type, StructType):
                 return f"A field of a STRUCT is read with an arrow: {name}->field."
@@ -107,8 +126,8 @@ class Relations:
 
     def _check_new(self, new: Side) -> None:
         for side in self.sides:
-            if side.source is new.source:
-                name, kind = side.source.name, side.source.kind
+            if side.name == new.name:
+                name, kind = side.name, side.kind
                 raise AnalysisError(
                     f"{name} is read twice, and joining a source with itself is not supported.",
                     span=new.span,
@@ -128,9 +147,8 @@ def _unknown_column(
             span=node.span,
             fix="Use it in the SELECT list of a query with a WINDOW, outside any aggregate.",
         )
-    source = sides[0].source
-    subject = "The join" if len(sides) > 1 else f"{source.kind.title()} {source.name}"
-    names = dict.fromkeys(column.name for side in sides for column in side.source.columns)
+    subject = "The join" if len(sides) > 1 else f"{sides[0].kind.title()} {sides[0].name}"
+    names = dict.fromkeys(column.name for side in sides for column in side.columns)
     if aliased and not aliased.span.start <= node.span.start < aliased.span.end:
         fix = f"An alias cannot be read in its own query. Repeat {aliased.span.text} here."
     else:

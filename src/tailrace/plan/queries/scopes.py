@@ -14,6 +14,7 @@ from tailrace.plan.queries.relations import Relations
 from tailrace.plan.steps import Explode, Step, TableCall
 from tailrace.plan.terms import Slot, Term
 from tailrace.sql.expressions import ColumnName, FunctionCall
+from tailrace.sql.statements import Select
 
 
 class Context(Struct, frozen=True):
@@ -22,6 +23,8 @@ class Context(Struct, frozen=True):
     catalog: Catalog
     functions: Functions
     settings: Mapping[str, str]
+    # Names that stand for a query. Such a name hides a stream or table of the catalog.
+    subqueries: Mapping[str, Select] = {}
 
     def binder(self, scope: Scope) -> Binder:
         return Binder(self.functions, self.catalog.types, scope)

@@ -6,16 +6,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace.model.errors import AnalysisError
+from tailrace.plan.builders import project, scan_of
 from tailrace.plan.queries.aggregation import Grouping
 from tailrace.plan.queries.joins import Joined, plan_joins
 from tailrace.plan.queries.keys import NewKey
 from tailrace.plan.queries.projection import Projection, Selected
-from tailrace.plan.queries.relations import Relations
+from tailrace.plan.queries.relations import Relations, Side
 from tailrace.plan.queries.scopes import Context, Rows, SelectScope
 from tailrace.plan.steps import Filter, Output, Query, Rekey, Step
 from tailrace.plan.terms import Slot, Term
 from tailrace.sql.expressions import Constant
-from tailrace.sql.statements import Select
+from tailrace.sql.statements import Relation, Select
 
 
 class Selection(Struct, frozen=True):
@@ -36,8 +37,8 @@ class Selection(Struct, frozen=True):
 
 def plan_select(select: Select, context: Context, *, persistent: bool) -> Selection:
     _check_clauses(select)
-    relations = Relations(select, context.catalog)
-    rows = Rows(context, relations, relations.sides[0].scan)
+    relations = Relations(select, lambda relation: _side(relation, context))
+    rows = Rows(context, relations, relations.sides[0].step)
     joined = plan_joins(select.joins, relations, rows.binder("ON"))
     rows.step = step = joined.step
     if select.where is not None:
@@ -54,6 +55,17 @@ def plan_select(select: Select, context: Context, *, persistent: bool) -> Select
     if (key := _partition_key(select, rows, joined)) is not None:
         return _repartitioned(select, rows, key, persistent)
     return _projected(select, rows, joined, persistent)
+
+
+def _side(relation: Relation, context: Context) -> Side:
+    """Plan a relation. A subquery is planned anew for each use, so each use has its own slots."""
+    others = dict(context.subqueries)
+    if (select := others.pop(relation.name.text, None)) is None:
+        scan = scan_of(context.catalog.source(relation.name))
+        return Side(relation, scan, scan.columns)
+    query = plan_select(select, replace(context, subqueries=others), persistent=True).query()
+    step = project(query)
+    return Side(relation, step, step.columns[: len(query.outputs)])
 
 
 def _grouped(select: Select, rows: Rows, persistent: bool) -> Selection:

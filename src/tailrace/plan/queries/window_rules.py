@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from math import gcd
 
 from tailrace.model.errors import AnalysisError
-from tailrace.model.sources import Source
 from tailrace.model.windows import DAY_MS, Window, duration_text
+from tailrace.plan.queries.relations import Side
 from tailrace.sql.statements import WindowClause
 
 MAX_WINDOWS_PER_RECORD = 10_000
@@ -18,13 +18,13 @@ _SAMPLED_YEARS = range(2020, 2038)
 _Faults = Iterator[tuple[str, str]]  # Each is a cause and its fix.
 
 
-def check_window(clause: WindowClause, over: Source | None, *, emit_final: bool) -> None:
+def check_window(clause: WindowClause, over: Side | None, *, emit_final: bool) -> None:
     """Check a WINDOW clause. `over` is the table it reads, if it does not read a stream."""
     for cause, fix in _faults(clause.window, over, emit_final):
         raise AnalysisError(cause, span=clause.span, fix=fix)
 
 
-def _faults(window: Window, over: Source | None, emit_final: bool) -> _Faults:
+def _faults(window: Window, over: Side | None, emit_final: bool) -> _Faults:
     yield from _length_faults(window)
     if window.kind in ("SESSION", "SLIDING"):
         yield from _unaligned_faults(window, emit_final)
@@ -114,7 +114,7 @@ def _zone_faults(window: Window) -> _Faults:
         )
 
 
-def _rollup_faults(parent: Window, table: Source) -> _Faults:
+def _rollup_faults(parent: Window, table: Side) -> _Faults:
     if (child := table.window) is None:
         yield (
             f"WINDOW needs a stream or a windowed table, and {table.name} is a plain table.",
@@ -125,7 +125,7 @@ def _rollup_faults(parent: Window, table: Source) -> _Faults:
             f"A {parent.kind} window cannot roll up the windowed table {table.name}.",
             "Use a TUMBLING or HOPPING window.",
         )
-    elif parent.idle_timeout_ms is not None and table.derived:
+    elif parent.idle_timeout_ms is not None and table.is_derived:
         yield (
             f"IDLE TIMEOUT has no effect on a rollup, whose windows close after those of "
             f"{table.name}.",

@@ -6,7 +6,6 @@ from tailrace.model.errors import AnalysisError
 from tailrace.model.sources import Column, Source
 from tailrace.model.types import DecimalType
 from tailrace.model.widening import widens
-from tailrace.model.windows import Window
 from tailrace.plan.actions import PutSource, StartInsert
 from tailrace.plan.queries.projection import Selected
 from tailrace.plan.queries.scopes import Context
@@ -14,6 +13,7 @@ from tailrace.plan.queries.select import Selection, plan_select
 from tailrace.plan.statements.definitions import build_source
 from tailrace.plan.statements.properties import SINK_PROPERTIES, Properties
 from tailrace.plan.statements.values import check_writable
+from tailrace.plan.steps import scans, window_of
 from tailrace.plan.terms import Slot
 from tailrace.sql.expressions import Constant, Name
 from tailrace.sql.statements import Create, InsertSelect, Select
@@ -29,7 +29,7 @@ def derive_source(create: Create, select: Select, context: Context) -> PutSource
     )
     prefix = context.settings.get("ksql.output.topic.name.prefix", "")
     topic = written.text("KAFKA_TOPIC") or prefix + create.name.text
-    like, window = selection.rows.relations.sides[0].source, _window(selection)
+    like, window = scans(selection.root)[0].source, window_of(selection.root)
     source = build_source(create, columns, topic, window, written, context.settings, like)
     _check_sink(source, selection, written)
     return PutSource(source, selection.query([*keys, *values]))
@@ -100,21 +100,15 @@ def _check_selected_once(
         )
 
 
-def _window(selection: Selection) -> Window | None:
-    if selection.select.window is not None:
-        return selection.select.window.window
-    return selection.rows.relations.sides[0].source.window if selection.root.bounds else None
-
-
 def _check_sink(sink: Source, selection: Selection, written: Properties) -> None:
     if "KEY_FORMAT" in written and not sink.key_columns and sink.key_format.name != "NONE":
         cause = f"{sink.name} has no key columns to write as {sink.key_format.name}."
         raise written.error("KEY_FORMAT", cause, "Remove KEY_FORMAT, or add PARTITION BY.")
-    for side in selection.rows.relations.sides:
-        if side.source.topic == sink.topic:
+    for scan in scans(selection.root):
+        if scan.source.topic == sink.topic:
             raise written.error(
                 "KAFKA_TOPIC",
-                f"The query would read its own output: {side.source.name} is on topic "
+                f"The query would read its own output: {scan.source.name} is on topic "
                 f"'{sink.topic}' too.",
                 f"Give {sink.name} another KAFKA_TOPIC.",
             )
@@ -149,7 +143,7 @@ def _check_schema(
             span=selection.select.span,
             fix="Select the same columns in the same order; use AS, CAST and PARTITION BY.",
         )
-    window = _window(selection)
+    window = window_of(selection.root)
     if (window and window.kind) != (target.window and target.window.kind):
         raise AnalysisError(
             f"The keys of the query and of {target.name} do not have the same kind of window.",

@@ -47,9 +47,8 @@ class SourceReader:
         self._dataflow, self._source, self._partition = dataflow, scan.source, partition
         self._decoder = Decoder(scan.source, dataflow.log, schemas)
         self._json: _JsonValues | None = None
-        if {scan.partition, scan.offset} & set(
-            dataflow.program.consumer(running, scan.source.name).paths
-        ):
+        [(_, consumer)] = dataflow.program.leaves(running, scan.source.name)
+        if {scan.partition, scan.offset} & set(consumer.paths):
             dataflow.graph.nodes[scan.source.name].counts_offsets = True
         elif _JsonValues.can_read(scan.source, dataflow):
             self._json = _JsonValues(scan.source, dataflow)

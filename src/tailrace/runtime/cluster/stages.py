@@ -4,7 +4,7 @@ The stage before a cut gives only the slots that later steps read. The stage aft
 under the same slots, so no term changes. A stage reads one topic: a source's, or its own.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -101,7 +101,7 @@ def _rebuilt(
     exchange: Callable[[Step, Sequence[Term] | None, list[Term]], Scan],
 ) -> Step:
     """Return a step with a scan in place of whatever belongs to an earlier stage."""
-    read = [*above, *_terms(step)]
+    read = [*above, *steps.terms_of(step)]
     if isinstance(step, Join):
         # Both sides always move, so it does not matter how their producers picked partitions.
         # The right side comes first, so that of two rows with one time, a table's is taken first.
@@ -109,7 +109,7 @@ def _rebuilt(
         right = exchange(step.right, None if foreign else [step.right_on], read)
         left = exchange(step.left, step.left.key if foreign else [step.left_on], read)
         return replace(step, left=left, right=right)
-    if not isinstance(step, steps.Filter | steps.Rekey | steps.Explode | Lag | Aggregate):
+    if not isinstance(step, steps.Transform):
         return step
     by = step.groups if isinstance(step, Aggregate) else getattr(step, "partition", None)
     if by is None or _is_partitioned(step.input, by):
@@ -133,24 +133,6 @@ def _is_partitioned(step: Step, by: Sequence[Term]) -> bool:
 def _is_matched_on(join: Join, by: Sequence[Term]) -> bool:
     matched = (*join.key, join.left_on, join.right_on)
     return not isinstance(join, steps.ForeignKeyJoin) and any(term in by for term in matched)
-
-
-def _terms(step: Step) -> Iterable[Term]:
-    match step:
-        case steps.Filter():
-            yield step.condition
-        case steps.Rekey():
-            yield from step.terms
-        case steps.Explode():
-            yield from (argument for call in step.calls for argument in call.arguments)
-        case Lag():
-            yield from (step.term, step.default, *step.partition)
-        case Aggregate():
-            yield from step.groups
-            for call in step.calls:
-                yield from (*call.arguments, *([call.filter] if call.filter else ()))
-        case Join():
-            yield from (step.left_on, step.right_on)
 
 
 def _scan_after(step: Step, read: list[Term], name: str) -> Scan:

@@ -68,18 +68,16 @@ def replay(
         records = [record for record in records if record.time_ms >= position.start_ms]
     with dataflow.turn(cursor := RecordCursor(source, records)) as program:
         dataflow.context.now_ms = block.clock_ms
-        take, consumer = (
-            program.record_taker(source.name, running),
-            program.consumer(running, source.name),
-        )
+        take = program.record_taker(source.name, running)
         for record in cursor.records:
             take(record)
         dataflow.log.cursor = None
-        for key, before_ms in progress.by_key:
-            for key_listener in consumer.key_close_listeners:
-                key_listener(key, before_ms)
-        for listener in consumer.close_listeners if progress.before_ms is not None else ():
-            listener(progress.before_ms or 0)
+        for _, consumer in program.leaves(running, source.name):
+            for key, before_ms in progress.by_key:
+                for key_listener in consumer.key_close_listeners:
+                    key_listener(key, before_ms)
+            for listener in consumer.close_listeners if progress.before_ms is not None else ():
+                listener(progress.before_ms or 0)
     position.blocks[block.log] = block.id
 
 

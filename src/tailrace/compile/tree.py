@@ -1,0 +1,54 @@
+"""Compiles a tree of steps, from its root down to its scans."""
+
+from collections.abc import Callable, Iterator
+
+from tailrace.compile.aggregates import totals_consumer
+from tailrace.compile.environment import QueryState
+from tailrace.compile.joins import lookup_consumers, stream_consumers, table_consumers
+from tailrace.compile.row_steps import (
+    explode_consumer,
+    filter_consumer,
+    lag_consumer,
+    project_consumer,
+    rekey_consumer,
+)
+from tailrace.compile.windows import windows_consumer
+from tailrace.compile.writer import Consumer, Writer
+from tailrace.plan import steps
+
+# A scan, and the consumer of its rows.
+Leaf = tuple[steps.Scan, Consumer]
+
+
+def compile_tree(
+    w: Writer, running: QueryState, step: steps.Step, consumer: Consumer
+) -> Iterator[Leaf]:
+    """Compile a step whose rows go to `consumer`, and yield its scans from left to right."""
+    if isinstance(step, steps.Scan):
+        yield step, consumer
+        return
+    made = _STEPS[type(step)](w, running, running.step_ids[id(step)], step, consumer)
+    consumers = made if isinstance(made, list) else [made]
+    for child, before in zip(steps.inputs(step), consumers, strict=True):
+        yield from compile_tree(w, running, child, before)
+
+
+def _aggregate_consumer(
+    w: Writer, running: QueryState, name: str, step: steps.Aggregate, consumer: Consumer
+) -> Consumer:
+    return (windows_consumer if step.window else totals_consumer)(w, running, name, step, consumer)
+
+
+# Each takes the consumer of a step's rows, and returns a consumer for each of the step's inputs.
+_STEPS: dict[type[steps.Step], Callable[..., Consumer | list[Consumer]]] = {
+    steps.Filter: filter_consumer,
+    steps.Project: project_consumer,
+    steps.Rekey: rekey_consumer,
+    steps.Explode: explode_consumer,
+    steps.Lag: lag_consumer,
+    steps.Aggregate: _aggregate_consumer,
+    steps.StreamJoin: stream_consumers,
+    steps.LookupJoin: lookup_consumers,
+    steps.TableJoin: table_consumers,
+    steps.ForeignKeyJoin: table_consumers,
+}
