@@ -3,7 +3,8 @@
 from plan.binding import FAILS, Row, same
 
 from tailrace.model.types import INTEGER_RANGES, ArrayType, DecimalType, MapType, StructType
-from tailrace.plan.expressions.binder import Binder
+from tailrace.plan.expressions.calls import bind_arguments
+from tailrace.plan.expressions.rules import ExpressionBinder
 from tailrace.plan.terms import Apply
 
 __all__ = ["FAILS", "Calls", "is_of_type", "same"]
@@ -17,10 +18,10 @@ class Calls(Row):
     def __init__(self, functions=None, **columns):
         super().__init__(**columns)
         if functions:
-            self.binder = Binder(functions, {}, self)
+            self.binder = ExpressionBinder(functions, {}, self)
 
     def special(self, call, binder):
-        terms, arguments = binder.arguments(call)
+        terms, arguments = bind_arguments(binder, call)
         routine = binder.functions.bind(call.name.text, arguments)
         pairs = zip(terms, routine.parameters, strict=True)
         widened = tuple(binder.coerce(term, type_, call.span) for term, type_ in pairs)

@@ -3,7 +3,9 @@
 from tailrace.compile.evaluate import evaluate
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script
-from tailrace.plan.expressions.binder import Binder, resolve_type
+from tailrace.plan.expressions.calls import bind_arguments
+from tailrace.plan.expressions.rules import ExpressionBinder
+from tailrace.plan.expressions.type_names import resolve_type
 from tailrace.plan.terms import Let, Slot, Value
 from tailrace.sql.parser import parse, parse_expression, parse_type
 
@@ -22,7 +24,7 @@ class Row:
         values = [value for _, value in columns.values()]
         self.slots = {slot.name: slot for slot in slots}
         self.bindings = tuple((s, Value(s.type, v)) for s, v in zip(slots, values, strict=True))
-        self.binder = Binder(Functions(), {}, self)
+        self.binder = ExpressionBinder(Functions(), {}, self)
         self.logged = []
 
     def column(self, node):
@@ -31,7 +33,7 @@ class Row:
         return self.slots[node.name]
 
     def special(self, call, binder):
-        terms, _ = binder.arguments(call)
+        terms, _ = bind_arguments(binder, call)
         return Slot(terms[0].type, call.name.text)
 
     def bind(self, text, *parameters):

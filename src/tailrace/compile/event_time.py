@@ -7,6 +7,7 @@ from typing import Any, cast
 from tailrace.compile.code import Module
 from tailrace.compile.instants import EPOCHS
 from tailrace.model.errors import DataError
+from tailrace.model.instants import parse_iso
 from tailrace.model.sources import Source, TimeRule
 from tailrace.model.types import BIGINT, DOUBLE, STRING, TIMESTAMP
 from tailrace.operators.base import Context
@@ -89,8 +90,6 @@ class TimeReader:
             module.load()
             return cast("Callable[[Any], int]", module.globals[out.name])
         if rule.pattern is None:
-            from tailrace.model.instants import parse_iso
-
             self.is_iso = True
             return partial(parse_iso, zone=rule.zone)
         from tailrace.model.patterns import compile_pattern

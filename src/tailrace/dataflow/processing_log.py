@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from tailrace.model.records import Skip, SkipReason
+from tailrace.plan.expressions.describe import describe
 from tailrace.plan.terms import Slot, Term
 
 EXAMPLES_PER_REASON = 3
@@ -73,8 +74,6 @@ class ProcessingLog:
         """Log that an expression failed. Its record goes on, with NULL for it."""
         self.tally["failed", "bad"] += 1
         if self._is_wanted("bad"):
-            from tailrace.plan.expressions.describe import describe
-
             what = term.name if isinstance(term, Slot) else describe(term)
             self.add(self._entry("bad", f"{what} failed: {explain_failure(error)}"))
 

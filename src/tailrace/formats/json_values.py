@@ -15,38 +15,14 @@ _decode = json.Decoder(float_hook=Decimal).decode
 ENCODER = json.Encoder(decimal_format="number")
 
 
-class Unusable:
-    """A number that no column can hold. It is an error only in a column that is read."""
-
-    __slots__ = ("text",)
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-
-    def __repr__(self) -> str:
-        return self.text
-
-
 def parse_json(text: bytes) -> Any:
     """Return the value of a JSON text, with fractions as Decimals. Raises ValueError."""
     try:
         return _decode(text)
     except REFUSALS:
-        return _parse_leniently(text.decode("utf-8-sig", "surrogateescape"))
+        from tailrace.formats.json_faults import parse_leniently  # It loads `json`.
 
-
-def _parse_leniently(text: str) -> Any:
-    """Put off faults inside a value (a byte that is not UTF-8, NaN) until the value is used."""
-    from json import JSONDecodeError
-
-    from tailrace.formats.json_faults import LENIENT, describe_fault
-
-    try:
-        return LENIENT.decode(text)
-    except JSONDecodeError as error:
-        raise ValueError(describe_fault(error)) from None
-    except RecursionError:
-        raise ValueError("The JSON is nested too deeply.") from None
+        return parse_leniently(text.decode("utf-8-sig", "surrogateescape"))
 
 
 def to_json(value: Any) -> bytes:

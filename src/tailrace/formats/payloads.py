@@ -1,5 +1,6 @@
 """The bytes of a key or a value in each topic format: JSON, DELIMITED, KAFKA and NONE."""
 
+import csv
 from collections.abc import Sequence
 from struct import Struct as Layout
 from typing import Any, Protocol
@@ -11,6 +12,7 @@ from tailrace.formats.scalars import NOT_UTF8
 from tailrace.model import types
 from tailrace.model.records import Field
 from tailrace.model.sources import Column, Format
+from tailrace.model.text import double_text
 
 _KAFKA_LAYOUTS = {types.INTEGER: ">i", types.BIGINT: ">q", types.DOUBLE: ">d"}
 
@@ -107,8 +109,6 @@ class _Kafka:
 
 class _Delimited:
     def __init__(self, columns: Sequence[Column], delimiter: str) -> None:
-        from tailrace.model.text import double_text
-
         self._delimiter = delimiter
         self._special = frozenset(f'{delimiter}"\r\n')
         self._readers = [(c.name, cell_reader(Field(c.name, c.type))) for c in columns]
@@ -133,8 +133,6 @@ class _Delimited:
     def _split(self, text: str) -> list[str]:
         if '"' not in text:
             return text.rstrip("\r\n").split(self._delimiter)
-        import csv
-
         try:
             return next(csv.reader([text], delimiter=self._delimiter, strict=True))
         except csv.Error as error:

@@ -7,6 +7,7 @@ from math import isfinite, isnan
 from typing import NoReturn
 
 from tailrace.functions.labels import quoted, shortened
+from tailrace.model.instants import parse_partial_iso
 from tailrace.model.types import (
     BOOLEAN,
     DATE,
@@ -66,8 +67,6 @@ def parse_decimal(text: str, type_: SqlType) -> Decimal:
 
 
 def parse_timestamp(text: str) -> int:
-    from tailrace.model.instants import parse_partial_iso
-
     return parse_partial_iso(text.strip())
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib import import_module
+from inspect import cleandoc
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from msgspec import Struct
@@ -75,8 +76,6 @@ class Functions:
 
     def describe(self, name: str) -> Description:
         """Raises AnalysisError, with no span, if there is no such function."""
-        from inspect import cleandoc
-
         name = name.upper()
         if (kind := self.kind(name)) is None:
             fix = suggest(name, self.names(), "functions")

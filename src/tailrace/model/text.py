@@ -2,6 +2,7 @@
 
 from binascii import b2a_base64
 from collections.abc import Callable
+from datetime import date
 from decimal import Decimal
 from math import isfinite
 from typing import Any
@@ -65,8 +66,6 @@ def decimal_text(number: Decimal) -> str:
 
 
 def date_text(days: int) -> str:
-    from datetime import date
-
     # The calendar repeats every 400 years, which reaches the years that `date` cannot hold.
     cycles, ordinal = divmod(days + _EPOCH_ORDINAL - 1, _DAYS_IN_400_YEARS)
     day = date.fromordinal(ordinal + 1)

@@ -7,6 +7,7 @@ to the same windows.
 from datetime import datetime, tzinfo
 from functools import lru_cache
 
+from tailrace.model.instants import find_zone
 from tailrace.model.windows import DAY_MS, Window
 from tailrace.operators.base import FOREVER
 
@@ -141,6 +142,4 @@ class ZonedGrid(Grid):
 def grid_of(window: Window) -> Grid:
     if window.timezone is None:
         return Grid(window)
-    from tailrace.model.instants import find_zone
-
     return ZonedGrid(window, find_zone(window.timezone))

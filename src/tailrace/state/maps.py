@@ -1,18 +1,29 @@
 """A dictionary on disk, with a cache in front that also knows what has changed."""
 
 from collections.abc import ItemsView, Iterator, MutableMapping, ValuesView
-from typing import TYPE_CHECKING, Any
+from sqlite3 import Connection
+from typing import Any, Protocol
 
 from tailrace.operators.state_store import Serde
 from tailrace.state.values import pack, pack_all, unpack, unpack_key
-
-if TYPE_CHECKING:
-    from tailrace.state.backend import StateBackend
 
 Address = tuple[str, str, str, int]  # Owner, state store, name and number.
 
 _ABSENT: Any = object()
 _PAGE = 1024
+
+
+class MapOwner(Protocol):
+    """What a map needs from the state backend, which saves all maps and bounds their caches."""
+
+    sql: Connection
+    changed: set["StoredMap"]  # The maps that the next commit must save.
+
+    def register(self, address: Address) -> int:
+        """Add a map to the database, and return its id."""
+
+    def note_cached(self, entries: "StoredMap", count: int) -> None:
+        """Count entries that a map has added to its cache."""
 
 
 class StoredMap(MutableMapping[Any, Any]):
@@ -32,7 +43,7 @@ class StoredMap(MutableMapping[Any, Any]):
 
     def __init__(
         self,
-        backend: "StateBackend",
+        backend: MapOwner,
         address: Address,
         map_id: int | None,
         *,

@@ -15,7 +15,7 @@ from tailrace.formats.json_values import parse_json
 from tailrace.formats.writers import DELETED
 from tailrace.model.errors import DataError, Script
 from tailrace.model.sources import Column
-from tailrace.plan.expressions.binder import resolve_type
+from tailrace.plan.expressions.type_names import resolve_type
 from tailrace.runtime.engine import assign
 from tailrace.sql.parser import parse
 from tailrace.sql.statements import Create, Define, Print, Select, SetProperty

@@ -5,6 +5,7 @@ from math import inf, nan
 from typing import Any
 
 from tailrace.functions.aggregates.definition import Call, aggregate
+from tailrace.functions.aggregates.held_values import ADD, HeldValues
 from tailrace.functions.routines import AggregateFunction
 from tailrace.model.errors import AnalysisError
 from tailrace.model.types import BIGINT, BOOLEAN, DOUBLE, StructType
@@ -143,8 +144,6 @@ def time_weighted_avg(call: Call) -> AggregateFunction:
     first value to the last, and every value is kept. Of values with one time, the last to arrive
     counts.
     """
-    from tailrace.functions.aggregates.held_values import ADD, HeldValues
-
     window = call.window
     limits = (window.fill_for_ms, window.retention_ms) if window else ()
     hold_ms = max([_LEAST_HOLD_MS, *filter(None, limits)])

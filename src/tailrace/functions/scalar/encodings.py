@@ -3,7 +3,9 @@
 import binascii
 import re
 from collections.abc import Callable
+from struct import unpack
 from typing import Annotated, Literal
+from uuid import UUID, uuid4
 
 from msgspec import Struct
 
@@ -112,8 +114,6 @@ def bigint_from_bytes(data: Bytes, order: _ByteOrder = "big") -> Bigint:
 @scalar(examples={"DOUBLE_FROM_BYTES(TO_BYTES('3ff8000000000000', 'hex'))": 1.5})
 def double_from_bytes(data: Bytes, order: _ByteOrder = "big") -> Double:
     """Like INT_FROM_BYTES, for the 8 bytes of an IEEE 754 number."""
-    from struct import unpack
-
     return float(unpack(">d" if order == "big" else "<d", _exactly(8, data))[0])
 
 
@@ -129,8 +129,6 @@ def md5(text: String) -> Inline[String]:
 @scalar(examples={"LEN(UUID())": 36}, can_fail=False, volatile=True)
 def uuid() -> Inline[String]:
     """Return a random (version 4) UUID, or write exactly 16 bytes as a UUID."""
-    from uuid import uuid4
-
     return calling(lambda: str(uuid4()))
 
 
@@ -141,6 +139,4 @@ def uuid() -> Inline[String]:
     },
 )
 def uuid_of(data: Bytes) -> Inline[String]:
-    from uuid import UUID
-
     return calling(lambda given: str(UUID(bytes=_exactly(16, given))), data)

@@ -1,6 +1,7 @@
 """Hiding text behind characters that only show what kind each of its characters was."""
 
 from functools import lru_cache
+from unicodedata import category
 
 from tailrace.functions.scalar.utf16 import from_units, to_units
 from tailrace.functions.signatures import Integer, String, scalar
@@ -20,8 +21,6 @@ class _Table(dict[int, str]):
         self._by_category = dict(zip(_CATEGORIES, kinds, strict=True))
 
     def __missing__(self, code: int) -> str:
-        from unicodedata import category
-
         shown = self._by_category.get(category(chr(code)), self._other) or chr(code)
         return self.setdefault(code, shown[0])
 

@@ -8,6 +8,8 @@ from functools import cached_property, lru_cache
 from msgspec import ValidationError, convert
 
 from tailrace.model.instants import epoch_ms
+from tailrace.model.patterns.formatting import build_formatter
+from tailrace.model.patterns.parsing import build_parser
 from tailrace.model.patterns.syntax import DATE_LETTERS, TIME_LETTERS, fields_of, read_pattern
 
 _RFC_3339 = (
@@ -60,13 +62,9 @@ class Pattern:
     @cached_property
     def format(self) -> Callable[..., str]:
         """Write a time, in the zone if one follows it."""
-        from tailrace.model.patterns.formatting import build_formatter
-
         return build_formatter(self._parts)
 
     def _parser(self, *, zoned: bool, whole: bool) -> Callable[[str, str | None], int]:
-        from tailrace.model.patterns.parsing import build_parser
-
         return build_parser(self.text, self._parts, zoned=zoned, whole=whole)
 
 

@@ -2,26 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from tailrace.functions.routines import Argument
 from tailrace.model.errors import AnalysisError, Span, suggest
 from tailrace.model.types import NULL, TIME_UNIT, SqlType
 from tailrace.model.windows import UNITS_MS
+from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.expressions.building import local_slot
 from tailrace.plan.expressions.type_names import distinct
 from tailrace.plan.terms import Apply, Closure, Term, Value
 from tailrace.sql.expressions import ColumnName, Expression, FunctionCall, Lambda
-
-if TYPE_CHECKING:
-    from tailrace.plan.expressions.binder import Binder
 
 _TAKE_A_UNIT = frozenset(
     {"DATEADD", "DATESUB", "TIMEADD", "TIMESUB", "TIMESTAMPADD", "TIMESTAMPSUB"}
 )
 
 
-def bind_call(binder: "Binder", call: FunctionCall) -> Term:
+def bind_call(binder: Binder, call: FunctionCall) -> Term:
     name = call.name.text.upper()
     kind = binder.functions.kind(name)
     if kind is None and call.over is None:
@@ -39,7 +36,7 @@ def bind_call(binder: "Binder", call: FunctionCall) -> Term:
 
 
 def widen_arguments(
-    binder: "Binder", call: FunctionCall, terms: Sequence[Term], types: Sequence[SqlType | None]
+    binder: Binder, call: FunctionCall, terms: Sequence[Term], types: Sequence[SqlType | None]
 ) -> tuple[Term, ...]:
     widened = list(terms)
     for position, (node, type_) in enumerate(zip(call.arguments, types, strict=False)):
@@ -58,7 +55,8 @@ def located(span: Span) -> Iterator[None]:
         raise
 
 
-def bind_arguments(binder: "Binder", call: FunctionCall) -> tuple[list[Term], list[Argument]]:
+def bind_arguments(binder: Binder, call: FunctionCall) -> tuple[list[Term], list[Argument]]:
+    """Bind a call's arguments. A lambda's term is filled in when the function is bound."""
     terms: list[Term] = []
     arguments: list[Argument] = []
     for position, node in enumerate(call.arguments):
@@ -87,7 +85,7 @@ def _time_unit(node: Expression) -> Value | None:
     raise AnalysisError(f"{node.name} is not a unit of time here.", span=node.span, fix=fix)
 
 
-def _lambda_argument(binder: "Binder", node: Lambda, terms: list[Term], position: int) -> Argument:
+def _lambda_argument(binder: Binder, node: Lambda, terms: list[Term], position: int) -> Argument:
     """Only the function knows the variables' types. Its last word on them goes into `terms`."""
     names = distinct(node.variables, "variable")
     # Kept, or each level of nested lambdas would multiply the work by the overloads tried.

@@ -1,22 +1,19 @@
 """The typing of CASE."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.types import NULL, SqlType
 from tailrace.model.widening import common_type
+from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.expressions.building import share, widen
 from tailrace.plan.expressions.operands import Operand
 from tailrace.plan.expressions.predicates import compare
 from tailrace.plan.terms import Choice, Term, Value
 from tailrace.sql.expressions import Case
 
-if TYPE_CHECKING:
-    from tailrace.plan.expressions.binder import Binder
 
-
-def bind_case(binder: "Binder", node: Case) -> Term:
+def bind_case(binder: Binder, node: Case) -> Term:
     results = [binder.operand(result) for _, result in node.branches]
     default = (
         binder.operand(node.default) if node.default else Operand(Value(NULL, None), node.span)

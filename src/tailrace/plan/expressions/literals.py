@@ -1,12 +1,14 @@
 """Constants: their types, and the conversions that only a constant is allowed."""
 
 from collections.abc import Callable
+from datetime import date, datetime, time
 from decimal import Decimal
 
 from tailrace.functions import conversions
 from tailrace.functions.labels import shortened
 from tailrace.model import types
 from tailrace.model.errors import AnalysisError, Span
+from tailrace.model.instants import epoch_ms
 from tailrace.model.text import to_text
 from tailrace.model.types import INTEGER_RANGES, DecimalType, SqlType, is_numeric
 from tailrace.model.windows import DAY_MS
@@ -63,10 +65,6 @@ def _decimal(number: Decimal, span: Span) -> Value:
 
 
 def _moment(value: object, span: Span) -> Value:
-    from datetime import date, datetime, time
-
-    from tailrace.model.instants import epoch_ms
-
     match value:
         case datetime():
             return Value(types.TIMESTAMP, epoch_ms(value))

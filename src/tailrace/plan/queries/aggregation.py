@@ -10,7 +10,7 @@ from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.types import INTEGER
 from tailrace.plan.builders import new_bounds
 from tailrace.plan.expressions.binder import Binder
-from tailrace.plan.expressions.calls import widen_arguments
+from tailrace.plan.expressions.calls import bind_arguments, widen_arguments
 from tailrace.plan.expressions.fingerprints import fingerprint
 from tailrace.plan.expressions.rewrite import replace
 from tailrace.plan.queries.keys import NewKey
@@ -130,7 +130,7 @@ class Grouping(RowScope):
     def _bind_call(self, call: FunctionCall) -> AggregateCall:
         context, name = self.rows.context, call.name.text.upper()
         binder = self.rows.binder("the arguments of an aggregate", lag=True)
-        terms, arguments = binder.arguments(call)
+        terms, arguments = bind_arguments(binder, call)
         function = context.functions.bind_aggregate(
             name, arguments, window=self._window, properties=context.settings
         )

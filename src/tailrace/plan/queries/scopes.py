@@ -8,7 +8,8 @@ from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.expressions.binder import Binder, Scope
-from tailrace.plan.expressions.calls import widen_arguments
+from tailrace.plan.expressions.calls import bind_arguments, widen_arguments
+from tailrace.plan.expressions.rules import ExpressionBinder
 from tailrace.plan.queries.lags import add_lag
 from tailrace.plan.queries.relations import Relations
 from tailrace.plan.steps import Explode, Step, TableCall
@@ -27,7 +28,7 @@ class Context(Struct, frozen=True):
     subqueries: Mapping[str, Select] = {}
 
     def binder(self, scope: Scope) -> Binder:
-        return Binder(self.functions, self.catalog.types, scope)
+        return ExpressionBinder(self.functions, self.catalog.types, scope)
 
 
 class Rows:
@@ -108,7 +109,7 @@ class SelectScope(RowScope):
                 fix="Declare a stream over the table's topic, and read that.",
             )
         inner = self.rows.binder("the arguments of a table function", lag=True)
-        terms, arguments = inner.arguments(call)
+        terms, arguments = bind_arguments(inner, call)
         routine = functions.bind(name, arguments)
         slot = Slot(routine.type, name)
         widened = widen_arguments(inner, call, terms, routine.parameters)

@@ -1,9 +1,11 @@
 """Which WINDOW clauses have a meaning, and the limits that keep a row's work bounded."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from math import gcd
 
 from tailrace.model.errors import AnalysisError
+from tailrace.model.instants import find_zone
 from tailrace.model.windows import DAY_MS, Window, duration_text
 from tailrace.plan.queries.relations import Side
 from tailrace.sql.statements import WindowClause
@@ -101,8 +103,6 @@ def _count_faults(window: Window) -> _Faults:
 def _zone_faults(window: Window) -> _Faults:
     if window.timezone is None:
         return
-    from tailrace.model.instants import find_zone
-
     try:
         find_zone(window.timezone)
     except ValueError:
@@ -150,10 +150,6 @@ def _edges(parent: Window, child: Window) -> set[int]:
 
 
 def _utc_offsets(name: str | None) -> list[int]:
-    from datetime import UTC, datetime
-
-    from tailrace.model.instants import find_zone
-
     zone = find_zone(name) if name else UTC
     days = (datetime(year, month, 15, tzinfo=zone) for year in _SAMPLED_YEARS for month in (1, 7))
     return [round((day.replace(tzinfo=UTC) - day).total_seconds() * 1000) for day in days]

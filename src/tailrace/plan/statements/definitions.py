@@ -7,7 +7,7 @@ from tailrace.model.sources import Column, Retention, Source
 from tailrace.model.types import BYTES, STRING, ArrayType, SqlType, StructType
 from tailrace.model.windows import DAY_MS, Window
 from tailrace.plan.catalog import Catalog
-from tailrace.plan.expressions.binder import resolve_type
+from tailrace.plan.expressions.type_names import resolve_type
 from tailrace.plan.queries.relations import PSEUDO_COLUMNS
 from tailrace.plan.statements.inference import SchemaLookup, with_inferred
 from tailrace.plan.statements.properties import SOURCE_PROPERTIES, Properties

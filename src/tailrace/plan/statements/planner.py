@@ -7,7 +7,7 @@ from tailrace.model.errors import AnalysisError, suggest
 from tailrace.model.sources import Source
 from tailrace.plan.actions import Action, Nothing, PushQuery, PutSource, PutType, RemoveSource
 from tailrace.plan.catalog import Catalog
-from tailrace.plan.expressions.binder import resolve_type
+from tailrace.plan.expressions.type_names import resolve_type
 from tailrace.plan.queries.pull import plan_pull
 from tailrace.plan.queries.scopes import Context
 from tailrace.plan.queries.select import plan_select

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import get_args
 
+from tailrace.model.instants import find_zone
 from tailrace.model.sources import Column, Deduplication, TimeRule, TimeUnit
 from tailrace.model.types import BIGINT, DOUBLE, INTEGER, STRING, TIMESTAMP, SqlType, StructType
 from tailrace.model.windows import DAY_MS, Window, WindowKind
@@ -129,8 +130,6 @@ def _pattern(written: Properties) -> str | None:
 def _zone(written: Properties) -> str | None:
     if (zone := written.text("TIMESTAMP_ZONE")) is None:
         return None
-    from tailrace.model.instants import find_zone
-
     try:
         find_zone(zone)
     except ValueError:

@@ -9,6 +9,7 @@ from tailrace.model.types import BIGINT, SqlType
 from tailrace.plan.actions import InsertRows, RowTerms
 from tailrace.plan.catalog import Catalog, suggest_name
 from tailrace.plan.expressions.binder import Binder
+from tailrace.plan.expressions.rules import ExpressionBinder
 from tailrace.plan.queries.relations import PSEUDO_COLUMNS, WINDOW_BOUNDS
 from tailrace.plan.terms import Term, Value
 from tailrace.sql.expressions import ColumnName, Expression, FunctionCall, Name
@@ -46,7 +47,7 @@ def plan_row(
             span=values[0].span if values else None,
             fix=f"Give one value for each of {', '.join(types)}.",
         )
-    binder = Binder(functions, catalog.types, _NoColumns())
+    binder = ExpressionBinder(functions, catalog.types, _NoColumns())
     pairs = zip(types.items(), values, strict=True)
     terms = {name: binder.assign(value, type_) for (name, type_), value in pairs}
     time, start, end = (terms.pop(name, None) for name in ("ROWTIME", *WINDOW_BOUNDS))
