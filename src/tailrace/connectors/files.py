@@ -7,7 +7,7 @@ from typing import Literal
 from tailrace.connectors.file_input import Input
 from tailrace.connectors.file_output import Output
 from tailrace.connectors.sniffing import PARQUET_MARK, extension
-from tailrace.formats.writers import JsonArrayWriter, JsonLinesWriter, Writer
+from tailrace.formats.registry import writer_class
 from tailrace.model.errors import DataError
 from tailrace.model.records import Field
 from tailrace.model.sources import Column
@@ -66,22 +66,7 @@ def open_output(
     deletes: bool = False,
 ) -> Output:
     """Return an output. A file that is there stays as it is until the first write or close."""
-    suffix = extension(location)
-    writer: Writer
-    if format == "table" or (format is None and location == "-" and os.isatty(1)):
-        from tailrace.formats.table import TableWriter
-
-        writer = TableWriter(columns, deletion, deletes)
-    elif format == "csv" or (format is None and suffix in (".csv", ".tsv")):
-        from tailrace.formats.csv_writer import CsvWriter
-
-        writer = CsvWriter(columns, deletion, deletes, "\t" if suffix == ".tsv" else ",")
-    elif format is None and suffix == ".parquet":
-        from tailrace.formats.parquet import ParquetWriter
-
-        writer = ParquetWriter(columns, deletion, deletes)
-    elif format is None and suffix == ".json":
-        writer = JsonArrayWriter(columns, deletion, deletes)
-    else:
-        writer = JsonLinesWriter(columns, deletion, deletes)
+    if format is None and location == "-" and os.isatty(1):
+        format = "table"
+    writer = writer_class(format, extension(location))(columns, deletion, deletes)
     return Output(os.path.expanduser(location), writer)

@@ -12,7 +12,7 @@ from tailrace.connectors.mqtt.wire import Message
 from tailrace.formats.coercion import explain, row_class
 from tailrace.formats.json_lines import JsonReader
 from tailrace.formats.json_values import REFUSALS
-from tailrace.formats.payloads import payload_codec
+from tailrace.formats.registry import payload_codec
 from tailrace.model.records import Batch, Field, Unreadable
 from tailrace.model.sources import Column, Source
 from tailrace.model.types import STRING

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from tailrace.connectors.chunks import BLOCK_BYTES, MOST_RECORD_BYTES
 from tailrace.formats.coercion import spellings
 from tailrace.formats.json_values import parse_json, shown
+from tailrace.formats.registry import suffixes_of
 from tailrace.model.errors import DataError
 
 if TYPE_CHECKING:
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 # A page follows the mark or, in a file with no rows, the footer. Both start with this byte.
 PARQUET_MARK = b"PAR1\x15"
 
-_JSON_EXTENSIONS = (".json", ".jsonl", ".ndjson")
-_CSV_EXTENSIONS = (".csv", ".tsv")
+_JSON_EXTENSIONS = suffixes_of("JSON")
+_CSV_EXTENSIONS = suffixes_of("DELIMITED")
 _NAMES_SHOWN = 20
 _FOREIGN = {
     b"PK\x03\x04": "a zip archive or an Excel workbook",

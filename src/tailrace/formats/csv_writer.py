@@ -19,12 +19,10 @@ _FORMULA_START = re.compile(r"\n[-+=@\s]")
 
 class CsvWriter(Writer):
     format_name = "CSV"
+    _separator = ","
 
-    def __init__(
-        self, columns: Sequence[Column], deletion: Sequence[str], deletes: bool, separator: str
-    ) -> None:
+    def __init__(self, columns: Sequence[Column], deletion: Sequence[str], deletes: bool) -> None:
         super().__init__(columns, deletion, deletes)
-        self._separator = separator
         self._types = [column.type for column in columns] + [BOOLEAN] * self._deletes
 
     def encode(self, rows: Sequence[Any]) -> bytes:
@@ -64,6 +62,10 @@ class CsvWriter(Writer):
 
     def _needs_quotes(self, text: str) -> bool:
         return self._separator in text or '"' in text or "\n" in text or "\r" in text
+
+
+class TsvWriter(CsvWriter):
+    _separator = "\t"
 
 
 def _numbers(values: Sequence[Any]) -> list[str]:

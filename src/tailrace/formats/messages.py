@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tailrace.formats.coercion import explain
-from tailrace.formats.payloads import PayloadCodec, payload_codec
+from tailrace.formats.registry import PayloadCodec, payload_codec
 from tailrace.model.records import Message, Record
 from tailrace.model.sources import Column, Source
 

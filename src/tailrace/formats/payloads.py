@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Sequence
 from struct import Struct as Layout
-from typing import Any, Protocol
+from typing import Any
 
 from tailrace.formats.cells import cell_reader, cell_writer, quoted
 from tailrace.formats.coercion import Misfit, coercer, object_coercer
@@ -17,29 +17,15 @@ from tailrace.model.text import double_text
 _KAFKA_LAYOUTS = {types.INTEGER: ">i", types.BIGINT: ">q", types.DOUBLE: ">d"}
 
 
-class PayloadCodec(Protocol):
-    """Both ways, None stands for an absent payload. Both raise ValueError."""
-
-    def decode(self, payload: bytes) -> list[Any] | None: ...
-
-    def encode(self, values: Sequence[Any]) -> bytes | None: ...
+def json_codec(format_: Format, columns: Sequence[Column]) -> "_BareJson | _JsonObject":
+    is_bare = len(columns) == 1 and not format_.wrapped
+    return _BareJson(columns[0]) if is_bare else _JsonObject(columns)
 
 
-def payload_codec(format_: Format, columns: Sequence[Column], *, is_key: bool) -> PayloadCodec:
-    """A format that has a schema is only a label here, and its bytes are JSON."""
-    is_json = format_.name == "JSON" or format_.has_schema
-    if format_.name == "NONE" or (not columns and (is_key or not is_json)):
-        return _Ignored()
-    if format_.name == "KAFKA":
-        return _Kafka(columns[0])
-    if format_.name == "DELIMITED":
-        return _Delimited(columns, format_.delimiter)
-    if len(columns) == 1 and (is_key or not format_.wrapped):
-        return _BareJson(columns[0])
-    return _JsonObject(columns)
+class NoneCodec:
+    def __init__(self, format_: Format, columns: Sequence[Column]) -> None:
+        pass
 
-
-class _Ignored:
     def decode(self, payload: bytes) -> list[Any]:
         return []
 
@@ -76,9 +62,9 @@ class _BareJson:
         return None if values[0] is None else to_json(values[0])
 
 
-class _Kafka:
-    def __init__(self, column: Column) -> None:
-        self._column = column
+class KafkaCodec:
+    def __init__(self, format_: Format, columns: Sequence[Column]) -> None:
+        self._column = column = columns[0]
         self._layout = next(
             (Layout(code) for type_, code in _KAFKA_LAYOUTS.items() if type_ == column.type), None
         )
@@ -107,9 +93,9 @@ class _Kafka:
         return self._layout.pack(value)
 
 
-class _Delimited:
-    def __init__(self, columns: Sequence[Column], delimiter: str) -> None:
-        self._delimiter = delimiter
+class DelimitedCodec:
+    def __init__(self, format_: Format, columns: Sequence[Column]) -> None:
+        self._delimiter = delimiter = format_.delimiter
         self._special = frozenset(f'{delimiter}"\r\n')
         self._readers = [(c.name, cell_reader(Field(c.name, c.type))) for c in columns]
         self._writers = [

@@ -7,7 +7,7 @@ from typing import Any, Self
 from msgspec import Struct
 
 from tailrace.formats.coercion import Misfit, explain
-from tailrace.formats.payloads import payload_codec
+from tailrace.formats.registry import payload_codec
 from tailrace.formats.schemas import framing
 from tailrace.formats.schemas.documents import Root
 from tailrace.formats.schemas.forms import Fields

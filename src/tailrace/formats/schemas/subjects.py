@@ -16,7 +16,7 @@ from importlib.util import find_spec
 from typing import cast
 
 from tailrace.formats.coercion import explain
-from tailrace.formats.payloads import PayloadCodec
+from tailrace.formats.registry import PayloadCodec
 from tailrace.formats.schemas.codecs import Encode, FramedCodec, Payload, PlainCodec
 from tailrace.formats.schemas.documents import Document, Language, Registry, Root
 from tailrace.formats.schemas.forms import type_of

@@ -13,7 +13,7 @@ from zlib import crc32
 from msgspec import msgpack
 
 from tailrace.connectors.kafka.wire import java_partitions
-from tailrace.formats.payloads import payload_codec
+from tailrace.formats.registry import payload_codec
 from tailrace.formats.schemas import Schemas
 from tailrace.model.keys import freeze
 from tailrace.model.sources import Source

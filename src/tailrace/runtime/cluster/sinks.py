@@ -11,7 +11,7 @@ from tailrace.compile.event_time import TimeReader
 from tailrace.connectors.kafka.wire import WindowedKeys, java_partitions
 from tailrace.connectors.kafka.writer import BY_KEY, Outgoing
 from tailrace.formats.messages import MessageCodec
-from tailrace.formats.payloads import payload_codec
+from tailrace.formats.registry import payload_codec
 from tailrace.formats.schemas import Schemas
 from tailrace.formats.writers import JsonLinesWriter
 from tailrace.model.records import Record

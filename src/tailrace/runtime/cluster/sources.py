@@ -17,7 +17,7 @@ from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.layouts import DELETED, ROWTIME
 from tailrace.formats.json_lines import JsonReader
-from tailrace.formats.payloads import payload_codec
+from tailrace.formats.registry import payload_codec
 from tailrace.formats.schemas import Schemas
 from tailrace.model.records import Batch, Field
 from tailrace.model.sources import Source
