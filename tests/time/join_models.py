@@ -41,6 +41,7 @@ class StreamJoin(Model):
         self.outer, self.within = OUTER_SIDES[kind], within
         self.kept = {"l": [], "r": []}
         self.held = []  # Unmatched outer rows, with their sides.
+        self.overdue = []  # Those that had their NULL row on arrival.
         self.time_ms = -1
 
     def insert(self, side, row):
@@ -52,14 +53,16 @@ class StreamJoin(Model):
         self.time_ms = max(self.time_ms, row["ts"])
         self.release(self.time_ms)
         self.kept[side].append(row)
-        if row not in self.remembered(side):
+        near = [each for each in self.remembered(OTHER[side]) if self.match(side, row, each)]
+        closed = [each for each in near if self.is_closed(OTHER[side], each)]
+        matches = [each for each in near if each not in closed or each in self.overdue]
+        if row not in self.remembered(side) or closed:
             self.skipped["late"] += 1
-        matches = [each for each in self.remembered(OTHER[side]) if self.match(side, row, each)]
         self.rows += [paired(side, row, each) for each in matches]
         self.held = [(held_side, held) for held_side, held in self.held if held not in matches]
         if not matches and side in self.outer:
-            is_past = self.last_match_ms(side, row) < self.time_ms
-            if self.within.grace_ms is None or is_past:
+            if self.within.grace_ms is None or self.is_closed(side, row):
+                self.overdue.append(row)
                 self.rows.append(paired(side, row, None))
             else:
                 self.held.append((side, row))
@@ -78,6 +81,12 @@ class StreamJoin(Model):
 
     def last_match_ms(self, side, row):
         return row["ts"] + (self.within.after_ms if side == "l" else self.within.before_ms)
+
+    def is_closed(self, side, row):
+        """With a grace period, an outer row takes no match once it may have had its NULL row."""
+        if side not in self.outer or self.within.grace_ms is None:
+            return False
+        return self.time_ms > self.last_match_ms(side, row) + self.within.grace_ms
 
     def release(self, time_ms):
         for side, row in sorted(self.held, key=lambda held: held[1]["ts"]):

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.time import join_cases
-from tests.time.cases import check
-from tests.time.join_models import OUTER_SIDES
+from tests.time.cases import HOUR, SECOND, Case, Finish, Insert, check, flat, play
+from tests.time.join_models import OUTER_SIDES, Within
 
 
 @pytest.mark.parametrize("kind", OUTER_SIDES)
@@ -10,6 +10,60 @@ from tests.time.join_models import OUTER_SIDES
 def test_stream_stream_join(randoms, kind, grace):
     for random in randoms:
         check(join_cases.stream_join_case(random, kind, grace=grace))
+
+
+def null_row_and_match(case):
+    """Each row's `v` is its own, so it says which row of a side a result came from."""
+    rows, join, in_time = flat(play(case)[0]), case.model(), set()
+    for side, (row,) in case.steps:
+        if row["ts"] is not None and not join.is_closed(side, row):
+            in_time.add(row["v"])
+        join.insert(side, row)
+    for own, other in (("LV", "RV"), ("RV", "LV")):
+        alone = {row[own] for row in rows if row[other] is None} & in_time
+        if both := [row for row in rows if row[other] is not None and row[own] in alone]:
+            return f"A row of {both} also has a NULL row."
+    return None
+
+
+@pytest.mark.parametrize("kind", ["LEFT", "RIGHT", "FULL"])
+def test_row_that_arrives_within_grace_never_has_both_a_null_row_and_a_match(randoms, kind):
+    for random in randoms:
+        case = join_cases.stream_join_case(random, kind, grace=True)
+        check(case, null_row_and_match)
+        check(case._replace(steps=random.sample(case.steps, len(case.steps))), null_row_and_match)
+
+
+def outer_join(kind, *steps):
+    """A step is a side, a key and a time in seconds, or is empty for the end of the input."""
+    query = join_cases.stream_join_query(kind, Within(2 * SECOND, 2 * SECOND, HOUR))
+    steps = [
+        Insert(step[0], [{"id": step[1], "ts": step[2] * SECOND, "v": number}])
+        if step
+        else Finish()
+        for number, step in enumerate(steps)
+    ]
+    given, skipped = play(Case(join_cases.STREAMS, query, steps))
+    return [(row["LV"], row["RV"]) for row in flat(given) if row["K"] == "x"], skipped
+
+
+@pytest.mark.parametrize("kind", ["LEFT", "FULL"])
+def test_row_that_arrives_out_of_order_waits_for_the_grace_period(kind):
+    assert outer_join(kind, ("r", "other", 3), ("l", "x", 0), ("r", "x", 0)) == ([(1, 2)], {})
+
+
+def test_match_that_comes_after_the_null_row_is_late():
+    steps = ("l", "x", 0), ("r", "other", 3603), ("r", "x", 0)
+    assert outer_join("LEFT", *steps) == ([(0, None)], {"late": 1})
+
+
+def test_row_that_arrives_after_its_grace_is_written_at_once_and_a_match_for_it_is_counted():
+    steps = ("r", "other", 3603), ("l", "x", 0), ("r", "x", 0)
+    assert outer_join("LEFT", *steps) == ([(1, None), (1, 2)], {"late": 1})
+
+
+def test_match_that_comes_after_the_end_of_input_is_late():
+    assert outer_join("LEFT", ("l", "x", 0), (), ("r", "x", 0)) == ([(0, None)], {"late": 1})
 
 
 @pytest.mark.parametrize("kind", ["INNER", "LEFT"])

@@ -185,18 +185,26 @@ def stream_consumers(
                     out.write(f"if {time} > {operator}.due_ms: {operator}.release({time})")
             entry = w.local(out, "entry", half.entry(row))
             unmatched = w.local(out, "unmatched", "(True)") if half.outer else ""
-            probe(half, other, out, row, key, unmatched)
+            missed = w.local(out, "missed", "(False)") if holds and other.outer else ""
+            probe(half, other, out, row, key, unmatched, missed)
             if half.outer:
                 with out.block(f"if {unmatched}"):
                     if holds:
                         out.write(f"{operator}.hold({side}, {key}, {entry})")
                     else:
                         w.call(out, consumer, row)
-            _write_storing(w, out, sides[half], key, entry, time)
+            _write_storing(w, out, sides[half], key, entry, time, missed)
 
     def probe(
-        half: JoinInput, other: JoinInput, out: Function, row: CurrentRow, key: str, unmatched: str
+        half: JoinInput,
+        other: JoinInput,
+        out: Function,
+        row: CurrentRow,
+        key: str,
+        unmatched: str,
+        missed: str,
     ) -> None:
+        """Send a row for each match. `missed` is set for a match that has already closed."""
         mine, theirs, time = sides[half], sides[other], row.time
         side, other_side = w.constant(mine, "side"), w.constant(theirs, "side")
         found, match = w.name("found"), w.name("match")
@@ -209,10 +217,15 @@ def stream_consumers(
             out.block(f"for {match} in {near}"),
             out.block(f"if {back} <= {match}.time_ms - {time} <= {forward} and {kept}"),
         ):
+            if missed:
+                age = f"{w.constant(joiner, 'joiner')}.time_ms - {match}.time_ms"
+                wait = w.constant(theirs.forward_ms + joiner.grace_ms, "wait")
+                with out.block(f"if {age} > {wait}"):
+                    out.write(f"{missed} = True")
+                    out.write(f"if not {other_side}.is_overdue({key}, {match}): continue")
+                out.write(f"{other_side}.waiting.pop(({key}, {match}.time_ms), None)")
             if unmatched:
                 out.write(f"{unmatched} = False")
-            if holds and other.outer:
-                out.write(f"{other_side}.waiting.pop(({key}, {match}.time_ms), None)")
             later = f"({time} if {time} > {match}.time_ms else {match}.time_ms)"
             w.send(out, consumer, CurrentRow({**other.values(match), **row.values}, later))
 
@@ -220,12 +233,17 @@ def stream_consumers(
 
 
 def _write_storing(
-    w: Writer, out: Function, operator: Side, key: str, entry: str, time: str
+    w: Writer, out: Function, operator: Side, key: str, entry: str, time: str, missed: str
 ) -> None:
     side, rows = w.constant(operator, "side"), w.constant(operator.rows, "rows")
     keep = w.constant(operator.keep_ms, "keep")
     out.write(f"if {time} > {side}.newest_ms: {side}.newest_ms = {time}")
-    out.write(f"elif {side}.newest_ms - {time} > {keep}: {side}.late({time})")
+    is_forgotten = f"{side}.newest_ms - {time} > {keep}"
+    if missed:
+        out.write(f"elif {is_forgotten}: {missed} = True")
+        out.write(f"if {missed}: {side}.late({time})")
+    else:
+        out.write(f"elif {is_forgotten}: {side}.late({time})")
     out.write(f"if {rows}.setdefault({key}, {entry}) is not {entry}: {side}.add({key}, {entry})")
     if operator.journal:
         out.write(f"{w.constant(operator.journal.added, 'journal')}.append(({key}, {entry}))")

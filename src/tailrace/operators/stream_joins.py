@@ -87,6 +87,7 @@ class Side:
         "journal",
         "keep_ms",
         "newest_ms",
+        "overdue",
         "pad",
         "recent",
         "rows",
@@ -110,6 +111,8 @@ class Side:
         self.sealed: deque[tuple[int, list[Any]]] = deque()  # Older keys, with their newest time.
         # Unmatched rows, by key and time.
         self.waiting = store.map("waiting", resident=True, serde=_ENTRIES)
+        # Unmatched rows that had closed before they arrived, likewise.
+        self.overdue = store.map("overdue", in_place=False, resident=True, serde=_ENTRIES)
         store.keep("side", self, "newest_ms")
         self.journal = Journal(store) if store.is_durable else None
         for newest_ms, stored in self.journal.read() if self.journal else ():
@@ -129,6 +132,8 @@ class Side:
         floor_ms = time_ms - self.keep_ms
         while self.sealed and self.sealed[0][0] < floor_ms:
             self._sweep(self.sealed.popleft()[1], floor_ms)
+        for place in [place for place in self.overdue if place[1] < floor_ms]:
+            del self.overdue[place]
         if self.journal:
             self.journal.expire(floor_ms)
         self.due_ms = min(time_ms + self.keep_ms // _SWEEPS_PER_RETENTION, horizon_ms)
@@ -136,6 +141,10 @@ class Side:
 
     def late(self, time_ms: int) -> None:
         self.guard.late(time_ms, "the join no longer keeps rows that old")
+
+    def is_overdue(self, key: Any, entry: Entry) -> bool:
+        # After a restart these are copies, and as text a NaN equals itself.
+        return repr(entry) in map(repr, self.overdue.get((key, entry.time_ms), ()))
 
     def add(self, key: Any, entry: Entry) -> None:
         """Store one more entry under a key that has some."""
@@ -178,7 +187,12 @@ Held = tuple[int, Side, tuple[Any, int]]  # When it is due, and its place in a s
 
 
 class StreamJoiner(Operator):
-    """Both sides. With GRACE, an outer join holds unmatched rows until no match can come."""
+    """Both sides. With GRACE, an outer join holds unmatched rows until no match can come.
+
+    An outer row closes when stream time, over both sides, passes its time + forward + grace. Its
+    NULL row is written then if it has no match, so from then on the loop lets nothing match it.
+    The exception is a row that had closed before it arrived, which ksqlDB still lets match.
+    """
 
     def __init__(self, left: Side, right: Side, grace_ms: int, store: StateStore) -> None:
         self.left = left
@@ -200,14 +214,15 @@ class StreamJoiner(Operator):
             self.release(time_ms)
 
     def hold(self, side: Side, key: Any, entry: Entry) -> None:
-        last_chance_ms, place = entry.time_ms + side.forward_ms, (key, entry.time_ms)
-        if last_chance_ms < self.time_ms:
+        due_ms, place = entry.time_ms + side.forward_ms + self.grace_ms, (key, entry.time_ms)
+        if due_ms < self.time_ms:
+            side.overdue[place] = [*side.overdue.get(place, ()), entry]
             side.pad(entry)
         elif place in side.waiting:
             side.waiting[place].append(entry)
         else:
             side.waiting[place] = [entry]
-            due_ms, queue = last_chance_ms + self.grace_ms, self._queue
+            queue = self._queue
             if queue and due_ms < queue[-1][0]:
                 self._out_of_order.add(due_ms, (due_ms, side, place))
             else:
@@ -233,6 +248,11 @@ class StreamJoiner(Operator):
                 side.pad(entry)
 
     def finish(self) -> None:
+        """Move stream time on until every held row has closed."""
+        for side in (self.left, self.right):
+            if side.waiting:
+                due_ms = max(time_ms for _, time_ms in side.waiting) + side.forward_ms
+                self.time_ms = max(self.time_ms, due_ms + self.grace_ms + 1)
         self.release(FOREVER)
 
     def snapshot(self) -> Iterator[object]:
@@ -243,6 +263,9 @@ class StreamJoiner(Operator):
                 yield is_left, key, entries
             for place, entries in side.waiting.items():
                 yield is_left, None, place, entries
+            for place, entries in side.overdue.items():
+                if place[1] >= side.newest_ms - side.keep_ms:
+                    yield is_left, None, None, place, entries
 
     @property
     def memory_ms(self) -> int:
