@@ -8,9 +8,8 @@ from servers.process import free_port, wait_until
 
 import tailrace
 from tailrace.connectors.mqtt_input import Backlog
-from tailrace.connectors.redeliveries import Redeliveries
 from tailrace.model.errors import Script
-from tailrace.mqtt import Message, MqttAddress, Publisher, Subscriber
+from tailrace.mqtt import MqttAddress, Publisher, Subscriber
 from tailrace.runtime.durable.links import Links
 from tailrace.runtime.durable.scripts import run_scripts
 
@@ -36,10 +35,10 @@ def broker(start_mosquitto):
     return start_mosquitto(settings=["log_type subscribe"])
 
 
-def listen(folder, broker, script, arguments=""):
+def listen(folder, broker, script, arguments="", **options):
     """Start a run, and wait until it has subscribed."""
     before = broker.log().count(" in/#")
-    process = folder.start(script, f"--input {broker.url('in/#')} {arguments}")
+    process = folder.start(script, f"--input {broker.url('in/#', **options)} {arguments}")
     wait_until(lambda: broker.log().count(" in/#") > before or process.poll() is not None)
     assert process.poll() is None, process.stderr.read()
     return process
@@ -167,7 +166,7 @@ def test_committed_message_whose_acknowledgement_was_lost_is_dropped(tmp_path, b
         wait_until(lambda: len(db.query("SELECT * FROM r")) == total)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Subscriber, "acknowledge", lambda *_: None)
+        patch.setattr(Subscriber, "acknowledge_through", lambda *_: None)
         session(lambda db: send_two(db, 2))
     assert session(lambda db: send_two(db, 4)) == {"duplicate": 2}
 
@@ -224,17 +223,3 @@ def test_backlog_lasts_while_deliveries_fill_the_window():
     assert all(verdicts[:30])
     assert not verdicts[-1]
     assert backlog.is_waiting(10)  # Nothing has looked for a while.
-
-
-def test_packet_id_is_forgotten_long_before_it_is_used_again():
-    redeliveries = Redeliveries()
-    redeliveries.sort([Message("t", b"ON", False, n, False) for n in range(1, 65_536)])
-    again = [Message("t", b"ON", True, n, False) for n in (1, 32_768, 65_535)]
-    assert redeliveries.sort(again) == (again[:1], again[1:])
-
-
-def test_a_long_delivery_is_not_taken_for_the_earlier_uses_of_its_ids():
-    redeliveries = Redeliveries()
-    redeliveries.sort([Message("t", b"ON", False, n, False) for n in range(1, 65_536)])
-    unseen = [Message("t", b"ON", True, n, False) for n in range(1, 60_000)]
-    assert redeliveries.sort(unseen) == (unseen, [])

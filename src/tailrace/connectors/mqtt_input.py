@@ -3,12 +3,10 @@
 from collections.abc import Callable, Iterator
 from time import monotonic
 
-from msgspec import Struct
-
 from tailrace.connectors.mqtt.address import MqttAddress
+from tailrace.connectors.mqtt.intake import Delivery, Intake
+from tailrace.connectors.mqtt.marks import ReadNote
 from tailrace.connectors.mqtt.subscriber import Subscriber
-from tailrace.connectors.mqtt.wire import Message
-from tailrace.connectors.redeliveries import Redeliveries
 
 _POLL_SECONDS = 0.05
 _SETTLE_SECONDS = 0.5
@@ -50,21 +48,18 @@ class Backlog:
         self._largest = 0
 
 
-class Delivery(Struct):
-    messages: list[Message]
-    repeats: list[Message]
-
-
 class MqttInput:
     def __init__(self, location: str) -> None:
         self.address = MqttAddress.parse(location)
         self.name = str(self.address)
-        self.redeliveries = Redeliveries()
         self._subscriber: Subscriber | None = None
         self._backlog = Backlog(monotonic())
 
-    def connect(self, client_id: str | None = None) -> None:
-        self._subscriber = Subscriber(self.address, client_id)
+    def connect(self, client_id: str | None = None, read: ReadNote = lambda _: None) -> None:
+        """`read` gives the notes that earlier deliveries have committed."""
+        self._intake, self._next_sequence = Intake(read), 0
+        self._uncommitted: Delivery | None = None
+        self._subscriber = Subscriber(self.address, client_id, on_connect=self._intake.connected)
 
     def close(self) -> None:
         if self._subscriber is not None:
@@ -75,12 +70,19 @@ class MqttInput:
         return not (subscriber and subscriber.is_connected) or self._backlog.is_waiting(monotonic())
 
     def deliveries(self, is_stopped: Callable[[], bool]) -> Iterator[Delivery]:
-        """Each is acknowledged when the next is asked for, so commit it before that."""
+        """Commit each before asking for the next. If that fails, a new call starts with it."""
         subscriber = self._subscriber
         assert subscriber is not None
         while not is_stopped():
-            messages = subscriber.poll(_POLL_SECONDS)
-            self._backlog.note(monotonic(), len(messages), is_connected=subscriber.is_connected)
-            if messages:
-                yield Delivery(*self.redeliveries.sort(messages))
-                subscriber.acknowledge(messages)
+            delivery = self._uncommitted = self._uncommitted or self._poll(subscriber)
+            if delivery.messages or delivery.repeats or delivery.notes:
+                yield delivery
+            self._uncommitted = None
+            if (sequence := self._intake.release()) is not None:
+                subscriber.acknowledge_through(sequence)
+
+    def _poll(self, subscriber: Subscriber) -> Delivery:
+        messages = subscriber.poll(_POLL_SECONDS)
+        self._backlog.note(monotonic(), len(messages), is_connected=subscriber.is_connected)
+        self._next_sequence += len(messages)
+        return self._intake.prepare(messages, self._next_sequence)

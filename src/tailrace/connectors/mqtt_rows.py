@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from json import dumps
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Raw, json
@@ -15,10 +16,16 @@ from tailrace.formats.json_values import REFUSALS
 from tailrace.formats.registry import payload_codec
 from tailrace.model.records import Batch, Field, Unreadable
 from tailrace.model.sources import Column, Source
-from tailrace.model.types import STRING
+from tailrace.model.types import BOOLEAN, STRING
 
-TOPIC_HEADER = "mqtt.topic"
-TOPIC_COLUMN = "MQTT_TOPIC"
+_COLUMNS = {
+    "MQTT_TOPIC": (STRING, attrgetter("topic")),
+    "MQTT_RETAINED": (BOOLEAN, attrgetter("is_retained")),
+}
+_HEADERS: dict[str, Callable[[Message], bytes]] = {
+    "mqtt.topic": lambda message: message.topic.encode(),
+    "mqtt.retained": lambda message: b"true" if message.is_retained else b"false",
+}
 
 _whole = json.Decoder(Raw).decode
 _items = json.Decoder(list[Raw]).decode
@@ -28,7 +35,7 @@ class MessageReader:
     """The first of a topic's sources says what format the payloads have."""
 
     def __init__(self, fields: Sequence[Field], sources: Sequence[Source]) -> None:
-        given = {c.name: show for s in sources for c in s.columns if (show := _topic_as(c))}
+        given = {c.name: show for s in sources for c in s.columns if (show := _metadata(c))}
         self._given = [(f"c{n}", given[f.name]) for n, f in enumerate(fields) if f.name in given]
         self._names = [field.name for field in fields]
         self._format = format_ = sources[0].value_format
@@ -58,10 +65,10 @@ class MessageReader:
         if self._given:
             if len(batch.rows) != len(lines):
                 lines = [batch.origin(index)[0] for index in range(len(batch.rows))]
-            topics = {message.sequence + 1: message.topic for message in messages}
+            by_line = {message.sequence + 1: message for message in messages}
             for attribute, show in self._given:
                 for row, line in zip(batch.rows, lines, strict=True):
-                    setattr(row, attribute, show(topics[line]))
+                    setattr(row, attribute, show(by_line[line]))
         return batch
 
     def _split(
@@ -111,13 +118,14 @@ class MessageReader:
         raise failure
 
 
-def _topic_as(column: Column) -> Callable[[str], Any] | None:
-    """Return what makes a column's value of a topic name, if that is what the column holds."""
+def _metadata(column: Column) -> Callable[[Message], Any] | None:
+    """Return what reads a column's value from a message, if it does not come from the payload."""
     if column.role != "header":
-        return str if column.name.upper() == TOPIC_COLUMN and column.type == STRING else None
+        type_, read = _COLUMNS.get(column.name.upper(), (None, None))
+        return read if column.type == type_ else None
     if column.header_key is None:
-        return lambda topic: [{"KEY": TOPIC_HEADER, "VALUE": topic.encode()}]
-    return str.encode if column.header_key == TOPIC_HEADER else None
+        return lambda message: [{"KEY": k, "VALUE": read(message)} for k, read in _HEADERS.items()]
+    return _HEADERS.get(column.header_key)
 
 
 def _is_one_object(payload: bytes) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache, partial
 
-from tailrace.connectors.mqtt_input import Delivery
+from tailrace.connectors.mqtt.intake import Delivery
 from tailrace.connectors.mqtt_rows import MessageReader
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.processing_log import Place
@@ -18,6 +18,8 @@ def take_delivery(dataflow: Dataflow, topic: str, name: str, delivery: Delivery)
         dataflow.log.cursor = Place(topic, name, message.sequence + 1, text)
         dataflow.log.skip("duplicate", "The broker sent this message again.")
     dataflow.log.cursor = None
+    if not delivery.messages:
+        return
     sources = tuple(node.source for node in dataflow.graph.on_topic(topic))
     if not sources:
         raise DataError(f"{name} is read into topic {topic}, which no longer has a source.")

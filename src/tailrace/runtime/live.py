@@ -67,7 +67,7 @@ def _from_pipe(feed: Feed) -> Iterator[Work]:
 def _from_broker(
     dataflow: Dataflow, topic: str, input_: "MqttInput", is_done: Callable[[], bool]
 ) -> Iterator[Work]:
-    from tailrace.connectors.mqtt_input import Delivery
+    from tailrace.connectors.mqtt.intake import Delivery
     from tailrace.runtime.deliveries import take_delivery
 
     def take(delivery: Delivery, taken: Event) -> None:

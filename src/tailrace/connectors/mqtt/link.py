@@ -102,7 +102,7 @@ class Link(ABC):
     def _end(self, error: OSError) -> None:
         """Forget what belonged to a lost connection."""
 
-    def _receive(self, messages: list[Message]) -> None:
+    def _receive(self, session: Session, messages: list[Message]) -> None:
         raise ConnectionError("the broker sent a message that was not subscribed to")
 
     def _has_room(self) -> bool:
@@ -213,12 +213,17 @@ class Link(ABC):
         ready = self._selector.select(min(wait_seconds, _LONGEST_TURN_SECONDS))
         if events:
             self._selector.unregister(wire.socket)
+        messages: list[Message] = []
         for key, happened in ready:
             if key.fileobj is self._bell:
                 self._bell.recv(4096)
-            elif happened & EVENT_READ and (messages := wire.read()):
-                self._receive(messages)
-        session.handle_packets()
+            elif happened & EVENT_READ:
+                messages = wire.read()
+        try:
+            session.handle_packets()  # First, because the answer to CONNECT may be among them.
+        finally:
+            if messages:
+                self._receive(session, messages)
 
     def _explain(self, error: Exception, session: Session | None) -> MqttError:
         broker, answer = self.address.broker, session.answer if session else None

@@ -64,6 +64,10 @@ class Session(Client):
         if self.ending is not None:
             raise ConnectionAbortedError(self.ending)
 
+    def note_alive(self) -> None:
+        """Stop waiting for the answer to a ping, which may be queued behind a long backlog."""
+        self._ping_t = 0.0
+
     def say_goodbye(self) -> None:
         """Wait for the broker to hang up: closing over unread data can undo what was last sent."""
         self.disconnect()

@@ -1,8 +1,10 @@
 """Receiving at least once: the broker keeps a message until its user has committed it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from time import monotonic
 from typing import Any
 
+from msgspec import Struct
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
@@ -12,11 +14,26 @@ from tailrace.connectors.mqtt.session import Session
 from tailrace.connectors.mqtt.wire import Message
 from tailrace.model.errors import UsageError
 
-_WINDOW = 10_000  # Messages sent and not yet acknowledged. It caps what one commit can hold.
+_WINDOW = 10_000  # Messages sent and not yet acknowledged. mosquitto 2.0.11 exceeds it.
 _MAX_WAITING_BYTES = 8 * 1024 * 1024
 _MESSAGE_OVERHEAD_BYTES = 200
 _NAMED_SESSION_SECONDS = 7 * 24 * 3600
 _UNNAMED_SESSION_SECONDS = 300
+_PING_MESSAGES, _PING_SECONDS = 4096, 1.0  # How often acknowledgements are confirmed.
+
+
+class Connection(Struct):
+    """One of a subscriber's connections."""
+
+    first_sequence: int
+    is_resumed: bool  # Whether the broker had kept the session.
+    confirmed: int = 0  # The broker has read the acknowledgements of the sequences before this.
+
+
+class _Ping(Struct):
+    number: int = 0
+    acknowledged: int = 0  # The first sequence that had not been acknowledged when it was sent.
+    sent_at: float = float("-inf")
 
 
 class Subscriber(Link):
@@ -24,11 +41,17 @@ class Subscriber(Link):
 
     With a client id (the address's comes first), the broker keeps messages while the process is
     down. It keeps old subscriptions too, so one id should stay with one topic. Without an id, the
-    session only bridges reconnects. Any thread may call any method.
+    session only bridges reconnects. Any thread may call any method. `on_connect` is told of each
+    connection before its first message can be polled, and must not wait.
     """
 
     def __init__(
-        self, address: MqttAddress, client_id: str | None = None, *, timeout_seconds: float = 10.0
+        self,
+        address: MqttAddress,
+        client_id: str | None = None,
+        *,
+        timeout_seconds: float = 10.0,
+        on_connect: Callable[[Connection], None] = lambda _: None,
     ) -> None:
         if fault := topic_fault(address.topic, wildcards=True):
             raise UsageError(
@@ -37,6 +60,10 @@ class Subscriber(Link):
             )
         self._is_named = bool(address.client_id or client_id)
         self._has_subscribed = False
+        self._on_connect = on_connect
+        self._connection: Connection | None = None
+        self._ping = _Ping()
+        self._grants: list[ReasonCode] = []  # The answer to SUBSCRIBE, until it is checked.
         self._waiting: list[Message] = []
         self._waiting_bytes = 0
         self._received = 0  # The next message's sequence.
@@ -68,12 +95,16 @@ class Subscriber(Link):
         messages. They come again, as redeliveries.
         """
         if batch:
-            with self._changed:
-                self._committed = max(self._committed, batch[-1].sequence + 1)
-            self._wake()
+            self.acknowledge_through(batch[-1].sequence)
+
+    def acknowledge_through(self, sequence: int) -> None:
+        with self._changed:
+            self._committed = max(self._committed, sequence + 1)
+        self._wake()
 
     def _open(self) -> Session:
         self._unacknowledged.clear()
+        self._connection, self._ping, self._grants = None, _Ping(), []
         named = self._is_named
         session = Session(self.address, self.client_id, is_v5=self._is_v5, is_persistent=named)
         session.open(
@@ -85,12 +116,25 @@ class Subscriber(Link):
         return session
 
     def _begin(self, session: Session) -> None:
+        self._current(session)
         if self._has_subscribed:
             if session.is_resumed:
                 return
             log.warning("%s lost the session, and any messages in it.", self.address.broker)
         self._has_subscribed = False
-        answer = self._subscribe(session)
+        session.on_subscribe = lambda _client, _data, _id, codes, _more: self._grants.extend(codes)
+        # Retained messages come once, not again on every restart.
+        once = SubscribeOptions(qos=1, retainHandling=SubscribeOptions.RETAIN_SEND_IF_NEW_SUB)
+        how: dict[str, Any] = {"options": once} if session.is_v5 else {"qos": 1}
+        session.subscribe(self.address.topic, **how)
+        # The answer may be behind a backlog that is too long to hold. Then `_work` checks it.
+        self._await(session, lambda: self._grants or not self._has_room())
+        self._check_grant()
+
+    def _check_grant(self) -> None:
+        if not self._grants:
+            return
+        answer = self._grants.pop()
         if answer.is_failure:
             raise MqttError(
                 f"{self.address.broker} refused a subscription to {self.address.topic}: {answer}.",
@@ -100,27 +144,40 @@ class Subscriber(Link):
             log.warning("%s grants only QoS 0, so messages can be lost.", self.address)
         self._has_subscribed = True
 
-    def _subscribe(self, session: Session) -> ReasonCode:
-        answers: list[ReasonCode] = []
-        session.on_subscribe = lambda _client, _data, _id, codes, _more: answers.extend(codes)
-        # Retained messages come once, not again on every restart.
-        once = SubscribeOptions(qos=1, retainHandling=SubscribeOptions.RETAIN_SEND_IF_NEW_SUB)
-        how: dict[str, Any] = {"options": once} if session.is_v5 else {"qos": 1}
-        session.subscribe(self.address.topic, **how)
-        self._await(session, lambda: answers)
-        return answers[0]
+    def _current(self, session: Session) -> Connection:
+        if self._connection is None:
+            self._connection = Connection(self._received, session.is_resumed, self._received)
+            self._on_connect(self._connection)
+        return self._connection
 
     def _work(self, session: Session) -> float:
+        try:
+            self._check_grant()
+        except MqttError as error:
+            raise ConnectionRefusedError(error.cause) from error
         due = self._committed - (self._received - len(self._unacknowledged))
         if due > 0:
             session.wire.acknowledge(self._unacknowledged[:due])
             del self._unacknowledged[:due]
+        self._confirm(session, self._received - len(self._unacknowledged))
         return float("inf")
+
+    def _confirm(self, session: Session, acknowledged: int) -> None:
+        """A broker reads packets in order, so its answer to a ping confirms all before the ping."""
+        connection, ping = self._current(session), self._ping
+        if session.wire.pings_answered < ping.number:
+            return
+        connection.confirmed = max(connection.confirmed, ping.acknowledged)
+        count, now = acknowledged - connection.confirmed, monotonic()
+        if count >= _PING_MESSAGES or (count and now - ping.sent_at >= _PING_SECONDS):
+            self._ping = _Ping(session.wire.ping(), acknowledged, now)
 
     def _end(self, error: OSError) -> None:
         self._unacknowledged.clear()
 
-    def _receive(self, messages: list[Message]) -> None:
+    def _receive(self, session: Session, messages: list[Message]) -> None:
+        self._current(session)
+        session.note_alive()
         size = _MESSAGE_OVERHEAD_BYTES * len(messages)
         for sequence, message in enumerate(messages, self._received):
             message.sequence = sequence

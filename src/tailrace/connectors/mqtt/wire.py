@@ -16,6 +16,7 @@ _READ_BYTES = 64 * 1024
 _PUBLISH, _REDELIVERY, _QOS, _RETAINED = 0x30, 0x08, 0x06, 0x01
 _PUBACK = struct.Struct("!HH")
 _PUBACK_HEAD = 0x4002
+_PINGREQ, _PINGRESP = b"\xc0\x00", 0xD0
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
@@ -33,6 +34,7 @@ class Wire:
         self.socket = connected
         self.unsent = bytearray()
         self.for_paho = bytearray()
+        self.pings_sent = self.pings_answered = 0  # With those that paho sends.
         self._has_properties = has_properties
         self._unread = bytearray()
         self._needed = 0  # The size of the packet that `_unread` starts, once known.
@@ -49,6 +51,11 @@ class Wire:
 
     def acknowledge(self, packet_ids: Iterable[int]) -> None:
         self.unsent += b"".join([_PUBACK.pack(_PUBACK_HEAD, each) for each in packet_ids if each])
+
+    def ping(self) -> int:
+        """Send a ping, and return what `pings_answered` will be once it is answered."""
+        self.send(_PINGREQ)
+        return self.pings_sent
 
     def flush(self) -> None:
         try:
@@ -84,6 +91,7 @@ class Wire:
             if data[start] & 0xF0 == _PUBLISH:
                 messages.append(self._message(data, data[start], body, end))
             else:
+                self.pings_answered += data[start] == _PINGRESP
                 self.for_paho += data[start:end]
             start = end
         del self._unread[:start]
@@ -113,6 +121,7 @@ class Wire:
         return data
 
     def send(self, data: bytes) -> int:
+        self.pings_sent += data == _PINGREQ
         self.unsent += data
         return len(data)
 

@@ -78,7 +78,7 @@ class Links:
             self._db.holds += [each.input.is_behind for each in self._pipes]
             for subscription in self._subscriptions:
                 self._db.holds.append(subscription.input.is_behind)
-                subscription.input.connect(subscription.client_id)
+                subscription.connect()
                 stack.callback(subscription.input.close)
             if self._kafka:
                 self._kafka.check_apart([each.output for each in self._outputs])

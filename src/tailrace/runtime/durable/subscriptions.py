@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from hashlib import sha256
 
-from tailrace.connectors.mqtt_input import Delivery, MqttInput
-from tailrace.connectors.redeliveries import PAGES, Redeliveries
+from tailrace.connectors.mqtt.intake import Delivery
+from tailrace.connectors.mqtt_input import MqttInput
 from tailrace.runtime.connection import Connection
 from tailrace.runtime.deliveries import take_delivery
 from tailrace.runtime.durable.engine import DurableEngine
@@ -23,17 +23,21 @@ class Subscription:
         digest = sha256(ascii((folder_id, topic, address.topic)).encode()).hexdigest()
         self.client_id = address.client_id or f"tailrace{digest[:15]}"
         self._key = "mqtt", address.broker, self.client_id
-        pages = {number: notes.get((*self._key, number), []) for number in range(PAGES)}
-        self.input.redeliveries = Redeliveries(notes.get(self._key, 0), pages)
+
+    def connect(self) -> None:
+        with using(self._db) as engine:
+            notes = {key[3:]: note for key, note in engine.notes.items() if key[:3] == self._key}
+        self.input.connect(self.client_id, notes.get)
 
     def read(self, is_stopped: Callable[[], bool]) -> None:
         for delivery in self.input.deliveries(is_stopped):
-            pages = self.input.redeliveries.changes()
             with using(self._db) as engine:
-                engine.atomically(partial(self._take, engine, delivery, pages))
+                engine.atomically(partial(self._take, engine, delivery))
 
-    def _take(self, engine: DurableEngine, delivery: Delivery, pages: dict[int, list[int]]) -> None:
+    def _take(self, engine: DurableEngine, delivery: Delivery) -> None:
         take_delivery(engine, self._topic, self.input.name, delivery)
-        engine.notes[self._key] = self.input.redeliveries.count
-        for number, page in pages.items():
-            engine.notes[*self._key, number] = page
+        for key, note in delivery.notes.items():
+            if note is None:
+                engine.notes.pop((*self._key, *key), None)
+            else:
+                engine.notes[*self._key, *key] = note

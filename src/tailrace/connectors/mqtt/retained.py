@@ -1,0 +1,88 @@
+"""Recognising a retained message that has been taken in before.
+
+A broker sends a topic's retained message at each new subscription, and under MQTT 3.1.1 at each
+repeated one. Only those copies have the retain flag: the same message had none when it was sent
+live. So for each topic we keep the checksum of its last message, and of its last flagged one.
+"""
+
+import struct
+from collections.abc import Iterable
+from hashlib import blake2b
+
+from tailrace.connectors.mqtt.marks import Notes, ReadNote, checksum
+from tailrace.connectors.mqtt.wire import Message
+
+_MAX_TOPICS = 131_072  # Past that, a new topic takes the slot of the one that was first seen.
+_PAGE_LENGTH = 64
+_SLOT = struct.Struct("<8sII")  # A digest of the topic, and the two checksums.
+_CHECKSUM = struct.Struct("<I")
+_DIGEST_BYTES = 8
+_PAGE_BYTES = _PAGE_LENGTH * _SLOT.size
+
+
+class Retained:
+    def __init__(self, read: ReadNote) -> None:
+        self._count: int = read(("topics",)) or 0  # Of the topics that were ever given a slot.
+        pages = range(-(-min(self._count, _MAX_TOPICS) // _PAGE_LENGTH))
+        self._slots = bytearray().join(read(("topics", number)) for number in pages)
+        self._offsets = {
+            digest: number * _SLOT.size
+            for number, (digest, _, _) in enumerate(_SLOT.iter_unpack(self._slots))
+        }
+        self._changed_pages: set[int] = set()
+
+    def note(self, messages: list[Message]) -> None:
+        """Remember messages of which none has the retain flag."""
+        for message in {message.topic: message for message in messages}.values():
+            self._set_last(_digest(message), checksum(message))
+
+    def sort(
+        self, messages: list[Message], delivered: Iterable[int]
+    ) -> tuple[list[Message], list[Message]]:
+        """Return the new messages and the repeated ones.
+
+        `delivered` has checksums of earlier messages that a flagged one may also repeat.
+        """
+        new: list[Message] = []
+        repeated: list[Message] = []
+        known = set(delivered)
+        for message in messages:
+            digest, own = _digest(message), checksum(message)
+            if not message.is_retained:
+                self._set_last(digest, own)
+                known.add(own)
+                new.append(message)
+                continue
+            offset = self._offsets.get(digest)
+            stored = () if offset is None else _SLOT.unpack_from(self._slots, offset)[1:]
+            is_repeat = own in stored or (message.packet_id != 0 and own in known)
+            (repeated if is_repeat else new).append(message)
+            offset = self._set_last(digest, stored[0] if stored and is_repeat else own)
+            _CHECKSUM.pack_into(self._slots, offset + _DIGEST_BYTES + _CHECKSUM.size, own)
+        return new, repeated
+
+    def take_notes(self) -> Notes:
+        notes: Notes = {("topics",): self._count} if self._changed_pages else {}
+        for number in self._changed_pages:
+            start = number * _PAGE_BYTES
+            notes["topics", number] = bytes(self._slots[start : start + _PAGE_BYTES])
+        self._changed_pages.clear()
+        return notes
+
+    def _set_last(self, digest: bytes, own: int) -> int:
+        """Store a topic's last checksum, and return the offset of its slot."""
+        offset = self._offsets.get(digest)
+        if offset is None:
+            offset = self._count % _MAX_TOPICS * _SLOT.size
+            self._count += 1
+            self._offsets.pop(bytes(self._slots[offset : offset + _DIGEST_BYTES]), None)
+            self._offsets[digest] = offset
+            self._slots[offset : offset + _SLOT.size] = _SLOT.pack(digest, own, 0)
+        else:
+            _CHECKSUM.pack_into(self._slots, offset + _DIGEST_BYTES, own)
+        self._changed_pages.add(offset // _PAGE_BYTES)
+        return offset
+
+
+def _digest(message: Message) -> bytes:
+    return blake2b(message.topic.encode(), digest_size=_DIGEST_BYTES).digest()
