@@ -9,6 +9,7 @@ import pytest
 
 import tailrace
 from tailrace.model.errors import DataError, StorageError
+from tailrace.state.backup import back_up
 from tests.durable.hosts import SECOND
 
 COUNT = "CREATE TABLE n AS SELECT k, COUNT(*) AS n FROM r GROUP BY k;"
@@ -145,9 +146,7 @@ def test_newer_or_foreign_file_is_refused(db, pragma, message):
 def test_backup_of_a_running_engine_can_be_opened(db, hosts, tmp_path):
     db.execute(COUNT)
     db.insert("r", [{"k": "a"}])
-    (tmp_path / "backup").mkdir()
-    with closing(sqlite3.connect(db.folder / "tailrace.db")) as source:
-        source.execute("VACUUM INTO ?", [str(tmp_path / "backup" / "tailrace.db")])
+    back_up(db.folder, tmp_path / "backup")
     db.insert("r", [{"k": "b"}])
     restored = hosts("backup")
     restored.insert("r", [{"k": "a"}])

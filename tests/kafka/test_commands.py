@@ -8,6 +8,8 @@ import pytest
 from servers.kafka import PASSWORD, USER
 from servers.process import HOST, free_port, wait_until
 
+from tailrace.state.backup import back_up
+
 SCRIPT = """
 CREATE STREAM readings (device STRING KEY, ts BIGINT, watts INT)
   WITH (KAFKA_TOPIC='@readings', PARTITIONS=3, VALUE_FORMAT='JSON', TIMESTAMP='ts');
@@ -129,3 +131,23 @@ def test_a_subscriber_gets_again_what_it_had_not_acknowledged(cluster):
     assert not one.acknowledge(batch)
     with Subscriber(address, cluster.id) as other:
         assert [(each.key, each.payload) for each in read(other, 1)] == [(b"plant", b"c")]
+
+
+def test_restored_server_catches_up_from_kafka(cluster, serve, tmp_path):
+    (script := tmp_path / "q.sql").write_text(cluster.named(SCRIPT))
+    server = serve(script)
+
+    def add_rows_and_expect(total):
+        server.insert("readings", ROWS)
+        expected = [[f"d{n}", total] for n in range(5)]
+        cluster.eventually(lambda: sorted(server.rows("SELECT * FROM totals;")), expected)
+
+    add_rows_and_expect(10)
+    back_up(server.data, copy := tmp_path / "copy")
+    add_rows_and_expect(20)
+    server.stop()
+    assert len(list(copy.rglob("*.db"))) == len(list(server.data.rglob("*.db"))) > 3
+    server.data.rename(tmp_path / "old")
+    copy.rename(server.data)
+    server.start()
+    add_rows_and_expect(30)

@@ -19,6 +19,7 @@ COMMANDS = {
     "infer": "Print a CREATE STREAM that reads a file.",
     "test": "Run SQL tests.",
     "explain": "Show a script's plans and the loops generated for them.",
+    "backup": "Copy a data folder, also while it is in use.",
     "factory": "Run and inspect the factory telemetry pipeline.",
     "edge": "Produce and publish a factory's messages.",
 }

@@ -15,9 +15,10 @@ from msgspec.structs import replace
 
 from tailrace.connectors.bookmarks import SAMPLE_BYTES
 from tailrace.connectors.digests import Digest, digest, has_digest
-from tailrace.connectors.disk import read_at, sync_folder
+from tailrace.connectors.disk import read_at
 from tailrace.connectors.file_output import GZIP_LEVEL, Output
 from tailrace.model.errors import DataError, UsageError
+from tailrace.state.disk import sync_folder
 
 
 class Checkpoint(Struct, frozen=True):

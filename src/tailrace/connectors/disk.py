@@ -8,13 +8,3 @@ def read_at(descriptor: int, size: int, position: int) -> bytes:
         return os.pread(descriptor, size, position)
     os.lseek(descriptor, position, os.SEEK_SET)  # Such a system has no fork either.
     return os.read(descriptor, size)
-
-
-def sync_folder(folder: str) -> None:
-    """Syncing a file does not make its name durable. Windows cannot open a folder."""
-    if os.name != "nt":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -1,0 +1,122 @@
+"""A SQLite file in a data folder: one writer, any readers, and commits that survive a power cut.
+
+The writer holds a lock on a second file, so that readers and backups are never kept out. That lock
+is SQLite's own, which works on every system and ends with the process that holds it.
+"""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from os import PathLike
+
+from msgspec import Struct
+
+from tailrace.model.errors import DataError, StorageError
+
+# A backup is put together in a subfolder of this name, which is removed as its last step.
+UNFINISHED_BACKUP = "unfinished-backup"
+
+_CACHE_KIB = 16_384
+
+
+class FileFormat(Struct, frozen=True, kw_only=True):
+    name: str  # The file is NAME.db, and its lock NAME.lock.
+    version: int
+    application_id: int = 0
+    schema: str  # The statements that make a new file's tables.
+    pragmas: str  # What the writer sets at each start.
+    in_use: tuple[str, str]  # The cause and the fix for a second writer. {} is the folder.
+
+
+class SqliteFile:
+    """It does no locking between threads, so its users take turns."""
+
+    def __init__(
+        self, folder: str | PathLike[str], file_format: FileFormat, *, read_only: bool = False
+    ) -> None:
+        self.folder, self._format = os.fspath(folder), file_format
+        self.path = os.path.join(folder, f"{file_format.name}.db")
+        check_not_unfinished(self.folder)
+        with self.explained(), ExitStack() as opened:
+            if not read_only:
+                opened.enter_context(closing(self._lock_for_writing()))
+            self.sql = opened.enter_context(closing(connect(self.path, read_only=read_only)))
+            is_new = self._check_format()
+            if not read_only:
+                self._prepare(is_new=is_new)
+            self._opened = opened.pop_all()
+
+    def close(self) -> None:
+        self._opened.close()
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise self.failure(error) from None
+
+    def failure(self, error: sqlite3.Error) -> StorageError:
+        name = getattr(error, "sqlite_errorname", "")
+        may_be_full = name.startswith(("SQLITE_FULL", "SQLITE_IOERR"))
+        fix = "Is the disk full? What was acknowledged before is safe." if may_be_full else None
+        return StorageError(f"The data folder {self.folder} failed: {error}.", fix=fix)
+
+    def _lock_for_writing(self) -> sqlite3.Connection:
+        try:
+            os.makedirs(self.folder, mode=0o700, exist_ok=True)
+        except OSError as error:
+            cause = f"Cannot use {self.folder} as a data folder: {error.strerror}."
+            raise StorageError(cause) from None
+        path = os.path.join(self.folder, f"{self._format.name}.lock")
+        lock = sqlite3.connect(path, timeout=0, check_same_thread=False)
+        try:
+            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE;")
+        except sqlite3.OperationalError as error:
+            lock.close()
+            if error.sqlite_errorname != "SQLITE_BUSY":
+                raise
+            cause, fix = self._format.in_use
+            raise StorageError(cause.format(self.folder), fix=fix) from None
+        return lock
+
+    def _check_format(self) -> bool:
+        """Return whether the file is new, and so has no tables."""
+        if not self.sql.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+            return True
+        [application_id] = self.sql.execute("PRAGMA application_id").fetchone()
+        [version] = self.sql.execute("PRAGMA user_version").fetchone()
+        if application_id != self._format.application_id or not version:
+            raise DataError(f"{self.path} was not written by tailrace.")
+        if version > (newest := self._format.version):
+            cause = f"{self.path} has format {version}, and this release reads {newest}."
+            raise StorageError(cause, fix="Upgrade tailrace.")
+        return False
+
+    def _prepare(self, *, is_new: bool) -> None:
+        own = self._format
+        self.sql.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+            f"PRAGMA cache_size = -{_CACHE_KIB}; {own.pragmas}"
+        )
+        if is_new:
+            self.sql.executescript(
+                f"BEGIN; {own.schema} PRAGMA application_id = {own.application_id};"
+                f"PRAGMA user_version = {own.version}; COMMIT;"
+            )
+
+
+def connect(path: str, *, read_only: bool) -> sqlite3.Connection:
+    if not read_only:
+        return sqlite3.connect(path, check_same_thread=False)
+    from pathlib import Path
+
+    uri = f"{Path(path).resolve().as_uri()}?mode=ro"
+    return sqlite3.connect(uri, uri=True, check_same_thread=False)
+
+
+def check_not_unfinished(folder: str) -> None:
+    if os.path.exists(os.path.join(folder, UNFINISHED_BACKUP)):
+        fix = "Use another backup. If `tailrace backup` is not still writing this one, delete it."
+        raise DataError(f"{folder} is a backup that was not finished.", fix=fix)
