@@ -26,8 +26,21 @@ def drain(outbox, settings):
     return run
 
 
-def listen(broker):
-    return Subscriber(MqttAddress.parse(broker.url("#")), "listener")
+@pytest.fixture
+def start_mosquitto(start_mosquitto):
+    """Its brokers keep messages for a subscriber that has left, unless `unheard` is given."""
+
+    def start(*, unheard=False, **options):
+        broker = start_mosquitto(**options)
+        if not unheard:
+            listen(broker).close()
+        return broker
+
+    return start
+
+
+def listen(broker, topic="#"):
+    return Subscriber(MqttAddress.parse(broker.url(topic)), "listener")
 
 
 def take(subscriber, count):
@@ -126,6 +139,74 @@ def test_denied_file_is_sent_once_it_is_allowed(outbox, message, start_mosquitto
     wait_until(lambda: not list(outbox.waiting()))
 
 
+def test_files_stay_while_nobody_subscribes(outbox, message, start_mosquitto, edge):
+    broker = start_mosquitto(unheard=True)
+    for number in range(300):
+        (outbox.root / f"{number}.json").write_text(json.dumps(message(number)))
+    process = edge("publish", "--once", "--mqtt", broker.url())
+    assert (process.wait(), len(list(outbox.waiting()))) == (1, 300)
+    assert process.stderr.read().count("Nobody subscribes to aegis/factory-a/factory_state") == 1
+
+
+def test_backlog_is_probed_with_one_file_and_drains_once_a_hub_subscribes(
+    outbox, message, start_mosquitto, settings, monkeypatch
+):
+    broker, waits, reads, read = start_mosquitto(unheard=True), [], [], outbox.read
+    for number in range(300):
+        (outbox.root / f"{number:03}.json").write_text(json.dumps(message(number)))
+    outbox.read = lambda name: reads.append(name) or read(name)
+
+    class Script(Event):
+        def wait(self, seconds):
+            waits.append(seconds)
+            if len(waits) == 100:
+                assert (publisher.published, reads[300:]) == (0, ["000.json"] * 3)
+                listen(broker).close()
+            elif publisher.published == 300 or len(waits) == 200:
+                self.set()
+
+    monkeypatch.setattr(publisher_module, "monotonic", lambda: sum(waits))
+    destination = Destination.from_settings(settings(), broker.url())
+    with closing(publisher := OutboxPublisher(outbox, destination, Script())):
+        publisher.run()
+    assert (list(outbox.waiting()), publisher.kept) == ([], set())
+    with listen(broker) as subscriber:
+        received = [body["message_id"] for _, body in take(subscriber, 300)]
+    assert received == [message(number)["message_id"] for number in range(300)]
+
+
+def test_backlog_drains_though_its_oldest_file_was_taken_away(
+    outbox, message, start_mosquitto, edge
+):
+    broker = start_mosquitto(unheard=True)
+    for number in range(3):
+        outbox.write(message(number))
+    process = edge("publish", "--mqtt", broker.url(), **QUICK)
+    assert any("Nobody subscribes" in line for line in process.stderr)
+    outbox.remove(next(outbox.waiting()))
+    with listen(broker):
+        wait_until(lambda: not list(outbox.waiting()))
+
+
+def test_topic_with_no_subscriber_holds_up_no_other(outbox, message, start_mosquitto, drain):
+    broker = start_mosquitto(unheard=True)
+    outbox.write(message(1, factory_id="other"))
+    outbox.write(message(2))
+    with listen(broker, "aegis/factory-a/#"):
+        assert drain(broker.url()).published == 1
+    assert list(outbox.waiting()) == [f"{message(1)['message_id']}.json"]
+
+
+def test_broker_whose_rules_take_the_messages_is_drained(outbox, message, start_mosquitto, drain):
+    outbox.write(message(1))
+    with scripted_broker() as broker:  # Like AWS IoT Core, it answers Success with no subscriber.
+        assert drain(broker.url).published == 1
+    outbox.write(message(2))
+    assert (
+        drain(start_mosquitto(unheard=True).url(), PUBLISHER_NEEDS_SUBSCRIBER="no").published == 1
+    )
+
+
 def test_file_that_cannot_be_deleted_is_reported(outbox, message, mosquitto, drain, caplog):
     def remove(_):
         raise PermissionError(13, "Permission denied")
@@ -136,12 +217,13 @@ def test_file_that_cannot_be_deleted_is_reported(outbox, message, mosquitto, dra
     assert "cannot be deleted (Permission denied)" in caplog.text
 
 
-def test_3_1_1_is_used_only_on_request(outbox, message, drain):
+def test_3_1_1_is_used_only_on_request(outbox, message, drain, caplog):
     outbox.write(message())
     with scripted_broker(speaks_v5=False) as broker:
         with pytest.raises(MqttError, match="Unsupported protocol"):
             drain(broker.url)
         assert drain(f"{broker.url}?protocol=3.1.1").published == 1
+    assert "MQTT 3.1.1 cannot say" in caplog.text
 
 
 def test_wait_doubles_to_its_limit_and_resets_on_success(outbox, message, settings, mosquitto):
@@ -159,7 +241,7 @@ def test_wait_doubles_to_its_limit_and_resets_on_success(outbox, message, settin
             elif len(waits) == 8:
                 self.set()
 
-    mosquitto.kill()
+    mosquitto.stop()
     outbox.write(message(1))
     destination = Destination.from_settings(settings(), mosquitto.url())
     publisher = OutboxPublisher(outbox, destination, Script())
@@ -191,6 +273,7 @@ def test_iot_settings_give_mutual_tls_and_a_pace(outbox, message, start_mosquitt
         ({"IOT_ENDPOINT": HOST}, "AEGIS_IOT_CA_FILE is not set"),
         ({"IOT_ENDPOINT": HOST, "IOT_PORT": 70_000}, "at most 65535"),
         ({"MQTT_URL": f"mqtt://{HOST}", "IOT_TIMEOUT_SECONDS": "soon"}, "is 'soon'"),
+        ({"MQTT_URL": f"mqtt://{HOST}", "PUBLISHER_NEEDS_SUBSCRIBER": "maybe"}, "yes or no"),
         ({"MQTT_URL": f"mqtt://{HOST}/aegis/#"}, "wildcard"),
     ],
 )
@@ -208,7 +291,6 @@ def test_once_fails_without_a_broker_and_keeps_the_file(outbox, message, edge):
 
 
 def test_nothing_is_lost_when_publisher_and_broker_go_down(outbox, message, mosquitto, edge):
-    listen(mosquitto).close()
     for number in range(600):
         (outbox.root / f"{number}.json").write_text(json.dumps(message(number)))
 

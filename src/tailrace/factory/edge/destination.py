@@ -22,6 +22,7 @@ class Destination(Struct, frozen=True):
     timeout_seconds: float
     backoff_seconds: float
     max_backoff_seconds: float
+    needs_subscriber: bool  # Whether a message that no subscriber matched is sent again.
 
     @classmethod
     def from_settings(cls, settings: Settings, url: str | None = None) -> Self:
@@ -35,7 +36,7 @@ class Destination(Struct, frozen=True):
         is_iot_core = not url or address.host.lower().endswith(_IOT_CORE_HOSTS)
         pace = _IOT_CORE_PER_SECOND if is_iot_core else 0
         instance_id = settings.instance_id("edge-iot-publisher")
-        # Never 3.1.1 unasked: it acknowledges a denied message, whose file would be deleted.
+        # Never 3.1.1 unasked: it acknowledges a message that it drops, whose file would be deleted.
         protocol = address.protocol or "5"
         return cls(
             replace(address, topic=address.topic.rstrip("/") or "aegis", protocol=protocol),
@@ -45,6 +46,8 @@ class Destination(Struct, frozen=True):
             settings.number("IOT_TIMEOUT_SECONDS", 10),
             settings.number("PUBLISHER_BACKOFF_SECONDS", 5),
             settings.number("PUBLISHER_MAX_BACKOFF_SECONDS", 60),
+            # AWS IoT Core needs no exception: "no matching subscribers" is not among its answers.
+            settings.flag("PUBLISHER_NEEDS_SUBSCRIBER", default=True),
         )
 
 

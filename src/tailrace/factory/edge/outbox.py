@@ -99,6 +99,9 @@ class Outbox:
             fetched = following
         yield from fetched
 
+    def has(self, name: str) -> bool:
+        return os.path.exists(os.path.join(self.root, name))
+
     def read(self, name: str) -> bytes:
         """Return a file's bytes, or enough of them to show that it is too large."""
         with open(os.path.join(self.root, name), "rb") as file:

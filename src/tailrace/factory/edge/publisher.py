@@ -1,7 +1,7 @@
-"""From the outbox to the broker. A file is deleted only once the broker has accepted its message.
+"""From the outbox to the broker. A file is deleted only once the broker has taken on its message.
 
 A lost connection makes everything wait. A file that fails by itself waits alone, so that a topic
-which the broker denies does not delay the others.
+which the broker denies, or which has no subscriber, does not delay the others.
 """
 
 import logging
@@ -16,6 +16,7 @@ from tailrace.factory.contract.envelope import ALL_KEYS, check_size, read_envelo
 from tailrace.factory.contract.times import format_time, system_clock
 from tailrace.factory.edge.destination import Destination
 from tailrace.factory.edge.outbox import Outbox
+from tailrace.factory.edge.unheard import UnheardTopics
 from tailrace.mqtt import Backoff, MqttError, Publisher, Receipt
 
 log = logging.getLogger(__name__)
@@ -23,19 +24,28 @@ log = logging.getLogger(__name__)
 _WINDOW, _PACED_WINDOW = 200, 20  # Small, so that `published_at` is close to the sending.
 _DELETERS = 16  # Deleting a synced file can wait a millisecond for the disk, but waits overlap.
 _POLL_SECONDS = 0.2
+_POLL_SECONDS_PER_KEPT_FILE = 0.00002  # Each poll lists them, which must not become a busy loop.
 _PARTING_SECONDS = 2.0
+_NO_MATCHING_SUBSCRIBERS = 0x10  # MQTT 5 counts it as a success, but the broker drops the message.
 
 
 class OutboxPublisher:
     def __init__(self, outbox: Outbox, destination: Destination, stop: Event) -> None:
         self.published = self.quarantined = 0
-        self.kept: set[str] = set()  # Files that failed, until their next try.
+        self.kept: set[str] = set()  # Files that were not delivered, until their next try.
+        self._failed: set[str] = set()  # Those of them that do not wait for a subscriber.
+        self._unheard, self._probe_at = UnheardTopics(), monotonic() + destination.backoff_seconds
         self._outbox, self._destination, self._stop = outbox, destination, stop
         self._window = _PACED_WINDOW if destination.max_per_second else _WINDOW
         self._connection: Publisher | None = None
         self._failures: Counter[str] = Counter()
         self._deleters = ThreadPoolExecutor(_DELETERS)
         self._deletions: deque[tuple[str, Future[None]]] = deque()
+        if destination.address.protocol != "5":
+            log.warning(
+                "MQTT 3.1.1 cannot say that a message was denied or had no subscriber, "
+                "so its file is deleted all the same. Use MQTT 5 if the broker has it."
+            )
 
     def run(self) -> None:
         """Publish until stopped."""
@@ -53,17 +63,21 @@ class OutboxPublisher:
                 self._stop.wait(seconds)
                 continue
             outage.reset()
-            if not self.kept:
+            if not self._failed:
                 refusals.reset()
             elif retry_at is None:
                 retry_at = monotonic() + refusals.next_seconds()
             elif monotonic() >= retry_at:
-                self.kept, retry_at = set(), None
+                self.kept -= self._failed
+                self._failed, retry_at = set(), None
                 continue
-            self._stop.wait(_POLL_SECONDS)
+            self._stop.wait(max(_POLL_SECONDS, len(self.kept) * _POLL_SECONDS_PER_KEPT_FILE))
 
     def drain(self) -> None:
         """Try each waiting file once. Raise MqttError if the broker is away or silent."""
+        if monotonic() >= self._probe_at:
+            self.kept.difference_update(self._unheard.due(self._can_probe))
+            self._probe_at = monotonic() + self._destination.backoff_seconds
         try:
             self._publish_waiting()
         except MqttError:
@@ -107,8 +121,11 @@ class OutboxPublisher:
             log.error("Moved a file to %s: %s.", self._outbox.quarantine(name), error)
             self.quarantined += 1
         else:
-            levels = connection.address.topic, message["factory_id"], message["source_type"]
-            connection.publish("/".join(levels), body, name)
+            topic = f"{connection.address.topic}/{message['factory_id']}/{message['source_type']}"
+            if self._unheard.holds_back(topic, name):
+                self._await_subscriber(topic, name)
+            else:
+                connection.publish(topic, body, (topic, name))
 
     def _connect(self) -> Publisher:
         if self._connection is None:
@@ -137,12 +154,16 @@ class OutboxPublisher:
 
     def _settle(self, receipts: list[Receipt]) -> None:
         for receipt in receipts:
+            topic, name = receipt.token
+            is_unheard = receipt.reason_code == _NO_MATCHING_SUBSCRIBERS
             if receipt.refusal is not None:
-                self._keep(receipt.token, f"the broker refused them ({receipt.refusal})")
-                continue
-            self.published += 1
-            deletion = self._deleters.submit(self._outbox.remove, receipt.token)
-            self._deletions.append((receipt.token, deletion))
+                self._keep(name, f"the broker refused them ({receipt.refusal})")
+            elif is_unheard and self._destination.needs_subscriber:
+                self._await_subscriber(topic, name)
+            else:
+                self.published += 1
+                self.kept.difference_update(self._unheard.release(topic))
+                self._deletions.append((name, self._deleters.submit(self._outbox.remove, name)))
         self._await_deletions(_WINDOW)
 
     def _await_deletions(self, limit: int) -> None:
@@ -153,6 +174,14 @@ class OutboxPublisher:
             except OSError as error:
                 self._keep(name, f"they cannot be deleted ({error.strerror})")
 
+    def _can_probe(self, name: str) -> bool:
+        return name not in self._failed and self._outbox.has(name)
+
+    def _await_subscriber(self, topic: str, name: str) -> None:
+        self.kept.add(name)
+        self._unheard.add(topic, name)
+
     def _keep(self, name: str, reason: str) -> None:
         self.kept.add(name)
+        self._failed.add(name)
         self._failures[reason] += 1

@@ -43,6 +43,12 @@ class Settings:
             raise UsageError(f"AEGIS_{name} is {self.text(name)!r}.", fix=f"Give a number{wanted}.")
         return value
 
+    def flag(self, name: str, *, default: bool) -> bool:
+        answer = self.text(name, "yes" if default else "no").lower()
+        if answer not in ("yes", "no"):
+            raise UsageError(f"AEGIS_{name} is {self.text(name)!r}.", fix="Give yes or no.")
+        return answer == "yes"
+
     def milliseconds(self, name: str, default_seconds: float) -> int:
         return round(self.number(name, default_seconds) * 1000)
 
