@@ -1,7 +1,8 @@
 """Runs a graph of queries: takes rows in, moves time, and lets results out.
 
-Each way in is a *turn*. It reads the clock once, runs generated code, and ends by flushing what
-operators and collectors have put off. The code is generated again after the graph has changed.
+Each call that gives it input is one *turn*. A turn reads the clock once, runs generated code, and
+ends by flushing the rows that operators and collectors have buffered. The code is generated again
+after the graph has changed.
 """
 
 from bisect import bisect_left
@@ -31,7 +32,7 @@ Reader = TypeVar("Reader")
 
 
 class BatchCursor:
-    """Finds the row in hand from how far the loop has got, so the loop need not count."""
+    """Finds the current row from the loop's iterator, so that the loop need not count rows."""
 
     __slots__ = ("_batch", "_name", "_shift", "_topic", "rows")
 
@@ -48,9 +49,10 @@ class BatchCursor:
 
 
 def pieces_of(batch: Batch, layout: Layout) -> list[Batch]:
-    """Make a reader's batch ready for the loop, with its times parsed.
+    """Parse the times of a reader's batch, and cut it at its unreadable lines.
 
-    It is cut so that each piece's unreadable lines come before its rows, as the log needs.
+    In each piece the unreadable lines come before the rows, so the processing log lists skipped
+    records in the order of the input.
     """
     batch = with_times_beside(batch, layout.time_text)
     if not batch.unreadable or not batch.rows:
@@ -67,6 +69,8 @@ def pieces_of(batch: Batch, layout: Layout) -> list[Batch]:
 
 
 class Dataflow:
+    """A graph of running queries, with the generated code and the processing log that it uses."""
+
     def __init__(
         self,
         clock: Clock,
@@ -152,7 +156,7 @@ class Dataflow:
         self.log.cursor = None
 
     def put(self, name: str, records: Iterable[Record], cursor: Cursor | None) -> None:
-        """Take in records of one source, and so of the others on its topic."""
+        """Take in records of one source. Other sources on its topic get them too."""
         with self.turn(cursor) as program:
             take, relay = program.record_taker(name), self.graph.nodes[name].relay
             for record in records:
@@ -161,19 +165,19 @@ class Dataflow:
                     relay(record)
 
     def send(self, topic: str, message: Message, cursor: Cursor) -> None:
-        """Take in a record as its topic holds it."""
+        """Take in one message, which each source on the topic decodes in its own format."""
         with self.turn(cursor):
             for node in self.graph.on_topic(topic):
                 self._take(node, message)
 
     def replay(self, running: RunningQuery, records: list[tuple[str, Record]]) -> None:
-        """Give records, by the name of their source, to one query alone."""
+        """Give one query, and no other, some pairs of a source's name and a record."""
         with self.turn() as program:
             for name, record in records:
                 program.record_taker(name, running)(record)
 
     def tick(self, now_ms: int | None = None) -> int:
-        """Act on IDLE TIMEOUT, as no input was waiting at this time. Return when to tick next."""
+        """Apply IDLE TIMEOUT. Call it when no input is waiting; it returns when to call again."""
         with self.turn():
             now_ms = self.context.now_ms if now_ms is None else now_ms
             return min((operator.idle(now_ms) for operator in self._operators), default=FOREVER)
@@ -202,7 +206,7 @@ class Dataflow:
             self.program.record_taker(node.source.name)(record)
 
     def relay(self, record: Record, codec: "MessageCodec", readers: Iterable[TopicNode]) -> None:
-        """Other sources on a topic have their own columns, so they read a record's bytes."""
+        """Encode a record, and let the other sources on its topic decode it with their columns."""
         try:
             message = codec.encode(record)
         except ValueError as error:

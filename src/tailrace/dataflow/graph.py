@@ -1,6 +1,7 @@
-"""The running queries, their state, and the streams and tables through which they meet.
+"""The running queries, their state, and the streams and tables that connect them.
 
-The graph holds all state and generated code holds none, so it can be compiled again at any time.
+The graph holds all state and the generated code holds none, so the code can be generated again at
+any time.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -18,7 +19,7 @@ from tailrace.operators.tables import TableState
 from tailrace.plan import analysis
 from tailrace.plan.steps import Aggregate, Query, Step, all_steps, scans, window_of
 
-# Gives the state store of a query's or a source's that has some name.
+# Takes a name, such as `aggregate-1`, and returns that state store of a query or a source.
 StoreFactory = Callable[[str], StateStore]
 
 
@@ -27,7 +28,7 @@ def in_memory(name: str) -> StateStore:
 
 
 class Collector:
-    """Collects a query's rows, flat, for something outside the engine."""
+    """Buffers a query's result rows, and delivers them to a file, a client or another sink."""
 
     def __init__(
         self,
@@ -36,10 +37,11 @@ class Collector:
         deletion: Callable[..., Any],
         deliver: Callable[[list[Any]], None],
     ) -> None:
-        self.row = row  # Is called with each output.
-        self.deletion = deletion  # Is called with each output that shows the key or window.
+        self.row = row  # Makes a result row from the values of all outputs.
+        self.deletion = deletion  # Makes a deletion from the outputs that show the key or window.
         self.deliver = deliver
-        self.is_timed = False  # Both are called with the row's time, and then with every output.
+        # If set, `row` and `deletion` both take the row's time and then all outputs.
+        self.is_timed = False
         self.end: Callable[[], None] = lambda: None  # Is called when the query is stopped.
         self.remaining = query.limit
         self.rows: list[Any] = []
@@ -60,12 +62,12 @@ class Collector:
 
 
 class Log(Protocol):
-    """Keeps a source's records for those who read them later."""
+    """A topic log: it keeps a source's records for queries that read them later."""
 
     pending: list[Record]  # The loop adds each record here.
 
     def seal(self) -> None:
-        """Store what is pending."""
+        """Store the pending records."""
 
     def close_before(self, before_ms: int) -> None: ...
 
@@ -73,21 +75,24 @@ class Log(Protocol):
 
 
 class TopicNode:
-    """A stream or table, and what is attached to it apart from queries."""
+    """A stream or table in the graph, with its offsets, its log and its own state."""
 
     def __init__(self, source: Source, context: Context, stores: StoreFactory = in_memory) -> None:
         self.stores = stores
-        self.offsets = [0]  # The next one of each partition.
-        self.partition = 0  # That of the latest record.
+        self.offsets = [0]  # The next offset of each partition.
+        self.partition = 0  # The partition of the latest record.
         self.partitioner: Mapping[Any, int] | None = None  # Gives a key's partition.
-        self.counts_offsets = False  # Some query reads ROWOFFSET.
-        self.is_whole = False  # Readers give every column, and give each STRUCT as a value.
+        self.counts_offsets = False  # Whether any query reads ROWOFFSET.
+        # Whether readers must decode every column in full, even if no query reads it.
+        self.is_whole = False
         self.log: Log | None = None
         self.guard = TimestampGuard(context, source.max_future_ms)
         self.deduplicator: Deduplicator | None = None
         self.table: TableState | None = None  # A table's current records, if they are kept.
-        self.listeners: list[Callable[[Record], None]] = []  # Are given what queries write here.
-        self.relay: Callable[[Record], None] | None = None  # To other sources on the topic.
+        # These are called with each record that a query writes to this source.
+        self.listeners: list[Callable[[Record], None]] = []
+        # Passes a record on to the other sources on the same topic.
+        self.relay: Callable[[Record], None] | None = None
         self.redefine(source)
 
     def redefine(self, source: Source) -> None:
@@ -102,7 +107,7 @@ class TopicNode:
 
 
 class RunningQuery:
-    """A query, where its rows go, and its state."""
+    """A query that has been started: its plan, its sink and its operators."""
 
     def __init__(
         self,
@@ -115,18 +120,21 @@ class RunningQuery:
         self.id = query_id
         self.query = query
         self.sink = sink
-        self.fills_own_source = fills_own_source  # CREATE ... AS, as against INSERT INTO.
+        self.fills_own_source = fills_own_source  # True for CREATE ... AS, false for INSERT INTO.
         self.step_ids = analysis.step_ids(query.root)
-        self.operators: dict[str, Operator] = {}  # By their step's id, which a suffix may follow.
-        # Nothing reads its table's updates, so it gives only each row's last.
+        # By step id, such as `aggregate-1`. A step's further operators add a suffix, as in
+        # `aggregate-1:history`.
+        self.operators: dict[str, Operator] = {}
+        # If set, nothing reads the updates of its table, so it emits only the last version of each
+        # row.
         self.coalesced = False
         self.idle_timeouts_ms = analysis.idle_timeouts_ms(query)
         self.stores: StoreFactory = in_memory
         self.text = ""  # The statement that started it.
         self.paused = False
-        self.error: str | None = None  # Why it has stopped.
-        # Set while it is behind, and so takes no part in its sources' loops. It holds what it has
-        # yet to read, by the name of the source, of sources that have no log.
+        self.error: str | None = None  # The error that stopped it.
+        # A list while the query is paused or catching up, when its sources' loops leave it out. A
+        # source that has no log adds its name and each new record here.
         self.backlog: list[tuple[str, Record]] | None = None
 
     @property
@@ -153,11 +161,13 @@ class RunningQuery:
 
 
 class Graph:
+    """All streams, tables and running queries. It is the compiler's `Environment`."""
+
     def __init__(self, context: Context, *, bounded: bool, outer: "Graph | None" = None) -> None:
         self.context = context
-        self._outer = outer  # The graph whose logs this one reads.
-        self.bounded = bounded  # The input ends, and nothing need close before it does.
-        self.reads_rows_once = False  # A pull query: no row of a table comes a second time.
+        self._outer = outer  # If this graph runs one push query: the graph whose logs it reads.
+        self.bounded = bounded  # The input ends, so no window needs to close before then.
+        self.reads_rows_once = False  # True for a pull query, which sees each row of a table once.
         self.nodes: dict[str, TopicNode] = {}
         self.queries: dict[str, RunningQuery] = {}
 
@@ -183,7 +193,7 @@ class Graph:
         return [each for each in order.static_order() if isinstance(each, RunningQuery)]
 
     def operators(self, *, behind: bool = False) -> Iterator[Operator]:
-        """Yield operators, upstream first; those of queries that are behind only if asked."""
+        """Yield the operators, upstream first. With `behind`, include queries with a backlog."""
         for running in self.upstream_first():
             if behind or running.backlog is None:
                 for step in all_steps(running.query.root):

@@ -16,7 +16,7 @@ ROWTIME = Slot(BIGINT, "ROWTIME")
 
 
 class _Part(Struct):
-    """A field, which is read whole or only looked into."""
+    """A column or a struct's field. It is decoded whole, or else only its children are."""
 
     name: str
     type: SqlType
@@ -31,11 +31,13 @@ class _Part(Struct):
 
 
 class Layout:
+    """The fields that the queries on one topic read, and the code that finds each in a row."""
+
     def __init__(self, writers: Sequence[NodeWriter], *, rowtime: bool) -> None:
         """With `rowtime`, a row may give its own time in a field of that name."""
         self.writers = writers
         self.has_instant = False
-        self.shows_time = False  # The time's column is read as a column too.
+        self.shows_time = False  # Whether a query also reads the time's column as a value.
         self.time_text: TimeText | None = None
         self._root = _Part("", StructType(()))
         self._paths = {writer: writer.paths() for writer in writers}

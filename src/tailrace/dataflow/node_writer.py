@@ -1,4 +1,8 @@
-"""What happens to a record on entering a stream or table: its time, repeats, then its readers."""
+"""The code for a record that enters a stream or table.
+
+It reads the record's time, drops duplicates, stores the record if the source keeps records, and
+then runs each query that reads the source.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +27,11 @@ from tailrace.plan.terms import Member, Term
 
 
 class NodeWriter:
-    """Its rows hold the slots of `self.scan`, which are renamed for each query's own scan."""
+    """Writes the code of one topic node.
+
+    Its rows use the slots of `self.scan`. A query's scan has slots of its own, and `deliver` maps
+    them to these.
+    """
 
     def __init__(self, w: Writer, graph: Graph, node: TopicNode) -> None:
         self.w = w
@@ -31,7 +39,8 @@ class NodeWriter:
         self.node = node
         self.scan = scan_of(node.source)
         self.readers: list[tuple[Scan, Consumer]] = []
-        self.backlogs: list[list[tuple[str, Record]]] = []  # Those of paused readers.
+        # The backlogs of the queries that are behind.
+        self.backlogs: list[list[tuple[str, Record]]] = []
         self.by_name = {slot.name: slot for slot in self.scan.columns}
         self.time_path = self._time_path()
         self._consumer: Consumer | None = None
@@ -39,7 +48,7 @@ class NodeWriter:
 
     @property
     def consumer(self) -> Consumer:
-        """The way in for queries. Ask for it only once all readers have been added."""
+        """The consumer that queries write to. Ask for it only after all readers were added."""
         if self._consumer is None:
             consumers = [consumer for _, consumer in self.readers]
             table, log = self.node.table, self.node.log
@@ -76,7 +85,7 @@ class NodeWriter:
         return [path for path in dict.fromkeys(paths) if unroll(path)[0] in columns]
 
     def write(self, out: Function, row: CurrentRow, *, written: bool = False) -> None:
-        """Take in a record whose time, unless TIMESTAMP says otherwise, is the row's."""
+        """Write the code for one record. A source's TIMESTAMP column replaces the row's time."""
         w = self.w
         if self.node.source.append_time:
             now = f"{w.constant(w.graph.context, 'context')}.now_ms"

@@ -14,17 +14,17 @@ PROCESSING_LOG = "KSQL_PROCESSING_LOG"
 
 
 class Cursor(Protocol):
-    """Knows which record the engine has in hand."""
+    """Knows which record the engine is processing."""
 
     def where(self) -> tuple[str, str, Any]:
-        """Return its topic, the name of its input, and a value that no record near it shares."""
+        """Return its topic, its input's name, and a value that tells it from nearby records."""
 
     def origin(self) -> tuple[int, str | None]:
         """Return its line or offset, and its text."""
 
 
 class Place:
-    """A cursor that stands still."""
+    """A cursor that always points at the same record."""
 
     __slots__ = ("_name", "_number", "_text", "_topic")
 
@@ -39,14 +39,16 @@ class Place:
 
 
 class ProcessingLog:
+    """Counts skipped records and failed expressions, and keeps a few examples of each reason."""
+
     def __init__(self) -> None:
-        self.cursor: Cursor | None = None  # None while windows close with no record in hand.
-        # ("skipped" or "failed", reason), and ("read" or "dropped", an input's name).
+        self.cursor: Cursor | None = None  # None while no record is being processed.
+        # The keys are ("skipped" or "failed", a reason) and ("read" or "dropped", an input's name).
         self.tally: Counter[tuple[str, str]] = Counter()
         self.examples: list[Skip] = []  # The first few of each reason.
         self.warnings: list[str] = []
-        self.on_skip: Callable[[Skip], None] | None = None  # Is given every entry.
-        self.to_stream: Callable[[Skip], None] | None = None  # So is this.
+        self.on_skip: Callable[[Skip], None] | None = None  # Is called with every entry.
+        self.to_stream: Callable[[Skip], None] | None = None  # Writes each entry to PROCESSING_LOG.
         self.on_example: Callable[[Skip], None] | None = None
         self.on_warning: Callable[[str], None] | None = None
         self._shown: Counter[str] = Counter()
@@ -62,7 +64,7 @@ class ProcessingLog:
         return dict(counts)
 
     def skip(self, reason: SkipReason, message: str) -> None:
-        """Log the record in hand as left out."""
+        """Log that the current record was left out."""
         self.tally["skipped", reason] += 1
         if self.cursor is not None and (where := self.cursor.where()) != self._last_dropped:
             self._last_dropped = where

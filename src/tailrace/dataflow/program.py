@@ -29,13 +29,15 @@ def _each(shape: Shape) -> str:
 
 
 class Program:
+    """The generated code of a graph. Each loop is generated when it is first asked for."""
+
     def __init__(self, graph: Graph, report: Report) -> None:
         self._graph = graph
         self._w = w = Writer(graph, report)
         self._writers: dict[str, NodeWriter] = {}
         self._leaves: dict[str, list[Leaf]] = {}  # By query id.
         self._loops: dict[object, Loop] = {}
-        # A consumer must know what its readers need, so the last queries are compiled first.
+        # A step's code depends on what later steps read, so downstream queries are compiled first.
         for running in reversed(graph.upstream_first()):
             if isinstance(running.sink, Collector):
                 consumer = collector_consumer(w, running.query, running.sink)
@@ -58,7 +60,7 @@ class Program:
         return Layout(writers, rowtime=rowtime)
 
     def row_loop(self, shape: Shape) -> Loop:
-        """Return the loop over a reader's rows, and the times beside them."""
+        """Return the loop over a reader's rows. Its `beside` holds times that were parsed apart."""
 
         def write(out: Function) -> None:
             with out.block(f"for {_each(shape)}"):
@@ -67,10 +69,10 @@ class Program:
         return self._loop(("rows", shape), ["rows", "beside=()"], write)
 
     def merged_loop(self, shapes: Sequence[Shape]) -> Loop:
-        """Return the loop over several readers' rows, given as one list.
+        """Return the loop over the rows of several readers, which are joined into one list.
 
-        It takes the order in which to visit the list, the list, the times beside its rows, and
-        where each reader's rows end.
+        The loop takes the indexes in the order to visit them, the rows, their parsed times, and the
+        index at which each reader's rows end.
         """
         ends = [f"end_{place}" for place in range(len(shapes))]
 
@@ -84,10 +86,10 @@ class Program:
         return self._loop(("merged", *shapes), ["order", "rows", "beside", *ends], write)
 
     def watermark_loop(self, shape: Shape) -> Loop:
-        """Return a function that gives, for each row, the highest time up to it.
+        """Return a function that gives each row's watermark: the highest time up to that row.
 
-        It takes the rows, the times beside them, the highest time before them, and a limit past
-        which times do not count.
+        It takes the rows, their parsed times, the watermark before them, and a limit past which
+        times do not count.
         """
         layout, instants = shape
         writer = next(each for each in layout.writers if each.time_path is not None)
@@ -108,10 +110,13 @@ class Program:
             high = f"(high := t) if high < (t := {time}) <= limit else high"
             out.write(f"return [{high} for {_each(shape)}]")
 
-        return self._loop(("high water", shape), ["rows", "beside", "high", "limit"], write)
+        return self._loop(("watermark", shape), ["rows", "beside", "high", "limit"], write)
 
     def record_taker(self, name: str, only: RunningQuery | None = None) -> Loop:
-        """Return the function that takes a record into a source, or only to one of its readers."""
+        """Return the function that takes one record into a source.
+
+        With `only`, the record goes to that query alone, and the source does not store it again.
+        """
         writer = self._writer(name)
         scan = writer.scan
 

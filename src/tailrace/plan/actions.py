@@ -13,7 +13,7 @@ from tailrace.plan.terms import Term
 
 
 class Nothing(Struct, frozen=True):
-    """IF EXISTS or IF NOT EXISTS left nothing to do."""
+    """A statement whose IF EXISTS or IF NOT EXISTS left nothing to do."""
 
     message: str
 
@@ -26,10 +26,14 @@ class PutSource(Struct, frozen=True):
 
 
 class RemoveSource(Struct, frozen=True):
+    """DROP STREAM or DROP TABLE."""
+
     source: Source
 
 
 class PutType(Struct, frozen=True):
+    """CREATE TYPE or DROP TYPE."""
+
     name: str
     type: SqlType | None  # None drops it.
 
@@ -43,32 +47,37 @@ class StartInsert(Struct, frozen=True):
 
 
 class RowTerms(Struct, frozen=True):
-    """A row of VALUES. No term reads a slot."""
+    """One row of VALUES. Its terms read no column, so they can be evaluated at once."""
 
-    values: dict[str, Term]  # By column name, each of its column's type. Others are left out.
+    # The columns that the row gives, by name. Each term has its column's type.
+    values: dict[str, Term]
     time: Term | None = None
     window_start: Term | None = None
     window_end: Term | None = None
 
 
 class InsertRows(Struct, frozen=True):
+    """INSERT INTO ... VALUES."""
+
     target: Source
     rows: tuple[RowTerms, ...]
 
 
 class PushQuery(Struct, frozen=True):
+    """A SELECT with EMIT: it runs until it is stopped, and gives rows as they come."""
+
     query: Query
 
 
 class PullQuery(Struct, frozen=True):
-    """Its tree has one scan, and no join or aggregate."""
+    """A SELECT without EMIT: it reads stored rows. It has one scan, and no join or aggregate."""
 
     query: Query
-    # If WHERE pins every key column with = or IN: the keys to look up, a value per key column.
-    # The query's own filter still applies.
+    # The keys to look up, if WHERE fixes every key column with = or IN. Each key has a value for
+    # each key column. The query's filter still runs on the rows that are found.
     keys: tuple[tuple[object, ...], ...] | None = None
-    windows: WindowRange | None = None  # No row of a window outside it can match.
-    loop: Callable[..., Any] | None = None  # Its compiled form, if the runtime has kept that.
+    windows: WindowRange | None = None  # Only windows in this range can match WHERE.
+    loop: Callable[..., Any] | None = None  # The compiled query, if the engine has cached it.
 
 
 Action = (

@@ -1,4 +1,4 @@
-"""Plans that no statement spells out."""
+"""Builds scans and other simple plans directly, without SQL."""
 
 from tailrace.model.errors import Script, Span
 from tailrace.model.sources import Source

@@ -7,6 +7,8 @@ from tailrace.sql.expressions import Name
 
 
 class Catalog:
+    """The streams, tables and custom types that exist now, by name."""
+
     __slots__ = ("sources", "types")
 
     def __init__(self) -> None:

@@ -24,7 +24,7 @@ def explain(query: steps.Query) -> str:
 class _Explainer:
     def __init__(self, root: steps.Step) -> None:
         scans = steps.scans(root)
-        # In a join, a column's name alone does not say whose it is.
+        # In a join, each column is shown with the name of its source.
         self._qualified = {
             slot: Slot(slot.type, f"{scan.source.name}.{slot.name}")
             for scan in (scans if len(scans) > 1 else ())

@@ -22,12 +22,16 @@ JoinKind = Literal["INNER", "LEFT", "RIGHT", "FULL"]
 
 
 class Step(Struct, frozen=True, kw_only=True):
+    """One node of a plan. Its rows form a stream or a table, with the key `key`."""
+
     is_table: bool
     key: tuple[Slot, ...]
     bounds: tuple[Slot, Slot] | None = None  # WINDOWSTART and WINDOWEND, if the key has a window.
 
 
 class Scan(Step, frozen=True, kw_only=True):
+    """Reads a stream or table, and provides a slot for each column and pseudo-column."""
+
     source: Source
     columns: tuple[Slot, ...]  # One for each of the source's columns.
     time: Slot
@@ -65,19 +69,21 @@ class Rekey(Transform, frozen=True, kw_only=True):
 
 
 class TableCall(Struct, frozen=True):
+    """One call of a table function. `slot` takes each of its values in turn."""
+
     slot: Slot
     routine: Routine
     arguments: tuple[Term, ...]
 
 
 class Explode(Transform, frozen=True, kw_only=True):
-    """Table functions, zipped and padded with NULL."""
+    """Makes a row for each value of its table functions. Shorter results are padded with NULL."""
 
     calls: tuple[TableCall, ...]
 
 
 class Lag(Transform, frozen=True, kw_only=True):
-    """Fills `slot` with what `term` was, `distance` rows of the same partition ago."""
+    """Fills `slot` with the value that `term` had `distance` rows earlier in the same partition."""
 
     slot: Slot
     term: Term
@@ -87,6 +93,8 @@ class Lag(Transform, frozen=True, kw_only=True):
 
 
 class AggregateCall(Struct, frozen=True):
+    """One call of an aggregate function. `slot` takes its result."""
+
     slot: Slot
     function: AggregateFunction
     arguments: tuple[Term, ...]
@@ -96,7 +104,8 @@ class AggregateCall(Struct, frozen=True):
 class Aggregate(Transform, frozen=True, kw_only=True):
     """GROUP BY: fills each slot of `key` from a term of `groups`.
 
-    Over a table it retracts; over a windowed table it is a rollup, where an update replaces.
+    Over a table, a row that changes is first retracted from its old group. Over a windowed table it
+    is a rollup: an update of a child window replaces what that window gave before.
     """
 
     groups: tuple[Term, ...]
@@ -120,21 +129,23 @@ class Join(Step, frozen=True, kw_only=True):
 
 
 class StreamJoin(Join, frozen=True, kw_only=True):
+    """Joins two streams. Rows match if their times are within the given distances."""
+
     before_ms: int
     after_ms: int
     grace_ms: int | None
 
 
 class LookupJoin(Join, frozen=True, kw_only=True):
-    """A stream against a table's primary key."""
+    """Looks each row of a stream up in a table, by the table's primary key."""
 
 
 class TableJoin(Join, frozen=True, kw_only=True):
-    """Two tables on their primary keys."""
+    """Joins two tables on their primary keys."""
 
 
 class ForeignKeyJoin(Join, frozen=True, kw_only=True):
-    """Any term of the left table against the right's primary key. Its `key` is the left's own."""
+    """Joins any term of the left table with the right's primary key. It keeps the left's key."""
 
 
 class Output(Struct, frozen=True):
@@ -145,8 +156,10 @@ class Output(Struct, frozen=True):
 
 
 class Query(Struct, frozen=True, kw_only=True):
+    """A planned SELECT: a tree of steps, and the columns to compute from the root's rows."""
+
     root: Step
-    outputs: tuple[Output, ...]  # With a sink: one for each of its columns, in their order.
+    outputs: tuple[Output, ...]  # In a persistent query, these are the sink's columns, in order.
     span: Span
     limit: int | None = None
     interval: int = 1  # PRINT ... INTERVAL shows only every nth row.

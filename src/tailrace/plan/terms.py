@@ -1,5 +1,6 @@
 """Terms: expressions with their names resolved, their types known and their casts written out.
 
+For example, `watts * 2` is an `Apply` of the multiplication routine to a `Slot` and a `Value`.
 Equal terms compute the same value, which is how SELECT is matched with GROUP BY.
 """
 
@@ -12,11 +13,13 @@ from tailrace.model.types import SqlType
 
 
 class Term(Struct, frozen=True):
+    """An expression whose SQL type is known."""
+
     type: SqlType
 
 
 class Slot(Term, frozen=True, eq=False):
-    """A value that a plan step, a lambda or a `Let` provides. It equals only itself."""
+    """A variable, such as a column, that a step, lambda or `Let` fills. It equals only itself."""
 
     name: str
 
@@ -41,6 +44,8 @@ class Member(Term, frozen=True):
 
 
 class Apply(Term, frozen=True):
+    """A call of a function or an operator."""
+
     routine: Routine
     arguments: tuple[Term, ...]
 
@@ -53,14 +58,14 @@ class Junction(Term, frozen=True):
 
 
 class Choice(Term, frozen=True):
-    """The result of the first branch whose condition is true."""
+    """CASE: the result of the first branch whose condition is true."""
 
     branches: tuple[tuple[Term, Term], ...]
     default: Term
 
 
 class Let(Term, frozen=True):
-    """Fills slots in order, then gives the body. It keeps a long chain of operators flat."""
+    """Fills slots in order, then evaluates the body. It keeps long chains of operators shallow."""
 
     bindings: tuple[tuple[Slot, Term], ...]
     body: Term
@@ -74,7 +79,7 @@ class Closure(Term, frozen=True):
 
 
 class Contained(Term, frozen=True):
-    """A failure inside is logged and becomes NULL, instead of aborting what encloses it."""
+    """Evaluates `inner`. If that fails, the failure is logged and only this part becomes NULL."""
 
     inner: Term
 

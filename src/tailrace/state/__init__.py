@@ -1,1 +1,1 @@
-"""The data folder: topic logs, state and positions in SQLite, committed together."""
+"""The data folder: topic logs, state stores and offsets in SQLite, committed together."""

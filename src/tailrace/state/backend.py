@@ -1,4 +1,9 @@
-"""Operators' state on disk. A commit writes only the keys and attributes that have changed."""
+"""State stores on disk. A commit writes only the keys and attributes that have changed.
+
+A map's address is its owner, its state store, its name and its number, such as `("query
+CTAS_PEAKS_0", "aggregate-1", "groups", 60000)`. In the database, the column that names the state
+store is called `shelf`.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -51,7 +56,7 @@ class StateBackend:
         self.trim()
 
     def trim(self) -> None:
-        """Empty the caches if they are full. No value that was looked up may still be in use."""
+        """Empty the caches if they are full. Call it only when no looked-up value is in use."""
         if self._cached > MAX_CACHED_ENTRIES:
             while self._caching:
                 self._caching.pop().evict()
@@ -86,6 +91,8 @@ class StateBackend:
 
 
 class SqliteStateStore(StateStore):
+    """A state store whose maps and attributes are saved at each commit."""
+
     is_durable = True
 
     def __init__(self, backend: StateBackend, owner: str, name: str) -> None:

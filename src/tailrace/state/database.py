@@ -25,6 +25,8 @@ CREATE INDEX blocks_by_log ON blocks (log, id);
 
 
 class Database(SqliteFile):
+    """The open `tailrace.db` of a data folder."""
+
     def __init__(self, folder: str) -> None:
         super().__init__(folder, _FORMAT)
 

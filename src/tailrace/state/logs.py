@@ -1,6 +1,9 @@
-"""Topic logs: records in blocks, which are numbered across all logs in the order they were added.
+"""Topic logs: the records of each source, stored in blocks.
 
-A block names its columns, so a log can still be read after its source has gained some.
+Block ids rise across all logs, in the order in which the blocks were added. A reader's position in
+a log is the id of the last block that it has read.
+
+A block names its columns, so a log can still be read after its source has gained columns.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,14 +28,17 @@ _decode = msgpack.Decoder(list[Record]).decode
 
 
 class Progress(Struct):
-    """Of a windowed table: windows that start before these times will not change again."""
+    """A windowed table's watermark: windows that start before `before_ms` will not change.
+
+    Under TIME PER KEY, `by_key` has such a time for single keys.
+    """
 
     before_ms: int | None = None
     by_key: list[tuple[Any, int]] = []
 
 
 class Outline(Struct):
-    """What is known of a block without reading it."""
+    """A block's times and size, which are known without decoding its records."""
 
     id: int
     appended_ms: int
@@ -42,10 +48,13 @@ class Outline(Struct):
 
 
 class Block(Struct):
+    """One stored block of a log, with its records still encoded."""
+
     id: int
     log: int
     appended_ms: int
-    clock_ms: int  # The clock that its records were judged by, and are judged by again on replay.
+    # The clock when its records were checked against MAX_FUTURE. A replay uses the same value.
+    clock_ms: int
     header: bytes
     data: bytes
 
@@ -62,6 +71,8 @@ class Block(Struct):
 
 
 class Logs:
+    """Reads and writes the blocks of all logs in a data folder."""
+
     def __init__(self, database: Database) -> None:
         self._sql = database.sql
 
@@ -84,7 +95,7 @@ class Logs:
         clock_ms: int,
         block_id: int | None = None,
     ) -> int:
-        """Write one block, or put it in the place of one that was deleted. Return its size."""
+        """Write a block and return its size. With `block_id`, it replaces a deleted block."""
         # MessagePack would write a DECIMAL as text.
         types = (each for column in source.columns for each in nested_types(column.type))
         is_packed = any(isinstance(each, DecimalType) for each in types)
@@ -114,7 +125,7 @@ class Logs:
             position = block.id
 
     def position_before(self, log: int, time_ms: int) -> int:
-        """Return the position from which a log has its first record at or after a time."""
+        """Return the position just before the first block with a record at or after a time."""
         query = "SELECT min(id) - 1 FROM blocks WHERE log = ? AND newest_ms >= ?"
         position = self._sql.execute(query, (log, time_ms)).fetchone()[0]
         return self.last_id() if position is None else int(position)

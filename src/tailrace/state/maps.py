@@ -1,4 +1,4 @@
-"""A dictionary on disk, with a cache in front that also knows what has changed."""
+"""A dictionary on disk, with a cache in front that also records what has changed."""
 
 from collections.abc import ItemsView, Iterator, MutableMapping, ValuesView
 from sqlite3 import Connection
@@ -27,7 +27,11 @@ class MapOwner(Protocol):
 
 
 class StoredMap(MutableMapping[Any, Any]):
-    """Keys come in no set order. Values that are iterated over must not be changed in place."""
+    """One map of a state store in SQLite.
+
+    Its keys come in no set order. A value that was reached by iterating must not be changed in
+    place, because that change would not be saved.
+    """
 
     __slots__ = (
         "_backend",
@@ -52,14 +56,16 @@ class StoredMap(MutableMapping[Any, Any]):
         serde: Serde | None,
     ) -> None:
         self.address = address
-        self.id = map_id  # None until something is written.
+        self.id = map_id  # Its id in the database, or None until it is first saved.
         self.is_resident = resident
-        self.touched: dict[Any, Any] = {}  # Since the last save; _ABSENT marks a deletion.
-        self.cached: dict[Any, Any] = {}  # What is on disk, unless `touched` has it too.
+        # The entries that changed since the last save. The value _ABSENT marks a deletion.
+        self.touched: dict[Any, Any] = {}
+        # Copies of entries on disk. An entry in `touched` is newer.
+        self.cached: dict[Any, Any] = {}
         self._backend = backend
         self._in_place = in_place
         self._serde = serde
-        self._is_whole = map_id is None  # Nothing is on disk that is not cached.
+        self._is_whole = map_id is None  # Whether every entry on disk is in the cache.
         if resident:
             self.cached, self._is_whole = dict(self._stored()), True
 
@@ -125,7 +131,7 @@ class StoredMap(MutableMapping[Any, Any]):
         return (pair for pair in (self.cached | self.touched).items() if pair[1] is not _ABSENT)
 
     def save(self) -> None:
-        """Write what was touched, into the open transaction."""
+        """Write the entries that changed, in the open transaction."""
         if not self.touched:
             return
         backend, packed = self._backend, self._serde.pack if self._serde else None

@@ -1,4 +1,7 @@
-"""Plain data as MessagePack. Extension types keep what it has no form for; nothing is code."""
+"""Encodes state as MessagePack. Decoding it never runs code, as a pickle could.
+
+Extension types hold what MessagePack has no form for, such as tuples, sets and Decimals.
+"""
 
 from collections.abc import Callable
 from decimal import Decimal
@@ -26,7 +29,7 @@ def pack(value: Any) -> bytes:
 
 
 def pack_all(values: list[Any]) -> list[bytes]:
-    """Pack each value. Keys and fields are mostly flat, which is quicker to tell of all at once."""
+    """Pack each value. Most are flat, and checking that for all at once is quicker."""
     kinds = set(map(type, values))
     if kinds == {list}:
         kinds = set(map(type, chain.from_iterable(values)))
@@ -58,7 +61,11 @@ def _tagged(value: Any) -> Any:
 
 
 def _items(data: memoryview) -> list[Any]:
-    """NaN is not equal to itself, so in a set or a key it must be the one object it was."""
+    """Unpack a container's items.
+
+    NaN does not equal itself, so a set or a key finds it only by identity. Every NaN is therefore
+    replaced by the one object `math.nan`.
+    """
     return [item if item == item else nan for item in unpack(data)]
 
 

@@ -47,7 +47,7 @@ def _entry(entries: Term, type_: MapType, key: Operand) -> Term:
     term = key.term
     if widens(term.type, type_.key):
         term = widen(term, type_.key)
-    # An int and a Decimal that are equal find the same entry as they are.
+    # An int and an equal Decimal hash alike, so such a key needs no conversion.
     elif not (is_numeric(type_.key) and is_numeric(term.type) and term.type != DOUBLE):
         cause = f"Cannot look up {key} in {type_}."
         raise AnalysisError(cause, span=key.span, fix=f"Give a key of type {type_.key}.")

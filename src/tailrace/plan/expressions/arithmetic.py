@@ -23,9 +23,11 @@ from tailrace.plan.expressions.building import apply, height, local_slot, widen
 from tailrace.plan.expressions.operands import Operand
 from tailrace.plan.terms import Let, Slot, Term, Value
 
-# The operators nested in one term. A longer chain goes on from a slot, so that it stays shallow.
+# How many operators one term may nest. A longer chain puts its result so far in a slot and
+# continues from there, so that no term is deep enough to exhaust Python's stack.
 _RUN = 8
-# Over operands deeper than this every step has a slot, or runs would pile up inside parentheses.
+# If an operand is deeper than this, every step gets a slot. Otherwise the depths of chains inside
+# parentheses would add up.
 _DEEP = 16
 # The precision of `a / (b / (c / ...))` grows exponentially, and soon beyond any memory.
 _MAX_RESULT_DIGITS = 100_000
@@ -76,7 +78,10 @@ def _operate(operator: str, left: Operand, right: Operand, span: Span) -> Term:
 
 
 def _prepared(term: Term, result: SqlType) -> Term:
-    """Convert a constant now. Of other operands, Python mixes all but a Decimal with a float."""
+    """Convert an operand if it is a constant, or if Python cannot mix it with the other.
+
+    The only numbers that Python cannot mix are a Decimal and a float.
+    """
     if result in INTEGER_RANGES or (term.type in INTEGER_RANGES and not isinstance(term, Value)):
         return term
     return widen(term, as_decimal(term.type) if isinstance(result, DecimalType) else DOUBLE)

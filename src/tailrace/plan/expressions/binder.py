@@ -1,4 +1,4 @@
-"""Expressions to terms: names are resolved, types are checked and conversions are written out.
+"""Binding: turning an expression into a term, by resolving its names and checking its types.
 
 This file has what the rules for each kind of expression share. `rules.py` picks the rule.
 """
@@ -36,14 +36,14 @@ class Binder(ABC):
         self.functions = functions
         self.types = types
         self.scope = scope
-        # Of the enclosing lambdas. None for one that is out of reach.
+        # The variables of the enclosing lambdas. None marks one that may not be read here.
         self._variables: Mapping[str, Slot | None] = {}
 
     @abstractmethod
     def bind(self, expression: sql.Expression) -> Term: ...
 
     def condition(self, expression: sql.Expression, clause: str) -> Term:
-        """Bind what must be a BOOLEAN, after a word such as WHERE."""
+        """Bind an expression that must be a BOOLEAN. `clause`, such as WHERE, is for the error."""
         operand = self.operand(expression)
         if operand.term.type != BOOLEAN:
             cause = f"{clause} needs a BOOLEAN, not {operand}."
@@ -51,7 +51,7 @@ class Binder(ABC):
         return operand.term
 
     def coerce(self, term: Term, type_: SqlType, span: Span) -> Term:
-        """Widen a term, as happens without a CAST."""
+        """Convert a term to a wider type, such as INT to BIGINT. This needs no CAST."""
         if not widens(term.type, type_):
             cause = f"{Operand(term, span)} stands where {type_} is needed."
             raise AnalysisError(cause, span=span, fix=f"CAST it to {type_}.")
@@ -62,7 +62,7 @@ class Binder(ABC):
         """Bind a value for a column of this type."""
 
     def argument(self, expression: sql.Expression) -> Term:
-        """Bind one argument. If it is itself a call, its failure is a plain NULL to the caller."""
+        """Bind a function's argument. If that is a call which fails, the function gets NULL."""
         term = self.bind(expression)
         return contain(term) if isinstance(expression, sql.FunctionCall) else term
 

@@ -1,7 +1,8 @@
 """Putting terms together: constants are folded, and no operand is evaluated twice.
 
-Binding an expression twice gives equal terms, wherever it stands. So local slots are not made
-anew but come from a pool, by what the term that provides them holds.
+Binding an expression twice must give equal terms, and a slot equals only itself. So the slots of
+lambdas and of `Let` come from a cache, `local_slot`, in which the same name and type give the same
+slot.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,7 +16,10 @@ from tailrace.plan.terms import Apply, Closure, Contained, Junction, Let, Slot, 
 
 
 def apply(routine: Routine, *arguments: Term) -> Term:
-    """Apply an operator. Over constants it runs now; if it fails, that is for each row to log."""
+    """Apply an operator, and compute the result now if all operands are constants.
+
+    If that fails, the term is kept, so that the failure is logged for each row.
+    """
     values = [argument.value for argument in arguments if isinstance(argument, Value)]
     if len(values) == len(arguments):
         try:
@@ -71,7 +75,11 @@ def local_slot(name: str, type_: SqlType) -> Slot:
 
 
 def height(terms: Sequence[Term]) -> int:
-    """Return how deep these terms go. A `Let` around them names its slots by it, to be unique."""
+    """Return the depth of these terms.
+
+    A `Let` around them puts the depth in its slots' names, so they differ from those of any `Let`
+    inside it.
+    """
     levels = 0
     while terms:
         terms = [part for term in terms for part in parts(term)]
@@ -80,7 +88,10 @@ def height(terms: Sequence[Term]) -> int:
 
 
 def share(term: Term, beside: Sequence[Term], body: Callable[[Term], Term]) -> Term:
-    """Return `body(term)`, computing the term once. `beside` is what else the body holds."""
+    """Return `body(term)`, in which `term` is computed only once.
+
+    `beside` lists the other terms in the body, whose slots the new one must differ from.
+    """
     if isinstance(term, Slot | Value):
         return body(term)
     slot = local_slot(f"${height([term, *beside])}", term.type)

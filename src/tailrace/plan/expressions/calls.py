@@ -86,9 +86,14 @@ def _time_unit(node: Expression) -> Value | None:
 
 
 def _lambda_argument(binder: Binder, node: Lambda, terms: list[Term], position: int) -> Argument:
-    """Only the function knows the variables' types. Its last word on them goes into `terms`."""
+    """Return a lambda as an argument whose body is bound later.
+
+    Only the called function knows the types of the lambda's variables, and it may try several. The
+    body that was bound for its last try is left in `terms`.
+    """
     names = distinct(node.variables, "variable")
-    # Kept, or each level of nested lambdas would multiply the work by the overloads tried.
+    # Without this cache, each level of nested lambdas would multiply the work by the number of
+    # overloads that are tried.
     closures: dict[Sequence[SqlType], Closure] = {}
 
     def body_type(types: tuple[SqlType, ...]) -> SqlType:

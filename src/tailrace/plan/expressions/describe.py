@@ -19,7 +19,8 @@ from tailrace.plan.terms import (
 )
 
 _WIDTH = 200
-# How tightly each form holds together. A part that is looser than its place gets parentheses.
+# The precedence of each form. A part gets parentheses if its precedence is lower than its place
+# needs.
 _LOOSE, _OR, _AND, _NOT, _TEST, _JOIN, _SUM, _PRODUCT, _SIGN, _ATOM = range(10)
 _INFIX = {
     **dict.fromkeys(COMPARISONS, _TEST),
@@ -32,7 +33,7 @@ _Phrase = tuple[str, int]
 
 
 def describe(term: Term) -> str:
-    """Return at most 200 characters."""
+    """Return a term as text of at most 200 characters."""
     return _Writer().text(term, _LOOSE)
 
 

@@ -16,7 +16,8 @@ from tailrace.plan.expressions.type_names import MAX_PRECISION
 from tailrace.plan.terms import Value
 from tailrace.sql.unicode import checked_text
 
-# For each type that text can stand for, numbers aside: how it is read, and what it looks like.
+# For each type other than a number that text can stand for: its parser, and an example for error
+# messages.
 _FROM_TEXT: dict[SqlType, tuple[Callable[[str], object], str]] = {
     types.BOOLEAN: (conversions.parse_boolean, "TRUE or FALSE"),
     types.TIMESTAMP: (conversions.parse_timestamp, "ISO 8601, like '2026-03-02T10:15:30.250Z'"),
@@ -39,7 +40,7 @@ def constant(value: object, span: Span) -> Value:
         case Decimal():
             return _decimal(value, span)
         case str():
-            text = str.__str__(value)  # A plain str, also of an enum.
+            text = str.__str__(value)  # This also turns an enum's member into a plain str.
             return Value(types.STRING, checked_text(text, span))
         case bytes() | bytearray():
             return Value(types.BYTES, bytes(value))
@@ -100,7 +101,10 @@ def _number_from_text(text: str, target: SqlType, span: Span) -> Value:
 
 
 def reread(term: Value, target: SqlType, span: Span) -> Value:
-    """Return a constant as it reads among values of the target type: as text, or out of text."""
+    """Convert a constant to or from text, if the values beside it have the target type.
+
+    For example, '3' in a list of integers becomes 3, and 3 in a list of strings becomes '3'.
+    """
     if term.value is None or term.type == target:
         return term
     if isinstance(term.value, str):

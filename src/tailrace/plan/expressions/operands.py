@@ -1,8 +1,11 @@
 """Expressions whose type depends on their neighbours, or on the column that they are for.
 
-In an IN list or a constructor the first element that is not NULL sets the kind of type, and the
-others widen it; a constant may also turn from or into text. That reaches inside constructors,
-so in `bigints IN (ARRAY['3', NULL])` the array is only built once its type is settled.
+In an IN list or a constructor, the first element that is not NULL sets the kind of type, and the
+others may widen it. A constant may also be converted from or to text.
+
+This applies inside constructors too. In `bigints IN (ARRAY['3', NULL])`, the array's type comes
+from `bigints`. So the array is first a *draft*: `settle` finds the common type, and `build` then
+makes the term.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -44,7 +47,8 @@ class Constructor(Struct, frozen=True):
     span: Span
     values: tuple["Draft", ...]
     keys: tuple["Draft", ...] = ()
-    # Of a struct, or of a Python dict with string keys, which can stand for a struct too.
+    # The field names of a struct. A Python dict with string keys has them too, since it can stand
+    # for a struct.
     names: tuple[str, ...] | None = None
 
 
@@ -53,7 +57,7 @@ Fit = Callable[[Operand, SqlType], Term]
 
 
 def draft_of(value: object, span: Span, depth: int = 0) -> Draft:
-    """Return the Python value of a parameter."""
+    """Return the draft for a parameter's Python value."""
     if not isinstance(value, list | tuple | Mapping):
         return Operand(constant(value, span), span)
     if depth == _MAX_PARAMETER_DEPTH:
@@ -70,7 +74,7 @@ def draft_of(value: object, span: Span, depth: int = 0) -> Draft:
 
 
 def settle(drafts: Iterable[Draft], common: SqlType = NULL) -> SqlType:
-    """Return the type that holds all these drafts, and the values of `common`."""
+    """Return the narrowest type that holds all these drafts and all values of type `common`."""
     for draft in drafts:
         if isinstance(draft, Constructor):
             common = _settle_constructor(draft, common)
@@ -112,7 +116,7 @@ def _fit_settled(operand: Operand, type_: SqlType) -> Term:
 
 
 def build(draft: Draft, type_: SqlType, fit: Fit = _fit_settled) -> Term:
-    """Return a draft as a term of this type. Unless `settle` gave the type, say how to convert."""
+    """Return a draft as a term of this type. Pass `fit` if the type is not from `settle`."""
     if isinstance(draft, Operand):
         return fit(draft, type_)
 

@@ -119,7 +119,7 @@ def _advice(left: Operand, right: Operand) -> str:
 
 
 def _comparable(operand: Operand, type_: SqlType) -> Term:
-    """Convert an operand to this type, unless Python would compare it alike as it is."""
+    """Convert an operand to this type, unless Python compares it correctly without that."""
     term = operand.term
     if isinstance(term, Value):
         return build(operand, type_)

@@ -6,7 +6,10 @@ from tailrace.plan.terms import Apply, Choice, Closure, Contained, Junction, Let
 
 
 def replace(term: Term, replacement: Callable[[Term], Term | None]) -> Term:
-    """Offer each part to `replacement`, outermost first. What it returns is not looked into."""
+    """Return a term in which each part is swapped for what `replacement` gives, if not None.
+
+    Parts are visited outermost first, and a replacement is not searched further.
+    """
 
     def visit(part: Term) -> Term:
         new = replacement(part)

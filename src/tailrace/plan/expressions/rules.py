@@ -49,7 +49,7 @@ class ExpressionBinder(Binder):
         return tuple(map(self._draft, nodes))
 
     def _loosely(self, node: sql.Expression) -> Term:
-        """Bind by itself what may leave a part of its type open, like ARRAY[] or ARRAY[NULL]."""
+        """Bind an expression whose type may be partly unknown, like ARRAY[] or ARRAY[NULL]."""
         draft = self._draft(node)
         return build(draft, settle([draft]))
 

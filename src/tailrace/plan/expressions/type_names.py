@@ -1,4 +1,4 @@
-"""Types as they are written, to types."""
+"""Turns a type as SQL writes it, such as ARRAY<INT>, into an `SqlType`."""
 
 from collections.abc import Iterable, Mapping
 
@@ -7,7 +7,7 @@ from tailrace.model.errors import AnalysisError, Span, suggest
 from tailrace.model.types import ArrayType, DecimalType, MapType, SqlType, StructType
 from tailrace.sql.expressions import Name, TypeName
 
-# Of a type or number that is written out. It bounds the memory that one value can take.
+# The most digits that a DECIMAL type or literal may have. This bounds the memory of one value.
 MAX_PRECISION = 1000
 
 PRIMITIVES: dict[str, SqlType] = {
@@ -74,7 +74,7 @@ def map_type(key: SqlType, value: SqlType, span: Span) -> MapType:
 
 
 def distinct(names: Iterable[Name], what: str) -> list[str]:
-    """Return the texts of names of which none may be repeated."""
+    """Return the texts of some names, or raise an error if one is repeated."""
     seen: dict[str, None] = {}
     for name in names:
         if name.text in seen:

@@ -24,10 +24,11 @@ from tailrace.sql.statements import Select
 
 
 class Grouping(RowScope):
-    """The scope of SELECT and HAVING.
+    """The scope of SELECT and HAVING in a query with GROUP BY.
 
-    An expression is first bound as if it could read any column. `regroup` then swaps its GROUP BY
-    terms for the key, and whatever column is left was not grouped.
+    An expression is first bound as if it could read any column. `regroup` then replaces its GROUP
+    BY terms with the key's slots. A column that is still read after that was not grouped, which is
+    an error.
     """
 
     def __init__(self, rows: Rows, select: Select) -> None:
@@ -101,7 +102,7 @@ class Grouping(RowScope):
         return AnalysisError(cause, span=span, fix=fix)
 
     def _key_slot(self, term: Term) -> Term | None:
-        # Inside a larger term, a constant is the same with or without GROUP BY.
+        # A constant inside a larger term stays a constant, even if GROUP BY lists it too.
         return None if isinstance(term, Value) else self.key.slot_for(term)
 
     def _having(self) -> Term | None:

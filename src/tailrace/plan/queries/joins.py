@@ -19,13 +19,16 @@ from tailrace.sql.statements import Join
 
 
 class Joined(Struct, frozen=True):
+    """The joins that have been planned so far, and the terms known to equal their key."""
+
     step: Step
     # The terms that ON has equated with a key of one column, leftmost first.
     equated: tuple[Term, ...] = ()
-    # Those of them that no outer join can leave NULL.
+    # The terms of `equated` that no outer join can leave NULL.
     certain: tuple[Term, ...] = ()
-    # The key columns of tables that a FULL join has merged. None of them can be selected as the
-    # key, but in a later ON each stands for it: a table has one row for a key, so it cannot re-key.
+    # The key columns of tables that a FULL join has merged. Any of them may be NULL, so none can be
+    # selected as the key. In a later ON each still stands for the key, because a table cannot be
+    # given a new one.
     merged: tuple[Term, ...] = ()
 
     @property
@@ -57,7 +60,7 @@ def _add_join(left: Joined, join: Join, place: int, relations: Relations, binder
     on_left_key = left.is_key(left_term)
     on_right_key = side.step.key == (right_term,)
     check_join(join, left.step, first, side, on_left_key=on_left_key, on_right_key=on_right_key)
-    # A term that is equated with the key is read from the key, which a deletion has too.
+    # If the term equals the key, read the key instead, because a deletion has only that.
     left_on = left.step.key[0] if on_left_key else left_term
     if (type_ := common_type(left_on.type, right_term.type)) is None:
         raise AnalysisError(

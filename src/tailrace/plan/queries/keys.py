@@ -11,7 +11,7 @@ from tailrace.sql.expressions import Expression
 
 
 class NewKey:
-    """Each of `slots` is filled from the term, and was written as the expression, in its place."""
+    """The parts of a new key. `expressions`, `terms` and `slots` have one entry for each."""
 
     __slots__ = ("_by_term", "expressions", "slots", "terms")
 

@@ -12,7 +12,7 @@ from tailrace.plan.steps import Lag, Step
 from tailrace.plan.terms import Slot, Term, Value
 from tailrace.sql.expressions import FunctionCall
 
-MAX_LAGS = 100  # Each is one more level of the plan.
+MAX_LAGS = 100  # Each LAG is a step, and so makes the plan one level deeper.
 
 _USAGE = "Write LAG(value[, rows back[, default]]) OVER (PARTITION BY ...)."
 

@@ -16,6 +16,8 @@ from tailrace.sql.statements import Select, SelectAll, SelectExpression, SelectF
 
 
 class Selected(Struct, frozen=True):
+    """One column of a SELECT list, after `*` has been expanded."""
+
     name: str
     term: Term
     span: Span
@@ -23,6 +25,8 @@ class Selected(Struct, frozen=True):
 
 
 class Projection:
+    """Turns the items of a SELECT list into named columns."""
+
     __slots__ = ("_binder", "_listed", "_namer", "_new_key", "_persistent", "_relations", "_select")
 
     def __init__(
@@ -34,7 +38,7 @@ class Projection:
         *,
         persistent: bool,
     ) -> None:
-        """`new_key` is that of PARTITION BY, which changes what `*` stands for."""
+        """`new_key` is the key of PARTITION BY, which changes what `*` stands for."""
         self._select = select
         self._relations = relations
         self._binder = binder

@@ -16,10 +16,11 @@ from tailrace.plan.terms import Slot, Term, Value, free_slots
 from tailrace.sql.expressions import Comparison, Expression, In, Logical
 from tailrace.sql.statements import Select
 
-# Lists on several key columns multiply. Past this many combinations, a scan costs less.
+# IN lists on several key columns give a key for each combination. Past this many keys, a scan costs
+# less than the lookups.
 _MAX_LOOKUPS = 100_000
 
-_Pins = dict[Slot, list[object]]  # The values that a row's column must be among.
+_Pins = dict[Slot, list[object]]  # For each column, the values that WHERE allows.
 
 
 def plan_pull(select: Select, context: Context) -> PullQuery:

@@ -19,7 +19,7 @@ from tailrace.sql.statements import Select
 
 
 class Context(Struct, frozen=True):
-    """What a statement is planned against."""
+    """What a statement is planned against: the catalog, the functions and the settings."""
 
     catalog: Catalog
     functions: Functions
@@ -54,7 +54,7 @@ class Rows:
 
 
 class RowScope:
-    """Columns of the current row. `place` completes "... cannot be used in"."""
+    """The scope of an expression over one row. `place` names the clause, for error messages."""
 
     def __init__(self, rows: Rows, place: str, *, lag: bool) -> None:
         self.rows = rows

@@ -26,7 +26,7 @@ class Selection(Struct, frozen=True):
     root: Step
     columns: list[Selected]
     rows: Rows
-    key_texts: list[str]  # What to select for each slot of the root's key.
+    key_texts: list[str]  # For errors: what the user must select to show each slot of the key.
 
     def query(self, columns: list[Selected] | None = None) -> Query:
         outputs = tuple(Output(column.name, column.term) for column in columns or self.columns)
@@ -104,7 +104,8 @@ def _columns_for_key(joined: Joined, columns: list[Selected], persistent: bool) 
     candidates = [slot for slot in joined.key_columns if slot in selected]
     if persistent:
         return candidates[:1]
-    # Without a record key to fill, the missing side of an outer join stays NULL.
+    # A push query writes no record key. So a column from the missing side of an outer join stays
+    # NULL, instead of showing the key.
     type_ = joined.step.key[0].type
     return [slot for slot in candidates if slot in joined.certain and slot.type == type_]
 

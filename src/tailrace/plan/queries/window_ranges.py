@@ -16,12 +16,17 @@ _MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
 def window_range(where: Expression, scan: Scan, binder: Binder) -> WindowRange | None:
-    """A store is ordered by only one of the two bounds, so each is narrowed by the other."""
+    """Return the range of windows that WHERE can match.
+
+    A table's state is ordered by either the start or the end of its windows. So a limit on one
+    bound is also turned into a limit on the other.
+    """
     window = scan.source.window
     if window is None or scan.bounds is None:
         return None
     starts, ends = (_range(where, slot, binder) for slot in scan.bounds)
-    # Whoever writes to a declared table chooses its bounds, and a local day is not always 24 hours.
+    # That needs windows of a known, fixed size. The writer of a declared table can choose any
+    # bounds, and a local day is not always 24 hours.
     is_sized = scan.source.derived and window.kind != "SESSION"
     longest_ms = window.size_ms + DAY_MS * bool(window.timezone) if is_sized else 2**64
     return WindowRange(

@@ -140,7 +140,10 @@ def _rollup_faults(parent: Window, table: Side) -> _Faults:
 
 
 def _edges(parent: Window, child: Window) -> set[int]:
-    """Return the distances that must be whole children for the parent's bounds to be theirs."""
+    """Return the lengths that must be multiples of the child window's size.
+
+    If they are, every bound of a parent window is also a bound of a child window.
+    """
     shifts = {0}
     if parent.timezone != child.timezone:
         zones = zip(_utc_offsets(parent.timezone), _utc_offsets(child.timezone), strict=True)

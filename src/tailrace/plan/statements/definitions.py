@@ -57,7 +57,7 @@ def build_source(
     """Apply the properties that declared and derived sources share. `like` gives the defaults."""
     key_format, value_format = choose_formats(columns, written, settings, like)
     partitions = written.integer("PARTITIONS", minimum=1)
-    # This only matters to a broker, but a wrong value is a mistake anywhere.
+    # Only a broker uses this property, but a wrong value is refused in every mode.
     written.integer("REPLICAS", minimum=1)
     limits = (written.integer(name, minimum=-1) for name in ("RETENTION_MS", "RETENTION_BYTES"))
     time_type = written.choice("TIMESTAMP_TYPE", ("CREATETIME", "LOGAPPENDTIME"))

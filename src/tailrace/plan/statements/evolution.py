@@ -1,6 +1,6 @@
 """CREATE OR REPLACE and ALTER: a source may gain value columns at its end, and nothing else.
 
-Its topic keeps the records written so far, and other queries go on reading it.
+The reason is that its topic keeps the records written so far, and other queries go on reading it.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The columns that a CREATE leaves to a Schema Registry: its key's, its value's, or both.
+"""Takes the key or value columns that a CREATE does not list from a Schema Registry.
 
 Their names are in upper case, unless the schema was named by its id.
 """
@@ -17,6 +17,8 @@ from tailrace.plan.statements.source_formats import choose_format
 
 
 class SchemaLookup(Protocol):
+    """What the planner needs from a Schema Registry."""
+
     def type_of(self, format_: Format, subject: str) -> SqlType | None:
         """Return the type of the format's schema id, or else of the subject's latest schema.
 

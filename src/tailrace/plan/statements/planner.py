@@ -39,7 +39,11 @@ def plan(
     properties: Mapping[str, str],
     schemas: SchemaLookup | None = None,
 ) -> Action:
-    """Only a CREATE without a query asks `schemas`, so a query always plans again without it."""
+    """Return the action that carries out a statement.
+
+    Only a CREATE without a query uses `schemas`. So a stored query can be planned again while the
+    Schema Registry is down.
+    """
     context = Context(catalog, functions, properties)
     match statement:
         case Select(emit=None):

@@ -43,7 +43,7 @@ _MAX_DIGITS = 19
 
 
 class Properties:
-    """Each reader returns None for a property that was not written."""
+    """The properties of one WITH clause. A getter returns None if its property is absent."""
 
     __slots__ = ("_entries", "_span")
 
@@ -61,7 +61,7 @@ class Properties:
         return name in self._entries
 
     def error(self, name: str, cause: str, fix: str) -> AnalysisError:
-        """Return an error that points at a property, or at its owner if it was not written."""
+        """Return an error that points at a property, or at the statement if it is absent."""
         entry = self._entries.get(name)
         return AnalysisError(cause, span=entry.span if entry else self._span, fix=fix)
 

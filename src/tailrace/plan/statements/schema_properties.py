@@ -16,7 +16,11 @@ _OLD_FULL_NAME = "VALUE_AVRO_SCHEMA_FULL_NAME"
 def with_schema_properties(
     chosen: Format, part: Part, written: Properties, inherited: Format | None
 ) -> Format:
-    """A schema's id and name belong to one topic, so only the way of writing NULL is inherited."""
+    """Return a format with the schema properties of a WITH clause applied.
+
+    A schema's id and name belong to one topic, so a derived source does not inherit them. It
+    inherits only the way that NULL is written.
+    """
     id_, name = f"{part}_SCHEMA_ID", _full_name_property(part, written)
     nulls = f"{part}_PROTOBUF_NULLABLE_REPRESENTATION"
     for property_, applies, needed in (
