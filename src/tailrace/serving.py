@@ -5,6 +5,7 @@ from tailrace.runtime.durable.appending import Appender
 from tailrace.server.bodies import check_length, chunks
 from tailrace.server.inserts import upload
 from tailrace.server.replies import Refusal, error_reply, json_reply
+from tailrace.server.roles import Role, RoleRoute
 from tailrace.server.service import service_of
 from tailrace.server.streams import Streamed, Wire
 from tailrace.server.web.files import Folder, browser_reply, text_reply
@@ -16,6 +17,8 @@ __all__ = [
     "Health",
     "Page",
     "Refusal",
+    "Role",
+    "RoleRoute",
     "Streamed",
     "Wire",
     "browser_reply",

@@ -5,6 +5,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing
 
+from msgspec.structs import replace
+
 from tailrace.cli.reports import report_skips
 from tailrace.cli.scripts import read_script, read_variables
 from tailrace.cli.serve import server_settings
@@ -20,11 +22,15 @@ from tailrace.runtime.connection import Connection
 from tailrace.runtime.durable.engine import DurableEngine
 from tailrace.runtime.durable.scripts import run_scripts
 from tailrace.server.app import create_app
+from tailrace.server.credentials import Credentials
 from tailrace.server.hosting import serve
+from tailrace.server.roles import Role
 
 
 def up(options: Namespace, open_stores: AbstractContextManager[Stores]) -> int:
     settings, server = load_settings(options.settings), server_settings(options)
+    if token := (settings.presign_shared_token or "").strip():
+        server = replace(server, roles={Role.UPLOAD: Credentials(tokens=[token])})
     scripts, variables = list(map(read_script, options.scripts)), read_variables(options.define)
     with ExitStack() as stack:
         stores = local = stack.enter_context(open_stores)

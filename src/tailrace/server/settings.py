@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from tailrace.model.errors import UsageError
 from tailrace.server.credentials import Credentials
+from tailrace.server.roles import Role
 
 MIB = 2**20
 
@@ -22,7 +23,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     host: str = "127.0.0.1"
     port: int = 8088  # With 0, the system picks one.
     allowed_hosts: tuple[str, ...] = ()
-    credentials: Credentials | None = None
+    credentials: Credentials | None = None  # With full rights. None lets anyone in.
+    roles: dict[Role, Credentials] = {}  # These are limited, even if `credentials` has them too.
     tls_cert: str | None = None
     tls_key: str | None = None
     limits: Limits = Limits()

@@ -89,9 +89,16 @@ def test_killing_each_part_in_turn_changes_no_bucket(tmp_path, start_mosquitto, 
     assert chain.pipeline.show("refused") == []
 
 
-@pytest.mark.parametrize("token", ["", "a-token-for-this-test"])
-def test_an_image_goes_from_the_camera_to_latest(tmp_path, mosquitto, up, edge, token):
-    guard = {"TAILRACE_TOKEN": token, "PRESIGN_SHARED_TOKEN": token} if token else {}
+@pytest.mark.parametrize(
+    ("token", "guard"),
+    [
+        ("", {}),
+        ("camera", {"TAILRACE_TOKEN": "admin", "PRESIGN_SHARED_TOKEN": "camera"}),
+        ("camera", {"TAILRACE_TOKEN": "camera", "PRESIGN_SHARED_TOKEN": "camera"}),
+        ("admin", {"TAILRACE_TOKEN": "admin"}),
+    ],
+)
+def test_an_image_goes_from_the_camera_to_latest(tmp_path, mosquitto, up, edge, token, guard):
     pipeline = up("--mqtt", mosquitto.url(), environment=guard)
     (camera := tmp_path / "camera").mkdir()
     (camera / "260608094235_event_FALLEN.jpg").write_bytes(image := bytes(range(256)) * 4000)

@@ -1,7 +1,8 @@
 """What factories send over HTTP: messages, and images by way of the presigner."""
 
 from asyncio import wrap_future
-from functools import partial
+from functools import cache, partial
+from logging import getLogger
 from typing import Any
 
 from starlette.requests import Request
@@ -14,6 +15,8 @@ from tailrace.factory.processor.processor import Delivery
 from tailrace.factory.stores.uploads import UploadRefused, UploadTarget
 from tailrace.serving import (
     Refusal,
+    Role,
+    RoleRoute,
     check_length,
     chunks,
     error_reply,
@@ -28,13 +31,17 @@ _REFUSALS_LISTED = 1000
 
 
 def intake_routes(live: Live) -> list[Route]:
+    camera_route = partial(RoleRoute, roles=[Role.UPLOAD])
     routes = [
         Route("/factory/messages", partial(_take_messages, live), methods=["POST"]),
-        Route("/image-snapshot/presign", partial(_presign, live), methods=["POST", "OPTIONS"]),
+        camera_route(
+            "/image-snapshot/presign", partial(_presign, live), methods=["POST", "OPTIONS"]
+        ),
     ]
     if target := getattr(live.stores.objects, "uploads", None):  # Else the store takes the PUT.
         target.url = _UPLOADS  # Each device is given the host by which it knows this server.
-        routes.append(Route(_UPLOADS + "/{ticket}", partial(_take_image, target), methods=["PUT"]))
+        take_image = partial(_take_image, target)
+        routes.append(camera_route(_UPLOADS + "/{ticket}", take_image, methods=["PUT"]))
     return routes
 
 
@@ -70,6 +77,8 @@ async def _commit(live: Live, lines: list[bytes], receipt: dict[str, Any]) -> No
 
 async def _presign(live: Live, request: Request) -> Response:
     service = service_of(request)
+    if service.settings.credentials and not live.settings.presign_shared_token:
+        _warn_of_full_rights()
     body = await _read(request, service.limits.request_bytes)
     asked = request.method, request.headers, body, live.stores.objects, live.settings
     status, answer = await service.in_thread(partial(presign, *asked))
@@ -82,6 +91,14 @@ async def _presign(live: Live, request: Request) -> Response:
     reply = json_reply(answer, status)
     reply.headers.update(HEADERS)
     return reply
+
+
+@cache  # So that it is said once.
+def _warn_of_full_rights() -> None:
+    getLogger(__name__).warning(
+        "A camera has credentials with full rights. Set PRESIGN_SHARED_TOKEN to a new token, which"
+        " may only presign and upload, and give cameras that one."
+    )
 
 
 async def _take_image(target: UploadTarget, request: Request) -> Response:
