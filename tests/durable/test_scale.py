@@ -45,6 +45,8 @@ def test_expired_repeats_are_swept_in_steps(db, monkeypatch):
         " timestamp='ts', deduplicate_by='id', deduplicate_for='1 SECOND')"
     )
     db.insert("once", [{"id": number, "ts": 0} for number in range(1000)])
+    db.insert("once", [{"id": -1, "ts": 1}])
+    db.wait(1000)
     left = []
     for ts in range(2000, 2005):
         db.insert("once", [{"id": -1, "ts": ts}])

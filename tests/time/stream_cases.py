@@ -22,7 +22,9 @@ class Deduplicated(Model):
         if row["ts"] <= self.now_ms + DAY:
             self.time_ms = max(self.time_ms, row["ts"])
         identity = [row[column] for column in self.columns]
-        recent = [each for each, time_ms in self.passed if self.time_ms - time_ms < self.for_ms]
+        # The clock stands still, so only a record's own time can be a whole span after its like.
+        own_ms = min(row["ts"], self.time_ms)
+        recent = [each for each, time_ms in self.passed if own_ms - time_ms < self.for_ms]
         if None not in identity and identity in recent:
             self.skipped["duplicate"] += 1
         else:

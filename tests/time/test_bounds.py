@@ -46,7 +46,7 @@ def size_of(root):
     return sum(map(sys.getsizeof, seen.values()))
 
 
-def check_levels_off(script, *, sources="r", key="dev", steady_key=False):
+def check_levels_off(script, *, sources="r", key="dev", steady_key=False, clock_step_ms=MINUTE):
     """Each hour brings two new keys, and perhaps one that never stops."""
     sizes = []
     with tailrace.connect(clock=(clock := Clock())) as db:
@@ -56,7 +56,7 @@ def check_levels_off(script, *, sources="r", key="dev", steady_key=False):
             for number, source in enumerate(sources):
                 rows = [{key: name, "ts": START + hour * HOUR, "v": 1} for name in names[number:]]
                 db.insert(source, rows)
-            clock.now_ms += MINUTE
+            clock.now_ms += clock_step_ms
             db.tick()
             if hour >= HOURS and hour % 40 == 0:
                 sizes.append(size_of(db._engine.graph))
@@ -110,9 +110,11 @@ def test_joins_level_off(kind, grace_ms, sources):
     check_levels_off(script, sources=sources, key="id", steady_key=True)
 
 
-def test_deduplication_levels_off():
-    script = stream("r", ", DEDUPLICATE_BY='dev, ts'") + "CREATE STREAM s AS SELECT * FROM r;"
-    check_levels_off(script)
+@pytest.mark.parametrize("columns", ["dev, ts", "dev"])
+@pytest.mark.parametrize("clock_step_ms", [HOUR, 10 * MINUTE], ids=["live", "backlog"])
+def test_deduplication_levels_off(columns, clock_step_ms):
+    script = stream("r", f", DEDUPLICATE_BY='{columns}'") + "CREATE STREAM s AS SELECT * FROM r;"
+    check_levels_off(script, clock_step_ms=clock_step_ms)
 
 
 @pytest.mark.parametrize(("retention", "hours"), [(", RETENTION 5 HOURS", 5), ("", 24)])

@@ -6,7 +6,7 @@ from tests.time.join_models import OUTER_SIDES
 from tests.time.window_cases import OPTIONS, random_window
 
 
-def test_repeats_are_dropped_for_a_span_of_stream_time(randoms):
+def test_repeats_are_dropped_unless_dated_a_span_later(randoms):
     for random in randoms:
         check(stream_cases.deduplication_case(random))
 

@@ -31,7 +31,9 @@ def write_duplicate_test(
         else:
             key, seen = _key(w, out, codes), w.constant(operator.seen, "seen")
             first = w.local(out, "first", f"{seen}.get({key})")
-            out.write(f"{is_new} = {first} is None or {dedup}.time_ms - {first} >= {dedup}.for_ms")
+            is_old = f"{dedup}.time_ms - {first} >= {dedup}.for_ms"  # It saves most calls.
+            has_expired = f"{is_old} and {dedup}.has_expired({first}, {time})"
+            out.write(f"{is_new} = {first} is None or ({has_expired})")
             out.write(f"if {is_new}: {seen}[{key}] = {dedup}.time_ms")
     return is_new
 

@@ -104,6 +104,7 @@ class Dataflow:
                 node.relay = None
                 if others:
                     node.relay = partial(self.relay, codec=self.codec(node), readers=others)
+            self.context.bounded = self.graph.bounded
             self._program = Program(self.graph, self.log.fail)
             self._operators = list(self.graph.operators())
             sinks = [running.sink for running in self.graph.queries.values()]
@@ -113,6 +114,7 @@ class Dataflow:
                     for op in self.graph.operators(behind=True)
                     if type(op).flush is not Operator.flush
                 ),
+                *(n.deduplicator.flush for n in self.graph.nodes.values() if n.deduplicator),
                 *(sink.flush for sink in sinks if isinstance(sink, Collector)),
                 *(each.log.seal for each in self.graph.nodes.values() if each.log),
             ]
@@ -185,8 +187,12 @@ class Dataflow:
     def finish(self) -> None:
         """Close every open window, upstream first."""
         with self.turn():
-            for operator in self._operators:
-                operator.finish()
+            self.context.is_finishing = True
+            try:
+                for operator in self._operators:
+                    operator.finish()
+            finally:
+                self.context.is_finishing = False
 
     def codec(self, node: TopicNode) -> "MessageCodec":
         if node not in self._codecs:

@@ -18,7 +18,7 @@ Accumulator = list[Any]  # The state of one group's aggregates.
 class Context:
     """What the runtime tells operators. They have no clock or log of their own."""
 
-    __slots__ = ("now_ms", "properties", "sequence", "skip", "warn")
+    __slots__ = ("bounded", "is_finishing", "now_ms", "properties", "sequence", "skip", "warn")
 
     def __init__(
         self,
@@ -26,6 +26,8 @@ class Context:
         warn: Callable[[str], None],
         properties: Mapping[str, str],
     ) -> None:
+        self.bounded = False  # The input is files, so no result may depend on the clock.
+        self.is_finishing = False  # Windows close because the input has ended, not by stream time.
         self.properties = properties
         self.now_ms = 0
         self.sequence: Iterator[int] = count()  # Numbers rows in order of arrival.

@@ -1,4 +1,9 @@
-"""DEDUPLICATE_BY: a record is dropped if its columns were seen within some stream time."""
+"""DEDUPLICATE_BY: a record is dropped if its columns were seen within some span of time.
+
+A record is remembered until the span has passed both in stream time and by the clock, so a long
+backlog can be sent twice. Over files only stream time counts. A record that is dated a whole span
+after its like was first seen is new, however soon it arrives.
+"""
 
 from array import array
 from bisect import bisect_left, bisect_right
@@ -7,7 +12,8 @@ from itertools import islice
 from typing import Any
 
 from tailrace.model.sources import Deduplication
-from tailrace.operators.base import LAST_TIME_MS, Operator, TimestampGuard
+from tailrace.operators.arrivals import Arrivals
+from tailrace.operators.base import FOREVER, LAST_TIME_MS, Operator, TimestampGuard
 from tailrace.operators.state_store import StateStore
 
 # How late a record usually is, at most. Workers compare only this much of their timelines.
@@ -18,9 +24,11 @@ _ENTRIES_PER_STEP = 16_384
 
 
 class Deduplicator(Operator):
-    """The loop lets a record through if `seen` has no time for it, or one at least `for_ms` old."""
+    """The loop lets a record through if `seen` has no time for it, or one that has expired."""
 
     __slots__ = (
+        "_arrivals",
+        "_swept_ms",
         "_unswept",
         "due_ms",
         "for_ms",
@@ -41,6 +49,8 @@ class Deduplicator(Operator):
         self.time_ms = -1
         self.due_ms = self.sweep_ms = -1
         self._unswept: Iterator[tuple[Any, int]] | None = None
+        self._swept_ms = -FOREVER  # The floor of the latest sweep.
+        self._arrivals = Arrivals(rule.for_ms, store)
         store.keep("repeats", self, "time_ms", "sweep_ms")
 
     def suits(self, rule: Deduplication, time_path: tuple[str, ...]) -> bool:
@@ -53,12 +63,25 @@ class Deduplicator(Operator):
             return
         self.time_ms = time_ms
         if time_ms >= self.sweep_ms:
-            self._sweep(time_ms - self.for_ms)
+            # While a backlog races ahead of the clock the floor stands still, and nothing expires.
+            if (floor_ms := self._floor_ms()) > self._swept_ms or self._unswept:
+                self._swept_ms = floor_ms
+                self._sweep(floor_ms)
             self.sweep_ms = time_ms + self.for_ms // (2 * _SWEEP_STEPS if self._unswept else 2)
         self.due_ms = min(self.sweep_ms, horizon_ms)
 
+    def has_expired(self, first_ms: int, time_ms: int) -> bool:
+        """Say whether a record of some time is new, though its like was seen at `first_ms`."""
+        if self.time_ms - first_ms < self.for_ms:
+            return False
+        return time_ms - first_ms >= self.for_ms or first_ms <= self._floor_ms()
+
+    def flush(self) -> None:
+        self._arrivals.note(self.guard.context.now_ms, self.time_ms)
+
     def rewind(self) -> bool:
         self.seen.clear()
+        self._arrivals.samples, self._swept_ms = (), -FOREVER
         self.time_ms = self.due_ms = self.sweep_ms = -1
         return True
 
@@ -70,6 +93,13 @@ class Deduplicator(Operator):
     @property
     def memory_ms(self) -> int:
         return self.for_ms
+
+    def _floor_ms(self) -> int:
+        """Return the stream time up to which records are forgotten."""
+        context, floor_ms = self.guard.context, self.time_ms - self.for_ms
+        if context.bounded:
+            return floor_ms
+        return min(floor_ms, self._arrivals.old_before_ms(context.now_ms) - 1)
 
     def _sweep(self, floor_ms: int) -> None:
         entries: Collection[tuple[Any, int]] = self.seen.items()
@@ -89,7 +119,6 @@ class TimedDeduplicator(Deduplicator):
     that was later than all before it: the time, the hash of the time as it was written (which may
     be finer than a millisecond), and the stream time. The loop adds to a timeline itself, and asks
     `is_new` about all other records. Those are kept in `seen`, and are never after their timeline.
-
     """
 
     __slots__ = ("column", "saw_old_record", "timelines")
@@ -123,7 +152,7 @@ class TimedDeduplicator(Deduplicator):
             at = 3 * _count_before(timeline, time_ms)
             if timeline[at] == time_ms and timeline[at + 1] == mark:
                 first_ms = timeline[at + 2]
-        if first_ms is not None and self.time_ms - first_ms < self.for_ms:
+        if first_ms is not None and not self.has_expired(first_ms, time_ms):
             return False
         self.seen[series, time_ms, mark] = self.time_ms
         return True

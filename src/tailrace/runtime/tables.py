@@ -8,6 +8,7 @@ from tailrace.model.keys import key_of
 from tailrace.model.records import Record
 from tailrace.model.windows import DAY_MS, WindowRange
 from tailrace.operators.base import FOREVER
+from tailrace.operators.retention import Retained
 from tailrace.operators.state_store import Serde
 from tailrace.operators.tables import table_state_for
 from tailrace.plan.steps import Aggregate, Join, Query, all_steps
@@ -27,9 +28,12 @@ def _unpack(key: Any, data: list[Any]) -> Record:
 def keep_table(node: TopicNode, *, bounded: bool) -> None:
     """Have a table's rows kept. A closed window stays until its retention has run out."""
     window, keep_ms = node.source.window, FOREVER if bounded else DAY_MS
-    if window is not None and window.retention_ms is not None:
-        keep_ms = max(window.retention_ms - window.size_ms - (window.grace_ms or 0), 0)
     store, serde = node.stores("rows"), Serde(_pack, _unpack)
+    if window is not None and window.retention_ms is not None:
+        if window.kind in ("TUMBLING", "HOPPING"):
+            node.table = Retained(store, window, node.guard.context, serde)
+            return
+        keep_ms = max(window.retention_ms - window.size_ms - (window.grace_ms or 0), 0)
     node.table = table_state_for(store, window, bounded=bounded, keep_ms=keep_ms, serde=serde)
 
 

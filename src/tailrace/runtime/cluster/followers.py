@@ -13,6 +13,7 @@ from tailrace.dataflow.dataflow import Clock, Dataflow
 from tailrace.dataflow.graph import Collector, RunningQuery
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
+from tailrace.operators.per_key import KEY_TIMEOUT_MS
 from tailrace.plan.steps import scans
 from tailrace.runtime.cluster.records import Catcher, Decoder, open_node, put_records
 from tailrace.runtime.cluster.tails import Part, Run, Tail
@@ -95,6 +96,7 @@ class TableCopy:
             if source.window and table and records:
                 newest_ms = max(record.window[0] for record in records if record.window)
                 open_ms = grace_ms(source.window, final=False, bounded=False)
+                open_ms += KEY_TIMEOUT_MS * source.window.time_per_key
                 table.forget(
                     min(newest_ms, self._dataflow.clock()) - open_ms - source.window.size_ms
                 )
