@@ -11,7 +11,7 @@ from typing import cast
 from tailrace.compile.code import Function, Module
 from tailrace.compile.expressions import Code
 from tailrace.compile.writer import CurrentRow, Writer, present
-from tailrace.functions.routines import AggregateFunction, History
+from tailrace.functions.routines import AggregateFunction, History, Migration
 from tailrace.operators.base import Accumulator
 from tailrace.plan.steps import AggregateCall
 from tailrace.plan.terms import Term, Value
@@ -79,6 +79,26 @@ class AccumulatorWriter:
 
     def retract(self, out: Function, acc: str, values: Sequence[Code], time: str, key: str) -> None:
         self._update(out, lambda each: each.retract or "", acc, values, time, key)
+
+    def reshape(self, old: str) -> str:
+        """Return today's accumulator for one that the first release stored. See `Migration`."""
+        fields, start = [], 0
+        for call, names in zip(self.calls, self.names, strict=True):
+            init = call.function.init
+            migration = call.function.migration or Migration(len(init), rebuilds=False)
+            kept = 0 if migration.rebuilds else migration.width
+            fields += [f"{old}[{start + place}]" for place in range(kept)]
+            fields += [field.format(**names) for field in init[kept:]]
+            start += migration.width
+        return f"[{', '.join([*fields, f'{old}[-1]'])}]"
+
+    def add_again(self, out: Function, acc: str, values: Sequence[Code], key: str) -> None:
+        """Add a stored row to the aggregates that `reshape` has emptied."""
+
+        def template(function: AggregateFunction) -> str:
+            return function.add if function.migration and function.migration.rebuilds else "pass"
+
+        self._update(out, template, acc, values, "(-1)", key)
 
     def merge(self, out: Function, acc: str, other: str) -> None:
         for index, call in enumerate(self.calls):

@@ -113,6 +113,9 @@ def totals_consumer(
 
     def write_table(out: Function, row: CurrentRow) -> None:
         row = w.timed(out, row)
+        if migrates:
+            operator = w.constant(totals, "totals")
+            out.write(f"if not {operator}.is_migrated: {operator}.migrate()")
         added = w.constant(totals.added, "added")
         row_key = w.local(out, "key", w.key_in(step.input.key, row))
         old = w.local(out, "old", f"{added}.pop({row_key}, None)")
@@ -132,6 +135,10 @@ def totals_consumer(
         )
     old_values = [Code(w.name("value")) for _ in accumulators.terms]
     parameters = ["key", *(each.text for each in old_values), "time", "moved"]
+    if migrates := any(call.function.migration for call in step.calls):
+        w.hook(totals, "reshape", ["old"]).write(f"return {accumulators.reshape('old')}")
+        again = w.hook(totals, "add_again", parameters[:-2])
+        accumulators.add_again(again, w.local(again, "acc", f"{groups}[key]"), old_values, "key")
     retract = w.module.function("retract", parameters)
     retract.write(f"acc = {groups}[key]")
     accumulators.retract(retract, "acc", old_values, "time", "key")

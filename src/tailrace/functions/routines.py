@@ -69,6 +69,14 @@ class History(Protocol):
         """No window that starts before this time will be asked for again."""
 
 
+class Migration(Struct, frozen=True):
+    """How an aggregate of a table takes over the fields that the first release stored for it."""
+
+    width: int  # How many there were.
+    # They are computed anew from the table's rows. Otherwise they stay, and new fields follow them.
+    rebuilds: bool
+
+
 class AggregateFunction(Struct, frozen=True, kw_only=True):
     """An aggregate, as a few fields of plain data and the statements that work on them.
 
@@ -92,9 +100,9 @@ class AggregateFunction(Struct, frozen=True, kw_only=True):
     merge: str
     result: str
     retract: str | None = None
-    # A DOUBLE that is NaN or infinite for a row that `retract` cannot take back. While there are
-    # such rows, the result is the sum of these values.
-    poison: str | None = None
+    # The form that aggregates a table, if `retract` needs more state to leave no residue.
+    over_table: "AggregateFunction | None" = None
+    migration: Migration | None = None
     empty: str = "None"  # The result for a window with no rows, under FILL EMPTY.
     constants: Mapping[str, object] = {}
     parameters: tuple[SqlType | None, ...] = ()

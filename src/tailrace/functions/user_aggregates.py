@@ -18,6 +18,7 @@ from tailrace.functions.overloads import Overload, choose
 from tailrace.functions.routines import AggregateFunction, Argument
 from tailrace.functions.signatures import Definition
 from tailrace.functions.user import Annotations, guard, result_check
+from tailrace.functions.user_retraction import with_retraction
 from tailrace.model.errors import UsageError
 from tailrace.model.windows import Window
 
@@ -60,7 +61,7 @@ class UserAggregate:
         match = choose([self.overload], arguments)
         listed = "".join(f", {{{position}}}" for position in range(len(arguments)))
         retracts = "retract" in self._constants
-        return AggregateFunction(
+        function = AggregateFunction(
             label=self._name,
             type=match.result,
             init=("{init}()",),
@@ -76,6 +77,7 @@ class UserAggregate:
             ordered=True,
             grows=True,
         )
+        return with_retraction(function, listed) if retracts else function
 
     def _method(self, name: str, arity: int) -> Callable[..., Any]:
         """Return a method that takes at least (`add`) or exactly this many arguments."""

@@ -14,12 +14,26 @@ class Totals(PartialAggregate):
 
     emit: Callable[[Iterable[tuple[None, None, Any, Accumulator]]], None]
     merge: Callable[[Accumulator, Accumulator], None] | None = None  # Set if parts can be merged.
+    # Over a table, for state of the first release. One returns a group's accumulator in today's
+    # shape, and the other takes an entry of `added` into the aggregates that are computed anew.
+    reshape: Callable[[Accumulator], Accumulator]
+    add_again: Callable[..., None]
 
     def __init__(self, store: StateStore, final: bool) -> None:
         self.final = final  # Only each group's last row is wanted, at the end of the input.
         self.groups = store.map("groups")
         # Over a table: the group and the arguments that each of its rows last gave.
         self.added = store.map("added", in_place=False)
+        self.is_migrated = False
+        store.keep("totals", self, "is_migrated")
+
+    def migrate(self) -> None:
+        """The loop calls this before a table's first row, if some aggregate has a migration."""
+        for key, old in self.groups.items():
+            self.groups[key] = self.reshape(old)
+        for entry in self.added.values():
+            self.add_again(*entry)
+        self.is_migrated = True
 
     def finish(self) -> None:
         if self.final:

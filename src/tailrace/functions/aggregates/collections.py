@@ -4,6 +4,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from msgspec.structs import replace
+
 from tailrace.functions.aggregates.definition import Call, aggregate
 from tailrace.functions.routines import AggregateFunction
 from tailrace.model.errors import AnalysisError
@@ -20,7 +22,7 @@ def collect_list(call: Call) -> AggregateFunction:
     The property ksql.functions.collect_list.limit keeps only the first so many.
     """
     limit = _limit(call)
-    return AggregateFunction(
+    function = AggregateFunction(
         label=call.name,
         type=ArrayType(call.types[0]),
         init=("[]",),
@@ -32,6 +34,9 @@ def collect_list(call: Call) -> AggregateFunction:
         ordered=True,
         grows=True,
     )
+    # Over a table, values past the limit are kept too: a retraction may bring them within it.
+    over_table = replace(function, add="{s0}.append({0})", result="{s0}[: {limit}]")
+    return replace(function, over_table=over_table)
 
 
 @aggregate("value T -> ARRAY<T>", examples={"COLLECT_SET(v) where v = 2, NULL, 2": [2, None]})
@@ -142,7 +147,7 @@ def _while_room(statement: str, limit: int | None) -> str:
 
 
 def _remove_last(values: list[Any], value: object) -> None:
-    """Take out the last occurrence, as ksqlDB does. One past the limit was never put in."""
+    """Take out the last occurrence, as ksqlDB does. Format 1 stored none past the limit."""
     is_plain = value == value and not isinstance(value, list | dict)
     identities = values[::-1] if is_plain else [freeze(each) for each in reversed(values)]
     with suppress(ValueError):

@@ -1,13 +1,14 @@
 """Variance and correlation.
 
 The sums are of distances from the group's first value, so a large mean does not drown a small
-spread. Integers and decimals are summed exactly.
+spread. Integers and decimals are summed exactly, and over a table so are doubles.
 """
 
 from math import copysign, nan, sqrt
 from typing import Any
 
 from tailrace.functions.aggregates.definition import Call, aggregate
+from tailrace.functions.aggregates.exact_sums import UNIT_BITS, from_units, with_exact_sums
 from tailrace.functions.routines import AggregateFunction
 from tailrace.model.types import DOUBLE
 
@@ -48,14 +49,13 @@ def correlation(call: Call) -> AggregateFunction:
         "{s5} ?= {t}\n"
         "{s6} ?= {t} * {t}"
     )
-    return AggregateFunction(
+    function = AggregateFunction(
         label=call.name,
         type=DOUBLE,
         # The count; for x and then y its origin, sum and sum of squares; the sum of products.
         init=("0",) * 8,
         add="if not {s0}:\n    {s1}, {s4} = {0}, {1}\n{s0} += 1\n" + sums.replace("?", "+"),
-        retract=sums.replace("?", "-") + _leave("{s2} = {s3} = {s5} = {s6} = {s7}"),
-        poison="{0} * 0 + {1} * 0" if DOUBLE in call.types else None,
+        retract=sums.replace("?", "-") + "\n{s0} -= 1",
         merge=(
             "if {o0}:\n"
             "    if not {s0}:\n"
@@ -70,17 +70,22 @@ def correlation(call: Call) -> AggregateFunction:
         parameters=(DOUBLE, DOUBLE) if DOUBLE in call.types else (),
         strict=(0, 1),
     )
+    if DOUBLE not in call.types:
+        return function
+    poison = "{0} * 0 + {1} * 0"
+    return with_exact_sums(
+        function, ("{0}", "{1}"), poison, function.result, pearson=_exact_pearson
+    )
 
 
 def _spread(call: Call, result: str) -> AggregateFunction:
     sums = "{t} = {0} - {s1}\n{s2} ?= {t}\n{s3} ?= {t} * {t}"
-    return AggregateFunction(
+    function = AggregateFunction(
         label=call.name,
         type=DOUBLE,
         init=("0",) * 4,  # The count, the origin, the sum and the sum of squares.
         add="if not {s0}:\n    {s1} = {0}\n{s0} += 1\n" + sums.replace("?", "+"),
-        retract=sums.replace("?", "-") + _leave("{s2} = {s3}"),
-        poison="{0} * 0" if DOUBLE in call.types else None,
+        retract=sums.replace("?", "-") + "\n{s0} -= 1",
         merge=(
             "if {o0}:\n"
             "    if not {s0}:\n"
@@ -92,11 +97,9 @@ def _spread(call: Call, result: str) -> AggregateFunction:
         constants={"variance": _variance, "sqrt": sqrt},
         strict=(0,),
     )
-
-
-def _leave(sums: str) -> str:
-    """The last row to leave takes the rounding errors with it."""
-    return "\n{s0} -= 1\nif not {s0}:\n    " + sums + " = 0"
+    if DOUBLE not in call.types:
+        return function
+    return with_exact_sums(function, ("{0}",), "{0} * 0", result, variance=_exact_variance)
 
 
 def _merge_sums(origin: int) -> str:
@@ -129,3 +132,17 @@ def _pearson(count: int, x: Any, xx: Any, y: Any, yy: Any, xy: Any) -> float:
     # Rounding must not carry it past 1, nor keep two points off their line.
     is_line = abs(coefficient) > (0.5 if count == 2 else 1)
     return copysign(1, coefficient) if is_line else coefficient
+
+
+def _exact_variance(count: int, total: int, squares: int) -> float:
+    if count < 2:
+        return 0.0
+    # A square is in units of units.
+    return from_units(count * squares - total * total, count * (count - 1) << UNIT_BITS)
+
+
+def _exact_pearson(count: int, x: int, xx: int, y: int, yy: int, xy: int) -> float:
+    spreads, both = (count * xx - x * x) * (count * yy - y * y), count * xy - x * y
+    if not spreads:
+        return nan
+    return sqrt(both * both / spreads) * (-1 if both < 0 else 1)

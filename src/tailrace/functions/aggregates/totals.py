@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 from tailrace.functions.aggregates.definition import Call, aggregate
+from tailrace.functions.aggregates.exact_sums import with_exact_sums
 from tailrace.functions.routines import AggregateFunction
 from tailrace.model.types import BIGINT, DOUBLE, INTEGER_RANGES, ArrayType, DecimalType, SqlType
 
@@ -57,36 +58,41 @@ def sum_list(call: Call) -> AggregateFunction:
 @aggregate("value NUMBER -> DOUBLE", examples={"AVG(v) where v = 1, NULL, 2": 1.5})
 def avg(call: Call) -> AggregateFunction:
     """Return the mean of the values that are not NULL, or NULL if there are none."""
-    return AggregateFunction(
+    function = AggregateFunction(
         label=call.name,
         type=DOUBLE,
         init=("0.0" if call.types[0] == DOUBLE else "0", "0"),
         add="{s0} += {0}\n{s1} += 1",
-        # The last value to leave takes the sum's rounding error with it.
-        retract="{s1} -= 1\n{s0} = {s0} - {0} if {s1} else 0",
-        poison="{0}" if call.types[0] == DOUBLE else None,
+        retract="{s0} -= {0}\n{s1} -= 1",
         merge="{s0} += {o0}\n{s1} += {o1}",
         result="(float({s0}) / {s1} if {s1} else None)",
         strict=(0,),
+    )
+    if call.types[0] != DOUBLE:
+        return function
+    return with_exact_sums(
+        function, ("{0}",), "{0}", "({from_units}({s0}, {s1}) if {s1} else None)"
     )
 
 
 def _total(label: str, item: SqlType, term: str) -> AggregateFunction:
     type_, zero, bounds = _sum_type(item)
     checked = "({s0} if {low} <= {s0} <= {high} else {overflow}({s0}, {type}))"
-    return AggregateFunction(
+    function = AggregateFunction(
         label=label,
         type=type_,
         init=("{zero}",) if isinstance(zero, Decimal) else (repr(zero),),
         add="{s0} += " + term,
         retract="{s0} -= " + term,
-        poison=term if item == DOUBLE else None,
         merge="{s0} += {o0}",
         result=checked if bounds else "{s0}",
         constants={"zero": zero, "type": type_, "overflow": _overflow}
         | dict(zip(("low", "high"), bounds, strict=False)),
         strict=(0,),
     )
+    if item != DOUBLE:
+        return function
+    return with_exact_sums(function, (term,), term, "{from_units}({s0})")
 
 
 def _sum_type(item: SqlType) -> tuple[SqlType, object, tuple[object, ...]]:

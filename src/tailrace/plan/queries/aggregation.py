@@ -4,7 +4,6 @@ from collections.abc import Hashable
 
 from msgspec import structs
 
-from tailrace.functions.infinities import keeping_infinities_apart
 from tailrace.functions.routines import AggregateFunction
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.types import INTEGER
@@ -137,7 +136,7 @@ class Grouping(RowScope):
         )
         self._check_function(function, name, call.span)
         if self._table and self._window is None:
-            function = keeping_infinities_apart(function)
+            function = function.over_table or function
         return AggregateCall(
             Slot(function.type, call.span.text),
             function,
