@@ -151,3 +151,9 @@ def test_restored_server_catches_up_from_kafka(cluster, serve, tmp_path):
     copy.rename(server.data)
     server.start()
     add_rows_and_expect(30)
+
+
+def test_unfinished_backup_is_not_served(cluster, run, tmp_path):
+    (tmp_path / "copy" / "unfinished-backup").mkdir(parents=True)
+    options = f"--kafka {cluster.address} --data copy --port 0"
+    assert "not finished" in run("", options, status=1, command="serve")

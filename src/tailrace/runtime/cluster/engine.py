@@ -36,6 +36,7 @@ from tailrace.runtime.tables import stored_records
 from tailrace.sql.statements import ControlQuery, Drop, Statement
 from tailrace.state.backend import StateBackend
 from tailrace.state.database import Database
+from tailrace.state.sqlite_file import check_not_unfinished
 
 Reader = TypeVar("Reader")
 
@@ -54,6 +55,7 @@ class ClusterEngine(SharedCatalog):
             cause = f"{service_id!r} cannot be a service id, as it is a part of topics' names."
             raise UsageError(cause, fix="Use letters, digits, dots, hyphens and underscores.")
         self._inlets: dict[str, Inlet] = {}
+        check_not_unfinished(folder)
         broker, folder = Broker(settings), os.path.join(folder, f"kafka-{service_id}")
         super().__init__(broker, service_id, clock)
         self.database = Database(folder)
