@@ -48,15 +48,15 @@ def test_result_has_the_type_and_value_of_the_rules(text, type_, expected):
 
 @pytest.mark.parametrize("type_", ["INT", "BIGINT", "DOUBLE", "DECIMAL(4, 2)"])
 @pytest.mark.parametrize("operator", "+-*/%")
-def test_arithmetic_on_null_is_a_failure(type_, operator):
+def test_arithmetic_on_null_is_null(type_, operator):
     row = Row(x=(type_, None))
     for text in ("x ? 2", "x ? 0", "2 ? x", "-2 ? x", "0 ? x", "x ? x", "-x"):
-        assert row.value(text.replace("?", operator)) is FAILS, text
+        assert row.value(text.replace("?", operator)) is None, text
 
 
-def test_plus_fails_on_a_null_string_but_concatenation_passes_over_it():
+def test_plus_gives_null_for_a_null_string_but_concatenation_passes_over_it():
     row = Row(s=("STRING", None), b=("BYTES", b"x"))
-    assert row.value("s + 'a'") is FAILS
+    assert row.value("s + 'a'") is None
     assert row.value("s || 'a' || NULL") == "a"
     assert row.value("b || b") == b"xx"
 

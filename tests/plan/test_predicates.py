@@ -81,9 +81,7 @@ def test_is_false(text):
     assert row().value(text) is False
 
 
-@pytest.mark.parametrize(
-    "text", ["n + 1 > 0 OR TRUE", "NOT unknown", "unknown OR TRUE", "TRUE AND unknown", "clock = s"]
-)
+@pytest.mark.parametrize("text", ["i / 0 > 0 OR TRUE", "clock = s"])
 def test_fails(text):
     assert row().value(text) is FAILS
 

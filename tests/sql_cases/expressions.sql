@@ -31,8 +31,8 @@ ASSERT VALUES o VALUES (false, false, true);
 --@test: a failure in WHERE drops the row
 CREATE STREAM s (a INT)
   WITH (kafka_topic='s', value_format='JSON');
-CREATE STREAM o AS SELECT a FROM s WHERE a + 1 > 0 OR true;
-INSERT INTO s VALUES (NULL), (1);
+CREATE STREAM o AS SELECT a FROM s WHERE 1 / a > 0 OR true;
+INSERT INTO s VALUES (0), (1);
 ASSERT VALUES o VALUES (1);
 
 --@test: a failure stops at a call that is an argument

@@ -37,15 +37,15 @@ class Code(Struct, frozen=True):
     nullable: bool = True
     can_fail: bool = False
     simple: bool = True  # Cheap and safe to repeat.
+    # If set, the value is NULL when one of `null_tests` is true, and otherwise it is `unless_null`.
+    # So `x * 2 + 1 > y` tests x for NULL once, and not again after each operator.
+    null_tests: tuple[str, ...] = ()
+    unless_null: "Code | None" = None
 
 
 NONE = Code("null")
 # Keyed by paths: see `paths_read`.
 Scope = Mapping[Term, Code]
-
-
-def _null_condition() -> bool:
-    raise ValueError("an operand of AND or OR is NULL")
 
 
 class Expressions:
@@ -79,6 +79,12 @@ class Expressions:
         body = self.code(term.body, {**scope, **names}, depth + 1)
         variables = ", ".join(name.text for name in names.values())
         return Code(f"(lambda {variables}: {body.text})", False, body.can_fail, simple=False)
+
+    def test(self, term: Term, scope: Scope, depth: int = 0) -> Code:
+        """Translate a condition where unknown acts as FALSE, so Python's `and` and `or` will do."""
+        if not isinstance(term, Junction) or depth > _MAX_DEPTH:
+            return self.code(term, scope, depth)
+        return _joined(term, [self.test(operand, scope, depth + 1) for operand in term.operands])
 
     def store(self, out: Function, term: Term, scope: Scope) -> Code:
         """Write statements that evaluate a term once. A failure is logged and gives NULL."""
@@ -144,8 +150,12 @@ class Expressions:
         routine = term.routine
         arguments = [self.code(argument, scope, depth) for argument in term.arguments]
         in_place = _pasted_once(routine.template)
-        checks, texts, may_be_null = [], [], False
+        checks, texts, may_be_null = list[str](), [], False
         for index, argument in enumerate(arguments):
+            if index in routine.strict and argument.nullable:
+                may_be_null = routine.on_null is None
+                checks += argument.null_tests
+                argument = argument.unless_null or argument
             guarded = argument.nullable and index in routine.strict
             if not guarded and (argument.simple or index in in_place):
                 texts.append(argument.text)
@@ -153,14 +163,17 @@ class Expressions:
             first, again = self._named(argument)
             checks.append(f"{first} is None" if guarded else f"{first} is not {again}")
             texts.append(again)
-            may_be_null |= guarded and routine.on_null is None
-        body = routine.template.format(*texts, **self.names(routine.constants))
-        text = f"({routine.on_null} if {' or '.join(checks)} else {body})" if checks else body
+        text = routine.template.format(*texts, **self.names(routine.constants))
         can_fail = routine.can_fail or any(argument.can_fail for argument in arguments)
-        nullable = routine.nullable or may_be_null
-        if text.isidentifier():
-            return Code(text, nullable, can_fail)
-        return Code(text if checks else f"({text})", nullable, can_fail, simple=False)
+        simple = text.isidentifier()
+        body = Code(text if simple else f"({text})", routine.nullable, can_fail, simple)
+        if not checks:
+            return body
+        tests = tuple(dict.fromkeys(checks))
+        text = f"({routine.on_null} if {' or '.join(tests)} else {body.text})"
+        if may_be_null:
+            return Code(text, True, can_fail, False, tests, body)
+        return Code(text, routine.nullable, can_fail, simple=False)
 
     def names(self, constants: Mapping[str, object]) -> dict[str, str]:
         """Return what a template's named fields stand for."""
@@ -168,21 +181,18 @@ class Expressions:
         return {"t": self.module.name("t"), **names}
 
     def _junction(self, term: Junction, scope: Scope, depth: int) -> Code:
-        texts, can_fail = [], False
-        for operand in term.operands:
-            code = self.code(operand, scope, depth)
-            can_fail |= code.can_fail or code.nullable
-            if code.nullable:
-                first, again = self._named(code)
-                fail = self.module.constant(_null_condition, "null_condition")
-                texts.append(f"({fail}() if {first} is None else {again})")
-            else:
-                texts.append(code.text)
-        joined = (" and " if term.is_and else " or ").join(texts)
-        return Code(f"({joined})", False, can_fail, simple=False)
+        codes = [self.code(operand, scope, depth) for operand in term.operands]
+        if not any(code.nullable for code in codes):
+            return _joined(term, codes)
+        decisive = not term.is_and  # One TRUE decides an OR, and one FALSE an AND.
+        uses = [self._named(code) for code in codes]
+        is_decided = " or ".join(f"{first} is {decisive}" for first, _ in uses)
+        is_unknown = " or ".join(f"{again} is None" for _, again in uses)
+        text = f"({decisive} if {is_decided} else None if {is_unknown} else {not decisive})"
+        return _either(text, codes, [])
 
     def _choice(self, term: Choice, scope: Scope, depth: int) -> Code:
-        tests = [self.code(test, scope, depth) for test, _ in term.branches]
+        tests = [self.test(test, scope, depth) for test, _ in term.branches]
         results = [self.code(result, scope, depth) for _, result in term.branches]
         default = self.code(term.default, scope, depth)
         arms = "".join(f"{r.text} if {t.text} else " for t, r in zip(tests, results, strict=True))
@@ -218,7 +228,7 @@ class Expressions:
             term = term.body
         elif isinstance(term, Choice):
             for test, result in term.branches:
-                others.append(self.code(test, inner))
+                others.append(self.test(test, inner))
                 results.append(self.code(result, inner))
                 out.write(f"if {others[-1].text}: return {results[-1].text}")
             term = term.default
@@ -234,6 +244,11 @@ class Expressions:
         }
         out = self.module.function("evaluate", [code.text for code in inner.values()])
         return out, inner, f"{out.name}({', '.join(code.text for code in outer.values())})"
+
+
+def _joined(term: Junction, operands: list[Code]) -> Code:
+    text = (" and " if term.is_and else " or ").join(code.text for code in operands)
+    return _either(f"({text})", operands, [])
 
 
 def _either(text: str, results: list[Code], others: list[Code]) -> Code:
@@ -258,5 +273,5 @@ def _is_long(term: Term) -> bool:
 def _may_fail(term: Term) -> bool:
     if isinstance(term, Contained):
         return False
-    fails = isinstance(term, Junction) or (isinstance(term, Apply) and term.routine.can_fail)
+    fails = isinstance(term, Apply) and term.routine.can_fail
     return fails or any(map(_may_fail, parts(term)))

@@ -28,7 +28,7 @@ def _before(
 
 
 def _passes(w: Writer, out: Function, step: Filter, row: CurrentRow) -> str:
-    code = w.expressions.code(step.condition, row.values)
+    code = w.expressions.test(step.condition, row.values)
     if not code.can_fail:
         return code.text
     name = w.name("passes")

@@ -1,7 +1,12 @@
-"""Comparisons, IN, IS NULL and NOT. Logic is two-valued: a comparison with NULL is FALSE."""
+"""Comparisons, IN, IS NULL and NOT.
+
+As in ksqlDB, a comparison with NULL is FALSE. The planner can make it unknown instead, which is a
+NULL of type BOOLEAN, for the operands that it chooses: see `unknown_if_null`.
+"""
 
 from collections.abc import Sequence
-from typing import NoReturn
+
+from msgspec.structs import replace
 
 from tailrace.functions.labels import bounded, literal_text
 from tailrace.functions.routines import Routine
@@ -65,16 +70,27 @@ IS_NULL = predicate("IS NULL", "{0} is None")
 IS_NOT_NULL = predicate("IS NOT NULL", "{0} is not None")
 
 
-def inversion(*, nullable: bool) -> Routine:
-    """Return NOT, for an operand that may or may not be NULL."""
-    if not nullable:
-        return predicate("NOT", "not {0}")
-    template = "not {0} if {0} is not None else {fail}()"
-    constants = {"fail": _fail_on_null}
-    return Routine(
-        label="NOT", type=BOOLEAN, template=template, constants=constants, nullable=False
-    )
+NOT = replace(predicate("NOT", "not {0}", (0,)), on_null=None)
 
 
-def _fail_on_null() -> NoReturn:
-    raise TypeError("The operand of NOT is NULL.")
+def unknown_if_null(test: Routine, positions: Sequence[int]) -> Routine:
+    """Return the same test, except that it is unknown if one of these operands is NULL."""
+    if not positions:
+        return test
+    template = _guarded(test, [position for position in test.strict if position not in positions])
+    return replace(test, template=template, strict=tuple(positions), on_null=None)
+
+
+def unknown_if_not_found(test: Routine, items: Sequence[int]) -> Routine:
+    """Return the same IN, but unknown if it finds nothing and one of these items is NULL."""
+    if not items:
+        return test
+    is_open = " or ".join(f"{{{position}}} is None" for position in items)
+    template = f"({_guarded(test, test.strict)}) or (None if {is_open} else False)"
+    return replace(test, template=template, strict=(), nullable=True)
+
+
+def _guarded(test: Routine, positions: Sequence[int]) -> str:
+    """Return a test's template, made FALSE if one of these operands is NULL."""
+    guards = (f"{{{position}}} is not None" for position in positions)
+    return " and ".join([*guards, f"({test.template})"])

@@ -1,7 +1,7 @@
 """Arithmetic and concatenation.
 
-Arithmetic on a NULL is a failure, and Python's operators raise on None by themselves, so nothing
-here tests for it. An int needs no conversion to meet a float or a Decimal. Templates run under
+Arithmetic on a NULL gives NULL, so no template here sees one, except that of ||.
+An int needs no conversion to meet a float or a Decimal. Templates run under
 the EXACT context, where + - * and % give a Decimal the exponent that its type calls for.
 """
 
@@ -9,11 +9,16 @@ from decimal import Decimal
 from math import copysign, fmod, inf, nan
 from typing import NoReturn
 
+from msgspec.structs import replace
+
 from tailrace.functions.routines import Routine
 from tailrace.model.types import DOUBLE, EXACT, INTEGER_RANGES, STRING, DecimalType, SqlType
 from tailrace.model.widening import as_decimal, common_type
 
 _MIN_QUOTIENT_SCALE = 6
+_NEGATION = "unary -"
+# The labels of the routines in this file that give NULL for a NULL.
+ARITHMETIC = frozenset({*"+-*/%", _NEGATION})
 
 
 def arithmetic_type(operator: str, left: SqlType, right: SqlType) -> SqlType:
@@ -46,14 +51,14 @@ def arithmetic(operator: str, type_: SqlType, *, right_is_positive: bool = False
 
 def negation(type_: SqlType) -> Routine:
     if type_ not in INTEGER_RANGES:
-        return _routine("unary -", type_, "-{0}")
+        return _infallible(_NEGATION, type_, "-{0}")
     template = f"-{{0}} if {{0}} != {INTEGER_RANGES[type_][0]} else {{overflow}}(-{{0}}, {{type}})"
-    return _routine("unary -", type_, template, overflow=_overflow, type=type_)
+    return _routine(_NEGATION, type_, template, overflow=_overflow, type=type_)
 
 
 def joined_strings() -> Routine:
-    """Return the + of strings, which like any other + fails on a NULL."""
-    return _routine("+", STRING, "{0} + {1}")
+    """Return the + of strings, which like any other + gives NULL for a NULL."""
+    return _infallible("+", STRING, "{0} + {1}")
 
 
 def concatenation(type_: SqlType) -> Routine:
@@ -64,7 +69,18 @@ def concatenation(type_: SqlType) -> Routine:
 
 
 def _routine(label: str, type_: SqlType, template: str, **constants: object) -> Routine:
-    return Routine(label=label, type=type_, template=template, constants=constants, nullable=False)
+    return Routine(
+        label=label,
+        type=type_,
+        template=template,
+        constants=constants,
+        strict=(0,) if label == _NEGATION else (0, 1),
+        nullable=False,
+    )
+
+
+def _infallible(label: str, type_: SqlType, template: str, **constants: object) -> Routine:
+    return replace(_routine(label, type_, template, **constants), can_fail=False)
 
 
 def _on_integers(operator: str, type_: SqlType, right_is_positive: bool) -> Routine:
@@ -77,7 +93,7 @@ def _on_integers(operator: str, type_: SqlType, right_is_positive: bool) -> Rout
     floored = "//" if operator == "/" else "%"
     if right_is_positive:
         template = f"{{0}} {floored} {{1}} if {{0}} >= 0 else -(-{{0}} {floored} {{1}})"
-        return _routine(operator, type_, template)
+        return _infallible(operator, type_, template)
     usual = f"{{0}} {floored} {{1}} if {{0}} >= 0 < {{1}} else "
     if operator == "%":
         return _routine("%", type_, usual + "{remainder}({0}, {1})", remainder=_integer_remainder)
@@ -88,11 +104,11 @@ def _on_integers(operator: str, type_: SqlType, right_is_positive: bool) -> Rout
 def _on_doubles(operator: str, right_is_positive: bool) -> Routine:
     if operator == "%":
         template = "{0} % {1} if {0} > 0.0 < {1} else {remainder}({0}, {1})"
-        return _routine("%", DOUBLE, template, remainder=_double_remainder)
+        return _infallible("%", DOUBLE, template, remainder=_double_remainder)
     if operator == "/" and not right_is_positive:
         template = "{0} / {1} if {1} else {by_zero}({0}, {1})"
-        return _routine("/", DOUBLE, template, by_zero=_double_by_zero)
-    return _routine(operator, DOUBLE, f"{{0}} {operator} {{1}}")
+        return _infallible("/", DOUBLE, template, by_zero=_double_by_zero)
+    return _infallible(operator, DOUBLE, f"{{0}} {operator} {{1}}")
 
 
 def _on_decimals(operator: str, type_: DecimalType) -> Routine:

@@ -51,7 +51,7 @@ class Apply(Term, frozen=True):
 
 
 class Junction(Term, frozen=True):
-    """AND or OR, which stop early. An operand that turns out NULL is a failure."""
+    """AND or OR, which stop at the first operand that decides them. A NULL operand is unknown."""
 
     is_and: bool
     operands: tuple[Term, ...]

@@ -34,12 +34,12 @@ def filter_(array: list[T], keep: Callable[[T], Boolean]) -> list[T]:
 
     Keeping an entry whose value is NULL is a failure.
     """
-    return [item for item in array if _verdict(keep(item))]
+    return [item for item in array if keep(item)]
 
 
 @scalar(name="FILTER", examples={"FILTER(MAP('a' := 1, 'b' := 2), (k, v) => v > 1)": {"b": 2}})
 def filter_map(map_: dict[K, V], keep: Callable[[K, V], Boolean]) -> dict[K, V]:
-    kept = {key: value for key, value in map_.items() if _verdict(keep(key, value))}
+    kept = {key: value for key, value in map_.items() if keep(key, value)}
     return _without_nulls(kept, "FILTER")
 
 
@@ -57,12 +57,6 @@ def reduce_map(map_: dict[K, V] | None, state: U, step: Callable[[U, K, V], U]) 
     for key, value in (map_ or {}).items():
         state = step(state, key, value)
     return state
-
-
-def _verdict(keep: bool | None) -> bool:
-    if keep is None:
-        raise ValueError("The lambda of FILTER gave NULL, not TRUE or FALSE.")
-    return keep
 
 
 def _without_nulls(entries: dict[K, V], name: str) -> dict[K, V]:

@@ -59,6 +59,8 @@ def signed(operator: str, operand: Operand) -> Term:
 
 def _operate(operator: str, left: Operand, right: Operand, span: Span) -> Term:
     a, b = left.term, right.term
+    if operator != "||":  # A bare NULL takes the type of the other side.
+        a, b = (widen(x, y.type) if x.type == NULL else x for x, y in ((a, b), (b, a)))
     if operator == "||":
         type_ = common_type(a.type, b.type)
         if type_ is not None and type_ in (STRING, BYTES):
@@ -95,8 +97,8 @@ def _is_positive(term: Term) -> bool:
 def _advice(operator: str, types: set[SqlType]) -> str:
     if operator == "||" or (operator == "+" and STRING in types):
         return "To join text, CAST both sides to STRING."
-    if NULL in types:
-        return "Arithmetic on NULL always fails. For a NULL result, write CAST(NULL AS type)."
+    if types == {NULL}:
+        return "Give one side a type, like CAST(NULL AS INT)."
     if types & {TIMESTAMP, DATE, TIME}:
         return "Move a time with TIMESTAMPADD, DATEADD or TIMEADD; UNIX_TIMESTAMP gives a number."
     return "Both sides must be numbers. A STRING can be CAST to one."

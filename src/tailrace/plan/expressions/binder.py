@@ -11,7 +11,7 @@ from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.types import BOOLEAN, SqlType
 from tailrace.model.widening import widens
-from tailrace.plan.expressions.building import contain, widen
+from tailrace.plan.expressions.building import contain, may_be_null, may_be_unknown, widen
 from tailrace.plan.expressions.operands import Operand
 from tailrace.plan.terms import Slot, Term
 from tailrace.sql import expressions as sql
@@ -30,7 +30,7 @@ class Scope(Protocol):
 class Binder(ABC):
     """Binds the expressions of one clause."""
 
-    __slots__ = ("_variables", "functions", "scope", "types")
+    __slots__ = ("_is_three_valued", "_variables", "functions", "scope", "types")
 
     def __init__(self, functions: Functions, types: Mapping[str, SqlType], scope: Scope) -> None:
         self.functions = functions
@@ -38,6 +38,7 @@ class Binder(ABC):
         self.scope = scope
         # The variables of the enclosing lambdas. None marks one that may not be read here.
         self._variables: Mapping[str, Slot | None] = {}
+        self._is_three_valued = False
 
     @abstractmethod
     def bind(self, expression: sql.Expression) -> Term: ...
@@ -69,6 +70,20 @@ class Binder(ABC):
     def operand(self, expression: sql.Expression) -> Operand:
         return Operand(self.bind(expression), expression.span)
 
+    def tested(self, expression: sql.Expression) -> Operand:
+        """Bind an operand of a comparison, BETWEEN, IN or LIKE.
+
+        If it is NULL the test is FALSE, as in ksqlDB. But the test is unknown, as in standard SQL,
+        if the operand is computed from arithmetic or this binder is three-valued.
+        """
+        return self._as_tested(self.operand(expression))
+
+    def three_valued(self) -> "Binder":
+        """Return a binder under which a test of any NULL is unknown."""
+        binder = self._with(self._variables)
+        binder._is_three_valued = True
+        return binder
+
     def inside_lambda(self, variables: Iterable[Slot]) -> "Binder":
         return self._with({**self._variables, **{slot.name: slot for slot in variables}})
 
@@ -78,8 +93,12 @@ class Binder(ABC):
 
     def _with(self, variables: Mapping[str, Slot | None]) -> "Binder":
         binder = type(self)(self.functions, self.types, self.scope)
-        binder._variables = variables
+        binder._variables, binder._is_three_valued = variables, self._is_three_valued
         return binder
+
+    def _as_tested(self, operand: Operand) -> Operand:
+        gives_unknown = may_be_null if self._is_three_valued else may_be_unknown
+        return Operand(operand.term, operand.span, gives_unknown(operand.term))
 
     def name(self, node: sql.ColumnName) -> Term:
         """Bind a lambda's variable, or else a column."""

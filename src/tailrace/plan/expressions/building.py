@@ -10,9 +10,22 @@ from decimal import localcontext
 from functools import lru_cache
 
 from tailrace.functions.casts import cast, conversion
+from tailrace.functions.comparisons import NOT
+from tailrace.functions.operators import ARITHMETIC
 from tailrace.functions.routines import Routine
 from tailrace.model.types import EXACT, SqlType
-from tailrace.plan.terms import Apply, Closure, Contained, Junction, Let, Slot, Term, Value, parts
+from tailrace.plan.terms import (
+    Apply,
+    Choice,
+    Closure,
+    Contained,
+    Junction,
+    Let,
+    Slot,
+    Term,
+    Value,
+    parts,
+)
 
 
 def apply(routine: Routine, *arguments: Term) -> Term:
@@ -21,7 +34,9 @@ def apply(routine: Routine, *arguments: Term) -> Term:
     If that fails, the term is kept, so that the failure is logged for each row.
     """
     values = [argument.value for argument in arguments if isinstance(argument, Value)]
-    if len(values) == len(arguments):
+    is_null = any(value is None for value in values) and routine.label in ARITHMETIC
+    # NULL arithmetic stays as it is, so that `may_be_unknown` can still see it.
+    if len(values) == len(arguments) and not is_null:
         try:
             return Value(routine.type, _run(routine, values))
         except (ArithmeticError, TypeError, ValueError):
@@ -63,10 +78,32 @@ def may_be_null(term: Term) -> bool:
         case Value():
             return term.value is None
         case Apply(routine=routine):
-            return routine.nullable or (bool(routine.strict) and routine.on_null is None)
+            strict = (term.arguments[position] for position in routine.strict)
+            return routine.nullable or (routine.on_null is None and any(map(may_be_null, strict)))
         case Let():
             return may_be_null(term.body)
-    return not isinstance(term, Junction)
+        case Junction():
+            return any(map(may_be_null, term.operands))
+    return True
+
+
+def may_be_unknown(term: Term) -> bool:
+    """Tell whether a term can pass on the NULL that arithmetic, AND, OR or NOT gives."""
+    match term:
+        case Apply(routine=routine):
+            is_origin = routine.label in ARITHMETIC or routine == NOT
+            passes_on = routine.nullable or routine.on_null is None
+            if is_origin or not passes_on:
+                return may_be_null(term)
+            return any(map(may_be_unknown, term.arguments))
+        case Junction():
+            return may_be_null(term)
+        case Choice():
+            results = [*(result for _, result in term.branches), term.default]
+            return any(map(may_be_unknown, results))
+        case Let():
+            return may_be_unknown(term.body)
+    return any(map(may_be_unknown, parts(term)))
 
 
 @lru_cache(maxsize=65_536)

@@ -31,6 +31,8 @@ class Operand(Struct, frozen=True):
 
     term: Term
     span: Span
+    # If it is NULL, a test of it is unknown instead of FALSE. See `Binder.tested`.
+    null_is_unknown: bool = False
 
     @property
     def text(self) -> str:

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from tailrace.functions import comparisons
 from tailrace.functions.like import like, like_constant
+from tailrace.functions.routines import Routine
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.types import (
     BIGINT,
@@ -40,12 +43,13 @@ def compare(operator: str, left: Operand, right: Operand, span: Span) -> Term:
     type_ = _comparison_type(operator, left, right, span)
     terms = (_comparable(left, type_), _comparable(right, type_))
     nullable = tuple(position for position, term in enumerate(terms) if may_be_null(term))
-    return apply(comparisons.comparison(operator, nullable), *terms)
+    test = comparisons.comparison(operator, nullable)
+    return apply(test if "DISTINCT" in operator else _with_unknowns(test, left, right), *terms)
 
 
 def between(operand: Operand, low: Operand, high: Operand, span: Span) -> Term:
     def tests(term: Term) -> Term:
-        shared = Operand(term, operand.span)
+        shared = replace(operand, term=term)
         bounds = (compare(">=", shared, low, span), compare("<=", shared, high, span))
         return Junction(BOOLEAN, True, bounds)
 
@@ -61,9 +65,18 @@ def among(sought: Draft, items: Sequence[Draft]) -> Term:
         _comparable(draft, type_) if isinstance(draft, Operand) else build(draft, type_)
         for draft in (sought, *items)
     )
-    constants = [term.value for term in terms if isinstance(term, Value)]
-    others = [term for term in terms if not isinstance(term, Value)]
-    return apply(comparisons.membership(constants, type_, len(others)), first, *others)
+    constants, others, unknown = [], list[Term](), []
+    for item, term in zip(items, terms, strict=True):
+        is_unknown = isinstance(item, Operand) and item.null_is_unknown
+        if isinstance(term, Value) and not is_unknown:
+            constants.append(term.value)
+            continue
+        others.append(term)
+        if is_unknown:
+            unknown.append(len(others))
+    test = comparisons.membership(constants, type_, len(others))
+    test = _with_unknowns(comparisons.unknown_if_not_found(test, unknown), sought)
+    return apply(test, first, *others)
 
 
 def matches(text: Operand, pattern: Operand, escape: str | None) -> Term:
@@ -73,14 +86,14 @@ def matches(text: Operand, pattern: Operand, escape: str | None) -> Term:
             cause = f"LIKE works on strings, not on {operand}."
             raise AnalysisError(cause, span=operand.span, fix="CAST it to STRING.")
     if isinstance(pattern.term, Value) and isinstance(pattern.term.value, str):
-        return apply(like_constant(pattern.term.value, escape), text.term)
-    return apply(like(escape), text.term, pattern.term)
+        return apply(_with_unknowns(like_constant(pattern.term.value, escape), text), text.term)
+    return apply(_with_unknowns(like(escape), text, pattern), text.term, pattern.term)
 
 
 def inverted(term: Term) -> Term:
     if isinstance(term, Apply) and term.routine == comparisons.IS_NULL:
         return apply(comparisons.IS_NOT_NULL, *term.arguments)
-    return apply(comparisons.inversion(nullable=may_be_null(term)), term)
+    return apply(comparisons.NOT, term)
 
 
 def beside(operand: Operand, other: Term) -> Operand:
@@ -90,6 +103,15 @@ def beside(operand: Operand, other: Term) -> Operand:
     if not (is_time and isinstance(term, Value) and term.type == STRING):
         return operand
     return Operand(Value(BIGINT, reread(term, TIMESTAMP, operand.span).value), operand.span)
+
+
+def _with_unknowns(test: Routine, *operands: Draft) -> Routine:
+    positions = [
+        position
+        for position, operand in enumerate(operands)
+        if isinstance(operand, Operand) and operand.null_is_unknown
+    ]
+    return comparisons.unknown_if_null(test, positions)
 
 
 def _comparison_type(operator: str, left: Operand, right: Operand, span: Span) -> SqlType:

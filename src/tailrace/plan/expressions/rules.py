@@ -85,11 +85,11 @@ class ExpressionBinder(Binder):
         return arithmetic.chain(first, [(op, operand(part, op)) for op, part in node.rest])
 
     def _comparison(self, node: sql.Comparison) -> Term:
-        left = self.operand(node.left)
+        left = self.tested(node.left)
         if _is_dict(node.right) and isinstance(left.term.type, StructType):
             right = Operand(self.assign(node.right, left.term.type), node.right.span)
         else:
-            right = self.operand(node.right)
+            right = self.tested(node.right)
         return predicates.compare(node.operator, left, right, node.span)
 
     def _logical(self, node: sql.Logical) -> Term:
@@ -97,11 +97,16 @@ class ExpressionBinder(Binder):
         return Junction(BOOLEAN, node.operator == "AND", operands)
 
     def _between(self, node: sql.Between) -> Term:
-        operand, low, high = map(self.operand, (node.operand, node.low, node.high))
+        operand, low, high = map(self.tested, (node.operand, node.low, node.high))
         return predicates.between(operand, low, high, node.span)
 
+    def _in(self, node: sql.In) -> Term:
+        drafts = self._drafts((node.operand, *node.items))
+        sought, *items = (self._as_tested(it) if isinstance(it, Operand) else it for it in drafts)
+        return predicates.among(sought, items)
+
     def _like(self, node: sql.Like) -> Term:
-        text, pattern = self.operand(node.operand), self.operand(node.pattern)
+        text, pattern = self.tested(node.operand), self.tested(node.pattern)
         return predicates.matches(text, pattern, node.escape)
 
     def _lambda(self, node: sql.Lambda) -> Term:
@@ -143,7 +148,7 @@ _RULES: dict[type[sql.Expression], Callable[[ExpressionBinder, Any], Term]] = {
     sql.Not: lambda b, node: predicates.inverted(b.condition(node.operand, "NOT")),
     sql.IsNull: lambda b, node: apply(comparisons.IS_NULL, b.bind(node.operand)),
     sql.Between: ExpressionBinder._between,
-    sql.In: lambda b, node: predicates.among(b._draft(node.operand), b._drafts(node.items)),
+    sql.In: ExpressionBinder._in,
     sql.Like: ExpressionBinder._like,
     sql.Case: bind_case,
     sql.Cast: ExpressionBinder._cast,
