@@ -1,9 +1,22 @@
 """MQTT with acknowledged delivery in both directions."""
 
 from tailrace.connectors.mqtt.address import MqttAddress
+from tailrace.connectors.mqtt.consumer import Consumer
 from tailrace.connectors.mqtt.link import Backoff, MqttError
+from tailrace.connectors.mqtt.marks import NoteKey, Notes
 from tailrace.connectors.mqtt.publisher import Publisher, Receipt
 from tailrace.connectors.mqtt.subscriber import Subscriber
 from tailrace.connectors.mqtt.wire import Message
 
-__all__ = ["Backoff", "Message", "MqttAddress", "MqttError", "Publisher", "Receipt", "Subscriber"]
+__all__ = [
+    "Backoff",
+    "Consumer",
+    "Message",
+    "MqttAddress",
+    "MqttError",
+    "NoteKey",
+    "Notes",
+    "Publisher",
+    "Receipt",
+    "Subscriber",
+]

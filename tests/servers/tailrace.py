@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import resource
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -76,6 +77,18 @@ class Tailrace(Server):
             lines = reply.read().decode().splitlines()
         samples = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
         return {name.removeprefix("tailrace_"): float(value) for name, value in samples}
+
+    def faults(self):
+        """Return the cause for each part that /healthcheck says is down."""
+        status, report = self.call("/healthcheck")
+        faults = {k: v["message"] for k, v in report["details"].items() if not v["isHealthy"]}
+        assert (status, report["isHealthy"]) == ((503, False) if faults else (200, True))
+        return faults
+
+    def limit_files(self, size):
+        """Have writes past this size of a file fail, as on a full disk. None lifts the limit."""
+        limits = (size or resource.RLIM_INFINITY, resource.RLIM_INFINITY)
+        resource.prlimit(self.process.pid, resource.RLIMIT_FSIZE, limits)
 
     def _announcement(self):
         assert self.process.poll() is None, self.log()

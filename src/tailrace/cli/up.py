@@ -43,7 +43,7 @@ def up(options: Namespace, open_stores: AbstractContextManager[Stores]) -> int:
             engine.functions.load(path)
         streams = Streams(db, local)
         pipeline = Pipeline(stores, settings, tells_repeats=True, shares_fleet=bool(options.kafka))
-        live = Live(pipeline, streams.record)
+        live = Live(pipeline, streams.record, health=db.health)
         routes = [*intake_routes(live), *dashboard_routes(live)]
         app = create_app(db, server, routes)
         run_scripts(db, scripts, variables)
@@ -58,7 +58,7 @@ def _inputs(
         from tailrace.factory.live.mqtt_input import mqtt_input
         from tailrace.mqtt import MqttAddress
 
-        yield mqtt_input(live, MqttAddress.parse(options.mqtt), local.table)
+        yield mqtt_input(live, MqttAddress.parse(options.mqtt), local)
     if options.kafka:
         from tailrace.factory.live.kafka_input import kafka_input
         from tailrace.kafka import KafkaAddress

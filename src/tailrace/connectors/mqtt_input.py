@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from time import monotonic
 
 from tailrace.connectors.mqtt.address import MqttAddress
-from tailrace.connectors.mqtt.intake import Delivery, Intake
+from tailrace.connectors.mqtt.consumer import Consumer
+from tailrace.connectors.mqtt.intake import Delivery
 from tailrace.connectors.mqtt.marks import ReadNote
-from tailrace.connectors.mqtt.subscriber import Subscriber
 
 _POLL_SECONDS = 0.05
 _SETTLE_SECONDS = 0.5
@@ -52,37 +52,32 @@ class MqttInput:
     def __init__(self, location: str) -> None:
         self.address = MqttAddress.parse(location)
         self.name = str(self.address)
-        self._subscriber: Subscriber | None = None
+        self._consumer: Consumer | None = None
         self._backlog = Backlog(monotonic())
 
     def connect(self, client_id: str | None = None, read: ReadNote = lambda _: None) -> None:
         """`read` gives the notes that earlier deliveries have committed."""
-        self._intake, self._next_sequence = Intake(read), 0
-        self._uncommitted: Delivery | None = None
-        self._subscriber = Subscriber(self.address, client_id, on_connect=self._intake.connected)
+        self._consumer = Consumer(self.address, client_id, read)
 
     def close(self) -> None:
-        if self._subscriber is not None:
-            self._subscriber.close()
+        if self._consumer is not None:
+            self._consumer.close()
+
+    def fault(self) -> str | None:
+        return self._consumer.fault() if self._consumer else None
 
     def is_behind(self) -> bool:
-        subscriber = self._subscriber
-        return not (subscriber and subscriber.is_connected) or self._backlog.is_waiting(monotonic())
+        is_connected = self._consumer and self._consumer.subscriber.is_connected
+        return not is_connected or self._backlog.is_waiting(monotonic())
 
     def deliveries(self, is_stopped: Callable[[], bool]) -> Iterator[Delivery]:
-        """Commit each before asking for the next. If that fails, a new call starts with it."""
-        subscriber = self._subscriber
-        assert subscriber is not None
+        """Each is acknowledged when the next is asked for, so commit it before that."""
+        consumer = self._consumer
+        assert consumer is not None
         while not is_stopped():
-            delivery = self._uncommitted = self._uncommitted or self._poll(subscriber)
-            if delivery.messages or delivery.repeats or delivery.notes:
+            delivery = consumer.poll(_POLL_SECONDS)
+            count = len(delivery.messages) + len(delivery.repeats)
+            self._backlog.note(monotonic(), count, is_connected=consumer.subscriber.is_connected)
+            if count or delivery.notes:
                 yield delivery
-            self._uncommitted = None
-            if (sequence := self._intake.release()) is not None:
-                subscriber.acknowledge_through(sequence)
-
-    def _poll(self, subscriber: Subscriber) -> Delivery:
-        messages = subscriber.poll(_POLL_SECONDS)
-        self._backlog.note(monotonic(), len(messages), is_connected=subscriber.is_connected)
-        self._next_sequence += len(messages)
-        return self._intake.prepare(messages, self._next_sequence)
+            consumer.acknowledge()

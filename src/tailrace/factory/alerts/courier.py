@@ -33,6 +33,7 @@ def webhook_of(factory_id: str, settings: Settings) -> str | None:
 class Courier:
     def __init__(self, table: Table, settings: Settings, clock: Clock = system_clock) -> None:
         self._table, self._settings, self._clock = table, settings, clock
+        self.fault: str | None = None  # Why alerts wait, while some do.
         self._woken, self._stopped = Event(), Event()
         self._thread = Thread(target=self._keep_delivering, name="alerts", daemon=True)
 
@@ -73,9 +74,12 @@ class Courier:
         while not self._stopped.is_set():
             try:
                 waiting = self.deliver()
-            except TailraceError as error:
-                log.warning("Alerts cannot be delivered: %s", error)
-                waiting = 1
+            except Exception as error:
+                cause = error if isinstance(error, TailraceError) else type(error).__name__
+                self.fault, waiting = f"Alerts cannot be delivered: {cause}", 1
+                log.warning("%s", self.fault)
+            if not waiting:
+                self.fault = None
             self._woken.wait(_FIRST_WAIT_MS / 1000 if waiting else None)
             self._woken.clear()
 
@@ -92,9 +96,8 @@ class Courier:
             request("POST", url, _TIMEOUT_SECONDS, body, headers)
         except HttpError as error:  # Its text has the URL's path, which is the webhook's secret.
             answer = f"answered {error.status}" if error.status else "did not answer"
-            log.warning(
-                "The webhook of %s %s. It will be retried.", parcel.alert.factory_id, answer
-            )
+            self.fault = f"The webhook of {parcel.alert.factory_id} {answer}."
+            log.warning("%s It will be retried.", self.fault)
             wait_ms = min(_FIRST_WAIT_MS << min(parcel.attempts, 20), _LONGEST_WAIT_MS)
             parcel.attempts += 1
             self._postpone(item, parcel, wait_ms)

@@ -16,6 +16,7 @@ from tailrace.factory.contract.times import Clock, system_clock
 from tailrace.factory.live.workers import Worker
 from tailrace.factory.pipeline import Pipeline
 from tailrace.factory.processor.processor import Delivery
+from tailrace.serving import Health
 
 Listener = Callable[[Changes], None]
 
@@ -29,14 +30,20 @@ _TICK_SECONDS = 0.5
 class Live:
     """Any thread may use it. Inside `with`, the schedules run and alerts are delivered."""
 
-    def __init__(self, pipeline: Pipeline, record: Listener, clock: Clock = system_clock) -> None:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        record: Listener,
+        clock: Clock = system_clock,
+        health: Health | None = None,
+    ) -> None:
         """`record` is given each change inside its commit."""
         self.stores, self.settings, self.reader = (
             pipeline.stores,
             pipeline.settings,
             pipeline.reader,
         )
-        self.clock = clock
+        self.clock, self.health = clock, health or Health()
         self.pipeline, self._record = pipeline, record
         self._listeners: list[Listener] = []
         self._thread = ThreadPoolExecutor(1, "pipeline")
@@ -45,15 +52,23 @@ class Live:
     def __enter__(self) -> Self:
         self._running.enter_context(self.pipeline)
         self._running.enter_context(self._thread)
-        self._running.enter_context(Worker("The schedule", self._tick))
+        self._running.enter_context(Worker("schedule", self._tick, self.health))
+        self.health.watch("alert delivery", lambda: self.pipeline.courier.fault)
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._running.close()
 
-    def ingest(self, deliveries: Sequence[Delivery]) -> Future[Changes]:
-        """Process messages. The result comes after their commit."""
-        return self._change(lambda: self.pipeline.ingest(deliveries, self.clock(), self._record))
+    def ingest(
+        self, deliveries: Sequence[Delivery], also: Callable[[], None] = lambda: None
+    ) -> Future[Changes]:
+        """Process messages, and call `also` at the end of their commit. The result comes after."""
+
+        def record(changes: Changes) -> None:
+            self._record(changes)
+            also()
+
+        return self._change(lambda: self.pipeline.ingest(deliveries, self.clock(), record))
 
     def replay(self, bodies: Iterable[bytes]) -> None:
         """Process past messages by their own clock, in one commit. Call it before `with`."""

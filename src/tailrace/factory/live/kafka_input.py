@@ -11,7 +11,7 @@ from functools import partial
 from msgspec import json, structs
 
 from tailrace.factory.live.hub import GATHER_SECONDS, Live
-from tailrace.factory.live.workers import Worker
+from tailrace.factory.live.inputs import BrokerInput
 from tailrace.factory.processor.processor import Delivery
 from tailrace.factory.stores.interfaces import Item
 from tailrace.factory.stores.layout import FACTORY
@@ -29,18 +29,19 @@ def kafka_input(live: Live, address: KafkaAddress) -> Iterator[None]:
 
     def take() -> float:
         if not waiting:
-            waiting.extend(subscriber.poll(_WAIT_SECONDS))
+            waiting.extend(input_.poll(lambda subscriber: subscriber.poll(_WAIT_SECONDS)))
         share.settle()
         if waiting:
             changes = live.ingest(list(map(_delivery, waiting))).result()
             partitions = {it.payload: it.partition for it in waiting}
             share.note({it.envelope.factory_id: partitions[it.body] for it in changes.accepted})
-            subscriber.acknowledge(waiting)
+            input_.client.acknowledge(waiting)
             waiting.clear()
         return GATHER_SECONDS
 
-    subscriber = Subscriber(address, _GROUP, on_assign=share.gain, on_revoke=share.lose)
-    with subscriber, Worker(f"Reading {address}", take):
+    connect = partial(Subscriber, address, _GROUP, on_assign=share.gain, on_revoke=share.lose)
+    input_ = BrokerInput(str(address), connect)
+    with input_.running(take, live.health):
         yield
 
 

@@ -2,45 +2,75 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from logging import getLogger
 from secrets import token_hex
+from typing import Any
 
-from msgspec import json, structs
+from msgspec import Struct, json, msgpack, structs
 
 from tailrace.factory.live.hub import GATHER_SECONDS, Live
-from tailrace.factory.live.workers import Worker
+from tailrace.factory.live.inputs import BrokerInput
 from tailrace.factory.processor.processor import Delivery
-from tailrace.factory.stores.interfaces import Item, Table
-from tailrace.mqtt import Message, MqttAddress, Subscriber
+from tailrace.factory.stores.interfaces import Item, Stores, Table
+from tailrace.mqtt import Consumer, MqttAddress, NoteKey, Notes
 
 _TOPICS = "aegis/+/+"
+_INPUTS = "INPUTS"
 _WAIT_SECONDS = 0.2
 _MOST_PER_COMMIT = 500
 
 
 @contextmanager
-def mqtt_input(live: Live, address: MqttAddress, local: Table) -> Iterator[None]:
-    """`local` is the data folder's table, which names the session that the broker keeps for it."""
+def mqtt_input(live: Live, address: MqttAddress, local: Stores) -> Iterator[None]:
+    """`local` is the data folder's stores, which name the session that the broker keeps for it."""
     address = structs.replace(address, topic=address.topic or _TOPICS)
-    waiting: list[Message] = []
+    client_id = address.client_id or _client_id(local.table)
+    notes = StoredNotes(local, f"MQTT#{address.broker}#{client_id}")
+    input_ = BrokerInput(str(address), lambda: Consumer(address, client_id, notes.read))
 
     def take() -> float:
-        if not waiting:
-            waiting.extend(subscriber.poll(_WAIT_SECONDS))
-        if batch := waiting[:_MOST_PER_COMMIT]:
-            live.ingest(list(map(_delivery, batch))).result()
-            subscriber.acknowledge(batch)
-            del waiting[: len(batch)]
-        return GATHER_SECONDS if len(batch) < _MOST_PER_COMMIT else 0
+        batch = input_.poll(lambda consumer: consumer.poll(_WAIT_SECONDS, _MOST_PER_COMMIT))
+        if batch.messages or batch.notes:
+            deliveries = [Delivery.on_topic(it.topic, it.payload) for it in batch.messages]
+            live.ingest(deliveries, lambda: notes.write(batch.notes)).result()
+        if batch.repeats:
+            getLogger(__name__).info("%s sent %d messages again.", address, len(batch.repeats))
+        input_.client.acknowledge()
+        return GATHER_SECONDS if len(batch.messages) + len(batch.repeats) < _MOST_PER_COMMIT else 0
 
-    with Subscriber(address, _client_id(local)) as subscriber, Worker(f"Reading {address}", take):
+    with input_.running(take, live.health):
         yield
 
 
-def _delivery(message: Message) -> Delivery:
-    return Delivery.on_topic(message.topic, message.payload)
+class _Note(Struct):
+    packed: bytes
+
+
+class StoredNotes:
+    """A consumer's notes, as an item each."""
+
+    def __init__(self, local: Stores, prefix: str) -> None:
+        self._local, self._prefix = local, prefix
+
+    def read(self, key: NoteKey) -> Any:
+        item = self._local.table.get(_INPUTS, self._sk(key))
+        return item and msgpack.decode(json.decode(item.body, type=_Note).packed)
+
+    def write(self, notes: Notes) -> None:
+        table = self._local.table
+        with self._local.batch():
+            table.put([self._item(key, note) for key, note in notes.items() if note is not None])
+            for key in (key for key, note in notes.items() if note is None):
+                table.remove(self._item(key, None))
+
+    def _item(self, key: NoteKey, note: Any) -> Item:
+        return Item(_INPUTS, self._sk(key), json.encode(_Note(msgpack.encode(note))), revision=1)
+
+    def _sk(self, key: NoteKey) -> str:
+        return "#".join([self._prefix, *map(str, key)])
 
 
 def _client_id(local: Table) -> str:
-    new = Item("INPUTS", "MQTT", json.encode({"client_id": f"tailrace-{token_hex(7)}"}))
+    new = Item(_INPUTS, "MQTT", json.encode({"client_id": f"tailrace-{token_hex(7)}"}))
     local.swap(new)  # Only the first start wins.
     return str(json.decode((local.get(new.pk, new.sk) or new).body)["client_id"])

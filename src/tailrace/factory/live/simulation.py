@@ -34,7 +34,7 @@ class Simulation:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with Worker("The simulation", self._send):
+        with Worker("simulation", self._send, self._live.health):
             yield
 
     def _send(self) -> float:

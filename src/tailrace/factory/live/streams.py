@@ -55,7 +55,7 @@ class Streams:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with Worker("Feeding the streams", self.relay):
+        with Worker("stream feed", self.relay, self._db.health):
             yield
         with suppress(StorageError):  # The rows stay queued for the next start.
             self.relay()

@@ -1,0 +1,51 @@
+"""Receiving each message once, for a user that commits some notes along with the messages."""
+
+import sys
+from typing import Self
+
+from tailrace.connectors.mqtt.address import MqttAddress
+from tailrace.connectors.mqtt.intake import Delivery, Intake
+from tailrace.connectors.mqtt.marks import ReadNote
+from tailrace.connectors.mqtt.subscriber import Subscriber
+from tailrace.connectors.mqtt.wire import Message
+
+
+class Consumer:
+    """Poll a delivery, commit its messages and notes together, and then acknowledge it.
+
+    `read` gives the notes that earlier consumers with this client id have committed.
+    """
+
+    def __init__(self, address: MqttAddress, client_id: str | None, read: ReadNote) -> None:
+        self._intake = Intake(read)
+        self._waiting: list[Message] = []
+        self._next_sequence = 0
+        self._uncommitted: Delivery | None = None
+        self.subscriber = Subscriber(address, client_id, on_connect=self._intake.connected)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def poll(self, timeout_seconds: float, max_messages: int = sys.maxsize) -> Delivery:
+        """Return what has arrived, which may be nothing. It is the same until `acknowledge`."""
+        if self._uncommitted is None:
+            waiting = self._waiting or self.subscriber.poll(timeout_seconds)
+            messages, self._waiting = waiting[:max_messages], waiting[max_messages:]
+            self._next_sequence += len(messages)
+            self._uncommitted = self._intake.prepare(messages, self._next_sequence)
+        return self._uncommitted
+
+    def acknowledge(self) -> None:
+        """Call this after each poll, also an empty one: it lets earlier acknowledgements go."""
+        self._uncommitted = None
+        if (sequence := self._intake.release()) is not None:
+            self.subscriber.acknowledge_through(sequence)
+
+    def fault(self) -> str | None:
+        return self.subscriber.fault
+
+    def close(self) -> None:
+        self.subscriber.close()
