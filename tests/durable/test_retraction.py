@@ -202,3 +202,26 @@ def test_sliding_window_is_that_of_the_rows_in_it(hosts, folder):
     db.insert("r", [{"dev": "a", "ts": NOW + n * 1000, "v": v} for n, v in enumerate(values)])
     windows = (values[max(end - 4, 0) : end + 1] for end in range(100))
     assert sum(map(check_window, changes.poll(), windows)) > 20
+
+
+@FOLDERS
+@pytest.mark.parametrize("seed", range(3))
+def test_time_weighted_rollup_forgets_a_child_that_is_deleted_or_null(hosts, folder, seed):
+    random, db, children = Random(seed), hosts(folder), {}
+    db.execute(f"""{READINGS} CREATE TABLE c AS SELECT dev, LATEST_BY_OFFSET(v) AS v FROM r
+        WINDOW TUMBLING (SIZE 1 MINUTE) GROUP BY dev HAVING LATEST_BY_OFFSET(v) > 0;
+      CREATE TABLE o WITH (format='JSON') AS SELECT (v < 5) AS low,
+        TIME_WEIGHTED_AVG(NULLIF(v, 1e0)) AS mean FROM c
+        WINDOW TUMBLING (SIZE 1 HOUR) GROUP BY (v < 5);""")
+    for step in range(80):
+        dev, minute, v = random.choice("ab"), random.randrange(0, 60, 20), random.randrange(9)
+        db.insert("r", [{"dev": dev, "ts": NOW + minute * MINUTE, "v": v}])
+        children.pop((dev, minute), None)  # Of those with one time, the last to arrive counts.
+        children[dev, minute] = v
+        if folder and step == 40:
+            db.restart()
+        for row in db.query("SELECT * FROM o"):
+            held = {at: v for (_, at), v in children.items() if v > 1 and (v < 5) == row["LOW"]}
+            minutes = range(min(held, default=60), 60)
+            values = [held[max(at for at in held if at <= minute)] for minute in minutes]
+            assert row["MEAN"] == (total(values, len(values)) if values else None)

@@ -16,6 +16,7 @@ from tailrace.compile.paths import identity
 from tailrace.compile.writer import Consumer, CurrentRow, Writer
 from tailrace.model.windows import DAY_MS, Window
 from tailrace.operators.base import FOREVER
+from tailrace.operators.child_points import ChildPoints
 from tailrace.operators.panes import ManyPanes, Panes
 from tailrace.operators.per_key import PerKey
 from tailrace.operators.rollups import merge_children, put_child
@@ -279,7 +280,12 @@ class WindowWriter(Grouping):
         if self.rules.replaces:
             placed = running.operator(f"{name}:children", ByWindow)
             consumer.close_listeners = [*consumer.close_listeners, placed.forget]
-            write = partial(self._write_child, placed, self._write_put())
+            points = ""
+            if histories := list(filter(None, self.histories.each)):
+                kept = running.operator(f"{name}:points", partial(ChildPoints, histories=histories))
+                consumer.close_listeners.append(kept.forget)
+                points = self.w.constant(kept, "points")
+            write = partial(self._write_child, placed, points, self._write_put())
 
         def write_at_start(out: Function, row: CurrentRow) -> None:
             write(
@@ -289,20 +295,29 @@ class WindowWriter(Grouping):
         consumer.write, consumer.needs_time = write_at_start, False
         consumer.paths = list(dict.fromkeys([*self.paths, *identity(child)]))
 
-    def _write_child(self, placed: Any, put: str, out: Function, row: CurrentRow) -> None:
+    def _write_child(
+        self, placed: Any, points: str, put: str, out: Function, row: CurrentRow
+    ) -> None:
         w, step = self.w, self.step
         row = w.timed(out, row)
         child = w.local(out, "child", tuple_of([w.key_in(step.input.key, row), row.time]))
         groups = w.local(out, "placed", f"{w.constant(placed, 'placed')}.at({row.time})")
         old = w.local(out, "old", f"{groups}.pop({child}, None)")
-        leave = f"if {old} is not None{{}}: {put}({old}, {row.time}, {child}, None)"
+        leave = f"if {old} is not None{{}}: "
+        leave += points and f"{points}.remove({old}, {row.time}, {child}); "
+        leave += f"{put}({old}, {row.time}, {child}, None)"
         if row.deleted:
             out.write(leave.format(""))
             return
         with self.keyed(out, row, leave.format("")) as key:
             out.write(leave.format(f" and {old} != {key}"))
             out.write(f"{groups}[{child}] = {key}")
-            out.write(f"{put}({key}, {row.time}, {child}, {self._alone(out, row, key)})")
+            if points:
+                out.write(f"{points}.clear({key}, {row.time})")
+            state = self._alone(out, row, key)
+            if points:
+                out.write(f"{points}.settle({key}, {row.time}, {child})")
+            out.write(f"{put}({key}, {row.time}, {child}, {state})")
 
     def _write_put(self) -> str:
         w = self.w

@@ -57,6 +57,12 @@ class History(Protocol):
 
     steps: MutableMapping[Any, Any]  # By group. The engine may put a map of its own here.
 
+    def add(self, key: Any, time_ms: int, value: Any) -> None:
+        """Set a group's value at a time."""
+
+    def pop(self, key: Any, time_ms: int) -> Any:
+        """Remove and return a group's value at a time, or return None."""
+
     def pack(self, value: Any) -> Any:
         """Return a value of `steps` as plain data."""
 

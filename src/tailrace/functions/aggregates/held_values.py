@@ -54,6 +54,13 @@ class Steps:
         if self._areas:
             del self._areas[max(index - self._base, 0) :]
 
+    def pop(self, time_ms: int) -> float | None:
+        index = bisect_left(self.times, time_ms)
+        if index == len(self.times) or self.times[index] != time_ms:
+            return None
+        del self.times[index], self._areas[max(index - self._base, 0) :]
+        return self.values.pop(index)
+
     def drop_before(self, time_ms: int) -> None:
         """Drop the points before the one that is held at this time."""
         count = bisect_right(self.times, time_ms) - 1
@@ -136,6 +143,15 @@ class HeldValues:
             self.steps[key] = Steps(time_ms, value)
         else:
             steps.insert(time_ms, value)
+
+    def pop(self, key: Hashable, time_ms: int) -> float | None:
+        steps = self.steps.get(key)
+        if steps is None:
+            return None
+        value = steps.pop(time_ms)
+        if not steps.times:
+            del self.steps[key]
+        return value
 
     def mean(self, key: Hashable, start_ms: int | None, end_ms: int | None) -> float | None:
         steps = self.steps.get(key)
