@@ -1,30 +1,38 @@
 """Sums of doubles from which a row can be taken out again, for aggregates of a table.
 
-In floating point, 100 + 3.4e38 - 3.4e38 is 0. But every finite double is a whole number of *units*
-of 2**-1074, so these sums are integers, and only a result is rounded. NaN and the infinities are
-no number of units, so the rows that have them are counted apart.
+In floating point, 100 + 3.4e38 - 3.4e38 is 0. So these sums are kept exactly, in *units* of 2**-96,
+and only a result is rounded. Nearly every double is a whole number of units. A very small or very
+large one becomes a Decimal, which is slower but just as exact in the engine's decimal context. NaN
+and the infinities are no number of units, so the rows that have them are counted apart.
 """
 
+from decimal import Decimal
 from math import inf
 
 from msgspec.structs import replace
 
 from tailrace.functions.routines import AggregateFunction, Migration
 
-UNIT_BITS = 1074
+UNITS_IN_ONE = 2**96
+_SCALE = float(UNITS_IN_ONE)
+
+Exact = int | Decimal
 
 
-def to_units(value: float) -> int:
-    numerator, denominator = value.as_integer_ratio()
-    return numerator << (UNIT_BITS + 1 - denominator.bit_length())
+def to_units(value: float) -> Exact:
+    units = value * _SCALE
+    return units.__trunc__() if units.is_integer() else Decimal(value) * UNITS_IN_ONE
 
 
-def from_units(units: int, divisor: int = 1) -> float:
-    """Return the double that is nearest to so many units, divided by a positive number."""
+def quotient(dividend: Exact, divisor: Exact) -> float:
+    """Return the double that is nearest to the exact quotient. The divisor must be positive."""
     try:
-        return units / (divisor << UNIT_BITS)
+        if dividend.__class__ is int is divisor.__class__:
+            return dividend / divisor
+        (a, b), (c, d) = dividend.as_integer_ratio(), divisor.as_integer_ratio()
+        return a * d / (b * c)
     except OverflowError:
-        return inf if units > 0 else -inf
+        return inf if dividend > 0 else -inf
 
 
 def with_exact_sums(
@@ -51,7 +59,7 @@ def with_exact_sums(
     merges = (f"{field} += {field.replace('s', 'o')}" for field in (above, below))
     infinite = f"({{inf}} if {above} else 0) - ({{inf}} if {below} else 0)"
     width = len(inner.init) + 2
-    constants |= {"inf": inf, "to_units": to_units, "from_units": from_units}
+    constants |= {"inf": inf, "to_units": to_units, "quotient": quotient, "one": UNITS_IN_ONE}
     exact = replace(
         inner,
         init=("0",) * width,

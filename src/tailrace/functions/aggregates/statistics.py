@@ -8,9 +8,11 @@ from math import copysign, nan, sqrt
 from typing import Any
 
 from tailrace.functions.aggregates.definition import Call, aggregate
-from tailrace.functions.aggregates.exact_sums import UNIT_BITS, from_units, with_exact_sums
+from tailrace.functions.aggregates.exact_sums import UNITS_IN_ONE, Exact, quotient, with_exact_sums
 from tailrace.functions.routines import AggregateFunction
 from tailrace.model.types import DOUBLE
+
+_SQUARE_UNITS_IN_ONE = UNITS_IN_ONE**2
 
 
 @aggregate("value NUMBER -> DOUBLE", examples={"VAR_SAMP(v) where v = 2, 4, 6": 4.0})
@@ -134,15 +136,14 @@ def _pearson(count: int, x: Any, xx: Any, y: Any, yy: Any, xy: Any) -> float:
     return copysign(1, coefficient) if is_line else coefficient
 
 
-def _exact_variance(count: int, total: int, squares: int) -> float:
+def _exact_variance(count: int, total: Exact, squares: Exact) -> float:
     if count < 2:
         return 0.0
-    # A square is in units of units.
-    return from_units(count * squares - total * total, count * (count - 1) << UNIT_BITS)
+    return quotient(count * squares - total * total, count * (count - 1) * _SQUARE_UNITS_IN_ONE)
 
 
-def _exact_pearson(count: int, x: int, xx: int, y: int, yy: int, xy: int) -> float:
+def _exact_pearson(count: int, x: Exact, xx: Exact, y: Exact, yy: Exact, xy: Exact) -> float:
     spreads, both = (count * xx - x * x) * (count * yy - y * y), count * xy - x * y
     if not spreads:
         return nan
-    return sqrt(both * both / spreads) * (-1 if both < 0 else 1)
+    return sqrt(quotient(both * both, spreads)) * (-1 if both < 0 else 1)

@@ -71,7 +71,7 @@ def avg(call: Call) -> AggregateFunction:
     if call.types[0] != DOUBLE:
         return function
     return with_exact_sums(
-        function, ("{0}",), "{0}", "({from_units}({s0}, {s1}) if {s1} else None)"
+        function, ("{0}",), "{0}", "({quotient}({s0}, {s1} * {one}) if {s1} else None)"
     )
 
 
@@ -92,7 +92,7 @@ def _total(label: str, item: SqlType, term: str) -> AggregateFunction:
     )
     if item != DOUBLE:
         return function
-    return with_exact_sums(function, (term,), term, "{from_units}({s0})")
+    return with_exact_sums(function, (term,), term, "{quotient}({s0}, {one})")
 
 
 def _sum_type(item: SqlType) -> tuple[SqlType, object, tuple[object, ...]]:
