@@ -180,4 +180,11 @@ def test_only_so_many_topics_are_remembered(monkeypatch):
     input_.restart()
     assert input_.count(*(kept(0, topic=str(n)) for n in range(172, 300))) == 0
     assert input_.count(kept(0, topic="171")) == 1
-    assert size(input_.notes) == 128 * 16
+    assert size(input_.notes) == 128 * 24
+
+
+def test_retained_message_with_the_crc32_of_the_last_one_is_new():
+    input_ = Input()
+    input_.take(kept(1, b"buckeroo"))
+    input_.restart(is_resumed=False)
+    assert input_.count(kept(1, b"plumless")) == 1

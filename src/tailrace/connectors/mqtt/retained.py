@@ -2,7 +2,7 @@
 
 A broker sends a topic's retained message at each new subscription, and under MQTT 3.1.1 at each
 repeated one. Only those copies have the retain flag: the same message had none when it was sent
-live. So for each topic we keep the checksum of its last message, and of its last flagged one.
+live. So for each topic we keep a digest of its last message, and of its last flagged one.
 """
 
 import struct
@@ -14,8 +14,8 @@ from tailrace.connectors.mqtt.wire import Message
 
 _MAX_TOPICS = 131_072  # Past that, a new topic takes the slot of the one that was first seen.
 _PAGE_LENGTH = 64
-_SLOT = struct.Struct("<8sII")  # A digest of the topic, and the two checksums.
-_CHECKSUM = struct.Struct("<I")
+_SLOT = struct.Struct("<8s8s8s")  # Digests of the topic, and of the two payloads.
+_PAYLOAD = struct.Struct("<8s")
 _DIGEST_BYTES = 8
 _PAGE_BYTES = _PAGE_LENGTH * _SLOT.size
 
@@ -34,7 +34,7 @@ class Retained:
     def note(self, messages: list[Message]) -> None:
         """Remember messages of which none has the retain flag."""
         for message in {message.topic: message for message in messages}.values():
-            self._set_last(_digest(message), checksum(message))
+            self._set_last(_digest(message.topic.encode()), _digest(message.payload))
 
     def sort(
         self, messages: list[Message], delivered: Iterable[int]
@@ -47,18 +47,18 @@ class Retained:
         repeated: list[Message] = []
         known = set(delivered)
         for message in messages:
-            digest, own = _digest(message), checksum(message)
+            digest, own = _digest(message.topic.encode()), _digest(message.payload)
             if not message.is_retained:
                 self._set_last(digest, own)
-                known.add(own)
+                known.add(checksum(message))
                 new.append(message)
                 continue
             offset = self._offsets.get(digest)
             stored = () if offset is None else _SLOT.unpack_from(self._slots, offset)[1:]
-            is_repeat = own in stored or (message.packet_id != 0 and own in known)
+            is_repeat = own in stored or (message.packet_id != 0 and checksum(message) in known)
             (repeated if is_repeat else new).append(message)
             offset = self._set_last(digest, stored[0] if stored and is_repeat else own)
-            _CHECKSUM.pack_into(self._slots, offset + _DIGEST_BYTES + _CHECKSUM.size, own)
+            _PAYLOAD.pack_into(self._slots, offset + 2 * _DIGEST_BYTES, own)
         return new, repeated
 
     def take_notes(self) -> Notes:
@@ -69,20 +69,20 @@ class Retained:
         self._changed_pages.clear()
         return notes
 
-    def _set_last(self, digest: bytes, own: int) -> int:
-        """Store a topic's last checksum, and return the offset of its slot."""
+    def _set_last(self, digest: bytes, own: bytes) -> int:
+        """Store the digest of a topic's last payload, and return the offset of its slot."""
         offset = self._offsets.get(digest)
         if offset is None:
             offset = self._count % _MAX_TOPICS * _SLOT.size
             self._count += 1
             self._offsets.pop(bytes(self._slots[offset : offset + _DIGEST_BYTES]), None)
             self._offsets[digest] = offset
-            self._slots[offset : offset + _SLOT.size] = _SLOT.pack(digest, own, 0)
+            self._slots[offset : offset + _SLOT.size] = _SLOT.pack(digest, own, b"")
         else:
-            _CHECKSUM.pack_into(self._slots, offset + _DIGEST_BYTES, own)
+            _PAYLOAD.pack_into(self._slots, offset + _DIGEST_BYTES, own)
         self._changed_pages.add(offset // _PAGE_BYTES)
         return offset
 
 
-def _digest(message: Message) -> bytes:
-    return blake2b(message.topic.encode(), digest_size=_DIGEST_BYTES).digest()
+def _digest(data: bytes) -> bytes:
+    return blake2b(data, digest_size=_DIGEST_BYTES).digest()
