@@ -66,17 +66,14 @@ def test_stalled_clients_do_not_hold_up_the_shutdown(plant, upload):
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
 def test_full_disk_refuses_inserts_and_then_recovers(plant):
-    def limit_files(size):
-        resource.prlimit(plant.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
-
     query = plant.open("/query-stream", {"sql": "SELECT ts FROM readings EMIT CHANGES LIMIT 2;"})
     plant.call("/topics/r", line(1))
-    limit_files(4096)
+    plant.limit_files(4096)
     status, error = plant.call("/topics/r", line(2))
     assert (status, error["lines"]) == (503, 0) and "disk" in error["fix"]
     assert plant.call("/ksql", {"ksql": "DROP TABLE totals;"})[0] == 503
     assert plant.call("/healthcheck")[1]["isHealthy"] is False
-    limit_files(resource.RLIM_INFINITY)
+    plant.limit_files(None)
     assert plant.call("/topics/r", line(3))[0] == 200
     assert plant.call("/healthcheck")[1]["isHealthy"] is True
     assert query.readlines()[1:] == [b"[1]\n", b"[3]\n"]
@@ -119,6 +116,8 @@ def test_failing_query_stops_alone(extended):
     states = {q["id"]: q["state"] for q in extended.ksql("SHOW QUERIES;")[0]["queries"]}
     assert states == {"CTAS_TOTALS_0": "RUNNING", "CTAS_F_1": "ERROR"}
     assert extended.rows("SELECT * FROM totals;") == [["a", 1]]
+    extended.ksql("RESUME CTAS_F_1;")
+    wait_until(lambda: extended.log().count("Query CTAS_F_1 has stopped") == 2)
 
 
 def test_server_answers_while_a_statement_holds_the_engine(extended, tmp_path):

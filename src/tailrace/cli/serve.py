@@ -140,4 +140,4 @@ def _serve_on_kafka(options: Namespace) -> int:
 
 
 def _report(error: Exception) -> None:
-    print(f"An input or output has stopped, and the server goes on. {error}", file=sys.stderr)
+    print(f"An input or output has stopped. {error}", file=sys.stderr)

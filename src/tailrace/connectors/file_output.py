@@ -12,6 +12,7 @@ from tailrace.formats.writers import Writer
 from tailrace.model.errors import DataError
 
 GZIP_LEVEL = 3  # Nearly as small as the default, at several times the speed.
+_DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Output:
@@ -30,6 +31,7 @@ class Output:
         self.is_file = is_file(path)
         self.is_ending: Callable[[], bool] = lambda: False  # If so, no wait should be endless.
         self._file: Any = None
+        self._unwritten = b""  # What a failed write has left.
         self._closed = False
         if path != "-":
             with self.explained():
@@ -50,6 +52,14 @@ class Output:
 
     def abandon(self) -> None:
         """Let go of the broker, if there is one."""
+
+    def fault(self) -> str | None:
+        """Return why the broker, if there is one, cannot be reached. Any thread may ask."""
+        return None
+
+    def resend(self) -> None:
+        """After `write` or `settle` has failed, write what has not arrived, and only that."""
+        self._write(self._unwritten)
 
     def write_rows(self, rows: Sequence[Any]) -> None:
         self.write(self.encode(rows))
@@ -72,13 +82,13 @@ class Output:
                     self._file.close()
 
     def _write(self, data: bytes) -> None:
+        self._unwritten = data
         with self.explained():
             if self._file is None:
                 self._file = self._open()
-                data = self.writer.opening(data)
-            # Unbuffered standard output may take only a part.
-            while (written := self._file.write(data)) != len(data):
-                data = data[written or 0 :]
+                self._unwritten = self.writer.opening(data)
+            while self._unwritten:  # Unbuffered standard output may take only a part.
+                self._unwritten = self._unwritten[self._file.write(self._unwritten) or 0 :]
             self._file.flush()
 
     def _open(self) -> Any:
@@ -100,7 +110,8 @@ class Output:
         except BrokenPipeError:
             raise
         except OSError as error:
-            raise DataError(f"Cannot write {self.name}: {error.strerror or error}.") from None
+            cause = f"Cannot write {self.name}: {error.strerror or error}."
+            raise DataError(cause, may_pass=error.errno in _DISK_IS_FULL) from None
 
 
 def _check_writable(path: str) -> None:

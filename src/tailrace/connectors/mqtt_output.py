@@ -1,6 +1,7 @@
 """An MQTT topic as an output: one JSON object per message, at QoS 1."""
 
 from collections.abc import Callable, Sequence
+from itertools import count
 from time import monotonic
 
 from tailrace.connectors.file_output import Output
@@ -26,18 +27,25 @@ class MqttOutput(Output):
             fix = f"Write it as in {self._address.broker}/plant/alerts."
             raise UsageError(f"Cannot publish to the topic of {self.name}: {fault}.", fix=fix)
         self._publisher: Publisher | None = None
+        self._numbers = count()
+        self._unaccepted: dict[int, bytes] = {}  # By number, until the broker has taken them.
+        self._refusal: str | None = None
 
     def connect(self) -> None:
         self._publisher = self._publisher or Publisher(self._address)
 
-    def write(self, data: bytes) -> None:
-        self.connect()
+    def fault(self) -> str | None:
         publisher = self._publisher
-        assert publisher is not None
-        for payload in data.splitlines():
-            while not publisher.publish(self._address.topic, payload, None, 0):
-                self.settle()
-        self._check_receipts(publisher, 0)
+        return publisher.fault if publisher else None
+
+    def write(self, data: bytes) -> None:
+        payloads = {next(self._numbers): payload for payload in data.splitlines()}
+        self._unaccepted |= payloads
+        self._publish(payloads)
+
+    def resend(self) -> None:
+        self.abandon()
+        self._publish(self._unaccepted.copy())
 
     def settle(self) -> None:
         self._wait(self.is_ending)
@@ -52,7 +60,18 @@ class MqttOutput(Output):
     def abandon(self) -> None:
         if self._publisher is not None:
             self._publisher.close()
-            self._publisher = None
+            self._publisher = self._refusal = None
+
+    def _publish(self, payloads: dict[int, bytes]) -> None:
+        self.connect()
+        publisher = self._publisher
+        assert publisher is not None
+        for number, payload in payloads.items():
+            while not publisher.publish(self._address.topic, payload, number, 0):
+                self.settle()
+        self._check_receipts(publisher, 0)
+        if self._refusal:
+            self.settle()
 
     def _wait(self, may_give_up: Callable[[], bool]) -> None:
         publisher = self._publisher
@@ -66,6 +85,10 @@ class MqttOutput(Output):
                 self.abandon()
                 raise MqttError(f"{self.name} has not acknowledged {pending:,} of its rows.")
         self._check_receipts(publisher, 0)
+        if refusal := self._refusal:  # Only now is it known which rows the broker did take.
+            self.abandon()
+            fix = "Check that the broker lets this user write the topic."
+            raise MqttError(f"{self.name} refused a row: {refusal}.", fix=fix)
 
     def _check_receipts(self, publisher: Publisher, timeout_seconds: float) -> int:
         """A row that can never be sent is passed over. A broker's refusal may be for all."""
@@ -74,7 +97,7 @@ class MqttOutput(Output):
             if receipt.refusal and receipt.reason_code is None:
                 log.warning("A row was not sent to %s. %s.", self.name, receipt.refusal)
             elif receipt.refusal:
-                self.abandon()
-                fix = "Check that the broker lets this user write the topic."
-                raise MqttError(f"{self.name} refused a row: {receipt.refusal}.", fix=fix)
+                self._refusal = receipt.refusal
+                continue
+            del self._unaccepted[receipt.token]
         return len(receipts)

@@ -80,10 +80,15 @@ class ProcessingLog:
             self.add(self._entry("bad", f"{what} failed: {explain_failure(error)}"))
 
     def warn(self, message: str) -> None:
+        """Say something that stays true, and so is said only once."""
         if message not in self.warnings:
             self.warnings.append(message)
-            if self.on_warning:
-                self.on_warning(message)
+            self.report(message)
+
+    def report(self, message: str) -> None:
+        """Say that something has happened, each time that it does."""
+        if self.on_warning:
+            self.on_warning(message)
 
     def add(self, entry: Skip) -> None:
         """Pass on an entry that has already been counted."""

@@ -77,6 +77,17 @@ class UsageError(TailraceError):
 class DataError(TailraceError):
     """An input or output as a whole cannot be used."""
 
+    def __init__(
+        self,
+        cause: str,
+        *,
+        span: Span | None = None,
+        fix: str | None = None,
+        may_pass: bool = False,
+    ) -> None:
+        super().__init__(cause, span=span, fix=fix)
+        self.may_pass = may_pass  # Waiting may be enough, as with a full disk or an absent broker.
+
 
 class StorageError(DataError):
     """The data folder cannot be read or written. Nothing since the last commit has happened."""

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from os import PathLike, fspath
 from threading import RLock, Thread
@@ -258,6 +258,9 @@ def _keep_ticking(reference: Callable[[], Connection | None], timeout_ms: int) -
             return
         except StorageError:  # The next call that needs the disk reports it.
             pass
+        except Exception as error:  # If this thread ended, IDLE TIMEOUT would never act again.
+            with suppress(OSError):
+                connection._engine.log.warn(f"IDLE TIMEOUT failed, and is tried again: {error!r}")
         del connection
         sleep(_TICK_SECONDS)
 
@@ -270,6 +273,7 @@ def _log_example(entry: Skip) -> None:
 
 
 def _warn(message: str) -> None:
-    from warnings import warn
+    from warnings import warn_explicit
 
-    warn(message, stacklevel=2)
+    # With `warn`, Python would show a text only once, and so hide a query's second failure.
+    warn_explicit(message, UserWarning, "tailrace", 0, module=__name__)

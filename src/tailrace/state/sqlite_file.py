@@ -61,7 +61,8 @@ class SqliteFile:
         name = getattr(error, "sqlite_errorname", "")
         may_be_full = name.startswith(("SQLITE_FULL", "SQLITE_IOERR"))
         fix = "Is the disk full? What was acknowledged before is safe." if may_be_full else None
-        return StorageError(f"The data folder {self.folder} failed: {error}.", fix=fix)
+        cause = f"The data folder {self.folder} failed: {error}."
+        return StorageError(cause, fix=fix, may_pass=may_be_full)
 
     def _lock_for_writing(self) -> sqlite3.Connection:
         try:

@@ -172,17 +172,18 @@ class Broker:
         except KafkaException as exception:
             raise self.failure(exception.args[0]) from None
 
-    def failure(self, error: KafkaError) -> KafkaFailure:
+    def failure(self, error: KafkaError, about: str = "") -> KafkaFailure:
         servers = self.settings.servers
         if error.code() in _REBALANCES:
             return Rebalanced(error.str())
         silences = KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN, KafkaError._TIMED_OUT
         if error.code() not in silences:
-            return KafkaFailure(f"Kafka at {servers} says: {error.str().rstrip('.')}.")
+            return KafkaFailure(f"Kafka at {servers} says: {error.str().rstrip('.')}{about}.")
         self._admin.poll(0)
         cause = self._complaints.latest or error.str()
         fix = "Check the address, that the broker runs, and whether it wants SASL or TLS."
-        return KafkaFailure(f"Cannot reach Kafka at {servers}: {cause.rstrip('.')}.", fix=fix)
+        cause = f"Cannot reach Kafka at {servers}: {cause.rstrip('.')}."
+        return KafkaFailure(cause, fix=fix, may_pass=True)
 
     def _offsets(self, places: list[Place], spec: Any, level: IsolationLevel) -> dict[Place, int]:
         deadline = monotonic() + self.timeout_seconds

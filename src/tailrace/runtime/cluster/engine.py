@@ -134,7 +134,7 @@ class ClusterEngine(SharedCatalog):
         for name, worker in self._crew.workers.items():
             if worker.error and (running := self.graph.queries.get(name)) and not running.error:
                 running.error = worker.error
-                self._warn(f"Query {name} has stopped on this server: {worker.error}")
+                self.log.report(f"Query {name} has stopped on this server: {worker.error}")
         return is_new
 
     def changed(self) -> None:
@@ -265,6 +265,8 @@ class ClusterEngine(SharedCatalog):
                             self._tend()
             except TailraceError as error:
                 self._warn(str(error))
+            except Exception as error:  # Failed queries and skipped records must still be told.
+                self._warn(f"Upkeep failed, and will be tried again: {error!r}")
 
     def _tend(self) -> None:
         for _ in range(len(self._skipped)):

@@ -10,13 +10,15 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from tailrace.connectors.file_output import Output
-from tailrace.connectors.kafka.broker import Broker
+from tailrace.connectors.kafka.broker import Broker, KafkaFailure, Place
+from tailrace.connectors.kafka.delivery import Delivery
 from tailrace.connectors.kafka.settings import KafkaAddress
-from tailrace.connectors.kafka.writer import NOW, Outgoing, Writer
+from tailrace.connectors.kafka.writer import NOW, Outgoing
 from tailrace.connectors.schema_registry import schemas_of
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.formats.writers import JsonLinesWriter
 from tailrace.model.errors import UsageError
+from tailrace.model.health import Check
 from tailrace.model.sources import Source
 from tailrace.operators.base import Context
 from tailrace.plan.actions import PullQuery
@@ -45,6 +47,8 @@ class KafkaInputs:
             self._bindings.append((topic, replace(address, topic=address.topic or topic)))
         self.is_live = any(address.until != "end" for _, address in self._bindings)
         self._tail = Tail([])
+        self._sources: list[tuple[Broker, Source, dict[Place, int] | None]] = []  # With their ends.
+        self.checks: list[tuple[str, Check]] = []  # For each address, once it is connected.
 
     def check_apart(self, outputs: Sequence[Output]) -> None:
         for name in {each.name for each in outputs} & {str(at) for _, at in self._bindings}:
@@ -56,6 +60,7 @@ class KafkaInputs:
         for topic, address in self._bindings:
             broker, name = Broker(address.settings), address.topic or topic
             count = broker.partitions(name)
+            self.checks.append((str(address), partial(broker.fault, name)))
             for node in self._dataflow.graph.on_topic(topic):
                 source = replace(node.source, topic=name, partitions=count)
                 places, node.counts_offsets = places_of(source), True
@@ -65,7 +70,17 @@ class KafkaInputs:
                     starts = {p: notes.setdefault(_note(source, p[1]), starts[p]) for p in places}
                 ends = broker.ends(places, stable=True) if address.until == "end" else None
                 parts.append(Part(broker, self._dataflow, source, starts, ends=ends))
+                self._sources.append((broker, source, ends))
         self._tail = Tail(parts)
+
+    def rewind(self, notes: Notes) -> None:
+        """Forget what has been read, and go on from the offsets in the notes."""
+        parts = []
+        for broker, source, ends in self._sources:
+            starts = {place: notes[_note(source, place[1])] for place in places_of(source)}
+            parts.append(Part(broker, self._dataflow, source, starts, ends=ends))
+        old, self._tail = self._tail, Tail(parts)
+        old.close()
 
     def is_behind(self) -> bool:
         return not self._tail.is_current
@@ -132,7 +147,8 @@ class KafkaOutput(Output):
         self._address, self._topic = replace(address, topic=topic), topic
         self.name, self.splittable, self.is_file = str(self._address), False, False
         self._schemas = schemas_of(address.settings.own)
-        self._writer: Writer | None = None
+        self._broker: Broker | None = None
+        self._delivery: Delivery | None = None
         self._messages: list[Outgoing] = []
         if self._source is not None:
             self._open_sink(replace(self._source, topic=topic))
@@ -140,7 +156,7 @@ class KafkaOutput(Output):
             self.row, self.deletion = partial(self._row, False), partial(self._row, True)
 
     def connect(self) -> None:
-        if self._writer is None:
+        if self._delivery is None:
             broker, source = Broker(self._address.settings), self._source
             if source is not None and self._topic not in broker.topics():
                 create_topic(broker, replace(source, topic=self._topic))
@@ -148,23 +164,37 @@ class KafkaOutput(Output):
             if source is not None:
                 self._open_sink(source := replace(source, partitions=count, topic=self._topic))
                 self._schemas.register(source)
-            self._writer = Writer(broker)
+            self._broker, self._delivery = broker, Delivery(broker)
+
+    def fault(self) -> str | None:
+        return self._broker.fault(self._topic) if self._broker else None
 
     def write(self, data: bytes) -> None:
+        """It returns once Kafka has stored every row."""
         self.connect()
-        assert self._writer is not None
+        assert self._delivery is not None
         if self._source is None:
-            self._writer.send(self._topic, [(None, line, 0, NOW) for line in data.splitlines()])
-        else:
-            self._writer.send(self._topic, msgpack.decode(data))
-        self._writer.check()
+            self._delivery.start(self._topic, [(None, line, 0, NOW) for line in data.splitlines()])
+        elif data:
+            self._delivery.start(self._topic, msgpack.decode(data))
+        self._finish(self._delivery)
 
-    def settle(self) -> None:
-        if self._writer is not None:
-            self._writer.flush()
+    def resend(self) -> None:
+        assert self._delivery is not None
+        self._delivery.retry_refused()
+        self._finish(self._delivery)
+
+    def abandon(self) -> None:
+        if self._delivery is not None:
+            self._delivery.abandon()
 
     def close(self) -> None:
-        self.settle()
+        self.abandon()
+
+    def _finish(self, delivery: Delivery) -> None:
+        delivery.finish()
+        if refusals := list(delivery.refused.values()):
+            raise KafkaFailure(f"{self.name} refused {len(refusals):,} of its rows. {refusals[0]}")
 
     def _open_sink(self, source: Source) -> None:
         scan, terms = self._query.root, [output.term for output in self._query.outputs]

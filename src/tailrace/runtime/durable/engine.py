@@ -79,7 +79,7 @@ class DurableEngine(Isolation):
                 raise
             except Exception as error:  # What it read is committed, so the caller has not failed.
                 self.stop(follower.running)
-                self.log.warn(f"Query {follower.running.id} has stopped: {error}")
+                self.log.report(f"Query {follower.running.id} has stopped: {error}")
 
     def reset(self) -> None:
         raise UsageError("A data folder cannot be reset.", fix="DROP what is no longer wanted.")

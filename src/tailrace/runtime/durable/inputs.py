@@ -16,6 +16,7 @@ from tailrace.model.errors import DataError, StorageError
 from tailrace.model.records import Batch
 from tailrace.runtime.connection import Connection
 from tailrace.runtime.durable.engine import DurableEngine
+from tailrace.runtime.durable.retries import Retries, committed_once
 from tailrace.runtime.durable.scripts import using
 from tailrace.runtime.feeds import Feed, rounds
 from tailrace.runtime.job import in_order
@@ -58,12 +59,27 @@ class Files:
     def is_behind(self) -> bool:
         return not self._has_ended
 
-    def read(self, is_stopped: Callable[[], bool]) -> None:
+    def is_fault_of_a_file(self, error: Exception) -> bool:
+        return error is self._failure
+
+    def read(
+        self, is_stopped: Callable[[], bool], retries: Retries, on_end: Callable[[], None]
+    ) -> None:
+        """`on_end` is called once other inputs need not wait: at the end, or at a faulty file."""
         while not (self._has_ended or is_stopped()):
+            retries.run(partial(self._commit_step, on_end))
+            sleep(0.001)  # Let other threads have the lock.
+
+    def _commit_step(self, on_end: Callable[[], None]) -> None:
+        try:
             with using(self._db) as engine:
                 engine.atomically(partial(self._step, engine))
-            sleep(0.001)  # Let other threads have the lock.
+        except Exception:
+            self._has_ended, self._program = False, None
+            raise
         if self._failure:
+            self._program = None  # The next try opens the files again, at their bookmarks.
+            on_end()
             raise self._failure
 
     def _step(self, engine: DurableEngine) -> None:
@@ -118,13 +134,14 @@ class Pipe:
         layout = engine.program.layout(topic, rowtime=True)
         self.input = Input(path, layout.fields, layout.column_names)
         self._db, self._topic, self._fields = db, topic, layout.fields
+        self._sender = f"{topic}={path}"
 
-    def read(self, is_stopped: Callable[[], bool]) -> None:
+    def read(self, is_stopped: Callable[[], bool], retries: Retries) -> None:
+        """A batch stays in hand until it has been committed."""
         for batch in self.input.batches():
-            with using(self._db) as engine:
-                if is_stopped():
-                    return
-                engine.atomically(partial(self._feed, engine, batch))
+            if is_stopped():
+                return
+            retries.run(committed_once(self._db, self._sender, partial(self._feed, batch=batch)))
 
     def _feed(self, engine: DurableEngine, batch: Batch) -> None:
         layout, reader = engine.reader(self._topic, ObjectReader)

@@ -97,7 +97,7 @@ class Isolation(Transactions):
         running.error = str(error) or repr(error)
         self._detach(running)
         self.commit()
-        self.log.warn(f"Query {query_id} has stopped, until RESUME: {running.error}")
+        self.log.report(f"Query {query_id} has stopped, until RESUME: {running.error}")
 
 
 def _is_catching_up(running: RunningQuery) -> bool:

@@ -1,7 +1,7 @@
 """The `--input` and `--output` bindings of a data folder, each run by a thread.
 
 Files are read first, then pipes and subscriptions. On leaving, inputs stop, and then outputs write
-all that has been committed.
+all that has been committed. One that fails is tried again, and is down in `db.health` meanwhile.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Self
 from tailrace.connectors.files import Output, OutputFormat, open_input
 from tailrace.connectors.locations import check_distinct, is_kafka, is_mqtt
 from tailrace.dataflow.graph import Collector
-from tailrace.model.errors import UsageError
+from tailrace.model.errors import DataError, UsageError
 from tailrace.plan.actions import PullQuery
 from tailrace.runtime.bindings import input_bindings
 from tailrace.runtime.connection import Connection
@@ -21,6 +21,7 @@ from tailrace.runtime.durable.engine import DurableEngine
 from tailrace.runtime.durable.hidden import behind
 from tailrace.runtime.durable.inputs import Files, Pipe
 from tailrace.runtime.durable.outputs import PIN_PREFIX, LogOutput
+from tailrace.runtime.durable.retries import GivesUp, Retries
 from tailrace.runtime.durable.scripts import STARTED_AFTER, using
 from tailrace.runtime.job import Progress
 from tailrace.runtime.prelude import Last
@@ -31,12 +32,16 @@ if TYPE_CHECKING:
     from tailrace.runtime.cluster.links import KafkaInputs
     from tailrace.runtime.durable.subscriptions import Subscription
 
+# How long a run that would end by itself waits for a full disk or an absent Kafka.
+_PATIENCE_SECONDS = 15
+
 
 class Links:
     """Making it checks the bindings, and entering it connects and starts them.
 
-    A link that fails stops alone, and its thread gives the error to `on_failure`. With none, the
-    first failure stops all inputs and is raised on leaving. No output may be one of `protected`.
+    A server gives `on_failure`. Its links are tried again whatever the error, and `on_failure` gets
+    those that end in one. With none, the first link that gives up stops all inputs, and its error
+    is raised on leaving. No output may be one of `protected`.
     """
 
     def __init__(
@@ -53,7 +58,8 @@ class Links:
         self.failures: list[Exception] = []
         self.locations: list[str] = []  # Of the outputs.
         self._db, self._on_failure = db, on_failure
-        self._is_stopped = False
+        self._is_stopped = self._is_interrupted = self._is_ending = False
+        self._file_locations: list[str] = []
         self._has_files_read = Event()
         self._pipes: list[Pipe] = []
         self._subscriptions: list[Subscription] = []
@@ -63,6 +69,7 @@ class Links:
         self._readers: list[Thread] = []
         self._stack = ExitStack()
         with using(db) as engine:
+            self._say = engine.log.report
             paths = self._bind_inputs(engine, inputs)
             self.files = Files(db, paths)
             self.input_names = [path for _, path in paths]
@@ -105,7 +112,7 @@ class Links:
 
     def stop(self) -> None:
         """Have the inputs stop. A signal handler may call this."""
-        self._is_stopped = True
+        self._is_stopped = self._is_interrupted = True
 
     def wait(self, progress: Progress | None = None) -> None:
         """Return once all inputs have ended, or `stop` was called, or every LIMIT is reached."""
@@ -143,6 +150,8 @@ class Links:
                     self._pipes.append(Pipe(self._db, engine, topic, path))
                 else:
                     paths.append((topic, each.name))
+                    if location not in self._file_locations:
+                        self._file_locations.append(location)
         return paths
 
     def _bind_output(
@@ -166,54 +175,105 @@ class Links:
             for key in pins - {output.key for output in self._outputs}:
                 del engine.positions[key]
             engine.notes.pop(STARTED_AFTER, None)
+        for each in self._outputs:
+            retries = self._retries("output", [each.output.name], self._output_gives_up)
+            self._db.health.watch(f"output {each.output.name}", each.output.fault)
+            write = partial(each.write, on_full=self._stop_if_full)
+            stack.callback(self._spawn(write, retries).join)
+        stack.callback(self._end_outputs)
+
+    def _end_outputs(self) -> None:
+        self._is_ending = True
         for output in self._outputs:
-            stack.callback(self._spawn(partial(output.write, self._stop_if_full)).join)
-        for output in self._outputs:
-            stack.callback(output.end)
+            output.end()
 
     def _start_inputs(self, stack: ExitStack) -> None:
-        self._readers = [self._spawn(self._read_files)]
-        self._readers += [self._spawn(partial(self._read, each)) for each in self._subscriptions]
-        if self._kafka:
-            self._readers.append(self._spawn(partial(self._read_kafka, self._kafka)))
+        self._start_input(self._file_locations, self._read_files)
+        for each in self._subscriptions:
+            self._db.health.watch(f"input {each.input.name}", each.input.fault)
+            self._start_input([each.input.name], partial(self._read, each))
+        if kafka := self._kafka:
+            for name, check in kafka.checks:
+                self._db.health.watch(f"input {name}", check)
+            self._start_input([name for name, _ in kafka.checks], partial(self._read_kafka, kafka))
         for thread in self._readers:
             stack.callback(thread.join)
         # A pipe's thread may wait in a read for ever. It takes nothing in once it is stopped.
-        self._readers += [self._spawn(partial(self._read, each)) for each in self._pipes]
-        stack.callback(self.stop)
+        for pipe in self._pipes:
+            self._start_input([pipe.input.name], partial(self._read, pipe))
+        stack.callback(self._stop_inputs)
 
-    def _read_files(self) -> None:
+    def _start_input(self, names: Sequence[str], read: Callable[[Retries], None]) -> None:
+        self._readers.append(self._spawn(read, self._retries("input", names, self._input_gives_up)))
+
+    def _stop_inputs(self) -> None:
+        self._is_stopped = True
+
+    def _read_files(self, retries: Retries) -> None:
         try:
-            self.files.read(lambda: self._is_stopped)
+            self.files.read(lambda: self._is_stopped, retries, self._has_files_read.set)
         finally:
             self._has_files_read.set()
 
-    def _read(self, link: "Pipe | Subscription") -> None:
+    def _read(self, link: "Pipe | Subscription", retries: Retries) -> None:
         self._has_files_read.wait()
         try:
-            link.read(lambda: self._is_stopped)
+            link.read(lambda: self._is_stopped, retries)
         except UsageError:
             if not self._is_stopped:  # Else the connection has been closed meanwhile.
                 raise
 
-    def _read_kafka(self, kafka: "KafkaInputs") -> None:
-        self._has_files_read.wait()
-        while not (self._is_stopped or kafka.has_ended):
+    def _read_kafka(self, kafka: "KafkaInputs", retries: Retries) -> None:
+        def step(*, rewinds: bool = False) -> bool:
             with using(self._db) as engine:
+                if rewinds:
+                    kafka.rewind(engine.notes)
                 if runs := kafka.take():
                     engine.atomically(lambda: kafka.put(runs, engine.notes))
-            if not runs:
+            return bool(runs)
+
+        def again() -> bool:
+            """It works again only once it has committed records, or found that there are none."""
+            has_read = step(rewinds=True)
+            while not (has_read or self._is_stopped) and kafka.is_behind():
+                kafka.rest()
+                has_read = step()
+            return has_read
+
+        self._has_files_read.wait()
+        while not (self._is_stopped or kafka.has_ended):
+            if not retries.run(step, again):
                 kafka.rest()
 
     def _stop_if_full(self) -> None:
         if self._on_failure is None and all(each.is_full for each in self._outputs):
-            self.stop()
+            self._stop_inputs()
 
-    def _spawn(self, work: Callable[[], None]) -> Thread:
+    def _retries(self, kind: str, names: Sequence[str], gives_up: GivesUp) -> Retries:
+        retries = Retries(f"{kind} {', '.join(names)}", gives_up, self._say)
+        for name in names:
+            self._db.health.watch(f"{kind} {name}", retries.fault)
+        return retries
+
+    def _input_gives_up(self, error: Exception, seconds: float) -> bool:
+        if self._is_stopped or self._on_failure:
+            return self._is_stopped
+        if self.is_live and isinstance(error, DataError):
+            return self.files.is_fault_of_a_file(error)
+        return not _is_worth_waiting(error, seconds)
+
+    def _output_gives_up(self, error: Exception, seconds: float) -> bool:
+        if not self._is_ending:
+            return self._on_failure is None and not isinstance(error, DataError)
+        is_hurried = self._is_interrupted or self._on_failure is not None
+        return is_hurried or not _is_worth_waiting(error, seconds)
+
+    def _spawn(self, work: Callable[[Retries], None], retries: Retries) -> Thread:
         def run() -> None:
             try:
-                work()
+                work(retries)
             except Exception as error:
+                retries.end(error)
                 self.failures.append(error)
                 if self._on_failure is None:
                     self.stop()
@@ -223,3 +283,7 @@ class Links:
         thread = Thread(target=run, name="link", daemon=True)
         thread.start()
         return thread
+
+
+def _is_worth_waiting(error: Exception, seconds: float) -> bool:
+    return isinstance(error, DataError) and error.may_pass and seconds < _PATIENCE_SECONDS

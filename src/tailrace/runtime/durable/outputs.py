@@ -7,6 +7,8 @@ what it has yet to read.
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from threading import Event
 from typing import Any
 
@@ -16,19 +18,20 @@ from tailrace.connectors.checked_file import CheckedFile, Checkpoint
 from tailrace.connectors.file_output import Output
 from tailrace.dataflow.graph import Collector
 from tailrace.dataflow.processing_log import ProcessingLog
-from tailrace.model.errors import DataError
+from tailrace.model.errors import DataError, StorageError
 from tailrace.model.records import Skip
 from tailrace.plan.steps import Query, scans
 from tailrace.runtime.connection import Connection
 from tailrace.runtime.durable.engine import DurableEngine
 from tailrace.runtime.durable.readers import Position
+from tailrace.runtime.durable.retries import Retries
 from tailrace.runtime.durable.scripts import STARTED_AFTER, using
+from tailrace.runtime.durable.topics import TopicLog
 from tailrace.state.logs import Block
 
 PIN_PREFIX = "output "
 _BYTES_PER_ROUND = 2**20
 _LOOK_EVERY_SECONDS = 1.0
-_RETRY_SECONDS = 1.0
 
 
 class _Note(Struct):
@@ -58,15 +61,18 @@ class LogOutput:
         self._skips: list[Skip] = []
 
     def start(self) -> None:
+        self._start_at(self._first_note(self._name, self._stored))
+        self._engine.on_commit.append(self._bell.set)
+
+    def _start_at(self, note: _Note) -> None:
         engine, output, log = self._engine, self.output, ProcessingLog()
         log.on_skip, log.on_warning = self._skips.append, engine.log.warn
         collector = Collector(self._query, output.row, output.deletion, self._rows.extend)
         collector.is_timed = output.is_timed
-        self._note = note = self._first_note(self._name, self._stored)
+        self._note = note
         self._save(is_pinned=True)
         position = Position({note.log: note.block}, note.start_ms, 0, note.history_through)
         self._follower = engine.follow(self._query, collector, position, log)
-        engine.on_commit.append(self._bell.set)
 
     def end(self) -> None:
         """Have `write` return once it has written all that is committed."""
@@ -77,50 +83,56 @@ class LogOutput:
     def is_full(self) -> bool:
         return self._follower.collector.remaining == 0
 
-    def write(self, on_full: Callable[[], None]) -> None:
+    def write(self, retries: Retries, on_full: Callable[[], None]) -> None:
         try:
-            self._follow()
+            self._follow(retries)
             if self._file:
-                self._file.write(b"", self._announce, is_closing=True)
+                retries.run(partial(self._file.write, b"", self._announce, is_closing=True))
             else:
                 self.output.close()
+        except DataError as error:
+            kept = "The rows are kept, and the next run sends them."
+            raise DataError(f"{error.cause} {kept}", fix=error.fix) from None
         finally:
             self.output.abandon()
-            with using(self._db) as engine:
+            with suppress(StorageError), using(self._db) as engine:  # This stores nothing.
                 engine.on_commit.remove(self._bell.set)
                 engine.stop(self._follower.running)
         if self.is_full:
             on_full()
 
-    def _follow(self) -> None:
-        self._try_to_connect()  # A wrong address is told now, not with the first row.
+    def _follow(self, retries: Retries) -> None:
         while not self.is_full:
-            if self._follower.is_stopped:
-                raise DataError(f"The query that {self.output.name} shows has been stopped.")
             self._bell.clear()
             is_ending = self._ending.is_set()
-            if blocks := self._fetch():
-                self._connect()
-                self._deliver(blocks)
+            if blocks := retries.run(self._prepare):
+                self._deliver(blocks, retries)
             elif is_ending:
                 return
             else:
                 self._bell.wait(_LOOK_EVERY_SECONDS)
 
-    def _connect(self) -> None:
-        while error := self._try_to_connect():
-            if self._ending.is_set():
-                kept = "The rows are kept, and the next run sends them."
-                raise DataError(f"{error.cause} {kept}", fix=error.fix)
-            self._ending.wait(_RETRY_SECONDS)
-
-    def _try_to_connect(self) -> DataError | None:
-        try:
+    def _prepare(self) -> list[Block]:
+        if self._follower.is_stopped:
+            self._start_again()
+        blocks = self._fetch()
+        if blocks or not self._ending.is_set():  # A wrong address is told before the first row.
             self.output.connect()
-        except DataError as error:
-            self._engine.log.warn(f"{error.cause} Its rows are kept until that works.")
-            return error
-        return None
+        return blocks
+
+    def _start_again(self) -> None:
+        """Go on after TERMINATE, or once a source that was dropped is there again as it was."""
+        source, remaining = scans(self._query.root)[0].source, self._follower.collector.remaining
+        with using(self._db) as engine:
+            now = engine.catalog.sources.get(source.name)
+            if is_there := now is not None and set(source.columns) <= set(now.columns):
+                log = self._log_of(source.name)
+                note = self._note if log.id == self._note.log else _Note(log.id, 0)
+                note.block, note.file = max(note.block, log.cut_through), self._note.file
+                self._start_at(note)
+                self._follower.collector.remaining = remaining
+        if not is_there:
+            raise DataError(f"{source.name}, which {self.output.name} shows, has been dropped.")
 
     def _fetch(self) -> list[Block]:
         blocks, size = [], 0
@@ -132,19 +144,26 @@ class LogOutput:
                 block = engine.logs.next_block({block.log: block.id})
         return blocks
 
-    def _deliver(self, blocks: list[Block]) -> None:
+    def _deliver(self, blocks: list[Block], retries: Retries) -> None:
         for block in blocks:
             if not self.is_full:
                 self._follower.take(block)
         data = self.output.encode(self._rows) if self._rows else b""
         self._rows.clear()
         if data and self._file:
-            self._file.write(data, self._announce)
+            retries.run(partial(self._file.write, data, self._announce))
             self._note.file = self._file.checkpoint
         elif data:
-            self.output.write(data)
-            self.output.settle()
+            send = partial(self._send, partial(self.output.write, data))
+            retries.run(send, partial(self._send, self.output.resend))
         self._note.block = self._follower.position.blocks[self._note.log]
+        retries.run(self._confirm)
+
+    def _send(self, write: Callable[[], None]) -> None:
+        write()
+        self.output.settle()
+
+    def _confirm(self) -> None:
         with using(self._db):
             self._save(is_pinned=not self._follower.is_stopped)
             self._hand_over_skips()
@@ -167,10 +186,12 @@ class LogOutput:
             log.add(skip)
         self._skips.clear()
 
+    def _log_of(self, name: str) -> TopicLog:
+        node = self._engine.graph.nodes[name]
+        return next(each for each in self._engine.topics.values() if each.node is node)
+
     def _first_note(self, name: str, stored: _Note | None) -> _Note:
-        engine = self._engine
-        node = engine.graph.nodes[name]
-        log = next(each for each in engine.topics.values() if each.node is node)
+        engine, log = self._engine, self._log_of(name)
         if stored and stored.log == log.id:
             if stored.block < log.cut_through:
                 engine.log.warn(

@@ -10,6 +10,7 @@ from tailrace.connectors.mqtt_input import MqttInput
 from tailrace.runtime.connection import Connection
 from tailrace.runtime.deliveries import take_delivery
 from tailrace.runtime.durable.engine import DurableEngine
+from tailrace.runtime.durable.retries import Retries, committed_once
 from tailrace.runtime.durable.scripts import using
 
 
@@ -29,10 +30,23 @@ class Subscription:
             notes = {key[3:]: note for key, note in engine.notes.items() if key[:3] == self._key}
         self.input.connect(self.client_id, notes.get)
 
-    def read(self, is_stopped: Callable[[], bool]) -> None:
-        for delivery in self.input.deliveries(is_stopped):
-            with using(self._db) as engine:
-                engine.atomically(partial(self._take, engine, delivery))
+    def read(self, is_stopped: Callable[[], bool], retries: Retries) -> None:
+        """A delivery stays in hand, and unacknowledged, until it has been committed."""
+        deliveries = self.input.deliveries(is_stopped)
+
+        def receive_anew() -> Delivery | None:
+            """The subscriber mends a lost connection itself. This is for when it has failed."""
+            nonlocal deliveries
+            self.input.close()
+            self.connect()
+            deliveries = self.input.deliveries(is_stopped)
+            return None
+
+        while not is_stopped():
+            if delivery := retries.run(lambda: next(deliveries, None), receive_anew):
+                take = partial(self._take, delivery=delivery)
+                retries.run(committed_once(self._db, self.client_id, take))
+        next(deliveries, None)  # This acknowledges the last one.
 
     def _take(self, engine: DurableEngine, delivery: Delivery) -> None:
         take_delivery(engine, self._topic, self.input.name, delivery)
