@@ -1,6 +1,7 @@
 """Errors whose position, cause and fix are fields, so that every interface says the same."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from msgspec import Struct
 
@@ -91,6 +92,39 @@ class DataError(TailraceError):
 
 class StorageError(DataError):
     """The data folder cannot be read or written. Nothing since the last commit has happened."""
+
+
+class RowsNotStored(DataError):
+    """Kafka has stored the rows of an insert, except for these. A row is known by its index."""
+
+    def __init__(
+        self,
+        count: int,
+        refused: dict[int, str],
+        failure: DataError | None = None,
+        unstored: Sequence[int] = (),
+        uncertain: Sequence[int] = (),
+    ) -> None:
+        self.refused = refused  # What is wrong with each of these rows.
+        self.failure = failure  # What kept the `unstored` rows out, and the `uncertain` perhaps.
+        self.unstored, self.uncertain = unstored, uncertain
+        told = [failure.cause if failure else refused[min(refused)]]
+        if missing := sorted([*refused, *unstored]):
+            told.append(f"Not stored: {_rows(missing)} of {count:,}.")
+        if uncertain:
+            told.append(f"Perhaps stored: {_rows(uncertain)} of {count:,}.")
+        if len(missing) + len(uncertain) < count:
+            told.append("The others are stored.")
+        fix, may_pass = (failure.fix, failure.may_pass) if failure else (None, False)
+        super().__init__(" ".join(told), fix=fix, may_pass=may_pass)
+
+
+def _rows(indexes: Sequence[int]) -> str:
+    """Return text such as "rows 1-3, 7"."""
+    runs = (list(run) for _, run in groupby(enumerate(indexes), lambda pair: pair[1] - pair[0]))
+    ends = ((run[0][1] + 1, run[-1][1] + 1) for run in runs)
+    spans = (str(first) if first == last else f"{first}-{last}" for first, last in ends)
+    return f"row{'s' * (len(indexes) > 1)} {', '.join(spans)}"
 
 
 def suggest(name: str, among: Iterable[str], what: str = "names") -> str:

@@ -32,6 +32,8 @@ async def ksql(request: Request) -> Response:
     try:
         while (more := await service.transact(partial(_run_next, service, script))) is not None:
             entities += more
+            if isinstance(insert := script.statement, sql.InsertValues):
+                await service.store(partial(_insert, service, script, insert))
     except Exception as error:
         return script.failure(error, entities)
     return json_reply(entities, media_type=media_type)
@@ -45,9 +47,11 @@ def _run_next(service: Service, script: RequestScript, engine: DurableEngine) ->
         if isinstance(statement, sql.Select | sql.Print):
             cause, fix = "/ksql does not run SELECT or PRINT.", "Use /query or /query-stream."
             raise Refusal(400, cause, fix, WRONG_ENDPOINT)
+        if isinstance(statement, sql.InsertValues):  # `_insert` takes it from here.
+            return []
         before = set(engine.graph.queries)
         outcome = engine.execute(statement)
-        if isinstance(statement, sql.InsertValues | sql.SetProperty | sql.Define):
+        if isinstance(statement, sql.SetProperty | sql.Define):
             return []
         if isinstance(outcome, str):
             started = next(iter(engine.graph.queries.keys() - before), None)
@@ -55,6 +59,13 @@ def _run_next(service: Service, script: RequestScript, engine: DurableEngine) ->
         else:
             entity = entity_of(engine, service.rates, statement, script.overrides)
         return [{**entity, "statementText": f"{statement.span.text};", "warnings": []}]
+
+
+def _insert(
+    service: Service, script: RequestScript, statement: sql.InsertValues, engine: DurableEngine
+) -> None:
+    with script.scope(engine):
+        service.intake.insert(statement)
 
 
 def _command_id(statement: sql.Statement) -> str:

@@ -10,7 +10,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from tailrace.formats.json_values import to_json
-from tailrace.model.errors import SqlError, StorageError, TailraceError, UsageError
+from tailrace.model.errors import (
+    DataError,
+    RowsNotStored,
+    SqlError,
+    StorageError,
+    TailraceError,
+    UsageError,
+)
 
 JSON = "application/json"
 KSQL_JSON = "application/vnd.ksql.v1+json"
@@ -77,7 +84,10 @@ def _code(error: TailraceError) -> int:
         return error.code
     if isinstance(error, SqlError | UsageError):
         return BAD_STATEMENT
-    return 50300 if isinstance(error, StorageError) else 50000
+    if isinstance(error, RowsNotStored) and error.failure is None:
+        return BAD_STATEMENT
+    may_pass = isinstance(error, DataError) and error.may_pass
+    return 50300 if may_pass or isinstance(error, StorageError) else 50000
 
 
 def negotiate(request: Request, *offered: str) -> str:

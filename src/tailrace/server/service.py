@@ -76,6 +76,20 @@ class Service:
 
         return self.in_thread(locked)
 
+    async def store(self, work: Callable[[DurableEngine], T]) -> T:
+        """Like `transact`, for work that has itself made its records safe when it returns.
+
+        The client must then hear so, even if the rest of the transaction fails.
+        """
+        results: list[T] = []
+        try:
+            await self.transact(lambda engine: results.append(work(engine)))
+        except Exception as error:
+            if not results:
+                raise
+            getLogger("tailrace").error("Records are stored, but what followed failed: %s", error)
+        return results[0]
+
     async def keep_up(self) -> None:
         """Measure rates. As each commit also applies retention, that then needs no traffic."""
         while True:

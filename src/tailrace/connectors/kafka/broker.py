@@ -101,12 +101,17 @@ class Broker:
             found = self._admin.list_topics(timeout=self.timeout_seconds).topics
         return {name: len(topic.partitions) for name, topic in found.items()}
 
-    def check(self, topic: str, timeout_seconds: float) -> None:
+    def reach(self, topic: str) -> None:
+        """Raise unless the cluster answers."""
+        with self.explained():
+            self._admin.list_topics(topic, timeout=self.timeout_seconds)
+
+    def _check(self, topic: str, timeout_seconds: float) -> None:
         """Raise unless the cluster answers, and has a leader for each partition of a topic."""
         with self.explained():
             found = self._admin.list_topics(topic, timeout=timeout_seconds).topics[topic]
         if found.error is not None:
-            raise self.failure(found.error)
+            raise self.failure(found.error, f" for {topic}")
         for number, partition in found.partitions.items():
             if partition.leader < 0:
                 servers = self.settings.servers
@@ -115,7 +120,7 @@ class Broker:
     def fault(self, topic: str) -> str | None:
         """Return why a topic cannot be used, if it cannot. This is for health reports."""
         try:
-            self.check(topic, min(self.timeout_seconds, _HEALTH_SECONDS))
+            self._check(topic, min(self.timeout_seconds, _HEALTH_SECONDS))
         except KafkaFailure as failure:
             return failure.cause
         return None

@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from secrets import token_hex
 from threading import Event, RLock, Thread
@@ -12,13 +12,14 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from tailrace.connectors.kafka.broker import Broker, KafkaFailure
+from tailrace.connectors.kafka.delivery import Delivery
 from tailrace.connectors.kafka.settings import KafkaSettings
 from tailrace.connectors.schema_registry import RegistryFailure
 from tailrace.dataflow.dataflow import Clock, Dataflow
 from tailrace.dataflow.graph import Collector, RunningQuery
 from tailrace.dataflow.layouts import Layout
 from tailrace.dataflow.processing_log import PROCESSING_LOG, Cursor, ProcessingLog
-from tailrace.model.errors import Script, TailraceError, UsageError
+from tailrace.model.errors import DataError, Script, TailraceError, UsageError
 from tailrace.model.records import Batch, Field, Record, Skip
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.steps import Query, scans
@@ -68,7 +69,9 @@ class ClusterEngine(SharedCatalog):
         self.topics: dict[int, Any] = {}
         self.positions: dict[str, Any] = {}  # Here, a query's position is its worker.
         self._copies: dict[str, TableCopy] = {}
-        self._transients, self._depth, self._is_written = count(), 0, False
+        self._transients, self._depth = count(), 0
+        self._delivery = Delivery(broker)
+        self._filled: dict[Inlet, None] = {}  # Those with records that are yet to be written.
         self._lock, self._closing = RLock(), Event()
         self._skipped: deque[list[Skip]] = deque()  # By workers, on their way to the log.
         self._skips: list[Skip] = []  # On their way to the log's stream.
@@ -81,7 +84,6 @@ class ClusterEngine(SharedCatalog):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """What was inserted inside is in its topic once this ends."""
         with self._lock:
             self._depth += 1
             try:
@@ -151,15 +153,25 @@ class ClusterEngine(SharedCatalog):
         inlet = self._inlet(topic)
         return inlet.reader(inlet.source.name, kind)
 
+    def atomically(self, work: Callable[[], None]) -> None:
+        """Take in records, and return once Kafka has them. It may store some and not others."""
+        try:
+            work()
+            for inlet in self._filled:
+                inlet.write(self.broker, self._delivery)
+        finally:
+            while self._filled:
+                self._filled.popitem()[0].catcher.drain()
+
     def feed(self, topic: str, name: str, layout: Layout, batch: Batch) -> None:
-        (inlet := self._inlet(topic)).feed(topic, name, layout, batch)
-        self._write(inlet)
+        """Call it inside `atomically`, which writes the records."""
+        self._filled[inlet := self._inlet(topic)] = None
+        inlet.feed(topic, name, layout, batch)
 
     def put(self, name: str, records: Iterable[Record], cursor: Cursor | None) -> None:
-        (inlet := Inlet(self, self.catalog.sources[name], self.broker.schemas)).put(
-            name, records, cursor
-        )
-        self._write(inlet)
+        """Call it inside `atomically`, which writes the records."""
+        self._filled[inlet := Inlet(self, self.catalog.sources[name], self.broker.schemas)] = None
+        inlet.put(name, records, cursor)
 
     def tick(self, now_ms: int | None = None) -> int:
         """Workers read the clock themselves."""
@@ -223,10 +235,12 @@ class ClusterEngine(SharedCatalog):
                 stack.callback(copy.close)
             super().close()
             self._crew.close()
-            with suppress(KafkaFailure):
-                self._doomed = [(0, topics) for _, topics in self._doomed]
+            self._doomed = [(0, topics) for _, topics in self._doomed]
+            try:
                 self._tend()
                 self._commit()
+            except KafkaFailure as failure:
+                self._warn(f"Topics of ended queries may be left. {failure.cause}")
 
     def _inlet(self, topic: str) -> Inlet:
         if topic not in self._inlets:
@@ -234,20 +248,19 @@ class ClusterEngine(SharedCatalog):
             self._inlets[topic] = Inlet(self, source, self.broker.schemas)
         return self._inlets[topic]
 
-    def _write(self, inlet: Inlet) -> None:
-        self._is_written = True
-        inlet.write(self.writer)
-
     def _commit(self) -> None:
+        assert not self._filled, "Records were taken in outside `atomically`."
         if (source := self.catalog.sources.get(PROCESSING_LOG)) and self._skips:
-            self.put(PROCESSING_LOG, skip_records(source, self._skips, self.clock()), None)
+            records = skip_records(source, self._skips, self.clock())
+            self._skips.clear()
+            try:
+                self.atomically(lambda: self.put(PROCESSING_LOG, records, None))
+            except DataError as error:  # The work that they are about has not failed.
+                self._warn(f"{PROCESSING_LOG} lacks some entries. {error.cause}")
         self._skips.clear()
         with self.database.explained():
             self.state_backend.save()
             self.database.commit()
-        if self._is_written:
-            self._is_written = False
-            self.writer.flush()
 
     def _warn(self, message: str) -> None:
         """Say it again once in a while, as long as it keeps happening."""

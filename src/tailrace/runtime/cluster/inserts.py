@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from tailrace.connectors.kafka.writer import Writer
+from tailrace.connectors.kafka.broker import Broker, KafkaFailure
+from tailrace.connectors.kafka.delivery import Delivery
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.formats.schemas import Schemas
+from tailrace.model.errors import RowsNotStored
 from tailrace.model.sources import Column, Source
 from tailrace.runtime.cluster.records import Catcher, open_node
 from tailrace.runtime.cluster.sinks import Encoder
@@ -22,10 +24,34 @@ class Inlet(Dataflow):
         open_node(self, replace(source, deduplication=None)).log = self.catcher
         self._turn = 0
 
-    def write(self, writer: Writer) -> None:
+    def write(self, broker: Broker, delivery: Delivery) -> None:
+        """Return once the topic has all the records that were taken in.
+
+        RowsNotStored tells of each record. After any other error, none of them is stored.
+        """
+        if not (records := self.catcher.drain()):
+            return
         self._turn += 1
         encoder = Encoder(self.source, self.context, self._schemas, home=self._turn)
-        writer.send(self.source.topic, encoder.messages(self.catcher.drain()))
+        encoded, refused = {}, {}
+        for index, record in enumerate(records):
+            try:
+                encoded[index] = encoder.encode(record)
+            except ValueError as error:
+                refused[index] = str(error)
+        # Of messages that were given to a silent broker, nobody could say whether they are stored.
+        broker.reach(self.source.topic)
+        delivery.start(self.source.topic, encoder.addressed(encoded.values()))
+        failure, indexes = None, list(encoded)
+        try:
+            delivery.finish()
+        except KafkaFailure as error:
+            failure = error
+        finally:
+            unstored, uncertain = ([indexes[at] for at in each] for each in delivery.abandon())
+        refused |= {indexes[at]: refusal for at, refusal in delivery.refused.items()}
+        if refused or failure:
+            raise RowsNotStored(len(records), refused, failure, unstored, uncertain)
 
 
 def widest(sources: Sequence[Source]) -> Source:

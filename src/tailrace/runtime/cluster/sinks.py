@@ -61,14 +61,17 @@ class Encoder:
             if window is not None
         ]
 
+    def encode(self, record: Record) -> Encoded:
+        """Raises ValueError if the record cannot be written in its format."""
+        message = self._codec.encode(record)
+        return message.key, message.value, message.window, message.time_ms
+
     def _encoded(self, records: Iterable[Record]) -> Iterator[Encoded]:
         for record in records:
             try:
-                message = self._codec.encode(record)
+                yield self.encode(record)
             except ValueError as error:
                 self._context.skip("bad", str(error))
-            else:
-                yield message.key, message.value, message.window, message.time_ms
 
 
 class Sink:

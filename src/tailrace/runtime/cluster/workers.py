@@ -71,15 +71,22 @@ class Worker(Thread):
         if self._after is not None:  # It has the files, and the same transactional id.
             self._after.join()
             self._after = None
+        try:
+            self._run()
+        except Exception as error:
+            self.error = self.error or str(error) or type(error).__name__
+            if os.environ.get("TAILRACE_DEBUG"):
+                raise
+
+    def _run(self) -> None:
         self._member = Member(self._broker, self._topology.name, self._topology.changelog)
         try:
             while not self._stopping.is_set():
                 self._attempt(self._step)
             self._attempt(self._commit)
-        except Exception as error:
+        except Exception as error:  # It is told at once, as leaving the group can take a while.
             self.error = str(error) or type(error).__name__
-            if os.environ.get("TAILRACE_DEBUG"):
-                raise
+            raise
         finally:
             self._start_over()
             self._writer = None

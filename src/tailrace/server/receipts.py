@@ -1,0 +1,101 @@
+"""What became of each line of an insert, and the two forms in which a client is told."""
+
+from collections import Counter
+from collections.abc import Iterator
+from heapq import nsmallest
+from operator import attrgetter
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from tailrace.formats.json_values import to_json
+from tailrace.model.errors import DataError
+from tailrace.server.replies import Body, Refusal, error_body
+from tailrace.server.row_reader import text_of
+
+EXAMPLES = 10
+
+_ACK = b'{"status":"ok","seq":%d}\n'
+
+
+class Fault(Struct, gc=False):
+    line: int
+    reason: str
+    message: str
+
+
+class Receipt(Struct):
+    """Each record among the first `lines` lines is stored, unless it is listed here."""
+
+    lines: int = 0  # Blank ones too.
+    records: int = 0
+    refused: dict[int, Fault] = {}  # By line: the records that the topic did not take.
+    logged: list[Fault] = []  # Those, and also what its queries left out.
+    # Only Kafka can fail after it has stored some of the lines. No later line is stored then.
+    failure: DataError | None = None
+    unstored: list[int] = []
+    uncertain: list[int] = []  # Kafka was sent these, and did not answer.
+
+
+class Totals:
+    """The reply of `/topics/NAME`."""
+
+    def __init__(self) -> None:
+        self.lines = self._accepted = 0
+        self._skipped: Counter[str] = Counter()
+        self._logged: Counter[str] = Counter()
+        self._examples: list[Fault] = []
+        self._doubts: Body = {}
+
+    def add(self, receipt: Receipt) -> None:
+        missing = len(receipt.refused) + len(receipt.unstored) + len(receipt.uncertain)
+        self._accepted += receipt.records - missing
+        self.lines += receipt.lines
+        self._skipped.update(fault.reason for fault in receipt.refused.values())
+        self._logged.update(fault.reason for fault in receipt.logged)
+        self._examples = nsmallest(EXAMPLES, self._examples + receipt.logged, attrgetter("line"))
+        if receipt.unstored or receipt.uncertain:
+            self._doubts = {"unstored": receipt.unstored, "uncertain": receipt.uncertain}
+
+    def check_some_good(self) -> None:
+        if not self._accepted and self._skipped.keys() == {"bad"}:
+            first = self._examples[0]
+            raise Refusal(400, f"No record could be stored. Line {first.line}: {first.message}")
+
+    def body(self) -> Body:
+        return {
+            "accepted": self._accepted,
+            "skipped": self._skipped.total(),
+            "lines": self.lines,
+            "logged": dict(self._logged),
+            "examples": list(map(asdict, self._examples)),
+            **self._doubts,
+        }
+
+
+def record_lines(block: bytes, first_line: int) -> Iterator[tuple[int, bytes]]:
+    """Yield the lines that are not blank, with their numbers."""
+    return (each for each in enumerate(block.split(b"\n"), first_line) if text_of(each[1]))
+
+
+def acks(block: bytes, receipt: Receipt, first_seq: int) -> bytes:
+    """A repeat that DEDUPLICATE_BY drops is `ok`: the topic has that record."""
+    seqs = range(first_seq, first_seq + receipt.records)
+    if not (receipt.refused or receipt.failure):
+        return _ACK * receipt.records % tuple(seqs)
+    errors: dict[int, Exception] = {
+        line: Refusal(400, fault.message)
+        for line, fault in receipt.refused.items()
+        if fault.reason != "duplicate"
+    }
+    if failure := receipt.failure:
+        doubt = DataError(f"{failure.cause} The row may have been stored.", may_pass=True)
+        errors |= dict.fromkeys(receipt.unstored, failure) | dict.fromkeys(receipt.uncertain, doubt)
+    return b"".join(
+        error_ack(errors[line], seq) if line in errors else _ACK % seq
+        for seq, (line, _) in zip(seqs, record_lines(block, 1), strict=False)
+    )
+
+
+def error_ack(error: Exception, seq: int) -> bytes:
+    return to_json({"status": "error", "seq": seq, **error_body(error)}) + b"\n"

@@ -1,0 +1,175 @@
+"""What a reply says was stored is what Kafka has stored, and bindings outlast its failures."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from servers.kafka import Kafka
+from servers.process import wait_until
+
+STREAM = """CREATE STREAM s (k STRING KEY, n INT, pad STRING)
+  WITH (kafka_topic='@s', value_format='JSON');"""
+HEADER = b'{"target": "s"}\n'
+
+
+@pytest.fixture(scope="module")
+def kafka(tmp_path_factory):
+    """These tests stop their broker, so they share it with no others."""
+    pytest.importorskip("confluent_kafka")
+    with Kafka(tmp_path_factory.mktemp("kafka"), has_acls=True) as broker:
+        yield broker
+
+
+@pytest.fixture
+def plant(cluster, serve, tmp_path):
+    cluster.create("@s", max_message_bytes="20000")
+    (properties := tmp_path / "properties").write_text("tailrace.timeout.ms=3000")
+    server = serve("--kafka-properties", properties)
+    server.ksql(cluster.named(STREAM))
+    return server
+
+
+def two_hours_ahead():
+    return int(time.time() + 7200) * 1000
+
+
+def body(rows):
+    return "".join(f"{json.dumps(row)}\n" for row in rows).encode()
+
+
+def acks(server, rows):
+    return server.call("/inserts-stream", HEADER + body(rows), Accept="application/json")[1]
+
+
+def numbers(cluster, topic="@s"):
+    return [value["N"] for value in cluster.values(topic)]
+
+
+def set_writable(cluster, topic, *, is_writable):
+    from confluent_kafka import admin
+
+    client = admin.AdminClient({"bootstrap.servers": cluster.address})
+    on = admin.ResourceType.TOPIC, cluster.named(topic), admin.ResourcePatternType.LITERAL
+    allow = *on, "User:ANONYMOUS", "*", admin.AclOperation.ALL, admin.AclPermissionType.ALLOW
+    deny = *on, "User:ANONYMOUS", "*", admin.AclOperation.WRITE, admin.AclPermissionType.DENY
+    if is_writable:
+        changes = client.delete_acls([admin.AclBindingFilter(*deny)])
+    else:
+        changes = client.create_acls([admin.AclBinding(*allow), admin.AclBinding(*deny)])
+    for change in changes.values():
+        change.result()
+    denials = admin.AclBindingFilter(*deny)
+    wait_until(lambda: bool(client.describe_acls(denials).result()) != is_writable)
+
+
+def test_only_the_rows_that_kafka_refuses_are_missing_and_order_is_kept(cluster, plant):
+    rows = [{"k": "a", "n": n} for n in range(12_000)]
+    rows[3]["rowtime"] = rows[7000]["rowtime"] = two_hours_ahead()
+    rows[5]["pad"], rows[9]["pad"] = "x" * 30_000, "x" * 1_010_000
+    rows[1]["n"] = "not a number"
+    receipt = plant.insert("s", rows)
+    assert (receipt["accepted"], receipt["skipped"]) == (11_995, 5)
+    examples = {each["line"] - 1: each["message"] for each in receipt["examples"]}
+    assert list(examples) == [1, 3, 5, 9, 7000]
+    assert "timestamp" in examples[3] and "too large" in examples[5] and "too large" in examples[9]
+    assert numbers(cluster) == [n for n in range(12_000) if n not in examples]
+    assert len(plant.rows("SELECT * FROM ksql_processing_log;")) == 5
+
+
+def test_each_ack_says_whether_its_row_is_stored(cluster, plant):
+    rows = [{"k": f"k{n}", "n": n} for n in range(30)]
+    for row in rows[::7]:
+        row["rowtime"] = two_hours_ahead()
+    stored = [ack["seq"] for ack in acks(plant, rows) if ack["status"] == "ok"]
+    assert sorted(numbers(cluster)) == stored == [n for n in range(30) if n % 7]
+    assert plant.call("/topics/s", body(rows[::7]))[0] == 400
+
+
+def test_insert_statement_names_the_rows_that_are_not_stored(cluster, plant):
+    values = f"(1000, 'a', 1), ({two_hours_ahead()}, 'a', 2), (1000, 'a', 3)"
+    status, error = plant.call("/ksql", {"ksql": f"INSERT INTO s (rowtime, k, n) VALUES {values};"})
+    assert status == 400 and "Not stored: row 2 of 3. The others are stored." in error["cause"]
+    assert numbers(cluster) == [1, 3]
+
+
+def check_nothing_is_taken(server, cause):
+    status, error = server.call("/topics/s", body([{"n": 1}, {"n": 2}]))
+    assert status >= 500 and (error["accepted"], error["lines"]) == (0, 0)
+    (ack,) = acks(server, [{"n": 3}, {"n": 4}])
+    assert (ack["status"], ack["seq"]) == ("error", 0)
+    status, failure = server.call("/ksql", {"ksql": "INSERT INTO s (n) VALUES (5);"})
+    assert status >= 500
+    assert all(cause in each["cause"] for each in (error, ack, failure))
+
+
+def test_insert_without_the_right_to_write_is_an_error(cluster, plant):
+    plant.insert("s", [{"n": 0}])
+    set_writable(cluster, "@s", is_writable=False)
+    check_nothing_is_taken(plant, "authorization failed")
+    set_writable(cluster, "@s", is_writable=True)
+    plant.insert("s", [{"n": 9}])
+    assert sorted(numbers(cluster)) == [0, 9]
+
+
+@pytest.fixture
+def relay(cluster, start_server, tmp_path):
+    """A server on a data folder, which copies the topic @s to the topic @out."""
+    cluster.create("@s", 1)  # Unless `plant` has.
+    cluster.create("@out", 1, max_message_bytes="20000")
+    (script := tmp_path / "s.sql").write_text(cluster.named(STREAM))
+    source, sink = (cluster.named(f"kafka://{cluster.address}/@{name}") for name in ("s", "out"))
+    server = start_server(script, "--input", f"s={source}", "--output", f"s={sink}")
+    server.source, server.sink = f"input {source}", f"output {sink}"
+    return server
+
+
+def test_dead_broker_is_unhealthy_and_all_goes_on_when_it_is_back(kafka, cluster, plant, relay):
+    plant.insert("s", [{"n": 0}])
+    cluster.messages("@out", 1)
+    assert plant.faults() == relay.faults() == {}
+    kafka.process.send_signal(signal.SIGSTOP)
+    try:
+        assert "Cannot reach" in plant.faults()["kafka"]
+        relay.insert("s", [{"n": 7}])
+        assert relay.faults().keys() == {relay.source, relay.sink}
+        check_nothing_is_taken(plant, "Cannot reach")
+    finally:
+        kafka.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: not plant.faults() and not relay.faults())
+    kafka.stop()
+    try:
+        assert plant.metrics()['healthy{part="kafka"}'] == 0
+        assert plant.call("/topics/s", body([{"n": 1}]))[0] == 503
+        relay.insert("s", [{"n": 8}])
+    finally:
+        kafka.start()
+    wait_until(lambda: not plant.faults() and not relay.faults(), 60)
+    plant.insert("s", [{"n": 9}])
+    assert sorted(numbers(cluster)) == [0, 9]
+    assert sorted(value["N"] for value in cluster.values("@out", 4)) == [0, 7, 8, 9]
+
+
+def test_bindings_outlast_a_full_disk_and_a_refusal(cluster, relay):
+    relay.limit_files(4096)
+    cluster.send("@s", [{"n": n} for n in range(100)])
+    wait_until(lambda: relay.source in relay.faults())
+    set_writable(cluster, "@out", is_writable=False)
+    relay.limit_files(None)
+    wait_until(lambda: "authorization" in relay.faults().get(relay.sink, ""))
+    set_writable(cluster, "@out", is_writable=True)
+    wait_until(lambda: not relay.faults())
+    assert [value["N"] for value in cluster.values("@out", 100)] == list(range(100))
+
+
+@pytest.mark.parametrize("data", [[], ["--data", "d"]])
+def test_run_fails_if_kafka_refuses_a_row_of_its_output(cluster, tmp_path, data):
+    cluster.create("@s", 1, max_message_bytes="20000")
+    (tmp_path / "s.sql").write_text(cluster.named(STREAM))
+    (tmp_path / "in.jsonl").write_bytes(body([{"n": 1}, {"n": 2, "pad": "x" * 30_000}, {"n": 3}]))
+    command = f"-m tailrace run s.sql --input in.jsonl --output s=kafka://{cluster.address}".split()
+    done = subprocess.run([sys.executable, *command, *data], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 1 and b"refused 1 of its rows" in done.stderr
+    assert numbers(cluster) == [1, 3]
