@@ -1,10 +1,12 @@
 """What a reply says was stored is what Kafka has stored, and bindings outlast its failures."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import pytest
 from servers.kafka import Kafka
@@ -46,6 +48,17 @@ def acks(server, rows):
 
 def numbers(cluster, topic="@s"):
     return [value["N"] for value in cluster.values(topic)]
+
+
+@contextmanager
+def frozen(broker):
+    """Its connections stay open, and it answers nothing."""
+    broker.process.send_signal(signal.SIGSTOP)
+    os.waitpid(broker.process.pid, os.WUNTRACED)
+    try:
+        yield
+    finally:
+        broker.process.send_signal(signal.SIGCONT)
 
 
 def set_writable(cluster, topic, *, is_writable):
@@ -95,6 +108,41 @@ def test_insert_statement_names_the_rows_that_are_not_stored(cluster, plant):
     assert numbers(cluster) == [1, 3]
 
 
+def test_refusals_of_other_kinds_spare_their_neighbours(cluster, serve):
+    cluster.create("@s", 1, cleanup_policy="compact", message_timestamp_before_max_ms="60000")
+    (server := serve()).ksql(cluster.named(STREAM))
+    old = [{"k": "a", "rowtime": 10**9 - n} for n in range(20_000)]
+    rows = [{"k": "a", "n": 1}, {"n": 2}, {"k": "a", "n": 3}, *old, {"k": "a", "n": 4}]
+    assert server.insert("s", rows)["accepted"] == 3
+    assert numbers(cluster) == [1, 3, 4]
+
+
+def test_rows_that_a_broker_leaves_unanswered_are_uncertain(kafka, cluster):
+    from tailrace.connectors.kafka.broker import Broker, KafkaFailure
+    from tailrace.connectors.kafka.delivery import Delivery
+    from tailrace.connectors.kafka.settings import KafkaSettings
+
+    cluster.create("@s", 1)
+    delivery = Delivery(Broker(KafkaSettings(cluster.address, own={"tailrace.timeout.ms": "2000"})))
+    delivery.start(cluster.named("@s"), [(None, b"x" * 400_000, 0, 0)] * 3)
+    with frozen(kafka), pytest.raises(KafkaFailure):
+        delivery.finish()
+    assert delivery.abandon() == ([1, 2], [0])
+
+
+def test_insert_of_a_script_is_tried_again_if_it_stored_nothing(cluster, serve, tmp_path):
+    cluster.create("@s")
+    (script := tmp_path / "s.sql").write_text(
+        cluster.named(STREAM + "INSERT INTO s (n) VALUES (1);")
+    )
+    set_writable(cluster, "@s", is_writable=False)
+    with pytest.raises(AssertionError, match="authorization failed"):
+        serve(script)
+    set_writable(cluster, "@s", is_writable=True)
+    serve(script).restart()
+    assert numbers(cluster) == [1]
+
+
 def check_nothing_is_taken(server, cause):
     status, error = server.call("/topics/s", body([{"n": 1}, {"n": 2}]))
     assert status >= 500 and (error["accepted"], error["lines"]) == (0, 0)
@@ -130,14 +178,11 @@ def test_dead_broker_is_unhealthy_and_all_goes_on_when_it_is_back(kafka, cluster
     plant.insert("s", [{"n": 0}])
     cluster.messages("@out", 1)
     assert plant.faults() == relay.faults() == {}
-    kafka.process.send_signal(signal.SIGSTOP)
-    try:
+    with frozen(kafka):
         assert "Cannot reach" in plant.faults()["kafka"]
         relay.insert("s", [{"n": 7}])
         assert relay.faults().keys() == {relay.source, relay.sink}
         check_nothing_is_taken(plant, "Cannot reach")
-    finally:
-        kafka.process.send_signal(signal.SIGCONT)
     wait_until(lambda: not plant.faults() and not relay.faults())
     kafka.stop()
     try:

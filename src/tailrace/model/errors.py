@@ -113,6 +113,7 @@ class RowsNotStored(DataError):
             told.append(f"Not stored: {_rows(missing)} of {count:,}.")
         if uncertain:
             told.append(f"Perhaps stored: {_rows(uncertain)} of {count:,}.")
+        self.is_none_stored = len(missing) == count
         if len(missing) + len(uncertain) < count:
             told.append("The others are stored.")
         fix, may_pass = (failure.fix, failure.may_pass) if failure else (None, False)

@@ -8,6 +8,7 @@ others are sent again before the next piece, and so each partition keeps its ord
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import partial
+from time import time
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
@@ -24,8 +25,13 @@ _SETTINGS = {
     "message.timeout.ms": 0,
 }
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
-_INVALID = (KafkaError.INVALID_TIMESTAMP, KafkaError.INVALID_RECORD)
-_BESIDE_INVALID = KafkaError._INVALID_DIFFERENT_RECORD
+# These are the fault of one message in a batch. Any other error would meet every message.
+_SPOILED = (
+    *_TOO_LARGE,
+    KafkaError.INVALID_TIMESTAMP,
+    KafkaError.INVALID_RECORD,
+    KafkaError._INVALID_DIFFERENT_RECORD,
+)
 
 
 class Delivery:
@@ -99,17 +105,29 @@ class Delivery:
         errors = {i: error for i in self._sent if (error := self._answers[i]) is not None}
         self._sent, self._answers = (), {}
         for error in errors.values():
-            if error.code() not in (*_TOO_LARGE, *_INVALID, _BESIDE_INVALID):
+            if error.code() not in _SPOILED:
                 self._pieces.appendleft(list(errors))
                 self._producer = None  # It would remember a topic's error for minutes.
                 raise self._broker.failure(error, f" for {self._topic}")
         for index, error in errors.items():
-            if error.code() in _INVALID or len(errors) == 1:
+            if error.code() == KafkaError.INVALID_RECORD or len(errors) == 1:
                 self.refused[index] = self._refusal(index, error)
-        # Kafka does not say which message made a batch too large, so each half is tried alone.
+                if error.code() == KafkaError.INVALID_TIMESTAMP:
+                    self._refuse_times_beyond(index)
+        # The client does not say whose size or time spoiled a batch, so each half is tried alone.
         rest = [index for index in errors if index not in self.refused]
         half = len(rest) // 2 if len(rest) == len(errors) else 0
         self._pieces.extendleft(filter(None, [rest[half:], rest[:half]]))
+
+    def _refuse_times_beyond(self, culprit: int) -> None:
+        """Times further from now than a refused one need no request each to find them out."""
+        messages, time_ms = self._messages, self._messages[culprit][3]
+        side = 1 if time_ms > time() * 1000 else -1
+        for piece in self._pieces:
+            beyond = (index for index in piece if side * (messages[index][3] - time_ms) >= 0)
+            self.refused.update(dict.fromkeys(beyond, self.refused[culprit]))
+        pieces = ([index for index in piece if index not in self.refused] for piece in self._pieces)
+        self._pieces = deque(filter(None, pieces))
 
     def _refusal(self, index: int, error: KafkaError) -> str:
         if error.code() in _TOO_LARGE:

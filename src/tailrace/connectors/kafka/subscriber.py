@@ -92,7 +92,9 @@ class Subscriber:
                 return False
             try:
                 if positions := [TopicPartition(self._topic, *each) for each in offsets.items()]:
-                    self._consumer.commit(offsets=positions, asynchronous=False)
+                    for answer in self._consumer.commit(offsets=positions, asynchronous=False):
+                        if answer.error is not None:
+                            raise KafkaException(answer.error)
             except KafkaException as exception:
                 log.warning("%s", self._broker.failure(exception.args[0]))
                 return False

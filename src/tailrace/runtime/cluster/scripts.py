@@ -6,7 +6,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any, cast
 
-from tailrace.model.errors import AnalysisError, Script
+from tailrace.model.errors import AnalysisError, RowsNotStored, Script, TailraceError
 from tailrace.runtime.cluster.engine import ClusterEngine
 from tailrace.runtime.durable.engine import DurableEngine
 from tailrace.runtime.durable.ledger import Ledger, stands_as_written
@@ -33,7 +33,12 @@ def run_scripts(
                 engine.change(partial(start.claim, place, statement))
         for place, span, action in inserts:
             if not start.was_done(place) and engine.change(partial(start.claim, place, None)):
-                engine.apply(action, span)
+                try:
+                    engine.apply(action, span)
+                except TailraceError as error:  # If no row is in, the next start must try again.
+                    if not isinstance(error, RowsNotStored) or error.is_none_stored:
+                        engine.change(partial(start.release, place))
+                    raise
 
 
 class _Start:
@@ -57,6 +62,10 @@ class _Start:
             engine.execute(statement)
         ledger.record(entry)
         return True
+
+    def release(self, place: int) -> None:
+        ledger = self._ledger(self._engine.new_notes)
+        ledger.take_back(ledger.entries[place])
 
     def _ledger(self, new_notes: MutableMapping[Any, Any]) -> Ledger:
         """Return a ledger over the notes that all servers share, as they are now."""

@@ -55,7 +55,7 @@ class Ledger:
     def is_done(self, entry: Entry) -> bool:
         if entry.subject is not None:
             return entry.place < self._done[entry.subject]
-        return ("done", entry.key) in self._engine.notes
+        return bool(self._engine.notes.get(("done", entry.key)))
 
     def record(self, entry: Entry) -> None:
         notes = self._engine.notes
@@ -67,6 +67,10 @@ class Ledger:
         if all(isinstance(each.statement, Alter) for each in history):
             digests = [*notes.get(entry.subject, ()), entry.digest]
         notes[entry.subject] = digests
+
+    def take_back(self, entry: Entry) -> None:
+        """Undo `record` for a statement that happens once, and has failed."""
+        self._engine.notes["done", entry.key] = False
 
     def _add(self, statement: Statement, digest: str) -> None:
         subject = _subject(statement)
