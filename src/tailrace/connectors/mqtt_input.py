@@ -66,10 +66,6 @@ class MqttInput:
     def fault(self) -> str | None:
         return self._consumer.fault() if self._consumer else None
 
-    def fault(self) -> str | None:
-        subscriber = self._subscriber
-        return subscriber.fault if subscriber else None
-
     def is_behind(self) -> bool:
         is_connected = self._consumer and self._consumer.subscriber.is_connected
         return not is_connected or self._backlog.is_waiting(monotonic())
