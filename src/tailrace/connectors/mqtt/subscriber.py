@@ -1,5 +1,6 @@
 """Receiving at least once: the broker keeps a message until its user has committed it."""
 
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from time import monotonic
 from typing import Any
@@ -68,7 +69,7 @@ class Subscriber(Link):
         self._waiting_bytes = 0
         self._received = 0  # The next message's sequence.
         self._committed = 0  # The first sequence that the user has not acknowledged.
-        self._unacknowledged: list[int] = []  # Packet ids of this connection's latest messages.
+        self._unacknowledged = array("H")  # Packet ids of this connection's latest messages.
         super().__init__(address, client_id, timeout_seconds)
 
     def batches(self) -> Iterator[list[Message]]:
@@ -103,7 +104,7 @@ class Subscriber(Link):
         self._wake()
 
     def _open(self) -> Session:
-        self._unacknowledged.clear()
+        del self._unacknowledged[:]
         self._connection, self._ping, self._grants = None, _Ping(), []
         named = self._is_named
         session = Session(self.address, self.client_id, is_v5=self._is_v5, is_persistent=named)
@@ -173,7 +174,7 @@ class Subscriber(Link):
             self._ping = _Ping(session.wire.ping(), acknowledged, now)
 
     def _end(self, error: OSError) -> None:
-        self._unacknowledged.clear()
+        del self._unacknowledged[:]
 
     def _receive(self, session: Session, messages: list[Message]) -> None:
         self._current(session)
@@ -183,7 +184,7 @@ class Subscriber(Link):
             message.sequence = sequence
             size += len(message.payload) + len(message.topic)
         self._received += len(messages)
-        self._unacknowledged += [message.packet_id for message in messages]
+        self._unacknowledged.fromlist([message.packet_id for message in messages])
         with self._changed:
             self._waiting += messages
             self._waiting_bytes += size
