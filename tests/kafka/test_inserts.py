@@ -218,3 +218,20 @@ def test_run_fails_if_kafka_refuses_a_row_of_its_output(cluster, tmp_path, data)
     done = subprocess.run([sys.executable, *command, *data], cwd=tmp_path, capture_output=True)
     assert done.returncode == 1 and b"refused 1 of its rows" in done.stderr
     assert numbers(cluster) == [1, 3]
+
+
+def test_failure_during_a_write_names_each_row_that_is_not_stored(cluster, serve):
+    """The topic has lost its second partition, so Kafka takes only what goes to the first."""
+    cluster.create("@s", 2)
+    (server := serve()).ksql(cluster.named(STREAM))
+    cluster.broker.delete([cluster.named("@s")])
+    wait_until(lambda: cluster.named("@s") not in cluster.broker.topics())
+    cluster.create("@s", 1)
+    rows = [{"k": "a", "n": 0}, {"n": 1}, {"n": "bad"}, {"k": "a", "n": 3}, {"n": 4}]
+    status, error = server.call("/topics/s", body(rows))  # Rows with no key take turns.
+    assert status == 500 and (error["lines"], error["accepted"], error["skipped"]) == (4, 2, 1)
+    assert (error["unstored"], error["uncertain"]) == ([2], [])
+    server.insert("s", [{"n": 5}])
+    told = [(ack["seq"], ack["status"] == "ok") for ack in acks(server, rows)]
+    assert told == [(0, True), (1, False), (2, False), (3, True), (4, False)]
+    assert numbers(cluster) == [0, 3, 5, 0, 3]

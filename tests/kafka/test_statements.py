@@ -68,6 +68,8 @@ def test_a_query_that_fails_stops_alone_and_says_why(cluster):
     cluster.eventually(lambda: [row["STATUS"] for row in db.query("SHOW QUERIES")], statuses)
     cluster.eventually(sums(db), {"a": 1})
     assert "CSAS_U_1 has stopped" in cluster.warnings[0]
+    db.execute("RESUME CSAS_U_1;")
+    cluster.eventually(lambda: sum("CSAS_U_1 has stopped" in each for each in cluster.warnings), 2)
 
 
 def test_a_missing_topic_is_named_with_the_nearest_one(cluster):

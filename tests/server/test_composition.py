@@ -1,6 +1,7 @@
 """Routes of another part of the program, in the server's own application."""
 
 import asyncio
+import json
 
 from starlette.routing import Route
 
@@ -15,13 +16,13 @@ async def sources(request):
     return json_reply(await service_of(request).transact(lambda e: list(e.catalog.sources)))
 
 
-def get(app, host):
+def get(app, host, path="/sources"):
     sent = []
 
     async def send(message):
         sent.append(message)
 
-    scope = {"type": "http", "method": "GET", "path": "/sources", "headers": [(b"host", host)]}
+    scope = {"type": "http", "method": "GET", "path": path, "headers": [(b"host", host)]}
     asyncio.run(app(scope, None, send))
     return sent[0]["status"], sent[1]["body"]
 
@@ -32,3 +33,14 @@ def test_added_route_reaches_the_engine_from_behind_the_guard(tmp_path):
         assert get(app, b"localhost") == (200, b'["KSQL_PROCESSING_LOG"]')
         assert get(app, b"other.test")[0] == 403
         app.state.service.close()
+
+
+def test_added_part_is_in_the_health_report(tmp_path):
+    with tailrace.connect(tmp_path) as db:
+        app, causes = create_app(db, Settings()), [None, "It is jammed."]
+        db.health.watch("press", causes.pop)  # The third call raises.
+        replies = [get(app, b"localhost", "/healthcheck") for _ in range(3)]
+        app.state.service.close()
+    assert [status for status, _ in replies] == [503, 200, 503]
+    press = json.loads(replies[0][1])["details"]["press"]
+    assert press == {"isHealthy": False, "message": "It is jammed."}

@@ -72,12 +72,22 @@ def test_full_disk_refuses_inserts_and_then_recovers(plant):
     status, error = plant.call("/topics/r", line(2))
     assert (status, error["lines"]) == (503, 0) and "disk" in error["fix"]
     assert plant.call("/ksql", {"ksql": "DROP TABLE totals;"})[0] == 503
-    assert plant.call("/healthcheck")[1]["isHealthy"] is False
+    assert plant.rows("SELECT * FROM totals;") == [["d1", 1]]
+    assert "disk" in plant.faults()["kafka"]
     plant.limit_files(None)
     assert plant.call("/topics/r", line(3))[0] == 200
     assert plant.call("/healthcheck")[1]["isHealthy"] is True
     assert query.readlines()[1:] == [b"[1]\n", b"[3]\n"]
     assert sorted(plant.rows("SELECT * FROM totals;")) == [["d1", 1], ["d3", 1]]
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
+def test_health_recovers_from_a_full_disk_with_no_traffic(plant):
+    plant.limit_files(4096)
+    assert plant.call("/topics/r", line(1))[0] == 503
+    assert plant.metrics()['healthy{part="kafka"}'] == 0
+    plant.limit_files(None)
+    wait_until(lambda: not plant.faults())
 
 
 FUNCTIONS = """

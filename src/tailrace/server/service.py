@@ -5,6 +5,7 @@ client. That is why neither a long statement nor a slow client holds up the conn
 """
 
 import asyncio
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -42,7 +43,7 @@ class Service:
         self.rates = Rates()
         self.state_sizes = StateSizes()
         self.health = HealthReports(db.health)
-        self._storage_fault: str | None = None  # That of the latest transaction.
+        self._storage_fault: str | None = None  # It lasts until a write has succeeded.
         # The data folder does Kafka's job, so it is reported under the name that ksqlDB uses.
         db.health.watch("kafka", lambda: self._storage_fault)
         self._threads = ThreadPoolExecutor(_THREADS, "request")
@@ -58,11 +59,15 @@ class Service:
             with self.db.using() as engine:
                 if not hasattr(engine, "follow"):
                     raise UsageError("A server needs a data folder.", fix="Use connect(DIR).")
-                yield cast(DurableEngine, engine)  # The engine on Kafka has the same methods.
+                durable = cast(DurableEngine, engine)  # The engine on Kafka has the same methods.
+                changes = durable.database.sql.total_changes
+                yield durable
+            has_written = durable.database.sql.total_changes != changes
         except StorageError as error:
             self._storage_fault = str(error)
             raise
-        self._storage_fault = None
+        if has_written:
+            self._storage_fault = None
 
     def in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._threads, work)
@@ -95,11 +100,16 @@ class Service:
         while True:
             await asyncio.sleep(_UPKEEP_SECONDS)
             try:
-                await self.transact(self.rates.sample)
+                await self.transact(self._tend)
             except StorageError:
                 pass  # The health check reports it.
             except Exception:
                 getLogger("tailrace").exception("Upkeep failed, and will be tried again.")
+
+    def _tend(self, engine: DurableEngine) -> None:
+        self.rates.sample(engine)
+        if self._storage_fault:  # This finds out, with no traffic, when the disk has room again.
+            engine.notes["disk probe"] = os.urandom(8)
 
     def stop(self) -> None:
         """End open queries, uploads and live pages, and refuse new ones."""

@@ -5,9 +5,11 @@ piece being small enough to make one batch for each partition. When one message 
 others are sent again before the next piece, and so each partition keeps its order.
 """
 
+from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
+from operator import itemgetter
 from time import time
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
@@ -33,6 +35,8 @@ _SPOILED = (
     KafkaError._INVALID_DIFFERENT_RECORD,
 )
 
+Listener = Callable[[KafkaError | None, Message], None]
+
 
 class Delivery:
     """Some messages on their way to a topic. Each is known by its index among them."""
@@ -45,7 +49,8 @@ class Delivery:
         self._messages: Sequence[Outgoing] = ()
         self._pieces: deque[Sequence[int]] = deque()  # Yet to be sent.
         self._sent: Sequence[int] = ()  # The piece that Kafka is to answer.
-        self._answers: dict[int, KafkaError | None] = {}
+        self._answers: dict[int, KafkaError | None] = {}  # By place in that piece.
+        self._listeners: list[Listener] = []  # One for each place. They serve piece after piece.
 
     def start(self, topic: str, messages: Sequence[Outgoing]) -> None:
         """Take new messages, once the earlier ones are finished or abandoned."""
@@ -62,8 +67,8 @@ class Delivery:
                 if producer.flush(self._broker.timeout_seconds):
                     raise self._broker.failure(KafkaError(KafkaError._TIMED_OUT))
             except KafkaException as fatal:
-                for index in self._sent:
-                    self._answers.setdefault(index, fatal.args[0])
+                for place in range(len(self._sent)):
+                    self._answers.setdefault(place, fatal.args[0])
             self._take_answers()
 
     def retry_refused(self) -> None:
@@ -74,36 +79,50 @@ class Delivery:
     def abandon(self) -> tuple[list[int], list[int]]:
         """Give up. Return the messages that are not stored, and those that may be."""
         unstored = [index for piece in self._pieces for index in piece]
-        unstored += [index for index, error in self._answers.items() if error is not None]
-        unanswered = [index for index in self._sent if index not in self._answers]
+        unstored += self._errors()
+        unanswered = [index for place, index in enumerate(self._sent) if place not in self._answers]
         if self._producer is not None and self._sent:
             self._producer.purge()
-            self._producer.poll(0)
+            self._producer.flush(0)
             self._producer = None
         self._pieces.clear()
-        self._sent, self._answers = (), {}
+        self._sent = ()
+        self._answers.clear()
         return sorted(unstored), unanswered
 
     def _send(self, producer: Producer, piece: Sequence[int]) -> None:
         self._sent = piece
-        produce, topic, messages, note = producer.produce, self._topic, self._messages, self._note
-        for index in piece:
+        produce, topic, messages = producer.produce, self._topic, self._messages
+        listeners = self._listeners
+        listeners += map(self._listener, range(len(listeners), len(piece)))
+        for place, index in enumerate(piece):
             key, value, partition, time_ms = messages[index]
             try:
-                produce(topic, value, key, partition, partial(note, index), None, time_ms)
+                produce(topic, value, key, partition, listeners[place], None, time_ms)
             except KafkaException as exception:
-                self._answers[index] = exception.args[0]
+                self._answers[place] = exception.args[0]
             except BufferError:  # The properties allow a smaller queue than this piece needs.
                 full = KafkaError(KafkaError.MSG_SIZE_TOO_LARGE)
-                self._answers.update(dict.fromkeys(piece[piece.index(index) :], full))
+                self._answers.update(dict.fromkeys(range(place, len(piece)), full))
                 return
 
-    def _note(self, index: int, error: KafkaError | None, message: Message) -> None:
-        self._answers[index] = error
+    def _listener(self, place: int) -> Listener:
+        answers = self._answers
+
+        def note(error: KafkaError | None, message: Message) -> None:
+            answers[place] = error
+
+        return note
+
+    def _errors(self) -> dict[int, KafkaError]:
+        """Return the errors of the piece that was sent, by index and in order."""
+        errors = [(place, error) for place, error in self._answers.items() if error is not None]
+        return {self._sent[place]: error for place, error in sorted(errors, key=itemgetter(0))}
 
     def _take_answers(self) -> None:
-        errors = {i: error for i in self._sent if (error := self._answers[i]) is not None}
-        self._sent, self._answers = (), {}
+        assert len(self._answers) == len(self._sent), "A flush ends only once all are answered."
+        errors, self._sent = self._errors(), ()
+        self._answers.clear()
         for error in errors.values():
             if error.code() not in _SPOILED:
                 self._pieces.appendleft(list(errors))
@@ -131,7 +150,7 @@ class Delivery:
 
     def _refusal(self, index: int, error: KafkaError) -> str:
         if error.code() in _TOO_LARGE:
-            size = _size(self._messages[index])
+            (size,) = _sizes([self._messages[index]])
             fix = "Raise message.max.bytes, in the properties and on the broker."
             return f"A message of {size:,} bytes is too large for {self._topic}. {fix}"
         refusal = f"Kafka does not take it into {self._topic}: {error.str().rstrip('.')}."
@@ -141,15 +160,13 @@ class Delivery:
 
 
 def _pieces_of(messages: Sequence[Outgoing]) -> Iterator[range]:
-    start = total = 0
-    for index, size in enumerate(map(_size, messages)):
-        if index - start == _PIECE_MESSAGES or (total + size > _PIECE_BYTES and index > start):
-            yield range(start, index)
-            start, total = index, 0
-        total += size
-    if messages:
-        yield range(start, len(messages))
+    before, start = [0, *accumulate(_sizes(messages))], 0
+    while start < len(messages):
+        fitting = bisect_right(before, before[start] + _PIECE_BYTES) - 1 - start
+        stop = start + min(max(fitting, 1), _PIECE_MESSAGES)
+        yield range(start, stop)
+        start = stop
 
 
-def _size(message: Outgoing) -> int:
-    return len(message[0] or b"") + len(message[1] or b"")
+def _sizes(messages: Sequence[Outgoing]) -> list[int]:
+    return [len(key or b"") + len(value or b"") for key, value, _, _ in messages]
