@@ -1,5 +1,6 @@
 """Files and pipes into a data folder. Rows are committed together with their files' bookmarks."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from time import monotonic, sleep
@@ -22,6 +23,7 @@ from tailrace.runtime.feeds import Feed, rounds
 from tailrace.runtime.job import in_order
 
 _COMMIT_EVERY_SECONDS = 0.1
+_REREAD_SECONDS = 60  # For a faulty file that has not changed.
 
 
 class _MarkedFeed(Feed):
@@ -55,6 +57,7 @@ class Files:
         self._rounds: Iterator[None] = iter(())
         self._has_ended = not paths
         self._failure: DataError | None = None
+        self._failed_at, self._failed_stamps = 0.0, list[object]()
 
     def is_behind(self) -> bool:
         return not self._has_ended
@@ -71,6 +74,10 @@ class Files:
             sleep(0.001)  # Let other threads have the lock.
 
     def _commit_step(self, on_end: Callable[[], None]) -> None:
+        # Finding the same fault again can mean unpacking a whole file while holding the engine.
+        is_recent = monotonic() < self._failed_at + _REREAD_SECONDS
+        if self._failure and is_recent and self._stamps() == self._failed_stamps:
+            raise self._failure.with_traceback(None)
         try:
             with using(self._db) as engine:
                 engine.atomically(partial(self._step, engine))
@@ -79,8 +86,12 @@ class Files:
             raise
         if self._failure:
             self._program = None  # The next try opens the files again, at their bookmarks.
+            self._failed_at, self._failed_stamps = monotonic(), self._stamps()
             on_end()
             raise self._failure
+
+    def _stamps(self) -> list[object]:
+        return [_stamp(path) for _, path in self._paths]
 
     def _step(self, engine: DurableEngine) -> None:
         deadline = monotonic() + _COMMIT_EVERY_SECONDS
@@ -118,6 +129,15 @@ class Files:
                     self.new_names.append(input_.name)
         self.feeds = [feeds[each] for each in dict.fromkeys(self._paths)]
         self._rounds = (each for group in in_order(self.feeds) for each in rounds(engine, group))
+
+
+def _stamp(path: str) -> object:
+    """Return a value that changes when a file's text or permissions do, or it comes or goes."""
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        return error.errno
+    return status.st_ino, status.st_size, status.st_ctime_ns
 
 
 def _bookmarks(engine: DurableEngine, topic: str) -> dict[int, Bookmark]:
