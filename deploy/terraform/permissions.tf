@@ -5,7 +5,7 @@ locals {
   # By action, the partition keys that it may touch.
   table_access = {
     processor = {
-      GetItem        = ["FACTORY#*", "ALERT#*", "ALERT_LOG"]
+      GetItem        = ["FACTORY#*", "ALERT#*"]
       PutItem        = ["FACTORY#*", "ALERT#*", "UNSENT_ALERTS"]
       BatchWriteItem = ["FACTORY#*", "FACTORIES", "PENDING", "ALERT_LOG", "ALERT_LOG#*"]
     }
@@ -18,7 +18,7 @@ locals {
     presigner = {}
     alerts = {
       Query          = ["UNSENT_ALERTS"]
-      GetItem        = ["ALERT#*", "ALERT_LOG"]
+      GetItem        = ["ALERT#*"]
       PutItem        = ["ALERT#*", "UNSENT_ALERTS"]
       BatchWriteItem = ["ALERT_LOG", "ALERT_LOG#*"]
       DeleteItem     = ["UNSENT_ALERTS"]

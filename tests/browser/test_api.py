@@ -58,9 +58,9 @@ def test_csv_has_a_row_for_an_empty_bucket_too(site):
     with site.open(f"{NORTH}/series.csv?hours=6&metric=temperature_celsius") as reply:
         rows = list(csv.reader(reply.read().decode("utf-8-sig").splitlines()))
     assert [",".join(row) for row in rows[-3:]] == [
-        "2026-06-08T10:05:00.000Z,north,collection_rate,,0.9,,,90,100",
-        "2026-06-08T10:05:00.000Z,north,temperature_celsius,,24.0,24.0,24.0,90,100",
-        "2026-06-08T10:10:00.000Z,north,collection_rate,,0.0,,,0,100",
+        "2026-06-08T10:05:00.000Z,north,collection_rate,,0.9,,,90,100,90",
+        "2026-06-08T10:05:00.000Z,north,temperature_celsius,,24.0,24.0,24.0,90,100,90",
+        "2026-06-08T10:10:00.000Z,north,collection_rate,,0.0,,,0,100,0",
     ]
 
 

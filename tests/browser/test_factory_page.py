@@ -1,8 +1,9 @@
 import csv
+import re
 from urllib.parse import quote
 
 from browser.looking import Chart, overflows, panel
-from factory.plant import infra, message, reading, steady
+from factory.plant import empty, infra, message, reading, steady
 from servers.process import wait_until
 
 HEAT, RISK = "line-1", "line-0"  # The colours of those two lines.
@@ -49,6 +50,52 @@ def test_outage_empties_the_sensors_and_lowers_risk_until_the_backlog_heals_it(
     expect(panel(hour, "Recent alerts")).to_contain_text("(past: at 8 Jun 19:22:30)")
     for each in heat:
         wait_until(lambda each=each: each.ink(1100, HEAT))
+
+
+def test_dead_sensor_is_never_safe_and_its_buckets_are_not_complete(start_site, visit, expect):
+    site = start_site()
+    site.send(infra(0), empty(0))
+    fleet, page = visit(site), visit(site, "/?factory=north&hours=6")
+    unknown = "No current reading of temperature, humidity, pressure"
+    cells = ["north", "\u2013", "No score", unknown, "Normal", "never", "0 s"]
+    expect(fleet.locator(".fleet tbody td")).to_have_text(cells)
+    expect(panel(page, "Score")).to_contain_text("\u2013 / 100No score")
+    expect(panel(page, "Why").locator("li")).to_have_text([unknown])
+    expect(fleet.locator(".alert")).to_have_count(0)
+
+    site.wait_until(320)
+    site.send(infra(320), *(reading(it, dead=["sensor"]) for it in range(3, 321, 3)))
+    site.wait_until(378)
+    expect(panel(page, "Score")).to_contain_text("49 / 100Danger")
+    expect(panel(page, "Why")).to_contain_text("Sensor data is lost")
+    expect(panel(page, "Data")).to_contain_text("Last sensor datanever")
+    expect(panel(page, "Samples received")).to_contain_text("0 complete0 partial1 empty")
+
+
+def test_one_dead_reading_is_unknown_while_the_others_go_on(start_site, visit, expect):
+    site = start_site(steady(0, 3), now=3)
+    site.wait_until(200)
+    site.send(infra(200), reading(200, celsius=None))
+    page = visit(site, "/?factory=north")
+    expect(panel(page, "Score")).to_contain_text("No score")
+    expect(panel(page, "Why")).to_contain_text("No current reading of temperature")
+    expect(panel(page, "Last readings")).to_contain_text(re.compile("pi24 °C, 3 min.* ago50%"))
+    site.send(reading(199))
+    expect(panel(page, "Score")).to_contain_text("100 / 100Safe")
+
+
+def test_worst_node_is_shown_with_every_cause_and_each_alert_by_name(start_site, visit, expect):
+    site = start_site()
+    nodes = [{"node_id": "a", "ready": True, "disk_usage_percent": 76}, {"node_id": "b"}]
+    burning = reading(0, celsius=90, fire=1, fall=0.97, pressure=989, node="a")
+    site.send(message("infra_state", 0, {"nodes": nodes}), burning, reading(0, node="b"))
+    page = visit(site, "/?factory=north")
+    for said in "Temperature is extreme, at 90 °C", "at 989 hPa", "A disk is 76% full":
+        expect(panel(page, "Why")).to_contain_text(said)
+    for said in "nearly sure of a fire, scoring 1", "nearly sure of a fall, scoring 0.97":
+        expect(panel(page, "Recent alerts")).to_contain_text(said)
+    expect(panel(page, "Last readings").locator("tbody tr")).to_contain_text(["a90 °C", "b24 °C"])
+    expect(Chart(page, "Temperature", site, 1).legend).to_have_text("90 °C")
 
 
 def test_partial_bucket_is_hatched_and_says_what_it_has(start_site, visit, expect):

@@ -32,14 +32,24 @@ def message(source_type, second, payload, factory="north", node="pi", delay=0, *
     }
 
 
-def reading(second, celsius=24.0, fire=0.0, pressure=1008.4, sound="none", **envelope):
+def reading(
+    second, celsius=24.0, fire=0.0, pressure=1008.4, sound="none", fall=0, dead=(), **envelope
+):
+    """The groups in `dead` are as the adapter sends them for an empty window."""
     sensor = {"temperature_celsius_avg": celsius, "humidity_percent_avg": 50}
-    ai_result = {"fire_score": fire, "fall_score": 0, "bend_score": 0, "abnormal_sound": sound}
+    ai_result = {"fire_score": fire, "fall_score": fall, "bend_score": 0}
     payload = {
         "sensor": {"sample_count": 3, "pressure_hpa_avg": pressure, **sensor},
         "ai_result": {"sample_count": 3, **ai_result},
     }
+    for group in dead:
+        payload[group] = dict.fromkeys(payload[group]) | {"sample_count": 0}
+    payload["ai_result"]["abnormal_sound"] = sound
     return message("factory_state", second, payload, **envelope)
+
+
+def empty(second, **envelope):
+    return reading(second, dead=["sensor", "ai_result"], **envelope)
 
 
 def infra(second, ready=True, **envelope):

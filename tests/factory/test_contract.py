@@ -164,5 +164,7 @@ def test_no_value_in_a_payload_costs_the_message(plant):
     plant.wait_until(300)
     assert len(plant.send(*sent).accepted) == 600
     plant.wait_until(315)
-    assert plant.graph()[0]["quality"]["source_count"] == 300
+    states = (read_message(*encoded(it)).state for it in sent[::2])
+    with_readings = sum(set(it.readings()) != {None} for it in states)
+    assert plant.graph()[0]["quality"]["source_count"] == with_readings > 280
     assert json.dumps(plant.history(), allow_nan=False)

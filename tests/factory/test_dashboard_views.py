@@ -1,8 +1,12 @@
 """What the dashboard reads, on every kind of store. Its pages are tested in tests/browser."""
 
-from factory.plant import Plant, infra, message, ms, reading
+import json
 
+from factory.plant import Plant, at, infra, message, ms, reading
+
+from tailrace.factory.dashboard.rows import fleet_row
 from tailrace.factory.dashboard.views import Views
+from tailrace.factory.stores.interfaces import Item
 from tailrace.factory.stores.layout import image_key
 
 
@@ -31,3 +35,16 @@ def test_every_view_is_the_same_on_any_store(stores, clock):
     assert (views.image("north", key), views.image("east", key)) == (b"picture", None)
     assert {it.factory_id for it in views.refused(None, clock())} == {"north", None}
     assert len(views.refused("north", clock())) == 1
+
+
+def test_what_the_first_release_stored_for_a_dead_sensor_is_neither_safe_nor_complete(plant):
+    risk = {"score": 100, "base_score": 100, "level": "safe", "base_level": "safe"}
+    latest = {"factory_id": "north", "updated_at": at(1), "last_factory_state_at": at(0)}
+    latest |= {"factory_state": {"sample_count": 0}, "risk": risk | {"top_causes": [], "gates": []}}
+    bucket = {name: {} for name in ("sensor", "risk", "infra", "ai_detection")}
+    bucket |= {"bucket_start": at(0), "quality": {"source_count": 100, "expected_count": 100}}
+    for sk, body in ("LATEST", latest), (f"GRAPH#5M#{at(0)}", bucket):
+        plant.stores.table.swap(Item("FACTORY#north", sk, json.dumps(body).encode()))
+    views = Views(plant.stores, plant.pipeline.settings)
+    assert fleet_row(views.latest("north")).level is None
+    assert views.series("north", 6, ms(400)).quality == [(ms(0), 0, 100)]

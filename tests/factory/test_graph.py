@@ -76,6 +76,7 @@ def test_an_empty_bucket_has_every_section():
         },
         "quality": {
             "source_count": 0,
+            "sensor_count": 0,
             "expected_count": 100,
             "collection_rate": 0,
             "missing_count": 100,
@@ -121,7 +122,7 @@ def test_repeats_and_other_messages_do_not_make_up_for_lost_ones(caplog):
     half = [heat(second, 20) for second in range(0, 300, 6)]
     item = graph(*half, *half, cluster(1, ("a", 5)), RiskPoint("north", ms(2), "refresh", 90))
     assert item["sensor"]["temperature_celsius"]["count"] == 50
-    assert list(item["quality"].values()) == [50, 100, 0.5, 50, False, True]
+    assert list(item["quality"].values()) == [50, 100, 0.5, 50, False, True, 50]
     assert caplog.records == []
 
 

@@ -2,12 +2,14 @@
 
 import random
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
 
 import pytest
 from factory.plant import Plant, at, infra, message, ms, reading, steady
 
 from tailrace import StorageError, UsageError
+from tailrace.factory.alerts.dispatcher import Dispatcher
 from tailrace.factory.graph.aggregator import Aggregator
 from tailrace.factory.processor.processor import Processor
 from tailrace.factory.settings import Settings
@@ -121,6 +123,26 @@ def test_a_retry_completes_what_a_failure_left(cloud, failing_call):
     assert (len(cloud.history()), len(cloud.objects())) == (1, 3)
     assert cloud.reader.factory_ids() == ["north"]
     assert cloud.aggregate(303)[0]["source_count"] == 1
+
+
+@pytest.mark.parametrize("second", [0, -900], ids=["live", "past"])
+@pytest.mark.parametrize("failing_call", range(6))
+def test_a_retry_tells_once_of_an_alert_that_a_failure_interrupted(
+    local, clock, second, failing_call
+):
+    cloud, calls = Cloud(local, clock), count()
+    _, outcome = cloud.processor.handle(reading(second, fire=1), ms(0))
+
+    def fail(name):
+        if next(calls) == failing_call:
+            raise StorageError("Throttled.")
+
+    dispatcher = Dispatcher(Watched(local.table, fail), Settings(), clock, queues_all=True)
+    for attempt in range(3):
+        with suppress(StorageError):
+            dispatcher.on_snapshots(outcome.snapshots)
+            dispatcher.on_late(outcome.late, outcome.latest, ms(attempt))
+    assert [it["unsent"] for it in cloud.reader.alerts()] == [True]
 
 
 def test_concurrent_repeated_and_reordered_events_leave_latest_and_the_graph_right(cloud):

@@ -1,12 +1,14 @@
 import json
 
 import pytest
-from factory.plant import infra, reading
+from factory.plant import at, infra, ms, reading
 from msgspec import convert, to_builtins
 
 from tailrace import UsageError
-from tailrace.factory.contract.states import FactoryState, InfraState
-from tailrace.factory.processor.risk import assess, pipeline_status
+from tailrace.factory.contract.latest import Latest
+from tailrace.factory.processor.evidence import Evidence
+from tailrace.factory.processor.risk import pipeline_status
+from tailrace.factory.processor.state import Factory
 from tailrace.factory.settings import RiskSettings, load_settings
 
 RULES = RiskSettings()
@@ -19,10 +21,38 @@ def test_the_reference_cases(shared, placeholder):
     for case in map(json.loads, lines):
         sensed, cluster, age = case["input"].values()
         sensed = {name: placeholder if it is None else it for name, it in sensed.items()}
-        status = pipeline_status(age, RULES)
-        states = convert(sensed, FactoryState), 0, convert(cluster, InfraState | None)
-        found = {"pipeline_status": status, **to_builtins(assess(*states, status, RULES))}
-        assert to_builtins(found) == case["expected"], case["id"]
+        latest = {"factory_id": "north", "updated_at": at(0)}
+        latest["factory_state"] = sensed | {"source_timestamp": at(0)}
+        latest["infra_state"] = cluster and cluster | {"source_timestamp": at(-(age or 0))}
+        if age is None and cluster:
+            del latest["infra_state"]["source_timestamp"]
+        elif age is not None and not cluster:
+            latest["infra_state"] = {"source_timestamp": at(-age)}
+        factory = Factory(convert(latest, Latest), RULES)
+        factory.refresh(ms(0))
+        found = to_builtins(factory.latest)
+        found = found["risk"] | {"pipeline_status": found["pipeline_status"]}
+        assert {name: found[name] for name in case["expected"]} == case["expected"], case["id"]
+
+
+@pytest.mark.parametrize(
+    ("celsius", "settings", "gates", "score"),
+    [
+        (59.9, {}, ["temperature_critical"], 84),
+        (60, {}, ["temperature_extreme"], 49),
+        (-29.9, {}, [], 100),
+        (-30, {}, ["temperature_extreme"], 49),
+        (91, {"temperature": (55, 70)}, ["temperature_critical"], 84),
+        (43, {"extreme_heat_margin": 5}, ["temperature_extreme"], 49),
+        (-40, {"extreme_cold": -50}, [], 100),
+    ],
+)
+def test_an_extreme_temperature_is_a_danger(plant, celsius, settings, gates, score):
+    plant.restart(risk=RiskSettings(**settings))
+    plant.send(infra(0), reading(0, celsius=celsius))
+    risk = plant.latest()["risk"]
+    assert ([gate["name"] for gate in risk["gates"]], risk["score"]) == (gates, score)
+    assert risk["calculation_version"] == "risk-v0.4.0"
 
 
 @pytest.mark.parametrize(
@@ -36,7 +66,7 @@ def test_the_reference_cases(shared, placeholder):
     ],
 )
 def test_old_sensor_data_counts_only_while_the_pipeline_is_normal(age, infra_age, gates, score):
-    risk = assess(FactoryState(), age, None, pipeline_status(infra_age, RULES), RULES)
+    risk = Evidence([], None, age).assess(pipeline_status(infra_age, RULES), RULES)
     assert ([gate.name for gate in risk.gates], risk.score) == (gates, score)
 
 

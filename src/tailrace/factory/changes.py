@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from tailrace.factory.alerts.rules import Alert
+from tailrace.factory.alerts.alert import Alert
 from tailrace.factory.contract.latest import Latest
 from tailrace.factory.contract.messages import Message
 from tailrace.factory.graph.aggregator import Written
@@ -16,7 +16,8 @@ class Changes(Struct):
     refused: list[Refusal] = []
     latest: dict[str, Latest] = {}  # By factory.
     graph: list[Item] = []  # Those that are new or have changed.
-    alerts: list[Alert] = []
+    alerts: list[Alert] = []  # One for each new episode.
+    has_queued: bool = False  # There is a new notification for the courier.
     has_more: bool = False  # A tick ran out of time: tick again soon.
 
     def add(self, outcome: Outcome) -> None:

@@ -158,11 +158,13 @@ class Pipeline:
 
     def _alert(self, outcome: Outcome, now_ms: int, changes: Changes) -> None:
         changes.add(outcome)
-        changes.alerts += self._dispatcher.on_snapshots(outcome.snapshots)
-        changes.alerts += self._dispatcher.on_older(outcome.older, now_ms)
+        live = self._dispatcher.on_snapshots(outcome.snapshots)
+        late = self._dispatcher.on_late(outcome.late, outcome.latest, now_ms)
+        changes.alerts += live.logged + late.logged
+        changes.has_queued |= live.has_queued or late.has_queued
 
     def _committed(self, changes: Changes) -> Changes:
-        if changes.alerts:
+        if changes.has_queued:
             self.courier.wake()
         return changes
 

@@ -80,7 +80,7 @@ class Replay:
         changes = Changes()
         with self._stores.batch():
             for some in _groups(self._events):
-                changes.add(self._processor.apply(some))
+                changes.add(self._processor.apply(some, has_alerts=False))
             changes.add(self._processor.apply({}, self._refused))
             self._stores.table.put([mark(bucket, self._now_ms) for bucket in self._closed])
             self._tidy()

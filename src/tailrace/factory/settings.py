@@ -37,6 +37,8 @@ class RiskSettings(_Group, frozen=True):
 
     weights: Weights = Weights()
     temperature: Ramp = (32, 38)
+    extreme_heat_margin: Amount = 22  # This far above the ramp's end, heat is a danger.
+    extreme_cold: Annotated[float, Meta(ge=-1e9, le=1e9)] = -30
     humidity: Ramp = (70, 85)
     low_pressure: Ramp = (990, 970)
     high_pressure: Ramp = (1030, 1050)

@@ -9,7 +9,9 @@ from factory.aws.accounts import session
 from factory.aws.deployed import FunctionError, object_created
 from factory.plant import SECTIONS, at, infra, ms, reading, steady
 from factory.webhook import receiving
+from msgspec import to_builtins
 
+from tailrace.factory.contract.latest import Episode, Latest
 from tailrace.factory.reader import Reader
 
 pytestmark = pytest.mark.xdist_group("terraform")
@@ -146,16 +148,31 @@ def test_a_fire_that_arrives_late_is_told_as_past(deployment, webhook):
     assert [it["text"][:20] for it in posted(webhook)] == ["PAST DANGER at north"]
 
 
+def test_a_backlog_oldest_first_is_past_and_mutes_no_live_fire(deployment, webhook):
+    deployment.set_webhooks(webhook.url)
+    for sent in reading(-1800, fire=0.99), reading(-1797), reading(0, fire=0.99):
+        deployment.publish(sent, 0)
+    assert sorted(it["text"][:6] for it in posted(webhook)) == ["DANGER", "PAST D"]
+
+
+def test_a_fire_whose_snapshots_are_lost_is_told_with_the_next_one(compatible, webhook):
+    compatible.set_webhooks(webhook.url)
+    for second, sent in enumerate([infra(0), reading(1, fire=0.99), reading(2)]):
+        compatible.processor(sent, second)
+    compatible.publish(reading(30), 30)
+    assert ["ai_score_critical_fire" in it["text"] for it in posted(webhook)] == [True]
+
+
 def test_with_no_webhook_an_alert_is_only_logged(compatible):
-    compatible.publish(reading(0), 0)
+    compatible.publish(reading(0, celsius=200), 0)
     [alert] = Reader(stores_of(compatible)).alerts()
-    assert (alert["reason"], alert["unsent"]) == ("pipeline_status", False)
+    assert (alert["reason"], alert["unsent"]) == ("temperature_extreme", False)
 
 
 def test_a_wrong_secret_is_not_quoted_and_loses_no_alert(compatible, webhook):
     compatible.set_webhooks('{"north": "hush"}')
     with pytest.raises(FunctionError, match="no URL") as caught:
-        compatible.publish(reading(0), 0)
+        compatible.publish(reading(0, fire=1), 0)
     assert "hush" not in str(caught.value)
     compatible.set_webhooks(webhook.url)
     assert compatible.alerts({}, 1) == {"status": "ok", "raised": 0}
@@ -188,8 +205,8 @@ def test_each_role_allows_exactly_the_calls_that_its_handler_makes(deployment, w
         deployment.publish(reading(71, fire=0.99), 71)
         deployment.publish(reading(71, fire=0.99), 72)
     # In batches too, a snapshot that is too large for the queue may get to this function first.
-    status = {"status": "critical", "latest_infra_state_age_seconds": None}
-    snapshot = {"factory_id": "factory-a", "updated_at": at(80), "pipeline_status": status}
+    episode = Episode("danger", "pipeline_status", None, None, at(80), ms(80), ms(80))
+    snapshot = to_builtins(Latest("factory-a", updated_at=at(80), alerts=[episode]))
     key = "processed/factory-a/state_snapshot/large.json"
     stores_of(deployment).objects.put({key: json.dumps(snapshot).encode()})
     assert deployment.alerts(object_created(key), 80)["raised"] == 1

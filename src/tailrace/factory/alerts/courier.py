@@ -6,7 +6,7 @@ from threading import Event, Thread
 from msgspec import Struct, json, structs
 
 from tailrace import TailraceError, UsageError
-from tailrace.factory.alerts.rules import Alert
+from tailrace.factory.alerts.alert import Alert
 from tailrace.factory.alerts.slack import slack_message
 from tailrace.factory.contract.times import Clock, system_clock
 from tailrace.factory.settings import Settings

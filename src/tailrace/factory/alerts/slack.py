@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tailrace.factory.alerts.rules import Alert
+from tailrace.factory.alerts.alert import PAST, Alert
 
 _LONGEST_VALUE = 200
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
@@ -29,6 +29,8 @@ def describe(alert: Alert) -> str:
         detail = value
     headline = f"{alert.severity.upper()} at {alert.factory_id}: {alert.reason} ({detail})."
     if alert.source_timestamp:
-        return f"PAST {headline} It happened at {alert.source_timestamp}, and was delivered late."
+        mark = "PAST " if alert.scope == PAST else ""
+        return f"{mark}{headline} It happened at {alert.source_timestamp}, and was delivered late."
+    since = f" It has been firing since {alert.since}." if alert.since else ""
     score = "" if alert.score is None else f" Risk score {alert.score:g} of 100."
-    return f"{headline}{score} Time {alert.raised_at}."
+    return f"{headline}{score} Time {alert.raised_at}.{since}"

@@ -15,7 +15,6 @@ from msgspec import MsgspecError, json, structs
 from tailrace import DataError, UsageError
 from tailrace.factory.alerts.courier import Courier
 from tailrace.factory.alerts.dispatcher import Dispatcher
-from tailrace.factory.alerts.rules import alerts_of
 from tailrace.factory.aws.clients import connect, explained
 from tailrace.factory.aws.stores import function_stores
 from tailrace.factory.contract.latest import REFRESH, Latest
@@ -32,17 +31,16 @@ def handler(event: dict[str, Any], context: object = None) -> dict[str, Any]:
     table, settings = function_stores().table, load_settings()
     keys = [unquote_plus(it["s3"]["object"]["key"]) for it in event.get("Records", ())]
     snapshots = list(map(_snapshot, keys))
-    if snapshots and all(_is_quiet(it, settings) for it in snapshots):
+    if snapshots and all(map(_is_quiet, snapshots)):
         return {"status": "ok", "raised": 0}
     # Queued before the secret is read, so that a wrong secret delays alerts and loses none.
-    raised = Dispatcher(table, settings, queues_all=True).on_snapshots(snapshots)
+    told = Dispatcher(table, settings, queues_all=True).on_snapshots(snapshots, may_have_gaps=True)
     Courier(table, _with_webhooks(settings)).deliver(drops_unaddressed=True)
-    return {"status": "ok", "raised": len(raised)}
+    return {"status": "ok", "raised": len(told.logged)}
 
 
-def _is_quiet(snapshot: Latest, settings: Settings) -> bool:
-    rules = settings.risk_of(snapshot.factory_id)
-    return snapshot.updated_by != REFRESH and not alerts_of(snapshot, rules)
+def _is_quiet(snapshot: Latest) -> bool:
+    return snapshot.updated_by != REFRESH and not snapshot.alerts
 
 
 def _snapshot(key: str) -> Latest:

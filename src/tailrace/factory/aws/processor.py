@@ -27,11 +27,11 @@ def handler(event: Any, context: object = None) -> dict[str, Any]:
     if keys == {"mqtt_topic", "body_base64"}:  # The rule makes both keys, so no device can.
         event = Delivery.on_topic(event["mqtt_topic"], b64decode(event["body_base64"]))
     answer, outcome = processor.handle(event, now_ms)
-    # An old message makes no snapshot, so the alerts function would never hear of it.
+    # A late danger is in no snapshot, so the alerts function would never hear of it.
     dispatcher = Dispatcher(stores.table, settings, queues_all=True)
-    dispatcher.on_older(outcome.older, now_ms)
+    dispatcher.on_late(outcome.late, outcome.latest, now_ms)
     if objects.queue_url:  # Only a single object wakes that function: when needed, and each minute.
-        raised = dispatcher.on_snapshots(outcome.snapshots)
-        waking = (it for it in outcome.snapshots if raised or it.updated_by == REFRESH)
+        told = dispatcher.on_snapshots(outcome.snapshots, may_have_gaps=True)
+        waking = (it for it in outcome.snapshots if told.has_queued or it.updated_by == REFRESH)
         objects.stored.put(dict(map(snapshot_object, waking)))
     return answer

@@ -2,11 +2,13 @@
 
 from msgspec import Struct
 
-from tailrace.factory.contract.states import FactoryState, InfraState
+from tailrace.factory.contract.states import FactoryState, InfraState, Readings
 
 Value = int | float | str | None
 
 REFRESH = "refresh"
+NEVER = -1  # In place of a time in ms.
+BACKLOG_AGE_MS = 60_000  # A message that is older than this when it arrives is from a backlog.
 
 
 class PipelineStatus(Struct, gc=False):
@@ -56,6 +58,39 @@ class LatestImage(Struct, gc=False):
     message_id: str
 
 
+class NodeReadings(Struct, omit_defaults=True, gc=False):
+    """A node's newest real temperature, humidity, pressure, fire, fall and bend, with times."""
+
+    values: Readings
+    times_ms: tuple[int, ...]  # -1 where there has never been a value.
+    sound: str = "none"  # That which came with the newest AI scores.
+
+
+class Held(Struct, omit_defaults=True, gc=False):
+    """The readings that risk is reckoned from."""
+
+    nodes: dict[str, NodeReadings]
+    first_ms: int  # The time of the first factory state.
+    forgotten_ms: int = NEVER  # The newest time of a node that was dropped for lack of room.
+
+
+class Episode(Struct, omit_defaults=True, gc=False):
+    """An alert, from when it fires until a real reading ends it."""
+
+    severity: str
+    reason: str
+    value: Value  # At its start, as is the score.
+    score: float | None
+    started_at: str
+    first_ms: int  # The source times of its first and last messages.
+    last_ms: int
+    last_value: Value = None
+    is_confirmed: bool = False  # Whether recent data calls for it, and not only held data.
+    node_id: str | None = None  # Of its last message that was a danger on its own.
+    ended_at: str | None = None
+    refreshes: int = 0  # Since it ended.
+
+
 class Latest(Struct, omit_defaults=True, gc=False):
     """A part is absent until it is first set."""
 
@@ -72,3 +107,10 @@ class Latest(Struct, omit_defaults=True, gc=False):
     last_image_snapshot_at: str | None = None
     pipeline_status: PipelineStatus | None = None
     risk: Risk | None = None
+    other_causes: list[Cause] = []  # Those that follow the risk's five top causes.
+    held: Held | None = None
+    alerts: list[Episode] = []
+    is_backlog: bool = False  # Whether a message from a backlog made this change.
+    first_seen_ms: int | None = None  # Only until the first infra state.
+    arrived_ms: dict[str, int] = {}  # By source type, for a part that was dated ahead.
+    early: dict[str, list[int]] = {}  # By sender, the source times that were ahead of the clock.

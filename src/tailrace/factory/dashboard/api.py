@@ -14,6 +14,7 @@ from starlette.routing import Route
 from tailrace.factory.contract.envelope import is_safe_id
 from tailrace.factory.contract.latest import Latest
 from tailrace.factory.dashboard.broadcast import Broadcast, Watcher
+from tailrace.factory.dashboard.rows import fleet_row
 from tailrace.factory.dashboard.sheet import to_csv
 from tailrace.factory.dashboard.views import LISTED, Series, Views
 from tailrace.factory.live.hub import Live
@@ -80,7 +81,8 @@ class _Api:
     def factory(self, request: Request) -> Response:
         latest = self._latest(request)
         limits = self._views.limits(latest.factory_id)
-        return _json(request, {"now_ms": self._clock(), "latest": latest, "limits": limits})
+        state = {"latest": latest, "row": fleet_row(latest), "limits": limits}
+        return _json(request, {"now_ms": self._clock(), **state})
 
     def series(self, request: Request) -> Response:
         return _json(request, self._series(request))

@@ -15,12 +15,15 @@ _Row = tuple[float, str, str, tuple[float, ...]]
 
 def to_csv(series: Series) -> bytes:
     is_bucketed, text = series.resolution == "buckets", StringIO()
-    counts = {start_ms: rest for start_ms, *rest in series.quality} if is_bucketed else {}
+    counts = {
+        start_ms: (series.source_counts[start_ms], expected, sensed)
+        for start_ms, sensed, expected in (series.quality if is_bucketed else ())
+    }
     # Quoting all text also keeps it in its cell where a spreadsheet splits at semicolons or tabs.
     writer, factory_id = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC), _inert(series.factory_id)
-    writer.writerow([*_COLUMNS, "source_count", "expected_count"])
+    writer.writerow([*_COLUMNS, "source_count", "expected_count", "sensor_count"])
     for time, metric, node, values in sorted(_rows(series)):
-        figures = [*values, *[""] * (3 - len(values)), *counts.get(int(time), ("", ""))]
+        figures = [*values, *[""] * (3 - len(values)), *counts.get(int(time), ("", "", ""))]
         writer.writerow([format_ms(int(time)), factory_id, metric, node, *figures])
     return text.getvalue().encode("utf-8-sig")
 
@@ -30,7 +33,8 @@ def _rows(series: Series) -> Iterator[_Row]:
         node = _inert(track.node or "")
         yield from ((point[0], track.metric, node, point[1:]) for point in track.points)
     if series.resolution == "buckets":  # So that an empty bucket has a row too.
-        for start_ms, received, expected in series.quality:
+        for start_ms, _, expected in series.quality:
+            received = series.source_counts[start_ms]
             yield start_ms, "collection_rate", "", (round(min(received / expected, 1), 4),)
 
 

@@ -14,7 +14,7 @@ from tailrace.factory.stores.interfaces import Item
 RISK = "risk_score"
 
 Point = tuple[float, ...]  # Time and value; or a bucket's start, mean, minimum and maximum.
-Quality = tuple[int, int, int]  # A bucket's start, and its samples: received and expected.
+Quality = tuple[int, int, int]  # A bucket's start, and its sensor samples: received and expected.
 
 _Points = defaultdict[tuple[str, str | None], list[Point]]
 
@@ -29,6 +29,7 @@ class _Summary(Struct, gc=False):
     mean: float
     min: float
     max: float
+    count: int = 0
 
 
 class _Infra(Struct, gc=False):
@@ -42,6 +43,7 @@ class _Detection(Struct, gc=False):
 class _Counts(Struct, gc=False):
     source_count: int
     expected_count: int
+    sensor_count: int | None = None
 
 
 class _Bucket(Struct, gc=False):
@@ -77,9 +79,10 @@ def sample_tracks(observations: Iterable[Observation]) -> list[Track]:
     return _tracks(points)
 
 
-def bucket_tracks(items: Iterable[Item]) -> tuple[list[Track], list[Quality]]:
+def bucket_tracks(items: Iterable[Item]) -> tuple[list[Track], list[Quality], dict[int, int]]:
+    """Also return each bucket's quality, and its `source_count` by its start."""
     points: _Points = defaultdict(list)
-    quality = []
+    quality, source_counts = [], {}
 
     def add(start_ms: int, node: str | None, summaries: Mapping[str, Any]) -> None:
         for metric, it in summaries.items():
@@ -88,12 +91,21 @@ def bucket_tracks(items: Iterable[Item]) -> tuple[list[Track], list[Quality]]:
 
     for bucket in (_BUCKET.decode(item.body) for item in items):
         start_ms = parse_time(bucket.bucket_start)
-        quality.append((start_ms, bucket.quality.source_count, bucket.quality.expected_count))
+        quality.append((start_ms, _sensor_count(bucket), bucket.quality.expected_count))
+        source_counts[start_ms] = bucket.quality.source_count
         add(start_ms, None, bucket.sensor | bucket.ai_detection.by_type)
         add(start_ms, None, {RISK: bucket.risk.get("score")})
         for node in bucket.infra.nodes:
             add(start_ms, str(node["node_id"]), node)
-    return _tracks(points), quality
+    return _tracks(points), quality, source_counts
+
+
+def _sensor_count(bucket: _Bucket) -> int:
+    """An item of an older release has none, and counted empty messages in its `source_count`."""
+    if bucket.quality.sensor_count is not None:
+        return bucket.quality.sensor_count
+    readings = max((it.count for it in bucket.sensor.values()), default=0)
+    return min(readings, bucket.quality.source_count)
 
 
 def _tracks(points: _Points) -> list[Track]:

@@ -3,13 +3,14 @@
 from collections import deque
 from typing import Any
 
-from tailrace.factory.alerts.rules import Alert
+from tailrace.factory.alerts.alert import Alert
 from tailrace.factory.changes import Changes
 from tailrace.factory.contract.latest import Latest
 from tailrace.factory.contract.messages import Message
 from tailrace.factory.contract.states import Image
+from tailrace.factory.dashboard.rows import fleet_row
 from tailrace.factory.dashboard.tracks import bucket_tracks, sample_tracks
-from tailrace.factory.dashboard.views import IMAGES, LISTED, Picture, fleet_row, refused_row
+from tailrace.factory.dashboard.views import IMAGES, LISTED, Picture, refused_row
 from tailrace.factory.graph.observations import Observation, observe, risk_point
 from tailrace.factory.processor.processor import Refusal
 from tailrace.factory.stores.interfaces import Item
@@ -62,9 +63,10 @@ class FactoryUpdate(Update):
         self._add(risk_point(latest))
 
     def body(self) -> dict[str, Any]:
-        buckets, quality = bucket_tracks(self.graph)
+        buckets, quality, _ = bucket_tracks(self.graph)
         return super().body() | {
             "latest": self.latest,
+            "row": self.latest and fleet_row(self.latest),
             "samples": sample_tracks(self._samples),
             "buckets": buckets,
             "quality": quality,

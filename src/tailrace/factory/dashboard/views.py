@@ -7,7 +7,8 @@ from typing import Any
 
 from msgspec import Struct, convert, json
 
-from tailrace.factory.contract.latest import Cause, Latest
+from tailrace.factory.contract.latest import Latest
+from tailrace.factory.dashboard.rows import FleetRow, fleet_row
 from tailrace.factory.dashboard.tracks import (
     RISK,
     Point,
@@ -33,17 +34,6 @@ _NAMED_FACTORY = re.compile(r'"factory_id"\s*:\s*("(?:[^"\\]|\\.){1,250}")')
 _LATEST = json.Decoder(Latest)
 
 
-class FleetRow(Struct, gc=False):
-    factory_id: str
-    score: float | None
-    level: str | None
-    top_cause: Cause | None
-    pipeline_status: str | None
-    last_factory_state_at: str | None
-    last_infra_state_at: str | None
-    updated_at: str
-
-
 class Series(Struct):
     factory_id: str
     from_ms: int
@@ -52,6 +42,7 @@ class Series(Struct):
     resolution: str  # samples or buckets
     tracks: list[Track]
     quality: list[Quality]
+    source_counts: dict[int, int]  # By a bucket's start: its samples with any reading at all.
 
 
 class Refused(Struct, gc=False):
@@ -70,20 +61,6 @@ class Picture(Struct, gc=False):
 class _ProcessedImage(Struct):
     source_timestamp: str
     data: dict[str, Any]
-
-
-def fleet_row(latest: Latest) -> FleetRow:
-    risk, status = latest.risk, latest.pipeline_status
-    return FleetRow(
-        latest.factory_id,
-        risk.score if risk else None,
-        risk.level if risk else None,
-        risk.top_causes[0] if risk and risk.top_causes else None,
-        status.status if status else None,
-        latest.last_factory_state_at,
-        latest.last_infra_state_at,
-        latest.updated_at,
-    )
 
 
 def refused_row(refusal: Refusal) -> Refused:
@@ -125,13 +102,15 @@ class Views:
         """
         from_ms, bucket_ms = now_ms - hours * layout.HOUR_MS, self._settings.bucket_ms
         items = self.reader.graph(factory_id, from_ms - from_ms % bucket_ms, now_ms)
-        tracks, quality = bucket_tracks(items)
+        tracks, quality, counts = bucket_tracks(items)
         if hours > 1:
-            return Series(factory_id, from_ms, now_ms, bucket_ms, "buckets", tracks, quality)
+            return Series(
+                factory_id, from_ms, now_ms, bucket_ms, "buckets", tracks, quality, counts
+            )
         span_ms = layout.HOUR_MS + round(self._settings.future_tolerance_seconds * 1000)
         samples = stored_observations(self._table, span_ms, Bucket(factory_id, from_ms))
         tracks = sample_tracks(samples)
-        return Series(factory_id, from_ms, now_ms, bucket_ms, "samples", tracks, quality)
+        return Series(factory_id, from_ms, now_ms, bucket_ms, "samples", tracks, quality, counts)
 
     def risk(self, factory_id: str, now_ms: int) -> list[Point]:
         tracks = self.series(factory_id, 1, now_ms).tracks

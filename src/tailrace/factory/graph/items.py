@@ -63,14 +63,11 @@ def _sources(sections: Section) -> Section:
 
 
 def _observations(attributes: Section, name: str) -> int:
-    """Count samples as well as values, since every reading of a sample may be missing."""
     if name == "risk":
         return _count(attributes["risk"])
     if name == "infra":
         return _count({it: attributes["infra"][it] for it in USAGES if it in attributes["infra"]})
-    quality: dict[str, int] = attributes["quality"]
-    values = _count(attributes["sensor"]) + _count(attributes["ai_detection"]["by_type"])
-    return values + quality["source_count"]
+    return _count(attributes["sensor"]) + _count(attributes["ai_detection"]["by_type"])
 
 
 def _count(summaries: Mapping[str, Any]) -> int:

@@ -7,13 +7,11 @@ from typing import NamedTuple
 
 from msgspec import Struct, json
 
-from tailrace.factory.contract.latest import Latest
+from tailrace.factory.contract.latest import BACKLOG_AGE_MS, Latest
 from tailrace.factory.contract.states import FactoryState, InfraState, State
 from tailrace.factory.contract.times import format_ms, parse_time
 from tailrace.factory.stores.interfaces import Item, Table
 from tailrace.factory.stores.layout import OBSERVATION, factory_pk
-
-_BACKLOG_AGE_MS = 60_000
 
 
 class Bucket(NamedTuple):
@@ -85,11 +83,17 @@ def observe(factory_id: str, source_ms: int, message_id: str, state: State) -> O
 def risk_point(snapshot: Latest) -> RiskPoint | None:
     """Return the calculation that made this snapshot, unless a draining backlog set it off."""
     risk, cause = snapshot.risk, snapshot.updated_by
-    if risk is None or risk.calculated_at is None or cause == "image_snapshot":
+    if (
+        risk is None
+        or risk.calculated_at is None
+        or cause == "image_snapshot"
+        or snapshot.is_backlog
+    ):
         return None
     time_ms = parse_time(risk.calculated_at)
+    # Snapshots of older releases do not say `is_backlog`.
     source_timestamp = getattr(snapshot, f"last_{cause}_at", None)
-    if source_timestamp and time_ms - parse_time(source_timestamp) > _BACKLOG_AGE_MS:
+    if source_timestamp and time_ms - parse_time(source_timestamp) > BACKLOG_AGE_MS:
         return None
     # Aegis-Pi's snapshots name no cause, and may repeat a calculation.
     calculation = snapshot.updated_at if cause else risk.calculated_at

@@ -127,14 +127,19 @@ FROM ai_by_type WINDOW TUMBLING (SIZE ${bucket_minutes} MINUTES)
 GROUP BY factory_id EMIT FINAL;
 
 
--- Quality: how many distinct times have a factory state, against how many should
+-- Quality: how many distinct times have a real reading, and a sensor's, against how many should
 
-CREATE STREAM samples AS SELECT factory_id, TRUE AS is_real FROM factory_states;
-INSERT INTO samples SELECT factory_id, FALSE AS is_real FROM buckets;
+CREATE STREAM samples AS
+SELECT factory_id,
+       COALESCE(temperature_celsius, humidity_percent, pressure_hpa) IS NOT NULL AS has_sensor,
+       COALESCE(fire_score, fall_score, bend_score) IS NOT NULL AS has_ai
+FROM factory_states;
+INSERT INTO samples SELECT factory_id, FALSE AS has_sensor, FALSE AS has_ai FROM buckets;
 
 CREATE TABLE quality AS
 SELECT factory_id,
-       QUALITY(${sample_interval_ms}) FILTER (WHERE is_real) AS quality,
+       QUALITY(${sample_interval_ms}) FILTER (WHERE has_sensor OR has_ai) AS quality,
+       QUALITY(${sample_interval_ms}) FILTER (WHERE has_sensor) AS sensor_quality,
        CAST(${ai_threshold} AS DOUBLE) AS ai_threshold  -- An empty bucket reports it too.
 FROM samples WINDOW TUMBLING (SIZE ${bucket_minutes} MINUTES)
 GROUP BY factory_id EMIT FINAL;

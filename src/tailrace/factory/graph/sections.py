@@ -41,8 +41,14 @@ def nest(tables: Tables) -> Section:
         "risk": _summaries(*tables["risk"]),
         "infra": _summaries(*tables["infra"]) | ({"nodes": nodes} if nodes else {}),
         "ai_detection": _ai_detection(tables, bucket["AI_THRESHOLD"]),
-        "quality": _written(bucket["QUALITY"]),
+        "quality": _quality(bucket["QUALITY"], bucket["SENSOR_QUALITY"]),
     }
+
+
+def _quality(overall: Row, sensor: Row) -> Section:
+    """A bucket is complete only if its sensor readings are."""
+    own = {"sensor_count": sensor["SOURCE_COUNT"], "is_partial": sensor["IS_PARTIAL"]}
+    return _written(overall) | own
 
 
 def _summaries(*rows: Row) -> Section:

@@ -56,7 +56,7 @@ CREATE STREAM IF NOT EXISTS factory_graph (
   >,
   quality STRUCT<
     source_count BIGINT, expected_count BIGINT, collection_rate DOUBLE, missing_count BIGINT,
-    is_empty BOOLEAN, is_partial BOOLEAN
+    is_empty BOOLEAN, is_partial BOOLEAN, sensor_count BIGINT
   >
 ) WITH (
   KAFKA_TOPIC = 'factory_graph', VALUE_FORMAT = 'JSON', TIMESTAMP = 'bucket_start',

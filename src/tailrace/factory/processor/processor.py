@@ -21,6 +21,7 @@ from tailrace.factory.contract.messages import Message, read_message
 from tailrace.factory.contract.times import Clock, format_ms, system_clock
 from tailrace.factory.graph.observations import Bucket
 from tailrace.factory.graph.pending import mark
+from tailrace.factory.processor.episodes import LateDanger
 from tailrace.factory.processor.state import Factory
 from tailrace.factory.processor.writes import Writes
 from tailrace.factory.settings import Settings
@@ -66,7 +67,7 @@ class Refusal(Struct, omit_defaults=True):
 class Outcome(Struct):
     accepted: list[Message] = []
     refused: list[Refusal] = []
-    older: list[Message] = []  # Those of the accepted that were too old to change LATEST.
+    late: list[LateDanger] = []
     first_seen: list[Message] = []  # Those that are no repeats, if the processor tells.
     snapshots: list[Latest] = []  # A factory's are in order. A repeated message repeats one.
     latest: dict[str, Latest] = {}  # Of each factory that was touched and has one.
@@ -125,7 +126,11 @@ class Processor:
         return Refusal(format_ms(self._wall_clock()), str(error), text, position)
 
     def apply(
-        self, events: Mapping[str, Sequence[Event]], refused: Sequence[Refusal] = ()
+        self,
+        events: Mapping[str, Sequence[Event]],
+        refused: Sequence[Refusal] = (),
+        *,
+        has_alerts: bool = True,
     ) -> Outcome:
         """Apply each factory's events in order, and keep the refusals."""
         outcome, wall_ms = Outcome(refused=list(refused)), self._wall_clock()
@@ -136,7 +141,7 @@ class Processor:
         }
         with self._stores.batch():
             for factory_id, own in events.items():
-                factory, writes, is_new = self._advance(factory_id, own, wall_ms)
+                factory, writes, is_new = self._advance(factory_id, own, wall_ms, has_alerts)
                 items += writes.items
                 items += self._marks(factory_id, writes.bucket_starts, own[-1][1])
                 objects |= writes.objects
@@ -146,7 +151,7 @@ class Processor:
                         items.append(_listing(factory_id))
                 outcome.accepted += [message for message, _ in own if message]
                 outcome.snapshots += writes.snapshots
-                outcome.older += writes.older
+                outcome.late += writes.late
                 if self._tells_repeats:
                     outcome.first_seen += self._first_seen(writes)
                 if self._standalone:
@@ -158,13 +163,13 @@ class Processor:
         return outcome
 
     def _advance(
-        self, factory_id: str, events: Sequence[Event], wall_ms: int
+        self, factory_id: str, events: Sequence[Event], wall_ms: int, has_alerts: bool
     ) -> tuple[Factory, Writes, bool]:
         table, pk = self._stores.table, layout.factory_pk(factory_id)
         for _ in range(_MOST_ATTEMPTS):
             stored = table.get(pk, layout.LATEST)
             latest = _LATEST.decode(stored.body) if stored else Latest(factory_id)
-            factory = Factory(latest, self._settings.risk_of(factory_id))
+            factory = Factory(latest, self._settings.risk_of(factory_id), has_alerts)
             writes = Writes(factory, self._settings, wall_ms)
             for message, now_ms in events:
                 if message:

@@ -1,13 +1,15 @@
 """Pipeline status, and the risk model: weighted penalties, then gates that cap the score."""
 
-from tailrace.factory.contract.latest import Cause, Gate, PipelineStatus, Risk, Value
-from tailrace.factory.contract.states import FactoryState, InfraState
+from tailrace.factory.contract.latest import Cause, Gate, NodeReadings, PipelineStatus, Risk, Value
+from tailrace.factory.contract.readings import AI, AI_KINDS
+from tailrace.factory.contract.states import InfraState, Readings
 from tailrace.factory.settings import Ramp, RiskSettings
 
-VERSION = "risk-v0.3.0"
-FRESHNESS = "data_freshness"
+VERSION = "risk-v0.4.0"
+FRESHNESS, DETECTION = "data_freshness", "ai_event_rate"
+TOP_CAUSES = 5
+NO_READINGS: Readings = (None,) * 6
 
-_TOP_CAUSES = 5
 _RANKS = {"danger": 0, "warning": 1, "safe": 2}
 _REACHABLE = ("ok", "reachable", "ready")
 
@@ -24,24 +26,39 @@ def pipeline_status(infra_age_seconds: int | None, rules: RiskSettings) -> Pipel
     return PipelineStatus(status, infra_age_seconds)
 
 
-def assess(
-    state: FactoryState,
-    state_age_seconds: int,
-    infra: InfraState | None,
-    status: PipelineStatus,
-    rules: RiskSettings,
-) -> Risk:
-    findings = _Findings(rules)
-    findings.of_readings(state)
-    if infra:
-        findings.of_cluster(infra)
-        findings.of_devices(infra, state)
-        findings.of_nodes(infra)
-    findings.of_freshness(status, state_age_seconds)
+def assess_readings(node: NodeReadings, rules: RiskSettings) -> Risk:
+    """Return the risk of one node's readings, with nothing else counted."""
+    findings = Findings(rules)
+    findings.of_readings([node])
     return findings.risk()
 
 
-def capped(base_score: float, gates: list[Gate], rules: RiskSettings) -> float:
+def dangers(values: Readings, rules: RiskSettings) -> dict[str, Value]:
+    """Return the danger gates that these readings fire, named as alerts are, with their values."""
+    found: dict[str, Value] = {}
+    if (temperature := values[0]) is not None and _is_extreme(temperature, rules):
+        found["temperature_extreme"] = temperature
+    if any(scores := values[AI]):
+        for kind, score in zip(AI_KINDS, scores, strict=True):
+            if score and score >= rules.ai_danger:
+                found[f"ai_score_critical_{kind}"] = score
+    return found
+
+
+def has_sound(sound: str) -> bool:
+    return sound not in ("none", "")
+
+
+def is_likely(score: float, is_loud: bool, rules: RiskSettings) -> bool:
+    """Return whether an AI score is enough for a warning."""
+    return score >= rules.ai_warning or (is_loud and score >= rules.ai_warning_with_sound)
+
+
+def _is_extreme(temperature: float, rules: RiskSettings) -> bool:
+    return not rules.extreme_cold < temperature < rules.temperature[1] + rules.extreme_heat_margin
+
+
+def _capped(base_score: float, gates: list[Gate], rules: RiskSettings) -> float:
     score = base_score
     for gate in gates:
         cap = rules.danger_cap if gate.level == "danger" else rules.warning_cap
@@ -49,13 +66,13 @@ def capped(base_score: float, gates: list[Gate], rules: RiskSettings) -> float:
     return score
 
 
-def level_of(score: float, rules: RiskSettings) -> str:
+def _level_of(score: float, rules: RiskSettings) -> str:
     if score >= rules.safe_from:
         return "safe"
     return "warning" if score >= rules.warning_from else "danger"
 
 
-class _Findings:
+class Findings:
     """Penalties and gates, each in the model's order, which decides ties."""
 
     __slots__ = ("causes", "gates", "rules")
@@ -65,19 +82,42 @@ class _Findings:
         self.causes: list[Cause] = []
         self.gates: list[Gate] = []
 
-    def of_readings(self, state: FactoryState) -> None:
-        rules = self.rules
-        temperature, humidity, pressure, fire, fall, bend = state.readings()
-        if temperature is not None and temperature > rules.temperature[0]:
-            self._excess("temperature", temperature, rules.temperature)
-        if humidity is not None and humidity > rules.humidity[0]:
-            self._excess("humidity", humidity, rules.humidity)
-        if pressure is not None and not rules.low_pressure[0] <= pressure <= rules.high_pressure[0]:
-            ratio = max(_ramp(pressure, rules.low_pressure), _ramp(pressure, rules.high_pressure))
-            self._penalty("pressure", ratio, pressure)
-        has_sound = state.abnormal_sound not in ("none", "")
-        if fire or fall or bend or has_sound:
-            self._detection(max(fire or 0.0, fall or 0.0, bend or 0.0), has_sound)
+    def of_readings(self, nodes: list[NodeReadings]) -> None:
+        """For each cause, the worst node counts."""
+        rules, temperatures, humidities, pressures, detections = self.rules, [], [], [], []
+        for node in nodes:
+            temperature, humidity, pressure, fire, fall, bend = node.values
+            if (
+                temperature is not None
+                and not rules.extreme_cold < temperature <= rules.temperature[0]
+            ):
+                temperatures.append(temperature)
+            if humidity is not None and humidity > rules.humidity[0]:
+                humidities.append(humidity)
+            if (
+                pressure is not None
+                and not rules.low_pressure[0] <= pressure <= rules.high_pressure[0]
+            ):
+                ratio = max(
+                    _ramp(pressure, rules.low_pressure), _ramp(pressure, rules.high_pressure)
+                )
+                pressures.append((ratio, pressure))
+            if (is_loud := has_sound(node.sound)) or fire or fall or bend:
+                detections.append((max(fire or 0.0, fall or 0.0, bend or 0.0), is_loud))
+        if temperatures:
+            extremes = [it for it in temperatures if _is_extreme(it, rules)]
+            gate = (
+                Gate("temperature_extreme", "danger", "temperature", max(extremes))
+                if extremes
+                else None
+            )
+            self._excess("temperature", max(temperatures), rules.temperature, gate)
+        if humidities:
+            self._excess("humidity", max(humidities), rules.humidity)
+        if pressures:
+            self._penalty("pressure", *max(pressures))
+        if detections:
+            self._detection(detections)
 
     def of_cluster(self, infra: InfraState) -> None:
         if infra.nodes_ready < infra.nodes_total:
@@ -95,7 +135,7 @@ class _Findings:
                 else Gate("pods_all_unready", "danger", "pod_health", value)
             )
 
-    def of_devices(self, infra: InfraState, state: FactoryState) -> None:
+    def of_devices(self, infra: InfraState, has_samples: bool) -> None:
         listed, down = 0, []
         for name in self.rules.required_devices:
             if device := infra.devices.get(name):
@@ -105,7 +145,7 @@ class _Findings:
         if down:
             field, names = "device_availability", ",".join(down)
             self._penalty(field, len(down) / listed, names)
-            is_blind = self.rules.sensor_device in down and not state.sample_count
+            is_blind = self.rules.sensor_device in down and not has_samples
             level = "danger" if is_blind else "warning"
             self.gates.append(Gate("required_device_unavailable", level, field, names))
 
@@ -123,7 +163,7 @@ class _Findings:
             words = ",".join(node.network_reachability for node in infra.nodes)
             self._penalty("network_reachability", bad / known, words)
 
-    def of_freshness(self, status: PipelineStatus, state_age: int) -> None:
+    def of_freshness(self, status: PipelineStatus, sensor_age: int, ai_age: int) -> None:
         rules, age = self.rules, status.latest_infra_state_age_seconds
         if status.status != "normal":
             self._penalty(FRESHNESS, 1 if age is None else _ramp(age, rules.infra_age_seconds), age)
@@ -134,36 +174,40 @@ class _Findings:
             name = f"pipeline_status_{status.status}"
             level = "danger" if status.status == "critical" else "warning"
             self.gates.append(Gate(name, level, FRESHNESS, status.status))
-        elif state_age > rules.sensor_age_seconds[1]:
-            self.gates.append(Gate("sensor_data_lost", "danger", "sensor_freshness", state_age))
-        elif state_age > rules.sensor_age_seconds[0]:
-            self.gates.append(Gate("sensor_data_stale", "warning", "sensor_freshness", state_age))
+        elif sensor_age > rules.sensor_age_seconds[1]:
+            self.gates.append(Gate("sensor_data_lost", "danger", "sensor_freshness", sensor_age))
+        elif sensor_age > rules.sensor_age_seconds[0]:
+            self.gates.append(Gate("sensor_data_stale", "warning", "sensor_freshness", sensor_age))
+        elif ai_age > rules.sensor_age_seconds[1]:
+            self.gates.append(Gate("ai_data_stale", "warning", "sensor_freshness", ai_age))
 
     def risk(self) -> Risk:
         rules, causes = self.rules, self.causes
         base = score = 100.0
         if causes or self.gates:
             base = round(max(0.0, base - sum([cause.contribution for cause in causes])), 2)
-            score = capped(base, self.gates, rules)
+            score = _capped(base, self.gates, rules)
             for gate in self.gates:
                 points = round(max(base - score, getattr(rules.weights, gate.field)), 2)
                 causes.append(Cause(gate.field, gate.name, gate.value, points, gate.level, "gate"))
             causes.sort(key=lambda cause: (_RANKS[cause.severity], -cause.contribution))
-        level, base_level = level_of(score, rules), level_of(base, rules)
-        return Risk(score, base, level, base_level, causes[:_TOP_CAUSES], self.gates)
+        level, base_level = _level_of(score, rules), _level_of(base, rules)
+        return Risk(score, base, level, base_level, causes, self.gates)
 
-    def _excess(self, field: str, reading: float, ramp: Ramp) -> None:
+    def _excess(self, field: str, reading: float, ramp: Ramp, worse: Gate | None = None) -> None:
         self._penalty(field, _ramp(reading, ramp), reading)
-        if reading >= ramp[1]:
-            self.gates.append(Gate(f"{field}_critical", "warning", field, reading))
+        if worse or reading >= ramp[1]:
+            self.gates.append(worse or Gate(f"{field}_critical", "warning", field, reading))
 
-    def _detection(self, peak: float, has_sound: bool) -> None:
-        rules, field = self.rules, "ai_event_rate"
-        self._penalty(field, peak + rules.sound_penalty * has_sound, peak)
-        if peak >= rules.ai_danger:
-            self.gates.append(Gate("ai_score_critical", "danger", field, peak))
-        elif peak >= rules.ai_warning or (has_sound and peak >= rules.ai_warning_with_sound):
-            self.gates.append(Gate("ai_score_warning", "warning", field, peak))
+    def _detection(self, detections: list[tuple[float, bool]]) -> None:
+        """Take each node's peak, and whether it has a sound."""
+        rules, (highest, _) = self.rules, max(detections)
+        ratios = [(peak + rules.sound_penalty * is_loud, peak) for peak, is_loud in detections]
+        self._penalty(DETECTION, *max(ratios))
+        if highest >= rules.ai_danger:
+            self.gates.append(Gate("ai_score_critical", "danger", DETECTION, highest))
+        elif likely := [peak for peak, is_loud in detections if is_likely(peak, is_loud, rules)]:
+            self.gates.append(Gate("ai_score_warning", "warning", DETECTION, max(likely)))
 
     def _shortfall(self, field: str, ready: int, total: int) -> str:
         self._penalty(field, (total - ready) / total, value := f"{ready}/{total}")

@@ -10,6 +10,9 @@ from tailrace.factory.contract.messages import Message
 from tailrace.factory.contract.states import FactoryState, InfraState, State
 from tailrace.factory.contract.times import format_ms, parse_time
 from tailrace.factory.graph.observations import Observation, observe, risk_point
+from tailrace.factory.processor.episodes import LateDanger, late_dangers
+from tailrace.factory.processor.evidence import evidence_of_message
+from tailrace.factory.processor.risk import TOP_CAUSES
 from tailrace.factory.processor.state import Factory
 from tailrace.factory.settings import Settings
 from tailrace.factory.stores.interfaces import Item
@@ -43,8 +46,9 @@ class Writes:
         self.items: list[Item] = []
         self.objects: dict[str, bytes] = {}
         self.snapshots: list[Latest] = []
-        self.older: list[Message] = []  # Those too old to change LATEST.
-        self.newer: list[Message] = []  # Those that changed it, and so are no repeats.
+        self.newer: list[Message] = []  # Those that LATEST shows to be no repeats.
+        self.older: list[Message] = []  # Those that may be repeats.
+        self.late: list[LateDanger] = []
         self.bucket_starts: set[int] = set()  # Of the buckets that gain an observation.
         self.latest: bytes | None = None  # The new LATEST, if it has changed.
         self._factory, self._id = factory, factory.latest.factory_id
@@ -60,14 +64,22 @@ class Writes:
 
     def message(self, message: Message, now_ms: int) -> None:
         factory, message_id = self._factory, message.envelope.message_id
+        before, early_ms = factory.latest, factory.early_times(message)
         if is_last_change := factory.apply(message, now_ms):
             self.latest = self._snapshot()
-            self.newer.append(message)
-        elif factory.is_repeat(message):
+            is_newest = not early_ms or message.source_ms > early_ms[-1]
+            (self.newer if is_newest and factory.is_in_part(message) else self.older).append(
+                message
+            )
+        elif factory.is_in_part(message):
             self._snapshot()  # The first attempt may have stopped after LATEST.
             is_last_change = factory.latest.updated_by == message.source_type
         else:
             self.older.append(message)
+            if factory.is_held(message):
+                self._snapshot()
+        if factory.has_alerts and message.source_ms not in early_ms:
+            self.late += late_dangers(message, before, factory.latest, now_ms, factory.rules)
         self._observe(observe(self._id, message.source_ms, message_id, message.state))
         self._processed(message, now_ms, factory.latest if is_last_change else None)
 
@@ -95,11 +107,13 @@ class Writes:
             record.pipeline_status = status
         self._object(message.source_type, message, record)
         if isinstance(state, FactoryState):
-            it = (result and result.risk) or factory.risk(state, message.source_ms, status, now_ms)
+            if not (it := result and result.risk):
+                latest, rules = factory.latest, factory.rules
+                evidence = evidence_of_message(latest, state, message.source_ms, now_ms, rules)
+                it = evidence.assess(status, rules)
+            causes = it.top_causes[:TOP_CAUSES]
             record.pipeline_status = status
-            record.risk = Risk(
-                it.score, it.base_score, it.level, it.base_level, it.top_causes, it.gates
-            )
+            record.risk = Risk(it.score, it.base_score, it.level, it.base_level, causes, it.gates)
             self._object("risk_score", message, record)
 
     def _object(self, dataset: str, message: Message, record: Processed) -> None:

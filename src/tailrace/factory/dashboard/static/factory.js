@@ -9,6 +9,7 @@ import { Equipment } from "./equipment.js";
 import { Gallery } from "./gallery.js";
 import { factoryPath, now } from "./live.js";
 import { Logs } from "./logs.js";
+import { Readings } from "./readings.js";
 import { Series } from "./series.js";
 import { summary } from "./summary.js";
 
@@ -16,7 +17,7 @@ const RANGES = [1, 6, 12, 24, 48];
 const SCROLL_MS = 5000; // With nothing new, charts move on this often.
 
 export class FactoryView {
-  #state = null; // {latest, limits}, or null while the factory is not known.
+  #state = null; // {latest, row, limits}, or null while the factory is not known.
   #series = null;
   #missed = null; // The frames that came while another range was being read.
   #chartsDueMs = 0;
@@ -30,6 +31,7 @@ export class FactoryView {
     empty("No message has come from this factory. It will appear here with its first."),
   );
   #charts = new Charts();
+  #readings = new Readings();
   #equipment = new Equipment();
 
   constructor(id, hours) {
@@ -49,6 +51,7 @@ export class FactoryView {
       { hidden: true },
       this.#summary,
       this.#charts.element,
+      this.#readings.element,
       this.#equipment.element,
       this.gallery.element,
     );
@@ -75,7 +78,9 @@ export class FactoryView {
   async apply(frame) {
     this.logs.apply(frame);
     if (!this.#state) return frame.latest && this.load();
-    if (frame.latest?.updated_at > this.#state.latest.updated_at) this.#state.latest = frame.latest;
+    if (frame.latest?.updated_at > this.#state.latest.updated_at) {
+      Object.assign(this.#state, { latest: frame.latest, row: frame.row });
+    }
     this.#missed?.push(frame);
     if (this.#series?.apply(frame)) this.#chartsDueMs = 0;
     this.gallery.images.apply(frame);
@@ -86,7 +91,8 @@ export class FactoryView {
     if (!this.#state) return;
     const { latest, limits } = this.#state;
     show(this.#kind, latest.environment_type);
-    show(this.#summary, summary(latest, limits, now()));
+    show(this.#summary, summary(this.#state, now()));
+    this.#readings.draw(latest.held, limits.risk, now());
     this.#equipment.draw(latest.infra_state);
     if (!this.#series || now() < this.#chartsDueMs) return;
     this.#chartsDueMs = now() + SCROLL_MS;

@@ -6,7 +6,7 @@ import { json } from "../web/server.js";
 import { API, now } from "./live.js";
 import { Logs, factoryLink } from "./logs.js";
 import { Trend } from "./trend.js";
-import { ageText, inWords, levelBadge, statusBadge, toneOf } from "./words.js";
+import { ageText, inWords, levelBadge, statusBadge, toneOf, unknownText } from "./words.js";
 
 const PAGE_ROWS = 50;
 const HEADINGS = [
@@ -136,7 +136,9 @@ export class FleetView {
 }
 
 function factoryRow(row) {
-  const cause = row.top_cause;
+  const { top_cause: top, unknown_readings: unknown } = row;
+  const isUnknown = row.level == null && unknown.length > 0;
+  const cause = isUnknown ? unknownText(unknown) : top && inWords(top.reason, top.value);
   const meter = h(`progress.${toneOf(row.level)}`, {
     max: 100,
     value: row.score ?? 0,
@@ -148,12 +150,9 @@ function factoryRow(row) {
     h("td.name", factoryLink(row.factory_id)),
     h("td.points", h("b", number(row.score)), meter),
     h("td.level", levelBadge(row.level)),
-    h(
-      cause ? "td.cause.text" : "td.cause.muted",
-      cause ? inWords(cause.reason, cause.value) : NOTHING,
-    ),
+    h(cause ? "td.cause.text" : "td.cause.muted", cause ?? NOTHING),
     h("td.status", statusBadge(row.pipeline_status)),
-    h("td.number.age", { "data-name": "sensors" }, ageText(row.last_factory_state_at, now())),
+    h("td.number.age", { "data-name": "sensors" }, ageText(row.last_sensor_reading_at, now())),
     h("td.number.age", { "data-name": "heartbeat" }, ageText(row.last_infra_state_at, now())),
   );
 }

@@ -11,7 +11,8 @@ const LISTED = 50;
 export const factoryLink = (id) => h("a.text", { href: `/?factory=${encodeURIComponent(id)}` }, id);
 
 const when = (time) => h("td.nowrap.muted", moment(Date.parse(time)));
-const alertKey = (it) => `${it.raised_at} ${it.factory_id} ${it.severity} ${it.reason} ${it.scope}`;
+const alertKey = (it) =>
+  [it.raised_at, it.factory_id, it.severity, it.reason, it.scope, it.source_timestamp].join(" ");
 const refusalKey = (it) => `${it.received_at} ${it.reason} ${it.excerpt}`;
 
 export class Logs {
@@ -57,8 +58,9 @@ export class Logs {
   }
 
   #alertRow(alert) {
+    const kind = alert.scope === "past" ? "past" : "delivered late";
     const past =
-      alert.source_timestamp && ` (past: at ${moment(Date.parse(alert.source_timestamp))})`;
+      alert.source_timestamp && ` (${kind}: at ${moment(Date.parse(alert.source_timestamp))})`;
     return h(
       "tr.alert",
       { "data-key": alertKey(alert) },

@@ -1,6 +1,9 @@
 // A factory's tracks and bucket quality for one range, kept up to date from frames.
 
 import { HOUR } from "../web/time.js";
+import { READINGS } from "./words.js";
+
+const byValue = (a, b) => a[1] - b[1];
 
 export class Series {
   #tracks = new Map();
@@ -26,7 +29,11 @@ export class Series {
     for (const { metric, node, points } of tracks) {
       if (!this.#tracks.has(metric)) this.#tracks.set(metric, new Map());
       const byNode = this.#tracks.get(metric);
-      byNode.set(node, merged(byNode.get(node) ?? [], points, since));
+      const old = byNode.get(node) ?? [];
+      // Two nodes may report at one instant, and then the chart must show the higher reading.
+      const isReading = !this.isBucketed && READINGS.has(metric);
+      const [under, over] = isReading ? [[], [...old, ...points].sort(byValue)] : [old, points];
+      byNode.set(node, merged(under, over, since));
     }
   }
 

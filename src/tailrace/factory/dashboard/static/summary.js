@@ -2,38 +2,38 @@
 
 import { h } from "../web/dom.js";
 import { NOTHING, badge, number } from "../web/parts.js";
-import { ageText, inWords, levelBadge, statusBadge, toneOf } from "./words.js";
+import { SILENT_MS } from "./readings.js";
+import { ageText, inWords, levelBadge, statusBadge, toneOf, unknownText } from "./words.js";
 
-export function summary(latest, limits, nowMs) {
-  return [score(latest.risk), causes(latest.risk, limits.risk), freshness(latest, nowMs)];
+export function summary({ latest, row, limits }, nowMs) {
+  return [score(row), causes(latest, row, limits.risk), freshness(latest, row, nowMs)];
 }
 
 function card(title, ...body) {
   return h("section.panel.card", { "aria-label": title }, h("h2", title), body);
 }
 
-function score(risk) {
+function score(row) {
   const figure = h(
-    `.score.${toneOf(risk?.level)}`,
-    h("b", number(risk?.score)),
+    `.score.${toneOf(row.level)}`,
+    h("b", number(row.score)),
     h("span.muted", " / 100"),
   );
   return card(
     "Score",
     figure,
-    h(".bar", levelBadge(risk?.level), h("span.muted", "higher is safer")),
+    h(".bar", levelBadge(row.level), h("span.muted", "higher is safer")),
   );
 }
 
-function causes(risk, rules) {
+function causes({ risk, other_causes: others = [] }, row, rules) {
   if (!risk) return card("Why", h("p.muted", "There is no score until the first sensor message."));
   const line = (tone, text, effect) =>
     h("li", badge(tone), h("span.text", text), h("span.muted", effect));
   const capOf = (gate) =>
     gate.score_cap ?? (gate.level === "danger" ? rules.danger_cap : rules.warning_cap);
   const gates = risk.gates.toSorted((a, b) => capOf(a) - capOf(b));
-  const penalties = risk.top_causes.filter(({ source }) => source === "weighted");
-  const unlisted = 100 - risk.base_score - penalties.reduce((sum, it) => sum + it.contribution, 0);
+  const penalties = [...risk.top_causes, ...others].filter(({ source }) => source === "weighted");
   const takes = ({ contribution }) => `takes off ${number(contribution)}`;
   const effects = (gate) => [
     ...penalties.filter((it) => it.field === gate.field).map(takes),
@@ -45,7 +45,7 @@ function causes(risk, rules) {
       line(toneOf(gate.level), inWords(gate.name, gate.value), effects(gate).join(", ")),
     ),
     ...ungated.map((it) => line("none", inWords(it.reason, it.value), takes(it))),
-    ...(unlisted > 0.005 ? [line("none", "Other penalties", `take off ${number(unlisted)}`)] : []),
+    ...(row.unknown_readings.length ? [line("none", unknownText(row.unknown_readings))] : []),
   ];
   return card(
     "Why",
@@ -53,13 +53,23 @@ function causes(risk, rules) {
   );
 }
 
-function freshness(latest, nowMs) {
+/** Any node's sound counts. A message with no AI scores cannot say that there is none. */
+function soundOf({ held, factory_state: state }) {
+  const nodes = Object.values(held?.nodes ?? {});
+  const newestOf = (node) => Math.max(...node.times_ms.slice(3));
+  const sinceMs = Math.max(0, ...nodes.map(newestOf)) - SILENT_MS;
+  const heard = nodes.filter((node) => newestOf(node) >= Math.max(sinceMs, 0));
+  const sounds = [...heard.map((node) => node.sound), state?.abnormal_sound];
+  return sounds.find((it) => it && it !== "none") ?? (heard.length ? "none" : null);
+}
+
+function freshness(latest, row, nowMs) {
   const ago = (time) => (time ? `${ageText(time, nowMs)} ago` : "never");
   const facts = [
     ["Pipeline", statusBadge(latest.pipeline_status?.status)],
-    ["Last sensor data", ago(latest.last_factory_state_at)],
+    ["Last sensor data", ago(row.last_sensor_reading_at)],
     ["Last heartbeat", ago(latest.last_infra_state_at)],
-    ["Abnormal sound", latest.factory_state?.abnormal_sound || NOTHING],
+    ["Abnormal sound", soundOf(latest) || NOTHING],
   ];
   return h(
     "section.panel.card",

@@ -12,8 +12,10 @@ const REASONS = new Map(
     temperature: (value) => `Temperature is high, at ${number(value, 1)} °C`,
     humidity: (value) => `Humidity is high, at ${number(value, 1)}%`,
     pressure: (value) => `Pressure is out of range, at ${number(value, 1)} hPa`,
-    ai_event_rate: (value) =>
-      value ? `AI sees a possible event, scoring ${number(value)}` : "An abnormal sound was heard",
+    ai_event_rate: (value, kind = "event") =>
+      value
+        ? `AI sees a possible ${kind}, scoring ${number(value)}`
+        : "An abnormal sound was heard",
     node_status: (value) => `Only ${outOf(value)} nodes ready`,
     pod_health: (value) => `Only ${outOf(value)} workloads running`,
     device_availability: (value) => `Device unavailable: ${names(value)}`,
@@ -21,10 +23,12 @@ const REASONS = new Map(
     network_reachability: (value) => `Not every node is reachable: ${names(value)}`,
     data_freshness: (age) =>
       age == null ? "No heartbeat has ever come" : `No heartbeat for ${seconds(age)}`,
+    temperature_extreme: (value) => `Temperature is extreme, at ${number(value, 1)} °C`,
     temperature_critical: (value) => `Temperature is critical, at ${number(value, 1)} °C`,
     humidity_critical: (value) => `Humidity is critical, at ${number(value, 1)}%`,
-    ai_score_critical: (value) => `AI is nearly sure of an event, scoring ${number(value)}`,
-    ai_score_warning: (value) => `AI sees a likely event, scoring ${number(value)}`,
+    ai_score_critical: (value, kind) =>
+      `AI is nearly sure of ${kind ? `a ${kind}` : "an event"}, scoring ${number(value)}`,
+    ai_score_warning: (value, kind = "event") => `AI sees a likely ${kind}, scoring ${number(value)}`,
     nodes_all_not_ready: () => "No node is ready",
     nodes_partially_not_ready: (value) => `Only ${outOf(value)} nodes ready`,
     pods_all_unready: () => "No workload is running",
@@ -35,15 +39,30 @@ const REASONS = new Map(
     pipeline_status_warning: () => "Data is arriving late",
     sensor_data_lost: (age) => `Sensor data is lost: none for ${seconds(age)}`,
     sensor_data_stale: (age) => `Sensor data is stale: none for ${seconds(age)}`,
+    ai_data_stale: (age) => `AI data is stale: none for ${seconds(age)}`,
   }),
 );
 REASONS.set("pipeline_status", REASONS.get("data_freshness"));
 
 /** A cause's or an alert's `reason`, or a gate's `name`. One that is not known is shown as it is. */
 export function inWords(reason, value) {
-  const say = REASONS.get(reason.replace(/_weighted_penalty$/, ""));
-  return say ? say(value) : `${reason.replaceAll("_", " ")}: ${value}`;
+  const [, name, kind] = /^(.*?)(?:_weighted_penalty)?(?:_(fire|fall|bend|sound))?$/s.exec(reason);
+  const say = REASONS.get(name);
+  return say ? say(value, kind) : `${reason.replaceAll("_", " ")}: ${value}`;
 }
+
+/** Each reading's label and unit, in the order in which LATEST holds them. */
+export const READINGS = new Map([
+  ["temperature_celsius", ["Temperature", " °C"]],
+  ["humidity_percent", ["Humidity", "%"]],
+  ["pressure_hpa", ["Pressure", " hPa"]],
+  ["fire_score", ["Fire", ""]],
+  ["fall_score", ["Fall", ""]],
+  ["bend_score", ["Bend", ""]],
+]);
+
+export const unknownText = (readings) =>
+  `No current reading of ${readings.map((it) => READINGS.get(it)[0].toLowerCase()).join(", ")}`;
 
 const LEVELS = {
   safe: ["good", "Safe"],

@@ -1,0 +1,117 @@
+"""The readings that risk is reckoned from: each node's newest real value of each field.
+
+A message that lacks a reading leaves the held one in place, so no data never improves the score.
+The fields form two groups, sensor and AI. A node that has fallen silent in a group is left out of
+it, as after a failover, unless its last reading there was a danger. It is still held, so that an
+old message that is delivered again cannot pass for its last one.
+"""
+
+import re
+from collections.abc import Iterable
+
+from msgspec import UNSET
+
+from tailrace.factory.contract.latest import NEVER, Held, NodeReadings
+from tailrace.factory.contract.readings import AI, SENSOR
+from tailrace.factory.contract.states import FactoryState, Readings
+from tailrace.factory.processor.risk import NO_READINGS, assess_readings, dangers
+from tailrace.factory.settings import RiskSettings
+
+SILENT_MS = 120_000  # A node is left out when it is further than this behind the group's newest.
+
+_MOST_NODES = 64
+_UNNAMED = "n/a"  # For a stored state whose message id names no node. No id has a slash.
+_NODE_IN_ID = re.compile(r":factory_state:(.+):\d{4}-\d\d-\d\dT")
+
+
+def of_message(state: FactoryState, time_ms: int) -> NodeReadings:
+    values = state.readings()
+    if None not in values:
+        return NodeReadings(values, (time_ms,) * len(values), state.abnormal_sound)
+    times_ms = tuple(NEVER if it is None else time_ms for it in values)
+    has_scores = max(times_ms[AI]) != NEVER
+    return NodeReadings(values, times_ms, state.abnormal_sound if has_scores else "none")
+
+
+def of_stored_state(state: FactoryState, time_ms: int) -> Held:
+    """Return what to hold for a LATEST that has only its last message, as older releases wrote."""
+    named = None if state.message_id is UNSET else _NODE_IN_ID.search(state.message_id)
+    sent = of_message(state, time_ms)
+    nodes = {named[1] if named else _UNNAMED: sent} if max(sent.times_ms) != NEVER else {}
+    return Held(nodes, time_ms)
+
+
+def hold(held: Held, node_id: str, sent: NodeReadings, rules: RiskSettings) -> Held:
+    """Return what is held after a message. It is the same object if the message had no news."""
+    nodes, time_ms = held.nodes, max(sent.times_ms)
+    if time_ms == NEVER:
+        return held
+    if node_id not in nodes:
+        if _UNNAMED in nodes:
+            nodes = {node_id if name == _UNNAMED else name: it for name, it in nodes.items()}
+        elif time_ms < held.forgotten_ms - SILENT_MS:
+            return held  # This node may have reported since, and been forgotten.
+    if (old := nodes.get(node_id)) and (sent := _merged(old, sent)) == old:
+        return held
+    nodes, forgotten_ms = {**nodes, node_id: sent}, held.forgotten_ms
+    if len(nodes) > _MOST_NODES:
+        forgotten = nodes.pop(_least_needed(nodes, rules))
+        forgotten_ms = max(forgotten_ms, *forgotten.times_ms)
+    return Held(nodes, held.first_ms, forgotten_ms)
+
+
+def newest_ms(nodes: Iterable[NodeReadings], group: slice) -> int:
+    newest = NEVER
+    for node in nodes:
+        newest = max(newest, *node.times_ms[group])
+    return newest
+
+
+def counted(nodes: list[NodeReadings], rules: RiskSettings) -> list[NodeReadings]:
+    """Return the nodes in the same order, each without the groups that it is left out of."""
+    if len(nodes) < 2:
+        return nodes
+    nodes = nodes.copy()
+    for group in SENSOR, AI:
+        since_ms = newest_ms(nodes, group) - SILENT_MS
+        for index, node in enumerate(nodes):
+            if max(node.times_ms[group]) < since_ms and not dangers(_only(node, group), rules):
+                values = _only(node, AI if group is SENSOR else SENSOR)
+                sound = node.sound if group is SENSOR else "none"
+                nodes[index] = NodeReadings(values, node.times_ms, sound)
+    return nodes
+
+
+def since(node: NodeReadings, time_ms: int) -> NodeReadings:
+    """Return the node without its readings from before this time."""
+    if min(node.times_ms) >= time_ms:
+        return node
+    timed = zip(node.values, node.times_ms, strict=True)
+    values = tuple(value if at_ms >= time_ms else None for value, at_ms in timed)
+    sound = node.sound if max(node.times_ms[AI]) >= time_ms else "none"
+    return NodeReadings(values, node.times_ms, sound)
+
+
+def _merged(old: NodeReadings, new: NodeReadings) -> NodeReadings:
+    """Take the newer value of each field. Of two with one time, the higher stays."""
+    if min(new.times_ms) > max(old.times_ms):
+        return new
+    # A missing value has the time NEVER, so None is never compared with a number.
+    fields = map(
+        max, zip(old.times_ms, old.values, strict=True), zip(new.times_ms, new.values, strict=True)
+    )
+    times_ms, values = zip(*fields, strict=True)
+    heard = max(old, new, key=lambda it: (max(it.times_ms[AI]), it.sound != "none"))
+    return NodeReadings(values, times_ms, heard.sound)
+
+
+def _only(node: NodeReadings, group: slice) -> Readings:
+    values = list(NO_READINGS)
+    values[group] = node.values[group]
+    return tuple(values)
+
+
+def _least_needed(nodes: dict[str, NodeReadings], rules: RiskSettings) -> str:
+    """Return the node that lowers the score least, and of several the longest silent."""
+    own = zip(nodes, counted(list(nodes.values()), rules), strict=True)
+    return min((-assess_readings(it, rules).score, max(it.times_ms), name) for name, it in own)[2]
