@@ -24,13 +24,14 @@ def window(kind="TUMBLING", **options):
     return Window(kind=kind, size_ms=10, advance_ms=10, **options)
 
 
-def naive_mean(points, start, end, hold_ms):
+def naive_mean(points, start, end, hold_ms, max_hold_ms):
     """Look at each millisecond in turn."""
     held = max((time for time in points if start - hold_ms <= time <= start), default=None)
     values = []
     for time in range(start, end):
         held = time if time in points else held
-        values += [] if held is None else [points[held]]
+        has_run_out = held is None or time - held >= (max_hold_ms or math.inf)
+        values += [] if has_run_out else [points[held]]
     if odd := [value for value in values if not math.isfinite(value)]:
         return sum(odd)
     return float(sum(map(Fraction, values)) / len(values)) if values else None
@@ -66,10 +67,10 @@ def test_a_value_is_carried_for_a_week_or_as_long_as_the_window_says(options, ho
 
 
 @pytest.mark.parametrize("span", [12, 70])  # Only a long one has running areas.
-@pytest.mark.parametrize("seed", range(5))
-def test_every_mean_is_exact_whatever_came_before_and_was_forgotten(seed, span):
+@pytest.mark.parametrize(("seed", "max_hold_ms"), [*enumerate([None, 2, None, 9, None, 1])])
+def test_every_mean_is_exact_whatever_came_before_and_was_forgotten(seed, span, max_hold_ms):
     r = random.Random(seed)
-    history, points = HeldValues(hold_ms=15, includes_end=False), {key: {} for key in "abc"}
+    history, points = HeldValues(15, False, max_hold_ms), {key: {} for key in "abc"}
     for now in range(20, 2500):
         key, time = r.choice("aaaaaaaaabbc"), now - r.randrange(10)
         odd = r.choice([math.nan, math.inf, -math.inf, 1.7e308, -1.7e308, 5e-324])
@@ -79,8 +80,8 @@ def test_every_mean_is_exact_whatever_came_before_and_was_forgotten(seed, span):
         history.forget(now - span - 8)
         if r.random() < 0.3:
             key, start = r.choice("abc"), now - r.randrange(span + 9)
-            expected = naive_mean(points[key], start, start + span, hold_ms=15)
-            assert repr(history.mean(key, start, start + span)) == repr(expected)
+            expected = naive_mean(points[key], start, start + span, 15, max_hold_ms)
+            assert repr(history.mean(key, start, start + span, start + span)) == repr(expected)
 
 
 def test_memory_levels_off_with_new_keys_and_new_points_for_ever():
@@ -115,3 +116,83 @@ def test_it_works_in_every_kind_of_window(clause, means):
         db.insert("r", [{"dev": "a", "v": v, "ROWTIME": minute * 60_000} for minute, v in readings])
         db.finish()
         assert [row["MEAN"] for row in results.poll()] == means
+
+
+SOURCE = "CREATE STREAM r (dev STRING KEY, v DOUBLE) WITH (kafka_topic='r', format='JSON');"
+TEN_MINUTES = "WINDOW TUMBLING (SIZE 10 MINUTES) GROUP BY dev"
+
+
+def insert(db, *readings):
+    db.insert("r", [{"dev": dev, "v": v, "ROWTIME": at * 60_000} for dev, at, v in readings])
+
+
+def means_of(query, *readings):
+    with tailrace.connect() as db:
+        db.execute(SOURCE)
+        results = db.subscribe(query)
+        insert(db, *readings)
+        db.finish()
+        return [tuple(row.values()) for row in results.poll()]
+
+
+def test_at_the_end_of_the_input_a_value_is_carried_to_the_newest_record_of_any_key():
+    query = f"SELECT dev, TIME_WEIGHTED_AVG(v) FROM r {TEN_MINUTES} EMIT FINAL"
+    readings = [("a", 0, 10), ("a", 1, 30), ("b", 4, None)]
+    assert means_of(query, *readings) == [("a", 25), ("b", None)]
+
+
+def test_a_row_is_updated_when_its_window_ends_if_its_mean_has_changed():
+    query = f"SELECT dev, TIME_WEIGHTED_AVG(v) FROM r {TEN_MINUTES} EMIT CHANGES"
+    readings = [("a", 0, 10), ("b", 0, 7), ("a", 1, 30), ("a", 2, 30), ("b", 12, 7)]
+    expected = [("a", 10), ("b", 7), ("a", 10), ("a", 20), ("a", 28), ("b", 7)]
+    assert means_of(query, *readings) == expected
+
+
+def test_stream_time_outlasts_a_restart(tmp_path):
+    with tailrace.connect(tmp_path) as db:
+        db.execute(SOURCE)
+        db.execute(f"CREATE TABLE t AS SELECT dev, TIME_WEIGHTED_AVG(v) m FROM r {TEN_MINUTES};")
+        insert(db, ("a", 0, 10), ("b", 4, None))
+    with tailrace.connect(tmp_path) as db:
+        insert(db, ("a", 1, 30))
+        assert db.query("SELECT m FROM t WHERE dev = 'a'") == [{"M": 25}]
+
+
+def test_time_after_a_value_has_run_out_counts_on_neither_side():
+    mean = "TIME_WEIGHTED_AVG(v, INTERVAL '3' MINUTE)"
+    filled = "WINDOW TUMBLING (SIZE 10 MINUTES, FILL EMPTY) GROUP BY dev EMIT FINAL"
+    readings = [("a", 0, 10), ("a", 9, 50), ("a", 30, 1)]
+    assert means_of(f"SELECT {mean} FROM r {filled}", *readings) == [(20,), (50,), (None,), (1,)]
+    assert means_of(f"SELECT {mean} FROM r GROUP BY dev EMIT CHANGES", *readings)[-1] == (30,)
+
+
+@pytest.mark.parametrize("length", ["'90' SECOND", "'1.5' minutes", "' +90000 ' MILLISECOND"])
+def test_an_interval_is_an_amount_in_quotes_and_a_unit(length):
+    query = f"SELECT TIME_WEIGHTED_AVG(v, INTERVAL {length}) FROM r {TEN_MINUTES} EMIT FINAL"
+    assert means_of(query, ("a", 0, 10), ("a", 5, 0), ("a", 6, 0)) == [(15 / 2.5,)]
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        ("TIME_WEIGHTED_AVG(v, INTERVAL '0' MINUTE)", "not longer than zero"),
+        ("TIME_WEIGHTED_AVG(v, INTERVAL '-1' MINUTE)", "not longer than zero"),
+        ("TIME_WEIGHTED_AVG(v, INTERVAL '5 minutes')", "is not a number"),
+        ("TIME_WEIGHTED_AVG(v, INTERVAL '1' MONTH)", "but found MONTH"),
+        ("TIME_WEIGHTED_AVG(v, INTERVAL '0.0001' SECOND)", "whole number of milliseconds"),
+        (f"TIME_WEIGHTED_AVG(v, INTERVAL '{'9' * 30}' DAY)", "too long"),
+        ("TIME_WEIGHTED_AVG(v, 5000)", "does not accept"),
+        ("MAX(INTERVAL '1' DAY)", "can only be the second argument"),
+    ],
+)
+def test_a_wrong_interval_is_refused(call, cause):
+    with pytest.raises(tailrace.SqlError, match=cause):
+        means_of(f"SELECT {call} FROM r {TEN_MINUTES} EMIT FINAL")
+
+
+def test_interval_is_still_a_name():
+    with tailrace.connect() as db:
+        db.execute("CREATE STREAM interval (interval INT) WITH (kafka_topic='i', format='JSON');")
+        results = db.subscribe("SELECT interval - 1 interval FROM interval EMIT CHANGES")
+        db.insert("interval", {"interval": 3})
+        assert results.poll() == [{"INTERVAL": 2}]

@@ -98,12 +98,15 @@ CONDITIONS = {
 }
 
 
-def time_weighted(readings, start_ms, end_ms):
+def time_weighted(readings, start_ms, end_ms, now_ms):
     """`readings` are all of a key's, inside the window or not."""
     changes = [(each.time_ms, each.value) for each in by_time(known(readings))]
     changes = [(max(time_ms, start_ms), value) for time_ms, value in changes if time_ms < end_ms]
     if not changes:
         return None
+    end_ms = min(end_ms, now_ms)
+    if end_ms == changes[0][0]:
+        return changes[-1][1]
     area = sum(
         value * (to - since) for (since, value), (to, _) in pairwise([*changes, (end_ms, 0)])
     )
@@ -115,6 +118,7 @@ class Lane:
 
     def __init__(self):
         self.time_ms = -1
+        self.ended_ms = -1  # Stream time when the input ended.
         self.arrived_ms = 0  # By the clock.
         self.readings = []  # Those that were not late.
         self.open = {}  # Readings by key, start and end.
@@ -131,6 +135,7 @@ class Windows(Model):
         self.window, self.aggregates, self.having = window, aggregates, having
         self.lanes = {}
         self.shown = set()
+        self.means = {}  # By place: the time-weighted mean when its row was last computed.
         self.count = 0
 
     def insert(self, source, row):
@@ -158,13 +163,17 @@ class Windows(Model):
                 self.advance(lane, lane.seen_ms + silence_ms)
 
     def advance(self, lane, time_ms):
-        lane.time_ms = max(lane.time_ms, time_ms)
+        before_ms, lane.time_ms = lane.time_ms, max(lane.time_ms, time_ms)
+        for place in sorted(lane.open, key=lambda place: (place[1], place[0])):
+            if before_ms < place[2] <= time_ms and self.is_stale(lane, place):
+                self.emit(lane, place, lane.open[place])
         self.close(lane, lambda end_ms: self.is_closed(lane, end_ms))
 
     def finish(self):
         for lane in self.lanes.values():
             if lane.readings:
-                lane.time_ms = lane.seen_ms  # Empty windows are filled only up to a reading.
+                # Empty windows are filled only up to a reading.
+                lane.ended_ms, lane.time_ms = lane.time_ms, lane.seen_ms
                 self.close(lane, lambda end_ms: True)
 
     def close(self, lane, is_due):
@@ -172,11 +181,19 @@ class Windows(Model):
         for place in sorted(due, key=lambda place: (place[2], place[1], place[0])):
             lane.closed.add(place)
             readings = lane.open.pop(place, [])
-            if self.window.final or not readings:
+            if self.window.final or not readings or self.is_stale(lane, place):
                 self.emit(lane, place, readings)
 
     def empty(self, lane):
         return []
+
+    def mean(self, lane, place):
+        own = [each for each in lane.readings if each.key == place[0]]
+        return time_weighted(own, *place[1:], max(lane.time_ms, lane.ended_ms))
+
+    def is_stale(self, lane, place):
+        is_updated = WEIGHTED in self.aggregates and not self.window.final
+        return is_updated and self.means[place] != self.mean(lane, place)
 
     def update(self, lane, place, readings):
         lane.open[place] = sorted(readings)
@@ -184,6 +201,8 @@ class Windows(Model):
             self.emit(lane, place, lane.open[place])
 
     def emit(self, lane, place, readings):
+        if WEIGHTED in self.aggregates:
+            self.means[place] = self.mean(lane, place)
         if not CONDITIONS[self.having](readings):
             self.delete(place)
             return
@@ -191,8 +210,7 @@ class Windows(Model):
         row = dict(zip(["DEV", "WS", "WE"], place, strict=True))
         for number, call in enumerate(self.aggregates):
             if call == WEIGHTED:
-                own = [each for each in lane.readings if each.key == place[0]]
-                row[f"A{number}"] = time_weighted(own, *place[1:])
+                row[f"A{number}"] = self.means[place]
             else:
                 row[f"A{number}"] = AGGREGATES[call](readings)
         self.rows.append(row)

@@ -63,18 +63,18 @@ class Grouping:
         start: str = "null",
         end: str = "null",
         *,
+        now: str = "",
         may_be_empty: bool = False,
     ) -> CurrentRow:
-        """Compute the row of a group."""
+        """Compute the row of a group. `now` is stream time, if that can be before `end`."""
+        place = {"key": key, "start": start, "end": end, "now": now or end}
         names = [self.w.name("result") for _ in self.step.calls]
         time = self.accumulators.time(acc) if self.accumulators.keeps_time else end
         with out.when(f"{acc} is not None" if may_be_empty else ""):
-            results = dict(
-                self.accumulators.results(out, acc, names, key=key, start=start, end=end)
-            )
+            results = dict(self.accumulators.results(out, acc, names, **place))
         if may_be_empty:
             with out.block("else"):
-                list(self.accumulators.results(out, None, names, key=key, start=start, end=end))
+                list(self.accumulators.results(out, None, names, **place))
             time = f"({start} if {acc} is None else {time})"
         return CurrentRow({**self.identity(key, start, end), **results}, time)
 

@@ -65,6 +65,15 @@ class WindowWriter(Grouping):
             *([self.histories.forget] if self.histories.each else []),
         ]
         rules.key_close_listeners = consumer.key_close_listeners
+        self._carries = rules.carries and issubclass(self.kind, Windows)
+        # By window and key: the results that depend on stream time, as they were last emitted.
+        self._emitted: ByWindow | None = None
+        if self._carries and not rules.final:
+            self._emitted = running.operator(f"{name}:emitted", ByWindow)
+            rules.close_listeners.append(self._emitted.forget)
+        operator = self.operator
+        if self._carries and isinstance(operator, Windows) and operator.stream_time_ms < 0:
+            operator.stream_time_ms = self.histories.newest_ms()  # Format 1 may not have stored it.
         self._write_hooks()
         self.input = Consumer(
             write=self._write_row,
@@ -92,6 +101,7 @@ class WindowWriter(Grouping):
         rules = Rules(window, grace, self.final, graph.guard_of(step))
         rules.driven, rules.replaces = lineage.driven, lineage.replaces
         rules.grows = any(call.function.grows for call in step.calls)
+        rules.carries = bool(self.histories.each)
         rules.splits = self.splits
         kind = self._kind(rules)
         return PerKey(rules, store, kind) if window.time_per_key else kind(rules, store)
@@ -130,11 +140,15 @@ class WindowWriter(Grouping):
             if rules.replaces:
                 out.write(f"acc = acc and {self._merged('acc')}")
             with out.when("acc is not None" if rules.replaces and not fills else ""):
-                w.send(
-                    out,
-                    self.consumer,
-                    self.row(out, "key", "acc", "start", "end", may_be_empty=fills),
-                )
+                now = f"{w.constant(rules, 'rules')}.stream_time_ms" if self._carries else ""
+                result = self.row(out, "key", "acc", "start", "end", now=now, may_be_empty=fills)
+                is_news = ""
+                if self._emitted is not None:
+                    emitted, carried = self._emitted_at("start"), self._carried(result)
+                    is_news = f"acc is None or {emitted}.get(key) != {carried}"
+                with out.when(is_news):
+                    self._note_emitted(out, result, "key", "start")
+                    w.send(out, self.consumer, result)
         if self.kind is Sessions and not rules.final:
             out = w.hook(rules, "retract", ["start", "end", "key"])
             w.call(
@@ -142,6 +156,30 @@ class WindowWriter(Grouping):
                 self.consumer,
                 CurrentRow(self.identity("key", "start", "end"), "end", deleted=True),
             )
+
+    def _emitted_at(self, start: str) -> str:
+        return f"{self.w.constant(self._emitted, 'emitted')}.at({start})"
+
+    def _carried(self, result: CurrentRow) -> str:
+        slots = [call.slot for call in self.step.calls if call.function.history]
+        return f"[{', '.join(self.w.texts(slots, result))}]"
+
+    def _note_emitted(self, out: Function, result: CurrentRow, key: str, start: str) -> None:
+        if self._emitted is not None:
+            out.write(f"{self._emitted_at(start)}[{key}] = {self._carried(result)}")
+
+    def _update(
+        self, out: Function, timed: str, key: str, acc: str, start: str, end: str
+    ) -> CurrentRow:
+        """Compute the row of a group that a record has changed, in a tumbling or hopping window."""
+        result = self.row(out, key, acc, start, end, now=f"{timed}.stream_time_ms")
+        self._note_emitted(out, result, key, start)
+        return result
+
+    def _follow_stream_time(self, out: Function, timed: str, time: str) -> None:
+        if self._carries:
+            with out.block(f"if {timed}.stream_time_ms < {time}"):
+                out.write(f"{timed}.stream_time_ms = {time}")
 
     def _write_row(self, out: Function, row: CurrentRow) -> None:
         if row.deleted:
@@ -199,6 +237,7 @@ class WindowWriter(Grouping):
                 f"if {timed}.low_ms <= {time} < {timed}.high_ms or {timed}.locate({time})"
             ):
                 self._follow_newest(out, timed, time)
+                self._follow_stream_time(out, timed, time)
                 yield f"{timed}.groups"
             return
         assert isinstance(self.operator, Windows)
@@ -212,6 +251,7 @@ class WindowWriter(Grouping):
         with out.block(f"if not {low} <= {time} < {high}"):
             out.write(f"{low}, {high}, {groups} = {locate}({epoch}, {time})")
         with out.block(f"if {groups} is not None"):
+            self._follow_stream_time(out, timed, row.time)
             yield groups
 
     @contextmanager
@@ -230,7 +270,7 @@ class WindowWriter(Grouping):
                 acc = self.accumulators.group(out, groups, key)
                 self.accumulators.add(out, acc, values, row.time, key)
                 if not self.rules.final:
-                    self.w.send(out, self.consumer, self.row(out, key, acc, start, end))
+                    self.w.send(out, self.consumer, self._update(out, timed, key, acc, start, end))
 
     def _write_session(self, out: Function, row: CurrentRow, timed: str, key: str) -> None:
         time, session = row.time, self.w.name("session")
@@ -338,7 +378,7 @@ class WindowWriter(Grouping):
                         CurrentRow(self.identity("key", start, end), "time", True),
                     )
                 with out.block("else"):
-                    w.call(out, self.consumer, self.row(out, "key", "acc", start, end))
+                    w.call(out, self.consumer, self._update(out, timed, "key", "acc", start, end))
         return out.name
 
     def _merged(self, children: str) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 from tailrace.model.text import to_text
 from tailrace.model.types import (
     BOOLEAN,
+    INTERVAL,
     TIME_UNIT,
     ArrayType,
     MapType,
@@ -30,7 +31,7 @@ def literal_text(value: Any, type_: SqlType) -> str:
             pairs = (f"{name} := {literal_text(value[name], part)}" for name, part in fields)
             return f"STRUCT({', '.join(pairs)})"
     text = to_text(value, type_)
-    if type_ == TIME_UNIT:
+    if type_ in (TIME_UNIT, INTERVAL):
         return f"{text} ms"
     if type_ == BOOLEAN:
         return text.upper()

@@ -68,6 +68,9 @@ class History(Protocol):
 
     def unpack(self, key: Any, data: Any) -> Any: ...
 
+    def newest_ms(self) -> int:
+        """Return the highest time that it holds, or -1."""
+
     def snapshot(self, before_ms: int) -> Iterable[object]:
         """Yield what `forget` would leave, however long ago it last swept."""
 
@@ -93,6 +96,8 @@ class AggregateFunction(Struct, frozen=True, kw_only=True):
     - `{o0}`, `{o1}`...: in `merge`, the fields of another state, which must be neither changed
       nor shared with this one.
     - `{start}`, `{end}`: in `result` and `empty`, the window's bounds, None without a window.
+    - `{now}`: in `result` and `empty` of a function with a history, stream time. A window that
+      ends after it is still open.
     - `{history}`, `{key}`: the object that `history` made, and the group's hashable key.
 
     `result` must not hand out a field that a later `add` changes. It may raise, which is logged and

@@ -70,6 +70,8 @@ TIME = Primitive("TIME")
 NULL = Primitive("NULL")
 # The type of the first argument of DATEADD(DAYS, ...). Its value is the length of the unit in ms.
 TIME_UNIT = Primitive("TIME UNIT")
+# The type of INTERVAL '5' MINUTE. Its value is the length in ms. No column has it.
+INTERVAL = Primitive("INTERVAL")
 
 INTEGER_RANGES: dict[SqlType, tuple[int, int]] = {
     INTEGER: (-(2**31), 2**31 - 1),

@@ -37,6 +37,9 @@ class Rules:
         self.replaces = False  # A rollup over windows that still change.
         self.lazy = False  # Nothing can tell whether a window closes now or when the batch ends.
         self.grows = False  # A state is as large as its rows.
+        # A result depends on stream time, as it carries values forward: see TIME_WEIGHTED_AVG.
+        self.carries = False
+        self.stream_time_ms = -1  # For such results: that of the windows being given to `emit`.
         self.splits = False  # Parts of the input can be aggregated apart, and then merged.
         self.close_listeners: list[CloseListener] = []
         # Under TIME PER KEY: rollups by the same key, which are told of each key's progress.

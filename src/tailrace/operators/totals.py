@@ -72,6 +72,9 @@ class Histories(Operator):
         for history in filter(None, self.each):
             history.forget(before_ms)
 
+    def newest_ms(self) -> int:
+        return max(history.newest_ms() for history in filter(None, self.each))
+
     def snapshot(self) -> Iterable[object]:
         for number, history in enumerate(filter(None, self.each)):
             yield from ((number, entry) for entry in history.snapshot(self._before_ms))

@@ -4,6 +4,9 @@ A window [start, end) closes when stream time reaches end + grace, and a record 
 its windows have closed. The loop calls `locate` only for a time outside [low_ms, high_ms): the
 span in which a record neither changes pane nor closes a window. So stream time itself is not
 kept, only what it has closed.
+
+The exception is a result that carries values up to stream time. It changes without a record of its
+own, so under EMIT CHANGES a window's groups are emitted again when it ends and when it closes.
 """
 
 from collections.abc import Iterable, Iterator
@@ -22,13 +25,25 @@ Groups = Map
 class Windows(Timed, PartialAggregate):
     """Keeps the groups of each window. After `locate`, a record goes into `groups`."""
 
-    __slots__ = ("first_open_ms", "groups", "high_ms", "known", "low_ms", "open", "starts")
+    __slots__ = (
+        "first_open_ms",
+        "groups",
+        "high_ms",
+        "known",
+        "low_ms",
+        "open",
+        "starts",
+        "stream_time_ms",
+    )
 
     def __init__(self, rules: Rules, store: StateStore, key: Any = None) -> None:
         super().__init__(rules, store, key)
         self.due_ms = rules.grace_ms
         self.first_open_ms = -FOREVER
         store.keep("windows", self, "due_ms", "first_open_ms")
+        self.stream_time_ms = -1  # Only kept if `rules.carries`. Within a pane, the loop moves it.
+        if rules.carries:
+            store.keep("stream time", self, "stream_time_ms")
         self.starts = store.numbers("groups")  # The keys of `open`, as a heap.
         self.open = {start_ms: store.map("groups", start_ms) for start_ms in self.starts}
         # For FILL EMPTY: the end of each key's last window that had rows.
@@ -43,6 +58,8 @@ class Windows(Timed, PartialAggregate):
         if time_ms >= limit_ms:
             rules.guard.early(time_ms)
             return False
+        if rules.carries:
+            self._carry_to(time_ms)
         if not rules.driven:
             if time_ms >= self.due_ms:
                 self.advance(time_ms)
@@ -57,6 +74,8 @@ class Windows(Timed, PartialAggregate):
         return True
 
     def advance(self, time_ms: int) -> None:
+        if self.rules.carries:
+            self._carry_to(time_ms)
         if time_ms >= self.due_ms:
             self._close_before(self.rules.grid.first_over(time_ms - self.rules.grace_ms))
 
@@ -70,7 +89,7 @@ class Windows(Timed, PartialAggregate):
             return False
         self.due_ms, self.first_open_ms = self.rules.grace_ms, -FOREVER
         self.low_ms = self.high_ms = self.seen_at_ms = 0
-        self.groups, self.newest_ms = None, -1
+        self.groups, self.newest_ms, self.stream_time_ms = None, -1, -1
         return True
 
     @property
@@ -88,7 +107,7 @@ class Windows(Timed, PartialAggregate):
         return (groups[key] for groups in self.open.values() for key in groups)
 
     def snapshot(self) -> Iterator[object]:
-        yield self.first_open_ms
+        yield self.first_open_ms, self.stream_time_ms
         yield from self.known.items()
         for start_ms, groups in self.open.items():
             yield from zip(repeat(start_ms), groups.items())
@@ -99,6 +118,20 @@ class Windows(Timed, PartialAggregate):
             groups = self.open[start_ms] = self.store.map("groups", start_ms)
             heappush(self.starts, start_ms)
         return groups
+
+    def _carry_to(self, time_ms: int) -> None:
+        """Move stream time. Under EMIT CHANGES, emit the groups of the windows that this ends."""
+        before_ms, grid = self.stream_time_ms, self.rules.grid
+        if time_ms <= before_ms:
+            return
+        self.stream_time_ms = time_ms
+        if self.rules.final or not self.open:
+            return
+        start_ms = grid.first_over(before_ms)
+        while start_ms <= before_ms and (end_ms := grid.end(start_ms)) <= time_ms:
+            if groups := self.open.get(start_ms):
+                self._emit_groups(start_ms, end_ms, groups, groups)
+            start_ms = grid.after(start_ms)
 
     def _close_before(self, limit_ms: int) -> None:
         grid = self.rules.grid
@@ -128,20 +161,26 @@ class Windows(Timed, PartialAggregate):
         if start_ms not in self.open:
             return {}
         groups = self.open.pop(heappop(self.starts))
-        if self.rules.final or self.rules.window.fill_for_ms is not None:
+        if self.rules.final or self.rules.carries or self.rules.window.fill_for_ms is not None:
             return self.store.take(groups)
         self.store.drop(groups)
         return {}
 
     def _emit(self, start_ms: int, end_ms: int, groups: Groups) -> None:
         rules = self.rules
-        keys: Iterable[Any] = groups if rules.final else ()
+        emits_all = rules.final or rules.carries
+        keys: Iterable[Any] = groups if emits_all else ()
         if rules.window.fill_for_ms is not None:
             floor_ms = start_ms - rules.window.fill_for_ms
             for key in [key for key, last_ms in self.known.items() if last_ms <= floor_ms]:
                 del self.known[key]
             self.known.update(dict.fromkeys(groups, end_ms))
-            keys = self.known if rules.final else self.known.keys() - groups.keys()
+            keys = self.known if emits_all else self.known.keys() - groups.keys()
+        self._emit_groups(start_ms, end_ms, keys, groups)
+
+    def _emit_groups(self, start_ms: int, end_ms: int, keys: Iterable[Any], groups: Groups) -> None:
+        rules = self.rules
+        rules.stream_time_ms = self.stream_time_ms
         if keys and self.key is not None:
             rules.emit([(start_ms, end_ms, self.key, groups.get(self.key))])
         elif keys:

@@ -13,7 +13,7 @@ from tailrace.model.errors import ParseError
 from tailrace.sql import expressions as tree
 from tailrace.sql.cursor import MAX_DEPTH, Cursor, too_deep
 from tailrace.sql.expressions import Expression, Name, TypeName
-from tailrace.sql.literals import constant, parameter
+from tailrace.sql.literals import constant, interval, parameter
 from tailrace.sql.tokens import Token
 from tailrace.sql.type_grammar import type_name
 
@@ -40,7 +40,7 @@ _LEVELS = {
 _CLAUSES = ("GROUP BY", "PARTITION BY", "EMIT CHANGES", "EMIT FINAL")
 # Before one of these, NOT or CASE was meant as a name.
 _AFTER_COLUMN = (",", ")", "AS", "FROM", "=")
-_TYPED_LITERALS = ("TIMESTAMP", "DATE", "TIME", "DECIMAL", "INTERVAL")
+_TYPED_LITERALS = ("TIMESTAMP", "DATE", "TIME", "DECIMAL")
 
 
 def expression(cursor: Cursor) -> Expression:
@@ -208,6 +208,8 @@ def _primary(cursor: Cursor) -> Expression:
         return form(cursor, cursor.advance())
     if f"{first.key} {following.key}" in _CLAUSES:
         raise cursor.unexpected("an expression")
+    if first.key == "INTERVAL" and following.kind == "string":
+        return interval(cursor)
     if first.key in _TYPED_LITERALS and following.kind == "string":
         fix = "Write CAST('...' AS type), or shift a time with TIMESTAMPADD(unit, amount, time)."
         raise cursor.error(f"{first.key} '...' as a literal is not supported.", fix)

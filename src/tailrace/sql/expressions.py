@@ -39,6 +39,12 @@ class Constant(Expression, frozen=True):
     value: bool | int | float | Decimal | str | None
 
 
+class Interval(Expression, frozen=True):
+    """`INTERVAL '5' MINUTE`."""
+
+    length_ms: int
+
+
 class Parameter(Expression, frozen=True):
     """A `?`, with the Python value that was passed for it."""
 

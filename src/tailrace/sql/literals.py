@@ -1,17 +1,19 @@
-"""Literals: constants, parameters, counts and durations."""
+"""Literals: constants, parameters, counts, durations and intervals."""
 
+import re
 from decimal import Decimal
 from math import isinf
 
 from tailrace.model.errors import ParseError, Span
-from tailrace.model.types import BIGINT, INTEGER_RANGES
+from tailrace.model.types import BIGINT, EXACT, INTEGER_RANGES
 from tailrace.sql.cursor import Cursor
-from tailrace.sql.expressions import Constant, Parameter
-from tailrace.sql.tokens import PLURAL_UNIT_MS, UNIT_MS, WORD_CONSTANTS, abridge
+from tailrace.sql.expressions import Constant, Interval, Parameter
+from tailrace.sql.tokens import PLURAL_UNIT_MS, UNIT_MS, WORD_CONSTANTS, Token, abridge
 
 MAX_DIGITS = 1000
 
 _LOWEST, _HIGHEST = INTEGER_RANGES[BIGINT]
+_AMOUNT = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 
 
 def constant(cursor: Cursor) -> Constant | None:
@@ -59,12 +61,31 @@ def limit(cursor: Cursor) -> int | None:
 def duration_ms(cursor: Cursor) -> int:
     first = cursor.token
     amount = count(cursor, "a duration such as 30 SECONDS")
+    return _length_ms(cursor, first, Decimal(amount))
+
+
+def interval(cursor: Cursor) -> Interval:
+    """Read `INTERVAL 'amount' UNIT`."""
+    first = cursor.advance()
+    if not _AMOUNT.fullmatch(amount := cursor.token.text.strip()):
+        fix = "Put only the number in quotes, as in INTERVAL '5' MINUTE."
+        raise cursor.error(f"'{abridge(amount)}' is not a number.", fix)
+    cursor.advance()
+    return Interval(_length_ms(cursor, first, Decimal(amount)), span=cursor.since(first))
+
+
+def _length_ms(cursor: Cursor, first: Token, amount: Decimal) -> int:
+    """Read the unit that follows an amount."""
     unit = cursor.advance().key if cursor.token.key in UNIT_MS else cursor.choose(PLURAL_UNIT_MS)
-    if amount * UNIT_MS[unit] > _HIGHEST:
+    length_ms = EXACT.multiply(amount, UNIT_MS[unit])
+    if length_ms.copy_abs() > _HIGHEST:
         cause = "This duration is too long: its milliseconds do not fit in a BIGINT."
         fix = f"Use at most {_HIGHEST // UNIT_MS[unit]} {unit}."
         raise ParseError(cause, span=cursor.since(first), fix=fix)
-    return amount * UNIT_MS[unit]
+    if length_ms != int(length_ms):
+        cause = "This duration is not a whole number of milliseconds."
+        raise ParseError(cause, span=cursor.since(first), fix="Round it.")
+    return int(length_ms)
 
 
 def _number(sign: str, digits: str, span: Span) -> int | float | Decimal:

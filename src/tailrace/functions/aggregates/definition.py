@@ -17,6 +17,7 @@ from tailrace.model.errors import AnalysisError
 from tailrace.model.types import (
     BOOLEAN,
     INTEGER_RANGES,
+    INTERVAL,
     NULL,
     STRING,
     ArrayType,
@@ -34,6 +35,7 @@ _KINDS: dict[str, Callable[[SqlType], bool]] = {
     "ARRAY<NUMBER>": lambda type_: isinstance(type_, ArrayType) and is_numeric(type_.item),
     "INTEGER": lambda type_: type_ in INTEGER_RANGES,
     "BOOLEAN": lambda type_: type_ == BOOLEAN,
+    "INTERVAL": lambda type_: type_ == INTERVAL,
     "STRING": lambda type_: type_ == STRING,
 }
 

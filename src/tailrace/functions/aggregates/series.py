@@ -134,21 +134,35 @@ def quality(call: Call) -> AggregateFunction:
     )
 
 
-@aggregate("value NUMBER -> DOUBLE", examples={"TIME_WEIGHTED_AVG(v) where v = 10, 10, 0": 2.0})
+@aggregate(
+    "value NUMBER -> DOUBLE",
+    "value NUMBER, max_hold LITERAL INTERVAL -> DOUBLE",
+    examples={
+        "TIME_WEIGHTED_AVG(v) where v = 10, NULL, NULL, NULL, 40, 40": 16.0,
+        "TIME_WEIGHTED_AVG(v, INTERVAL '2' SECOND) where v = 10, NULL, NULL, NULL, 40, 40": 20.0,
+    },
+)
 def time_weighted_avg(call: Call) -> AggregateFunction:
     """Return the mean over time, where each value holds until the next. NULLs are left out.
 
-    A window starts with the value held from before it, or else at the key's first value, and its
-    last value holds to its end. A value is carried into a window for up to a week, or for the
-    window's RETENTION or FILL EMPTY time if that is longer. With no window, the mean is from the
-    first value to the last, and every value is kept. Of values with one time, the last to arrive
-    counts.
+    A window starts with the value held from before it, or else at the key's first value. Its last
+    value holds to its end, or to stream time if that is earlier. With max_hold, no value holds for
+    longer than that, and time with no value is left out of the mean. Without it, a value is carried
+    into a window for up to a week, or for the window's RETENTION or FILL EMPTY time if that is
+    longer. With no window, the mean is from the first value to the last, and every value is kept.
+    Of values with one time, the last to arrive counts.
     """
     window = call.window
     limits = (window.fill_for_ms, window.retention_ms) if window else ()
     hold_ms = max([_LEAST_HOLD_MS, *filter(None, limits)])
+    max_hold_ms = call.literals.get("max_hold")
+    if max_hold_ms is not None and max_hold_ms < 1:
+        raise AnalysisError(
+            f"The max_hold of {call.name} is not longer than zero.",
+            fix="Say how long a value may hold, as in INTERVAL '5' MINUTE.",
+        )
     includes_end = window is None or window.kind in ("SESSION", "SLIDING")
-    mean = "{history}.mean({key}, {start}, {end})"
+    mean = "{history}.mean({key}, {start}, {end}, {now})"
     return AggregateFunction(
         label=call.name,
         type=DOUBLE,
@@ -159,7 +173,7 @@ def time_weighted_avg(call: Call) -> AggregateFunction:
         empty=mean,
         parameters=(DOUBLE,),
         strict=(0,),
-        history=partial(HeldValues, hold_ms, includes_end),
+        history=partial(HeldValues, hold_ms, includes_end, max_hold_ms),
     )
 
 

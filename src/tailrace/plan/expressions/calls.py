@@ -5,17 +5,18 @@ from contextlib import contextmanager
 
 from tailrace.functions.routines import Argument
 from tailrace.model.errors import AnalysisError, Span, suggest
-from tailrace.model.types import NULL, TIME_UNIT, SqlType
+from tailrace.model.types import INTERVAL, NULL, TIME_UNIT, SqlType
 from tailrace.model.windows import UNITS_MS
 from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.expressions.building import local_slot
 from tailrace.plan.expressions.type_names import distinct
 from tailrace.plan.terms import Apply, Closure, Term, Value
-from tailrace.sql.expressions import ColumnName, Expression, FunctionCall, Lambda
+from tailrace.sql.expressions import ColumnName, Expression, FunctionCall, Interval, Lambda
 
 _TAKE_A_UNIT = frozenset(
     {"DATEADD", "DATESUB", "TIMEADD", "TIMESUB", "TIMESTAMPADD", "TIMESTAMPSUB"}
 )
+_TAKE_AN_INTERVAL = frozenset({"TIME_WEIGHTED_AVG"})
 
 
 def bind_call(binder: Binder, call: FunctionCall) -> Term:
@@ -64,16 +65,21 @@ def bind_arguments(binder: Binder, call: FunctionCall) -> tuple[list[Term], list
             terms.append(Value(NULL, None))
             arguments.append(_lambda_argument(binder, node, terms, position))
             continue
-        unit = (
-            _time_unit(node) if position == 0 and call.name.text.upper() in _TAKE_A_UNIT else None
-        )
-        terms.append(term := unit or binder.argument(node))
+        terms.append(term := _length_of_time(call, position) or binder.argument(node))
         arguments.append(_known(term))
     return terms, arguments
 
 
 def _known(term: Term) -> Argument:
     return Argument(term.type, True, term.value) if isinstance(term, Value) else Argument(term.type)
+
+
+def _length_of_time(call: FunctionCall, position: int) -> Value | None:
+    """Bind an argument that is an interval or a unit. Only some functions take one."""
+    name, node = call.name.text.upper(), call.arguments[position]
+    if isinstance(node, Interval) and name in _TAKE_AN_INTERVAL:
+        return Value(INTERVAL, node.length_ms)
+    return _time_unit(node) if position == 0 and name in _TAKE_A_UNIT else None
 
 
 def _time_unit(node: Expression) -> Value | None:

@@ -109,6 +109,11 @@ class ExpressionBinder(Binder):
         text, pattern = self.tested(node.operand), self.tested(node.pattern)
         return predicates.matches(text, pattern, node.escape)
 
+    def _interval(self, node: sql.Interval) -> Term:
+        cause = "An INTERVAL can only be the second argument of TIME_WEIGHTED_AVG."
+        fix = "Shift a time with TIMESTAMPADD(unit, amount, time)."
+        raise AnalysisError(cause, span=node.span, fix=fix)
+
     def _lambda(self, node: sql.Lambda) -> Term:
         fix = "Pass it to TRANSFORM, FILTER or REDUCE."
         raise AnalysisError("A lambda can only be a function's argument.", span=node.span, fix=fix)
@@ -155,6 +160,7 @@ _RULES: dict[type[sql.Expression], Callable[[ExpressionBinder, Any], Term]] = {
     sql.ArrayConstructor: ExpressionBinder._constructor,
     sql.MapConstructor: ExpressionBinder._constructor,
     sql.StructConstructor: ExpressionBinder._constructor,
+    sql.Interval: ExpressionBinder._interval,
     sql.Lambda: ExpressionBinder._lambda,
     sql.FunctionCall: bind_call,
 }
