@@ -24,7 +24,7 @@ def test_every_type_comes_back_as_it_went(folder):
     script = f"""CREATE STREAM s (b BOOLEAN, i INT, l BIGINT, f DOUBLE, d DECIMAL(5, 2), t STRING,
         y BYTES, ts TIMESTAMP, dt DATE, tm TIME, a ARRAY<TIMESTAMP>, m MAP<STRING, DATE>,
         r STRUCT<x TIME, z ARRAY<INT>>) {WITH} {ALL}"""
-    row = {"B": True, "I": -1, "L": 2**62, "F": "NaN", "D": 1.25, "T": "é", "Y": "YQ==", "TS": -1}
+    row = {"B": True, "I": -1, "L": 2**62, "F": 0.125, "D": 1.25, "T": "é", "Y": "YQ==", "TS": -1}
     row |= {"DT": 20514, "TM": 5, "A": [1772446500123, None], "M": {"k": 3}}
     rows = [row | {"R": {"X": 1, "Z": []}}, dict.fromkeys([*row, "R"])]
     folder.write("in.jsonl", rows)

@@ -47,6 +47,7 @@ def test_what_is_written_reads_back(written, tmp_path, name, odd_name):
     fields = [Field(*column) for column in columns.items()]
     [source] = open_input(str(tmp_path / name), fields, list(columns))
     back = [[getattr(r, f"c{i}") for i in range(5)] for b in source.batches() for r in b.rows]
+    rows[0][1] = rows[1][1] = rows[2][4]["k"][0] = None  # As input, NaN and infinity are NULL.
     assert repr(back) == repr(rows)
 
 

@@ -1,7 +1,6 @@
 """Every kind of stateful query, and seeded input for them."""
 
 from decimal import Decimal
-from math import nan
 
 SOURCES = """
 CREATE STREAM r (dev STRING KEY, ts BIGINT, v INT, x DOUBLE, d DECIMAL(6, 2), tags ARRAY<DOUBLE>,
@@ -119,6 +118,9 @@ def _others():
     for key in ("x", "d", "tags", "b, day", "x, d"):
         grouped = f"WITH (format='JSON') AS SELECT {key}, COUNT(*) AS n FROM r GROUP BY {key}"
         yield f"key {key}", f"CREATE TABLE out {grouped};"
+    # NaN in input is NULL, but a query can compute one, and then state holds it.
+    nans = "COLLECT_SET(x / x) AS seen, COUNT_DISTINCT(x / x) AS n, MAX(x / x) AS top"
+    yield "computed NaN", table(f"x / x AS ratio, {nans} FROM r GROUP BY x / x")
     yield "window key x", table(f"x, {FEW} FROM r WINDOW {KINDS['session']}) GROUP BY x")
     yield "having", table(f"dev, {FEW} FROM r GROUP BY dev HAVING SUM(v) % 2 = 0")
     retracting = ["COUNT(*)", "SUM(d)", "AVG(w)", "COLLECT_LIST(w)", "HISTOGRAM(dev)", "tally(w)"]
@@ -158,7 +160,7 @@ class Tally:
         return repr((sorted(state["seen"]), sorted(state["by"].items()), state["pair"]))
 
 
-def steps(random, script, count):
+def steps(random, script, count, double=7.5):
     """Return inserts, as (source, rows), and pauses, as ("wait", ms)."""
     words = script.replace("once", "r").replace(";", " ").split()
     sources = [name for name in "rqtu" if name in words]
@@ -171,12 +173,12 @@ def steps(random, script, count):
         source, rows = random.choice(sources), []
         for _ in range(random.choice([1, 1, 2, 5])):
             time_ms += random.choice([0, 1, 1, 2, 4, 12])
-            rows.append(_row(random, source, time_ms))
+            rows.append(_row(random, source, time_ms, double))
         made.append((source, rows))
     return made
 
 
-def _row(random, source, time_ms):
+def _row(random, source, time_ms, double):
     def maybe(*values):
         return random.choice([*values, *values, None])
 
@@ -192,8 +194,8 @@ def _row(random, source, time_ms):
         "v": number,
         "w": number,
         "d": decimal,
-        "x": maybe(float("nan"), 0.0, -0.0, 2.5),
-        "tags": maybe([], [0.0, None], [-0.0, None], [nan, 1.0]),
+        "x": maybe(double, 0.0, -0.0, 2.5),
+        "tags": maybe([], [0.0, None], [-0.0, None], [double, 1.0]),
         "s": maybe({"a": number, "m": {"k": Decimal("0.5")}}, {"a": None, "m": {}}),
         "b": maybe(b"", b"\xff\x00"),
         "day": maybe("2026-03-02", "1969-12-31"),

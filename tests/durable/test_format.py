@@ -6,10 +6,12 @@ failure here means that a change needs a new format, and a migration.
 
 import sqlite3
 from contextlib import closing
+from math import nan
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
+from tailrace.formats import adaptive
 from tests.durable.hosts import Host, as_text
 from tests.durable.scenarios import SCENARIOS, SOURCES, Tally, steps
 
@@ -21,7 +23,7 @@ PINNED = [
     *("table filter", "lag", "repeats"),
 ]
 SCRIPT = "".join(SCENARIOS[name].replace(" out", f" o{n}") for n, name in enumerate(PINNED))
-STEPS = steps(Random(1), SCRIPT, 50)
+STEPS = steps(Random(1), SCRIPT, 50, double=nan)
 STORED = 14
 
 
@@ -41,12 +43,14 @@ def rest(host):
     return [(name, row) for name, own in rows.items() for row in own]
 
 
-def test_folder_of_format_1_goes_on(hosts, tmp_path):
+def test_folder_of_format_1_goes_on(hosts, tmp_path, monkeypatch):
     (tmp_path / "old").mkdir()
     with closing(sqlite3.connect(tmp_path / "old" / "tailrace.db")) as sql:
         sql.executescript(f"PRAGMA synchronous = OFF; {DUMP.read_text()}")
     old, memory = hosts("old", Tally), hosts(None, Tally)
-    begin(memory)
+    with monkeypatch.context() as earlier_release:  # It let NaN in, so the folder holds some.
+        earlier_release.setattr(adaptive, "clean_row", lambda row, fields: [])
+        begin(memory)
     old.now_ms = memory.now_ms
     assert rest(old) == rest(memory)
 

@@ -9,11 +9,16 @@ from random import Random
 
 import pytest
 
+from tailrace.model.text import double_text
 from tests.durable.hosts import MINUTE, NOW
 
 DUMP = Path(__file__).with_name("format_1_residue.dump")
 TABLE = """CREATE TABLE t (id STRING PRIMARY KEY, g STRING, v DOUBLE, w DOUBLE)
   WITH (kafka_topic='t', value_format='JSON');"""
+# Only a query can make NaN and infinity, so `v` comes in as text.
+COMPUTED_TABLE = """CREATE TABLE texts (id STRING PRIMARY KEY, g STRING, v STRING, w DOUBLE)
+  WITH (kafka_topic='texts', value_format='JSON');
+CREATE TABLE t AS SELECT id, g, CAST(v AS DOUBLE) AS v, w FROM texts;"""
 READINGS = """CREATE STREAM r (dev STRING KEY, ts BIGINT, v DOUBLE)
   WITH (kafka_topic='r', value_format='JSON', timestamp='ts');"""
 OUTLIERS = [3.4e38, -1e17, 1e200, 1.7e308, 1.7e308, -1.7e308, 5e-324, inf, -inf, nan]
@@ -112,14 +117,17 @@ def check_totals(db, rows):
 @pytest.mark.parametrize("seed", range(3))
 def test_table_aggregates_are_those_of_the_current_rows(hosts, folder, seed):
     random, db, rows = Random(seed), hosts(folder, Total), {}
-    db.execute(RESIDUE_SCRIPT)
+    db.execute(RESIDUE_SCRIPT.replace(TABLE, COMPUTED_TABLE))
     for step in range(150):
         key = random.choice("abcdef")
         v = random.choice([None, 13.0]) if random.random() < 0.1 else value(random)
         rows[key] = {"id": key, "g": random.choice("xxxy"), "v": v, "w": random.randrange(99) / 10}
         if random.random() < 0.1:
             del rows[key]
-        db.insert("t", [rows.get(key, {"id": key, "$deleted": True})])
+        text = None if v is None else double_text(v)
+        db.insert(
+            "texts", [rows[key] | {"v": text} if key in rows else {"id": key, "$deleted": True}]
+        )
         if folder and step % 50 == 25:
             db.restart()
         check_totals(db, rows)
@@ -213,6 +221,7 @@ def test_time_weighted_rollup_forgets_a_child_that_is_deleted_or_null(hosts, fol
       CREATE TABLE o WITH (format='JSON') AS SELECT (v < 5) AS low,
         TIME_WEIGHTED_AVG(NULLIF(v, 1e0)) AS mean FROM c
         WINDOW TUMBLING (SIZE 1 HOUR) GROUP BY (v < 5);""")
+    db.insert("r", [{"dev": "z", "ts": NOW + 60 * MINUTE, "v": 9}])  # Stream time ends the hour.
     for step in range(80):
         dev, minute, v = random.choice("ab"), random.randrange(0, 60, 20), random.randrange(9)
         db.insert("r", [{"dev": dev, "ts": NOW + minute * MINUTE, "v": v}])
@@ -220,7 +229,7 @@ def test_time_weighted_rollup_forgets_a_child_that_is_deleted_or_null(hosts, fol
         children[dev, minute] = v
         if folder and step == 40:
             db.restart()
-        for row in db.query("SELECT * FROM o"):
+        for row in db.query(f"SELECT * FROM o WHERE WINDOWSTART = {NOW}"):
             held = {at: v for (_, at), v in children.items() if v > 1 and (v < 5) == row["LOW"]}
             minutes = range(min(held, default=60), 60)
             values = [held[max(at for at in held if at <= minute)] for minute in minutes]

@@ -9,6 +9,7 @@ from msgspec import Struct
 from tailrace.formats.coercion import explain, row_coercer
 from tailrace.formats.json_lines import JsonReader
 from tailrace.formats.json_values import parse_json
+from tailrace.formats.non_finite import clean_row
 from tailrace.formats.objects import ObjectReader
 from tailrace.model import types as t
 from tailrace.model.instants import epoch_ms, parse_iso
@@ -102,7 +103,8 @@ def generally(items, parse):
     for number, item in enumerate(items, 1):
         try:
             if item != b"":
-                expected[number] = repr(plain(coerce(parse(item)), FIELDS))
+                clean_row(row := coerce(parse(item)), FIELDS)
+                expected[number] = repr(plain(row, FIELDS))
         except ValueError as error:
             expected[number] = explain(error)
     return expected
@@ -155,7 +157,9 @@ def read_value(type_, text):
         (t.INTEGER, b'"42"', 42),
         (t.INTEGER, b"-7.9", -7),
         (t.BIGINT, b"9007199254740993.0", 9007199254740993),
-        (t.DOUBLE, b'"-Infinity"', float("-inf")),
+        (t.DOUBLE, b'"-Infinity"', None),
+        (t.DOUBLE, b"1e999", None),
+        (t.INTEGER, b"NaN", None),
         (t.STRING, b"1.10", "1.10"),
         (t.STRING, b'{"k": [true, 2.50]}', '{"k":[true,2.50]}'),
         (PRICE, b"1.5", Decimal("1.50")),
@@ -178,8 +182,7 @@ def test_value_is_coerced_to_its_column(type_, text, value):
         (t.INTEGER, b"2147483648", "Column A: 2147483648 is out of range for INTEGER."),
         (t.BIGINT, b"1e999999999", "out of range"),
         (t.BIGINT, b"9" * 5000, "Column A"),
-        (t.DOUBLE, b"1e999", "out of range"),
-        (t.DOUBLE, b"NaN", "Column A: expected DOUBLE, but found NaN."),
+        (t.DOUBLE, b'"NaNa"', 'Column A: expected DOUBLE, but found "NaNa".'),
         (t.BOOLEAN, b'"true"', "expected BOOLEAN"),
         (PRICE, b"1.005", "more decimal places"),
         (PRICE, b"1000", "out of range"),

@@ -10,7 +10,7 @@ from tailrace.model.sources import Column, Format, Source
 JSON, KAFKA, DELIMITED = Format("JSON"), Format("KAFKA"), Format("DELIMITED")
 
 
-def codec(columns, value_format=JSON, key_format=KAFKA, rekeyed=False):
+def codec(columns, value_format=JSON, key_format=KAFKA, rekeyed=False, derived=False):
     return MessageCodec(
         Source(
             name="S",
@@ -19,6 +19,7 @@ def codec(columns, value_format=JSON, key_format=KAFKA, rekeyed=False):
             topic="s",
             key_format=key_format,
             value_format=value_format,
+            derived=derived,
         ),
         rekeyed=rekeyed,
     )
@@ -44,7 +45,7 @@ def codec(columns, value_format=JSON, key_format=KAFKA, rekeyed=False):
     ],
 )
 def test_value_is_written_and_read_back(format_, types, values, payload):
-    messages = codec(map(Column, "AB", types), format_)
+    messages = codec(map(Column, "AB", types), format_, derived=True)
     assert messages.encode(Record(values, 5)) == Message(None, payload, 5)
     assert messages.decode(Message(None, payload, 5)) == Record(values, 5)
 

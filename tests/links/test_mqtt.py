@@ -223,3 +223,19 @@ def test_backlog_lasts_while_deliveries_fill_the_window():
     assert all(verdicts[:30])
     assert not verdicts[-1]
     assert backlog.is_waiting(10)  # Nothing has looked for a while.
+
+
+@pytest.mark.parametrize(
+    ("properties", "payloads"),
+    [
+        ("value_format='JSON'", [b'[{"v": 1}, {"v": NaN}]', b'{\n"v": Infinity\n}']),
+        ("value_format='JSON', wrap_single_value=false", [b"1", b"nan", b"Infinity"]),
+        ("value_format='DELIMITED'", [b"1\nNaN", b"inf"]),
+    ],
+)
+def test_nan_and_infinity_are_null(folder, broker, properties, payloads):
+    script = STREAM.format("v DOUBLE", properties) + "SELECT v FROM r EMIT CHANGES;"
+    process = listen(folder, broker, script)
+    publish(broker, *payloads)
+    assert [folder.next_row(process)["V"] for _ in range(3)] == [1, None, None]
+    assert "read as NULL 2 times" in end(process)

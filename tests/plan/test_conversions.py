@@ -181,6 +181,6 @@ def test_dict_parameter_stands_for_a_struct_where_one_is_wanted():
 def test_parameter_without_a_sql_type_is_refused():
     endless = []
     endless.append(endless)
-    for value in (object(), Decimal("NaN"), Decimal("1E+999999"), endless, {(1,): 1}):
+    for value in (object(), Decimal("1E+999999"), endless, {(1,): 1}):
         with pytest.raises(AnalysisError):
             Row().bind("?", value)

@@ -86,3 +86,13 @@ def test_limits_on_bodies_and_uploads(start_plant, upload):
     stream.send(HEADER + GOOD)
     assert stream.item()["status"] == "ok"
     assert plant.call("/topics/r", GOOD)[0] == 429
+
+
+def test_record_with_a_nan_is_accepted_and_logged_at_its_offset(server):
+    server.ksql("CREATE STREAM readings (v DOUBLE) WITH (kafka_topic='r', value_format='JSON');")
+    _, receipt = server.call("/topics/r", b'{"v": 1}\n{"v": NaN}\n')
+    assert (receipt["accepted"], receipt["skipped"], receipt["logged"]) == (2, 0, {"bad": 1})
+    _, acks = server.call("/inserts-stream", HEADER + b'{"v": 1e999}', Accept="application/json")
+    assert acks == [{"status": "ok", "seq": 0}]
+    assert server.rows("SELECT * FROM readings;") == [[1], [None], [None]]
+    assert server.rows("SELECT position FROM ksql_processing_log;") == [["0:1"], ["0:2"]]

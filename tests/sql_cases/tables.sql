@@ -54,11 +54,12 @@ ASSERT NULL VALUES halls KEY ('north');
 ASSERT VALUES halls VALUES ('north', ARRAY[7]);
 
 --@test: NaN and infinity leave an aggregate with their rows
-CREATE TABLE gauges (id INT PRIMARY KEY, v DOUBLE)
-  WITH (kafka_topic='gauges', value_format='JSON');
+CREATE TABLE ratios (id INT PRIMARY KEY, a DOUBLE, b DOUBLE)
+  WITH (kafka_topic='ratios', value_format='JSON');
+CREATE TABLE gauges AS SELECT id, a / b AS v FROM ratios;
 CREATE TABLE totals AS SELECT 1 AS k, SUM(v) AS total, AVG(v) AS mean, VAR_SAMP(v) AS spread,
   SUM_LIST(ARRAY[v]) AS listed, CORRELATION(v, id) AS r FROM gauges GROUP BY 1;
-INSERT INTO gauges VALUES (1, 2e0), (2, 1e0 / 0), (3, -1e0 / 0), (2, 4e0), (3, 0e0 / 0), (3, 6e0);
+INSERT INTO ratios VALUES (1, 2, 1), (2, 1, 0), (3, -1, 0), (2, 4, 1), (3, 0, 0), (3, 6, 1);
 ASSERT VALUES totals (total, mean) VALUES (2, 2);
 ASSERT VALUES totals (total, mean, spread) VALUES (1e0 / 0, 1e0 / 0, 0e0 / 0);
 ASSERT VALUES totals (total) VALUES (0e0 / 0);

@@ -34,7 +34,9 @@ def report_counts(log: ProcessingLog, path: str | None) -> None:
         total = sum(skipped.values())
         reasons = ", ".join(f"{count} {reason}" for reason, count in sorted(skipped.items()))
         parts.append(f"Skipped {total} record{'s' * (total > 1)}: {reasons}.")
-    if failed := log.tally["failed", "bad"]:
+    if nulled := log.tally["nulled", "bad"]:
+        parts.append(f"NaN or infinity was read as NULL {nulled} time{'s' * (nulled > 1)}.")
+    if failed := log.tally["failed", "bad"] - nulled:
         parts.append(f"An expression failed {failed} time{'s' * (failed > 1)}.")
     if parts:
         where = f"All are in {path}." if path else "--log FILE would list them all."

@@ -11,12 +11,14 @@ from msgspec.structs import replace
 
 from tailrace.connectors.mqtt.wire import Message
 from tailrace.formats.coercion import explain, row_class
+from tailrace.formats.json_documents import DocumentCutter
 from tailrace.formats.json_lines import JsonReader
-from tailrace.formats.json_values import REFUSALS
+from tailrace.formats.json_values import REFUSALS, parse_json
+from tailrace.formats.non_finite import Cleaner
 from tailrace.formats.registry import payload_codec
 from tailrace.model.records import Batch, Field, Unreadable
 from tailrace.model.sources import Column, Source
-from tailrace.model.types import BOOLEAN, STRING
+from tailrace.model.types import BOOLEAN, STRING, is_nested
 
 _COLUMNS = {
     "MQTT_TOPIC": (STRING, attrgetter("topic")),
@@ -37,6 +39,7 @@ class MessageReader:
     def __init__(self, fields: Sequence[Field], sources: Sequence[Source]) -> None:
         given = {c.name: show for s in sources for c in s.columns if (show := _metadata(c))}
         self._given = [(f"c{n}", given[f.name]) for n, f in enumerate(fields) if f.name in given]
+        self._cleaner = Cleaner([Column(field.name, field.type) for field in fields])
         self._names = [field.name for field in fields]
         self._format = format_ = sources[0].value_format
         columns = [c for c in sources[0].columns if c.role != "header" and c.name not in given]
@@ -96,18 +99,25 @@ class MessageReader:
                 return list(map(bytes, _items(payload)))
             _whole(payload)
             return [payload]
+        with suppress(ValueError):  # msgspec has refused it, but it may only hold a NaN.
+            if not isinstance(parse_json(payload), list):
+                return [payload]
+            return DocumentCutter(len(payload)).cut(payload).texts
         return [line for line in payload.split(b"\n") if line.strip()]
 
     def _read_cells(self, records: Sequence[bytes], lines: Sequence[int]) -> Batch:
-        rows, origins, unreadable = [], [], []
+        rows, origins, unreadable, nulled = list[Any](), [], [], {}
         for record, line in zip(records, lines, strict=True):
             text = record.decode(errors="replace")
             try:
-                rows.append(self._row(*map(self._cells(record).get, self._names)))
+                values = list(map(self._cells(record).get, self._names))
+                if messages := self._cleaner.clean(values):
+                    nulled[len(rows)] = messages
+                rows.append(self._row(*values))
                 origins.append((line, text))
             except ValueError as error:
                 unreadable.append(Unreadable(line, explain(error), text))
-        return Batch(rows, origins.__getitem__, unreadable)
+        return Batch(rows, origins.__getitem__, unreadable, nulled=nulled)
 
     def _cells(self, record: bytes) -> dict[str, Any]:
         for columns, codec in self._codecs:
@@ -134,8 +144,9 @@ def _is_one_object(payload: bytes) -> bool:
 
 def _wrapped(payload: bytes, column: Column) -> bytes:
     """Devices often send a word such as ON with no quotes."""
+    parse = parse_json if is_nested(column.type) else _whole  # An array may hold a NaN.
     try:
-        _whole(payload)
+        parse(payload)
     except REFUSALS:
         # Bytes that are not UTF-8 pass through, so that the column's reader refuses them.
         word = payload.decode(errors="surrogateescape").strip()

@@ -119,4 +119,6 @@ def _joined(first: Batch, second: Batch) -> Batch:
         count = len(first.rows)
         return first.origin(index) if index < count else second.origin(index - count)
 
-    return Batch(first.rows + second.rows, origin, [*first.unreadable, *second.unreadable])
+    unreadable = [*first.unreadable, *second.unreadable]
+    nulled = {**first.nulled, **second.nulled_in(0, len(second.rows), len(first.rows))}
+    return Batch(first.rows + second.rows, origin, unreadable, nulled=nulled)

@@ -82,7 +82,7 @@ class Dataflow:
         self.clock = clock
         self.log = log or ProcessingLog()
         self.properties: dict[str, str] = {}
-        self.context = Context(self.log.skip, self.log.warn, self.properties)
+        self.context = Context(self.log.skip, self.log.warn, self.properties, self.log.nulled)
         self.graph = Graph(self.context, bounded=bounded, outer=outer)
         self._readers: dict[tuple[str, object], tuple[Layout, Any]] = {}
         self._program: Program | None = None
@@ -138,7 +138,8 @@ class Dataflow:
         for piece in pieces_of(batch, layout):
             self.account(topic, name, piece)
             with self.turn(cursor := BatchCursor(topic, name, piece)) as program:
-                program.row_loop((layout, piece.instants))(cursor.rows, piece.beside)
+                rows = self.log.with_nulled(cursor.rows, piece.nulled)
+                program.row_loop((layout, piece.instants))(rows, piece.beside)
 
     def reader(
         self, topic: str, kind: Callable[[tuple[Field, ...]], Reader]
@@ -205,7 +206,7 @@ class Dataflow:
 
     def _take(self, node: TopicNode, message: Message) -> None:
         try:
-            record = self.codec(node).decode(message)
+            record = self.codec(node).decode(message, self.log.nulled)
         except ValueError as error:
             self.log.skip("bad", str(error))
         else:

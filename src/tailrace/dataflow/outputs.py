@@ -8,8 +8,10 @@ from tailrace.compile.paths import identity, paths_read
 from tailrace.compile.writer import Consumer, CurrentRow, Writer
 from tailrace.dataflow.graph import Collector
 from tailrace.dataflow.node_writer import NodeWriter
+from tailrace.formats.non_finite import cleaned, leaves
+from tailrace.model.types import DOUBLE
 from tailrace.plan.steps import Output, Query
-from tailrace.plan.terms import Term
+from tailrace.plan.terms import Slot, Term
 
 # One input row can give any number of rows, so a collector does not wait for the batch's end.
 _MAX_WAITING_ROWS = 4096
@@ -50,6 +52,8 @@ def node_consumer(w: Writer, query: Query, writer: NodeWriter) -> Consumer:
         for slot, output in zip(sink.columns, query.outputs, strict=False):
             if not row.deleted or slot in sink.key:
                 values[slot] = w.expressions.safe(out, output.term, row.values)
+                if not source.derived and DOUBLE in leaves(slot.type):
+                    values[slot] = _as_input(w, out, slot, values[slot])
         for slot, bound in zip(sink.bounds or (), root.bounds or (), strict=False):
             values[slot] = row.values[bound]
         if row.deleted or not is_only_way_in:
@@ -61,3 +65,24 @@ def node_consumer(w: Writer, query: Query, writer: NodeWriter) -> Consumer:
 
     paths = paths_read([*(output.term for output in query.outputs), *(root.bounds or ())])
     return replace(writer.consumer, write=write, paths=paths)
+
+
+def _as_input(w: Writer, out: Function, column: Slot, code: Code) -> Code:
+    """Make NaN and infinity NULL in a value that INSERT INTO writes to a declared stream.
+
+    On Kafka, the stream's readers cannot tell such a record from one that came from outside.
+    """
+    log = w.graph.context.nulled
+
+    def clean(value: object) -> object:
+        messages: list[str] = []
+        value = cleaned(value, column.type, column.name, messages)
+        for message in messages:
+            log(message)
+        return value
+
+    name = w.name("value")
+    out.write(f"{name} = {code.text}")
+    with out.when(f"{name} is not None and {name} - {name}" if column.type == DOUBLE else ""):
+        out.write(f"{name} = {w.constant(clean, 'clean')}({name})")
+    return Code(name)

@@ -1,16 +1,20 @@
 """The processing log: every record that was left out, and every expression that failed."""
 
 from collections import Counter
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
 
-from tailrace.model.records import Skip, SkipReason
+from msgspec.structs import astuple
+
+from tailrace.model.records import Nulled, Skip, SkipReason
 from tailrace.plan.expressions.describe import describe
 from tailrace.plan.terms import Slot, Term
 
 EXAMPLES_PER_REASON = 3
 # If a server has a stream of this name, the processing log is written to it.
 PROCESSING_LOG = "KSQL_PROCESSING_LOG"
+
+T = TypeVar("T")
 
 
 class Cursor(Protocol):
@@ -44,6 +48,7 @@ class ProcessingLog:
     def __init__(self) -> None:
         self.cursor: Cursor | None = None  # None while no record is being processed.
         # The keys are ("skipped" or "failed", a reason) and ("read" or "dropped", an input's name).
+        # ("nulled", "bad") counts those of the failed that were a NaN or an infinity in input.
         self.tally: Counter[tuple[str, str]] = Counter()
         self.examples: list[Skip] = []  # The first few of each reason.
         self.warnings: list[str] = []
@@ -78,6 +83,24 @@ class ProcessingLog:
         if self._is_wanted("bad"):
             what = term.name if isinstance(term, Slot) else describe(term)
             self.add(self._entry("bad", f"{what} failed: {explain_failure(error)}"))
+
+    def nulled(self, message: str) -> None:
+        """Log that a NaN or an infinity in input became NULL. Its record goes on."""
+        self.tally["failed", "bad"] += 1
+        self.tally["nulled", "bad"] += 1
+        if self._is_wanted("bad"):
+            self.add(Nulled(*astuple(self._entry("bad", message))))
+
+    def with_nulled(self, rows: Iterator[T], nulled: Mapping[int, Sequence[str]]) -> Iterator[T]:
+        """Return rows for a loop, such that the messages at each index are logged after its row."""
+
+        def logging() -> Iterator[T]:
+            for index, row in enumerate(rows):
+                yield row
+                for message in nulled.get(index, ()):
+                    self.nulled(message)
+
+        return logging() if nulled else rows
 
     def warn(self, message: str) -> None:
         """Say something that stays true, and so is said only once."""

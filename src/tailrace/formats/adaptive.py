@@ -19,6 +19,7 @@ from tailrace.formats.moments import (
     put_instant,
     written_instant,
 )
+from tailrace.formats.non_finite import clean_row
 from tailrace.formats.shapes import ObjectShape
 from tailrace.model.records import Batch, Field, Instants, Unreadable
 
@@ -91,6 +92,7 @@ class AdaptiveReader(ABC):
         """Return None if some row's instant is not a datetime of the given kind."""
         rows: list[Any] = []
         unreadable = []
+        nulled = {}
         gaps: list[int] = []  # For each record that gave no row, the number of rows before it.
         remaining = iter(records)
         self._all_fitted = True
@@ -103,7 +105,7 @@ class AdaptiveReader(ABC):
                 index = len(rows) + len(gaps)
                 self._all_fitted = False
             try:
-                row = self._read_generally(value := self._parse(records[index]))
+                row, messages = self._read_generally(value := self._parse(records[index]))
             except ValueError as error:
                 gaps.append(len(rows))
                 if text := self._text(records[index]):
@@ -112,13 +114,15 @@ class AdaptiveReader(ABC):
             written = written_instant(self._fields, value) if instants else None
             if instants and not put_instant(row, self._instant_path, written, instants):
                 return None
+            if messages:
+                nulled[len(rows)] = messages
             rows.append(row)
 
         def origin(position: int) -> tuple[int, str]:
             index = position + bisect_right(gaps, position)
             return lines[index], self._text(records[index])
 
-        return Batch(rows, origin, unreadable, instants)
+        return Batch(rows, origin, unreadable, instants, nulled=nulled)
 
     def _decoder(self, instants: Instants | None, *, many: bool = False) -> Decode:
         decode = self._decoders.get((instants, many))
@@ -131,12 +135,15 @@ class AdaptiveReader(ABC):
             )
         return decode
 
-    def _read_generally(self, value: Any) -> Any:
+    def _read_generally(self, value: Any) -> tuple[Any, list[str]]:
+        """Return a row, and the messages about its values that became NULL."""
         row = self._coerce(value)
+        if messages := clean_row(row, self._fields):
+            return row, messages  # No decoder could fit it, so there is nothing to learn.
         self._recent_misses += 1
         if self._recent_misses > _MISSES_BEFORE_LEARNING:
             self._learn(value)
-        return row
+        return row, messages
 
     def _learn(self, value: Any) -> None:
         """Refit ever less eagerly, so that data with no steady shape does not refit for ever."""

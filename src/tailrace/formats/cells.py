@@ -7,7 +7,7 @@ from typing import Any
 from tailrace.formats.coercion import field_coercer
 from tailrace.formats.decimal_marks import Mark, plain_number
 from tailrace.formats.json_values import parse_json, to_json
-from tailrace.formats.scalars import Coercer, refuse, scalar_coercer
+from tailrace.formats.scalars import Coercer, NotFinite, refuse, scalar_coercer
 from tailrace.model import types
 from tailrace.model.records import Field
 from tailrace.model.types import DecimalType, SqlType, is_nested, is_numeric
@@ -20,17 +20,29 @@ _BOOLEANS = {
 SPREADSHEET_DAYS = range(30_000, 60_000)
 
 
-def cell_reader(field: Field, mark: Mark | None = None) -> Coercer:
-    """Return a function from a field's text to its value; it raises ValueError."""
+def cell_reader(field: Field, mark: Mark | None = None, *, finite: bool = False) -> Coercer:
+    """Return a function from a field's text to its value; it raises ValueError.
+
+    `finite` is as for `coercer`.
+    """
     if is_nested(field.type):
-        convert = _nested(field)
+        convert = _nested(field, finite)
     else:
         convert = _boolean if field.type == types.BOOLEAN else scalar_coercer(field.type)
     if field.type == types.STRING:
         return lambda text: convert(text) if text else None
     if mark and is_numeric(field.type):
         convert = _with_mark(convert, mark, field.type)
-    return lambda text: convert(text) if (text := text.strip()) else None
+
+    def read(text: str) -> Any:
+        try:
+            return convert(text) if (text := text.strip()) else None
+        except NotFinite as error:
+            if finite:
+                raise
+            return error.number
+
+    return read
 
 
 def _boolean(text: str) -> bool:
@@ -38,8 +50,8 @@ def _boolean(text: str) -> bool:
     return refuse(text, types.BOOLEAN) if value is None else value
 
 
-def _nested(field: Field) -> Coercer:
-    coerce = field_coercer(field)
+def _nested(field: Field, finite: bool) -> Coercer:
+    coerce = field_coercer(field, finite)
 
     def convert(text: str) -> Any:
         try:

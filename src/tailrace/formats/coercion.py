@@ -8,9 +8,9 @@ from typing import Any
 from msgspec import Struct, defstruct
 
 from tailrace.formats.json_values import shown
-from tailrace.formats.scalars import Coercer, refuse, scalar_coercer
+from tailrace.formats.scalars import Coercer, NotFinite, refuse, scalar_coercer
 from tailrace.model.records import Field
-from tailrace.model.types import DOUBLE, ArrayType, MapType, SqlType, StructType
+from tailrace.model.types import ArrayType, MapType, SqlType, StructType, is_numeric
 
 _JSON_TYPES = frozenset((str, int, Decimal, bool, list, dict))
 
@@ -27,19 +27,23 @@ class Misfit(ValueError):
 
 
 @lru_cache(maxsize=1024)
-def coercer(type_: SqlType) -> Coercer:
-    """Return a function that makes a new value of this type, or raises ValueError."""
+def coercer(type_: SqlType, finite: bool = False) -> Coercer:
+    """Return a function that makes a new value of this type, or raises ValueError.
+
+    NaN or an infinity in place of a number is refused if `finite` is set. Otherwise it stays a
+    float, whatever the numeric type, for `non_finite` to replace.
+    """
     match type_:
         case ArrayType():
-            return nullable(_array(type_))
+            return nullable(_array(type_, finite))
         case MapType():
-            return nullable(_map(type_))
+            return nullable(_map(type_, finite))
         case StructType():
-            return nullable(_struct(type_))
-    return nullable(scalar_coercer(type_), nan_is_null=type_ != DOUBLE)
+            return nullable(_struct(type_, finite))
+    return nullable(scalar_coercer(type_), nan_is_null=not is_numeric(type_), finite=finite)
 
 
-def nullable(convert: Coercer, *, nan_is_null: bool = True) -> Coercer:
+def nullable(convert: Coercer, *, nan_is_null: bool = True, finite: bool = False) -> Coercer:
     """Extend a coercer to None, and to the values of numpy and pandas."""
 
     def coerce(value: Any) -> Any:
@@ -47,7 +51,12 @@ def nullable(convert: Coercer, *, nan_is_null: bool = True) -> Coercer:
             value = _builtin(value)
             if nan_is_null and isinstance(value, float) and value != value:
                 return None
-        return None if value is None else convert(value)
+        try:
+            return None if value is None else convert(value)
+        except NotFinite as error:
+            if finite:
+                raise
+            return error.number
 
     return coerce
 
@@ -61,8 +70,8 @@ def _builtin(value: Any) -> Any:
     return value.tolist() if hasattr(value, "dtype") and hasattr(value, "tolist") else value
 
 
-def _array(type_: ArrayType) -> Coercer:
-    coerce_item = coercer(type_.item)
+def _array(type_: ArrayType, finite: bool) -> Coercer:
+    coerce_item = coercer(type_.item, finite)
 
     def coerce(value: Any) -> list[Any]:
         if not isinstance(value, list | tuple | set | frozenset):
@@ -77,8 +86,8 @@ def _array(type_: ArrayType) -> Coercer:
     return coerce
 
 
-def _map(type_: MapType) -> Coercer:
-    coerce_key, coerce_item = coercer(type_.key), coercer(type_.value)
+def _map(type_: MapType, finite: bool) -> Coercer:
+    coerce_key, coerce_item = coercer(type_.key, finite), coercer(type_.value, finite)
 
     def coerce(value: Any) -> dict[Any, Any]:
         entries = {}
@@ -104,9 +113,9 @@ def _entries(value: Any, type_: MapType) -> Iterable[tuple[Any, Any]]:
     return refuse(value, type_)
 
 
-def _struct(type_: StructType) -> Coercer:
+def _struct(type_: StructType, finite: bool) -> Coercer:
     names = [name for name, _ in type_.fields]
-    values = object_coercer(names, [coercer(field) for _, field in type_.fields])
+    values = object_coercer(names, [coercer(field, finite) for _, field in type_.fields])
     return lambda value: dict(zip(names, values(value), strict=True))
 
 
@@ -144,14 +153,15 @@ def row_class(width: int) -> type[Struct]:
     return defstruct("Row", [f"c{index}" for index in range(width)], gc=False)
 
 
-def field_coercer(field: Field) -> Coercer:
+def field_coercer(field: Field, finite: bool = False) -> Coercer:
     if field.children:
-        return nullable(row_coercer(field.children))
-    return coercer(field.type)
+        return nullable(row_coercer(field.children, finite))
+    return coercer(field.type, finite)
 
 
-def row_coercer(fields: Sequence[Field]) -> Coercer:
-    values = object_coercer([field.name for field in fields], list(map(field_coercer, fields)))
+def row_coercer(fields: Sequence[Field], finite: bool = False) -> Coercer:
+    coercers = [field_coercer(field, finite) for field in fields]
+    values = object_coercer([field.name for field in fields], coercers)
     row = row_class(len(fields))
     return lambda value: row(*values(value))
 

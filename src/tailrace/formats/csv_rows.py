@@ -1,5 +1,6 @@
 """CSV and TSV to rows, a column at a time."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -13,6 +14,7 @@ from tailrace.formats.csv_header import Header
 from tailrace.formats.csv_records import RecordCutter, Records
 from tailrace.formats.json_values import REFUSALS
 from tailrace.formats.moments import parse_all
+from tailrace.formats.non_finite import clean_row
 from tailrace.formats.scalars import Coercer
 from tailrace.formats.shapes import native_type
 from tailrace.model.records import Batch, Field, Instants, Unreadable
@@ -23,6 +25,7 @@ class CsvReader:
     """Reads the lines below a header. Raises DataError if the header lacks a field."""
 
     def __init__(self, fields: Sequence[Field], header: Header) -> None:
+        self._fields = fields
         self._columns = [_Column(field, header) for field in fields]
         self._cutter = RecordCutter(header)
         self._row = row_class(len(fields))
@@ -45,9 +48,10 @@ class CsvReader:
 
     def _batch(self, records: Records) -> Batch:
         faults: dict[int, str] = {}
+        non_finite: set[int] = set()
         instants, times = self._parse_instants(records) or (None, ())
         columns = [
-            times if times and place == self._instant else column.read(records, faults)
+            times if times and place == self._instant else column.read(records, faults, non_finite)
             for place, column in enumerate(self._columns)
         ]
         kept: Sequence[int] = range(len(records.lines))
@@ -61,8 +65,14 @@ class CsvReader:
             ]
             unreadable.sort(key=lambda entry: entry.line)
         rows = list(map(self._row, *columns)) if columns else [self._row()] * len(kept)
+        places = (bisect_left(kept, index) for index in non_finite.difference(faults))
+        nulled = {at: clean_row(rows[at], self._fields) for at in places}
         return Batch(
-            rows, lambda at: (records.lines[kept[at]], records.text(kept[at])), unreadable, instants
+            rows,
+            lambda at: (records.lines[kept[at]], records.text(kept[at])),
+            unreadable,
+            instants,
+            nulled=nulled,
         )
 
     def _parse_instants(self, records: Records) -> tuple[Instants, Sequence[Any]] | None:
@@ -75,17 +85,21 @@ class _Column:
         self._name = field.name
         self.place = header.place(field)
         mark = header.mark(self.place)
-        self._read_cell = cell_reader(field, mark)
+        self._read_cell = cell_reader(field, mark, finite=True)
+        self._read_non_finite = cell_reader(field, mark)
         if field.type == DATE:
-            self._read_cell = partial(_date, self._read_cell)
+            self._read_cell = self._read_non_finite = partial(_date, self._read_cell)
         self._doubts_points = mark not in (None, "point")
         self._is_date = field.type == DATE
         self._is_text = field.type == STRING
         native = None if self._is_text else native_type(field.type)
         self._decode: Any = native and json.Decoder(list[native | None]).decode  # type: ignore[valid-type]
 
-    def read(self, records: Records, faults: dict[int, str]) -> Sequence[Any]:
-        """Return a value for each record; a bad cell gives None and an entry in `faults`."""
+    def read(self, records: Records, faults: dict[int, str], non_finite: set[int]) -> Sequence[Any]:
+        """Return a value for each record; a bad cell gives None and an entry in `faults`.
+
+        A cell with NaN or an infinity gives that, and an entry in `non_finite`.
+        """
         if self.place is None:
             return [None] * len(records.lines)
         cells = records.columns[self.place]
@@ -100,8 +114,13 @@ class _Column:
             try:
                 values.extend(map(self._read_cell, remaining))
                 return values
+            except ValueError:
+                index = len(values)
+            try:
+                values.append(self._read_non_finite(cells[index]))
+                non_finite.add(index)
             except ValueError as error:
-                faults.setdefault(len(values), str(Misfit(self._name, error)))
+                faults.setdefault(index, str(Misfit(self._name, error)))
                 values.append(None)
 
     def _literals(self, cells: Sequence[str]) -> list[Any]:

@@ -31,11 +31,11 @@ def _fraction(text: str) -> Decimal | Unusable:
         return Unusable(text)
 
 
-_LENIENT = JSONDecoder(parse_int=_whole, parse_float=_fraction, parse_constant=Unusable)
+_LENIENT = JSONDecoder(parse_int=_whole, parse_float=_fraction)
 
 
 def parse_leniently(text: str) -> Any:
-    """Parse a text, and leave faults inside a value (such as NaN) until that value is used."""
+    """Parse a text, and leave faults inside a value (such as a bad byte) until it is used."""
     try:
         return _LENIENT.decode(text)
     except JSONDecodeError as error:

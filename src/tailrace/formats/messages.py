@@ -1,9 +1,10 @@
 """A topic's messages to records and back, in the key and value formats of its source."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tailrace.formats.coercion import explain
+from tailrace.formats.non_finite import Cleaner
 from tailrace.formats.registry import PayloadCodec, payload_codec
 from tailrace.model.records import Message, Record
 from tailrace.model.sources import Column, Source
@@ -30,9 +31,13 @@ class MessageCodec:
         self._headers = [(place, source.columns[place]) for place in _places(source, "header")]
         self._key = _codec(source, schemas, is_key=True)
         self._value = _codec(source, schemas, is_key=False)
+        self._cleaner = Cleaner(source.columns, keeps_doubles=source.derived)
 
-    def decode(self, message: Message) -> Record:
-        """Raises ValueError if the key or the value does not fit."""
+    def decode(self, message: Message, log_nulled: Callable[[str], None] | None = None) -> Record:
+        """Raises ValueError if the key or the value does not fit.
+
+        NaN and infinity become NULL, and are logged, unless the source holds a query's results.
+        """
         values: list[Any] = [None] * self._width
         try:
             key = None if message.key is None else self._key.decode(message.key)
@@ -47,6 +52,9 @@ class MessageCodec:
                 values[place] = item
         for place, column in self._headers:
             values[place] = _header_value(column, message.headers)
+        for nulled in self._cleaner.clean(values):
+            if log_nulled:
+                log_nulled(nulled)
         return Record(values, message.time_ms, message.window, deleted=value is None)
 
     def encode(self, record: Record) -> Message:

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import partial
-from math import isinf
+from math import inf
 from typing import Any, NoReturn
 
 from tailrace.formats.json_values import ENCODER, REFUSALS, non_finite_text, shown
 from tailrace.model import types
 from tailrace.model.instants import epoch_ms, parse_iso
-from tailrace.model.types import EXACT, INTEGER_RANGES, DecimalType, SqlType
+from tailrace.model.types import EXACT, INTEGER_RANGES, DecimalType, SqlType, is_numeric
 from tailrace.model.windows import DAY_MS
 
 NOT_UTF8 = "the text is not valid UTF-8; save the input in that encoding"
@@ -32,6 +32,14 @@ _EPOCH = date(1970, 1, 1)
 _NUMBERS = (int, Decimal, float)
 _PLAIN_DIGITS = 20
 _NON_FINITE = ("nan", "inf", "infinity")
+
+
+class NotFinite(ValueError):
+    """A number is NaN or an infinity. See `non_finite` for what becomes of it."""
+
+    def __init__(self, number: float) -> None:
+        super().__init__(f"{non_finite_text(number)} is not a finite number")
+        self.number = number
 
 
 def scalar_coercer(type_: SqlType) -> Coercer:
@@ -55,6 +63,14 @@ def refuse(value: Any, type_: object) -> NoReturn:
 
 def _out_of_range(value: Any, type_: SqlType) -> NoReturn:
     raise ValueError(f"{shown(value)} is out of range for {type_}")
+
+
+def _check_finite(value: Any, type_: SqlType) -> None:
+    """Raise NotFinite if a value that does not fit a numeric type spells NaN or an infinity."""
+    if is_numeric(type_) and isinstance(value, str | float | Decimal):
+        text = str(value).strip().lower()
+        if (text[1:] if text.startswith(("+", "-")) else text) in _NON_FINITE:
+            raise NotFinite(float(text))
 
 
 def _boolean(value: Any) -> bool:
@@ -85,6 +101,7 @@ def _whole(type_: SqlType, low: int, high: int, value: Any) -> int:
             return int(number)
     except ArithmeticError:  # A Decimal NaN.
         pass
+    _check_finite(value, type_)
     return _out_of_range(value, type_)
 
 
@@ -103,6 +120,7 @@ def _whole_of_text(text: str, type_: SqlType) -> int:
             return _whole_of_iso(text.strip(), type_)
     except ValueError:
         refuse(text, f"{type_} as ISO 8601 text or a whole number")
+    _check_finite(text, type_)
     refuse(text, type_)
 
 
@@ -136,9 +154,9 @@ def _double(value: Any) -> float:
     except ValueError:
         refuse(value, types.DOUBLE)
     except OverflowError:
-        _out_of_range(value, types.DOUBLE)
-    if isinf(number) and str(value).strip().lstrip("+-").lower() not in _NON_FINITE:
-        _out_of_range(value, types.DOUBLE)
+        number = inf if value > 0 else -inf
+    if number - number:  # It is 0.0 for a finite number, and NaN for any other.
+        raise NotFinite(number)
     return number
 
 
@@ -149,6 +167,7 @@ def _decimal(type_: DecimalType) -> Coercer:
     def coerce(value: Any) -> Decimal:
         number = value if type(value) is Decimal else _exact_number(value, type_)
         if not number.is_finite():
+            _check_finite(value, type_)
             refuse(value, type_)
         if not number:
             return unit * 0

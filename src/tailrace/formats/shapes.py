@@ -2,10 +2,12 @@
 
 A shape's type accepts a value only where the result is the general coercer's. Above all, a field
 whose name changes case must not read as null. So either every field is required, or unknown names
-are forbidden; in both cases the odd row is refused, and left to the general coercer.
+are forbidden; in both cases the odd row is refused, and left to the general coercer. So is a row
+that holds NaN or an infinity.
 """
 
 from collections.abc import Mapping, Sequence
+from sys import float_info
 from typing import Annotated, Any, Protocol
 
 from msgspec import Meta, defstruct
@@ -60,13 +62,15 @@ class Shape:
         self._type = type_
         # Parsed JSON holds nothing of numpy's or pandas', so that layer can be left out.
         is_plain = not (dialect.foreign or is_nested(type_))
-        self._coerce = scalar_coercer(type_) if is_plain else coercer(type_)
+        self._coerce = scalar_coercer(type_) if is_plain else coercer(type_, finite=True)
         self._oddities = 0
         self._native = native_type(type_)
         self._finish = str.__str__ if dialect.foreign and type_ == types.STRING else None
         self._forms: tuple[type, ...] = (_NATIVE.get(type_, int),)
         if type_ == types.DOUBLE:
             self._forms = (int, dialect.fraction)
+            if dialect.foreign:  # In JSON, msgspec refuses what is not finite by itself.
+                self._native = Annotated[float, Meta(ge=-float_info.max, le=float_info.max)]
 
     def learn(self, value: Any) -> bool:
         """Take in a value that the general coercer accepted, and tell whether it was news."""
@@ -137,7 +141,11 @@ class ObjectShape(Shape):
 
     def decoding(self, instants: Instants | None) -> Decoding:
         if self._sparse and self._dialect.foreign:
-            return (_Refused, None) if instants else (Any, nullable(row_coercer(self._fields)))
+            return (
+                (_Refused, None)
+                if instants
+                else (Any, nullable(row_coercer(self._fields, finite=True)))
+            )
         row = self.row_type(instants)
         return row if instants else row | None, None
 
@@ -196,7 +204,9 @@ class _StructShape(ObjectShape):
 
     def decoding(self, instants: Instants | None) -> Decoding:
         if self._sparse and self._dialect.foreign:
-            return Any, coercer(StructType(tuple((f.name, f.type) for f in self._fields)))
+            return Any, coercer(
+                StructType(tuple((f.name, f.type) for f in self._fields)), finite=True
+            )
         names = [field.name for field in self._fields]
         return self.row_type(None) | None, lambda row: dict(zip(names, astuple(row), strict=False))
 

@@ -9,9 +9,10 @@ from msgspec import defstruct, msgpack
 from msgspec.structs import astuple
 
 from tailrace.formats.json_values import ENCODER, to_json
+from tailrace.formats.non_finite import leaves
 from tailrace.formats.shapes import can_name_field
 from tailrace.model.sources import Column
-from tailrace.model.types import DOUBLE, ArrayType, DecimalType, MapType, SqlType, StructType
+from tailrace.model.types import DOUBLE, DecimalType
 
 DELETED = "$deleted"
 
@@ -71,10 +72,10 @@ class JsonLinesWriter(Writer):
 
     def __init__(self, columns: Sequence[Column], deletion: Sequence[str], deletes: bool) -> None:
         super().__init__(columns, deletion, deletes)
-        leaves = [leaf for column in columns for leaf in _leaves(column.type)]
-        self._has_doubles = DOUBLE in leaves
+        types = [leaf for column in columns for leaf in leaves(column.type)]
+        self._has_doubles = DOUBLE in types
         self._is_plain = self._all_named and not any(
-            isinstance(leaf, DecimalType) and leaf.scale > _LARGEST_PLAIN_SCALE for leaf in leaves
+            isinstance(leaf, DecimalType) and leaf.scale > _LARGEST_PLAIN_SCALE for leaf in types
         )
 
     def encode(self, rows: Sequence[Any]) -> bytes:
@@ -113,12 +114,3 @@ class JsonArrayWriter(JsonLinesWriter):
 
     def closing(self) -> bytes:
         return b"\n]\n"
-
-
-def _leaves(type_: SqlType) -> list[SqlType]:
-    match type_:
-        case ArrayType(item) | MapType(_, item):
-            return _leaves(item)
-        case StructType(fields):
-            return [leaf for _, field in fields for leaf in _leaves(field)]
-    return [type_]

@@ -1,6 +1,6 @@
 """Records on their way in, between queries and out, and the ones that were left out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -84,10 +84,20 @@ class Batch(Struct):
     instants: Instants | None = None
     # The datetimes are here instead, if rows must keep their time's text.
     beside: Sequence[Any] = ()
+    # By a row's index: a message for each NaN or infinity that was replaced with NULL.
+    nulled: Mapping[int, Sequence[str]] = {}
 
     def part(self, start: int, stop: int, unreadable: Sequence[Unreadable] = ()) -> "Batch":
         rows, beside = self.rows[start:stop], self.beside[start:stop]
-        return Batch(rows, lambda at: self.origin(start + at), unreadable, self.instants, beside)
+        nulled = self.nulled_in(start, stop)
+        return Batch(
+            rows, lambda at: self.origin(start + at), unreadable, self.instants, beside, nulled
+        )
+
+    def nulled_in(self, start: int, stop: int, first: int = 0) -> dict[int, Sequence[str]]:
+        """Return `nulled` for some of the rows, which are numbered anew from `first`."""
+        indexes = self.nulled.keys() & range(start, stop) if self.nulled else ()
+        return {first + index - start: self.nulled[index] for index in indexes}
 
 
 class Skip(Struct):
@@ -98,3 +108,7 @@ class Skip(Struct):
     position: str
     message: str
     record: str | None
+
+
+class Nulled(Skip):
+    """An entry for a NaN or an infinity that was read as NULL. Its record was not left out."""

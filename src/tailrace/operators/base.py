@@ -18,13 +18,23 @@ Accumulator = list[Any]  # The state of one group's aggregates.
 class Context:
     """What the runtime tells operators. They have no clock or log of their own."""
 
-    __slots__ = ("bounded", "is_finishing", "now_ms", "properties", "sequence", "skip", "warn")
+    __slots__ = (
+        "bounded",
+        "is_finishing",
+        "now_ms",
+        "nulled",
+        "properties",
+        "sequence",
+        "skip",
+        "warn",
+    )
 
     def __init__(
         self,
         skip: Callable[[SkipReason, str], None],
         warn: Callable[[str], None],
         properties: Mapping[str, str],
+        nulled: Callable[[str], None],
     ) -> None:
         self.bounded = False  # The input is files, so no result may depend on the clock.
         self.is_finishing = False  # Windows close because the input has ended, not by stream time.
@@ -33,6 +43,7 @@ class Context:
         self.sequence: Iterator[int] = count()  # Numbers rows in order of arrival.
         self.skip = skip  # Logs the record in hand as left out.
         self.warn = warn
+        self.nulled = nulled  # Logs that a NaN or an infinity in the current record became NULL.
 
 
 class Operator:

@@ -10,6 +10,7 @@ from tailrace.compile.evaluate import evaluate
 from tailrace.dataflow.dataflow import Clock, Dataflow
 from tailrace.dataflow.graph import Collector, RunningQuery, StoreFactory, TopicNode, in_memory
 from tailrace.dataflow.processing_log import Place, explain_failure
+from tailrace.formats.non_finite import Cleaner
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, Span, suggest
 from tailrace.model.records import Record
@@ -133,9 +134,11 @@ class Engine(Dataflow):
 
     def records(self, action: actions.InsertRows, span: Span) -> list[Record]:
         """Evaluate every row of VALUES, so that none is inserted if one is wrong."""
-        records = []
+        records, nulled = [], list[str]()
+        cleaner = Cleaner(action.target.columns)
         for row in action.rows:
             values = [value_of(row.values.get(c.name), span) for c in action.target.columns]
+            nulled += cleaner.clean(values)
             time_ms = value_of(row.time, span)
             if isinstance(time_ms, int) and time_ms < 0:
                 raise AnalysisError("ROWTIME is before 1970.", span=span)
@@ -143,6 +146,10 @@ class Engine(Dataflow):
             records.append(
                 Record(values, time_ms if isinstance(time_ms, int) else self.clock(), window)
             )
+        self.log.cursor = _StatementCursor(action.target.topic, span)
+        for message in nulled:
+            self.log.nulled(message)
+        self.log.cursor = None
         return records
 
     def insert(self, name: str, records: list[Record], span: Span) -> None:

@@ -167,7 +167,8 @@ def _feed_alone(dataflow: Dataflow, part: _Part) -> None:
     with dataflow.turn(
         cursor := BatchCursor(feed.topic, feed.input.name, some, feed.lines_before)
     ) as program:
-        program.row_loop((feed.layout, batch.instants))(cursor.rows, some.beside)
+        rows = dataflow.log.with_nulled(cursor.rows, some.nulled)
+        program.row_loop((feed.layout, batch.instants))(rows, some.beside)
     feed.taken = part.stop
 
 
@@ -178,17 +179,24 @@ def _feed_together(dataflow: Dataflow, parts: list[_Part]) -> None:
     rows: list[Any] = []
     beside: list[Any] = []
     watermarks: list[int] = []
+    nulled: dict[int, Sequence[str]] = {}
     shapes, ends = [], []
     for shape, alike in groupby(parts, lambda part: (part.feed.layout, part.feed.batch.instants)):
         for part in alike:
             if part.feed.batch.beside:
                 beside += repeat(None, len(rows) - len(beside))
                 beside += part.feed.batch.beside[part.start : part.stop]
+            nulled |= part.feed.batch.nulled_in(part.start, part.stop, len(rows))
             rows += part.feed.batch.rows[part.start : part.stop]
             watermarks += part.feed.watermarks[part.start : part.stop]
             part.feed.taken = part.stop
         shapes.append(shape)
         ends.append(len(rows))
-    cursor = _MergedCursor(parts, sorted(range(len(rows)), key=watermarks.__getitem__))
+    order = sorted(range(len(rows)), key=watermarks.__getitem__)
+    if nulled:
+        nulled = {place: nulled[index] for place, index in enumerate(order) if index in nulled}
+    cursor = _MergedCursor(parts, order)
     with dataflow.turn(cursor) as program:
-        program.merged_loop(shapes)(cursor.order, rows, beside, *ends)
+        program.merged_loop(shapes)(
+            dataflow.log.with_nulled(cursor.order, nulled), rows, beside, *ends
+        )

@@ -9,7 +9,7 @@ from typing import Any
 from tailrace.dataflow.graph import TopicNode
 from tailrace.dataflow.processing_log import PROCESSING_LOG, Place
 from tailrace.model.errors import RowsNotStored, Script, Span
-from tailrace.model.records import Record, Skip
+from tailrace.model.records import Nulled, Record, Skip
 from tailrace.plan.actions import InsertRows
 from tailrace.runtime.bindings import writable_source
 from tailrace.runtime.durable.engine import DurableEngine
@@ -149,7 +149,7 @@ class Intake:
             skip.position, is_stored = self._locate(node)
             fault, receipt = Fault(int(line), skip.reason, skip.message), self._receipt
             receipt.logged.append(fault)
-            if not is_stored:
+            if not is_stored and not isinstance(skip, Nulled):
                 receipt.refused.setdefault(fault.line, fault)
         if held:
             held(skip)

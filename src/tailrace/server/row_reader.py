@@ -73,7 +73,13 @@ class RowReader:
         if not empty:
             return batch
         kept = [index for index in range(len(rows)) if index not in empty]
-        return replace(batch, rows=[rows[i] for i in kept], origin=lambda i: batch.origin(kept[i]))
+        nulled = {place: batch.nulled[i] for place, i in enumerate(kept) if i in batch.nulled}
+        return replace(
+            batch,
+            rows=[rows[i] for i in kept],
+            origin=lambda i: batch.origin(kept[i]),
+            nulled=nulled,
+        )
 
     def _no_column(self) -> str:
         names = list(self._columns)

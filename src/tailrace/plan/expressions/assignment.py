@@ -1,6 +1,7 @@
 """A value for a column, as in INSERT ... VALUES. It is converted only if nothing is lost."""
 
 from decimal import Decimal
+from math import isfinite
 
 from tailrace.functions.casts import exact_cast
 from tailrace.functions.conversions import exact_decimal
@@ -17,6 +18,9 @@ def assigned(operand: Operand, type_: SqlType) -> Term:
     term = operand.term
     if isinstance(term, Value) and isinstance(term.value, str):
         term = from_text(term.value, type_, operand.span) or term
+    value = term.value if isinstance(term, Value) else None
+    if isinstance(value, float) and not isfinite(value) and is_numeric(type_):
+        return Value(type_, value)  # Like any NaN or infinity in input, it is inserted as NULL.
     if widens(term.type, type_) or (term.type, type_) == (DATE, TIMESTAMP):
         return widen(term, type_)
     if not (isinstance(type_, DecimalType) and is_numeric(term.type)):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import date, datetime, time
 from decimal import Decimal
+from math import nan
 
 from tailrace.functions import conversions
 from tailrace.functions.labels import shortened
@@ -37,6 +38,8 @@ def constant(value: object, span: Span) -> Value:
             return _integer(int(value), span)
         case float():
             return Value(types.DOUBLE, float(value))
+        case Decimal() if not value.is_finite():
+            return Value(types.DOUBLE, nan if value.is_nan() else float(value))
         case Decimal():
             return _decimal(value, span)
         case str():

@@ -1,6 +1,7 @@
 """A source's messages as records, one by one. This way reads every format and every column."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -26,22 +27,31 @@ class Decoder:
 
     def records(self, partition: int, messages: Iterable[Message]) -> list[Record]:
         """A message that cannot be read is logged and left out."""
-        records = []
+        records, nulled = [], list[str]()
         for message in messages:
             offset = message.offset() or 0
             try:
-                record = self._codec.decode(message_of(message, self._keys))
+                record = self._codec.decode(message_of(message, self._keys), nulled.append)
                 if record.time_ms < 0 and self._source.time is None:
                     raise ValueError("It has no timestamp.")
             except ValueError as error:
-                text = partial(text_of, message)
-                self._log.cursor = Place(self._source.topic, str(partition), offset, text)
-                self._log.skip("bad", str(error))
-                self._log.cursor = None
+                with self._at(partition, message):
+                    self._log.skip("bad", str(error))
             else:
                 record.partition, record.offset = partition, offset
                 records.append(record)
+            while nulled:
+                with self._at(partition, message):
+                    self._log.nulled(nulled.pop(0))
         return records
+
+    @contextmanager
+    def _at(self, partition: int, message: Message) -> Iterator[None]:
+        """Make a message the record that the log's entries point at."""
+        offset, text = message.offset() or 0, partial(text_of, message)
+        self._log.cursor = Place(self._source.topic, str(partition), offset, text)
+        yield
+        self._log.cursor = None
 
 
 def text_of(message: Message) -> str | None:

@@ -1,7 +1,8 @@
 """The start of a stage that reads a source's topic.
 
 JSON values are decoded a poll at a time, and only the fields that the query reads. A message that
-does not fit that way, such as a tombstone, goes the general way, which also explains it.
+does not fit that way, such as a tombstone or one with a NaN, goes the general way, which also
+explains it.
 """
 
 from collections import deque
@@ -17,6 +18,7 @@ from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.layouts import DELETED, ROWTIME
 from tailrace.formats.json_lines import JsonReader
+from tailrace.formats.non_finite import Cleaner
 from tailrace.formats.registry import payload_codec
 from tailrace.formats.schemas import Schemas
 from tailrace.model.records import Batch, Field
@@ -92,6 +94,7 @@ class _JsonValues:
             fields[index] = Field(f"$tailrace unread {index}", field.type, optional=True)
         self._reader = JsonReader(fields)
         self._key = payload_codec(source.key_format, source.key_columns, is_key=True)
+        self._key_cleaner = Cleaner(source.key_columns)
 
     @staticmethod
     def can_read(source: Source, dataflow: Dataflow) -> bool:
@@ -113,10 +116,14 @@ class _JsonValues:
             values if all(values) else [value or b"" for value in values], range(len(values))
         )
         keys = self._keys(messages) if self._key_places else []
-        if len(batch.rows) == len(messages) and None not in keys:
+        if len(batch.rows) == len(messages) and None not in keys and not batch.nulled:
             yield self._completed(batch, messages, keys), messages
             return
-        rows = {batch.origin(place)[0]: row for place, row in enumerate(batch.rows)}
+        rows = {
+            batch.origin(place)[0]: row
+            for place, row in enumerate(batch.rows)
+            if place not in batch.nulled
+        }
         fits = [i in rows and not (keys and keys[i] is None) for i in range(len(messages))]
         for fit, run in groupby(range(len(messages)), fits.__getitem__):
             indexes = list(run)
@@ -128,11 +135,12 @@ class _JsonValues:
                 yield None, messages[part]
 
     def _keys(self, messages: list[Message]) -> list[list[Any] | None]:
-        """Return each key's values, or None for a key that is absent or cannot be read."""
+        """Return each key's values, or None for a key that is absent, unreadable or not finite."""
         keys = []
         for key in map(Message.key, messages):
             try:
-                keys.append(None if key is None else self._key.decode(key))
+                values = None if key is None else self._key.decode(key)
+                keys.append(None if values and self._key_cleaner.clean(values) else values)
             except ValueError:
                 keys.append(None)
         return keys

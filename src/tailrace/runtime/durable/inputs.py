@@ -168,5 +168,10 @@ class Pipe:
         if layout.fields != self._fields:  # The source has gained columns.
             names = [field.name for field in self._fields]
             rows = [dict(zip(names, astuple(row), strict=False)) for row in batch.rows]
-            batch = replace(reader.read(rows, 1), origin=batch.origin, unreadable=batch.unreadable)
+            batch = replace(
+                reader.read(rows, 1),
+                origin=batch.origin,
+                unreadable=batch.unreadable,
+                nulled=batch.nulled,
+            )
         engine.feed(self._topic, self.input.name, layout, batch)
