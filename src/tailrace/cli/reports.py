@@ -38,6 +38,8 @@ def report_counts(log: ProcessingLog, path: str | None) -> None:
         parts.append(f"NaN or infinity was read as NULL {nulled} time{'s' * (nulled > 1)}.")
     if failed := log.tally["failed", "bad"] - nulled:
         parts.append(f"An expression failed {failed} time{'s' * (failed > 1)}.")
+    if old := log.tally["failed", "old"]:
+        parts.append(f"A record was older than a table's versions {old} time{'s' * (old > 1)}.")
     if parts:
         where = f"All are in {path}." if path else "--log FILE would list them all."
         print(*parts, where, file=sys.stderr)

@@ -82,7 +82,9 @@ class Dataflow:
         self.clock = clock
         self.log = log or ProcessingLog()
         self.properties: dict[str, str] = {}
-        self.context = Context(self.log.skip, self.log.warn, self.properties, self.log.nulled)
+        self.context = Context(
+            self.log.skip, self.log.warn, self.properties, self.log.nulled, self.log.old
+        )
         self.graph = Graph(self.context, bounded=bounded, outer=outer)
         self._readers: dict[tuple[str, object], tuple[Layout, Any]] = {}
         self._program: Program | None = None
@@ -105,6 +107,7 @@ class Dataflow:
                 if others:
                     node.relay = partial(self.relay, codec=self.codec(node), readers=others)
             self.context.bounded = self.graph.bounded
+            self.context.is_live &= not self.graph.bounded
             self._program = Program(self.graph, self.log.fail)
             self._operators = list(self.graph.operators())
             sinks = [running.sink for running in self.graph.queries.values()]

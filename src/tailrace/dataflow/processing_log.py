@@ -84,6 +84,12 @@ class ProcessingLog:
             what = term.name if isinstance(term, Slot) else describe(term)
             self.add(self._entry("bad", f"{what} failed: {explain_failure(error)}"))
 
+    def old(self, message: str) -> None:
+        """Log that a join has no version of a table's row from the record's time. It goes on."""
+        self.tally["failed", "old"] += 1
+        if self._is_wanted("old"):
+            self.add(self._entry("old", message))
+
     def nulled(self, message: str) -> None:
         """Log that a NaN or an infinity in input became NULL. Its record goes on."""
         self.tally["failed", "bad"] += 1

@@ -21,8 +21,11 @@ class Context:
     __slots__ = (
         "bounded",
         "is_finishing",
+        "is_live",
+        "is_substitute",
         "now_ms",
         "nulled",
+        "old",
         "properties",
         "sequence",
         "skip",
@@ -35,9 +38,14 @@ class Context:
         warn: Callable[[str], None],
         properties: Mapping[str, str],
         nulled: Callable[[str], None],
+        old: Callable[[str], None],
     ) -> None:
         self.bounded = False  # The input is files, so no result may depend on the clock.
         self.is_finishing = False  # Windows close because the input has ended, not by stream time.
+        self.is_live = True  # False while a file is read: its times are not capped at the clock.
+        # The current record is a table's row, given early in place of versions that are gone.
+        self.is_substitute = False
+        self.old = old  # Logs that the table's version for the current record is not kept.
         self.properties = properties
         self.now_ms = 0
         self.sequence: Iterator[int] = count()  # Numbers rows in order of arrival.

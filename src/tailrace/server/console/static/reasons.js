@@ -8,6 +8,7 @@ const SKIPS = {
   late: "came after their window had closed",
   early: "were dated too far ahead",
   duplicate: "were repeats",
+  old: "were older than the versions of a joined table",
 };
 
 export const skipsOf = ({ skipped = {} }) => Object.entries(skipped).filter(([, n]) => n > 0);
