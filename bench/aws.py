@@ -97,7 +97,7 @@ def main() -> None:
 def imports(package: Package) -> None:
     code = "import boto3, time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
     modules = {name: f"tailrace.factory.aws.{name}" for name in NAMES}
-    modules["aggregator"] += ", tailrace.runtime.connection"  # Its first call imports the engine.
+    modules["aggregator"] += ", tailrace.api.connection"  # Its first call imports the engine.
     for name, module in modules.items():
         command = [package.python, "-S", "-P", "-c", code.format(module)]
         runs = [float(subprocess.check_output(command, env=package.variables)) for _ in range(5)]

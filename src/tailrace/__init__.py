@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tailrace.api.connection import Connection, connect
+    from tailrace.api.results import Subscription
     from tailrace.formats.frames import Rows
     from tailrace.model.errors import (
         AnalysisError,
@@ -15,8 +17,6 @@ if TYPE_CHECKING:
         UsageError,
     )
     from tailrace.model.records import Skip
-    from tailrace.runtime.connection import Connection, connect
-    from tailrace.runtime.results import Subscription
 
 __all__ = [
     "AnalysisError",
@@ -34,7 +34,7 @@ __all__ = [
 ]
 
 # Imported on first use, so that the command line loads only what it needs.
-_HOMES = ("model.errors", "model.records", "runtime.connection")
+_HOMES = ("model.errors", "model.records", "api.connection")
 
 
 def __getattr__(name: str) -> Any:

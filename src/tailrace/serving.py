@@ -1,7 +1,7 @@
 """What an application inside the server needs of it: replies, limits, threads and safe inserts."""
 
+from tailrace.api.appender import Appender
 from tailrace.model.health import Health
-from tailrace.runtime.durable.appending import Appender
 from tailrace.server.bodies import check_length, chunks
 from tailrace.server.inserts import upload
 from tailrace.server.replies import Refusal, error_reply, json_reply

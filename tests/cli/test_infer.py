@@ -11,8 +11,8 @@ from decimal import Decimal
 import pytest
 
 from tailrace.cli.main import main
+from tailrace.driver.job import Job
 from tailrace.model.errors import Script
-from tailrace.runtime.job import Job
 
 NAMES = ["id", "ID", "Id", "ts", "time", "select", "Flow rate", "é", "ß", "a.b", "a`b", "it's"]
 NAMES += ["1st", "${x}", "rowtime", "ROWTIME", "a->b", "created_at", '"q"', "key", "$deleted"]

@@ -10,9 +10,9 @@ from functools import partial
 from msgspec import Raw, json
 
 from tailrace.dataflow.processing_log import Place
+from tailrace.engine.engine import Engine
 from tailrace.model.errors import ParseError, Script, TailraceError
 from tailrace.model.records import Message
-from tailrace.runtime.engine import Engine
 
 ENCODER = json.Encoder(decimal_format="number")
 KAFKA_LAYOUTS = {"INTEGER": ">i", "BIGINT": ">q", "DOUBLE": ">d", "TIMESTAMP": ">q"}

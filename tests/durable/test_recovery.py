@@ -9,7 +9,7 @@ from random import Random
 
 import pytest
 
-from tailrace.runtime.durable.topics import TopicLog
+from tailrace.backends.local.topics import TopicLog
 from tailrace.state import backend
 from tailrace.state.database import Database
 from tailrace.state.logs import Logs

@@ -37,8 +37,8 @@ class Cluster:
 
     def connect(self, folder=None):
         """Start an engine of this test's service, inside this process."""
-        from tailrace.runtime.cluster.engine import ClusterEngine
-        from tailrace.runtime.connection import Connection
+        from tailrace.api.connection import Connection
+        from tailrace.backends.kafka.backend import ClusterEngine
 
         path = self._folder / (folder or uuid4().hex)
         engine = ClusterEngine(self.settings, str(path), self.id)

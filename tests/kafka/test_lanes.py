@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 from msgspec import msgpack
 
-from tailrace.runtime.cluster import lanes as module
-from tailrace.runtime.cluster.blocks import HEADER, Standing
+from tailrace.backends.kafka import input_channels as module
+from tailrace.backends.kafka.blocks import HEADER, Standing
 
 SENDERS = 3
 

@@ -112,7 +112,7 @@ def readings(*times, device="press"):
 @pytest.mark.parametrize("room", [2**25, 3000])
 def test_a_partition_that_runs_ahead_makes_no_other_late(cluster, monkeypatch, room):
     """With little room, the blocks that must wait are dropped and read again."""
-    monkeypatch.setattr("tailrace.runtime.cluster.lanes.WAITING_BYTES", room)
+    monkeypatch.setattr("tailrace.backends.kafka.input_channels.WAITING_BYTES", room)
     cluster.create("@readings")
     cluster.send("@readings", readings(*range(0, 3_000_001, 100)), partition=0)
     cluster.send("@readings", readings(*range(0, 1_000_000, 20)), partition=1)
@@ -178,7 +178,7 @@ def test_a_rollup_waits_for_every_child(cluster):
 
 
 def test_blocks_that_have_been_read_are_deleted(cluster, monkeypatch):
-    monkeypatch.setattr("tailrace.runtime.cluster.workers._PURGE_SECONDS", 0)
+    monkeypatch.setattr("tailrace.backends.kafka.workers._PURGE_SECONDS", 0)
     db = cluster.connect()
     db.run(READINGS.format(options=""))
     (topic,) = (t for t in cluster.broker.topics() if cluster.id in t and "repartition" in t)

@@ -15,9 +15,9 @@ from servers.process import wait_until
 
 import tailrace
 from tailrace.cli.main import main
+from tailrace.driver.links import Links
+from tailrace.engine.scripts.history import run_scripts
 from tailrace.model.errors import Script
-from tailrace.runtime.durable.links import Links
-from tailrace.runtime.durable.scripts import run_scripts
 from tailrace.state.database import Database
 
 READINGS = """CREATE STREAM r (dev STRING, ts BIGINT)
@@ -226,7 +226,7 @@ def test_crash_at_any_commit_leaves_each_row_once(run, tmp_path, monkeypatch, na
     parts = (lines(*range(start, start + 1000, 2)) for start in range(0, 9000, 1000))
     (tmp_path / "a.jsonl").write_text("oops\n".join(parts))
     (tmp_path / "b.csv").write_text(csv(*range(1, 9000, 2)))
-    monkeypatch.setattr("tailrace.runtime.durable.inputs._COMMIT_EVERY_SECONDS", 0)
+    monkeypatch.setattr("tailrace.driver.inputs._COMMIT_EVERY_SECONDS", 0)
     commit, arguments = Database.commit, f"--input a.jsonl --input b.csv --output {name}"
     script = COPY.replace("dev, ts FROM", "'a' AS dev, ts FROM")
     for allowed in range(0, 40, 2):

@@ -8,10 +8,10 @@ from servers.process import free_port, wait_until
 
 import tailrace
 from tailrace.connectors.mqtt_input import Backlog
+from tailrace.driver.links import Links
+from tailrace.engine.scripts.history import run_scripts
 from tailrace.model.errors import Script
 from tailrace.mqtt import MqttAddress, Publisher, Subscriber
-from tailrace.runtime.durable.links import Links
-from tailrace.runtime.durable.scripts import run_scripts
 
 BOTH = pytest.mark.parametrize("data", ["", "--data d"])
 STREAM = "CREATE STREAM r ({}) WITH (kafka_topic='r', {});"

@@ -3,8 +3,8 @@
 import pytest
 
 import tailrace
+from tailrace.engine.scripts.history import run_scripts
 from tailrace.model.errors import AnalysisError, ParseError, Script
-from tailrace.runtime.durable.scripts import run_scripts
 
 S = "CREATE STREAM s (k STRING KEY, v INT) WITH (kafka_topic='s', value_format='JSON');"
 T = "CREATE STREAM t (k STRING KEY, v INT) WITH (kafka_topic='t', value_format='JSON');"

@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from tailrace.backends.local.engine import DurableEngine
 from tailrace.formats.objects import ObjectReader
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import Script
-from tailrace.runtime.durable.engine import DurableEngine
-from tailrace.runtime.sql_tests.cases import read_cases
-from tailrace.runtime.sql_tests.runner import Runner
 from tailrace.sql.statements import InsertValues
+from tailrace.testing.cases import read_cases
+from tailrace.testing.runner import Runner
 
 CASES = {
     f"{path.stem}: {case.name}": case

@@ -9,7 +9,7 @@ from time import sleep
 
 import pytest
 
-from tailrace.runtime.engine import Engine
+from tailrace.engine.engine import Engine
 from tests.time.cases import DAY, HOUR, MINUTE, NOW, Case, Insert, Wait, at, flat, play, state
 from tests.time.runs import run, write
 from tests.time.window_cases import stream

@@ -6,7 +6,7 @@ from zlib import crc32
 
 import pytest
 
-from tailrace.runtime.workers import Team
+from tailrace.parallel.workers import Team
 from tests.time.join_cases import STREAMS, stream_join_query
 from tests.time.join_models import Within
 from tests.time.rollup_cases import Level

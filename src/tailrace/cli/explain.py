@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 
 from tailrace.cli.scripts import add_functions, add_variables, read_script, read_variables
 from tailrace.dataflow.graph import TopicNode
+from tailrace.driver.job import Job
 from tailrace.plan.explain import explain
-from tailrace.runtime.job import Job
 
 EXAMPLES = """
 tailrace explain peaks.sql

@@ -20,8 +20,8 @@ from tailrace.cli.scripts import (
 from tailrace.cli.signals import on_stop_signals
 from tailrace.connectors.locations import check_distinct
 from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.driver.job import Job, Progress, check_used
 from tailrace.model.records import Skip
-from tailrace.runtime.job import Job, Progress, check_used
 
 if TYPE_CHECKING:
     from tailrace.formats.frames import Rows
@@ -90,10 +90,10 @@ def _run_in_memory(options: Namespace) -> int:
 
 
 def _run_durably(options: Namespace) -> int:
-    from tailrace.runtime.connection import Connection
-    from tailrace.runtime.durable.engine import DurableEngine
-    from tailrace.runtime.durable.links import Links
-    from tailrace.runtime.durable.scripts import run_scripts
+    from tailrace.api.connection import Connection
+    from tailrace.backends.local.engine import DurableEngine
+    from tailrace.driver.links import Links
+    from tailrace.engine.scripts.history import run_scripts
 
     scripts, variables = list(map(read_script, options.scripts)), read_variables(options.define)
     engine, answers = DurableEngine(options.data), list["Rows"]()

@@ -85,10 +85,10 @@ def main(options: Namespace) -> int:
         return _serve_on_kafka(options)
     if options.kafka_properties or options.schema_registry:
         raise UsageError("--kafka-properties and --schema-registry need --kafka HOST:PORT.")
-    from tailrace.runtime.connection import Connection
-    from tailrace.runtime.durable.engine import DurableEngine
-    from tailrace.runtime.durable.links import Links
-    from tailrace.runtime.durable.scripts import run_scripts
+    from tailrace.api.connection import Connection
+    from tailrace.backends.local.engine import DurableEngine
+    from tailrace.driver.links import Links
+    from tailrace.engine.scripts.history import run_scripts
     from tailrace.server.app import create_app
     from tailrace.server.hosting import serve
 
@@ -111,11 +111,11 @@ def main(options: Namespace) -> int:
 
 
 def _serve_on_kafka(options: Namespace) -> int:
+    from tailrace.api.connection import Connection
+    from tailrace.backends.kafka.backend import ClusterEngine
+    from tailrace.backends.kafka.scripts import run_scripts
     from tailrace.connectors.kafka.settings import KafkaSettings
     from tailrace.connectors.schema_registry import URL_PROPERTY
-    from tailrace.runtime.cluster.engine import ClusterEngine
-    from tailrace.runtime.cluster.scripts import run_scripts
-    from tailrace.runtime.connection import Connection
     from tailrace.server.app import create_app
     from tailrace.server.hosting import serve
 

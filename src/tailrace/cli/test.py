@@ -8,8 +8,8 @@ from textwrap import indent
 from tailrace.cli.scripts import add_functions, read_script
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import SqlError, TailraceError, UsageError
-from tailrace.runtime.sql_tests.cases import read_cases
-from tailrace.runtime.sql_tests.runner import Runner
+from tailrace.testing.cases import read_cases
+from tailrace.testing.runner import Runner
 
 EXAMPLES = """
 tailrace test peaks_test.sql

@@ -7,9 +7,12 @@ from contextlib import AbstractContextManager, ExitStack, closing
 
 from msgspec.structs import replace
 
+from tailrace.api.connection import Connection
+from tailrace.backends.local.engine import DurableEngine
 from tailrace.cli.reports import report_skips
 from tailrace.cli.scripts import read_script, read_variables
 from tailrace.cli.serve import server_settings
+from tailrace.engine.scripts.history import run_scripts
 from tailrace.factory.dashboard.api import routes as dashboard_routes
 from tailrace.factory.live.hub import Live
 from tailrace.factory.live.routes import intake_routes
@@ -18,9 +21,6 @@ from tailrace.factory.pipeline import Pipeline
 from tailrace.factory.settings import load_settings
 from tailrace.factory.stores.embedded import EmbeddedTable, open_embedded
 from tailrace.factory.stores.interfaces import Stores
-from tailrace.runtime.connection import Connection
-from tailrace.runtime.durable.engine import DurableEngine
-from tailrace.runtime.durable.scripts import run_scripts
 from tailrace.server.app import create_app
 from tailrace.server.credentials import Credentials
 from tailrace.server.hosting import serve

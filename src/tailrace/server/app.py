@@ -9,8 +9,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
+from tailrace.api.connection import Connection
 from tailrace.model.errors import TailraceError
-from tailrace.runtime.connection import Connection
 from tailrace.server import commands, console, inserts, queries
 from tailrace.server.guard import Guard
 from tailrace.server.health import healthcheck

@@ -5,7 +5,7 @@ from functools import partial
 from starlette.requests import Request
 from starlette.responses import Response
 
-from tailrace.runtime.durable.engine import DurableEngine
+from tailrace.backends.local.engine import DurableEngine
 from tailrace.server.bodies import read_json
 from tailrace.server.entities import entity_of
 from tailrace.server.replies import (

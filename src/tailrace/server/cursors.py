@@ -6,11 +6,11 @@ from itertools import count
 from time import monotonic
 from typing import Any
 
+from tailrace.backends.local.engine import DurableEngine
+from tailrace.engine.pull import pull
 from tailrace.model.errors import DataError
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.steps import Query, scans
-from tailrace.runtime.durable.engine import DurableEngine
-from tailrace.runtime.pulling import pull
 from tailrace.server.rows import tuple_collector
 from tailrace.server.service import Service
 from tailrace.state.logs import Block

@@ -2,13 +2,13 @@
 
 from typing import get_args
 
+from tailrace.backends.local.engine import DurableEngine
 from tailrace.dataflow.graph import RunningQuery, TopicNode
 from tailrace.model.records import SkipReason
 from tailrace.model.sources import Column, Source
 from tailrace.model.types import ArrayType, DecimalType, MapType, SqlType, StructType
 from tailrace.plan.explain import explain
 from tailrace.plan.steps import Query, scans
-from tailrace.runtime.durable.engine import DurableEngine
 from tailrace.server.gauges import Rates
 from tailrace.server.replies import Body
 

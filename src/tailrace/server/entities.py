@@ -1,9 +1,9 @@
 """SHOW, DESCRIBE and EXPLAIN in the shapes that ksqlDB gives them."""
 
+from tailrace.backends.local.engine import DurableEngine
+from tailrace.engine.engine import Inquiry
+from tailrace.engine.listings import answer, explained_query
 from tailrace.model.sources import Source
-from tailrace.runtime.durable.engine import DurableEngine
-from tailrace.runtime.engine import Inquiry
-from tailrace.runtime.listings import answer, explained_query
 from tailrace.server.descriptions import (
     describe_plan,
     describe_query,

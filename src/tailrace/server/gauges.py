@@ -3,7 +3,7 @@
 from collections import deque
 from time import monotonic
 
-from tailrace.runtime.durable.engine import DurableEngine
+from tailrace.backends.local.engine import DurableEngine
 
 _SAMPLES = 11
 _RESTS_PER_COUNT = 200

@@ -8,9 +8,9 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
+from tailrace.backends.local.engine import DurableEngine
+from tailrace.driver.bindings import writable_source
 from tailrace.model.errors import UsageError
-from tailrace.runtime.bindings import writable_source
-from tailrace.runtime.durable.engine import DurableEngine
 from tailrace.server.arrays import as_lines
 from tailrace.server.bodies import Lines, check_length, chunks, decode
 from tailrace.server.names import QUOTES, unquoted

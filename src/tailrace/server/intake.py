@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from tailrace.backends.local.engine import DurableEngine
 from tailrace.dataflow.graph import TopicNode
 from tailrace.dataflow.processing_log import PROCESSING_LOG, Place
+from tailrace.driver.bindings import writable_source
 from tailrace.model.errors import RowsNotStored, Script, Span
 from tailrace.model.records import Nulled, Record, Skip
 from tailrace.plan.actions import InsertRows
-from tailrace.runtime.bindings import writable_source
-from tailrace.runtime.durable.engine import DurableEngine
 from tailrace.server.receipts import Fault, Receipt, record_lines
 from tailrace.server.row_reader import RowReader, text_of
 from tailrace.sql.statements import InsertValues

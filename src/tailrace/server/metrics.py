@@ -8,8 +8,8 @@ from time import process_time
 from starlette.requests import Request
 from starlette.responses import Response
 
+from tailrace.backends.local.engine import DurableEngine
 from tailrace.model.errors import StorageError
-from tailrace.runtime.durable.engine import DurableEngine
 from tailrace.server.descriptions import REASONS, follower_skips, lag_of
 from tailrace.server.service import Service, service_of
 

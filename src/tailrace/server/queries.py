@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 
+from tailrace.backends.local.engine import DurableEngine
+from tailrace.engine.push import print_query, start_of
 from tailrace.model.errors import AnalysisError, StorageError
 from tailrace.plan.actions import PullQuery, PushQuery
 from tailrace.plan.steps import Output, scans
-from tailrace.runtime.durable.engine import DurableEngine
-from tailrace.runtime.pushing import print_query, start_of
 from tailrace.server.bodies import read_json
 from tailrace.server.cursors import Cursor, PullCursor, PushCursor
 from tailrace.server.forms import Form, PrintForm, WrappedForm

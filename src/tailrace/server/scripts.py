@@ -7,9 +7,9 @@ from typing import Any
 from msgspec import Struct
 from starlette.responses import Response
 
+from tailrace.engine.engine import Engine
 from tailrace.formats.json_values import to_json
 from tailrace.model.errors import Script
-from tailrace.runtime.engine import Engine
 from tailrace.server.replies import Body, Refusal, error_reply
 from tailrace.sql.statements import Statement
 

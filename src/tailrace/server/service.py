@@ -14,9 +14,9 @@ from typing import TypeVar, cast
 
 from starlette.requests import Request
 
+from tailrace.api.connection import Connection
+from tailrace.backends.local.engine import DurableEngine
 from tailrace.model.errors import StorageError, UsageError
-from tailrace.runtime.connection import Connection
-from tailrace.runtime.durable.engine import DurableEngine
 from tailrace.server.gauges import Rates, StateSizes
 from tailrace.server.health import HealthReports
 from tailrace.server.intake import Intake

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from tailrace.runtime.durable.engine import DurableEngine
-from tailrace.runtime.durable.readers import Follower
+from tailrace.backends.local.engine import DurableEngine
+from tailrace.backends.local.readers import Follower
 
 
 class Wakeups:

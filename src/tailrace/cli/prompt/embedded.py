@@ -4,19 +4,19 @@ import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from tailrace.api.connection import Connection
+from tailrace.api.results import dict_collector
 from tailrace.cli.prompt.views import View
 from tailrace.cli.reports import remark, show_skip
+from tailrace.engine.engine import Engine
+from tailrace.engine.listings import answer
+from tailrace.engine.pull import pull
+from tailrace.engine.push import push_query, start_of
 from tailrace.formats.frames import Row, Rows
 from tailrace.model.errors import Script
 from tailrace.model.records import Skip
 from tailrace.plan.actions import PullQuery, PushQuery
 from tailrace.plan.analysis import result_columns
-from tailrace.runtime.connection import Connection
-from tailrace.runtime.engine import Engine
-from tailrace.runtime.listings import answer
-from tailrace.runtime.pulling import pull
-from tailrace.runtime.pushing import push_query, start_of
-from tailrace.runtime.results import dict_collector
 from tailrace.sql.statements import Print, Statement
 
 _SKIPS_SHOWN = 3  # For each statement.
@@ -44,7 +44,7 @@ class Embedded:
         """A data folder passes over the statements that it has already seen."""
         if not (self._is_durable and scripts):
             return scripts
-        from tailrace.runtime.durable.scripts import run_scripts
+        from tailrace.engine.scripts.history import run_scripts
 
         last = run_scripts(self._db, scripts, self._variables, lambda rows: _list(rows, new_view()))
         if not isinstance(last, str | None):
@@ -130,7 +130,7 @@ class Embedded:
 
 
 def _durable(folder: str) -> Engine:
-    from tailrace.runtime.durable.engine import DurableEngine
+    from tailrace.backends.local.engine import DurableEngine
 
     return DurableEngine(folder)
 

@@ -9,6 +9,7 @@ from typing import Any
 from tailrace.cli.prompt.endpoint import Endpoint, Exchange, error_of
 from tailrace.cli.prompt.views import View
 from tailrace.connectors.chunks import line_blocks
+from tailrace.engine.engine import assign
 from tailrace.formats.coercion import coercer
 from tailrace.formats.frames import Row
 from tailrace.formats.json_values import parse_json
@@ -16,7 +17,6 @@ from tailrace.formats.writers import DELETED
 from tailrace.model.errors import DataError, Script
 from tailrace.model.sources import Column
 from tailrace.plan.expressions.type_names import resolve_type
-from tailrace.runtime.engine import assign
 from tailrace.sql.parser import parse
 from tailrace.sql.statements import Create, Define, Print, Select, SetProperty
 

@@ -1,0 +1,113 @@
+"""The command topic, which gives every server the same catalog.
+
+A command holds what a statement has changed, so a server that reads it has nothing left to decide.
+It also says how many commands its author had seen. It counts only if there are exactly that many
+before it: of two statements that race, one wins, and the other is carried out again.
+"""
+
+from typing import Any, TypeVar
+
+from msgspec import MsgspecError, Struct, msgpack
+
+from tailrace.connectors.kafka.broker import Broker
+from tailrace.connectors.kafka.reader import Reader
+from tailrace.connectors.kafka.writer import NOW, Writer
+from tailrace.engine.stored_queries import Recipe
+from tailrace.model.errors import DataError
+from tailrace.model.sources import Source
+from tailrace.model.types import SqlType
+
+Value = TypeVar("Value")
+
+_FOREVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+
+
+class QueryEntry(Struct, frozen=True):
+    name: str  # Of its consumer group. Its topics and folders start with it.
+    recipe: Recipe
+    sink: Source
+    fills_own_source: bool
+    starts: dict[str, list[int]]
+    child_grace_ms: int = 0  # If it is a rollup: how long its children go on changing.
+    merges: bool = False  # Several of its tasks have messages for one partition of the sink.
+    paused: bool = False
+    resumes: int = 0  # A server that has seen it fail tries again when this changes.
+
+
+class Command(Struct):
+    """None takes a name away."""
+
+    after: int
+    token: str
+    next_query_number: int
+    sources: dict[str, Source | None]
+    types: dict[str, SqlType | None]
+    queries: dict[str, QueryEntry | None]
+    notes: list[tuple[tuple[str, str], Any]] = []  # What start-up scripts have done.
+
+
+class Commands:
+    """What the commands so far add up to."""
+
+    def __init__(self, broker: Broker, writer: Writer, topic: str) -> None:
+        self.count = self.next_query_number = 0
+        self.sources: dict[str, Source] = {}
+        self.types: dict[str, SqlType] = {}
+        self.queries: dict[str, QueryEntry] = {}
+        self.notes: dict[Any, Any] = {}
+        self._tokens: set[str] = set()
+        self._broker, self._writer, self._place = broker, writer, (topic, 0)
+        if topic not in broker.topics():
+            broker.create(topic, 1, _FOREVER)
+        self._reader = Reader(broker)
+        self._reader.add({self._place: 0})
+        self.catch_up()
+
+    def poll(self) -> None:
+        for _, messages in self._reader.poll():
+            self._take(messages)
+
+    def catch_up(self) -> None:
+        for _, messages in self._reader.until(self._broker.ends([self._place])):
+            self._take(messages)
+
+    def append(self, command: Command) -> bool:
+        """Return False if another server was first."""
+        self._writer.send(self._place[0], [(None, msgpack.encode(command), 0, NOW)])
+        self._writer.flush()
+        self.catch_up()
+        return command.token in self._tokens
+
+    def fault(self) -> str | None:
+        return self._broker.fault(self._place[0])
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def _take(self, messages: list[Any]) -> None:
+        for message in messages:
+            try:
+                command = msgpack.decode(message.value() or b"", type=Command)
+            except MsgspecError as error:
+                cause = f"Offset {message.offset()} of {self._place[0]} is no command: {error}."
+                fix = "Upgrade tailrace, or choose another --service-id."
+                raise DataError(cause, fix=fix) from None
+            if command.after == self.count:
+                self.count, self.next_query_number = self.count + 1, command.next_query_number
+                self._tokens.add(command.token)
+                self.notes.update(command.notes)
+                _update(self.sources, command.sources)
+                _update(self.types, command.types)
+                _update(self.queries, command.queries)
+
+
+def changes(old: dict[str, Value], new: dict[str, Value]) -> dict[str, Value | None]:
+    return {name: new.get(name) for name in {**old, **new} if old.get(name) != new.get(name)}
+
+
+def _update(values: dict[str, Value], changed: dict[str, Value | None]) -> None:
+    for name, value in changed.items():
+        if value is None:
+            del values[name]
+        else:
+            values[name] = value

@@ -1,0 +1,123 @@
+"""The start of a stage that follows a cut: blocks become rows again, and move stream time."""
+
+from collections.abc import Iterator
+from itertools import accumulate, chain, pairwise
+from operator import attrgetter, length_hint, sub
+from typing import Any
+
+from confluent_kafka import Message
+from msgspec import msgpack
+
+from tailrace.backends.kafka.blocks import Packer, row_type
+from tailrace.backends.kafka.input_channels import HIGH, LaneReader
+from tailrace.backends.kafka.stages import Exchange, Stage
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import TopicNode
+from tailrace.dataflow.layouts import DELETED, ROWTIME
+from tailrace.formats.json_values import to_json
+from tailrace.operators.state_store import StateStore
+from tailrace.operators.stream_joins import StreamJoiner
+from tailrace.operators.timed import Timed
+
+
+class _Side:
+    """Decodes one input's rows with the attribute names that the generated loop reads."""
+
+    def __init__(self, dataflow: Dataflow, exchange: Exchange) -> None:
+        source = exchange.source
+        self.layout = dataflow.program.layout(source.topic, rowtime=True)
+        known = {field.name: f"c{place}" for place, field in enumerate(self.layout.fields)}
+        names = [column.name for column in source.columns]
+        names += ["WINDOWSTART", "WINDOWEND"] if source.window else []
+        values = [known[name] for name in names]
+        last_routed = max(exchange.route or (), default=-1)
+        values += [f"route{place}" for place in range(len(values), last_routed + 1)]
+        row = row_type(known[ROWTIME.name], values, known.get(DELETED.name, "deleted"))
+        self.time = attrgetter(known[ROWTIME.name])
+        self._shown = list(zip(exchange.names, values, strict=False))
+        self._packer = Packer(values, [column.type for column in source.columns])
+        self._decode = msgpack.Decoder(list[row]).decode  # type: ignore[valid-type]
+
+    def decode(self, data: memoryview) -> list[Any]:
+        self._packer.unpack(rows := self._decode(data))
+        return rows
+
+    def text(self, row: Any) -> str:
+        return to_json({name: getattr(row, own) for name, own in self._shown}).decode()
+
+
+class Receiver(LaneReader):
+    """It is also the log's cursor, for the row in hand."""
+
+    def __init__(
+        self, dataflow: Dataflow, stage: Stage, place: tuple[str, int], store: StateStore
+    ) -> None:
+        self._dataflow, self._place = dataflow, place
+        self._sides = [_Side(dataflow, exchange) for exchange in stage.inputs]
+        super().__init__(stage, [side.decode for side in self._sides], store)
+        operators = list(dataflow.graph.operators())
+        self._windows = [each for each in operators if isinstance(each, Timed)]
+        self._joins = [each for each in operators if isinstance(each, StreamJoiner)]
+        self._rows: list[Any] = []
+        self._order: list[int] | None = None
+        self._first_end = 0
+        self._left: Iterator[Any] = iter(())
+
+    @staticmethod
+    def open_nodes(dataflow: Dataflow, stage: Stage) -> None:
+        for exchange in stage.inputs:
+            node = TopicNode(exchange.source, dataflow.context)
+            dataflow.graph.nodes[exchange.source.name], node.is_whole = node, True
+
+    def take(self, messages: list[Message]) -> bool:
+        rewinds = super().take(messages)
+        self._rows = []
+        self._advance(self.time_ms)
+        return rewinds
+
+    def where(self) -> tuple[str, str, Any]:
+        return self._place[0], str(self._place[1]), (self._left, length_hint(self._left))
+
+    def origin(self) -> tuple[int, str | None]:
+        index = len(self._rows) - length_hint(self._left) - 1
+        index = self._order[index] if self._order else index
+        return self.offset - 1, self._sides[index >= self._first_end].text(self._rows[index])
+
+    def _feed(self, released: list[list[Any]]) -> None:
+        (self._feed_alone if len(released) == 1 else self._feed_together)(*released)
+
+    def _feed_alone(self, rows: list[Any]) -> None:
+        rows.sort(key=HIGH)
+        for start, stop in pairwise([0, *self._stragglers(rows), len(rows)]):
+            self._advance(rows[start].high)
+            self._rows, self._first_end = rows[start:stop], stop
+            self._left = iter(self._rows)
+            with self._dataflow.turn(self) as program:
+                program.row_loop((self._sides[0].layout, None))(self._left)
+
+    def _stragglers(self, rows: list[Any]) -> list[int]:
+        """Return the rows that may be late. Their sender's time decides, not where batches end."""
+        if not self._windows:
+            return []
+        grace_ms = self._windows[0].rules.grace_ms
+        delays = list(map(sub, map(HIGH, rows), map(self._sides[0].time, rows)))
+        if max(delays) <= grace_ms:
+            return []
+        return [index for index, delay_ms in enumerate(delays) if delay_ms > grace_ms]
+
+    def _feed_together(self, *released: list[Any]) -> None:
+        self._rows = rows = list(chain(*released))
+        self._order = sorted(range(len(rows)), key=list(map(HIGH, rows)).__getitem__)
+        self._left, self._first_end = iter(self._order), len(released[0])
+        with self._dataflow.turn(self) as program:
+            loop = program.merged_loop([(side.layout, None) for side in self._sides])
+            loop(self._left, rows, (), *accumulate(map(len, released)))
+
+    def _advance(self, time_ms: int) -> None:
+        """Close what a time closes, even if this partition has no row that recent."""
+        with self._dataflow.turn():
+            for join in self._joins:
+                join.advance(max(time_ms, join.time_ms))
+            # An outer join's unmatched rows come late, so windows after it follow rows alone.
+            for windows in () if self._joins else self._windows:
+                windows.advance(time_ms)

@@ -1,0 +1,87 @@
+"""Which partition of the next stage takes a row: the same in every process, and for equal keys.
+
+Where the key is the sink's, it is the partition that Java would pick in the sink. Each partition of
+the sink then has one writer, so whoever reads it finds its rows in time order.
+"""
+
+from collections.abc import Callable
+from decimal import Decimal
+from operator import attrgetter
+from typing import Any
+from zlib import crc32
+
+from msgspec import msgpack
+
+from tailrace.backends.kafka.blocks import value_names
+from tailrace.backends.kafka.stages import Stage
+from tailrace.connectors.kafka.wire import java_partitions
+from tailrace.formats.registry import payload_codec
+from tailrace.formats.schemas import Schemas
+from tailrace.model.keys import freeze
+from tailrace.model.sources import Source
+from tailrace.model.types import DOUBLE, DecimalType, SqlType, is_nested
+
+_REMEMBERED_KEYS = 8192
+
+Route = Callable[[list[Any]], list[int]]
+
+_encode = msgpack.Encoder().encode
+
+
+def route_of(stage: Stage, sink: Source, schemas: Schemas) -> Route | None:
+    """Return what gives each of a stage's rows its partition, or None if all take every row."""
+    assert stage.target is not None
+    places, count = stage.target.inputs[stage.side].route, stage.target.partitions
+    if not places:
+        return None if places is None else lambda rows: [0] * len(rows)
+    names = value_names(len(stage.query.outputs))
+    key = attrgetter(*(names[place] for place in places))
+    types = [stage.query.outputs[place].term.type for place in places]
+    if any(map(_has_spellings, types)):
+        return lambda rows: [crc32(_encode(_plain(key(row)))) % count for row in rows]
+    if stage.target.target is not None or not follows_sink(types, sink):
+        return lambda rows: [code % count for code in map(crc32, map(_encode, map(key, rows)))]
+    partitions = _in_sink(sink, schemas, count)
+    return lambda rows: partitions(list(map(key, rows)))
+
+
+def follows_sink(types: list[SqlType], sink: Source) -> bool:
+    """Say whether a last stage whose rows are routed by such values gets them by Java's rule."""
+    is_key = types == [column.type for column in sink.key_columns]
+    return is_key and not any(map(_has_spellings, types))
+
+
+def _has_spellings(type_: SqlType) -> bool:
+    """Say whether equal values can be written in more than one way."""
+    return is_nested(type_) or type_ == DOUBLE or isinstance(type_, DecimalType)
+
+
+def _in_sink(sink: Source, schemas: Schemas, count: int) -> Route:
+    if sink.key_format.has_schema:
+        encode = schemas.codec(sink, is_key=True).encode
+    else:
+        encode = payload_codec(sink.key_format, sink.key_columns, is_key=True).encode
+    known: dict[Any, int] = {}
+
+    def partitions(keys: list[Any]) -> list[int]:
+        if len(known) > _REMEMBERED_KEYS:
+            known.clear()
+        new, encoded = list(set(keys).difference(known)), []
+        for key in zip(new) if len(sink.key_columns) == 1 else new:
+            try:
+                encoded.append(encode(key) or b"")
+            except ValueError:  # The sink logs it.
+                encoded.append(b"")
+        found = java_partitions(encoded, count)
+        known.update(zip(new, map(found.__getitem__, encoded), strict=True))
+        return list(map(known.__getitem__, keys))
+
+    return partitions
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, float | Decimal):
+        return repr(float(value) + 0.0)  # The sum turns -0.0 into 0.0.
+    if isinstance(value, list | dict):
+        value = freeze(value)
+    return list(map(_plain, value)) if isinstance(value, tuple) else value

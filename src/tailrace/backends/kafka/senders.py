@@ -1,0 +1,156 @@
+"""The end of a stage that another follows: rows go, in blocks, to the partition of their key."""
+
+from collections.abc import Callable, Iterable
+from operator import attrgetter
+from typing import Any
+
+from msgspec import msgpack
+from msgspec.structs import replace
+
+from tailrace.backends.kafka.blocks import (
+    HEADER,
+    Packer,
+    Standing,
+    timed_collector,
+    value_names,
+)
+from tailrace.backends.kafka.routes import Route
+from tailrace.backends.kafka.stages import Stage
+from tailrace.compile.paths import identity
+from tailrace.compile.windows import grace_ms
+from tailrace.model.keys import key_of
+from tailrace.operators.base import TimestampGuard
+from tailrace.operators.state_store import StateStore
+from tailrace.operators.tables import ByWindow
+
+_ROWS_PER_BLOCK, _MOST_WAITING_ROWS = 512, 8192
+_BLOCK_BYTES = 256 * 1024
+
+_encode = msgpack.Encoder().encode
+
+
+class BlockSender:
+    """Holds rows for each partition of the next stage, and tells it how far time has come."""
+
+    def __init__(
+        self,
+        stage: Stage,
+        partition: int,
+        guard: TimestampGuard,
+        store: StateStore,
+        send: Callable[[int, bytes], None],
+    ) -> None:
+        assert stage.target is not None
+        self.high_ms = -1  # Of the rows that were sent.
+        self.reached_ms = -1  # Of the stage's input, which also counts rows that gave nothing.
+        store.keep("sender", self, "high_ms", "reached_ms")
+        self._who, self._guard, self._send = (stage.side, partition), guard, send
+        self._is_awaited = stage.target.is_ordered
+        self._waiting: list[list[Any]] = [[] for _ in range(stage.target.partitions)]
+        self._room = min(_ROWS_PER_BLOCK * stage.target.partitions, _MOST_WAITING_ROWS)
+
+    def flush(self) -> None:
+        for partition, rows in enumerate(self._waiting):
+            if rows:
+                self._send_rows(partition, rows, self._time_ms)
+                rows.clear()
+
+    def beat(self, standing: Standing) -> None:
+        """Tell every partition how far time has come, also those that get no rows."""
+        if self._is_awaited:
+            self.flush()
+            header = HEADER.pack(*self._who, standing, self._time_ms, 0)
+            for partition in range(len(self._waiting)):
+                self._send(partition, header)
+
+    @property
+    def _time_ms(self) -> int:
+        return max(self.high_ms, self.reached_ms)
+
+    def _stamp(self, rows: list[Any]) -> None:
+        """A row dated far ahead does not count, or it would hold its whole partition back."""
+        high_ms, limit_ms = self.high_ms, self._guard.horizon_ms
+        for row in rows:
+            if high_ms < row.time <= limit_ms:
+                high_ms = row.time
+            row.high = high_ms
+        self.high_ms = high_ms
+
+    def _deal(self, rows: list[Any], partitions: Iterable[int]) -> None:
+        adds = [waiting.append for waiting in self._waiting]
+        for row, partition in zip(rows, partitions, strict=True):
+            adds[partition](row)
+
+    def _flush_if_full(self) -> None:
+        if sum(map(len, self._waiting)) >= self._room:
+            self.flush()
+
+    def _send_rows(self, partition: int, rows: list[Any], time_ms: int) -> None:
+        data, half = _encode(rows), len(rows) // 2
+        if len(data) > _BLOCK_BYTES and half:
+            self._send_rows(partition, rows[:half], rows[half - 1].high)
+            self._send_rows(partition, rows[half:], time_ms)
+            return
+        self._send(partition, HEADER.pack(*self._who, Standing.BEHIND, time_ms, len(rows)) + data)
+
+
+class Sender(BlockSender):
+    def __init__(
+        self,
+        stage: Stage,
+        partition: int,
+        route: Route | None,
+        guard: TimestampGuard,
+        store: StateStore,
+        send: Callable[[int, bytes], None],
+    ) -> None:
+        super().__init__(stage, partition, guard, store, send)
+        assert stage.target is not None
+        self.collector = timed_collector(stage.query, self._take)
+        exchange, outputs = stage.target.inputs[stage.side], stage.query.outputs
+        names, types = value_names(len(outputs)), [each.term.type for each in outputs]
+        self._packer, self._route = Packer(names, types), route
+        root, window = stage.query.root, exchange.source.window
+        self._key = names[: len(root.key)]
+        # A rollup counts a child's time from the start of its window.
+        self._start = names[len(exchange.names)] if root.is_table and window else None
+        self._moves: ByWindow | None = None
+        if root.is_table and any(
+            outputs[i].term not in identity(root) for i in exchange.route or ()
+        ):
+            keep_ms = window.size_ms + grace_ms(window, final=False, bounded=False) if window else 0
+            self._moves = ByWindow(store, keep_ms)
+        self._is_table = root.is_table
+
+    def _take(self, rows: list[Any]) -> None:
+        if not self._is_table and any(map(attrgetter("deleted"), rows)):
+            rows = [row for row in rows if not row.deleted]
+        if self._start:
+            for row in rows:
+                row.time = getattr(row, self._start)
+        self._stamp(rows)
+        if self._route is None:
+            for waiting in self._waiting:
+                waiting += rows
+        elif self._moves is None:
+            self._deal(rows, self._route(rows))
+        else:
+            self._place_changes(rows, self._route(rows), self._moves)
+        self._packer.pack(rows)
+        self._flush_if_full()
+
+    def _place_changes(self, rows: list[Any], partitions: list[int], moves: ByWindow) -> None:
+        """A table's row that moves to another partition is deleted from the one it was in."""
+        for row, partition in zip(rows, partitions, strict=True):
+            placed = moves.at(row.time if self._start else 0)
+            key = key_of([getattr(row, name) for name in self._key])
+            old, new = placed.get(key), None if row.deleted else partition
+            if old is not None and old != new:
+                self._packer.pack([deletion := replace(row, deleted=True)])
+                self._waiting[old].append(deletion)
+                del placed[key]
+            if new is not None:
+                self._waiting[new].append(row)
+                placed[key] = new
+        if self._start:
+            moves.forget(self.high_ms)

@@ -1,0 +1,161 @@
+"""The start of a stage that reads a source's topic.
+
+JSON values are decoded a poll at a time, and only the fields that the query reads. A message that
+does not fit that way, such as a tombstone or one with a NaN, goes the general way, which also
+explains it.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import groupby, repeat
+from operator import itemgetter
+from typing import Any
+
+from confluent_kafka import Message
+from msgspec.structs import replace
+
+from tailrace.backends.kafka.blocks import Standing
+from tailrace.backends.kafka.records import Decoder, put_records, text_of
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import RunningQuery
+from tailrace.dataflow.layouts import DELETED, ROWTIME
+from tailrace.formats.json_lines import JsonReader
+from tailrace.formats.non_finite import Cleaner
+from tailrace.formats.registry import payload_codec
+from tailrace.formats.schemas import Schemas
+from tailrace.model.records import Batch, Field
+from tailrace.model.sources import Source
+from tailrace.operators.state_store import StateStore
+from tailrace.plan.steps import scans
+
+PLAIN_FORMATS = ("JSON", "DELIMITED", "KAFKA", "NONE")
+
+
+class SourceReader:
+    time_ms = -1  # It does not follow time itself.
+
+    def __init__(
+        self,
+        dataflow: Dataflow,
+        running: RunningQuery,
+        partition: int,
+        start: int,
+        store: StateStore,
+        schemas: Schemas,
+    ):
+        self.offset = start
+        store.keep("source", self, "offset")
+        scan = scans(running.query.root)[0]
+        self._dataflow, self._source, self._partition = dataflow, scan.source, partition
+        self._decoder = Decoder(scan.source, dataflow.log, schemas)
+        self._json: _JsonValues | None = None
+        [(_, consumer)] = dataflow.program.leaves(running, scan.source.name)
+        if {scan.partition, scan.offset} & set(consumer.paths):
+            dataflow.graph.nodes[scan.source.name].counts_offsets = True
+        elif _JsonValues.can_read(scan.source, dataflow):
+            self._json = _JsonValues(scan.source, dataflow)
+
+    @property
+    def first_needed(self) -> int:
+        return self.offset
+
+    def take(self, messages: list[Message]) -> bool:
+        for batch, run in self._json.read(messages) if self._json else [(None, messages)]:
+            if batch is not None and self._json is not None:
+                self._dataflow.feed(
+                    self._source.topic, str(self._partition), self._json.layout, batch
+                )
+            else:
+                put_records(
+                    self._dataflow, self._source, self._decoder.records(self._partition, run)
+                )
+        self.offset = (messages[-1].offset() or 0) + 1
+        return False
+
+    def standing(self, own: Standing) -> Standing:
+        return own
+
+
+class _JsonValues:
+    def __init__(self, source: Source, dataflow: Dataflow) -> None:
+        self.layout = dataflow.program.layout(source.name, rowtime=True)
+        keys = [column.name for column in source.key_columns]
+        fields = list(self.layout.fields)
+        self._key_places: list[tuple[str, int]] = []
+        self._time: str | None = None
+        for index, field in enumerate(fields):
+            if field.name in keys:
+                self._key_places.append((f"c{index}", keys.index(field.name)))
+            elif field.name == ROWTIME.name:
+                self._time = f"c{index}"
+            elif field.name != DELETED.name:
+                continue
+            # It does not come from the value, so it gets a name that no value has.
+            fields[index] = Field(f"$tailrace unread {index}", field.type, optional=True)
+        self._reader = JsonReader(fields)
+        self._key = payload_codec(source.key_format, source.key_columns, is_key=True)
+        self._key_cleaner = Cleaner(source.key_columns)
+
+    @staticmethod
+    def can_read(source: Source, dataflow: Dataflow) -> bool:
+        roles = {column.name: column.role for column in source.columns}
+        fields = dataflow.program.layout(source.name).fields
+        return (
+            source.value_format.name == "JSON"
+            and source.value_format.wrapped
+            and source.key_format.name in PLAIN_FORMATS
+            and source.window is None
+            and not any(roles.get(field.name) == "header" for field in fields)
+            and not any(roles.get(f.name) == "key" and (f.children or f.instant) for f in fields)
+        )
+
+    def read(self, messages: list[Message]) -> Iterator[tuple[Batch | None, list[Message]]]:
+        """Yield runs of messages, in order, each with its rows if it could be read this way."""
+        values = list(map(Message.value, messages))
+        batch = self._reader.read_records(
+            values if all(values) else [value or b"" for value in values], range(len(values))
+        )
+        keys = self._keys(messages) if self._key_places else []
+        if len(batch.rows) == len(messages) and None not in keys and not batch.nulled:
+            yield self._completed(batch, messages, keys), messages
+            return
+        rows = {
+            batch.origin(place)[0]: row
+            for place, row in enumerate(batch.rows)
+            if place not in batch.nulled
+        }
+        fits = [i in rows and not (keys and keys[i] is None) for i in range(len(messages))]
+        for fit, run in groupby(range(len(messages)), fits.__getitem__):
+            indexes = list(run)
+            part = slice(indexes[0], indexes[-1] + 1)
+            if fit:
+                some = replace(batch, rows=[rows[index] for index in indexes])
+                yield self._completed(some, messages[part], keys[part]), messages[part]
+            else:
+                yield None, messages[part]
+
+    def _keys(self, messages: list[Message]) -> list[list[Any] | None]:
+        """Return each key's values, or None for a key that is absent, unreadable or not finite."""
+        keys = []
+        for key in map(Message.key, messages):
+            try:
+                values = None if key is None else self._key.decode(key)
+                keys.append(None if values and self._key_cleaner.clean(values) else values)
+            except ValueError:
+                keys.append(None)
+        return keys
+
+    def _completed(self, batch: Batch, messages: list[Message], keys: list[Any]) -> Batch:
+        for name, place in self._key_places:
+            _fill(batch.rows, name, map(itemgetter(place), keys))
+        if self._time:
+            _fill(batch.rows, self._time, map(itemgetter(1), map(Message.timestamp, messages)))
+
+        def origin(index: int) -> tuple[int, str]:
+            return messages[index].offset() or 0, text_of(messages[index]) or ""
+
+        return Batch(batch.rows, origin, (), batch.instants)
+
+
+def _fill(rows: list[Any], name: str, values: Iterable[Any]) -> None:
+    deque(map(setattr, rows, repeat(name), values), maxlen=0)

@@ -1,0 +1,135 @@
+"""Following whole topics from one process: every partition of some sources, in time order.
+
+The next record is taken from the partition whose time is lowest. A partition that has nothing
+waiting holds the others back only while Kafka has more of it to give.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
+from time import sleep
+
+from tailrace.backends.kafka.records import Decoder
+from tailrace.compile.event_time import TimeReader
+from tailrace.connectors.kafka.broker import Broker, Place
+from tailrace.connectors.kafka.reader import Reader
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.model.records import Record
+from tailrace.model.sources import Source
+from tailrace.operators.base import FOREVER, TimestampGuard
+
+_WAITING_RECORDS = 10_000  # Of a partition, before it is left until the others have caught up.
+_REST_SECONDS = 0.005
+_HIGH = itemgetter(0)
+
+Run = tuple[Source, list[Record]]
+
+
+class _Partition:
+    def __init__(self, offset: int) -> None:
+        self.waiting: list[tuple[int, Source, Record]] = []  # Each with the highest time up to it.
+        self.high_ms = -1
+        self.offset = offset  # To go on from, while it is not being read.
+
+
+class Part:
+    """One source of a tail. Records below `history` come first, and those from `ends` on never."""
+
+    def __init__(
+        self,
+        broker: Broker,
+        dataflow: Dataflow,
+        source: Source,
+        starts: Mapping[Place, int],
+        *,
+        history: Mapping[Place, int] | None = None,
+        ends: Mapping[Place, int] | None = None,
+    ) -> None:
+        self.source = source
+        self.partitions = {place: _Partition(offset) for place, offset in starts.items()}
+        self._history, self._ends = history or {}, ends
+        self._dataflow, self._decoder = dataflow, Decoder(source, dataflow.log, broker.schemas)
+        self._guard = TimestampGuard(dataflow.context, source.max_future_ms)
+        self._times = TimeReader(source, dataflow.context) if source.time else None
+        self._reader = Reader(broker)
+
+    def poll(self) -> None:
+        reader = self._reader
+        for place, partition in self.partitions.items():
+            if place in reader.offsets:
+                partition.offset = reader.offsets[place]
+            wanted = not self._has_ended(place) and len(partition.waiting) < _WAITING_RECORDS
+            if place in reader.offsets and not wanted:
+                reader.remove(place)
+            elif place not in reader.offsets and wanted:
+                reader.add({place: partition.offset})
+        self._dataflow.context.now_ms = self._dataflow.clock()
+        for place, messages in reader.poll():
+            if self._ends is not None:
+                messages = [each for each in messages if (each.offset() or 0) < self._ends[place]]
+            self._add(place, self._decoder.records(place[1], messages))
+
+    def bounds(self) -> Iterator[int]:
+        """Yield the time of each partition that Kafka has more of."""
+        reader = self._reader
+        for place, partition in self.partitions.items():
+            is_dry = place in reader.at_end and reader.is_drained and self._ends is None
+            if not (is_dry or self._has_ended(place)):
+                yield partition.high_ms
+
+    def is_history(self, record: Record) -> bool:
+        return record.offset < self._history.get((self.source.topic, record.partition), 0)
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def _has_ended(self, place: Place) -> bool:
+        offset = self._reader.offsets.get(place, self.partitions[place].offset)
+        return self._ends is not None and offset >= self._ends[place]
+
+    def _add(self, place: Place, records: list[Record]) -> None:
+        partition, first = self.partitions[place], self._history.get(place, 0)
+        high_ms, limit_ms = partition.high_ms, self._guard.horizon_ms
+        for record in records:
+            if record.offset >= first and high_ms < (time_ms := self._time(record)) <= limit_ms:
+                high_ms = time_ms
+            partition.waiting.append((high_ms, self.source, record))
+        partition.high_ms = high_ms
+
+    def _time(self, record: Record) -> int:
+        if self._times is None or self.source.time is None or record.deleted:
+            return record.time_ms if self._times is None else -1
+        first, *fields = self.source.time.path
+        value = record.values[[column.name for column in self.source.columns].index(first)]
+        for field in fields:
+            value = value and value[field]
+        return self._times.peek(value)
+
+
+class Tail:
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self.parts = sorted(parts, key=lambda part: not part.source.is_table)  # They win ties.
+        self.is_current = False  # It has given all that Kafka has, or all up to its ends.
+
+    def take(self) -> list[Run]:
+        """Return the records that may be taken now. It does not wait."""
+        for part in self.parts:
+            part.poll()
+        limit_ms = min((bound for part in self.parts for bound in part.bounds()), default=FOREVER)
+        self.is_current = limit_ms == FOREVER
+        taken = []
+        for partition in (each for part in self.parts for each in part.partitions.values()):
+            stop = bisect_right(partition.waiting, limit_ms, key=_HIGH)
+            taken += partition.waiting[:stop]
+            del partition.waiting[:stop]
+        taken.sort(key=_HIGH)
+        runs = (list(run) for _, run in groupby(taken, lambda entry: entry[1].name))
+        return [(run[0][1], [record for *_, record in run]) for run in runs]
+
+    def rest(self) -> None:
+        sleep(_REST_SECONDS)
+
+    def close(self) -> None:
+        for part in self.parts:
+            part.close()

@@ -1,0 +1,177 @@
+"""A task: one stage of a query on one partition, with a dataflow and state of its own."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import count
+from time import monotonic
+from typing import Any
+
+from confluent_kafka import Message
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tailrace.backends.kafka.blocks import Standing, timed_collector
+from tailrace.backends.kafka.input_channels import LaneReader
+from tailrace.backends.kafka.merges import Forwarder, Merger
+from tailrace.backends.kafka.receivers import Receiver
+from tailrace.backends.kafka.records import open_node
+from tailrace.backends.kafka.routes import route_of
+from tailrace.backends.kafka.senders import BlockSender, Sender
+from tailrace.backends.kafka.sinks import Sink
+from tailrace.backends.kafka.sources import SourceReader
+from tailrace.backends.kafka.stages import Stage
+from tailrace.connectors.kafka.broker import Place
+from tailrace.connectors.kafka.writer import NOW, Outgoing
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import RunningQuery
+from tailrace.formats.schemas import Schemas
+from tailrace.model.sources import Source
+from tailrace.operators.state_store import StateStore
+from tailrace.plan.steps import Aggregate, Explode, Filter, Query, all_steps, scans
+from tailrace.state.backend import StateBackend
+
+_ROWS_PER_OPENING = 2**40
+
+Send = Callable[[str, Iterable[Outgoing]], None]
+
+
+class Topology(Struct):
+    """A query as it runs on a cluster. Its topics and its consumer group go by its name."""
+
+    name: str
+    stages: list[Stage]
+    sink: Source
+    starts: dict[str, list[int]]  # The first offsets, by the name of the source.
+    properties: dict[str, str]
+
+    @property
+    def changelog(self) -> str:
+        return f"{self.name}-changelog"
+
+    @property
+    def tasks(self) -> list[tuple[Stage, int]]:
+        """Stages and partitions. Each has the partition of the changelog of its place here."""
+        return [(stage, number) for stage in self.stages for number in range(stage.partitions)]
+
+    @property
+    def repartitions(self) -> dict[str, int]:
+        return {self.topic_of(stage): stage.partitions for stage in self.stages if stage.inputs}
+
+    def topic_of(self, stage: Stage) -> str:
+        if stage.inputs:
+            return f"{self.name}-repartition-{stage.number}"
+        return scans(stage.query.root)[0].source.topic
+
+
+class Task:
+    input: SourceReader | LaneReader
+    output: BlockSender | Sink | Merger
+
+    def __init__(
+        self,
+        topology: Topology,
+        number: int,
+        dataflow: Dataflow,
+        state_backend: StateBackend,
+        send: Send,
+        schemas: Schemas,
+    ) -> None:
+        self.stage, partition = topology.tasks[number]
+        self.place: Place = topology.topic_of(self.stage), partition
+        self.is_changed = False  # Since the last commit.
+        self.arrived_at = monotonic()
+        self.committed = -1  # The offset that its group was last given.
+        self.openings = 0
+        self._dataflow, self._schemas = dataflow, schemas
+        store = state_backend.store("task", "task")
+        self._ticks = False
+        if self.stage.is_merge:
+            to_sink = partial(send, topology.sink.topic)
+            self.input = self.output = Merger(self.stage, partition, store, to_sink)
+            return
+        store.keep("task", self, "openings")
+        self.openings += 1  # Rows are numbered in order of arrival, across restarts too.
+        dataflow.context.sequence = count(self.openings * _ROWS_PER_OPENING)
+        dataflow.properties.update(topology.properties)
+        source = scans(self.stage.query.root)[0].source
+        if self.stage.inputs:
+            Receiver.open_nodes(dataflow, self.stage)
+        else:
+            open_node(dataflow, source, partial(state_backend.store, "source"))
+        running = self._open_output(topology, store, send)
+        dataflow.graph.queries[running.id], running.stores = (
+            running,
+            partial(state_backend.store, "query"),
+        )
+        self._watch_time()
+        if self.stage.inputs:
+            self.input = Receiver(dataflow, self.stage, self.place, store)
+        else:
+            start = topology.starts[source.name][partition]
+            self.input = SourceReader(dataflow, running, partition, start, store, schemas)
+        self._ticks = dataflow.graph.has_idle_timeout()
+
+    @property
+    def minds_idleness(self) -> bool:
+        return self._ticks or self.stage.target is not None
+
+    def progress(self, read_to: int) -> int:
+        """Return the offset that it is done with. A reader also passes transactions' markers."""
+        needed = self.input.first_needed
+        return needed if needed < self.input.offset else max(needed, read_to)
+
+    def take(self, messages: list[Message]) -> bool:
+        """Return True if the partition must be read again, from the input's offset."""
+        self.is_changed, self.arrived_at = True, monotonic()
+        rewinds = self.input.take(messages)
+        self.output.reached_ms = max(self.output.reached_ms, self.input.time_ms)
+        return rewinds
+
+    def beat(self, standing: Standing) -> None:
+        """Be told, a few times a second, how it stands with its own partition."""
+        standing = self.input.standing(standing)
+        if self._ticks and standing != Standing.BEHIND:
+            self.is_changed = True
+            self._dataflow.tick()
+        self.output.beat(standing)
+
+    def _open_output(self, topology: Topology, store: StateStore, send: Send) -> RunningQuery:
+        stage, dataflow, partition = self.stage, self._dataflow, self.place[1]
+        open_sink = partial(
+            Sink, stage.query, topology.sink, dataflow.context, self._schemas, partition
+        )
+        if stage.target is None:
+            self.output = sink = open_sink(partial(send, topology.sink.topic))
+            return RunningQuery("stage", sink.query, sink.collector)
+        topic = topology.topic_of(stage.target)
+
+        def send_block(to: int, block: bytes) -> None:
+            send(topic, [(None, block, to, NOW)])
+
+        guards = (node.guard for node in dataflow.graph.nodes.values())
+        self._guard = max(guards, key=lambda guard: guard.max_future_ms)
+        if stage.target.is_merge:
+            self.output = Forwarder(stage, partition, self._guard, store, send_block)
+            sink = open_sink(self.output.take)
+            return RunningQuery("stage", sink.query, sink.collector)
+        route = route_of(stage, topology.sink, self._schemas)
+        self.output = Sender(stage, partition, route, self._guard, store, send_block)
+        return RunningQuery("stage", stage.query, self.output.collector)
+
+    def _watch_time(self) -> None:
+        """A partition whose rows are all dropped must not hold the others back."""
+        stage, root = self.stage, self.stage.query.root
+        drops = any(isinstance(step, Filter | Explode | Aggregate) for step in all_steps(root))
+        is_table = root.is_table and not (stage.target and stage.target.is_merge)
+        if not drops or stage.inputs or is_table or not stage.target:
+            return
+
+        def note(rows: list[Any]) -> None:
+            limit_ms = self._guard.horizon_ms
+            times = [row.time for row in rows if row.time <= limit_ms]
+            self.output.reached_ms = max([self.output.reached_ms, *times])
+
+        query: Query = replace(stage.query, root=scans(root)[0], outputs=())
+        self._dataflow.graph.queries["time"] = RunningQuery(
+            "time", query, timed_collector(query, note)
+        )

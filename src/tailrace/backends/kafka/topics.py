@@ -1,0 +1,58 @@
+"""The topics that a statement needs: found, checked against what it says, or created."""
+
+from msgspec.structs import replace
+
+from tailrace.backends.kafka.changelogs import TOPIC_CONFIG
+from tailrace.backends.kafka.tasks import Topology
+from tailrace.connectors.kafka.broker import Broker
+from tailrace.model.errors import AnalysisError, Span, suggest
+from tailrace.model.sources import Source
+
+# Their readers delete what they have read.
+_REPARTITION_CONFIG = {
+    "cleanup.policy": "delete",
+    "retention.ms": "-1",
+    "segment.bytes": str(64 * 2**20),
+    "max.message.bytes": TOPIC_CONFIG["max.message.bytes"],
+}
+
+
+def on_its_topic(source: Source, topics: dict[str, int], span: Span) -> Source:
+    """Return a source with the partitions that its topic has, or is about to have."""
+    found = topics.get(source.topic)
+    if found is None and not (source.partitions_known or source.derived):
+        others = suggest(source.topic, sorted(n for n in topics if n[0] != "_"), "topics")
+        fix = f"{others} To create it, add PARTITIONS=n to WITH (...)."
+        raise AnalysisError(f"Kafka has no topic {source.topic}.", span=span, fix=fix)
+    if found is not None and source.partitions_known and found != source.partitions:
+        raise AnalysisError(
+            f"Topic {source.topic} has {found} partitions, not {source.partitions}.",
+            span=span,
+            fix=f"Write PARTITIONS={found}, or use another KAFKA_TOPIC.",
+        )
+    return replace(source, partitions=found or source.partitions, partitions_known=True)
+
+
+def create_topic(broker: Broker, source: Source) -> None:
+    config = {}
+    if source.is_table:
+        config["cleanup.policy"] = "compact,delete" if source.window else "compact"
+    if source.append_time:
+        config["message.timestamp.type"] = "LogAppendTime"
+    limits = {"retention.ms": source.retention.ms, "retention.bytes": source.retention.bytes}
+    config |= {name: str(limit) for name, limit in limits.items() if limit is not None}
+    broker.create(source.topic, source.partitions, config)
+
+
+def create_internal_topics(broker: Broker, topology: Topology) -> None:
+    broker.create(topology.changelog, len(topology.tasks), TOPIC_CONFIG)
+    for topic, partitions in topology.repartitions.items():
+        broker.create(topic, partitions, _REPARTITION_CONFIG)
+
+
+def internal_topics(topology: Topology) -> list[str]:
+    return [topology.changelog, *topology.repartitions]
+
+
+def places_of(source: Source) -> list[tuple[str, int]]:
+    return [(source.topic, partition) for partition in range(source.partitions)]

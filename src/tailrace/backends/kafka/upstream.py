@@ -1,0 +1,67 @@
+"""Telling a partition that is idle from one whose writer, a query of ours, has stalled.
+
+A *sweep* follows the rows down from the first topics. At each stage it notes where the stage's
+topic ends, and waits until the stage has committed that far. When it is through, all that was in
+the first topics at its start has come out. So a writer need not be idle, only keep up.
+"""
+
+from collections.abc import Iterator, Sequence
+from time import monotonic
+
+from tailrace.backends.kafka.tasks import Topology
+from tailrace.connectors.kafka.broker import Broker, Place
+from tailrace.connectors.kafka.groups import Progress
+
+
+def writers_of(topic: str, topologies: Sequence[Topology], reader: str) -> list[Topology]:
+    """Return the other queries whose rows reach a topic, upstream first."""
+    seen, found = {reader}, []
+
+    def visit(topic: str) -> None:
+        for each in topologies:
+            if each.sink.topic == topic and each.name not in seen:
+                seen.add(each.name)
+                for stage in each.stages:
+                    visit(each.topic_of(stage))
+                found.append(each)
+
+    visit(topic)
+    return found
+
+
+class Upstream:
+    """The writers of one topic."""
+
+    def __init__(self, broker: Broker, writers: list[Topology]) -> None:
+        self.names = [each.name for each in writers]
+        self._broker = broker
+        self._groups = {name: Progress(broker, name) for name in self.names}
+        self._stages: list[tuple[str, list[Place]]] = []
+        self._sources: set[Place] = set()
+        for writer in writers:
+            for stage in writer.stages:
+                places = [(writer.topic_of(stage), n) for n in range(stage.partitions)]
+                self._stages.append((writer.name, places))
+                self._sources.update(() if stage.inputs else places)
+        self._sweeps = self._sweep()
+
+    def advance(self) -> float | None:
+        """Go on without waiting. If that ends a sweep, return when it started."""
+        return next(self._sweeps)
+
+    def close(self) -> None:
+        for group in self._groups.values():
+            group.close()
+
+    def _sweep(self) -> Iterator[float | None]:
+        was_still = True
+        while True:
+            started_at, before = monotonic(), self._broker.ends(self._sources)
+            for name, places in self._stages:
+                ends = self._broker.ends(places)
+                while not self._groups[name].has_reached(ends):
+                    yield None
+            # A sweep that started in a lull says nothing of the rows that have ended the lull.
+            is_still = self._broker.ends(self._sources) == before
+            yield started_at if is_still or not was_still else None
+            was_still = is_still

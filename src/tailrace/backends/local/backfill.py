@@ -1,0 +1,39 @@
+"""A source that is declared over a topic which already has records starts with them."""
+
+from tailrace.backends.local.readers import RecordCursor
+from tailrace.backends.local.topics import TopicLog
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import TopicNode
+from tailrace.formats.messages import MessageCodec
+from tailrace.state.backend import StateBackend
+from tailrace.state.logs import Logs
+
+
+def backfill(
+    dataflow: Dataflow,
+    logs: Logs,
+    state_backend: StateBackend,
+    earlier: list[TopicLog],
+    node: TopicNode,
+) -> list[TopicLog]:
+    """Copy the fullest log of the topic. Return it if it has no source, and so is now of no use."""
+    wanted = {column.name for column in node.source.columns}
+
+    def fullness(log: TopicLog) -> tuple[int, ...]:
+        last_id, last_ms = logs.last_block(log.id)
+        shared = len(wanted.intersection(column.name for column in log.source.columns))
+        is_live = log.node is not None
+        return log.count > 0, is_live, 0 if is_live else last_ms, shared, last_id
+
+    log = max(earlier, key=fullness)
+    codec, position, skipped = MessageCodec(log.source), 0, dataflow.log.tally["skipped", "bad"]
+    while block := logs.next_block({log.id: position}):
+        with dataflow.turn(cursor := RecordCursor(log.source, block.read(log.source)[0])):
+            dataflow.context.now_ms = block.clock_ms  # So that LogAppendTime stays what it was.
+            for record in cursor.records:
+                dataflow.relay(record, codec, [node])
+        state_backend.save()  # A table need not fit in memory.
+        position = block.id
+    is_whole = set(log.source.columns) <= set(node.source.columns)
+    is_whole &= dataflow.log.tally["skipped", "bad"] == skipped and not node.source.deduplication
+    return [log] if is_whole and log.node is None else []

@@ -1,0 +1,1 @@
+"""Moves records from inputs into an engine, and its rows to outputs."""

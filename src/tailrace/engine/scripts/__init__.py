@@ -1,0 +1,1 @@
+"""The scripts that a command runs at its start."""

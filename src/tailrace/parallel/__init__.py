@@ -1,0 +1,1 @@
+"""Worker processes, which share the files of a run."""

@@ -1,0 +1,243 @@
+"""Worker processes, which give exactly the rows, order and log of a single process.
+
+Each worker starts in the middle of the input with no state, and spools what it writes. Windows and
+joins forget, so after a while its state is the one that a run from the beginning would have. It
+publishes a digest of its state at a few agreed places. The worker before it reads on past its own
+share, and stops at the first such place where their digests are equal: from there the spool is
+right. If they never are, it just keeps going. So a wrong guess costs time and nothing else.
+
+Aggregates that give nothing before the end never forget. There a worker empties them at its check,
+and spools them when it stops. The first process merges them in order, and only it finishes.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from itertools import count, islice
+from typing import IO, Protocol
+
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
+
+from tailrace.connectors.files import Output
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import Collector
+from tailrace.driver.feeds import Feed, rounds
+from tailrace.model.errors import DataError, TailraceError
+from tailrace.model.records import Skip
+from tailrace.parallel.splitting import Split
+from tailrace.parallel.state_digest import state_digest
+from tailrace.state.values import pack_all, unpack, unpack_key
+
+_LENGTH_BYTES = 8
+# Row numbers restart from the input's position, so that they are the same in every worker.
+_ROWS_PER_RANGE = 2**40
+_GROUPS_PER_ENTRY = 4096
+
+
+class _Unsure(Exception):
+    """A worker has met a record that it cannot judge. It posts no end, so its spool is not used."""
+
+
+class Mark(Struct):
+    """Where a worker stood at a check, or when it stopped."""
+
+    digest: bytes
+    spooled: int
+    tally: list[tuple[tuple[str, str], int]]
+    lines: list[int]  # For each feed, before its current range.
+    successor: tuple[int, int] | None = None  # The worker that takes over, and at which check.
+    error: tuple[str, str | None] | None = None
+
+
+class Part(Struct, array_like=True):
+    """Some groups of a partial aggregate, packed."""
+
+    aggregate: int
+    start_ms: int
+    keys: list[bytes]
+    accumulators: list[bytes]
+
+
+class Entry(Struct, array_like=True):
+    """A piece of a spool."""
+
+    output: int = 0
+    data: bytes = b""
+    skip: Skip | None = None
+    warning: str | None = None
+    part: Part | None = None
+
+
+class Mailbox(Protocol):
+    """Holds what one process posts, and any other can wait for."""
+
+    def post(self, data: bytes) -> None: ...
+
+    def wait(self) -> bytes:
+        """Return the data, which is empty if its process has ended without posting it."""
+
+
+def _mark_in(mailbox: Mailbox) -> Mark | None:
+    return msgpack.decode(data, type=Mark) if (data := mailbox.wait()) else None
+
+
+class Worker(Struct):
+    starts: list[int]
+    checks: dict[int, Mailbox]
+    end: Mailbox
+    spool: IO[bytes]
+
+    def write(self, entry: Entry) -> None:
+        data = msgpack.encode(entry)
+        self.spool.write(len(data).to_bytes(_LENGTH_BYTES) + data)
+
+    def entries(self, start: int, end: int) -> Iterator[Entry]:
+        self.spool.seek(start)
+        while self.spool.tell() < end:
+            yield msgpack.decode(
+                self.spool.read(int.from_bytes(self.spool.read(_LENGTH_BYTES))), type=Entry
+            )
+
+
+class Team:
+    def __init__(
+        self,
+        dataflow: Dataflow,
+        feeds: Sequence[Feed],
+        outputs: Sequence[tuple[Collector, Output]],
+        split: Split,
+    ) -> None:
+        self._dataflow = dataflow
+        self._feeds = feeds
+        self._outputs = outputs
+        self._split = split
+        self._later: list[Worker] = []
+
+    def run(self, crew: AbstractContextManager[list[Worker]], on_round: Callable[[], None]) -> None:
+        """Read all of the feeds and finish the engine. This process takes the first share."""
+        with crew as self._later:
+            mark = self._work(None, on_round)
+            shifts = [0] * len(self._feeds)
+            while mark.successor is not None:
+                mark, shifts = self._collect(mark, shifts)
+        if self._split.aggregates:
+            self._dataflow.finish()
+
+    def serve(self, worker: Worker, later: list[Worker], on_round: Callable[[], None]) -> None:
+        """Do a share in a process of its own. `later` are the workers of the shares after it."""
+        self._later, log = later, self._dataflow.log
+
+        def spool_skip(skip: Skip) -> None:
+            worker.write(Entry(skip=skip))
+
+        log.on_example, log.on_skip = (None, spool_skip) if log.on_skip else (spool_skip, None)
+        log.on_warning = lambda warning: worker.write(Entry(warning=warning))
+        for place, (collector, output) in enumerate(self._outputs):
+            collector.deliver = _spooler(worker, place, output)
+        for feed, start in zip(self._feeds, worker.starts, strict=True):
+            feed.range_index = start
+        try:
+            successor = self._work(worker, on_round).successor
+            for part in self._parts():
+                worker.write(Entry(part=part))
+            mark = replace(self._mark(worker, b""), successor=successor)
+        except _Unsure:
+            return
+        except TailraceError as error:
+            mark = replace(self._mark(worker, b""), error=(error.cause, error.fix))
+        worker.end.post(msgpack.encode(mark))
+
+    def _parts(self) -> Iterator[Part]:
+        for place, aggregate in enumerate(self._split.aggregates):
+            for start_ms, groups in aggregate.parts().items():
+                keys, states = iter(groups), iter(groups.values())
+                while some := list(islice(keys, _GROUPS_PER_ENTRY)):
+                    accumulators = pack_all(list(islice(states, len(some))))
+                    yield Part(place, start_ms, pack_all(some), accumulators)
+
+    def _merge_part(self, part: Part) -> None:
+        keys = map(unpack_key, part.keys)
+        with self._dataflow.turn():
+            groups = zip(keys, map(unpack, part.accumulators), strict=True)
+            self._split.aggregates[part.aggregate].merge_part(part.start_ms, groups)
+
+    def _work(self, me: Worker | None, on_round: Callable[[], None]) -> Mark:
+        """Read until a later worker can take over, or to the end."""
+        lead, context = self._split.lead, self._dataflow.context
+        ranges_seen, lead_range = -1, lead.range_index - 1
+        for _ in rounds(self._dataflow, self._feeds):
+            on_round()
+            if me is not None and any(each.saw_old_record for each in self._split.operators):
+                raise _Unsure
+            if (ranges := sum(feed.range_index for feed in self._feeds)) != ranges_seen:
+                context.sequence, ranges_seen = count((ranges + 1) * _ROWS_PER_RANGE), ranges
+            passed, lead_range = range(lead_range + 1, lead.range_index + 1), lead.range_index
+            for check in passed:
+                if mark := self._check(me, check):
+                    return mark
+        if not self._split.aggregates:
+            self._dataflow.finish()
+        return self._mark(me, b"")
+
+    def _check(self, me: Worker | None, check: int) -> Mark | None:
+        numbered = enumerate(self._later, len(self._split.shares) - len(self._later))
+        others = {number: worker for number, worker in numbered if check in worker.checks}
+        is_mine = me is not None and check in me.checks
+        if not others and not is_mine:
+            return None
+        mark = self._mark(me, self._digest())
+        if me is not None and is_mine:
+            me.checks[check].post(msgpack.encode(mark))
+            self._dataflow.log.show_more()
+            for aggregate in self._split.aggregates:
+                for groups in aggregate.parts().values():
+                    groups.clear()
+        for number, worker in reversed(others.items()):
+            theirs = _mark_in(worker.checks[check])
+            if theirs and theirs.digest == mark.digest and worker.end.wait():
+                return replace(mark, successor=(number, check))
+        return None
+
+    def _digest(self) -> bytes:
+        positions = [feed.position for feed in self._feeds]
+        return msgpack.encode([positions, state_digest(self._split.operators)])
+
+    def _mark(self, me: Worker | None, digest: bytes) -> Mark:
+        if me is not None:
+            me.spool.flush()
+        lines = [feed.lines_before for feed in self._feeds]
+        return Mark(
+            digest, me.spool.tell() if me else 0, list(self._dataflow.log.tally.items()), lines
+        )
+
+    def _collect(self, before: Mark, shifts: list[int]) -> tuple[Mark, list[int]]:
+        """Pass on what the next worker wrote. Its line numbers count from where it started."""
+        assert before.successor is not None
+        worker, log = self._later[before.successor[0]], self._dataflow.log
+        first, last = _mark_in(worker.checks[before.successor[1]]), _mark_in(worker.end)
+        assert first is not None and last is not None
+        shifts = [
+            shift + old - new
+            for shift, old, new in zip(shifts, before.lines, first.lines, strict=True)
+        ]
+        by_name = {feed.input.name: shift for feed, shift in zip(self._feeds, shifts, strict=True)}
+        for entry in worker.entries(first.spooled, last.spooled):
+            if entry.skip is not None:
+                name, _, line = entry.skip.position.rpartition(":")
+                position = f"{name}:{int(line) + by_name[name]}" if name else ""
+                log.add(replace(entry.skip, position=position))
+            elif entry.warning is not None:
+                log.warn(entry.warning)
+            elif entry.part is not None:
+                self._merge_part(entry.part)
+            else:
+                self._outputs[entry.output][1].write(entry.data)
+        log.tally.update(Counter(dict(last.tally)) - Counter(dict(first.tally)))
+        if last.error is not None:
+            raise DataError(last.error[0], fix=last.error[1])
+        return last, shifts
+
+
+def _spooler(worker: Worker, place: int, output: Output) -> Callable[[list[object]], None]:
+    return lambda rows: worker.write(Entry(place, output.encode(rows)))
