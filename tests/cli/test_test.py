@@ -34,7 +34,7 @@ def test_failure_shows_its_position_and_both_rows_and_the_next_test_runs(folder)
         ("ASSERT VALUES o VALUES (1, 10); ASSERT VALUES o VALUES (1, 10);", "no further row"),
         ("ASSERT VALUES o VALUES (1, 10); INSERT INTO s VALUES (2, 2);", "1 more row"),
         ("INSERT INTO s VALUES (2, 2); ASSERT VALUES o (id) VALUES (1); DROP STREAM o;", "1 more"),
-        ("INSERT INTO s (id) VALUES (2); ASSERT VALUES o (id) VALUES (3);", "Logged as bad"),
+        ("INSERT INTO s VALUES (2, 2000000000); ASSERT VALUES o (id) VALUES (3);", "Logged as bad"),
         ("ASSERT TABLE o (id INT PRIMARY KEY, v INT);", "O is a stream"),
         ("ASSERT STREAM p (id INT KEY, v INT);", "no stream or table P"),
         ("ASSERT STREAM o (id INT KEY, v BIGINT);", "actual:   ID INTEGER KEY, V INTEGER"),

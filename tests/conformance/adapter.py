@@ -9,6 +9,7 @@ from functools import partial
 
 from msgspec import Raw, json
 
+from tailrace.backends.memory import MemoryBackend
 from tailrace.dataflow.processing_log import Place
 from tailrace.engine.engine import Engine
 from tailrace.model.errors import ParseError, Script, TailraceError
@@ -41,7 +42,7 @@ def from_bytes(data, format_, columns):
 
 
 def collect(engine, node, outputs, record):
-    source, message = node.source, engine.codec(node).encode(record)
+    source, message = node.source, engine.dataflow.codec(node).encode(record)
     output = {
         "topic": source.topic,
         "key": from_bytes(message.key, source.key_format, source.key_columns),
@@ -70,7 +71,7 @@ def message_of(fields, source):
 
 
 def run(request):
-    engine, outputs, offsets, heard = Engine(), [], Counter(), set()
+    engine, outputs, offsets, heard = Engine(MemoryBackend()), [], Counter(), set()
     engine.properties.update(json.decode(request["properties"]))
     for text in json.decode(request["statements"]):
         for statement in engine.parse(Script("<case>", text)):
@@ -78,12 +79,12 @@ def run(request):
             for node in set(engine.graph.nodes.values()) - heard:
                 heard.add(node)
                 node.listeners.append(partial(collect, engine, node, outputs))
-                engine.changed()
+                engine.dataflow.changed()
     for fields in json.decode(request["inputs"], type=list[dict[str, Raw]]):
         topic = json.decode(fields["topic"])
         for node in engine.graph.on_topic(topic)[:1]:
             place = Place(topic, "0", offsets[topic], lambda: None)
-            engine.send(topic, message_of(fields, node.source), place)
+            engine.dataflow.send(topic, message_of(fields, node.source), place)
         offsets[topic] += 1
     return outputs
 

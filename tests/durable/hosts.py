@@ -51,14 +51,14 @@ class Host:
 
     @contextmanager
     def sqlite(self):
-        with self.db.using() as engine:
-            yield engine.database.sql
+        with self.db.engine.transaction() as engine:
+            yield engine.backend.database.sql
 
     def _connect(self):
         db = tailrace.connect(self.folder, clock=lambda: self.now_ms)
         # No test cuts the power, and waiting for the disk would take most of their time.
         if self.folder:
-            db._engine.database.sql.execute("PRAGMA synchronous = OFF")
+            db.engine.backend.database.sql.execute("PRAGMA synchronous = OFF")
         for aggregate in self.aggregates:
             db.aggregate(aggregate)
         return db

@@ -82,10 +82,9 @@ def test_query_that_fails_on_a_tick_stops_alone(fragile):
 
 
 def test_failure_after_the_commit_doubles_nothing(db):
-    with db.using() as engine:
-        engine.on_commit.append(lambda: 1 / 0)
+    db.engine.log.on_skip = lambda skip: 1 / 0  # It is called once the insert has been committed.
     with pytest.raises(ZeroDivisionError):
-        db.insert("r", [{"k": "a", "v": 1}])
+        db.insert("r", [{"k": "a", "v": 1}, {"k": "a", "v": "many"}])
     assert db.column("SELECT v FROM r") == [1]
 
 

@@ -89,7 +89,7 @@ def test_log_of_a_table_levels_off_and_keeps_every_row(db):
         db.insert("t", [*rows, {"k": f"once{turn}", "v": turn}])
         db.restart()
         db.wait(6 * MINUTE)
-        with db.using() as engine:
+        with db.engine.transaction() as engine:
             sizes.append(engine.graph.nodes["T"].log.count)
     assert max(sizes) < 3000
     db.execute("CREATE TABLE copy AS SELECT * FROM t")

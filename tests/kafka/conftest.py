@@ -38,12 +38,12 @@ class Cluster:
     def connect(self, folder=None):
         """Start an engine of this test's service, inside this process."""
         from tailrace.api.connection import Connection
-        from tailrace.backends.kafka.backend import ClusterEngine
+        from tailrace.backends.kafka.backend import KafkaBackend
 
         path = self._folder / (folder or uuid4().hex)
-        engine = ClusterEngine(self.settings, str(path), self.id)
-        db = self._stack.enter_context(Connection(engine, ticks=False))
-        engine.log.on_warning = self.warnings.append
+        backend = KafkaBackend(self.settings, str(path), self.id)
+        db = self._stack.enter_context(Connection(backend))
+        db.engine.log.on_warning = self.warnings.append
         db.run = lambda sql: db.execute(self.named(sql))
         return db
 

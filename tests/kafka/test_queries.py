@@ -84,7 +84,7 @@ def test_every_kind_of_query_agrees_with_the_embedded_engine(cluster, tmp_path):
     first.run(SOURCES)
     with tailrace.connect(tmp_path / "embedded") as embedded:
         embedded.execute(cluster.named(SOURCES) + script)
-        with embedded.using(), first.using():
+        with embedded.engine.transaction(), first.engine.transaction():
             for name, row in rows:
                 embedded.insert(name, [row])
                 first.insert(name, [row])

@@ -16,7 +16,7 @@ from servers.process import wait_until
 import tailrace
 from tailrace.cli.main import main
 from tailrace.driver.links import Links
-from tailrace.engine.scripts.history import run_scripts
+from tailrace.engine.scripts.runner import run_scripts
 from tailrace.model.errors import Script
 from tailrace.state.database import Database
 
@@ -291,8 +291,8 @@ def test_output_that_nobody_reads_does_not_stall_intake(tmp_path):
     (tmp_path / "in.jsonl").write_text(lines(*range(20_000)))
     os.mkfifo(pipe := tmp_path / "pipe")
     with tailrace.connect(tmp_path / "d") as db:
-        last = run_scripts(db, [Script("q", COPY)], {})
-        with Links(db, last, [str(tmp_path / "in.jsonl")], [str(pipe)]) as links:
+        last = run_scripts(db.engine, [Script("q", COPY)], {}).last
+        with Links(db.engine, last, [str(tmp_path / "in.jsonl")], [str(pipe)]) as links:
             links.wait()
             assert len(db.query("SELECT ts FROM r")) == 20_000
             with pipe.open() as file:

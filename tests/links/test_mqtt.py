@@ -9,7 +9,7 @@ from servers.process import free_port, wait_until
 import tailrace
 from tailrace.connectors.mqtt_input import Backlog
 from tailrace.driver.links import Links
-from tailrace.engine.scripts.history import run_scripts
+from tailrace.engine.scripts.runner import run_scripts
 from tailrace.model.errors import Script
 from tailrace.mqtt import MqttAddress, Publisher, Subscriber
 
@@ -157,7 +157,12 @@ def test_kills_lose_and_double_no_message(folder, broker):
 def test_committed_message_whose_acknowledgement_was_lost_is_dropped(tmp_path, broker, monkeypatch):
     def session(work):
         with tailrace.connect(tmp_path) as db:
-            with Links(db, run_scripts(db, [Script("q", JSON)], {}), [broker.url("in/#")], []):
+            with Links(
+                db.engine,
+                run_scripts(db.engine, [Script("q", JSON)], {}).last,
+                [broker.url("in/#")],
+                [],
+            ):
                 work(db)
             return db.skipped
 

@@ -3,7 +3,7 @@
 import pytest
 
 import tailrace
-from tailrace.engine.scripts.history import run_scripts
+from tailrace.engine.scripts.runner import run_scripts
 from tailrace.model.errors import AnalysisError, ParseError, Script
 
 S = "CREATE STREAM s (k STRING KEY, v INT) WITH (kafka_topic='s', value_format='JSON');"
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 def start(tmp_path):
     def start(script, values=(), show="SHOW STREAMS", **variables):
         with tailrace.connect(tmp_path) as db:
-            run_scripts(db, [Script("q.sql", script)], variables)
+            run_scripts(db.engine, [Script("q.sql", script)], variables)
             if values:
                 db.insert("s", [{"k": "a", "v": v} for v in values])
             return [next(iter(row.values())) for row in db.query(show)]

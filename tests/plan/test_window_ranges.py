@@ -60,5 +60,5 @@ def test_other_windows_are_not_read(window):
     with tailrace.connect(clock=lambda: FIRST_MS + 100 * HOUR_MS) as db:
         fill(db, window)
         (select,) = parse(Script("test.sql", f"SELECT * FROM t WHERE {where};"))
-        action, store = db._engine.plan(select), db._engine.graph.nodes["T"].table
+        action, store = db.engine.plan(select), db.engine.graph.nodes["T"].table
         assert 1 <= len(list(store.values(None, action.windows))) <= 5

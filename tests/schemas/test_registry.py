@@ -142,7 +142,7 @@ def test_without_kafka_a_format_is_a_label(format_, tmp_path):
 def test_stored_query_plans_again_without_the_registry(registry, tmp_path):
     registry.add("t-value", ROW)
     with tailrace.connect(tmp_path) as db:
-        db._engine.schemas = schemas_of({URL_PROPERTY: registry.url})
+        db.engine.backend.schemas = schemas_of({URL_PROPERTY: registry.url})
         db.execute("""
             CREATE STREAM s WITH (kafka_topic='t', value_format='AVRO');
             CREATE STREAM o WITH (value_schema_id=1) AS SELECT n + 1 AS n FROM s;""")

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from tailrace.backends.local.engine import DurableEngine
+from tailrace.backends.local.backend import LocalBackend
+from tailrace.engine.engine import Engine
 from tailrace.formats.objects import ObjectReader
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import Script
@@ -41,10 +42,10 @@ class Batches(Runner):
             if len(self.engine.graph.on_topic(source.topic)) > 1:  # These meet through bytes.
                 super().insert(name, list(records), spans[0])
                 continue
-            layout = self.engine.program.layout(source.topic, rowtime=True)
+            layout = self.engine.dataflow.program.layout(source.topic, rowtime=True)
             rows = [as_dict(source, record) for record in records]
             batch = ObjectReader(layout.fields).read(rows, 1)
-            self.engine.feed(source.topic, "<batch>", layout, batch)
+            self.engine.dataflow.feed(source.topic, "<batch>", layout, batch)
 
 
 def as_dict(source, record):
@@ -61,7 +62,7 @@ class Restarts(Runner):
         super().__init__(case, functions)
 
     def start(self):
-        engine = DurableEngine(str(self.folder), lambda: self.now_ms)
+        engine = Engine(LocalBackend(str(self.folder), lambda: self.now_ms))
         engine.functions = self.functions
         return engine
 
@@ -71,7 +72,7 @@ class Restarts(Runner):
             with closing(self.engine) as old, old.transaction():
                 self.unasserted.listen(old, restarted=True)
                 super().take(part)
-                while old.catch_up():
+                while old.backend.catch_up():
                     pass
             self.engine = self.start()
             # These belong to the client, which sends them again.

@@ -59,7 +59,7 @@ def check_levels_off(script, *, sources="r", key="dev", steady_key=False, clock_
             clock.now_ms += clock_step_ms
             db.tick()
             if hour >= HOURS and hour % 40 == 0:
-                sizes.append(size_of(db._engine.graph))
+                sizes.append(size_of(db.engine.graph))
         assert db.skipped == {}
     # State is swept now and then, so peaks are compared.
     assert max(sizes[len(sizes) // 2 :]) < 1.05 * max(sizes[: len(sizes) // 2]), sizes

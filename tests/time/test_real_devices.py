@@ -9,7 +9,7 @@ from time import sleep
 
 import pytest
 
-from tailrace.engine.engine import Engine
+from tailrace.backends.memory import MemoryBackend
 from tests.time.cases import DAY, HOUR, MINUTE, NOW, Case, Insert, Wait, at, flat, play, state
 from tests.time.runs import run, write
 from tests.time.window_cases import stream
@@ -162,8 +162,10 @@ def test_time_weighted_avg_is_the_share_of_time_switched_on():
 
 @pytest.mark.parametrize("step_ms", [0, HOUR], ids=["at once", "an hour to a block"])
 def test_idle_timeout_does_not_act_on_a_file(tmp_path, monkeypatch, step_ms):
-    clock, start = count(NOW, step_ms).__next__, Engine.__init__
-    monkeypatch.setattr(Engine, "__init__", lambda self, *_, **named: start(self, clock, **named))
+    clock, start = count(NOW, step_ms).__next__, MemoryBackend.__init__
+    monkeypatch.setattr(
+        MemoryBackend, "__init__", lambda self, *_, **named: start(self, clock, **named)
+    )
     monkeypatch.setattr("tailrace.connectors.file_input.BLOCK_BYTES", 50)
     path = write(tmp_path / "r.jsonl", rows(*THREE, "a 10:07 1"))
     done = run(tmp_path, source() + query(f", FILL EMPTY{IDLE}"), [path])

@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from tailrace.api.connection import Connection
-from tailrace.backends.local.engine import DurableEngine
-from tailrace.driver.bindings import writable_source
-from tailrace.engine.scripts.history import using
+from tailrace.engine.inserts import writable_source
 from tailrace.formats.json_lines import JsonReader
 
 
@@ -14,20 +12,21 @@ class Appender:
     """A sender numbers what it sends, and after any failure goes on from `last_number`."""
 
     def __init__(self, db: Connection, sender: str) -> None:
-        self._db, self._sender, self._note = db, sender, ("appended by", sender)
+        self._engine, self._sender, self._key = db.engine, sender, ("appended by", sender)
 
     def last_number(self) -> int:
-        with using(self._db) as engine:
-            return int(engine.notes.get(self._note, -1))
+        with self._engine.transaction() as engine:
+            return int(engine.backend.metadata.get(self._key, -1))
 
     def append(self, lines: Mapping[str, bytes], number: int) -> None:
         """Give each named stream its JSON Lines: all of them or, if this raises, none."""
-        with using(self._db) as engine:
+        with self._engine.transaction() as engine:
             topics = {writable_source(engine.catalog, it).topic: lines[it] for it in lines}
-            engine.atomically(partial(self._feed, engine, topics, number))
+            engine.backend.atomically(partial(self._feed, topics, number))
 
-    def _feed(self, engine: DurableEngine, topics: dict[str, bytes], number: int) -> None:
+    def _feed(self, topics: dict[str, bytes], number: int) -> None:
+        backend = self._engine.backend
         for topic, lines in topics.items():
-            layout, reader = engine.reader(topic, JsonReader)
-            engine.feed(topic, f"<{self._sender}>", layout, reader.read(lines, 1))
-        engine.notes[self._note] = number
+            layout, reader = (dataflow := backend.intake(topic)).reader(topic, JsonReader)
+            dataflow.feed(topic, f"<{self._sender}>", layout, reader.read(lines, 1))
+        backend.metadata[self._key] = number

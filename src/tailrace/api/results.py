@@ -58,11 +58,11 @@ class Subscription:
     when the subscription or its connection is finished or closed.
     """
 
-    def __init__(self, query: Query, stop: Callable[["Subscription"], None]) -> None:
+    def __init__(self, query: Query) -> None:
         self.columns = tuple(result_columns(query))
         self.collector = dict_collector(query, self._deliver)
         self.collector.end = self._end
-        self._stop = stop
+        self.on_close: Callable[[], None] = lambda: None  # The connection sets it.
         self._rows: deque[Row] = deque()
         self._ended = query.limit == 0
         self._changed = Condition()
@@ -79,7 +79,7 @@ class Subscription:
 
     def close(self) -> None:
         """Stop the query. Rows that have already come can still be read."""
-        self._stop(self)
+        self.on_close()
 
     def __enter__(self) -> Self:
         return self

@@ -27,7 +27,7 @@ def main(options: Namespace) -> int:
     for path in options.scripts:
         job.load(read_script(path), read_variables(options.define))
     job.bind([], [os.devnull] if job.last else [], "jsonl")
-    graph, program = job.engine.graph, job.engine.program
+    graph, program = job.engine.graph, job.engine.dataflow.program
     for running in graph.queries.values():
         is_named = isinstance(running.sink, TopicNode)
         print(f"-- {running.id if is_named else 'Output'}\n{explain(running.query)}\n")

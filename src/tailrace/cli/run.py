@@ -6,7 +6,7 @@ import signal
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from tailrace.cli.reports import ProgressBar, report_counts, report_skips, write_log
@@ -21,6 +21,8 @@ from tailrace.cli.signals import on_stop_signals
 from tailrace.connectors.locations import check_distinct
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.driver.job import Job, Progress, check_used
+from tailrace.engine.engine import Engine
+from tailrace.engine.scripts.runner import run_scripts
 from tailrace.model.records import Skip
 
 if TYPE_CHECKING:
@@ -77,7 +79,7 @@ def _run_in_memory(options: Namespace) -> int:
     _check_paths(options, names, job.locations)
     for _, output in job.outputs:
         output.check_replaceable()
-    _show_answers(job.prelude.answers, job.locations)
+    _show_answers(job.scripts.answers, job.locations)
     if job.is_live:
         _collect_rarely()
     with _reports(log, options), _signals(job.stop) as caught, _bar(job.locations) as progress:
@@ -90,25 +92,23 @@ def _run_in_memory(options: Namespace) -> int:
 
 
 def _run_durably(options: Namespace) -> int:
-    from tailrace.api.connection import Connection
-    from tailrace.backends.local.engine import DurableEngine
+    from tailrace.backends.local.backend import LocalBackend
     from tailrace.driver.links import Links
-    from tailrace.engine.scripts.history import run_scripts
 
     scripts, variables = list(map(read_script, options.scripts)), read_variables(options.define)
-    engine, answers = DurableEngine(options.data), list["Rows"]()
+    engine = Engine(LocalBackend(options.data), ticks=True)
     _collect_rarely()
-    with Connection(engine, ticks=True) as db:
+    with closing(engine):
         report_skips(engine.log)
         for path in options.functions:
             engine.functions.load(path)
         early: list[Skip] = []  # What the scripts skip, before the log's path has been checked.
         engine.log.on_skip = early.append if options.log else None
-        last = run_scripts(db, scripts, variables, answers.append)
-        outputs = options.output or (["-"] if last else [])
-        links = Links(db, last, options.input, outputs, format_=options.format)
+        ran = run_scripts(engine, scripts, variables)
+        outputs = options.output or (["-"] if ran.last else [])
+        links = Links(engine, ran.last, options.input, outputs, format_=options.format)
         _check_paths(options, links.input_names, links.locations)
-        _show_answers(answers, links.locations)
+        _show_answers(ran.answers, links.locations)
         with _reports(engine.log, options, early), _signals(links.stop) as caught:
             with _bar(links.locations) as progress, links:
                 links.wait(progress)

@@ -4,6 +4,7 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 
+from tailrace.api.connection import Connection, connect
 from tailrace.cli.reports import report_skips
 from tailrace.cli.scripts import (
     add_bindings,
@@ -13,6 +14,8 @@ from tailrace.cli.scripts import (
     read_script,
     read_variables,
 )
+from tailrace.driver.links import Links
+from tailrace.engine.scripts.runner import run_scripts
 from tailrace.model.errors import UsageError
 from tailrace.server.credentials import read_credentials
 from tailrace.server.settings import Limits, Settings
@@ -81,62 +84,48 @@ def server_settings(options: Namespace) -> Settings:
 
 
 def main(options: Namespace) -> int:
-    if options.kafka:
-        return _serve_on_kafka(options)
-    if options.kafka_properties or options.schema_registry:
-        raise UsageError("--kafka-properties and --schema-registry need --kafka HOST:PORT.")
-    from tailrace.api.connection import Connection
-    from tailrace.backends.local.engine import DurableEngine
-    from tailrace.driver.links import Links
-    from tailrace.engine.scripts.history import run_scripts
-    from tailrace.server.app import create_app
+    from tailrace.server.app import create_app  # These are slow to import, and --help needs none.
     from tailrace.server.hosting import serve
 
     settings, variables = server_settings(options), read_variables(options.define)
-    scripts, engine = list(map(read_script, options.scripts)), DurableEngine(options.data)
-    with Connection(engine, ticks=True) as db:
-        report_skips(engine.log)
+    scripts = list(map(read_script, options.scripts))
+    with _on_kafka(options) if options.kafka else _on_folder(options) as db:
+        report_skips(db.engine.log)
         for path in options.functions:
-            engine.functions.load(path)
+            db.engine.functions.load(path)
         app = create_app(db, settings)  # First, so that scripts can read the processing log.
-        last = run_scripts(db, scripts, variables)
+        last = run_scripts(db.engine, scripts, variables).last
+        if options.kafka:
+            serve(app)
+            return 0
         secrets = filter(None, [options.credentials, options.tls_cert, options.tls_key])
         protected = [*options.scripts, *options.functions, *secrets]
         links = Links(
-            db, last, options.input, options.output, on_failure=_report, protected=protected
+            db.engine, last, options.input, options.output, on_failure=_report, protected=protected
         )
         serve(app, alongside=[links])
         links.answer()
     return 1 if links.failures else 0
 
 
-def _serve_on_kafka(options: Namespace) -> int:
-    from tailrace.api.connection import Connection
-    from tailrace.backends.kafka.backend import ClusterEngine
-    from tailrace.backends.kafka.scripts import run_scripts
+def _on_folder(options: Namespace) -> Connection:
+    if options.kafka_properties or options.schema_registry:
+        raise UsageError("--kafka-properties and --schema-registry need --kafka HOST:PORT.")
+    return connect(options.data)
+
+
+def _on_kafka(options: Namespace) -> Connection:
+    from tailrace.backends.kafka.backend import KafkaBackend  # It needs the `kafka` extra.
     from tailrace.connectors.kafka.settings import KafkaSettings
     from tailrace.connectors.schema_registry import URL_PROPERTY
-    from tailrace.server.app import create_app
-    from tailrace.server.hosting import serve
 
     if options.input or options.output:
         fix = f"Copy rows with `tailrace run`, which reads and writes kafka://{options.kafka}."
         raise UsageError("With --kafka, topics take the place of --input and --output.", fix=fix)
-    settings, variables = server_settings(options), read_variables(options.define)
-    scripts = list(map(read_script, options.scripts))
     cluster = KafkaSettings.read(options.kafka, options.kafka_properties)
     if options.schema_registry:
         cluster.own[URL_PROPERTY] = options.schema_registry
-    engine = ClusterEngine(cluster, options.data, options.service_id)
-    with Connection(engine, ticks=False) as db:
-        report_skips(engine.log)
-        for path in options.functions:
-            engine.functions.load(path)
-        db.health.watch("kafka", engine.commands.fault)
-        app = create_app(db, settings)
-        run_scripts(engine, scripts, variables)
-        serve(app)
-    return 0
+    return Connection(KafkaBackend(cluster, options.data, options.service_id))
 
 
 def _report(error: Exception) -> None:

@@ -7,12 +7,11 @@ from contextlib import AbstractContextManager, ExitStack, closing
 
 from msgspec.structs import replace
 
-from tailrace.api.connection import Connection
-from tailrace.backends.local.engine import DurableEngine
+from tailrace.api.connection import connect
 from tailrace.cli.reports import report_skips
 from tailrace.cli.scripts import read_script, read_variables
 from tailrace.cli.serve import server_settings
-from tailrace.engine.scripts.history import run_scripts
+from tailrace.engine.scripts.runner import run_scripts
 from tailrace.factory.dashboard.api import routes as dashboard_routes
 from tailrace.factory.live.hub import Live
 from tailrace.factory.live.routes import intake_routes
@@ -36,8 +35,8 @@ def up(options: Namespace, open_stores: AbstractContextManager[Stores]) -> int:
         stores = local = stack.enter_context(open_stores)
         if not isinstance(stores.table, EmbeddedTable):
             local = stack.enter_context(closing(open_embedded(options.data)))
-        engine = DurableEngine(options.data)
-        db = stack.enter_context(Connection(engine, ticks=True))
+        db = stack.enter_context(connect(options.data))
+        engine = db.engine
         report_skips(engine.log)
         for path in options.functions:
             engine.functions.load(path)
@@ -46,7 +45,7 @@ def up(options: Namespace, open_stores: AbstractContextManager[Stores]) -> int:
         live = Live(pipeline, streams.record, health=db.health)
         routes = [*intake_routes(live), *dashboard_routes(live)]
         app = create_app(db, server, routes)
-        run_scripts(db, scripts, variables)
+        run_scripts(engine, scripts, variables)
         serve(app, alongside=[streams.running(), live, *_inputs(options, live, local)])
     return 0
 

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from decimal import localcontext
 from functools import partial
 from itertools import pairwise
-from operator import length_hint
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from tailrace.dataflow.cursors import BatchCursor
 from tailrace.dataflow.graph import Collector, Graph, RunningQuery, TopicNode
 from tailrace.dataflow.layouts import Layout
 from tailrace.dataflow.processing_log import Cursor, Place, ProcessingLog
@@ -27,25 +27,8 @@ from tailrace.plan.steps import Rekey
 if TYPE_CHECKING:
     from tailrace.formats.messages import MessageCodec
 
-Clock = Callable[[], int]
+Clock = Callable[[], int]  # It returns epoch milliseconds.
 Reader = TypeVar("Reader")
-
-
-class BatchCursor:
-    """Finds the current row from the loop's iterator, so that the loop need not count rows."""
-
-    __slots__ = ("_batch", "_name", "_shift", "_topic", "rows")
-
-    def __init__(self, topic: str, name: str, batch: Batch, lines_before: int = 0) -> None:
-        self._topic, self._name, self._batch, self._shift = topic, name, batch, lines_before
-        self.rows = iter(batch.rows)
-
-    def where(self) -> tuple[str, str, Any]:
-        return self._topic, self._name, (self, length_hint(self.rows))
-
-    def origin(self) -> tuple[int, str | None]:
-        line, text = self._batch.origin(len(self._batch.rows) - length_hint(self.rows) - 1)
-        return line + self._shift, text
 
 
 def pieces_of(batch: Batch, layout: Layout) -> list[Batch]:
@@ -86,6 +69,8 @@ class Dataflow:
             self.log.skip, self.log.warn, self.properties, self.log.nulled, self.log.old
         )
         self.graph = Graph(self.context, bounded=bounded, outer=outer)
+        self.turns = 0  # How many there have been.
+        self.on_change: list[Callable[[], None]] = []  # Each is called when the graph changes.
         self._readers: dict[tuple[str, object], tuple[Layout, Any]] = {}
         self._program: Program | None = None
         self._operators: list[Operator] = []
@@ -97,9 +82,15 @@ class Dataflow:
         self._program = None
         self._codecs.clear()
         self._readers.clear()
+        for callback in self.on_change:
+            callback()
 
     @property
     def program(self) -> Program:
+        return self._program or self.compile()
+
+    def compile(self) -> Program:
+        """Generate the code of the graph as it now is, which also makes its operators."""
         if self._program is None:
             for node in self.graph.nodes.values():
                 others = [c for c in self.graph.on_topic(node.source.topic) if c is not node]
@@ -126,7 +117,7 @@ class Dataflow:
     @contextmanager
     def turn(self, cursor: Cursor | None = None) -> Iterator[Program]:
         program = self.program
-        self.context.now_ms = self.clock()
+        self.context.now_ms, self.turns = self.clock(), self.turns + 1
         with localcontext(EXACT):
             self.log.cursor = cursor
             try:

@@ -5,6 +5,7 @@ any time.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from graphlib import TopologicalSorter
 from typing import Any, Protocol
 
@@ -47,6 +48,15 @@ class Collector:
         self.rows: list[Any] = []
         self._interval = query.interval
         self._to_pass = 0
+
+    @contextmanager
+    def muted(self) -> Iterator[None]:
+        """Discard the rows that are made meanwhile, without counting them for the LIMIT."""
+        remaining, self.remaining = self.remaining, 0
+        try:
+            yield
+        finally:
+            self.remaining = remaining
 
     def flush(self) -> None:
         if not self.rows:

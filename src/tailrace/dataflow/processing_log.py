@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar
 
-from msgspec.structs import astuple
-
-from tailrace.model.records import Nulled, Skip, SkipReason
+from tailrace.model.records import Nulled, Record, Skip, SkipReason
+from tailrace.model.sources import Source
+from tailrace.model.types import STRING
 from tailrace.plan.expressions.describe import describe
 from tailrace.plan.terms import Slot, Term
 
@@ -25,6 +26,10 @@ class Cursor(Protocol):
 
     def origin(self) -> tuple[int, str | None]:
         """Return its line or offset, and its text."""
+
+
+# Is given an entry, and the cursor at its record. It returns the position to show.
+Observer = Callable[[Cursor, Skip], str]
 
 
 class Place:
@@ -50,6 +55,7 @@ class ProcessingLog:
         # The keys are ("skipped" or "failed", a reason) and ("read" or "dropped", an input's name).
         # ("nulled", "bad") counts those of the failed that were a NaN or an infinity in input.
         self.tally: Counter[tuple[str, str]] = Counter()
+        self.by_topic: Counter[tuple[str, str]] = Counter()  # By reason and topic, if listened to.
         self.examples: list[Skip] = []  # The first few of each reason.
         self.warnings: list[str] = []
         self.on_skip: Callable[[Skip], None] | None = None  # Is called with every entry.
@@ -58,6 +64,8 @@ class ProcessingLog:
         self.on_warning: Callable[[str], None] | None = None
         self._shown: Counter[str] = Counter()
         self._last_dropped: object = None
+        self._observer: Observer | None = None
+        self._deferred: list[Skip] | None = None
 
     @property
     def counts(self) -> dict[str, int]:
@@ -95,7 +103,7 @@ class ProcessingLog:
         self.tally["failed", "bad"] += 1
         self.tally["nulled", "bad"] += 1
         if self._is_wanted("bad"):
-            self.add(Nulled(*astuple(self._entry("bad", message))))
+            self.add(self._entry("bad", message, Nulled))
 
     def with_nulled(self, rows: Iterator[T], nulled: Mapping[int, Sequence[str]]) -> Iterator[T]:
         """Return rows for a loop, such that the messages at each index are logged after its row."""
@@ -119,6 +127,30 @@ class ProcessingLog:
         if self.on_warning:
             self.on_warning(message)
 
+    @contextmanager
+    def observed_by(self, observer: Observer) -> Iterator[None]:
+        """Tell an observer of each entry about a record, while that record is still in hand."""
+        self._observer = observer
+        try:
+            yield
+        finally:
+            self._observer = None
+
+    @contextmanager
+    def deferred(self) -> Iterator[None]:
+        """Pass entries to `on_skip` only at the end. If the work fails, they are not counted."""
+        tally, entries = self.tally.copy(), list[Skip]()
+        self._deferred = entries
+        try:
+            yield
+        except BaseException:
+            self.tally = tally
+            raise
+        finally:
+            self._deferred = None
+        for entry in entries:
+            self._publish(entry)
+
     def add(self, entry: Skip) -> None:
         """Pass on an entry that has already been counted."""
         if self._shown[entry.reason] < EXAMPLES_PER_REASON:
@@ -126,8 +158,10 @@ class ProcessingLog:
             self.examples.append(entry)
             if self.on_example:
                 self.on_example(entry)
-        if self.on_skip:
-            self.on_skip(entry)
+        if self._deferred is None:
+            self._publish(entry)
+        else:
+            self._deferred.append(entry)
         if self.to_stream:
             self.to_stream(entry)
 
@@ -136,15 +170,30 @@ class ProcessingLog:
         self._shown.clear()
         self.examples.clear()
 
-    def _is_wanted(self, reason: SkipReason) -> bool:
-        return bool(self.on_skip or self.to_stream) or self._shown[reason] < EXAMPLES_PER_REASON
+    def _publish(self, entry: Skip) -> None:
+        self.by_topic[entry.reason, entry.topic] += 1
+        if self.on_skip:
+            self.on_skip(entry)
 
-    def _entry(self, reason: SkipReason, message: str) -> Skip:
+    def _is_wanted(self, reason: SkipReason) -> bool:
+        is_heard = bool(self.on_skip or self.to_stream or self._observer)
+        return is_heard or self._shown[reason] < EXAMPLES_PER_REASON
+
+    def _entry(self, reason: SkipReason, message: str, kind: type[Skip] = Skip) -> Skip:
         if self.cursor is None:
-            return Skip(reason, "", "", message, None)
+            return kind(reason, "", "", message, None)
         topic, name, _ = self.cursor.where()
         number, text = self.cursor.origin()
-        return Skip(reason, topic, f"{name}:{number}", message, text)
+        entry = kind(reason, topic, f"{name}:{number}", message, text)
+        if self._observer:
+            entry.position = self._observer(self.cursor, entry)
+        return entry
+
+
+def skip_records(source: Source, skips: list[Skip], now_ms: int) -> list[Record]:
+    """Return entries of the processing log as records of its stream."""
+    names = [each.name.lower() if each.type == STRING else "" for each in source.columns]
+    return [Record([getattr(skip, name, None) for name in names], now_ms) for skip in skips]
 
 
 def explain_failure(error: Exception) -> str:

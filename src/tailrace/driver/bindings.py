@@ -40,19 +40,6 @@ def split_binding(catalog: Catalog, binding: str) -> tuple[Source | None, str]:
     raise UsageError(f"The script has no topic {name}.", fix=suggest(name, topics, "topics"))
 
 
-def writable_source(catalog: Catalog, name: str) -> Source:
-    """Return the source that rows for a stream, a table or a topic go to."""
-    sources = catalog.sources
-    source = sources.get(name) or sources.get(name.upper())
-    source = source or next((each for each in sources.values() if each.topic == name), None)
-    if source is None:
-        fix = suggest(name, sources, "streams and tables")
-        raise UsageError(f"There is no stream or table {name}.", fix=fix)
-    if source.read_only:
-        raise UsageError(f"{source.name} is a SOURCE {source.kind}, so it is read-only.")
-    return source
-
-
 def input_bindings(catalog: Catalog, bindings: Sequence[str]) -> list[tuple[str, str]]:
     sources = [input_binding(catalog, binding) for binding in bindings]
     if [location for _, location in sources].count("-") > 1:

@@ -13,7 +13,8 @@ from typing import Any
 from msgspec import Struct
 
 from tailrace.connectors.files import Input
-from tailrace.dataflow.dataflow import BatchCursor, Dataflow, pieces_of
+from tailrace.dataflow.cursors import BatchCursor
+from tailrace.dataflow.dataflow import Dataflow, pieces_of
 from tailrace.dataflow.layouts import Layout
 from tailrace.model.records import Batch
 

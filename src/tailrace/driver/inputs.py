@@ -8,8 +8,6 @@ from time import monotonic, sleep
 from msgspec import convert, to_builtins
 from msgspec.structs import astuple, replace
 
-from tailrace.api.connection import Connection
-from tailrace.backends.local.engine import DurableEngine
 from tailrace.connectors.bookmarks import Bookmark, assign
 from tailrace.connectors.file_input import Input
 from tailrace.connectors.resumed_input import ResumedInput
@@ -17,7 +15,7 @@ from tailrace.dataflow.program import Program
 from tailrace.driver.feeds import Feed, rounds
 from tailrace.driver.job import in_order
 from tailrace.driver.retries import Retries, committed_once
-from tailrace.engine.scripts.history import using
+from tailrace.engine.engine import Engine
 from tailrace.formats.objects import ObjectReader
 from tailrace.model.errors import DataError, StorageError
 from tailrace.model.records import Batch
@@ -48,11 +46,11 @@ class _MarkedFeed(Feed):
 class Files:
     """If the graph changes, as it does after a rollback, reading starts over from the bookmarks."""
 
-    def __init__(self, db: Connection, paths: Sequence[tuple[str, str]]) -> None:
+    def __init__(self, engine: Engine, paths: Sequence[tuple[str, str]]) -> None:
         """`paths` has the topic and the path of each file."""
         self.feeds: list[_MarkedFeed] = []
         self.new_names: list[str] = []  # Of the files that no earlier run has read from.
-        self._db, self._paths = db, paths
+        self._engine, self._paths = engine, paths
         self._program: Program | None = None
         self._rounds: Iterator[None] = iter(())
         self._has_ended = not paths
@@ -79,8 +77,8 @@ class Files:
         if self._failure and is_recent and self._stamps() == self._failed_stamps:
             raise self._failure.with_traceback(None)
         try:
-            with using(self._db) as engine:
-                engine.atomically(partial(self._step, engine))
+            with self._engine.transaction() as engine:
+                engine.backend.atomically(partial(self._step, engine))
         except Exception:
             self._has_ended, self._program = False, None
             raise
@@ -93,11 +91,11 @@ class Files:
     def _stamps(self) -> list[object]:
         return [_stamp(path) for _, path in self._paths]
 
-    def _step(self, engine: DurableEngine) -> None:
+    def _step(self, engine: Engine) -> None:
         deadline = monotonic() + _COMMIT_EVERY_SECONDS
         self._has_ended, self._failure = False, None
         try:
-            if engine.program is not self._program:
+            if engine.dataflow.program is not self._program:
                 self._open(engine)
             self._has_ended = all(monotonic() < deadline for _ in self._rounds)
         except StorageError:
@@ -106,14 +104,14 @@ class Files:
             self._has_ended, self._failure = True, error
         for feed in self.feeds:
             if (mark := feed.bookmark).end.offset and mark is not feed.saved:
-                feed.saved, engine.notes[feed.key] = mark, to_builtins(mark)
+                feed.saved, engine.backend.metadata[feed.key] = mark, to_builtins(mark)
 
-    def _open(self, engine: DurableEngine) -> None:
-        is_first, self._program = self._program is None, engine.program
+    def _open(self, engine: Engine) -> None:
+        is_first, self._program = self._program is None, engine.dataflow.program
         self.feeds, feeds = [], {}
         say = engine.log.warn
         for topic in dict.fromkeys(topic for topic, _ in self._paths):
-            layout = engine.program.layout(topic)
+            layout = engine.dataflow.program.layout(topic)
             if not layout.writers:
                 raise DataError(f"Files are read into topic {topic}, which no longer has a source.")
             make = partial(
@@ -123,12 +121,14 @@ class Files:
             inputs = list(map(make, paths))
             numbers = assign(inputs, _bookmarks(engine, topic), make, say)
             for path, number, input_ in zip(paths, numbers, inputs, strict=True):
-                feed = feeds[topic, path] = _MarkedFeed(engine, topic, input_, layout)
+                feed = feeds[topic, path] = _MarkedFeed(engine.dataflow, topic, input_, layout)
                 feed.key = "bookmark", topic, number
                 if is_first and not input_.first.end.offset:
                     self.new_names.append(input_.name)
         self.feeds = [feeds[each] for each in dict.fromkeys(self._paths)]
-        self._rounds = (each for group in in_order(self.feeds) for each in rounds(engine, group))
+        self._rounds = (
+            each for group in in_order(self.feeds) for each in rounds(engine.dataflow, group)
+        )
 
 
 def _stamp(path: str) -> object:
@@ -140,8 +140,8 @@ def _stamp(path: str) -> object:
     return status.st_ino, status.st_size, status.st_ctime_ns
 
 
-def _bookmarks(engine: DurableEngine, topic: str) -> dict[int, Bookmark]:
-    notes = engine.notes.items()
+def _bookmarks(engine: Engine, topic: str) -> dict[int, Bookmark]:
+    notes = engine.backend.metadata.items()
     return {
         key[2]: convert(value, Bookmark) for key, value in notes if key[:2] == ("bookmark", topic)
     }
@@ -150,10 +150,10 @@ def _bookmarks(engine: DurableEngine, topic: str) -> dict[int, Bookmark]:
 class Pipe:
     """It has no position: what was read and not yet committed is lost in a crash."""
 
-    def __init__(self, db: Connection, engine: DurableEngine, topic: str, path: str) -> None:
-        layout = engine.program.layout(topic, rowtime=True)
+    def __init__(self, engine: Engine, topic: str, path: str) -> None:
+        layout = engine.dataflow.program.layout(topic, rowtime=True)
         self.input = Input(path, layout.fields, layout.column_names)
-        self._db, self._topic, self._fields = db, topic, layout.fields
+        self._engine, self._topic, self._fields = engine, topic, layout.fields
         self._sender = f"{topic}={path}"
 
     def read(self, is_stopped: Callable[[], bool], retries: Retries) -> None:
@@ -161,10 +161,12 @@ class Pipe:
         for batch in self.input.batches():
             if is_stopped():
                 return
-            retries.run(committed_once(self._db, self._sender, partial(self._feed, batch=batch)))
+            retries.run(
+                committed_once(self._engine, self._sender, partial(self._feed, batch=batch))
+            )
 
-    def _feed(self, engine: DurableEngine, batch: Batch) -> None:
-        layout, reader = engine.reader(self._topic, ObjectReader)
+    def _feed(self, engine: Engine, batch: Batch) -> None:
+        layout, reader = engine.dataflow.reader(self._topic, ObjectReader)
         if layout.fields != self._fields:  # The source has gained columns.
             names = [field.name for field in self._fields]
             rows = [dict(zip(names, astuple(row), strict=False)) for row in batch.rows]
@@ -174,4 +176,4 @@ class Pipe:
                 unreadable=batch.unreadable,
                 nulled=batch.nulled,
             )
-        engine.feed(self._topic, self.input.name, layout, batch)
+        engine.dataflow.feed(self._topic, self.input.name, layout, batch)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from tailrace.backends.memory import MemoryBackend
 from tailrace.connectors.files import Output, OutputFormat, open_input
 from tailrace.connectors.locations import is_kafka, is_mqtt
 from tailrace.dataflow.graph import Collector, RunningQuery
@@ -22,8 +23,8 @@ from tailrace.driver.coalescing import coalesce
 from tailrace.driver.feeds import Feed, rounds
 from tailrace.driver.sinks import open_sink, output_binding
 from tailrace.engine.engine import Engine
-from tailrace.engine.pull import pull
-from tailrace.engine.scripts.runner import Last, Prelude
+from tailrace.engine.pull import pull_from
+from tailrace.engine.scripts.runner import LastQuery, ScriptRunner
 from tailrace.engine.tables import keep_table, stored_records
 from tailrace.model.errors import DataError, Script
 from tailrace.parallel.splitting import Split, plan_split
@@ -54,8 +55,8 @@ class Recipe(Struct):
 
 class Job:
     def __init__(self) -> None:
-        self.engine = Engine(keeps_tables=False)
-        self.prelude = Prelude(self.engine)
+        self.engine = Engine(MemoryBackend(keeps_tables=False))
+        self.scripts = ScriptRunner(self.engine)
         self.recipe = Recipe()
         self.locations: list[str] = []  # Of the outputs.
         self.feeds: list[Feed] = []
@@ -66,8 +67,8 @@ class Job:
         self._is_stopped = False
 
     @property
-    def last(self) -> Last:
-        return self.prelude.last
+    def last(self) -> LastQuery:
+        return self.scripts.last
 
     @property
     def is_live(self) -> bool:
@@ -79,8 +80,7 @@ class Job:
 
     def load(self, script: Script, variables: Mapping[str, str]) -> None:
         self.recipe.scripts.append((script, dict(variables)))
-        for statement in self.engine.parse(script, (), variables):
-            self.prelude.execute(statement)
+        self.scripts.define([script], variables)
 
     def bind(
         self, inputs: Sequence[str], outputs: Sequence[str], format_: OutputFormat | None
@@ -99,16 +99,16 @@ class Job:
         if topics:
             from tailrace.driver.kafka_links import KafkaInputs
 
-            self._kafka = KafkaInputs(engine, topics)
+            self._kafka = KafkaInputs(engine.dataflow, topics)
             engine.graph.bounded &= not self._kafka.is_live
         for binding in outputs or (["-"] if self.last else []):
             self._open_output(*output_binding(engine.catalog, binding, self.last), format_)
         self._prepare_pulls()
         layouts: dict[str, Layout] = {}
         for topic, location in sources:
-            layout = layouts[topic] = layouts.get(topic) or engine.program.layout(topic)
+            layout = layouts[topic] = layouts.get(topic) or engine.dataflow.program.layout(topic)
             opened = open_input(location, layout.fields, layout.column_names)
-            self.feeds += [Feed(engine, topic, each, layout) for each in opened]
+            self.feeds += [Feed(engine.dataflow, topic, each, layout) for each in opened]
 
     def stop(self) -> None:
         """End the run after the batch in hand, closing no window. A signal handler may call it."""
@@ -125,8 +125,7 @@ class Job:
                 self._kafka.check_apart([output for _, output in self.outputs])
                 self._kafka.connect()
                 brokers.callback(self._kafka.close)
-            for insert in list(self.prelude.inserts()):
-                self.engine.insert(*insert)
+            self.scripts.insert()
             if not self._read_files(workers, progress):
                 self._read_live()
             self._pull()
@@ -142,17 +141,20 @@ class Job:
             from tailrace.driver.live import follow
 
             pipes = [feed for feed in self.feeds if feed.input.live]
-            follow(self.engine, pipes, self._subscriptions, self._is_done, self._kafka)
+            follow(self.engine.dataflow, pipes, self._subscriptions, self._is_done, self._kafka)
         if not self._is_stopped:
-            self.engine.finish()
+            self.engine.dataflow.finish()
         elif not self.is_live:
             raise _Stopped
 
     def _pull(self) -> None:
         for action, collector in self.pulls:
             node = self.engine.graph.nodes[scans(action.query.root)[0].source.name]
-            for _ in pull(
-                self.engine, action, collector, stored_records(node, action.keys, action.windows)
+            for _ in pull_from(
+                self.engine.dataflow,
+                action,
+                collector,
+                stored_records(node, action.keys, action.windows),
             ):
                 pass
 
@@ -169,13 +171,14 @@ class Job:
         if isinstance(what, PullQuery):
             self.pulls.append((what, collector))
         else:
-            self.engine.subscribe(query, collector)
+            self.engine.transients.subscribe(query, collector, None)
 
     def _prepare_pulls(self) -> None:
         """A pull query reads rows as they come if each comes just once, and else kept ones."""
         engine, graph = self.engine, self.engine.graph
         readers: list[RunningQuery] = [
-            engine.subscribe(action.query, collector) for action, collector in self.pulls
+            engine.transients.subscribe(action.query, collector, None).running
+            for action, collector in self.pulls
         ]
         if graph.bounded:
             coalesce(graph, readers)
@@ -184,10 +187,10 @@ class Job:
             scan = scans(action.query.root)[0]
             expires = scan.source.window is not None and scan.source.window.retention_ms is not None
             if scan.is_table and (expires or not graph.bounded or not graph.is_settled(scan)):
-                engine.stop(running)
+                engine.transients.stop(running.id)
                 keep_table(graph.nodes[scan.source.name], bounded=graph.bounded)
                 self.pulls.append((action, collector))
-        engine.changed()
+        engine.dataflow.changed()
 
     def _read_files(self, workers: int | None, progress: Progress | None) -> bool:
         """Return True if workers have read all input, and so have also finished the engine."""
@@ -209,7 +212,7 @@ class Job:
             if split := is_last and plan_split(engine.graph, group, workers):
                 self._share_out(group, workers, split, partial(report, len(split.shares) + 1))
                 return True
-            for _ in rounds(engine, group):
+            for _ in rounds(engine.dataflow, group):
                 report()
                 if self._is_done():
                     return False
@@ -220,7 +223,7 @@ class Job:
     ) -> None:
         from tailrace.parallel.workers import Team
 
-        team = Team(self.engine, feeds, self.outputs, split)
+        team = Team(self.engine.dataflow, feeds, self.outputs, split)
         if hasattr(os, "fork"):
             from tailrace.parallel.forking import forked
 

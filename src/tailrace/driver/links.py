@@ -1,7 +1,7 @@
 """The `--input` and `--output` bindings of a data folder, each run by a thread.
 
 Files are read first, then pipes and subscriptions. On leaving, inputs stop, and then outputs write
-all that has been committed. One that fails is tried again, and is down in `db.health` meanwhile.
+all that has been committed. One that fails is tried again, and is reported as down meanwhile.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,21 +10,19 @@ from functools import partial
 from threading import Event, Thread
 from typing import TYPE_CHECKING, Self
 
-from tailrace.api.connection import Connection
-from tailrace.backends.local.engine import DurableEngine
 from tailrace.connectors.files import Output, OutputFormat, open_input
 from tailrace.connectors.locations import check_distinct, is_kafka, is_mqtt
 from tailrace.dataflow.graph import Collector
 from tailrace.driver.bindings import input_bindings
 from tailrace.driver.inputs import Files, Pipe
 from tailrace.driver.job import Progress
-from tailrace.driver.outputs import PIN_PREFIX, LogOutput
+from tailrace.driver.outputs import LogOutput
 from tailrace.driver.retries import GivesUp, Retries
 from tailrace.driver.sinks import open_sink, output_binding
+from tailrace.engine.engine import Engine
 from tailrace.engine.pull import pull
 from tailrace.engine.scripts.hidden import behind
-from tailrace.engine.scripts.history import STARTED_AFTER, using
-from tailrace.engine.scripts.runner import Last
+from tailrace.engine.scripts.runner import LastQuery
 from tailrace.model.errors import DataError, UsageError
 from tailrace.plan.actions import PullQuery
 
@@ -46,8 +44,8 @@ class Links:
 
     def __init__(
         self,
-        db: Connection,
-        last: Last,
+        engine: Engine,
+        last: LastQuery,
         inputs: Sequence[str],
         outputs: Sequence[str],
         *,
@@ -57,7 +55,7 @@ class Links:
     ) -> None:
         self.failures: list[Exception] = []
         self.locations: list[str] = []  # Of the outputs.
-        self._db, self._on_failure = db, on_failure
+        self._engine, self._on_failure = engine, on_failure
         self._is_stopped = self._is_interrupted = self._is_ending = False
         self._file_locations: list[str] = []
         self._has_files_read = Event()
@@ -68,10 +66,10 @@ class Links:
         self._pulls: list[tuple[PullQuery, Output]] = []
         self._readers: list[Thread] = []
         self._stack = ExitStack()
-        with using(db) as engine:
+        with engine.transaction():
             self._say = engine.log.report
             paths = self._bind_inputs(engine, inputs)
-            self.files = Files(db, paths)
+            self.files = Files(engine, paths)
             self.input_names = [path for _, path in paths]
             for binding in outputs:
                 self._bind_output(engine, binding, last, format_)
@@ -81,17 +79,17 @@ class Links:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self._db.holds += [self.files.is_behind]
-            self._db.holds += [each.input.is_behind for each in self._pipes]
+            self._engine.ticker.backlog_checks += [self.files.is_behind]
+            self._engine.ticker.backlog_checks += [each.input.is_behind for each in self._pipes]
             for subscription in self._subscriptions:
-                self._db.holds.append(subscription.input.is_behind)
+                self._engine.ticker.backlog_checks.append(subscription.input.is_behind)
                 subscription.connect()
                 stack.callback(subscription.input.close)
             if self._kafka:
                 self._kafka.check_apart([each.output for each in self._outputs])
-                self._db.holds.append(self._kafka.is_behind)
-                with using(self._db) as engine:
-                    self._kafka.connect(engine.notes)
+                self._engine.ticker.backlog_checks.append(self._kafka.is_behind)
+                with self._engine.transaction() as engine:
+                    self._kafka.connect(engine.backend.metadata)
                 stack.callback(self._kafka.close)
             self._start_outputs(stack)
             self._start_inputs(stack)
@@ -127,27 +125,27 @@ class Links:
         """Write the pull query's rows, from the tables as they are now."""
         for action, output in self._pulls:
             collector = Collector(action.query, output.row, output.deletion, output.write_rows)
-            with using(self._db) as engine:
-                for _ in pull(engine, action, collector, engine.pulled_records(action)):
+            with self._engine.transaction() as engine:
+                for _ in pull(engine.backend, action, collector):
                     pass
             output.close()
 
-    def _bind_inputs(self, engine: DurableEngine, inputs: Sequence[str]) -> list[tuple[str, str]]:
+    def _bind_inputs(self, engine: Engine, inputs: Sequence[str]) -> list[tuple[str, str]]:
         paths, bindings = [], input_bindings(engine.catalog, inputs)
         if topics := [each for each in bindings if is_kafka(each[1])]:
             from tailrace.driver.kafka_links import KafkaInputs
 
-            self._kafka = KafkaInputs(engine, topics)
+            self._kafka = KafkaInputs(engine.dataflow, topics)
         for topic, location in (each for each in bindings if each not in topics):
             if is_mqtt(location):
                 from tailrace.driver.subscriptions import Subscription
 
-                self._subscriptions.append(Subscription(self._db, engine, topic, location))
+                self._subscriptions.append(Subscription(engine, topic, location))
                 continue
             for each in open_input(location, (), ()):
                 if each.live or location == "-":
                     path = location if location == "-" else each.name
-                    self._pipes.append(Pipe(self._db, engine, topic, path))
+                    self._pipes.append(Pipe(engine, topic, path))
                 else:
                     paths.append((topic, each.name))
                     if location not in self._file_locations:
@@ -155,7 +153,7 @@ class Links:
         return paths
 
     def _bind_output(
-        self, engine: DurableEngine, binding: str, last: Last, format_: OutputFormat | None
+        self, engine: Engine, binding: str, last: LastQuery, format_: OutputFormat | None
     ) -> None:
         what, location = output_binding(engine.catalog, binding, last)
         self.locations.append(location)
@@ -165,19 +163,18 @@ class Links:
             self._pulls.append((what, output))
         else:
             output = open_sink(engine.graph, behind(engine, what), location, format_)
-            self._outputs.append(LogOutput(self._db, engine, what, output))
+            self._outputs.append(LogOutput(engine, what, output))
 
     def _start_outputs(self, stack: ExitStack) -> None:
-        with using(self._db) as engine:
+        with self._engine.transaction() as engine:
             for output in self._outputs:
                 output.start()
-            pins = {key for key in engine.positions if key.startswith(PIN_PREFIX)}
-            for key in pins - {output.key for output in self._outputs}:
-                del engine.positions[key]
-            engine.notes.pop(STARTED_AFTER, None)
+            offsets = engine.backend.output_offsets
+            assert offsets is not None
+            offsets.keep_only([output.key for output in self._outputs])
         for each in self._outputs:
             retries = self._retries("output", [each.output.name], self._output_gives_up)
-            self._db.health.watch(f"output {each.output.name}", each.output.fault)
+            self._engine.health.watch(f"output {each.output.name}", each.output.fault)
             write = partial(each.write, on_full=self._stop_if_full)
             stack.callback(self._spawn(write, retries).join)
         stack.callback(self._end_outputs)
@@ -190,11 +187,11 @@ class Links:
     def _start_inputs(self, stack: ExitStack) -> None:
         self._start_input(self._file_locations, self._read_files)
         for each in self._subscriptions:
-            self._db.health.watch(f"input {each.input.name}", each.input.fault)
+            self._engine.health.watch(f"input {each.input.name}", each.input.fault)
             self._start_input([each.input.name], partial(self._read, each))
         if kafka := self._kafka:
             for name, check in kafka.checks:
-                self._db.health.watch(f"input {name}", check)
+                self._engine.health.watch(f"input {name}", check)
             self._start_input([name for name, _ in kafka.checks], partial(self._read_kafka, kafka))
         for thread in self._readers:
             stack.callback(thread.join)
@@ -225,11 +222,11 @@ class Links:
 
     def _read_kafka(self, kafka: "KafkaInputs", retries: Retries) -> None:
         def step(*, rewinds: bool = False) -> bool:
-            with using(self._db) as engine:
+            with self._engine.transaction() as engine:
                 if rewinds:
-                    kafka.rewind(engine.notes)
+                    kafka.rewind(engine.backend.metadata)
                 if runs := kafka.take():
-                    engine.atomically(lambda: kafka.put(runs, engine.notes))
+                    engine.backend.atomically(lambda: kafka.put(runs, engine.backend.metadata))
             return bool(runs)
 
         def again() -> bool:
@@ -252,7 +249,7 @@ class Links:
     def _retries(self, kind: str, names: Sequence[str], gives_up: GivesUp) -> Retries:
         retries = Retries(f"{kind} {', '.join(names)}", gives_up, self._say)
         for name in names:
-            self._db.health.watch(f"{kind} {name}", retries.fault)
+            self._engine.health.watch(f"{kind} {name}", retries.fault)
         return retries
 
     def _input_gives_up(self, error: Exception, seconds: float) -> bool:

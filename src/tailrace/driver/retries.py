@@ -9,9 +9,7 @@ from contextlib import suppress
 from time import monotonic, sleep
 from typing import TypeVar
 
-from tailrace.api.connection import Connection
-from tailrace.backends.local.engine import DurableEngine
-from tailrace.engine.scripts.history import using
+from tailrace.engine.engine import Engine
 from tailrace.model.errors import TailraceError
 
 T = TypeVar("T")
@@ -76,7 +74,7 @@ def cause_of(error: Exception) -> str:
 
 
 def committed_once(
-    db: Connection, sender: Hashable, work: Callable[[DurableEngine], None]
+    engine: Engine, sender: Hashable, work: Callable[[Engine], None]
 ) -> Callable[[], None]:
     """Return a step that commits some work, unless an earlier try of that step has done so.
 
@@ -84,13 +82,13 @@ def committed_once(
     """
     note, token = ("last commit of", sender), os.urandom(8).hex()
 
-    def noted(engine: DurableEngine) -> None:
+    def noted(engine: Engine) -> None:
         work(engine)
-        engine.notes[note] = token
+        engine.backend.metadata[note] = token
 
     def step() -> None:
-        with using(db) as engine:
-            if engine.notes.get(note) != token:
-                engine.atomically(lambda: noted(engine))
+        with engine.transaction():
+            if engine.backend.metadata.get(note) != token:
+                engine.backend.atomically(lambda: noted(engine))
 
     return step

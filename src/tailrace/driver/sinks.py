@@ -5,7 +5,7 @@ from tailrace.connectors.locations import is_kafka, is_mqtt, shown
 from tailrace.dataflow.graph import Graph
 from tailrace.dataflow.outputs import deletion_outputs
 from tailrace.driver.bindings import split_binding
-from tailrace.engine.scripts.runner import Last
+from tailrace.engine.scripts.runner import LastQuery
 from tailrace.model.errors import AnalysisError, UsageError
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.analysis import result_columns
@@ -14,7 +14,9 @@ from tailrace.plan.catalog import Catalog
 from tailrace.plan.steps import Query, scans
 
 
-def output_binding(catalog: Catalog, binding: str, last: Last) -> tuple[Query | PullQuery, str]:
+def output_binding(
+    catalog: Catalog, binding: str, last: LastQuery
+) -> tuple[Query | PullQuery, str]:
     source, location = split_binding(catalog, binding)
     what = source.name if source else last
     if isinstance(what, str):

@@ -5,20 +5,18 @@ from collections.abc import Callable
 from functools import partial
 from hashlib import sha256
 
-from tailrace.api.connection import Connection
-from tailrace.backends.local.engine import DurableEngine
 from tailrace.connectors.mqtt.intake import Delivery
 from tailrace.connectors.mqtt_input import MqttInput
 from tailrace.driver.deliveries import take_delivery
 from tailrace.driver.retries import Retries, committed_once
-from tailrace.engine.scripts.history import using
+from tailrace.engine.engine import Engine
 
 
 class Subscription:
-    def __init__(self, db: Connection, engine: DurableEngine, topic: str, location: str) -> None:
+    def __init__(self, engine: Engine, topic: str, location: str) -> None:
         self.input = MqttInput(location)
-        self._db, self._topic = db, topic
-        notes, address = engine.notes, self.input.address
+        self._engine, self._topic = engine, topic
+        notes, address = engine.backend.metadata, self.input.address
         folder_id = notes.setdefault("folder id", os.urandom(16).hex())
         # A session keeps its subscriptions, so each filter has its own. A broker may move.
         digest = sha256(ascii((folder_id, topic, address.topic)).encode()).hexdigest()
@@ -26,8 +24,12 @@ class Subscription:
         self._key = "mqtt", address.broker, self.client_id
 
     def connect(self) -> None:
-        with using(self._db) as engine:
-            notes = {key[3:]: note for key, note in engine.notes.items() if key[:3] == self._key}
+        with self._engine.transaction() as engine:
+            notes = {
+                key[3:]: note
+                for key, note in engine.backend.metadata.items()
+                if key[:3] == self._key
+            }
         self.input.connect(self.client_id, notes.get)
 
     def read(self, is_stopped: Callable[[], bool], retries: Retries) -> None:
@@ -45,13 +47,13 @@ class Subscription:
         while not is_stopped():
             if delivery := retries.run(lambda: next(deliveries, None), receive_anew):
                 take = partial(self._take, delivery=delivery)
-                retries.run(committed_once(self._db, self.client_id, take))
+                retries.run(committed_once(self._engine, self.client_id, take))
         next(deliveries, None)  # This acknowledges the last one.
 
-    def _take(self, engine: DurableEngine, delivery: Delivery) -> None:
-        take_delivery(engine, self._topic, self.input.name, delivery)
+    def _take(self, engine: Engine, delivery: Delivery) -> None:
+        take_delivery(engine.dataflow, self._topic, self.input.name, delivery)
         for key, note in delivery.notes.items():
             if note is None:
-                engine.notes.pop((*self._key, *key), None)
+                engine.backend.metadata.pop((*self._key, *key), None)
             else:
-                engine.notes[*self._key, *key] = note
+                engine.backend.metadata[*self._key, *key] = note

@@ -1,1 +1,1 @@
-"""Running queries: the engine, the clock, workers and the public API."""
+"""The engine: it carries out statements on a backend, and moves rows between connectors."""

@@ -1,238 +1,164 @@
-"""Carries out statements: keeps the catalog, and starts, changes and stops queries."""
+"""The engine: one way to carry out SQL and take in records, whichever backend holds them.
 
-import time
+Everything happens inside `transaction`, which is also what makes threads take turns. When one
+ends, queries that are behind catch up, and push queries are given what has been committed.
+"""
+
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from graphlib import CycleError
+from functools import partial
+from threading import RLock
+from time import sleep
+from typing import Self
 
-from tailrace.compile.evaluate import evaluate
-from tailrace.dataflow.dataflow import Clock, Dataflow
-from tailrace.dataflow.graph import Collector, RunningQuery, StoreFactory, TopicNode, in_memory
-from tailrace.dataflow.processing_log import Place, explain_failure
+from tailrace.dataflow.graph import Graph, RunningQuery
+from tailrace.engine.backend import Backend
+from tailrace.engine.definitions import Definitions
+from tailrace.engine.inserts import put_records, records_of
 from tailrace.engine.pull import Lookups
-from tailrace.engine.tables import keep_table, remembers_tables, stored_records
+from tailrace.engine.push import TransientQueries, print_query
+from tailrace.engine.ticker import Ticker
 from tailrace.functions.registry import Functions
-from tailrace.model.errors import AnalysisError, Script, Span, suggest
-from tailrace.model.records import Record
-from tailrace.model.sources import Source
-from tailrace.operators.base import Operator
+from tailrace.model.errors import AnalysisError, Script, UsageError, suggest
+from tailrace.model.health import Health
 from tailrace.plan import actions
-from tailrace.plan.catalog import Catalog
-from tailrace.plan.statements.inference import SchemaLookup
 from tailrace.plan.statements.planner import plan
-from tailrace.plan.steps import Query, scans
-from tailrace.plan.terms import Term
-from tailrace.sql import statements
+from tailrace.plan.steps import Query
+from tailrace.sql import statements as sql
 from tailrace.sql.expressions import Name
 from tailrace.sql.parser import parse
 
 # Statements that only report, and are answered by `listings`.
-Inquiry = statements.Show | statements.Describe | statements.DescribeFunction | statements.Explain
+Inquiry = sql.Show | sql.Describe | sql.DescribeFunction | sql.Explain
 # What is left to the caller, because it needs somewhere to put rows. Text is a plain "done".
-Outcome = str | actions.PushQuery | actions.PullQuery | statements.Print | Inquiry
+Outcome = str | actions.PushQuery | actions.PullQuery | sql.Print | Inquiry
 
-_ASSERTIONS = (statements.AssertValues, statements.AssertSource, statements.AssertExists)
-
-
-def system_clock() -> int:
-    return time.time_ns() // 1_000_000
+_HANDOVER_SECONDS = 0.0002  # Long enough for a waiting thread to take the lock.
 
 
-class Engine(Dataflow):
-    def __init__(
-        self, clock: Clock = system_clock, *, bounded: bool = False, keeps_tables: bool = True
-    ) -> None:
-        super().__init__(clock, bounded=bounded)
-        self.keeps_tables = keeps_tables  # For pull queries, and for queries that start later.
-        self.catalog = Catalog()
-        self.schemas: SchemaLookup | None = None
-        self.functions = Functions()
+class Engine:
+    """Carries out statements, and takes records into the queries that they have started."""
+
+    def __init__(self, backend: Backend, *, ticks: bool = False) -> None:
+        """With `ticks`, a thread follows the clock. Without, the caller calls `tick`."""
+        self.backend, self.dataflow, self.catalog = backend, backend.dataflow, backend.catalog
+        self.log, self.clock = self.dataflow.log, self.dataflow.clock
+        self.properties = self.dataflow.properties
         self.variables: dict[str, str] = {}
-        self.lookups = Lookups(self, self.plan)
-        self.next_query_number = 0
-        self._visible_variables: Mapping[str, str] = {}  # To the script being read.
+        self.functions = Functions()
+        self.health = Health()
+        self.lookups = Lookups(self.dataflow, self.plan)
+        self.transients = TransientQueries(backend)
+        self.definitions = Definitions(backend, self.transients)
+        self.ticker = Ticker(self.tick, self.log, follows_clock=ticks, polls=backend.is_shared)
+        self.lock = RLock()  # Hold it to keep other threads out over several transactions.
+        self._script_variables: Mapping[str, str] = {}  # Those of the script that is being read.
+        self._is_closed = self._is_in_transaction = self._is_catching_up = False
 
-    def changed(self) -> None:
-        super().changed()
-        self.lookups.prepared.clear()
+    @property
+    def graph(self) -> Graph:
+        return self.dataflow.graph
+
+    @contextmanager
+    def transaction(self, first: sql.Statement | None = None) -> Iterator[Self]:
+        """Have the engine to oneself, and commit at the end. Inside another, it does nothing.
+
+        Name the `first` statement if it is known: TERMINATE and DROP work even while a stored
+        query cannot start.
+        """
+        with self.lock:
+            if self._is_closed:
+                raise UsageError("The connection is closed.")
+            if self._is_in_transaction:
+                yield self
+                return
+            self._is_in_transaction = True
+            try:
+                with self.backend.transaction(self.functions, removes=_removes(first)):
+                    yield self
+                    self.ticker.start_if_needed(self.all_queries)
+                    # One caller sees the catch-up through, and the others go on meanwhile.
+                    is_behind = not self._is_catching_up and self.backend.catch_up()
+            finally:
+                self._is_in_transaction = False
+            self._is_catching_up |= is_behind
+            self.transients.wake_waiting()
+        if is_behind:
+            self._catch_up()
+        if self.transients.delivered:
+            self._between_transactions(self.transients.deliver)
 
     def parse(
         self,
         script: Script,
         parameters: Sequence[object] = (),
         variables: Mapping[str, object] | None = None,
-    ) -> Iterator[statements.Statement]:
-        """Parse a script. The given variables win over its DEFINEs."""
+    ) -> Iterator[sql.Statement]:
+        """Parse a script, a statement at a time. The given variables win over its DEFINEs."""
+        if self.backend.is_shared:  # A statement sees all that any server has answered before it.
+            with self.transaction():
+                self.backend.catalog_store.refresh()
         given = {name.upper(): str(value) for name, value in (variables or {}).items()}
-        self._visible_variables = ChainMap(given, self.variables)
-        return parse(script, self._visible_variables, parameters)
+        self._script_variables = ChainMap(given, self.variables)
+        return parse(script, self._script_variables, parameters)
 
-    def plan(self, statement: statements.Statement) -> actions.Action:
-        return plan(statement, self.catalog, self.functions, self.properties, self.schemas)
+    def plan(self, statement: sql.Statement) -> actions.Action:
+        return plan(statement, self.catalog, self.functions, self.properties, self.backend.schemas)
 
-    def execute(self, statement: statements.Statement) -> Outcome:
-        if isinstance(statement, Inquiry | statements.Print):
-            return statement
-        if isinstance(statement, statements.SetProperty):
-            return assign(self.properties, statement.name, statement.value)
-        if isinstance(statement, statements.Define):
-            return assign(self.variables, statement.name, statement.value)
-        if isinstance(statement, statements.ControlQuery):
-            return self._control(statement)
-        if isinstance(statement, _ASSERTIONS):
-            fix = "Run this file with `tailrace test`."
-            raise AnalysisError("ASSERT is only for SQL tests.", span=statement.span, fix=fix)
-        return self.apply(self.plan(statement), statement.span)
+    def plan_push(self, statement: sql.Statement) -> Query:
+        if isinstance(statement, sql.Print):
+            return print_query(self.catalog, statement)
+        action = self.plan(statement) if isinstance(statement, sql.Select) else None
+        if not isinstance(action, actions.PushQuery):
+            fix = "Write SELECT ... EMIT CHANGES or EMIT FINAL, or use `query` or `execute`."
+            raise AnalysisError("This is not a push query.", span=statement.span, fix=fix)
+        return action.query
 
-    def inquire(self, statement: statements.Statement) -> Outcome:
+    def execute(self, statement: sql.Statement) -> Outcome:
+        """Carry out a statement, unless it gives rows."""
+        change = self.backend.catalog_store.change
+        match statement:
+            case sql.Show() | sql.Describe() | sql.DescribeFunction() | sql.Explain() | sql.Print():
+                return statement
+            case sql.SetProperty():
+                return assign(self.properties, statement.name, statement.value)
+            case sql.Define():
+                return assign(self.variables, statement.name, statement.value)
+            case sql.AssertValues() | sql.AssertSource() | sql.AssertExists():
+                fix = "Run this file with `tailrace test`."
+                raise AnalysisError("ASSERT is only for SQL tests.", span=statement.span, fix=fix)
+            case sql.ControlQuery():
+                return change(lambda: self._control(statement))
+            case sql.Select() | sql.InsertValues():
+                return self.apply(self.plan(statement), statement)
+        return change(lambda: self.apply(self.plan(statement), statement))
+
+    def apply(self, action: actions.Action, statement: sql.Statement) -> Outcome:
+        """Carry out what has been planned for a statement."""
+        if isinstance(action, actions.PushQuery | actions.PullQuery):
+            return action
+        if isinstance(action, actions.InsertRows):
+            records = records_of(action, statement.span, self.clock())
+            self.backend.atomically(
+                partial(put_records, self.backend, action.target, records, statement.span)
+            )
+            return "Inserted."
+        return self.definitions.apply(action, statement, self._script_variables)
+
+    def inquire(self, statement: sql.Statement) -> Outcome:
         """Like `execute`, but refuse a statement that would change something."""
-        if not isinstance(statement, Inquiry | statements.Print | statements.Select):
+        if not isinstance(statement, Inquiry | sql.Print | sql.Select):
             fix = "Use `execute` for it."
             raise AnalysisError("This statement is not a query.", span=statement.span, fix=fix)
         outcome = self.execute(statement)
-        if isinstance(statement, statements.Select) and isinstance(outcome, actions.PullQuery):
+        if isinstance(statement, sql.Select) and isinstance(outcome, actions.PullQuery):
             self.lookups.learn(statement, outcome)
         return outcome
 
-    def start_ms(self, span: Span) -> int | None:
-        """Return the time from which a new query reads: 0 for all records, None for new ones."""
-        names = ("auto.offset.reset", "ksql.streams.auto.offset.reset")
-        text = next(filter(None, map(self.properties.get, names)), "latest")
-        if text.lower() in ("latest", "earliest"):
-            return None if text.lower() == "latest" else 0
-        from tailrace.model.instants import parse_iso
-
-        try:
-            return int(text) if text.isdecimal() else parse_iso(text)
-        except ValueError:
-            fix = "SET it to 'earliest', 'latest', an ISO 8601 time or epoch milliseconds."
-            raise AnalysisError(f"auto.offset.reset is {text!r}.", span=span, fix=fix) from None
-
-    def apply(self, action: actions.Action, span: Span) -> Outcome:
-        match action:
-            case actions.Nothing():
-                return action.message
-            case actions.PutSource():
-                return self._put_source(action.source, action.query, span)
-            case actions.RemoveSource():
-                return self._drop(action.source, span)
-            case actions.PutType(type=None):
-                del self.catalog.types[action.name]
-                return f"Type {action.name} was dropped."
-            case actions.PutType(type=type_) if type_ is not None:
-                self.catalog.types[action.name] = type_
-                return f"Type {action.name} was created."
-            case actions.StartInsert():
-                return self._start_insert(action, span)
-            case actions.InsertRows():
-                self.insert(action.target.name, self.records(action, span), span)
-                return "Inserted."
-        assert isinstance(action, actions.PushQuery | actions.PullQuery)
-        return action
-
-    def records(self, action: actions.InsertRows, span: Span) -> list[Record]:
-        """Evaluate every row of VALUES, so that none is inserted if one is wrong."""
-        records = []
-        for row in action.rows:
-            values = [value_of(row.values.get(c.name), span) for c in action.target.columns]
-            time_ms = value_of(row.time, span)
-            if isinstance(time_ms, int) and time_ms < 0:
-                raise AnalysisError("ROWTIME is before 1970.", span=span)
-            window = _window_of(row, span) if action.target.window else None
-            records.append(
-                Record(values, time_ms if isinstance(time_ms, int) else self.clock(), window)
-            )
-        return records
-
-    def insert(self, name: str, records: list[Record], span: Span) -> None:
-        cursor = _StatementCursor(self.catalog.sources[name].topic, span)
-        self.atomically(lambda: self.put(name, records, cursor))
-
-    def subscribe(
-        self, query: Query, collector: Collector, start_ms: int | None = None
-    ) -> RunningQuery:
-        """Start a push query. It knows the tables' rows, but shows them only if it has a start."""
-        running = RunningQuery(f"TRANSIENT_{self._query_number()}", query, collector)
-        limit = collector.remaining
-        collector.remaining = 0 if start_ms is None else limit
-        self._start(running, query.span)
-        if start_ms is None:
-            collector.remaining = limit
-        return running
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Make what is done inside last, if this engine has a data folder."""
-        yield
-
-    def clear_way(self, statement: statements.Statement) -> str | None:
-        """While a stored query cannot start, no transaction can. This still ends and drops things.
-
-        Return what was done, or None if the statement is to be executed as usual.
-        """
-        return None
-
-    def atomically(self, work: Callable[[], None]) -> None:
-        """Take in records, in such a way that a query which fails on them stops no other."""
-        work()
-
-    def catch_up(self) -> bool:
-        """Move a query that is behind one step on, or return False if there is none."""
-        return False
-
-    @property
-    def has_subscribers(self) -> bool:
-        """Say whether `pump` has anything to do."""
-        return False
-
-    def pump(self, *, ticks: bool = False, ends: bool = False) -> None:
-        """Bring push queries up to date, where they do not take rows as those are processed."""
-
-    def reset(self) -> None:
-        """Drop all state. If every part can do that in place, the generated code is kept too."""
-        queries, nodes = self.graph.queries.values(), self.graph.nodes.values()
-        for node in nodes:
-            node.offsets[:] = [0] * len(node.offsets)
-        parts: list[Operator] = [
-            part for each in nodes for part in (each.deduplicator, each.table) if part
-        ]
-        parts += (operator for running in queries for operator in running.operators.values())
-        if all(part.rewind() for part in parts) and not any(each.backlog for each in queries):
-            return
-        for running in queries:
-            running.operators.clear()
-            running.backlog = None if running.backlog is None else []
-        for node in nodes:
-            node.deduplicator = None
-            node.redefine(node.source)
-            if node.table:
-                keep_table(node, bounded=self.graph.bounded)
-        self._operators, self._flushes = [], []
-        self.changed()
-
-    def close(self) -> None:
-        for running in self.all_queries():
-            if isinstance(running.sink, Collector):
-                self.stop(running)
-
-    def stop(self, running: RunningQuery) -> None:
-        if self.graph.queries.pop(running.id, None):
-            if isinstance(running.sink, Collector):
-                running.sink.end()
-            self.changed()
-
-    def pulled_records(self, action: actions.PullQuery) -> Iterator[Record]:
-        """Return the records that a pull query has to look at."""
-        source = scans(action.query.root)[0].source
-        if not source.is_table:
-            cause = f"In memory, stream {source.name} keeps no history to read."
-            fix = "Use `subscribe` with EMIT CHANGES before inserting, or connect to a data folder."
-            raise AnalysisError(cause, span=action.query.span, fix=fix)
-        return stored_records(self.graph.nodes[source.name], action.keys, action.windows)
-
     def all_queries(self) -> list[RunningQuery]:
-        return list(self.graph.queries.values())
+        pushed = {query_id: each.running for query_id, each in self.transients.by_id.items()}
+        return list((self.graph.queries | pushed).values())
 
     def query(self, query_id: Name) -> RunningQuery:
         for running in self.all_queries():
@@ -241,158 +167,66 @@ class Engine(Dataflow):
         fix = suggest(query_id.text, (each.id for each in self.all_queries()), "running queries")
         raise AnalysisError(f"There is no query {query_id.text}.", span=query_id.span, fix=fix)
 
-    def _put_source(self, source: Source, query: Query | None, span: Span) -> str:
-        nodes = self.graph.nodes
-        if source.name in nodes:
-            from tailrace.engine.upgrades import replace_source
+    def lag(self, running: RunningQuery) -> int:
+        """Return how many records a query has yet to read."""
+        transient = self.transients.by_id.get(running.id)
+        return transient.reader.lag() if transient else self.backend.lag(running)
 
-            self._fill(replace_source(self.graph, source, query, span), query, span)
-            self.catalog.sources[source.name] = source
-            return f"{source.kind.title()} {source.name} was replaced."
-        node = self._open_node(source)
+    def tick(self) -> None:
+        """Read the clock, and close the windows that IDLE TIMEOUT says to."""
+        with self.lock:
+            with self.transaction():
+                self.backend.tick()
+                self.transients.stop_orphans()
+            if self.transients.delivered:
+                self._between_transactions(self.transients.tick)
+
+    def finish(self) -> None:
+        """Close every open window, as the end of a file does, and end the push queries' rows."""
+        with self.lock:
+            with self.transaction():
+                self.backend.finish()
+            self._between_transactions(self.transients.finish)
+
+    def close(self) -> None:
+        """Stop all queries. No window is closed."""
+        self.ticker.stop()
+        with self.lock:
+            if not self._is_closed:
+                self._is_closed = True
+                self.transients.stop_all()
+                self.backend.close()
+
+    def _control(self, statement: sql.ControlQuery) -> str:
+        named = self.query(statement.query_id) if statement.query_id else None
+        return self.definitions.control(statement, named)
+
+    def _catch_up(self) -> None:
+        def step() -> None:
+            self._is_catching_up = self.backend.catch_up()
+
         try:
-            self._fill(node, query, span)
-        except AnalysisError:
-            self._close_node(source.name)
-            raise
-        return f"{source.kind.title()} {source.name} was created."
+            while self._is_catching_up and not self._is_closed:
+                sleep(_HANDOVER_SECONDS)
+                self._between_transactions(step)
+        finally:
+            self._is_catching_up = False
 
-    def _open_node(self, source: Source, stores: StoreFactory = in_memory) -> TopicNode:
-        node = self.graph.nodes[source.name] = TopicNode(source, self.context, stores)
-        self.catalog.sources[source.name] = source
-        if source.is_table and self.keeps_tables:
-            keep_table(node, bounded=self.graph.bounded)
-        self.changed()
-        return node
-
-    def _close_node(self, name: str) -> None:
-        del self.graph.nodes[name], self.catalog.sources[name]
-        self.changed()
-
-    def _query_number(self) -> int:
-        self.next_query_number += 1
-        return self.next_query_number - 1
-
-    def _fill(self, node: TopicNode, query: Query | None, span: Span) -> None:
-        """Start the query that fills a source, unless it has taken over from one that did."""
-        self.changed()
-        if query is None:
-            return
-        for running in self.graph.writers(node.source.name):
-            if running.query is query:
-                self._admit(running, span)
-                return
-        kind = "CTAS" if node.source.is_table else "CSAS"
-        query_id = f"{kind}_{node.source.name}_{self._query_number()}"
-        self._start(RunningQuery(query_id, query, node, fills_own_source=True), span)
-
-    def _start_insert(self, action: actions.StartInsert, span: Span) -> str:
-        query_id = action.query_id or f"INSERTQUERY_{self._query_number()}"
-        if query_id in self.graph.queries:
-            cause = f"There is already a query {query_id}."
-            raise AnalysisError(cause, span=span, fix="Choose another QUERY_ID.")
-        self._start(
-            RunningQuery(query_id, action.query, self.graph.nodes[action.target.name]), span
-        )
-        return f"Query {query_id} was started."
-
-    def _start(self, running: RunningQuery, span: Span) -> None:
-        self.graph.queries[running.id] = running
-        try:
-            self.graph.upstream_first()
-        except CycleError:
-            del self.graph.queries[running.id]
-            cause = "This query would read, directly or through others, the topic that it writes."
-            raise AnalysisError(cause, span=span, fix="Write to another topic.") from None
-        self._admit(running, span)
-        self._begin(running)
-
-    def _admit(self, running: RunningQuery, span: Span) -> None:
-        running.text = span.text
-        self.changed()
-
-    def _begin(self, running: RunningQuery) -> None:
-        """Give a new query the rows that its tables already have."""
-        is_hidden = isinstance(running.sink, Collector) and running.sink.remaining == 0
-        if is_hidden and not remembers_tables(running.query):
-            return
-        nodes = [self.graph.nodes[name] for name in running.source_names]
-        # The right side first, so that a join does not begin with rows that have no match yet.
-        records = [(c.source.name, each) for c in reversed(nodes) for each in stored_records(c)]
-        if records:
-            self.replay(running, records)
-
-    def _drop(self, source: Source, span: Span) -> str:
-        readers, writers = self.graph.readers(source.name), self.graph.writers(source.name)
-        in_the_way = [each.id for each in readers if isinstance(each.sink, TopicNode)]
-        in_the_way += [each.id for each in writers if not each.fills_own_source]
-        if in_the_way:
-            raise AnalysisError(
-                f"{source.name} is used by {', '.join(in_the_way)}.",
-                span=span,
-                fix="TERMINATE those queries, or DROP what they make, first.",
-            )
-        for running in readers + writers:
-            self.stop(running)
-        self._close_node(source.name)
-        return f"{source.kind.title()} {source.name} was dropped."
-
-    def _control(self, statement: statements.ControlQuery) -> str:
-        persistent = [q for q in self.graph.queries.values() if isinstance(q.sink, TopicNode)]
-        for running in [self.query(statement.query_id)] if statement.query_id else persistent:
-            if statement.action == "TERMINATE":
-                self.stop(running)
-            elif isinstance(running.sink, Collector):
-                cause = f"{running.id} is a push query, which can only be terminated."
-                raise AnalysisError(cause, span=statement.span)
-            elif statement.action == "PAUSE":
-                running.paused = True
-                self._detach(running)
-            else:
-                running.paused, running.error = False, None
-                self._resume(running)
-        return f"Query {statement.action.lower()}d."
-
-    def _detach(self, running: RunningQuery) -> None:
-        running.backlog = running.backlog or []
-        self.changed()
-
-    def _resume(self, running: RunningQuery) -> None:
-        backlog, running.backlog = running.backlog, None
-        self.changed()
-        self.replay(running, backlog or [])
+    def _between_transactions(self, work: Callable[[], None]) -> None:
+        """Do the engine's own work in a transaction that nothing further follows."""
+        with self.lock:
+            if self._is_in_transaction:
+                work()
+            elif not self._is_closed:
+                with self.backend.transaction(self.functions, removes=False):
+                    work()
+                self.transients.wake_waiting()
 
 
-class _StatementCursor(Place):
-    """Counting a statement's line takes time, so it waits until the log asks."""
-
-    __slots__ = ("_span",)
-
-    def __init__(self, topic: str, span: Span) -> None:
-        super().__init__(topic, span.script.name, span.start, lambda: span.text)
-        self._span = span
-
-    def origin(self) -> tuple[int, str | None]:
-        return self._span.line, self._span.text
-
-
-def value_of(term: Term | None, span: Span) -> object:
-    """Return an entry of VALUES. A failure anywhere in it is an error, never a silent NULL."""
-    failures: list[Exception] = []
-    try:
-        value = term and evaluate(term, lambda _, error: failures.append(error))
-    except Exception as error:
-        failures.append(error)
-    if failures:
-        raise AnalysisError(f"A value failed: {explain_failure(failures[0])}", span=span)
-    return value
-
-
-def _window_of(row: actions.RowTerms, span: Span) -> tuple[int, int]:
-    start_ms, end_ms = value_of(row.window_start, span), value_of(row.window_end, span)
-    if not (isinstance(start_ms, int) and isinstance(end_ms, int) and start_ms <= end_ms):
-        raise AnalysisError("WINDOWSTART is NULL, or WINDOWEND is NULL or before it.", span=span)
-    return start_ms, end_ms
+def _removes(statement: sql.Statement | None) -> bool:
+    if isinstance(statement, sql.ControlQuery):
+        return statement.action == "TERMINATE"
+    return isinstance(statement, sql.Drop)
 
 
 def assign(values: dict[str, str], name: str, value: str | None) -> str:

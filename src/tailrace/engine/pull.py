@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Collector, Graph, RunningQuery, TopicNode
 from tailrace.dataflow.program import Program
+from tailrace.engine.backend import Backend
 from tailrace.model.records import Record
 from tailrace.model.types import EXACT, INTEGER_RANGES, STRING, SqlType
 from tailrace.plan.actions import Action, PullQuery
@@ -29,10 +30,14 @@ _TEXT, _INTEGER = r"'([^']*(?:''[^']*)*)'", r"(-?[0-9]{1,18})"
 Loop = Callable[[list[Record]], list[tuple[Any, ...]]]
 
 
-def pull(
+def pull(backend: Backend, action: PullQuery, collector: Collector) -> Iterator[None]:
+    """Start a pull query. It runs as the result is iterated, a thousand records for each step."""
+    return pull_from(backend.dataflow, action, collector, backend.records(action))
+
+
+def pull_from(
     dataflow: Dataflow, action: PullQuery, collector: Collector, records: Iterator[Record]
 ) -> Iterator[None]:
-    """Run a pull query over some records of its source, pausing after each thousand."""
     loop = action.loop or _compile(dataflow, action.query)
     while collector.remaining != 0 and (chunk := list(islice(records, _CHUNK))):
         collector.rows += starmap(collector.row, loop(chunk))
@@ -78,6 +83,10 @@ class Lookups:
         self._seen: deque[str] = deque(maxlen=_MAX_PREPARED)
         self._dataflow = dataflow
         self._plan = plan
+        dataflow.on_change.append(self.forget)
+
+    def forget(self) -> None:
+        self.prepared.clear()
 
     def find(self, sql: str, parameters: Sequence[object] = ()) -> PullQuery | None:
         for prepared in self.prepared:

@@ -1,35 +1,178 @@
-"""Statements that give rows without end: SELECT with EMIT, and PRINT."""
+"""Push queries: SELECT with EMIT, and PRINT. They give rows without end, and are not stored.
+
+On a durable backend, a push query has a dataflow of its own and reads only committed records, at
+its own pace. So a slow client costs no memory and holds up nobody, and no row leaves before it is
+safe. In memory there is nothing to wait for, and the query is a part of the engine's own loop.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import count
+from time import monotonic
 
 from msgspec.structs import replace
 
-from tailrace.engine.engine import Engine
-from tailrace.model.errors import AnalysisError, suggest
-from tailrace.plan.actions import PushQuery
+from tailrace.dataflow.graph import Collector, RunningQuery
+from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.engine.backend import Backend, Chunk, TopicReader
+from tailrace.model.errors import AnalysisError, Span, StorageError, suggest
 from tailrace.plan.builders import select_all
+from tailrace.plan.catalog import Catalog
 from tailrace.plan.steps import Output, Query, scans
-from tailrace.sql.statements import Print, Select, Statement
+from tailrace.sql.statements import Print, Statement
+
+OFFSET_RESETS = ("auto.offset.reset", "ksql.streams.auto.offset.reset")
+
+# On a shared backend records may come without end, so a delivery stops after this long.
+_SHARED_DELIVERY_SECONDS = 0.05
 
 
-def push_query(engine: Engine, statement: Statement) -> Query:
-    if isinstance(statement, Print):
-        return print_query(engine, statement)
-    action = engine.plan(statement) if isinstance(statement, Select) else None
-    if not isinstance(action, PushQuery):
-        fix = "Write SELECT ... EMIT CHANGES or EMIT FINAL, or use `query` or `execute`."
-        raise AnalysisError("This is not a push query.", span=statement.span, fix=fix)
-    return action.query
+class TransientQuery:
+    """A push query that is running. Only `fetch` needs the engine's lock."""
+
+    def __init__(self, running: RunningQuery, collector: Collector, reader: TopicReader) -> None:
+        self.running, self.collector, self.reader = running, collector, reader
+        self.is_stopped = False  # By TERMINATE, by DROP of a source, or as the engine has closed.
+
+    @property
+    def id(self) -> str:
+        return self.running.id
+
+    @property
+    def is_done(self) -> bool:
+        return self.is_stopped or self.collector.remaining == 0
+
+    def fetch(self) -> Sequence[Chunk]:
+        return () if self.is_done else self.reader.fetch()
+
+    def process(self, chunks: Sequence[Chunk]) -> None:
+        """Run the query over what was fetched. Its rows go to the collector."""
+        for chunk in chunks:
+            if chunk.is_history:
+                with self.collector.muted():
+                    chunk.process()
+            else:
+                chunk.process()
 
 
-def start_of(engine: Engine, statement: Statement) -> int | None:
-    """Return the time from which a push query reads, or None if it reads only what is new."""
+class TransientQueries:
+    """The push queries of an engine. Use it under the engine's lock."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.by_id: dict[str, TransientQuery] = {}
+        self.delivered: list[TransientQuery] = []  # Those that the engine has to give records.
+        self._backend = backend
+        self._numbers = count()
+        self._waiting: dict[TransientQuery, Callable[[], object]] = {}
+        self._turns_seen = 0
+
+    def subscribe(self, query: Query, collector: Collector, start_ms: int | None) -> TransientQuery:
+        """Start a query that is given its records at the end of each transaction."""
+        transient = self.open(query, collector, start_ms, self._backend.dataflow.log)
+        if transient.reader.dataflow is not self._backend.dataflow:
+            self.delivered.append(transient)
+        return transient
+
+    def open(
+        self, query: Query, collector: Collector, start_ms: int | None, log: ProcessingLog
+    ) -> TransientQuery:
+        """Start a query whose caller fetches and processes its records."""
+        read = partial(self._backend.open_reader, start_ms=start_ms, log=log)
+        return self.open_with(query, collector, read)
+
+    def open_with(
+        self, query: Query, collector: Collector, read: Callable[[RunningQuery], TopicReader]
+    ) -> TransientQuery:
+        running = RunningQuery(f"TRANSIENT_{next(self._numbers)}", query, collector)
+        running.text = query.span.text
+        self.by_id[running.id] = TransientQuery(running, collector, read(running))
+        return self.by_id[running.id]
+
+    def stop(self, query_id: str) -> None:
+        if transient := self.by_id.pop(query_id, None):
+            self.delivered = [each for each in self.delivered if each is not transient]
+            self._waiting.pop(transient, None)
+            transient.is_stopped = True
+            transient.reader.close()
+            transient.collector.end()
+
+    def stop_orphans(self) -> None:
+        """Stop the queries that read a source which has been dropped."""
+        for transient in list(self.by_id.values()):
+            if not self._backend.catalog.sources.keys() >= set(transient.running.source_names):
+                self.stop(transient.id)
+
+    def stop_all(self) -> None:
+        for query_id in list(self.by_id):
+            self.stop(query_id)
+
+    def when_ready(self, transient: TransientQuery, wake: Callable[[], object]) -> None:
+        """Call `wake` once, in the thread that commits, when a query has more to fetch."""
+        self._waiting[transient] = wake
+
+    def wake_waiting(self) -> None:
+        if self._waiting and (turns := self._backend.dataflow.turns) != self._turns_seen:
+            self._turns_seen = turns
+            for transient in [each for each in self._waiting if not each.reader.is_current()]:
+                self._waiting.pop(transient)()
+
+    def deliver(self) -> None:
+        self._each_delivered(self._deliver)
+
+    def tick(self) -> None:
+        def tick(transient: TransientQuery) -> None:
+            if transient.running.idle_timeouts_ms and transient.reader.is_current():
+                transient.reader.dataflow.tick()
+
+        self._each_delivered(tick)
+
+    def finish(self) -> None:
+        self.deliver()
+        self._each_delivered(lambda transient: transient.reader.dataflow.finish())
+        for transient in self.by_id.values():
+            transient.collector.end()
+
+    def _deliver(self, transient: TransientQuery) -> None:
+        deadline = monotonic() + _SHARED_DELIVERY_SECONDS
+        while chunks := transient.fetch():
+            transient.process(chunks)
+            if self._backend.is_shared and monotonic() > deadline:
+                return
+
+    def _each_delivered(self, work: Callable[[TransientQuery], None]) -> None:
+        for transient in self.delivered:
+            try:
+                work(transient)
+            except StorageError:
+                raise
+            except Exception as error:  # What it read is committed, so the caller has not failed.
+                self.stop(transient.id)
+                self._backend.dataflow.log.report(f"Query {transient.id} has stopped: {error}")
+
+
+def start_ms_of(properties: Mapping[str, str], span: Span) -> int | None:
+    """Return the time from which a new query reads: 0 for all records, None for new ones."""
+    text = next(filter(None, map(properties.get, OFFSET_RESETS)), "latest")
+    if text.lower() in ("latest", "earliest"):
+        return None if text.lower() == "latest" else 0
+    from tailrace.model.instants import parse_iso  # It is slow to import, and rarely needed.
+
+    try:
+        return int(text) if text.isdecimal() else parse_iso(text)
+    except ValueError:
+        fix = "SET it to 'earliest', 'latest', an ISO 8601 time or epoch milliseconds."
+        raise AnalysisError(f"auto.offset.reset is {text!r}.", span=span, fix=fix) from None
+
+
+def push_start_ms(properties: Mapping[str, str], statement: Statement) -> int | None:
     if isinstance(statement, Print):
         return 0 if statement.from_beginning else None
-    return engine.start_ms(statement.span)
+    return start_ms_of(properties, statement.span)
 
 
-def print_query(engine: Engine, statement: Print) -> Query:
-    """Show a topic's records through the first source that reads it."""
-    sources, topic = engine.catalog.sources.values(), statement.topic.text
+def print_query(catalog: Catalog, statement: Print) -> Query:
+    """Return the query that shows a topic's records, through the first source that reads it."""
+    sources, topic = catalog.sources.values(), statement.topic.text
     exact = [source for source in sources if source.topic == topic]
     found = exact or [source for source in sources if source.topic.upper() == topic.upper()]
     if not found:
@@ -37,10 +180,5 @@ def print_query(engine: Engine, statement: Print) -> Query:
         raise AnalysisError(f"There is no topic {topic}.", span=statement.topic.span, fix=fix)
     query = select_all(found[0])
     outputs = (Output("ROWTIME", scans(query.root)[0].time), *query.outputs)
-    return replace(
-        query,
-        outputs=outputs,
-        span=statement.span,
-        limit=statement.limit,
-        interval=statement.interval,
-    )
+    limit, interval = statement.limit, statement.interval
+    return replace(query, outputs=outputs, span=statement.span, limit=limit, interval=interval)

@@ -1,7 +1,7 @@
 """Queries as they are stored: their SQL, and all that it was planned against.
 
-Plans are never stored. Planning a recipe again gives the same steps, and so finds the same state,
-whatever has happened to the catalog since.
+Plans are never stored. Planning a stored query again gives the same steps, and so finds the same
+state, whatever has happened to the catalog since.
 """
 
 from collections.abc import Iterator, Mapping
@@ -11,13 +11,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from tailrace.dataflow.graph import RunningQuery, TopicNode
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, UsageError
 from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
 from tailrace.plan import actions
-from tailrace.plan.builders import select_all
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.statements.planner import plan
 from tailrace.plan.steps import Query, scans
@@ -30,7 +28,9 @@ _WITH_QUERY = actions.PutSource | actions.StartInsert | actions.PushQuery
 _MOMENTS: dict[str, Any] = {"datetime": datetime, "date": date, "time": time}
 
 
-class Recipe(Struct):
+class StoredQuery(Struct):
+    """The SQL of a query, with the settings and the catalog entries that it was planned with."""
+
     text: str
     variables: dict[str, str]
     properties: dict[str, str]
@@ -39,24 +39,13 @@ class Recipe(Struct):
     types: dict[str, SqlType]
 
 
-class QueryEntry(Struct):
-    """A query in the catalog."""
-
-    number: int  # Queries take a row in the order that they were started in.
-    recipe: Recipe
-    sink: str
-    fills_own_source: bool
-    paused: bool = False
-    error: str | None = None
-
-
-def recipe_of(
+def stored_query_of(
     statement: Statement,
     action: actions.Action,
     catalog: Catalog,
     variables: Mapping[str, str],
     properties: Mapping[str, str],
-) -> Recipe | None:
+) -> StoredQuery | None:
     if not isinstance(action, _WITH_QUERY) or action.query is None:
         return None
     text, sources = statement.span.text, [scan.source for scan in scans(action.query.root)]
@@ -67,17 +56,17 @@ def recipe_of(
     marks = sorted(_parameters(statement), key=lambda each: each.span.start)
     used = {name: value for name, value in variables.items() if f"${{{name}}}" in text.upper()}
     parameters = pack([_plain(mark.value) for mark in marks])
-    return Recipe(text, used, dict(properties), parameters, sources, dict(catalog.types))
+    return StoredQuery(text, used, dict(properties), parameters, sources, dict(catalog.types))
 
 
-def cook(query_id: str, recipe: Recipe, functions: Functions) -> Query:
+def replan(query_id: str, stored: StoredQuery, functions: Functions) -> Query:
     catalog = Catalog()
-    catalog.sources = {source.name: source for source in recipe.sources}
-    catalog.types = recipe.types
-    parameters = list(map(_unplain, unpack(recipe.parameters)))
-    (statement,) = parse(Script(query_id, recipe.text), recipe.variables, parameters)
+    catalog.sources = {source.name: source for source in stored.sources}
+    catalog.types = stored.types
+    parameters = list(map(_unplain, unpack(stored.parameters)))
+    (statement,) = parse(Script(query_id, stored.text), stored.variables, parameters)
     try:
-        action = plan(statement, catalog, functions, recipe.properties)
+        action = plan(statement, catalog, functions, stored.properties)
     except AnalysisError as error:
         fix = (
             "If it calls a Python function, register that first, or give --functions. To do "
@@ -88,19 +77,6 @@ def cook(query_id: str, recipe: Recipe, functions: Functions) -> Query:
         ) from None
     assert isinstance(action, _WITH_QUERY) and action.query is not None
     return action.query
-
-
-class StandIn(RunningQuery):
-    """In the place of a query that cannot be planned. It can be ended, but must never be run."""
-
-    def __init__(self, query_id: str, entry: QueryEntry, sink: TopicNode) -> None:
-        own = entry.fills_own_source
-        super().__init__(query_id, select_all(sink.source), sink, fills_own_source=own)
-        self._reads = [each.name for each in entry.recipe.sources if each.name != entry.sink]
-
-    @property
-    def source_names(self) -> list[str]:
-        return self._reads
 
 
 def _parameters(node: Any) -> Iterator[Parameter]:

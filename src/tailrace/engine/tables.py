@@ -1,17 +1,19 @@
-"""The current rows of tables."""
+"""Streams and tables in the graph, and the current rows of tables."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tailrace.dataflow.graph import TopicNode
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import StoreFactory, TopicNode, in_memory
 from tailrace.model.keys import key_of
 from tailrace.model.records import Record
+from tailrace.model.sources import Source
 from tailrace.model.windows import DAY_MS, WindowRange
 from tailrace.operators.base import FOREVER
 from tailrace.operators.retention import Retained
 from tailrace.operators.state_store import Serde
 from tailrace.operators.tables import table_state_for
-from tailrace.plan.steps import Aggregate, Join, Query, all_steps
+from tailrace.plan.catalog import Catalog
 
 
 def _pack(record: Record) -> list[Any]:
@@ -47,6 +49,23 @@ def stored_records(
     return node.table.values(wanted, windows) if node.table else iter(())
 
 
-def remembers_tables(query: Query) -> bool:
-    """Say whether a query's results depend on rows that its tables had before it started."""
-    return any(isinstance(step, Join | Aggregate) for step in all_steps(query.root))
+def open_node(
+    dataflow: Dataflow,
+    catalog: Catalog,
+    source: Source,
+    stores: StoreFactory = in_memory,
+    *,
+    keeps_table: bool,
+) -> TopicNode:
+    """Add a stream or table to a catalog and to its graph."""
+    node = dataflow.graph.nodes[source.name] = TopicNode(source, dataflow.context, stores)
+    catalog.sources[source.name] = source
+    if source.is_table and keeps_table:
+        keep_table(node, bounded=dataflow.graph.bounded)
+    dataflow.changed()
+    return node
+
+
+def close_node(dataflow: Dataflow, catalog: Catalog, name: str) -> None:
+    del dataflow.graph.nodes[name], catalog.sources[name]
+    dataflow.changed()

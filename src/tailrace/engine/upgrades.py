@@ -18,16 +18,19 @@ from tailrace.plan.steps import Aggregate, AggregateCall, Join, Lag, Query, Scan
 from tailrace.plan.terms import Apply, Term, Value, walk
 
 
-def replace_source(graph: Graph, source: Source, query: Query | None, span: Span) -> TopicNode:
-    node = graph.nodes[source.name]
+def replace_source(
+    graph: Graph, source: Source, query: Query | None, span: Span
+) -> RunningQuery | None:
+    """Change a source in the graph. Return the query that now fills it in another's place."""
+    node, new = graph.nodes[source.name], None
     old = next((each for each in graph.writers(source.name) if each.fills_own_source), None)
     if old is not None and query is not None:
         new = RunningQuery(old.id, query, node, fills_own_source=True)
         _take_over(old, new, span)
-        graph.queries[old.id] = new
+        new.text, graph.queries[old.id] = span.text, new
     _widen_records(graph, node, source)
     node.redefine(source)
-    return node
+    return new
 
 
 def _take_over(old: RunningQuery, new: RunningQuery, span: Span) -> None:

@@ -116,10 +116,9 @@ def _rebuilt(recipe: Recipe) -> Job:
     job.bind(recipe.inputs, recipe.outputs, recipe.format)
     for collector, _ in job.outputs:
         collector.deliver = lambda rows: None
-    for insert in list(job.prelude.inserts()):
-        job.engine.insert(*insert)
+    job.scripts.insert()
     for group in in_order(job.feeds)[:-1]:
-        for _ in rounds(job.engine, group):
+        for _ in rounds(job.engine.dataflow, group):
             pass
     return job
 
@@ -132,7 +131,7 @@ def _serve(order: _Order) -> None:
     feeds = in_order(job.feeds)[-1]
     split = plan_split(job.engine.graph, feeds, order.workers)
     assert split is not None
-    team = Team(job.engine, feeds, job.outputs, replace(split, shares=order.shares))
+    team = Team(job.engine.dataflow, feeds, job.outputs, replace(split, shares=order.shares))
     with ExitStack() as stack:
         worker, *later = _workers(order.folder, order.shares, stack)[order.number :]
         team.serve(worker, later, lambda: None)

@@ -29,6 +29,7 @@ class RemoveSource(Struct, frozen=True):
     """DROP STREAM or DROP TABLE."""
 
     source: Source
+    deletes_topic: bool = False
 
 
 class PutType(Struct, frozen=True):

@@ -8,7 +8,17 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from tailrace.model.sources import Column
-from tailrace.plan.steps import Aggregate, Filter, Project, Query, Scan, Step, all_steps, scans
+from tailrace.plan.steps import (
+    Aggregate,
+    Filter,
+    Join,
+    Project,
+    Query,
+    Scan,
+    Step,
+    all_steps,
+    scans,
+)
 
 # Takes a source's name. Returns the query that fills it, or None if its rows come from outside.
 Producer = Callable[[str], Query | None]
@@ -67,3 +77,8 @@ def _lineage(step: Step, producer: Producer) -> Iterator[Step]:
         yield from _lineage(step.input, producer)
     elif isinstance(step, Scan) and (query := producer(step.source.name)):
         yield from _lineage(query.root, producer)
+
+
+def remembers_tables(query: Query) -> bool:
+    """Say whether a query's results depend on rows that its tables had before it started."""
+    return any(isinstance(step, Join | Aggregate) for step in all_steps(query.root))

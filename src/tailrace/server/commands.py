@@ -5,7 +5,10 @@ from functools import partial
 from starlette.requests import Request
 from starlette.responses import Response
 
-from tailrace.backends.local.engine import DurableEngine
+from tailrace.engine.engine import Engine
+from tailrace.engine.inserts import records_of
+from tailrace.engine.receipts import insert_all
+from tailrace.plan.actions import InsertRows
 from tailrace.server.bodies import read_json
 from tailrace.server.entities import entity_of
 from tailrace.server.replies import (
@@ -33,13 +36,13 @@ async def ksql(request: Request) -> Response:
         while (more := await service.transact(partial(_run_next, service, script))) is not None:
             entities += more
             if isinstance(insert := script.statement, sql.InsertValues):
-                await service.store(partial(_insert, service, script, insert))
+                await service.store(partial(_insert, script, insert))
     except Exception as error:
         return script.failure(error, entities)
     return json_reply(entities, media_type=media_type)
 
 
-def _run_next(service: Service, script: RequestScript, engine: DurableEngine) -> list[Body] | None:
+def _run_next(service: Service, script: RequestScript, engine: Engine) -> list[Body] | None:
     """Return None at the end. As in ksqlDB, INSERT VALUES, SET and DEFINE give no entity."""
     with script.scope(engine):
         if (statement := script.advance()) is None:
@@ -61,11 +64,11 @@ def _run_next(service: Service, script: RequestScript, engine: DurableEngine) ->
         return [{**entity, "statementText": f"{statement.span.text};", "warnings": []}]
 
 
-def _insert(
-    service: Service, script: RequestScript, statement: sql.InsertValues, engine: DurableEngine
-) -> None:
+def _insert(script: RequestScript, statement: sql.InsertValues, engine: Engine) -> None:
     with script.scope(engine):
-        service.intake.insert(statement)
+        action, span = engine.plan(statement), statement.span
+        assert isinstance(action, InsertRows)
+        insert_all(engine.backend, action.target, records_of(action, span, engine.clock()), span)
 
 
 def _command_id(statement: sql.Statement) -> str:
@@ -84,16 +87,16 @@ def _command_id(statement: sql.Statement) -> str:
     )
 
 
-def _history(engine: DurableEngine) -> tuple[int, dict[str, Body]]:
-    number, commands = engine.notes.get(_NOTE) or (0, {})
+def _history(engine: Engine) -> tuple[int, dict[str, Body]]:
+    number, commands = engine.backend.metadata.get(_NOTE) or (0, {})
     return number, commands
 
 
-def _record(engine: DurableEngine, command_id: str, message: str, query_id: str | None) -> Body:
+def _record(engine: Engine, command_id: str, message: str, query_id: str | None) -> Body:
     number, commands = _history(engine)
     kept = [each for each in commands.items() if each[0] != command_id][1 - _COMMANDS_KEPT :]
     status = {"status": "SUCCESS", "message": message, "queryId": query_id}
-    engine.notes[_NOTE] = [number + 1, dict([*kept, (command_id, status)])]
+    engine.backend.metadata[_NOTE] = [number + 1, dict([*kept, (command_id, status)])]
     return {
         "@type": "currentStatus",
         "commandId": command_id,
@@ -102,7 +105,7 @@ def _record(engine: DurableEngine, command_id: str, message: str, query_id: str 
     }
 
 
-def _statuses(engine: DurableEngine) -> dict[str, Body]:
+def _statuses(engine: Engine) -> dict[str, Body]:
     _, commands = _history(engine)
     running = {None, *engine.graph.queries}
     return {

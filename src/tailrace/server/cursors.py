@@ -1,19 +1,20 @@
 """Open queries. A step gives some rows and takes a bounded time; the client sets the pace."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import count
 from time import monotonic
 from typing import Any
 
-from tailrace.backends.local.engine import DurableEngine
+from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.engine.backend import Chunk
+from tailrace.engine.engine import Engine
 from tailrace.engine.pull import pull
 from tailrace.model.errors import DataError
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.steps import Query, scans
 from tailrace.server.rows import tuple_collector
 from tailrace.server.service import Service
-from tailrace.state.logs import Block
 
 _STEP_SECONDS = 0.005
 _TICK_SECONDS = 0.1
@@ -44,16 +45,16 @@ class Cursor(ABC):
 
 
 class PullCursor(Cursor):
-    def __init__(self, service: Service, engine: DurableEngine, action: PullQuery) -> None:
+    def __init__(self, service: Service, engine: Engine, action: PullQuery) -> None:
         super().__init__(service, action.query)
         self.id = f"PULL_{next(_pull_numbers)}"
         self._node = engine.graph.nodes[scans(action.query.root)[0].source.name]
-        self._chunks = pull(engine, action, self.collector, engine.pulled_records(action))
+        self._chunks = pull(engine.backend, action, self.collector)
         self._advance()  # For a lookup, this is all.
 
     def step(self) -> None:
         name = self._node.source.name
-        with self._service.using() as engine:
+        with self._service.db.engine.transaction() as engine:
             if engine.graph.nodes.get(name) is self._node:
                 self._advance()
                 return
@@ -68,46 +69,42 @@ class PushCursor(Cursor):
     def __init__(
         self,
         service: Service,
-        engine: DurableEngine,
+        engine: Engine,
         query: Query,
         start_ms: int | None,
         wake: Callable[[], object],
     ) -> None:
         super().__init__(service, query)
-        self.follower = engine.follow(query, self.collector, start_ms)
-        self.id = self.follower.running.id
-        is_woken = bool(self.follower.position.blocks)  # One that reads Kafka has to ask.
-        if self.follower.has_idle_timeout or not is_woken:
+        self._transient = engine.transients.open(query, self.collector, start_ms, ProcessingLog())
+        self.id, self._wake = self._transient.id, wake
+        self._ticks = bool(self._transient.running.idle_timeouts_ms)
+        if self._ticks or engine.backend.is_shared:  # Nothing tells of new records on Kafka.
             self.patience_seconds = _TICK_SECONDS
-        self._wake = wake
 
     def step(self) -> None:
         # Rows that a client has been waiting for leave at once. A backlog goes in larger pieces.
-        deadline = monotonic() + (0 if self.is_waiting else _STEP_SECONDS)
+        transient, deadline = self._transient, monotonic() + _STEP_SECONDS * (not self.is_waiting)
         while True:
-            block, now_ms = self._fetch()
-            if block is None:
+            chunks, now_ms = self._fetch()
+            transient.process(chunks)
+            if not chunks or monotonic() > deadline:
                 break
-            self.follower.take(block)
-            if monotonic() > deadline:
-                break
-        self.is_waiting, self.is_done = block is None, self.follower.is_done
-        if self.is_waiting and self.follower.has_idle_timeout and not self.is_done:
-            self.follower.dataflow.tick(now_ms)
-            self.is_done = self.follower.is_done
+        self.is_waiting = not chunks
+        if self.is_waiting and self._ticks and not transient.is_done:
+            transient.reader.dataflow.tick(now_ms)
+        self.is_done = transient.is_done
 
-    def close(self, engine: DurableEngine) -> None:
-        self._service.wakeups.forget(self.follower)
-        engine.stop(self.follower.running)
+    def close(self, engine: Engine) -> None:
+        engine.transients.stop(self.id)
 
-    def _fetch(self) -> tuple[Block | None, int]:
-        with self._service.using() as engine:
+    def _fetch(self) -> tuple[Sequence[Chunk], int]:
+        with self._service.db.engine.transaction() as engine:
             try:
-                block = engine.fetch(self.follower)
+                chunks = self._transient.fetch()
             except DataError as error:  # Raised in here, it would undo the transaction.
                 overtaken = error
             else:
-                if block is None and not self.follower.is_done:
-                    self._service.wakeups.once(self.follower, self._wake)
-                return block, engine.clock()
+                if not (chunks or self._transient.is_done):
+                    engine.transients.when_ready(self._transient, self._wake)
+                return chunks, engine.clock()
         raise overtaken

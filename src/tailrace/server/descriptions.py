@@ -2,8 +2,9 @@
 
 from typing import get_args
 
-from tailrace.backends.local.engine import DurableEngine
 from tailrace.dataflow.graph import RunningQuery, TopicNode
+from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.engine.engine import Engine
 from tailrace.model.records import SkipReason
 from tailrace.model.sources import Column, Source
 from tailrace.model.types import ArrayType, DecimalType, MapType, SqlType, StructType
@@ -34,7 +35,7 @@ def _field(column: Column) -> Body:
     return field if column.role == "value" else field | {"type": column.role.upper()}
 
 
-def describe_source(engine: DurableEngine, rates: Rates, source: Source, *, extended: bool) -> Body:
+def describe_source(engine: Engine, rates: Rates, source: Source, *, extended: bool) -> Body:
     readers = [each for each in engine.all_queries() if source.name in each.source_names]
     described = {
         "name": source.name,
@@ -59,9 +60,9 @@ def describe_source(engine: DurableEngine, rates: Rates, source: Source, *, exte
     return described | _figures(engine, rates, source) if extended else described
 
 
-def _figures(engine: DurableEngine, rates: Rates, source: Source) -> Body:
+def _figures(engine: Engine, rates: Rates, source: Source) -> Body:
     total, rate = sum(engine.graph.nodes[source.name].offsets), rates.of(source.name)
-    skipped = {reason: engine.log.tally[reason, source.topic] for reason in REASONS}
+    skipped = {reason: engine.log.by_topic[reason, source.topic] for reason in REASONS}
     return {
         "statistics": f"messages-per-sec: {rate}  total-messages: {total}",
         "errorStats": "  ".join(f"{reason}-messages: {n}" for reason, n in skipped.items()),
@@ -71,12 +72,7 @@ def _figures(engine: DurableEngine, rates: Rates, source: Source) -> Body:
     }
 
 
-def lag_of(engine: DurableEngine, running: RunningQuery) -> int:
-    follower = engine.followers.get(running.id)
-    return engine.lag(follower.position if follower else engine.positions.get(running.id))
-
-
-def summarise_query(engine: DurableEngine, running: RunningQuery) -> Body:
+def summarise_query(engine: Engine, running: RunningQuery) -> Body:
     sinks = [running.sink.source] if isinstance(running.sink, TopicNode) else []
     summary = {
         "id": running.id,
@@ -87,23 +83,29 @@ def summarise_query(engine: DurableEngine, running: RunningQuery) -> Body:
         "state": running.status,
         "statusCount": {running.status: 1},
         "error": running.error,
-        "lag": lag_of(engine, running),
+        "lag": engine.lag(running),
     }
-    follower = engine.followers.get(running.id)
-    if follower and follower.dataflow.log is not engine.log:
-        log = follower.dataflow.log
+    if log := own_log(engine, running.id):
         examples = [f"{skip.position}: {skip.message}" for skip in list(log.examples)]
-        summary |= {"skipped": follower_skips(engine, running.id), "examples": examples}
+        summary |= {"skipped": skips_of(log), "examples": examples}
     return summary
 
 
-def follower_skips(engine: DurableEngine, query_id: str) -> dict[str, int]:
+def own_log(engine: Engine, query_id: str) -> ProcessingLog | None:
+    """Return the processing log of a push query that has one to itself."""
+    transient = engine.transients.by_id.get(query_id)
+    log = transient.reader.dataflow.log if transient else None
+    return None if log is engine.log else log
+
+
+def skips_of(log: ProcessingLog) -> dict[str, int]:
     """A push query counts in its own thread, so its tally is only looked up, never iterated."""
-    tally = engine.followers[query_id].dataflow.log.tally
-    return {reason: tally["skipped", reason] + tally["failed", reason] for reason in REASONS}
+    return {
+        reason: log.tally["skipped", reason] + log.tally["failed", reason] for reason in REASONS
+    }
 
 
-def describe_query(engine: DurableEngine, running: RunningQuery) -> Body:
+def describe_query(engine: Engine, running: RunningQuery) -> Body:
     errors = [{"errorMessage": running.error, "type": "UNKNOWN"}] if running.error else []
     own = {"statementText": f"{running.text};", "queryErrors": errors}
     return summarise_query(engine, running) | describe_plan(running.query) | own

@@ -1,7 +1,6 @@
 """SHOW, DESCRIBE and EXPLAIN in the shapes that ksqlDB gives them."""
 
-from tailrace.backends.local.engine import DurableEngine
-from tailrace.engine.engine import Inquiry
+from tailrace.engine.engine import Engine, Inquiry
 from tailrace.engine.listings import answer, explained_query
 from tailrace.model.sources import Source
 from tailrace.server.descriptions import (
@@ -18,7 +17,7 @@ from tailrace.sql.statements import Describe, DescribeFunction, Explain, Show, S
 
 
 def entity_of(
-    engine: DurableEngine, rates: Rates, statement: Statement, overrides: dict[str, str]
+    engine: Engine, rates: Rates, statement: Statement, overrides: dict[str, str]
 ) -> Body:
     """`listing` is the same answer as a plain table, for clients that only show it."""
     assert isinstance(statement, Inquiry)
@@ -42,7 +41,7 @@ def _entity(kind: str, **fields: object) -> Body:
     return {"@type": kind, **fields}
 
 
-def _show(engine: DurableEngine, rates: Rates, show: Show, overrides: dict[str, str]) -> Body:
+def _show(engine: Engine, rates: Rates, show: Show, overrides: dict[str, str]) -> Body:
     sources = sorted(engine.catalog.sources.values(), key=lambda source: source.name)
     queries, functions = engine.all_queries(), engine.functions
     match show.what:
@@ -87,7 +86,7 @@ def _source(source: Source) -> Body:
     }
 
 
-def _function(engine: DurableEngine, name: str) -> Body:
+def _function(engine: Engine, name: str) -> Body:
     found = engine.functions.describe(name)
     return _entity(
         "describe_function",
@@ -98,7 +97,7 @@ def _function(engine: DurableEngine, name: str) -> Body:
     )
 
 
-def _explanation(engine: DurableEngine, statement: Explain, overrides: dict[str, str]) -> Body:
+def _explanation(engine: Engine, statement: Explain, overrides: dict[str, str]) -> Body:
     if isinstance(statement.subject, Name):
         described = describe_query(engine, engine.query(statement.subject))
     else:

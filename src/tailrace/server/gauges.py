@@ -3,7 +3,7 @@
 from collections import deque
 from time import monotonic
 
-from tailrace.backends.local.engine import DurableEngine
+from tailrace.engine.engine import Engine
 
 _SAMPLES = 11
 _RESTS_PER_COUNT = 200
@@ -15,7 +15,7 @@ class Rates:
     def __init__(self) -> None:
         self._samples: deque[tuple[float, dict[str, int]]] = deque(maxlen=_SAMPLES)
 
-    def sample(self, engine: DurableEngine) -> None:
+    def sample(self, engine: Engine) -> None:
         nodes = engine.graph.nodes
         self._samples.append((monotonic(), {n: sum(c.offsets) for n, c in nodes.items()}))
 
@@ -29,15 +29,11 @@ class StateSizes:
     """Counting reads every key under the lock, so a count that took long is used for a while."""
 
     def __init__(self) -> None:
-        self._sizes: dict[str, int] = {}
+        self._sizes: dict[tuple[str, str], int] = {}
         self._stale_at = 0.0
 
-    def samples(self, engine: DurableEngine) -> list[tuple[dict[str, str], int]]:
+    def samples(self, engine: Engine) -> list[tuple[dict[str, str], int]]:
         if (start := monotonic()) >= self._stale_at:
-            self._sizes = engine.state_backend.sizes()
+            self._sizes = engine.backend.state_sizes()
             self._stale_at = start + (monotonic() - start) * _RESTS_PER_COUNT
-        owners = {f"query {query_id}": {"query": query_id} for query_id in engine.graph.queries}
-        for log in engine.topics.values():
-            if log.node:
-                owners[f"source {log.id}"] = {"source": log.source.name}
-        return [(labels, self._sizes.get(owner, 0)) for owner, labels in owners.items()]
+        return [({label: name}, size) for (label, name), size in self._sizes.items()]

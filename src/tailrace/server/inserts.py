@@ -8,14 +8,16 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
-from tailrace.backends.local.engine import DurableEngine
-from tailrace.driver.bindings import writable_source
+from tailrace.engine.engine import Engine
+from tailrace.engine.inserts import writable_source
+from tailrace.engine.receipts import Receipt, insert_lines
 from tailrace.model.errors import UsageError
 from tailrace.server.arrays import as_lines
 from tailrace.server.bodies import Lines, check_length, chunks, decode
 from tailrace.server.names import QUOTES, unquoted
-from tailrace.server.receipts import Receipt, Totals, acks, error_ack
+from tailrace.server.receipts import Totals, acks, error_ack
 from tailrace.server.replies import DELIMITED, JSON, Refusal, error_reply, json_reply, negotiate
+from tailrace.server.row_reader import RowReader
 from tailrace.server.service import Service, service_of
 from tailrace.server.streams import Framing, Streamed, Wire
 
@@ -54,7 +56,7 @@ async def post_topic(request: Request) -> Response:
     return json_reply(totals.body())
 
 
-def _check_topic(name: str, engine: DurableEngine) -> None:
+def _check_topic(name: str, engine: Engine) -> None:
     try:
         writable_source(engine.catalog, name)
     except UsageError as error:
@@ -62,7 +64,11 @@ def _check_topic(name: str, engine: DurableEngine) -> None:
 
 
 async def _take(service: Service, target: str, block: bytes, first_line: int) -> Receipt:
-    return await service.store(lambda _: service.intake.take(target, block, first_line))
+    def take(engine: Engine) -> Receipt:
+        topic = writable_source(engine.catalog, target).topic
+        return insert_lines(engine.backend, topic, block, first_line, RowReader)
+
+    return await service.store(take)
 
 
 async def inserts_stream(request: Request) -> Response:
@@ -88,7 +94,7 @@ async def _acknowledge(request: Request, framing: Framing, wire: Wire) -> None:
             await wire.end(framing.end())
 
 
-def _target(written: str, engine: DurableEngine) -> str:
+def _target(written: str, engine: Engine) -> str:
     """Return the name of the source that is meant. A quoted name must match in letter case too."""
     if not written.startswith(QUOTES):
         name = written.upper() if written.upper() in engine.catalog.sources else written

@@ -8,9 +8,9 @@ from time import process_time
 from starlette.requests import Request
 from starlette.responses import Response
 
-from tailrace.backends.local.engine import DurableEngine
+from tailrace.engine.engine import Engine
 from tailrace.model.errors import StorageError
-from tailrace.server.descriptions import REASONS, follower_skips, lag_of
+from tailrace.server.descriptions import REASONS, own_log, skips_of
 from tailrace.server.service import Service, service_of
 
 Sample = tuple[Mapping[str, str], float]
@@ -31,7 +31,7 @@ async def metrics(request: Request) -> Response:
     return Response(text, media_type="text/plain; version=0.0.4")
 
 
-def _report(service: Service, engine: DurableEngine) -> str:
+def _report(service: Service, engine: Engine) -> str:
     return "".join([*_topics(service, engine), *_queries(engine), *_server(service, engine)])
 
 
@@ -44,26 +44,23 @@ def _family(name: str, summary: str, samples: Iterable[Sample]) -> str:
     return "".join(lines)
 
 
-def _topics(service: Service, engine: DurableEngine) -> Iterator[str]:
-    logs = [
-        ({"source": log.source.name, "topic": log.source.topic}, log)
-        for log in engine.topics.values()
-        if log.node
-    ]
+def _topics(service: Service, engine: Engine) -> Iterator[str]:
+    nodes, sizes = engine.graph.nodes, engine.backend.usage().logs
+    logs = [({"source": name, "topic": nodes[name].source.topic}, name) for name in sizes]
     yield _family(
         "records_total",
         "Records that a stream or table has been given.",
-        ((labels, sum(log.offsets)) for labels, log in logs),
+        ((labels, sum(nodes[name].offsets)) for labels, name in logs),
     )
     yield _family(
         "records_per_second",
         "The same, over the last ten seconds.",
-        ((labels, service.rates.of(log.source.name)) for labels, log in logs),
+        ((labels, service.rates.of(name)) for labels, name in logs),
     )
-    yield _family("log_records", "Records that are kept.", ((k, log.count) for k, log in logs))
-    yield _family("log_bytes", "Their size.", ((labels, log.size) for labels, log in logs))
-    tally = engine.log.tally
-    topics = {log.source.topic for _, log in logs} | {t for kind, t in tally if kind in REASONS}
+    yield _family("log_records", "Records that are kept.", ((k, sizes[n][0]) for k, n in logs))
+    yield _family("log_bytes", "Their size.", ((labels, sizes[name][1]) for labels, name in logs))
+    tally = engine.log.by_topic
+    topics = {labels["topic"] for labels, _ in logs} | {topic for _, topic in tally}
     yield _family(
         "skipped_total",
         "Entries of the processing log since the server started.",
@@ -71,7 +68,7 @@ def _topics(service: Service, engine: DurableEngine) -> Iterator[str]:
     )
 
 
-def _queries(engine: DurableEngine) -> Iterator[str]:
+def _queries(engine: Engine) -> Iterator[str]:
     queries = engine.all_queries()
     yield _family(
         "query_status",
@@ -81,31 +78,27 @@ def _queries(engine: DurableEngine) -> Iterator[str]:
     yield _family(
         "query_lag_records",
         "Records that a query has yet to read.",
-        (({"query": running.id}, lag_of(engine, running)) for running in queries),
+        (({"query": running.id}, engine.lag(running)) for running in queries),
     )
     yield _family(
         "query_skipped_total",
         "Records that a push query has left out, and expressions of it that failed.",
         (
             ({"query": query_id, "reason": reason}, number)
-            for query_id, follower in engine.followers.items()
-            if follower.dataflow.log is not engine.log
-            for reason, number in follower_skips(engine, query_id).items()
+            for query_id in engine.transients.by_id
+            if (log := own_log(engine, query_id))
+            for reason, number in skips_of(log).items()
         ),
     )
 
 
-def _server(service: Service, engine: DurableEngine) -> Iterator[str]:
+def _server(service: Service, engine: Engine) -> Iterator[str]:
     yield _family(
         "state_entries",
         "Stored keys of a query's state or a table's rows.",
         service.state_sizes.samples(engine),
     )
-    pages, page_bytes = (
-        engine.database.sql.execute(f"PRAGMA {name}").fetchone()[0]
-        for name in ("page_count", "page_size")
-    )
-    yield _family("data_bytes", "Size of the database.", [({}, pages * page_bytes)])
+    yield _family("data_bytes", "Size of the database.", [({}, engine.backend.usage().data_bytes)])
     yield _family("open_queries", "Queries being sent to clients.", [({}, len(service.queries))])
     yield _family("open_uploads", "Inserts being received.", [({}, len(service.uploads))])
     yield _family("cpu_seconds_total", "CPU time of the process.", [({}, process_time())])

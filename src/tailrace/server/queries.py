@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 
-from tailrace.backends.local.engine import DurableEngine
-from tailrace.engine.push import print_query, start_of
+from tailrace.engine.engine import Engine
+from tailrace.engine.push import print_query, push_start_ms
 from tailrace.model.errors import AnalysisError, StorageError
 from tailrace.plan.actions import PullQuery, PushQuery
 from tailrace.plan.steps import Output, scans
@@ -45,10 +45,10 @@ async def close_query(request: Request) -> Response:
     service = service_of(request)
     query_id = (await read_json(request, CloseRequest, service.limits.request_bytes)).query_id
 
-    def close(engine: DurableEngine) -> None:
-        if query_id not in engine.followers:
+    def close(engine: Engine) -> None:
+        if query_id not in engine.transients.by_id:
             raise Refusal(400, f"There is no push query {query_id}.", "SHOW QUERIES lists them.")
-        engine.stop(engine.followers[query_id].running)
+        engine.transients.stop(query_id)
 
     await service.transact(close)
     return Response()
@@ -94,7 +94,7 @@ class Answer:
             finally:
                 await self._close()
 
-    def _open(self, engine: DurableEngine) -> list[bytes]:
+    def _open(self, engine: Engine) -> list[bytes]:
         with self._script.scope(engine):
             action = engine.lookups.find(self._script.text) or self._plan(engine)
             statement = self._script.statement
@@ -102,7 +102,10 @@ class Answer:
                 self._cursor = PullCursor(self._service, engine, action)
             else:
                 assert statement is not None
-                start_ms, wake = start_of(engine, statement), self._on_loop(self._woken.set)
+                start_ms, wake = (
+                    push_start_ms(engine.properties, statement),
+                    self._on_loop(self._woken.set),
+                )
                 self._push = PushCursor(self._service, engine, action.query, start_ms, wake)
                 self._cursor, self._push.collector.end = self._push, self._on_loop(self._stop)
         form = WrappedForm if self._is_wrapped else Form
@@ -113,7 +116,7 @@ class Answer:
         )
         return [self._form.header(self._cursor.id), *self._pieces()]
 
-    def _plan(self, engine: DurableEngine) -> PullQuery | PushQuery:
+    def _plan(self, engine: Engine) -> PullQuery | PushQuery:
         statement = _only_query(engine, self._script)
         if isinstance(statement, Select):
             action = engine.inquire(statement)
@@ -121,7 +124,7 @@ class Answer:
             return action
         if self._request.scope["path"] != "/query":
             self._media_type = negotiate(self._request, DELIMITED)
-        printed = print_query(engine, statement)
+        printed = print_query(engine.catalog, statement)
         partition = Output("ROWPARTITION", scans(printed.root)[0].partition)
         return PushQuery(replace(printed, outputs=(*printed.outputs, partition)))
 
@@ -212,7 +215,7 @@ def _split(data: bytes) -> list[bytes]:
     return data.splitlines(keepends=True)
 
 
-def _only_query(engine: DurableEngine, script: RequestScript) -> Select | Print:
+def _only_query(engine: Engine, script: RequestScript) -> Select | Print:
     while isinstance(statement := script.advance(), SetProperty | Define):
         engine.execute(statement)
     if statement is None:

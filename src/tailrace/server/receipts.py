@@ -1,40 +1,19 @@
-"""What became of each line of an insert, and the two forms in which a client is told."""
+"""The two forms in which a client is told what became of each line of an insert."""
 
 from collections import Counter
-from collections.abc import Iterator
 from heapq import nsmallest
 from operator import attrgetter
 
-from msgspec import Struct
 from msgspec.structs import asdict
 
+from tailrace.engine.receipts import Fault, Receipt, record_lines
 from tailrace.formats.json_values import to_json
 from tailrace.model.errors import DataError
 from tailrace.server.replies import Body, Refusal, error_body
-from tailrace.server.row_reader import text_of
 
 EXAMPLES = 10
 
 _ACK = b'{"status":"ok","seq":%d}\n'
-
-
-class Fault(Struct, gc=False):
-    line: int
-    reason: str
-    message: str
-
-
-class Receipt(Struct):
-    """Each record among the first `lines` lines is stored, unless it is listed here."""
-
-    lines: int = 0  # Blank ones too.
-    records: int = 0
-    refused: dict[int, Fault] = {}  # By line: the records that the topic did not take.
-    logged: list[Fault] = []  # Those, and also what its queries left out.
-    # Only Kafka can fail after it has stored some of the lines. No later line is stored then.
-    failure: DataError | None = None
-    unstored: list[int] = []
-    uncertain: list[int] = []  # Kafka was sent these, and did not answer.
 
 
 class Totals:
@@ -71,11 +50,6 @@ class Totals:
             "examples": list(map(asdict, self._examples)),
             **self._doubts,
         }
-
-
-def record_lines(block: bytes, first_line: int) -> Iterator[tuple[int, bytes]]:
-    """Yield the lines that are not blank, with their numbers."""
-    return (each for each in enumerate(block.split(b"\n"), first_line) if text_of(each[1]))
 
 
 def acks(block: bytes, receipt: Receipt, first_seq: int) -> bytes:

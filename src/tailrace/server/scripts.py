@@ -8,12 +8,11 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from tailrace.engine.engine import Engine
+from tailrace.engine.push import OFFSET_RESETS
 from tailrace.formats.json_values import to_json
 from tailrace.model.errors import Script
 from tailrace.server.replies import Body, Refusal, error_reply
 from tailrace.sql.statements import Statement
-
-_OFFSET_RESETS = ("auto.offset.reset", "ksql.streams.auto.offset.reset")
 
 
 class SqlRequest(Struct, rename="camel"):
@@ -42,8 +41,8 @@ class RequestScript:
     def scope(self, engine: Engine) -> Iterator[None]:
         """Lay the request's properties and variables over the server's, for one transaction."""
         properties, variables = dict(engine.properties), dict(engine.variables)
-        if any(name in self.overrides for name in _OFFSET_RESETS):
-            for name in _OFFSET_RESETS:
+        if any(name in self.overrides for name in OFFSET_RESETS):
+            for name in OFFSET_RESETS:
                 engine.properties.pop(name, None)
         engine.properties.update(self.overrides)
         engine.variables.update(self._variables)

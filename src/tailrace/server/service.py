@@ -10,19 +10,18 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from logging import getLogger
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from starlette.requests import Request
 
 from tailrace.api.connection import Connection
-from tailrace.backends.local.engine import DurableEngine
-from tailrace.model.errors import StorageError, UsageError
+from tailrace.dataflow.processing_log import PROCESSING_LOG
+from tailrace.engine.engine import Engine
+from tailrace.model.errors import Script, StorageError, UsageError
 from tailrace.server.gauges import Rates, StateSizes
 from tailrace.server.health import HealthReports
-from tailrace.server.intake import Intake
 from tailrace.server.replies import Refusal
 from tailrace.server.settings import Settings
-from tailrace.server.wakeups import Wakeups
 
 T = TypeVar("T")
 Stop = Callable[[Refusal], None]
@@ -30,10 +29,16 @@ Stop = Callable[[Refusal], None]
 _THREADS = 4
 _MOST_PAGES = 500
 _UPKEEP_SECONDS = 1
+_CREATE_LOG = f"""CREATE STREAM IF NOT EXISTS {PROCESSING_LOG} (
+  REASON STRING, TOPIC STRING, POSITION STRING, MESSAGE STRING, RECORD STRING
+) WITH (KAFKA_TOPIC='default_ksql_processing_log', VALUE_FORMAT='JSON', \
+RETENTION_BYTES={64 * 2**20});"""
 
 
 class Service:
     def __init__(self, db: Connection, settings: Settings) -> None:
+        if not db.engine.backend.is_durable:
+            raise UsageError("A server needs a data folder.", fix="Use connect(DIR).")
         self.db = db
         self.settings = settings
         self.limits = settings.limits
@@ -43,45 +48,27 @@ class Service:
         self.rates = Rates()
         self.state_sizes = StateSizes()
         self.health = HealthReports(db.health)
-        self._storage_fault: str | None = None  # It lasts until a write has succeeded.
         # The data folder does Kafka's job, so it is reported under the name that ksqlDB uses.
-        db.health.watch("kafka", lambda: self._storage_fault)
+        db.health.watch("kafka", db.engine.backend.fault)
         self._threads = ThreadPoolExecutor(_THREADS, "request")
-        with self.using() as engine:
-            self.intake = Intake(engine)
-            self.wakeups = Wakeups(engine)
+        with self.db.engine.transaction() as engine:
+            for statement in engine.parse(Script("<server>", _CREATE_LOG)):
+                engine.execute(statement)
             self.rates.sample(engine)
-
-    @contextmanager
-    def using(self) -> Iterator[DurableEngine]:
-        """Have the engine for one transaction. This waits, so it is not for the event loop."""
-        try:
-            with self.db.using() as engine:
-                if not hasattr(engine, "follow"):
-                    raise UsageError("A server needs a data folder.", fix="Use connect(DIR).")
-                durable = cast(DurableEngine, engine)  # The engine on Kafka has the same methods.
-                changes = durable.database.sql.total_changes
-                yield durable
-            has_written = durable.database.sql.total_changes != changes
-        except StorageError as error:
-            self._storage_fault = str(error)
-            raise
-        if has_written:
-            self._storage_fault = None
 
     def in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._threads, work)
 
-    def transact(self, work: Callable[[DurableEngine], T]) -> asyncio.Future[T]:
+    def transact(self, work: Callable[[Engine], T]) -> asyncio.Future[T]:
         """Do some work in a thread, as one transaction. The result comes after the commit."""
 
         def locked() -> T:
-            with self.using() as engine:
+            with self.db.engine.transaction() as engine:
                 return work(engine)
 
         return self.in_thread(locked)
 
-    async def store(self, work: Callable[[DurableEngine], T]) -> T:
+    async def store(self, work: Callable[[Engine], T]) -> T:
         """Like `transact`, for work that has itself made its records safe when it returns.
 
         The client must then hear so, even if the rest of the transaction fails.
@@ -106,10 +93,11 @@ class Service:
             except Exception:
                 getLogger("tailrace").exception("Upkeep failed, and will be tried again.")
 
-    def _tend(self, engine: DurableEngine) -> None:
+    def _tend(self, engine: Engine) -> None:
         self.rates.sample(engine)
-        if self._storage_fault:  # This finds out, with no traffic, when the disk has room again.
-            engine.notes["disk probe"] = os.urandom(8)
+        if not engine.backend.is_shared and engine.backend.fault():
+            # This finds out, with no traffic, when the disk has room again.
+            engine.backend.metadata["disk probe"] = os.urandom(8)
 
     def stop(self) -> None:
         """End open queries, uploads and live pages, and refuse new ones."""

@@ -190,3 +190,10 @@ class AssertExists(Statement, frozen=True):
     topic: Name
     exists: bool = True
     properties: tuple[Property, ...] = ()
+
+
+def filled_by(statement: Statement) -> str | None:
+    """Return the name of the stream or table that a statement's query writes to."""
+    if isinstance(statement, InsertSelect):
+        return statement.target.text
+    return statement.name.text if isinstance(statement, Create) and statement.query else None

@@ -32,3 +32,8 @@ class Database(SqliteFile):
 
     def commit(self) -> None:
         self.sql.commit()
+
+    def size(self) -> int:
+        """Return how many bytes the file has, with what is still in its write-ahead log."""
+        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        return int(self.sql.execute(query).fetchone()[0])

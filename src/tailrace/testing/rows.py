@@ -9,7 +9,8 @@ from typing import Any
 from msgspec import Struct
 
 from tailrace.dataflow.graph import TopicNode
-from tailrace.engine.engine import Engine, value_of
+from tailrace.engine.engine import Engine
+from tailrace.engine.inserts import value_of
 from tailrace.engine.tables import stored_records
 from tailrace.formats.json_values import to_json
 from tailrace.formats.table import render
@@ -43,7 +44,7 @@ class Unasserted:
         for node in set(engine.graph.nodes.values()) - self._heard:
             self._heard.add(node)
             node.listeners.append(partial(self.add, engine, node))
-            engine.changed()
+            engine.dataflow.changed()
             # A query over a table has already written the rows that the table had.
             if not restarted:
                 for record in stored_records(node):
@@ -54,7 +55,9 @@ class Unasserted:
             try:
                 seen = record
                 if reader is not node:
-                    seen = engine.codec(reader).decode(engine.codec(node).encode(record))
+                    seen = engine.dataflow.codec(reader).decode(
+                        engine.dataflow.codec(node).encode(record)
+                    )
             except ValueError:  # The engine logs it, and that source gets no row.
                 continue
             self._rows[reader.source.name].append(_row_of(reader.source, seen))

@@ -3,7 +3,10 @@
 from collections import deque
 from collections.abc import Iterator
 
-from tailrace.engine.engine import Engine, system_clock
+from tailrace.backends.memory import MemoryBackend
+from tailrace.engine.clock import system_clock
+from tailrace.engine.engine import Engine
+from tailrace.engine.inserts import put_records, records_of
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, ParseError, Span, TailraceError
 from tailrace.model.records import Record
@@ -29,12 +32,13 @@ class Runner:
         self.engine = self.start()
 
     def start(self) -> Engine:
-        engine = Engine(lambda: self.now_ms)
+        engine = Engine(MemoryBackend(lambda: self.now_ms))
         engine.functions = self.functions
         return engine
 
     def insert(self, name: str, records: list[Record], span: Span) -> None:
-        self.engine.insert(name, records, span)
+        backend, target = self.engine.backend, self.engine.catalog.sources[name]
+        backend.atomically(lambda: put_records(backend, target, records, span))
 
     def settle(self) -> None:
         """Is called before each step that is not an INSERT of values, and at the end."""
@@ -91,7 +95,7 @@ class Runner:
         engine = self.engine
         action = engine.plan(statement)
         assert isinstance(action, InsertRows)
-        records = engine.records(action, statement.span)
+        records = records_of(action, statement.span, self.now_ms)
         for record in records:
             self.unasserted.add(engine, engine.graph.nodes[action.target.name], record)
         self.insert(action.target.name, records, statement.span)

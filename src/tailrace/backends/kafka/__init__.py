@@ -1,1 +1,1 @@
-"""The engine on a Kafka cluster: topics hold the catalog, the records and the state."""
+"""The backend on a Kafka cluster: topics hold the catalog, the records and the state."""

@@ -7,12 +7,12 @@ before it: of two statements that race, one wins, and the other is carried out a
 
 from typing import Any, TypeVar
 
-from msgspec import MsgspecError, Struct, msgpack
+from msgspec import MsgspecError, Struct, field, msgpack
 
 from tailrace.connectors.kafka.broker import Broker
 from tailrace.connectors.kafka.reader import Reader
 from tailrace.connectors.kafka.writer import NOW, Writer
-from tailrace.engine.stored_queries import Recipe
+from tailrace.engine.stored_queries import StoredQuery
 from tailrace.model.errors import DataError
 from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
@@ -24,7 +24,7 @@ _FOREVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes":
 
 class QueryEntry(Struct, frozen=True):
     name: str  # Of its consumer group. Its topics and folders start with it.
-    recipe: Recipe
+    stored: StoredQuery = field(name="recipe")
     sink: Source
     fills_own_source: bool
     starts: dict[str, list[int]]

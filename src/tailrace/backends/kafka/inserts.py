@@ -1,27 +1,57 @@
 """Rows that a client gives the server: checked, timed, and written to their topic."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from tailrace.backends.kafka.records import Catcher, open_node
+from tailrace.backends.kafka.records import Catcher
 from tailrace.backends.kafka.sinks import Encoder
 from tailrace.connectors.kafka.broker import Broker, KafkaFailure
 from tailrace.connectors.kafka.delivery import Delivery
 from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import TopicNode
 from tailrace.formats.schemas import Schemas
 from tailrace.model.errors import RowsNotStored
 from tailrace.model.sources import Column, Source
 
 
-class Inlet(Dataflow):
+class Inserts:
+    """The way from a server into the topics."""
+
+    def __init__(self, broker: Broker, dataflow: Dataflow) -> None:
+        self._broker, self._dataflow, self._delivery = broker, dataflow, Delivery(broker)
+        self._intakes: dict[tuple[str, str | None], _Intake] = {}
+        self._filled: dict[_Intake, None] = {}  # Those that may have records yet to be written.
+        dataflow.on_change.append(self._intakes.clear)
+
+    def intake(self, topic: str, only: str | None) -> Dataflow:
+        if (topic, only) not in self._intakes:
+            sources = [node.source for node in self._dataflow.graph.on_topic(topic)]
+            source = _widest([each for each in sources if only in (None, each.name)])
+            self._intakes[topic, only] = _Intake(self._dataflow, source, self._broker.schemas)
+        self._filled[intake := self._intakes[topic, only]] = None
+        return intake
+
+    def send(self, work: Callable[[], None]) -> None:
+        """Take in records, and return once Kafka has them. It may store some and not others."""
+        try:
+            work()
+            for intake in self._filled:
+                intake.write(self._broker, self._delivery)
+        finally:
+            while self._filled:
+                self._filled.popitem()[0].catcher.drain()
+
+
+class _Intake(Dataflow):
     """A dataflow with one topic node and no query. Repeats are for the topic's readers to drop."""
 
     def __init__(self, outer: Dataflow, source: Source, schemas: Schemas) -> None:
         super().__init__(outer.clock, log=outer.log)
         self.source, self._schemas = source, schemas
         self.catcher = Catcher()
-        open_node(self, replace(source, deduplication=None)).log = self.catcher
+        node = TopicNode(replace(source, deduplication=None, append_time=False), self.context)
+        self.graph.nodes[source.name], node.log = node, self.catcher
         self._turn = 0
 
     def write(self, broker: Broker, delivery: Delivery) -> None:
@@ -54,7 +84,7 @@ class Inlet(Dataflow):
             raise RowsNotStored(len(records), refused, failure, unstored, uncertain)
 
 
-def widest(sources: Sequence[Source]) -> Source:
+def _widest(sources: Sequence[Source]) -> Source:
     """Rows for a topic are written once, with the JSON fields that any of its sources reads."""
     first = sources[0]
     columns: dict[str, Column] = {column.name: column for column in first.columns}

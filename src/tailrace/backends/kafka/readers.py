@@ -1,75 +1,95 @@
 """Push and pull queries. Each server reads their topics itself, so any gives the whole answer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import groupby
 from time import monotonic
 
 from msgspec.structs import replace
 
 from tailrace.backends.kafka.records import Catcher, Decoder, open_node, put_records
-from tailrace.backends.kafka.tails import Part, Run, Tail
+from tailrace.backends.kafka.tails import Part, Tail
 from tailrace.backends.kafka.topics import places_of
-from tailrace.backends.local.readers import Position
 from tailrace.compile.windows import grace_ms
 from tailrace.connectors.kafka.broker import Broker, KafkaFailure
 from tailrace.connectors.kafka.reader import Reader
+from tailrace.connectors.schema_registry import RegistryFailure
 from tailrace.dataflow.dataflow import Clock, Dataflow
-from tailrace.dataflow.graph import Collector, RunningQuery
-from tailrace.engine.tables import keep_table, remembers_tables
+from tailrace.dataflow.graph import RunningQuery
+from tailrace.engine.backend import Chunk
+from tailrace.engine.tables import keep_table, stored_records
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.operators.per_key import KEY_TIMEOUT_MS
+from tailrace.plan.actions import PullQuery
+from tailrace.plan.analysis import remembers_tables
 from tailrace.plan.steps import scans
 
 
-class Follower:
-    """A push query. With no start it shows only what is new, but it knows its tables' rows."""
+class PushReader:
+    """Reads for a push query. With no start it shows what is new, but knows its tables' rows."""
 
     def __init__(
         self, broker: Broker, running: RunningQuery, start_ms: int | None, dataflow: Dataflow
     ) -> None:
-        assert isinstance(running.sink, Collector)
-        self.running, self.collector, self.dataflow = running, running.sink, dataflow
-        self.position = Position({})  # It reads no log of a data folder.
-        self.is_stopped = False
+        self.dataflow, self._running = dataflow, running
         sources = [scan.source for scan in scans(running.query.root)]
         for source in sources:
             open_node(dataflow, source).counts_offsets = True
         dataflow.graph.queries[running.id] = running
-        self.has_idle_timeout = dataflow.graph.has_idle_timeout()
         self._parts = {source.name: self._part(broker, source, start_ms) for source in sources}
-        self.tail = Tail(list(self._parts.values()))
+        self._tail = Tail(list(self._parts.values()))
 
-    @property
-    def is_done(self) -> bool:
-        return self.is_stopped or self.collector.remaining == 0
+    def fetch(self) -> list[Chunk]:
+        return [
+            Chunk(partial(put_records, self.dataflow, source, list(run)), is_history)
+            for source, records in self._tail.take()
+            for is_history, run in groupby(records, self._parts[source.name].is_history)
+        ]
 
-    def fetch(self) -> list[Run] | None:
-        return None if self.is_done else self.tail.take() or None
+    def is_current(self) -> bool:
+        return self._tail.is_current
 
-    def take(self, runs: list[Run]) -> None:
-        for source, records in runs:
-            for is_old, run in groupby(records, self._parts[source.name].is_history):
-                limit = self.collector.remaining
-                self.collector.remaining = 0 if is_old else limit
-                put_records(self.dataflow, source, list(run))
-                if is_old:
-                    self.collector.remaining = limit
+    def lag(self) -> int:
+        return 0  # Only the broker knows, and asking it would hold the engine up.
 
-    def pump(self, seconds: float) -> None:
-        """Take what has come, for no longer than about some time."""
-        deadline = monotonic() + seconds
-        while monotonic() < deadline and (runs := self.fetch()):
-            self.take(runs)
-        if self.has_idle_timeout and self.tail.is_current:
-            self.dataflow.tick()
+    def close(self) -> None:
+        self._tail.close()
 
     def _part(self, broker: Broker, source: Source, start_ms: int | None) -> Part:
         places = places_of(source)
-        if not source.is_table or (start_ms is None and not remembers_tables(self.running.query)):
+        if not source.is_table or (start_ms is None and not remembers_tables(self._running.query)):
             return Part(broker, self.dataflow, source, broker.starts(places, start_ms))
         history = broker.starts(places, None) if start_ms is None else None
         return Part(broker, self.dataflow, source, broker.starts(places, 0), history=history)
+
+
+class PullReader:
+    """Finds the records for pull queries. It keeps a copy of each table that has been asked for."""
+
+    def __init__(self, broker: Broker, clock: Clock) -> None:
+        self._broker, self._clock = broker, clock
+        self._copies: dict[str, TableCopy] = {}
+
+    def records(self, action: PullQuery) -> Iterator[Record]:
+        source = scans(action.query.root)[0].source
+        if not source.is_table:
+            return stream_records(self._broker, source, self._clock)
+        if source.name not in self._copies:
+            self._copies[source.name] = TableCopy(self._broker, source, self._clock)
+        try:
+            (copy := self._copies[source.name]).catch_up()
+        except RegistryFailure:  # It has read past records that it could not take in.
+            self._copies.pop(source.name).close()
+            raise
+        return iter(list(stored_records(copy.node, action.keys, action.windows)))
+
+    def keep_only(self, sources: Mapping[str, Source]) -> None:
+        for name in [name for name, c in self._copies.items() if c.source != sources.get(name)]:
+            self._copies.pop(name).close()
+
+    def close(self) -> None:
+        self.keep_only({})
 
 
 class TableCopy:

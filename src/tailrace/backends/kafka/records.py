@@ -8,8 +8,8 @@ from typing import Any
 from confluent_kafka import Message
 from msgspec.structs import replace
 
-from tailrace.backends.local.readers import RecordCursor
 from tailrace.connectors.kafka.wire import WindowedKeys, message_of
+from tailrace.dataflow.cursors import RecordCursor
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import StoreFactory, TopicNode, in_memory
 from tailrace.dataflow.processing_log import Place, ProcessingLog

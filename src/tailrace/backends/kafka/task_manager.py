@@ -12,7 +12,9 @@ from tailrace.backends.kafka.workers import Host, Worker
 _FAREWELL_SECONDS = 5
 
 
-class Crew:
+class TaskManager:
+    """Starts and stops the workers of one server."""
+
     def __init__(self, host: Host) -> None:
         self.workers: dict[str, Worker] = {}  # By query id. Some may have been stopped.
         self._host = host

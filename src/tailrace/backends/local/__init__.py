@@ -1,1 +1,1 @@
-"""The engine over a data folder: topic logs, a lasting catalog, and readers that catch up."""
+"""The backend of a data folder: the catalog, topic logs and state in one SQLite file."""

@@ -1,125 +1,160 @@
-"""The commit: catalog, logs, state and read positions become durable together, or not at all.
+"""The backend of a data folder. Catalog, logs, state and offsets are committed together.
 
-All work happens inside `transaction`. If that fails for any reason but wrong SQL, it is rolled
-back and everything in memory is read again from the last commit, so the two never disagree.
+If a transaction fails for any reason but wrong SQL, it is rolled back, and everything in memory is
+read again from the last commit. So the two never disagree.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from tailrace.backends.local.catalog import StoredCatalog
-from tailrace.backends.local.readers import Position
-from tailrace.dataflow.dataflow import Clock
-from tailrace.dataflow.processing_log import PROCESSING_LOG
-from tailrace.engine.engine import system_clock
+from tailrace.backends.local.catch_up import CatchUp
+from tailrace.backends.local.output_offsets import StoredOutputOffsets
+from tailrace.backends.local.readers import LogReaders
+from tailrace.dataflow.dataflow import Clock, Dataflow
+from tailrace.dataflow.graph import RunningQuery
+from tailrace.dataflow.processing_log import PROCESSING_LOG, ProcessingLog, skip_records
+from tailrace.engine.backend import Metadata, TopicReader, Usage
+from tailrace.engine.clock import system_clock
+from tailrace.engine.tables import stored_records
+from tailrace.functions.registry import Functions
 from tailrace.model.errors import SqlError, StorageError, UsageError
 from tailrace.model.records import Record, Skip
-from tailrace.model.sources import Source
-from tailrace.model.types import STRING
-from tailrace.sql.statements import ControlQuery, Drop, Statement
+from tailrace.plan.actions import PullQuery
+from tailrace.plan.catalog import Catalog
+from tailrace.plan.steps import scans
+from tailrace.state.database import Database
 
-_MAINTAIN_EVERY_MS = 1000
+_RETENTION_EVERY_MS = 1000
 
 
-class Transactions(StoredCatalog):
+class LocalBackend:
+    """Keeps everything in the SQLite file of a data folder, which one process has to itself."""
+
+    is_durable, is_shared = True, False
+    schemas = None
+
     def __init__(self, folder: str, clock: Clock = system_clock) -> None:
-        super().__init__(folder, clock)
-        self.on_commit: list[Callable[[], None]] = []  # Called after any that added to a log.
+        self.dataflow, self.catalog = Dataflow(clock), Catalog()
+        self.database = Database(folder)
+        self.catalog_store = store = StoredCatalog(self.database, self.dataflow, self.catalog)
+        self._readers = LogReaders(store, self.dataflow)
+        self.output_offsets = StoredOutputOffsets(store, self._readers)
+        self._catch_up = CatchUp(store, self.dataflow, self._attempt, self.commit)
+        self._functions = Functions()  # Those that stored queries are planned with.
         self._is_loaded = False
-        self._depth = 0
-        self._skips: list[Skip] = []
-        self._last_block = 0
-        self._maintained_ms = -_MAINTAIN_EVERY_MS
+        self._fault: str | None = None  # It lasts until a write has succeeded.
+        self._skips: list[Skip] = []  # On their way to the processing log's stream.
+        self._last_block = 0  # The last one that has been committed.
+        self._retained_ms = -_RETENTION_EVERY_MS
+
+    @property
+    def metadata(self) -> Metadata:
+        return self.catalog_store.metadata
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Inside another, it does nothing."""
-        if self._depth:
-            yield
-            return
-        self._depth += 1
+    def transaction(self, functions: Functions, *, removes: bool) -> Iterator[None]:
+        self._functions = functions
         try:
             with self.database.explained():
                 if not self._is_loaded:
-                    self._load()
+                    self._load(allows_unplanned=removes)
                 try:
                     yield
-                except (SqlError, UsageError):
+                except (SqlError, UsageError):  # The statements before the wrong one stay in force.
                     self.commit()
                     raise
                 self.commit()
         except BaseException as error:
+            self._fault = str(error) if isinstance(error, StorageError) else self._fault
             if not isinstance(error, SqlError | UsageError) or self.database.sql.in_transaction:
                 self._roll_back()
             raise
         finally:
-            self._depth -= 1
-
-    def clear_way(self, statement: Statement) -> str | None:
-        is_terminate = isinstance(statement, ControlQuery) and statement.action == "TERMINATE"
-        if self._is_loaded or not (is_terminate or isinstance(statement, Drop)):
-            return None
-        with suppress(UsageError), self.transaction():
-            return None
-        self._takes_stand_ins = True
-        try:
-            with self.transaction():
-                return str(self.execute(statement))
-        finally:
-            self._takes_stand_ins = self._is_loaded = False
+            self._is_loaded &= not self.catalog_store.has_unplanned
 
     def commit(self) -> None:
-        if self._make_durable():
-            self._announce()
-
-    def _make_durable(self) -> bool:
-        """Return False if there was nothing to write."""
-        # 1. What was skipped joins its own stream. 2. Old blocks go. 3. Changed state is written.
+        # 1. What was skipped joins the processing log's stream.
         self._write_skips()
-        if abs(self.clock() - self._maintained_ms) >= _MAINTAIN_EVERY_MS:
-            self._maintain()
-        self._save()
-        if not self.database.sql.in_transaction:
-            return False
-        # 4. All of it, and the blocks that each turn has added, becomes durable at once.
-        self.database.commit()
-        return True
+        # 2. Blocks that are past their retention are deleted, and tables' logs are compacted.
+        if abs(self.dataflow.clock() - self._retained_ms) >= _RETENTION_EVERY_MS:
+            self._apply_retention()
+        # 3. The state, the offsets and the catalog are written, as far as they have changed.
+        self.catalog_store.save()
+        # 4. All of that, and the blocks that each turn has added, becomes durable at once.
+        if self.database.sql.in_transaction:
+            last_block = self.catalog_store.last_block
+            self.database.commit()
+            self._last_block, self._fault = last_block, None
 
-    def _announce(self) -> None:
-        # 5. Only now may readers see the new blocks.
-        if (last := self.logs.last_id()) != self._last_block:
-            self._last_block = last
-            for callback in list(self.on_commit):
-                callback()
+    def intake(self, topic: str, *, only: str | None = None) -> Dataflow:
+        return self.dataflow
+
+    def atomically(self, work: Callable[[], None]) -> None:
+        self._catch_up.take_in(work)
+
+    def catch_up(self) -> bool:
+        return not self.catalog_store.has_unplanned and self._catch_up.step()
+
+    def tick(self) -> None:
+        self._catch_up.move_time(self.dataflow.tick)
+
+    def finish(self) -> None:
+        while self.catch_up():
+            pass
+        self._catch_up.move_time(self.dataflow.finish)
+
+    def reset(self) -> None:
+        raise UsageError("A data folder cannot be reset.", fix="DROP what is no longer wanted.")
+
+    def open_reader(
+        self, running: RunningQuery, start_ms: int | None, log: ProcessingLog
+    ) -> TopicReader:
+        self.commit()  # The reader outlives a rollback, so its offset must not be undone by one.
+        return self._readers.open(running, self._readers.start(running, start_ms), log)
+
+    def records(self, action: PullQuery) -> Iterator[Record]:
+        source, store = scans(action.query.root)[0].source, self.catalog_store
+        if source.is_table:
+            node = self.dataflow.graph.nodes[source.name]
+            return stored_records(node, action.keys, action.windows)
+        return store.logs.records(store.log_of(source.name).id, source, store.last_block)
+
+    def lag(self, running: RunningQuery) -> int:
+        return self._readers.lag(self.catalog_store.offsets.get(running.id))
+
+    def fault(self) -> str | None:
+        return self._fault
+
+    def usage(self) -> Usage:
+        logs = (log for log in self.catalog_store.topics.values() if log.node)
+        return Usage(self.database.size(), {log.source.name: (log.count, log.size) for log in logs})
+
+    def state_sizes(self) -> dict[tuple[str, str], int]:
+        return self.catalog_store.state_sizes()
+
+    def close(self) -> None:
+        self.database.close()
 
     def _attempt(self, work: Callable[[], object]) -> Exception | None:
         """Do and commit some work, or undo it and return the error. A failing disk raises."""
-        log, skips = self.log, list[Skip]()
-        tally, on_skip = log.tally.copy(), log.on_skip
-        log.on_skip = skips.append if on_skip else None
+        committed = False
         try:
-            with self.database.explained():
+            with self.dataflow.log.deferred(), self.database.explained():
                 work()
-                self._make_durable()
+                self.commit()
+                committed = True
         except Exception as error:
-            log.tally = tally
-            if isinstance(error, StorageError):
+            if committed or isinstance(error, StorageError):
                 raise
             self._roll_back()
             self._load()
             return error
-        finally:
-            log.on_skip = on_skip
-        # The work is safe now, so a failure from here on must not have it done again.
-        if on_skip:
-            for skip in skips:
-                on_skip(skip)
-        self._announce()
         return None
 
-    def _load(self) -> None:
-        super()._load()
-        self._last_block = self.logs.last_id()
+    def _load(self, *, allows_unplanned: bool = False) -> None:
+        self.catalog_store.load(self._functions, allows_unplanned=allows_unplanned)
+        self._last_block = self.catalog_store.last_block
         self._write_skips()
         self._is_loaded = True
 
@@ -130,31 +165,21 @@ class Transactions(StoredCatalog):
             self.database.sql.rollback()
 
     def _write_skips(self) -> None:
-        source = self.catalog.sources.get(PROCESSING_LOG)
-        self.log.to_stream = self._skips.append if source else None
+        dataflow, source = self.dataflow, self.catalog.sources.get(PROCESSING_LOG)
+        dataflow.log.to_stream = self._skips.append if source else None
         if source and self._skips:
-            self.put(PROCESSING_LOG, skip_records(source, self._skips, self.clock()), None)
-        # What the log's own readers skip is not written to it, or there would be no end.
+            dataflow.put(PROCESSING_LOG, skip_records(source, self._skips, dataflow.clock()), None)
+        # What the stream's own readers skip is not written to it, or there would be no end.
         self._skips.clear()
 
-    def _readers_in_flight(self) -> list[tuple[Position, bool]]:
-        """Return where push queries are, and whether retention has to wait for each."""
-        return []
-
-    def _maintain(self) -> None:
-        self._maintained_ms = self.clock()
-        readers = [*((each, True) for each in self.positions.values()), *self._readers_in_flight()]
-        for log in list(self.topics.values()):
-            # Any push query gets the time to read what is being committed.
-            pins = [(at.blocks[log.id], waits) for at, waits in readers if log.id in at.blocks]
-            pins.append((self._last_block, True))
-            log.cut(min(block for block, waits in pins if waits))
-            log.compact(min(block for block, _ in pins))
+    def _apply_retention(self) -> None:
+        """A push query gets the time to read what is being committed, even if it may be cut off."""
+        self._retained_ms, store = self.dataflow.clock(), self.catalog_store
+        readers = [*((each, True) for each in store.offsets.values()), *self._readers.offsets()]
+        for log in list(store.topics.values()):
+            needed = [(at.blocks[log.id], waits) for at, waits in readers if log.id in at.blocks]
+            needed.append((self._last_block, True))
+            log.cut(min(block for block, waits in needed if waits))
+            log.compact(min(block for block, _ in needed))
             if log.node is None and not log.count:
-                self._delete_log(log)
-
-
-def skip_records(source: Source, skips: list[Skip], now_ms: int) -> list[Record]:
-    """Return entries of the processing log as records of its stream."""
-    names = [each.name.lower() if each.type == STRING else "" for each in source.columns]
-    return [Record([getattr(skip, name, None) for name in names], now_ms) for skip in skips]
+                store.delete_log(log)

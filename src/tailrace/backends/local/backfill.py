@@ -1,7 +1,7 @@
 """A source that is declared over a topic which already has records starts with them."""
 
-from tailrace.backends.local.readers import RecordCursor
 from tailrace.backends.local.topics import TopicLog
+from tailrace.dataflow.cursors import RecordCursor
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import TopicNode
 from tailrace.formats.messages import MessageCodec

@@ -1,71 +1,30 @@
-"""Reading logs: for a query that is behind, and for a push query, which always reads them.
+"""Reading logs: for a query that is behind, and for a push query, which always reads them."""
 
-A push query has a dataflow of its own and reads only committed blocks, at its own pace. So a slow
-client costs no memory and holds nothing up, and no row leaves before it is safe.
-"""
+from collections.abc import Sequence
+from functools import partial
+from weakref import WeakSet
 
-from collections.abc import Iterator, Mapping
-from operator import length_hint
-from typing import Any
-
-from msgspec import Struct, json
-
-from tailrace.backends.local.topics import TopicLog
-from tailrace.dataflow.dataflow import Clock, Dataflow
-from tailrace.dataflow.graph import Collector, Graph, RunningQuery, TopicNode
+from tailrace.backends.local.catalog import StoredCatalog
+from tailrace.backends.local.offsets import Offset, offset_at
+from tailrace.dataflow.cursors import RecordCursor
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import RunningQuery, TopicNode
 from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.engine.backend import Chunk
 from tailrace.model.errors import DataError
-from tailrace.model.records import Record
 from tailrace.model.sources import Source
-from tailrace.plan.steps import Query
-from tailrace.state.logs import Block, Logs
-
-
-class Position(Struct):
-    blocks: dict[int, int]  # For each log, the last block that was read.
-    start_ms: int = 0  # A stream's records before this time are passed over in its history.
-    hidden_through: int = 0  # Up to this block, rows only build up state.
-    history_through: int = 0  # The last block that there was when the reader began.
-
-
-def position_at(
-    logs: Logs, topics: list[TopicLog], start_ms: int | None, *, tables: bool
-) -> Position:
-    """Return where a new reader starts: at a time, or at the end; with `tables`, those whole."""
-    blocks, last = {}, logs.last_id()
-    for log in topics:
-        if log.source.is_table and (tables or start_ms is not None):
-            blocks[log.id] = log.cut_through
-        else:
-            blocks[log.id] = last if start_ms is None else logs.position_before(log.id, start_ms)
-    return Position(blocks, start_ms or 0, history_through=last)
-
-
-class RecordCursor:
-    def __init__(self, source: Source, records: list[Record]) -> None:
-        self._source, self._records = source, records
-        self.records: Iterator[Record] = iter(records)
-
-    def where(self) -> tuple[str, str, Any]:
-        return self._source.topic, str(self._record.partition), self._record.offset
-
-    def origin(self) -> tuple[int, str | None]:
-        names = (column.name for column in self._source.columns)
-        text = json.encode(dict(zip(names, self._record.values, strict=True)))
-        return self._record.offset, text.decode()
-
-    @property
-    def _record(self) -> Record:
-        return self._records[len(self._records) - length_hint(self.records) - 1]
+from tailrace.plan.analysis import remembers_tables
+from tailrace.plan.steps import scans
+from tailrace.state.logs import Block
 
 
 def replay(
-    dataflow: Dataflow, running: RunningQuery, source: Source, block: Block, position: Position
+    dataflow: Dataflow, running: RunningQuery, source: Source, block: Block, offset: Offset
 ) -> None:
     """Give a block to one query, with the clock as it was when the block was written."""
     records, progress = block.read(source)
-    if position.start_ms and block.id <= position.history_through and not source.is_table:
-        records = [record for record in records if record.time_ms >= position.start_ms]
+    if offset.start_ms and block.id <= offset.history_through and not source.is_table:
+        records = [record for record in records if record.time_ms >= offset.start_ms]
     with dataflow.turn(cursor := RecordCursor(source, records)) as program:
         dataflow.context.now_ms = block.clock_ms
         take = program.record_taker(source.name, running)
@@ -78,60 +37,78 @@ def replay(
                     key_listener(key, before_ms)
             for listener in consumer.close_listeners if progress.before_ms is not None else ():
                 listener(progress.before_ms or 0)
-    position.blocks[block.log] = block.id
+    offset.blocks[block.log] = block.id
 
 
-class Follower:
-    """A push query. Only making it, and `fetch`, need the engine's lock."""
+class LogReader:
+    """Reads committed blocks for one push query, which has a dataflow of its own."""
+
+    fetch_bytes = 2**14
 
     def __init__(
-        self,
-        running: RunningQuery,
-        sources: Mapping[int, Source],
-        position: Position,
-        outer: Graph,
-        clock: Clock,
-        log: ProcessingLog | None,
+        self, store: StoredCatalog, dataflow: Dataflow, running: RunningQuery, offset: Offset
     ) -> None:
-        assert isinstance(running.sink, Collector)
-        self.running = running
-        self.collector = running.sink
-        self.position = position
-        self.is_stopped = False  # By TERMINATE, by DROP of a source, or as the engine has closed.
-        self.dataflow = Dataflow(clock, log=log, outer=outer)
-        self._sources = sources
-        for source in sources.values():
-            self.dataflow.graph.nodes[source.name] = TopicNode(source, self.dataflow.context)
-        self.dataflow.graph.queries[running.id] = running
-        self.has_idle_timeout = self.dataflow.graph.has_idle_timeout()
-        for source in sources.values():
-            self.dataflow.program.record_taker(source.name, running)
+        self.dataflow, self.offset, self.is_closed = dataflow, offset, False
+        self._store, self._running = store, running
+        sources = (scan.source for scan in scans(running.query.root))
+        self._sources = {store.log_of(source.name).id: source for source in sources}
+        for source in self._sources.values():
+            dataflow.graph.nodes[source.name] = TopicNode(source, dataflow.context)
+        dataflow.graph.queries[running.id] = running
+        for source in self._sources.values():  # Compiling looks at the engine's graph.
+            dataflow.program.record_taker(source.name, running)
 
-    @property
-    def query(self) -> Query:
-        return self.running.query
-
-    @property
-    def is_done(self) -> bool:
-        return self.is_stopped or self.collector.remaining == 0
-
-    def fetch(self, logs: Logs, topics: Mapping[int, TopicLog]) -> Block | None:
-        """Return the next block, or None if there is none yet."""
-        if self.is_done:
-            return None
-        for log_id, block_id in self.position.blocks.items():
-            if topics[log_id].cut_through > block_id:
+    def fetch(self) -> Sequence[Chunk]:
+        for log_id, block_id in self.offset.blocks.items():
+            if self._store.topics[log_id].cut_through > block_id:
                 name = self._sources[log_id].name
                 raise DataError(
                     f"The query fell so far behind that {name}'s retention overtook it."
                 )
-        return logs.next_block(self.position.blocks)
+        chunks, size, fetched = list[Chunk](), 0, dict(self.offset.blocks)
+        while size < self.fetch_bytes and (block := self._store.logs.next_block(fetched)):
+            source, fetched[block.log] = self._sources[block.log], block.id
+            process = partial(replay, self.dataflow, self._running, source, block, self.offset)
+            chunks.append(Chunk(process, block.id <= self.offset.hidden_through))
+            size += len(block.data) + 512
+        return chunks
 
-    def take(self, block: Block) -> None:
-        """Run the query over a block. Its rows go to the collector."""
-        limit, is_hidden = self.collector.remaining, block.id <= self.position.hidden_through
-        if is_hidden:
-            self.collector.remaining = 0
-        replay(self.dataflow, self.running, self._sources[block.log], block, self.position)
-        if is_hidden:
-            self.collector.remaining = limit
+    def is_current(self) -> bool:
+        return self._store.logs.next_block(self.offset.blocks) is None
+
+    def lag(self) -> int:
+        return _lag(self._store, self.offset)
+
+    def close(self) -> None:
+        self.is_closed = True
+
+
+class LogReaders:
+    """The readers that push queries and outputs have open."""
+
+    def __init__(self, store: StoredCatalog, dataflow: Dataflow) -> None:
+        self._store, self._dataflow = store, dataflow
+        self._open = WeakSet[LogReader]()
+
+    def start(self, running: RunningQuery, start_ms: int | None) -> Offset:
+        store, tables = self._store, remembers_tables(running.query)
+        offset = offset_at(store.logs, store.logs_read_by(running), start_ms, tables=tables)
+        offset.hidden_through = store.last_block if start_ms is None else 0
+        return offset
+
+    def open(self, running: RunningQuery, offset: Offset, log: ProcessingLog) -> LogReader:
+        own = Dataflow(self._dataflow.clock, log=log, outer=self._dataflow.graph)
+        self._open.add(reader := LogReader(self._store, own, running, offset))
+        return reader
+
+    def offsets(self) -> list[tuple[Offset, bool]]:
+        """Return where each reader is, and whether retention has to wait for it."""
+        log, readers = self._dataflow.log, (each for each in self._open if not each.is_closed)
+        return [(each.offset, each.dataflow.log is log) for each in readers]
+
+    def lag(self, offset: Offset | None) -> int:
+        return _lag(self._store, offset) if offset else 0
+
+
+def _lag(store: StoredCatalog, offset: Offset) -> int:
+    return sum(store.logs.count_after(log, block) for log, block in offset.blocks.items())

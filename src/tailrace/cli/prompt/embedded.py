@@ -4,14 +4,15 @@ import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from tailrace.api.connection import Connection
+from tailrace.api.connection import connect
 from tailrace.api.results import dict_collector
 from tailrace.cli.prompt.views import View
 from tailrace.cli.reports import remark, show_skip
 from tailrace.engine.engine import Engine
 from tailrace.engine.listings import answer
 from tailrace.engine.pull import pull
-from tailrace.engine.push import push_query, start_of
+from tailrace.engine.push import push_start_ms
+from tailrace.engine.scripts.runner import run_scripts
 from tailrace.formats.frames import Row, Rows
 from tailrace.model.errors import Script
 from tailrace.model.records import Skip
@@ -33,8 +34,8 @@ class Embedded:
         self._variables = variables
         self._is_interrupted = False
         self._skips = 0
-        self._engine = engine = Engine() if folder is None else _durable(folder)
-        self._db = Connection(engine, ticks=True)
+        self._db = connect(folder)
+        self._engine = engine = self._db.engine
         engine.log.on_example, engine.log.on_skip = None, self._on_skip
         engine.log.on_warning = lambda message: remark(f"warning: {message}")
         for path in functions:  # Before any transaction, which plans the stored queries.
@@ -44,20 +45,17 @@ class Embedded:
         """A data folder passes over the statements that it has already seen."""
         if not (self._is_durable and scripts):
             return scripts
-        from tailrace.engine.scripts.history import run_scripts
-
-        last = run_scripts(self._db, scripts, self._variables, lambda rows: _list(rows, new_view()))
-        if not isinstance(last, str | None):
+        ran = run_scripts(self._engine, scripts, self._variables)
+        for rows in ran.answers:
+            _list(rows, new_view())
+        if not isinstance(ran.last, str | None):
             remark("With --data, a start-up script's SELECT is not shown. Type it at the prompt.")
         return []
 
     def execute(self, script: Script, view: View) -> None:
         self._skips = 0
         (statement,) = self._engine.parse(script, (), self._variables)
-        if done := self._engine.clear_way(statement):
-            view.say(done)
-            return
-        with self._shielded(), self._db.using() as engine:
+        with self._shielded(), self._engine.transaction(statement) as engine:
             outcome = engine.execute(statement)
             if isinstance(outcome, PullQuery):
                 self._pull(engine, outcome, view)
@@ -77,9 +75,9 @@ class Embedded:
         self._db.close()
 
     def _pull(self, engine: Engine, action: PullQuery, view: View) -> None:
-        records = engine.pulled_records(action)
+        steps = pull(engine.backend, action, dict_collector(action.query, view.rows))
         view.begin(result_columns(action.query))
-        for _ in pull(engine, action, dict_collector(action.query, view.rows), records):
+        for _ in steps:
             if self._is_interrupted:
                 return
         view.end()
@@ -93,14 +91,14 @@ class Embedded:
                 view.end()
 
         def stop() -> None:
-            with self._db.using():
-                engine.stop(running)
+            with engine.lock:
+                engine.transients.stop(transient.id)
 
-        query, start_ms = push_query(engine, statement), start_of(engine, statement)
+        query, start_ms = engine.plan_push(statement), push_start_ms(engine.properties, statement)
         collector = dict_collector(query, deliver)
         collector.end = view.end
         view.begin(result_columns(query), is_push=True)
-        running = engine.subscribe(query, collector, start_ms)
+        transient = engine.transients.subscribe(query, collector, start_ms)
         view.on_stop = stop
         if query.limit == 0:
             view.end()
@@ -127,12 +125,6 @@ class Embedded:
         self._skips += 1
         if self._skips <= _SKIPS_SHOWN:
             show_skip(entry)
-
-
-def _durable(folder: str) -> Engine:
-    from tailrace.backends.local.engine import DurableEngine
-
-    return DurableEngine(folder)
 
 
 def _list(rows: Rows, view: View) -> None:

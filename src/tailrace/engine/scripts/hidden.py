@@ -10,11 +10,11 @@ from tailrace.dataflow.outputs import deletion_outputs
 from tailrace.engine.engine import Engine
 from tailrace.model.errors import Span
 from tailrace.model.sources import Column, Format, Source
-from tailrace.plan.actions import PushQuery, PutSource
+from tailrace.plan.actions import PutSource
 from tailrace.plan.builders import scan_of
 from tailrace.plan.steps import Explode, Filter, Output, Query, Rekey, Scan, all_steps, scans
 from tailrace.sql.expressions import Name
-from tailrace.sql.statements import Drop, Select
+from tailrace.sql.statements import Drop, Statement
 
 PREFIX = "$OUTPUT_"
 
@@ -27,16 +27,13 @@ def has_state(query: Query) -> bool:
     )
 
 
-def hide(engine: Engine, statement: Select, digest: str) -> Query:
+def hide(engine: Engine, statement: Statement, query: Query, digest: str) -> Query:
     """Start a query's stream, unless it is there. Return the query that shows it."""
-    action = engine.plan(statement)
-    assert isinstance(action, PushQuery)
-    query = action.query
     source = _stream_for(query, f"{PREFIX}{digest[:12].upper()}")
     if (old := engine.catalog.sources.get(source.name)) and old.columns != source.columns:
         drop_hidden(engine, source.name, statement.span)  # Its * stands for more columns now.
     if source.name not in engine.catalog.sources:
-        engine.apply(PutSource(source, query), statement.span)
+        engine.apply(PutSource(source, query), statement)
     scan = scan_of(source)
     outputs = tuple(Output(slot.name, slot) for slot in scan.columns)
     return replace(query, root=scan, outputs=outputs)

@@ -10,7 +10,7 @@ from hashlib import sha256
 
 from msgspec import Struct, json
 
-from tailrace.backends.local.engine import DurableEngine
+from tailrace.engine.backend import CatalogStore
 from tailrace.model.errors import Script, Span
 from tailrace.plan.catalog import Catalog
 from tailrace.sql.parser import parse
@@ -36,13 +36,18 @@ class Ledger:
     """It parses all the scripts, so a syntax error stops them before anything has changed."""
 
     def __init__(
-        self, engine: DurableEngine, scripts: Sequence[Script], variables: Mapping[str, str]
+        self,
+        store: CatalogStore,
+        catalog: Catalog,
+        scripts: Sequence[Script],
+        variables: Mapping[str, str],
+        defined: Mapping[str, str],
     ) -> None:
         self.entries: list[Entry] = []
-        self._engine = engine
+        self._store, self._catalog = store, catalog
         self._histories: dict[Subject, list[Entry]] = defaultdict(list)
         self._repeats: Counter[str] = Counter()
-        defined = dict(engine.variables)
+        defined = dict(defined)
         visible = ChainMap({name.upper(): value for name, value in variables.items()}, defined)
         for statement in (each for script in scripts for each in parse(script, visible)):
             self._add(statement, _digest(statement.span, visible))
@@ -54,23 +59,24 @@ class Ledger:
 
     def is_done(self, entry: Entry) -> bool:
         if entry.subject is not None:
-            return entry.place < self._done[entry.subject]
-        return bool(self._engine.notes.get(("done", entry.key)))
+            # Another server may have carried it out since this one started.
+            return entry.place < max(self._done[entry.subject], self._count_done(entry.subject))
+        return bool(self._store.script_history.get(("done", entry.key)))
 
     def record(self, entry: Entry) -> None:
-        notes = self._engine.notes
+        recorded = self._store.script_history
         if entry.subject is None:
-            notes["done", entry.key] = True
+            recorded["done", entry.key] = True
             return
         history = self._histories[entry.subject][: entry.place + 1]
         digests = [each.digest for each in history]
         if all(isinstance(each.statement, Alter) for each in history):
-            digests = [*notes.get(entry.subject, ()), entry.digest]
-        notes[entry.subject] = digests
+            digests = [*recorded.get(entry.subject, ()), entry.digest]
+        recorded[entry.subject] = digests
 
     def take_back(self, entry: Entry) -> None:
         """Undo `record` for a statement that happens once, and has failed."""
-        self._engine.notes["done", entry.key] = False
+        self._store.script_history["done", entry.key] = False
 
     def _add(self, statement: Statement, digest: str) -> None:
         subject = _subject(statement)
@@ -81,7 +87,7 @@ class Ledger:
 
     def _count_done(self, subject: Subject) -> int:
         """Return how many of the scripts' statements about a subject are in force."""
-        history, stored = self._histories[subject], self._engine.notes.get(subject, [])
+        history, stored = self._histories[subject], self._store.script_history.get(subject, [])
         digests = [entry.digest for entry in history]
         done = next(
             count
@@ -89,7 +95,7 @@ class Ledger:
             if digests[:count] in (stored[:count], stored[len(stored) - count :])
         )
         statements = [entry.statement for entry in history[:done]]
-        catalog = self._engine.catalog
+        catalog = self._catalog
         if subject[1] not in (catalog.sources if subject[0] == "source" else catalog.types):
             # If the scripts leave it standing, it was dropped in some other way.
             drops = (n for n, each in enumerate(statements, 1) if isinstance(each, Drop | DropType))

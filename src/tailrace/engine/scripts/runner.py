@@ -1,79 +1,133 @@
-"""The scripts of a command: queries start, INSERTs wait for them, and the last query is noted."""
+"""Runs the scripts of a command, on any backend.
 
-from collections.abc import Iterator
+All queries start first, and the INSERT ... VALUES come after them, so that no query misses a row
+because it stands further down. A durable backend remembers which statements it has carried out, so
+the same scripts can be given at every start, and to every server.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tailrace.engine.engine import Engine
-from tailrace.model.errors import AnalysisError, Span
+from tailrace.engine.inserts import put_records, records_of
+from tailrace.engine.push import print_query
+from tailrace.model.errors import AnalysisError, RowsNotStored, Script, Span, TailraceError
 from tailrace.model.records import Record
+from tailrace.model.sources import Source
 from tailrace.plan.actions import InsertRows, PullQuery, PushQuery
 from tailrace.plan.steps import Query
-from tailrace.sql.statements import Create, InsertSelect, InsertValues, Print, Select, Statement
+from tailrace.sql.statements import InsertValues, Print, Select, Statement, filled_by
 
 if TYPE_CHECKING:
+    from tailrace.engine.scripts.history import History
     from tailrace.formats.frames import Rows
 
 # A script's last query, or the name of the stream or table that it fills.
-Last = Query | PullQuery | str | None
+LastQuery = Query | PullQuery | str | None
 
 
-class Prelude:
+class ScriptRunner:
+    """Call `define`, and then `insert`. An output can be attached in between."""
+
     def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.last: Last = None
+        self.last: LastQuery = None
         self.answers: list[Rows] = []  # Of SHOW, DESCRIBE and EXPLAIN.
-        self._inserts: list[tuple[InsertRows, Span]] = []
+        self._engine = engine
+        self._history: History | None = None
+        self._inserts: list[tuple[int, InsertRows, Span]] = []  # With their places in the scripts.
 
-    def execute(self, statement: Statement) -> None:
-        engine = self.engine
+    def define(self, scripts: Sequence[Script], variables: Mapping[str, str]) -> None:
+        """Carry out every statement but INSERT ... VALUES, which is only checked."""
+        engine = self._engine
+        if engine.backend.is_durable:
+            from tailrace.engine.scripts.history import History  # A run in memory starts faster.
+
+            with engine.transaction():
+                self._history = History(engine, scripts, variables)
+                if outputs := engine.backend.output_offsets:
+                    outputs.mark_start()
+        statements = (each for script in scripts for each in engine.parse(script, (), variables))
+        for place, statement in enumerate(statements):
+            with engine.transaction():
+                self._take(place, statement)
+        if self._history:
+            with engine.transaction():
+                self._history.drop_stale_streams(self.last)
+
+    def insert(self) -> None:
+        """Insert the scripts' rows. If one of them is wrong, none is inserted."""
+        with self._engine.transaction():
+            ready = [
+                (place, *self._records(rows, span), span) for place, rows, span in self._inserts
+            ]
+            for place, target, records, span in ready:
+                self._insert(
+                    place, partial(put_records, self._engine.backend, target, records, span)
+                )
+
+    def _take(self, place: int, statement: Statement) -> None:
+        engine, history = self._engine, self._history
         if isinstance(statement, InsertValues):
-            action = engine.plan(statement)
-            assert isinstance(action, InsertRows)
-            self._inserts.append((action, statement.span))
+            if history is None or not history.is_done(place):
+                action = engine.plan(statement)
+                assert isinstance(action, InsertRows)
+                self._inserts.append((place, action, statement.span))
             return
-        outcome = engine.execute(statement)
+        if engine.backend.is_shared and isinstance(statement, Select | Print):
+            cause = "On Kafka, a script's query needs a topic to write to."
+            raise AnalysisError(cause, span=statement.span, fix="Write CREATE ... AS SELECT.")
+        outcome = history.execute(place, statement) if history else engine.execute(statement)
         if isinstance(outcome, str):
-            self.pass_over(statement)
+            if name := filled_by(statement):
+                self._set_last(name)
         elif isinstance(outcome, Print):
-            from tailrace.engine.push import print_query
-
-            self._set_last(print_query(engine, outcome))
+            self._set_last(print_query(engine.catalog, outcome))
         elif isinstance(outcome, PushQuery | PullQuery):
             self._set_last(outcome.query if isinstance(outcome, PushQuery) else outcome)
         else:
-            from tailrace.engine.listings import answer
+            from tailrace.engine.listings import answer  # Few scripts need it.
 
             self.answers.append(answer(engine, outcome))
 
-    def pass_over(self, statement: Statement) -> None:
-        """Take note of a statement that is already in force."""
-        if name := filled_by(statement):
-            self._set_last(name)
+    def _records(self, action: InsertRows, span: Span) -> tuple[Source, list[Record]]:
+        """By now, a later statement may have changed the target."""
+        target = self._engine.catalog.sources.get(action.target.name)
+        if target is None or not set(action.target.columns) <= set(target.columns):
+            cause = f"{action.target.name} is dropped later on, and INSERTs run after all else."
+            raise AnalysisError(cause, span=span, fix="Remove the INSERT or the DROP.")
+        return target, records_of(InsertRows(target, action.rows), span, self._engine.clock())
 
-    def inserts(self) -> Iterator[tuple[str, list[Record], Span]]:
-        """Yield each INSERT's target and records. By now, the target may have changed."""
-        for action, span in self._inserts:
-            target = self.engine.catalog.sources.get(action.target.name)
-            if target is None or not set(action.target.columns) <= set(target.columns):
-                cause = f"{action.target.name} is dropped later on, and INSERTs run after all else."
-                raise AnalysisError(cause, span=span, fix="Remove the INSERT or the DROP.")
-            yield target.name, self.engine.records(InsertRows(target, action.rows), span), span
+    def _insert(self, place: int, put: Callable[[], None]) -> None:
+        backend, history = self._engine.backend, self._history
 
-    def _set_last(self, last: Last) -> None:
+        def put_once() -> None:
+            if history is None or history.claim(place):
+                put()
+
+        try:
+            backend.atomically(put_once)
+        except TailraceError as error:
+            # Kafka stores the claim and the rows apart, so a failure does not undo the claim.
+            is_none_stored = not isinstance(error, RowsNotStored) or error.is_none_stored
+            if history and backend.is_shared and is_none_stored:
+                history.release(place)
+            raise
+
+    def _set_last(self, last: LastQuery) -> None:
         if isinstance(self.last, Query | PullQuery):
             span = self.last.span if isinstance(self.last, Query) else self.last.query.span
-            self.engine.log.warn(
+            self._engine.log.warn(
                 f"{span}: This query is not run, as only a script's last query is written. "
                 "To keep its rows, make it CREATE ... AS SELECT, and add --output TOPIC=FILE."
             )
         self.last = last
 
 
-def filled_by(statement: Statement) -> str | None:
-    if isinstance(statement, InsertSelect):
-        return statement.target.text
-    return statement.name.text if isinstance(statement, Create) and statement.query else None
-
-
-def is_query(statement: Statement) -> bool:
-    return isinstance(statement, Select | Print) or filled_by(statement) is not None
+def run_scripts(
+    engine: Engine, scripts: Sequence[Script], variables: Mapping[str, str]
+) -> ScriptRunner:
+    runner = ScriptRunner(engine)
+    runner.define(scripts, variables)
+    runner.insert()
+    return runner

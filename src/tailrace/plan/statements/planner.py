@@ -99,7 +99,7 @@ def _drop(drop: Drop, catalog: Catalog) -> Action:
     if drop.delete_topic and source.read_only:
         cause = f"{source.name} is a SOURCE {source.kind}, so its topic cannot be deleted."
         raise AnalysisError(cause, span=drop.name.span, fix="Remove DELETE TOPIC.")
-    return RemoveSource(source)
+    return RemoveSource(source, drop.delete_topic)
 
 
 def _named_source(statement: Alter | Drop, catalog: Catalog) -> Source:

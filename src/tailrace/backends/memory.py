@@ -1,0 +1,197 @@
+"""The backend in memory: tables keep their rows, streams keep nothing, and nothing is committed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+from tailrace.dataflow.dataflow import Clock, Dataflow
+from tailrace.dataflow.graph import Collector, RunningQuery, TopicNode
+from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.engine.backend import Chunk, Metadata, Result, Usage
+from tailrace.engine.clock import system_clock
+from tailrace.engine.stored_queries import StoredQuery
+from tailrace.engine.tables import close_node, keep_table, open_node, stored_records
+from tailrace.functions.registry import Functions
+from tailrace.model.errors import AnalysisError, Span
+from tailrace.model.records import Record
+from tailrace.model.sources import Source
+from tailrace.model.types import SqlType
+from tailrace.operators.base import Operator
+from tailrace.plan.actions import PullQuery
+from tailrace.plan.analysis import remembers_tables
+from tailrace.plan.catalog import Catalog
+from tailrace.plan.statements.inference import SchemaLookup
+from tailrace.plan.steps import scans
+
+
+class MemoryBackend:
+    """Every query, push queries too, runs in one dataflow as each record comes in."""
+
+    is_durable = is_shared = False
+    output_offsets = None
+
+    def __init__(
+        self, clock: Clock = system_clock, *, bounded: bool = False, keeps_tables: bool = True
+    ) -> None:
+        """Without `keeps_tables`, a table's rows are kept only once `keep_table` asks for them."""
+        self.dataflow, self.catalog = Dataflow(clock, bounded=bounded), Catalog()
+        self.metadata: Metadata = {}
+        self.schemas: SchemaLookup | None = None
+        self.catalog_store = _MemoryCatalog(self.dataflow, self.catalog, keeps_tables)
+
+    def transaction(self, functions: Functions, *, removes: bool) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def commit(self) -> None:
+        pass
+
+    def intake(self, topic: str, *, only: str | None = None) -> Dataflow:
+        return self.dataflow
+
+    def atomically(self, work: Callable[[], None]) -> None:
+        work()
+
+    def catch_up(self) -> bool:
+        return False
+
+    def tick(self) -> None:
+        self.dataflow.tick()
+
+    def finish(self) -> None:
+        self.dataflow.finish()
+
+    def reset(self) -> None:
+        """If every part can be emptied in place, the generated code is kept too."""
+        graph = self.dataflow.graph
+        queries, nodes = graph.queries.values(), graph.nodes.values()
+        for node in nodes:
+            node.offsets[:] = [0] * len(node.offsets)
+        parts: list[Operator] = [p for each in nodes for p in (each.deduplicator, each.table) if p]
+        parts += (operator for running in queries for operator in running.operators.values())
+        if all(part.rewind() for part in parts) and not any(each.backlog for each in queries):
+            return
+        for running in queries:
+            running.operators.clear()
+            running.backlog = None if running.backlog is None else []
+        for node in nodes:
+            node.deduplicator = None
+            node.redefine(node.source)
+            if node.table:
+                keep_table(node, bounded=graph.bounded)
+        self.dataflow.changed()
+
+    def open_reader(
+        self, running: RunningQuery, start_ms: int | None, log: ProcessingLog
+    ) -> "_SharedLoop":
+        assert isinstance(running.sink, Collector)
+        self.dataflow.graph.queries[running.id] = running
+        self.dataflow.changed()
+        if start_ms is not None:
+            _replay_tables(self.dataflow, running)
+        elif remembers_tables(running.query):
+            with running.sink.muted():
+                _replay_tables(self.dataflow, running)
+        return _SharedLoop(self.dataflow, running)
+
+    def records(self, action: PullQuery) -> Iterator[Record]:
+        source = scans(action.query.root)[0].source
+        if not source.is_table:
+            cause = f"In memory, stream {source.name} keeps no history to read."
+            fix = "Use `subscribe` with EMIT CHANGES before inserting, or connect to a data folder."
+            raise AnalysisError(cause, span=action.query.span, fix=fix)
+        return stored_records(self.dataflow.graph.nodes[source.name], action.keys, action.windows)
+
+    def lag(self, running: RunningQuery) -> int:
+        return len(running.backlog or ())
+
+    def fault(self) -> str | None:
+        return None
+
+    def usage(self) -> Usage:
+        return Usage()
+
+    def state_sizes(self) -> dict[tuple[str, str], int]:
+        return {}
+
+    def close(self) -> None:
+        pass
+
+
+class _MemoryCatalog:
+    """The engine's own catalog and graph are the only copy, so most changes need nothing more."""
+
+    def __init__(self, dataflow: Dataflow, catalog: Catalog, keeps_tables: bool) -> None:
+        self.script_history: Metadata = {}
+        self._dataflow, self._catalog, self._keeps_tables = dataflow, catalog, keeps_tables
+        self._queries_started = 0
+
+    def refresh(self) -> None:
+        pass
+
+    def change(self, work: Callable[[], Result]) -> Result:
+        return work()
+
+    def check_source(self, source: Source, span: Span) -> Source:
+        return source
+
+    def add_source(self, source: Source) -> TopicNode:
+        return open_node(self._dataflow, self._catalog, source, keeps_table=self._keeps_tables)
+
+    def replace_source(self, old: Source, new: Source) -> None:
+        pass
+
+    def drop_source(self, source: Source, *, deletes_topic: bool) -> None:
+        close_node(self._dataflow, self._catalog, source.name)
+
+    def put_type(self, name: str, type_: SqlType | None) -> None:
+        pass
+
+    def next_query_number(self) -> int:
+        self._queries_started += 1
+        return self._queries_started - 1
+
+    def add_query(self, running: RunningQuery, stored: StoredQuery, start_ms: int | None) -> None:
+        _replay_tables(self._dataflow, running)
+
+    def replace_query(self, running: RunningQuery, stored: StoredQuery) -> None:
+        pass
+
+    def drop_query(self, running: RunningQuery) -> None:
+        pass
+
+    def pause(self, running: RunningQuery) -> None:
+        running.backlog = running.backlog or []
+        self._dataflow.changed()
+
+    def resume(self, running: RunningQuery) -> None:
+        backlog, running.backlog = running.backlog, None
+        self._dataflow.changed()
+        self._dataflow.replay(running, backlog or [])
+
+
+class _SharedLoop:
+    """The reader of a push query that is given each row at once, so nothing ever waits for it."""
+
+    def __init__(self, dataflow: Dataflow, running: RunningQuery) -> None:
+        self.dataflow, self._running = dataflow, running
+
+    def fetch(self) -> Sequence[Chunk]:
+        return ()
+
+    def is_current(self) -> bool:
+        return True
+
+    def lag(self) -> int:
+        return 0
+
+    def close(self) -> None:
+        del self.dataflow.graph.queries[self._running.id]
+        self.dataflow.changed()
+
+
+def _replay_tables(dataflow: Dataflow, running: RunningQuery) -> None:
+    """Give a new query the rows that its tables already have."""
+    nodes = [dataflow.graph.nodes[name] for name in running.source_names]
+    # The right side comes first, so that a join does not begin with rows that have no match yet.
+    records = [(n.source.name, each) for n in reversed(nodes) for each in stored_records(n)]
+    if records:
+        dataflow.replay(running, records)

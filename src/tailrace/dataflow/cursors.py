@@ -1,0 +1,66 @@
+"""Cursors, which tell the processing log which record the loop has in hand.
+
+The loop does not count its rows. A cursor works out the row from how far an iterator has come, and
+only when the log asks.
+"""
+
+from collections.abc import Iterator
+from operator import length_hint
+from typing import Any
+
+from msgspec import json
+
+from tailrace.model.errors import Span
+from tailrace.model.records import Batch, Record
+from tailrace.model.sources import Source
+
+
+class BatchCursor:
+    """Goes through the rows of a reader's batch."""
+
+    __slots__ = ("_batch", "_name", "_shift", "_topic", "rows")
+
+    def __init__(self, topic: str, name: str, batch: Batch, lines_before: int = 0) -> None:
+        self._topic, self._name, self._batch, self._shift = topic, name, batch, lines_before
+        self.rows = iter(batch.rows)
+
+    def where(self) -> tuple[str, str, Any]:
+        return self._topic, self._name, (self, length_hint(self.rows))
+
+    def origin(self) -> tuple[int, str | None]:
+        line, text = self._batch.origin(len(self._batch.rows) - length_hint(self.rows) - 1)
+        return line + self._shift, text
+
+
+class RecordCursor:
+    """Goes through records that have a partition and an offset."""
+
+    def __init__(self, source: Source, records: list[Record]) -> None:
+        self._source, self._records = source, records
+        self.records: Iterator[Record] = iter(records)
+
+    @property
+    def index(self) -> int:
+        return len(self._records) - length_hint(self.records) - 1
+
+    def where(self) -> tuple[str, str, Any]:
+        record = self._records[self.index]
+        return self._source.topic, str(record.partition), record.offset
+
+    def origin(self) -> tuple[int, str | None]:
+        record, names = self._records[self.index], (column.name for column in self._source.columns)
+        return record.offset, json.encode(dict(zip(names, record.values, strict=True))).decode()
+
+
+class StatementCursor(RecordCursor):
+    """Goes through the rows of an INSERT, which are all logged under the statement's line."""
+
+    def __init__(self, source: Source, records: list[Record], span: Span) -> None:
+        super().__init__(source, records)
+        self._span = span
+
+    def where(self) -> tuple[str, str, Any]:
+        return self._source.topic, self._span.script.name, (self, self.index)
+
+    def origin(self) -> tuple[int, str | None]:
+        return self._span.line, self._span.text

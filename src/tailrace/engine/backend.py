@@ -1,0 +1,197 @@
+"""What an engine needs of the place where its catalog, logs and state live.
+
+The engine decides what a statement means and whether it is allowed. The backend only keeps the
+outcome, and runs the queries over the records that it holds. The engine calls a backend from one
+thread at a time, and, apart from `close`, only inside `transaction`.
+"""
+
+from collections.abc import Callable, Collection, Iterator, MutableMapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeVar
+
+from msgspec import Struct
+
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import RunningQuery, TopicNode
+from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.engine.stored_queries import StoredQuery
+from tailrace.functions.registry import Functions
+from tailrace.model.errors import Span
+from tailrace.model.records import Record
+from tailrace.model.sources import Source
+from tailrace.model.types import SqlType
+from tailrace.plan.actions import PullQuery
+from tailrace.plan.catalog import Catalog
+from tailrace.plan.statements.inference import SchemaLookup
+
+Result = TypeVar("Result")
+Metadata = MutableMapping[Any, Any]  # Plain data, by a text or a tuple.
+
+
+class CatalogStore(Protocol):
+    """Keeps the changes that the engine makes to its catalog and its graph of queries."""
+
+    @property
+    def script_history(self) -> Metadata:
+        """Which statements of start-up scripts have been carried out. Set it inside `change`."""
+
+    def refresh(self) -> None:
+        """Take in every change that another server has made so far."""
+
+    def change(self, work: Callable[[], Result]) -> Result:
+        """Do work that changes the catalog. It is done again if another server was first."""
+
+    def check_source(self, source: Source, span: Span) -> Source:
+        """Return a source as it would be on its topic, or raise if the topic does not suit it."""
+
+    def add_source(self, source: Source) -> TopicNode:
+        """Add a stream or table to the catalog and to the graph."""
+
+    def replace_source(self, old: Source, new: Source) -> None: ...
+
+    def drop_source(self, source: Source, *, deletes_topic: bool) -> None: ...
+
+    def put_type(self, name: str, type_: SqlType | None) -> None: ...
+
+    def next_query_number(self) -> int: ...
+
+    def add_query(self, running: RunningQuery, stored: StoredQuery, start_ms: int | None) -> None:
+        """Keep a new query, and have it read streams from a time, or from now."""
+
+    def replace_query(self, running: RunningQuery, stored: StoredQuery) -> None: ...
+
+    def drop_query(self, running: RunningQuery) -> None: ...
+
+    def pause(self, running: RunningQuery) -> None: ...
+
+    def resume(self, running: RunningQuery) -> None: ...
+
+
+class Chunk(Struct):
+    """Records that were fetched for a push query."""
+
+    process: Callable[[], None]  # Runs the query over them. It does not need the engine's lock.
+    is_history: bool = False  # They are from before the query's start, and only build its state.
+
+
+class TopicReader(Protocol):
+    """Reads committed records for one push query, at that query's own pace."""
+
+    dataflow: Dataflow  # It runs the query.
+
+    def fetch(self) -> Sequence[Chunk]:
+        """Return the next records, or nothing if there are none yet. This does not wait."""
+
+    def is_current(self) -> bool:
+        """Say whether all that has been committed has been fetched."""
+
+    def lag(self) -> int:
+        """Return how many records are known to be waiting."""
+
+    def close(self) -> None: ...
+
+
+class OutputOffsets(Protocol):
+    """How far each output has been written. A log keeps the records that an output still needs."""
+
+    def mark_start(self) -> None:
+        """Have the outputs that are new in this run start from here, however late they open."""
+
+    def sink_offset(self, name: str) -> Any:
+        """Return what `save` was last given for an output, or None."""
+
+    def open_reader(
+        self, name: str, running: RunningQuery, start_ms: int | None, log: ProcessingLog
+    ) -> TopicReader:
+        """Read on from an output's committed offset. `start_ms` is for one that has none."""
+
+    def save(self, name: str, sink_offset: Any, *, advances: bool) -> None:
+        """Keep a sink's own offset. With `advances`, all that was processed has been written."""
+
+    def keep_only(self, names: Collection[str]) -> None:
+        """Stop keeping records for all other outputs."""
+
+
+class Usage(Struct):
+    """What a backend holds, as far as it knows."""
+
+    data_bytes: int = 0
+    logs: dict[str, tuple[int, int]] = {}  # The records and the bytes, by the name of the source.
+
+
+class Backend(Protocol):
+    """Holds a catalog, the records of its topics and the state of its queries."""
+
+    dataflow: Dataflow
+    catalog: Catalog
+    is_durable: bool  # It outlives the process.
+    is_shared: bool  # Other processes change it too, so the engine has to keep looking.
+
+    @property
+    def metadata(self) -> Metadata:
+        """It is committed together with the records. Inputs keep their offsets here."""
+
+    @property
+    def catalog_store(self) -> CatalogStore: ...
+
+    @property
+    def output_offsets(self) -> OutputOffsets | None: ...
+
+    @property
+    def schemas(self) -> SchemaLookup | None: ...
+
+    def transaction(self, functions: Functions, *, removes: bool) -> AbstractContextManager[None]:
+        """Bring the catalog and the graph up to date, and commit at the end.
+
+        If a stored query needs a function that is gone, only a transaction that `removes` things
+        can start, so that the user can TERMINATE or DROP that query.
+        """
+
+    def commit(self) -> None:
+        """Make what has been done so far durable, and go on with the transaction."""
+
+    def intake(self, topic: str, *, only: str | None = None) -> Dataflow:
+        """Return the dataflow that takes a topic's new records. Use it inside `atomically`.
+
+        `only` names a source, if the records have just that source's columns.
+        """
+
+    def atomically(self, work: Callable[[], None]) -> None:
+        """Take in records and commit them. A query that fails on them does not stop the others.
+
+        `work` may be done twice, with the graph built anew in between, so it must hold on to no
+        part of the graph.
+        """
+
+    def catch_up(self) -> bool:
+        """Move a query that is behind one step on. Return False if there is none."""
+
+    def tick(self) -> None:
+        """Do what depends on the clock, such as IDLE TIMEOUT."""
+
+    def finish(self) -> None:
+        """Close every open window, as the end of a file does."""
+
+    def reset(self) -> None:
+        """Forget every row, and keep the catalog and the queries."""
+
+    def open_reader(
+        self, running: RunningQuery, start_ms: int | None, log: ProcessingLog
+    ) -> TopicReader:
+        """Start a push query from a time, or from now. It knows its tables' rows either way."""
+
+    def records(self, action: PullQuery) -> Iterator[Record]:
+        """Return the records that a pull query has to look at."""
+
+    def lag(self, running: RunningQuery) -> int:
+        """Return how many records a persistent query has yet to read."""
+
+    def fault(self) -> str | None:
+        """Return why nothing can be stored, or None. Any thread may ask, with no transaction."""
+
+    def usage(self) -> Usage: ...
+
+    def state_sizes(self) -> dict[tuple[str, str], int]:
+        """Count the stored keys of each ("query", id) and ("source", name). It reads them all."""
+
+    def close(self) -> None: ...

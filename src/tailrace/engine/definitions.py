@@ -1,0 +1,158 @@
+"""Statements that change the catalog: they create, replace, pause and drop sources and queries."""
+
+from collections.abc import Mapping
+from graphlib import CycleError
+
+from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode
+from tailrace.engine.backend import Backend
+from tailrace.engine.push import TransientQueries, start_ms_of
+from tailrace.engine.stored_queries import StoredQuery, stored_query_of
+from tailrace.model.errors import AnalysisError, Span
+from tailrace.model.sources import Source
+from tailrace.plan import actions
+from tailrace.plan.steps import Query
+from tailrace.sql.statements import ControlQuery, Statement
+
+
+class Definitions:
+    """Checks each change and makes it in the graph. The backend's catalog store then keeps it."""
+
+    def __init__(self, backend: Backend, transients: TransientQueries) -> None:
+        self._backend, self._transients = backend, transients
+        self._dataflow, self._catalog = backend.dataflow, backend.catalog
+        self._store = backend.catalog_store
+
+    @property
+    def _graph(self) -> Graph:
+        return self._dataflow.graph
+
+    def apply(
+        self, action: actions.Action, statement: Statement, variables: Mapping[str, str]
+    ) -> str:
+        """Make a change, and return a sentence that says what was done."""
+        span, properties = statement.span, self._dataflow.properties
+        match action:
+            case actions.RemoveSource():
+                return self._drop(action, span)
+            case actions.PutType():
+                return self._put_type(action)
+            case actions.PutSource() | actions.StartInsert():
+                start_ms = start_ms_of(properties, span) if self._backend.is_durable else None
+                stored = stored_query_of(statement, action, self._catalog, variables, properties)
+                if isinstance(action, actions.PutSource):
+                    return self._put_source(action, stored, start_ms, span)
+                assert stored is not None
+                return self._start_insert(action, stored, start_ms, span)
+        assert isinstance(action, actions.Nothing)
+        return action.message
+
+    def control(self, statement: ControlQuery, named: RunningQuery | None) -> str:
+        """Pause, resume or terminate the query that is named, or else every persistent one."""
+        persistent = [q for q in self._graph.queries.values() if isinstance(q.sink, TopicNode)]
+        for running in [named] if named else persistent:
+            if statement.action == "TERMINATE":
+                self.stop(running)
+            elif not isinstance(running.sink, TopicNode):
+                cause = f"{running.id} is a push query, which can only be terminated."
+                raise AnalysisError(cause, span=statement.span)
+            elif statement.action == "PAUSE":
+                running.paused = True
+                self._store.pause(running)
+            else:
+                running.paused, running.error = False, None
+                self._store.resume(running)
+        return f"Query {statement.action.lower()}d."
+
+    def stop(self, running: RunningQuery) -> None:
+        if running.id in self._transients.by_id:
+            self._transients.stop(running.id)
+        elif self._graph.queries.pop(running.id, None):
+            self._store.drop_query(running)
+            self._dataflow.changed()
+
+    def _put_type(self, action: actions.PutType) -> str:
+        if action.type is None:
+            del self._catalog.types[action.name]
+        else:
+            self._catalog.types[action.name] = action.type
+        self._store.put_type(action.name, action.type)
+        return f"Type {action.name} was {'dropped' if action.type is None else 'created'}."
+
+    def _put_source(
+        self,
+        action: actions.PutSource,
+        stored: StoredQuery | None,
+        start_ms: int | None,
+        span: Span,
+    ) -> str:
+        source, query = self._store.check_source(action.source, span), action.query
+        old = self._catalog.sources.get(source.name)
+        if old is None:
+            self._store.add_source(source)
+        elif (successor := self._replace(old, source, query, span)) and stored:
+            self._store.replace_query(successor, stored)
+            query = None
+        if query is not None and stored is not None:
+            kind, node = "CTAS" if source.is_table else "CSAS", self._graph.nodes[source.name]
+            query_id = f"{kind}_{source.name}_{self._store.next_query_number()}"
+            try:
+                running = RunningQuery(query_id, query, node, fills_own_source=True)
+                self._start(running, stored, start_ms, span)
+            except AnalysisError:
+                if old is None:
+                    self._store.drop_source(source, deletes_topic=False)
+                raise
+        return f"{source.kind.title()} {source.name} was {'replaced' if old else 'created'}."
+
+    def _replace(
+        self, old: Source, new: Source, query: Query | None, span: Span
+    ) -> RunningQuery | None:
+        """Return the query that has taken over the state of the one that filled the source."""
+        from tailrace.engine.upgrades import replace_source  # Few scripts need it.
+
+        successor = replace_source(self._graph, new, query, span)
+        self._catalog.sources[new.name] = new
+        self._store.replace_source(old, new)
+        self._dataflow.changed()
+        return successor
+
+    def _start_insert(
+        self, action: actions.StartInsert, stored: StoredQuery, start_ms: int | None, span: Span
+    ) -> str:
+        query_id = action.query_id or f"INSERTQUERY_{self._store.next_query_number()}"
+        if query_id in self._graph.queries:
+            cause = f"There is already a query {query_id}."
+            raise AnalysisError(cause, span=span, fix="Choose another QUERY_ID.")
+        running = RunningQuery(query_id, action.query, self._graph.nodes[action.target.name])
+        self._start(running, stored, start_ms, span)
+        return f"Query {query_id} was started."
+
+    def _start(
+        self, running: RunningQuery, stored: StoredQuery, start_ms: int | None, span: Span
+    ) -> None:
+        running.text, self._graph.queries[running.id] = span.text, running
+        try:
+            self._graph.upstream_first()
+        except CycleError:
+            del self._graph.queries[running.id]
+            cause = "This query would read, directly or through others, the topic that it writes."
+            raise AnalysisError(cause, span=span, fix="Write to another topic.") from None
+        self._dataflow.changed()
+        self._store.add_query(running, stored, start_ms)
+
+    def _drop(self, action: actions.RemoveSource, span: Span) -> str:
+        source = action.source
+        readers, writers = self._graph.readers(source.name), self._graph.writers(source.name)
+        in_the_way = [each.id for each in readers if isinstance(each.sink, TopicNode)]
+        in_the_way += [each.id for each in writers if not each.fills_own_source]
+        if in_the_way:
+            raise AnalysisError(
+                f"{source.name} is used by {', '.join(in_the_way)}.",
+                span=span,
+                fix="TERMINATE those queries, or DROP what they make, first.",
+            )
+        for running in readers + writers:
+            self.stop(running)
+        self._store.drop_source(source, deletes_topic=action.deletes_topic)
+        self._transients.stop_orphans()
+        return f"{source.kind.title()} {source.name} was dropped."

@@ -1,0 +1,160 @@
+"""Inserts that tell what became of each record, as a client over the network needs."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Protocol
+
+from msgspec import Struct
+
+from tailrace.dataflow.cursors import StatementCursor
+from tailrace.dataflow.graph import TopicNode
+from tailrace.dataflow.processing_log import Cursor, Observer, Place
+from tailrace.engine.backend import Backend
+from tailrace.engine.inserts import put_records
+from tailrace.model.errors import DataError, RowsNotStored, Span
+from tailrace.model.records import Batch, Field, Nulled, Record, Skip
+from tailrace.model.sources import Source
+
+_INPUT = "<http>"
+_BYTES_PER_TURN = 2**17
+_EXCERPT_BYTES = 1000  # Of a record that Kafka refuses, as it may be too large for the log too.
+
+
+class Fault(Struct, gc=False):
+    line: int
+    reason: str
+    message: str
+
+
+class Receipt(Struct):
+    """Each record among the first `lines` lines is stored, unless it is listed here."""
+
+    lines: int = 0  # Blank ones too.
+    records: int = 0
+    refused: dict[int, Fault] = {}  # By line: the records that the topic did not take.
+    logged: list[Fault] = []  # Those, and also what its queries left out.
+    # Only Kafka can fail after it has stored some of the lines. No later line is stored then.
+    failure: DataError | None = None
+    unstored: list[int] = []
+    uncertain: list[int] = []  # Kafka was sent these, and did not answer.
+
+    def note(self, node: TopicNode, cursor: Cursor, entry: Skip) -> str:
+        """List a log entry about the record in hand, and return its `partition:offset`."""
+        line = cursor.index + 1 if isinstance(cursor, StatementCursor) else cursor.origin()[0]
+        self.logged.append(fault := Fault(line, entry.reason, entry.message))
+        partition, offset = node.partition, node.offsets[node.partition]
+        latest = []
+        # A line that was unreadable has taken no offset, and Kafka gives out offsets itself.
+        if not isinstance(cursor, Place) and node.log is not None:
+            offset, latest = offset - 1, node.log.pending[-1:]
+        is_stored = [(record.partition, record.offset) for record in latest] == [
+            (partition, offset)
+        ]
+        if not is_stored and not isinstance(entry, Nulled):
+            self.refused.setdefault(line, fault)
+        return f"{partition}:{offset}"
+
+
+class LineReader(Protocol):
+    @property
+    def lines(self) -> int:
+        """How many the latest block had."""
+
+    def read(self, block: bytes, first_line: int, /) -> Batch: ...
+
+
+def insert_lines(
+    backend: Backend,
+    topic: str,
+    block: bytes,
+    first_line: int,
+    reader_type: Callable[[tuple[Field, ...]], LineReader],
+) -> Receipt:
+    """Process and commit whole lines. If this raises, none of them is stored."""
+    receipt = Receipt()
+
+    def feed() -> None:
+        nonlocal receipt
+        receipt, start, dataflow = Receipt(), 0, backend.intake(topic)
+        layout, reader = dataflow.reader(topic, reader_type)
+        with dataflow.log.observed_by(_observer(backend, topic, receipt)):
+            while start < len(block):
+                end = block.find(b"\n", start + _BYTES_PER_TURN) + 1 or len(block)
+                batch = reader.read(block[start:end], first_line + receipt.lines)
+                dataflow.feed(topic, _INPUT, layout, batch)
+                receipt.lines += reader.lines
+                receipt.records += len(batch.rows) + len(batch.unreadable)
+                start = end
+
+    try:
+        backend.atomically(feed)
+    except RowsNotStored as error:
+        _amend(receipt, error, backend, topic, dict(record_lines(block, first_line)), first_line)
+    return receipt
+
+
+def insert_all(backend: Backend, target: Source, records: list[Record], span: Span) -> None:
+    """Commit the rows of an INSERT. Raise if the topic has not taken them all."""
+    receipt, outcome = Receipt(), None
+
+    def put() -> None:
+        nonlocal receipt
+        receipt, node = Receipt(), backend.dataflow.graph.nodes[target.name]
+        with backend.dataflow.log.observed_by(partial(receipt.note, node)):
+            put_records(backend, target, records, span)
+
+    try:
+        backend.atomically(put)
+    except RowsNotStored as error:
+        outcome = error
+    faults = receipt.refused.items()
+    refused = {row - 1: fault.message for row, fault in faults if fault.reason != "duplicate"}
+    if outcome:
+        sent = [index for index in range(len(records)) if index not in refused]
+        refused |= {sent[index]: message for index, message in outcome.refused.items()}
+        doubts = ([sent[i] for i in each] for each in (outcome.unstored, outcome.uncertain))
+        raise RowsNotStored(len(records), refused, outcome.failure, *doubts)
+    if refused:
+        raise RowsNotStored(len(records), refused)
+
+
+def record_lines(block: bytes, first_line: int) -> Iterator[tuple[int, bytes]]:
+    """Yield each line that is not blank, with its number."""
+    for number, line in enumerate(block.split(b"\n"), first_line):
+        if line.decode("utf-8-sig", "replace").strip():
+            yield number, line
+
+
+def _observer(backend: Backend, topic: str, receipt: Receipt) -> Observer:
+    return partial(receipt.note, backend.dataflow.graph.on_topic(topic)[0])
+
+
+def _amend(
+    receipt: Receipt,
+    error: RowsNotStored,
+    backend: Backend,
+    topic: str,
+    texts: dict[int, bytes],
+    first_line: int,
+) -> None:
+    """Put into a receipt what Kafka made of the records that were sent to it."""
+    log, sent = backend.dataflow.log, [line for line in texts if line not in receipt.refused]
+    with log.observed_by(_observer(backend, topic, receipt)):
+        for index, message in sorted(error.refused.items()):
+            text = partial(texts[sent[index]][:_EXCERPT_BYTES].decode, errors="replace")
+            log.cursor = Place(topic, _INPUT, sent[index], text)
+            log.skip("bad", message)
+        log.cursor = None
+    if error.failure is None:
+        return
+    # The receipt now ends at the last record that is, or may be, stored.
+    unstored = {sent[index] for index in error.unstored}
+    stored = (line for line in sent if line not in unstored and line not in receipt.refused)
+    last = max(stored, default=first_line - 1)
+    receipt.failure = error.failure
+    receipt.lines, receipt.records = last + 1 - first_line, bisect_right(list(texts), last)
+    receipt.refused = {line: fault for line, fault in receipt.refused.items() if line <= last}
+    receipt.logged = [fault for fault in receipt.logged if fault.line <= last]
+    receipt.unstored = sorted(line for line in unstored if line <= last)
+    receipt.uncertain = [sent[index] for index in error.uncertain]
