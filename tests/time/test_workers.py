@@ -6,7 +6,7 @@ from zlib import crc32
 
 import pytest
 
-from tailrace.parallel.workers import Team
+from tailrace.parallel.workers import WorkerPool
 from tests.time.join_cases import STREAMS, stream_join_query
 from tests.time.join_models import Within
 from tests.time.rollup_cases import Level
@@ -55,8 +55,8 @@ QUERIES = {
 @pytest.fixture
 def handovers(monkeypatch):
     """Gains an entry whenever a worker's rows are used. If none were, a test could not fail."""
-    seen, collect = [], Team._collect
-    monkeypatch.setattr(Team, "_collect", lambda *args: seen.append(True) or collect(*args))
+    seen, collect = [], WorkerPool._collect
+    monkeypatch.setattr(WorkerPool, "_collect", lambda *args: seen.append(True) or collect(*args))
     return seen
 
 

@@ -221,17 +221,17 @@ class Job:
     def _share_out(
         self, feeds: list[Feed], workers: int | None, split: Split, on_round: Callable[[], None]
     ) -> None:
-        from tailrace.parallel.workers import Team
+        from tailrace.parallel.workers import WorkerPool
 
-        team = Team(self.engine.dataflow, feeds, self.outputs, split)
+        pool = WorkerPool(self.engine.dataflow, feeds, self.outputs, split)
         if hasattr(os, "fork"):
             from tailrace.parallel.forking import forked
 
-            team.run(forked(team, split.shares), on_round)
+            pool.run(forked(pool, split.shares), on_round)
         else:
             from tailrace.parallel.spawning import spawned
 
-            team.run(spawned(self, workers, split.shares), on_round)
+            pool.run(spawned(self, workers, split.shares), on_round)
 
     def _is_done(self) -> bool:
         is_full = bool(self.outputs) and all(

@@ -8,7 +8,7 @@ from tempfile import TemporaryFile
 from typing import NoReturn
 
 from tailrace.parallel.splitting import Share
-from tailrace.parallel.workers import Team, Worker
+from tailrace.parallel.workers import Worker, WorkerPool
 
 
 class _Mailbox:
@@ -35,7 +35,7 @@ class _Mailbox:
 
 
 @contextmanager
-def forked(team: Team, shares: Sequence[Share]) -> Iterator[list[Worker]]:
+def forked(pool: WorkerPool, shares: Sequence[Share]) -> Iterator[list[Worker]]:
     workers: list[Worker] = []
     parent = os.getpid()
     with ExitStack() as stack:
@@ -47,7 +47,7 @@ def forked(team: Team, shares: Sequence[Share]) -> Iterator[list[Worker]]:
             spool = stack.enter_context(TemporaryFile())
             worker = Worker(share.starts, dict(zip(share.checks, checks, strict=True)), end, spool)
             if not (process := os.fork()):
-                _serve(team, worker, workers, parent)
+                _serve(pool, worker, workers, parent)
             stack.callback(_end, process)
             workers.insert(0, worker)
             for mailbox in boxes:
@@ -55,13 +55,13 @@ def forked(team: Team, shares: Sequence[Share]) -> Iterator[list[Worker]]:
         yield workers
 
 
-def _serve(team: Team, worker: Worker, later: list[Worker], parent: int) -> NoReturn:
+def _serve(pool: WorkerPool, worker: Worker, later: list[Worker], parent: int) -> NoReturn:
     def end_if_orphaned() -> None:
         if os.getppid() != parent:
             os._exit(1)
 
     try:
-        team.serve(worker, later, end_if_orphaned)
+        pool.serve(worker, later, end_if_orphaned)
     finally:
         os._exit(0)
 

@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from tailrace.driver.feeds import rounds
 from tailrace.driver.job import Job, Recipe, in_order
 from tailrace.parallel.splitting import Share, plan_split
-from tailrace.parallel.workers import Team, Worker
+from tailrace.parallel.workers import Worker, WorkerPool
 
 _POLL_SECONDS = 0.002
 
@@ -56,11 +56,11 @@ class _Mailbox(Struct):
 def spawned(job: Job, workers: int | None, shares: list[Share]) -> Iterator[list[Worker]]:
     logs_all = job.engine.log.on_skip is not None
     with TemporaryDirectory(prefix="tailrace-") as folder, ExitStack() as stack:
-        crew = _workers(folder, shares, stack)
+        started = _workers(folder, shares, stack)
         for number in range(len(shares)):
             order = _Order(job.recipe, workers, shares, number, folder, logs_all)
             stack.enter_context(_process(order))
-        yield crew
+        yield started
 
 
 def _workers(folder: str, shares: Sequence[Share], stack: ExitStack) -> list[Worker]:
@@ -131,10 +131,10 @@ def _serve(order: _Order) -> None:
     feeds = in_order(job.feeds)[-1]
     split = plan_split(job.engine.graph, feeds, order.workers)
     assert split is not None
-    team = Team(job.engine.dataflow, feeds, job.outputs, replace(split, shares=order.shares))
+    pool = WorkerPool(job.engine.dataflow, feeds, job.outputs, replace(split, shares=order.shares))
     with ExitStack() as stack:
         worker, *later = _workers(order.folder, order.shares, stack)[order.number :]
-        team.serve(worker, later, lambda: None)
+        pool.serve(worker, later, lambda: None)
 
 
 if __name__ == "__main__":

@@ -100,7 +100,9 @@ class Worker(Struct):
             )
 
 
-class Team:
+class WorkerPool:
+    """Splits the reading of files among processes, and merges their results in order."""
+
     def __init__(
         self,
         dataflow: Dataflow,
@@ -114,9 +116,11 @@ class Team:
         self._split = split
         self._later: list[Worker] = []
 
-    def run(self, crew: AbstractContextManager[list[Worker]], on_round: Callable[[], None]) -> None:
+    def run(
+        self, workers: AbstractContextManager[list[Worker]], on_round: Callable[[], None]
+    ) -> None:
         """Read all of the feeds and finish the engine. This process takes the first share."""
-        with crew as self._later:
+        with workers as self._later:
             mark = self._work(None, on_round)
             shifts = [0] * len(self._feeds)
             while mark.successor is not None:

@@ -16,7 +16,7 @@ from tailrace.backends.kafka.inserts import Inserts
 from tailrace.backends.kafka.readers import PullReader, PushReader
 from tailrace.backends.kafka.stages import waiting_for_children
 from tailrace.backends.kafka.task_manager import TaskManager
-from tailrace.backends.kafka.workers import Host
+from tailrace.backends.kafka.workers import WorkerContext
 from tailrace.connectors.kafka.broker import Broker, KafkaFailure
 from tailrace.connectors.kafka.settings import KafkaSettings
 from tailrace.dataflow.dataflow import Clock, Dataflow
@@ -66,8 +66,10 @@ class KafkaBackend:
         self._skips: list[Skip] = []  # On their way to the log's stream.
         self._log.to_stream = self._skips.append
         server_id = self.metadata.setdefault("server id", token_hex(8))
-        host = Host(self.broker, folder, server_id, clock, self._skipped.append, self._remind)
-        self._tasks = TaskManager(host)
+        context = WorkerContext(
+            self.broker, folder, server_id, clock, self._skipped.append, self._remind
+        )
+        self._tasks = TaskManager(context)
 
     @contextmanager
     def transaction(self, functions: Functions, *, removes: bool) -> Iterator[None]:
@@ -116,7 +118,7 @@ class KafkaBackend:
             for skip in skips:
                 self._log.add(skip)
         self.catalog_store.delete_unused_topics()
-        self._tasks.tidy()
+        self._tasks.delete_unused_state()
 
     def finish(self) -> None:
         raise UsageError("A topic's input never ends, so its windows cannot all be closed.")

@@ -1,7 +1,8 @@
 """What a repartition topic holds: blocks of rows, so a client's cost per message is shared.
 
 A block starts with who sent it and how far that sender's time has come. A row is its time, its
-values, its *high* (the highest time that its sender had sent by then), and whether it is deleted.
+values, its *watermark* (the highest time that its sender had sent by then), and whether it is
+deleted.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,11 +18,11 @@ from tailrace.model.types import DecimalType, SqlType, is_nested
 from tailrace.plan.steps import Query
 from tailrace.state.values import pack, unpack
 
-# Which input, which partition of the stage before, its standing, its time, and the row count.
+# Which input, which partition of the stage before, its idleness, its time, and the row count.
 HEADER = Layout(">BIBqI")
 
 
-class Standing(IntEnum):
+class Idleness(IntEnum):
     BEHIND = 0  # Input may be waiting.
     CURRENT = 1
     IDLE = 2  # It has read all of its input, and nothing has come for a while.
@@ -29,7 +30,7 @@ class Standing(IntEnum):
 
 def row_type(time: str, values: Sequence[str], deleted: str) -> Any:
     """Return the type of a row whose parts have these attribute names."""
-    members: list[Any] = [time, *values, ("high", int, 0), (deleted, bool, False)]
+    members: list[Any] = [time, *values, ("watermark", int, 0), (deleted, bool, False)]
     return defstruct("Row", members, array_like=True, gc=False)
 
 

@@ -66,7 +66,7 @@ class SharedCatalog:
 
     @property
     def script_history(self) -> Metadata:
-        return ChainMap(self._new_history, self.commands.notes)
+        return ChainMap(self._new_history, self.commands.script_history)
 
     def poll(self, functions: Functions) -> None:
         """Take in the commands that have already arrived."""
@@ -212,7 +212,7 @@ class SharedCatalog:
             changes(commands.queries, self._entries),
             list(self._new_history.items()),
         )
-        if not (command.sources or command.types or command.queries or command.notes):
+        if not (command.sources or command.types or command.queries or command.script_history):
             return True
         # 1. The schemas and topics that the change needs are made.
         existing = broker.topics()

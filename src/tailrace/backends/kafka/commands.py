@@ -43,7 +43,8 @@ class Command(Struct):
     sources: dict[str, Source | None]
     types: dict[str, SqlType | None]
     queries: dict[str, QueryEntry | None]
-    notes: list[tuple[tuple[str, str], Any]] = []  # What start-up scripts have done.
+    # What start-up scripts have done.
+    script_history: list[tuple[tuple[str, str], Any]] = field(default_factory=list, name="notes")
 
 
 class Commands:
@@ -54,7 +55,7 @@ class Commands:
         self.sources: dict[str, Source] = {}
         self.types: dict[str, SqlType] = {}
         self.queries: dict[str, QueryEntry] = {}
-        self.notes: dict[Any, Any] = {}
+        self.script_history: dict[Any, Any] = {}
         self._tokens: set[str] = set()
         self._broker, self._writer, self._place = broker, writer, (topic, 0)
         if topic not in broker.topics():
@@ -95,7 +96,7 @@ class Commands:
             if command.after == self.count:
                 self.count, self.next_query_number = self.count + 1, command.next_query_number
                 self._tokens.add(command.token)
-                self.notes.update(command.notes)
+                self.script_history.update(command.script_history)
                 _update(self.sources, command.sources)
                 _update(self.types, command.types)
                 _update(self.queries, command.queries)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from tailrace.backends.kafka.records import Catcher
+from tailrace.backends.kafka.records import RecordBuffer
 from tailrace.backends.kafka.sinks import Encoder
 from tailrace.connectors.kafka.broker import Broker, KafkaFailure
 from tailrace.connectors.kafka.delivery import Delivery
@@ -40,7 +40,7 @@ class Inserts:
                 intake.write(self._broker, self._delivery)
         finally:
             while self._filled:
-                self._filled.popitem()[0].catcher.drain()
+                self._filled.popitem()[0].buffer.drain()
 
 
 class _Intake(Dataflow):
@@ -49,9 +49,9 @@ class _Intake(Dataflow):
     def __init__(self, outer: Dataflow, source: Source, schemas: Schemas) -> None:
         super().__init__(outer.clock, log=outer.log)
         self.source, self._schemas = source, schemas
-        self.catcher = Catcher()
+        self.buffer = RecordBuffer()
         node = TopicNode(replace(source, deduplication=None, append_time=False), self.context)
-        self.graph.nodes[source.name], node.log = node, self.catcher
+        self.graph.nodes[source.name], node.log = node, self.buffer
         self._turn = 0
 
     def write(self, broker: Broker, delivery: Delivery) -> None:
@@ -59,7 +59,7 @@ class _Intake(Dataflow):
 
         RowsNotStored tells of each record. After any other error, none of them is stored.
         """
-        if not (records := self.catcher.drain()):
+        if not (records := self.buffer.drain()):
             return
         self._turn += 1
         encoder = Encoder(self.source, self.context, self._schemas, home=self._turn)

@@ -12,8 +12,8 @@ from typing import Any
 from confluent_kafka import Message
 from msgspec import Struct, msgpack
 
-from tailrace.backends.kafka.blocks import Standing
-from tailrace.backends.kafka.input_channels import HIGH, LaneReader
+from tailrace.backends.kafka.blocks import Idleness
+from tailrace.backends.kafka.input_channels import WATERMARK, RepartitionReader
 from tailrace.backends.kafka.routes import follows_sink
 from tailrace.backends.kafka.senders import BlockSender
 from tailrace.backends.kafka.stages import Stage
@@ -29,13 +29,13 @@ from tailrace.plan.steps import Aggregate, Explode, Filter, Join, Rekey, all_ste
 _SAMPLED_MESSAGES = 64
 
 
-class _Parcel(Struct, array_like=True, gc=False):
+class _SinkMessage(Struct, array_like=True, gc=False):
     key: bytes | None
     value: bytes | None
     partition: int
     time: int  # What it is ordered by.
     written_ms: int = 0  # The message's own time, if that is another.
-    high: int = 0
+    watermark: int = 0
 
 
 def needs_merge(last: Stage, sink: Source, broker: Broker) -> bool:
@@ -110,25 +110,25 @@ class Forwarder(BlockSender):
 
     @property
     def _time_ms(self) -> int:
-        return max(self.high_ms, self.reached_ms - self._delay_ms)
+        return max(self.watermark_ms, self.input_watermark_ms - self._delay_ms)
 
     def take(self, messages: Iterable[Outgoing]) -> None:
-        parcels = list(starmap(_Parcel, messages))
+        rows = list(starmap(_SinkMessage, messages))
         if self._keys is not None:
-            for each in parcels:
+            for each in rows:
                 each.written_ms, each.time = each.time, self._keys.split(each.key or b"")[1][0]
-        self._stamp(parcels)
-        keys = {each.key or b"" for each in parcels if each.partition == BY_KEY}
+        self._assign_watermarks(rows)
+        keys = {each.key or b"" for each in rows if each.partition == BY_KEY}
         found = java_partitions(keys, len(self._waiting))
-        places = (found[p.key or b""] if p.partition == BY_KEY else p.partition for p in parcels)
-        self._deal(parcels, places)
+        places = (found[p.key or b""] if p.partition == BY_KEY else p.partition for p in rows)
+        self._distribute(rows, places)
         self._flush_if_full()
 
 
-class Merger(LaneReader):
+class Merger(RepartitionReader):
     """Both ends of a merge's task."""
 
-    reached_ms = -1
+    input_watermark_ms = -1
 
     def __init__(
         self,
@@ -137,15 +137,15 @@ class Merger(LaneReader):
         store: StateStore,
         send: Callable[[list[Outgoing]], None],
     ) -> None:
-        super().__init__(stage, [msgpack.Decoder(list[_Parcel]).decode], store)
+        super().__init__(stage, [msgpack.Decoder(list[_SinkMessage]).decode], store)
         self._partition, self._send = partition, send
 
     def flush(self) -> None:
-        """Nothing waits here that is not in the lanes."""
+        """Nothing waits here that is not in the channels."""
 
-    def beat(self, standing: Standing) -> None:
+    def heartbeat(self, idleness: Idleness) -> None:
         """A user's topic has no place for time without rows."""
 
     def _feed(self, released: list[list[Any]]) -> None:
-        parcels, partition = sorted(released[0], key=HIGH), self._partition
-        self._send([(p.key, p.value, partition, p.written_ms or p.time) for p in parcels])
+        rows, partition = sorted(released[0], key=WATERMARK), self._partition
+        self._send([(p.key, p.value, partition, p.written_ms or p.time) for p in rows])

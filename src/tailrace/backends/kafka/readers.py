@@ -7,7 +7,7 @@ from time import monotonic
 
 from msgspec.structs import replace
 
-from tailrace.backends.kafka.records import Catcher, Decoder, open_node, put_records
+from tailrace.backends.kafka.records import Decoder, RecordBuffer, open_node, put_records
 from tailrace.backends.kafka.tails import Part, Tail
 from tailrace.backends.kafka.topics import places_of
 from tailrace.compile.windows import grace_ms
@@ -127,7 +127,7 @@ class TableCopy:
 
 def stream_records(broker: Broker, source: Source, clock: Clock) -> Iterator[Record]:
     """Yield what a stream holds now, as its readers would be given it."""
-    places, dataflow, taken = places_of(source), Dataflow(clock), Catcher()
+    places, dataflow, taken = places_of(source), Dataflow(clock), RecordBuffer()
     open_node(dataflow, source).log = taken
     ends = broker.ends(places, stable=True)
     tail = Tail([Part(broker, dataflow, source, broker.starts(places, 0), ends=ends)])

@@ -9,7 +9,7 @@ from confluent_kafka import Message
 from msgspec import msgpack
 
 from tailrace.backends.kafka.blocks import Packer, row_type
-from tailrace.backends.kafka.input_channels import HIGH, LaneReader
+from tailrace.backends.kafka.input_channels import WATERMARK, RepartitionReader
 from tailrace.backends.kafka.stages import Exchange, Stage
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import TopicNode
@@ -46,7 +46,7 @@ class _Side:
         return to_json({name: getattr(row, own) for name, own in self._shown}).decode()
 
 
-class Receiver(LaneReader):
+class Receiver(RepartitionReader):
     """It is also the log's cursor, for the row in hand."""
 
     def __init__(
@@ -87,27 +87,27 @@ class Receiver(LaneReader):
         (self._feed_alone if len(released) == 1 else self._feed_together)(*released)
 
     def _feed_alone(self, rows: list[Any]) -> None:
-        rows.sort(key=HIGH)
-        for start, stop in pairwise([0, *self._stragglers(rows), len(rows)]):
-            self._advance(rows[start].high)
+        rows.sort(key=WATERMARK)
+        for start, stop in pairwise([0, *self._maybe_late(rows), len(rows)]):
+            self._advance(rows[start].watermark)
             self._rows, self._first_end = rows[start:stop], stop
             self._left = iter(self._rows)
             with self._dataflow.turn(self) as program:
                 program.row_loop((self._sides[0].layout, None))(self._left)
 
-    def _stragglers(self, rows: list[Any]) -> list[int]:
+    def _maybe_late(self, rows: list[Any]) -> list[int]:
         """Return the rows that may be late. Their sender's time decides, not where batches end."""
         if not self._windows:
             return []
         grace_ms = self._windows[0].rules.grace_ms
-        delays = list(map(sub, map(HIGH, rows), map(self._sides[0].time, rows)))
+        delays = list(map(sub, map(WATERMARK, rows), map(self._sides[0].time, rows)))
         if max(delays) <= grace_ms:
             return []
         return [index for index, delay_ms in enumerate(delays) if delay_ms > grace_ms]
 
     def _feed_together(self, *released: list[Any]) -> None:
         self._rows = rows = list(chain(*released))
-        self._order = sorted(range(len(rows)), key=list(map(HIGH, rows)).__getitem__)
+        self._order = sorted(range(len(rows)), key=list(map(WATERMARK, rows)).__getitem__)
         self._left, self._first_end = iter(self._order), len(released[0])
         with self._dataflow.turn(self) as program:
             loop = program.merged_loop([(side.layout, None) for side in self._sides])

@@ -77,7 +77,7 @@ def put_records(dataflow: Dataflow, source: Source, records: list[Record]) -> No
             take(record)
 
 
-class Catcher:
+class RecordBuffer:
     """Stands in for a topic node's log, to hand on the records that the topic node has accepted."""
 
     def __init__(self) -> None:

@@ -37,7 +37,7 @@ def route_of(stage: Stage, sink: Source, schemas: Schemas) -> Route | None:
     names = value_names(len(stage.query.outputs))
     key = attrgetter(*(names[place] for place in places))
     types = [stage.query.outputs[place].term.type for place in places]
-    if any(map(_has_spellings, types)):
+    if any(map(_has_several_encodings, types)):
         return lambda rows: [crc32(_encode(_plain(key(row)))) % count for row in rows]
     if stage.target.target is not None or not follows_sink(types, sink):
         return lambda rows: [code % count for code in map(crc32, map(_encode, map(key, rows)))]
@@ -48,10 +48,10 @@ def route_of(stage: Stage, sink: Source, schemas: Schemas) -> Route | None:
 def follows_sink(types: list[SqlType], sink: Source) -> bool:
     """Say whether a last stage whose rows are routed by such values gets them by Java's rule."""
     is_key = types == [column.type for column in sink.key_columns]
-    return is_key and not any(map(_has_spellings, types))
+    return is_key and not any(map(_has_several_encodings, types))
 
 
-def _has_spellings(type_: SqlType) -> bool:
+def _has_several_encodings(type_: SqlType) -> bool:
     """Say whether equal values can be written in more than one way."""
     return is_nested(type_) or type_ == DOUBLE or isinstance(type_, DecimalType)
 

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from tailrace.backends.kafka.blocks import (
     HEADER,
+    Idleness,
     Packer,
-    Standing,
     timed_collector,
     value_names,
 )
@@ -29,8 +29,16 @@ _BLOCK_BYTES = 256 * 1024
 _encode = msgpack.Encoder().encode
 
 
+def _stored_name_of(attribute: str) -> property:
+    return property(attrgetter(attribute), lambda owner, value: setattr(owner, attribute, value))
+
+
 class BlockSender:
     """Holds rows for each partition of the next stage, and tells it how far time has come."""
+
+    # Changelogs hold the two watermarks under these names.
+    high_ms = _stored_name_of("watermark_ms")
+    reached_ms = _stored_name_of("input_watermark_ms")
 
     def __init__(
         self,
@@ -41,13 +49,15 @@ class BlockSender:
         send: Callable[[int, bytes], None],
     ) -> None:
         assert stage.target is not None
-        self.high_ms = -1  # Of the rows that were sent.
-        self.reached_ms = -1  # Of the stage's input, which also counts rows that gave nothing.
+        self.watermark_ms = -1  # Of the rows that were sent.
+        self.input_watermark_ms = (
+            -1
+        )  # Of the stage's input, which also counts rows that gave nothing.
         store.keep("sender", self, "high_ms", "reached_ms")
-        self._who, self._guard, self._send = (stage.side, partition), guard, send
+        self._sender_id, self._guard, self._send = (stage.side, partition), guard, send
         self._is_awaited = stage.target.is_ordered
         self._waiting: list[list[Any]] = [[] for _ in range(stage.target.partitions)]
-        self._room = min(_ROWS_PER_BLOCK * stage.target.partitions, _MOST_WAITING_ROWS)
+        self._capacity = min(_ROWS_PER_BLOCK * stage.target.partitions, _MOST_WAITING_ROWS)
 
     def flush(self) -> None:
         for partition, rows in enumerate(self._waiting):
@@ -55,43 +65,45 @@ class BlockSender:
                 self._send_rows(partition, rows, self._time_ms)
                 rows.clear()
 
-    def beat(self, standing: Standing) -> None:
+    def heartbeat(self, idleness: Idleness) -> None:
         """Tell every partition how far time has come, also those that get no rows."""
         if self._is_awaited:
             self.flush()
-            header = HEADER.pack(*self._who, standing, self._time_ms, 0)
+            header = HEADER.pack(*self._sender_id, idleness, self._time_ms, 0)
             for partition in range(len(self._waiting)):
                 self._send(partition, header)
 
     @property
     def _time_ms(self) -> int:
-        return max(self.high_ms, self.reached_ms)
+        return max(self.watermark_ms, self.input_watermark_ms)
 
-    def _stamp(self, rows: list[Any]) -> None:
+    def _assign_watermarks(self, rows: list[Any]) -> None:
         """A row dated far ahead does not count, or it would hold its whole partition back."""
-        high_ms, limit_ms = self.high_ms, self._guard.horizon_ms
+        watermark_ms, limit_ms = self.watermark_ms, self._guard.horizon_ms
         for row in rows:
-            if high_ms < row.time <= limit_ms:
-                high_ms = row.time
-            row.high = high_ms
-        self.high_ms = high_ms
+            if watermark_ms < row.time <= limit_ms:
+                watermark_ms = row.time
+            row.watermark = watermark_ms
+        self.watermark_ms = watermark_ms
 
-    def _deal(self, rows: list[Any], partitions: Iterable[int]) -> None:
+    def _distribute(self, rows: list[Any], partitions: Iterable[int]) -> None:
         adds = [waiting.append for waiting in self._waiting]
         for row, partition in zip(rows, partitions, strict=True):
             adds[partition](row)
 
     def _flush_if_full(self) -> None:
-        if sum(map(len, self._waiting)) >= self._room:
+        if sum(map(len, self._waiting)) >= self._capacity:
             self.flush()
 
     def _send_rows(self, partition: int, rows: list[Any], time_ms: int) -> None:
         data, half = _encode(rows), len(rows) // 2
         if len(data) > _BLOCK_BYTES and half:
-            self._send_rows(partition, rows[:half], rows[half - 1].high)
+            self._send_rows(partition, rows[:half], rows[half - 1].watermark)
             self._send_rows(partition, rows[half:], time_ms)
             return
-        self._send(partition, HEADER.pack(*self._who, Standing.BEHIND, time_ms, len(rows)) + data)
+        self._send(
+            partition, HEADER.pack(*self._sender_id, Idleness.BEHIND, time_ms, len(rows)) + data
+        )
 
 
 class Sender(BlockSender):
@@ -128,12 +140,12 @@ class Sender(BlockSender):
         if self._start:
             for row in rows:
                 row.time = getattr(row, self._start)
-        self._stamp(rows)
+        self._assign_watermarks(rows)
         if self._route is None:
             for waiting in self._waiting:
                 waiting += rows
         elif self._moves is None:
-            self._deal(rows, self._route(rows))
+            self._distribute(rows, self._route(rows))
         else:
             self._place_changes(rows, self._route(rows), self._moves)
         self._packer.pack(rows)
@@ -153,4 +165,4 @@ class Sender(BlockSender):
                 self._waiting[new].append(row)
                 placed[key] = new
         if self._start:
-            moves.forget(self.high_ms)
+            moves.forget(self.watermark_ms)

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import astuple, replace
 
-from tailrace.backends.kafka.blocks import Standing, timed_collector, value_names
+from tailrace.backends.kafka.blocks import Idleness, timed_collector, value_names
 from tailrace.backends.kafka.sources import PLAIN_FORMATS
 from tailrace.compile.event_time import TimeReader
 from tailrace.connectors.kafka.wire import WindowedKeys, java_partitions
@@ -77,7 +77,7 @@ class Encoder:
 class Sink:
     """The end of a query's last stage. `query` is the one to run: it also gives the window."""
 
-    reached_ms = -1
+    input_watermark_ms = -1
 
     def __init__(
         self,
@@ -108,7 +108,7 @@ class Sink:
     def flush(self) -> None:
         """Nothing waits here."""
 
-    def beat(self, standing: Standing) -> None:
+    def heartbeat(self, idleness: Idleness) -> None:
         """A user's topic has no place for time without rows."""
 
     def _take(self, rows: list[Any]) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 from confluent_kafka import Message
 from msgspec.structs import replace
 
-from tailrace.backends.kafka.blocks import Standing
+from tailrace.backends.kafka.blocks import Idleness
 from tailrace.backends.kafka.records import Decoder, put_records, text_of
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
@@ -72,7 +72,7 @@ class SourceReader:
         self.offset = (messages[-1].offset() or 0) + 1
         return False
 
-    def standing(self, own: Standing) -> Standing:
+    def idleness(self, own: Idleness) -> Idleness:
         return own
 
 

@@ -68,29 +68,29 @@ def with_merge(stages: list[Stage], sink: Source) -> list[Stage]:
 
 
 def _add_stage(query: Query, stages: list[Stage]) -> Stage:
-    feeders: list[tuple[Stage, Exchange]] = []
+    upstreams: list[tuple[Stage, Exchange]] = []
 
     def exchange(step: Step, by: Sequence[Term] | None, read: list[Term]) -> Scan:
-        scan = _scan_after(step, read, f"${len(feeders)}")
+        scan = _scan_after(step, read, f"${len(upstreams)}")
         terms = [*scan.columns, *(scan.bounds or ())]
         terms += [term for term in by or () if term not in terms]
         outputs = tuple(Output(str(place), term) for place, term in enumerate(terms))
-        feeder = _add_stage(Query(root=step, outputs=outputs, span=query.span), stages)
+        upstream = _add_stage(Query(root=step, outputs=outputs, span=query.span), stages)
         route = None if by is None else tuple(map(terms.index, by))
         names = [slot.name for slot in scan.columns]
-        feeders.append((feeder, Exchange(scan.source, names, route, feeder.partitions)))
+        upstreams.append((upstream, Exchange(scan.source, names, route, upstream.partitions)))
         return scan
 
     root = _rebuilt(query.root, [output.term for output in query.outputs], exchange)
-    partitions = max((feeder.partitions for feeder, _ in feeders), default=0)
+    partitions = max((upstream.partitions for upstream, _ in upstreams), default=0)
     stage = Stage(
         len(stages),
         replace(query, root=root),
         partitions or scans(root)[0].source.partitions,
-        [each for _, each in feeders],
+        [each for _, each in upstreams],
     )
-    for side, (feeder, _) in enumerate(feeders):
-        feeder.target, feeder.side = stage, side
+    for side, (upstream, _) in enumerate(upstreams):
+        upstream.target, upstream.side = stage, side
     stages.append(stage)
     return stage
 

@@ -21,7 +21,7 @@ from tailrace.operators.base import FOREVER, TimestampGuard
 
 _WAITING_RECORDS = 10_000  # Of a partition, before it is left until the others have caught up.
 _REST_SECONDS = 0.005
-_HIGH = itemgetter(0)
+_WATERMARK = itemgetter(0)
 
 Run = tuple[Source, list[Record]]
 
@@ -29,7 +29,7 @@ Run = tuple[Source, list[Record]]
 class _Partition:
     def __init__(self, offset: int) -> None:
         self.waiting: list[tuple[int, Source, Record]] = []  # Each with the highest time up to it.
-        self.high_ms = -1
+        self.watermark_ms = -1
         self.offset = offset  # To go on from, while it is not being read.
 
 
@@ -76,7 +76,7 @@ class Part:
         for place, partition in self.partitions.items():
             is_dry = place in reader.at_end and reader.is_drained and self._ends is None
             if not (is_dry or self._has_ended(place)):
-                yield partition.high_ms
+                yield partition.watermark_ms
 
     def is_history(self, record: Record) -> bool:
         return record.offset < self._history.get((self.source.topic, record.partition), 0)
@@ -90,12 +90,15 @@ class Part:
 
     def _add(self, place: Place, records: list[Record]) -> None:
         partition, first = self.partitions[place], self._history.get(place, 0)
-        high_ms, limit_ms = partition.high_ms, self._guard.horizon_ms
+        watermark_ms, limit_ms = partition.watermark_ms, self._guard.horizon_ms
         for record in records:
-            if record.offset >= first and high_ms < (time_ms := self._time(record)) <= limit_ms:
-                high_ms = time_ms
-            partition.waiting.append((high_ms, self.source, record))
-        partition.high_ms = high_ms
+            if (
+                record.offset >= first
+                and watermark_ms < (time_ms := self._time(record)) <= limit_ms
+            ):
+                watermark_ms = time_ms
+            partition.waiting.append((watermark_ms, self.source, record))
+        partition.watermark_ms = watermark_ms
 
     def _time(self, record: Record) -> int:
         if self._times is None or self.source.time is None or record.deleted:
@@ -120,10 +123,10 @@ class Tail:
         self.is_current = limit_ms == FOREVER
         taken = []
         for partition in (each for part in self.parts for each in part.partitions.values()):
-            stop = bisect_right(partition.waiting, limit_ms, key=_HIGH)
+            stop = bisect_right(partition.waiting, limit_ms, key=_WATERMARK)
             taken += partition.waiting[:stop]
             del partition.waiting[:stop]
-        taken.sort(key=_HIGH)
+        taken.sort(key=_WATERMARK)
         runs = (list(run) for _, run in groupby(taken, lambda entry: entry[1].name))
         return [(run[0][1], [record for *_, record in run]) for run in runs]
 

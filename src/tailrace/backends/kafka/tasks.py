@@ -10,8 +10,8 @@ from confluent_kafka import Message
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tailrace.backends.kafka.blocks import Standing, timed_collector
-from tailrace.backends.kafka.input_channels import LaneReader
+from tailrace.backends.kafka.blocks import Idleness, timed_collector
+from tailrace.backends.kafka.input_channels import RepartitionReader
 from tailrace.backends.kafka.merges import Forwarder, Merger
 from tailrace.backends.kafka.receivers import Receiver
 from tailrace.backends.kafka.records import open_node
@@ -64,7 +64,7 @@ class Topology(Struct):
 
 
 class Task:
-    input: SourceReader | LaneReader
+    input: SourceReader | RepartitionReader
     output: BlockSender | Sink | Merger
 
     def __init__(
@@ -112,7 +112,7 @@ class Task:
         self._ticks = dataflow.graph.has_idle_timeout()
 
     @property
-    def minds_idleness(self) -> bool:
+    def needs_idleness(self) -> bool:
         return self._ticks or self.stage.target is not None
 
     def progress(self, read_to: int) -> int:
@@ -124,16 +124,16 @@ class Task:
         """Return True if the partition must be read again, from the input's offset."""
         self.is_changed, self.arrived_at = True, monotonic()
         rewinds = self.input.take(messages)
-        self.output.reached_ms = max(self.output.reached_ms, self.input.time_ms)
+        self.output.input_watermark_ms = max(self.output.input_watermark_ms, self.input.time_ms)
         return rewinds
 
-    def beat(self, standing: Standing) -> None:
+    def heartbeat(self, idleness: Idleness) -> None:
         """Be told, a few times a second, how it stands with its own partition."""
-        standing = self.input.standing(standing)
-        if self._ticks and standing != Standing.BEHIND:
+        idleness = self.input.idleness(idleness)
+        if self._ticks and idleness != Idleness.BEHIND:
             self.is_changed = True
             self._dataflow.tick()
-        self.output.beat(standing)
+        self.output.heartbeat(idleness)
 
     def _open_output(self, topology: Topology, store: StateStore, send: Send) -> RunningQuery:
         stage, dataflow, partition = self.stage, self._dataflow, self.place[1]
@@ -169,7 +169,7 @@ class Task:
         def note(rows: list[Any]) -> None:
             limit_ms = self._guard.horizon_ms
             times = [row.time for row in rows if row.time <= limit_ms]
-            self.output.reached_ms = max([self.output.reached_ms, *times])
+            self.output.input_watermark_ms = max([self.output.input_watermark_ms, *times])
 
         query: Query = replace(stage.query, root=scans(root)[0], outputs=())
         self._dataflow.graph.queries["time"] = RunningQuery(

@@ -1,6 +1,6 @@
 """Telling a partition that is idle from one whose writer, a query of ours, has stalled.
 
-A *sweep* follows the rows down from the first topics. At each stage it notes where the stage's
+A *check* follows the rows down from the first topics. At each stage it notes where the stage's
 topic ends, and waits until the stage has committed that far. When it is through, all that was in
 the first topics at its start has come out. So a writer need not be idle, only keep up.
 """
@@ -43,25 +43,25 @@ class Upstream:
                 places = [(writer.topic_of(stage), n) for n in range(stage.partitions)]
                 self._stages.append((writer.name, places))
                 self._sources.update(() if stage.inputs else places)
-        self._sweeps = self._sweep()
+        self._checks = self._check()
 
     def advance(self) -> float | None:
-        """Go on without waiting. If that ends a sweep, return when it started."""
-        return next(self._sweeps)
+        """Go on without waiting. If that ends a check, return when it started."""
+        return next(self._checks)
 
     def close(self) -> None:
         for group in self._groups.values():
             group.close()
 
-    def _sweep(self) -> Iterator[float | None]:
-        was_still = True
+    def _check(self) -> Iterator[float | None]:
+        was_quiet = True
         while True:
             started_at, before = monotonic(), self._broker.ends(self._sources)
             for name, places in self._stages:
                 ends = self._broker.ends(places)
                 while not self._groups[name].has_reached(ends):
                     yield None
-            # A sweep that started in a lull says nothing of the rows that have ended the lull.
-            is_still = self._broker.ends(self._sources) == before
-            yield started_at if is_still or not was_still else None
-            was_still = is_still
+            # A check that started in a lull says nothing of the rows that have ended the lull.
+            is_quiet = self._broker.ends(self._sources) == before
+            yield started_at if is_quiet or not was_quiet else None
+            was_quiet = is_quiet

@@ -13,9 +13,9 @@ from time import monotonic
 
 from msgspec import Struct
 
-from tailrace.backends.kafka.blocks import Standing
+from tailrace.backends.kafka.blocks import Idleness
 from tailrace.backends.kafka.changelogs import Changelog
-from tailrace.backends.kafka.input_channels import LaneReader
+from tailrace.backends.kafka.input_channels import RepartitionReader
 from tailrace.backends.kafka.tasks import Task, Topology
 from tailrace.backends.kafka.upstream import Upstream, writers_of
 from tailrace.connectors.kafka.broker import Broker, KafkaFailure, Place, Rebalanced
@@ -27,7 +27,7 @@ from tailrace.dataflow.dataflow import Clock, Dataflow
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.records import Skip
 
-_SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.005, 0.05
+_MIN_SLEEP_SECONDS, _MAX_SLEEP_SECONDS = 0.005, 0.05
 _RETRY_SECONDS = 0.5
 _PURGE_SECONDS = 30
 _BUSY_COMMIT_SECONDS = 1.0  # With a backlog nobody waits for a row, and rarer commits cost less.
@@ -35,7 +35,7 @@ _BACKLOG = 20_000
 _MAX_SKIPS_PER_COMMIT = 10_000
 
 
-class Host(Struct):
+class WorkerContext(Struct):
     """What a worker needs of its server. It calls the functions from its own thread."""
 
     broker: Broker
@@ -48,21 +48,28 @@ class Host(Struct):
 
 
 class Worker(Thread):
-    def __init__(self, host: Host, topology: Topology, after: "Worker | None") -> None:
+    def __init__(self, context: WorkerContext, topology: Topology, after: "Worker | None") -> None:
         super().__init__(name=topology.name, daemon=True)
         self.error: str | None = None  # Why it has stopped by itself.
         self.lag = 0  # Of its tasks that read a source.
-        self._host, self._broker, self._topology, self._after = host, host.broker, topology, after
+        self._context, self._broker, self._topology, self._after = (
+            context,
+            context.broker,
+            topology,
+            after,
+        )
         self._stopping = Event()
         self._tasks: dict[int, tuple[Task, Changelog]] = {}
         self._readers: dict[int, tuple[Reader, dict[Place, Task]]] = {}  # By stage.
         self._upstreams: dict[str, Upstream] = {}  # By the topic that they write.
         self._writer: Transactor | None = None
         self._skips: list[Skip] = []
-        self._commit_seconds = host.broker.settings.number("tailrace.commit.interval.ms", 100) / 1e3
-        self._idle_seconds = host.broker.settings.number("tailrace.idle.ms", 1000) / 1e3
-        self._rest_seconds = _SHORTEST_REST_SECONDS
-        self._committed_at = self._beaten_at = self._purged_at = monotonic()
+        self._commit_seconds = (
+            context.broker.settings.number("tailrace.commit.interval.ms", 100) / 1e3
+        )
+        self._idle_seconds = context.broker.settings.number("tailrace.idle.ms", 1000) / 1e3
+        self._sleep_seconds = _MIN_SLEEP_SECONDS
+        self._committed_at = self._heartbeat_at = self._purged_at = monotonic()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -88,7 +95,7 @@ class Worker(Thread):
             self.error = str(error) or type(error).__name__
             raise
         finally:
-            self._start_over()
+            self._discard_uncommitted()
             self._writer = None
             self._member.leave()
 
@@ -96,23 +103,23 @@ class Worker(Thread):
         try:
             work()
         except Rebalanced:
-            self._start_over()
+            self._discard_uncommitted()
         except (KafkaFailure, RegistryFailure) as failure:
             if not self._stopping.is_set():
-                self._host.on_warning(f"{failure.cause} Work goes on from the last commit.")
-            self._start_over()
+                self._context.on_warning(f"{failure.cause} Work goes on from the last commit.")
+            self._discard_uncommitted()
             self._stopping.wait(_RETRY_SECONDS)
 
     def _step(self) -> None:
         self._member.poll()
         if self._member.has_lost:
-            self._start_over()
+            self._discard_uncommitted()
         if self._member.owned - self._tasks.keys():
             self._commit()
             self._open(sorted(self._member.owned - self._tasks.keys()))
         has_read = [self._read(*each) for each in self._readers.values()]
-        if monotonic() - self._beaten_at >= self._idle_seconds / 2:
-            self._beat()
+        if monotonic() - self._heartbeat_at >= self._idle_seconds / 2:
+            self._heartbeat()
         is_behind = any(len(r.at_end) < len(r.offsets) for r, _ in self._readers.values())
         seconds = max(
             self._commit_seconds, _BUSY_COMMIT_SECONDS * (is_behind and self.lag > _BACKLOG)
@@ -120,10 +127,10 @@ class Worker(Thread):
         if monotonic() - self._committed_at >= seconds or len(self._skips) > _MAX_SKIPS_PER_COMMIT:
             self._commit()
         if any(has_read):
-            self._rest_seconds = _SHORTEST_REST_SECONDS
+            self._sleep_seconds = _MIN_SLEEP_SECONDS
         else:
-            self._stopping.wait(self._rest_seconds)
-            self._rest_seconds = min(2 * self._rest_seconds, _LONGEST_REST_SECONDS)
+            self._stopping.wait(self._sleep_seconds)
+            self._sleep_seconds = min(2 * self._sleep_seconds, _MAX_SLEEP_SECONDS)
 
     def _read(self, reader: Reader, tasks: dict[Place, Task]) -> bool:
         rewound = set()
@@ -135,30 +142,30 @@ class Worker(Thread):
             reader.add({place: tasks[place].input.offset})
         return bool(runs)
 
-    def _beat(self) -> None:
+    def _heartbeat(self) -> None:
         """Only the broker can tell that a source's partition has nothing more, open or not."""
         sources = [task for task, _ in self._tasks.values() if not task.stage.inputs]
-        self._pace()
-        # Before the ends are asked for, so that they include all that a sweep has seen committed.
-        topics = {task.place[0] for task in sources if task.minds_idleness}
-        swept_at = {topic: self._sweep(topic) for topic in topics}
+        self._apply_backpressure()
+        # Before the ends are asked for, so that they include all that a check has seen committed.
+        topics = {task.place[0] for task in sources if task.needs_idleness}
+        caught_up_at = {topic: self._check_upstream(topic) for topic in topics}
         ends, lag = self._broker.ends({task.place for task in sources}), 0
         for reader, tasks in self._readers.values():
             for place, task in tasks.items():
                 offset = reader.offsets.get(place, task.input.offset)
                 unread = 0 if task.stage.inputs else max(ends[place] - offset, 0)
                 is_quiet = not unread and monotonic() - task.arrived_at >= self._idle_seconds
-                standing = Standing.IDLE if is_quiet else Standing.CURRENT
+                idleness = Idleness.IDLE if is_quiet else Idleness.CURRENT
                 # While its writers are in doubt it says nothing, like a task whose server is dead.
-                if not is_quiet or swept_at.get(place[0], inf) > task.arrived_at:
-                    task.beat(standing if place in reader.at_end else Standing.BEHIND)
+                if not is_quiet or caught_up_at.get(place[0], inf) > task.arrived_at:
+                    task.heartbeat(idleness if place in reader.at_end else Idleness.BEHIND)
                 task.is_changed |= task.progress(offset) > task.committed
                 lag += unread
-        self.lag, self._beaten_at = lag, monotonic()
+        self.lag, self._heartbeat_at = lag, monotonic()
 
-    def _sweep(self, topic: str) -> float:
+    def _check_upstream(self, topic: str) -> float:
         """Return a moment up to which the queries that write a topic have just been found done."""
-        writers = writers_of(topic, self._host.topologies, self._topology.name)
+        writers = writers_of(topic, self._context.topologies, self._topology.name)
         known = self._upstreams.get(topic)
         if known and known.names != [each.name for each in writers]:
             self._upstreams.pop(topic).close()
@@ -168,13 +175,13 @@ class Worker(Thread):
             self._upstreams[topic] = Upstream(self._broker, writers)
         return self._upstreams[topic].advance() or -inf
 
-    def _pace(self) -> None:
+    def _apply_backpressure(self) -> None:
         """Leave the input of a task unread, while its blocks pile up in one of ours."""
         ahead = {
             (task.stage.number, *sender)
             for task, _ in self._tasks.values()
-            if isinstance(task.input, LaneReader)
-            for sender in task.input.lanes.ahead()
+            if isinstance(task.input, RepartitionReader)
+            for sender in task.input.gate.ahead()
         }
         for reader, tasks in self._readers.values():
             for place, task in tasks.items():
@@ -198,20 +205,20 @@ class Worker(Thread):
         # 2. The group lets them commit only if the tasks are still ours.
         proof = self._member.proof()
         if self._member.has_lost:
-            self._start_over()
+            self._discard_uncommitted()
             return
-        self._writer.commit(self._note_progress(), proof)
+        self._writer.commit(self._offsets_to_commit(), proof)
         # 3. The local copies follow.
         for task, changelog in changed:
             changelog.commit()
             task.is_changed = False
         if self._skips:
-            self._host.on_skips(self._skips.copy())
+            self._context.on_skips(self._skips.copy())
             self._skips.clear()
         self._purge()
         self._committed_at = monotonic()
 
-    def _note_progress(self) -> dict[Place, int]:
+    def _offsets_to_commit(self) -> dict[Place, int]:
         """Return the offsets to commit. Where two tasks read a partition, the slower counts."""
         offsets: dict[Place, int] = {}
         for reader, tasks in self._readers.values():
@@ -228,14 +235,14 @@ class Worker(Thread):
                 self._broker.purge(read)
 
     def _open(self, numbers: list[int]) -> None:
-        topology, host = self._topology, self._host
+        topology, context = self._topology, self._context
         if self._writer is None:
-            self._writer = Transactor(self._broker, f"{topology.name}-{host.server_id}")
+            self._writer = Transactor(self._broker, f"{topology.name}-{context.server_id}")
         ends = self._broker.ends((topology.changelog, number) for number in numbers)
         changelogs: dict[Place, Changelog] = {}
         try:
             for place, end in ends.items():
-                folder = os.path.join(host.folder, topology.name, str(place[1]))
+                folder = os.path.join(context.folder, topology.name, str(place[1]))
                 changelogs[place] = Changelog(folder, place, end)
             self._restore(changelogs, ends)
             for place in sorted(changelogs):
@@ -245,7 +252,7 @@ class Worker(Thread):
             for changelog in changelogs.values():
                 changelog.close()
         self._warn_of_gaps([self._tasks[number][0] for number in numbers])
-        self._beaten_at = 0
+        self._heartbeat_at = 0
 
     def _restore(self, changelogs: dict[Place, Changelog], ends: dict[Place, int]) -> None:
         if any(ends.values()):
@@ -259,8 +266,8 @@ class Worker(Thread):
 
     def _add_task(self, number: int, changelog: Changelog) -> None:
         log = ProcessingLog()
-        log.on_skip, log.on_warning = self._skips.append, self._host.on_warning
-        dataflow = Dataflow(self._host.clock, log=log)
+        log.on_skip, log.on_warning = self._skips.append, self._context.on_warning
+        dataflow = Dataflow(self._context.clock, log=log)
         task = Task(
             self._topology, number, dataflow, changelog.open(), self._send, self._broker.schemas
         )
@@ -275,7 +282,7 @@ class Worker(Thread):
         firsts = self._broker.starts({task.place for task in sources}, 0)
         for task in sources:
             if (first := firsts[task.place]) > (offset := task.input.offset):
-                self._host.on_warning(
+                self._context.on_warning(
                     f"Offsets {offset} to {first - 1} of partition {task.place[1]} of "
                     f"{task.place[0]} were deleted before they were read."
                 )
@@ -284,7 +291,7 @@ class Worker(Thread):
         assert self._writer is not None
         self._writer.send(topic, messages)
 
-    def _start_over(self) -> None:
+    def _discard_uncommitted(self) -> None:
         writer, self._writer = self._writer, None
         with suppress(KafkaFailure):  # A new writer of the same name ends the transaction too.
             if writer is not None and writer.is_open:
