@@ -132,3 +132,17 @@ def test_a_three_valued_binder_agrees_with_duckdb_on_plain_columns_too():
         row = Row(a=("INT", a), b=("INT", b), flag=("BOOLEAN", flag))
         binder = row.binder.three_valued()
         assert tuple(row.run(binder.bind(expression(text))) for text in conditions) == expected
+
+
+@pytest.mark.parametrize("type_", ["INT", "BIGINT", "DOUBLE", "DECIMAL(4, 2)"])
+def test_a_column_of_arithmetic_on_null_is_null_and_only_a_real_failure_is_logged(type_):
+    forms = ("x ? 2", "x ? 0", "2 ? x", "0 ? x", "x ? x", "x ? y", "y ? x", "-x ? 1", "(x ? 1) ? y")
+    columns = [form.replace("?", operator) for form in forms for operator in "+-*/%"]
+    with tailrace.connect() as db:
+        db.execute(f"CREATE STREAM n (x {type_}, y {type_}) WITH (kafka_topic='n', format='JSON');")
+        results = db.subscribe(f"SELECT {', '.join(columns)} FROM n EMIT CHANGES")
+        db.insert("n", [{"y": 0}, {"y": -3}, {"y": 3}])
+        assert {value for row in results.poll() for value in row.values()} == {None}
+        assert db.skipped == {}
+        db.insert("n", {"x": 1, "y": 1})
+        assert db.skipped == ({} if type_ == "DOUBLE" else {"bad": 2})  # x / 0 and x % 0

@@ -1,6 +1,7 @@
 import json
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from math import inf, nan
 
 import pytest
 
@@ -192,3 +193,11 @@ def test_text_that_is_not_utf8_is_refused(create, theirs):
     payload = theirs(record(name_="string"), {"name_": "cafe"})
     with pytest.raises(ValueError):
         create(INFERRED).read(payload.replace(b"cafe", b"caf\xe9"))
+
+
+def test_nan_and_infinity_are_read_as_null(create, theirs):
+    schema = record(v="float", n="double", xs={"type": "array", "items": "double"})
+    payload = theirs(schema, {"v": nan, "n": -inf, "xs": [1.0, inf]})
+    columns = "v DOUBLE, n INT, xs ARRAY<DOUBLE>"
+    topic = create(f"CREATE STREAM s ({columns}) WITH (kafka_topic='u', value_format='AVRO');")
+    assert topic.read(payload) == [None, None, [1.0, None]]

@@ -37,6 +37,12 @@ QUERIES = {
         for w in KINDS
     },
     **{f"{w.kind} per key": window_query(w._replace(per_key=True), CALLS) for w in KINDS},
+    **{
+        f"limited hold, final={final}": window_query(
+            TUMBLING._replace(final=final), ["TIME_WEIGHTED_AVG(v, INTERVAL '7' MILLISECOND)"]
+        )
+        for final in (False, True)
+    },
     "fill": window_query(TUMBLING._replace(fill_ms=60), CALLS),
     **{
         f"{w.kind} no grace{name}": window_query(w._replace(grace_ms=None), calls)

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from tailrace.compile.code import Function, Module
 from tailrace.compile.paths import paths_read, unroll
+from tailrace.functions.operators import ARITHMETIC
 from tailrace.plan.terms import (
     Apply,
     Choice,
@@ -21,11 +22,13 @@ from tailrace.plan.terms import (
     Term,
     Value,
     parts,
+    walk,
 )
 
 # Python's parser limits nesting, so deeper terms and longer chains move to functions of their own.
 _MAX_DEPTH = 12
 _MAX_INLINE_PARTS = 6
+_PLAIN = Slot | Value | Member
 
 Report = Callable[[Term, Exception], None]
 
@@ -94,6 +97,14 @@ class Expressions:
         if code.text.isidentifier():
             return code
         name = self.module.name("value")
+        if code.unless_null and _raises_on_null(term, code):
+            # A `try` is free until it catches, so a row with no NULL pays for no test.
+            with out.block("try"):
+                out.write(f"{name} = {code.unless_null.text}")
+            with out.block("except Exception as error"):
+                out.write(f"{name} = None")
+                out.write(f"if not ({' or '.join(code.null_tests)}): {self._reporter(term)}(error)")
+            return Code(name)
         self.attempt(out, term, f"{name} = {code.text}", code.can_fail, f"{name} = None")
         return Code(name, code.nullable or code.can_fail)
 
@@ -113,8 +124,11 @@ class Expressions:
         with out.block("try"):
             out.write(statements)
         with out.block("except Exception as error"):
-            out.write(f"{self.module.constant(partial(self._report, term), 'report')}(error)")
+            out.write(f"{self._reporter(term)}(error)")
             out.write(instead)
+
+    def _reporter(self, term: Term) -> str:
+        return self.module.constant(partial(self._report, term), "report")
 
     def _named(self, code: Code) -> tuple[str, str]:
         """Return text for a value's first use, and text for its later ones."""
@@ -262,6 +276,14 @@ def _pasted_once(template: str) -> set[int]:
         return set()
     uses = Counter(re.findall(r"\{(\d+)\}", template))
     return {int(index) for index, times in uses.items() if times == 1}
+
+
+def _raises_on_null(term: Term, code: Code) -> bool:
+    """Tell whether this is only arithmetic on plain values, where Python itself refuses a None."""
+    return not any(":=" in test for test in code.null_tests) and all(
+        part.routine.label in ARITHMETIC if isinstance(part, Apply) else isinstance(part, _PLAIN)
+        for part in walk(term)
+    )
 
 
 def _is_long(term: Term) -> bool:

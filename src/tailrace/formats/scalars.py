@@ -144,7 +144,9 @@ def _whole_of_moment(value: Any, type_: SqlType) -> int:
 
 
 def _double(value: Any) -> float:
-    if isinstance(value, str):
+    if type(value) is Decimal:  # A fraction in JSON, which needs neither of the tests below.
+        pass
+    elif isinstance(value, str):
         if "_" in value:
             refuse(value, types.DOUBLE)
     elif isinstance(value, bool) or not isinstance(value, _NUMBERS):

@@ -1,6 +1,8 @@
 """Arithmetic and concatenation.
 
-Arithmetic on a NULL gives NULL, so no template here sees one, except that of ||.
+Arithmetic on a NULL gives NULL, so no template here tests for one, except that of ||. Given a None,
+each of the others must raise, as the compiler counts on that to save the test.
+
 An int needs no conversion to meet a float or a Decimal. Templates run under
 the EXACT context, where + - * and % give a Decimal the exponent that its type calls for.
 """

@@ -69,7 +69,9 @@ class Steps:
         if first == last:
             return values[first]
         # How long the first point is held before the span, and the last one within it.
-        before_ms, tail_ms = _capped([start_ms - times[first], end_ms - times[last]], max_hold_ms)
+        before_ms, tail_ms = start_ms - times[first], end_ms - times[last]
+        if max_hold_ms is not None:
+            tail_ms = min(tail_ms, max_hold_ms)
         if last - first < _FEWEST_FOR_RUNNING_AREAS:
             widths = [*self._widths(first, last, max_hold_ms), tail_ms]
             widths[0] -= before_ms
@@ -93,7 +95,8 @@ class Steps:
     def _widths(self, first: int, last: int, max_hold_ms: int | None) -> Iterable[int]:
         """Return how long each point from `first` up to `last` is held."""
         times = self.times
-        return _capped(map(sub, times[first + 1 : last + 1], times[first:last]), max_hold_ms)
+        gaps = map(sub, times[first + 1 : last + 1], times[first:last])
+        return gaps if max_hold_ms is None else map(min, gaps, repeat(max_hold_ms))
 
     def _integrate(self, first: int, last: int, max_hold_ms: int | None) -> None:
         values, areas = self.values, self._areas
@@ -129,7 +132,3 @@ class Steps:
             self._areas[:] = [area * (finer // self._unit) for area in self._areas]
             self._unit = finer
         return numerator * (self._unit // denominator)
-
-
-def _capped(lengths_ms: Iterable[int], max_hold_ms: int | None) -> Iterable[int]:
-    return lengths_ms if max_hold_ms is None else map(min, lengths_ms, repeat(max_hold_ms))
