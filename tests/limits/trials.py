@@ -86,16 +86,16 @@ TRIALS = {
     "Sources in a join": ("sql.query_grammar.MAX_JOINED_SOURCES", join),
     "Digits in a number": ("sql.literals.MAX_DIGITS", lambda n: value("1" * (n - 1) + ".5")),
     "Precision of a declared": (
-        "plan.type_names.MAX_PRECISION",
+        "plan.expressions.type_names.MAX_PRECISION",
         lambda n: value(f"CAST(v AS DECIMAL({n}, 2))"),
     ),
-    "Digits in the result": ("plan.arithmetic._MAX_RESULT_DIGITS", product),
+    "Digits in the result": ("plan.expressions.arithmetic._MAX_RESULT_DIGITS", product),
     "Characters that variables": (
         "sql.variables.MAX_SUBSTITUTED_CHARACTERS",
         lambda n: value("'${x}'", setup=f"DEFINE x = '{'a' * n}';"),
     ),
     "Nesting of a `?`": (
-        "plan.drafts._MAX_PARAMETER_DEPTH",
+        "plan.expressions.operands._MAX_PARAMETER_DEPTH",
         lambda n: value("?", json.loads("[" * n + "1" + "]" * n)),
     ),
     "Nesting of `[...]`": (
@@ -107,19 +107,19 @@ TRIALS = {
         lambda n: value(f"LEN(REGEXP_EXTRACT('a{{{n}}}', LPAD('', {n}, 'a'))) + 0"),
     ),
     "Different LAGs": (
-        "plan.lags.MAX_LAGS",
+        "plan.queries.lags.MAX_LAGS",
         lambda n: value(", ".join(f"LAG(v + {i}) OVER (PARTITION BY k)" for i in range(n))),
     ),
     "Hopping windows": (
-        "plan.window_rules.MAX_WINDOWS_PER_RECORD",
+        "plan.queries.window_rules.MAX_WINDOWS_PER_RECORD",
         lambda n: window(f"HOPPING (SIZE {n} SECONDS, ADVANCE BY 1 SECOND)"),
     ),
     "Panes": (
-        "plan.window_rules.MAX_PANES_PER_WINDOW",
+        "plan.queries.window_rules.MAX_PANES_PER_WINDOW",
         lambda n: window(f"HOPPING (SIZE {n} SECONDS, ADVANCE BY 13 SECONDS)"),
     ),
     "Empty windows": (
-        "plan.window_rules.MAX_FILLED_WINDOWS",
+        "plan.queries.window_rules.MAX_FILLED_WINDOWS",
         lambda n: window(
             f"TUMBLING (SIZE 1 SECOND, FILL EMPTY FOR {n} SECONDS)", times=(0, 10**12)
         ),
