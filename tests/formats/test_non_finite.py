@@ -101,7 +101,7 @@ def test_a_long_array_gives_a_bounded_number_of_entries(db):
 def test_a_message_of_each_format_gives_null(format_, payload):
     with tailrace.connect() as db:
         db.execute(f"CREATE STREAM s (v DOUBLE) WITH (kafka_topic='s', value_format='{format_}');")
-        codec, logged = MessageCodec(db._engine.catalog.sources["S"]), []
+        codec, logged = MessageCodec(db.engine.catalog.sources["S"]), []
     assert codec.decode(Message(None, payload, 0), logged.append).values == [None]
     assert len(logged) == 1
 
