@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from tailrace.cli.prompt.editor import _history
-from tailrace.connectors.files import open_output
+from tailrace.connectors.file.paths import open_output
 from tailrace.factory.stores.embedded import open_embedded
 from tailrace.factory.stores.export import export
 from tailrace.model import types as t

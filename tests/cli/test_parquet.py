@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from tailrace.cli.main import main
-from tailrace.connectors.files import open_input, open_output
+from tailrace.connectors.file.paths import open_input, open_output
 from tailrace.model import types
 from tailrace.model.records import Field
 from tailrace.model.sources import Column

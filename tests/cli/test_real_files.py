@@ -3,7 +3,7 @@
 import pytest
 
 from tailrace.cli.scripts import read_script
-from tailrace.connectors.files import open_input, open_output
+from tailrace.connectors.file.paths import open_input, open_output
 from tailrace.model import types
 from tailrace.model.errors import ParseError, Script
 from tailrace.model.records import Field

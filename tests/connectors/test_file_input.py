@@ -9,8 +9,8 @@ import sys
 
 import pytest
 
-from tailrace.connectors import chunks, decoding, file_input
-from tailrace.connectors.files import open_input
+from tailrace.connectors.file import chunks, decoding, input_file
+from tailrace.connectors.file.paths import open_input
 from tailrace.model import types as t
 from tailrace.model.errors import DataError
 from tailrace.model.records import Field
@@ -172,7 +172,7 @@ def test_block_size_and_ranges_never_change_the_result(opened, monkeypatch, kind
         at = rng.randrange(400, len(text))
         text = text[:at] + rng.choice('",\nx') + text[at:]
     whole = gathered(opened(text).batches())
-    monkeypatch.setattr(file_input, "BLOCK_BYTES", rng.randrange(150, 400))
+    monkeypatch.setattr(input_file, "BLOCK_BYTES", rng.randrange(150, 400))
     source = opened(text)
     assert gathered(source.batches()) == whole
     if ranges := source.ranges(rng.choice([1, 500])):
@@ -213,7 +213,7 @@ def test_live_input_yields_what_has_arrived(start):
 def test_thread_that_waits_for_standard_input_lets_the_process_exit():
     program = """if True:
         import threading
-        from tailrace.connectors.files import open_input
+        from tailrace.connectors.file.paths import open_input
         batches = open_input("-", [], [])[0].batches()
         next(batches)
         threading.Thread(target=list, args=[batches], daemon=True).start()

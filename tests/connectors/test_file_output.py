@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from tailrace.connectors.files import open_input, open_output
+from tailrace.connectors.file.paths import open_input, open_output
 from tailrace.formats.table import render
 from tailrace.model import types as t
 from tailrace.model.errors import DataError

@@ -1,6 +1,6 @@
 import pytest
 
-from tailrace.connectors.schema_registry import URL_PROPERTY, schemas_of
+from tailrace.connectors.kafka.schema_registry import URL_PROPERTY, schemas_of
 from tailrace.formats.messages import MessageCodec
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import Script

@@ -8,7 +8,7 @@ import pytest
 from msgspec import msgpack
 
 import tailrace
-from tailrace.connectors.schema_registry import URL_PROPERTY, SchemaRegistry, schemas_of
+from tailrace.connectors.kafka.schema_registry import URL_PROPERTY, SchemaRegistry, schemas_of
 from tailrace.model.errors import AnalysisError, DataError, UsageError
 from tailrace.model.sources import Format, Source
 

@@ -36,7 +36,7 @@ def timeless_options(random, kind):
 @pytest.mark.parametrize("count", [2, 5, 40])
 @pytest.mark.parametrize("time_type", ["BIGINT", "VARCHAR"])
 def test_files_are_merged_by_event_time(randoms, tmp_path, monkeypatch, count, time_type):
-    monkeypatch.setattr("tailrace.connectors.file_input.BLOCK_BYTES", 300)
+    monkeypatch.setattr("tailrace.connectors.file.input_file.BLOCK_BYTES", 300)
     for random in randoms:
         files, paths = [], []
         for number in range(count):

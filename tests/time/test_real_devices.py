@@ -166,7 +166,7 @@ def test_idle_timeout_does_not_act_on_a_file(tmp_path, monkeypatch, step_ms):
     monkeypatch.setattr(
         MemoryBackend, "__init__", lambda self, *_, **named: start(self, clock, **named)
     )
-    monkeypatch.setattr("tailrace.connectors.file_input.BLOCK_BYTES", 50)
+    monkeypatch.setattr("tailrace.connectors.file.input_file.BLOCK_BYTES", 50)
     path = write(tmp_path / "r.jsonl", rows(*THREE, "a 10:07 1"))
     done = run(tmp_path, source() + query(f", FILL EMPTY{IDLE}"), [path])
     assert (done.rows, done.skips) == ([result("a", "10:00", 3, 6), result("a", "10:05", 1, 1)], [])

@@ -10,8 +10,8 @@ from typing import get_args
 
 from tailrace.cli.reports import printable, remark
 from tailrace.cli.scripts import positive
-from tailrace.connectors.files import input_paths
-from tailrace.connectors.samples import Sample, take_sample
+from tailrace.connectors.file.paths import input_paths
+from tailrace.connectors.file.samples import Sample, take_sample
 from tailrace.formats.guessing.columns import can_be_named
 from tailrace.formats.guessing.times import Order, TimeGuess, guess_times
 from tailrace.model.errors import DataError, UsageError

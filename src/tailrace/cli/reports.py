@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NoReturn, Self
 
 from msgspec import json
 
-from tailrace.connectors.overwriting import check_content, check_suffix, is_file
+from tailrace.connectors.file.overwriting import check_content, check_suffix, is_file
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.errors import DataError, UsageError
 from tailrace.model.records import Skip

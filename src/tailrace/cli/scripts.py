@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Sequence
 from io import BytesIO, TextIOWrapper
 
-from tailrace.connectors.chunks import plain_text
+from tailrace.connectors.file.chunks import plain_text
 from tailrace.model.errors import DataError, Script, UsageError
 
 

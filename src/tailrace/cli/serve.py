@@ -116,8 +116,8 @@ def _on_folder(options: Namespace) -> Connection:
 
 def _on_kafka(options: Namespace) -> Connection:
     from tailrace.backends.kafka.backend import KafkaBackend  # It needs the `kafka` extra.
+    from tailrace.connectors.kafka.schema_registry import URL_PROPERTY
     from tailrace.connectors.kafka.settings import KafkaSettings
-    from tailrace.connectors.schema_registry import URL_PROPERTY
 
     if options.input or options.output:
         fix = f"Copy rows with `tailrace run`, which reads and writes kafka://{options.kafka}."

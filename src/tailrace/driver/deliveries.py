@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from tailrace.connectors.mqtt.intake import Delivery
-from tailrace.connectors.mqtt_rows import MessageReader
+from tailrace.connectors.mqtt.rows import MessageReader
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.processing_log import Place
 from tailrace.model.errors import DataError

@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tailrace.connectors.files import Input
+from tailrace.connectors.file.paths import InputFile
 from tailrace.dataflow.cursors import BatchCursor
 from tailrace.dataflow.dataflow import Dataflow, pieces_of
 from tailrace.dataflow.layouts import Layout
@@ -27,7 +27,7 @@ _BLOCKS_WHEN_ALONE = 4
 class Feed:
     """An input, its topic, and how far it has been read."""
 
-    def __init__(self, dataflow: Dataflow, topic: str, input_: Input, layout: Layout) -> None:
+    def __init__(self, dataflow: Dataflow, topic: str, input_: InputFile, layout: Layout) -> None:
         self.dataflow = dataflow
         self.topic = topic
         self.input = input_

@@ -8,9 +8,9 @@ from time import monotonic, sleep
 from msgspec import convert, to_builtins
 from msgspec.structs import astuple, replace
 
-from tailrace.connectors.bookmarks import Bookmark, assign
-from tailrace.connectors.file_input import Input
-from tailrace.connectors.resumed_input import ResumedInput
+from tailrace.connectors.file.input_file import InputFile
+from tailrace.connectors.file.offsets import FileOffset, assign
+from tailrace.connectors.file.resumed_file import ResumedFile
 from tailrace.dataflow.program import Program
 from tailrace.driver.feeds import Feed, rounds
 from tailrace.driver.job import in_order
@@ -27,13 +27,13 @@ _REREAD_SECONDS = 60  # For a faulty file that has not changed.
 class _MarkedFeed(Feed):
     """Counts what the engine has been given, to say where the next run goes on."""
 
-    input: ResumedInput
+    input: ResumedFile
     key: tuple[str, str, int]  # Of its note.
-    saved: Bookmark | None = None
+    saved: FileOffset | None = None
     _rows = _faults = 0  # Of the batches that have been loaded.
 
     @property
-    def bookmark(self) -> Bookmark:
+    def bookmark(self) -> FileOffset:
         return self.input.bookmark(self._rows - len(self.batch.rows) + self.taken, self._faults)
 
     def _read(self) -> Iterator[Batch]:
@@ -115,7 +115,7 @@ class Files:
             if not layout.writers:
                 raise DataError(f"Files are read into topic {topic}, which no longer has a source.")
             make = partial(
-                ResumedInput, fields=layout.fields, column_names=layout.column_names, say=say
+                ResumedFile, fields=layout.fields, column_names=layout.column_names, say=say
             )
             paths = list(dict.fromkeys(path for own, path in self._paths if own == topic))
             inputs = list(map(make, paths))
@@ -140,10 +140,10 @@ def _stamp(path: str) -> object:
     return status.st_ino, status.st_size, status.st_ctime_ns
 
 
-def _bookmarks(engine: Engine, topic: str) -> dict[int, Bookmark]:
+def _bookmarks(engine: Engine, topic: str) -> dict[int, FileOffset]:
     notes = engine.backend.metadata.items()
     return {
-        key[2]: convert(value, Bookmark) for key, value in notes if key[:2] == ("bookmark", topic)
+        key[2]: convert(value, FileOffset) for key, value in notes if key[:2] == ("bookmark", topic)
     }
 
 
@@ -152,7 +152,7 @@ class Pipe:
 
     def __init__(self, engine: Engine, topic: str, path: str) -> None:
         layout = engine.dataflow.program.layout(topic, rowtime=True)
-        self.input = Input(path, layout.fields, layout.column_names)
+        self.input = InputFile(path, layout.fields, layout.column_names)
         self._engine, self._topic, self._fields = engine, topic, layout.fields
         self._sender = f"{topic}={path}"
 

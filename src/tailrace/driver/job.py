@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from tailrace.backends.memory import MemoryBackend
-from tailrace.connectors.files import Output, OutputFormat, open_input
+from tailrace.connectors.file.paths import Output, OutputFormat, open_input
 from tailrace.connectors.locations import is_kafka, is_mqtt
 from tailrace.dataflow.graph import Collector, RunningQuery
 from tailrace.dataflow.layouts import Layout
@@ -32,7 +32,7 @@ from tailrace.plan.actions import PullQuery
 from tailrace.plan.steps import Query, scans
 
 if TYPE_CHECKING:
-    from tailrace.connectors.mqtt_input import MqttInput
+    from tailrace.connectors.mqtt.source import MqttInput
     from tailrace.driver.kafka_links import KafkaInputs
 
 # Is told how many bytes of how many have been read.
@@ -89,7 +89,7 @@ class Job:
         engine, sources, topics = self.engine, list[tuple[str, str]](), list[tuple[str, str]]()
         for topic, location in input_bindings(engine.catalog, inputs):
             if is_mqtt(location):
-                from tailrace.connectors.mqtt_input import MqttInput
+                from tailrace.connectors.mqtt.source import MqttInput
 
                 self._subscriptions.append((topic, MqttInput(location)))
             else:

@@ -13,12 +13,12 @@ from tailrace.backends.kafka.records import put_records
 from tailrace.backends.kafka.sinks import Sink
 from tailrace.backends.kafka.tails import Part, Run, Tail
 from tailrace.backends.kafka.topics import create_topic, places_of
-from tailrace.connectors.file_output import Output
+from tailrace.connectors.file.sink import Output
 from tailrace.connectors.kafka.broker import Broker, KafkaFailure, Place
 from tailrace.connectors.kafka.delivery import Delivery
+from tailrace.connectors.kafka.schema_registry import schemas_of
 from tailrace.connectors.kafka.settings import KafkaAddress
 from tailrace.connectors.kafka.writer import NOW, Outgoing
-from tailrace.connectors.schema_registry import schemas_of
 from tailrace.dataflow.cursors import RecordCursor
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.formats.writers import JsonLinesWriter

@@ -10,7 +10,7 @@ from functools import partial
 from threading import Event, Thread
 from typing import TYPE_CHECKING, Self
 
-from tailrace.connectors.files import Output, OutputFormat, open_input
+from tailrace.connectors.file.paths import Output, OutputFormat, open_input
 from tailrace.connectors.locations import check_distinct, is_kafka, is_mqtt
 from tailrace.dataflow.graph import Collector
 from tailrace.driver.bindings import input_bindings

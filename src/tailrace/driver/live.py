@@ -11,7 +11,7 @@ from tailrace.dataflow.dataflow import Dataflow
 from tailrace.driver.feeds import Feed
 
 if TYPE_CHECKING:
-    from tailrace.connectors.mqtt_input import MqttInput
+    from tailrace.connectors.mqtt.source import MqttInput
     from tailrace.driver.kafka_links import KafkaInputs
 
 _MAX_WAITING_BATCHES = 16

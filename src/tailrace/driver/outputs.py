@@ -14,8 +14,8 @@ from typing import Any
 
 from msgspec import convert, to_builtins
 
-from tailrace.connectors.checked_file import CheckedFile, Checkpoint
-from tailrace.connectors.file_output import Output
+from tailrace.connectors.file.checked_sink import CheckedFile, Checkpoint
+from tailrace.connectors.file.sink import Output
 from tailrace.dataflow.graph import Collector
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.driver.retries import Retries

@@ -1,6 +1,6 @@
 """What an `--output` shows, and the file or topic that takes it."""
 
-from tailrace.connectors.files import Output, OutputFormat, open_output
+from tailrace.connectors.file.paths import Output, OutputFormat, open_output
 from tailrace.connectors.locations import is_kafka, is_mqtt, shown
 from tailrace.dataflow.graph import Graph
 from tailrace.dataflow.outputs import deletion_outputs
@@ -42,7 +42,7 @@ def open_sink(
 
         return KafkaOutput(location, what, deletion, graph.context)
     if is_mqtt(location):
-        from tailrace.connectors.mqtt_output import MqttOutput
+        from tailrace.connectors.mqtt.sink import MqttOutput
 
         return MqttOutput(location, result_columns(query), deletion, deletes=deletes)
     return open_output(location, format_, result_columns(query), deletion, deletes=deletes)

@@ -6,7 +6,7 @@ from functools import partial
 from hashlib import sha256
 
 from tailrace.connectors.mqtt.intake import Delivery
-from tailrace.connectors.mqtt_input import MqttInput
+from tailrace.connectors.mqtt.source import MqttInput
 from tailrace.driver.deliveries import take_delivery
 from tailrace.driver.retries import Retries, committed_once
 from tailrace.engine.engine import Engine

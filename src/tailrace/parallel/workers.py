@@ -19,7 +19,7 @@ from typing import IO, Protocol
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from tailrace.connectors.files import Output
+from tailrace.connectors.file.paths import Output
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Collector
 from tailrace.driver.feeds import Feed, rounds

@@ -13,7 +13,7 @@ from tailrace.backends.kafka.topics import places_of
 from tailrace.compile.windows import grace_ms
 from tailrace.connectors.kafka.broker import Broker, KafkaFailure
 from tailrace.connectors.kafka.reader import Reader
-from tailrace.connectors.schema_registry import RegistryFailure
+from tailrace.connectors.kafka.schema_registry import RegistryFailure
 from tailrace.dataflow.dataflow import Clock, Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.engine.backend import Chunk

@@ -21,8 +21,8 @@ from tailrace.backends.kafka.upstream import Upstream, writers_of
 from tailrace.connectors.kafka.broker import Broker, KafkaFailure, Place, Rebalanced
 from tailrace.connectors.kafka.groups import Member
 from tailrace.connectors.kafka.reader import Reader
+from tailrace.connectors.kafka.schema_registry import RegistryFailure
 from tailrace.connectors.kafka.writer import Outgoing, Transactor
-from tailrace.connectors.schema_registry import RegistryFailure
 from tailrace.dataflow.dataflow import Clock, Dataflow
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.records import Skip

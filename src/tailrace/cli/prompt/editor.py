@@ -21,7 +21,7 @@ from tailrace.cli.prompt.completion import KEYWORDS, SqlCompleter
 from tailrace.cli.prompt.entries import is_complete
 from tailrace.cli.prompt.session import Session
 from tailrace.cli.reports import remark
-from tailrace.connectors.overwriting import check_content
+from tailrace.connectors.file.overwriting import check_content
 from tailrace.model.errors import Script, TailraceError
 from tailrace.sql.tokens import lexemes
 

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 from tailrace.cli.reports import remark
-from tailrace.connectors.chunks import BLOCK_BYTES, Chunks
+from tailrace.connectors.file.chunks import BLOCK_BYTES, Chunks
 from tailrace.formats.json_values import parse_json, to_json
 from tailrace.model.errors import DataError, Script, Span, SqlError, TailraceError, UsageError
 from tailrace.server.credentials import read_secrets

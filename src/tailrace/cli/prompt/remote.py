@@ -8,7 +8,7 @@ from typing import Any
 
 from tailrace.cli.prompt.endpoint import Endpoint, Exchange, error_of
 from tailrace.cli.prompt.views import View
-from tailrace.connectors.chunks import line_blocks
+from tailrace.connectors.file.chunks import line_blocks
 from tailrace.engine.engine import assign
 from tailrace.formats.coercion import coercer
 from tailrace.formats.frames import Row

@@ -12,7 +12,7 @@ from tailrace.cli.prompt.entries import Words, split
 from tailrace.cli.prompt.views import View
 from tailrace.cli.reports import remark
 from tailrace.cli.scripts import read_script
-from tailrace.connectors.chunks import BLOCK_BYTES, plain_text
+from tailrace.connectors.file.chunks import BLOCK_BYTES, plain_text
 from tailrace.model.errors import DataError, Script, Span, TailraceError, UsageError, suggest
 
 HELP = """\

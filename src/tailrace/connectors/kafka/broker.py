@@ -16,8 +16,8 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
+from tailrace.connectors.kafka.schema_registry import schemas_of
 from tailrace.connectors.kafka.settings import KafkaSettings
-from tailrace.connectors.schema_registry import schemas_of
 from tailrace.model.errors import DataError, UsageError
 
 Client = TypeVar("Client", AdminClient, Consumer, Producer)

@@ -13,22 +13,22 @@ from itertools import chain, pairwise
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from tailrace.connectors.chunks import BLOCK_BYTES, Chunks, line_blocks, plain_text
-from tailrace.connectors.decoding import Decoder
-from tailrace.connectors.disk import read_at
-from tailrace.connectors.sniffing import extension, sniff
+from tailrace.connectors.file.chunks import BLOCK_BYTES, Chunks, line_blocks, plain_text
+from tailrace.connectors.file.decoding import Decoder
+from tailrace.connectors.file.disk import read_at
+from tailrace.connectors.file.sniffing import extension, sniff
 from tailrace.model.errors import DataError
 from tailrace.model.records import Batch, Field
 
 if TYPE_CHECKING:
-    from tailrace.connectors.sniffing import Layout
+    from tailrace.connectors.file.sniffing import Layout
 
 _LIVE_LINES_SNIFFED = 10
 _SETTLE_SECONDS = 0.05
 _READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
-class Input:
+class InputFile:
     blocks_per_read = 1
 
     def __init__(self, path: str, fields: Sequence[Field], column_names: Sequence[str]) -> None:

@@ -13,36 +13,36 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tailrace.connectors.digests import Digest
+from tailrace.connectors.file.digests import Digest
 
 if TYPE_CHECKING:
-    from tailrace.connectors.resumed_input import ResumedInput
+    from tailrace.connectors.file.resumed_file import ResumedFile
 
 SAMPLE_BYTES = 4096
 
 
-class Spot(Struct, frozen=True):
+class Position(Struct, frozen=True):
     """A place between records, in a file's plain text."""
 
     offset: int = 0
     lines: int = 0  # Before it.
 
 
-class Bookmark(Struct, frozen=True):
+class FileOffset(Struct, frozen=True):
     path: str
-    start: Spot = Spot()  # Reading goes on from here,
+    start: Position = Position()  # Reading goes on from here,
     rows: int = 0  # but for this many rows
     faults: int = 0  # and this many records that gave none.
-    end: Spot = Spot()  # How far the text has been looked at.
+    end: Position = Position()  # How far the text has been looked at.
     head: Digest = 0  # Digests of the first and the last bytes before `end`.
     tail: Digest = 0
     stamp: tuple[int, ...] = ()  # Inode, size and time of a file that has been read whole.
 
 
 def assign(
-    inputs: Sequence["ResumedInput"],
-    stored: Mapping[int, Bookmark],
-    reopen: Callable[[str], "ResumedInput"],
+    inputs: Sequence["ResumedFile"],
+    stored: Mapping[int, FileOffset],
+    reopen: Callable[[str], "ResumedFile"],
     say: Callable[[str], None],
 ) -> list[int]:
     """Give each input its bookmark, and return their numbers. A file that is new gets a new one."""

@@ -7,7 +7,7 @@ import pytest
 from servers.process import free_port, wait_until
 
 import tailrace
-from tailrace.connectors.mqtt_input import Backlog
+from tailrace.connectors.mqtt.source import Backlog
 from tailrace.driver.links import Links
 from tailrace.engine.scripts.runner import run_scripts
 from tailrace.model.errors import Script

@@ -4,7 +4,7 @@ import json
 import socket
 
 import pytest
-from links.test_mqtt import STREAM, broker, end, listen, publish
+from driver.test_mqtt import STREAM, broker, end, listen, publish
 from paho.mqtt import publish as paho
 from servers.process import HOST, wait_until
 

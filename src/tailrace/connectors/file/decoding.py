@@ -5,12 +5,12 @@ from functools import cache
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from tailrace.connectors.chunks import MOST_RECORD_BYTES, Chunks, Overlong, line_blocks
+from tailrace.connectors.file.chunks import MOST_RECORD_BYTES, Chunks, Overlong, line_blocks
 from tailrace.formats.json_lines import JsonReader
 from tailrace.model.records import Batch, Field
 
 if TYPE_CHECKING:
-    from tailrace.connectors.sniffing import Layout
+    from tailrace.connectors.file.sniffing import Layout
     from tailrace.formats.csv_rows import CsvReader
 
 

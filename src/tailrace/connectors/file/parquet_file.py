@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from tailrace.connectors.file_input import Input
+from tailrace.connectors.file.input_file import InputFile
 from tailrace.formats.frames import Row
 from tailrace.formats.objects import ObjectReader
 from tailrace.formats.parquet import for_python, libraries, needed_paths
@@ -15,7 +15,7 @@ _BATCH_ROWS = 2048
 _BUFFER_BYTES = 2**18  # For each column, so that a huge row group is not read whole.
 
 
-class ParquetInput(Input):
+class ParquetFile(InputFile):
     """A row's number takes the place of a line's."""
 
     def __init__(self, path: str, fields: Sequence[Field], column_names: Sequence[str]) -> None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
-from tailrace.connectors.chunks import BLOCK_BYTES, MOST_RECORD_BYTES
+from tailrace.connectors.file.chunks import BLOCK_BYTES, MOST_RECORD_BYTES
 from tailrace.formats.coercion import spellings
 from tailrace.formats.json_values import parse_json, shown
 from tailrace.formats.registry import suffixes_of

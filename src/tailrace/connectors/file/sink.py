@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from tailrace.connectors.overwriting import check_content, check_suffix, is_file
+from tailrace.connectors.file.overwriting import check_content, check_suffix, is_file
 from tailrace.formats.writers import Writer
 from tailrace.model.errors import DataError
 

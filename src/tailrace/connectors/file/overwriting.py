@@ -12,7 +12,7 @@ from io import StringIO
 
 from msgspec import Raw, json
 
-from tailrace.connectors.sniffing import PARQUET_MARK, extension
+from tailrace.connectors.file.sniffing import PARQUET_MARK, extension
 from tailrace.model.errors import UsageError
 
 _HEAD_BYTES = 64 * 2**10

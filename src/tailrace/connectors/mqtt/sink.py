@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from time import monotonic
 
-from tailrace.connectors.file_output import Output
+from tailrace.connectors.file.sink import Output
 from tailrace.connectors.mqtt.address import MqttAddress, topic_fault
 from tailrace.connectors.mqtt.link import MqttError, log
 from tailrace.connectors.mqtt.publisher import Publisher

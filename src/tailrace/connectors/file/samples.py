@@ -6,16 +6,16 @@ from typing import Any
 
 from msgspec import Struct
 
-from tailrace.connectors.chunks import (
+from tailrace.connectors.file.chunks import (
     BLOCK_BYTES,
     MOST_RECORD_BYTES,
     Chunks,
     line_blocks,
     plain_text,
 )
-from tailrace.connectors.file_input import Input, without_mark
-from tailrace.connectors.files import is_parquet
-from tailrace.connectors.sniffing import extension, is_csv, separators_for, sniff
+from tailrace.connectors.file.input_file import InputFile, without_mark
+from tailrace.connectors.file.paths import is_parquet
+from tailrace.connectors.file.sniffing import extension, is_csv, separators_for, sniff
 from tailrace.formats.cells import cell_reader
 from tailrace.formats.coercion import coercer
 from tailrace.formats.csv_header import Header
@@ -49,17 +49,17 @@ def take_sample(path: str, count: int) -> Sample:
 
 
 def _sample_parquet(path: str, count: int) -> Sample:
-    from tailrace.connectors.parquet_input import ParquetInput
+    from tailrace.connectors.file.parquet_file import ParquetFile
     from tailrace.formats.parquet import sql_type
 
-    file = ParquetInput(path, (), ())
+    file = ParquetFile(path, (), ())
     columns = {each.name: sql_type(each.type) for each in file.columns()}
     batches = file.objects([Field(*column) for column in columns.items()])
     objects, faults, is_whole = _first(chain.from_iterable(batches), count)
     return Sample(columns, _rows(objects, coercer(_struct(columns)), faults), faults, is_whole)
 
 
-class _Text(Input):
+class _Text(InputFile):
     def __init__(self, path: str) -> None:
         super().__init__(path, (), ())
         self._is_cut = False

@@ -9,17 +9,17 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from tailrace.connectors.bookmarks import SAMPLE_BYTES, Bookmark
-from tailrace.connectors.chunks import Chunks, plain_text
-from tailrace.connectors.digests import digest, has_digest
-from tailrace.connectors.disk import read_at
-from tailrace.connectors.file_input import Input, without_mark
-from tailrace.connectors.pieces import Pieces
+from tailrace.connectors.file.chunks import Chunks, plain_text
+from tailrace.connectors.file.digests import digest, has_digest
+from tailrace.connectors.file.disk import read_at
+from tailrace.connectors.file.input_file import InputFile, without_mark
+from tailrace.connectors.file.offsets import SAMPLE_BYTES, FileOffset
+from tailrace.connectors.file.pieces import Pieces
 from tailrace.model.errors import DataError
 from tailrace.model.records import Batch, Field
 
 
-class ResumedInput(Input):
+class ResumedFile(InputFile):
     def __init__(
         self,
         path: str,
@@ -33,13 +33,13 @@ class ResumedInput(Input):
         with self._explained():
             status = os.stat(path)
         self._stamp = status.st_ino, status.st_size, status.st_mtime_ns
-        self.resume(Bookmark(self.real_path))
+        self.resume(FileOffset(self.real_path))
 
-    def resume(self, mark: Bookmark) -> None:
+    def resume(self, mark: FileOffset) -> None:
         self.first = self._before = self._after = mark
         self._given = self._given_before = 0, 0  # Rows and faults, with the latest batch and not.
 
-    def bookmark(self, rows: int, faults: int) -> Bookmark:
+    def bookmark(self, rows: int, faults: int) -> FileOffset:
         """Return where to go on, if so many of this run's rows and faults have been dealt with."""
         if (rows, faults) == self._given:
             return self._after
@@ -47,7 +47,7 @@ class ResumedInput(Input):
         rows, faults = before.rows + rows - rows_before, before.faults + faults - faults_before
         return replace(self._after, start=before.start, rows=rows, faults=faults)
 
-    def fits(self, mark: Bookmark) -> bool:
+    def fits(self, mark: FileOffset) -> bool:
         if mark.stamp == self._stamp:
             return True
         end = mark.end.offset
@@ -93,7 +93,7 @@ class ResumedInput(Input):
         else:
             self._after = replace(self._after, stamp=self._stamp)
 
-    def _unused(self, batch: Batch, mark: Bookmark) -> Batch:
+    def _unused(self, batch: Batch, mark: FileOffset) -> Batch:
         """Leave out what an earlier run has dealt with."""
         rows, faults = min(mark.rows, len(batch.rows)), min(mark.faults, len(batch.unreadable))
         self._after = replace(mark, rows=mark.rows - rows, faults=mark.faults - faults)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tailrace.connectors.bookmarks import Spot
-from tailrace.connectors.chunks import MOST_RECORD_BYTES, Chunks
+from tailrace.connectors.file.chunks import MOST_RECORD_BYTES, Chunks
+from tailrace.connectors.file.offsets import Position
 from tailrace.formats.csv_rows import CsvReader
 from tailrace.formats.json_documents import DocumentCutter, too_long
 from tailrace.formats.json_lines import JsonReader
@@ -14,15 +14,15 @@ from tailrace.formats.json_values import parse_json
 from tailrace.model.records import Batch, Field
 
 if TYPE_CHECKING:
-    from tailrace.connectors.sniffing import Layout
+    from tailrace.connectors.file.sniffing import Layout
 
 # Rows, their text (or the end of it), and where it ends.
-Piece = tuple[Batch, bytes, Spot]
+Piece = tuple[Batch, bytes, Position]
 
 
 class Pieces:
     def __init__(
-        self, layout: "Layout", fields: Sequence[Field], start: Spot, *, is_whole: bool
+        self, layout: "Layout", fields: Sequence[Field], start: Position, *, is_whole: bool
     ) -> None:
         """`is_whole` says that the text cannot end in the middle of being written."""
         self.is_waiting = False  # The text ends with a part of a record.
@@ -102,7 +102,7 @@ class Pieces:
                 yield self._piece(batch, held[:end], dropped)
                 held, dropped, faults = held[end:], 0, []
             elif (excess := len(held) - 2 * MOST_RECORD_BYTES) > 0:
-                self._spot = Spot(
+                self._spot = Position(
                     self._spot.offset, self._spot.lines + held.count(b"\n", 0, excess)
                 )
                 held, dropped = held[excess:], dropped + excess
@@ -110,7 +110,7 @@ class Pieces:
 
     def _piece(self, batch: Batch, text: bytes, dropped: int = 0) -> Piece:
         offset, lines = self._spot.offset, self._spot.lines
-        self._spot = Spot(offset + dropped + len(text), lines + text.count(b"\n"))
+        self._spot = Position(offset + dropped + len(text), lines + text.count(b"\n"))
         return batch, text, self._spot
 
 

@@ -13,10 +13,10 @@ from io import FileIO
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tailrace.connectors.bookmarks import SAMPLE_BYTES
-from tailrace.connectors.digests import Digest, digest, has_digest
-from tailrace.connectors.disk import read_at
-from tailrace.connectors.file_output import GZIP_LEVEL, Output
+from tailrace.connectors.file.digests import Digest, digest, has_digest
+from tailrace.connectors.file.disk import read_at
+from tailrace.connectors.file.offsets import SAMPLE_BYTES
+from tailrace.connectors.file.sink import GZIP_LEVEL, Output
 from tailrace.model.errors import DataError, UsageError
 from tailrace.state.disk import sync_folder
 

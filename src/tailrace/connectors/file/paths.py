@@ -4,30 +4,32 @@ import os
 from collections.abc import Sequence
 from typing import Literal
 
-from tailrace.connectors.file_input import Input
-from tailrace.connectors.file_output import Output
-from tailrace.connectors.sniffing import PARQUET_MARK, extension
+from tailrace.connectors.file.input_file import InputFile
+from tailrace.connectors.file.sink import Output
+from tailrace.connectors.file.sniffing import PARQUET_MARK, extension
 from tailrace.formats.registry import writer_class
 from tailrace.model.errors import DataError
 from tailrace.model.records import Field
 from tailrace.model.sources import Column
 
-__all__ = ["Input", "Output", "OutputFormat", "open_input", "open_output"]
+__all__ = ["InputFile", "Output", "OutputFormat", "open_input", "open_output"]
 
 OutputFormat = Literal["jsonl", "csv", "table"]
 
 
-def open_input(location: str, fields: Sequence[Field], column_names: Sequence[str]) -> list[Input]:
+def open_input(
+    location: str, fields: Sequence[Field], column_names: Sequence[str]
+) -> list[InputFile]:
     """Return an input for each file, in the order of their names. None is kept open until read."""
     return [_kind_of(path)(path, fields, column_names) for path in input_paths(location)]
 
 
-def _kind_of(path: str) -> type[Input]:
+def _kind_of(path: str) -> type[InputFile]:
     if not is_parquet(path):
-        return Input
-    from tailrace.connectors.parquet_input import ParquetInput
+        return InputFile
+    from tailrace.connectors.file.parquet_file import ParquetFile
 
-    return ParquetInput
+    return ParquetFile
 
 
 def is_parquet(path: str) -> bool:

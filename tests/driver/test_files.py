@@ -315,8 +315,8 @@ def test_files_with_the_same_crc32_are_told_apart(run, tmp_path):
 def test_files_that_format_1_knew_by_their_crc32_go_on(run, tmp_path, monkeypatch):
     (tmp_path / "in.jsonl").write_text(lines(1))
     with monkeypatch.context() as format_1:
-        format_1.setattr("tailrace.connectors.checked_file.digest", crc32)
-        format_1.setattr("tailrace.connectors.resumed_input.digest", crc32)
+        format_1.setattr("tailrace.connectors.file.checked_sink.digest", crc32)
+        format_1.setattr("tailrace.connectors.file.resumed_file.digest", crc32)
         run("--input in.jsonl --output out.csv")
     for times in ((1, 2), (1, 2, 3)):
         (tmp_path / "in.jsonl").write_text(lines(*times))
