@@ -27,10 +27,15 @@ STEPS = steps(Random(1), SCRIPT, 50, double=nan)
 STORED = 14
 
 
-def begin(host):
+def at_time_zero(step):
+    name, rows = step
+    return (name, [row | {"ts": 0} for row in rows]) if name == "r" else step
+
+
+def begin(host, changed=lambda step: step):
     host.execute(SOURCES + SCRIPT)
     for step in STEPS[:STORED]:
-        host.take(step)
+        host.take(changed(step))
 
 
 def rest(host):
@@ -40,19 +45,21 @@ def rest(host):
     host.finish()
     rows = {name: host.table(name) for name in host.column("SHOW TABLES") if name[0] == "O"}
     rows |= zip(PINNED, (as_text(each.poll()) for each in subscriptions), strict=True)
-    return [(name, row) for name, own in rows.items() for row in own]
+    return rows
 
 
 def test_folder_of_format_1_goes_on(hosts, tmp_path, monkeypatch):
     (tmp_path / "old").mkdir()
     with closing(sqlite3.connect(tmp_path / "old" / "tailrace.db")) as sql:
         sql.executescript(f"PRAGMA synchronous = OFF; {DUMP.read_text()}")
-    old, memory = hosts("old", Tally), hosts(None, Tally)
+    old, memory, untimed = hosts("old", Tally), hosts(None, Tally), hosts(None, Tally)
     with monkeypatch.context() as earlier_release:  # It let NaN in, so the folder holds some.
         earlier_release.setattr(adaptive, "clean_row", lambda row, fields: [])
         begin(memory)
+        begin(untimed, at_time_zero)  # Its LAG went by arrival, as it does for equal times.
     old.now_ms = memory.now_ms
-    assert rest(old) == rest(memory)
+    expected = dict(rest(memory), lag=rest(untimed)["lag"])
+    assert rest(old) == expected
 
 
 if __name__ == "__main__":

@@ -47,6 +47,8 @@ QUERIES = {
     "own_time": "TABLE SELECT item, COUNT(*) n FROM sales "
     "WINDOW TUMBLING (SIZE 30 SECONDS, TIME PER KEY) GROUP BY item EMIT FINAL",
     "rises": "STREAM SELECT shop, price - LAG(price) OVER (PARTITION BY item) rise FROM sales",
+    "named": "STREAM SELECT s.item, s.ts, name FROM sales s LEFT JOIN items "
+    "FOR SYSTEM_TIME AS OF s.ts i ON s.item = i.item",
     "tagged": "STREAM SELECT item, EXPLODE(tags) tag FROM sales PARTITION BY item",
 }
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from tests.time.cases import DAY, Case, Model
+from tests.time.cases import DAY, NOW, Case, Model, Wait
 from tests.time.join_cases import matches_in_order, random_within, stream_join_query
 from tests.time.join_models import StreamJoin
 from tests.time.window_cases import inserts, readings, stream, window_case
@@ -53,10 +53,15 @@ class Lagged(Model):
         if row["ts"] is None:
             self.skipped["bad"] += 1
         elif self.least is None or (row["v"] is not None and row["v"] >= self.least):
-            own = [-1, -1, *(each["v"] for each in self.seen if each["dev"] == row["dev"])]
+            time_ms = min(row["ts"], self.now_ms)
+            seen = [each for each in self.seen if each["dev"] == row["dev"]]
+            if any(each["ts"] > time_ms for each in seen):
+                self.rows.append({"V": row["v"], "LAST": None, "BEFORE_LAST": None})
+                return
+            own = [-1, -1, *(each["v"] for each in seen)]
             last = own[-1] if len(own) > 2 else None
             self.rows.append({"V": row["v"], "LAST": last, "BEFORE_LAST": own[-2]})
-            self.seen.append(row)
+            self.seen.append(row | {"ts": time_ms})
 
 
 def lag_case(random):
@@ -66,7 +71,11 @@ def lag_case(random):
         "LAG(v, 2, -1) OVER (PARTITION BY dev) AS before_last "
         f"FROM r {f'WHERE v >= {least}' if least else ''} EMIT CHANGES;"
     )
-    return Case(stream(), query, inserts(readings(random)), partial(Lagged, least))
+    rows = readings(random)
+    if random.random() < 0.5:  # The clock is among the times, and moves.
+        rows = [row | {"ts": NOW + n + random.randint(-6, 6)} for n, row in enumerate(rows)]
+    steps = [step for insert in inserts(rows) for step in [insert, Wait(2)][: random.randint(1, 2)]]
+    return Case(stream(), query, steps, partial(Lagged, least))
 
 
 class Routed(Model):

@@ -11,7 +11,7 @@ def test_repeats_are_dropped_unless_dated_a_span_later(randoms):
         check(stream_cases.deduplication_case(random))
 
 
-def test_lag_goes_by_arrival_among_the_rows_that_pass_where(randoms):
+def test_lag_goes_by_event_time_among_the_rows_that_pass_where(randoms):
     for random in randoms:
         check(stream_cases.lag_case(random))
 

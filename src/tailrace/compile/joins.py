@@ -16,8 +16,7 @@ from tailrace.operators.base import FOREVER
 from tailrace.operators.state_store import StateStore
 from tailrace.operators.stream_joins import Side, StreamJoiner, entry_type
 from tailrace.operators.table_joins import ForeignKeyJoiner, TableJoiner
-from tailrace.operators.tables import ByKey
-from tailrace.plan.steps import ForeignKeyJoin, Join, LookupJoin, Step, StreamJoin, window_of
+from tailrace.plan.steps import ForeignKeyJoin, Join, Step, StreamJoin, window_of
 from tailrace.plan.terms import Term
 
 Write = Callable[[Function, CurrentRow], None]
@@ -88,30 +87,6 @@ def _halves(w: Writer, step: Join, consumer: Consumer) -> tuple[JoinInput, JoinI
     return JoinInput(w, step, step.left, step.left_on, consumer), JoinInput(
         w, step, step.right, step.right_on, consumer
     )
-
-
-def lookup_consumers(
-    w: Writer, running: QueryState, name: str, step: LookupJoin, consumer: Consumer
-) -> list[Consumer]:
-    stream, table = _halves(w, step, consumer)
-    entries = w.constant(running.operator(name, ByKey).entries, "table")
-
-    def write_stream(out: Function, row: CurrentRow) -> None:
-        if row.deleted:
-            return
-        row, value, key = stream.matched(out, row)
-        entry = w.local(out, "entry", f"{entries}.get({key})")
-        with out.when("" if stream.outer else f"{entry} is not None"):
-            w.send(out, consumer, row.adding(table.values(entry, optional=stream.outer).items()))
-        if not stream.outer:
-            out.write(f"elif {value.text} is None: {stream.unmatched()}")
-
-    def write_table(out: Function, row: CurrentRow) -> None:
-        row, _, key = table.matched(out, row)
-        entry = table.entry(replace(row, time="0"))
-        out.write(f"{entries}.pop({key}, None)" if row.deleted else f"{entries}[{key}] = {entry}")
-
-    return [stream.consumer(write_stream, consumer.needs_time), table.consumer(write_table, False)]
 
 
 def table_consumers(

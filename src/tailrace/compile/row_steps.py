@@ -1,4 +1,4 @@
-"""Steps that take one row at a time: filters, projections, PARTITION BY, table functions, LAG."""
+"""Steps that take one row at a time: filters, projections, PARTITION BY and table functions."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -11,8 +11,8 @@ from tailrace.compile.environment import QueryState
 from tailrace.compile.expressions import NONE, Code
 from tailrace.compile.paths import identity, paths_of, paths_read, unroll
 from tailrace.compile.writer import Consumer, CurrentRow, Writer
-from tailrace.operators.tables import Previous, table_state_for
-from tailrace.plan.steps import Explode, Filter, Lag, Project, Rekey, Step, window_of
+from tailrace.operators.tables import table_state_for
+from tailrace.plan.steps import Explode, Filter, Project, Rekey, Step, window_of
 from tailrace.plan.terms import Apply, Term, free_slots
 
 
@@ -125,27 +125,3 @@ def explode_consumer(
             w.send(out, consumer, row.adding(items.items()))
 
     return _before(consumer, step.input, terms, write)
-
-
-def lag_consumer(
-    w: Writer, running: QueryState, name: str, step: Lag, consumer: Consumer
-) -> Consumer:
-    entries = w.constant(running.operator(name, Previous).entries, "previous")
-
-    def write(out: Function, row: CurrentRow) -> None:
-        if row.deleted:
-            w.send(out, consumer, row)
-            return
-        key = w.local(out, "key", w.key(step.partition, w.stored(out, step.partition, row)))
-        value, default = (code.text for code in w.stored(out, [step.term, step.default], row))
-        if step.distance == 1:
-            lagged = w.local(out, "lagged", f"{entries}.get({key}, {default})")
-            out.write(f"{entries}[{key}] = {value}")
-        else:
-            past = w.local(out, "past", f"{entries}.setdefault({key}, [])")
-            out.write(f"{past}.append({value})")
-            full = f"len({past}) > {w.constant(step.distance, 'distance')}"
-            lagged = w.local(out, "lagged", f"{past}.pop(0) if {full} else {default}")
-        w.send(out, consumer, row.adding([(step.slot, Code(lagged))]))
-
-    return _before(consumer, step.input, [step.term, step.default, *step.partition], write)

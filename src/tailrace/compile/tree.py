@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 
 from tailrace.compile.aggregates import totals_consumer
 from tailrace.compile.environment import QueryState
-from tailrace.compile.joins import lookup_consumers, stream_consumers, table_consumers
+from tailrace.compile.joins import stream_consumers, table_consumers
+from tailrace.compile.lags import lag_consumer
+from tailrace.compile.lookups import lookup_consumers
 from tailrace.compile.row_steps import (
     explode_consumer,
     filter_consumer,
-    lag_consumer,
     project_consumer,
     rekey_consumer,
 )

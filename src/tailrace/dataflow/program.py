@@ -212,6 +212,17 @@ class Program:
             with out.when(" and ".join(checks), w.skip("bad", lacking)):
                 self._write_change(out, layout, writer, row, now)
 
+    def _deletion_time(self, out: Function, writer: NodeWriter, row: CurrentRow, now: str) -> str:
+        """A deletion needs no more than its key, but it may give its time like any other row."""
+        w, time = self._w, row.time
+        if writer.time_path is None:
+            return time
+        if row.instant is None:
+            value = w.expressions.code(writer.time_path, row.values).text
+            time = f"{w.constant(writer.node.time, 'times')}.peek({value})"
+        time = w.local(out, "time", time)
+        return w.local(out, "time", f"{time} if {time} >= 0 else {now}")
+
     def _write_change(
         self, out: Function, layout: Layout, writer: NodeWriter, row: CurrentRow, now: str
     ) -> None:
@@ -219,8 +230,7 @@ class Program:
             writer.write(out, row)
             return
         with out.block(f"if {layout.locate(self._w.expressions, DELETED)[1].text}"):
-            # A deletion has no value, and so no time of its own unless that is in its key.
-            untimed = replace(row, time=now, instant=None) if row.instant else row
-            writer.write(out, untimed.deleting(identity(writer.scan)))
+            dated = replace(row, time=self._deletion_time(out, writer, row, now), instant=None)
+            writer.write(out, dated.deleting(identity(writer.scan)))
         with out.block("else"):
             writer.write(out, row)

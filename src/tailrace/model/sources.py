@@ -77,6 +77,7 @@ class Source(Struct, frozen=True, kw_only=True):
     partitions: int = 1
     partitions_known: bool = False  # PARTITIONS was written, here or on a source of this one.
     time: TimeRule | None = None
+    inherits_time: bool = False  # Its query passes on the times of sources that name a TIMESTAMP.
     window: Window | None = None  # Set if a window is part of the key.
     deduplication: Deduplication | None = None
     max_future_ms: int | None = DAY_MS
@@ -89,6 +90,13 @@ class Source(Struct, frozen=True, kw_only=True):
     @property
     def kind(self) -> str:
         return "table" if self.is_table else "stream"
+
+    @property
+    def keep_ms(self) -> int | None:
+        """How long its log keeps a record. None is for good."""
+        if self.retention.ms is None:
+            return None if self.is_table else 7 * DAY_MS
+        return None if self.retention.ms < 0 else self.retention.ms
 
     @property
     def key_columns(self) -> tuple[Column, ...]:

@@ -70,17 +70,6 @@ class ByKey(TableState):
         return self.entries.items()
 
 
-class Previous(ByKey):
-    """For LAG: each key's last values."""
-
-    def __init__(self, store: StateStore) -> None:
-        super().__init__(store, in_place=True)
-
-    @property
-    def memory_ms(self) -> int:
-        return 0  # If all keys keep coming. Workers find out whether they do.
-
-
 class ByWindow(TableState):
     """A map for each window start, dropped some time after the window has closed."""
 

@@ -89,6 +89,10 @@ class _Explainer:
         condition = f"{self._text(step.left_on)} = {self._text(step.right_on)}"
         yield f"{_JOIN_TITLES[type(step)]} ({step.kind}) on {condition}"
         yield f"key: {self._list(step.key)}"
+        if isinstance(step, steps.LookupJoin) and (versions := step.versions):
+            time = self._text(versions.as_of) if versions.as_of else "ROWTIME, or else the oldest"
+            kept = "good" if versions.keep_ms is None else duration_text(versions.keep_ms)
+            yield f"version: as of {time}; kept for {kept}"
         if isinstance(step, steps.StreamJoin):
             before, after = duration_text(step.before_ms), duration_text(step.after_ms)
             grace = "" if step.grace_ms is None else f", grace {duration_text(step.grace_ms)}"

@@ -136,8 +136,19 @@ class StreamJoin(Join, frozen=True, kw_only=True):
     grace_ms: int | None
 
 
+class Versions(Struct, frozen=True):
+    """Makes a lookup find the table's row that held at the time of the stream's row."""
+
+    keep_ms: int | None  # How long a version is kept once it has been replaced. None is for good.
+    # The time that FOR SYSTEM_TIME AS OF names. Without that clause the row's own time is used, and
+    # a row that is older than every version finds the oldest.
+    as_of: Slot | None = None
+
+
 class LookupJoin(Join, frozen=True, kw_only=True):
     """Looks each row of a stream up in a table, by the table's primary key."""
+
+    versions: Versions | None = None  # With None, it finds the table's latest row.
 
 
 class TableJoin(Join, frozen=True, kw_only=True):
@@ -185,6 +196,8 @@ def terms_of(step: Step) -> tuple[Term, ...]:
         case Aggregate():
             read = (term for call in step.calls for term in (*call.arguments, call.filter))
             return *step.groups, *(term for term in read if term is not None)
+        case LookupJoin(versions=Versions(as_of=Slot() as as_of)):
+            return step.left_on, step.right_on, as_of
         case Join():
             return step.left_on, step.right_on
     return ()

@@ -30,7 +30,7 @@ def select(cursor: Cursor) -> tree.Select:
     cursor.expect("FROM")
     query = tree.Select(
         items,
-        _relation(cursor),
+        _first_relation(cursor),
         _joins(cursor),
         window=window_clause(cursor),
         where=expression(cursor) if cursor.accept("WHERE") else None,
@@ -65,14 +65,34 @@ def _item(cursor: Cursor) -> tree.SelectExpression | tree.SelectAll | tree.Selec
     return tree.SelectExpression(value, alias, span=cursor.since(first))
 
 
+def _first_relation(cursor: Cursor) -> tree.Relation:
+    relation = _relation(cursor)
+    if relation.as_of is not None:
+        cause = "FOR SYSTEM_TIME AS OF is for a table after JOIN."
+        fix = "Write FROM stream s JOIN table FOR SYSTEM_TIME AS OF s.ROWTIME."
+        raise ParseError(cause, span=relation.as_of.span, fix=fix)
+    return relation
+
+
 def _relation(cursor: Cursor) -> tree.Relation:
     first = cursor.token
     name = cursor.name("a stream or table")
+    as_of = _as_of(cursor)
     alias = _alias(cursor)
+    if cursor.at("FOR SYSTEM_TIME"):
+        fix = "Write JOIN table FOR SYSTEM_TIME AS OF s.ROWTIME alias ON ..."
+        raise cursor.error("FOR SYSTEM_TIME AS OF is out of place.", fix)
     if cursor.at(","):
         fix = "Write JOIN source ON left.column = right.column."
         raise cursor.error("A list of sources (a CROSS JOIN) is not supported.", fix)
-    return tree.Relation(name, alias, span=cursor.since(first))
+    return tree.Relation(name, alias, as_of, span=cursor.since(first))
+
+
+def _as_of(cursor: Cursor) -> Expression | None:
+    if not cursor.at("FOR SYSTEM_TIME"):
+        return None
+    cursor.expect("FOR SYSTEM_TIME AS OF")
+    return expression(cursor)
 
 
 def _alias(cursor: Cursor) -> Name | None:

@@ -40,6 +40,7 @@ class SelectFields(Node, frozen=True):
 class Relation(Node, frozen=True):
     name: Name
     alias: Name | None = None
+    as_of: Expression | None = None  # FOR SYSTEM_TIME AS OF.
 
 
 class Within(Node, frozen=True):

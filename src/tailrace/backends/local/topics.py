@@ -14,12 +14,10 @@ from tailrace.dataflow.graph import TopicNode
 from tailrace.model.keys import key_of
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
-from tailrace.model.windows import DAY_MS
 from tailrace.operators.state_store import StateStore
 from tailrace.state.logs import MAX_BLOCK_RECORDS, Logs, Outline, Progress
 from tailrace.state.values import pack
 
-DEFAULT_RETENTION_MS = 7 * DAY_MS
 # How long every update of a table stays readable.
 COMPACTION_LAG_MS = 600_000
 MAX_PARTITIONS = 10_000
@@ -101,12 +99,10 @@ class TopicLog:
 
     def cut(self, pinned: int) -> None:
         """Delete the blocks, up to `pinned`, that are past the retention."""
-        keep_ms, most = self.source.retention.ms, self.source.retention.bytes
-        if keep_ms is None:
-            keep_ms = -1 if self.source.is_table else DEFAULT_RETENTION_MS
+        keep_ms, most = self.source.keep_ms, self.source.retention.bytes
         now_ms, through = self._clock(), 0
         for block in self._logs.oldest(self.id, 0):
-            is_old = 0 <= keep_ms < now_ms - block.appended_ms
+            is_old = keep_ms is not None and keep_ms < now_ms - block.appended_ms
             if block.id > pinned or not (is_old or (most is not None and 0 <= most < self.size)):
                 break
             through = block.id

@@ -12,7 +12,8 @@ from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.queries.join_rules import check_join, check_partitions
 from tailrace.plan.queries.names import unused_name
 from tailrace.plan.queries.relations import Relations, Side
-from tailrace.plan.steps import ForeignKeyJoin, LookupJoin, Step, StreamJoin, TableJoin
+from tailrace.plan.queries.versions import plan_versions
+from tailrace.plan.steps import ForeignKeyJoin, LookupJoin, Step, StreamJoin, TableJoin, Versions
 from tailrace.plan.terms import Slot, Term, free_slots
 from tailrace.sql.expressions import Comparison, Expression, Logical
 from tailrace.sql.statements import Join
@@ -68,6 +69,7 @@ def _add_join(left: Joined, join: Join, place: int, relations: Relations, binder
             span=join.condition.span,
             fix="CAST one side to the type of the other.",
         )
+    versions = plan_versions(join, left.step, side, relations, binder)
     span = join.condition.span
     shared: dict[str, Any] = {
         "is_table": left.step.is_table,
@@ -81,7 +83,7 @@ def _add_join(left: Joined, join: Join, place: int, relations: Relations, binder
         return _unjoined(ForeignKeyJoin(key=left.step.key, **shared))
     check_partitions(relations.sides[:place], side)
     name = unused_name("ROWKEY", lambda name: bool(relations.having(name)))
-    step = _keyed_join(join, Slot(type_, name), left.step, shared)
+    step = _keyed_join(join, Slot(type_, name), left.step, shared, versions)
     before = left if on_left_key else Joined(left.step, (left_term,), (left_term,))
     if left_term not in before.equated:
         before = replace(before, equated=(*before.equated, left_term))
@@ -97,11 +99,13 @@ def _equate(step: Step, join: Join, before: Joined, right: Term) -> Joined:
     return Joined(step, (*before.equated, right), (*kept_left, *kept_right), before.merged)
 
 
-def _keyed_join(join: Join, key: Slot, left: Step, shared: dict[str, Any]) -> Step:
+def _keyed_join(
+    join: Join, key: Slot, left: Step, shared: dict[str, Any], versions: Versions | None
+) -> Step:
     if left.is_table:
         return TableJoin(key=(key,), **shared)
     if join.within is None:
-        return LookupJoin(key=(key,), **shared)
+        return LookupJoin(key=(key,), versions=versions, **shared)
     return StreamJoin(
         key=(key,),
         bounds=new_bounds() if left.bounds else None,

@@ -10,6 +10,7 @@ from tailrace.plan.actions import PutSource, StartInsert
 from tailrace.plan.queries.projection import Selected
 from tailrace.plan.queries.scopes import Context
 from tailrace.plan.queries.select import Selection, plan_select
+from tailrace.plan.queries.versions import has_event_time
 from tailrace.plan.statements.definitions import build_source
 from tailrace.plan.statements.properties import SINK_PROPERTIES, Properties
 from tailrace.plan.statements.values import check_writable
@@ -31,6 +32,10 @@ def derive_source(create: Create, select: Select, context: Context) -> PutSource
     topic = written.text("KAFKA_TOPIC") or prefix + create.name.text
     like, window = scans(selection.root)[0].source, window_of(selection.root)
     source = build_source(create, columns, topic, window, written, context.settings, like)
+    # A replacement keeps the kind of time that the queries which read it were planned for.
+    old = context.catalog.sources.get(source.name)
+    inherits_time = old.inherits_time if old else has_event_time(selection.root)
+    source = replace(source, inherits_time=inherits_time and not source.append_time)
     _check_sink(source, selection, written)
     return PutSource(source, selection.query([*keys, *values]))
 

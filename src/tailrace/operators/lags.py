@@ -1,0 +1,55 @@
+"""LAG: the last values of each key, in the order of event time.
+
+No row waits. One that is older than its key's newest gets NULL, and is not remembered. So the
+readings 1000, 1002, 1001 and 1003 of a counter rise by 2, NULL and 1. Rows with equal times keep
+their order. Live, a time counts only as far as the clock, so that one row from the future does not
+make all later ones old.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tailrace.operators.base import Context, Operator
+from tailrace.operators.state_store import StateStore
+
+_ABSENT = object()
+
+
+class Previous(Operator):
+    """The generated loop handles a known key's row in order, and calls `shift` for all others."""
+
+    __slots__ = ("_context", "_distance", "_untimed", "rows")
+
+    def __init__(self, distance: int, context: Context, store: StateStore) -> None:
+        # For each key a list: its newest time, then up to `distance` values, oldest first.
+        self.rows = store.map("rows")
+        # Format 1 kept no time. It has one value for each key, or a list if the distance is over 1.
+        self._untimed = store.map("entries", in_place=False)
+        self._distance = distance
+        self._context = context
+
+    def shift(self, key: Any, time_ms: int, value: Any, default: Any) -> Any:
+        """Take a row, and return its LAG."""
+        is_capped = self._context.is_live and time_ms >= self._context.now_ms
+        past = self.rows.get(key)
+        if past is None:
+            past = self.rows[key] = [time_ms, *self._take_untimed(key)]
+        # A row that is as new as the clock is never old, even if the clock has been set back.
+        elif time_ms < past[0] and not is_capped:
+            return None
+        past[0] = self._context.now_ms if is_capped else time_ms
+        past.append(value)
+        return past.pop(1) if len(past) > self._distance + 1 else default
+
+    def _take_untimed(self, key: Any) -> list[Any]:
+        stored = self._untimed.pop(key, _ABSENT)
+        if stored is _ABSENT:
+            return []
+        return [stored] if self._distance == 1 else list(stored)
+
+    def snapshot(self) -> Iterable[object]:
+        return [*self.rows.items(), *self._untimed.items()]
+
+    @property
+    def memory_ms(self) -> int:
+        return 0  # If all keys keep coming. Workers find out whether they do.
