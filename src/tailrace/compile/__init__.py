@@ -1,1 +1,1 @@
-"""Plans to generated Python loops."""
+"""Generates Python source from a tree of steps. Start at `writer.py`, then `tree.py`."""

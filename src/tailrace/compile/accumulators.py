@@ -1,6 +1,8 @@
-"""The code of a query's aggregates, from their templates. A group's state is one list of fields.
+"""Writes the code of a query's aggregates, from the templates of their functions.
 
-The last field is the highest time folded into the group, which is the time of its row.
+A group's accumulator is one list with the fields of all its aggregates. For `COUNT(*), MAX(v)` the
+count comes first, and then the fields of MAX. One more field ends the list: the highest event time
+in the group, which becomes the time of its row.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -28,6 +30,8 @@ def accumulator_maker(function: AggregateFunction) -> Callable[[], Accumulator]:
 
 
 class AccumulatorWriter:
+    """Writes the code that makes, updates, merges and reads one step's accumulators."""
+
     def __init__(
         self,
         w: Writer,
@@ -65,7 +69,7 @@ class AccumulatorWriter:
         return f"[{', '.join([*acc, '-1'])}]"
 
     def group(self, out: Function, groups: str, key: str, init: str | None = None) -> str:
-        """Find or start a key's fields in a dictionary."""
+        """Write the code that finds or starts a key's accumulator, and return its variable."""
         found = f"{groups}.get({key})"
         if self.on_disk:  # Looking among the keys that were touched first saves a call.
             found = f"{groups}.touched.get({key}) or {found}"
@@ -108,7 +112,7 @@ class AccumulatorWriter:
         self._keep_time(out, acc, self.time(other))
 
     def combine(self, out: Function, first: str, other: str) -> None:
-        """Write the body of a function that returns two states merged, and changes neither."""
+        """Write a function body that returns two accumulators merged, and changes neither."""
         acc = (field for call in self.calls for field in call.function.init)
         if any("(" in field or "[" in field for field in acc):  # A copy would share a container.
             out.write(f"acc = {self.init}")
@@ -121,7 +125,7 @@ class AccumulatorWriter:
     def results(
         self, out: Function, acc: str | None, into: Sequence[str], **place: str
     ) -> Iterator[tuple[Term, Code]]:
-        """Put each result in a variable. With no fields, they are those of an empty window."""
+        """Put each result in a variable. With no `acc`, they are those of an empty window."""
         for index, (call, name) in enumerate(zip(self.calls, into, strict=True)):
             template = call.function.result if acc else call.function.empty
             constants = [self._constant(term) for term in call.arguments]

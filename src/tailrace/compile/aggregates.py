@@ -25,7 +25,8 @@ class Grouping:
         self.step = step
         self.consumer = consumer
         self.final = w.graph.is_final(step)
-        # A failure to merge could not be logged where one process would have logged it.
+        # Workers may split the input only if merging cannot fail, because such a failure could not
+        # be logged at the record where one process would log it.
         can_fail = any(call.function.can_fail for call in step.calls)
         self.splits = not (can_fail or step.input.is_table)
         makers = [call.function.history for call in step.calls]
@@ -45,7 +46,7 @@ class Grouping:
 
     @contextmanager
     def keyed(self, out: Function, row: CurrentRow, otherwise: str = "") -> Iterator[str]:
-        """Write the body for a row whose GROUP BY values are all there, and give its key."""
+        """Yield the row's group key. The code written inside runs if no GROUP BY value is NULL."""
         codes = self.w.stored(out, self.step.groups, row)
         skip = self.w.skip("bad", "A GROUP BY value is NULL, so the record is in no group.")
         with out.when(present(codes), f"{skip}\n{otherwise}"):
@@ -80,7 +81,7 @@ class Grouping:
 
     @contextmanager
     def emitter(self, owner: object) -> Iterator[Function]:
-        """Write the loop to which an operator hands finished groups."""
+        """Start the `emit` function that an operator calls, inside its loop over the groups."""
         out = self.w.hook(owner, "emit", ["rows"])
         with out.block("for start, end, key, acc in rows"):
             yield out

@@ -1,6 +1,7 @@
 """A small writer of Python source: indentation, fresh names and constants.
 
-Every name in the source is made here. Values reach it through the module's globals.
+Every name in the source is made here. Values, such as a query's literals, are never written into
+the source. They reach it as globals of the module.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The loop's side of DEDUPLICATE_BY."""
+"""The generated code for DEDUPLICATE_BY. Its state is in `operators.deduplication`."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,7 @@ from tailrace.plan.terms import Slot
 def write_duplicate_test(
     w: Writer, out: Function, operator: Deduplicator, columns: Mapping[str, Slot], row: CurrentRow
 ) -> str:
-    """Remember the record in hand, and return the condition that it is no repeat."""
+    """Write the code that remembers a record. Return the condition that it is not a duplicate."""
     dedup, time, is_new = w.constant(operator, "dedup"), row.time, w.name("is_new")
     with out.block(f"if {time} > {dedup}.time_ms"):
         out.write(f"if {time} < {dedup}.due_ms: {dedup}.time_ms = {time}")

@@ -9,7 +9,7 @@ from tailrace.plan.terms import Term, Value
 
 
 def evaluate(term: Term, report: Report = lambda term, error: None) -> object:
-    """A failure raises, unless it is contained; then it goes to `report` and gives NULL."""
+    """Return a term's value. A failure raises, or inside `Contained` is reported and gives NULL."""
     if isinstance(term, Value):
         return term.value
     module = Module()

@@ -20,26 +20,30 @@ _LOOKS_LIKE_SECONDS = range(10**9, 4 * 10**9)
 
 
 def _scaling(rule: TimeRule) -> str:
-    """Return the code that makes ms of a number, `{0}`."""
+    """Return the template that converts a number, `{0}`, to milliseconds."""
     code = "{0}" + _SCALINGS.get(rule.unit or "", "")
     # The addend keeps 1.001 seconds from becoming 1000.9999 ms, and then 1000.
     return f"int(({code} + 0.0005) // 1)" if rule.type == DOUBLE else code
 
 
 class TimeReader:
+    """Reads the event time of one source's records. The loop inlines the usual cases."""
+
     def __init__(self, source: Source, context: Context) -> None:
         assert source.time is not None
         self._rule = rule = source.time
         self._source = source
         self._context = context
         self.is_ms = rule.type in (BIGINT, TIMESTAMP) and rule.unit in (None, "MILLISECONDS")
-        self.is_iso = False  # It is text that msgspec can parse.
-        self.zone = rule.zone  # Of text that has none, unless that is UTC.
-        # The loop counts ISO times from this, and leaves those of the other kind to `read`.
+        self.is_iso = False  # Whether it is ISO 8601 text, which msgspec can parse.
+        self.zone = rule.zone  # The zone of text that names none. None means UTC.
+        # The loop subtracts this from a parsed time. It has a zone if the last time had one. A time
+        # of the other kind makes the subtraction fail, and goes to `read`.
         self.epoch = EPOCHS["naive"]
         self.scaling = "" if rule.type == STRING else _scaling(rule)
         self.convert: Callable[[Any], int] = self._converter()
-        # The loop takes a time in ms as it is from this value up, and passes others to `read`.
+        # The loop uses a time in milliseconds unchecked if it is at least this. It passes smaller
+        # ones to `read`, which warns if they look like seconds.
         self.trusted_ms = _LOOKS_LIKE_SECONDS.stop if rule.type == BIGINT and not rule.unit else 0
 
     def read(self, value: Any) -> int | None:

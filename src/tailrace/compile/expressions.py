@@ -47,11 +47,13 @@ class Code(Struct, frozen=True):
 
 
 NONE = Code("null")
-# Keyed by paths: see `paths_read`.
+# The code for each value that a row has, by path. `paths.py` says what a path is.
 Scope = Mapping[Term, Code]
 
 
 class Expressions:
+    """Translates terms to Python, and writes the code that logs their failures."""
+
     def __init__(self, module: Module, report: Report) -> None:
         self.module = module
         self._report = report
@@ -131,7 +133,7 @@ class Expressions:
         return self.module.constant(partial(self._report, term), "report")
 
     def _named(self, code: Code) -> tuple[str, str]:
-        """Return text for a value's first use, and text for its later ones."""
+        """Return the code for a value's first use, which stores it, and for its later uses."""
         if code.simple:
             return code.text, code.text
         name = self.module.name("t")

@@ -21,9 +21,10 @@ EPOCHS: dict[Instants | None, Any] = {
 
 
 def epoch_in(zone: tzinfo) -> Any:
-    """Datetimes that share a zone object compare by their fields, which is many times faster.
+    """Return time zero in a zone, if its offset is fixed, and otherwise in UTC.
 
-    That is right only if the zone's offset is fixed.
+    Datetimes that share a zone object are compared by their fields, which is many times faster.
+    That gives the right answer only for a fixed offset.
     """
     return EPOCHS["aware"].astimezone(zone) if type(zone) is timezone else EPOCHS["aware"]
 

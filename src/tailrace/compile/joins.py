@@ -1,4 +1,4 @@
-"""Joins. A stored row holds its time, then the values that later steps read."""
+"""The generated code for joins. A stored row holds its time and the values read later."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -24,7 +24,7 @@ Write = Callable[[Function, CurrentRow], None]
 
 @lru_cache(maxsize=1024)
 def _shared(text: str | None) -> str | None:
-    """Stored rows mostly repeat a few texts, and need only one copy of each."""
+    """Return one shared copy of a text, as stored rows mostly repeat a few texts."""
     return text
 
 
@@ -54,7 +54,7 @@ class JoinInput:
         bounds = [self.w.expressions.code(slot, row.values) for slot in self.step.bounds or ()]
         key = self.w.key([self.on], [value])
         if bounds:
-            # A time window is named by its start alone, so sources of two sizes can meet.
+            # A time window is matched by its start alone, so that windows of two sizes can match.
             window = window_of(self.step)
             named = bounds if window is None or window.kind == "SESSION" else bounds[:1]
             key = tuple_of([key, *(code.text for code in named)])

@@ -19,7 +19,7 @@ def unroll(term: Term) -> tuple[Term, list[Member]]:
 
 
 def paths_read(terms: Iterable[Term]) -> list[Term]:
-    """Return the longest paths that some terms read from outside, each once."""
+    """Return the paths that some terms read, each once. For `a->b` that is `a->b`, not `a`."""
     paths: dict[Term, None] = {}
     for term in terms:
         free, pending = set(free_slots(term)), [term]

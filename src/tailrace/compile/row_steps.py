@@ -53,7 +53,7 @@ def filter_consumer(
 def _table_filter_consumer(
     w: Writer, running: QueryState, name: str, step: Filter, consumer: Consumer
 ) -> Consumer:
-    """A row that stops passing is deleted, so the keys that pass are remembered."""
+    """Filter a table. It remembers the keys that pass, to delete a row that stops passing."""
     table = running.operator(
         name, partial(table_state_for, window=window_of(step), bounded=w.graph.bounded)
     )

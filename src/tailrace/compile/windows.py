@@ -1,4 +1,4 @@
-"""Windowed aggregates: which operator a WINDOW clause needs, and the loop's side of it."""
+"""Windowed aggregates: chooses the operator for a WINDOW, and writes the code that calls it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -44,7 +44,10 @@ def windows_consumer(
 
 
 class _Lineage(Struct):
-    """What a rollup takes from its children. It is stored, as their query may be terminated."""
+    """How a rollup depends on its child windows.
+
+    This is stored, because the query that makes the children may be terminated later.
+    """
 
     driven: bool
     replaces: bool
@@ -52,6 +55,8 @@ class _Lineage(Struct):
 
 
 class WindowWriter(Grouping):
+    """Writes the code of one windowed aggregate. `input` is the consumer of its input rows."""
+
     def __init__(
         self, w: Writer, running: QueryState, name: str, step: Aggregate, consumer: Consumer
     ) -> None:
@@ -107,7 +112,10 @@ class WindowWriter(Grouping):
         return PerKey(rules, store, kind) if window.time_per_key else kind(rules, store)
 
     def _by_key(self, step: Aggregate) -> bool:
-        """Say whether each key has its own time. A rollup's has if its children's, alike, has."""
+        """Say whether each key has its own stream time.
+
+        A rollup has if its children have, and it groups by their key.
+        """
         while child := self.w.graph.origin(step.input):
             if step.groups != step.input.key:
                 return False
@@ -205,7 +213,7 @@ class WindowWriter(Grouping):
 
     @contextmanager
     def _timed(self, out: Function, key: str, time: str) -> Iterator[str]:
-        """Write the body for the windows of the stream time that a row belongs to."""
+        """Yield the variable of the window operator for a row: under TIME PER KEY, its key's."""
         timed, condition = self.w.constant(self.operator, "windows"), ""
         if isinstance(self.operator, PerKey):
             keyed, timed = timed, self.w.name("windows")
@@ -230,7 +238,7 @@ class WindowWriter(Grouping):
 
     @contextmanager
     def _located(self, out: Function, row: CurrentRow, timed: str) -> Iterator[str]:
-        """Write the body for a row that is in time, and give the groups it goes into."""
+        """Yield the groups that a row goes into. The code inside skips early and late rows."""
         time = row.time
         if not self._caches(row):
             with out.block(
@@ -303,14 +311,18 @@ class WindowWriter(Grouping):
                 self.w.send(out, self.consumer, self.row(out, key, acc, start, time))
 
     def _alone(self, out: Function, row: CurrentRow, key: str) -> str:
-        """Return the state of a group that holds only the row in hand."""
+        """Return the variable of a new accumulator that holds only the current row."""
         values = self.accumulators.arguments(out, row)
         acc = self.w.local(out, "acc", self.accumulators.init)
         self.accumulators.add(out, acc, values, row.time, key)
         return acc
 
     def _become_rollup(self, running: QueryState, name: str) -> None:
-        """A child's time is its window's start, and its closing is what moves stream time."""
+        """Make the input take the rows of a windowed table.
+
+        Each row is a child window, and its time is that window's start. If the query that makes the
+        children is known, their watermark moves stream time.
+        """
         child, consumer, operator = self.step.input, self.input, self.operator
         write: Callable[[Function, CurrentRow], None] = self._write_row
         if self.rules.driven:

@@ -1,8 +1,11 @@
-"""How the code of one step meets the code of the next.
+"""How the code of one step is joined to the code of the next.
 
-A step is compiled to a *consumer*: something that writes the code for taking one row. The step
-before it has that code written in place, where the row is in local variables. So a source's loop
-holds its queries whole, and each row goes all the way through before the next starts.
+A step is compiled to a *consumer*, whose `write` writes the code that handles one row. The step
+before it calls `write` at the place where it has a row in local variables. A filter, for example,
+writes an `if` and has the next step write the body.
+
+So a source's loop contains all its queries, and each row goes all the way through them before the
+next row starts.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -35,12 +38,13 @@ class Instant(Struct, frozen=True):
 
 
 class CurrentRow(Struct, frozen=True):
-    """The row in hand, at one place in the generated code."""
+    """The row being processed at one place in the generated code: the code for each value."""
 
     values: Scope
     time: str  # In epoch ms. It may be an expression; see `Writer.timed`.
     deleted: bool = False
-    # In a source's own loop, which nothing else interrupts: locals last from row to row.
+    # True inside a source's own loop when no other code can feed the same steps. Local variables
+    # then stay valid from one row to the next, and can be used as a cache.
     direct: bool = False
     instant: Instant | None = None  # The same time, as the reader's datetime.
 
@@ -53,12 +57,13 @@ class CurrentRow(Struct, frozen=True):
 
 
 class Consumer(Struct, kw_only=True):
-    """A consumer of rows, and what it needs from the steps before it."""
+    """Writes the code that handles a row, and says which values and whether the time it needs."""
 
     write: Callable[[Function, CurrentRow], None]
     paths: list[Term]
     needs_time: bool
-    # Its rows meet others later on, so when they are emitted matters, not only in what order.
+    # True if its rows are later mixed with others, as in a join. They must then be emitted as soon
+    # as they are due, not at the end of the batch.
     interleaves: bool = False
     close_listeners: list[CloseListener] = []
     key_close_listeners: list[Callable[[Any, int], None]] = []
@@ -79,7 +84,7 @@ class Writer:
         self._hooks: list[tuple[object, str, Function]] = []
 
     def send(self, out: Function, consumer: Consumer, row: CurrentRow) -> None:
-        """Hand a row on, in place if there is room."""
+        """Write a consumer's code here, or a call to it if the code is already nested deeply."""
         if max(out.depth, self._steps_inline) > _MAX_INLINE_DEPTH:
             self.call(out, consumer, row)
         else:
@@ -88,7 +93,7 @@ class Writer:
             self._steps_inline -= 1
 
     def call(self, out: Function, consumer: Consumer, row: CurrentRow) -> None:
-        """Hand a row on through a function, which all of a consumer's callers share."""
+        """Write a call to a function with a consumer's code. All callers share that function."""
         if (id(consumer), row.deleted) not in self._calls:
             values = {path: Code(self.name("value")) for path in consumer.paths}
             body = self.module.function("take", [*(code.text for code in values.values()), "time"])
@@ -100,7 +105,7 @@ class Writer:
         out.write(f"{self._calls[id(consumer), row.deleted][1].name}({', '.join(arguments)})")
 
     def hook(self, owner: object, attribute: str, parameters: list[str]) -> Function:
-        """Start a function that an operator calls."""
+        """Start a function that an operator calls. `load` sets it as the operator's attribute."""
         function = self.module.function(attribute, parameters)
         self._hooks.append((owner, attribute, function))
         return function
@@ -150,7 +155,7 @@ class Writer:
     def place_in(
         self, table: TableState, step: Step, row: CurrentRow, *, to_set: bool = False
     ) -> tuple[str, str]:
-        """Return the dictionary in which a store has a table's row, and the row's key there."""
+        """Return the code for the dictionary that holds a table's row, and for its key there."""
         key, bounds = self.key_in(step.key, row), self.texts(step.bounds or (), row)
         if isinstance(table, BySpan):
             return f"{self.constant(table, 'table')}.of({key}, {bounds[1]})", bounds[1]

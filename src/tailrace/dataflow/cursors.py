@@ -1,4 +1,4 @@
-"""Cursors, which tell the processing log which record the loop has in hand.
+"""Cursors, which tell the processing log which record the loop is processing.
 
 The loop does not count its rows. A cursor works out the row from how far an iterator has come, and
 only when the log asks.

@@ -129,7 +129,7 @@ class ProcessingLog:
 
     @contextmanager
     def observed_by(self, observer: Observer) -> Iterator[None]:
-        """Tell an observer of each entry about a record, while that record is still in hand."""
+        """Tell an observer of each entry about a record, while that record is still current."""
         self._observer = observer
         try:
             yield

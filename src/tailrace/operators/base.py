@@ -7,16 +7,16 @@ from typing import Any
 
 from tailrace.model.records import SkipReason
 
-# Further than any time or duration, yet safe to add to one.
+# Larger than any time or duration, but still an integer that can be added to one.
 FOREVER = 2**70
-# The start of the year 9999: calendars end soon after.
+# The start of the year 9999, which is the last that a datetime can hold.
 LAST_TIME_MS = 253_370_764_800_000
 
-Accumulator = list[Any]  # The state of one group's aggregates.
+Accumulator = list[Any]  # The state of all aggregates of one group, as one flat list of fields.
 
 
 class Context:
-    """What the runtime tells operators. They have no clock or log of their own."""
+    """Gives operators the current time and the processing log, as they have neither."""
 
     __slots__ = (
         "bounded",
@@ -49,31 +49,32 @@ class Context:
         self.properties = properties
         self.now_ms = 0
         self.sequence: Iterator[int] = count()  # Numbers rows in order of arrival.
-        self.skip = skip  # Logs the record in hand as left out.
+        self.skip = skip  # Logs that the current record was left out.
         self.warn = warn
         self.nulled = nulled  # Logs that a NaN or an infinity in the current record became NULL.
 
 
 class Operator:
-    """The state of a plan step."""
+    """The state of one plan step, and the rules that change it."""
 
     __slots__ = ()
 
-    # Set once a record has come that is older than `snapshot` allows for.
+    # Set once a record has arrived that is older than what `snapshot` covers. Equal snapshots then
+    # no longer prove that two workers will give the same rows.
     saw_old_record = False
 
     def flush(self) -> None:
-        """Emit what was put off until the end of the batch."""
+        """Emit the rows that were buffered until the end of the batch."""
 
     def idle(self, now_ms: int) -> int:
-        """Act on the clock, as no input is waiting. Return when to be asked again."""
+        """Apply IDLE TIMEOUT while no input is waiting. Return the time of the next call."""
         return FOREVER
 
     def finish(self) -> None:
-        """Close all that is open, as the input has ended."""
+        """Close all open windows, because the input has ended."""
 
     def rewind(self) -> bool:
-        """Become as new, in memory, where that is simple. Return False to be replaced instead."""
+        """Clear the in-memory state. Return False if the operator must be replaced instead."""
         return False
 
     def snapshot(self) -> Iterable[object]:
@@ -81,17 +82,20 @@ class Operator:
         raise NotImplementedError
 
     def accumulators(self) -> Iterable[Accumulator]:
-        """Yield the state of each group, to be changed in place."""
+        """Yield each group's accumulator. The caller may change it in place."""
         return ()
 
     @property
     def memory_ms(self) -> int:
-        """About how long, in stream time, a record leaves a trace in the state."""
+        """About how long, in stream time, a record goes on affecting the state."""
         return FOREVER
 
 
 class PartialAggregate(Operator):
-    """Aggregates that may give nothing before the end, so that workers can each have a part."""
+    """An aggregate that workers can each compute over a part of the input, and then merge.
+
+    That works only if it emits nothing before the input ends, which `is_mergeable` tells.
+    """
 
     __slots__ = ()
 
@@ -104,7 +108,7 @@ class PartialAggregate(Operator):
         raise NotImplementedError
 
     def merge_part(self, start_ms: int, groups: Iterable[tuple[Any, Accumulator]]) -> None:
-        """Take in another's groups, whose rows all came after this one's."""
+        """Merge in another worker's groups, whose rows all came after this one's."""
         raise NotImplementedError
 
 
@@ -119,7 +123,7 @@ def merge_groups(
 
 
 class TimestampGuard:
-    """Turns away records dated too far ahead, and logs those and the late ones."""
+    """Says how far ahead of the clock a record may be, and logs early and late records."""
 
     __slots__ = ("context", "max_future_ms")
 
@@ -132,7 +136,7 @@ class TimestampGuard:
 
     @property
     def horizon_ms(self) -> int:
-        """The latest time that is not early."""
+        """The latest event time that MAX_FUTURE allows now."""
         horizon_ms = self.context.now_ms + self.max_future_ms
         return horizon_ms if horizon_ms < LAST_TIME_MS else LAST_TIME_MS  # `min` is slow.
 

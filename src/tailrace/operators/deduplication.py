@@ -16,7 +16,8 @@ from tailrace.operators.arrivals import Arrivals
 from tailrace.operators.base import FOREVER, LAST_TIME_MS, Operator, TimestampGuard
 from tailrace.operators.state_store import StateStore
 
-# How late a record usually is, at most. Workers compare only this much of their timelines.
+# Records are rarely later than this. Workers compare only this much of their timelines, which lets
+# them agree sooner.
 USUAL_DELAY_MS = 120_000
 # On disk there may be more entries than fit in memory, so they are swept in steps.
 _SWEEP_STEPS = 4096
@@ -24,7 +25,10 @@ _ENTRIES_PER_STEP = 16_384
 
 
 class Deduplicator(Operator):
-    """The loop lets a record through if `seen` has no time for it, or one that has expired."""
+    """Remembers when each value of the DEDUPLICATE_BY columns was first seen.
+
+    The loop lets a record through if `seen` has no time for it, or a time that has expired.
+    """
 
     __slots__ = (
         "_arrivals",
@@ -45,7 +49,8 @@ class Deduplicator(Operator):
         self.for_ms = rule.for_ms
         self.guard = guard
         self.message = f"An earlier record had the same {', '.join(rule.columns)}."
-        self.seen = store.map("seen", in_place=False)  # The stream time of each first sight.
+        # For each value of the columns, the stream time when it was first seen.
+        self.seen = store.map("seen", in_place=False)
         self.time_ms = -1
         self.due_ms = self.sweep_ms = -1
         self._unswept: Iterator[tuple[Any, int]] | None = None
@@ -113,12 +118,15 @@ class Deduplicator(Operator):
 
 
 class TimedDeduplicator(Deduplicator):
-    """In memory, when the time is one of the columns: 24 bytes a record, and no search.
+    """A smaller and faster deduplicator, for when the event time is one of the columns.
 
-    A *series* is a value of the other columns. Its *timeline* has three numbers for each record
-    that was later than all before it: the time, the hash of the time as it was written (which may
-    be finer than a millisecond), and the stream time. The loop adds to a timeline itself, and asks
-    `is_new` about all other records. Those are kept in `seen`, and are never after their timeline.
+    A *series* is a value of the other columns, such as one device. Its *timeline* is an array with
+    three numbers for each record that was later than all before it: the time, the hash of the time
+    as it was written (which may be finer than a millisecond), and the stream time. That takes 24
+    bytes a record, and a record in time order needs no search.
+
+    The loop appends such records to the timeline itself, and calls `is_new` for all others. Those
+    are kept in `seen`, and are never later than the end of their timeline.
     """
 
     __slots__ = ("column", "saw_old_record", "timelines")
@@ -127,7 +135,7 @@ class TimedDeduplicator(Deduplicator):
         self, rule: Deduplication, column: str, guard: TimestampGuard, store: StateStore
     ) -> None:
         super().__init__(rule, guard, store)
-        self.column = column  # That of the time.
+        self.column = column  # The column that holds the event time.
         self.saw_old_record = False
         self.timelines: dict[Any, array[int]] = {}
 
@@ -160,7 +168,8 @@ class TimedDeduplicator(Deduplicator):
     def snapshot(self) -> Iterator[object]:
         yield self.time_ms
         floor_ms = self.time_ms - self.for_ms
-        # Only a record with the same time can repeat one, and an old one sets `saw_old_record`.
+        # A duplicate has the same time as its original, so old entries matter only to old records.
+        # They are left out here, and an old record sets `saw_old_record`.
         oldest_ms = self.time_ms - USUAL_DELAY_MS if self.for_ms > USUAL_DELAY_MS else 0
         for identity, first_ms in self.seen.items():
             if first_ms > floor_ms and identity[1] >= oldest_ms:
@@ -186,7 +195,10 @@ class TimedDeduplicator(Deduplicator):
 def deduplicator_for(
     rule: Deduplication, time_path: tuple[str, ...], guard: TimestampGuard, store: StateStore
 ) -> Deduplicator:
-    """On disk, a whole timeline would be written again at each commit."""
+    """Return the deduplicator that fits a source.
+
+    Timelines are used only in memory. On disk, each commit would write a whole timeline again.
+    """
     if len(time_path) == 1 and time_path[0] in rule.columns and not store.is_durable:
         return TimedDeduplicator(rule, time_path[0], guard, store)
     return Deduplicator(rule, guard, store)

@@ -79,7 +79,7 @@ class ZonedGrid(Grid):
             return self.after(start_ms)
         if self.advance_ms <= _HOUR_MS:
             return start_ms + self.size_ms
-        # The first moment at which the wall clock reaches the start's own mark plus the size.
+        # The window ends when the local clock first shows its nominal start plus the size.
         shift_ms = self._shift_ms(start_ms)
         mark_ms = super().floor(start_ms + shift_ms) + self.size_ms
         before_ms, after_ms = (self._shift_ms(mark_ms - shift_ms + way * DAY_MS) for way in (-1, 1))
@@ -99,7 +99,11 @@ class ZonedGrid(Grid):
         return start_ms
 
     def _local(self, time_ms: int) -> datetime:
-        """A bound may lie outside datetime's years. The calendar repeats, so any cycle will do."""
+        """Return a time in the zone.
+
+        A bound may lie outside the years that datetime can hold. The calendar repeats every 400
+        years, so such a time is moved by whole cycles.
+        """
         if time_ms >= 3 * _CYCLE_MS:
             time_ms = 2 * _CYCLE_MS + time_ms % _CYCLE_MS
         return datetime.fromtimestamp(max(time_ms, -_CYCLE_MS) // 1000, self._zone)
@@ -120,7 +124,7 @@ class ZonedGrid(Grid):
         return jump_ms if skipped else self.floor(jump_ms - 1)
 
     def _jump_ms(self, before_ms: int, since_ms: int) -> int:
-        """Return when the clock was changed to what it is at the later of two times."""
+        """Return the moment between two times at which the zone's offset changed."""
         shift_ms = self._shift_ms(since_ms)
         while since_ms - before_ms > 1:
             middle_ms = (before_ms + since_ms) // 2

@@ -1,4 +1,8 @@
-"""Hopping windows under EMIT FINAL. A record enters one pane, and panes merge into windows."""
+"""Hopping windows under EMIT FINAL. A record enters one pane, and panes merge into windows.
+
+For example, 10-minute windows that advance by 2 minutes consist of five panes of 2 minutes. A
+record updates one accumulator instead of five.
+"""
 
 from bisect import bisect_left, insort
 from heapq import heappop
@@ -13,13 +17,15 @@ _FEW_PANES = 8
 
 
 class Panes(Windows):
-    """`open` holds panes. A closing window merges all of its own."""
+    """Keeps groups for each pane in `open`. A window merges its panes when it closes."""
 
     __slots__ = ("reached",)
 
     def __init__(self, rules: Rules, store: StateStore, key: Any = None) -> None:
         super().__init__(rules, store, key)
-        self.reached: list[int] = []  # Panes that have left the heap but are still needed, sorted.
+        # The starts, in order, of panes that were taken from `starts` and that an open window still
+        # needs.
+        self.reached: list[int] = []
 
     def _first_used_ms(self) -> int:
         return self.rules.grid.first_over(min(self.reached[:1] + self.starts[:1]))
@@ -51,19 +57,21 @@ class Panes(Windows):
 
 
 class ManyPanes(Panes):
-    """Costs the same however many panes a window has.
+    """Closes a window at a cost that does not depend on its number of panes.
 
-    Time is cut into blocks as long as a window, so a window is the tail of one block and the head
-    of the next. The head grows by a pane at a time. The tail is built once, backwards, and each
-    pane notes what it replaced there, which is put back when the pane leaves.
+    Time is cut into blocks as long as a window, so a window is the *tail* of one block plus the
+    *head* of the next. The head grows by one pane at a time. The tail shrinks, and an accumulator
+    cannot subtract. So the tail is built once, from its last pane to its first, and each pane saves
+    the accumulators that it replaced. Those are put back when the pane leaves the window.
     """
 
     __slots__ = ("cut_ms", "head", "last_ms", "replaced", "tail")
 
     def __init__(self, rules: Rules, store: StateStore, key: Any = None) -> None:
         super().__init__(rules, store, key)
-        self.cut_ms: int | None = None  # Between tail and head; None if they must be built anew.
-        self.last_ms = -1  # No later pane is in either.
+        # Where the tail ends and the head starts, or None if both must be rebuilt.
+        self.cut_ms: int | None = None
+        self.last_ms = -1  # The start of the latest pane that the tail or the head covers.
         self.head: Groups = {}
         self.tail: dict[Any, Accumulator] = {}
         self.replaced: list[
@@ -72,7 +80,7 @@ class ManyPanes(Panes):
 
     @staticmethod
     def suits(rules: Rules) -> bool:
-        """Tails of states that grow would take quadratic memory."""
+        """Say whether to use this class. Accumulators that grow would take quadratic memory."""
         window = rules.window
         return not rules.grows and window.size_ms > _FEW_PANES * window.advance_ms
 

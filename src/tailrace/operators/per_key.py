@@ -1,7 +1,8 @@
-"""TIME PER KEY: each key has windows, and a stream time, of its own.
+"""TIME PER KEY: each key has its own stream time and its own windows.
 
-A key whose newest record is more than a week behind the newest of all has its windows closed and
-is forgotten, and a record that is further behind than that cannot bring it back.
+A key is forgotten once its newest record is more than a week behind the newest of all keys. Its
+windows are closed then. A later record that is just as far behind is late, and does not bring the
+key back.
 """
 
 from collections.abc import Callable, Iterator, MutableMapping
@@ -15,12 +16,16 @@ from tailrace.operators.timed import Rules, Timed
 from tailrace.operators.timers import Timers
 
 KEY_TIMEOUT_MS = 7 * DAY_MS
-# How finely the newest time of all keys is followed.
+# The newest time of all keys is tracked in steps of this size.
 _STEP_MS = 60_000
 
 
 class PerKey(Operator):
-    """The loop looks a key up in `timed`, and calls `find` if it is new or the time is due."""
+    """Holds a window operator for each key.
+
+    The loop looks a key up in `timed`. It calls `find` only if the key is new or the record's time
+    has reached `due_ms`.
+    """
 
     def __init__(
         self, rules: Rules, store: StateStore, make: Callable[[Rules, StateStore, Any], Timed]
@@ -28,7 +33,9 @@ class PerKey(Operator):
         self.rules = rules
         self.due_ms = -1
         self.floor_ms = -FOREVER  # Keys behind this time are forgotten.
-        self.ticked_ms = 0  # The loop brings a silent key up to this before its next record.
+        # The clock at the last call of `idle`. The loop applies IDLE TIMEOUT up to this time before
+        # it handles a silent key's next record.
+        self.ticked_ms = 0
         store.keep("keys", self, "floor_ms", "ticked_ms")
         serde = Serde(
             lambda timed: timed.store.pack(), lambda key, data: make(rules, KeyedState(data), key)
@@ -38,13 +45,13 @@ class PerKey(Operator):
             rules, KeyedState() if store.is_durable else store, key
         )
         self._timeout_ms = max(KEY_TIMEOUT_MS, rules.grace_ms)
-        self._by_time: Timers[Any] = Timers()  # Of keys.
+        self._by_time: Timers[Any] = Timers()  # When to check each key's age.
         self._by_clock: Timers[Timed] = Timers()
         for timed in self.timed.values():
             self._watch(timed, timed.newest_ms)
 
     def find(self, key: Any, time_ms: int) -> Timed | None:
-        """Return the windows of a record's key, or log the record."""
+        """Return the windows of a record's key, or log the record as early or late."""
         guard = self.rules.guard
         if time_ms > guard.horizon_ms:
             guard.early(time_ms)
@@ -74,7 +81,8 @@ class PerKey(Operator):
             return
         self.floor_ms = floor_ms
         window, grace_ms = self.rules.window, self.rules.grace_ms
-        # Only then have all of a key's windows ended, so that none can be opened a second time.
+        # A key is forgotten only once all its windows have ended, so that none can be opened a
+        # second time.
         behind_ms = floor_ms - window.size_ms
         fills_ms = 0 if window.fill_for_ms is None else window.fill_for_ms + window.size_ms
         due = [key for _, keys in self._by_time.before(behind_ms) for key in keys]

@@ -13,6 +13,8 @@ _CLOCK_CHANGE_MS = 2 * 3_600_000  # The most by which daylight saving moves a zo
 
 
 class Retained(ByWindow):
+    """The state of a windowed table that drops each window when its RETENTION runs out."""
+
     def __init__(self, store: StateStore, window: Window, context: Context, serde: Serde) -> None:
         assert window.retention_ms is not None
         # When a window becomes the first open one, the one before it has closed. So stream time is

@@ -1,7 +1,9 @@
-"""Rollups over windows that still change: an update replaces what the child gave before.
+"""Rollups over windows that still change: an update replaces what that window gave before.
 
-A group keeps one state for each child, and merges them when its result is wanted. That works for
-every aggregate, also for those that cannot retract.
+A *child* is one row of the windowed table that is rolled up, such as one minute of an hour. A group
+keeps an accumulator for each child, and merges them when its result is needed. That works for every
+aggregate, even one that cannot retract. Children are kept in chunks with a cached total each, so an
+update merges only one chunk again.
 """
 
 from collections.abc import Callable
@@ -13,7 +15,10 @@ _CHUNK = 32
 
 
 def put_child(children: Accumulator, child: Any, acc: Accumulator | None) -> None:
-    """Set or remove a child's state in a group, which is `[places, chunks, chunk totals]`."""
+    """Set or remove a child's accumulator in a group.
+
+    The group is a list of three: each child's chunk number, the chunks, and the chunks' totals.
+    """
     places, chunks, totals = children
     place = places.get(child)
     if acc is None:
@@ -35,7 +40,7 @@ def merge_children(
     new: Callable[[], Accumulator],
     merge: Callable[[Accumulator, Accumulator], None],
 ) -> Accumulator | None:
-    """Return a group's state, or None if it has no children. Unchanged chunks are not redone."""
+    """Return the merged accumulator of a group's children, or None if it has none."""
     places, chunks, totals = children
     if not places:
         return None

@@ -19,16 +19,18 @@ from tailrace.operators.timed import Rules, Timed
 from tailrace.operators.timers import Timers
 
 _START = attrgetter("start_ms")
-# How many gaps a session is guessed to last, when workers are planned.
+# A guess at the length of a session, in gaps. It is used only to divide files among workers.
 _USUAL_GAPS = 4
 
 
 class Session(Struct, gc=False, eq=False):
+    """One open session of a key."""
+
     key: Any
     start_ms: int
     end_ms: int
     acc: Accumulator
-    merged: bool = False  # Into another session, which has replaced it.
+    merged: bool = False  # Whether it was merged into another session, which replaces it.
 
 
 _ONE = Serde(
@@ -42,6 +44,8 @@ _SEVERAL = Serde(
 
 
 class Sessions(Timed):
+    """The open sessions of all keys that share a stream time."""
+
     __slots__ = ("announced_ms", "earlier", "gap_ms", "latest", "time_ms", "timers")
 
     def __init__(self, rules: Rules, store: StateStore, key: Any = None) -> None:
@@ -53,13 +57,14 @@ class Sessions(Timed):
         self.latest = store.map("latest", resident=True, serde=_ONE)
         # A key's other sessions, oldest first.
         self.earlier = store.map("earlier", resident=True, serde=_SEVERAL)
-        # Each session stands here once, at an end it has had. It is moved on when that comes up.
+        # One timer for each session, at an end that the session once had. If the session has grown
+        # by the time the timer fires, the timer is set again.
         self.timers: Timers[Session] = Timers()
         for session in self._all():
             self.timers.add(session.end_ms, session)
 
     def place(self, key: Any, time_ms: int) -> Session | None:
-        """Return the session that now holds a record's time, or log the record."""
+        """Return the session that now holds a record, or log the record as early or late."""
         rules = self.rules
         if time_ms >= self.time_ms:
             if time_ms < self.due_ms:

@@ -1,9 +1,11 @@
 """Sliding windows: one row per record, over [its time - size, its time].
 
-Time is cut into blocks as long as the window, so a window is the tail of one block and the head
-of the next. Heads and tails are each built once, which makes any aggregate O(1) a record while
-records come in order. A record is late once stream time is past its time + grace. Under EMIT
-FINAL its row waits until then, and so includes the records that arrived out of order.
+Time is cut into blocks as long as the window, so a window is the *tail* of one block plus the
+*head* of the next. Each head and each tail is merged only once. So any aggregate takes constant
+time per record, as long as records come in order.
+
+A record is late once stream time is past its time + grace. Under EMIT FINAL its row waits until
+then, and so includes the records that arrived out of order.
 """
 
 from bisect import bisect_left, bisect_right
@@ -24,7 +26,7 @@ _TIME = itemgetter(0)
 
 
 class Block:
-    """One key's records in one block, in time order, each as a state of its own."""
+    """One key's records in one block, in time order. Each has an accumulator of its own."""
 
     __slots__ = ("head", "head_count", "last_ms", "marks", "states", "tails", "times")
 
@@ -44,7 +46,10 @@ _SERDE = Serde(lambda block: [block.times, block.states], lambda key, data: Bloc
 
 
 class Waiting:
-    """The time and key of each row not yet given. Only those that came out of order are heaped."""
+    """The time and key of each row that EMIT FINAL has not emitted yet.
+
+    Rows that came in order wait in a queue. Only the others need timers, which are slower.
+    """
 
     __slots__ = ("out_of_order", "queue")
 
@@ -78,6 +83,8 @@ def _by_time_and_key(rows: list[tuple[int, Any]]) -> list[tuple[int, Any]]:
 
 
 class Sliding(Timed):
+    """The sliding windows of all keys that share a stream time."""
+
     __slots__ = ("blocks", "numbers", "size_ms", "time_ms", "waiting")
 
     def __init__(self, rules: Rules, store: StateStore, key: Any = None) -> None:
@@ -95,7 +102,7 @@ class Sliding(Timed):
                     self.waiting.out_of_order.add(time_ms, own_key)
 
     def take(self, key: Any, time_ms: int, acc: Accumulator) -> Accumulator | None:
-        """Add a record. Return its window's state, unless it is left out or its row must wait."""
+        """Add a record and return its window's accumulator, or None if no row is due now."""
         rules = self.rules
         if time_ms >= self.time_ms:
             if time_ms < self.due_ms:
@@ -174,7 +181,7 @@ class Sliding(Timed):
         return block
 
     def _insert(self, block: Block, time_ms: int, acc: Accumulator) -> None:
-        """Add a record that is out of order, and drop what was merged without it."""
+        """Add a record that is out of order, and drop the cached merges that lack it."""
         index = bisect_right(block.times, time_ms)
         del block.tails[len(block.times) - index :]
         if index < block.head_count:
@@ -186,7 +193,7 @@ class Sliding(Timed):
         block.last_ms = block.times[-1]
 
     def _window(self, key: Any, time_ms: int) -> Accumulator:
-        """Return a window's state, which must not be changed or kept."""
+        """Return a window's accumulator, which the caller must not change or keep."""
         rules, blocks, number = self.rules, self.blocks, time_ms // self.size_ms
         block = blocks[number][key]
         count, known = bisect_right(block.times, time_ms), block.head_count
@@ -219,7 +226,7 @@ class Sliding(Timed):
             tails.append(tail := combine(acc, tail))
 
     def _merge_first(self, block: Block, count: int) -> Accumulator:
-        """Merge a block's first states without its head, which has gone past them."""
+        """Merge a block's first `count` records, when its head already covers more than those."""
         marks, states = block.marks, block.states
         whole = 0 if self.rules.grows else count // _STRIDE
         for index in range(len(marks), whole):

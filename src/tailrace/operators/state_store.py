@@ -1,7 +1,8 @@
-"""Where an operator keeps its state. In memory that is plain dictionaries.
+"""State stores: where an operator keeps its state. In memory they give plain dictionaries.
 
-A state store on disk has the same methods. Its maps write only the keys that were touched, and an
-operator that is made on a state store which has been used before finds its state there.
+`state.backend` has the implementation on disk, whose maps save the keys that changed. An operator
+that is made with a store which was used before finds its state there. The names of maps and of kept
+attributes are therefore part of the stored format.
 """
 
 from collections.abc import Callable, MutableMapping
@@ -13,13 +14,15 @@ Map = MutableMapping[Any, Any]
 
 
 class Serde(Struct, frozen=True):
-    """Turns a map's values into plain data, and back."""
+    """Converts a map's values to plain data that can be stored, and back."""
 
     pack: Callable[[Any], Any]
     unpack: Callable[[Any, Any], Any]  # Takes the key and the data.
 
 
 class StateStore:
+    """The maps and attributes of one operator. This base class keeps them in memory."""
+
     is_durable = False
 
     def map(
@@ -31,19 +34,19 @@ class StateStore:
         resident: bool = False,
         serde: Serde | None = None,
     ) -> Map:
-        """Return a map, which a name and a number identify.
+        """Return the map with this name and number. The number is often a window's start.
 
-        With `in_place`, a value may be changed right after it was looked up. A `resident` map
-        stays in memory whole, so a key gives the same object every time.
+        With `in_place`, the caller may change a value right after looking it up, and the change is
+        saved. A `resident` map stays in memory whole, so a key gives the same object every time.
         """
         return {}
 
     def writable(self, entries: Map) -> Map:
-        """Return the fastest way to set a map's keys, which is good until the next commit."""
+        """Return the fastest object for setting a map's keys. It is valid until the next commit."""
         return entries
 
     def numbers(self, name: str) -> list[int]:
-        """Return, in order, the numbers of the maps that were left here under a name."""
+        """Return, in order, the numbers of the stored maps that have this name."""
         return []
 
     def drop(self, entries: Map) -> None:
@@ -55,7 +58,7 @@ class StateStore:
         return entries
 
     def keep(self, name: str, owner: object, *attributes: str) -> None:
-        """Keep some attributes of an object, and set them now if they were kept before."""
+        """Save some attributes of an object at each commit, and restore any saved values now."""
 
     def before_saving(self, callback: Callable[[], None]) -> None:
         """Have a function called at the start of each commit."""
@@ -65,7 +68,7 @@ MEMORY = StateStore()
 
 
 class KeyedState(StateStore):
-    """A state store small enough to be one value of a map: the state of one key's own windows."""
+    """The state store of one key under TIME PER KEY. It is saved as one value of a map."""
 
     def __init__(self, data: Any = None) -> None:
         self._saved_maps: dict[tuple[str, int], Map] = data[0] if data else {}

@@ -34,7 +34,7 @@ class Entry(Struct, gc=False, eq=False, array_like=True):
 
 @cache
 def entry_type(width: int) -> type[Entry]:
-    """Return the entry that has so many values, from `c1` on."""
+    """Return the class of an entry with this many values, which are named `c1`, `c2` and so on."""
     names = [f"c{place}" for place in range(1, width + 1)]
     return cast("type[Entry]", defstruct("Entry", names, bases=(Entry,)))
 
@@ -49,7 +49,7 @@ _ENTRIES = Serde(
 
 
 class Journal:
-    """A side's rows on disk, a chunk for each commit, so that a busy key is never written twice."""
+    """Saves a side's rows as one chunk per commit, so a busy key's rows are written only once."""
 
     def __init__(self, store: StateStore) -> None:
         self.added: deque[tuple[Any, Entry]] = deque()  # The loop adds each key and entry here.
@@ -79,6 +79,8 @@ class Journal:
 
 
 class Side:
+    """The recent rows of one input of a stream join, by key."""
+
     __slots__ = (
         "back_ms",
         "due_ms",
@@ -102,13 +104,15 @@ class Side:
     ) -> None:
         self.back_ms = back_ms
         self.forward_ms = forward_ms
-        # With no grace, a row at the very edge can still match one that is on time.
+        # How long a row is kept, in this side's time. With a grace period, a row exactly that old
+        # is dropped. With none it stays, as it can still match a row that is on time.
         self.keep_ms = back_ms + forward_ms + grace_ms - (0 < grace_ms < FOREVER)
         self.guard = guard
         self.newest_ms = self.due_ms = -1
         self.rows: dict[Any, Any] = {}
         self.recent: list[Any] = []  # The key of each row stored since the last sweep.
-        self.sealed: deque[tuple[int, list[Any]]] = deque()  # Older keys, with their newest time.
+        # The `recent` lists of earlier sweeps, each with its newest time.
+        self.sealed: deque[tuple[int, list[Any]]] = deque()
         # Unmatched rows, by key and time.
         self.waiting = store.map("waiting", resident=True, serde=_ENTRIES)
         # Unmatched rows that had closed before they arrived, likewise.
@@ -122,7 +126,7 @@ class Side:
                     self.add(key, entry)
 
     def admit(self, time_ms: int) -> bool:
-        """Sweep, as a time past `due_ms` has come; or log it as early and return False."""
+        """Check a time past `due_ms`, and drop expired rows. Return False if it is early."""
         horizon_ms = self.guard.horizon_ms
         if time_ms > horizon_ms:
             self.guard.early(time_ms)
@@ -183,7 +187,8 @@ class Side:
                 rows[key] = entries
 
 
-Held = tuple[int, Side, tuple[Any, int]]  # When it is due, and its place in a side's `waiting`.
+# An unmatched row of an outer join: when it is due, its side, and its key in the side's `waiting`.
+Held = tuple[int, Side, tuple[Any, int]]
 
 
 class StreamJoiner(Operator):
@@ -198,8 +203,10 @@ class StreamJoiner(Operator):
         self.left = left
         self.right = right
         self.grace_ms = grace_ms
-        self.time_ms = -1  # Over both sides; the loop only keeps it if rows are held.
-        self._queue: deque[Held] = deque()  # Those that came in the order in which they are due.
+        # The stream time of both sides. The loop updates it only if unmatched rows are held.
+        self.time_ms = -1
+        # Held rows that arrived in the order in which they are due. The others have timers.
+        self._queue: deque[Held] = deque()
         self._out_of_order: Timers[Held] = Timers()
         store.keep("join", self, "time_ms")
         for side in (left, right):

@@ -14,7 +14,7 @@ Entry = tuple[Any, ...]
 
 
 class TableJoiner(Operator):
-    """On both primary keys."""
+    """The rows of two tables that are joined on their primary keys."""
 
     # Both take the result's key first and its time last.
     emit: Callable[[Any, Entry | None, Entry | None, int], None]
@@ -52,7 +52,10 @@ class TableJoiner(Operator):
 
 
 class ForeignKeyJoiner(TableJoiner):
-    """A left entry ends with the right key that it refers to. Results have the left key."""
+    """The rows of a foreign-key join, whose results have the left table's key.
+
+    The last value of a left entry is the key of the right row that it refers to.
+    """
 
     def __init__(self, kind: str, store: StateStore) -> None:
         super().__init__(kind, store)

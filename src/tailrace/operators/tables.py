@@ -15,7 +15,10 @@ _MIN_SPAN_MS = 1000
 
 
 class Writable(dict[int, Map]):
-    """By window start, where the loop sets values. Only the first use after a commit is a call."""
+    """The maps in which the loop sets values, by window start.
+
+    A map must be marked as changed once per commit. Caching it here saves a call for each row.
+    """
 
     def __init__(self, store: StateStore, at: Callable[[int], Map]) -> None:
         self._store = store
@@ -50,10 +53,12 @@ class TableState(Operator):
                 entries[key] = change(value)
 
     def forget(self, before_ms: int) -> None:
-        """Be told that windows which start before a time have closed."""
+        """Note that windows which start before this time have closed, and drop expired ones."""
 
 
 class ByKey(TableState):
+    """The state of a table that has no window: one map by key."""
+
     def __init__(
         self, store: StateStore, *, in_place: bool = False, serde: Serde | None = None
     ) -> None:
@@ -127,10 +132,11 @@ class ByWindow(TableState):
 
 
 class BySpan(ByWindow):
-    """For sessions and sliding windows, whose bounds differ from key to key.
+    """The state of a table of sessions or sliding windows, whose bounds differ by key.
 
-    Rows are filed by the span of time that they end in, then by key, then by end. They are dropped
-    as later ones come: one session that stays open for ever must not keep all the others.
+    Rows are stored by the span of time that they end in, then by key, then by their end. Old spans
+    are dropped when new ones start, not when windows close. Otherwise one session that stays open
+    for ever would keep all other rows.
     """
 
     def __init__(self, store: StateStore, size_ms: int, keep_ms: int, serde: Serde | None) -> None:
@@ -138,7 +144,7 @@ class BySpan(ByWindow):
         self._span_ms = max(size_ms, _MIN_SPAN_MS)
 
     def of(self, key: Any, end_ms: int) -> dict[int, Any]:
-        """Return, to be changed, the values by end of those rows of a key that end near a time."""
+        """Return a key's values in the span that holds `end_ms`, by end. It may be changed."""
         span_ms = end_ms - end_ms % self._span_ms
         if span_ms not in self.windows:
             super().forget(span_ms - self._span_ms)
@@ -184,7 +190,7 @@ def table_state_for(
     keep_ms: int = 0,
     serde: Serde | None = None,
 ) -> TableState:
-    """Return a store that keeps a window's rows for some time after it has closed."""
+    """Return the table state for a kind of window. It keeps closed windows for `keep_ms`."""
     if window is None:
         return ByKey(store, serde=serde)
     if window.kind in ("TUMBLING", "HOPPING"):

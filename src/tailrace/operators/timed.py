@@ -1,7 +1,7 @@
-"""What every kind of window has: a stream time, rules that say when to close, and a way out.
+"""What all kinds of window share: a stream time, and the rules for closing and emitting.
 
-Stream time is the highest event time seen, or later if IDLE TIMEOUT has moved it. Where batches
-are cut never changes the output.
+Stream time is the highest event time seen, or later if IDLE TIMEOUT has moved it. Where batches are
+cut never changes the output.
 """
 
 from collections.abc import Callable, Iterable
@@ -12,18 +12,19 @@ from tailrace.operators.base import FOREVER, Accumulator, Operator, TimestampGua
 from tailrace.operators.grids import grid_of
 from tailrace.operators.state_store import StateStore
 
-# Is told that windows which start before a time will not change again.
+# Takes a windowed table's watermark: windows that start before this time will not change again.
 CloseListener = Callable[[int], None]
 
 
 class Rules:
-    """The fixed part of a windowed aggregate, shared by all keys under TIME PER KEY."""
+    """The settings and generated functions of one windowed aggregate. All keys share them."""
 
     # Generated functions, set whenever the query is compiled.
     new: Callable[[], Accumulator]
-    merge: Callable[[Accumulator, Accumulator], None]  # Adds the second state to the first.
-    combine: Callable[[Accumulator, Accumulator], Accumulator]  # Returns the same as a new state.
-    # Takes (start, end, key, fields) for each row; fields are None for an empty window.
+    merge: Callable[[Accumulator, Accumulator], None]  # Adds the second to the first.
+    # Returns a new accumulator, and changes neither of these.
+    combine: Callable[[Accumulator, Accumulator], Accumulator]
+    # Takes (start, end, key, accumulator) for each row. An empty window has no accumulator.
     emit: Callable[[Iterable[tuple[int, int, Any, Accumulator | None]]], None]
     retract: Callable[[int, int, Any], None]  # Emits the deletion of (start, end, key).
 
@@ -33,28 +34,30 @@ class Rules:
         self.final = final
         self.guard = guard
         self.grid = grid_of(window)
-        self.driven = False  # A rollup: its children's closing moves its time, and rows do not.
-        self.replaces = False  # A rollup over windows that still change.
-        self.lazy = False  # Nothing can tell whether a window closes now or when the batch ends.
-        self.grows = False  # A state is as large as its rows.
+        # True for a rollup whose time moves when its child windows close, not when rows arrive.
+        self.driven = False
+        self.replaces = False  # True for a rollup over windows that still change.
+        # True if closing windows may wait for the end of the batch, as no later step could tell.
+        self.lazy = False
+        self.grows = False  # True if an accumulator grows with its rows, as in COLLECT_LIST.
         # A result depends on stream time, as it carries values forward: see TIME_WEIGHTED_AVG.
         self.carries = False
         self.stream_time_ms = -1  # For such results: that of the windows being given to `emit`.
-        self.splits = False  # Parts of the input can be aggregated apart, and then merged.
+        self.splits = False  # True if parts of the input can be aggregated apart, then merged.
         self.close_listeners: list[CloseListener] = []
-        # Under TIME PER KEY: rollups by the same key, which are told of each key's progress.
+        # Under TIME PER KEY: these take a key and its watermark. Rollups by the same key listen.
         self.key_close_listeners: list[Callable[[Any, int], None]] = []
 
 
 class Timed(Operator):
-    """The windows of one stream time."""
+    """A window operator. It holds the windows of all keys that share one stream time."""
 
     __slots__ = ("due_ms", "key", "newest_ms", "rules", "seen_at_ms", "store")
 
     def __init__(self, rules: Rules, store: StateStore, key: Any = None) -> None:
         self.rules = rules
         self.store = store
-        self.key = key  # Set if this stream time is one key's own.
+        self.key = key  # Under TIME PER KEY, the one key whose windows these are.
         self.due_ms = -1  # Nothing closes before this stream time.
         # The loop keeps these two up to date only under IDLE TIMEOUT or TIME PER KEY.
         self.newest_ms = -1
@@ -62,7 +65,7 @@ class Timed(Operator):
         store.keep("idle", self, "newest_ms", "seen_at_ms")
 
     def advance(self, time_ms: int) -> None:
-        """Move stream time to at least this time, and close what that closes."""
+        """Move stream time to at least this time, and close the windows that are then due."""
         raise NotImplementedError
 
     def idle(self, now_ms: int) -> int:

@@ -1,4 +1,4 @@
-"""Things to look at again when a time comes."""
+"""Timers: items that an operator wants back when a time has passed."""
 
 from collections.abc import Iterator
 from heapq import heappop, heappush
@@ -10,7 +10,7 @@ Item = TypeVar("Item")
 
 
 class Timers(Generic[Item]):
-    """The heap holds bare times, which compare several times faster than tuples."""
+    """Items ordered by time. The heap holds bare times, which compare faster than tuples."""
 
     __slots__ = ("items", "times")
 

@@ -20,9 +20,10 @@ class Totals(PartialAggregate):
     add_again: Callable[..., None]
 
     def __init__(self, store: StateStore, final: bool) -> None:
-        self.final = final  # Only each group's last row is wanted, at the end of the input.
+        self.final = final  # If set, each group is emitted once, at the end of the input.
         self.groups = store.map("groups")
-        # Over a table: the group and the arguments that each of its rows last gave.
+        # Over a table: the group and the arguments that each row last added, so that they can be
+        # retracted when the row changes.
         self.added = store.map("added", in_place=False)
         self.is_migrated = False
         store.keep("totals", self, "is_migrated")
@@ -58,7 +59,7 @@ class Totals(PartialAggregate):
 
 
 class Histories(Operator):
-    """What each of a query's aggregates remembers across windows, if anything."""
+    """The state that some aggregates keep across windows, as TIME_WEIGHTED_AVG does."""
 
     def __init__(self, store: StateStore, makers: Iterable[Callable[[], History] | None]) -> None:
         self.each = [make() if make else None for make in makers]

@@ -16,6 +16,8 @@ _FIRST = -(2**63)
 
 
 class VersionTimes:
+    """The times of the stored versions of each key of a table."""
+
     __slots__ = ("_bounds", "_pages")
 
     def __init__(self, store: StateStore) -> None:

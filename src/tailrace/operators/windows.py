@@ -1,9 +1,11 @@
 """Tumbling and hopping windows: which ones a record enters, and when each closes.
 
-A window [start, end) closes when stream time reaches end + grace, and a record is late if all of
-its windows have closed. The loop calls `locate` only for a time outside [low_ms, high_ms): the
-span in which a record neither changes pane nor closes a window. So stream time itself is not
-kept, only what it has closed.
+A window [start, end) closes when stream time reaches end + grace. A record is late if all of its
+windows have closed.
+
+Most records fall in the same pane as the one before, and close no window. [low_ms, high_ms) is the
+span of times for which that holds, and the loop calls `locate` only for a time outside it. So
+stream time itself is not stored. `first_open_ms` records how far it has closed windows.
 
 The exception is a result that carries values up to stream time. It changes without a record of its
 own, so under EMIT CHANGES a window's groups are emitted again when it ends and when it closes.
@@ -52,7 +54,7 @@ class Windows(Timed, PartialAggregate):
         self.groups: Any = None
 
     def locate(self, time_ms: int) -> bool:
-        """Move to a record's pane, or log the record and return False."""
+        """Make a record's pane the current one, or log the record and return False."""
         rules = self.rules
         limit_ms = rules.guard.horizon_ms + 1
         if time_ms >= limit_ms:

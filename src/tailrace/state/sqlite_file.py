@@ -21,6 +21,8 @@ _CACHE_KIB = 16_384
 
 
 class FileFormat(Struct, frozen=True, kw_only=True):
+    """What one kind of SQLite file is called, what tables it has, and how it is opened."""
+
     name: str  # The file is NAME.db, and its lock NAME.lock.
     version: int
     application_id: int = 0
