@@ -75,7 +75,8 @@ def read_envelope(body: bytes, required: Iterable[str] = REQUIRED_KEYS) -> dict[
         raise InvalidMessage(f"its source_type is not one of {', '.join(SOURCE_TYPES)}")
     if not isinstance(message["payload"], dict):
         raise InvalidMessage("its payload is not an object")
-    check_ids(message["factory_id"], message["node_id"], message["message_id"])
+    for key in "factory_id", "node_id", "message_id":
+        check_id(key, message[key])
     read_time("source_timestamp", message["source_timestamp"])
     return message
 
@@ -85,11 +86,10 @@ def check_size(body: bytes) -> None:
         raise InvalidMessage(f"it is larger than {MAX_MESSAGE_BYTES // 1024} KB")
 
 
-def check_ids(factory_id: object, node_id: object, message_id: object) -> None:
-    for key, value in ("factory_id", factory_id), ("node_id", node_id), ("message_id", message_id):
-        if not is_safe_id(key, value):
-            wanted = f"one segment of a path, of up to {MAX_ID_BYTES} bytes"
-            raise InvalidMessage(f"its {key} is not safe as {wanted}")
+def check_id(key: str, value: object) -> None:
+    if not is_safe_id(key, value):
+        wanted = f"one segment of a path, of up to {MAX_ID_BYTES} bytes"
+        raise InvalidMessage(f"its {key} is not safe as {wanted}")
 
 
 def is_safe_id(key: str, value: object) -> bool:

@@ -1,6 +1,6 @@
 """Reading a message: from bytes to a valid envelope with a normalised payload."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 from msgspec import MsgspecError, Struct, convert, inspect, json
 
@@ -10,7 +10,7 @@ from tailrace.factory.contract.envelope import (
     FactoryMessage,
     InfraMessage,
     InvalidMessage,
-    check_ids,
+    check_id,
     check_size,
     read_envelope,
     read_time,
@@ -46,7 +46,8 @@ def read_message(body: bytes) -> Message:
         envelope = _DECODER.decode(body)
     except (MsgspecError, UnicodeError, RecursionError):
         envelope = _read_leniently(body)
-    check_ids(envelope.factory_id, envelope.node_id, envelope.message_id)
+    _check_sender(envelope.factory_id, envelope.node_id)
+    check_id("message_id", envelope.message_id)
     source_ms = read_time("source_timestamp", envelope.source_timestamp)
     state: State
     if isinstance(envelope, FactoryMessage):
@@ -56,6 +57,12 @@ def read_message(body: bytes) -> Message:
     else:
         source_type, state = "image_snapshot", normaliser.image(envelope.payload)
     return Message(body, envelope, source_type, source_ms, format_time(source_ms), state)
+
+
+@lru_cache(maxsize=4096)
+def _check_sender(factory_id: str, node_id: str) -> None:
+    check_id("factory_id", factory_id)
+    check_id("node_id", node_id)
 
 
 def _read_leniently(body: bytes) -> AnyMessage:

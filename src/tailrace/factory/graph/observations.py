@@ -80,8 +80,11 @@ def observe(factory_id: str, source_ms: int, message_id: str, state: State) -> O
     return Usages(factory_id, source_ms, message_id, nodes)
 
 
-def risk_point(snapshot: Latest) -> RiskPoint | None:
-    """Return the calculation that made this snapshot, unless a draining backlog set it off."""
+def risk_point(snapshot: Latest, updated_ms: int | None = None) -> RiskPoint | None:
+    """Return the calculation that made this snapshot, unless a draining backlog set it off.
+
+    A caller that has `updated_at` in ms passes it, which saves parsing a time.
+    """
     risk, cause = snapshot.risk, snapshot.updated_by
     if (
         risk is None
@@ -90,9 +93,10 @@ def risk_point(snapshot: Latest) -> RiskPoint | None:
         or snapshot.is_backlog
     ):
         return None
-    time_ms = parse_time(risk.calculated_at)
-    # Snapshots of older releases do not say `is_backlog`.
-    source_timestamp = getattr(snapshot, f"last_{cause}_at", None)
+    is_at_update = risk.calculated_at == snapshot.updated_at
+    time_ms = updated_ms if updated_ms and is_at_update else parse_time(risk.calculated_at)
+    # Snapshots of older releases hold no readings, and do not say `is_backlog`.
+    source_timestamp = None if snapshot.held else getattr(snapshot, f"last_{cause}_at", None)
     if source_timestamp and time_ms - parse_time(source_timestamp) > BACKLOG_AGE_MS:
         return None
     # Aegis-Pi's snapshots name no cause, and may repeat a calculation.

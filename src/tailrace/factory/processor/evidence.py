@@ -34,6 +34,9 @@ def evidence_of(latest: Latest, state_ms: int, now_ms: int, rules: RiskSettings)
     state, readings = latest.factory_state, latest.held
     assert state and readings
     nodes = list(readings.nodes.values())
+    if len(nodes) == 1 and nodes[0].times_ms.count(state_ms) == len(NO_READINGS):
+        age = age_seconds(now_ms, state_ms)  # As is usual, all is from the newest message.
+        return Evidence(nodes, latest.infra_state, age, age, bool(state.sample_count))
     sensor_ms, ai_ms = held.newest_ms(nodes, SENSOR), held.newest_ms(nodes, AI)
     nodes = held.counted(nodes, rules)
     if ai_ms < state_ms and has_sound(state.abnormal_sound):

@@ -43,10 +43,16 @@ def of_stored_state(state: FactoryState, time_ms: int) -> Held:
 
 def hold(held: Held, node_id: str, sent: NodeReadings, rules: RiskSettings) -> Held:
     """Return what is held after a message. It is the same object if the message had no news."""
-    nodes, time_ms = held.nodes, max(sent.times_ms)
-    if time_ms == NEVER:
+    nodes = held.nodes
+    if (
+        (old := nodes.get(node_id))
+        and None not in sent.values
+        and sent.times_ms[0] > max(old.times_ms)
+    ):
+        return Held({**nodes, node_id: sent}, held.first_ms, held.forgotten_ms)  # As is usual.
+    if (time_ms := max(sent.times_ms)) == NEVER:
         return held
-    if node_id not in nodes:
+    if not old:
         if _UNNAMED in nodes:
             nodes = {node_id if name == _UNNAMED else name: it for name, it in nodes.items()}
         elif time_ms < held.forgotten_ms - SILENT_MS:
@@ -94,8 +100,6 @@ def since(node: NodeReadings, time_ms: int) -> NodeReadings:
 
 def _merged(old: NodeReadings, new: NodeReadings) -> NodeReadings:
     """Take the newer value of each field. Of two with one time, the higher stays."""
-    if min(new.times_ms) > max(old.times_ms):
-        return new
     # A missing value has the time NEVER, so None is never compared with a number.
     fields = map(
         max, zip(old.times_ms, old.values, strict=True), zip(new.times_ms, new.values, strict=True)

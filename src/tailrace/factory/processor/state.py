@@ -40,13 +40,22 @@ _LONGEST_LEAD_MS = 300_000
 class Factory:
     """Each change makes a new `latest`, which shares the parts that stayed with the one before."""
 
-    __slots__ = ("_positions", "_source_ms", "has_alerts", "latest", "rules", "updated_ms")
+    __slots__ = (
+        "_harmless",
+        "_positions",
+        "_source_ms",
+        "has_alerts",
+        "latest",
+        "rules",
+        "updated_ms",
+    )
 
     def __init__(self, latest: Latest, rules: RiskSettings, has_alerts: bool = True) -> None:
         self.latest, self.rules, self.has_alerts = latest, rules, has_alerts
         self.updated_ms = parse_time(latest.updated_at) if latest.updated_at else NEVER
         self._positions: dict[str, tuple[int, str]] = {}
         self._source_ms: dict[str, int] = {}
+        self._harmless: InfraState | None = None  # Known to lower no score, so not judged again.
         for source_type, name in _PARTS.items():
             if (part := getattr(latest, name)) and part.source_timestamp is not UNSET:
                 self._source_ms[source_type] = source_ms = parse_time(part.source_timestamp)
@@ -60,7 +69,7 @@ class Factory:
         """Return whether the message was new enough to change LATEST."""
         before, state, time_ms = self.latest, message.state, message.source_ms
         position = self._positions.get(message.source_type, _NO_POSITION)
-        if self.is_in_part(message) or time_ms in self.early_times(message):
+        if self.is_in_part(message) or (before.early and time_ms in self.early_times(message)):
             return False
         if is_early := time_ms > now_ms:
             time_ms = max(now_ms, position[0] + 1)
@@ -107,8 +116,7 @@ class Factory:
 
     def early_times(self, message: Message) -> list[int]:
         """Return the source times of the messages of this sender that came ahead of the clock."""
-        early = self.latest.early
-        return early.get(arrivals.sender_of(message), []) if early else []
+        return self.latest.early.get(arrivals.sender_of(message), [])
 
     def status(self, now_ms: int) -> PipelineStatus:
         infra_ms = self._source_ms.get("infra_state")
@@ -135,17 +143,19 @@ class Factory:
             latest.arrived_ms = {k: it for k, it in latest.arrived_ms.items() if k != source_type}
         latest.schema_version = envelope.schema_version
         latest.environment_type = envelope.environment_type or latest.environment_type
-        origin = {"message_id": envelope.message_id, "source_timestamp": at}
+        message_id = envelope.message_id
         if isinstance(state, FactoryState):
-            latest.factory_state = structs.replace(state, **origin)
+            latest.factory_state = structs.replace(
+                state, message_id=message_id, source_timestamp=at
+            )
             latest.last_factory_state_at = at
         elif isinstance(state, InfraState):
-            latest.infra_state, latest.last_infra_state_at = structs.replace(state, **origin), at
-            latest.first_seen_ms = None
+            latest.infra_state = structs.replace(state, message_id=message_id, source_timestamp=at)
+            latest.last_infra_state_at, latest.first_seen_ms = at, None
         else:
             file = state.s3_bucket, state.s3_key, state.content_type, state.size_bytes, state.sha256
             latest.latest_image_snapshot = LatestImage(
-                state.event_type, at, latest.updated_at, *file, envelope.message_id
+                state.event_type, at, latest.updated_at, *file, message_id
             )
             latest.last_image_snapshot_at = at
 
@@ -156,7 +166,11 @@ class Factory:
         if latest.factory_state:
             state_ms, _ = self._positions.get("factory_state", _NO_POSITION)
             evidence = evidence_of(latest, state_ms, now_ms, self.rules)
+            if evidence.infra is self._harmless:
+                evidence.infra = None
             latest.risk = risk = evidence.assess(status, self.rules)
+            if not risk.top_causes:
+                self._harmless = latest.infra_state
             if latest.other_causes or len(risk.top_causes) > TOP_CAUSES:
                 latest.other_causes = risk.top_causes[TOP_CAUSES:]
                 del risk.top_causes[TOP_CAUSES:]

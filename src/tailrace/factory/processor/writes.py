@@ -64,7 +64,8 @@ class Writes:
 
     def message(self, message: Message, now_ms: int) -> None:
         factory, message_id = self._factory, message.envelope.message_id
-        before, early_ms = factory.latest, factory.early_times(message)
+        before = factory.latest
+        early_ms = factory.early_times(message) if before.early else ()
         if is_last_change := factory.apply(message, now_ms):
             self.latest = self._snapshot()
             is_newest = not early_ms or message.source_ms > early_ms[-1]
@@ -89,7 +90,7 @@ class Writes:
         self.items.append(item)
         self.objects[snapshot_key(self._id, updated_ms)] = item.document()
         self.snapshots.append(latest)
-        self._observe(risk_point(latest))
+        self._observe(risk_point(latest, updated_ms))
         return item.body
 
     def _observe(self, observation: Observation | None) -> None:
