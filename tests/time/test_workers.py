@@ -148,6 +148,19 @@ def test_state_that_outlives_a_share(tmp_path, handovers, query):
     check_workers(tmp_path, stream() + query, [path], handovers, must_split=False)
 
 
+@pytest.mark.parametrize("clause", ["", "FOR SYSTEM_TIME AS OF r.ts"])
+def test_join_with_the_versions_of_a_table(tmp_path, handovers, clause):
+    rows = [{"dev": "abc"[n % 3], "ts": n, "v": n % 7} for n in range(ROWS)]
+    versions = ", ".join(f"('{'ab'[ts % 2]}', {ts}, {ts})" for ts in range(2500, 1600, -99))
+    script = stream() + (
+        "CREATE TABLE t (dev STRING PRIMARY KEY, ts BIGINT, w INT) "
+        "WITH (KAFKA_TOPIC='t', FORMAT='JSON', TIMESTAMP='ts');"
+        f"INSERT INTO t VALUES {versions};"
+        f"SELECT w, 10 / v AS share FROM r LEFT JOIN t {clause} ON r.dev = t.dev EMIT CHANGES;"
+    )
+    check_workers(tmp_path, script, [f"r={write(tmp_path / 'r.jsonl', rows)}"], handovers)
+
+
 def test_jump_ahead_makes_the_rows_of_later_shares_late(tmp_path, handovers):
     rows = list(readings(Random(0), ROWS))
     rows[100] = {"dev": "a", "ts": rows[0]["ts"] + 9000, "v": 1}
