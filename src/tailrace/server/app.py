@@ -1,4 +1,4 @@
-"""The application: the engine's routes, and any others, all behind the same guard."""
+"""The ASGI application: the engine's routes and any others, all behind the same access checks."""
 
 from collections.abc import Sequence
 
@@ -24,9 +24,10 @@ _API_VERSION = "0.29.0"
 
 
 def create_app(db: Connection, settings: Settings, routes: Sequence[BaseRoute] = ()) -> Starlette:
-    """More routes come after the engine's own, and reach the engine with `service_of(request)`.
+    """Build the application. Extra `routes` reach the engine with `service_of(request)`.
 
-    A TailraceError that one of them raises becomes a reply in ksqlDB's form.
+    They are matched after the engine's own routes. A TailraceError that one of them raises becomes
+    a reply in ksqlDB's form.
     """
     own = [
         Route("/query-stream", queries.query_stream, methods=["POST"]),
@@ -55,7 +56,7 @@ async def _explain(request: Request, error: Exception) -> Response:
 
 
 async def _info(request: Request) -> Response:
-    from importlib.metadata import version
+    from importlib.metadata import version  # It is slow to import.
 
     info = {
         "version": _API_VERSION,

@@ -1,4 +1,4 @@
-"""A body that is a JSON array, or objects that span lines, as JSON Lines: a record to a line."""
+"""Turns a body that is a JSON array, or has objects that span lines, into JSON Lines."""
 
 import re
 from collections.abc import AsyncIterator, Iterator
@@ -42,7 +42,8 @@ async def as_lines(body: AsyncIterator[bytes], record_bytes: int) -> AsyncIterat
 
 class _Cutter:
     def __init__(self, record_bytes: int) -> None:
-        # A record that is too long then spans pieces, and so comes before a piece's other ones.
+        # A piece is at most half the limit, so a record that is too long spans pieces. It
+        # is then the first that its piece completes, and refusing it loses no earlier record.
         self._piece_bytes = min(_PIECE_BYTES, max(record_bytes // 2, 1))
         self.unfinished_bytes = 0  # Those of the pieces since the last that ended a record.
         self._record_bytes = record_bytes
@@ -53,7 +54,7 @@ class _Cutter:
             yield self.lines(data[start : start + self._piece_bytes])
 
     def lines(self, piece: bytes) -> bytes:
-        """Return the records that a piece completes. An empty one ends the body."""
+        """Return the lines of the records that a piece completes. An empty one ends the body."""
         found = self._cutter.cut(piece)
         self.unfinished_bytes = 0 if found.texts else self.unfinished_bytes + len(piece)
         if found.unreadable and not found.unreadable[0].text:

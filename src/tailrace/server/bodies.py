@@ -19,7 +19,7 @@ _JSON_SECONDS = 30
 
 
 async def read_json(request: Request, shape: type[T], limit: int) -> T:
-    """Content-Type is not looked at: ksqlDB's clients send all sorts."""
+    """Read and decode a whole body. Content-Type is ignored, as ksqlDB's clients differ in it."""
     check_length(request, limit)
     try:
         async with asyncio.timeout(_JSON_SECONDS):
@@ -60,7 +60,11 @@ def _too_large(limit: int) -> Refusal:
 
 
 class Lines:
-    """Reads on while the engine works, so each commit takes all that came during the last."""
+    """A request's body as blocks of whole lines.
+
+    It keeps reading while the engine works, so each commit takes all that arrived during the
+    previous one.
+    """
 
     def __init__(self, body: AsyncIterator[bytes], record_bytes: int) -> None:
         self._record_bytes = record_bytes
@@ -72,9 +76,9 @@ class Lines:
         self._reader = asyncio.create_task(self._read(body))
 
     async def take(self) -> bytes:
-        """Return whole lines, or none at the end. A fault is raised after the lines before it."""
-        # Reading needs the interpreter too. If a client sends small chunks without pause, commits
-        # that followed each other at once would leave the reader behind.
+        """Return whole lines, or b"" at the end. An error is raised after the lines before it."""
+        # The reader shares the GIL with the engine. If a client sends small chunks without pause,
+        # back-to-back commits would starve it, so it is given a moment to fill a larger block.
         if 0 < len(self._whole) < _READ_AHEAD_BYTES and not self._has_ended:
             await asyncio.sleep(_LINGER_SECONDS)
         while not self._whole and not self._has_ended:

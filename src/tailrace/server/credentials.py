@@ -9,6 +9,8 @@ from tailrace.model.errors import UsageError
 
 
 class Credentials:
+    """The logins and tokens that are accepted. Only their digests are kept."""
+
     def __init__(self, logins: Iterable[str] = (), tokens: Iterable[str] = ()) -> None:
         """A login is `user:password`."""
         self._logins = [sha256(login.encode()).digest() for login in logins]
@@ -29,13 +31,13 @@ class Credentials:
 
 
 def _is_among(secret: bytes, digests: list[bytes]) -> bool:
-    """Take the same time whichever entry matches, and however long or nearly right a guess is."""
+    """Compare in constant time, so that timing reveals nothing about a secret."""
     digest = sha256(secret.strip()).digest()  # npm's ksqldb-client adds a space to the password.
     return sum(compare_digest(digest, known) for known in digests) > 0
 
 
 def read_credentials(path: str | None, environment: Mapping[str, str]) -> Credentials | None:
-    """Return those of a file and of the environment together, or None if neither has any."""
+    """Return the credentials of a file and the environment together, or None if none."""
     logins, tokens = read_secrets(path, environment)
     return Credentials(logins, tokens) if logins or tokens else None
 

@@ -1,4 +1,4 @@
-"""Types, sources and queries as ksqlDB describes them, with the figures that we have."""
+"""Types, sources and queries in the JSON shapes of ksqlDB's API."""
 
 from typing import get_args
 
@@ -99,7 +99,11 @@ def own_log(engine: Engine, query_id: str) -> ProcessingLog | None:
 
 
 def skips_of(log: ProcessingLog) -> dict[str, int]:
-    """A push query counts in its own thread, so its tally is only looked up, never iterated."""
+    """Count a log's entries by reason.
+
+    A push query adds to its tally from another thread, so iterating over the tally here could fail.
+    Keys are looked up one by one.
+    """
     return {
         reason: log.tally["skipped", reason] + log.tally["failed", reason] for reason in REASONS
     }

@@ -19,7 +19,10 @@ from tailrace.sql.statements import Describe, DescribeFunction, Explain, Show, S
 def entity_of(
     engine: Engine, rates: Rates, statement: Statement, overrides: dict[str, str]
 ) -> Body:
-    """`listing` is the same answer as a plain table, for clients that only show it."""
+    """Return ksqlDB's entity for a statement, with one more field, `listing`.
+
+    That holds the same answer as a plain table, for clients such as the shell that only show it.
+    """
     assert isinstance(statement, Inquiry)
     rows = answer(engine, statement)
     match statement:

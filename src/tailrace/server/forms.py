@@ -1,4 +1,4 @@
-"""The three bodies that a query's reply can have. Each method returns the next piece."""
+"""The three formats of a query's reply. Each method returns the next piece of the body."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,7 @@ def _line(value: object) -> bytes:
 
 
 class Form:
-    """That of `/query-stream`: a header, then an array for each row."""
+    """The format of `/query-stream`: a header, then an array for each row."""
 
     def __init__(self, query: Query, media_type: str, *, is_push: bool) -> None:
         self.framing = Framing(media_type)
@@ -44,7 +44,7 @@ class Form:
 
 
 class WrappedForm(Form):
-    """That of `/query`: each item is an object that says what it is."""
+    """The format of `/query`: each item is wrapped, as in {"header": ...} and {"row": ...}."""
 
     def __init__(self, query: Query, media_type: str, *, is_push: bool) -> None:
         super().__init__(query, media_type, is_push=is_push)
@@ -74,7 +74,10 @@ class WrappedForm(Form):
 
 
 class PrintForm(Form):
-    """A line of text for each record. The query gives the time first and the partition last."""
+    """The format of PRINT: a line of text for each record.
+
+    The query's first column must be the time, and its last the partition.
+    """
 
     def __init__(self, query: Query) -> None:
         super().__init__(query, DELIMITED, is_push=True)

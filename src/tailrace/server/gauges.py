@@ -1,4 +1,4 @@
-"""Figures that take time to measure: rates, and the size of state. Use them under the lock."""
+"""Rates and the size of state, which take time to measure. Hold the engine's lock to use them."""
 
 from collections import deque
 from time import monotonic
@@ -6,7 +6,7 @@ from time import monotonic
 from tailrace.engine.engine import Engine
 
 _SAMPLES = 11
-_RESTS_PER_COUNT = 200
+_REUSE_FACTOR = 200  # A count is reused for this many times as long as it took.
 
 
 class Rates:
@@ -26,7 +26,11 @@ class Rates:
 
 
 class StateSizes:
-    """Counting reads every key under the lock, so a count that took long is used for a while."""
+    """The number of stored keys of each query and table, cached.
+
+    Counting reads every key under the engine's lock. So the longer a count took, the longer it is
+    reused.
+    """
 
     def __init__(self) -> None:
         self._sizes: dict[tuple[str, str], int] = {}
@@ -35,5 +39,5 @@ class StateSizes:
     def samples(self, engine: Engine) -> list[tuple[dict[str, str], int]]:
         if (start := monotonic()) >= self._stale_at:
             self._sizes = engine.backend.state_sizes()
-            self._stale_at = start + (monotonic() - start) * _RESTS_PER_COUNT
+            self._stale_at = start + (monotonic() - start) * _REUSE_FACTOR
         return [({label: name}, size) for (label, name), size in self._sizes.items()]

@@ -1,7 +1,8 @@
-"""What every request must pass, whichever route it is for.
+"""The checks that every request must pass, whichever route it is for.
 
-Any web page can make a browser send requests to localhost. `Origin` gives away those from another
-site, and `Host` those from a site whose own name has been pointed at this machine.
+Any web page can make a browser send requests to localhost. The `Origin` header shows that a request
+comes from another site's page (cross-site request forgery). The `Host` header shows that a site has
+pointed its own name at this machine (DNS rebinding). After those two, credentials are checked.
 """
 
 from functools import lru_cache
@@ -15,11 +16,14 @@ from tailrace.server.settings import Settings, is_loopback
 
 
 class Guard:
+    """ASGI middleware that refuses requests from other sites, and those without the rights."""
+
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._credentials, self._roles = settings.credentials, settings.roles
         self._names = {name.lower() for name in (settings.host, *settings.allowed_hosts)}
-        # Off loopback the server cannot know its names, and credentials keep other sites out.
+        # On other addresses than loopback, the server cannot know all of its host names. It then
+        # always has credentials, and those keep other sites out.
         self._takes_any_name = not settings.allowed_hosts and not is_loopback(settings.host)
         self._is_own = lru_cache(maxsize=16)(self._names_this_server)
 

@@ -12,7 +12,7 @@ Faults = dict[str, str | None]
 
 
 class HealthReports:
-    """Asks all parts at once. Requests that come meanwhile share the answer."""
+    """Asks all parts for their health in parallel. Concurrent requests share one answer."""
 
     def __init__(self, health: Health) -> None:
         self._health = health

@@ -5,6 +5,7 @@ import errno
 import gc
 import signal
 import socket
+import ssl
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
@@ -29,9 +30,9 @@ _MAX_HEADER_BYTES = 2**16
 _DRAIN_SECONDS = 5
 _POLL_SECONDS = 0.02
 _CLOSE_SECONDS = 1
-# The loop gets the interpreter this soon, however busy the engine's thread is.
+# The event loop gets the GIL within this time, however busy the engine's thread is.
 _SWITCH_SECONDS = 0.001
-# Records make no cycles, and a batch of them should not set off a collection.
+# Records form no reference cycles, so a batch of them should not start the garbage collector.
 _GC_THRESHOLD = 100_000
 _LOG_TO_STDERR = {
     "handlers": {name: {"class": "logging.StreamHandler"} for name in ("console", "access")}
@@ -84,19 +85,22 @@ async def _serve(app: Starlette, listener: socket.socket, on_ready: Callable[[st
     await server.drain()
     server.stop()  # type: ignore[no-untyped-call]
     asyncio.get_running_loop().set_exception_handler(_report_unless_cancelled)
-    # It would wait for ever for a client that has stopped reading.
+    # granian would wait for ever for a client that has stopped reading.
     with suppress(TimeoutError):
         await asyncio.wait_for(serving, _CLOSE_SECONDS)
 
 
 def _report_unless_cancelled(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """granian completes its future even if the wait for it has been given up."""
+    """Ignore the error that granian causes by completing a future that was cancelled."""
     if not isinstance(context.get("exception"), asyncio.InvalidStateError):
         loop.default_exception_handler(context)
 
 
 class _Granian(Server):
-    """Its own socket would share a busy port without a word, so it is given ours."""
+    """granian, on a socket that we have opened.
+
+    The socket that granian opens by itself would silently share a port that is already in use.
+    """
 
     def __init__(self, app: Starlette, listener: socket.socket, settings: Settings) -> None:
         self._app, self._listener = app, listener
@@ -116,7 +120,7 @@ class _Granian(Server):
         )
 
     async def drain(self) -> None:
-        """Give requests a while to end."""
+        """Wait a few seconds for open requests to end."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN_SECONDS):
                 while self._requests:
@@ -145,7 +149,7 @@ def _listen(settings: Settings) -> socket.socket:
         raise DataError(f"Cannot listen on {where}: {error.strerror}.") from None
     listener.listen(_BACKLOG)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    # The system then finds out clients that have vanished without closing their connection.
+    # TCP keepalive detects clients that have vanished without closing their connection.
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name, value in {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}.items():
         if hasattr(socket, name):
@@ -155,8 +159,6 @@ def _listen(settings: Settings) -> socket.socket:
 
 def _check_certificate(settings: Settings) -> None:
     if settings.tls_cert:
-        import ssl
-
         try:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")

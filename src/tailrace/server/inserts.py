@@ -1,4 +1,4 @@
-"""`/inserts-stream` and `/topics/NAME`. Neither says a word of a record before its commit."""
+"""`/inserts-stream` and `/topics/NAME`. A record is acknowledged only after its commit."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +23,8 @@ from tailrace.server.streams import Framing, Streamed, Wire
 
 
 class InsertsHeader(Struct):
+    """The first line of a request to `/inserts-stream`."""
+
     target: str
 
 

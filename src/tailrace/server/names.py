@@ -59,7 +59,11 @@ class Names:
         return self._joined(plain, exact) if exact else plain
 
     def _joined(self, plain: dict[str, Raw | None], exact: dict[str, Raw]) -> dict[str, Raw | None]:
-        """Beside quoted names, one without quotes stands for its upper case, where that exists."""
+        """Merge the unquoted and the quoted fields of one object.
+
+        In an object that has quoted names, an unquoted name means its upper case, if that is a
+        field.
+        """
         joined: dict[str, Raw | None] = dict(exact)
         for key, value in plain.items():
             name = key.upper() if key.upper() in self._fields else key

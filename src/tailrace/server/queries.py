@@ -24,11 +24,13 @@ from tailrace.server.streams import Streamed, Wire
 from tailrace.sql.statements import Define, Print, Select, SetProperty
 
 # How long a query that has been stopped waits for its client to take what was being sent.
-_FAREWELL_SECONDS = 1
+_LAST_WRITE_SECONDS = 1
 _DISK_RETRY_SECONDS = 0.5
 
 
 class CloseRequest(Struct, rename="camel"):
+    """The body of `/close-query`."""
+
     query_id: str
 
 
@@ -61,7 +63,7 @@ async def _answer(request: Request, media_type: str, *, is_wrapped: bool) -> Res
 
 
 class Answer:
-    """One query, from its plan to the last byte of its reply."""
+    """Runs one query for one request, from planning it to sending the last byte of its reply."""
 
     _cursor: Cursor
     _form: Form
@@ -131,7 +133,9 @@ class Answer:
     async def _stream(self, wire: Wire, pieces: list[bytes]) -> None:
         watcher = asyncio.create_task(self._stop_on_disconnect())
         try:
-            async with asyncio.timeout(_FAREWELL_SECONDS if self._is_stopped else None) as deadline:
+            async with asyncio.timeout(
+                _LAST_WRITE_SECONDS if self._is_stopped else None
+            ) as deadline:
                 self._deadline = deadline
                 while True:
                     for piece in pieces:
@@ -190,7 +194,7 @@ class Answer:
             self._is_stopped, self._error = True, error
             self._woken.set()
             if self._deadline is not None:
-                self._deadline.reschedule(self._loop.time() + _FAREWELL_SECONDS)
+                self._deadline.reschedule(self._loop.time() + _LAST_WRITE_SECONDS)
 
     async def _close(self) -> None:
         while self._push is not None:

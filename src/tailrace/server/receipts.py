@@ -1,4 +1,4 @@
-"""The two forms in which a client is told what became of each line of an insert."""
+"""Tells a client what became of an insert: as totals, or with an acknowledgement for each line."""
 
 from collections import Counter
 from heapq import nsmallest
@@ -53,7 +53,10 @@ class Totals:
 
 
 def acks(block: bytes, receipt: Receipt, first_seq: int) -> bytes:
-    """A repeat that DEDUPLICATE_BY drops is `ok`: the topic has that record."""
+    """Return the acknowledgements of `/inserts-stream` for a block.
+
+    A duplicate that DEDUPLICATE_BY drops is `ok`, because the topic already has that record.
+    """
     seqs = range(first_seq, first_seq + receipt.records)
     if not (receipt.refused or receipt.failure):
         return _ACK * receipt.records % tuple(seqs)

@@ -30,7 +30,7 @@ Body = dict[str, Any]
 
 
 class Refusal(UsageError):
-    """A request that is not served. Its code is its status times 100, unless ksqlDB has one."""
+    """An error with an HTTP status. Its `error_code` is `code`, or else the status times 100."""
 
     def __init__(self, status: int, cause: str, fix: str | None = None, code: int = 0) -> None:
         super().__init__(cause, fix=fix)

@@ -14,7 +14,7 @@ from starlette.types import Scope
 
 
 class Role(Enum):
-    """Each value completes the sentence "These credentials may only ..."."""
+    """A limited set of rights. Each value completes "These credentials may only ..."."""
 
     UPLOAD = "presign and upload images"
 
@@ -35,7 +35,7 @@ class RoleRoute(Route):
 
 
 def may_use(role: Role, scope: Scope) -> bool:
-    """Tell it by the route that the router will choose, which is the first that matches."""
+    """Say whether a role may use the route that will serve a request: the first that matches."""
     matching = (it for it in scope["app"].routes if it.matches(scope)[0] is Match.FULL)
     route = next(matching, None)
     return isinstance(route, RoleRoute) and role in route.roles

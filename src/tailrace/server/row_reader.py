@@ -20,6 +20,8 @@ _COLUMNS_SHOWN = 12
 
 
 class RowReader:
+    """A JSON Lines reader that accepts quoted names, and refuses rows that name no column."""
+
     def __init__(self, fields: Sequence[Field]) -> None:
         self._reader = JsonReader(fields)
         self._names = Names((field.name, field.type) for field in fields)
@@ -44,7 +46,7 @@ class RowReader:
         return batch
 
     def _unquoted(self, block: bytes, first_line: int, faults: list[Unreadable]) -> bytes:
-        """A line that is at fault becomes a blank one, so the others keep their numbers."""
+        """Remove the quotes from names. A bad line becomes blank, so line numbers stay right."""
         lines = block.split(b"\n")
         for index, line in enumerate(lines):
             if _QUOTED_NAME.search(line):

@@ -16,7 +16,7 @@ _MOMENTS = (types.TIMESTAMP, types.DATE, types.TIME)
 
 
 class Deletion(list[Any]):
-    """A row in which all but the key and the window is NULL."""
+    """The row for a deleted key: every value but the key and the window is NULL."""
 
 
 def tuple_collector(query: Query, deliver: Callable[[list[Any]], None]) -> Collector:
@@ -28,6 +28,8 @@ def tuple_collector(query: Query, deliver: Callable[[list[Any]], None]) -> Colle
 
 
 class RowEncoder:
+    """Encodes rows with the given column types as lines of JSON arrays."""
+
     def __init__(self, column_types: tuple[SqlType, ...]) -> None:
         self._types = column_types
         parts = [part for type_ in column_types for part in nested_types(type_)]
@@ -50,7 +52,7 @@ class RowEncoder:
         return list(map(_shown, row, self._types) if self._has_moments else row)
 
 
-# Making one would be a good part of a key lookup's time.
+# Encoders are cached, because making one takes a good part of the time of a key lookup.
 encoder_for = lru_cache(maxsize=64)(RowEncoder)
 
 

@@ -1,4 +1,4 @@
-"""The SQL of a request. What it SETs and DEFINEs, and what comes with it, ends with it."""
+"""The SQL of one request. Its properties and variables last only as long as the request."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +16,11 @@ from tailrace.sql.statements import Statement
 
 
 class SqlRequest(Struct, rename="camel"):
-    """`/query-stream` has its own names for two fields. Clients mix them up, so both work."""
+    """The body of a request with SQL.
+
+    `/query-stream` says `sql` and `properties` where the other routes say `ksql` and
+    `streamsProperties`. Clients mix them up, so every route takes both.
+    """
 
     ksql: str | None = None
     sql: str | None = None
@@ -26,20 +30,22 @@ class SqlRequest(Struct, rename="camel"):
 
 
 class RequestScript:
+    """Gives a request's statements one at a time, with its own properties and variables."""
+
     def __init__(self, request: SqlRequest) -> None:
         text = request.ksql or request.sql
         if not text:
             raise Refusal(400, "The request has no SQL.", 'Give it as "ksql" or "sql".')
         self.text = text
         self.overrides = _texts((request.streams_properties or {}) | (request.properties or {}))
-        self.statement: Statement | None = None  # The one in hand.
+        self.statement: Statement | None = None  # The one that is being carried out.
         self._variables = {k.upper(): v for k, v in _texts(request.session_variables or {}).items()}
         self._statements: Iterator[Statement] = iter(())
         self._is_parsed = False
 
     @contextmanager
     def scope(self, engine: Engine) -> Iterator[None]:
-        """Lay the request's properties and variables over the server's, for one transaction."""
+        """Apply the request's properties and variables over the server's, for one transaction."""
         properties, variables = dict(engine.properties), dict(engine.variables)
         if any(name in self.overrides for name in OFFSET_RESETS):
             for name in OFFSET_RESETS:

@@ -36,6 +36,8 @@ RETENTION_BYTES={64 * 2**20});"""
 
 
 class Service:
+    """What request handlers use to run work on the engine, outside the event loop."""
+
     def __init__(self, db: Connection, settings: Settings) -> None:
         if not db.engine.backend.is_durable:
             raise UsageError("A server needs a data folder.", fix="Use connect(DIR).")
@@ -69,9 +71,10 @@ class Service:
         return self.in_thread(locked)
 
     async def store(self, work: Callable[[Engine], T]) -> T:
-        """Like `transact`, for work that has itself made its records safe when it returns.
+        """Like `transact`, for work that commits its own records before it returns.
 
-        The client must then hear so, even if the rest of the transaction fails.
+        Those records are stored even if the rest of the transaction then fails. The client still
+        gets the result, as it would otherwise send them again.
         """
         results: list[T] = []
         try:
@@ -83,7 +86,7 @@ class Service:
         return results[0]
 
     async def keep_up(self) -> None:
-        """Measure rates. As each commit also applies retention, that then needs no traffic."""
+        """Run a transaction every second. It samples rates, and its commit applies retention."""
         while True:
             await asyncio.sleep(_UPKEEP_SECONDS)
             try:
@@ -110,7 +113,7 @@ class Service:
 
 
 class Slots:
-    """A limited number of long requests. It belongs to the event loop."""
+    """Limits how many long requests of one kind are open. Use it only from the event loop."""
 
     def __init__(self, what: str, limit: int) -> None:
         self._what, self._limit = what, limit

@@ -12,6 +12,8 @@ MIB = 2**20
 
 
 class Limits(Struct, frozen=True):
+    """The most that the server accepts from its clients."""
+
     request_bytes: int = MIB  # A JSON request, and so the SQL in it.
     record_bytes: int = MIB
     bulk_bytes: int = 1024 * MIB
@@ -20,6 +22,8 @@ class Limits(Struct, frozen=True):
 
 
 class Settings(Struct, frozen=True, kw_only=True):
+    """A server's address, credentials, TLS files and limits."""
+
     host: str = "127.0.0.1"
     port: int = 8088  # With 0, the system picks one.
     allowed_hosts: tuple[str, ...] = ()

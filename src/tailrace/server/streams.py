@@ -32,7 +32,7 @@ class Framing:
 
 
 class Wire:
-    """Sending waits while the client is not reading, so nothing piles up here."""
+    """Sends a reply's body in pieces. It waits while the client is not reading (backpressure)."""
 
     def __init__(self, send: Send) -> None:
         self.has_started = False
@@ -52,7 +52,10 @@ class Wire:
 
 
 class Streamed(Response):
-    """Until its writer has started the wire, a failure is an ordinary error reply."""
+    """A reply that a coroutine writes to a `Wire`.
+
+    If the coroutine fails before it has sent the headers, the client gets an ordinary error reply.
+    """
 
     def __init__(
         self,

@@ -16,7 +16,7 @@ from tailrace.backends.kafka.inserts import Inserts
 from tailrace.backends.kafka.readers import PullReader, PushReader
 from tailrace.backends.kafka.stages import waiting_for_children
 from tailrace.backends.kafka.task_manager import TaskManager
-from tailrace.backends.kafka.workers import WorkerContext
+from tailrace.backends.kafka.worker_context import WorkerContext
 from tailrace.connectors.kafka.broker import Broker, KafkaFailure
 from tailrace.connectors.kafka.settings import KafkaSettings
 from tailrace.dataflow.dataflow import Clock, Dataflow
@@ -35,7 +35,10 @@ from tailrace.state.sqlite_file import check_not_unfinished
 
 
 class KafkaBackend:
-    """Nothing runs before the first transaction, so that Python functions can be added first."""
+    """One server's part in a service that runs on a Kafka cluster.
+
+    No query starts before the first transaction, so that Python functions can be added first.
+    """
 
     is_durable = is_shared = True
     output_offsets = None
@@ -62,8 +65,8 @@ class KafkaBackend:
         self._inserts = Inserts(self.broker, self.dataflow)
         self._pulls = PullReader(self.broker, clock)
         self._log, self._remind = self.dataflow.log, Reminder(self.dataflow.log.report)
-        self._skipped: deque[list[Skip]] = deque()  # By workers, on their way to the log.
-        self._skips: list[Skip] = []  # On their way to the log's stream.
+        self._skipped: deque[list[Skip]] = deque()  # From the workers, not yet logged.
+        self._skips: list[Skip] = []  # Logged, and not yet written to the log's topic.
         self._log.to_stream = self._skips.append
         server_id = self.metadata.setdefault("server id", token_hex(8))
         context = WorkerContext(
@@ -85,7 +88,7 @@ class KafkaBackend:
             self.commit()
 
     def commit(self) -> None:
-        """Statements and inserted rows are in their topics by now, so only two things are left."""
+        """Statements and inserted rows went to their topics at once. This saves the rest."""
         # 1. What was skipped goes to the processing log's topic.
         source, skips = self.catalog.sources.get(PROCESSING_LOG), self._skips.copy()
         self._skips.clear()
@@ -93,7 +96,7 @@ class KafkaBackend:
             records = skip_records(source, skips, self.dataflow.clock())
             try:
                 self.atomically(lambda: self.intake(source.topic).put(source.name, records, None))
-            except DataError as error:  # The work that they are about has not failed.
+            except DataError as error:  # Only the logging failed, so this is just a warning.
                 self._remind(f"{PROCESSING_LOG} lacks some entries. {error.cause}")
             self._skips.clear()
         # 2. This server's own metadata goes to its folder.
@@ -111,13 +114,13 @@ class KafkaBackend:
         return False
 
     def tick(self) -> None:
-        """Workers read the clock themselves. What they have skipped is logged here."""
+        """Log what the workers have skipped, and clean up. Workers read the clock themselves."""
         for _ in range(len(self._skipped)):
             skips = self._skipped.popleft()
             self._log.tally.update(Counter(("skipped", skip.reason) for skip in skips))
             for skip in skips:
                 self._log.add(skip)
-        self.catalog_store.delete_unused_topics()
+        self.catalog_store.topics.delete_unused()
         self._tasks.delete_unused_state()
 
     def finish(self) -> None:
@@ -158,7 +161,7 @@ class KafkaBackend:
                 stack.callback(part.close)
             self._tasks.close()
             try:
-                self.catalog_store.delete_unused_topics(at_once=True)
+                self.catalog_store.topics.delete_unused(at_once=True)
                 self.tick()
                 self.commit()
             except KafkaFailure as failure:

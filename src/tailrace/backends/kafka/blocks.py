@@ -1,8 +1,12 @@
-"""What a repartition topic holds: blocks of rows, so a client's cost per message is shared.
+"""The format of a repartition topic. Each message is a block of many rows.
 
-A block starts with who sent it and how far that sender's time has come. A row is its time, its
-values, its *watermark* (the highest time that its sender had sent by then), and whether it is
-deleted.
+The Kafka client costs about the same for a large message as for a small one, so blocks are much
+cheaper than a message for each row. A block is a `HEADER` followed by its rows in MessagePack. A
+heartbeat is a header alone.
+
+A row holds its time, its values, its watermark, and whether it is a deletion. A row's watermark is
+the highest time that its sender had sent up to that row: rows with the times 5, 9 and 7 have the
+watermarks 5, 9 and 9.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,13 +22,16 @@ from tailrace.model.types import DecimalType, SqlType, is_nested
 from tailrace.plan.steps import Query
 from tailrace.state.values import pack, unpack
 
-# Which input, which partition of the stage before, its idleness, its time, and the row count.
+# The input of the receiving stage (0 or 1), the sender's partition, the sender's idleness, its
+# watermark, and the number of rows.
 HEADER = Layout(">BIBqI")
 
 
 class Idleness(IntEnum):
+    """How a sender stands with its own input. Blocks hold these numbers."""
+
     BEHIND = 0  # Input may be waiting.
-    CURRENT = 1
+    CURRENT = 1  # It has read all of its input, and more may come at any moment.
     IDLE = 2  # It has read all of its input, and nothing has come for a while.
 
 
@@ -39,7 +46,7 @@ def value_names(count: int) -> list[str]:
 
 
 def timed_collector(query: Query, deliver: Callable[[list[Any]], None]) -> Collector:
-    """Return a collector whose rows have `time`, `deleted` and the `value_names`."""
+    """Return a collector whose rows have the attributes `time`, `deleted`, `v0`, `v1`, ..."""
     row = row_type("time", value_names(len(query.outputs)), "deleted")
     collector = Collector(query, row, partial(row, deleted=True), deliver)
     collector.is_timed = True
@@ -47,7 +54,7 @@ def timed_collector(query: Query, deliver: Callable[[list[Any]], None]) -> Colle
 
 
 class Packer:
-    """Packs the values that MessagePack would not give back as they were, in place."""
+    """Converts, in place, the decimals and nested values that MessagePack would not preserve."""
 
     def __init__(self, names: Sequence[str], types: Sequence[SqlType]) -> None:
         self._names = [

@@ -1,8 +1,10 @@
-"""A task's state: a local SQLite file, and a partition of a compacted topic that it is a copy of.
+"""A task's state: a partition of a compacted changelog topic, and a local copy in SQLite.
 
-Triggers note each row that a commit writes, and those rows go to the topic in the transaction that
-holds the outputs. The file commits afterwards, with the offset that it has come to. So it may be
-behind the topic, or missing, but it is never ahead.
+Operators read and write the SQLite file. Triggers record each row that changes there, and at a
+commit those rows go to the changelog, in the same Kafka transaction as the outputs. The file
+commits afterwards, together with the changelog offset that it now matches. So after a crash the
+file may be behind the topic, or missing, but it is never ahead, and reading the topic from that
+offset repairs it.
 """
 
 import shutil
@@ -18,8 +20,9 @@ from tailrace.connectors.kafka.writer import NOW, Writer
 from tailrace.state.backend import StateBackend
 from tailrace.state.database import Database
 
+# Compaction removes tombstones after a while, so a local copy that was left for longer could miss a
+# deletion. A copy older than this is rebuilt, and the topic keeps tombstones for twice as long.
 _TRUSTED_SECONDS = 12 * 3600
-# A copy that is older than the topic's tombstones could miss a deletion.
 TOPIC_CONFIG = {
     "cleanup.policy": "compact",
     "delete.retention.ms": str(2 * _TRUSTED_SECONDS * 1000),
@@ -27,7 +30,8 @@ TOPIC_CONFIG = {
     "max.message.bytes": str(64 * 2**20),
 }
 
-# A message's key is a map's id and an entry's key. Map 0 lists the maps themselves.
+# A message's key is a map's id and an entry's key. Map 0 lists the maps themselves. The key
+# `end` is written last in each commit, to learn the offset that the commit reaches.
 _MAPS, _END = b"0", b"end"
 _PREPARE = """
 PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512; PRAGMA temp_store = MEMORY;
@@ -50,8 +54,10 @@ CREATE TEMP TRIGGER map_gone AFTER DELETE ON maps
 
 
 class Changelog:
+    """Restores one task's state from its changelog partition, and writes changes back to it."""
+
     def __init__(self, folder: str, place: Place, end: int) -> None:
-        """Give it the messages from `offset` to the `end` of its partition, and then `open` it."""
+        """Open the local copy. `restore` the messages from `offset` to `end`, then `open` it."""
         self.place = place
         self.offset, seconds = self._connect(folder)
         if self.offset > end or (self.offset and time() - seconds > _TRUSTED_SECONDS):
@@ -69,6 +75,7 @@ class Changelog:
         self._sent = [messages[-1].offset() or 0]
 
     def open(self) -> StateBackend:
+        """Return the restored state, and start recording its changes."""
         self.commit()
         with self.database.explained():
             self.database.sql.executescript(_WATCH)
@@ -76,7 +83,7 @@ class Changelog:
         return self._state_backend
 
     def send(self, writer: Writer) -> None:
-        """Write what has changed to the file's open transaction, and to the topic."""
+        """Save the state in the file's open transaction, and send the changed rows to the topic."""
         (topic, partition), sql = self.place, self.database.sql
         with self.database.explained():
             self._state_backend.save()
@@ -86,7 +93,7 @@ class Changelog:
         self._sent = writer.append(topic, partition, _END, b"")
 
     def commit(self) -> None:
-        """Call it once Kafka has committed."""
+        """Commit the local copy. Call this only after Kafka has committed."""
         with self.database.explained():
             if self._sent:
                 progress = self._sent.pop() + 1, time()

@@ -23,22 +23,24 @@ _FOREVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes":
 
 
 class QueryEntry(Struct, frozen=True):
-    name: str  # Of its consumer group. Its topics and folders start with it.
+    """A persistent query, as the command topic holds it. Field names are stored names."""
+
+    name: str  # Of its consumer group. The names of its topics and folders start with it.
     stored: StoredQuery = field(name="recipe")
     sink: Source
     fills_own_source: bool
-    starts: dict[str, list[int]]
-    child_grace_ms: int = 0  # If it is a rollup: how long its children go on changing.
-    merges: bool = False  # Several of its tasks have messages for one partition of the sink.
+    starts: dict[str, list[int]]  # The first offset of each partition, by source name.
+    child_grace_ms: int = 0  # For a rollup: how long the windows that it reads can still change.
+    merges: bool = False  # It ends with a merge stage: see merges.py.
     paused: bool = False
-    resumes: int = 0  # A server that has seen it fail tries again when this changes.
+    resumes: int = 0  # Counts RESUMEs. A server on which it failed restarts it when this changes.
 
 
 class Command(Struct):
-    """None takes a name away."""
+    """One change to the catalog. In its maps, None deletes a name. Field names are stored names."""
 
-    after: int
-    token: str
+    after: int  # How many commands its author had seen.
+    token: str  # Random, so that its author can find out whether it counted.
     next_query_number: int
     sources: dict[str, Source | None]
     types: dict[str, SqlType | None]
@@ -48,7 +50,7 @@ class Command(Struct):
 
 
 class Commands:
-    """What the commands so far add up to."""
+    """Reads and appends to the command topic, and holds the catalog that results from it."""
 
     def __init__(self, broker: Broker, writer: Writer, topic: str) -> None:
         self.count = self.next_query_number = 0
@@ -73,7 +75,7 @@ class Commands:
             self._take(messages)
 
     def append(self, command: Command) -> bool:
-        """Return False if another server was first."""
+        """Write a command. Return False if it does not count, as another server was first."""
         self._writer.send(self._place[0], [(None, msgpack.encode(command), 0, NOW)])
         self._writer.flush()
         self.catch_up()

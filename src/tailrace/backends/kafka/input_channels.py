@@ -1,11 +1,16 @@
-"""Putting the blocks of several senders back in time order.
+"""Putting the rows of several senders back in time order.
 
-An input channel holds what one sender has sent to one partition, in its own order. Rows leave in
-the order of their watermarks, and only once no channel can still bring a lower one. So a row that
-was in time in its own partition is in time here, however far another sender has run ahead.
+Every task of one stage writes to every partition of the next, and some tasks run ahead of others.
+So a partition's reader keeps an *input channel* for each sender, and the *input gate* releases rows
+from all channels in the order of their watermarks. A row is released only when no channel can still
+bring a lower watermark. If sender A has reached 100 and sender B only 40, A's rows above 40 wait
+for B. So a row that was on time in its own partition is on time here too.
 
-A sender that says it is idle holds back nothing that stands before those words in the topic.
-Blocks that wait are not state: they are read again after a restart, or if there are too many.
+An idle sender would hold the others back for ever. When it says that it is idle, its watermark is
+raised past all the blocks that come before that heartbeat in the topic.
+
+Waiting blocks are not saved as state. They are read from the topic again after a restart, and also
+if a channel was full when they first came.
 """
 
 from bisect import bisect_left, bisect_right
@@ -38,22 +43,27 @@ class _Block(Struct, gc=False):
 
 
 class InputChannel:
+    """The blocks that one sender has sent to this partition, and that are not yet released."""
+
     def __init__(self, side: int, decode: Decode) -> None:
-        self.side = side
+        self.side = side  # Which input of the stage it belongs to.
         self.blocks: deque[_Block] = deque()
         self.size = 0  # In bytes.
         self.last = -1  # The offset of the last block that was accepted.
-        self.taken = 0  # Rows of the first block that have left.
-        self.time_ms = -1
+        self.taken = 0  # How many rows of the first block have been released.
+        self.time_ms = -1  # From the header of that block.
         self.watermark_ms = -1  # No row that is yet to come has a lower watermark.
         self.idleness = Idleness.BEHIND
-        self.skipped_from: int | None = None  # The offset since which it has had no room.
+        self.skipped_from: int | None = None  # The first offset left out because it was full.
         self._decode = decode
         self._rows: list[Any] = []  # Of the first block.
 
     @property
     def bound_ms(self) -> int:
-        """The watermark, or less if that would let too many rows out at once."""
+        """How far this channel lets time move in one round: to its watermark, or less.
+
+        The lower bound keeps a long backlog from being decoded all at once.
+        """
         count = 0
         for block in self.blocks:
             if count >= _ROWS_PER_ROUND:
@@ -62,6 +72,7 @@ class InputChannel:
         return self.watermark_ms
 
     def take(self, limit_ms: int, cut: Callable[..., int]) -> list[Any]:
+        """Remove and return the rows up to a watermark. `cut` decides whether ties are included."""
         taken: list[Any] = []
         while self.blocks:
             if not self._rows:
@@ -77,15 +88,20 @@ class InputChannel:
 
 
 class InputGate:
+    """Merges the input channels of one partition by watermark."""
+
     def __init__(self, inputs: Sequence[tuple[int, Decode]], *, is_ordered: bool) -> None:
-        """An input is its number of senders, and what reads their blocks."""
+        """Each input is given as its number of senders, and a function that decodes their rows.
+
+        Without `is_ordered`, as for an aggregate with no window, rows are released as they come.
+        """
         self._by_side = [
             [InputChannel(side, decode) for _ in range(senders)]
             for side, (senders, decode) in enumerate(inputs)
         ]
         self.channels = [channel for channels in self._by_side for channel in channels]
         self.offset = 0  # The next to be read.
-        self.time_ms = -1  # All rows with a lower watermark have left.
+        self.time_ms = -1  # All rows with a lower watermark have been released.
         self._is_ordered = is_ordered
         self._max_offset = -1  # The highest offset that was ever read.
         self._max_time_ms = -1
@@ -93,6 +109,7 @@ class InputGate:
 
     @property
     def first_needed(self) -> int:
+        """The lowest offset that would have to be read again after a restart."""
         heads = [channel.blocks[0].offset for channel in self.channels if channel.blocks]
         skipped = [
             channel.skipped_from for channel in self.channels if channel.skipped_from is not None
@@ -126,7 +143,8 @@ class InputGate:
             channel.skipped_from = offset
             return
         channel.last, channel.time_ms, channel.idleness = offset, time_ms, Idleness(idleness)
-        # On a second reading, the highest time is no longer that of the blocks before this one.
+        # An idle sender skips ahead, but not when its heartbeat is read again after a rewind: the
+        # highest time then includes blocks that come after the heartbeat.
         channel.watermark_ms = (
             self._max_time_ms + 1 if idleness == Idleness.IDLE and is_new else time_ms
         )
@@ -135,7 +153,7 @@ class InputGate:
             channel.size += len(data)
 
     def release(self) -> list[list[Any]]:
-        """Return each input's next rows, channel after channel. All are empty if none may leave."""
+        """Return the rows that may be processed now: a list for each input, not yet sorted."""
         released: list[list[Any]] = [[] for _ in self._by_side]
         bounds = [channel.bound_ms if self._is_ordered else FOREVER for channel in self.channels]
         limit_ms = min(bounds)
@@ -149,7 +167,7 @@ class InputGate:
         return released
 
     def rewind(self) -> bool:
-        """Move `offset` back, if a channel that had to pass blocks over has room again."""
+        """Move `offset` back if a full channel has room again. Return whether it moved."""
         before = self.offset
         for channel in self.channels:
             if channel.skipped_from is not None and channel.size <= self._capacity // 2:
@@ -157,7 +175,7 @@ class InputGate:
         return self.offset < before
 
     def ahead(self) -> list[tuple[int, int]]:
-        """Return the input and partition of each sender that had better wait for the others."""
+        """Return the input and partition of each sender whose blocks are piling up here."""
         return [
             (side, sender)
             for side, channels in enumerate(self._by_side)
@@ -166,7 +184,10 @@ class InputGate:
         ]
 
     def idleness(self) -> Idleness:
-        """Return that of the least idle sender. Each must speak again before it counts again."""
+        """Return the idleness of the least idle sender.
+
+        A heartbeat counts only once, so a sender whose server has died does not stay idle for ever.
+        """
         lowest = min(channel.idleness for channel in self.channels)
         if lowest != Idleness.BEHIND:
             for channel in self.channels:
@@ -176,7 +197,7 @@ class InputGate:
 
 
 class RepartitionReader:
-    """A task's input, if that is a repartition topic."""
+    """The input of a task that reads a repartition topic. A subclass processes the rows."""
 
     def __init__(self, stage: Stage, decoders: Sequence[Decode], store: StateStore) -> None:
         senders = [each.senders for each in stage.inputs]

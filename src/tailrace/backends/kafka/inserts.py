@@ -16,7 +16,7 @@ from tailrace.model.sources import Column, Source
 
 
 class Inserts:
-    """The way from a server into the topics."""
+    """Checks inserted rows with a dataflow of their own, and writes them to their topics."""
 
     def __init__(self, broker: Broker, dataflow: Dataflow) -> None:
         self._broker, self._dataflow, self._delivery = broker, dataflow, Delivery(broker)
@@ -44,7 +44,7 @@ class Inserts:
 
 
 class _Intake(Dataflow):
-    """A dataflow with one topic node and no query. Repeats are for the topic's readers to drop."""
+    """A dataflow with one topic node and no query. It leaves deduplication to the readers."""
 
     def __init__(self, outer: Dataflow, source: Source, schemas: Schemas) -> None:
         super().__init__(outer.clock, log=outer.log)
@@ -57,7 +57,8 @@ class _Intake(Dataflow):
     def write(self, broker: Broker, delivery: Delivery) -> None:
         """Return once the topic has all the records that were taken in.
 
-        RowsNotStored tells of each record. After any other error, none of them is stored.
+        RowsNotStored says which records are stored and which are not. After any other error, none
+        is stored.
         """
         if not (records := self.buffer.drain()):
             return
@@ -69,7 +70,8 @@ class _Intake(Dataflow):
                 encoded[index] = encoder.encode(record)
             except ValueError as error:
                 refused[index] = str(error)
-        # Of messages that were given to a silent broker, nobody could say whether they are stored.
+        # Fail before sending if the broker is down. Once messages are sent and not acknowledged,
+        # nobody can tell the client whether they are stored.
         broker.reach(self.source.topic)
         delivery.start(self.source.topic, encoder.addressed(encoded.values()))
         failure, indexes = None, list(encoded)
@@ -85,7 +87,7 @@ class _Intake(Dataflow):
 
 
 def _widest(sources: Sequence[Source]) -> Source:
-    """Rows for a topic are written once, with the JSON fields that any of its sources reads."""
+    """Return one source with the JSON fields of all sources on a topic: a row is written once."""
     first = sources[0]
     columns: dict[str, Column] = {column.name: column for column in first.columns}
     if first.value_format.name == "JSON" and first.value_format.wrapped:

@@ -30,6 +30,8 @@ _SAMPLED_MESSAGES = 64
 
 
 class _SinkMessage(Struct, array_like=True, gc=False):
+    """A finished message for the sink, as a row of a block."""
+
     key: bytes | None
     value: bytes | None
     partition: int
@@ -67,7 +69,10 @@ def _key_form(source: Source) -> object:
 
 
 def _has_other_partitioner(source: Source, broker: Broker) -> bool:
-    """librdkafka's producers, for one, do not pick Java's partitions unless they are told to."""
+    """Say whether a topic's latest keys are in other partitions than Java's would be.
+
+    Producers built on librdkafka, for example, use another hash by default.
+    """
     if source.window is not None:
         return False
     ends = broker.ends([(source.topic, n) for n in range(source.partitions)], stable=True)
@@ -87,10 +92,10 @@ def _has_other_partitioner(source: Source, broker: Broker) -> bool:
 
 
 class Forwarder(BlockSender):
-    """Takes a sink's messages to the merge.
+    """Sends the sink's finished messages to the merge stage, in blocks.
 
-    A final window's row leaves long after the window's start, and a rollup counts it from that
-    start. So that is its place in the order.
+    The row of a final window is ordered by the window's start, although it is written much later. A
+    rollup that reads the sink takes that start as the row's time.
     """
 
     def __init__(
@@ -126,7 +131,7 @@ class Forwarder(BlockSender):
 
 
 class Merger(RepartitionReader):
-    """Both ends of a merge's task."""
+    """The input and the output of a merge task: it writes released messages to the sink."""
 
     input_watermark_ms = -1
 
@@ -141,10 +146,10 @@ class Merger(RepartitionReader):
         self._partition, self._send = partition, send
 
     def flush(self) -> None:
-        """Nothing waits here that is not in the channels."""
+        """Released messages are sent at once, so there is nothing to flush."""
 
     def heartbeat(self, idleness: Idleness) -> None:
-        """A user's topic has no place for time without rows."""
+        """The sink is a user's topic, which holds no heartbeats."""
 
     def _feed(self, released: list[list[Any]]) -> None:
         rows, partition = sorted(released[0], key=WATERMARK), self._partition

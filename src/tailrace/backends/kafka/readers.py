@@ -27,7 +27,11 @@ from tailrace.plan.steps import scans
 
 
 class PushReader:
-    """Reads for a push query. With no start it shows what is new, but knows its tables' rows."""
+    """Reads the source topics of one push query.
+
+    Without a start time, the query shows only new records. It still reads its tables from the
+    beginning, so that a join can find their rows.
+    """
 
     def __init__(
         self, broker: Broker, running: RunningQuery, start_ms: int | None, dataflow: Dataflow
@@ -93,7 +97,7 @@ class PullReader:
 
 
 class TableCopy:
-    """A table's rows, in memory, for pull queries."""
+    """All rows of a table, read from its topic into memory for pull queries."""
 
     def __init__(self, broker: Broker, source: Source, clock: Clock) -> None:
         self.source = source
@@ -126,7 +130,7 @@ class TableCopy:
 
 
 def stream_records(broker: Broker, source: Source, clock: Clock) -> Iterator[Record]:
-    """Yield what a stream holds now, as its readers would be given it."""
+    """Yield the records that a stream holds now, with the times that its queries would see."""
     places, dataflow, taken = places_of(source), Dataflow(clock), RecordBuffer()
     open_node(dataflow, source).log = taken
     ends = broker.ends(places, stable=True)

@@ -1,4 +1,4 @@
-"""The start of a stage that follows a cut: blocks become rows again, and move stream time."""
+"""The start of a stage that reads a repartition topic: it decodes blocks, and runs the query."""
 
 from collections.abc import Iterator
 from itertools import accumulate, chain, pairwise
@@ -47,7 +47,10 @@ class _Side:
 
 
 class Receiver(RepartitionReader):
-    """It is also the log's cursor, for the row in hand."""
+    """Feeds released rows to the stage's query, and moves its stream time by their watermarks.
+
+    It is also the processing log's cursor: `where` and `origin` describe the row being processed.
+    """
 
     def __init__(
         self, dataflow: Dataflow, stage: Stage, place: tuple[str, int], store: StateStore
@@ -96,7 +99,11 @@ class Receiver(RepartitionReader):
                 program.row_loop((self._sides[0].layout, None))(self._left)
 
     def _maybe_late(self, rows: list[Any]) -> list[int]:
-        """Return the rows that may be late. Their sender's time decides, not where batches end."""
+        """Return the indexes of rows that are more than the grace period behind their watermark.
+
+        Stream time is moved to the watermark just before each of them. So whether a row is late
+        depends on its sender's order, and not on where batches happen to end.
+        """
         if not self._windows:
             return []
         grace_ms = self._windows[0].rules.grace_ms
@@ -114,10 +121,11 @@ class Receiver(RepartitionReader):
             loop(self._left, rows, (), *accumulate(map(len, released)))
 
     def _advance(self, time_ms: int) -> None:
-        """Close what a time closes, even if this partition has no row that recent."""
+        """Move stream time to a watermark, even if this partition has no row that recent."""
         with self._dataflow.turn():
             for join in self._joins:
                 join.advance(max(time_ms, join.time_ms))
-            # An outer join's unmatched rows come late, so windows after it follow rows alone.
+            # An outer join writes its unmatched rows well behind the watermark. So that they are
+            # not late, windows after a join take their time only from the rows that reach them.
             for windows in () if self._joins else self._windows:
                 windows.advance(time_ms)

@@ -1,7 +1,8 @@
-"""Which partition of the next stage takes a row: the same in every process, and for equal keys.
+"""Choosing the partition of the next stage for a row. Equal keys get the same, in every process.
 
-Where the key is the sink's, it is the partition that Java would pick in the sink. Each partition of
-the sink then has one writer, so whoever reads it finds its rows in time order.
+If the key is also the sink's key, this is the partition that Kafka's Java client would pick in the
+sink. Each partition of the sink then has one writer, so its readers find the rows in time order.
+Other keys use CRC-32, which is quicker.
 """
 
 from collections.abc import Callable
@@ -29,7 +30,7 @@ _encode = msgpack.Encoder().encode
 
 
 def route_of(stage: Stage, sink: Source, schemas: Schemas) -> Route | None:
-    """Return what gives each of a stage's rows its partition, or None if all take every row."""
+    """Return a function from rows to their partitions, or None if rows go to all partitions."""
     assert stage.target is not None
     places, count = stage.target.inputs[stage.side].route, stage.target.partitions
     if not places:
@@ -46,7 +47,7 @@ def route_of(stage: Stage, sink: Source, schemas: Schemas) -> Route | None:
 
 
 def follows_sink(types: list[SqlType], sink: Source) -> bool:
-    """Say whether a last stage whose rows are routed by such values gets them by Java's rule."""
+    """Say whether a key of these types can be partitioned as the sink's key is."""
     is_key = types == [column.type for column in sink.key_columns]
     return is_key and not any(map(_has_several_encodings, types))
 

@@ -34,7 +34,7 @@ def _stored_name_of(attribute: str) -> property:
 
 
 class BlockSender:
-    """Holds rows for each partition of the next stage, and tells it how far time has come."""
+    """Buffers rows for each partition of the next stage, and sends them with its watermark."""
 
     # Changelogs hold the two watermarks under these names.
     high_ms = _stored_name_of("watermark_ms")
@@ -50,9 +50,7 @@ class BlockSender:
     ) -> None:
         assert stage.target is not None
         self.watermark_ms = -1  # Of the rows that were sent.
-        self.input_watermark_ms = (
-            -1
-        )  # Of the stage's input, which also counts rows that gave nothing.
+        self.input_watermark_ms = -1  # Of all rows read, also those that gave no output.
         store.keep("sender", self, "high_ms", "reached_ms")
         self._sender_id, self._guard, self._send = (stage.side, partition), guard, send
         self._is_awaited = stage.target.is_ordered
@@ -66,7 +64,7 @@ class BlockSender:
                 rows.clear()
 
     def heartbeat(self, idleness: Idleness) -> None:
-        """Tell every partition how far time has come, also those that get no rows."""
+        """Send the watermark to every partition, also to those that get no rows."""
         if self._is_awaited:
             self.flush()
             header = HEADER.pack(*self._sender_id, idleness, self._time_ms, 0)
@@ -78,7 +76,11 @@ class BlockSender:
         return max(self.watermark_ms, self.input_watermark_ms)
 
     def _assign_watermarks(self, rows: list[Any]) -> None:
-        """A row dated far ahead does not count, or it would hold its whole partition back."""
+        """Give each row the highest time so far.
+
+        A time far in the future is left out. Otherwise all later rows would wait at the receiver
+        until the other senders had reached that time too.
+        """
         watermark_ms, limit_ms = self.watermark_ms, self._guard.horizon_ms
         for row in rows:
             if watermark_ms < row.time <= limit_ms:
@@ -107,6 +109,8 @@ class BlockSender:
 
 
 class Sender(BlockSender):
+    """Collects a stage's output rows, and sends each to the partition of its new key."""
+
     def __init__(
         self,
         stage: Stage,
@@ -124,7 +128,7 @@ class Sender(BlockSender):
         self._packer, self._route = Packer(names, types), route
         root, window = stage.query.root, exchange.source.window
         self._key = names[: len(root.key)]
-        # A rollup counts a child's time from the start of its window.
+        # For a rollup, the time of a windowed table's row is the start of its window.
         self._start = names[len(exchange.names)] if root.is_table and window else None
         self._moves: ByWindow | None = None
         if root.is_table and any(
@@ -152,7 +156,7 @@ class Sender(BlockSender):
         self._flush_if_full()
 
     def _place_changes(self, rows: list[Any], partitions: list[int], moves: ByWindow) -> None:
-        """A table's row that moves to another partition is deleted from the one it was in."""
+        """Send a table's changes. A row that changes partition is deleted from the old one."""
         for row, partition in zip(rows, partitions, strict=True):
             placed = moves.at(row.time if self._start else 0)
             key = key_of([getattr(row, name) for name in self._key])

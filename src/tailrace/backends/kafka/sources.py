@@ -1,8 +1,8 @@
 """The start of a stage that reads a source's topic.
 
-JSON values are decoded a poll at a time, and only the fields that the query reads. A message that
-does not fit that way, such as a tombstone or one with a NaN, goes the general way, which also
-explains it.
+JSON has a fast path: all values of a poll are decoded together, and only the fields that the query
+reads. A message that the fast path cannot take, such as a tombstone or one with a NaN, is decoded
+by itself with the general decoder, which also logs what is wrong with it.
 """
 
 from collections import deque
@@ -32,7 +32,9 @@ PLAIN_FORMATS = ("JSON", "DELIMITED", "KAFKA", "NONE")
 
 
 class SourceReader:
-    time_ms = -1  # It does not follow time itself.
+    """The input of a task that reads one partition of a source's topic."""
+
+    time_ms = -1  # A source has no watermark from upstream; only its rows move time.
 
     def __init__(
         self,
@@ -77,6 +79,8 @@ class SourceReader:
 
 
 class _JsonValues:
+    """The fast path for JSON values."""
+
     def __init__(self, source: Source, dataflow: Dataflow) -> None:
         self.layout = dataflow.program.layout(source.name, rowtime=True)
         keys = [column.name for column in source.key_columns]
@@ -110,7 +114,7 @@ class _JsonValues:
         )
 
     def read(self, messages: list[Message]) -> Iterator[tuple[Batch | None, list[Message]]]:
-        """Yield runs of messages, in order, each with its rows if it could be read this way."""
+        """Yield runs of messages in order, each with its rows, or None for the general decoder."""
         values = list(map(Message.value, messages))
         batch = self._reader.read_records(
             values if all(values) else [value or b"" for value in values], range(len(values))

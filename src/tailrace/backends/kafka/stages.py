@@ -1,7 +1,12 @@
 """Cutting a query into stages, wherever rows must move to the partition of a new key.
 
-The stage before a cut gives only the slots that later steps read. The stage after it scans them
-under the same slots, so no term changes. A stage reads one topic: a source's, or its own.
+For example, `SELECT site, COUNT(*) FROM readings GROUP BY site` has two stages if the key of
+`readings` is not `site`. The first reads the source, and writes each row's site to a repartition
+topic. The second reads that topic, and counts.
+
+The stage before a cut sends only the slots (the plan's columns) that later steps read. The stage
+after it starts with a scan that gives the same slots, so no expression has to be rewritten. Each
+stage reads one topic: a source's, or its own repartition topic.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,7 +25,7 @@ _UNWRITTEN = Format("NONE")
 
 
 class Exchange(Struct):
-    """One input of a stage, as the stage before must give it."""
+    """One input of a stage: the rows that an earlier stage sends, and how they are partitioned."""
 
     source: Source
     names: list[str]  # Of its columns, for the log.
@@ -30,6 +35,8 @@ class Exchange(Struct):
 
 
 class Stage(Struct):
+    """A part of a query that can run on each partition by itself."""
+
     number: int
     query: Query
     partitions: int
@@ -40,7 +47,7 @@ class Stage(Struct):
 
     @property
     def is_ordered(self) -> bool:
-        """Say whether its results depend on which of two keys' rows comes first."""
+        """Say whether its results depend on the order of rows from different senders."""
         return self.is_merge or any(
             isinstance(step, Join | Lag) or (isinstance(step, Aggregate) and step.window)
             for step in all_steps(self.query.root)
@@ -48,7 +55,7 @@ class Stage(Struct):
 
     @property
     def layout(self) -> object:
-        """What must stay the same for rows under way, and for state, to be still understood."""
+        """What a replacement must keep the same, to understand stored state and unread blocks."""
         shown = [(each.names, each.source.columns, each.route) for each in self.inputs]
         return self.partitions, shown
 
@@ -61,6 +68,7 @@ def cut(query: Query) -> list[Stage]:
 
 
 def with_merge(stages: list[Stage], sink: Source) -> list[Stage]:
+    """Add a last stage that puts the sink's messages in time order: see merges.py."""
     last = stages[-1]
     inputs = [Exchange(sink, [], None, last.partitions)]
     last.target = Stage(len(stages), last.query, sink.partitions, inputs, is_merge=True)
@@ -167,7 +175,11 @@ def _scan_after(step: Step, read: list[Term], name: str) -> Scan:
 
 
 def waiting_for_children(query: Query, child_grace_ms: int) -> Query:
-    """A topic does not tell when a window has closed, so a rollup adds its children's grace."""
+    """Return a query whose rollup also waits out the grace of the windows that it reads.
+
+    Those smaller windows are its children. A topic does not say when one of them has closed, so the
+    rollup has to wait for as long as one could still change.
+    """
 
     def visit(step: Step) -> Step:
         if isinstance(step, steps.Filter):

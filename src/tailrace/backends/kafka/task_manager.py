@@ -7,7 +7,8 @@ from time import monotonic
 
 from tailrace.backends.kafka.commands import QueryEntry
 from tailrace.backends.kafka.tasks import Topology
-from tailrace.backends.kafka.workers import Worker, WorkerContext
+from tailrace.backends.kafka.worker_context import WorkerContext
+from tailrace.backends.kafka.workers import Worker
 
 _STOP_SECONDS = 5
 
@@ -23,6 +24,7 @@ class TaskManager:
         self._is_clean = False
 
     def match(self, entries: Mapping[str, QueryEntry], topology: Callable[[str], Topology]) -> None:
+        """Start, stop and restart workers until they match these queries."""
         self._context.topologies = list(map(topology, entries))
         outdated = [name for name, entry in self._entries.items() if entries.get(name) != entry]
         self._stop([self.workers[name] for name in outdated if name in self.workers])
@@ -48,7 +50,10 @@ class TaskManager:
         self._stop([*self.workers.values(), *self._stopping])
 
     def _stop(self, workers: list[Worker]) -> None:
-        """A worker that Kafka keeps waiting is not waited for: it can commit nothing by halves."""
+        """Stop workers, and wait a few seconds for them.
+
+        It is safe to leave one that is still waiting for Kafka, because its commit is atomic.
+        """
         for worker in workers:
             worker.stop()
         deadline = monotonic() + _STOP_SECONDS

@@ -36,7 +36,7 @@ Send = Callable[[str, Iterable[Outgoing]], None]
 
 
 class Topology(Struct):
-    """A query as it runs on a cluster. Its topics and its consumer group go by its name."""
+    """A query as it runs on a cluster. Its internal topics and consumer group have its name."""
 
     name: str
     stages: list[Stage]
@@ -50,7 +50,7 @@ class Topology(Struct):
 
     @property
     def tasks(self) -> list[tuple[Stage, int]]:
-        """Stages and partitions. Each has the partition of the changelog of its place here."""
+        """The stage and partition of each task. Task n uses partition n of the changelog."""
         return [(stage, number) for stage in self.stages for number in range(stage.partitions)]
 
     @property
@@ -64,6 +64,8 @@ class Topology(Struct):
 
 
 class Task:
+    """Takes messages from its `input`, runs one stage over them, and gives rows to its `output`."""
+
     input: SourceReader | RepartitionReader
     output: BlockSender | Sink | Merger
 
@@ -81,7 +83,7 @@ class Task:
         self.is_changed = False  # Since the last commit.
         self.arrived_at = monotonic()
         self.committed = -1  # The offset that its group was last given.
-        self.openings = 0
+        self.openings = 0  # How often the task has been started, on any server. A stored name.
         self._dataflow, self._schemas = dataflow, schemas
         store = state_backend.store("task", "task")
         self._ticks = False
@@ -116,7 +118,10 @@ class Task:
         return self._ticks or self.stage.target is not None
 
     def progress(self, read_to: int) -> int:
-        """Return the offset that it is done with. A reader also passes transactions' markers."""
+        """Return the offset to commit, given how far the reader has come.
+
+        The reader can be past the last message, because transaction markers take up offsets too.
+        """
         needed = self.input.first_needed
         return needed if needed < self.input.offset else max(needed, read_to)
 
@@ -128,7 +133,7 @@ class Task:
         return rewinds
 
     def heartbeat(self, idleness: Idleness) -> None:
-        """Be told, a few times a second, how it stands with its own partition."""
+        """Take the idleness of its own partition: apply IDLE TIMEOUT, and tell the next stage."""
         idleness = self.input.idleness(idleness)
         if self._ticks and idleness != Idleness.BEHIND:
             self.is_changed = True
@@ -159,19 +164,23 @@ class Task:
         return RunningQuery("stage", stage.query, self.output.collector)
 
     def _watch_time(self) -> None:
-        """A partition whose rows are all dropped must not hold the others back."""
+        """Follow the times of all input rows, if the stage may drop some.
+
+        Otherwise a partition whose rows all fail WHERE would never move its watermark, and would
+        hold back the next stage.
+        """
         stage, root = self.stage, self.stage.query.root
         drops = any(isinstance(step, Filter | Explode | Aggregate) for step in all_steps(root))
         is_table = root.is_table and not (stage.target and stage.target.is_merge)
         if not drops or stage.inputs or is_table or not stage.target:
             return
 
-        def note(rows: list[Any]) -> None:
+        def observe(rows: list[Any]) -> None:
             limit_ms = self._guard.horizon_ms
             times = [row.time for row in rows if row.time <= limit_ms]
             self.output.input_watermark_ms = max([self.output.input_watermark_ms, *times])
 
         query: Query = replace(stage.query, root=scans(root)[0], outputs=())
         self._dataflow.graph.queries["time"] = RunningQuery(
-            "time", query, timed_collector(query, note)
+            "time", query, timed_collector(query, observe)
         )

@@ -1,5 +1,8 @@
 """The topics that a statement needs: found, checked against what it says, or created."""
 
+from collections.abc import Iterable
+from time import monotonic
+
 from msgspec.structs import replace
 
 from tailrace.backends.kafka.changelogs import TOPIC_CONFIG
@@ -8,13 +11,53 @@ from tailrace.connectors.kafka.broker import Broker
 from tailrace.model.errors import AnalysisError, Span, suggest
 from tailrace.model.sources import Source
 
-# Their readers delete what they have read.
+_DELETE_AFTER_SECONDS = 3  # By then, the other servers have stopped an ended query too.
+
+# Repartition topics have no retention time, because the tasks delete what they have read.
 _REPARTITION_CONFIG = {
     "cleanup.policy": "delete",
     "retention.ms": "-1",
     "segment.bytes": str(64 * 2**20),
     "max.message.bytes": TOPIC_CONFIG["max.message.bytes"],
 }
+
+
+class TopicAdmin:
+    """Creates and deletes the topics of sources, and the internal topics of queries."""
+
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._unused: list[tuple[float, list[str]]] = []  # When to delete which topics.
+
+    def create(self, sources: Iterable[Source], topologies: Iterable[Topology]) -> None:
+        """Register the sources' schemas, and create the topics that do not exist yet."""
+        broker, existing = self._broker, self._broker.topics()
+        for source in sources:
+            broker.schemas.register(source)
+            if source.topic not in existing:
+                create_topic(broker, source)
+        for topology in topologies:
+            broker.create(topology.changelog, len(topology.tasks), TOPIC_CONFIG)
+            for topic, partitions in topology.repartitions.items():
+                broker.create(topic, partitions, _REPARTITION_CONFIG)
+
+    def delete_sources(self, sources: Iterable[Source]) -> None:
+        for source in sources:
+            self._broker.delete([source.topic])
+            self._broker.schemas.forget(source)
+
+    def delete_internal(self, topologies: Iterable[Topology]) -> None:
+        for topology in topologies:
+            self._broker.delete(_internal_topics(topology))
+
+    def delete_internal_later(self, topologies: Iterable[Topology]) -> None:
+        """Leave the topics of ended queries to `delete_unused`, as servers may still use them."""
+        due = monotonic() + _DELETE_AFTER_SECONDS
+        self._unused += [(due, _internal_topics(topology)) for topology in topologies]
+
+    def delete_unused(self, *, at_once: bool = False) -> None:
+        while self._unused and (at_once or self._unused[0][0] <= monotonic()):
+            self._broker.delete(self._unused.pop(0)[1])
 
 
 def on_its_topic(source: Source, topics: dict[str, int], span: Span) -> Source:
@@ -44,13 +87,7 @@ def create_topic(broker: Broker, source: Source) -> None:
     broker.create(source.topic, source.partitions, config)
 
 
-def create_internal_topics(broker: Broker, topology: Topology) -> None:
-    broker.create(topology.changelog, len(topology.tasks), TOPIC_CONFIG)
-    for topic, partitions in topology.repartitions.items():
-        broker.create(topic, partitions, _REPARTITION_CONFIG)
-
-
-def internal_topics(topology: Topology) -> list[str]:
+def _internal_topics(topology: Topology) -> list[str]:
     return [topology.changelog, *topology.repartitions]
 
 

@@ -1,8 +1,9 @@
-"""Telling a partition that is idle from one whose writer, a query of ours, has stalled.
+"""Telling an idle partition from one that is quiet because the query that writes it has stalled.
 
-A *check* follows the rows down from the first topics. At each stage it notes where the stage's
-topic ends, and waits until the stage has committed that far. When it is through, all that was in
-the first topics at its start has come out. So a writer need not be idle, only keep up.
+A check goes through the stages of the upstream queries, from the first topics down. At each stage
+it notes where the stage's topic ends, and waits until the stage has committed that far. When the
+last stage has done so, everything that was in the first topics at the start of the check has come
+out. So an upstream query need not be idle to pass. It only has to keep up.
 """
 
 from collections.abc import Iterator, Sequence
@@ -30,7 +31,7 @@ def writers_of(topic: str, topologies: Sequence[Topology], reader: str) -> list[
 
 
 class Upstream:
-    """The writers of one topic."""
+    """Checks, again and again, that the queries that write one topic have caught up."""
 
     def __init__(self, broker: Broker, writers: list[Topology]) -> None:
         self.names = [each.name for each in writers]
@@ -46,7 +47,7 @@ class Upstream:
         self._checks = self._check()
 
     def advance(self) -> float | None:
-        """Go on without waiting. If that ends a check, return when it started."""
+        """Take the check as far as it goes without waiting. If it ends, return when it started."""
         return next(self._checks)
 
     def close(self) -> None:
@@ -61,7 +62,8 @@ class Upstream:
                 ends = self._broker.ends(places)
                 while not self._groups[name].has_reached(ends):
                     yield None
-            # A check that started in a lull says nothing of the rows that have ended the lull.
+            # If records began to arrive during this check, after a quiet spell, it has not seen
+            # them come out. Its result is dropped, and the next check covers them.
             is_quiet = self._broker.ends(self._sources) == before
             yield started_at if is_quiet or not was_quiet else None
             was_quiet = is_quiet

@@ -9,6 +9,8 @@ from tailrace.model.errors import Script
 
 
 class Backend(Protocol):
+    """Runs the shell's statements: in this process (`Embedded`) or on a server (`Remote`)."""
+
     place: str  # As in "in memory".
     is_shared: bool  # Records can arrive while the shell waits.
 

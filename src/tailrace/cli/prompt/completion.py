@@ -1,4 +1,4 @@
-"""What Tab offers. Names come from SHOW and DESCRIBE, so both back ends have them."""
+"""Tab completion. Names come from SHOW and DESCRIBE, so it works against a server too."""
 
 import re
 from collections.abc import Iterator
@@ -29,6 +29,8 @@ _SOURCES_DESCRIBED = 20  # While the text names none, as just after SELECT.
 
 
 class SqlCompleter(Completer):
+    """Offers keywords, and the names of sources, columns and functions."""
+
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._known: dict[str, list[str]] = {}

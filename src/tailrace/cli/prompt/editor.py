@@ -39,6 +39,7 @@ _STYLES: dict[str | None, str] = {
 
 
 def converse(session: Session, history: str | None) -> None:
+    """Read and run statements until the user exits."""
     completer = SqlCompleter(session.backend)
     editor: PromptSession[str] = PromptSession(
         "tailrace> ",
@@ -76,6 +77,8 @@ def _read(editor: PromptSession[str], session: Session) -> str:
 
 
 class SqlLexer(Lexer):
+    """Colours the text at the prompt, by the SQL lexer's own tokens."""
+
     def lex_document(self, document: Document) -> Callable[[int], StyleAndTextTuples]:
         pieces: StyleAndTextTuples = [
             (_KEYWORD_STYLE if it[0].upper() in KEYWORDS else _STYLES.get(it.lastgroup, ""), it[0])
@@ -100,7 +103,7 @@ def _keys() -> KeyBindings:
 
 
 def _history(path: str | None) -> History:
-    """Statements hold data, so only their author may read the file."""
+    """Open the history file, readable by its owner alone, because statements can hold data."""
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     path = path or os.path.join(state, "tailrace", "history")
     try:

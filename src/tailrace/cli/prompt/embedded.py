@@ -24,6 +24,8 @@ _SKIPS_SHOWN = 3  # For each statement.
 
 
 class Embedded:
+    """Runs the shell's statements on an engine in memory, or on a data folder."""
+
     is_shared = False
 
     def __init__(
@@ -42,7 +44,7 @@ class Embedded:
             engine.functions.load(path)
 
     def prepare(self, scripts: Sequence[Script], new_view: Callable[[], View]) -> Sequence[Script]:
-        """A data folder passes over the statements that it has already seen."""
+        """Run start-up scripts on a data folder, which skips the statements it has run before."""
         if not (self._is_durable and scripts):
             return scripts
         ran = run_scripts(self._engine, scripts, self._variables)
@@ -105,7 +107,7 @@ class Embedded:
 
     @contextmanager
     def _shielded(self) -> Iterator[None]:
-        """Put Ctrl-C off until the engine's state is whole. A second one does not wait."""
+        """Delay Ctrl-C until the transaction has ended. A second Ctrl-C interrupts at once."""
 
         def note(*_: object) -> None:
             if self._is_interrupted:

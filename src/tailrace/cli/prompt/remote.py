@@ -27,6 +27,8 @@ _BACKGROUND_PAUSE_SECONDS = 0.05
 
 
 class Remote:
+    """Runs the shell's statements on a server."""
+
     is_shared = True
 
     def __init__(self, endpoint: Endpoint, variables: Mapping[str, str]) -> None:
@@ -131,7 +133,7 @@ def _columns(schema: str) -> list[Column]:
 
 
 def _row(item: dict[str, Any], readers: Sequence[tuple[str, Callable[[Any], Any]]]) -> Row:
-    """Return SQL values, so that a row looks the same from either back end."""
+    """Convert a row's JSON to SQL values, so that it prints as an embedded engine's row does."""
     row = {name: read(value) for (name, read), value in zip(readers, item["columns"], strict=True)}
     if item.get("tombstone"):
         return {name: value for name, value in row.items() if value is not None} | {DELETED: True}

@@ -28,6 +28,8 @@ Ctrl-C stops the query or clears the text; at an empty prompt it stops the newes
 
 
 class Session:
+    """One run of the shell. It handles WATCH, RUN SCRIPT and EXIT; SQL goes to its backend."""
+
     def __init__(self, backend: Backend, *, as_table: bool) -> None:
         self.backend = backend
         self.has_exited = False
@@ -96,7 +98,8 @@ class Session:
                 span = Span(script, *words[0].span())
                 raise UsageError("WATCH needs a SELECT or PRINT after it.", span=span)
             case _:
-                # Where only this shell can insert, waiting for rows would be waiting for ever.
+                # With an embedded engine only this shell can insert, so a push query runs in the
+                # background. In the foreground it would wait for ever.
                 span = Span(script, words[0].start(), words[-1].end())
                 self._execute(span, is_watched=not self.backend.is_shared)
 

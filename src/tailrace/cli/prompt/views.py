@@ -1,4 +1,4 @@
-"""All that the shell prints. Control characters are spelled out, whoever supplied the text."""
+"""All that the shell prints. Control characters are escaped, so data cannot drive the terminal."""
 
 import re
 import sys
@@ -16,7 +16,7 @@ _CONTROLS_LEFT_BY_JSON = re.compile("[\x7f-\x9f]")
 
 
 class View:
-    """The answer to one statement. Rows may come from another thread."""
+    """Prints the answer to one statement. Rows may come from another thread."""
 
     def __init__(self, *, as_table: bool) -> None:
         self.number: int | None = None  # Set if the query runs in the background.
@@ -60,7 +60,7 @@ class View:
         return self._write(table.encode(made).decode())
 
     def lines(self, lines: Sequence[str]) -> None:
-        """Show records that a server has already put into words."""
+        """Show lines that a server has already formatted, as for PRINT."""
         if not self.ended.is_set():
             self._count += len(lines)
             self._write("".join(f"{printable(line)}\n" for line in lines))

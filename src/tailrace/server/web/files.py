@@ -52,8 +52,10 @@ def _takes_gzip(request: Request) -> bool:
 
 
 class Folder:
-    """Its files are at `/static/VERSION/NAME/`. A page takes VERSION from their content, so a
-    browser can keep them for good. They are read at the first request, not at the server's start.
+    """Serves a package's `static` folder at `/static/VERSION/NAME/`.
+
+    VERSION is a digest of the files, so a browser can cache them for good. They are read at the
+    first request, to keep the server's start quick.
     """
 
     def __init__(self, package: str) -> None:

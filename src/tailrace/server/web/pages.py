@@ -32,7 +32,7 @@ _FRAME = """<!doctype html>
 
 
 class Page(Route):
-    """Every page of an application is in the navigation of all."""
+    """The route of one web page. Its navigation links to all pages of the application."""
 
     def __init__(self, path: str, title: str, folder: Folder) -> None:
         super().__init__(path, self._serve)

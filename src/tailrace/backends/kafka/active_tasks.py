@@ -1,0 +1,138 @@
+"""The tasks of one query that this server runs now: their state, and the reading of their input."""
+
+import os
+from collections.abc import Iterator
+
+from tailrace.backends.kafka.changelogs import Changelog
+from tailrace.backends.kafka.input_channels import RepartitionReader
+from tailrace.backends.kafka.tasks import Send, Task, Topology
+from tailrace.backends.kafka.worker_context import WorkerContext
+from tailrace.connectors.kafka.broker import Place
+from tailrace.connectors.kafka.reader import Reader
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.model.records import Skip
+
+
+class ActiveTasks:
+    """Restores tasks from their changelogs, and gives each the messages of its partition."""
+
+    def __init__(self, context: WorkerContext, topology: Topology, send: Send) -> None:
+        self.by_number: dict[int, tuple[Task, Changelog]] = {}
+        self.skips: list[Skip] = []  # What the tasks have logged since the last commit.
+        self._context, self._broker = context, context.broker
+        self._topology, self._send = topology, send
+        # A reader for each stage, because two stages can read one topic at different offsets.
+        self._readers: dict[int, tuple[Reader, dict[Place, Task]]] = {}
+
+    def __iter__(self) -> Iterator[Task]:
+        return (task for task, _ in self.by_number.values())
+
+    @property
+    def is_behind(self) -> bool:
+        """Say whether some partition has not been read to its end."""
+        return any(len(each.at_end) < len(each.offsets) for each, _ in self._readers.values())
+
+    def with_readers(self) -> Iterator[tuple[Task, Reader]]:
+        for reader, tasks in self._readers.values():
+            for task in tasks.values():
+                yield task, reader
+
+    def open(self, numbers: list[int]) -> None:
+        """Bring the local state of these tasks up to date, and start reading for them."""
+        topology = self._topology
+        ends = self._broker.ends((topology.changelog, number) for number in numbers)
+        changelogs: dict[Place, Changelog] = {}
+        try:
+            for place, end in ends.items():
+                folder = os.path.join(self._context.folder, topology.name, str(place[1]))
+                changelogs[place] = Changelog(folder, place, end)
+            self._restore(changelogs, ends)
+            for place in sorted(changelogs):
+                self._add(place[1], changelogs[place])
+                del changelogs[place]
+        finally:
+            for changelog in changelogs.values():
+                changelog.close()
+        self._warn_of_gaps([self.by_number[number][0] for number in numbers])
+
+    def poll(self) -> bool:
+        """Process the messages that have arrived. Return False if there were none."""
+        has_read = [self._poll(*each) for each in self._readers.values()]
+        return any(has_read)
+
+    def apply_backpressure(self) -> None:
+        """Pause a task's input while its blocks pile up in a later task on this server."""
+        ahead = {
+            (task.stage.number, *sender)
+            for task in self
+            if isinstance(task.input, RepartitionReader)
+            for sender in task.input.gate.ahead()
+        }
+        for task, reader in self.with_readers():
+            place, target = task.place, task.stage.target
+            waits = target is not None and (target.number, task.stage.side, place[1]) in ahead
+            if waits and place in reader.offsets:
+                reader.remove(place)
+            elif not waits and place not in reader.offsets:
+                reader.add({place: task.input.offset})
+
+    def offsets_to_commit(self) -> dict[Place, int]:
+        """Return the group's new offsets. Where two tasks read a partition, the lower counts."""
+        offsets: dict[Place, int] = {}
+        for task, reader in self.with_readers():
+            task.committed = task.progress(reader.offsets.get(task.place, 0))
+            offsets[task.place] = min(task.committed, offsets.get(task.place, task.committed))
+        return offsets
+
+    def close(self) -> None:
+        """Drop all tasks, with whatever they have not committed. `open` can be used again."""
+        for _, changelog in self.by_number.values():
+            changelog.close()
+        for reader, _ in self._readers.values():
+            reader.close()
+        self.by_number, self._readers = {}, {}
+        self.skips.clear()
+
+    def _poll(self, reader: Reader, tasks: dict[Place, Task]) -> bool:
+        rewound = set()
+        for place, messages in (runs := reader.poll()):
+            if place not in rewound and tasks[place].take(messages):
+                rewound.add(place)
+        for place in rewound:
+            reader.remove(place)
+            reader.add({place: tasks[place].input.offset})
+        return bool(runs)
+
+    def _restore(self, changelogs: dict[Place, Changelog], ends: dict[Place, int]) -> None:
+        if any(ends.values()):
+            reader = Reader(self._broker)
+            try:
+                reader.add({place: each.offset for place, each in changelogs.items()})
+                for place, messages in reader.until(ends):
+                    changelogs[place].restore(messages)
+            finally:
+                reader.close()
+
+    def _add(self, number: int, changelog: Changelog) -> None:
+        log = ProcessingLog()
+        log.on_skip, log.on_warning = self.skips.append, self._context.on_warning
+        dataflow = Dataflow(self._context.clock, log=log)
+        task = Task(
+            self._topology, number, dataflow, changelog.open(), self._send, self._broker.schemas
+        )
+        if task.stage.number not in self._readers:
+            self._readers[task.stage.number] = Reader(self._broker), {}
+        reader, tasks = self._readers[task.stage.number]
+        reader.add({task.place: task.input.offset})
+        tasks[task.place], self.by_number[number] = task, (task, changelog)
+
+    def _warn_of_gaps(self, tasks: list[Task]) -> None:
+        sources = [task for task in tasks if not task.stage.inputs]
+        firsts = self._broker.starts({task.place for task in sources}, 0)
+        for task in sources:
+            if (first := firsts[task.place]) > (offset := task.input.offset):
+                self._context.on_warning(
+                    f"Offsets {offset} to {first - 1} of partition {task.place[1]} of "
+                    f"{task.place[0]} were deleted before they were read."
+                )

@@ -1,0 +1,80 @@
+"""Heartbeats: how time moves on through a query while some of its partitions have no records.
+
+A few times a second, each task is told whether its partition is behind, current or idle. It passes
+that on to the next stage with its watermark. The next stage leaves an idle sender out, so that one
+quiet partition does not keep every window open.
+
+A partition is idle if it has been read to its end and nothing has come for `tailrace.idle.ms`. If
+another query writes to it, that query must also have caught up: see `upstream.py`.
+"""
+
+from math import inf
+from time import monotonic
+
+from tailrace.backends.kafka.active_tasks import ActiveTasks
+from tailrace.backends.kafka.blocks import Idleness
+from tailrace.backends.kafka.tasks import Topology
+from tailrace.backends.kafka.upstream import Upstream, writers_of
+from tailrace.backends.kafka.worker_context import WorkerContext
+
+
+class Heartbeats:
+    """Works out the idleness of one worker's tasks, and measures their lag along the way."""
+
+    def __init__(self, context: WorkerContext, topology: Topology) -> None:
+        self.lag = 0  # Unread records of the source topics, at the last heartbeat.
+        self._context, self._topology = context, topology
+        self._idle_seconds = context.broker.settings.number("tailrace.idle.ms", 1000) / 1e3
+        self._upstreams: dict[str, Upstream] = {}  # By the topic that they write.
+        self._sent_at = monotonic()
+
+    @property
+    def is_due(self) -> bool:
+        return monotonic() - self._sent_at >= self._idle_seconds / 2
+
+    def make_due(self) -> None:
+        self._sent_at = -inf
+
+    def send(self, tasks: ActiveTasks) -> None:
+        """Give each task its heartbeat.
+
+        The ends of source partitions come from the broker, because a reader cannot see records
+        that wait behind an open transaction.
+        """
+        sources = [task for task in tasks if not task.stage.inputs]
+        # The writers are checked first, so that the ends include all that they have committed.
+        topics = {task.place[0] for task in sources if task.needs_idleness}
+        caught_up_at = {topic: self._check_upstream(topic) for topic in topics}
+        ends, lag = self._context.broker.ends({task.place for task in sources}), 0
+        for task, reader in tasks.with_readers():
+            place = task.place
+            offset = reader.offsets.get(place, task.input.offset)
+            unread = 0 if task.stage.inputs else max(ends[place] - offset, 0)
+            is_quiet = not unread and monotonic() - task.arrived_at >= self._idle_seconds
+            idleness = Idleness.IDLE if is_quiet else Idleness.CURRENT
+            # A quiet partition whose writers may have stalled gets no heartbeat, so time waits.
+            if not is_quiet or caught_up_at.get(place[0], inf) > task.arrived_at:
+                task.heartbeat(idleness if place in reader.at_end else Idleness.BEHIND)
+            task.is_changed |= task.progress(offset) > task.committed
+            lag += unread
+        self.lag, self._sent_at = lag, monotonic()
+
+    def reset(self) -> None:
+        while self._upstreams:
+            self._upstreams.popitem()[1].close()
+        self.lag = 0
+
+    def _check_upstream(self, topic: str) -> float:
+        """Return the monotonic time up to which the queries that write a topic have caught up.
+
+        It is infinite if there are none, and minus infinity while the check is still under way.
+        """
+        writers = writers_of(topic, self._context.topologies, self._topology.name)
+        known = self._upstreams.get(topic)
+        if known and known.names != [each.name for each in writers]:
+            self._upstreams.pop(topic).close()
+        if not writers:
+            return inf
+        if topic not in self._upstreams:
+            self._upstreams[topic] = Upstream(self._context.broker, writers)
+        return self._upstreams[topic].advance() or -inf

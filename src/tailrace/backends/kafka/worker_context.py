@@ -1,0 +1,22 @@
+"""What the workers of one server have in common."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from tailrace.backends.kafka.tasks import Topology
+from tailrace.connectors.kafka.broker import Broker
+from tailrace.dataflow.dataflow import Clock
+from tailrace.model.records import Skip
+
+
+class WorkerContext(Struct):
+    """What a worker needs from its server. The callbacks run in the worker's thread."""
+
+    broker: Broker
+    folder: str  # For the local copies of the tasks' state.
+    server_id: str
+    clock: Clock
+    on_skips: Callable[[list[Skip]], None]  # Given the processing log's entries after each commit.
+    on_warning: Callable[[str], None]
+    topologies: list[Topology] = []  # Of all queries, also those that are paused.
