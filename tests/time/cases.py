@@ -48,6 +48,7 @@ class Case(NamedTuple):
     model: Callable | None = None
     # Where the rules leave the order of one step's rows open: a stable sort key for them.
     order: Callable | None = None
+    start_ms: int = NOW  # What the clock reads at first.
 
 
 class Model:
@@ -66,6 +67,10 @@ class Model:
 
     def finish(self):
         pass
+
+    def capped(self, time_ms):
+        """Return how far a record moves stream time."""
+        return min(time_ms, self.now_ms)
 
     def admits(self, *needed, time_ms):
         """Say whether a window or a join can use a record, and count it if not."""
@@ -99,7 +104,7 @@ def take(db, clock, step):
 
 def play(case, steps=None):
     """Return the engine's rows for each step, and its counts of skipped records."""
-    with tailrace.connect(clock=(clock := Clock())) as db:
+    with tailrace.connect(clock=(clock := Clock(case.start_ms))) as db:
         db.execute(case.script)
         subscription, given = db.subscribe(case.query), []
         for step in [*(case.steps if steps is None else steps), Finish()]:
@@ -111,6 +116,7 @@ def play(case, steps=None):
 def predict(case):
     """Return what `play` must."""
     model, given = case.model(), []
+    model.now_ms = case.start_ms
     for step in [*case.steps, Finish()]:
         match step:
             case Insert():

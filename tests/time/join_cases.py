@@ -37,8 +37,8 @@ def stream_join_query(kind, within):
     )
 
 
-def stream_join_case(random, kind, *, grace):
-    within = random_within(random, grace=grace)
+def stream_join_case(random, kind, *, grace, idle_ms=None):
+    within = random_within(random, grace=grace)._replace(idle_ms=idle_ms)
     keys, sides = random.choice(["a", "aaaab", "abcdef"]), random.choice(["lr", "lllr", "lrrr"])
     steps = [
         Insert(random.choice(sides), [{"id": row["dev"], "ts": row["ts"], "v": number}])

@@ -12,10 +12,12 @@ class Within(NamedTuple):
     before_ms: int
     after_ms: int
     grace_ms: int | None
+    idle_ms: int | None = None
 
     @property
     def sql(self):
         grace = "" if self.grace_ms is None else f" GRACE PERIOD {self.grace_ms} MILLISECONDS"
+        grace += f" IDLE TIMEOUT {self.idle_ms} MILLISECONDS" if self.idle_ms else ""
         return f"WITHIN ({self.before_ms} MILLISECONDS, {self.after_ms} MILLISECONDS){grace}"
 
     @property
@@ -43,6 +45,8 @@ class StreamJoin(Model):
         self.held = []  # Unmatched outer rows, with their sides.
         self.overdue = []  # Those that had their NULL row on arrival.
         self.time_ms = -1
+        self.newest_ms = {"l": -1, "r": -1}
+        self.arrived_ms = 0  # By the clock.
 
     def insert(self, side, row):
         if row["id"] is None and side in self.outer:  # It can match nothing, and moves no time.
@@ -50,7 +54,9 @@ class StreamJoin(Model):
             return
         if not self.admits(row["id"], time_ms=row["ts"]):
             return
-        self.time_ms = max(self.time_ms, row["ts"])
+        self.arrived_ms = self.now_ms
+        self.newest_ms[side] = max(self.newest_ms[side], self.capped(row["ts"]))
+        self.time_ms = max(self.time_ms, self.newest_ms[side])
         self.release(self.time_ms)
         self.kept[side].append(row)
         near = [each for each in self.remembered(OTHER[side]) if self.match(side, row, each)]
@@ -67,12 +73,18 @@ class StreamJoin(Model):
             else:
                 self.held.append((side, row))
 
+    def tick(self):
+        silence_ms, newest_ms = self.now_ms - self.arrived_ms, max(self.newest_ms.values())
+        if self.within.idle_ms and silence_ms >= self.within.idle_ms and newest_ms >= 0:
+            self.time_ms = max(self.time_ms, newest_ms + silence_ms)
+            self.release(self.time_ms)
+
     def finish(self):
         self.release(float("inf"))
 
     def remembered(self, side):
         rows = sorted(self.kept[side], key=lambda row: row["ts"])
-        return [row for row in rows if row["ts"] >= rows[-1]["ts"] - self.within.memory_ms]
+        return [row for row in rows if row["ts"] >= self.newest_ms[side] - self.within.memory_ms]
 
     def match(self, side, own, other):
         left, right = (own, other) if side == "l" else (other, own)

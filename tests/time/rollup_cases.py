@@ -87,7 +87,7 @@ def rollup_case(random, levels, count=60):
 
 def difference_between_levels(levels, case):
     """A level that emits changes must be right after every step, and any level at the end."""
-    with tailrace.connect(clock=(clock := Clock())) as db:
+    with tailrace.connect(clock=(clock := Clock(case.start_ms))) as db:
         db.execute(case.script)
         names = [f"t{number}" for number in range(len(levels))]
         subscriptions = [db.subscribe(f"SELECT * FROM {name} EMIT CHANGES;") for name in names]

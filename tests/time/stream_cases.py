@@ -20,7 +20,7 @@ class Deduplicated(Model):
             self.skipped["bad"] += 1
             return
         if row["ts"] <= self.now_ms + DAY:
-            self.time_ms = max(self.time_ms, row["ts"])
+            self.time_ms = max(self.time_ms, self.capped(row["ts"]))
         identity = [row[column] for column in self.columns]
         # The clock stands still, so only a record's own time can be a whole span after its like.
         own_ms = min(row["ts"], self.time_ms)

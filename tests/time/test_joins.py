@@ -1,8 +1,11 @@
 import pytest
 
+from tailrace.model.errors import ParseError
 from tests.time import join_cases
-from tests.time.cases import HOUR, SECOND, Case, Finish, Insert, check, flat, play
+from tests.time.cases import HOUR, SECOND, Case, Finish, Insert, Wait, check, flat, play
 from tests.time.join_models import OUTER_SIDES, Within
+from tests.time.window_cases import START, with_waits
+from tests.time.window_models import Window
 
 
 @pytest.mark.parametrize("kind", OUTER_SIDES)
@@ -87,3 +90,42 @@ def test_foreign_key_join(randoms, kind):
 def test_table_aggregate_retracts_the_old_row(randoms):
     for random in randoms:
         check(join_cases.table_totals_case(random))
+
+
+@pytest.mark.parametrize("kind", OUTER_SIDES)
+def test_silence_lets_unmatched_rows_go(randoms, kind):
+    for random in randoms:
+        case = join_cases.stream_join_case(random, kind, grace=True, idle_ms=random.choice([3, 10]))
+        check(case._replace(steps=list(with_waits(random, case.steps))))
+
+
+@pytest.mark.parametrize(
+    ("within", "cause"),
+    [("", "no GRACE PERIOD"), ("GRACE PERIOD 1 SECOND", "longer than zero")],
+)
+def test_idle_timeout_with_no_meaning_is_refused(within, cause):
+    query = f"SELECT * FROM l LEFT JOIN r WITHIN 1 SECOND {within} IDLE TIMEOUT 0 SECONDS ON 1 = 1;"
+    with pytest.raises(ParseError, match=cause):
+        play(Case(join_cases.STREAMS, query, []))
+
+
+@pytest.mark.parametrize("kind", ["LEFT", "RIGHT", "FULL"])
+@pytest.mark.parametrize("is_derived", [False, True], ids=["one query", "two queries"])
+@pytest.mark.parametrize("idle_ms", [None, 4])
+def test_window_after_an_outer_join_counts_its_null_rows(randoms, kind, is_derived, idle_ms):
+    for random in randoms:
+        within = join_cases.random_within(random, grace=True)._replace(idle_ms=idle_ms)
+        steps = []
+        for number in range(80):
+            row = {"id": random.choice("abcdef"), "ts": START + 2 * number, "v": number}
+            steps += [Insert(random.choice("lr"), [row]), Wait(2)]
+        steps = [step for step in steps if isinstance(step, Wait) or random.random() < 0.7]
+        joined = join_cases.stream_join_query(kind, within)
+        rows = "j" if is_derived else f"l {kind} JOIN r {within.sql} ON l.id = r.id"
+        window = Window("TUMBLING", 6, final=True, idle_ms=idle_ms and 2)
+        query = f"SELECT COUNT(*) AS n FROM {rows} {window.sql} GROUP BY 1 EMIT FINAL;"
+        script = f"{join_cases.STREAMS} CREATE STREAM j AS {joined}"
+        given, skipped = play(Case(script, query, steps, start_ms=START))
+        expected = flat(play(Case(join_cases.STREAMS, joined, steps, start_ms=START))[0])
+        assert (sum(row["N"] for row in flat(given)), skipped) == (len(expected), {})
+        assert flat(given[:-1])

@@ -45,6 +45,20 @@ def with_waits(random, steps):
             yield Wait(random.choice([1, 3, 5, 10, 25]))
 
 
+def near_the_clock(random, case):
+    """Return a case whose clock keeps pace with the readings, so that many are ahead of it.
+
+    Now and then the clock is set back, unless silence is measured by it.
+    """
+    steps, start_ms = [], START + random.choice([-30, 0, 10])
+    lengths = [1, 2, 3, 5, 10, 30] + [-8] * ("IDLE" not in case.script + case.query)
+    for step in case.steps:
+        steps.append(step)
+        if random.random() < 0.5:
+            steps.append(Wait(random.choice(lengths)))
+    return case._replace(steps=steps, start_ms=start_ms)
+
+
 def random_window(random, kind, final, options=()):
     size_ms = random.choice([4, 6, 10, 12])
     is_idle = "idle" in options and (final or kind != "SLIDING")
@@ -65,15 +79,16 @@ def some_options(random, kind):
     return [option for option in OPTIONS[kind] if random.random() < 0.5]
 
 
-def window_query(window, aggregates, having=None, source="r"):
+def window_query(window, aggregates, having=None, source="r", least=None):
     calls = ", ".join(f"{call} AS a{number}" for number, call in enumerate(aggregates))
     return (
         f"SELECT dev, WINDOWSTART AS ws, WINDOWEND AS we, {calls} FROM {source} {window.sql} "
+        f"{'' if least is None else f'WHERE v >= {least} '}"
         f"GROUP BY dev {f'HAVING {having} ' if having else ''}{window.emit};"
     )
 
 
-def window_case(random, window, aggregates=None, rows=None):
+def window_case(random, window, aggregates=None, rows=None, least=None):
     # Merged sessions put their lists end to end; no rule says how panes or blocks do.
     calls = [call for call in AGGREGATES if call != "COLLECT_LIST(v)" or window.kind == "TUMBLING"]
     aggregates = aggregates or random.sample(calls, random.randint(1, 4))
@@ -82,8 +97,8 @@ def window_case(random, window, aggregates=None, rows=None):
     is_by_window_then_key = window.kind in ("TUMBLING", "HOPPING") and not window.per_key
     return Case(
         stream(),
-        window_query(window, aggregates, having),
+        window_query(window, aggregates, having, least=least),
         list(with_waits(random, steps)) if window.idle_ms else steps,
-        partial(MODELS[window.kind], window, aggregates, having),
+        partial(MODELS[window.kind], window, aggregates, having, least),
         None if is_by_window_then_key else itemgetter("DEV"),
     )

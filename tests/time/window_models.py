@@ -104,7 +104,7 @@ def time_weighted(readings, start_ms, end_ms, now_ms):
     changes = [(max(time_ms, start_ms), value) for time_ms, value in changes if time_ms < end_ms]
     if not changes:
         return None
-    end_ms = min(end_ms, now_ms)
+    end_ms = min(end_ms, max(now_ms, start_ms, *(each.time_ms for each in known(readings))))
     if end_ms == changes[0][0]:
         return changes[-1][1]
     area = sum(
@@ -119,26 +119,39 @@ class Lane:
     def __init__(self):
         self.time_ms = -1
         self.ended_ms = -1  # Stream time when the input ended.
+        self.seen_ms = -1  # The highest capped time of a record that was not late.
         self.arrived_ms = 0  # By the clock.
         self.readings = []  # Those that were not late.
         self.open = {}  # Readings by key, start and end.
         self.closed = set()
 
-    @property
-    def seen_ms(self):
-        return max(each.time_ms for each in self.readings)
-
 
 class Windows(Model):
-    def __init__(self, window, aggregates, having):
+    def __init__(self, window, aggregates, having, least=None):
         super().__init__()
+        self.least = least  # WHERE v >= least.
         self.window, self.aggregates, self.having = window, aggregates, having
         self.lanes = {}
         self.shown = set()
         self.means = {}  # By place: the time-weighted mean when its row was last computed.
         self.count = 0
 
+    def drop(self, row):
+        """Take a record that WHERE drops."""
+        is_early = row["ts"] > self.now_ms + DAY
+        if not self.window.final or (self.window.per_key and (is_early or row["dev"] is None)):
+            return
+        lane = self.lane(row["dev"])
+        lane.arrived_ms = self.now_ms
+        if not is_early:
+            lane.seen_ms = max(lane.seen_ms, self.capped(row["ts"]))
+            self.advance(lane, self.capped(row["ts"]))
+
     def insert(self, source, row):
+        is_dropped = self.least is not None and (row["v"] is None or row["v"] < self.least)
+        if is_dropped and row["ts"] is not None:
+            self.drop(row)
+            return
         is_usable = self.admits(row["dev"], time_ms=row["ts"])
         # An early record breaks the stream's silence, though not its own key's.
         if is_usable or (None not in (row["dev"], row["ts"]) and not self.window.per_key):
@@ -147,9 +160,11 @@ class Windows(Model):
             return
         self.count += 1
         reading, lane = Reading(self.count, row["dev"], row["ts"], row["v"]), self.lane(row["dev"])
-        self.advance(lane, reading.time_ms)
+        self.advance(lane, self.capped(reading.time_ms))
         lane.readings.append(reading)
-        if not self.add(lane, reading):
+        if self.add(lane, reading):
+            lane.seen_ms = max(lane.seen_ms, self.capped(reading.time_ms))
+        else:
             lane.readings.pop()
             self.skipped["late"] += 1
 
@@ -159,7 +174,7 @@ class Windows(Model):
     def tick(self):
         for lane in self.lanes.values():
             silence_ms = self.now_ms - lane.arrived_ms
-            if self.window.idle_ms and silence_ms >= self.window.idle_ms and lane.readings:
+            if self.window.idle_ms and silence_ms >= self.window.idle_ms and lane.seen_ms >= 0:
                 self.advance(lane, lane.seen_ms + silence_ms)
 
     def advance(self, lane, time_ms):
@@ -173,7 +188,8 @@ class Windows(Model):
         for lane in self.lanes.values():
             if lane.readings:
                 # Empty windows are filled only up to a reading.
-                lane.ended_ms, lane.time_ms = lane.time_ms, lane.seen_ms
+                lane.ended_ms = lane.time_ms
+                lane.time_ms = max(each.time_ms for each in lane.readings)
                 self.close(lane, lambda end_ms: True)
 
     def close(self, lane, is_due):
@@ -189,7 +205,7 @@ class Windows(Model):
 
     def mean(self, lane, place):
         own = [each for each in lane.readings if each.key == place[0]]
-        return time_weighted(own, *place[1:], max(lane.time_ms, lane.ended_ms))
+        return time_weighted(own, *place[1:], lane.time_ms if lane.ended_ms < 0 else lane.ended_ms)
 
     def is_stale(self, lane, place):
         is_updated = WEIGHTED in self.aggregates and not self.window.final

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
-from tailrace.operators.base import Context, Operator, TimestampGuard
+from tailrace.operators.base import Context, Operator
+from tailrace.operators.guard import TimestampGuard
 from tailrace.operators.state_store import StateStore
 from tailrace.plan.steps import Aggregate, Step
 

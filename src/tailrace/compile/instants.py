@@ -9,6 +9,7 @@ from typing import Any
 
 from tailrace.model.records import Instants
 from tailrace.model.windows import DAY_MS
+from tailrace.operators.base import LAST_TIME_MS
 from tailrace.operators.windows import Windows
 
 MILLISECOND = timedelta(milliseconds=1)
@@ -41,4 +42,15 @@ def locate_instant(windows: Windows, epoch: Any, time: Any) -> tuple[Any, Any, A
     time_ms = (time - epoch) // unit
     if not (windows.low_ms <= time_ms < windows.high_ms or windows.locate(time_ms)):
         return epoch, epoch, None
-    return epoch + windows.low_ms * unit, epoch + windows.high_ms * unit, windows.groups
+    high_ms, rules = windows.high_ms, windows.rules
+    if time_ms >= high_ms and not rules.guard.may_warn:
+        # The row is ahead of the clock, so until the turn ends its pane moves stream time no more.
+        high_ms = min(rules.grid.pane(time_ms)[1], rules.guard.horizon_ms + 1)
+    return epoch + windows.low_ms * unit, epoch + high_ms * unit, windows.groups
+
+
+def pass_instant(windows: Windows, epoch: Any, time: Any) -> Any:
+    """Move stream time for a row that WHERE has dropped. Return when a window is next due."""
+    unit = MILLISECOND if epoch else 1
+    windows.pass_time((time - epoch) // unit)
+    return epoch + min(windows.due_ms, LAST_TIME_MS) * unit

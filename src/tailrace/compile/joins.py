@@ -131,7 +131,7 @@ def stream_consumers(
 ) -> list[Consumer]:
     left, right = _halves(w, step, consumer)
     joiner = running.operator(name, partial(_stream_joiner, w, running, name, step))
-    holds = step.kind != "INNER" and step.grace_ms is not None
+    holds = step.holds_rows
     sides = {left: joiner.left, right: joiner.right}
     for half, side in sides.items():
         if holds and half.outer:
@@ -152,12 +152,17 @@ def stream_consumers(
                 w.call(out, consumer, row)
             else:
                 out.write(half.unmatched())
-        with out.block(f"elif {time} <= {side}.due_ms or {side}.admit({time})"):
+        reached = w.name("reached")  # The row's time, capped at the clock.
+        is_usual = f"({reached} := {time}) <= {side}.due_ms"
+        with out.block(f"elif {is_usual} or ({reached} := {side}.admit({key}, {time})) >= 0"):
             if holds:
                 operator = w.constant(joiner, "joiner")
-                with out.block(f"if {time} > {operator}.time_ms"):
-                    out.write(f"{operator}.time_ms = {time}")
-                    out.write(f"if {time} > {operator}.due_ms: {operator}.release({time})")
+                if joiner.idle_timeout_ms is not None:
+                    context = w.constant(w.graph.context, "context")
+                    out.write(f"{operator}.seen_at_ms = {context}.now_ms")
+                with out.block(f"if {reached} > {operator}.time_ms"):
+                    out.write(f"{operator}.time_ms = {reached}")
+                    out.write(f"if {reached} > {operator}.due_ms: {operator}.release({reached})")
             entry = w.local(out, "entry", half.entry(row))
             unmatched = w.local(out, "unmatched", "(True)") if half.outer else ""
             missed = w.local(out, "missed", "(False)") if holds and other.outer else ""
@@ -168,7 +173,7 @@ def stream_consumers(
                         out.write(f"{operator}.hold({side}, {key}, {entry})")
                     else:
                         w.call(out, consumer, row)
-            _write_storing(w, out, sides[half], key, entry, time, missed)
+            _write_storing(w, out, sides[half], key, entry, time, reached, missed)
 
     def probe(
         half: JoinInput,
@@ -208,11 +213,18 @@ def stream_consumers(
 
 
 def _write_storing(
-    w: Writer, out: Function, operator: Side, key: str, entry: str, time: str, missed: str
+    w: Writer,
+    out: Function,
+    operator: Side,
+    key: str,
+    entry: str,
+    time: str,
+    reached: str,
+    missed: str,
 ) -> None:
     side, rows = w.constant(operator, "side"), w.constant(operator.rows, "rows")
     keep = w.constant(operator.keep_ms, "keep")
-    out.write(f"if {time} > {side}.newest_ms: {side}.newest_ms = {time}")
+    out.write(f"if {reached} > {side}.newest_ms: {side}.newest_ms = {reached}")
     is_forgotten = f"{side}.newest_ms - {time} > {keep}"
     if missed:
         out.write(f"elif {is_forgotten}: {missed} = True")
@@ -246,4 +258,5 @@ def _stream_joiner(
         w.graph.guard_of(step.right),
         running.stores(f"{name}:right"),
     )
-    return StreamJoiner(left, right, grace_ms, store)
+    is_timed = step.holds_rows and not w.graph.bounded
+    return StreamJoiner(left, right, grace_ms, step.idle_timeout_ms if is_timed else None, store)

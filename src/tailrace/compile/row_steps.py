@@ -46,6 +46,9 @@ def filter_consumer(
         if not row.deleted:
             with out.when(_passes(w, out, step, row)):
                 w.send(out, consumer, row)
+            if consumer.write_dropped:
+                with out.block("else"):
+                    consumer.write_dropped(out, row, step)
 
     return _before(consumer, step.input, [step.condition], write)
 

@@ -6,14 +6,16 @@ from functools import partial
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from tailrace.compile.aggregates import Grouping
 from tailrace.compile.code import Function, tuple_of
 from tailrace.compile.environment import QueryState
-from tailrace.compile.instants import EPOCHS, locate_instant
+from tailrace.compile.expressions import Code
+from tailrace.compile.instants import EPOCHS, locate_instant, pass_instant
 from tailrace.compile.paths import identity
-from tailrace.compile.writer import Consumer, CurrentRow, Writer
+from tailrace.compile.writer import Consumer, CurrentRow, Writer, present
+from tailrace.model.records import Instants
 from tailrace.model.windows import DAY_MS, Window
 from tailrace.operators.base import FOREVER
 from tailrace.operators.child_points import ChildPoints
@@ -26,15 +28,16 @@ from tailrace.operators.state_store import StateStore
 from tailrace.operators.tables import ByWindow
 from tailrace.operators.timed import Rules, Timed
 from tailrace.operators.windows import Overlapping, Windows
-from tailrace.plan.steps import Aggregate
+from tailrace.plan.steps import Aggregate, Step
 
 
 def grace_ms(window: Window, *, final: bool, bounded: bool) -> int:
+    """Return how long a window stays open after its end."""
     if window.grace_ms is not None:
-        return window.grace_ms
+        return window.grace_ms + window.delay_ms
     if bounded:
         return FOREVER
-    return 0 if final else max(DAY_MS - window.size_ms, 0)
+    return window.delay_ms if final else max(DAY_MS - window.size_ms, window.delay_ms)
 
 
 def windows_consumer(
@@ -79,6 +82,8 @@ class WindowWriter(Grouping):
         operator = self.operator
         if self._carries and isinstance(operator, Windows) and operator.stream_time_ms < 0:
             operator.stream_time_ms = self.histories.newest_ms()  # Format 1 may not have stored it.
+        # For each loop that keeps the current pane in variables: the code that forgets the pane.
+        self._pane_resets: dict[Function, str] = {}
         self._write_hooks()
         self.input = Consumer(
             write=self._write_row,
@@ -88,6 +93,8 @@ class WindowWriter(Grouping):
         )
         if step.input.is_table:
             self._become_rollup(running, name)
+        elif step.emit_final and rules.grace_ms < FOREVER:
+            self.input.write_dropped = self._write_dropped
 
     def _make_operator(self, store: StateStore) -> Timed | PerKey:
         graph, step, window = self.w.graph, self.step, self.step.window
@@ -186,8 +193,15 @@ class WindowWriter(Grouping):
 
     def _follow_stream_time(self, out: Function, timed: str, time: str) -> None:
         if self._carries:
-            with out.block(f"if {timed}.stream_time_ms < {time}"):
-                out.write(f"{timed}.stream_time_ms = {time}")
+            self._raise(out, f"{timed}.stream_time_ms", time)
+
+    def _raise(self, out: Function, highest: str, time: str, and_: str = "") -> None:
+        """Write the code that raises a highest time to a row's time, capped at the clock."""
+        context = self.w.constant(self.w.graph.context, "context")
+        capped = f"{self.w.constant(self.rules.guard, 'guard')}.capped({time})"
+        with out.block(f"if {highest} < {time}{and_}"):
+            out.write(f"if {time} <= {context}.now_ms: {highest} = {time}")
+            out.write(f"else: {highest} = max({highest}, {capped})")
 
     def _write_row(self, out: Function, row: CurrentRow) -> None:
         if row.deleted:
@@ -203,6 +217,57 @@ class WindowWriter(Grouping):
                 else:
                     self._write_window(out, row, timed, key)
 
+    def _write_dropped(self, out: Function, row: CurrentRow, where: Step) -> None:
+        """A row that WHERE drops moves stream time and ends a silence, but is never logged."""
+        if isinstance(self.operator, Windows) and self._caches(row) and not self._carries:
+            self._write_dropped_instant(out, row)
+        elif not isinstance(self.operator, PerKey):
+            self._pass_time(out, "", self.w.timed(out, row).time)
+        elif where is self.step.input:  # An earlier filter's row may not have the key yet.
+            with self._keyed_quietly(out, row) as key:
+                self._pass_time(out, key, self.w.timed(out, row).time)
+
+    def _write_dropped_instant(self, out: Function, row: CurrentRow) -> None:
+        time, epoch, kind = self._instant(out, row)
+        assert isinstance(self.operator, Windows)
+        due = self.w.name("due")
+        out.set_up(f"{due} = {self.w.constant(EPOCHS[kind], 'never')}")
+        pass_time = self.w.constant(partial(pass_instant, self.operator), "pass_time")
+        with out.block(f"if {time} >= {due}"):
+            out.write(f"{due} = {pass_time}({epoch}, {time})")
+            out.write(self._pane_resets.get(out, ""))
+
+    def _pass_time(self, out: Function, key: str, time: str) -> None:
+        with self._timed(out, key, time, is_dropped=True) as timed:
+            self._follow_newest(out, timed, time)
+            if self._carries:
+                with out.block(f"if {time} > {timed}.stream_time_ms"):
+                    out.write(f"{timed}.pass_time({time})")
+                    out.write(self._pane_resets.get(out, ""))
+                return
+            out.write(f"if {time} >= {timed}.due_ms: {timed}.pass_time({time})")
+            if self.kind in (Sessions, Sliding):
+                out.write(f"elif {time} > {timed}.time_ms: {timed}.time_ms = {time}")
+
+    @contextmanager
+    def _keyed_quietly(self, out: Function, row: CurrentRow) -> Iterator[str]:
+        """Like `keyed`, but log nothing: WHERE may be there to keep GROUP BY from failing."""
+        codes = []
+        for term in self.step.groups:
+            codes.append(Code(name := self.w.name("value")))
+            with out.block("try"):
+                out.write(f"{name} = {self.w.expressions.code(term, row.values).text}")
+            with out.block("except Exception"):
+                out.write(f"{name} = None")
+        with out.when(present(codes)):
+            yield self.w.local(out, "key", self.w.key(self.step.groups, codes))
+
+    def _instant(self, out: Function, row: CurrentRow) -> tuple[str, str, Instants | None]:
+        """Return a row's time in the form that is quickest to compare, and time zero likewise."""
+        if row.instant:
+            return row.instant.name, row.instant.epoch, row.instant.kind
+        return self.w.local(out, "time", row.time), "0", None
+
     def _caches(self, row: CurrentRow) -> bool:
         """Say whether the loop can keep the current pane in local variables."""
         return row.direct and issubclass(self.kind, Windows) and not self._follows_newest
@@ -212,14 +277,14 @@ class WindowWriter(Grouping):
         return self.rules.window.time_per_key or self.rules.window.idle_timeout_ms is not None
 
     @contextmanager
-    def _timed(self, out: Function, key: str, time: str) -> Iterator[str]:
+    def _timed(self, out: Function, key: str, time: str, is_dropped: bool = False) -> Iterator[str]:
         """Yield the variable of the window operator for a row: under TIME PER KEY, its key's."""
         timed, condition = self.w.constant(self.operator, "windows"), ""
         if isinstance(self.operator, PerKey):
             keyed, timed = timed, self.w.name("windows")
             out.write(f"{timed} = {keyed}.timed.get({key})")
             with out.block(f"if {timed} is None or {time} >= {keyed}.due_ms"):
-                out.write(f"{timed} = {keyed}.find({key}, {time})")
+                out.write(f"{timed} = {keyed}.find({key}, {time}, {is_dropped})")
             condition = f"{timed} is not None"
         with out.when(condition):
             if self.rules.window.idle_timeout_ms is not None:
@@ -233,8 +298,7 @@ class WindowWriter(Grouping):
 
     def _follow_newest(self, out: Function, timed: str, time: str, and_: str = "") -> None:
         if self._follows_newest:
-            with out.block(f"if {timed}.newest_ms < {time}{and_}"):
-                out.write(f"{timed}.newest_ms = {time}")
+            self._raise(out, f"{timed}.newest_ms", time, and_)
 
     @contextmanager
     def _located(self, out: Function, row: CurrentRow, timed: str) -> Iterator[str]:
@@ -249,12 +313,10 @@ class WindowWriter(Grouping):
                 yield f"{timed}.groups"
             return
         assert isinstance(self.operator, Windows)
-        if row.instant:
-            time, epoch, kind = astuple(row.instant)
-        else:
-            time, epoch, kind = self.w.local(out, "time", time), "0", None
+        time, epoch, kind = self._instant(out, row)
         low, high, groups = self.w.name("low"), self.w.name("high"), self.w.name("groups")
-        out.set_up(f"{low} = {high} = {self.w.constant(EPOCHS[kind], 'never')}")
+        self._pane_resets[out] = f"{low} = {high} = {self.w.constant(EPOCHS[kind], 'never')}"
+        out.set_up(self._pane_resets[out])
         locate = self.w.constant(partial(locate_instant, self.operator), "locate")
         with out.block(f"if not {low} <= {time} < {high}"):
             out.write(f"{low}, {high}, {groups} = {locate}({epoch}, {time})")
@@ -287,7 +349,7 @@ class WindowWriter(Grouping):
             out.write(f"{session} = {timed}.latest.get({key})")
             gap = self.w.constant(self.rules.window.size_ms, "gap")
             in_order = f"{timed}.time_ms <= {time} < {timed}.due_ms"
-            near = f"{time} - {session}.end_ms <= {gap}"
+            near = f"0 <= {time} - {session}.end_ms <= {gap}"
             with out.when(f"{session} is not None and {in_order} and {near}", place):
                 out.write(f"{timed}.time_ms = {session}.end_ms = {time}")
         else:
@@ -304,7 +366,7 @@ class WindowWriter(Grouping):
     def _write_sliding(self, out: Function, row: CurrentRow, timed: str, key: str) -> None:
         time, grace = row.time, self.w.constant(self.rules.grace_ms, "grace")
         acc = self.w.local(out, "acc", f"{timed}.take({key}, {time}, {self._alone(out, row, key)})")
-        self._follow_newest(out, timed, time, f" <= {timed}.time_ms <= {time} + {grace}")
+        self._follow_newest(out, timed, time, f" and {timed}.time_ms <= {time} + {grace}")
         if not self.rules.final:
             with out.block(f"if {acc} is not None"):
                 start = f"({time} - {self.w.constant(self.rules.window.size_ms, 'size')})"

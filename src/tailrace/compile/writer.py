@@ -67,6 +67,8 @@ class Consumer(Struct, kw_only=True):
     interleaves: bool = False
     close_listeners: list[CloseListener] = []
     key_close_listeners: list[Callable[[Any, int], None]] = []
+    # Writes the code for a row that a filter has dropped, if such a row still moves stream time.
+    write_dropped: Callable[[Function, CurrentRow, Step], None] | None = None
 
 
 class Writer:

@@ -51,6 +51,11 @@ def pieces_of(batch: Batch, layout: Layout) -> list[Batch]:
     ]
 
 
+def _recheck(operators: list[Operator]) -> None:
+    for operator in operators:
+        operator.recheck()
+
+
 class Dataflow:
     """A graph of running queries, with the generated code and the processing log that it uses."""
 
@@ -101,6 +106,7 @@ class Dataflow:
             self.context.is_live &= not self.graph.bounded
             self._program = Program(self.graph, self.log.fail)
             self._operators = list(self.graph.operators())
+            self.context.on_cap_lowered = partial(_recheck, self._stateful())
             sinks = [running.sink for running in self.graph.queries.values()]
             self._flushes = [
                 *(
@@ -113,6 +119,10 @@ class Dataflow:
                 *(each.log.seal for each in self.graph.nodes.values() if each.log),
             ]
         return self._program
+
+    def _stateful(self) -> list[Operator]:
+        deduplicators = (node.deduplicator for node in self.graph.nodes.values())
+        return [*self.graph.operators(behind=True), *filter(None, deduplicators)]
 
     @contextmanager
     def turn(self, cursor: Cursor | None = None) -> Iterator[Program]:

@@ -13,8 +13,9 @@ from tailrace.compile.environment import Op
 from tailrace.compile.event_time import TimeReader
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
-from tailrace.operators.base import Context, Operator, TimestampGuard
+from tailrace.operators.base import Context, Operator
 from tailrace.operators.deduplication import Deduplicator, deduplicator_for
+from tailrace.operators.guard import TimestampGuard
 from tailrace.operators.state_store import MEMORY, StateStore
 from tailrace.operators.tables import TableState
 from tailrace.plan import analysis
@@ -96,7 +97,7 @@ class TopicNode:
         # Whether readers must decode every column in full, even if no query reads it.
         self.is_whole = False
         self.log: Log | None = None
-        self.guard = TimestampGuard(context, source.max_future_ms)
+        self.guard = TimestampGuard(context, source)
         self.deduplicator: Deduplicator | None = None
         self.table: TableState | None = None  # A table's current records, if they are kept.
         # These are called with each record that a query writes to this source.
@@ -107,7 +108,7 @@ class TopicNode:
 
     def redefine(self, source: Source) -> None:
         self.source = source
-        self.guard.allow(source.max_future_ms)
+        self.guard.redefine(source)
         self.time = TimeReader(source, self.guard.context) if source.time else None
         rule, path = source.deduplication, source.time.path if source.time else ()
         if rule is None:
@@ -220,7 +221,7 @@ class Graph:
 
     def guard_of(self, step: Step) -> TimestampGuard:
         guards = (self.nodes[scan.source.name].guard for scan in scans(step))
-        return max(guards, key=lambda guard: guard.max_future_ms)
+        return max(guards, key=lambda guard: (guard.max_future_ms, not guard.trusts_future))
 
     def origin(self, step: Step) -> Aggregate | None:
         return analysis.origin(step, self._producer)

@@ -1,8 +1,10 @@
 """Streams and tables: named, typed views of a topic."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from tailrace.model.types import SqlType
 from tailrace.model.windows import DAY_MS, Window
@@ -12,6 +14,9 @@ FormatName = Literal[
 ]
 Nulls = Literal["OPTIONAL", "WRAPPER"]
 TimeUnit = Literal["SECONDS", "MILLISECONDS", "MICROSECONDS", "NANOSECONDS"]
+
+# The first alternative finds the property. The others pass over comments, texts and quoted names.
+_MAX_FUTURE_IN_SQL = r"""(?is)(['`"]?\bMAX_FUTURE['`"]?\s*=\s*')|--[^\n]*|/\*.*?\*/|(['`"]).*?\2"""
 
 
 class Column(Struct, frozen=True):
@@ -81,11 +86,21 @@ class Source(Struct, frozen=True, kw_only=True):
     window: Window | None = None  # Set if a window is part of the key.
     deduplication: Deduplication | None = None
     max_future_ms: int | None = DAY_MS
+    # MAX_FUTURE was written, here or on a source of this one, so times up to it move stream time.
+    # Format 1 did not store this. For None, it is worked out from the SQL.
+    trusts_future: bool | None = None
+    delay_ms: int = 0  # How long the outer joins of its query may hold a row back.
     retention: Retention = Retention()
     append_time: bool = False  # LogAppendTime: a record's time is when it was taken in.
     read_only: bool = False  # CREATE SOURCE.
     derived: bool = False  # CREATE ... AS SELECT.
     sql: str = ""
+
+    def __post_init__(self) -> None:
+        if self.trusts_future is None:
+            parts = re.findall(_MAX_FUTURE_IN_SQL, self.sql) if self.sql else []
+            is_written = self.max_future_ms != DAY_MS or any(found for found, _ in parts)
+            force_setattr(self, "trusts_future", is_written)
 
     @property
     def kind(self) -> str:

@@ -23,6 +23,8 @@ class Window(Struct, frozen=True, kw_only=True):
     time_per_key: bool = False
     timezone: str | None = None
     offset_ms: int = 0
+    # Not written, but set by the planner: it waits this much longer for an outer join's NULL rows.
+    delay_ms: int = 0
 
 
 Range = tuple[int, int]  # Both ends are included.

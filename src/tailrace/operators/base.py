@@ -1,7 +1,6 @@
 """What all operators share: how they are driven, and how they report what they leave out."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
-from datetime import datetime, timedelta
 from itertools import count
 from typing import Any
 
@@ -26,6 +25,7 @@ class Context:
         "now_ms",
         "nulled",
         "old",
+        "on_cap_lowered",
         "properties",
         "sequence",
         "skip",
@@ -40,6 +40,9 @@ class Context:
         nulled: Callable[[str], None],
         old: Callable[[str], None],
     ) -> None:
+        # Operators remember up to which time a record needs no check against the clock. This tells
+        # them to forget that, when the clock goes back or live input follows a file.
+        self.on_cap_lowered: Callable[[], None] | None = None
         self.bounded = False  # The input is files, so no result may depend on the clock.
         self.is_finishing = False  # Windows close because the input has ended, not by stream time.
         self.is_live = True  # False while a file is read: its times are not capped at the clock.
@@ -52,6 +55,15 @@ class Context:
         self.skip = skip  # Logs that the current record was left out.
         self.warn = warn
         self.nulled = nulled  # Logs that a NaN or an infinity in the current record became NULL.
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "now_ms":
+            is_lowered = value < getattr(self, name, value)
+        else:
+            is_lowered = name == "is_live" and value and not getattr(self, name, value)
+        object.__setattr__(self, name, value)
+        if is_lowered and self.on_cap_lowered:
+            self.on_cap_lowered()
 
 
 class Operator:
@@ -69,6 +81,9 @@ class Operator:
     def idle(self, now_ms: int) -> int:
         """Apply IDLE TIMEOUT while no input is waiting. Return the time of the next call."""
         return FOREVER
+
+    def recheck(self) -> None:
+        """Check the next record against the clock, as the cap on stream time has been lowered."""
 
     def finish(self) -> None:
         """Close all open windows, because the input has ended."""
@@ -120,37 +135,3 @@ def merge_groups(
     for key, acc in others:
         if (own := groups.setdefault(key, acc)) is not acc:
             merge(own, acc)
-
-
-class TimestampGuard:
-    """Says how far ahead of the clock a record may be, and logs early and late records."""
-
-    __slots__ = ("context", "max_future_ms")
-
-    def __init__(self, context: Context, max_future_ms: int | None) -> None:
-        self.context = context
-        self.allow(max_future_ms)
-
-    def allow(self, max_future_ms: int | None) -> None:
-        self.max_future_ms = FOREVER if max_future_ms is None else max_future_ms
-
-    @property
-    def horizon_ms(self) -> int:
-        """The latest event time that MAX_FUTURE allows now."""
-        horizon_ms = self.context.now_ms + self.max_future_ms
-        return horizon_ms if horizon_ms < LAST_TIME_MS else LAST_TIME_MS  # `min` is slow.
-
-    def early(self, time_ms: int) -> None:
-        hint = " If it is not in milliseconds, set TIMESTAMP_UNIT." if time_ms > 10**14 else ""
-        message = f"Its time, {readable(time_ms)}, is more than MAX_FUTURE ahead of the clock."
-        self.context.skip("early", message + hint)
-
-    def late(self, time_ms: int, why: str = "its window had closed") -> None:
-        self.context.skip("late", f"Its time is {readable(time_ms)}, and {why}.")
-
-
-def readable(time_ms: int) -> str:
-    if not 0 <= time_ms <= LAST_TIME_MS:
-        return str(time_ms)
-    moment = datetime(1970, 1, 1) + timedelta(milliseconds=time_ms)
-    return moment.isoformat(timespec="milliseconds") + "Z"

@@ -13,7 +13,8 @@ from typing import Any
 
 from tailrace.model.sources import Deduplication
 from tailrace.operators.arrivals import Arrivals
-from tailrace.operators.base import FOREVER, LAST_TIME_MS, Operator, TimestampGuard
+from tailrace.operators.base import FOREVER, LAST_TIME_MS, Operator
+from tailrace.operators.guard import TimestampGuard
 from tailrace.operators.state_store import StateStore
 
 # Records are rarely later than this. Workers compare only this much of their timelines, which lets
@@ -62,9 +63,8 @@ class Deduplicator(Operator):
         return rule == self.rule
 
     def advance(self, time_ms: int) -> None:
-        """Move stream time and drop old entries. A record dated far ahead does neither."""
-        horizon_ms = self.guard.horizon_ms
-        if time_ms > horizon_ms:
+        """Move stream time and drop old entries. An early record does neither."""
+        if (time_ms := self.guard.capped(time_ms)) <= self.time_ms:
             return
         self.time_ms = time_ms
         if time_ms >= self.sweep_ms:
@@ -73,7 +73,10 @@ class Deduplicator(Operator):
                 self._swept_ms = floor_ms
                 self._sweep(floor_ms)
             self.sweep_ms = time_ms + self.for_ms // (2 * _SWEEP_STEPS if self._unswept else 2)
-        self.due_ms = min(self.sweep_ms, horizon_ms)
+        self.due_ms = min(self.sweep_ms, self.guard.cap_ms + 1)
+
+    def recheck(self) -> None:
+        self.due_ms = -1
 
     def has_expired(self, first_ms: int, time_ms: int) -> bool:
         """Say whether a record of some time is new, though its like was seen at `first_ms`."""

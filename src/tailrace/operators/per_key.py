@@ -50,25 +50,33 @@ class PerKey(Operator):
         for timed in self.timed.values():
             self._watch(timed, timed.newest_ms)
 
-    def find(self, key: Any, time_ms: int) -> Timed | None:
-        """Return the windows of a record's key, or log the record as early or late."""
+    def find(self, key: Any, time_ms: int, is_dropped: bool = False) -> Timed | None:
+        """Return the windows of a record's key. If it has none, log it, unless WHERE dropped it."""
         guard = self.rules.guard
         if time_ms > guard.horizon_ms:
-            guard.early(time_ms)
+            if not is_dropped:
+                guard.early(time_ms)
             return None
+        reached_ms = guard.capped(time_ms)
         if time_ms >= self.due_ms:
-            step_ms = time_ms - time_ms % _STEP_MS
-            self.due_ms = min(step_ms + _STEP_MS, guard.horizon_ms + 1)
+            step_ms = reached_ms - reached_ms % _STEP_MS
+            self.due_ms = min(step_ms + _STEP_MS, guard.cap_ms + 1)
             if not self.rules.driven:
                 self.advance(step_ms - self._timeout_ms)
-        if key in self.timed:
-            return self.timed[key]
+        if (timed := self.timed.get(key)) is not None:
+            if reached_ms < time_ms:
+                timed.recheck()
+            return timed
         if time_ms < self.floor_ms:
-            guard.late(time_ms, "that is more than a week behind the newest key")
+            if not is_dropped:
+                guard.late(time_ms, "that is more than a week behind the newest key")
             return None
         timed = self.timed[key] = self._make(key)
-        self._watch(timed, time_ms)
+        self._watch(timed, reached_ms)
         return timed
+
+    def recheck(self) -> None:
+        self.due_ms = -1  # Then every record above the cap reaches `find`, which tells its key.
 
     def _watch(self, timed: Timed, time_ms: int) -> None:
         self._by_time.add(time_ms, timed.key)

@@ -73,7 +73,7 @@ class Sessions(Timed):
                 rules.guard.early(time_ms)
                 return None
             else:
-                self.advance(time_ms)
+                self.advance(rules.guard.capped(time_ms))
         floor_ms = self.time_ms - self.gap_ms - rules.grace_ms  # Sessions ending below are closed.
         latest: Session | None = self.latest.get(key)
         if latest is not None and time_ms >= latest.start_ms and latest.end_ms >= floor_ms:
@@ -90,7 +90,7 @@ class Sessions(Timed):
 
     def advance(self, time_ms: int) -> None:
         self.time_ms = max(self.time_ms, time_ms)
-        self.due_ms = self.rules.guard.horizon_ms + 1
+        self.due_ms = self.rules.guard.cap_ms + 1
         if not self.rules.lazy:
             self.flush()
             self.due_ms = min(self.due_ms, self.next_close_ms())

@@ -111,7 +111,7 @@ class Sliding(Timed):
                 rules.guard.early(time_ms)
                 return None
             else:
-                self.advance(time_ms)
+                self.advance(rules.guard.capped(time_ms))
         elif time_ms + rules.grace_ms < self.time_ms:
             rules.guard.late(time_ms)
             return None
@@ -144,7 +144,7 @@ class Sliding(Timed):
         for number, _ in self.numbers.before(oldest):
             self.store.drop(self.blocks.pop(number))
         self.notify_closed(oldest * size_ms)
-        self.due_ms = min((oldest + 2) * size_ms + rules.grace_ms, rules.guard.horizon_ms + 1)
+        self.due_ms = min((oldest + 2) * size_ms + rules.grace_ms, rules.guard.cap_ms + 1)
         if not rules.lazy:
             self.due_ms = min(self.due_ms, self.next_close_ms())
 
@@ -157,7 +157,8 @@ class Sliding(Timed):
         self.rules.emit((end - size_ms, end, key, window(key, end)) for end, key in due)
 
     def finish(self) -> None:
-        self.advance(self.time_ms + self.rules.grace_ms + 1)
+        waiting = (time_ms for time_ms, _ in self.waiting.all())  # Some may be ahead of the clock.
+        self.advance(max([self.time_ms, *waiting]) + self.rules.grace_ms + 1)
 
     def snapshot(self) -> Iterator[object]:
         yield self.time_ms

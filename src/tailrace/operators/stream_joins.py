@@ -9,6 +9,7 @@ from bisect import bisect_left, bisect_right, insort
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cache
+from heapq import heappop, heappush
 from itertools import groupby
 from operator import attrgetter, itemgetter
 from typing import Any, cast
@@ -17,7 +18,8 @@ from msgspec import Struct, defstruct
 from msgspec.structs import astuple
 
 from tailrace.model.keys import in_order
-from tailrace.operators.base import FOREVER, Operator, TimestampGuard
+from tailrace.operators.base import FOREVER, Operator
+from tailrace.operators.guard import TimestampGuard
 from tailrace.operators.state_store import Serde, StateStore
 from tailrace.operators.timers import Timers
 
@@ -54,27 +56,29 @@ class Journal:
     def __init__(self, store: StateStore) -> None:
         self.added: deque[tuple[Any, Entry]] = deque()  # The loop adds each key and entry here.
         self._chunks = store.map("chunks", in_place=False)
-        self._index: deque[tuple[int, int]] = deque()  # Each chunk's number and newest time.
+        self._index: list[tuple[int, int]] = []  # A heap of each chunk's newest time and number.
+        self._next_number = 0
         store.before_saving(self._seal)
 
     def read(self) -> Iterator[tuple[int, list[tuple[Any, Entry]]]]:
         for number, (newest_ms, stored) in sorted(self._chunks.items(), key=itemgetter(0)):
-            self._index.append((number, newest_ms))
+            heappush(self._index, (newest_ms, number))
+            self._next_number = number + 1
             yield newest_ms, [(key, _entry(data)) for key, data in stored]
 
     def expire(self, floor_ms: int) -> None:
-        while self._index and self._index[0][1] < floor_ms:
-            del self._chunks[self._index.popleft()[0]]
+        while self._index and self._index[0][0] < floor_ms:
+            del self._chunks[heappop(self._index)[1]]
         # In a backlog, most rows are forgotten before they would be written.
         while self.added and self.added[0][1].time_ms < floor_ms:
             self.added.popleft()
 
     def _seal(self) -> None:
         if self.added:
-            number = self._index[-1][0] + 1 if self._index else 0
+            number, self._next_number = self._next_number, self._next_number + 1
             newest_ms = max(entry.time_ms for _, entry in self.added)
             self._chunks[number] = [newest_ms, [(key, astuple(entry)) for key, entry in self.added]]
-            self._index.append((number, newest_ms))
+            heappush(self._index, (newest_ms, number))
             self.added.clear()
 
 
@@ -94,6 +98,7 @@ class Side:
         "recent",
         "rows",
         "sealed",
+        "sweep_ms",
         "waiting",
     )
 
@@ -108,11 +113,11 @@ class Side:
         # is dropped. With none it stays, as it can still match a row that is on time.
         self.keep_ms = back_ms + forward_ms + grace_ms - (0 < grace_ms < FOREVER)
         self.guard = guard
-        self.newest_ms = self.due_ms = -1
+        self.newest_ms = self.due_ms = self.sweep_ms = -1
         self.rows: dict[Any, Any] = {}
         self.recent: list[Any] = []  # The key of each row stored since the last sweep.
-        # The `recent` lists of earlier sweeps, each with its newest time.
-        self.sealed: deque[tuple[int, list[Any]]] = deque()
+        # The `recent` lists of earlier sweeps, by their newest time.
+        self.sealed: Timers[list[Any]] = Timers()
         # Unmatched rows, by key and time.
         self.waiting = store.map("waiting", resident=True, serde=_ENTRIES)
         # Unmatched rows that had closed before they arrived, likewise.
@@ -120,28 +125,35 @@ class Side:
         store.keep("side", self, "newest_ms")
         self.journal = Journal(store) if store.is_durable else None
         for newest_ms, stored in self.journal.read() if self.journal else ():
-            self.sealed.append((newest_ms, [key for key, _ in stored]))
+            self.sealed.add(newest_ms, [key for key, _ in stored])
             for key, entry in stored:
                 if self.rows.setdefault(key, entry) is not entry:
                     self.add(key, entry)
 
-    def admit(self, time_ms: int) -> bool:
-        """Check a time past `due_ms`, and drop expired rows. Return False if it is early."""
-        horizon_ms = self.guard.horizon_ms
-        if time_ms > horizon_ms:
+    def admit(self, key: Any, time_ms: int) -> int:
+        """Return how far a time past `due_ms` moves stream time, or log it as early and give -1."""
+        if (reached_ms := self.guard.capped(time_ms)) < 0:
             self.guard.early(time_ms)
-            return False
-        self.sealed.append((self.newest_ms, self.recent.copy()))
-        self.recent.clear()
-        floor_ms = time_ms - self.keep_ms
-        while self.sealed and self.sealed[0][0] < floor_ms:
-            self._sweep(self.sealed.popleft()[1], floor_ms)
+            return -1
+        if reached_ms < time_ms and self.keep_ms < FOREVER:
+            self.sealed.add(time_ms, [key])  # Its row outlasts those that are sealed with it.
+        if reached_ms > self.sweep_ms:
+            self.sweep_ms = reached_ms + self.keep_ms // _SWEEPS_PER_RETENTION
+            self._forget_before(reached_ms - self.keep_ms)
+        self.due_ms = min(self.sweep_ms, self.guard.cap_ms)
+        return reached_ms
+
+    def _forget_before(self, floor_ms: int) -> None:
+        if self.recent:
+            self.sealed.add(self.newest_ms, self.recent.copy())
+            self.recent.clear()
+        for _, lists in self.sealed.before(floor_ms):
+            for keys in lists:
+                self._sweep(keys, floor_ms)
         for place in [place for place in self.overdue if place[1] < floor_ms]:
             del self.overdue[place]
         if self.journal:
             self.journal.expire(floor_ms)
-        self.due_ms = min(time_ms + self.keep_ms // _SWEEPS_PER_RETENTION, horizon_ms)
-        return True
 
     def late(self, time_ms: int) -> None:
         self.guard.late(time_ms, "the join no longer keeps rows that old")
@@ -199,7 +211,13 @@ class StreamJoiner(Operator):
     The exception is a row that had closed before it arrived, which ksqlDB still lets match.
     """
 
-    def __init__(self, left: Side, right: Side, grace_ms: int, store: StateStore) -> None:
+    def __init__(
+        self, left: Side, right: Side, grace_ms: int, idle_timeout_ms: int | None, store: StateStore
+    ) -> None:
+        self.idle_timeout_ms = idle_timeout_ms
+        self.seen_at_ms = 0  # When the last record came. The loop only keeps it under IDLE TIMEOUT.
+        if idle_timeout_ms is not None:
+            store.keep("idle", self, "seen_at_ms")
         self.left = left
         self.right = right
         self.grace_ms = grace_ms
@@ -219,6 +237,22 @@ class StreamJoiner(Operator):
         self.time_ms = time_ms
         if time_ms > self.due_ms:
             self.release(time_ms)
+
+    def idle(self, now_ms: int) -> int:
+        """After a silence, stream time is the newest time of both sides plus the silence."""
+        timeout_ms, newest_ms = self.idle_timeout_ms, max(self.left.newest_ms, self.right.newest_ms)
+        if timeout_ms is None:
+            return FOREVER
+        if newest_ms < 0:
+            return now_ms + timeout_ms
+        silence_ms = now_ms - self.seen_at_ms
+        if silence_ms < timeout_ms:
+            return self.seen_at_ms + timeout_ms
+        self.advance(max(self.time_ms, newest_ms + silence_ms))
+        return now_ms + max(1, min(timeout_ms, self.due_ms + 1 - newest_ms - silence_ms))
+
+    def recheck(self) -> None:
+        self.left.due_ms = self.right.due_ms = -1
 
     def hold(self, side: Side, key: Any, entry: Entry) -> None:
         due_ms, place = entry.time_ms + side.forward_ms + self.grace_ms, (key, entry.time_ms)

@@ -196,7 +196,7 @@ def table_state_for(
     if window.kind in ("TUMBLING", "HOPPING"):
         return ByWindow(store, keep_ms, serde)
     grace_ms = (FOREVER if bounded else DAY_MS) if window.grace_ms is None else window.grace_ms
-    open_ms = window.size_ms + grace_ms + KEY_TIMEOUT_MS * window.time_per_key
+    open_ms = window.size_ms + grace_ms + window.delay_ms + KEY_TIMEOUT_MS * window.time_per_key
     return BySpan(store, window.size_ms, open_ms + keep_ms, serde)
 
 

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tailrace.model.windows import Window
-from tailrace.operators.base import FOREVER, Accumulator, Operator, TimestampGuard
+from tailrace.operators.base import FOREVER, Accumulator, Operator
 from tailrace.operators.grids import grid_of
+from tailrace.operators.guard import TimestampGuard
 from tailrace.operators.state_store import StateStore
 
 # Takes a windowed table's watermark: windows that start before this time will not change again.
@@ -67,6 +68,14 @@ class Timed(Operator):
     def advance(self, time_ms: int) -> None:
         """Move stream time to at least this time, and close the windows that are then due."""
         raise NotImplementedError
+
+    def pass_time(self, time_ms: int) -> None:
+        """Move stream time for a record that WHERE has dropped."""
+        if (reached_ms := self.rules.guard.capped(time_ms)) >= 0:
+            self.advance(reached_ms)
+
+    def recheck(self) -> None:
+        self.due_ms = -1
 
     def idle(self, now_ms: int) -> int:
         timeout_ms = self.rules.window.idle_timeout_ms

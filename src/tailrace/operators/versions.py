@@ -12,7 +12,8 @@ for the whole retention, and a step of the clock alone discards nothing.
 from collections.abc import Iterable
 from typing import Any
 
-from tailrace.operators.base import FOREVER, Context, Operator, readable
+from tailrace.operators.base import FOREVER, Context, Operator
+from tailrace.operators.guard import readable
 from tailrace.operators.lookups import Entry
 from tailrace.operators.state_store import StateStore
 from tailrace.operators.version_times import VersionTimes

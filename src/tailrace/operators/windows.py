@@ -18,6 +18,7 @@ from typing import Any
 
 from tailrace.model.keys import in_order
 from tailrace.operators.base import FOREVER, Accumulator, PartialAggregate, merge_groups
+from tailrace.operators.guard import USUAL_LEAD_MS
 from tailrace.operators.state_store import Map, StateStore
 from tailrace.operators.timed import Rules, Timed
 
@@ -56,20 +57,23 @@ class Windows(Timed, PartialAggregate):
     def locate(self, time_ms: int) -> bool:
         """Make a record's pane the current one, or log the record and return False."""
         rules = self.rules
-        limit_ms = rules.guard.horizon_ms + 1
-        if time_ms >= limit_ms:
-            rules.guard.early(time_ms)
+        guard = rules.guard
+        if (reached_ms := guard.capped(time_ms)) < 0 and time_ms > guard.horizon_ms:
+            guard.early(time_ms)
             return False
+        limit_ms = guard.horizon_ms + 1
+        if guard.may_warn:  # It must see the records that are ahead, to count them.
+            limit_ms = min(limit_ms, guard.cap_ms + USUAL_LEAD_MS)
         if rules.carries:
-            self._carry_to(time_ms)
+            self._carry_to(reached_ms)
         if not rules.driven:
-            if time_ms >= self.due_ms:
-                self.advance(time_ms)
+            if reached_ms >= self.due_ms:
+                self.advance(reached_ms)
             if self.due_ms < limit_ms:
                 limit_ms = self.due_ms
         low_ms, high_ms = rules.grid.pane(time_ms)
         if low_ms < self.first_open_ms:
-            rules.guard.late(time_ms)
+            guard.late(time_ms)
             return False
         self.groups = self._groups_at(low_ms)
         self.low_ms, self.high_ms = low_ms, high_ms if high_ms < limit_ms else limit_ms
@@ -80,6 +84,9 @@ class Windows(Timed, PartialAggregate):
             self._carry_to(time_ms)
         if time_ms >= self.due_ms:
             self._close_before(self.rules.grid.first_over(time_ms - self.rules.grace_ms))
+
+    def recheck(self) -> None:
+        self.low_ms = self.high_ms = 0
 
     def finish(self) -> None:
         if self.open:
@@ -138,6 +145,7 @@ class Windows(Timed, PartialAggregate):
     def _close_before(self, limit_ms: int) -> None:
         grid = self.rules.grid
         start_ms = self.first_open_ms
+        limit_ms = max(limit_ms, start_ms)  # The state may be from a shorter wait.
         while start_ms < limit_ms:
             if not self.known:  # Nothing to fill, so jump to the next window that has rows.
                 used_ms = self._first_used_ms() if self.open else limit_ms

@@ -16,7 +16,9 @@ from tailrace.plan.steps import (
     Query,
     Scan,
     Step,
+    StreamJoin,
     all_steps,
+    inputs,
     scans,
 )
 
@@ -29,8 +31,29 @@ def result_columns(query: Query) -> list[Column]:
 
 
 def idle_timeouts_ms(query: Query) -> list[int]:
-    windows = (step.window for step in all_steps(query.root) if isinstance(step, Aggregate))
-    return [window.idle_timeout_ms for window in windows if window and window.idle_timeout_ms]
+    steps = all_steps(query.root)
+    windows = [step.window for step in steps if isinstance(step, Aggregate) and step.window]
+    joins = [step for step in steps if isinstance(step, StreamJoin) and step.holds_rows]
+    timeouts = [each.idle_timeout_ms for each in windows] + [each.idle_timeout_ms for each in joins]
+    return list(filter(None, timeouts))
+
+
+def delay_ms(step: Step) -> int:
+    """Return how far a stream's row can be behind its newest, because outer joins held it back.
+
+    An unmatched row is written when no match can come, but keeps its own time. A join that has an
+    IDLE TIMEOUT may notice only that much later.
+    """
+    if step.is_table:
+        return 0
+    if isinstance(step, Scan):
+        return step.source.delay_ms
+    before_ms = max(map(delay_ms, inputs(step)))
+    if not (isinstance(step, StreamJoin) and step.holds_rows):
+        return before_ms
+    left_ms = 0 if step.kind == "RIGHT" else step.after_ms
+    right_ms = 0 if step.kind == "LEFT" else step.before_ms
+    return before_ms + max(left_ms, right_ms) + (step.grace_ms or 0) + (step.idle_timeout_ms or 0)
 
 
 def step_ids(root: Step) -> dict[int, str]:

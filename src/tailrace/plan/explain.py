@@ -97,6 +97,8 @@ class _Explainer:
             before, after = duration_text(step.before_ms), duration_text(step.after_ms)
             grace = "" if step.grace_ms is None else f", grace {duration_text(step.grace_ms)}"
             yield f"within: {before} before, {after} after{grace}"
+            if step.idle_timeout_ms is not None:
+                yield f"idle timeout: {duration_text(step.idle_timeout_ms)}"
 
     def _list(self, terms: Iterable[Term]) -> str:
         return ", ".join(map(self._text, terms))

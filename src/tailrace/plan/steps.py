@@ -134,6 +134,12 @@ class StreamJoin(Join, frozen=True, kw_only=True):
     before_ms: int
     after_ms: int
     grace_ms: int | None
+    idle_timeout_ms: int | None = None
+
+    @property
+    def holds_rows(self) -> bool:
+        """Whether an unmatched row waits until no match can come."""
+        return self.kind != "INNER" and self.grace_ms is not None
 
 
 class Versions(Struct, frozen=True):

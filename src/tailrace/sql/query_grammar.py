@@ -9,7 +9,7 @@ from tailrace.sql.expression_grammar import expression, key_expression
 from tailrace.sql.expressions import Expression, Name
 from tailrace.sql.literals import duration_ms, limit
 from tailrace.sql.unsupported import CLAUSES, QUERIES
-from tailrace.sql.window_grammar import window_clause
+from tailrace.sql.window_grammar import join_idle_timeout_ms, window_clause
 
 MAX_JOINED_SOURCES = 32
 
@@ -149,7 +149,8 @@ def _within(cursor: Cursor) -> tree.Within | None:
     else:
         before_ms = after_ms = duration_ms(cursor)
     grace_ms = duration_ms(cursor) if cursor.begin("GRACE PERIOD") else None
-    return tree.Within(before_ms, after_ms, grace_ms, span=cursor.since(first))
+    idle_timeout_ms = join_idle_timeout_ms(cursor, has_grace=grace_ms is not None)
+    return tree.Within(before_ms, after_ms, grace_ms, idle_timeout_ms, span=cursor.since(first))
 
 
 def _keys(cursor: Cursor) -> tuple[Expression, ...]:

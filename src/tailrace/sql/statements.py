@@ -47,6 +47,7 @@ class Within(Node, frozen=True):
     before_ms: int
     after_ms: int
     grace_ms: int | None = None
+    idle_timeout_ms: int | None = None
 
 
 class Join(Node, frozen=True):

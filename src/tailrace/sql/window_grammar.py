@@ -29,6 +29,22 @@ def window_clause(cursor: Cursor) -> WindowClause | None:
     return WindowClause(Window(**fields), span=cursor.since(first))
 
 
+def join_idle_timeout_ms(cursor: Cursor, *, has_grace: bool) -> int | None:
+    """Read the IDLE TIMEOUT that may follow a join's GRACE PERIOD."""
+    first = cursor.token
+    if not cursor.begin("IDLE TIMEOUT"):
+        return None
+    timeout_ms = duration_ms(cursor)
+    if not has_grace:
+        cause = "A join with no GRACE PERIOD holds no row back, so IDLE TIMEOUT has no meaning."
+        fix = "Write WITHIN ... GRACE PERIOD ... IDLE TIMEOUT ..., in that order."
+    elif not timeout_ms:
+        cause, fix = "IDLE TIMEOUT must be longer than zero.", "Write at least 1 MILLISECOND."
+    else:
+        return timeout_ms
+    raise ParseError(cause, span=cursor.since(first), fix=fix)
+
+
 def _length_ms(cursor: Cursor, what: str) -> int:
     first = cursor.token
     if length_ms := duration_ms(cursor):

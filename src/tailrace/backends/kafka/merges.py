@@ -17,12 +17,13 @@ from tailrace.backends.kafka.input_channels import WATERMARK, RepartitionReader
 from tailrace.backends.kafka.routes import follows_sink
 from tailrace.backends.kafka.senders import BlockSender
 from tailrace.backends.kafka.stages import Stage
+from tailrace.compile.windows import grace_ms
 from tailrace.connectors.kafka.broker import Broker
 from tailrace.connectors.kafka.reader import Reader
 from tailrace.connectors.kafka.wire import WindowedKeys, java_partitions
 from tailrace.connectors.kafka.writer import BY_KEY, Outgoing
 from tailrace.model.sources import Source
-from tailrace.operators.base import TimestampGuard
+from tailrace.operators.guard import TimestampGuard
 from tailrace.operators.state_store import StateStore
 from tailrace.plan.steps import Aggregate, Explode, Filter, Join, Rekey, all_steps, scans
 
@@ -111,7 +112,8 @@ class Forwarder(BlockSender):
         for step in all_steps(stage.query.root):
             if isinstance(step, Aggregate) and step.window and step.emit_final:
                 self._keys = WindowedKeys(step.window)
-                self._delay_ms = step.window.size_ms + (step.window.grace_ms or 0)
+                wait_ms = grace_ms(step.window, final=True, bounded=False)
+                self._delay_ms = step.window.size_ms + wait_ms
 
     @property
     def _time_ms(self) -> int:

@@ -1,8 +1,9 @@
 """The start of a stage that reads a repartition topic: it decodes blocks, and runs the query."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import accumulate, chain, pairwise
-from operator import attrgetter, length_hint, sub
+from itertools import accumulate, chain, compress, pairwise
+from operator import attrgetter, gt, length_hint, sub
 from typing import Any
 
 from confluent_kafka import Message
@@ -60,6 +61,9 @@ class Receiver(RepartitionReader):
         super().__init__(stage, [side.decode for side in self._sides], store)
         operators = list(dataflow.graph.operators())
         self._windows = [each for each in operators if isinstance(each, Timed)]
+        self._minding_dropped = [
+            each for each in self._windows if each.rules.final and each.rules.window.idle_timeout_ms
+        ]
         self._joins = [each for each in operators if isinstance(each, StreamJoiner)]
         self._rows: list[Any] = []
         self._order: list[int] | None = None
@@ -71,6 +75,7 @@ class Receiver(RepartitionReader):
         for exchange in stage.inputs:
             node = TopicNode(exchange.source, dataflow.context)
             dataflow.graph.nodes[exchange.source.name], node.is_whole = node, True
+            node.guard.may_warn = False  # The first stage does that, with the source's name.
 
     def take(self, messages: list[Message]) -> bool:
         rewinds = super().take(messages)
@@ -82,7 +87,7 @@ class Receiver(RepartitionReader):
         return self._place[0], str(self._place[1]), (self._left, length_hint(self._left))
 
     def origin(self) -> tuple[int, str | None]:
-        index = len(self._rows) - length_hint(self._left) - 1
+        index = len(self._order or self._rows) - length_hint(self._left) - 1
         index = self._order[index] if self._order else index
         return self.offset - 1, self._sides[index >= self._first_end].text(self._rows[index])
 
@@ -91,7 +96,9 @@ class Receiver(RepartitionReader):
 
     def _feed_alone(self, rows: list[Any]) -> None:
         rows.sort(key=WATERMARK)
-        for start, stop in pairwise([0, *self._maybe_late(rows), len(rows)]):
+        cuts = {0, *self._maybe_late(rows), *_after_ahead(rows, rows, self._sides[0]), len(rows)}
+        for start, stop in pairwise(sorted(cuts)):
+            self._cap(rows[stop - 1].watermark)
             self._advance(rows[start].watermark)
             self._rows, self._first_end = rows[start:stop], stop
             self._left = iter(self._rows)
@@ -114,11 +121,22 @@ class Receiver(RepartitionReader):
 
     def _feed_together(self, *released: list[Any]) -> None:
         self._rows = rows = list(chain(*released))
-        self._order = sorted(range(len(rows)), key=list(map(WATERMARK, rows)).__getitem__)
-        self._left, self._first_end = iter(self._order), len(released[0])
-        with self._dataflow.turn(self) as program:
-            loop = program.merged_loop([(side.layout, None) for side in self._sides])
-            loop(self._left, rows, (), *accumulate(map(len, released)))
+        order = sorted(range(len(rows)), key=list(map(WATERMARK, rows)).__getitem__)
+        merged, cuts = list(map(rows.__getitem__, order)), {0, len(rows)}
+        for own, side in zip(released, self._sides, strict=True):
+            cuts |= _after_ahead(merged, own, side)
+        for start, stop in pairwise(sorted(cuts)):
+            self._cap(merged[stop - 1].watermark)
+            self._order = order[start:stop]
+            self._left, self._first_end = iter(self._order), len(released[0])
+            with self._dataflow.turn(self) as program:
+                loop = program.merged_loop([(side.layout, None) for side in self._sides])
+                loop(self._left, rows, (), *accumulate(map(len, released)))
+
+    def _cap(self, watermark_ms: int) -> None:
+        """A row moves stream time only as far as the clock of the stage that first read it."""
+        for node in self._dataflow.graph.nodes.values():
+            node.guard.ceiling_ms = max(watermark_ms, 0)
 
     def _advance(self, time_ms: int) -> None:
         """Move stream time to a watermark, even if this partition has no row that recent."""
@@ -129,3 +147,13 @@ class Receiver(RepartitionReader):
             # not late, windows after a join take their time only from the rows that reach them.
             for windows in () if self._joins else self._windows:
                 windows.advance(time_ms)
+                # Rows that an earlier stage's WHERE dropped show only in the watermark.
+                if windows in self._minding_dropped and time_ms > windows.newest_ms:
+                    windows.newest_ms, windows.seen_at_ms = time_ms, self._dataflow.context.now_ms
+
+
+def _after_ahead(merged: list[Any], rows: list[Any], side: _Side) -> set[int]:
+    """Return where to cut `merged`, so that each row ahead of its watermark has the last one."""
+    watermarks = list(map(WATERMARK, rows))
+    ahead = set(compress(watermarks, map(gt, map(side.time, rows), watermarks)))
+    return {bisect_right(merged, watermark_ms, key=WATERMARK) for watermark_ms in ahead}

@@ -19,7 +19,7 @@ from tailrace.backends.kafka.stages import Stage
 from tailrace.compile.paths import identity
 from tailrace.compile.windows import grace_ms
 from tailrace.model.keys import key_of
-from tailrace.operators.base import TimestampGuard
+from tailrace.operators.guard import TimestampGuard
 from tailrace.operators.state_store import StateStore
 from tailrace.operators.tables import ByWindow
 
@@ -76,15 +76,17 @@ class BlockSender:
         return max(self.watermark_ms, self.input_watermark_ms)
 
     def _assign_watermarks(self, rows: list[Any]) -> None:
-        """Give each row the highest time so far.
+        """Give each row the highest time so far, capped at the clock as stream time is.
 
-        A time far in the future is left out. Otherwise all later rows would wait at the receiver
-        until the other senders had reached that time too.
+        Without the cap, all rows after one from the future would wait at the receiver until the
+        other senders had reached that time too.
         """
-        watermark_ms, limit_ms = self.watermark_ms, self._guard.horizon_ms
+        watermark_ms, cap_ms = self.watermark_ms, self._guard.cap_ms
         for row in rows:
-            if watermark_ms < row.time <= limit_ms:
+            if watermark_ms < row.time <= cap_ms:
                 watermark_ms = row.time
+            elif row.time > cap_ms:
+                watermark_ms = max(watermark_ms, self._guard.capped(row.time))
             row.watermark = watermark_ms
         self.watermark_ms = watermark_ms
 

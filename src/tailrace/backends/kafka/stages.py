@@ -160,6 +160,7 @@ def _scan_after(step: Step, read: list[Term], name: str) -> Scan:
         key_format=_UNWRITTEN,
         value_format=_UNWRITTEN,
         window=steps.window_of(step),
+        trusts_future=any(scan.source.trusts_future for scan in scans(step)),
         max_future_ms=None if None in limits else max(limit or 0 for limit in limits),
     )
     return Scan(

@@ -17,7 +17,8 @@ from tailrace.connectors.kafka.reader import Reader
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
-from tailrace.operators.base import FOREVER, TimestampGuard
+from tailrace.operators.base import FOREVER
+from tailrace.operators.guard import TimestampGuard
 
 _WAITING_RECORDS = 10_000  # Of a partition, before it is left until the others have caught up.
 _REST_SECONDS = 0.005
@@ -50,7 +51,8 @@ class Part:
         self.partitions = {place: _Partition(offset) for place, offset in starts.items()}
         self._history, self._ends = history or {}, ends
         self._dataflow, self._decoder = dataflow, Decoder(source, dataflow.log, broker.schemas)
-        self._guard = TimestampGuard(dataflow.context, source.max_future_ms)
+        self._guard = TimestampGuard(dataflow.context, source)
+        self._guard.may_warn = False  # The source's own guard does that.
         self._times = TimeReader(source, dataflow.context) if source.time else None
         self._reader = Reader(broker)
 
@@ -90,13 +92,11 @@ class Part:
 
     def _add(self, place: Place, records: list[Record]) -> None:
         partition, first = self.partitions[place], self._history.get(place, 0)
-        watermark_ms, limit_ms = partition.watermark_ms, self._guard.horizon_ms
+        watermark_ms, cap_ms = partition.watermark_ms, self._guard.cap_ms
         for record in records:
-            if (
-                record.offset >= first
-                and watermark_ms < (time_ms := self._time(record)) <= limit_ms
-            ):
-                watermark_ms = time_ms
+            if record.offset >= first and watermark_ms < (time_ms := self._time(record)):
+                reached_ms = time_ms if time_ms <= cap_ms else self._guard.capped(time_ms)
+                watermark_ms = max(watermark_ms, reached_ms)
             partition.waiting.append((watermark_ms, self.source, record))
         partition.watermark_ms = watermark_ms
 

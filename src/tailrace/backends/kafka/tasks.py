@@ -176,8 +176,8 @@ class Task:
             return
 
         def observe(rows: list[Any]) -> None:
-            limit_ms = self._guard.horizon_ms
-            times = [row.time for row in rows if row.time <= limit_ms]
+            cap_ms, capped = self._guard.cap_ms, self._guard.capped
+            times = [row.time if row.time <= cap_ms else capped(row.time) for row in rows]
             self.output.input_watermark_ms = max([self.output.input_watermark_ms, *times])
 
         query: Query = replace(stage.query, root=scans(root)[0], outputs=())

@@ -15,7 +15,7 @@ from tailrace.plan.expressions.rewrite import replace
 from tailrace.plan.queries.keys import NewKey
 from tailrace.plan.queries.relations import WINDOW_BOUNDS
 from tailrace.plan.queries.scopes import Rows, RowScope
-from tailrace.plan.queries.window_rules import check_window
+from tailrace.plan.queries.window_rules import check_window, window_over
 from tailrace.plan.steps import Aggregate, AggregateCall, Filter, Step
 from tailrace.plan.terms import Slot, Term, Value, free_slots
 from tailrace.sql.expressions import ColumnName, FunctionCall
@@ -35,7 +35,7 @@ class Grouping(RowScope):
         self._select = select
         self._table = rows.relations.sides[0] if rows.step.is_table else None
         self._check_window()
-        self._window = select.window.window if select.window else None
+        self._window = window_over(select.window.window, rows.step) if select.window else None
         self._bounds = new_bounds() if self._window else None
         self._calls: dict[Hashable, AggregateCall] = {}
         self.key = NewKey(select.group_by, rows.binder("GROUP BY"), "GROUP BY")

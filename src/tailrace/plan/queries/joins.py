@@ -112,6 +112,7 @@ def _keyed_join(
         before_ms=join.within.before_ms,
         after_ms=join.within.after_ms,
         grace_ms=join.within.grace_ms,
+        idle_timeout_ms=join.within.idle_timeout_ms,
         **shared,
     )
 

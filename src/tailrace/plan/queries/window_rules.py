@@ -4,10 +4,14 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from math import gcd
 
+from msgspec.structs import replace
+
 from tailrace.model.errors import AnalysisError
 from tailrace.model.instants import find_zone
 from tailrace.model.windows import DAY_MS, Window, duration_text
+from tailrace.plan.analysis import delay_ms
 from tailrace.plan.queries.relations import Side
+from tailrace.plan.steps import Step
 from tailrace.sql.statements import WindowClause
 
 MAX_WINDOWS_PER_RECORD = 10_000
@@ -24,6 +28,11 @@ def check_window(clause: WindowClause, over: Side | None, *, emit_final: bool) -
     """Check a WINDOW clause. `over` is the table it reads, if it does not read a stream."""
     for cause, fix in _faults(clause.window, over, emit_final):
         raise AnalysisError(cause, span=clause.span, fix=fix)
+
+
+def window_over(window: Window, step: Step) -> Window:
+    """Return a window with what it inherits from the rows that it reads."""
+    return replace(window, delay_ms=delay_ms(step))
 
 
 def _faults(window: Window, over: Side | None, emit_final: bool) -> _Faults:

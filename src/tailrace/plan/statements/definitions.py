@@ -74,6 +74,7 @@ def build_source(
         window=window,
         deduplication=deduplication(columns, written, is_table=create.is_table),
         max_future_ms=max_future_ms(written, like.max_future_ms if like else DAY_MS),
+        trusts_future="MAX_FUTURE" in written or bool(like and like.trusts_future),
         retention=Retention(*limits),
         append_time=time_type == "LOGAPPENDTIME",
         read_only=create.read_only,

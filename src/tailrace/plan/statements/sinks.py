@@ -7,6 +7,7 @@ from tailrace.model.sources import Column, Source
 from tailrace.model.types import DecimalType
 from tailrace.model.widening import widens
 from tailrace.plan.actions import PutSource, StartInsert
+from tailrace.plan.analysis import delay_ms
 from tailrace.plan.queries.projection import Selected
 from tailrace.plan.queries.scopes import Context
 from tailrace.plan.queries.select import Selection, plan_select
@@ -36,6 +37,7 @@ def derive_source(create: Create, select: Select, context: Context) -> PutSource
     old = context.catalog.sources.get(source.name)
     inherits_time = old.inherits_time if old else has_event_time(selection.root)
     source = replace(source, inherits_time=inherits_time and not source.append_time)
+    source = replace(source, delay_ms=delay_ms(selection.root))
     _check_sink(source, selection, written)
     return PutSource(source, selection.query([*keys, *values]))
 
