@@ -6,11 +6,13 @@ import msgspec
 import pytest
 
 import tailrace
+from tailrace.engine.clock import system_clock
 from tailrace.model.sources import Source
 from tests.time import join_cases, stream_cases
 from tests.time.cases import DAY, HOUR, MINUTE, NOW, SECOND, Clock, check
 from tests.time.join_models import OUTER_SIDES
 from tests.time.rollup_cases import difference_between_levels, random_levels, rollup_case
+from tests.time.runs import run, write
 from tests.time.window_cases import (
     OPTIONS,
     START,
@@ -107,6 +109,14 @@ def test_bounded_input_has_no_cap(bounded):
         rows = db.subscribe(window_query(MINUTES._replace(grace_ms=0), ["COUNT(*)"]))
         db.insert("r", [{"dev": "a", "ts": NOW}, {"dev": "a", "ts": NOW + HOUR}])
         assert len(rows.poll()) == bounded
+
+
+def test_file_has_no_cap_in_a_data_folder(tmp_path):
+    now_ms = system_clock()
+    path = write(tmp_path / "r.jsonl", [{"dev": "a", "ts": now_ms + n * HOUR} for n in (1, 2, 3)])
+    query = window_query(MINUTES._replace(grace_ms=0), ["COUNT(*)"])
+    script = f"{stream()} CREATE TABLE t AS {query}"
+    assert len(run(tmp_path, script, [path], "--data", tmp_path / "data").rows) == 2
 
 
 @each_kind

@@ -123,6 +123,19 @@ class _MergedCursor:
 
 def rounds(dataflow: Dataflow, feeds: Sequence[Feed]) -> Iterator[None]:
     """Give the engine all rows of some feeds, pausing after each batch. Ties go to the first."""
+    context, steps = dataflow.context, _rounds(dataflow, feeds)
+    while True:
+        was_live, context.is_live = context.is_live, False
+        try:
+            next(steps)
+        except StopIteration:
+            return
+        finally:
+            context.is_live = was_live and not context.bounded
+        yield
+
+
+def _rounds(dataflow: Dataflow, feeds: Sequence[Feed]) -> Iterator[None]:
     if len(feeds) == 1:
         feeds[0].input.blocks_per_read = _BLOCKS_WHEN_ALONE
         while feeds[0].load(merged=False):

@@ -136,11 +136,16 @@ class Windows(Timed, PartialAggregate):
         self.stream_time_ms = time_ms
         if self.rules.final or not self.open:
             return
-        start_ms = grid.first_over(before_ms)
-        while start_ms <= before_ms and (end_ms := grid.end(start_ms)) <= time_ms:
-            if groups := self.open.get(start_ms):
+        starts, start_ms = [], grid.first_over(before_ms)
+        if time_ms - start_ms > len(self.open) * grid.advance_ms + grid.size_ms:  # A long jump.
+            starts = sorted(each for each in self.open if start_ms <= each)
+        else:
+            while grid.end(start_ms) <= time_ms:
+                starts.append(start_ms)
+                start_ms = grid.after(start_ms)
+        for start_ms in starts:
+            if (end_ms := grid.end(start_ms)) <= time_ms and (groups := self.open.get(start_ms)):
                 self._emit_groups(start_ms, end_ms, groups, groups)
-            start_ms = grid.after(start_ms)
 
     def _close_before(self, limit_ms: int) -> None:
         grid = self.rules.grid
