@@ -74,7 +74,7 @@ RULES = {
     "matches come in time order": "inner r,a,p,108 r,a,q,102 r,a,s,105 l,a,x,104",
     "an outer row waits out its grace": "left l,a,x,100 r,b,p,115",
     "an outer row leaves after its grace": "left l,a,x,100 r,b,p,116",
-    "an outer row that is past its bound leaves at once": "left r,b,p,111 l,a,x,100",
+    "an outer row that is past its grace leaves at once": "left r,b,p,116 l,a,x,100",
     "an outer row at its bound waits": "left r,b,p,110 l,a,x,100",
     "a side keeps a row just inside its reach": "inner l,a,x,100 l,b,y,124 r,a,p,110",
     "a side forgets a row at its reach": "inner l,a,x,100 l,b,y,125 r,a,p,110",
