@@ -1,4 +1,4 @@
-"""`tailrace edge`. Each action imports only what it needs, since the device may be small."""
+"""`tailrace edge`. The device may be small, so MQTT and TLS are imported only when used."""
 
 import logging
 import sys
@@ -14,10 +14,13 @@ import msgspec
 from tailrace.cli.signals import on_stop_signals
 from tailrace.factory.contract.times import system_clock
 from tailrace.factory.edge.envelopes import Json
+from tailrace.factory.edge.generators import SimulatedFactory, timeline
 from tailrace.factory.edge.outbox import DEFAULT_ROOT, Outbox
+from tailrace.factory.edge.producer import Producer
 from tailrace.factory.edge.profiles import PROFILES, adjusted
 from tailrace.factory.edge.settings import Settings
 from tailrace.factory.edge.states import STATE_TYPES, Rhythm, StateSource
+from tailrace.factory.edge.uploader import Uploader
 
 log = logging.getLogger(__name__)
 
@@ -113,8 +116,6 @@ def _publish(options: Namespace, settings: Settings, stop: Event) -> int:
 
 
 def _simulate(options: Namespace, settings: Settings, stop: Event) -> int:
-    from tailrace.factory.edge.generators import SimulatedFactory, timeline
-
     factory_id = options.factory or settings.text("FACTORY_ID", options.profile or "factory-b")
     profile = PROFILES.get(options.profile or factory_id, PROFILES["factory-b"])
     if options.once:  # Whoever asks for one message gets one.
@@ -146,8 +147,6 @@ def _adapt(options: Namespace, settings: Settings, stop: Event) -> int:
 def _produce(
     source: StateSource, options: Namespace, settings: Settings, stop: Event, lag_ms: int = 0
 ) -> int:
-    from tailrace.factory.edge.producer import Producer
-
     producer = Producer(source, _writer(options, settings))
     if not options.once:
         producer.run(stop, lag_ms)
@@ -167,8 +166,6 @@ def _print(message: Json) -> None:
 
 
 def _upload(options: Namespace, settings: Settings, stop: Event) -> int:
-    from tailrace.factory.edge.uploader import Uploader
-
     outbox = Outbox.from_settings(settings, options.outbox)
     uploader = Uploader(outbox, settings, stop, options.snapshots)
     (uploader.scan if options.once else uploader.run)()

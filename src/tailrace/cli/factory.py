@@ -1,7 +1,9 @@
-"""`tailrace factory`. Each action imports only what it needs."""
+"""`tailrace factory`. boto3, the pipeline and the server are imported only when used."""
 
 import gc
+import gzip
 import sys
+import zlib
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, nullcontext
@@ -12,10 +14,14 @@ from msgspec import json
 from tailrace.cli.scripts import add_functions, add_variables
 from tailrace.cli.serve import add_server_options
 from tailrace.factory.contract.envelope import read_time
+from tailrace.factory.contract.schema import json_schema
 from tailrace.factory.contract.times import system_clock
+from tailrace.factory.graph.aggregator import Aggregator
+from tailrace.factory.graph.rebuild import rebuild
 from tailrace.factory.reader import Reader
 from tailrace.factory.settings import Settings, load_settings
 from tailrace.factory.stores.embedded import open_embedded
+from tailrace.factory.stores.export import export
 from tailrace.factory.stores.interfaces import Stores
 from tailrace.model.errors import DataError, UsageError, suggest
 
@@ -135,8 +141,6 @@ class _Lines:
                 raise DataError(f"Cannot read {path}: {error.strerror}.") from None
 
     def __iter__(self) -> Iterator[bytes]:
-        import zlib
-
         try:
             for path in self._paths:
                 self._path = path
@@ -155,8 +159,6 @@ def _open(path: str) -> "closing[IO[bytes]] | nullcontext[IO[bytes]]":
     if path == "-":
         return nullcontext(sys.stdin.buffer)
     if path.endswith(".gz"):
-        import gzip
-
         return closing(cast(IO[bytes], gzip.open(path)))
     return closing(open(path, "rb"))
 
@@ -190,8 +192,6 @@ def _rows(stores: Stores, settings: Settings, view: str, only: str | None) -> It
 
 
 def _export(options: Namespace) -> int:
-    from tailrace.factory.stores.export import export
-
     with open_stores(options, read_only=True) as stores:
         count = export(stores.objects, options.prefix, options.out)
     print(f"Objects written to {options.out}: {count:,}.", file=sys.stderr)
@@ -199,9 +199,6 @@ def _export(options: Namespace) -> int:
 
 
 def _rebuild(options: Namespace) -> int:
-    from tailrace.factory.graph.aggregator import Aggregator
-    from tailrace.factory.graph.rebuild import rebuild
-
     settings = load_settings(options.settings)
     to_ms = system_clock() if options.to_ms is None else options.to_ms
     if to_ms <= options.from_ms:
@@ -219,8 +216,6 @@ def _rebuild(options: Namespace) -> int:
 
 
 def _schema(options: Namespace) -> int:
-    from tailrace.factory.contract.schema import json_schema
-
     print(json_schema(), end="")
     return 0
 

@@ -13,8 +13,10 @@ from tailrace.cli.scripts import read_script, read_variables
 from tailrace.cli.serve import server_settings
 from tailrace.engine.scripts.runner import run_scripts
 from tailrace.factory.dashboard.api import routes as dashboard_routes
+from tailrace.factory.edge.generators import fleet
 from tailrace.factory.live.hub import Live
 from tailrace.factory.live.routes import intake_routes
+from tailrace.factory.live.simulation import Simulation
 from tailrace.factory.live.streams import Streams
 from tailrace.factory.pipeline import Pipeline
 from tailrace.factory.settings import load_settings
@@ -65,9 +67,6 @@ def _inputs(
         url = options.kafka if "://" in options.kafka else f"kafka://{options.kafka}"
         yield kafka_input(live, KafkaAddress.parse(url))
     if options.simulate:
-        from tailrace.factory.edge.generators import fleet
-        from tailrace.factory.live.simulation import Simulation
-
         print("Simulating factory-a, factory-b and factory-c.", file=sys.stderr)
         simulation = Simulation(live, fleet())
         simulation.make_history()
