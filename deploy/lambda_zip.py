@@ -1,6 +1,7 @@
 """Build the zip of the four Lambda functions, for Python 3.12 on Linux, on any system.
 
-It holds tailrace and msgspec. Lambda's runtime has boto3. The same sources give the same bytes.
+It holds tailrace and its `LIBRARIES`. Lambda's runtime has boto3. The same sources give the same
+bytes.
 """
 
 import shutil
@@ -13,6 +14,8 @@ from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 ROOT = Path(__file__).resolve().parents[1]
+# boto3 brings a urllib3 too, but which version is up to the runtime.
+LIBRARIES = ("msgspec", "urllib3")
 MACHINES = {"x86_64": "x86_64", "arm64": "aarch64"}
 
 
@@ -24,7 +27,7 @@ def main() -> None:
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        install_msgspec(folder, MACHINES[options.architecture])
+        install_libraries(folder, MACHINES[options.architecture])
         leftovers = shutil.ignore_patterns("__pycache__")
         shutil.copytree(ROOT / "src" / "tailrace", folder / "tailrace", ignore=leftovers)
         shutil.copy(ROOT / "LICENSE", folder)
@@ -33,13 +36,14 @@ def main() -> None:
     print(f"{options.output}: {options.output.stat().st_size / 1e6:.1f} MB")
 
 
-def install_msgspec(folder: Path, machine: str) -> None:
+def install_libraries(folder: Path, machine: str) -> None:
     command = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     command += ["--target", str(folder), "--no-compile", "--no-deps", "--only-binary=:all:"]
     command += ["--python-version=3.12", "--implementation=cp", "--root-user-action=ignore"]
     command += [f"--platform={it}_{machine}" for it in ("manylinux2014", "manylinux_2_28")]
-    if subprocess.run([*command, f"msgspec=={version('msgspec')}"]).returncode:
-        sys.exit("pip could not fetch msgspec for Lambda.")
+    command += [f"{name}=={version(name)}" for name in LIBRARIES]
+    if subprocess.run(command).returncode:
+        sys.exit(f"pip could not fetch {' and '.join(LIBRARIES)} for Lambda.")
 
 
 def compile_all(folder: Path, python: str) -> None:

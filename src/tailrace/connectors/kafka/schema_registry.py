@@ -4,13 +4,19 @@ Its address comes from the command line or a properties file, never from SQL.
 """
 
 import time
-from base64 import b64encode
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import SplitResult, quote, unquote, urlsplit
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import SplitResult, quote, urlsplit
 
 from msgspec import MsgspecError, Struct, field, json
 
+from tailrace.connectors.http_client import (
+    HttpFailure,
+    basic_authorization,
+    is_web_url,
+    send,
+    without_login,
+)
 from tailrace.formats.schemas import Schemas
 from tailrace.formats.schemas.documents import Document, Reference
 from tailrace.model.errors import DataError, UsageError
@@ -80,7 +86,7 @@ class SchemaRegistry:
         self._by_version: dict[tuple[str, int], Document] = {}
 
     def __str__(self) -> str:
-        hosts = (f"{each.scheme}://{each.netloc.rpartition('@')[2]}" for each in self._addresses)
+        hosts = (f"{each.scheme}://{without_login(each).netloc}" for each in self._addresses)
         return f"Schema Registry at {', '.join(hosts)}"
 
     def by_id(self, schema_id: int) -> Document | None:
@@ -150,14 +156,12 @@ class SchemaRegistry:
 
     def _exchange(self, method: str, path: str, body: bytes | None) -> tuple[int, bytes]:
         """Try each address, a few times. Registering a schema twice is the same as once."""
-        from http.client import HTTPException
-
         for pause_s in _PAUSES_S:
             time.sleep(pause_s)
             for address in self._addresses:
                 try:
                     status, content = self._request(address, method, path, body)
-                except (OSError, HTTPException) as error:
+                except HttpFailure as error:
                     failure = str(error)
                     continue
                 if status < 500 and status != 429:
@@ -169,32 +173,18 @@ class SchemaRegistry:
     def _request(
         self, address: SplitResult, method: str, path: str, body: bytes | None
     ) -> tuple[int, bytes]:
-        from http.client import HTTPConnection, HTTPSConnection
-
         headers = {"Accept": f"{_MEDIA_TYPE}, application/json", "Content-Type": _MEDIA_TYPE}
-        in_url, _, host = address.netloc.rpartition("@")
-        if login := self._login or unquote(in_url):
-            headers["Authorization"] = f"Basic {b64encode(login.encode()).decode()}"
-        connection: Any = (
-            HTTPSConnection(host, timeout=_TIMEOUT_S, context=self._tls)
-            if address.scheme == "https"
-            else HTTPConnection(host, timeout=_TIMEOUT_S)
-        )
-        try:
-            connection.request(method, address.path.rstrip("/") + path, body, headers)
-            response = connection.getresponse()
-            return response.status, response.read()
-        finally:
-            connection.close()
+        if self._login:  # It wins over a login in the URL.
+            headers["Authorization"] = basic_authorization(self._login)
+            address = without_login(address)
+        url = f"{address.scheme}://{address.netloc}{address.path.rstrip('/')}{path}"
+        reply = send(method, url, body, headers, timeout_seconds=_TIMEOUT_S, tls=self._tls)
+        return reply.status, reply.read()
 
 
 def _address(url: str) -> SplitResult:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return parts
-    except ValueError:
-        pass
+    if is_web_url(url):
+        return urlsplit(url)
     fix = "Write it like http://localhost:8081, or several with commas between."
     raise UsageError("That is not the address of a Schema Registry.", fix=fix)
 

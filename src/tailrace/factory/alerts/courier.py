@@ -12,6 +12,8 @@ from tailrace.factory.contract.times import Clock, system_clock
 from tailrace.factory.settings import Settings
 from tailrace.factory.stores.interfaces import Item, Table
 from tailrace.factory.stores.layout import RAISED, UNSENT_ALERTS
+from tailrace.factory.web import HttpError, request
+from tailrace.http_client import is_web_url
 
 log = logging.getLogger(__name__)
 
@@ -54,8 +56,6 @@ class Courier:
 
     def start(self) -> None:
         """Deliver from a thread, so that a slow webhook holds up nothing."""
-        from tailrace.factory.web import is_web_url
-
         urls = [self._settings.alert_webhook_url, *self._settings.alert_webhook_urls.values()]
         if not all(map(is_web_url, filter(None, urls))):
             raise UsageError("An alert webhook is not a URL.", fix="Give http[s]://HOST/PATH.")
@@ -84,8 +84,6 @@ class Courier:
             self._woken.clear()
 
     def _send(self, item: Item, parcel: Parcel, url: str) -> bool:
-        from tailrace.factory.web import HttpError, request
-
         if not self._postpone(item, parcel, _LEASE_MS):  # Another courier has it.
             return False
         body, headers = (

@@ -20,7 +20,7 @@ from tailrace.factory.aws.stores import function_stores
 from tailrace.factory.contract.latest import REFRESH, Latest
 from tailrace.factory.contract.times import system_clock
 from tailrace.factory.settings import Settings, load_settings
-from tailrace.factory.web import is_web_url
+from tailrace.http_client import is_web_url
 
 log = logging.getLogger(__name__)
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from math import inf, isfinite, nan
 
 from tailrace import UsageError
+from tailrace.http_client import is_web_url
 
 
 class Settings:
@@ -21,8 +22,6 @@ class Settings:
         return self.text(name)
 
     def url(self, name: str, default: str = "") -> str:
-        from tailrace.factory.web import is_web_url  # The publisher does without HTTP's modules.
-
         if (url := self.text(name, default)) and not is_web_url(url):
             raise UsageError(f"AEGIS_{name} is not a URL.", fix="Give http[s]://HOST[:PORT]/PATH.")
         return url.rstrip("/")

@@ -18,7 +18,8 @@ from tailrace.factory.edge.envelopes import Json, Origin, require_id
 from tailrace.factory.edge.images import Image, Upload, UploadState, find_images
 from tailrace.factory.edge.outbox import Outbox, OutboxFullError
 from tailrace.factory.edge.settings import Settings
-from tailrace.factory.web import HttpError, decode, is_web_url, request
+from tailrace.factory.web import HttpError, decode, request
+from tailrace.http_client import is_web_url
 
 log = logging.getLogger(__name__)
 
