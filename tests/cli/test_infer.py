@@ -10,8 +10,12 @@ from decimal import Decimal
 
 import pytest
 
+from tailrace.backends.memory import MemoryBackend
 from tailrace.cli.main import main
-from tailrace.driver.job import Job
+from tailrace.engine.driver.arguments import Arguments
+from tailrace.engine.driver.driver import Driver
+from tailrace.engine.engine import Engine
+from tailrace.engine.scripts.runner import ScriptRunner
 from tailrace.model.errors import Script
 
 NAMES = ["id", "ID", "Id", "ts", "time", "select", "Flow rate", "é", "ß", "a.b", "a`b", "it's"]
@@ -47,11 +51,12 @@ def infer(tmp_path, capsys):
 @pytest.fixture
 def read_back(tmp_path):
     def run(sql, name, columns="*"):
-        job, out = Job(), tmp_path / "out.jsonl"
-        job.load(Script("inferred", f"{sql} SELECT {columns} FROM s EMIT CHANGES;"), {})
-        job.bind([str(tmp_path / name)], [str(out)], None)
-        job.run(1)
-        assert job.engine.log.examples == [], sql
+        engine, out = Engine(MemoryBackend()), tmp_path / "out.jsonl"
+        runner = ScriptRunner(engine)
+        runner.define([Script("inferred", f"{sql} SELECT {columns} FROM s EMIT CHANGES;")], {})
+        with Driver(engine, runner, Arguments([str(tmp_path / name)], [str(out)])) as driver:
+            driver.read()
+        assert engine.log.examples == [], sql
         return list(map(json.loads, out.read_bytes().splitlines()))
 
     return run

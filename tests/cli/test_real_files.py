@@ -3,7 +3,7 @@
 import pytest
 
 from tailrace.cli.scripts import read_script
-from tailrace.connectors.file.paths import open_input, open_output
+from tailrace.connectors.file.paths import open_file, open_output
 from tailrace.model import types
 from tailrace.model.errors import ParseError, Script
 from tailrace.model.records import Field
@@ -12,7 +12,7 @@ from tailrace.sql.parser import parse
 
 
 def read(path, type_):
-    (batch,) = open_input(str(path), [Field("V", type_)], ["V", "W"])[0].batches()
+    (batch,) = open_file(str(path), [Field("V", type_)], ["V", "W"]).batches()
     return [row.c0 for row in batch.rows], " ".join(bad.message for bad in batch.unreadable)
 
 

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from tailrace.connectors.file import chunks, decoding, input_file
-from tailrace.connectors.file.paths import open_input
+from tailrace.connectors.file.paths import input_paths, open_file
 from tailrace.model import types as t
 from tailrace.model.errors import DataError
 from tailrace.model.records import Field
@@ -28,7 +28,7 @@ def opened(tmp_path):
     def make(data, name="in", fields=FIELDS):
         path = tmp_path / name
         path.write_bytes(data if isinstance(data, bytes) else data.encode())
-        return open_input(str(path), fields, NAMES)[0]
+        return open_file(str(path), fields, NAMES)
 
     return make
 
@@ -142,11 +142,11 @@ def test_record_past_the_limit_costs_only_itself(opened, monkeypatch, form):
 def test_glob_is_sorted_and_a_missing_file_is_an_error(tmp_path):
     for name in ("b.csv", "a.csv"):
         (tmp_path / name).write_text(CSV)
-    found = open_input(f"{tmp_path}/*.csv", FIELDS, NAMES)
-    assert [os.path.basename(source.name) for source in found] == ["a.csv", "b.csv"]
+    found = input_paths(f"{tmp_path}/*.csv")
+    assert list(map(os.path.basename, found)) == ["a.csv", "b.csv"]
     for location in (f"{tmp_path}/*.json", f"{tmp_path}/c.csv", str(tmp_path)):
         with pytest.raises(DataError):
-            open_input(location, FIELDS, NAMES)
+            open_file(*input_paths(location), FIELDS, NAMES)
 
 
 def random_file(rng, kind):
@@ -203,7 +203,7 @@ def test_before_gives_the_rows_that_precede_a_range(opened, data):
 def test_live_input_yields_what_has_arrived(start):
     reading, writing = os.pipe()
     os.write(writing, start.encode())
-    [source] = open_input(f"/dev/fd/{reading}", FIELDS, NAMES)
+    source = open_file(f"/dev/fd/{reading}", FIELDS, NAMES)
     assert (source.live, source.size, source.ranges(1)) == (True, None, None)
     assert next(source.batches()).rows[0].c0 == 1
     os.close(reading)
@@ -213,8 +213,8 @@ def test_live_input_yields_what_has_arrived(start):
 def test_thread_that_waits_for_standard_input_lets_the_process_exit():
     program = """if True:
         import threading
-        from tailrace.connectors.file.paths import open_input
-        batches = open_input("-", [], [])[0].batches()
+        from tailrace.connectors.file.paths import open_file
+        batches = open_file("-", [], []).batches()
         next(batches)
         threading.Thread(target=list, args=[batches], daemon=True).start()
     """

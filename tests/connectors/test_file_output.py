@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from tailrace.connectors.file.paths import open_input, open_output
+from tailrace.connectors.file.paths import open_file, open_output
 from tailrace.formats.table import render
 from tailrace.model import types as t
 from tailrace.model.errors import DataError
@@ -45,7 +45,7 @@ def test_what_is_written_reads_back(written, tmp_path, name, odd_name):
     ]
     written(name, columns, rows)
     fields = [Field(*column) for column in columns.items()]
-    [source] = open_input(str(tmp_path / name), fields, list(columns))
+    source = open_file(str(tmp_path / name), fields, list(columns))
     back = [[getattr(r, f"c{i}") for i in range(5)] for b in source.batches() for r in b.rows]
     rows[0][1] = rows[1][1] = rows[2][4]["k"][0] = None  # As input, NaN and infinity are NULL.
     assert repr(back) == repr(rows)

@@ -15,7 +15,8 @@ from servers.process import wait_until
 
 import tailrace
 from tailrace.cli.main import main
-from tailrace.driver.links import Links
+from tailrace.engine.driver.arguments import Arguments
+from tailrace.engine.driver.driver import Driver
 from tailrace.engine.scripts.runner import run_scripts
 from tailrace.model.errors import Script
 from tailrace.state.database import Database
@@ -226,7 +227,7 @@ def test_crash_at_any_commit_leaves_each_row_once(run, tmp_path, monkeypatch, na
     parts = (lines(*range(start, start + 1000, 2)) for start in range(0, 9000, 1000))
     (tmp_path / "a.jsonl").write_text("oops\n".join(parts))
     (tmp_path / "b.csv").write_text(csv(*range(1, 9000, 2)))
-    monkeypatch.setattr("tailrace.driver.inputs._COMMIT_EVERY_SECONDS", 0)
+    monkeypatch.setattr("tailrace.connectors.file.resumed_source._COMMIT_EVERY_SECONDS", 0)
     commit, arguments = Database.commit, f"--input a.jsonl --input b.csv --output {name}"
     script = COPY.replace("dev, ts FROM", "'a' AS dev, ts FROM")
     for allowed in range(0, 40, 2):
@@ -291,9 +292,10 @@ def test_output_that_nobody_reads_does_not_stall_intake(tmp_path):
     (tmp_path / "in.jsonl").write_text(lines(*range(20_000)))
     os.mkfifo(pipe := tmp_path / "pipe")
     with tailrace.connect(tmp_path / "d") as db:
-        last = run_scripts(db.engine, [Script("q", COPY)], {}).last
-        with Links(db.engine, last, [str(tmp_path / "in.jsonl")], [str(pipe)]) as links:
-            links.wait()
+        runner = run_scripts(db.engine, [Script("q", COPY)], {})
+        arguments = Arguments([str(tmp_path / "in.jsonl")], [str(pipe)])
+        with Driver(db.engine, runner, arguments) as driver:
+            driver.read()
             assert len(db.query("SELECT ts FROM r")) == 20_000
             with pipe.open() as file:
                 assert [json.loads(file.readline())["TS"] for _ in range(20_000)][-1] == 19_999

@@ -7,9 +7,10 @@ from os import PathLike, fspath
 from typing import Any, Self, TypeVar
 from warnings import warn_explicit
 
-from tailrace.api.results import Subscription, dict_collector
+from tailrace.api.results import Subscription
 from tailrace.backends.memory import MemoryBackend
 from tailrace.dataflow.dataflow import Clock
+from tailrace.dataflow.dict_rows import dict_collector
 from tailrace.engine.backend import Backend
 from tailrace.engine.clock import system_clock
 from tailrace.engine.engine import Engine, Outcome

@@ -3,9 +3,13 @@
 import os
 from argparse import ArgumentParser, Namespace
 
+from tailrace.backends.memory import MemoryBackend
 from tailrace.cli.scripts import add_functions, add_variables, read_script, read_variables
 from tailrace.dataflow.graph import TopicNode
-from tailrace.driver.job import Job
+from tailrace.engine.driver.arguments import Arguments
+from tailrace.engine.driver.driver import Driver
+from tailrace.engine.engine import Engine
+from tailrace.engine.scripts.runner import ScriptRunner
 from tailrace.plan.explain import explain
 
 EXAMPLES = """
@@ -21,19 +25,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> int:
-    job = Job()
+    engine = Engine(MemoryBackend(keeps_tables=False))
     for path in options.functions:
-        job.engine.functions.load(path)
-    for path in options.scripts:
-        job.load(read_script(path), read_variables(options.define))
-    job.bind([], [os.devnull] if job.last else [], "jsonl")
-    graph, program = job.engine.graph, job.engine.dataflow.program
+        engine.functions.load(path)
+    runner = ScriptRunner(engine)
+    runner.define(list(map(read_script, options.scripts)), read_variables(options.define))
+    driver = Driver(engine, runner, Arguments([], [os.devnull] if runner.last else [], "jsonl"))
+    graph, program = engine.graph, engine.dataflow.program
     for running in graph.queries.values():
         is_named = isinstance(running.sink, TopicNode)
         print(f"-- {running.id if is_named else 'Output'}\n{explain(running.query)}\n")
-    for action, _ in job.pulls:
+    for action, _ in driver.outputs.pulls:
         print(f"-- Pull query, run at the end\n{explain(action.query)}\n")
-    sources = job.engine.catalog.sources.values()
+    sources = engine.catalog.sources.values()
     for topic in dict.fromkeys(source.topic for source in sources if not source.derived):
         layout = program.layout(topic)
         loop = program.row_loop(

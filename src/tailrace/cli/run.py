@@ -9,21 +9,28 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
+from tailrace.backends.memory import MemoryBackend
 from tailrace.cli.reports import ProgressBar, report_counts, report_skips, write_log
 from tailrace.cli.scripts import (
     add_bindings,
     add_functions,
     add_variables,
+    read_connectors,
     read_script,
     read_variables,
 )
 from tailrace.cli.signals import on_stop_signals
-from tailrace.connectors.locations import check_distinct
+from tailrace.connectors.file.paths import check_apart
 from tailrace.dataflow.processing_log import ProcessingLog
-from tailrace.driver.job import Job, Progress, check_used
+from tailrace.engine.backend import Backend
+from tailrace.engine.driver.arguments import Arguments
+from tailrace.engine.driver.driver import Driver
 from tailrace.engine.engine import Engine
-from tailrace.engine.scripts.runner import run_scripts
+from tailrace.engine.scripts.runner import ScriptRunner
+from tailrace.model.errors import DataError
 from tailrace.model.records import Skip
+from tailrace.parallel.setup import RunSetup
+from tailrace.parallel.sharing import Progress, read_with_workers
 
 if TYPE_CHECKING:
     from tailrace.formats.frames import Rows
@@ -61,63 +68,70 @@ def main(options: Namespace) -> int:
     # Rows and state hold no cycles, and looking for some would take a third of the time.
     gc.disable()
     atexit.register(gc.freeze)  # Python looks for them on its way out too.
-    if options.functions:
+    if options.functions or options.connectors:
         gc.enable()  # The user's code may make cycles.
-    return _run_in_memory(options) if options.data is None else _run_durably(options)
-
-
-def _run_in_memory(options: Namespace) -> int:
-    job = Job()
-    log = job.engine.log
-    report_skips(log)
-    for path in options.functions:
-        job.load_functions(path)
-    for path in options.scripts:
-        job.load(read_script(path), read_variables(options.define))
-    job.bind(options.input, options.output, options.format)
-    names = [feed.input.name for feed in job.feeds]
-    _check_paths(options, names, job.locations)
-    for _, output in job.outputs:
-        output.check_replaceable()
-    _show_answers(job.scripts.answers, job.locations)
-    if job.is_live:
-        _collect_rarely()
-    with _reports(log, options), _signals(job.stop) as caught, _bar(job.locations) as progress:
-        # A Python function may keep state or have effects, which workers would not share.
-        job.run(options.workers or (1 if options.functions else None), progress)
-    if caught:
-        return _status(caught[0], is_unfinished=not job.is_live)
-    check_used(log, names)
-    return 0
-
-
-def _run_durably(options: Namespace) -> int:
-    from tailrace.backends.local.backend import LocalBackend
-    from tailrace.driver.links import Links
-
     scripts, variables = list(map(read_script, options.scripts)), read_variables(options.define)
-    engine = Engine(LocalBackend(options.data), ticks=True)
-    _collect_rarely()
-    with closing(engine):
+    connectors = read_connectors(options.connectors)
+    with closing(Engine(_backend(options.data), ticks=options.data is not None)) as engine:
         report_skips(engine.log)
         for path in options.functions:
             engine.functions.load(path)
         early: list[Skip] = []  # What the scripts skip, before the log's path has been checked.
         engine.log.on_skip = early.append if options.log else None
-        ran = run_scripts(engine, scripts, variables)
-        outputs = options.output or (["-"] if ran.last else [])
-        links = Links(engine, ran.last, options.input, outputs, format_=options.format)
-        _check_paths(options, links.input_names, links.locations)
-        _show_answers(ran.answers, links.locations)
-        with _reports(engine.log, options, early), _signals(links.stop) as caught:
-            with _bar(links.locations) as progress, links:
-                links.wait(progress)
-            if links.is_live or not caught:
-                links.answer()
+        runner = ScriptRunner(engine)
+        runner.define(scripts, variables)
+        inputs, outputs = options.input, options.output or (["-"] if runner.last else [])
+        protected = [*options.scripts, *options.functions, *options.connectors]
+        arguments = Arguments(inputs, outputs, options.format, protected, connectors)
+        driver = Driver(engine, runner, arguments)
+        written = driver.bindings.written
+        if options.log:
+            check_apart(options.log, [*driver.bindings.read, *written])
+        _show_answers(runner.answers, written)
+        if options.data is not None or driver.bindings.is_live:
+            _collect_rarely()
+        setup = RunSetup(options.functions, scripts, variables, inputs, outputs, options.format)
+        with (
+            _reports(engine.log, options, early),
+            _signals(driver.stop) as caught,
+            _bar(written) as progress,
+            driver,
+        ):
+            _read(driver, setup, options, progress)
     if caught:
-        return _status(caught[0], is_unfinished=links.files.is_behind())
-    check_used(engine.log, links.files.new_names)
+        return _status(caught[0], is_unfinished=driver.is_unfinished)
+    _check_used(driver)
     return 0
+
+
+def _backend(folder: str | None) -> Backend:
+    if folder is None:
+        return MemoryBackend(keeps_tables=False)
+    from tailrace.backends.local.backend import LocalBackend  # A run in memory starts faster.
+
+    return LocalBackend(folder)
+
+
+def _read(driver: Driver, setup: RunSetup, options: Namespace, progress: Progress | None) -> None:
+    def show_progress() -> None:
+        if progress and (files := driver.bindings.files) and not files.has_ended:
+            progress(*files.progress())
+
+    # A Python function may keep state or have effects, which workers would not share.
+    workers = options.workers or (1 if options.functions else None)
+    if options.data is not None or not read_with_workers(driver, setup, workers, progress):
+        driver.read(show_progress)
+
+
+def _check_used(driver: Driver) -> None:
+    """An input that is read for the first time and gives no row was most likely the wrong one."""
+    bindings, tally = driver.bindings, driver.engine.log.tally
+    names = bindings.files.new_names if bindings.files else []
+    if not driver.engine.backend.is_durable:
+        names = [*names, *(name for source in bindings.sources for name in source.names)]
+    for name in names:
+        if tally["dropped", name] >= tally["read", name] > 0:
+            raise DataError(f"No record of {name} could be used.")
 
 
 def _collect_rarely() -> None:
@@ -125,11 +139,6 @@ def _collect_rarely() -> None:
     gc.freeze()
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     gc.enable()
-
-
-def _check_paths(options: Namespace, inputs: Sequence[str], outputs: Sequence[str]) -> None:
-    read = [*options.scripts, *options.functions, *inputs]
-    check_distinct(read, [*outputs, *filter(None, [options.log])])
 
 
 @contextmanager

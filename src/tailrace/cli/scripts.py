@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from io import BytesIO, TextIOWrapper
 
 from tailrace.connectors.file.chunks import plain_text
+from tailrace.connectors.registry import Registry
 from tailrace.model.errors import DataError, Script, UsageError
 
 
@@ -19,6 +20,16 @@ def add_variables(parser: ArgumentParser) -> None:
 def add_bindings(parser: ArgumentParser) -> None:
     _add_list(parser, "--input", "[TOPIC=]SOURCE", "a file, a glob, mqtt://HOST/TOPIC, or -")
     _add_list(parser, "--output", "[TOPIC=]SINK", "a file, mqtt://HOST/TOPIC, or -")
+    _add_list(parser, "--connectors", "FILE.py", "Python sources and sinks for other addresses")
+
+
+def read_connectors(paths: Sequence[str]) -> Registry:
+    registry = Registry()
+    for path in dict.fromkeys(paths):
+        from tailrace.connectors.custom.connector import load_connectors  # Few runs need it.
+
+        load_connectors(registry, path)
+    return registry
 
 
 def _add_list(parser: ArgumentParser, flag: str, metavar: str, summary: str) -> None:

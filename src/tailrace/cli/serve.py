@@ -11,11 +11,13 @@ from tailrace.cli.scripts import (
     add_functions,
     add_variables,
     positive,
+    read_connectors,
     read_script,
     read_variables,
 )
-from tailrace.driver.links import Links
-from tailrace.engine.scripts.runner import run_scripts
+from tailrace.engine.driver.arguments import Arguments
+from tailrace.engine.driver.driver import Driver
+from tailrace.engine.scripts.runner import ScriptRunner
 from tailrace.model.errors import UsageError
 from tailrace.server.credentials import read_credentials
 from tailrace.server.settings import Limits, Settings
@@ -89,23 +91,24 @@ def main(options: Namespace) -> int:
 
     settings, variables = server_settings(options), read_variables(options.define)
     scripts = list(map(read_script, options.scripts))
+    connectors = read_connectors(options.connectors)
     with _on_kafka(options) if options.kafka else _on_folder(options) as db:
         report_skips(db.engine.log)
         for path in options.functions:
             db.engine.functions.load(path)
         app = create_app(db, settings)  # First, so that scripts can read the processing log.
-        last = run_scripts(db.engine, scripts, variables).last
+        runner = ScriptRunner(db.engine)
+        runner.define(scripts, variables)
         if options.kafka:
+            runner.insert()
             serve(app)
             return 0
         secrets = filter(None, [options.credentials, options.tls_cert, options.tls_key])
-        protected = [*options.scripts, *options.functions, *secrets]
-        links = Links(
-            db.engine, last, options.input, options.output, on_failure=_report, protected=protected
-        )
-        serve(app, alongside=[links])
-        links.answer()
-    return 1 if links.failures else 0
+        protected = [*options.scripts, *options.functions, *options.connectors, *secrets]
+        arguments = Arguments(options.input, options.output, None, protected, connectors)
+        driver = Driver(db.engine, runner, arguments, on_failure=_report)
+        serve(app, alongside=[driver])
+    return 1 if driver.failures else 0
 
 
 def _on_folder(options: Namespace) -> Connection:

@@ -190,6 +190,23 @@ class ProcessingLog:
         return entry
 
 
+class SideLog:
+    """A log for work that is done without the engine's lock. Its entries are passed on later."""
+
+    def __init__(self, main: ProcessingLog) -> None:
+        self.log, self._main, self._entries = ProcessingLog(), main, list[Skip]()
+        self.log.on_skip, self.log.on_warning = self._entries.append, main.warn
+
+    def hand_over(self) -> None:
+        self._main.tally.update(self.log.tally)
+        for entry in self._entries:
+            self._main.add(entry)
+
+    def clear(self) -> None:
+        self.log.tally.clear()
+        self._entries.clear()
+
+
 def skip_records(source: Source, skips: list[Skip], now_ms: int) -> list[Record]:
     """Return entries of the processing log as records of its stream."""
     names = [each.name.lower() if each.type == STRING else "" for each in source.columns]

@@ -14,7 +14,7 @@ from tailrace.model.errors import UsageError
 
 def defined_in(path: str) -> dict[str, Callable[..., Any]]:
     """Run a file, and return its public annotated functions and aggregate classes by name."""
-    module = _run(path)
+    module = run_file(path)
     found = {
         name: member
         for name, member in vars(module).items()
@@ -43,7 +43,7 @@ def _is_for_sql(member: Any) -> bool:
     )
 
 
-def _run(path: str) -> ModuleType:
+def run_file(path: str) -> ModuleType:
     try:
         with open(path, "rb") as file:
             source = file.read()

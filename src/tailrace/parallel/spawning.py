@@ -1,6 +1,6 @@
 """Starts workers as new interpreters, where there is no `fork`.
 
-Each builds the run again from its recipe, and writes nothing outside a temporary folder.
+Each builds the run again from its setup, and writes nothing outside a temporary folder.
 """
 
 import gc
@@ -14,12 +14,17 @@ from subprocess import DEVNULL, PIPE, Popen
 from tempfile import TemporaryDirectory
 from threading import Thread
 from time import sleep
+from typing import NoReturn
 
 from msgspec import Struct, json
 from msgspec.structs import replace
 
-from tailrace.driver.feeds import rounds
-from tailrace.driver.job import Job, Recipe, in_order
+from tailrace.backends.memory import MemoryBackend
+from tailrace.engine.driver.arguments import Arguments
+from tailrace.engine.driver.driver import Driver
+from tailrace.engine.engine import Engine
+from tailrace.engine.scripts.runner import ScriptRunner
+from tailrace.parallel.setup import RunSetup
 from tailrace.parallel.splitting import Share, plan_split
 from tailrace.parallel.workers import Worker, WorkerPool
 
@@ -29,7 +34,7 @@ _POLL_SECONDS = 0.002
 class _Order(Struct):
     """What a worker is told, on its standard input. That closes if the first process dies."""
 
-    recipe: Recipe
+    setup: RunSetup
     workers: int | None
     shares: list[Share]
     number: int
@@ -53,12 +58,13 @@ class _Mailbox(Struct):
 
 
 @contextmanager
-def spawned(job: Job, workers: int | None, shares: list[Share]) -> Iterator[list[Worker]]:
-    logs_all = job.engine.log.on_skip is not None
+def spawned(
+    setup: RunSetup, workers: int | None, shares: list[Share], *, logs_all: bool
+) -> Iterator[list[Worker]]:
     with TemporaryDirectory(prefix="tailrace-") as folder, ExitStack() as stack:
         started = _workers(folder, shares, stack)
         for number in range(len(shares)):
-            order = _Order(job.recipe, workers, shares, number, folder, logs_all)
+            order = _Order(setup, workers, shares, number, folder, logs_all)
             stack.enter_context(_process(order))
         yield started
 
@@ -106,35 +112,33 @@ def _end_if_orphaned() -> None:
     os._exit(1)
 
 
-def _rebuilt(recipe: Recipe) -> Job:
-    """Return the run as it stood before its last files. What it gave until then is not wanted."""
-    job = Job()
-    for path in recipe.functions:
-        job.load_functions(path)
-    for script, variables in recipe.scripts:
-        job.load(script, variables)
-    job.bind(recipe.inputs, recipe.outputs, recipe.format)
-    for collector, _ in job.outputs:
+def _rebuilt(setup: RunSetup) -> Driver:
+    """Return the run as the first process has it, except that its rows go nowhere."""
+    engine = Engine(MemoryBackend(keeps_tables=False))
+    for path in setup.functions:
+        engine.functions.load(path)
+    scripts = ScriptRunner(engine)
+    scripts.define(setup.scripts, setup.variables)
+    driver = Driver(engine, scripts, Arguments(setup.inputs, setup.outputs, setup.format))
+    for collector, _ in driver.outputs.direct:
         collector.deliver = lambda rows: None
-    job.scripts.insert()
-    for group in in_order(job.feeds)[:-1]:
-        for _ in rounds(job.engine.dataflow, group):
-            pass
-    return job
+    return driver
 
 
-def _serve(order: _Order) -> None:
-    if not order.recipe.functions:
+def _serve(order: _Order) -> NoReturn:
+    if not order.setup.functions:
         gc.disable()
-    job = _rebuilt(order.recipe)
-    job.engine.log.on_skip = (lambda skip: None) if order.logs_all else None
-    feeds = in_order(job.feeds)[-1]
-    split = plan_split(job.engine.graph, feeds, order.workers)
-    assert split is not None
-    pool = WorkerPool(job.engine.dataflow, feeds, job.outputs, replace(split, shares=order.shares))
-    with ExitStack() as stack:
+    with _rebuilt(order.setup) as driver, ExitStack() as stack:
+        engine, files = driver.engine, driver.bindings.files
+        assert files is not None
+        files.read_up_to_last_group(lambda: None)
+        engine.log.on_skip = (lambda skip: None) if order.logs_all else None
+        split = plan_split(engine.graph, files.groups[0], order.workers)
+        assert split is not None
+        pool = WorkerPool(driver, files.groups[0], replace(split, shares=order.shares))
         worker, *later = _workers(order.folder, order.shares, stack)[order.number :]
         pool.serve(worker, later, lambda: None)
+        os._exit(0)  # Leaving the driver would write to the run's outputs.
 
 
 if __name__ == "__main__":
@@ -142,4 +146,3 @@ if __name__ == "__main__":
     _order = json.decode(sys.stdin.buffer.readline(), type=_Order)
     Thread(target=_end_if_orphaned, daemon=True).start()
     _serve(_order)
-    os._exit(0)

@@ -19,10 +19,11 @@ from typing import IO, Protocol
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from tailrace.connectors.file.paths import Output
-from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Collector
-from tailrace.driver.feeds import Feed, rounds
+from tailrace.connectors.file.merging import rounds
+from tailrace.connectors.file.output_file import OutputFile
+from tailrace.connectors.file.readers import FileReader
+from tailrace.connectors.file.sink import FileSink
+from tailrace.engine.driver.driver import Driver
 from tailrace.model.errors import DataError, TailraceError
 from tailrace.model.records import Skip
 from tailrace.parallel.splitting import Split
@@ -45,7 +46,7 @@ class Mark(Struct):
     digest: bytes
     spooled: int
     tally: list[tuple[tuple[str, str], int]]
-    lines: list[int]  # For each feed, before its current range.
+    lines: list[int]  # For each reader, before its current range.
     successor: tuple[int, int] | None = None  # The worker that takes over, and at which check.
     error: tuple[str, str | None] | None = None
 
@@ -101,28 +102,22 @@ class Worker(Struct):
 
 
 class WorkerPool:
-    """Splits the reading of files among processes, and merges their results in order."""
+    """Reads some files of a run, all of whose sinks are files too."""
 
-    def __init__(
-        self,
-        dataflow: Dataflow,
-        feeds: Sequence[Feed],
-        outputs: Sequence[tuple[Collector, Output]],
-        split: Split,
-    ) -> None:
-        self._dataflow = dataflow
-        self._feeds = feeds
-        self._outputs = outputs
+    def __init__(self, driver: Driver, readers: Sequence[FileReader], split: Split) -> None:
+        self._dataflow, direct = driver.engine.dataflow, driver.outputs.direct
+        self._readers = readers
+        self._outputs = [(each, sink.file) for each, sink in direct if isinstance(sink, FileSink)]
         self._split = split
         self._later: list[Worker] = []
 
     def run(
         self, workers: AbstractContextManager[list[Worker]], on_round: Callable[[], None]
     ) -> None:
-        """Read all of the feeds and finish the engine. This process takes the first share."""
+        """Read all of the readers and finish the engine. This process takes the first share."""
         with workers as self._later:
             mark = self._work(None, on_round)
-            shifts = [0] * len(self._feeds)
+            shifts = [0] * len(self._readers)
             while mark.successor is not None:
                 mark, shifts = self._collect(mark, shifts)
         if self._split.aggregates:
@@ -139,8 +134,8 @@ class WorkerPool:
         log.on_warning = lambda warning: worker.write(Entry(warning=warning))
         for place, (collector, output) in enumerate(self._outputs):
             collector.deliver = _spooler(worker, place, output)
-        for feed, start in zip(self._feeds, worker.starts, strict=True):
-            feed.range_index = start
+        for reader, start in zip(self._readers, worker.starts, strict=True):
+            reader.range_index = start
         try:
             successor = self._work(worker, on_round).successor
             for part in self._parts():
@@ -170,11 +165,11 @@ class WorkerPool:
         """Read until a later worker can take over, or to the end."""
         lead, context = self._split.lead, self._dataflow.context
         ranges_seen, lead_range = -1, lead.range_index - 1
-        for _ in rounds(self._dataflow, self._feeds):
+        for _ in rounds(self._dataflow, self._readers):
             on_round()
             if me is not None and any(each.saw_old_record for each in self._split.operators):
                 raise _Unsure
-            if (ranges := sum(feed.range_index for feed in self._feeds)) != ranges_seen:
+            if (ranges := sum(reader.range_index for reader in self._readers)) != ranges_seen:
                 context.sequence, ranges_seen = count((ranges + 1) * _ROWS_PER_RANGE), ranges
             passed, lead_range = range(lead_range + 1, lead.range_index + 1), lead.range_index
             for check in passed:
@@ -204,13 +199,13 @@ class WorkerPool:
         return None
 
     def _digest(self) -> bytes:
-        positions = [feed.position for feed in self._feeds]
+        positions = [reader.position for reader in self._readers]
         return msgpack.encode([positions, state_digest(self._split.operators)])
 
     def _mark(self, me: Worker | None, digest: bytes) -> Mark:
         if me is not None:
             me.spool.flush()
-        lines = [feed.lines_before for feed in self._feeds]
+        lines = [reader.lines_before for reader in self._readers]
         return Mark(
             digest, me.spool.tell() if me else 0, list(self._dataflow.log.tally.items()), lines
         )
@@ -225,7 +220,9 @@ class WorkerPool:
             shift + old - new
             for shift, old, new in zip(shifts, before.lines, first.lines, strict=True)
         ]
-        by_name = {feed.input.name: shift for feed, shift in zip(self._feeds, shifts, strict=True)}
+        by_name = {
+            reader.file.name: shift for reader, shift in zip(self._readers, shifts, strict=True)
+        }
         for entry in worker.entries(first.spooled, last.spooled):
             if entry.skip is not None:
                 name, _, line = entry.skip.position.rpartition(":")
@@ -243,5 +240,5 @@ class WorkerPool:
         return last, shifts
 
 
-def _spooler(worker: Worker, place: int, output: Output) -> Callable[[list[object]], None]:
+def _spooler(worker: Worker, place: int, output: OutputFile) -> Callable[[list[object]], None]:
     return lambda rows: worker.write(Entry(place, output.encode(rows)))

@@ -15,11 +15,7 @@ from functools import partial
 from struct import Struct as Layout
 from typing import Any
 
-from msgspec import defstruct
-
-from tailrace.dataflow.graph import Collector
 from tailrace.model.types import DecimalType, SqlType, is_nested
-from tailrace.plan.steps import Query
 from tailrace.state.values import pack, unpack
 
 # The input of the receiving stage (0 or 1), the sender's partition, the sender's idleness, its
@@ -33,24 +29,6 @@ class Idleness(IntEnum):
     BEHIND = 0  # Input may be waiting.
     CURRENT = 1  # It has read all of its input, and more may come at any moment.
     IDLE = 2  # It has read all of its input, and nothing has come for a while.
-
-
-def row_type(time: str, values: Sequence[str], deleted: str) -> Any:
-    """Return the type of a row whose parts have these attribute names."""
-    members: list[Any] = [time, *values, ("watermark", int, 0), (deleted, bool, False)]
-    return defstruct("Row", members, array_like=True, gc=False)
-
-
-def value_names(count: int) -> list[str]:
-    return [f"v{place}" for place in range(count)]
-
-
-def timed_collector(query: Query, deliver: Callable[[list[Any]], None]) -> Collector:
-    """Return a collector whose rows have the attributes `time`, `deleted`, `v0`, `v1`, ..."""
-    row = row_type("time", value_names(len(query.outputs)), "deleted")
-    collector = Collector(query, row, partial(row, deleted=True), deliver)
-    collector.is_timed = True
-    return collector
 
 
 class Packer:

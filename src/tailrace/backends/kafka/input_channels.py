@@ -13,7 +13,7 @@ Waiting blocks are not saved as state. They are read from the topic again after 
 if a channel was full when they first came.
 """
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Sequence
 from operator import attrgetter
@@ -24,6 +24,7 @@ from msgspec import Struct
 
 from tailrace.backends.kafka.blocks import HEADER, Idleness
 from tailrace.backends.kafka.stages import Stage
+from tailrace.dataflow.merge import take_ready
 from tailrace.operators.base import FOREVER
 from tailrace.operators.state_store import StateStore
 
@@ -71,13 +72,13 @@ class InputChannel:
             count += block.count
         return self.watermark_ms
 
-    def take(self, limit_ms: int, cut: Callable[..., int]) -> list[Any]:
+    def take(self, limit_ms: int) -> list[Any]:
         """Remove and return the rows up to a watermark. `cut` decides whether ties are included."""
         taken: list[Any] = []
         while self.blocks:
             if not self._rows:
                 self._rows = self._decode(memoryview(self.blocks[0].data)[HEADER.size :])
-            stop = cut(self._rows, limit_ms, self.taken, key=WATERMARK)
+            stop = bisect_right(self._rows, limit_ms, self.taken, key=WATERMARK)
             taken += self._rows[self.taken : stop]
             if stop < len(self._rows):
                 self.taken = stop
@@ -155,15 +156,13 @@ class InputGate:
     def release(self) -> list[list[Any]]:
         """Return the rows that may be processed now: a list for each input, not yet sorted."""
         released: list[list[Any]] = [[] for _ in self._by_side]
-        bounds = [channel.bound_ms if self._is_ordered else FOREVER for channel in self.channels]
-        limit_ms = min(bounds)
-        cut: Callable[..., int] = bisect_right
-        for channel, bound_ms in zip(self.channels, bounds, strict=True):
-            released[channel.side] += channel.take(limit_ms, cut)
-            if bound_ms == limit_ms and self._is_ordered:  # Ties go to the earlier channel.
-                cut = bisect_left
         if self._is_ordered:
-            self.time_ms = min(limit_ms, self._max_time_ms)
+            ready, lowest_ms = take_ready(self.channels)
+            self.time_ms = min(lowest_ms, self._max_time_ms)
+        else:
+            ready = [channel.take(FOREVER) for channel in self.channels]
+        for channel, rows in zip(self.channels, ready, strict=True):
+            released[channel.side] += rows
         return released
 
     def rewind(self) -> bool:

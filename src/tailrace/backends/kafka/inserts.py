@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from tailrace.backends.kafka.records import RecordBuffer
-from tailrace.backends.kafka.sinks import Encoder
+from tailrace.backends.kafka.nodes import RecordBuffer
 from tailrace.connectors.kafka.broker import Broker, KafkaFailure
 from tailrace.connectors.kafka.delivery import Delivery
+from tailrace.connectors.kafka.encoding import Encoder
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import TopicNode
 from tailrace.formats.schemas import Schemas

@@ -12,9 +12,9 @@ from tailrace.backends.kafka.commands import QueryEntry
 from tailrace.backends.kafka.merges import needs_merge
 from tailrace.backends.kafka.stages import cut, waiting_for_children, with_merge
 from tailrace.backends.kafka.tasks import Topology
-from tailrace.backends.kafka.topics import places_of
 from tailrace.compile.windows import grace_ms
 from tailrace.connectors.kafka.broker import Broker
+from tailrace.connectors.kafka.topics import places_of
 from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode
 from tailrace.engine.stored_queries import StoredQuery
 from tailrace.engine.upgrades import call_identity

@@ -7,13 +7,14 @@ from time import monotonic
 
 from msgspec.structs import replace
 
-from tailrace.backends.kafka.records import Decoder, RecordBuffer, open_node, put_records
-from tailrace.backends.kafka.tails import Part, Tail
-from tailrace.backends.kafka.topics import places_of
+from tailrace.backends.kafka.nodes import RecordBuffer, open_node
 from tailrace.compile.windows import grace_ms
 from tailrace.connectors.kafka.broker import Broker, KafkaFailure
 from tailrace.connectors.kafka.reader import Reader
+from tailrace.connectors.kafka.records import Decoder, put_records
 from tailrace.connectors.kafka.schema_registry import RegistryFailure
+from tailrace.connectors.kafka.tails import Part, Tail
+from tailrace.connectors.kafka.topics import places_of
 from tailrace.dataflow.dataflow import Clock, Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.engine.backend import Chunk

@@ -9,12 +9,14 @@ from typing import Any
 from confluent_kafka import Message
 from msgspec import msgpack
 
-from tailrace.backends.kafka.blocks import Packer, row_type
+from tailrace.backends.kafka.blocks import Packer
 from tailrace.backends.kafka.input_channels import WATERMARK, RepartitionReader
 from tailrace.backends.kafka.stages import Exchange, Stage
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import TopicNode
 from tailrace.dataflow.layouts import DELETED, ROWTIME
+from tailrace.dataflow.merge import merged_order
+from tailrace.dataflow.timed_rows import row_type
 from tailrace.formats.json_values import to_json
 from tailrace.operators.state_store import StateStore
 from tailrace.operators.stream_joins import StreamJoiner
@@ -121,7 +123,7 @@ class Receiver(RepartitionReader):
 
     def _feed_together(self, *released: list[Any]) -> None:
         self._rows = rows = list(chain(*released))
-        order = sorted(range(len(rows)), key=list(map(WATERMARK, rows)).__getitem__)
+        order = merged_order(list(map(WATERMARK, rows)))
         merged, cuts = list(map(rows.__getitem__, order)), {0, len(rows)}
         for own, side in zip(released, self._sides, strict=True):
             cuts |= _after_ahead(merged, own, side)

@@ -13,9 +13,9 @@ from zlib import crc32
 
 from msgspec import msgpack
 
-from tailrace.backends.kafka.blocks import value_names
 from tailrace.backends.kafka.stages import Stage
 from tailrace.connectors.kafka.wire import java_partitions
+from tailrace.dataflow.timed_rows import value_names
 from tailrace.formats.registry import payload_codec
 from tailrace.formats.schemas import Schemas
 from tailrace.model.keys import freeze

@@ -11,13 +11,12 @@ from tailrace.backends.kafka.blocks import (
     HEADER,
     Idleness,
     Packer,
-    timed_collector,
-    value_names,
 )
 from tailrace.backends.kafka.routes import Route
 from tailrace.backends.kafka.stages import Stage
 from tailrace.compile.paths import identity
 from tailrace.compile.windows import grace_ms
+from tailrace.dataflow.timed_rows import timed_collector, value_names
 from tailrace.model.keys import key_of
 from tailrace.operators.guard import TimestampGuard
 from tailrace.operators.state_store import StateStore

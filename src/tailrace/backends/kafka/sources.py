@@ -15,7 +15,8 @@ from confluent_kafka import Message
 from msgspec.structs import replace
 
 from tailrace.backends.kafka.blocks import Idleness
-from tailrace.backends.kafka.records import Decoder, put_records, text_of
+from tailrace.connectors.kafka.encoding import PLAIN_FORMATS
+from tailrace.connectors.kafka.records import Decoder, put_records, text_of
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.layouts import DELETED, ROWTIME
@@ -27,8 +28,6 @@ from tailrace.model.records import Batch, Field
 from tailrace.model.sources import Source
 from tailrace.operators.state_store import StateStore
 from tailrace.plan.steps import scans
-
-PLAIN_FORMATS = ("JSON", "DELIMITED", "KAFKA", "NONE")
 
 
 class SourceReader:

@@ -10,20 +10,22 @@ from confluent_kafka import Message
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tailrace.backends.kafka.blocks import Idleness, timed_collector
+from tailrace.backends.kafka.blocks import Idleness
 from tailrace.backends.kafka.input_channels import RepartitionReader
 from tailrace.backends.kafka.merges import Forwarder, Merger
+from tailrace.backends.kafka.nodes import open_node
 from tailrace.backends.kafka.receivers import Receiver
-from tailrace.backends.kafka.records import open_node
 from tailrace.backends.kafka.routes import route_of
 from tailrace.backends.kafka.senders import BlockSender, Sender
-from tailrace.backends.kafka.sinks import Sink
+from tailrace.backends.kafka.sinks import TopicSender
 from tailrace.backends.kafka.sources import SourceReader
 from tailrace.backends.kafka.stages import Stage
 from tailrace.connectors.kafka.broker import Place
+from tailrace.connectors.kafka.encoding import RowEncoder
 from tailrace.connectors.kafka.writer import NOW, Outgoing
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
+from tailrace.dataflow.timed_rows import timed_collector
 from tailrace.formats.schemas import Schemas
 from tailrace.model.sources import Source
 from tailrace.operators.state_store import StateStore
@@ -67,7 +69,7 @@ class Task:
     """Takes messages from its `input`, runs one stage over them, and gives rows to its `output`."""
 
     input: SourceReader | RepartitionReader
-    output: BlockSender | Sink | Merger
+    output: BlockSender | TopicSender | Merger
 
     def __init__(
         self,
@@ -142,9 +144,12 @@ class Task:
 
     def _open_output(self, topology: Topology, store: StateStore, send: Send) -> RunningQuery:
         stage, dataflow, partition = self.stage, self._dataflow, self.place[1]
-        open_sink = partial(
-            Sink, stage.query, topology.sink, dataflow.context, self._schemas, partition
-        )
+
+        def open_sink(take: Callable[[list[Outgoing]], None]) -> TopicSender:
+            context, schemas = dataflow.context, self._schemas
+            encoder = RowEncoder(stage.query, topology.sink, context, schemas, partition)
+            return TopicSender(encoder, take)
+
         if stage.target is None:
             self.output = sink = open_sink(partial(send, topology.sink.topic))
             return RunningQuery("stage", sink.query, sink.collector)

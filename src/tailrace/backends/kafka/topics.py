@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tailrace.backends.kafka.changelogs import TOPIC_CONFIG
 from tailrace.backends.kafka.tasks import Topology
 from tailrace.connectors.kafka.broker import Broker
+from tailrace.connectors.kafka.topics import create_topic
 from tailrace.model.errors import AnalysisError, Span, suggest
 from tailrace.model.sources import Source
 
@@ -76,20 +77,5 @@ def on_its_topic(source: Source, topics: dict[str, int], span: Span) -> Source:
     return replace(source, partitions=found or source.partitions, partitions_known=True)
 
 
-def create_topic(broker: Broker, source: Source) -> None:
-    config = {}
-    if source.is_table:
-        config["cleanup.policy"] = "compact,delete" if source.window else "compact"
-    if source.append_time:
-        config["message.timestamp.type"] = "LogAppendTime"
-    limits = {"retention.ms": source.retention.ms, "retention.bytes": source.retention.bytes}
-    config |= {name: str(limit) for name, limit in limits.items() if limit is not None}
-    broker.create(source.topic, source.partitions, config)
-
-
 def _internal_topics(topology: Topology) -> list[str]:
     return [topology.changelog, *topology.repartitions]
-
-
-def places_of(source: Source) -> list[tuple[str, int]]:
-    return [(source.topic, partition) for partition in range(source.partitions)]

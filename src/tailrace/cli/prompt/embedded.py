@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from tailrace.api.connection import connect
-from tailrace.api.results import dict_collector
 from tailrace.cli.prompt.views import View
 from tailrace.cli.reports import remark, show_skip
+from tailrace.dataflow.dict_rows import dict_collector
 from tailrace.engine.engine import Engine
 from tailrace.engine.listings import answer
 from tailrace.engine.pull import pull

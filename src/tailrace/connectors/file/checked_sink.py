@@ -7,17 +7,21 @@ An array's closing bracket is a write that is never confirmed.
 
 import os
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from io import FileIO
+from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, convert, to_builtins
 from msgspec.structs import replace
 
 from tailrace.connectors.file.digests import Digest, digest, has_digest
 from tailrace.connectors.file.disk import read_at
 from tailrace.connectors.file.offsets import SAMPLE_BYTES
-from tailrace.connectors.file.sink import GZIP_LEVEL, Output
+from tailrace.connectors.file.output_file import GZIP_LEVEL, OutputFile
+from tailrace.connectors.protocols import Deliver, Offset
+from tailrace.dataflow.graph import Collector
 from tailrace.model.errors import DataError, UsageError
+from tailrace.plan.steps import Query
 from tailrace.state.disk import sync_folder
 
 
@@ -29,46 +33,70 @@ class Checkpoint(Struct, frozen=True):
     announced: Digest = 0  # Its digest.
 
 
-class CheckedFile:
-    def __init__(
-        self, output: Output, stored: Checkpoint | None, say: Callable[[str], None]
-    ) -> None:
-        """Nothing is changed until the first write."""
+class CheckedFileSink:
+    """Its offset is a `Checkpoint`."""
+
+    def __init__(self, output: OutputFile, say: Callable[[str], None]) -> None:
         if not output.writer.appendable:
             cause = f"{output.name} cannot be added to after a restart, as --data needs."
             raise UsageError(cause, fix="Write JSON Lines or CSV, or end with a pull query.")
+        self.name, self.key = output.name, os.path.realpath(output.path)
         self._output, self._say = output, say
-        self._is_new = stored is None
         self._heading = digest(output.writer.opening(b""))
-        self.checkpoint = stored or Checkpoint(self._heading)
-        if stored is None:
-            output.check_replaceable()
-        elif os.path.exists(output.path):
-            with output.explained(), FileIO(output.path) as file:
+        self._unwritten = b""
+
+    def collector(self, query: Query, deliver: Deliver) -> Collector:
+        return Collector(query, self._output.row, self._output.deletion, deliver)
+
+    def open(self, offset: Offset | None, announce: Callable[[Offset], None]) -> None:
+        self._announce, self._is_new = announce, offset is None
+        self._checkpoint = convert(offset, Checkpoint) if offset else Checkpoint(self._heading)
+        if self._is_new:
+            self._output.check_replaceable()
+        elif os.path.exists(self._output.path):
+            with self._output.explained(), FileIO(self._output.path) as file:
                 self._check(file)
 
-    def write(
-        self, data: bytes, announce: Callable[[Checkpoint], None], *, is_closing: bool = False
-    ) -> None:
-        """Afterwards, commit `checkpoint` along with the position that the data leads to."""
+    def connect(self) -> None:
+        """The file stays as it is until the first write."""
+
+    def write(self, rows: Sequence[Any]) -> None:
+        self._unwritten += self._output.encode(rows)
+
+    def flush(self) -> Offset | None:
+        if self._unwritten:
+            self._append(self._unwritten, is_closing=False)
+            self._unwritten = b""
+        return None if self._is_new else to_builtins(self._checkpoint)
+
+    def fault(self) -> None:
+        return None
+
+    def close(self) -> None:
+        self._append(self._unwritten, is_closing=True)
+
+    def abandon(self) -> None:
+        """The file is open only during a write."""
+
+    def _append(self, data: bytes, *, is_closing: bool) -> None:
         output = self._output
         with output.explained(), self._open() as file:
             self._cut_back(file)
-            size = self.checkpoint.size
+            size = self._checkpoint.size
             data = data if size else output.writer.opening(data)
             data += output.writer.closing() if is_closing else b""
             if output.path.lower().endswith(".gz") and (data or not size):
                 data = zlib.compress(data, GZIP_LEVEL, wbits=31)  # Members may follow one another.
             announced = {"announced_size": len(data), "announced": digest(data)}
-            self.checkpoint = replace(self.checkpoint, **announced)
-            announce(self.checkpoint)
+            self._checkpoint = replace(self._checkpoint, **announced)
+            self._announce(to_builtins(self._checkpoint))
             rest = memoryview(data)
             while rest:
                 rest = rest[file.write(rest) :]
             os.fsync(file.fileno())
             if not is_closing:
                 size += len(data)
-                self.checkpoint = Checkpoint(self._heading, size, digest(_sample(file, size)))
+                self._checkpoint = Checkpoint(self._heading, size, digest(_sample(file, size)))
 
     def _open(self) -> FileIO:
         """It is opened for each write, so that it can be rotated."""
@@ -86,15 +114,15 @@ class CheckedFile:
             self._check(file)
         self._is_new = False
         if not (size := os.fstat(file.fileno()).st_size):
-            if self.checkpoint.size:
+            if self._checkpoint.size:
                 self._say(f"{self._output.name} is gone or empty, so it starts with the next row.")
-            self.checkpoint = Checkpoint(self._heading)
-        elif size > self.checkpoint.size:
-            file.truncate(self.checkpoint.size)
+            self._checkpoint = Checkpoint(self._heading)
+        elif size > self._checkpoint.size:
+            file.truncate(self._checkpoint.size)
             os.fsync(file.fileno())
 
     def _check(self, file: FileIO) -> None:
-        known, name = self.checkpoint, self._output.name
+        known, name = self._checkpoint, self._output.name
         fix = "Move it away or name another file, which then gets the rows from here on."
         if not (size := os.fstat(file.fileno()).st_size):
             return

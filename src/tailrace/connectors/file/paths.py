@@ -1,35 +1,24 @@
 """Files, globs and the standard streams as inputs and outputs."""
 
 import os
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Iterable, Sequence
 
 from tailrace.connectors.file.input_file import InputFile
-from tailrace.connectors.file.sink import Output
+from tailrace.connectors.file.output_file import OutputFile
 from tailrace.connectors.file.sniffing import PARQUET_MARK, extension
 from tailrace.formats.registry import writer_class
-from tailrace.model.errors import DataError
+from tailrace.model.errors import DataError, UsageError
 from tailrace.model.records import Field
 from tailrace.model.sources import Column
 
-__all__ = ["InputFile", "Output", "OutputFormat", "open_input", "open_output"]
 
-OutputFormat = Literal["jsonl", "csv", "table"]
-
-
-def open_input(
-    location: str, fields: Sequence[Field], column_names: Sequence[str]
-) -> list[InputFile]:
-    """Return an input for each file, in the order of their names. None is kept open until read."""
-    return [_kind_of(path)(path, fields, column_names) for path in input_paths(location)]
-
-
-def _kind_of(path: str) -> type[InputFile]:
+def open_file(path: str, fields: Sequence[Field], column_names: Sequence[str]) -> InputFile:
+    """It is not kept open until it is read."""
     if not is_parquet(path):
-        return InputFile
-    from tailrace.connectors.file.parquet_file import ParquetFile
+        return InputFile(path, fields, column_names)
+    from tailrace.connectors.file.parquet_file import ParquetFile  # It imports pyarrow.
 
-    return ParquetFile
+    return ParquetFile(path, fields, column_names)
 
 
 def is_parquet(path: str) -> bool:
@@ -61,14 +50,33 @@ def input_paths(location: str) -> list[str]:
 
 def open_output(
     location: str,
-    format: OutputFormat | None,
+    format: str | None,
     columns: Sequence[Column],
     deletion: Sequence[str] = (),
     *,
     deletes: bool = False,
-) -> Output:
+) -> OutputFile:
     """Return an output. A file that is there stays as it is until the first write or close."""
     if format is None and location == "-" and os.isatty(1):
         format = "table"
     writer = writer_class(format, extension(location))(columns, deletion, deletes)
-    return Output(os.path.expanduser(location), writer)
+    return OutputFile(os.path.expanduser(location), writer)
+
+
+def check_apart(location: str, others: Iterable[str]) -> None:
+    """Refuse to write a file that is also used otherwise, under any name or as standard input."""
+    taken = {_identity(each) for each in others if each != "-"}
+    if os.path.isfile("/dev/stdin"):
+        taken.add(_identity("/dev/stdin"))
+    if location != "-" and _identity(location) in taken - {_identity(os.devnull)}:
+        cause = f"{location} is written and also read, or written twice."
+        raise UsageError(cause, fix="Write to another file.")
+
+
+def _identity(location: str) -> object:
+    """Return a value that all names of one file share, hard links too."""
+    try:
+        status = os.stat(path := os.path.expanduser(location))
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino

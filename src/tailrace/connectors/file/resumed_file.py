@@ -1,4 +1,4 @@
-"""A file that is read from a bookmark, and that may still be being written.
+"""A file that is read from a stored offset, and that may still be being written.
 
 A last record that may be incomplete is left for the next run.
 """
@@ -35,11 +35,11 @@ class ResumedFile(InputFile):
         self._stamp = status.st_ino, status.st_size, status.st_mtime_ns
         self.resume(FileOffset(self.real_path))
 
-    def resume(self, mark: FileOffset) -> None:
-        self.first = self._before = self._after = mark
+    def resume(self, stored: FileOffset) -> None:
+        self.first = self._before = self._after = stored
         self._given = self._given_before = 0, 0  # Rows and faults, with the latest batch and not.
 
-    def bookmark(self, rows: int, faults: int) -> FileOffset:
+    def offset(self, rows: int, faults: int) -> FileOffset:
         """Return where to go on, if so many of this run's rows and faults have been dealt with."""
         if (rows, faults) == self._given:
             return self._after
@@ -47,15 +47,15 @@ class ResumedFile(InputFile):
         rows, faults = before.rows + rows - rows_before, before.faults + faults - faults_before
         return replace(self._after, start=before.start, rows=rows, faults=faults)
 
-    def fits(self, mark: FileOffset) -> bool:
-        if mark.stamp == self._stamp:
+    def fits(self, stored: FileOffset) -> bool:
+        if stored.stamp == self._stamp:
             return True
-        end = mark.end.offset
-        if not has_digest(self._head[:end], mark.head):
+        end = stored.end.offset
+        if not has_digest(self._head[:end], stored.head):
             return False
         with self._opened() as descriptor:
             tail = self._sample(descriptor, max(0, end - SAMPLE_BYTES), end)
-        return len(tail) == min(end, SAMPLE_BYTES) and has_digest(tail, mark.tail)
+        return len(tail) == min(end, SAMPLE_BYTES) and has_digest(tail, stored.tail)
 
     def batches(self) -> Iterator[Batch]:
         self.resume(self.first)
@@ -93,10 +93,10 @@ class ResumedFile(InputFile):
         else:
             self._after = replace(self._after, stamp=self._stamp)
 
-    def _unused(self, batch: Batch, mark: FileOffset) -> Batch:
+    def _unused(self, batch: Batch, stored: FileOffset) -> Batch:
         """Leave out what an earlier run has dealt with."""
-        rows, faults = min(mark.rows, len(batch.rows)), min(mark.faults, len(batch.unreadable))
-        self._after = replace(mark, rows=mark.rows - rows, faults=mark.faults - faults)
+        rows, faults = min(stored.rows, len(batch.rows)), min(stored.faults, len(batch.unreadable))
+        self._after = replace(stored, rows=stored.rows - rows, faults=stored.faults - faults)
         rest = replace(batch.part(rows, len(batch.rows)), unreadable=batch.unreadable[faults:])
         self._given_before = before = self._given
         self._given = before[0] + len(rest.rows), before[1] + len(rest.unreadable)

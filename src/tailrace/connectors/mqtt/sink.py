@@ -1,77 +1,84 @@
-"""An MQTT topic as an output: one JSON object per message, at QoS 1."""
+"""An MQTT topic as a sink: one JSON object per message, at QoS 1. It has no offset."""
 
 from collections.abc import Callable, Sequence
 from itertools import count
 from time import monotonic
+from typing import Any
 
-from tailrace.connectors.file.sink import Output
 from tailrace.connectors.mqtt.address import MqttAddress, topic_fault
 from tailrace.connectors.mqtt.link import MqttError, log
 from tailrace.connectors.mqtt.publisher import Publisher
+from tailrace.connectors.protocols import Deliver, Offset, Output
+from tailrace.dataflow.graph import Collector
 from tailrace.formats.writers import JsonLinesWriter
 from tailrace.model.errors import UsageError
-from tailrace.model.sources import Column
+from tailrace.plan.steps import Query
 
 _TURN_SECONDS = 0.1
 _PATIENCE_SECONDS = 5.0  # With a broker that does not answer, once the run is ending.
 
 
-class MqttOutput(Output):
-    def __init__(
-        self, location: str, columns: Sequence[Column], deletion: Sequence[str], *, deletes: bool
-    ) -> None:
-        super().__init__("-", JsonLinesWriter(columns, deletion, deletes))
-        self._address = MqttAddress.parse(location)
-        self.name, self.splittable, self.is_file = str(self._address), False, False
+class MqttSink:
+    def __init__(self, output: Output) -> None:
+        self._address = MqttAddress.parse(output.location)
+        self.name = str(self._address)
+        self.key = output.key_for(self.name)
         if fault := topic_fault(self._address.topic, wildcards=False):
             fix = f"Write it as in {self._address.broker}/plant/alerts."
             raise UsageError(f"Cannot publish to the topic of {self.name}: {fault}.", fix=fix)
+        self._writer = JsonLinesWriter(output.columns, output.deletion, output.deletes)
+        self._is_ending = output.is_ending
         self._publisher: Publisher | None = None
         self._numbers = count()
         self._unaccepted: dict[int, bytes] = {}  # By number, until the broker has taken them.
+        self._unsent: dict[int, bytes] = {}  # Those that the present publisher has not been given.
         self._refusal: str | None = None
+
+    def collector(self, query: Query, deliver: Deliver) -> Collector:
+        return Collector(query, self._writer.row, self._writer.deletion, deliver)
+
+    def open(self, offset: Offset | None, announce: Callable[[Offset], None]) -> None:
+        pass
 
     def connect(self) -> None:
         self._publisher = self._publisher or Publisher(self._address)
+
+    def write(self, rows: Sequence[Any]) -> None:
+        payloads = {next(self._numbers): line for line in self._writer.encode(rows).splitlines()}
+        self._unaccepted |= payloads
+        self._unsent |= payloads
+        self._publish()
+
+    def flush(self) -> None:
+        self._publish()
+        self._wait(self._is_ending)
 
     def fault(self) -> str | None:
         publisher = self._publisher
         return publisher.fault if publisher else None
 
-    def write(self, data: bytes) -> None:
-        payloads = {next(self._numbers): payload for payload in data.splitlines()}
-        self._unaccepted |= payloads
-        self._publish(payloads)
-
-    def resend(self) -> None:
-        self.abandon()
-        self._publish(self._unaccepted.copy())
-
-    def settle(self) -> None:
-        self._wait(self.is_ending)
-
     def close(self) -> None:
-        if self._publisher is not None:
-            try:
-                self._wait(lambda: True)
-            finally:
-                self.abandon()
+        if self._unaccepted:
+            self._publish()
+            self._wait(lambda: True)
+        self.abandon()
 
     def abandon(self) -> None:
         if self._publisher is not None:
             self._publisher.close()
             self._publisher = self._refusal = None
+        self._unsent = self._unaccepted.copy()
 
-    def _publish(self, payloads: dict[int, bytes]) -> None:
+    def _publish(self) -> None:
         self.connect()
-        publisher = self._publisher
+        publisher, payloads, self._unsent = self._publisher, self._unsent, {}
         assert publisher is not None
         for number, payload in payloads.items():
             while not publisher.publish(self._address.topic, payload, number, 0):
-                self.settle()
+                self._wait(self._is_ending)
         self._check_receipts(publisher, 0)
         if self._refusal:
-            self.settle()
+            self._wait(self._is_ending)
 
     def _wait(self, may_give_up: Callable[[], bool]) -> None:
         publisher = self._publisher

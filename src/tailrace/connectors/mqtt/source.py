@@ -1,14 +1,22 @@
-"""An MQTT subscription as an input, which knows whether messages may be waiting at the broker."""
+"""An MQTT subscription as a source. A message is acknowledged only once it has been committed."""
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from hashlib import sha256
 from time import monotonic
 
 from tailrace.connectors.mqtt.address import MqttAddress
 from tailrace.connectors.mqtt.consumer import Consumer
 from tailrace.connectors.mqtt.intake import Delivery
-from tailrace.connectors.mqtt.marks import ReadNote
+from tailrace.connectors.mqtt.rows import MessageReader
+from tailrace.connectors.protocols import POLL_SECONDS, Input, Offsets
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.processing_log import Place
+from tailrace.model.errors import DataError
+from tailrace.model.records import Field
+from tailrace.model.sources import Source
 
-_POLL_SECONDS = 0.05
 _SETTLE_SECONDS = 0.5
 _SMALLEST_WINDOW = 10
 _SURE_BACKLOG = 1000
@@ -48,36 +56,75 @@ class Backlog:
         self._largest = 0
 
 
-class MqttInput:
-    def __init__(self, location: str) -> None:
-        self.address = MqttAddress.parse(location)
-        self.name = str(self.address)
+class MqttSource:
+    """Its offsets say which messages it has taken, so that it knows one that is sent again."""
+
+    is_live, has_ended = True, False
+
+    def __init__(self, input_: Input, dataflow: Dataflow, *, is_durable: bool) -> None:
+        self._address, self._topic = MqttAddress.parse(input_.location), input_.topic
+        self._dataflow, self._is_durable = dataflow, is_durable
+        self._name = str(self._address)
+        self.names: Sequence[str] = [self._name]
         self._consumer: Consumer | None = None
+        self._delivery = Delivery([], [], {})
         self._backlog = Backlog(monotonic())
 
-    def connect(self, client_id: str | None = None, read: ReadNote = lambda _: None) -> None:
-        """`read` gives the notes that earlier deliveries have committed."""
-        self._consumer = Consumer(self.address, client_id, read)
+    def open(self, offsets: Offsets) -> None:
+        address, self._client_id = self._address, self._address.client_id
+        if self._is_durable:  # The broker keeps the session of a client that has an id.
+            folder_id = offsets.setdefault("folder id", os.urandom(16).hex())
+            # A session keeps its subscriptions, so each filter has its own. A broker may move.
+            digest = sha256(ascii((folder_id, self._topic, address.topic)).encode()).hexdigest()
+            self._client_id = address.client_id or f"tailrace{digest[:15]}"
+        self._key = "mqtt", address.broker, self._client_id
+        self._stored = {key[3:]: each for key, each in offsets.items() if key[:3] == self._key}
 
-    def close(self) -> None:
-        if self._consumer is not None:
-            self._consumer.close()
+    def connect(self) -> None:
+        self._consumer = Consumer(self._address, self._client_id, self._stored.get)
 
-    def fault(self) -> str | None:
-        return self._consumer.fault() if self._consumer else None
+    def poll(self) -> bool:
+        assert self._consumer is not None
+        self._delivery = delivery = self._consumer.poll(POLL_SECONDS)
+        count = len(delivery.messages) + len(delivery.repeats)
+        self._backlog.note(monotonic(), count, is_connected=self._consumer.subscriber.is_connected)
+        return bool(count or delivery.notes)
+
+    def put(self, offsets: Offsets) -> None:
+        dataflow, topic, name = self._dataflow, self._topic, self._name
+        for message in self._delivery.repeats:
+            text = partial(message.payload.decode, errors="replace")
+            dataflow.log.cursor = Place(topic, name, message.sequence + 1, text)
+            dataflow.log.skip("duplicate", "The broker sent this message again.")
+        dataflow.log.cursor = None
+        if messages := self._delivery.messages:
+            if not (sources := tuple(node.source for node in dataflow.graph.on_topic(topic))):
+                raise DataError(f"{name} is read into topic {topic}, which no longer has a source.")
+            layout, reader = dataflow.reader(topic, _reader_for(sources))
+            dataflow.feed(topic, name, layout, reader.read(messages))
+        for key, offset in self._delivery.notes.items() if self._is_durable else ():
+            if offset is None:
+                offsets.pop((*self._key, *key), None)
+            else:
+                offsets[*self._key, *key] = offset
+
+    def acknowledge(self) -> None:
+        assert self._consumer is not None
+        self._consumer.acknowledge()
 
     def is_behind(self) -> bool:
         is_connected = self._consumer and self._consumer.subscriber.is_connected
         return not is_connected or self._backlog.is_waiting(monotonic())
 
-    def deliveries(self, is_stopped: Callable[[], bool]) -> Iterator[Delivery]:
-        """Each is acknowledged when the next is asked for, so commit it before that."""
-        consumer = self._consumer
-        assert consumer is not None
-        while not is_stopped():
-            delivery = consumer.poll(_POLL_SECONDS)
-            count = len(delivery.messages) + len(delivery.repeats)
-            self._backlog.note(monotonic(), count, is_connected=consumer.subscriber.is_connected)
-            if count or delivery.notes:
-                yield delivery
-            consumer.acknowledge()
+    def fault(self, name: str) -> str | None:
+        return self._consumer.fault() if self._consumer else None
+
+    def close(self) -> None:
+        if self._consumer is not None:
+            self._consumer.close()
+
+
+@cache
+def _reader_for(sources: tuple[Source, ...]) -> Callable[[tuple[Field, ...]], MessageReader]:
+    """The dataflow keeps a reader for each such function, so equal sources must give the same."""
+    return partial(MessageReader, sources=sources)

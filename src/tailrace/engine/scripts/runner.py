@@ -65,6 +65,7 @@ class ScriptRunner:
                 self._insert(
                     place, partial(put_records, self._engine.backend, target, records, span)
                 )
+        self._inserts.clear()
 
     def _take(self, place: int, statement: Statement) -> None:
         engine, history = self._engine, self._history

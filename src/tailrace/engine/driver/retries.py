@@ -1,15 +1,13 @@
-"""Keeps an input or an output going: a step that fails is tried again, and health says why.
+"""Keeps a source or a sink going: a step that fails is tried again, and health says why.
 
-A step must be safe to repeat. `committed_once` makes it so for records that have no offset.
+A step must be safe to repeat.
 """
 
-import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic, sleep
 from typing import TypeVar
 
-from tailrace.engine.engine import Engine
 from tailrace.model.errors import TailraceError
 
 T = TypeVar("T")
@@ -22,7 +20,7 @@ _LOOK_EVERY_SECONDS = 0.05
 
 
 class Retries:
-    """The failures of one input or output, which is used by one thread."""
+    """The failures of one source or sink, which is used by one thread."""
 
     def __init__(self, name: str, gives_up: GivesUp, say: Callable[[str], None]) -> None:
         self._name, self._gives_up, self._say = name, gives_up, say
@@ -71,24 +69,3 @@ def cause_of(error: Exception) -> str:
     if isinstance(error, TailraceError):
         return " ".join(filter(None, [error.cause, error.fix]))
     return f"{type(error).__name__}: {error}"
-
-
-def committed_once(
-    engine: Engine, sender: Hashable, work: Callable[[Engine], None]
-) -> Callable[[], None]:
-    """Return a step that commits some work, unless an earlier try of that step has done so.
-
-    An error can come after the commit, so only the data folder can tell whether it happened.
-    """
-    note, token = ("last commit of", sender), os.urandom(8).hex()
-
-    def noted(engine: Engine) -> None:
-        work(engine)
-        engine.backend.metadata[note] = token
-
-    def step() -> None:
-        with engine.transaction():
-            if engine.backend.metadata.get(note) != token:
-                engine.backend.atomically(lambda: noted(engine))
-
-    return step

@@ -1,20 +1,20 @@
 """Following whole topics from one process: every partition of some sources, in time order.
 
-The next record is taken from the partition whose time is lowest. A partition that has nothing
-waiting holds the others back only while Kafka has more of it to give.
+A partition that has nothing waiting holds the others back only while Kafka has more of it to give.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Mapping, Sequence
+from itertools import chain, groupby
 from operator import itemgetter
 from time import sleep
 
-from tailrace.backends.kafka.records import Decoder
 from tailrace.compile.event_time import TimeReader
 from tailrace.connectors.kafka.broker import Broker, Place
 from tailrace.connectors.kafka.reader import Reader
+from tailrace.connectors.kafka.records import Decoder
 from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.merge import merged_order, take_ready
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.operators.base import FOREVER
@@ -31,7 +31,13 @@ class _Partition:
     def __init__(self, offset: int) -> None:
         self.waiting: list[tuple[int, Source, Record]] = []  # Each with the highest time up to it.
         self.watermark_ms = -1
+        self.bound_ms = -1  # The watermark while Kafka has more of it, and else FOREVER.
         self.offset = offset  # To go on from, while it is not being read.
+
+    def take(self, limit_ms: int) -> list[tuple[int, Source, Record]]:
+        stop = bisect_right(self.waiting, limit_ms, key=_WATERMARK)
+        taken, self.waiting[:stop] = self.waiting[:stop], []
+        return taken
 
 
 class Part:
@@ -71,14 +77,11 @@ class Part:
             if self._ends is not None:
                 messages = [each for each in messages if (each.offset() or 0) < self._ends[place]]
             self._add(place, self._decoder.records(place[1], messages))
-
-    def bounds(self) -> Iterator[int]:
-        """Yield the time of each partition that Kafka has more of."""
-        reader = self._reader
         for place, partition in self.partitions.items():
             is_dry = place in reader.at_end and reader.is_drained and self._ends is None
-            if not (is_dry or self._has_ended(place)):
-                yield partition.watermark_ms
+            partition.bound_ms = (
+                FOREVER if is_dry or self._has_ended(place) else partition.watermark_ms
+            )
 
     def is_history(self, record: Record) -> bool:
         return record.offset < self._history.get((self.source.topic, record.partition), 0)
@@ -119,14 +122,10 @@ class Tail:
         """Return the records that may be taken now. It does not wait."""
         for part in self.parts:
             part.poll()
-        limit_ms = min((bound for part in self.parts for bound in part.bounds()), default=FOREVER)
-        self.is_current = limit_ms == FOREVER
-        taken = []
-        for partition in (each for part in self.parts for each in part.partitions.values()):
-            stop = bisect_right(partition.waiting, limit_ms, key=_WATERMARK)
-            taken += partition.waiting[:stop]
-            del partition.waiting[:stop]
-        taken.sort(key=_WATERMARK)
+        ready, lowest_ms = take_ready([each for p in self.parts for each in p.partitions.values()])
+        self.is_current = lowest_ms == FOREVER
+        entries = list(chain(*ready))
+        taken = map(entries.__getitem__, merged_order(list(map(_WATERMARK, entries))))
         runs = (list(run) for _, run in groupby(taken, lambda entry: entry[1].name))
         return [(run[0][1], [record for *_, record in run]) for run in runs]
 

@@ -3,15 +3,12 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 from confluent_kafka import Message
-from msgspec.structs import replace
 
 from tailrace.connectors.kafka.wire import WindowedKeys, message_of
 from tailrace.dataflow.cursors import RecordCursor
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import StoreFactory, TopicNode, in_memory
 from tailrace.dataflow.processing_log import Place, ProcessingLog
 from tailrace.formats.messages import MessageCodec
 from tailrace.formats.schemas import Schemas
@@ -59,13 +56,6 @@ def text_of(message: Message) -> str | None:
     return None if value is None else value.decode(errors="backslashreplace")
 
 
-def open_node(dataflow: Dataflow, source: Source, stores: StoreFactory = in_memory) -> TopicNode:
-    """A broker has given a message its time already, if the topic says LogAppendTime."""
-    own = replace(source, append_time=False, topic=source.name)
-    node = dataflow.graph.nodes[source.name] = TopicNode(own, dataflow.context, stores)
-    return node
-
-
 def put_records(dataflow: Dataflow, source: Source, records: list[Record]) -> None:
     """Take in records under the partitions and offsets that Kafka gave them."""
     node = dataflow.graph.nodes[source.name]
@@ -75,24 +65,3 @@ def put_records(dataflow: Dataflow, source: Source, records: list[Record]) -> No
         for record in cursor.records:
             node.partition, offsets[record.partition] = record.partition, record.offset
             take(record)
-
-
-class RecordBuffer:
-    """Stands in for a topic node's log, to hand on the records that the topic node has accepted."""
-
-    def __init__(self) -> None:
-        self.pending: list[Record] = []
-
-    def drain(self) -> list[Record]:
-        records = self.pending.copy()
-        self.pending.clear()
-        return records
-
-    def seal(self) -> None:
-        """They wait for `drain`."""
-
-    def close_before(self, before_ms: int) -> None:
-        """No query writes to its topic node."""
-
-    def close_key_before(self, key: Any, before_ms: int) -> None:
-        """No query writes to its topic node."""

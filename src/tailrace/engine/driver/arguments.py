@@ -1,19 +1,49 @@
-"""`[TOPIC=]LOCATION` arguments, which tie a script's topics to the world outside."""
+"""Reads `[TOPIC=]LOCATION` arguments, which tie a script's topics to the world outside."""
 
 import os
 import re
 from collections.abc import Sequence
 
-from tailrace.connectors.locations import shown
+from msgspec import Struct, field
+
+from tailrace.connectors.protocols import Input
+from tailrace.connectors.registry import Registry, shown
 from tailrace.dataflow.processing_log import PROCESSING_LOG
-from tailrace.model.errors import UsageError, suggest
+from tailrace.engine.scripts.runner import LastQuery
+from tailrace.model.errors import AnalysisError, UsageError, suggest
 from tailrace.model.sources import Source
+from tailrace.plan.actions import PullQuery
+from tailrace.plan.builders import select_all
 from tailrace.plan.catalog import Catalog
+from tailrace.plan.steps import Query, scans
 
 _NAMED = re.compile(r"([\w.@-]+)=(.*)", re.DOTALL)
 
 
-def split_binding(catalog: Catalog, binding: str) -> tuple[Source | None, str]:
+class Arguments(Struct):
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+    format: str | None = None
+    protected: Sequence[str] = ()  # Files that no output may be, such as the scripts.
+    connectors: Registry = field(default_factory=Registry)
+
+
+def output_of(catalog: Catalog, binding: str, last: LastQuery) -> tuple[Query | PullQuery, str]:
+    source, location = _split(catalog, binding)
+    what = source.name if source else last
+    if isinstance(what, str):
+        what = select_all(catalog.sources[what]) if what in catalog.sources else None
+    if what is None:
+        raise UsageError(f"The script has no query to write to {shown(location)}.")
+    query = what.query if isinstance(what, PullQuery) else what
+    for scan in scans(query.root):
+        if scan.source.name not in catalog.sources:
+            cause = f"{scan.source.name} is dropped before this query runs."
+            raise AnalysisError(cause, span=query.span)
+    return what, location
+
+
+def _split(catalog: Catalog, binding: str) -> tuple[Source | None, str]:
     """Return the first source on the topic that a binding names, if any, and its location."""
     named = _NAMED.fullmatch(binding)
     if named is None:
@@ -40,18 +70,11 @@ def split_binding(catalog: Catalog, binding: str) -> tuple[Source | None, str]:
     raise UsageError(f"The script has no topic {name}.", fix=suggest(name, topics, "topics"))
 
 
-def input_bindings(catalog: Catalog, bindings: Sequence[str]) -> list[tuple[str, str]]:
-    sources = [input_binding(catalog, binding) for binding in bindings]
-    if [location for _, location in sources].count("-") > 1:
-        raise UsageError("Standard input can be read only once.")
-    return sources
-
-
-def input_binding(catalog: Catalog, binding: str) -> tuple[str, str]:
-    """Return an input's topic, which may be left out where only one is not made by a query."""
-    source, location = split_binding(catalog, binding)
+def input_of(catalog: Catalog, binding: str) -> Input:
+    """The topic may be left out where only one is not made by a query."""
+    source, location = _split(catalog, binding)
     if source is not None:
-        return source.topic, location
+        return Input(source.topic, location)
     made = {
         each.topic
         for each in catalog.sources.values()
@@ -66,4 +89,4 @@ def input_binding(catalog: Catalog, binding: str) -> tuple[str, str]:
     if len(topics) > 1:
         fix = f"Write --input {topics[0]}={name}. The topics are {', '.join(topics)}."
         raise UsageError(f"It is not clear which topic {name} is for.", fix=fix)
-    return topics[0], location
+    return Input(topics[0], location)

@@ -1,0 +1,38 @@
+"""Topic nodes for the dataflows that run on Kafka, where the topic itself is the log."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import StoreFactory, TopicNode, in_memory
+from tailrace.model.records import Record
+from tailrace.model.sources import Source
+
+
+def open_node(dataflow: Dataflow, source: Source, stores: StoreFactory = in_memory) -> TopicNode:
+    """A broker has given a message its time already, if the topic says LogAppendTime."""
+    own = replace(source, append_time=False, topic=source.name)
+    node = dataflow.graph.nodes[source.name] = TopicNode(own, dataflow.context, stores)
+    return node
+
+
+class RecordBuffer:
+    """Stands in for a topic node's log, to hand on the records that the topic node has accepted."""
+
+    def __init__(self) -> None:
+        self.pending: list[Record] = []
+
+    def drain(self) -> list[Record]:
+        records = self.pending.copy()
+        self.pending.clear()
+        return records
+
+    def seal(self) -> None:
+        """They wait for `drain`."""
+
+    def close_before(self, before_ms: int) -> None:
+        """No query writes to its topic node."""
+
+    def close_key_before(self, key: Any, before_ms: int) -> None:
+        """No query writes to its topic node."""

@@ -1,0 +1,1 @@
+"""Sources and sinks that a user has written in a Python file."""

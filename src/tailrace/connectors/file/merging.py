@@ -1,0 +1,121 @@
+"""Gives files to the dataflow: one as it stands, and several merged by event time."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, groupby, repeat
+from operator import length_hint
+from typing import Any
+
+from tailrace.connectors.file.readers import FileReader, Slice
+from tailrace.dataflow.cursors import BatchCursor
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.merge import merged_order, take_ready
+
+# With more files than this, each is opened only when the merge reaches its first record.
+_MAX_OPEN_AT_ONCE = 16
+# Larger batches cost less per row. A merge keeps them small, as it holds one for each file.
+_BLOCKS_WHEN_ALONE = 4
+
+
+class _MergedCursor:
+    def __init__(self, parts: Sequence[Slice], order: list[int]) -> None:
+        self._parts = parts
+        self._starts = [0, *accumulate(part.stop - part.start for part in parts)]
+        self._order = order
+        self.order = iter(order)
+
+    def where(self) -> tuple[str, str, Any]:
+        reader, _ = self._row()
+        return reader.topic, reader.file.name, (self, length_hint(self.order))
+
+    def origin(self) -> tuple[int, str | None]:
+        reader, index = self._row()
+        line, text = reader.batch.origin(index)
+        return line + reader.lines_before, text
+
+    def _row(self) -> tuple[FileReader, int]:
+        index = self._order[len(self._order) - length_hint(self.order) - 1]
+        place = bisect_right(self._starts, index) - 1
+        return self._parts[place].reader, self._parts[place].start + index - self._starts[place]
+
+
+def in_order(readers: Sequence[FileReader]) -> list[list[FileReader]]:
+    """Return groups of files to merge: tables with no time, all that have a time, then the rest."""
+    readers = sorted(readers, key=lambda reader: not reader.is_table)
+    groups = [[reader] for reader in readers if reader.is_table and not reader.is_timed]
+    groups += filter(None, [[reader for reader in readers if reader.is_timed]])
+    return groups + [[reader] for reader in readers if not (reader.is_table or reader.is_timed)]
+
+
+def rounds(dataflow: Dataflow, readers: Sequence[FileReader]) -> Iterator[None]:
+    """Give the engine all rows of some files, pausing after each batch. Ties go to the first."""
+    if len(readers) == 1:
+        readers[0].file.blocks_per_read = _BLOCKS_WHEN_ALONE
+        while readers[0].load(merged=False):
+            _put_alone(dataflow, Slice(readers[0], 0, len(readers[0].batch.rows)))
+            yield
+        return
+    rank = {reader: place for place, reader in enumerate(readers)}
+    lazily = len(readers) > _MAX_OPEN_AT_ONCE
+    waiting = sorted(
+        ((reader.first_ms() if lazily else -1, rank[reader]) for reader in readers), reverse=True
+    )
+    active: list[FileReader] = []
+    while True:
+        active = [
+            reader
+            for reader in active
+            if reader.taken < len(reader.watermarks) or reader.load(merged=True)
+        ]
+        while waiting and all(waiting[-1][0] <= reader.watermarks[-1] for reader in active):
+            if (reader := readers[waiting.pop()[1]]).load(merged=True):
+                active.append(reader)
+        if not active:
+            return
+        active.sort(key=rank.__getitem__)
+        parts, _ = take_ready(active)
+        _put_together(dataflow, [part for part in parts if part.stop > part.start])
+        yield
+
+
+def _put_alone(dataflow: Dataflow, part: Slice) -> None:
+    reader, batch = part.reader, part.reader.batch
+    some = batch.part(part.start, part.stop)
+    with dataflow.turn(
+        cursor := BatchCursor(reader.topic, reader.file.name, some, reader.lines_before)
+    ) as program:
+        rows = dataflow.log.with_nulled(cursor.rows, some.nulled)
+        program.row_loop((reader.layout, batch.instants))(rows, some.beside)
+    reader.taken = part.stop
+
+
+def _put_together(dataflow: Dataflow, parts: list[Slice]) -> None:
+    if len(parts) == 1:
+        _put_alone(dataflow, parts[0])
+        return
+    rows: list[Any] = []
+    beside: list[Any] = []
+    watermarks: list[int] = []
+    nulled: dict[int, Sequence[str]] = {}
+    shapes, ends = [], []
+    for shape, alike in groupby(
+        parts, lambda part: (part.reader.layout, part.reader.batch.instants)
+    ):
+        for part in alike:
+            if part.reader.batch.beside:
+                beside += repeat(None, len(rows) - len(beside))
+                beside += part.reader.batch.beside[part.start : part.stop]
+            nulled |= part.reader.batch.nulled_in(part.start, part.stop, len(rows))
+            rows += part.reader.batch.rows[part.start : part.stop]
+            watermarks += part.reader.watermarks[part.start : part.stop]
+            part.reader.taken = part.stop
+        shapes.append(shape)
+        ends.append(len(rows))
+    order = merged_order(watermarks)
+    if nulled:
+        nulled = {place: nulled[index] for place, index in enumerate(order) if index in nulled}
+    cursor = _MergedCursor(parts, order)
+    with dataflow.turn(cursor) as program:
+        program.merged_loop(shapes)(
+            dataflow.log.with_nulled(cursor.order, nulled), rows, beside, *ends
+        )

@@ -1,0 +1,94 @@
+"""Reads one file for a topic, a batch at a time."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from tailrace.connectors.file.input_file import InputFile
+from tailrace.dataflow.dataflow import Dataflow, pieces_of
+from tailrace.dataflow.layouts import Layout
+from tailrace.model.records import Batch
+
+
+class FileReader:
+    """A file, its topic, and how far it has been read. It is an input of the merge by time."""
+
+    def __init__(self, dataflow: Dataflow, topic: str, file: InputFile, layout: Layout) -> None:
+        self.dataflow = dataflow
+        self.topic = topic
+        self.file = file
+        self.layout = layout
+        self.is_timed = any(node.time_path is not None for node in layout.writers)
+        self.is_table = any(node.scan.is_table for node in layout.writers)
+        self.ranges: list[tuple[int, int]] | None = None  # Set if it is to be read range by range.
+        self.range_index = 0
+        self.lines_before = 0  # Of the current range, counted from where reading began.
+        self.batch = Batch([], lambda index: (0, ""))
+        self.taken = 0  # How many of the batch's rows have been given to the engine.
+        self.watermarks: list[int] = []  # For each of them, the highest time up to it.
+        self._batches_in_range = 0
+        self._batches: Iterator[Batch] | None = None
+
+    @property
+    def position(self) -> tuple[int, int, int, list[int]]:
+        return self.range_index, self._batches_in_range, self.taken, self.watermarks[-1:]
+
+    @property
+    def bound_ms(self) -> int:
+        return self.watermarks[-1]
+
+    def take(self, limit_ms: int) -> "Slice":
+        """The caller moves `taken` on, once the dataflow has the rows."""
+        return Slice(self, self.taken, bisect_right(self.watermarks, limit_ms, self.taken))
+
+    def load(self, *, merged: bool) -> bool:
+        """Move to the next batch that has rows, or return False."""
+        self._batches = self._batches or self._read()
+        for batch in self._batches:
+            self.dataflow.account(self.topic, self.file.name, batch, self.lines_before)
+            if batch.rows:
+                self.batch, self.taken = batch, 0
+                if merged:
+                    self.watermarks = self.watermarks_of(
+                        batch, self.watermarks[-1] if self.watermarks else -1
+                    )
+                return True
+        return False
+
+    def watermarks_of(self, batch: Batch, watermark_ms: int = -1) -> list[int]:
+        """A record dated far ahead does not count, or it would hold its whole file back."""
+        self.dataflow.context.now_ms = self.dataflow.clock()
+        limit_ms = max(node.node.guard.horizon_ms for node in self.layout.writers)
+        loop = self.dataflow.program.watermark_loop((self.layout, batch.instants))
+        return list(loop(batch.rows, batch.beside, watermark_ms, limit_ms))
+
+    def first_ms(self) -> int:
+        """Return the time of the first record, and leave the file closed."""
+        for batch in self.file.batches():
+            if batch.rows:
+                return self.watermarks_of(batch)[0]
+        return -1
+
+    def _read(self) -> Iterator[Batch]:
+        if self.ranges is None:
+            yield from self._pieces(self.file.batches())
+            return
+        for index in range(self.range_index, len(self.ranges)):
+            self.range_index, self._batches_in_range = index, 0
+            for batch in self._pieces(self.file.read_range(*self.ranges[index])):
+                self._batches_in_range += 1
+                yield batch
+            self.lines_before += self.file.lines
+
+    def _pieces(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            yield from pieces_of(batch, self.layout)
+
+
+class Slice(Struct):
+    """Rows [start, stop) of a reader's batch."""
+
+    reader: FileReader
+    start: int
+    stop: int

@@ -1,0 +1,128 @@
+"""Files into a data folder. Rows are committed together with their files' offsets."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+from time import monotonic, sleep
+
+from msgspec import convert, to_builtins
+
+from tailrace.connectors.file.offsets import FileOffset
+from tailrace.connectors.file.readers import FileReader
+from tailrace.connectors.file.recognising import assign
+from tailrace.connectors.file.resumed_file import ResumedFile
+from tailrace.connectors.file.source import FileSource
+from tailrace.connectors.protocols import Input, Offsets
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.program import Program
+from tailrace.model.errors import DataError, StorageError
+from tailrace.model.records import Batch
+
+_COMMIT_EVERY_SECONDS = 0.1
+_REREAD_SECONDS = 60  # For a faulty file that has not changed.
+_OFFSET = "bookmark"  # The stored name of a file's offset.
+
+
+class _ResumedReader(FileReader):
+    """Counts what the dataflow has been given, to say where the next run goes on."""
+
+    file: ResumedFile
+    key: tuple[str, str, int]  # Of its offset.
+    saved: FileOffset | None = None
+    _rows = _faults = 0  # Of the batches that have been loaded.
+
+    @property
+    def offset(self) -> FileOffset:
+        return self.file.offset(self._rows - len(self.batch.rows) + self.taken, self._faults)
+
+    def _read(self) -> Iterator[Batch]:
+        for batch in super()._read():
+            self._rows += len(batch.rows)
+            self._faults += len(batch.unreadable)
+            yield batch
+
+
+class ResumedFileSource(FileSource):
+    """If the graph changes, as it does after a rollback, reading starts over from the offsets."""
+
+    _readers: Sequence[_ResumedReader]
+
+    def __init__(self, names: Sequence[str], files: Sequence[Input], dataflow: Dataflow) -> None:
+        super().__init__(names, list(dict.fromkeys(files)), dataflow)
+        self._program: Program | None = None
+        self._failure: DataError | None = None
+        self._failed_at, self._failed_stamps = 0.0, list[object]()
+
+    def open(self, offsets: Offsets) -> None:
+        """The files are opened by the next `put`, where a faulty one can be tried again."""
+        self._program = None
+        # Finding the same fault again can mean unpacking a whole file while holding the engine.
+        if monotonic() > self._failed_at + _REREAD_SECONDS or self._stamps() != self._failed_stamps:
+            self._failure = None
+
+    def poll(self) -> bool:
+        if self._failure:
+            raise self._failure.with_traceback(None)
+        sleep(0.001)  # Let other threads have the engine.
+        return not self.has_ended
+
+    def put(self, offsets: Offsets) -> None:
+        deadline, self._failure = monotonic() + _COMMIT_EVERY_SECONDS, None
+        try:
+            if self._dataflow.program is not self._program:
+                self._resume(offsets)
+            self._read_round()
+            while not self.has_ended and monotonic() < deadline:
+                self._read_round()
+        except StorageError:
+            raise
+        except DataError as error:  # The rows before it are committed, and then `poll` raises it.
+            self._failure, self.has_ended = error, False
+            self._failed_at, self._failed_stamps = monotonic(), self._stamps()
+        for reader in self._readers:
+            if (offset := reader.offset).end.offset and offset is not reader.saved:
+                reader.saved, offsets[reader.key] = offset, to_builtins(offset)
+
+    def is_behind(self) -> bool:
+        return not (self.has_ended or self._failure)
+
+    def _stamps(self) -> list[object]:
+        return [_stamp(each.location) for each in self.files]
+
+    def _resume(self, offsets: Offsets) -> None:
+        is_first, self._program = self._program is None, self._dataflow.program
+        self._readers, readers = [], dict[Input, _ResumedReader]()
+        for topic in dict.fromkeys(each.topic for each in self.files):
+            inputs = [each for each in self.files if each.topic == topic]
+            readers.update(zip(inputs, self._readers_of(topic, inputs, offsets), strict=True))
+        if is_first:
+            files = (reader.file for reader in readers.values())
+            self.new_names += [file.name for file in files if not file.first.end.offset]
+        self._start([readers[each] for each in self.files])
+
+    def _readers_of(
+        self, topic: str, inputs: Sequence[Input], offsets: Offsets
+    ) -> Iterator[_ResumedReader]:
+        layout, say = self._dataflow.program.layout(topic), self._dataflow.log.warn
+        if not layout.writers:
+            raise DataError(f"Files are read into topic {topic}, which no longer has a source.")
+        make = partial(ResumedFile, fields=layout.fields, column_names=layout.column_names, say=say)
+        files = [make(each.location) for each in inputs]
+        stored = {
+            key[2]: convert(value, FileOffset)
+            for key, value in offsets.items()
+            if key[:2] == (_OFFSET, topic)
+        }
+        for file, number in zip(files, assign(files, stored, make, say), strict=True):
+            reader = _ResumedReader(self._dataflow, topic, file, layout)
+            reader.key = _OFFSET, topic, number
+            yield reader
+
+
+def _stamp(path: str) -> object:
+    """Return a value that changes when a file's text or permissions do, or it comes or goes."""
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        return error.errno
+    return status.st_ino, status.st_size, status.st_ctime_ns

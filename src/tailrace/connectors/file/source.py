@@ -1,0 +1,84 @@
+"""All of a run's files as one source, read from their start to their end."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from tailrace.connectors.file.merging import in_order, rounds
+from tailrace.connectors.file.paths import open_file
+from tailrace.connectors.file.readers import FileReader
+from tailrace.connectors.protocols import Input, Offsets
+from tailrace.dataflow.dataflow import Dataflow
+
+
+class FileSource:
+    """A file never keeps its reader waiting, so `put` reads it, and `poll` has nothing to do."""
+
+    is_live = False
+
+    def __init__(self, names: Sequence[str], files: Sequence[Input], dataflow: Dataflow) -> None:
+        self.names: Sequence[str] = list(dict.fromkeys(names))
+        self.files, self.has_ended = files, False
+        self.new_names: list[str] = []  # Of the files that no earlier run has read from.
+        self.groups: list[list[FileReader]] = []  # Yet to be read. Each one's files are merged.
+        self._dataflow = dataflow
+        self._readers: Sequence[FileReader] = []
+        self._rounds: Iterator[None] | None = None
+
+    def open(self, offsets: Offsets) -> None:
+        dataflow, readers = self._dataflow, []
+        topics = dict.fromkeys(each.topic for each in self.files)
+        layouts = {topic: dataflow.program.layout(topic) for topic in topics}
+        for each in self.files:
+            layout = layouts[each.topic]
+            file = open_file(each.location, layout.fields, layout.column_names)
+            readers.append(FileReader(dataflow, each.topic, file, layout))
+        self.new_names = [reader.file.name for reader in readers]
+        self._start(readers)
+
+    def connect(self) -> None:
+        pass
+
+    def poll(self) -> bool:
+        return not self.has_ended
+
+    def put(self, offsets: Offsets) -> None:
+        self._read_round()
+
+    def acknowledge(self) -> None:
+        pass
+
+    def is_behind(self) -> bool:
+        return not self.has_ended
+
+    def fault(self, name: str) -> None:
+        return None
+
+    def close(self) -> None:
+        pass
+
+    def progress(self) -> tuple[int, int]:
+        """Return how many bytes have been read, and how many there are."""
+        files = [reader.file for reader in self._readers]
+        return sum(file.done for file in files), sum(file.size or 0 for file in files)
+
+    def read_up_to_last_group(self, on_round: Callable[[], None]) -> None:
+        """Leave only the files that worker processes may share."""
+        while len(self.groups) > 1:
+            self._read_round()
+            on_round()
+
+    def _start(self, readers: Sequence[FileReader]) -> None:
+        self._readers, self.groups, self._rounds = readers, in_order(readers), None
+        self.has_ended = False
+
+    def _read_round(self) -> None:
+        """Give the dataflow about one batch, or move on to the next group."""
+        context = self._dataflow.context
+        self._rounds = self._rounds or rounds(self._dataflow, self.groups[0])
+        was_live, context.is_live = context.is_live, False
+        try:
+            next(self._rounds)
+        except StopIteration:
+            del self.groups[0]
+            self._rounds, self.has_ended = None, not self.groups
+        finally:
+            context.is_live = was_live and not context.bounded

@@ -1,0 +1,143 @@
+"""What a connector gives the driver: sources of records, and sinks for rows.
+
+An *offset* says how far a source has been read or a sink has been written. Each connector chooses
+its own, as plain data. The driver commits it together with the records, and gives it back after a
+restart. A source or a sink is used by one thread at a time, except that any thread may call
+`fault` and `is_behind`.
+"""
+
+from collections.abc import Callable, MutableMapping, Sequence
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import Collector
+from tailrace.model.sources import Column
+from tailrace.operators.base import Context
+from tailrace.plan.steps import Query
+
+Offset = Any
+# All sources share these. A source starts its keys with a word of its own, such as "kafka".
+Offsets = MutableMapping[Any, Offset]
+Deliver = Callable[[list[Any]], None]
+
+POLL_SECONDS = 0.05  # How long a source waits for records before it says that there are none.
+
+
+class Source(Protocol):
+    """Where records come from.
+
+    The driver calls `open` and `connect`. It then repeats `poll`, `put` and `acknowledge`, with a
+    commit between the last two. If `poll` fails, it closes the source and opens it again.
+    """
+
+    names: Sequence[str]  # The addresses that it reads, with no password in them.
+    is_live: bool  # It has no known end. Sources that have one are read first.
+    has_ended: bool  # Nothing more will come, even if it is opened again.
+
+    def open(self, offsets: Offsets) -> None:
+        """Learn where to go on from. The engine is locked, so this must not wait."""
+
+    def connect(self) -> None: ...
+
+    def poll(self) -> bool:
+        """Wait a moment for records, and say whether there is something to `put`."""
+
+    def put(self, offsets: Offsets) -> None:
+        """Give the dataflow what was polled, and set the offsets that follow it.
+
+        The engine is locked. If the commit fails, both are undone and this is called again.
+        """
+
+    def acknowledge(self) -> None:
+        """Let go of what was polled: it has been committed. This also follows an empty poll."""
+
+    def is_behind(self) -> bool:
+        """Say whether records may be waiting, in which case their absence is not silence."""
+
+    def fault(self, name: str) -> str | None:
+        """Return why one of its addresses cannot be reached, or None."""
+
+    def close(self) -> None: ...
+
+
+class Sink(Protocol):
+    """Where a query's rows go.
+
+    The driver calls `open` and `connect`, and then `write` for each batch. With a data folder it
+    also calls `flush` and commits the offset. After a crash, the rows that follow the committed
+    offset are written again, in the same order. So a sink that stores its offset with its rows can
+    tell which of them it already has.
+    """
+
+    name: str  # Its address, with no password in it.
+    key: str  # What a data folder keeps its offset under.
+
+    def collector(self, query: Query, deliver: Deliver) -> Collector:
+        """Return a collector that makes the query's rows in the form that `write` takes."""
+
+    def open(self, offset: Offset | None, announce: Callable[[Offset], None]) -> None:
+        """Take the committed offset, and raise if the sink cannot go on from it. Change nothing.
+
+        `announce` commits an offset at once, for a sink that must leave word of a write before
+        making it. The rows of that write still come again after a crash.
+        """
+
+    def connect(self) -> None:
+        """Reach the other end, unless that has been done."""
+
+    def write(self, rows: Sequence[Any]) -> None:
+        """Send rows, or keep them for `flush`. It also keeps them if it raises."""
+
+    def flush(self) -> Offset | None:
+        """Return once all rows are safe. After a failure, send only those that did not arrive."""
+
+    def fault(self) -> str | None:
+        """Return why the other end cannot be reached, or None."""
+
+    def close(self) -> None:
+        """Flush, and complete the output. If it raises, it can be called again."""
+
+    def abandon(self) -> None:
+        """Let go of the other end without waiting."""
+
+
+class Input(Struct, frozen=True):
+    """One `--input`."""
+
+    topic: str
+    location: str
+
+
+class Output(Struct, kw_only=True):
+    """One `--output`, and all that its connector needs to make a sink."""
+
+    location: str
+    format: str | None  # The value of --format.
+    query: Query
+    is_pull: bool
+    source_name: str  # Of the stream or table that the rows are read from.
+    columns: Sequence[Column]
+    deletes: bool  # Whether a row can be a deletion,
+    deletion: Sequence[str]  # and the columns that one shows.
+    context: Context
+    is_resumed: bool  # Its offset is committed, and a later run goes on from there.
+    is_ending: Callable[[], bool]  # Once this is true, no wait may be endless.
+    read: Sequence[str]  # The files and addresses that the run reads,
+    written: Sequence[str]  # and those that it writes otherwise.
+
+    def key_for(self, name: str) -> str:
+        """Return the key of a sink that several streams or tables can be written to."""
+        return f"{name} {self.source_name}"
+
+
+class Connector(Protocol):
+    """Makes the sources and sinks for one kind of address. Making one reaches no server."""
+
+    def sources(
+        self, inputs: Sequence[Input], dataflow: Dataflow, *, is_durable: bool
+    ) -> Sequence[Source]:
+        """It gets all of a run's inputs at once, so that one source can merge several by time."""
+
+    def sink(self, output: Output) -> Sink: ...

@@ -1,0 +1,55 @@
+"""Finds the connector for an address by its URL scheme. What has no scheme is a file.
+
+A new connector is a folder whose `connector.py` has the functions of `Connector`, and a line in
+`_FOLDERS`. A folder is named as text, so that a run imports only the connectors that it uses.
+"""
+
+import os
+import re
+from importlib import import_module
+
+from tailrace.connectors.protocols import Connector
+from tailrace.model.errors import UsageError
+
+_FOLDERS = {
+    "": "file",
+    "kafka": "kafka",
+    "mqtt": "mqtt",
+    "mqtts": "mqtt",
+}
+
+
+class Registry:
+    """The built-in connectors, and those that a user's files have added."""
+
+    def __init__(self) -> None:
+        self._added: dict[str, Connector] = {}
+
+    def add(self, scheme: str, connector: Connector) -> None:
+        """It wins over a built-in one, so that a later release cannot take a scheme away."""
+        if scheme in self._added:
+            raise UsageError(f"Two files define a connector for {scheme}://.", fix="Give only one.")
+        self._added[scheme] = connector
+
+    def find(self, location: str) -> Connector:
+        scheme = _scheme_of(location)
+        if scheme in self._added:
+            return self._added[scheme]
+        if scheme not in _FOLDERS:
+            known = ", ".join(f"{each}://" for each in _FOLDERS | self._added if each)
+            raise UsageError(
+                f"An address that starts with {scheme}:// cannot be read or written.",
+                fix=f"Give a file, -, or one of {known}. --connectors FILE.py adds others.",
+            )
+        connector: Connector = import_module(f"tailrace.connectors.{_FOLDERS[scheme]}.connector")
+        return connector
+
+
+def shown(location: str) -> str:
+    """Return an address without its login and options, which may hold a password."""
+    return re.sub(r"(?s)(?<=://).*@|\?.*", "", location) if _scheme_of(location) else location
+
+
+def _scheme_of(location: str) -> str:
+    scheme, mark, _ = location.partition("://")
+    return scheme.lower() if mark and not os.path.exists(location) else ""

@@ -1,1 +1,0 @@
-"""Moves records from inputs into an engine, and its rows to outputs."""

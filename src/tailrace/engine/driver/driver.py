@@ -1,0 +1,140 @@
+"""One run of some scripts, from their sources to their sinks.
+
+1. Making a driver checks the `--input` and `--output` arguments. Nothing is written yet.
+2. Entering it connects the sources and sinks, and inserts the scripts' own rows.
+3. `read` reads the sources that have an end, one after another, and then the live ones together.
+4. Leaving it stops the sources, answers a pull query, and writes all that is left.
+
+In memory, a sink gets its rows as they are made, any failure ends the run, and the end of all input
+closes every window. With a data folder, each sink follows a log in a thread of its own, and a
+source or a sink that fails is tried again.
+"""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from threading import Thread
+from typing import Self
+
+from tailrace.connectors.protocols import POLL_SECONDS
+from tailrace.engine.driver.arguments import Arguments
+from tailrace.engine.driver.bindings import Bindings
+from tailrace.engine.driver.outputs import Outputs
+from tailrace.engine.driver.readers import SourceReader
+from tailrace.engine.driver.retries import Retries
+from tailrace.engine.driver.supervisor import Job, Supervisor, start
+from tailrace.engine.engine import Engine
+from tailrace.engine.scripts.runner import ScriptRunner
+
+
+class Driver:
+    def __init__(
+        self,
+        engine: Engine,
+        scripts: ScriptRunner,
+        arguments: Arguments,
+        *,
+        on_failure: Callable[[Exception], None] | None = None,
+    ) -> None:
+        """A server gives `on_failure`, and does not call `read`: entering starts the sources.
+
+        `on_failure` is told of a source or a sink that has stopped for good. Without it, that stops
+        the run, and the error is raised on leaving.
+        """
+        self.engine, self._scripts = engine, scripts
+        self._is_server, self._is_durable = on_failure is not None, engine.backend.is_durable
+        with engine.transaction():
+            self.bindings = bindings = Bindings(engine, scripts.last, arguments, self._is_ending)
+            engine.graph.bounded = not (self._is_durable or bindings.is_live)
+            self.outputs = Outputs(engine, bindings.sinks)
+        self._supervisor = Supervisor(engine, on_failure, is_live=bindings.is_live)
+        self.failures = self._supervisor.failures
+        sources = sorted(bindings.sources, key=lambda source: source.is_live)
+        self._readers = [SourceReader(engine, each, place) for place, each in enumerate(sources)]
+        self._reading: list[Thread] = []
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.callback(self.outputs.abandon)
+            self.outputs.connect()
+            for reader in self._readers:
+                self.engine.ticker.backlog_checks.append(reader.is_behind)
+                reader.open()
+                stack.callback(reader.close)
+            for writer in self.outputs.start():
+                stack.callback(start(self._supervisor.writing(writer)).join)
+            stack.callback(self._stop_writers)
+            self._scripts.insert()
+            if self._is_server:
+                self._reading = [start(self._job_of(reader)) for reader in self._readers]
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        self._supervisor.stops_reading = True
+        if kind is KeyboardInterrupt:  # Whoever interrupts a second time will not wait for a sink.
+            return
+        with self._stack:
+            for thread in self._reading:
+                thread.join()
+            if kind is None and (self._is_server or not self.failures):
+                is_partial = self._supervisor.is_interrupted and self.is_unfinished
+                self.outputs.complete(answers=self.bindings.is_live or not is_partial)
+        if kind is None and self.failures and not self._is_server:
+            raise self.failures[0]
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether a source that has an end has not been read to it."""
+        return any(not (each.source.is_live or each.has_ended) for each in self._readers)
+
+    def stop(self) -> None:
+        """End the run after the batch in hand, closing no window. A signal handler may call it."""
+        self._supervisor.is_interrupted = True
+
+    def is_stopping(self) -> bool:
+        is_full = not self._is_server and self.outputs.is_full
+        return is_full or self._supervisor.is_interrupted or self._supervisor.stops_reading
+
+    def read(self, on_progress: Job = lambda: None) -> None:
+        """Return once all sources have ended, or `stop` was called, or every LIMIT is reached."""
+        if len(self._readers) == 1 and not self.bindings.is_live:  # This needs no thread.
+            self._job_of(self._readers[0], on_progress)()
+        else:
+            self._reading = [start(self._job_of(reader)) for reader in self._readers]
+        # In memory the engine has no ticker, as a tick writes to the sinks, and that can fail.
+        ticks = not self._is_durable and self.engine.graph.has_idle_timeout()
+        for thread in self._reading:
+            while thread.is_alive():
+                thread.join(POLL_SECONDS)
+                on_progress()
+                if ticks and self.bindings.is_live:
+                    self._tick()
+        has_more = self.bindings.is_live or self.is_unfinished or self.failures
+        if not (self._is_durable or (self._supervisor.is_interrupted and has_more)):
+            self.engine.finish()
+
+    def _job_of(self, reader: SourceReader, on_turn: Job = lambda: None) -> Job:
+        return self._supervisor.reading(reader, partial(self._read_in_turn, reader, on_turn))
+
+    def _read_in_turn(self, reader: SourceReader, on_turn: Job, retries: Retries) -> None:
+        for earlier in self._readers[: self._readers.index(reader)]:
+            if not earlier.source.is_live:
+                earlier.lets_others_start.wait()
+        reader.read(self.is_stopping, retries, on_turn)
+
+    def _tick(self) -> None:
+        with self.engine.lock:
+            if not (self.is_stopping() or any(reader.is_behind() for reader in self._readers)):
+                self.engine.tick()
+
+    def _stop_writers(self) -> None:
+        self._supervisor.stops_writing = True
+        for writer in self.outputs.writers:
+            writer.wake()
+
+    def _is_ending(self) -> bool:
+        if self._is_durable:
+            return self._supervisor.stops_reading or self._supervisor.stops_writing
+        return self._supervisor.is_interrupted or not self.bindings.is_live

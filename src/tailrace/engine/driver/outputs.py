@@ -1,0 +1,82 @@
+"""Attaches a run's sinks to its queries."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from tailrace.connectors.protocols import Sink
+from tailrace.dataflow.graph import Collector
+from tailrace.engine.driver.pulls import prepare_pulls
+from tailrace.engine.driver.writers import SinkWriter
+from tailrace.engine.engine import Engine
+from tailrace.engine.pull import pull
+from tailrace.model.errors import UsageError
+from tailrace.plan.actions import PullQuery
+from tailrace.plan.steps import Query
+
+
+class Outputs:
+    """A sink follows a data folder's log. In memory or for a pull query, it gets rows at once."""
+
+    def __init__(self, engine: Engine, sinks: Sequence[tuple[Query | PullQuery, Sink]]) -> None:
+        """Call it inside a transaction."""
+        self.writers: list[SinkWriter] = []
+        self.direct: list[tuple[Collector, Sink]] = []
+        self.pulls: list[tuple[PullQuery, Collector]] = []  # They are run at the end.
+        self._engine, self._offsets = engine, engine.backend.output_offsets
+        for what, sink in sinks:
+            if self._offsets and not isinstance(what, PullQuery):
+                self.writers.append(SinkWriter(engine, self._offsets, what, sink))
+            else:
+                self._attach_directly(what, sink)
+        if len({each.sink.key for each in self.writers}) < len(self.writers):
+            raise UsageError("The same --output is given twice.")
+        if not self._offsets:
+            self.pulls = prepare_pulls(engine, self.pulls)
+        self._collectors = [each for each, _ in self.direct] + [w.collector for w in self.writers]
+
+    @property
+    def is_full(self) -> bool:
+        """Whether every query has reached its LIMIT."""
+        return bool(self._collectors) and all(each.remaining == 0 for each in self._collectors)
+
+    def connect(self) -> None:
+        """In memory, rows cannot wait for a sink. So it has to be there before any is made."""
+        if not self._offsets:
+            for _, sink in self.direct:
+                sink.connect()
+
+    def start(self) -> list[SinkWriter]:
+        """Have the logs keep rows for these writers, and for no others."""
+        if self._offsets:
+            with self._engine.transaction():
+                for writer in self.writers:
+                    writer.start()
+                self._offsets.keep_only([writer.sink.key for writer in self.writers])
+        return self.writers
+
+    def complete(self, *, answers: bool) -> None:
+        """Close the direct sinks. With `answers`, first give them the pull query's rows."""
+        if self._offsets and not answers:  # An earlier run's answer stays as it is.
+            return
+        for _, sink in self.direct:
+            sink.connect()
+        for action, collector in self.pulls if answers else ():
+            with self._engine.transaction() as engine:
+                for _ in pull(engine.backend, action, collector):
+                    pass
+        with ExitStack() as stack:
+            for _, sink in reversed(self.direct):
+                stack.callback(sink.close)
+
+    def abandon(self) -> None:
+        for _, sink in self.direct:
+            sink.abandon()
+
+    def _attach_directly(self, what: Query | PullQuery, sink: Sink) -> None:
+        sink.open(None, lambda offset: None)
+        collector = sink.collector(what.query if isinstance(what, PullQuery) else what, sink.write)
+        self.direct.append((collector, sink))
+        if isinstance(what, PullQuery):
+            self.pulls.append((what, collector))
+        else:
+            self._engine.transients.subscribe(what, collector, None)

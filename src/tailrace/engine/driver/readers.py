@@ -1,0 +1,102 @@
+"""Reads one source into the engine, so that each record is committed exactly once."""
+
+import os
+from collections.abc import Callable
+from itertools import count
+from threading import Event
+from time import monotonic
+
+from tailrace.connectors.protocols import Source
+from tailrace.engine.driver.retries import Retries
+from tailrace.engine.engine import Engine
+
+# If a live source has not been polled for this long, records may have queued up in it.
+_STALL_SECONDS = 0.25
+
+
+class SourceReader:
+    def __init__(self, engine: Engine, source: Source, number: int) -> None:
+        self.source = source
+        # Is set when later sources need not wait for this one: it has ended, or it has failed.
+        self.lets_others_start = Event()
+        self._engine, self._key = engine, ("last commit of", number)
+        run = os.urandom(8).hex()
+        self._tokens = (f"{run}-{each}" for each in count())
+        self._token: str | None = None  # Names what has been polled and not yet committed.
+        self._is_open = False
+        self._polled_at = self._current_at = float("-inf")
+
+    @property
+    def has_ended(self) -> bool:
+        return self.source.has_ended and self._token is None
+
+    def is_behind(self) -> bool:
+        is_stalled = self.source.is_live and monotonic() > self._current_at + _STALL_SECONDS
+        return not self.has_ended and (is_stalled or self.source.is_behind())
+
+    def open(self) -> None:
+        with self._engine.transaction() as engine:
+            self.source.open(engine.backend.metadata)
+        self.source.connect()
+        self._is_open = True
+
+    def close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            self.source.close()
+
+    def read(
+        self, is_stopping: Callable[[], bool], retries: Retries, on_turn: Callable[[], None]
+    ) -> None:
+        """Read until the source ends or the run stops. What has been polled is still committed."""
+
+        def turn() -> bool:
+            return self._turn(is_stopping)
+
+        def recover() -> bool:
+            """The source works again only once it has committed records, or has none waiting."""
+            while not turn() and not is_stopping() and (self._token or self.source.is_behind()):
+                pass
+            return True
+
+        try:
+            while self._token or not (self.source.has_ended or is_stopping()):
+                retries.run(turn, recover)
+                on_turn()
+        finally:
+            self.lets_others_start.set()
+
+    def _turn(self, is_stopping: Callable[[], bool]) -> bool:
+        """Return whether anything was committed. After a failure, it can be called again."""
+        source, has_polled = self.source, self._token is not None
+        # 1. The records of the last poll are committed, together with their offsets.
+        if has_polled:
+            self._commit()
+        self._token, self._current_at = None, self._polled_at
+        try:
+            # 2. The source may now forget them. One that has failed starts over from its offsets.
+            if self._is_open:
+                source.acknowledge()
+            else:
+                self.open()
+            # 3. It waits for more, and other threads have the engine meanwhile.
+            self._polled_at = monotonic()
+            if not (source.has_ended or is_stopping()) and source.poll():
+                self._token = next(self._tokens)
+        except Exception:
+            self.lets_others_start.set()
+            self.close()
+            raise
+        return has_polled
+
+    def _commit(self) -> None:
+        """An error can come after the commit, so only the stored token can tell if it happened."""
+        backend = self._engine.backend
+
+        def put() -> None:
+            self.source.put(backend.metadata)
+            backend.metadata[self._key] = self._token
+
+        with self._engine.transaction():
+            if backend.metadata.get(self._key) != self._token:
+                backend.atomically(put)
