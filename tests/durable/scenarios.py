@@ -67,7 +67,7 @@ KINDS = {
     "sliding": f"SLIDING (SIZE 10 MILLISECONDS, {GRACE}",
 }
 IDLE, FILL = ", IDLE TIMEOUT 8 MILLISECONDS", ", FILL EMPTY FOR 30 MILLISECONDS"
-PER_KEY = ", TIME PER KEY"
+PER_KEY, REVISE = ", TIME PER KEY", ", REVISE FOR 25 MILLISECONDS"
 EMITS = ("CHANGES", "FINAL")
 
 
@@ -85,6 +85,9 @@ def _windows():
     for emit in EMITS:
         yield f"fill {emit}", windowed(f"{KINDS['tumbling']}{FILL}{IDLE})", emit)
     yield "fill per key", windowed(f"{KINDS['hopping']}{FILL}{PER_KEY})", "FINAL", mergeable)
+    for kind in ("tumbling", "hopping"):
+        yield f"{kind} revised", windowed(f"{KINDS[kind]}{REVISE})", "FINAL")
+    yield "revised per key", windowed(f"{KINDS['tumbling']}{REVISE}{PER_KEY})", "FINAL")
     zoned = "TUMBLING (SIZE 1 DAY, TIMEZONE 'Asia/Seoul', OFFSET 6 HOURS)"
     yield "zoned", windowed(zoned, "FINAL")
 
@@ -95,6 +98,7 @@ def _rollups():
             child = f"{KINDS['tumbling']}{IDLE})"
             yield f"rollup {emit} of {child_emit}", rollup(child, child_emit, emit)
     yield "rollup per key", rollup(f"{KINDS['tumbling']}{PER_KEY})", "FINAL", "FINAL", FILL)
+    yield "rollup revised", rollup(f"{KINDS['tumbling']}{REVISE})", "FINAL", "FINAL")
     yield "rollup of sessions", rollup(f"{KINDS['session']})", "CHANGES", "FINAL")
 
 
@@ -109,6 +113,8 @@ def _joins():
     for kind in ("INNER", "LEFT"):
         yield f"lookup {kind}", stream(f"r.dev, v, t.d FROM r {kind} JOIN t ON r.dev = t.dev")
         yield f"foreign {kind}", table(f"t.dev, d, u.w FROM t {kind} JOIN u ON t.site = u.dev")
+    idle = f"{within} IDLE TIMEOUT 8 MILLISECONDS"
+    yield "streams idle", stream(f"r.dev, d, s, w FROM r LEFT JOIN q {idle} ON r.dev = q.dev")
     three = f"r JOIN q {within} ON r.dev = q.dev LEFT JOIN t ON r.dev = t.dev"
     yield "three sources", stream(f"r.dev, v, q.w, site FROM {three}")
 

@@ -98,16 +98,16 @@ def difference_between_levels(levels, case):
                 rows += subscription.poll()
             for level, below, rows in zip(levels[1:], given, given[1:], strict=False):
                 is_due = isinstance(step, Finish) or not level.window.final
-                if is_due and not agrees(
-                    level, rows, expected := level.roll_up(state(below, *KEY))
-                ):
+                expected = level.roll_up(state(below, *KEY))
+                is_once = level.window.final and not levels[0].window.revise_ms
+                if is_due and not agrees(rows, expected, is_once):
                     return f"After {step}, {level} gave\n  {rows}\nand the model\n  {expected}"
     return None
 
 
-def agrees(level, rows, expected):
+def agrees(rows, expected, is_once):
     table = state(rows, *KEY)
-    if level.window.final and (len(rows) != len(table) or any(DELETED in row for row in rows)):
+    if is_once and (len(rows) != len(table) or any(DELETED in row for row in rows)):
         return False
     return table.keys() == expected.keys() and all(
         row["LAST"] in expected[place]["LAST"]

@@ -32,6 +32,11 @@ VARIANTS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def small_budget(monkeypatch):
+    monkeypatch.setattr("tailrace.operators.map_series.BUDGET_ROWS", 200)
+
+
 def size_of(root):
     """Count the bytes that can be reached. A snapshot would miss what is merely not freed."""
     seen, waiting = {}, [root]
@@ -117,7 +122,14 @@ def test_deduplication_levels_off(columns, clock_step_ms):
     check_levels_off(script, clock_step_ms=clock_step_ms)
 
 
-@pytest.mark.parametrize(("retention", "hours"), [(", RETENTION 5 HOURS", 5), ("", 24)])
+@pytest.mark.parametrize("per_key", [False, True], ids=["shared time", "per key"])
+def test_revised_windows_and_their_rollups_level_off(per_key):
+    first = KINDS[0]._replace(final=True, per_key=per_key, revise_ms=2 * DAY)
+    levels = [first, Window("TUMBLING", 6 * HOUR), Window("TUMBLING", DAY, final=True)]
+    check_levels_off(stream() + "".join(Level(w, True).sql(n) for n, w in enumerate(levels)))
+
+
+@pytest.mark.parametrize(("retention", "hours"), [(", RETENTION 5 HOURS", 5), ("", 101)])
 def test_pull_query_sees_closed_windows_for_their_retention(retention, hours):
     with tailrace.connect(clock=Clock()) as db:
         db.execute(

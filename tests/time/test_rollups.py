@@ -26,7 +26,7 @@ def test_each_level_is_the_aggregate_of_the_level_below(randoms, kind, final):
         check_levels(random, random_levels(random, kind, final))
 
 
-@pytest.mark.parametrize("option", ["per_key", "fill", "idle", "offset"])
+@pytest.mark.parametrize("option", ["per_key", "fill", "idle", "offset", "revise"])
 @each_emit
 def test_child_with_one_option(randoms, option, final):
     for random in randoms:

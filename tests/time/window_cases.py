@@ -9,8 +9,8 @@ from tests.time.window_models import AGGREGATES, CONDITIONS, MODELS, Window
 START = at("10:00")
 FAR_AHEAD = at("2200-01-01T00:00Z")
 OPTIONS = {
-    "TUMBLING": ("offset", "fill", "per_key", "idle"),
-    "HOPPING": ("offset", "fill", "per_key", "idle"),
+    "TUMBLING": ("offset", "fill", "per_key", "idle", "revise"),
+    "HOPPING": ("offset", "fill", "per_key", "idle", "revise"),
     "SESSION": ("per_key", "idle"),
     "SLIDING": ("per_key", "idle"),
 }
@@ -72,6 +72,7 @@ def random_window(random, kind, final, options=()):
         fill_ms=random.choice([12, 24, 31, 200]) if "fill" in options else None,
         per_key="per_key" in options,
         idle_ms=random.choice([3, 10]) if is_idle else None,
+        revise_ms=random.choice([1, 7, 20, 100]) if final and "revise" in options else None,
     )
 
 

@@ -25,6 +25,7 @@ class Window(NamedTuple):
     fill_ms: int | None = None
     per_key: bool = False
     idle_ms: int | None = None
+    revise_ms: int | None = None
 
     @property
     def sql(self):
@@ -35,6 +36,7 @@ class Window(NamedTuple):
             "OFFSET ": self.offset_ms or None,
             "FILL EMPTY FOR ": self.fill_ms,
             "IDLE TIMEOUT ": self.idle_ms,
+            "REVISE FOR ": self.revise_ms,
         }
         options = [f"{name}{ms} MILLISECONDS" for name, ms in lengths.items() if ms is not None]
         options += ["TIME PER KEY"] * self.per_key + [f"TIMEZONE '{self.zone}'"] * bool(self.zone)
@@ -122,8 +124,9 @@ class Lane:
         self.seen_ms = -1  # The highest capped time of a record that was not late.
         self.arrived_ms = 0  # By the clock.
         self.readings = []  # Those that were not late.
+        self.revisions = set()  # The numbers of readings that no open window took.
         self.open = {}  # Readings by key, start and end.
-        self.closed = set()
+        self.closed = {}  # Likewise.
 
 
 class Windows(Model):
@@ -195,8 +198,7 @@ class Windows(Model):
     def close(self, lane, is_due):
         due = [place for place in [*lane.open, *self.empty(lane)] if is_due(place[2])]
         for place in sorted(due, key=lambda place: (place[2], place[1], place[0])):
-            lane.closed.add(place)
-            readings = lane.open.pop(place, [])
+            readings = lane.closed[place] = lane.open.pop(place, [])
             if self.window.final or not readings or self.is_stale(lane, place):
                 self.emit(lane, place, readings)
 
@@ -244,9 +246,20 @@ class TimeWindows(Windows):
     def add(self, lane, reading):
         bounds = self.window.bounds(reading.time_ms, reading.time_ms)
         places = [(reading.key, *each) for each in bounds if not self.is_closed(lane, each[1])]
+        revised = [
+            (reading.key, start_ms, end_ms)
+            for start_ms, end_ms in bounds
+            if self.is_closed(lane, end_ms)
+            and not self.is_closed(lane, end_ms + (self.window.revise_ms or 0))
+        ]
+        for place in revised:
+            lane.closed.setdefault(place, []).append(reading)
+            self.emit(lane, place, lane.closed[place])
         for place in places:
             self.update(lane, place, [*lane.open.get(place, []), reading])
-        return bool(places)
+        if not places:
+            lane.revisions.add(reading.number)
+        return bool(places or revised)
 
     def empty(self, lane):
         """Return the windows that have begun, within the FOR time after one of a key's own."""
@@ -255,11 +268,12 @@ class TimeWindows(Windows):
         filled = {
             (each.key, start_ms, end_ms)
             for each in lane.readings
+            if each.number not in lane.revisions
             for last_ms, since_ms in self.window.bounds(each.time_ms, each.time_ms)[-1:]
             for start_ms, end_ms in self.window.bounds(last_ms, since_ms + self.window.fill_ms - 1)
             if last_ms < start_ms <= lane.time_ms
         }
-        return filled - lane.closed - lane.open.keys()
+        return filled - lane.closed.keys() - lane.open.keys()
 
 
 class Sessions(Windows):

@@ -9,7 +9,7 @@ from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.engine.backend import Chunk, Metadata, Result, Usage
 from tailrace.engine.clock import system_clock
 from tailrace.engine.stored_queries import StoredQuery
-from tailrace.engine.tables import close_node, keep_table, open_node, stored_records
+from tailrace.engine.tables import close_node, keep_table, open_node, pulled_rows, stored_records
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.records import Record
@@ -98,7 +98,7 @@ class MemoryBackend:
             cause = f"In memory, stream {source.name} keeps no history to read."
             fix = "Use `subscribe` with EMIT CHANGES before inserting, or connect to a data folder."
             raise AnalysisError(cause, span=action.query.span, fix=fix)
-        return stored_records(self.dataflow.graph.nodes[source.name], action.keys, action.windows)
+        return pulled_rows(self.dataflow.graph.nodes[source.name], action, self.dataflow.log)
 
     def lag(self, running: RunningQuery) -> int:
         return len(running.backlog or ())

@@ -24,7 +24,7 @@ class Grouping:
         self.w = w
         self.step = step
         self.consumer = consumer
-        self.final = w.graph.is_final(step)
+        self.final = step.emit_final or w.graph.is_final(step)
         # Workers may split the input only if merging cannot fail, because such a failure could not
         # be logged at the record where one process would log it.
         can_fail = any(call.function.can_fail for call in step.calls)

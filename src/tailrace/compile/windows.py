@@ -21,6 +21,7 @@ from tailrace.operators.base import FOREVER
 from tailrace.operators.child_points import ChildPoints
 from tailrace.operators.panes import ManyPanes, Panes
 from tailrace.operators.per_key import PerKey
+from tailrace.operators.revisions import Revised
 from tailrace.operators.rollups import merge_children, put_child
 from tailrace.operators.sessions import Sessions
 from tailrace.operators.sliding import Sliding
@@ -28,7 +29,7 @@ from tailrace.operators.state_store import StateStore
 from tailrace.operators.tables import ByWindow
 from tailrace.operators.timed import Rules, Timed
 from tailrace.operators.windows import Overlapping, Windows
-from tailrace.plan.steps import Aggregate, Step
+from tailrace.plan.steps import Aggregate, Step, window_of
 
 
 def grace_ms(window: Window, *, final: bool, bounded: bool) -> int:
@@ -70,14 +71,16 @@ class WindowWriter(Grouping):
         rules.lazy = not consumer.interleaves and isinstance(self.operator, Timed)
         rules.close_listeners = [
             *consumer.close_listeners,
-            *([self.histories.forget] if self.histories.each else []),
+            *([self._forget_history] if self.histories.each else []),
         ]
         rules.key_close_listeners = consumer.key_close_listeners
         self._carries = rules.carries and issubclass(self.kind, Windows)
         # By window and key: the results that depend on stream time, as they were last emitted.
         self._emitted: ByWindow | None = None
         if self._carries and not rules.final:
-            self._emitted = running.operator(f"{name}:emitted", ByWindow)
+            self._emitted = running.operator(
+                f"{name}:emitted", partial(ByWindow, keep_ms=rules.window.revisable_ms)
+            )
             rules.close_listeners.append(self._emitted.forget)
         operator = self.operator
         if self._carries and isinstance(operator, Windows) and operator.stream_time_ms < 0:
@@ -95,6 +98,9 @@ class WindowWriter(Grouping):
             self._become_rollup(running, name)
         elif step.emit_final and rules.grace_ms < FOREVER:
             self.input.write_dropped = self._write_dropped
+
+    def _forget_history(self, before_ms: int) -> None:
+        self.histories.forget(before_ms - self.rules.window.revisable_ms)
 
     def _make_operator(self, store: StateStore) -> Timed | PerKey:
         graph, step, window = self.w.graph, self.step, self.step.window
@@ -115,6 +121,8 @@ class WindowWriter(Grouping):
         rules.grows = any(call.function.grows for call in step.calls)
         rules.carries = bool(self.histories.each)
         rules.splits = self.splits
+        if window.revise_ms:
+            rules.revisable = store.series("revisable", in_place=True)
         kind = self._kind(rules)
         return PerKey(rules, store, kind) if window.time_per_key else kind(rules, store)
 
@@ -134,6 +142,8 @@ class WindowWriter(Grouping):
             return Sessions
         if rules.window.kind == "SLIDING":
             return Sliding
+        if rules.window.revise_ms and rules.grace_ms < FOREVER:
+            return Revised
         if not rules.final or rules.replaces:
             return Overlapping
         if not rules.grid.overlaps:
@@ -326,7 +336,7 @@ class WindowWriter(Grouping):
 
     @contextmanager
     def _each_window(self, out: Function, located: str) -> Iterator[tuple[str, str, str]]:
-        if self.kind is not Overlapping:
+        if not issubclass(self.kind, Overlapping):
             yield "", "", located
             return
         start, end, groups = self.w.name("start"), self.w.name("end"), self.w.name("groups")
@@ -339,8 +349,18 @@ class WindowWriter(Grouping):
             with self._each_window(out, located) as (start, end, groups):
                 acc = self.accumulators.group(out, groups, key)
                 self.accumulators.add(out, acc, values, row.time, key)
-                if not self.rules.final:
-                    self.w.send(out, self.consumer, self._update(out, timed, key, acc, start, end))
+                if self._emits_updates:
+                    with out.when(self._is_revision(timed, start)):
+                        result = self._update(out, timed, key, acc, start, end)
+                        self.w.send(out, self.consumer, result)
+
+    @property
+    def _emits_updates(self) -> bool:
+        return not self.rules.final or self.kind is Revised
+
+    def _is_revision(self, timed: str, start: str) -> str:
+        """Return the condition, if there is one, under which a changed group is emitted at once."""
+        return f"{start} < {timed}.first_open_ms" if self.rules.final else ""
 
     def _write_session(self, out: Function, row: CurrentRow, timed: str, key: str) -> None:
         time, session = row.time, self.w.name("session")
@@ -392,11 +412,14 @@ class WindowWriter(Grouping):
             if isinstance(operator, PerKey):
                 consumer.key_close_listeners = [operator.advance_key]
         if self.rules.replaces:
-            placed = running.operator(f"{name}:children", ByWindow)
+            keep_ms = window.revisable_ms if (window := window_of(child)) else 0
+            placed = running.operator(f"{name}:children", partial(ByWindow, keep_ms=keep_ms))
             consumer.close_listeners = [*consumer.close_listeners, placed.forget]
             points = ""
             if histories := list(filter(None, self.histories.each)):
-                kept = running.operator(f"{name}:points", partial(ChildPoints, histories=histories))
+                kept = running.operator(
+                    f"{name}:points", partial(ChildPoints, histories=histories, keep_ms=keep_ms)
+                )
                 consumer.close_listeners.append(kept.forget)
                 points = self.w.constant(kept, "points")
             write = partial(self._write_child, placed, points, self._write_put())
@@ -443,17 +466,18 @@ class WindowWriter(Grouping):
         ):
             children = self.accumulators.group(out, groups, "key", "[{}, [], []]")
             out.write(f"{w.constant(put_child, 'put_child')}({children}, child, state)")
-            if not self.rules.final:
-                out.write(f"acc = {self._merged(children)}")
-                with out.block("if acc is None"):
-                    w.call(
-                        out,
-                        self.consumer,
-                        CurrentRow(self.identity("key", start, end), "time", True),
-                    )
-                with out.block("else"):
-                    w.call(out, self.consumer, self._update(out, timed, "key", "acc", start, end))
+            if self._emits_updates:
+                with out.when(self._is_revision(timed, start)):
+                    self._emit_merged(out, timed, children, start, end)
         return out.name
+
+    def _emit_merged(self, out: Function, timed: str, children: str, start: str, end: str) -> None:
+        out.write(f"acc = {self._merged(children)}")
+        with out.block("if acc is None"):
+            deletion = CurrentRow(self.identity("key", start, end), "time", True)
+            self.w.call(out, self.consumer, deletion)
+        with out.block("else"):
+            self.w.call(out, self.consumer, self._update(out, timed, "key", "acc", start, end))
 
     def _merged(self, children: str) -> str:
         rules = self.w.constant(self.rules, "rules")

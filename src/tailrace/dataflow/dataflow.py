@@ -104,6 +104,7 @@ class Dataflow:
                     node.relay = partial(self.relay, codec=self.codec(node), readers=others)
             self.context.bounded = self.graph.bounded
             self.context.is_live &= not self.graph.bounded
+            self.graph.extend_deduplication()
             self._program = Program(self.graph, self.log.fail)
             self._operators = list(self.graph.operators())
             self.context.on_cap_lowered = partial(_recheck, self._stateful())

@@ -210,6 +210,19 @@ class Graph:
                 for step in all_steps(running.query.root):
                     yield from running.operators_of(step)
 
+    def extend_deduplication(self) -> None:
+        """Have each source remember its records for as long as they can revise a later window."""
+        spans: dict[str, int] = {}  # By the name of a source.
+        for running in reversed(self.upstream_first()):
+            span_ms = analysis.revision_span_ms(running.query)
+            if isinstance(running.sink, TopicNode):
+                span_ms = max(span_ms, spans.get(running.sink.source.name, 0))
+            for name in running.source_names:
+                spans[name] = max(span_ms, spans.get(name, 0))
+        for name, span_ms in spans.items():
+            if deduplicator := self.nodes[name].deduplicator:
+                deduplicator.extend(span_ms)
+
     def may_delete(self, query: Query) -> bool:
         """Say whether a query over files can give deletions."""
         return analysis.may_delete(
@@ -237,6 +250,8 @@ class Graph:
         if self.reads_rows_once:
             return True
         if (aggregate := self.origin(step)) is None:
+            return False
+        if aggregate.window and aggregate.window.revise_ms:
             return False
         owner = self.owner(aggregate)
         return aggregate.emit_final or (owner is not None and owner.coalesced)

@@ -5,14 +5,17 @@ from typing import Any
 
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import StoreFactory, TopicNode, in_memory
+from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.keys import key_of
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.model.windows import DAY_MS, WindowRange
 from tailrace.operators.base import FOREVER
-from tailrace.operators.retention import Retained
+from tailrace.operators.map_series import BUDGET_ROWS
+from tailrace.operators.retention import BudgetedStore, Retained
 from tailrace.operators.state_store import Serde
 from tailrace.operators.tables import table_state_for
+from tailrace.plan.actions import PullQuery
 from tailrace.plan.catalog import Catalog
 
 
@@ -36,6 +39,10 @@ def keep_table(node: TopicNode, *, bounded: bool) -> None:
             node.table = Retained(store, window, node.guard.context, serde)
             return
         keep_ms = max(window.retention_ms - window.size_ms - (window.grace_ms or 0), 0)
+    elif store.is_durable:
+        keep_ms = FOREVER
+    elif window is not None:
+        store = BudgetedStore(window)
     node.table = table_state_for(store, window, bounded=bounded, keep_ms=keep_ms, serde=serde)
 
 
@@ -47,6 +54,17 @@ def stored_records(
     """Yield a table's rows, window by window: all of them, or those of some keys and windows."""
     wanted = None if keys is None else list(dict.fromkeys(map(key_of, keys)))
     return node.table.values(wanted, windows) if node.table else iter(())
+
+
+def pulled_rows(node: TopicNode, action: PullQuery, log: ProcessingLog) -> Iterator[Record]:
+    """Yield the rows for a pull query, and say so if it reaches past those that memory keeps."""
+    if node.table and node.table.has_lost(action.windows):
+        log.report(
+            f"This query reaches windows of {node.source.name} that are no longer kept, so rows "
+            f"may be missing. In memory, a table keeps the last day and {BUDGET_ROWS:,} older "
+            "rows. Use a data folder to keep them all, or ask for a later WINDOWSTART."
+        )
+    return stored_records(node, action.keys, action.windows)
 
 
 def open_node(

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 DAY_MS = 86_400_000
+CLOCK_CHANGE_MS = 2 * 3_600_000  # The most by which daylight saving moves a zone's clock.
 UNITS_MS = {"MILLISECOND": 1, "SECOND": 1000, "MINUTE": 60_000, "HOUR": 3_600_000, "DAY": DAY_MS}
 
 WindowKind = Literal["TUMBLING", "HOPPING", "SESSION", "SLIDING"]
@@ -23,8 +24,16 @@ class Window(Struct, frozen=True, kw_only=True):
     time_per_key: bool = False
     timezone: str | None = None
     offset_ms: int = 0
+    revise_ms: int | None = None  # A rollup inherits it.
     # Not written, but set by the planner: it waits this much longer for an outer join's NULL rows.
     delay_ms: int = 0
+
+    @property
+    def revisable_ms(self) -> int:
+        """How long before the first open window one can start that REVISE FOR still changes."""
+        if self.revise_ms is None:
+            return 0
+        return self.revise_ms + self.advance_ms + (CLOCK_CHANGE_MS if self.timezone else 0)
 
 
 Range = tuple[int, int]  # Both ends are included.

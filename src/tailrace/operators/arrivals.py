@@ -16,9 +16,12 @@ class Arrivals:
 
     def __init__(self, span_ms: int, store: StateStore) -> None:
         self.samples: tuple[tuple[int, int], ...] = ()
+        self.set_span(span_ms)
+        store.keep("arrivals", self, "samples")
+
+    def set_span(self, span_ms: int) -> None:
         self._span_ms = span_ms
         self._step_ms = max(span_ms // _SAMPLES_PER_SPAN, 1)
-        store.keep("arrivals", self, "samples")
 
     def note(self, now_ms: int, time_ms: int) -> None:
         """Be told how far stream time has come. Each step of the clock keeps its last sample."""

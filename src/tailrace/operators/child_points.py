@@ -15,8 +15,8 @@ from tailrace.operators.tables import ByWindow
 class ChildPoints(ByWindow):
     """By time, and then by history and group: each child's value, in order of arrival."""
 
-    def __init__(self, store: StateStore, histories: Sequence[History]) -> None:
-        super().__init__(store)
+    def __init__(self, store: StateStore, histories: Sequence[History], keep_ms: int) -> None:
+        super().__init__(store, keep_ms)
         self._histories = histories
 
     def clear(self, key: Any, time_ms: int) -> None:

@@ -62,6 +62,12 @@ class Deduplicator(Operator):
     def suits(self, rule: Deduplication, time_path: tuple[str, ...]) -> bool:
         return rule == self.rule
 
+    def extend(self, for_ms: int) -> None:
+        """Remember records for at least this long, whatever DEDUPLICATE_FOR says."""
+        if for_ms > self.for_ms:
+            self.for_ms = for_ms
+            self._arrivals.set_span(for_ms)
+
     def advance(self, time_ms: int) -> None:
         """Move stream time and drop old entries. An early record does neither."""
         if (time_ms := self.guard.capped(time_ms)) <= self.time_ms:

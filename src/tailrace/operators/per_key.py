@@ -67,7 +67,7 @@ class PerKey(Operator):
             if reached_ms < time_ms:
                 timed.recheck()
             return timed
-        if time_ms < self.floor_ms:
+        if time_ms < self.floor_ms - self.rules.window.revisable_ms:
             if not is_dropped:
                 guard.late(time_ms, "that is more than a week behind the newest key")
             return None
@@ -93,6 +93,7 @@ class PerKey(Operator):
         # second time.
         behind_ms = floor_ms - window.size_ms
         fills_ms = 0 if window.fill_for_ms is None else window.fill_for_ms + window.size_ms
+        stays_ms = max(fills_ms, window.revisable_ms)
         due = [key for _, keys in self._by_time.before(behind_ms) for key in keys]
         for key in in_order(due):
             timed = self.timed[key]
@@ -100,12 +101,14 @@ class PerKey(Operator):
                 self._by_time.add(timed.newest_ms, key)
                 continue
             timed.advance(floor_ms + grace_ms)
-            if timed.newest_ms + fills_ms >= behind_ms:
+            if timed.newest_ms + stays_ms >= behind_ms:
                 self._by_time.add(behind_ms, key)
             else:
                 self.timed.pop(key).finish()
+        closed_ms = behind_ms - window.size_ms - grace_ms
+        self.rules.revisable.drop_before(closed_ms - window.revisable_ms)
         for listener in self.rules.close_listeners:
-            listener(behind_ms - window.size_ms - grace_ms)
+            listener(closed_ms)
 
     def advance_key(self, key: Any, time_ms: int) -> None:
         if key in self.timed:
@@ -125,10 +128,12 @@ class PerKey(Operator):
             self.timed[key].finish()
 
     def accumulators(self) -> Iterator[Accumulator]:
-        return (acc for key in self.timed for acc in self.timed[key].accumulators())
+        yield from (acc for key in self.timed for acc in self.timed[key].accumulators())
+        yield from self.rules.closed_accumulators()
 
     def snapshot(self) -> Iterator[object]:
         yield self.floor_ms
+        yield from self.rules.closed_snapshot()
         for key, timed in self.timed.items():
             yield key, timed.newest_ms
             for entry in timed.snapshot():

@@ -1,15 +1,31 @@
-"""The rows of a tumbling or hopping table that has a RETENTION.
+"""How long the rows of a windowed table are kept.
 
-A window can be read until stream time reaches its start plus the retention. A table does not see
-stream time. It is told which windows have closed, and works out how far stream time must be.
+
+With a RETENTION, a window can be read until stream time reaches its start plus the retention. A
+table does not see stream time. It is told which windows have closed, and works out how far stream
+time must be.
+
+With none, a data folder keeps windows for good. In memory they stay for a day after they close, and
+then for as long as they are among the newest `BUDGET_ROWS` of such rows.
 """
 
-from tailrace.model.windows import Window
+from tailrace.model.windows import CLOCK_CHANGE_MS, Window
 from tailrace.operators.base import Context
+from tailrace.operators.map_series import BudgetedSeries, MapSeries
 from tailrace.operators.state_store import Serde, StateStore
 from tailrace.operators.tables import ByWindow
 
-_CLOCK_CHANGE_MS = 2 * 3_600_000  # The most by which daylight saving moves a zone's clock.
+
+class BudgetedStore(StateStore):
+    """The store in memory for a windowed table that has no RETENTION."""
+
+    def __init__(self, window: Window) -> None:
+        self._is_by_end = window.kind in ("SESSION", "SLIDING")
+
+    def series(self, name: str, *, in_place: bool, serde: Serde | None = None) -> MapSeries:
+        if self._is_by_end:  # Each key has a map of its rows, by their end.
+            return BudgetedSeries(lambda entries: sum(map(len, entries.values())))
+        return BudgetedSeries(len)
 
 
 class Retained(ByWindow):
@@ -21,14 +37,16 @@ class Retained(ByWindow):
         # past its start by at least the overlap of the two, and the grace.
         overlap_ms = window.size_ms - window.advance_ms
         if window.timezone and overlap_ms:
-            overlap_ms -= _CLOCK_CHANGE_MS
+            overlap_ms -= CLOCK_CHANGE_MS
         passed_ms = overlap_ms + (window.grace_ms or 0)
-        super().__init__(store, window.retention_ms - passed_ms - 1, serde)
+        super().__init__(
+            store, max(window.retention_ms - passed_ms - 1, window.revisable_ms), serde
+        )
         self._passed_ms = passed_ms
         self._context = context
 
     def forget(self, before_ms: int) -> None:
-        if self._context.is_finishing and self._starts:
+        if self._context.is_finishing and (last_ms := self.windows.last()) is not None:
             # Stream time has not moved. It is only known to have reached the newest window.
-            before_ms = min(before_ms, self._starts[-1] - self._passed_ms)
+            before_ms = min(before_ms, last_ms - self._passed_ms)
         super().forget(before_ms)

@@ -5,12 +5,13 @@ that is made with a store which was used before finds its state there. The names
 attributes are therefore part of the stored format.
 """
 
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
 
-Map = MutableMapping[Any, Any]
+from tailrace.operators.map_series import Map as Map
+from tailrace.operators.map_series import MapSeries
 
 
 class Serde(Struct, frozen=True):
@@ -40,6 +41,10 @@ class StateStore:
         saved. A `resident` map stays in memory whole, so a key gives the same object every time.
         """
         return {}
+
+    def series(self, name: str, *, in_place: bool, serde: Serde | None = None) -> MapSeries:
+        """Return all the maps with this name. On disk, they are opened only when they are used."""
+        return MapSeries()
 
     def writable(self, entries: Map) -> Map:
         """Return the fastest object for setting a map's keys. It is valid until the next commit."""

@@ -1,6 +1,5 @@
 """State that is kept by a table's key, and for a windowed table by window too."""
 
-from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -33,7 +32,7 @@ class Writable(dict[int, Map]):
 class TableState(Operator):
     """A value for each row of a table. The loop reads and writes its maps itself."""
 
-    def maps(self, within: WindowRange | None = None) -> Sequence[Map]:
+    def maps(self, within: WindowRange | None = None) -> Iterable[Map]:
         """Return the maps, earliest window first: all, or those that may hold some windows."""
         raise NotImplementedError
 
@@ -46,6 +45,10 @@ class TableState(Operator):
         """Yield the values of all rows, or of some keys' rows."""
         for entries in self.maps(within):
             yield from entries.values() if keys is None else filter(None, map(entries.get, keys))
+
+    def has_lost(self, within: WindowRange | None) -> bool:
+        """Say whether some of these windows may have been dropped to stay within the budget."""
+        return False
 
     def change_all(self, change: Callable[[Any], Any]) -> None:
         for entries in self.maps():
@@ -65,7 +68,7 @@ class ByKey(TableState):
         self.entries = store.map("entries", in_place=in_place, serde=serde)
         self.writable = Writable(store, lambda _: self.entries)
 
-    def maps(self, within: WindowRange | None = None) -> Sequence[Map]:
+    def maps(self, within: WindowRange | None = None) -> Iterable[Map]:
         return [self.entries]
 
     def find(self, key: Any, window: Bounds) -> Any:
@@ -80,49 +83,37 @@ class ByWindow(TableState):
 
     def __init__(self, store: StateStore, keep_ms: int = 0, serde: Serde | None = None) -> None:
         self.keep_ms = keep_ms
-        self.windows: dict[int, Map] = {}
+        self.windows = store.series("window", in_place=False, serde=serde)
+        self.at = self.windows.at
         self.writable = Writable(store, self.at)
-        self._store = store
-        self._serde = serde
-        self._starts: list[int] = []  # In order.
-        for start_ms in store.numbers("window"):
-            self.at(start_ms)
 
-    def at(self, start_ms: int) -> Map:
-        entries = self.windows.get(start_ms)
-        if entries is None:
-            entries = self._store.map("window", start_ms, in_place=False, serde=self._serde)
-            self.windows[start_ms] = entries
-            insort(self._starts, start_ms)
-        return entries
+    def maps(self, within: WindowRange | None = None) -> Iterable[Map]:
+        return (entries for _, entries in self.windows.between(*self._filed_under(within)))
 
-    def maps(self, within: WindowRange | None = None) -> Sequence[Map]:
-        starts = self._starts
-        if within is not None:
-            low_ms, high_ms = self._filed_under(within)
-            starts = starts[bisect_left(starts, low_ms) : bisect_right(starts, high_ms)]
-        return [self.windows[start_ms] for start_ms in starts]
+    def has_lost(self, within: WindowRange | None) -> bool:
+        return self.windows.lost_through > -FOREVER and (
+            self._filed_under(within)[0] <= self.windows.lost_through
+        )
 
-    def _filed_under(self, within: WindowRange) -> Range:
-        return within.starts
+    def _filed_under(self, within: WindowRange | None) -> Range:
+        return within.starts if within else (-FOREVER, FOREVER)
 
     def find(self, key: Any, window: Bounds) -> Any:
         assert window is not None
-        return self.windows.get(window[0], {}).get(key)
+        entries = self.windows.get(window[0])
+        return None if entries is None else entries.get(key)
 
     def forget(self, before_ms: int) -> None:
-        count = bisect_left(self._starts, before_ms - self.keep_ms)
-        for start_ms in self._starts[:count]:
-            self._store.drop(self.windows.pop(start_ms))
-            self.writable.pop(start_ms, None)
-        del self._starts[:count]
+        self.windows.drop_before(before_ms - self.keep_ms)
+        self.writable.clear()
 
     def rewind(self) -> bool:
-        ByWindow.forget(self, self.keep_ms + FOREVER)
+        self.windows.clear()
+        self.writable.clear()
         return True
 
     def snapshot(self) -> Iterator[object]:
-        for start_ms, entries in self.windows.items():
+        for start_ms, entries in self.windows.between():
             for entry in entries.items():
                 yield start_ms, entry
 
@@ -146,7 +137,7 @@ class BySpan(ByWindow):
     def of(self, key: Any, end_ms: int) -> dict[int, Any]:
         """Return a key's values in the span that holds `end_ms`, by end. It may be changed."""
         span_ms = end_ms - end_ms % self._span_ms
-        if span_ms not in self.windows:
+        if self.windows.get(span_ms) is None:
             super().forget(span_ms - self._span_ms)
         entries = self.at(span_ms)
         by_end = entries[key] = entries.get(key) or {}
@@ -155,9 +146,12 @@ class BySpan(ByWindow):
     def find(self, key: Any, window: Bounds) -> Any:
         assert window is not None
         end_ms = window[1]
-        return self.windows.get(end_ms - end_ms % self._span_ms, {}).get(key, {}).get(end_ms)
+        entries = self.windows.get(end_ms - end_ms % self._span_ms)
+        return None if entries is None else entries.get(key, {}).get(end_ms)
 
-    def _filed_under(self, within: WindowRange) -> Range:
+    def _filed_under(self, within: WindowRange | None) -> Range:
+        if within is None:
+            return -FOREVER, FOREVER
         return within.ends[0] - self._span_ms + 1, within.ends[1]
 
     def values(
@@ -173,7 +167,7 @@ class BySpan(ByWindow):
         pass
 
     def snapshot(self) -> Iterator[object]:
-        for entries in self.windows.values():
+        for entries in self.maps():
             for key, by_end in entries.items():
                 yield from ((key, *entry) for entry in by_end.items())
 
@@ -194,7 +188,7 @@ def table_state_for(
     if window is None:
         return ByKey(store, serde=serde)
     if window.kind in ("TUMBLING", "HOPPING"):
-        return ByWindow(store, keep_ms, serde)
+        return ByWindow(store, max(keep_ms, window.revisable_ms), serde)
     grace_ms = (FOREVER if bounded else DAY_MS) if window.grace_ms is None else window.grace_ms
     open_ms = window.size_ms + grace_ms + window.delay_ms + KEY_TIMEOUT_MS * window.time_per_key
     return BySpan(store, window.size_ms, open_ms + keep_ms, serde)

@@ -4,13 +4,14 @@ Stream time is the highest event time seen, or later if IDLE TIMEOUT has moved i
 cut never changes the output.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tailrace.model.windows import Window
 from tailrace.operators.base import FOREVER, Accumulator, Operator
 from tailrace.operators.grids import grid_of
 from tailrace.operators.guard import TimestampGuard
+from tailrace.operators.map_series import MapSeries
 from tailrace.operators.state_store import StateStore
 
 # Takes a windowed table's watermark: windows that start before this time will not change again.
@@ -36,6 +37,8 @@ class Rules:
         self.guard = guard
         self.grid = grid_of(window)
         # True for a rollup whose time moves when its child windows close, not when rows arrive.
+        # Under REVISE FOR: the groups of the closed windows that can still change, by window start.
+        self.revisable = MapSeries()
         self.driven = False
         self.replaces = False  # True for a rollup over windows that still change.
         # True if closing windows may wait for the end of the batch, as no later step could tell.
@@ -48,6 +51,13 @@ class Rules:
         self.close_listeners: list[CloseListener] = []
         # Under TIME PER KEY: these take a key and its watermark. Rollups by the same key listen.
         self.key_close_listeners: list[Callable[[Any, int], None]] = []
+
+    def closed_accumulators(self) -> Iterator[Accumulator]:
+        return (groups[key] for _, groups in self.revisable.between() for key in groups)
+
+    def closed_snapshot(self) -> Iterator[object]:
+        for start_ms, groups in self.revisable.between():
+            yield from ((None, start_ms, entry) for entry in groups.items())
 
 
 class Timed(Operator):

@@ -72,7 +72,7 @@ class Windows(Timed, PartialAggregate):
             if self.due_ms < limit_ms:
                 limit_ms = self.due_ms
         low_ms, high_ms = rules.grid.pane(time_ms)
-        if low_ms < self.first_open_ms:
+        if self._is_late(low_ms):
             guard.late(time_ms)
             return False
         self.groups = self._groups_at(low_ms)
@@ -83,7 +83,7 @@ class Windows(Timed, PartialAggregate):
         if self.rules.carries:
             self._carry_to(time_ms)
         if time_ms >= self.due_ms:
-            self._close_before(self.rules.grid.first_over(time_ms - self.rules.grace_ms))
+            self._close_by(time_ms)
 
     def recheck(self) -> None:
         self.low_ms = self.high_ms = 0
@@ -146,6 +146,12 @@ class Windows(Timed, PartialAggregate):
         for start_ms in starts:
             if (end_ms := grid.end(start_ms)) <= time_ms and (groups := self.open.get(start_ms)):
                 self._emit_groups(start_ms, end_ms, groups, groups)
+
+    def _is_late(self, pane_ms: int) -> bool:
+        return pane_ms < self.first_open_ms
+
+    def _close_by(self, time_ms: int) -> None:
+        self._close_before(self.rules.grid.first_over(time_ms - self.rules.grace_ms))
 
     def _close_before(self, limit_ms: int) -> None:
         grid = self.rules.grid

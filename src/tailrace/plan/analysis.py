@@ -38,6 +38,17 @@ def idle_timeouts_ms(query: Query) -> list[int]:
     return list(filter(None, timeouts))
 
 
+def revision_span_ms(query: Query) -> int:
+    """Return how long, in stream time, a record can still count in a window with REVISE FOR."""
+    windows = (step.window for step in all_steps(query.root) if isinstance(step, Aggregate))
+    spans = (
+        window.size_ms + (window.grace_ms or 0) + window.delay_ms + window.revise_ms
+        for window in windows
+        if window and window.revise_ms
+    )
+    return max(spans, default=0)
+
+
 def delay_ms(step: Step) -> int:
     """Return how far a stream's row can be behind its newest, because outer joins held it back.
 
@@ -87,7 +98,8 @@ def may_delete(root: Step, producer: Producer, shares_topic: Callable[[Scan], bo
         is_filtered = any(isinstance(step, Filter) for step in later)
         window = first.window
         loses_groups = window is not None and (window.kind == "SESSION" or first.input.is_table)
-        return not first.emit_final and (is_filtered or loses_groups)
+        is_final = first.emit_final and not (window and window.revise_ms)
+        return not is_final and (is_filtered or loses_groups)
     return first.is_table or any(map(shares_topic, scans(first)))
 
 

@@ -130,6 +130,7 @@ def _window(window: Window) -> str:
         "RETENTION": window.retention_ms,
         "GRACE PERIOD": window.grace_ms,
         "IDLE TIMEOUT": window.idle_timeout_ms,
+        "REVISE FOR": window.revise_ms,
         "FILL EMPTY FOR": window.fill_for_ms,
         "OFFSET": window.offset_ms or None,
     }

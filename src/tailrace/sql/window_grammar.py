@@ -82,6 +82,7 @@ _OPTIONS: dict[str, tuple[str, Callable[[Cursor], object]]] = {
     "RETENTION": ("retention_ms", duration_ms),
     "GRACE PERIOD": ("grace_ms", duration_ms),
     "IDLE TIMEOUT": ("idle_timeout_ms", duration_ms),
+    "REVISE FOR": ("revise_ms", duration_ms),
     "FILL EMPTY": ("fill_for_ms", _fill_for_ms),
     "TIME PER KEY": ("time_per_key", lambda _: True),
     "TIMEZONE": ("timezone", lambda cursor: cursor.string("a time zone such as 'Asia/Seoul'")),

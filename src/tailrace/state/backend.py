@@ -6,11 +6,14 @@ store is called `shelf`.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 from tailrace.operators.state_store import Map, Serde, StateStore, restore, values_of
 from tailrace.state.database import Database
 from tailrace.state.maps import Address, StoredMap
+from tailrace.state.series import StoredSeries
 
 # How many entries all caches together may hold between commits.
 MAX_CACHED_ENTRIES = 100_000
@@ -23,7 +26,7 @@ class StateBackend:
         self.sql = database.sql
         self.changed: set[StoredMap] = set()
         self._stores: dict[tuple[str, str], SqliteStateStore] = {}
-        self._caching: set[StoredMap] = set()
+        self._caching: WeakSet[StoredMap] = WeakSet()
         self._cached = 0
 
     def store(self, owner: str, name: str) -> "SqliteStateStore":
@@ -109,12 +112,16 @@ class SqliteStateStore(StateStore):
         in_place: bool = True,
         resident: bool = False,
         serde: Serde | None = None,
-    ) -> Map:
+    ) -> StoredMap:
         backend, address = self._backend, (*self._place, name, number)
         map_id = backend.find(address)
         return StoredMap(
             backend, address, map_id, in_place=in_place, resident=resident, serde=serde
         )
+
+    def series(self, name: str, *, in_place: bool, serde: Serde | None = None) -> StoredSeries:
+        open_map = partial(self.map, name, in_place=in_place, serde=serde)
+        return StoredSeries(self._backend.sql, (*self._place, name), open_map, self._backend.drop)
 
     def writable(self, entries: Map) -> Map:
         assert isinstance(entries, StoredMap)

@@ -34,6 +34,7 @@ class StoredMap(MutableMapping[Any, Any]):
     """
 
     __slots__ = (
+        "__weakref__",
         "_backend",
         "_in_place",
         "_is_whole",

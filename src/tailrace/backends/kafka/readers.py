@@ -1,6 +1,7 @@
 """Push and pull queries. Each server reads their topics itself, so any gives the whole answer."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from functools import partial
 from itertools import groupby
 from time import monotonic
@@ -19,6 +20,7 @@ from tailrace.dataflow.dataflow import Clock, Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.engine.backend import Chunk
 from tailrace.engine.tables import keep_table, stored_records
+from tailrace.model.keys import key_of
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.operators.per_key import KEY_TIMEOUT_MS
@@ -87,6 +89,10 @@ class PullReader:
         except RegistryFailure:  # It has read past records that it could not take in.
             self._copies.pop(source.name).close()
             raise
+        if copy.node.table and copy.node.table.has_lost(action.windows):
+            # Memory keeps only so many windows. The topic has them all, so it is read again.
+            with closing(TableCopy(self._broker, source, self._clock, only=action)) as copy:
+                copy.catch_up()
         return iter(list(stored_records(copy.node, action.keys, action.windows)))
 
     def keep_only(self, sources: Mapping[str, Source]) -> None:
@@ -100,11 +106,14 @@ class PullReader:
 class TableCopy:
     """All rows of a table, read from its topic into memory for pull queries."""
 
-    def __init__(self, broker: Broker, source: Source, clock: Clock) -> None:
-        self.source = source
+    def __init__(
+        self, broker: Broker, source: Source, clock: Clock, only: PullQuery | None = None
+    ) -> None:
+        """With `only`, it keeps the keys and windows of that query, however many they are."""
+        self.source, self._only = source, only
         self._broker, self._dataflow = broker, Dataflow(clock)
         self.node = open_node(self._dataflow, replace(source, deduplication=None))
-        keep_table(self.node, bounded=False)
+        keep_table(self.node, bounded=only is not None)
         self._decoder, self._reader = (
             Decoder(source, self._dataflow.log, broker.schemas),
             Reader(broker),
@@ -117,6 +126,8 @@ class TableCopy:
         ends = self._broker.ends(places_of(source), stable=True)
         for (_, partition), messages in self._reader.until(ends):
             records = self._decoder.records(partition, messages)
+            if self._only:
+                records = _asked_for(self._only, source, records)
             put_records(self._dataflow, source, records)
             if source.window and table and records:
                 newest_ms = max(record.window[0] for record in records if record.window)
@@ -128,6 +139,17 @@ class TableCopy:
 
     def close(self) -> None:
         self._reader.close()
+
+
+def _asked_for(action: PullQuery, source: Source, records: list[Record]) -> list[Record]:
+    if action.windows:
+        low_ms, high_ms = action.windows.starts
+        records = [each for each in records if each.window and low_ms <= each.window[0] <= high_ms]
+    if action.keys is not None:
+        keys = set(map(key_of, action.keys))
+        places = [at for at, column in enumerate(source.columns) if column.role == "key"]
+        records = [each for each in records if key_of([each.values[at] for at in places]) in keys]
+    return records
 
 
 def stream_records(broker: Broker, source: Source, clock: Clock) -> Iterator[Record]:

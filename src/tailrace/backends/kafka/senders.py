@@ -136,6 +136,7 @@ class Sender(BlockSender):
             outputs[i].term not in identity(root) for i in exchange.route or ()
         ):
             keep_ms = window.size_ms + grace_ms(window, final=False, bounded=False) if window else 0
+            keep_ms += window.revisable_ms if window else 0
             self._moves = ByWindow(store, keep_ms)
         self._is_table = root.is_table
 

@@ -29,6 +29,7 @@ from tailrace.dataflow.timed_rows import timed_collector
 from tailrace.formats.schemas import Schemas
 from tailrace.model.sources import Source
 from tailrace.operators.state_store import StateStore
+from tailrace.plan.analysis import revision_span_ms
 from tailrace.plan.steps import Aggregate, Explode, Filter, Query, all_steps, scans
 from tailrace.state.backend import StateBackend
 
@@ -101,7 +102,9 @@ class Task:
         if self.stage.inputs:
             Receiver.open_nodes(dataflow, self.stage)
         else:
-            open_node(dataflow, source, partial(state_backend.store, "source"))
+            node = open_node(dataflow, source, partial(state_backend.store, "source"))
+            if node.deduplicator:
+                node.deduplicator.extend(max(revision_span_ms(s.query) for s in topology.stages))
         running = self._open_output(topology, store, send)
         dataflow.graph.queries[running.id], running.stores = (
             running,

@@ -11,7 +11,7 @@ from tailrace.model.instants import find_zone
 from tailrace.model.windows import DAY_MS, Window, duration_text
 from tailrace.plan.analysis import delay_ms
 from tailrace.plan.queries.relations import Side
-from tailrace.plan.steps import Step
+from tailrace.plan.steps import Step, window_of
 from tailrace.sql.statements import WindowClause
 
 MAX_WINDOWS_PER_RECORD = 10_000
@@ -32,6 +32,8 @@ def check_window(clause: WindowClause, over: Side | None, *, emit_final: bool) -
 
 def window_over(window: Window, step: Step) -> Window:
     """Return a window with what it inherits from the rows that it reads."""
+    if step.is_table and (child := window_of(step)) and child.revise_ms:
+        window = replace(window, revise_ms=max(window.revise_ms or 0, child.revisable_ms))
     return replace(window, delay_ms=delay_ms(step))
 
 
@@ -42,6 +44,11 @@ def _faults(window: Window, over: Side | None, emit_final: bool) -> _Faults:
     else:
         yield from _count_faults(window)
         yield from _zone_faults(window)
+    if window.revise_ms is not None and not emit_final:
+        yield (
+            "REVISE FOR has no meaning under EMIT CHANGES, which emits a row for every record.",
+            "Use EMIT FINAL, or add the time to the GRACE PERIOD.",
+        )
     if over is not None:
         yield from _rollup_faults(window, over)
 
@@ -51,6 +58,7 @@ def _length_faults(window: Window) -> _Faults:
         "A session's gap" if window.kind == "SESSION" else "SIZE": window.size_ms,
         "ADVANCE BY": window.advance_ms,
         "IDLE TIMEOUT": window.idle_timeout_ms,
+        "REVISE FOR": window.revise_ms,
         "FILL EMPTY FOR": window.fill_for_ms,
     }
     for name, length_ms in lengths.items():
@@ -72,6 +80,7 @@ def _length_faults(window: Window) -> _Faults:
 def _unaligned_faults(window: Window, emit_final: bool) -> _Faults:
     options = {
         "FILL EMPTY": window.fill_for_ms is not None,
+        "REVISE FOR": window.revise_ms is not None,
         "TIMEZONE": window.timezone is not None,
         "OFFSET": window.offset_ms != 0,
     }

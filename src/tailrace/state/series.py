@@ -1,0 +1,71 @@
+"""A series of maps on disk. Neither memory nor opening time grows with the number of its maps."""
+
+from collections import deque
+from collections.abc import Callable
+from sqlite3 import Connection
+from weakref import WeakValueDictionary
+
+from tailrace.operators.base import FOREVER
+from tailrace.operators.map_series import Map, MapSeries
+from tailrace.state.maps import StoredMap
+
+_RECENT_MAPS = 64
+_LARGEST = 2**63 - 1  # Of SQLite's integers.
+_WHERE = "WHERE (owner, shelf, name) = (?, ?, ?)"
+
+
+class StoredSeries(MapSeries):
+    """A map stays open while a loop or the next commit needs it, or if it was opened recently.
+
+    There is never more than one object for a map, so no cache of its entries can go stale.
+    """
+
+    def __init__(
+        self,
+        sql: Connection,
+        address: tuple[str, str, str],
+        open_map: Callable[[int], StoredMap],
+        drop_map: Callable[[StoredMap], None],
+    ) -> None:
+        self._sql, self._address = sql, address
+        self._open_map, self._drop_map = open_map, drop_map
+        self._open: WeakValueDictionary[int, StoredMap] = WeakValueDictionary()
+        self._recent: deque[StoredMap] = deque(maxlen=_RECENT_MAPS)
+        self._lowest = -FOREVER  # No map has a lower number.
+
+    def get(self, number: int) -> Map | None:
+        if (entries := self._open.get(number)) is None:
+            if (entries := self._open_map(number)).id is None:
+                return None
+            self._keep_open(number, entries)
+        return entries
+
+    def at(self, number: int) -> StoredMap:
+        if (entries := self._open.get(number)) is None:
+            self._keep_open(number, entries := self._open_map(number))
+        return entries
+
+    def numbers(self, low: int = -FOREVER, high: int = FOREVER) -> list[int]:
+        query = f"SELECT number FROM maps {_WHERE} AND number BETWEEN ? AND ?"
+        bounds = (max(-_LARGEST, min(bound, _LARGEST)) for bound in (low, high))
+        saved = {number for (number,) in self._sql.execute(query, (*self._address, *bounds))}
+        return sorted(saved.union(number for number in self._open if low <= number <= high))
+
+    def last(self) -> int | None:
+        query = f"SELECT number FROM maps {_WHERE} ORDER BY number DESC LIMIT 1"
+        return max(
+            [*(self._sql.execute(query, self._address).fetchone() or ()), *self._open], default=None
+        )
+
+    def drop_before(self, number: int) -> None:
+        if number <= max(self._lowest, -_LARGEST):
+            return
+        for each in self.numbers(high=number - 1):
+            entries = self._open.pop(each, None)
+            self._drop_map(self._open_map(each) if entries is None else entries)
+        self._lowest = number
+
+    def _keep_open(self, number: int, entries: StoredMap) -> None:
+        self._open[number] = entries
+        self._recent.append(entries)
+        self._lowest = min(self._lowest, number)

@@ -1,0 +1,57 @@
+"""The rules of stream time hold across partitions and stages."""
+
+from tailrace.engine.clock import system_clock
+from tests.kafka.test_queries import READINGS, readings
+
+HOUR = 3_600_000
+
+
+def test_record_ahead_of_the_clock_makes_no_other_late(cluster):
+    cluster.create("@readings")
+    now_ms = system_clock()
+    cluster.send("@readings", readings(now_ms + 9 * HOUR), partition=0)
+    db = cluster.connect()
+    db.run(READINGS.format(options=", GRACE PERIOD 1 HOUR").replace("EMIT FINAL", "EMIT CHANGES"))
+    cluster.values("@counts", 1)
+    cluster.send("@readings", readings(*range(now_ms - 480, now_ms)), partition=0)
+    cluster.eventually(lambda: sum(row["N"] for row in db.query("SELECT n FROM counts")), 481)
+    assert db.skipped == {}
+
+
+def test_late_record_revises_a_window_and_its_rollup(cluster):
+    cluster.create("@readings")
+    cluster.send("@readings", readings(*range(0, 200_000, 10_000)), partition=0)
+    db = cluster.connect()
+    db.run(READINGS.format(options=", REVISE FOR 1 HOUR"))
+    db.run(
+        "CREATE TABLE totals WITH (KAFKA_TOPIC='@totals') AS SELECT device, SUM(n) AS n "
+        "FROM counts WINDOW TUMBLING (SIZE 1 MINUTE) GROUP BY device EMIT FINAL;"
+    )
+    assert cluster.values("@totals", 3) == [{"N": 6}] * 3
+    cluster.send("@readings", readings(1), partition=0)
+    cluster.eventually(lambda: [row["N"] for row in db.query("SELECT n FROM totals")], [7, 6, 6])
+    assert db.skipped == {}
+
+
+def test_pull_query_reads_windows_that_memory_does_not_keep(cluster, monkeypatch):
+    monkeypatch.setattr("tailrace.operators.map_series.BUDGET_ROWS", 10)
+    cluster.create("@readings")
+    cluster.send("@readings", readings(*range(0, 201 * HOUR, HOUR)), partition=0)
+    db = cluster.connect()
+    db.run(READINGS.format(options=""))
+    cluster.eventually(lambda: len(db.query("SELECT * FROM counts")), 200)
+    oldest = f"SELECT n FROM counts WHERE device = 'press' AND WINDOWSTART < {2 * HOUR}"
+    assert list(db.query(oldest)) == [{"N": 1}] * 2
+
+
+def test_quiet_outer_join_writes_its_unmatched_row(cluster):
+    db = cluster.connect()
+    db.run("""
+        SET 'auto.offset.reset' = 'earliest';
+        CREATE STREAM l (id INT KEY, a INT) WITH (KAFKA_TOPIC='@l', PARTITIONS=2, FORMAT='JSON');
+        CREATE STREAM r (id INT KEY, b INT) WITH (KAFKA_TOPIC='@r', PARTITIONS=2, FORMAT='JSON');
+        CREATE STREAM j WITH (KAFKA_TOPIC='@j') AS SELECT l.id, a, b FROM l LEFT JOIN r
+          WITHIN 1 SECOND GRACE PERIOD 0 SECONDS IDLE TIMEOUT 1 SECOND ON l.id = r.id;
+        INSERT INTO l VALUES (1, 2);
+    """)
+    assert cluster.values("@j", 1) == [{"A": 2, "B": None}]
