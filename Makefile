@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: aws-tools lambda clients help demo demo-sql test lint format bench clean kafka
+.PHONY: aws-tools lambda clients help demo demo-sql check test lint format bench clean kafka
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile
@@ -15,7 +15,10 @@ demo-sql: $(VENV)/.installed ## Show windowed results over generated sensor read
 	$(BIN)/python examples/sensors.py > examples/readings.jsonl
 	$(BIN)/tailrace run examples/sensors.sql --input examples/readings.jsonl --format table
 
-test: lint ## Check format, lint, types and layers, then run the tests
+check: lint ## The checks and the quick tests: about a minute on two cores
+	$(BIN)/pytest --numprocesses auto --dist loadgroup -m "not slow"
+
+test: lint ## Check format, lint, types and layers, then run all tests
 	$(BIN)/pytest --numprocesses auto --dist loadgroup
 
 lint: $(VENV)/.dev ## Only the checks

@@ -1,7 +1,10 @@
-"""What may be skipped.
+"""What may be skipped, and what is slow.
 
 A test that lacks a server or a package skips itself. With `--no-skips`, as in CI, that is a
 failure. Only tests of the outside data in `../shared` may still be skipped, through its fixture.
+
+`make check` leaves out the tests that are marked `slow`. A test that starts another program through
+one of `SLOW_FIXTURES` gets that mark by itself.
 """
 
 from pathlib import Path
@@ -10,6 +13,10 @@ import pytest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 NO_SHARED = "there is no ../shared folder"
+SLOW_FIXTURES = {
+    *("browser", "dynalite", "influxdb", "kafka", "minio", "moto"),
+    *("start_mosquitto", "start_server", "start_site", "up"),
+}
 
 
 @pytest.fixture(scope="session")
@@ -18,6 +25,13 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip(NO_SHARED)
     return SHARED
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(getattr(item, "fixturenames", ())):
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_addoption(parser):

@@ -46,6 +46,7 @@ def test_what_is_not_supported_is_named_before_any_output_is_touched(folder):
         ("run q.sql --input in.jsonl --log no/log.jsonl", 1, "no/log.jsonl"),
     ],
 )
+@pytest.mark.slow
 def test_exit_status_tells_wrong_usage_from_other_failures(folder, arguments, status, words):
     folder.write("q.sql", COPY)
     folder.write("in.jsonl", [reading(1)])
@@ -112,6 +113,7 @@ LONG_CONDITIONS = {
 
 
 @pytest.mark.parametrize("name", LONG_CONDITIONS)
+@pytest.mark.slow
 def test_long_flat_condition_runs(folder, name):
     folder.write("in.jsonl", [reading(1, 4998), reading(2, 20_000)])
     script = f"{READINGS} SELECT watts FROM readings WHERE {LONG_CONDITIONS[name]} EMIT CHANGES;"

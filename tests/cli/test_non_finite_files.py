@@ -21,6 +21,7 @@ FILES = {
 
 
 @pytest.mark.parametrize(("name", "data"), [*product(FILES, ["", "--data d"]), ("in.parquet", "")])
+@pytest.mark.slow
 def test_no_record_is_skipped_and_each_value_is_counted(folder, name, data):
     if name in FILES:
         folder.write(name, FILES[name])

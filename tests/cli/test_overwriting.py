@@ -105,6 +105,7 @@ def test_name_that_says_another_format_is_refused(tmp_path, name):
         (PUSH, "serve q.sql --output app --data d --port 0"),
     ],
 )
+@pytest.mark.slow
 def test_refusal_comes_before_any_file_is_written(folder, script, command):
     folder.write("q.sql", script)
     folder.write("in.jsonl", [{"k": "a", "v": 1}])

@@ -63,6 +63,7 @@ def test_bad_value_costs_one_row_and_names_it(folder):
     assert "in.parquet:3: bad: Column N" in done.stderr
 
 
+@pytest.mark.slow
 def test_deletions_and_empty_results_are_written_and_read(folder):
     table = f"CREATE TABLE s (k STRING PRIMARY KEY, n INT) {WITH}"
     folder.write("in.jsonl", [{"k": "a", "n": 1}, {"k": "b", "n": 2}, {"k": "a", "$deleted": True}])
@@ -86,6 +87,7 @@ def test_deletions_and_empty_results_are_written_and_read(folder):
         ("--output out.parquet --data d", 2, "cannot be added to"),
     ],
 )
+@pytest.mark.slow
 def test_what_cannot_work_names_its_cause(folder, arguments, status, cause):
     save(folder, k=["a"], n=[1])
     save(folder, "other.parquet", k=["a"])

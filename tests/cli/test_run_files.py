@@ -37,6 +37,7 @@ FILES = {
 
 @pytest.mark.parametrize("suffix", ["", ".gz"])
 @pytest.mark.parametrize("name", FILES)
+@pytest.mark.slow
 def test_type_of_the_file_decides_how_it_is_read(folder, name, suffix):
     data = FILES[name].encode()
     (folder.path / (name + suffix)).write_bytes(gzip.compress(data) if suffix else data)

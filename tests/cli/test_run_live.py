@@ -3,6 +3,8 @@
 import json
 import signal
 
+import pytest
+
 READINGS = """
 CREATE STREAM readings (dev STRING, ts BIGINT)
   WITH (kafka_topic='r', value_format='JSON', timestamp='ts');
@@ -75,6 +77,7 @@ def test_terminal_gets_a_table_that_data_cannot_drive(folder):
     assert row.split() == [r"\x1b[2J", "|", "1"]
 
 
+@pytest.mark.slow
 def test_long_run_shows_progress_on_a_terminal_only(folder):
     folder.write("in.jsonl", [{"dev": "a", "ts": 1}])
     slow = "import time\ndef slow(n: int) -> int:\n    time.sleep(1.1)\n    return n\n"

@@ -16,6 +16,8 @@ from contextlib import ExitStack, suppress
 import pytest
 from servers.process import program, wait_until
 
+pytestmark = pytest.mark.slow
+
 pyte = pytest.importorskip("pyte")
 
 STREAM = (

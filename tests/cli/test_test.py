@@ -47,6 +47,7 @@ def test_failure_shows_its_position_and_both_rows_and_the_next_test_runs(folder)
         ("--@expected.error: KsqlException\nASSERT VALUES o VALUES (1, 0);", "differs in V"),
     ],
 )
+@pytest.mark.slow
 def test_assertion_that_does_not_hold_fails(folder, rest, words):
     assert words in verdict(folder, SETUP + rest, 1)
 
@@ -86,6 +87,7 @@ def test_test_that_holds_passes(folder, text):
         ("--@test: a\n--@expected.error: ParseError\nSELECT `;\n" + PASSING, "never closed"),
     ],
 )
+@pytest.mark.slow
 def test_wrong_file_or_sql_is_an_error(folder, text, words):
     assert words in verdict(folder, text, 2)
 

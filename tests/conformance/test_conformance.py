@@ -57,6 +57,7 @@ def adapter(check):
 
 
 @pytest.mark.parametrize("area", AREAS)
+@pytest.mark.slow
 def test_every_case_passes_but_the_exceptions(area, cases, check, adapter):
     surprises = {}
     for case in filter(lambda case: case["area"] == area, cases):

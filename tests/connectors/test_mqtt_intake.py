@@ -57,6 +57,7 @@ def kept(packet_id, payload=b"ON", topic="t", *, again=False):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_equal_messages_count_once_wherever_the_broker_stops_reading(seed, monkeypatch):
     if seed % 2:
         monkeypatch.setattr(marks, "_WHOLE_PAGES", 100)

@@ -15,6 +15,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 MARK = "<!-- The examples on this page are run by tests/docs. -->"
 PAGES = {

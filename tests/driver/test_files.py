@@ -223,6 +223,7 @@ def test_failing_query_stops_alone_and_no_row_is_read_twice(run, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["out.json", "out.csv"])
+@pytest.mark.slow
 def test_crash_at_any_commit_leaves_each_row_once(run, tmp_path, monkeypatch, name):
     parts = (lines(*range(start, start + 1000, 2)) for start in range(0, 9000, 1000))
     (tmp_path / "a.jsonl").write_text("oops\n".join(parts))
@@ -248,6 +249,7 @@ def test_crash_at_any_commit_leaves_each_row_once(run, tmp_path, monkeypatch, na
 
 
 @pytest.mark.parametrize("name", ["out.json", "out.csv.gz"])
+@pytest.mark.slow
 def test_kills_leave_each_result_once(folder, name):
     count, chance, out = 240_000, random.Random(name), folder.path / name
     for part in range(3):

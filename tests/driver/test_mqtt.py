@@ -125,6 +125,7 @@ def test_each_row_is_a_message_over_tls_and_no_password_is_shown(folder, start_m
         ("", "--input mqtt://me:s3cret@127.0.0.1:{}/t", 2),
     ],
 )
+@pytest.mark.slow
 def test_errors_show_no_password(folder, data, script, binding, status):
     done = folder.run(script, f"{data} {binding.format(free_port())}", status=status)
     assert "s3cret" not in done.stderr

@@ -122,6 +122,7 @@ def take_despite_crashes(host, step, fuse, moments, *, restarts=True):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.slow
 def test_interruptions_change_nothing(name, seed, hosts, fuse, monkeypatch):
     random, script = Random(f"{name} {seed}"), SCENARIOS[name]
     inputs = steps(random, script, 24)
@@ -147,6 +148,7 @@ def test_interruptions_change_nothing(name, seed, hosts, fuse, monkeypatch):
 
 @pytest.mark.parametrize("restarts", [True, False], ids=["restart", "rollback"])
 @pytest.mark.parametrize("name", ["rollup FINAL of CHANGES", "streams FULL OUTER"])
+@pytest.mark.slow
 def test_crash_at_every_step_of_every_commit(name, restarts, hosts, fuse):
     script = SCENARIOS[name]
     inputs = steps(Random(name), script, 8)
@@ -161,6 +163,7 @@ def test_crash_at_every_step_of_every_commit(name, restarts, hosts, fuse):
 
 
 @pytest.mark.parametrize("name", [name for name, sql in SCENARIOS.items() if "IDLE" not in sql])
+@pytest.mark.slow
 def test_paused_queries_catch_up_to_the_same_results(name, hosts, fuse):
     random, script = Random(name), SCENARIOS[name]
     inputs = steps(random, script, 24)

@@ -57,6 +57,7 @@ def test_end_of_a_file_uses_up_no_retention(tmp_path, grace, last, starts):
 @pytest.mark.parametrize("emit", ["CHANGES", "FINAL"])
 @pytest.mark.parametrize("per_key", ["", ", TIME PER KEY"])
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_no_window_goes_before_its_retention_has_run_out(hosts, folder, emit, per_key, kind):
     random, db = Random(f"{folder}{emit}{per_key}{kind}"), hosts(folder)
     retentions = {"t": random.randint(8, 20), "rollup": random.randint(12, 40)}

@@ -8,6 +8,8 @@ from servers.kafka import JAVA_SOURCES, SMALL_JVM, java
 
 import tailrace
 
+pytestmark = pytest.mark.slow
+
 KEYS = 60
 SCRIPT = """
 CREATE STREAM events (k STRING KEY, n BIGINT)

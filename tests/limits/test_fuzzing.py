@@ -1,6 +1,8 @@
 import pytest
 from limits.fuzzers import faults
 
+pytestmark = pytest.mark.slow
+
 CASES = {
     "scripts": 300,
     "calls": 400,

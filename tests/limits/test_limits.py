@@ -13,6 +13,8 @@ from limits.trials import TRIALS, limit_of, query, stream, value, window
 import tailrace
 from tailrace.functions.scalar import regexes
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "limits.md").read_text()
 

@@ -14,6 +14,8 @@ from bench.report import figures, missed
 from bench.rounds import Result, Run, RunError, measure, time_command
 from bench.workloads import WORKLOADS, select
 
+pytestmark = pytest.mark.slow
+
 RIGHT = [{"id": 1, "mean": 2.5, "s": {"n": 1}}, {"id": 2, "mean": None, "s": {"n": 2}}]
 
 

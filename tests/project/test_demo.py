@@ -3,6 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def test_the_demo_accounts_for_every_reading(pytestconfig, tmp_path):
     examples = pytestconfig.rootpath / "examples"

@@ -15,7 +15,7 @@ from factory.plant import encoded, steady
 from servers.tailrace import Tailrace
 
 ROOT = Path(__file__).parents[2]
-pytestmark = pytest.mark.xdist_group("install")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("install")]
 
 
 def call(*command, folder, stdin=""):

@@ -15,6 +15,8 @@ from tests.time.rollup_cases import Level
 from tests.time.window_cases import inserts, stream, window_query
 from tests.time.window_models import WEIGHTED, Window
 
+pytestmark = pytest.mark.slow
+
 START = at("2020-01-01T00:00Z")
 HOURS = 24 * 25  # Longer than anything is remembered, or goes unswept.
 KINDS = [

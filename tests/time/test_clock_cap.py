@@ -33,6 +33,7 @@ MINUTES = Window("TUMBLING", MINUTE, final=True)
 
 @each_kind
 @each_emit
+@pytest.mark.slow
 def test_windows_near_the_clock(randoms, kind, final):
     for random in randoms:
         for options in ([], some_options(random, kind)):
@@ -49,6 +50,7 @@ def test_values_are_carried_only_as_far_as_the_clock(randoms, final):
 
 @each_kind
 @each_emit
+@pytest.mark.slow
 def test_rollups_near_the_clock(randoms, kind, final):
     for random in randoms:
         levels = random_levels(random, kind, final, some_options(random, kind))
@@ -58,6 +60,7 @@ def test_rollups_near_the_clock(randoms, kind, final):
 
 @pytest.mark.parametrize("kind", OUTER_SIDES)
 @pytest.mark.parametrize("grace", [False, True], ids=["no grace", "grace"])
+@pytest.mark.slow
 def test_joins_near_the_clock(randoms, kind, grace):
     for random in randoms:
         check(near_the_clock(random, join_cases.stream_join_case(random, kind, grace=grace)))

@@ -20,6 +20,7 @@ from tests.time.window_models import WEIGHTED
 
 @pytest.mark.parametrize("kind", OPTIONS)
 @pytest.mark.parametrize("final", [False, True], ids=["changes", "final"])
+@pytest.mark.slow
 def test_windows_after_a_filter(randoms, kind, final):
     for random in randoms:
         for options in ([], some_options(random, kind)):

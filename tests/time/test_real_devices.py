@@ -49,6 +49,7 @@ def test_silence_closes_a_window_only_under_idle_timeout(options, closed):
 
 
 @pytest.mark.parametrize("queued", [3, 2], ids=["all queued", "one read before"])
+@pytest.mark.slow
 def test_rows_that_queue_while_the_engine_is_stalled_are_not_late(tmp_path, queued):
     """In ms: the stall is longer than the timeout, and than the 300 that the window has left."""
     window = "WINDOW TUMBLING (SIZE 300 MILLISECONDS, IDLE TIMEOUT 1000 MILLISECONDS)"

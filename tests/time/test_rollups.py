@@ -21,6 +21,7 @@ def check_levels(random, levels, count=60):
 
 @pytest.mark.parametrize("kind", OPTIONS)
 @each_emit
+@pytest.mark.slow
 def test_each_level_is_the_aggregate_of_the_level_below(randoms, kind, final):
     for random in randoms:
         check_levels(random, random_levels(random, kind, final))
@@ -28,6 +29,7 @@ def test_each_level_is_the_aggregate_of_the_level_below(randoms, kind, final):
 
 @pytest.mark.parametrize("option", ["per_key", "fill", "idle", "offset", "revise"])
 @each_emit
+@pytest.mark.slow
 def test_child_with_one_option(randoms, option, final):
     for random in randoms:
         check_levels(random, random_levels(random, "TUMBLING", final, [option]))
@@ -35,6 +37,7 @@ def test_child_with_one_option(randoms, option, final):
 
 @pytest.mark.parametrize("kind", OPTIONS)
 @each_emit
+@pytest.mark.slow
 def test_child_with_several_options(randoms, kind, final):
     for random in randoms:
         check_levels(random, random_levels(random, kind, final, some_options(random, kind)))

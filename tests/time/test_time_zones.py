@@ -29,6 +29,7 @@ HOPPING = [
 
 @pytest.mark.parametrize(("zone", "change"), CHANGES)
 @pytest.mark.parametrize("kind", ["TUMBLING", "HOPPING"])
+@pytest.mark.slow
 def test_windows_follow_the_wall_clock(randoms, zone, change, kind):
     for random in randoms:
         size_ms, advance_ms = random.choice(TUMBLING if kind == "TUMBLING" else HOPPING)

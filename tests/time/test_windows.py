@@ -31,6 +31,7 @@ def test_plain_window(randoms, kind, final):
 
 @pytest.mark.parametrize(("kind", "option"), [(k, o) for k in OPTIONS for o in OPTIONS[k]])
 @each_emit
+@pytest.mark.slow
 def test_window_with_one_option(randoms, kind, option, final):
     for random in randoms:
         check(window_case(random, random_window(random, kind, final, [option])))

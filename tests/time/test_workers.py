@@ -22,6 +22,8 @@ from tests.time.window_cases import (
 )
 from tests.time.window_models import WEIGHTED, Window
 
+pytestmark = pytest.mark.slow
+
 ROWS = 3000
 CALLS = ["COUNT(*)", "AVG(v)", "LATEST_BY_OFFSET(v)", "EARLIEST_BY_TIME(v)", "COLLECT_LIST(v)"]
 TUMBLING = Window("TUMBLING", 20, grace_ms=5, final=True)

@@ -130,6 +130,7 @@ def test_a_message_too_large_for_an_item_raises_and_changes_nothing(strict, cloc
     assert plant.latest() == before
 
 
+@pytest.mark.slow
 def test_shuffled_concurrent_messages_give_the_graph_of_aegis_pi(strict, clock, shared):
     folder = shared / "factory" / "clean-15min"
     events = list(map(json.loads, (folder / "messages.jsonl").read_text().splitlines()))

@@ -14,7 +14,7 @@ from msgspec import to_builtins
 from tailrace.factory.contract.latest import Episode, Latest
 from tailrace.factory.reader import Reader
 
-pytestmark = pytest.mark.xdist_group("terraform")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("terraform")]
 
 REFRESH = {"action": "refresh_pipeline_status"}
 WISH = {

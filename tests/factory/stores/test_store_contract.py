@@ -127,6 +127,7 @@ def test_objects_are_found_by_key_and_by_any_prefix(stores):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_upkeep_changes_nothing_that_can_be_read(stores, clock, seed):
     rng, model = random.Random(seed), {}
     for step in range(25):
