@@ -18,6 +18,11 @@ def test_record_ahead_of_the_clock_makes_no_other_late(cluster):
     assert db.skipped == {}
 
 
+def test_topic_is_created_without_a_setting_that_the_broker_does_not_know(cluster):
+    cluster.broker.create(cluster.named("@plain"), 2, {}, if_known={"no.such.setting": "1"})
+    assert cluster.broker.partitions(cluster.named("@plain")) == 2
+
+
 def test_late_record_revises_a_window_and_its_rollup(cluster):
     cluster.create("@readings")
     cluster.send("@readings", readings(*range(0, 200_000, 10_000)), partition=0)

@@ -241,7 +241,8 @@ class WindowWriter(Grouping):
         time, epoch, kind = self._instant(out, row)
         assert isinstance(self.operator, Windows)
         due = self.w.name("due")
-        out.set_up(f"{due} = {self.w.constant(EPOCHS[kind], 'never')}")
+        known = f"{self.w.constant(self.operator, 'windows')}.due_ms"
+        out.set_up(f"{due} = {self.w.constant(EPOCHS[kind], 'never') if kind else known}")
         pass_time = self.w.constant(partial(pass_instant, self.operator), "pass_time")
         with out.block(f"if {time} >= {due}"):
             out.write(f"{due} = {pass_time}({epoch}, {time})")

@@ -70,6 +70,9 @@ class Deduplicator(Operator):
 
     def advance(self, time_ms: int) -> None:
         """Move stream time and drop old entries. An early record does neither."""
+        if time_ms <= (cap_ms := self.guard.cap_ms) < self.sweep_ms:  # Only the clock has moved.
+            self.time_ms, self.due_ms = time_ms, cap_ms + 1
+            return
         if (time_ms := self.guard.capped(time_ms)) <= self.time_ms:
             return
         self.time_ms = time_ms
@@ -79,7 +82,7 @@ class Deduplicator(Operator):
                 self._swept_ms = floor_ms
                 self._sweep(floor_ms)
             self.sweep_ms = time_ms + self.for_ms // (2 * _SWEEP_STEPS if self._unswept else 2)
-        self.due_ms = min(self.sweep_ms, self.guard.cap_ms + 1)
+        self.due_ms = min(self.sweep_ms, cap_ms + 1)
 
     def recheck(self) -> None:
         self.due_ms = -1

@@ -31,7 +31,7 @@ class PerKey(Operator):
         self, rules: Rules, store: StateStore, make: Callable[[Rules, StateStore, Any], Timed]
     ) -> None:
         self.rules = rules
-        self.due_ms = -1
+        self.due_ms = self._next_step_ms = -1
         self.floor_ms = -FOREVER  # Keys behind this time are forgotten.
         # The clock at the last call of `idle`. The loop applies IDLE TIMEOUT up to this time before
         # it handles a silent key's next record.
@@ -53,6 +53,10 @@ class PerKey(Operator):
     def find(self, key: Any, time_ms: int, is_dropped: bool = False) -> Timed | None:
         """Return the windows of a record's key. If it has none, log it, unless WHERE dropped it."""
         guard = self.rules.guard
+        is_usual = time_ms <= (cap_ms := guard.cap_ms) < self._next_step_ms
+        if is_usual and (timed := self.timed.get(key)) is not None:  # Only the clock has moved.
+            self.due_ms = cap_ms + 1
+            return timed
         if time_ms > guard.horizon_ms:
             if not is_dropped:
                 guard.early(time_ms)
@@ -60,7 +64,8 @@ class PerKey(Operator):
         reached_ms = guard.capped(time_ms)
         if time_ms >= self.due_ms:
             step_ms = reached_ms - reached_ms % _STEP_MS
-            self.due_ms = min(step_ms + _STEP_MS, guard.cap_ms + 1)
+            self._next_step_ms = step_ms + _STEP_MS
+            self.due_ms = min(self._next_step_ms, cap_ms + 1)
             if not self.rules.driven:
                 self.advance(step_ms - self._timeout_ms)
         if (timed := self.timed.get(key)) is not None:

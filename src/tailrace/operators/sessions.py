@@ -15,7 +15,7 @@ from msgspec import Struct
 from tailrace.model.keys import in_order
 from tailrace.operators.base import FOREVER, Accumulator
 from tailrace.operators.state_store import Serde, StateStore
-from tailrace.operators.timed import Rules, Timed
+from tailrace.operators.timed import Continuous, Rules
 from tailrace.operators.timers import Timers
 
 _START = attrgetter("start_ms")
@@ -43,15 +43,14 @@ _SEVERAL = Serde(
 )
 
 
-class Sessions(Timed):
+class Sessions(Continuous):
     """The open sessions of all keys that share a stream time."""
 
-    __slots__ = ("announced_ms", "earlier", "gap_ms", "latest", "time_ms", "timers")
+    __slots__ = ("announced_ms", "earlier", "gap_ms", "latest", "timers")
 
     def __init__(self, rules: Rules, store: StateStore, key: Any = None) -> None:
         super().__init__(rules, store, key)
         self.gap_ms = rules.window.size_ms
-        self.time_ms = -1
         self.announced_ms = -1
         store.keep("sessions", self, "time_ms", "announced_ms")
         self.latest = store.map("latest", resident=True, serde=_ONE)
@@ -69,11 +68,8 @@ class Sessions(Timed):
         if time_ms >= self.time_ms:
             if time_ms < self.due_ms:
                 self.time_ms = time_ms
-            elif time_ms > rules.guard.horizon_ms:
-                rules.guard.early(time_ms)
+            elif not self.reach(time_ms):
                 return None
-            else:
-                self.advance(rules.guard.capped(time_ms))
         floor_ms = self.time_ms - self.gap_ms - rules.grace_ms  # Sessions ending below are closed.
         latest: Session | None = self.latest.get(key)
         if latest is not None and time_ms >= latest.start_ms and latest.end_ms >= floor_ms:
@@ -90,10 +86,10 @@ class Sessions(Timed):
 
     def advance(self, time_ms: int) -> None:
         self.time_ms = max(self.time_ms, time_ms)
-        self.due_ms = self.rules.guard.cap_ms + 1
+        self.set_due(FOREVER)
         if not self.rules.lazy:
             self.flush()
-            self.due_ms = min(self.due_ms, self.next_close_ms())
+            self.hasten(self.next_close_ms())
 
     def next_close_ms(self) -> int:
         return self.timers.next_ms + self.gap_ms + self.rules.grace_ms + 1
@@ -133,7 +129,7 @@ class Sessions(Timed):
         session = Session(key, start_ms, end_ms, self.rules.new())
         self.timers.add(end_ms, session)
         if not self.rules.lazy:
-            self.due_ms = min(self.due_ms, self.next_close_ms())
+            self.hasten(self.next_close_ms())
         return session
 
     def _place_among(self, key: Any, time_ms: int, floor_ms: int) -> Session | None:

@@ -18,7 +18,7 @@ from typing import Any
 from tailrace.model.keys import in_order, sorted_if_comparable
 from tailrace.operators.base import FOREVER, Accumulator
 from tailrace.operators.state_store import Map, Serde, StateStore
-from tailrace.operators.timed import Rules, Timed
+from tailrace.operators.timed import Continuous, Rules
 from tailrace.operators.timers import Timers
 
 _STRIDE = 32
@@ -82,15 +82,14 @@ def _by_time_and_key(rows: list[tuple[int, Any]]) -> list[tuple[int, Any]]:
     return [row for _, alike in groups for row in in_order(list(alike))]
 
 
-class Sliding(Timed):
+class Sliding(Continuous):
     """The sliding windows of all keys that share a stream time."""
 
-    __slots__ = ("blocks", "numbers", "size_ms", "time_ms", "waiting")
+    __slots__ = ("blocks", "numbers", "size_ms", "waiting")
 
     def __init__(self, rules: Rules, store: StateStore, key: Any = None) -> None:
         super().__init__(rules, store, key)
         self.size_ms = rules.window.size_ms
-        self.time_ms = -1
         store.keep("sliding", self, "time_ms")
         self.blocks: dict[int, Map] = {}
         self.numbers: Timers[None] = Timers()  # The keys of `blocks`.
@@ -107,11 +106,8 @@ class Sliding(Timed):
         if time_ms >= self.time_ms:
             if time_ms < self.due_ms:
                 self.time_ms = time_ms
-            elif time_ms > rules.guard.horizon_ms:
-                rules.guard.early(time_ms)
+            elif not self.reach(time_ms):
                 return None
-            else:
-                self.advance(rules.guard.capped(time_ms))
         elif time_ms + rules.grace_ms < self.time_ms:
             rules.guard.late(time_ms)
             return None
@@ -132,7 +128,7 @@ class Sliding(Timed):
         else:
             self.waiting.out_of_order.add(time_ms, key)
         if not rules.lazy:
-            self.due_ms = min(self.due_ms, self.next_close_ms())
+            self.hasten(self.next_close_ms())
         return None
 
     def advance(self, time_ms: int) -> None:
@@ -144,9 +140,9 @@ class Sliding(Timed):
         for number, _ in self.numbers.before(oldest):
             self.store.drop(self.blocks.pop(number))
         self.notify_closed(oldest * size_ms)
-        self.due_ms = min((oldest + 2) * size_ms + rules.grace_ms, rules.guard.cap_ms + 1)
+        self.set_due((oldest + 2) * size_ms + rules.grace_ms)
         if not rules.lazy:
-            self.due_ms = min(self.due_ms, self.next_close_ms())
+            self.hasten(self.next_close_ms())
 
     def next_close_ms(self) -> int:
         return self.waiting.next_ms + self.rules.grace_ms + 1

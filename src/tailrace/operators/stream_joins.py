@@ -132,6 +132,9 @@ class Side:
 
     def admit(self, key: Any, time_ms: int) -> int:
         """Return how far a time past `due_ms` moves stream time, or log it as early and give -1."""
+        if time_ms <= (cap_ms := self.guard.cap_ms) <= self.sweep_ms:  # Only the clock has moved.
+            self.due_ms = cap_ms
+            return time_ms
         if (reached_ms := self.guard.capped(time_ms)) < 0:
             self.guard.early(time_ms)
             return -1
@@ -140,7 +143,7 @@ class Side:
         if reached_ms > self.sweep_ms:
             self.sweep_ms = reached_ms + self.keep_ms // _SWEEPS_PER_RETENTION
             self._forget_before(reached_ms - self.keep_ms)
-        self.due_ms = min(self.sweep_ms, self.guard.cap_ms)
+        self.due_ms = min(self.sweep_ms, cap_ms)
         return reached_ms
 
     def _forget_before(self, floor_ms: int) -> None:

@@ -114,3 +114,38 @@ class Timed(Operator):
     @property
     def memory_ms(self) -> int:
         return self.rules.window.size_ms + self.rules.grace_ms
+
+
+class Continuous(Timed):
+    """Windows whose bounds come from their records, so that stream time itself must be kept.
+
+    The loop sets `time_ms` to any later time below `due_ms`. That is the earlier of `work_ms`, when
+    something must be closed, and the first time above the cap.
+    """
+
+    __slots__ = ("time_ms", "work_ms")
+
+    def __init__(self, rules: Rules, store: StateStore, key: Any = None) -> None:
+        super().__init__(rules, store, key)
+        self.time_ms = self.work_ms = -1
+
+    def reach(self, time_ms: int) -> bool:
+        """Move stream time for a record at or after `due_ms`, or log it as early."""
+        guard = self.rules.guard
+        if time_ms <= (cap_ms := guard.cap_ms) and time_ms < self.work_ms:  # The clock has moved.
+            self.time_ms = time_ms
+            self.due_ms = cap_ms + 1 if cap_ms < self.work_ms else self.work_ms
+        elif time_ms > guard.horizon_ms:
+            guard.early(time_ms)
+            return False
+        else:
+            self.advance(guard.capped(time_ms))
+        return True
+
+    def set_due(self, work_ms: int) -> None:
+        self.work_ms, self.due_ms = work_ms, min(work_ms, self.rules.guard.cap_ms + 1)
+
+    def hasten(self, work_ms: int) -> None:
+        """Note that something must be closed at this time at the latest."""
+        if work_ms < self.work_ms:
+            self.work_ms, self.due_ms = work_ms, min(work_ms, self.due_ms)

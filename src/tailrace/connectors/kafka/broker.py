@@ -133,12 +133,32 @@ class Broker:
             raise DataError(f"Kafka at {self.settings.servers} has no topic {topic}.", fix=fix)
         return count
 
-    def create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
-        """Create a topic unless it is there, and wait until it can be used."""
+    def create(
+        self,
+        topic: str,
+        partitions: int,
+        config: Mapping[str, str],
+        if_known: Mapping[str, str] | None = None,
+    ) -> None:
+        """Create a topic unless it is there, and wait until it can be used.
+
+        `if_known` holds settings that are left out for a broker which refuses them, as one that is
+        older than they are does.
+        """
         replicas = self.settings.number("tailrace.replication.factor", -1)
-        new = NewTopic(topic, partitions, replicas, config=dict(config))
-        with self.explained(), _allowing(KafkaError.TOPIC_ALREADY_EXISTS):
+
+        def request(settings: Mapping[str, str]) -> None:
+            new = NewTopic(topic, partitions, replicas, config=dict(settings))
             self._admin.create_topics([new], request_timeout=self.timeout_seconds)[topic].result()
+
+        with self.explained(), _allowing(KafkaError.TOPIC_ALREADY_EXISTS):
+            try:
+                request({**config, **(if_known or {})})
+            except KafkaException as refusal:
+                codes = KafkaError.INVALID_CONFIG, KafkaError.POLICY_VIOLATION
+                if not if_known or refusal.args[0].code() not in codes:
+                    raise
+                request(config)
         deadline = monotonic() + self.timeout_seconds
         while topic not in self.topics() and monotonic() < deadline:
             sleep(_RETRY_SECONDS)

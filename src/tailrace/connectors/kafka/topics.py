@@ -3,6 +3,9 @@
 from tailrace.connectors.kafka.broker import Broker
 from tailrace.model.sources import Source
 
+_HOUR_MS = 3_600_000
+_NO_LIMIT = 2**63 - 1
+
 
 def create_topic(broker: Broker, source: Source) -> None:
     config = {}
@@ -12,7 +15,13 @@ def create_topic(broker: Broker, source: Source) -> None:
         config["message.timestamp.type"] = "LogAppendTime"
     limits = {"retention.ms": source.retention.ms, "retention.bytes": source.retention.bytes}
     config |= {name: str(limit) for name, limit in limits.items() if limit is not None}
-    broker.create(source.topic, source.partitions, config)
+    # Kafka 4 refuses a message that is dated over an hour ahead, which would stop the query that
+    # writes it. A query may pass on any time, so a derived source's topic gets no limit.
+    ahead_ms = _NO_LIMIT
+    if not source.derived and source.max_future_ms is not None:
+        ahead_ms = min(source.max_future_ms + _HOUR_MS, _NO_LIMIT)
+    newer = {"message.timestamp.after.max.ms": str(ahead_ms)}
+    broker.create(source.topic, source.partitions, config, if_known=newer)
 
 
 def places_of(source: Source) -> list[tuple[str, int]]:
