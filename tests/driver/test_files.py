@@ -17,7 +17,7 @@ import tailrace
 from tailrace.cli.main import main
 from tailrace.engine.driver.arguments import Arguments
 from tailrace.engine.driver.driver import Driver
-from tailrace.engine.scripts.runner import run_scripts
+from tailrace.engine.scripts.runner import ScriptRunner
 from tailrace.model.errors import Script
 from tailrace.state.database import Database
 
@@ -294,7 +294,7 @@ def test_output_that_nobody_reads_does_not_stall_intake(tmp_path):
     (tmp_path / "in.jsonl").write_text(lines(*range(20_000)))
     os.mkfifo(pipe := tmp_path / "pipe")
     with tailrace.connect(tmp_path / "d") as db:
-        runner = run_scripts(db.engine, [Script("q", COPY)], {})
+        (runner := ScriptRunner(db.engine)).define([Script("q", COPY)], {})
         arguments = Arguments([str(tmp_path / "in.jsonl")], [str(pipe)])
         with Driver(db.engine, runner, arguments) as driver:
             driver.read()

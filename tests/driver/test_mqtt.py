@@ -10,7 +10,7 @@ import tailrace
 from tailrace.connectors.mqtt.source import Backlog
 from tailrace.engine.driver.arguments import Arguments
 from tailrace.engine.driver.driver import Driver
-from tailrace.engine.scripts.runner import run_scripts
+from tailrace.engine.scripts.runner import ScriptRunner
 from tailrace.model.errors import Script
 from tailrace.mqtt import MqttAddress, Publisher, Subscriber
 
@@ -159,7 +159,7 @@ def test_kills_lose_and_double_no_message(folder, broker):
 def test_committed_message_whose_acknowledgement_was_lost_is_dropped(tmp_path, broker, monkeypatch):
     def session(work):
         with tailrace.connect(tmp_path) as db:
-            runner = run_scripts(db.engine, [Script("q", JSON)], {})
+            (runner := ScriptRunner(db.engine)).define([Script("q", JSON)], {})
             with Driver(db.engine, runner, Arguments([broker.url("in/#")]), on_failure=pytest.fail):
                 work(db)
             return db.skipped

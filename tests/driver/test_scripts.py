@@ -103,3 +103,77 @@ def test_bare_query_has_one_hidden_stream_and_only_if_it_has_state(start):
     assert len(first) == len(edited) == 2
     assert start(S + "SELECT * FROM s;") == edited
     assert start(S + "SELECT * FROM s EMIT CHANGES;") == ["S"]
+
+
+LIMITS = """CREATE TABLE limits (k STRING PRIMARY KEY, most INT)
+    WITH (kafka_topic='limits', value_format='JSON');
+    CREATE TABLE shown AS SELECT k, most FROM limits;"""
+MOST = "SELECT most FROM shown WHERE k = 'a'"
+
+
+def limits(*values, key="a"):
+    return "".join(f"INSERT INTO limits VALUES ('{key}', {value});" for value in values)
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        [(90,), (120,), (90,)],
+        [(90, 100), (95, 100), (95,), (95, 100), (100, 95), (100, 95, 100)],
+    ],
+)
+def test_insert_into_a_table_runs_when_it_differs_from_the_previous_runs(start, edits):
+    assert [start(LIMITS + limits(*each), show=MOST) for each in edits] == [[e[-1]] for e in edits]
+
+
+def test_clients_row_stays_until_the_scripts_insert_of_that_key_changes(start, tmp_path):
+    start(LIMITS + limits(90) + limits(1, key="b"))
+    with tailrace.connect(tmp_path) as db:
+        db.execute(limits(70))
+    assert start("", show=MOST) == [70]
+    assert start(LIMITS + limits(2, key="b") + limits(90), show=MOST) == [70]
+    assert start(LIMITS, show=MOST) == [70]
+    assert start(LIMITS + limits(90), show=MOST) == [90]
+
+
+def test_table_that_is_made_anew_gets_the_scripts_rows(start):
+    start(LIMITS + limits(90))
+    start("DROP TABLE shown DELETE TOPIC; DROP TABLE limits DELETE TOPIC;")
+    assert start(LIMITS + limits(90), show=MOST) == [90]
+
+
+def test_insert_into_a_table_that_has_since_gained_a_column_is_no_error(start):
+    script = f"{LIMITS} {limits(90)} ALTER TABLE limits ADD COLUMN least INT;"
+    assert start(script, show=MOST) == start(script, show=MOST) == [90]
+
+
+def test_insert_into_a_table_that_format_1_carried_out_is_not_repeated(start, tmp_path):
+    start(LIMITS + limits(90))
+    with tailrace.connect(tmp_path) as db, db.engine.transaction() as engine:
+        db.execute(limits(70))
+        history = engine.backend.catalog_store.script_history
+        newer = [key for key in history if key[0] in ("script keys of", "last insert of")]
+        assert [history.pop(key) for key in newer]
+    found = [start(LIMITS + limits(most), show=MOST) for most in (90, 90, 120, 90)]
+    assert found == [[70], [70], [120], [90]]
+
+
+COPIES = [f"INSERT INTO t SELECT k, v * {n} AS v FROM s;" for n in (1, 10)]
+
+
+@pytest.mark.parametrize(("left", "added"), [("", []), (COPIES[1], [20])])
+def test_removed_insert_into_stops_and_runs_again_when_it_is_back(start, left, added):
+    start(S + T + COPIES[0] + left)
+    with pytest.warns(UserWarning, match="no longer has it"):
+        assert start(S + T + left, [2], "SELECT v FROM t") == added
+    assert 3 in start(S + T + COPIES[0] + left, [3], "SELECT v FROM t")
+
+
+def test_scripts_that_do_not_fill_its_target_leave_an_insert_into_running(start):
+    start(S + T + COPIES[0])
+    assert start(S, [1], "SELECT v FROM t") == [1]
+
+
+def test_removed_insert_into_may_also_be_terminated(start):
+    start(S + T + COPIES[0])
+    assert start(f"{S} {T} TERMINATE INSERTQUERY_0;", [1], "SELECT v FROM t") == []

@@ -94,6 +94,16 @@ class Batch(Struct):
             rows, lambda at: self.origin(start + at), unreadable, self.instants, beside, nulled
         )
 
+    def pick(self, indexes: Sequence[int]) -> "Batch":
+        """Return some of the rows, in order, and all that was unreadable."""
+        return replace(
+            self,
+            rows=[self.rows[index] for index in indexes],
+            origin=lambda at: self.origin(indexes[at]),
+            beside=[self.beside[index] for index in indexes] if self.beside else (),
+            nulled={at: self.nulled[n] for at, n in enumerate(indexes) if n in self.nulled},
+        )
+
     def nulled_in(self, start: int, stop: int, first: int = 0) -> dict[int, Sequence[str]]:
         """Return `nulled` for some of the rows, which are numbered anew from `first`."""
         indexes = self.nulled.keys() & range(start, stop) if self.nulled else ()

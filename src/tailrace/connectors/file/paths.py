@@ -63,6 +63,15 @@ def open_output(
     return OutputFile(os.path.expanduser(location), writer)
 
 
+def stamp_of(path: str) -> object:
+    """Return a value that changes when a file's text or permissions do, or it comes or goes."""
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        return error.errno
+    return status.st_ino, status.st_size, status.st_ctime_ns
+
+
 def check_apart(location: str, others: Iterable[str]) -> None:
     """Refuse to write a file that is also used otherwise, under any name or as standard input."""
     taken = {_identity(each) for each in others if each != "-"}

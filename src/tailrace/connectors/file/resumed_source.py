@@ -1,6 +1,5 @@
 """Files into a data folder. Rows are committed together with their files' offsets."""
 
-import os
 from collections.abc import Iterator, Sequence
 from functools import partial
 from time import monotonic, sleep
@@ -8,12 +7,15 @@ from time import monotonic, sleep
 from msgspec import convert, to_builtins
 
 from tailrace.connectors.file.offsets import FileOffset
+from tailrace.connectors.file.paths import stamp_of
 from tailrace.connectors.file.readers import FileReader
 from tailrace.connectors.file.recognising import assign
 from tailrace.connectors.file.resumed_file import ResumedFile
 from tailrace.connectors.file.source import FileSource
+from tailrace.connectors.file.table_files import TableFiles, is_compared_whole
 from tailrace.connectors.protocols import Input, Offsets
 from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.layouts import Layout
 from tailrace.dataflow.program import Program
 from tailrace.model.errors import DataError, StorageError
 from tailrace.model.records import Batch
@@ -45,11 +47,11 @@ class _ResumedReader(FileReader):
 class ResumedFileSource(FileSource):
     """If the graph changes, as it does after a rollback, reading starts over from the offsets."""
 
-    _readers: Sequence[_ResumedReader]
-
     def __init__(self, names: Sequence[str], files: Sequence[Input], dataflow: Dataflow) -> None:
         super().__init__(names, list(dict.fromkeys(files)), dataflow)
         self._program: Program | None = None
+        self._resumed: list[_ResumedReader] = []
+        self._tables: list[TableFiles] = []
         self._failure: DataError | None = None
         self._failed_at, self._failed_stamps = 0.0, list[object]()
 
@@ -71,41 +73,50 @@ class ResumedFileSource(FileSource):
         try:
             if self._dataflow.program is not self._program:
                 self._resume(offsets)
-            self._read_round()
-            while not self.has_ended and monotonic() < deadline:
+            while not self.has_ended:
                 self._read_round()
+                if monotonic() >= deadline:
+                    break
         except StorageError:
             raise
         except DataError as error:  # The rows before it are committed, and then `poll` raises it.
             self._failure, self.has_ended = error, False
             self._failed_at, self._failed_stamps = monotonic(), self._stamps()
-        for reader in self._readers:
+        for reader in self._resumed:
             if (offset := reader.offset).end.offset and offset is not reader.saved:
                 reader.saved, offsets[reader.key] = offset, to_builtins(offset)
+        for table in self._tables if self.has_ended else ():
+            table.complete(offsets)
 
     def is_behind(self) -> bool:
         return not (self.has_ended or self._failure)
 
     def _stamps(self) -> list[object]:
-        return [_stamp(each.location) for each in self.files]
+        return [stamp_of(each.location) for each in self.files]
 
     def _resume(self, offsets: Offsets) -> None:
         is_first, self._program = self._program is None, self._dataflow.program
-        self._readers, readers = [], dict[Input, _ResumedReader]()
+        self._resumed, self._tables, readers = [], [], dict[Input, FileReader]()
         for topic in dict.fromkeys(each.topic for each in self.files):
             inputs = [each for each in self.files if each.topic == topic]
-            readers.update(zip(inputs, self._readers_of(topic, inputs, offsets), strict=True))
+            if not (layout := self._program.layout(topic)).writers:
+                raise DataError(f"Files are read into topic {topic}, which no longer has a source.")
+            if is_compared_whole(layout):
+                self._tables.append(table := TableFiles(self._dataflow, inputs, layout))
+                table.compare(offsets)
+                readers |= table.readers
+            else:
+                self._resumed += (own := list(self._readers_of(inputs, layout, offsets)))
+                readers.update(zip(inputs, own, strict=True))
         if is_first:
-            files = (reader.file for reader in readers.values())
-            self.new_names += [file.name for file in files if not file.first.end.offset]
-        self._start([readers[each] for each in self.files])
+            self.new_names += [at.file.name for at in self._resumed if not at.file.first.end.offset]
+            self.new_names += [name for table in self._tables for name in table.new_names]
+        self._start([readers[each] for each in self.files if each in readers])
 
     def _readers_of(
-        self, topic: str, inputs: Sequence[Input], offsets: Offsets
+        self, inputs: Sequence[Input], layout: Layout, offsets: Offsets
     ) -> Iterator[_ResumedReader]:
-        layout, say = self._dataflow.program.layout(topic), self._dataflow.log.warn
-        if not layout.writers:
-            raise DataError(f"Files are read into topic {topic}, which no longer has a source.")
+        topic, say = inputs[0].topic, self._dataflow.log.warn
         make = partial(ResumedFile, fields=layout.fields, column_names=layout.column_names, say=say)
         files = [make(each.location) for each in inputs]
         stored = {
@@ -117,12 +128,3 @@ class ResumedFileSource(FileSource):
             reader = _ResumedReader(self._dataflow, topic, file, layout)
             reader.key = _OFFSET, topic, number
             yield reader
-
-
-def _stamp(path: str) -> object:
-    """Return a value that changes when a file's text or permissions do, or it comes or goes."""
-    try:
-        status = os.stat(path)
-    except OSError as error:
-        return error.errno
-    return status.st_ino, status.st_size, status.st_ctime_ns

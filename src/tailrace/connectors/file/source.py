@@ -68,7 +68,7 @@ class FileSource:
 
     def _start(self, readers: Sequence[FileReader]) -> None:
         self._readers, self.groups, self._rounds = readers, in_order(readers), None
-        self.has_ended = False
+        self.has_ended = not self.groups
 
     def _read_round(self) -> None:
         """Give the dataflow about one batch, or move on to the next group."""

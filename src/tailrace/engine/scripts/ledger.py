@@ -1,7 +1,8 @@
 """Which statements of start-up scripts a data folder has already carried out.
 
 A statement is known by a digest of its tokens, so layout and comments do not count. Each stream,
-table and type has the list of statements that made it what it is. Other statements happen once.
+table and type has the list of statements that made it what it is. Other statements happen once,
+except that `table_rows` may write a table's row again.
 """
 
 from collections import ChainMap, Counter, defaultdict

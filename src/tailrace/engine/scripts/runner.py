@@ -5,8 +5,8 @@ because it stands further down. A durable backend remembers which statements it 
 the same scripts can be given at every start, and to every server.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from tailrace.engine.engine import Engine
@@ -53,27 +53,38 @@ class ScriptRunner:
                 self._take(place, statement)
         if self._history:
             with engine.transaction():
+                self._history.stop_removed_queries()
                 self._history.drop_stale_streams(self.last)
 
     def insert(self) -> None:
         """Insert the scripts' rows. If one of them is wrong, none is inserted."""
         with self._engine.transaction():
-            ready = [
-                (place, *self._records(rows, span), span) for place, rows, span in self._inserts
-            ]
-            for place, target, records, span in ready:
-                self._insert(
-                    place, partial(put_records, self._engine.backend, target, records, span)
-                )
-        self._inserts.clear()
+            ready = []
+            for place, action, span in self._inserts:
+                with self._unless_done(place):
+                    ready.append((place, *self._records(action, span), span))
+            if history := self._history:
+                for place, target, records, _ in ready:
+                    history.expect(place, target, records)
+            for each in ready:
+                self._insert(*each)
+            if history:
+                history.forget_removed_rows()
+
+    def _unless_done(self, place: int) -> AbstractContextManager[object]:
+        """An INSERT that was carried out before need not suit its table as that is now."""
+        is_done = self._history is not None and self._history.is_done(place)
+        return suppress(AnalysisError) if is_done else nullcontext()
 
     def _take(self, place: int, statement: Statement) -> None:
         engine, history = self._engine, self._history
         if isinstance(statement, InsertValues):
-            if history is None or not history.is_done(place):
-                action = engine.plan(statement)
-                assert isinstance(action, InsertRows)
-                self._inserts.append((place, action, statement.span))
+            target = engine.catalog.sources.get(statement.target.text)
+            if history is None or not history.is_done(place) or (target and target.is_table):
+                with self._unless_done(place):
+                    action = engine.plan(statement)
+                    assert isinstance(action, InsertRows)
+                    self._inserts.append((place, action, statement.span))
             return
         if engine.backend.is_shared and isinstance(statement, Select | Print):
             cause = "On Kafka, a script's query needs a topic to write to."
@@ -99,12 +110,14 @@ class ScriptRunner:
             raise AnalysisError(cause, span=span, fix="Remove the INSERT or the DROP.")
         return target, records_of(InsertRows(target, action.rows), span, self._engine.clock())
 
-    def _insert(self, place: int, put: Callable[[], None]) -> None:
+    def _insert(self, place: int, target: Source, records: list[Record], span: Span) -> None:
         backend, history = self._engine.backend, self._history
+        claimed: list[Record] = []
 
         def put_once() -> None:
-            if history is None or history.claim(place):
-                put()
+            claimed[:] = history.claim(place, target, records) if history else records
+            if claimed:
+                put_records(backend, target, claimed, span)
 
         try:
             backend.atomically(put_once)
@@ -112,7 +125,7 @@ class ScriptRunner:
             # Kafka stores the claim and the rows apart, so a failure does not undo the claim.
             is_none_stored = not isinstance(error, RowsNotStored) or error.is_none_stored
             if history and backend.is_shared and is_none_stored:
-                history.release(place)
+                history.release(place, target, claimed)
             raise
 
     def _set_last(self, last: LastQuery) -> None:
