@@ -3,7 +3,7 @@
 from tailrace.connectors.mqtt.address import MqttAddress
 from tailrace.connectors.mqtt.consumer import Consumer
 from tailrace.connectors.mqtt.link import Backoff, MqttError
-from tailrace.connectors.mqtt.marks import NoteKey, Notes
+from tailrace.connectors.mqtt.marks import OffsetKey, Offsets
 from tailrace.connectors.mqtt.publisher import Publisher, Receipt
 from tailrace.connectors.mqtt.subscriber import Subscriber
 from tailrace.connectors.mqtt.wire import Message
@@ -14,8 +14,8 @@ __all__ = [
     "Message",
     "MqttAddress",
     "MqttError",
-    "NoteKey",
-    "Notes",
+    "OffsetKey",
+    "Offsets",
     "Publisher",
     "Receipt",
     "Subscriber",

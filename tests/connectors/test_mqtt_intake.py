@@ -13,14 +13,14 @@ from tailrace.mqtt import Message
 
 
 class Input:
-    """An intake whose notes are committed to a dictionary."""
+    """An intake whose offsets are committed to a dictionary."""
 
-    def __init__(self, notes=None):
-        self.notes, self.largest_commit = dict(notes or {}), 0
+    def __init__(self, offsets=None):
+        self.offsets, self.largest_commit = dict(offsets or {}), 0
         self.restart()
 
     def restart(self, is_resumed=True):
-        self.intake, self.sequence = Intake(self.notes.get), 0
+        self.intake, self.sequence = Intake(self.offsets.get), 0
         self.reconnect(is_resumed)
 
     def reconnect(self, is_resumed=True):
@@ -31,12 +31,12 @@ class Input:
         for message in messages:
             message.sequence, self.sequence = self.sequence, self.sequence + 1
         delivery = self.intake.prepare(list(messages), self.sequence)
-        self.largest_commit = max(self.largest_commit, size(delivery.notes))
-        for key, note in delivery.notes.items():
-            if note is None:
-                del self.notes[key]
+        self.largest_commit = max(self.largest_commit, size(delivery.offsets))
+        for key, offset in delivery.offsets.items():
+            if offset is None:
+                del self.offsets[key]
             else:
-                self.notes[key] = note
+                self.offsets[key] = offset
         assert len(delivery.messages) + len(delivery.repeats) == len(messages)
         return delivery.messages
 
@@ -44,8 +44,8 @@ class Input:
         return len(self.take(*messages))
 
 
-def size(notes):
-    return sum(len(note) for note in notes.values() if isinstance(note, bytes))
+def size(offsets):
+    return sum(len(offset) for offset in offsets.values() if isinstance(offset, bytes))
 
 
 def live(packet_id, payload=b"ON", topic="t", *, again=False):
@@ -85,17 +85,17 @@ def test_equal_messages_count_once_wherever_the_broker_stops_reading(seed, monke
     assert input_.largest_commit < 200_000
 
 
-def test_notes_stay_small_however_long_the_broker_confirms_nothing(monkeypatch):
+def test_offsets_stay_small_however_long_the_broker_confirms_nothing(monkeypatch):
     monkeypatch.setattr(marks, "_WHOLE_PAGES", 70)
     input_ = Input()
     for start in range(0, 200_000, 10_000):
         input_.take(*(live(n % 65_535 + 1) for n in range(start, start + 10_000)))
-    assert size(input_.notes) < 300_000
+    assert size(input_.offsets) < 300_000
     while (sequence := input_.intake.release()) is not None:
         input_.connection.confirmed = sequence + 1
         input_.take()
     assert input_.connection.confirmed == 200_000
-    assert len(input_.notes) < 70
+    assert len(input_.offsets) < 70
 
 
 def test_message_is_new_unless_it_is_flagged_and_has_the_same_id_and_content():
@@ -136,14 +136,14 @@ def test_retry_during_a_connection_is_recognised():
     assert Input().count(live(1), live(2), live(1, again=True), live(3, again=True)) == 3
 
 
-def test_notes_of_format_1_are_migrated():
+def test_offsets_of_format_1_are_migrated():
     old = [marks.mark(live(n + 1)) for n in range(40_000)]
     pages = {(turn % 129,): old[turn * 256 : turn * 256 + 256] for turn in range(157)}
     input_ = Input({(): 40_000, **pages})
     assert input_.count(*(live(n, again=True) for n in range(10_000, 20_000))) == 0
     input_.restart()
     assert input_.count(*(live(n, again=True) for n in range(15_000, 40_003))) == 2
-    assert not input_.notes.keys() & {(), *pages}
+    assert not input_.offsets.keys() & {(), *pages}
 
 
 @pytest.mark.parametrize("is_resumed", [True, False])
@@ -181,7 +181,7 @@ def test_only_so_many_topics_are_remembered(monkeypatch):
     input_.restart()
     assert input_.count(*(kept(0, topic=str(n)) for n in range(172, 300))) == 0
     assert input_.count(kept(0, topic="171")) == 1
-    assert size(input_.notes) == 128 * 24
+    assert size(input_.offsets) == 128 * 24
 
 
 def test_retained_message_with_the_crc32_of_the_last_one_is_new():

@@ -12,6 +12,9 @@ import pytest
 from servers.kafka import Kafka
 from servers.process import wait_until
 
+from tailrace.engine.scripts.runner import run_scripts
+from tailrace.model.errors import Script
+
 STREAM = """CREATE STREAM s (k STRING KEY, n INT, pad STRING)
   WITH (kafka_topic='@s', value_format='JSON');"""
 HEADER = b'{"target": "s"}\n'
@@ -128,6 +131,16 @@ def test_rows_that_a_broker_leaves_unanswered_are_uncertain(kafka, cluster):
     with frozen(kafka), pytest.raises(KafkaFailure):
         delivery.finish()
     assert delivery.abandon() == ([1, 2], [0])
+
+
+def test_scripts_insert_into_a_table_runs_when_it_differs_from_the_previous_one(cluster):
+    script = """CREATE TABLE limits (k STRING PRIMARY KEY, most INT)
+        WITH (kafka_topic='@limits', value_format='JSON', partitions=1);
+        INSERT INTO limits VALUES ('a', ${most});"""
+    for most in ("90", "90", "120", "90"):
+        with cluster.connect() as db:
+            run_scripts(db.engine, [Script("q.sql", cluster.named(script))], {"most": most})
+    assert [value["MOST"] for value in cluster.values("@limits", 3)] == [90, 120, 90]
 
 
 def test_insert_of_a_script_is_tried_again_if_it_stored_nothing(cluster, serve, tmp_path):

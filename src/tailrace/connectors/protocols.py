@@ -3,7 +3,7 @@
 An *offset* says how far a source has been read or a sink has been written. Each connector chooses
 its own, as plain data. The driver commits it together with the records, and gives it back after a
 restart. A source or a sink is used by one thread at a time, except that any thread may call
-`fault` and `is_behind`.
+`fault` and `is_behind`. It may subclass its protocol, and leave out the steps it does not need.
 """
 
 from collections.abc import Callable, MutableMapping, Sequence
@@ -39,7 +39,9 @@ class Source(Protocol):
     def open(self, offsets: Offsets) -> None:
         """Learn where to go on from. The engine is locked, so this must not wait."""
 
-    def connect(self) -> None: ...
+    def connect(self) -> None:
+        """Reach the other end."""
+        return
 
     def poll(self) -> bool:
         """Wait a moment for records, and say whether there is something to `put`."""
@@ -52,14 +54,18 @@ class Source(Protocol):
 
     def acknowledge(self) -> None:
         """Let go of what was polled: it has been committed. This also follows an empty poll."""
+        return
 
     def is_behind(self) -> bool:
         """Say whether records may be waiting, in which case their absence is not silence."""
+        return False
 
     def fault(self, name: str) -> str | None:
         """Return why one of its addresses cannot be reached, or None."""
+        return None
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        return
 
 
 class Sink(Protocol):
@@ -83,9 +89,11 @@ class Sink(Protocol):
         `announce` commits an offset at once, for a sink that must leave word of a write before
         making it. The rows of that write still come again after a crash.
         """
+        return
 
     def connect(self) -> None:
         """Reach the other end, unless that has been done."""
+        return
 
     def write(self, rows: Sequence[Any]) -> None:
         """Send rows, or keep them for `flush`. It also keeps them if it raises."""
@@ -95,12 +103,14 @@ class Sink(Protocol):
 
     def fault(self) -> str | None:
         """Return why the other end cannot be reached, or None."""
+        return None
 
     def close(self) -> None:
         """Flush, and complete the output. If it raises, it can be called again."""
 
     def abandon(self) -> None:
         """Let go of the other end without waiting."""
+        return
 
 
 class Input(Struct, frozen=True):

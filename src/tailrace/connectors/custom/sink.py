@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from tailrace.connectors.custom.definitions import Definition, address_digest, plain_offset
-from tailrace.connectors.protocols import Deliver, Offset, Output
+from tailrace.connectors.protocols import Deliver, Offset, Output, Sink
 from tailrace.connectors.registry import shown
 from tailrace.connectors.threaded import OwnThread
 from tailrace.dataflow.dict_rows import dict_collector
@@ -14,7 +14,7 @@ from tailrace.model.errors import TailraceError
 from tailrace.plan.steps import Query
 
 
-class CustomSink:
+class CustomSink(Sink):
     """After a failure it makes a new object, with the last offset, and gives it the same rows."""
 
     def __init__(self, definition: Definition, output: Output) -> None:
@@ -52,9 +52,6 @@ class CustomSink:
                 raise
             self._rows.clear()
         return self._offset
-
-    def fault(self) -> None:
-        return None
 
     def close(self) -> None:
         self.flush()

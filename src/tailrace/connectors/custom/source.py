@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tailrace.connectors.custom.definitions import Definition, address_digest, plain_offset
-from tailrace.connectors.protocols import Input, Offset, Offsets
+from tailrace.connectors.protocols import Input, Offset, Offsets, Source
 from tailrace.connectors.registry import shown
 from tailrace.connectors.threaded import ThreadedIterator
 from tailrace.dataflow.dataflow import Dataflow
@@ -14,7 +14,7 @@ from tailrace.model.errors import DataError
 _Item = tuple[list[Any], Offset]
 
 
-class CustomSource:
+class CustomSource(Source):
     is_live = True
 
     def __init__(self, definition: Definition, input_: Input, dataflow: Dataflow) -> None:
@@ -50,12 +50,6 @@ class CustomSource:
     def acknowledge(self) -> None:
         self._rows_before += len(self._item[0]) if self._item else 0
         self._item = None
-
-    def is_behind(self) -> bool:
-        return False
-
-    def fault(self, name: str) -> None:
-        return None
 
     def close(self) -> None:
         self._items.close()

@@ -18,7 +18,7 @@ from tailrace.connectors.file.digests import Digest, digest, has_digest
 from tailrace.connectors.file.disk import read_at
 from tailrace.connectors.file.offsets import SAMPLE_BYTES
 from tailrace.connectors.file.output_file import GZIP_LEVEL, OutputFile
-from tailrace.connectors.protocols import Deliver, Offset
+from tailrace.connectors.protocols import Deliver, Offset, Sink
 from tailrace.dataflow.graph import Collector
 from tailrace.model.errors import DataError, UsageError
 from tailrace.plan.steps import Query
@@ -33,7 +33,7 @@ class Checkpoint(Struct, frozen=True):
     announced: Digest = 0  # Its digest.
 
 
-class CheckedFileSink:
+class CheckedFileSink(Sink):
     """Its offset is a `Checkpoint`."""
 
     def __init__(self, output: OutputFile, say: Callable[[str], None]) -> None:
@@ -57,9 +57,6 @@ class CheckedFileSink:
             with self._output.explained(), FileIO(self._output.path) as file:
                 self._check(file)
 
-    def connect(self) -> None:
-        """The file stays as it is until the first write."""
-
     def write(self, rows: Sequence[Any]) -> None:
         self._unwritten += self._output.encode(rows)
 
@@ -69,14 +66,8 @@ class CheckedFileSink:
             self._unwritten = b""
         return None if self._is_new else to_builtins(self._checkpoint)
 
-    def fault(self) -> None:
-        return None
-
     def close(self) -> None:
         self._append(self._unwritten, is_closing=True)
-
-    def abandon(self) -> None:
-        """The file is open only during a write."""
 
     def _append(self, data: bytes, *, is_closing: bool) -> None:
         output = self._output

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from msgspec.structs import astuple, replace
 
 from tailrace.connectors.file.input_file import InputFile
-from tailrace.connectors.protocols import Input, Offsets
+from tailrace.connectors.protocols import Input, Offsets, Source
 from tailrace.connectors.threaded import ThreadedIterator
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.formats.objects import ObjectReader
 from tailrace.model.records import Batch
 
 
-class PipeSource:
+class PipeSource(Source):
     is_live = True
 
     def __init__(self, input_: Input, dataflow: Dataflow, *, rowtime: bool) -> None:
@@ -58,9 +58,6 @@ class PipeSource:
 
     def is_behind(self) -> bool:
         return self._file.is_behind()
-
-    def fault(self, name: str) -> None:
-        return None
 
     def close(self) -> None:
         if self._batches is not None:

@@ -69,14 +69,11 @@ class ResumedFileSource(FileSource):
         return not self.has_ended
 
     def put(self, offsets: Offsets) -> None:
-        deadline, self._failure = monotonic() + _COMMIT_EVERY_SECONDS, None
+        self._failure = None
         try:
             if self._dataflow.program is not self._program:
                 self._resume(offsets)
-            while not self.has_ended:
-                self._read_round()
-                if monotonic() >= deadline:
-                    break
+            self._read_for(_COMMIT_EVERY_SECONDS)
         except StorageError:
             raise
         except DataError as error:  # The rows before it are committed, and then `poll` raises it.

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tailrace.connectors.file.output_file import OutputFile
-from tailrace.connectors.protocols import Deliver, Offset
+from tailrace.connectors.protocols import Deliver, Offset, Sink
 from tailrace.dataflow.graph import Collector
 from tailrace.plan.steps import Query
 
 
-class FileSink:
+class FileSink(Sink):
     def __init__(self, file: OutputFile, key: str) -> None:
         self.file, self.name, self.key = file, file.name, key
 
@@ -19,17 +19,11 @@ class FileSink:
     def open(self, offset: Offset | None, announce: Callable[[Offset], None]) -> None:
         self.file.check_replaceable()
 
-    def connect(self) -> None:
-        """The file stays as it is until the first row."""
-
     def write(self, rows: Sequence[Any]) -> None:
         self.file.write_rows(rows)
 
     def flush(self) -> None:
         self.file.write(b"")
-
-    def fault(self) -> None:
-        return None
 
     def close(self) -> None:
         self.file.close()

@@ -1,15 +1,18 @@
 """All of a run's files as one source, read from their start to their end."""
 
 from collections.abc import Callable, Iterator, Sequence
+from time import monotonic
 
 from tailrace.connectors.file.merging import in_order, rounds
 from tailrace.connectors.file.paths import open_file
 from tailrace.connectors.file.readers import FileReader
-from tailrace.connectors.protocols import Input, Offsets
+from tailrace.connectors.protocols import Input, Offsets, Source
 from tailrace.dataflow.dataflow import Dataflow
 
+_PUT_SECONDS = 0.02
 
-class FileSource:
+
+class FileSource(Source):
     """A file never keeps its reader waiting, so `put` reads it, and `poll` has nothing to do."""
 
     is_live = False
@@ -34,26 +37,16 @@ class FileSource:
         self.new_names = [reader.file.name for reader in readers]
         self._start(readers)
 
-    def connect(self) -> None:
-        pass
-
     def poll(self) -> bool:
         return not self.has_ended
 
     def put(self, offsets: Offsets) -> None:
-        self._read_round()
-
-    def acknowledge(self) -> None:
-        pass
+        # A run ends as soon as its LIMIT is reached, and the driver looks only between two puts.
+        queries = self._dataflow.graph.queries.values()
+        self._read_for(0 if any(each.query.limit is not None for each in queries) else _PUT_SECONDS)
 
     def is_behind(self) -> bool:
         return not self.has_ended
-
-    def fault(self, name: str) -> None:
-        return None
-
-    def close(self) -> None:
-        pass
 
     def progress(self) -> tuple[int, int]:
         """Return how many bytes have been read, and how many there are."""
@@ -69,6 +62,13 @@ class FileSource:
     def _start(self, readers: Sequence[FileReader]) -> None:
         self._readers, self.groups, self._rounds = readers, in_order(readers), None
         self.has_ended = not self.groups
+
+    def _read_for(self, seconds: float) -> None:
+        deadline = monotonic() + seconds
+        while not self.has_ended:
+            self._read_round()
+            if monotonic() >= deadline:
+                return
 
     def _read_round(self) -> None:
         """Give the dataflow about one batch, or move on to the next group."""

@@ -3,7 +3,7 @@
 A whole stream or table is written in its own formats, and any other query as flat JSON.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -16,7 +16,7 @@ from tailrace.connectors.kafka.schema_registry import schemas_of
 from tailrace.connectors.kafka.settings import KafkaAddress
 from tailrace.connectors.kafka.topics import create_topic
 from tailrace.connectors.kafka.writer import NOW, Outgoing
-from tailrace.connectors.protocols import Deliver, Offset, Output
+from tailrace.connectors.protocols import Deliver, Output, Sink
 from tailrace.dataflow.graph import Collector
 from tailrace.dataflow.timed_rows import timed_collector
 from tailrace.formats.writers import JsonLinesWriter
@@ -24,7 +24,7 @@ from tailrace.model.errors import UsageError
 from tailrace.plan.steps import Query, Scan
 
 
-class KafkaSink:
+class KafkaSink(Sink):
     def __init__(self, output: Output) -> None:
         address = KafkaAddress.parse(output.location)
         scan = None if output.is_pull else _shown_whole(output.query)
@@ -43,9 +43,6 @@ class KafkaSink:
 
     def collector(self, query: Query, deliver: Deliver) -> Collector:
         return self._rows.collector(query, deliver)
-
-    def open(self, offset: Offset | None, announce: Callable[[Offset], None]) -> None:
-        pass
 
     def connect(self) -> None:
         if self._delivery is None:

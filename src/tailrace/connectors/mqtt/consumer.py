@@ -1,22 +1,22 @@
-"""Receiving each message once, for a user that commits some notes along with the messages."""
+"""Receiving each message once, for a user that commits its offsets along with the messages."""
 
 import sys
 from typing import Self
 
 from tailrace.connectors.mqtt.address import MqttAddress
 from tailrace.connectors.mqtt.intake import Delivery, Intake
-from tailrace.connectors.mqtt.marks import ReadNote
+from tailrace.connectors.mqtt.marks import ReadOffset
 from tailrace.connectors.mqtt.subscriber import Subscriber
 from tailrace.connectors.mqtt.wire import Message
 
 
 class Consumer:
-    """Poll a delivery, commit its messages and notes together, and then acknowledge it.
+    """Poll a delivery, commit its messages and offsets together, and then acknowledge it.
 
-    `read` gives the notes that earlier consumers with this client id have committed.
+    `read` gives the offsets that earlier consumers with this client id have committed.
     """
 
-    def __init__(self, address: MqttAddress, client_id: str | None, read: ReadNote) -> None:
+    def __init__(self, address: MqttAddress, client_id: str | None, read: ReadOffset) -> None:
         self._intake = Intake(read)
         self._waiting: list[Message] = []
         self._next_sequence = 0

@@ -1,6 +1,6 @@
 """What to commit of a subscription's messages, and what may then be acknowledged.
 
-For each batch: `prepare` it, commit the delivery's messages together with its notes, and then
+For each batch: `prepare` it, commit the delivery's messages together with its offsets, and then
 acknowledge what `release` returns. There is no IO and no clock here.
 """
 
@@ -10,7 +10,7 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from tailrace.connectors.mqtt.marks import Marks, Notes, ReadNote
+from tailrace.connectors.mqtt.marks import Marks, Offsets, ReadOffset
 from tailrace.connectors.mqtt.redeliveries import MAX_UNCONFIRMED, Redeliveries
 from tailrace.connectors.mqtt.retained import Retained
 from tailrace.connectors.mqtt.subscriber import Connection
@@ -23,7 +23,7 @@ _CHECKSUM_BITS = 0xFFFF_FFFF
 class Delivery(Struct):
     messages: list[Message]
     repeats: list[Message]
-    notes: Notes
+    offsets: Offsets
 
 
 class _Step(Struct):
@@ -34,7 +34,7 @@ class _Step(Struct):
 
 
 class Intake:
-    def __init__(self, read: ReadNote) -> None:
+    def __init__(self, read: ReadOffset) -> None:
         self._marks = Marks(read)
         self._redeliveries = Redeliveries(self._marks)
         self._retained = Retained(read)
@@ -58,7 +58,7 @@ class Intake:
             self._begin(later.popleft())
             messages = messages[cut:]
         self._sort(messages, delivery)
-        delivery.notes = self._marks.take_notes() | self._retained.take_notes()
+        delivery.offsets = self._marks.take_offsets() | self._retained.take_offsets()
         return delivery
 
     def release(self) -> int | None:

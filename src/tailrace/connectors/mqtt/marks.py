@@ -12,9 +12,9 @@ from zlib import crc32
 
 from tailrace.connectors.mqtt.wire import Message
 
-NoteKey = tuple[str | int, ...]
-ReadNote = Callable[[NoteKey], Any]  # Gives None for a note that is not stored.
-Notes = dict[NoteKey, Any]  # To be committed. None deletes a note.
+OffsetKey = tuple[str | int, ...]
+ReadOffset = Callable[[OffsetKey], Any]  # Gives None for an offset that is not stored.
+Offsets = dict[OffsetKey, Any]  # To be committed. None deletes an offset.
 
 _PAGE_LENGTH = 512
 _MARK_BYTES = 8
@@ -35,12 +35,12 @@ def mark(message: Message) -> int:
 class Marks:
     """The broker may still hold the messages from position `start` up to `end`."""
 
-    def __init__(self, read: ReadNote) -> None:
+    def __init__(self, read: ReadOffset) -> None:
         self.start: int
         self.end: int
         self.start, self.end = read(("marks",)) or (0, 0)
         self._pages: dict[int, bytes] = {n: read(("marks", n)) for n in self._kept_pages()}
-        self._notes: Notes = {}
+        self._offsets: Offsets = {}
         self._unpacked: tuple[bytes, Sequence[int]] = b"", ()
         if count := read(()):
             self._migrate(read, count)
@@ -55,15 +55,15 @@ class Marks:
             self.end += len(part) // _MARK_BYTES
             if not used:
                 self._shorten(number - _WHOLE_PAGES)
-            self._notes["marks",] = [self.start, self.end]
+            self._offsets["marks",] = [self.start, self.end]
 
     def forget_before(self, position: int) -> None:
         if position > self.start:
             self.start = position
-            self._notes["marks",] = [self.start, self.end]
+            self._offsets["marks",] = [self.start, self.end]
             while (oldest := next(iter(self._pages))) < self._kept_pages().start:
                 del self._pages[oldest]
-                self._notes["marks", oldest] = None
+                self._offsets["marks", oldest] = None
 
     def find(self, wanted: int, position: int) -> int | None:
         """Return the first position of a mark, looking from this position on."""
@@ -84,9 +84,9 @@ class Marks:
         for number in self._kept_pages()[-_RECENT_PAGES - 1 :]:
             yield from self._unpack(number)
 
-    def take_notes(self) -> Notes:
-        notes, self._notes = self._notes, {}
-        return notes
+    def take_offsets(self) -> Offsets:
+        offsets, self._offsets = self._offsets, {}
+        return offsets
 
     def _kept_pages(self) -> range:
         stop = -(-self.end // _PAGE_LENGTH)
@@ -99,7 +99,7 @@ class Marks:
         return self._unpacked[1]
 
     def _store(self, number: int, page: bytes) -> None:
-        self._pages[number] = self._notes["marks", number] = page
+        self._pages[number] = self._offsets["marks", number] = page
 
     def _shorten(self, number: int) -> None:
         if number in self._pages:
@@ -107,10 +107,10 @@ class Marks:
             if len({((each >> 32) - n) % _LAST_PACKET_ID for n, each in enumerate(marks)}) == 1:
                 self._store(number, self._pages[number][:_MARK_BYTES])
 
-    def _migrate(self, read: ReadNote, count: int) -> None:
+    def _migrate(self, read: ReadOffset, count: int) -> None:
         """Format 1 has a count of all marks, and a ring of pages that are lists of marks."""
         stop = -(-count // _FORMAT_1_PAGE_LENGTH)
         for turn in range(max(0, stop - _FORMAT_1_PAGES), stop):
             self.extend(read((turn % _FORMAT_1_PAGES,)) or ())
-            self._notes[turn % _FORMAT_1_PAGES,] = None
-        self._notes[()] = None
+            self._offsets[turn % _FORMAT_1_PAGES,] = None
+        self._offsets[()] = None

@@ -9,7 +9,7 @@ import struct
 from collections.abc import Iterable
 from hashlib import blake2b
 
-from tailrace.connectors.mqtt.marks import Notes, ReadNote, checksum
+from tailrace.connectors.mqtt.marks import Offsets, ReadOffset, checksum
 from tailrace.connectors.mqtt.wire import Message
 
 _MAX_TOPICS = 131_072  # Past that, a new topic takes the slot of the one that was first seen.
@@ -21,7 +21,7 @@ _PAGE_BYTES = _PAGE_LENGTH * _SLOT.size
 
 
 class Retained:
-    def __init__(self, read: ReadNote) -> None:
+    def __init__(self, read: ReadOffset) -> None:
         self._count: int = read(("topics",)) or 0  # Of the topics that were ever given a slot.
         pages = range(-(-min(self._count, _MAX_TOPICS) // _PAGE_LENGTH))
         self._slots = bytearray().join(read(("topics", number)) for number in pages)
@@ -61,13 +61,13 @@ class Retained:
             _PAYLOAD.pack_into(self._slots, offset + 2 * _DIGEST_BYTES, own)
         return new, repeated
 
-    def take_notes(self) -> Notes:
-        notes: Notes = {("topics",): self._count} if self._changed_pages else {}
+    def take_offsets(self) -> Offsets:
+        offsets: Offsets = {("topics",): self._count} if self._changed_pages else {}
         for number in self._changed_pages:
             start = number * _PAGE_BYTES
-            notes["topics", number] = bytes(self._slots[start : start + _PAGE_BYTES])
+            offsets["topics", number] = bytes(self._slots[start : start + _PAGE_BYTES])
         self._changed_pages.clear()
-        return notes
+        return offsets
 
     def _set_last(self, digest: bytes, own: bytes) -> int:
         """Store the digest of a topic's last payload, and return the offset of its slot."""

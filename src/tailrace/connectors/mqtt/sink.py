@@ -8,7 +8,7 @@ from typing import Any
 from tailrace.connectors.mqtt.address import MqttAddress, topic_fault
 from tailrace.connectors.mqtt.link import MqttError, log
 from tailrace.connectors.mqtt.publisher import Publisher
-from tailrace.connectors.protocols import Deliver, Offset, Output
+from tailrace.connectors.protocols import Deliver, Output, Sink
 from tailrace.dataflow.graph import Collector
 from tailrace.formats.writers import JsonLinesWriter
 from tailrace.model.errors import UsageError
@@ -18,7 +18,7 @@ _TURN_SECONDS = 0.1
 _PATIENCE_SECONDS = 5.0  # With a broker that does not answer, once the run is ending.
 
 
-class MqttSink:
+class MqttSink(Sink):
     def __init__(self, output: Output) -> None:
         self._address = MqttAddress.parse(output.location)
         self.name = str(self._address)
@@ -36,9 +36,6 @@ class MqttSink:
 
     def collector(self, query: Query, deliver: Deliver) -> Collector:
         return Collector(query, self._writer.row, self._writer.deletion, deliver)
-
-    def open(self, offset: Offset | None, announce: Callable[[Offset], None]) -> None:
-        pass
 
     def connect(self) -> None:
         self._publisher = self._publisher or Publisher(self._address)

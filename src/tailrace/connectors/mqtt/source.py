@@ -88,7 +88,7 @@ class MqttSource:
         self._delivery = delivery = self._consumer.poll(POLL_SECONDS)
         count = len(delivery.messages) + len(delivery.repeats)
         self._backlog.note(monotonic(), count, is_connected=self._consumer.subscriber.is_connected)
-        return bool(count or delivery.notes)
+        return bool(count or delivery.offsets)
 
     def put(self, offsets: Offsets) -> None:
         dataflow, topic, name = self._dataflow, self._topic, self._name
@@ -102,7 +102,7 @@ class MqttSource:
                 raise DataError(f"{name} is read into topic {topic}, which no longer has a source.")
             layout, reader = dataflow.reader(topic, _reader_for(sources))
             dataflow.feed(topic, name, layout, reader.read(messages))
-        for key, offset in self._delivery.notes.items() if self._is_durable else ():
+        for key, offset in self._delivery.offsets.items() if self._is_durable else ():
             if offset is None:
                 offsets.pop((*self._key, *key), None)
             else:
