@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cache
 from heapq import heappop, heappush
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter, itemgetter
 from typing import Any, cast
 
@@ -99,6 +99,7 @@ class Side:
         "rows",
         "sealed",
         "sweep_ms",
+        "unordered",
         "waiting",
     )
 
@@ -116,8 +117,10 @@ class Side:
         self.newest_ms = self.due_ms = self.sweep_ms = -1
         self.rows: dict[Any, Any] = {}
         self.recent: list[Any] = []  # The key of each row stored since the last sweep.
-        # The `recent` lists of earlier sweeps, by their newest time.
-        self.sealed: Timers[list[Any]] = Timers()
+        # The `recent` lists of earlier sweeps, each with its newest time.
+        self.sealed: deque[tuple[int, list[Any]]] = deque()
+        # Likewise, the keys of rows that came ahead of the clock or were read from disk.
+        self.unordered: Timers[list[Any]] = Timers()
         # Unmatched rows, by key and time.
         self.waiting = store.map("waiting", resident=True, serde=_ENTRIES)
         # Unmatched rows that had closed before they arrived, likewise.
@@ -125,34 +128,35 @@ class Side:
         store.keep("side", self, "newest_ms")
         self.journal = Journal(store) if store.is_durable else None
         for newest_ms, stored in self.journal.read() if self.journal else ():
-            self.sealed.add(newest_ms, [key for key, _ in stored])
+            self.unordered.add(newest_ms, [key for key, _ in stored])
             for key, entry in stored:
                 if self.rows.setdefault(key, entry) is not entry:
                     self.add(key, entry)
 
     def admit(self, key: Any, time_ms: int) -> int:
         """Return how far a time past `due_ms` moves stream time, or log it as early and give -1."""
-        if time_ms <= (cap_ms := self.guard.cap_ms) <= self.sweep_ms:  # Only the clock has moved.
-            self.due_ms = cap_ms
-            return time_ms
-        if (reached_ms := self.guard.capped(time_ms)) < 0:
-            self.guard.early(time_ms)
-            return -1
-        if reached_ms < time_ms and self.keep_ms < FOREVER:
-            self.sealed.add(time_ms, [key])  # Its row outlasts those that are sealed with it.
+        reached_ms, cap_ms = time_ms, self.guard.cap_ms
+        if time_ms > cap_ms:
+            if (reached_ms := self.guard.capped(time_ms)) < 0:
+                self.guard.early(time_ms)
+                return -1
+            if self.keep_ms < FOREVER:
+                self.unordered.add(time_ms, [key])  # It outlasts the rows that came with it.
         if reached_ms > self.sweep_ms:
             self.sweep_ms = reached_ms + self.keep_ms // _SWEEPS_PER_RETENTION
             self._forget_before(reached_ms - self.keep_ms)
-        self.due_ms = min(self.sweep_ms, cap_ms)
+        self.due_ms = cap_ms if cap_ms < self.sweep_ms else self.sweep_ms
         return reached_ms
 
     def _forget_before(self, floor_ms: int) -> None:
-        if self.recent:
-            self.sealed.add(self.newest_ms, self.recent.copy())
-            self.recent.clear()
-        for _, lists in self.sealed.before(floor_ms):
-            for keys in lists:
-                self._sweep(keys, floor_ms)
+        sealed = self.sealed
+        sealed.append((self.newest_ms, self.recent.copy()))
+        self.recent.clear()
+        while sealed and sealed[0][0] < floor_ms:
+            self._sweep(sealed.popleft()[1], floor_ms)
+        if self.unordered.times:
+            for _, lists in self.unordered.before(floor_ms):
+                self._sweep(list(chain.from_iterable(lists)), floor_ms)
         for place in [place for place in self.overdue if place[1] < floor_ms]:
             del self.overdue[place]
         if self.journal:
