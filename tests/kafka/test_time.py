@@ -18,6 +18,14 @@ def test_record_ahead_of_the_clock_makes_no_other_late(cluster):
     assert db.skipped == {}
 
 
+def test_rows_that_where_drops_close_a_window(cluster):
+    cluster.create("@readings")
+    cluster.send("@readings", readings(1000) + readings(11_000, device="lathe"), partition=0)
+    db = cluster.connect()
+    db.run(READINGS.format(options="").replace("GROUP BY", "WHERE device = 'press' GROUP BY"))
+    assert (cluster.values("@counts", 1), db.skipped) == ([{"N": 1}], {})
+
+
 def test_topic_is_created_without_a_setting_that_the_broker_does_not_know(cluster):
     cluster.broker.create(cluster.named("@plain"), 2, {}, if_known={"no.such.setting": "1"})
     assert cluster.broker.partitions(cluster.named("@plain")) == 2

@@ -51,6 +51,10 @@ QUERIES = {
         for w in (TUMBLING, HOPPING)
         for name, calls in (("", CALLS), (", panes", CALLS[:4]))
     },
+    **{f"{w.kind} where": window_query(w, CALLS, least=6) for w in KINDS},
+    "revised": window_query(HOPPING._replace(revise_ms=15), CALLS),
+    "revised rollup": Level(TUMBLING._replace(revise_ms=15)).sql(0)
+    + Level(Window("TUMBLING", 60, final=True)).sql(1),
     "many panes": window_query(HOPPING._replace(advance_ms=2), CALLS[:4]),
     "pulled totals": f"CREATE TABLE t AS SELECT dev, {', '.join(CALLS)} FROM r GROUP BY dev;"
     "SELECT * FROM t;",

@@ -7,13 +7,14 @@ from tailrace.compile.environment import QueryState
 from tailrace.compile.joins import stream_consumers, table_consumers
 from tailrace.compile.lags import lag_consumer
 from tailrace.compile.lookups import lookup_consumers
+from tailrace.compile.rollups import RollupWriter
 from tailrace.compile.row_steps import (
     explode_consumer,
     filter_consumer,
     project_consumer,
     rekey_consumer,
 )
-from tailrace.compile.windows import windows_consumer
+from tailrace.compile.stream_windows import StreamWindowWriter
 from tailrace.compile.writer import Consumer, Writer
 from tailrace.plan import steps
 
@@ -37,7 +38,10 @@ def compile_tree(
 def _aggregate_consumer(
     w: Writer, running: QueryState, name: str, step: steps.Aggregate, consumer: Consumer
 ) -> Consumer:
-    return (windows_consumer if step.window else totals_consumer)(w, running, name, step, consumer)
+    if step.window is None:
+        return totals_consumer(w, running, name, step, consumer)
+    writer = RollupWriter if step.input.is_table else StreamWindowWriter
+    return writer(w, running, name, step, consumer).input
 
 
 # Each takes the consumer of a step's rows, and returns a consumer for each of the step's inputs.

@@ -1,35 +1,31 @@
 """Windowed aggregates: chooses the operator for a WINDOW, and writes the code that calls it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace.compile.aggregates import Grouping
-from tailrace.compile.code import Function, tuple_of
+from tailrace.compile.code import Function
 from tailrace.compile.environment import QueryState
-from tailrace.compile.expressions import Code
-from tailrace.compile.instants import EPOCHS, locate_instant, pass_instant
-from tailrace.compile.paths import identity
-from tailrace.compile.writer import Consumer, CurrentRow, Writer, present
+from tailrace.compile.instants import EPOCHS, locate_instant
+from tailrace.compile.writer import Consumer, CurrentRow, Writer
 from tailrace.model.records import Instants
 from tailrace.model.windows import DAY_MS, Window
 from tailrace.operators.base import FOREVER
-from tailrace.operators.child_points import ChildPoints
 from tailrace.operators.panes import ManyPanes, Panes
 from tailrace.operators.per_key import PerKey
 from tailrace.operators.revisions import Revised
-from tailrace.operators.rollups import merge_children, put_child
+from tailrace.operators.rollups import merge_children
 from tailrace.operators.sessions import Sessions
 from tailrace.operators.sliding import Sliding
 from tailrace.operators.state_store import StateStore
 from tailrace.operators.tables import ByWindow
 from tailrace.operators.timed import Rules, Timed
 from tailrace.operators.windows import Overlapping, Windows
-from tailrace.plan.steps import Aggregate, Step, window_of
+from tailrace.plan.steps import Aggregate
 
 
 def grace_ms(window: Window, *, final: bool, bounded: bool) -> int:
@@ -39,12 +35,6 @@ def grace_ms(window: Window, *, final: bool, bounded: bool) -> int:
     if bounded:
         return FOREVER
     return window.delay_ms if final else max(DAY_MS - window.size_ms, window.delay_ms)
-
-
-def windows_consumer(
-    w: Writer, running: QueryState, name: str, step: Aggregate, consumer: Consumer
-) -> Consumer:
-    return WindowWriter(w, running, name, step, consumer).input
 
 
 class _Lineage(Struct):
@@ -94,10 +84,6 @@ class WindowWriter(Grouping):
             needs_time=True,
             interleaves=consumer.interleaves,
         )
-        if step.input.is_table:
-            self._become_rollup(running, name)
-        elif step.emit_final and rules.grace_ms < FOREVER:
-            self.input.write_dropped = self._write_dropped
 
     def _forget_history(self, before_ms: int) -> None:
         self.histories.forget(before_ms - self.rules.window.revisable_ms)
@@ -227,52 +213,6 @@ class WindowWriter(Grouping):
                 else:
                     self._write_window(out, row, timed, key)
 
-    def _write_dropped(self, out: Function, row: CurrentRow, where: Step) -> None:
-        """A row that WHERE drops moves stream time and ends a silence, but is never logged."""
-        if isinstance(self.operator, Windows) and self._caches(row) and not self._carries:
-            self._write_dropped_instant(out, row)
-        elif not isinstance(self.operator, PerKey):
-            self._pass_time(out, "", self.w.timed(out, row).time)
-        elif where is self.step.input:  # An earlier filter's row may not have the key yet.
-            with self._keyed_quietly(out, row) as key:
-                self._pass_time(out, key, self.w.timed(out, row).time)
-
-    def _write_dropped_instant(self, out: Function, row: CurrentRow) -> None:
-        time, epoch, kind = self._instant(out, row)
-        assert isinstance(self.operator, Windows)
-        due = self.w.name("due")
-        known = f"{self.w.constant(self.operator, 'windows')}.due_ms"
-        out.set_up(f"{due} = {self.w.constant(EPOCHS[kind], 'never') if kind else known}")
-        pass_time = self.w.constant(partial(pass_instant, self.operator), "pass_time")
-        with out.block(f"if {time} >= {due}"):
-            out.write(f"{due} = {pass_time}({epoch}, {time})")
-            out.write(self._pane_resets.get(out, ""))
-
-    def _pass_time(self, out: Function, key: str, time: str) -> None:
-        with self._timed(out, key, time, is_dropped=True) as timed:
-            self._follow_newest(out, timed, time)
-            if self._carries:
-                with out.block(f"if {time} > {timed}.stream_time_ms"):
-                    out.write(f"{timed}.pass_time({time})")
-                    out.write(self._pane_resets.get(out, ""))
-                return
-            out.write(f"if {time} >= {timed}.due_ms: {timed}.pass_time({time})")
-            if self.kind in (Sessions, Sliding):
-                out.write(f"elif {time} > {timed}.time_ms: {timed}.time_ms = {time}")
-
-    @contextmanager
-    def _keyed_quietly(self, out: Function, row: CurrentRow) -> Iterator[str]:
-        """Like `keyed`, but log nothing: WHERE may be there to keep GROUP BY from failing."""
-        codes = []
-        for term in self.step.groups:
-            codes.append(Code(name := self.w.name("value")))
-            with out.block("try"):
-                out.write(f"{name} = {self.w.expressions.code(term, row.values).text}")
-            with out.block("except Exception"):
-                out.write(f"{name} = None")
-        with out.when(present(codes)):
-            yield self.w.local(out, "key", self.w.key(self.step.groups, codes))
-
     def _instant(self, out: Function, row: CurrentRow) -> tuple[str, str, Instants | None]:
         """Return a row's time in the form that is quickest to compare, and time zero likewise."""
         if row.instant:
@@ -399,86 +339,6 @@ class WindowWriter(Grouping):
         acc = self.w.local(out, "acc", self.accumulators.init)
         self.accumulators.add(out, acc, values, row.time, key)
         return acc
-
-    def _become_rollup(self, running: QueryState, name: str) -> None:
-        """Make the input take the rows of a windowed table.
-
-        Each row is a child window, and its time is that window's start. If the query that makes the
-        children is known, their watermark moves stream time.
-        """
-        child, consumer, operator = self.step.input, self.input, self.operator
-        write: Callable[[Function, CurrentRow], None] = self._write_row
-        if self.rules.driven:
-            consumer.close_listeners = [operator.advance]
-            if isinstance(operator, PerKey):
-                consumer.key_close_listeners = [operator.advance_key]
-        if self.rules.replaces:
-            keep_ms = window.revisable_ms if (window := window_of(child)) else 0
-            placed = running.operator(f"{name}:children", partial(ByWindow, keep_ms=keep_ms))
-            consumer.close_listeners = [*consumer.close_listeners, placed.forget]
-            points = ""
-            if histories := list(filter(None, self.histories.each)):
-                kept = running.operator(
-                    f"{name}:points", partial(ChildPoints, histories=histories, keep_ms=keep_ms)
-                )
-                consumer.close_listeners.append(kept.forget)
-                points = self.w.constant(kept, "points")
-            write = partial(self._write_child, placed, points, self._write_put())
-
-        def write_at_start(out: Function, row: CurrentRow) -> None:
-            write(
-                out, CurrentRow(row.values, self.w.texts(child.bounds or (), row)[0], row.deleted)
-            )
-
-        consumer.write, consumer.needs_time = write_at_start, False
-        consumer.paths = list(dict.fromkeys([*self.paths, *identity(child)]))
-
-    def _write_child(
-        self, placed: Any, points: str, put: str, out: Function, row: CurrentRow
-    ) -> None:
-        w, step = self.w, self.step
-        row = w.timed(out, row)
-        child = w.local(out, "child", tuple_of([w.key_in(step.input.key, row), row.time]))
-        groups = w.local(out, "placed", f"{w.constant(placed, 'placed')}.at({row.time})")
-        old = w.local(out, "old", f"{groups}.pop({child}, None)")
-        leave = f"if {old} is not None{{}}: "
-        leave += points and f"{points}.remove({old}, {row.time}, {child}); "
-        leave += f"{put}({old}, {row.time}, {child}, None)"
-        if row.deleted:
-            out.write(leave.format(""))
-            return
-        with self.keyed(out, row, leave.format("")) as key:
-            out.write(leave.format(f" and {old} != {key}"))
-            out.write(f"{groups}[{child}] = {key}")
-            if points:
-                out.write(f"{points}.clear({key}, {row.time})")
-            state = self._alone(out, row, key)
-            if points:
-                out.write(f"{points}.settle({key}, {row.time}, {child})")
-            out.write(f"{put}({key}, {row.time}, {child}, {state})")
-
-    def _write_put(self) -> str:
-        w = self.w
-        out = w.module.function("put_child", ["key", "time", "child", "state"])
-        with (
-            self._timed(out, "key", "time") as timed,
-            self._located(out, CurrentRow({}, "time"), timed) as located,
-            self._each_window(out, located) as (start, end, groups),
-        ):
-            children = self.accumulators.group(out, groups, "key", "[{}, [], []]")
-            out.write(f"{w.constant(put_child, 'put_child')}({children}, child, state)")
-            if self._emits_updates:
-                with out.when(self._is_revision(timed, start)):
-                    self._emit_merged(out, timed, children, start, end)
-        return out.name
-
-    def _emit_merged(self, out: Function, timed: str, children: str, start: str, end: str) -> None:
-        out.write(f"acc = {self._merged(children)}")
-        with out.block("if acc is None"):
-            deletion = CurrentRow(self.identity("key", start, end), "time", True)
-            self.w.call(out, self.consumer, deletion)
-        with out.block("else"):
-            self.w.call(out, self.consumer, self._update(out, timed, "key", "acc", start, end))
 
     def _merged(self, children: str) -> str:
         rules = self.w.constant(self.rules, "rules")
