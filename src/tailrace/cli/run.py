@@ -22,7 +22,6 @@ from tailrace.cli.scripts import (
 from tailrace.cli.signals import on_stop_signals
 from tailrace.connectors.file.paths import check_apart
 from tailrace.dataflow.processing_log import ProcessingLog
-from tailrace.engine.backend import Backend
 from tailrace.engine.driver.arguments import Arguments
 from tailrace.engine.driver.driver import Driver
 from tailrace.engine.engine import Engine
@@ -72,7 +71,7 @@ def main(options: Namespace) -> int:
         gc.enable()  # The user's code may make cycles.
     scripts, variables = list(map(read_script, options.scripts)), read_variables(options.define)
     connectors = read_connectors(options.connectors)
-    with closing(Engine(_backend(options.data), ticks=options.data is not None)) as engine:
+    with _engine(options.data) as engine:
         report_skips(engine.log)
         for path in options.functions:
             engine.functions.load(path)
@@ -104,12 +103,12 @@ def main(options: Namespace) -> int:
     return 0
 
 
-def _backend(folder: str | None) -> Backend:
-    if folder is None:
-        return MemoryBackend(keeps_tables=False)
+def _engine(folder: str | None) -> AbstractContextManager[Engine]:
+    if folder is None:  # Closing it would only free its state, which the process's end does faster.
+        return nullcontext(Engine(MemoryBackend(keeps_tables=False)))
     from tailrace.backends.local.backend import LocalBackend  # A run in memory starts faster.
 
-    return LocalBackend(folder)
+    return closing(Engine(LocalBackend(folder), ticks=True))
 
 
 def _read(driver: Driver, setup: RunSetup, options: Namespace, progress: Progress | None) -> None:
