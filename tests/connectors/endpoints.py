@@ -119,7 +119,7 @@ class Archive:
 
 def each_of(*kinds):
     """Run a test once for each kind of endpoint."""
-    marks = {Kafka: [pytest.mark.xdist_group("kafka")]}
+    marks = {Kafka: [pytest.mark.slow, pytest.mark.xdist_group("kafka")]}
     cases = [pytest.param(kind, id=kind.__name__, marks=marks.get(kind, [])) for kind in kinds]
     return pytest.mark.parametrize("endpoint", cases, indirect=True)
 
