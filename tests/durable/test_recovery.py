@@ -8,8 +8,8 @@ from itertools import count
 from random import Random
 
 import pytest
+from tailrace.backends.local.logs import BlockLog
 
-from tailrace.backends.local.topics import TopicLog
 from tailrace.state import backend
 from tailrace.state.database import Database
 from tailrace.state.logs import Logs
@@ -18,7 +18,7 @@ from tests.durable.hosts import as_text
 from tests.durable.scenarios import SCENARIOS, SOURCES, Tally, steps
 
 SEEDS = int(os.environ.get("DURABLE_SEEDS", "1"))
-COMMIT_STEPS = [(Logs, "append"), (TopicLog, "cut"), (StoredMap, "save"), (Database, "commit")]
+COMMIT_STEPS = [(Logs, "append"), (BlockLog, "cut"), (StoredMap, "save"), (Database, "commit")]
 
 
 class Crash(BaseException):

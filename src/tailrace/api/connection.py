@@ -9,10 +9,8 @@ from warnings import warn_explicit
 
 from tailrace.api.results import Subscription
 from tailrace.backends.memory import MemoryBackend
-from tailrace.dataflow.dataflow import Clock
 from tailrace.dataflow.dict_rows import dict_collector
 from tailrace.engine.backend import Backend
-from tailrace.engine.clock import system_clock
 from tailrace.engine.engine import Engine, Outcome
 from tailrace.engine.inserts import writable_source
 from tailrace.engine.listings import answer
@@ -35,7 +33,10 @@ LOG_LENGTH = 1000
 
 
 def connect(
-    data: str | PathLike[str] | None = None, *, clock: Clock | None = None, bounded: bool = False
+    data: str | PathLike[str] | None = None,
+    *,
+    clock: Callable[[], int] | None = None,
+    bounded: bool = False,
 ) -> "Connection":
     """Start an engine: in memory, or durable in a data folder.
 
@@ -43,12 +44,12 @@ def connect(
     `bounded`, as over files, a window with no written GRACE PERIOD stays open until `finish`.
     """
     if data is None:
-        return Connection(MemoryBackend(clock or system_clock, bounded=bounded), ticks=not clock)
+        return Connection(MemoryBackend(clock, bounded=bounded), ticks=not clock)
     if bounded:
         raise UsageError("A data folder's input never ends, so it cannot be `bounded`.")
     from tailrace.backends.local.backend import LocalBackend  # Only it needs SQLite.
 
-    return Connection(LocalBackend(fspath(data), clock or system_clock), ticks=not clock)
+    return Connection(LocalBackend(fspath(data), clock), ticks=not clock)
 
 
 class Connection:
@@ -82,7 +83,7 @@ class Connection:
     ) -> Rows:
         """Run a script. Return the rows of its last pull query, SHOW, DESCRIBE or EXPLAIN."""
         rows, engine = Rows(), self.engine
-        with engine.lock:
+        with engine.script():
             for statement in engine.parse(Script("<sql>", sql), parameters, variables):
                 with engine.transaction(statement):
                     if not isinstance(outcome := engine.execute(statement), str):

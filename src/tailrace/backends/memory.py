@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from tailrace.dataflow.dataflow import Clock, Dataflow
+from tailrace.dataflow.backlog import Backlog
+from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Collector, RunningQuery, TopicNode
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.engine.backend import Chunk, Metadata, Result, Usage
-from tailrace.engine.clock import system_clock
+from tailrace.engine.clock import clock_of
 from tailrace.engine.stored_queries import StoredQuery
 from tailrace.engine.tables import close_node, keep_table, open_node, pulled_rows, stored_records
 from tailrace.functions.registry import Functions
@@ -30,13 +31,18 @@ class MemoryBackend:
     output_offsets = None
 
     def __init__(
-        self, clock: Clock = system_clock, *, bounded: bool = False, keeps_tables: bool = True
+        self,
+        clock: Callable[[], int] | None = None,
+        *,
+        bounded: bool = False,
+        keeps_tables: bool = True,
     ) -> None:
         """Without `keeps_tables`, a table's rows are kept only once `keep_table` asks for them."""
-        self.dataflow, self.catalog = Dataflow(clock, bounded=bounded), Catalog()
+        self.dataflow, self.catalog = Dataflow(clock_of(clock), bounded=bounded), Catalog()
         self.metadata: Metadata = {}
         self.schemas: SchemaLookup | None = None
-        self.catalog_store = _MemoryCatalog(self.dataflow, self.catalog, keeps_tables)
+        self._backlog = Backlog(self.dataflow)
+        self.catalog_store = _MemoryCatalog(self._backlog, self.catalog, keeps_tables)
 
     def transaction(self, functions: Functions, *, removes: bool) -> AbstractContextManager[None]:
         return nullcontext()
@@ -51,9 +57,9 @@ class MemoryBackend:
         work()
 
     def catch_up(self) -> bool:
-        return False
+        return self._backlog.catch_up()
 
-    def tick(self) -> None:
+    def tick(self, *, is_routine: bool) -> None:
         self.dataflow.tick()
 
     def finish(self) -> None:
@@ -67,11 +73,11 @@ class MemoryBackend:
             node.offsets[:] = [0] * len(node.offsets)
         parts: list[Operator] = [p for each in nodes for p in (each.deduplicator, each.table) if p]
         parts += (operator for running in queries for operator in running.operators.values())
-        if all(part.rewind() for part in parts) and not any(each.backlog for each in queries):
+        self._backlog.clear()
+        if all(part.rewind() for part in parts):
             return
         for running in queries:
             running.operators.clear()
-            running.backlog = None if running.backlog is None else []
         for node in nodes:
             node.deduplicator = None
             node.redefine(node.source)
@@ -83,14 +89,14 @@ class MemoryBackend:
         self, running: RunningQuery, start_ms: int | None, log: ProcessingLog
     ) -> "_SharedLoop":
         assert isinstance(running.sink, Collector)
-        self.dataflow.graph.queries[running.id] = running
-        self.dataflow.changed()
+        self.dataflow.graph.add(running)
+        self._backlog.admit(running)
         if start_ms is not None:
             _replay_tables(self.dataflow, running)
         elif remembers_tables(running.query):
             with running.sink.muted():
                 _replay_tables(self.dataflow, running)
-        return _SharedLoop(self.dataflow, running)
+        return _SharedLoop(self._backlog, running)
 
     def records(self, action: PullQuery) -> Iterator[Record]:
         source = scans(action.query.root)[0].source
@@ -100,8 +106,11 @@ class MemoryBackend:
             raise AnalysisError(cause, span=action.query.span, fix=fix)
         return pulled_rows(self.dataflow.graph.nodes[source.name], action, self.dataflow.log)
 
+    def stored_count(self, source: Source) -> int:
+        return 0
+
     def lag(self, running: RunningQuery) -> int:
-        return len(running.backlog or ())
+        return self._backlog.lag(running)
 
     def fault(self) -> str | None:
         return None
@@ -119,9 +128,10 @@ class MemoryBackend:
 class _MemoryCatalog:
     """The engine's own catalog and graph are the only copy, so most changes need nothing more."""
 
-    def __init__(self, dataflow: Dataflow, catalog: Catalog, keeps_tables: bool) -> None:
+    def __init__(self, backlog: Backlog, catalog: Catalog, keeps_tables: bool) -> None:
         self.script_history: Metadata = {}
-        self._dataflow, self._catalog, self._keeps_tables = dataflow, catalog, keeps_tables
+        self._backlog, self._dataflow = backlog, backlog.dataflow
+        self._catalog, self._keeps_tables = catalog, keeps_tables
         self._queries_started = 0
 
     def refresh(self) -> None:
@@ -150,29 +160,27 @@ class _MemoryCatalog:
         return self._queries_started - 1
 
     def add_query(self, running: RunningQuery, stored: StoredQuery, start_ms: int | None) -> None:
+        self._backlog.admit(running)
         _replay_tables(self._dataflow, running)
 
     def replace_query(self, running: RunningQuery, stored: StoredQuery) -> None:
         pass
 
     def drop_query(self, running: RunningQuery) -> None:
-        pass
+        self._backlog.tidy()
 
     def pause(self, running: RunningQuery) -> None:
-        running.backlog = running.backlog or []
-        self._dataflow.changed()
+        self._backlog.detach(running)
 
     def resume(self, running: RunningQuery) -> None:
-        backlog, running.backlog = running.backlog, None
-        self._dataflow.changed()
-        self._dataflow.replay(running, backlog or [])
+        """It catches up at the end of the transaction."""
 
 
 class _SharedLoop:
     """The reader of a push query that is given each row at once, so nothing ever waits for it."""
 
-    def __init__(self, dataflow: Dataflow, running: RunningQuery) -> None:
-        self.dataflow, self._running = dataflow, running
+    def __init__(self, backlog: Backlog, running: RunningQuery) -> None:
+        self.dataflow, self._backlog, self._running = backlog.dataflow, backlog, running
 
     def fetch(self) -> Sequence[Chunk]:
         return ()
@@ -181,11 +189,11 @@ class _SharedLoop:
         return True
 
     def lag(self) -> int:
-        return 0
+        return self._backlog.lag(self._running)
 
     def close(self) -> None:
         del self.dataflow.graph.queries[self._running.id]
-        self.dataflow.changed()
+        self._backlog.tidy()
 
 
 def _replay_tables(dataflow: Dataflow, running: RunningQuery) -> None:
@@ -194,4 +202,4 @@ def _replay_tables(dataflow: Dataflow, running: RunningQuery) -> None:
     # The right side comes first, so that a join does not begin with rows that have no match yet.
     records = [(n.source.name, each) for n in reversed(nodes) for each in stored_records(n)]
     if records:
-        dataflow.replay(running, records)
+        dataflow.give(running, records)

@@ -159,7 +159,7 @@ def stream_consumers(
                 operator = w.constant(joiner, "joiner")
                 if joiner.idle_timeout_ms is not None:
                     context = w.constant(w.graph.context, "context")
-                    out.write(f"{operator}.seen_at_ms = {context}.now_ms")
+                    out.write(f"{operator}.seen_at_ms = {context}.steady_ms")
                 with out.block(f"if {reached} > {operator}.time_ms"):
                     out.write(f"{operator}.time_ms = {reached}")
                     out.write(f"if {reached} > {operator}.due_ms: {operator}.release({reached})")

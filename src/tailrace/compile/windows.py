@@ -244,7 +244,7 @@ class WindowWriter(Grouping):
                     with out.block(f"if {keyed}.ticked_ms - {timed}.seen_at_ms >= {timeout}"):
                         out.write(f"{timed}.idle({keyed}.ticked_ms)")
                 context = self.w.constant(self.w.graph.context, "context")
-                out.write(f"{timed}.seen_at_ms = {context}.now_ms")
+                out.write(f"{timed}.seen_at_ms = {context}.steady_ms")
             yield timed
 
     def _follow_newest(self, out: Function, timed: str, time: str, and_: str = "") -> None:

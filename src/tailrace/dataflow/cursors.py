@@ -48,8 +48,8 @@ class RecordCursor:
         return self._source.topic, str(record.partition), record.offset
 
     def origin(self) -> tuple[int, str | None]:
-        record, names = self._records[self.index], (column.name for column in self._source.columns)
-        return record.offset, json.encode(dict(zip(names, record.values, strict=True))).decode()
+        record = self._records[self.index]
+        return record.offset, describe_record(self._source, record)
 
 
 class StatementCursor(RecordCursor):
@@ -64,3 +64,8 @@ class StatementCursor(RecordCursor):
 
     def origin(self) -> tuple[int, str | None]:
         return self._span.line, self._span.text
+
+
+def describe_record(source: Source, record: Record) -> str:
+    names = (column.name for column in source.columns)
+    return json.encode(dict(zip(names, record.values, strict=True))).decode()

@@ -10,15 +10,19 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from decimal import localcontext
 from functools import partial
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any, TypeVar
+from itertools import chain, count, pairwise
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
+from msgspec.structs import astuple
+
+from tailrace.dataflow.clock import Clock
 from tailrace.dataflow.cursors import BatchCursor
 from tailrace.dataflow.graph import Collector, Graph, RunningQuery, TopicNode
 from tailrace.dataflow.layouts import Layout
 from tailrace.dataflow.processing_log import Cursor, Place, ProcessingLog
 from tailrace.dataflow.program import Program
 from tailrace.formats.moments import with_times_beside
+from tailrace.model.positions import LAST, Arrival, Marker, Segment
 from tailrace.model.records import Batch, Field, Message, Record, Unreadable
 from tailrace.model.types import EXACT
 from tailrace.operators.base import FOREVER, Context, Operator
@@ -27,7 +31,6 @@ from tailrace.plan.steps import Rekey
 if TYPE_CHECKING:
     from tailrace.formats.messages import MessageCodec
 
-Clock = Callable[[], int]  # It returns epoch milliseconds.
 Reader = TypeVar("Reader")
 
 
@@ -49,11 +52,6 @@ def pieces_of(batch: Batch, layout: Layout) -> list[Batch]:
         batch.part(start, stop, before[start])
         for start, stop in pairwise([*sorted(before), len(indexes)])
     ]
-
-
-def _recheck(operators: list[Operator]) -> None:
-    for operator in operators:
-        operator.recheck()
 
 
 class Dataflow:
@@ -78,7 +76,11 @@ class Dataflow:
         self.on_change: list[Callable[[], None]] = []  # Each is called when the graph changes.
         self._readers: dict[tuple[str, object], tuple[Layout, Any]] = {}
         self._program: Program | None = None
-        self._operators: list[Operator] = []
+        self._cap_ms = 0  # How far the latest turn could move stream time.
+        # Is given each step of time, for the queries that read it later.
+        self.on_step: Callable[[Segment], None] | None = None
+        self._step_numbers: dict[RunningQuery, int] = {}
+        self._operators: dict[RunningQuery, list[Operator]] = {}
         self._flushes: list[Callable[[], None]] = []
         self._codecs: dict[TopicNode, MessageCodec] = {}
 
@@ -106,13 +108,14 @@ class Dataflow:
             self.context.is_live &= not self.graph.bounded
             self.graph.extend_deduplication()
             self._program = Program(self.graph, self.log.fail)
-            self._operators = list(self.graph.operators())
-            self.context.on_cap_lowered = partial(_recheck, self._stateful())
+            self._step_numbers = self.graph.step_numbers()
+            self._operators = {each: each.all_operators() for each in self._step_numbers}
             sinks = [running.sink for running in self.graph.queries.values()]
             self._flushes = [
                 *(
                     op.flush
-                    for op in self.graph.operators(behind=True)
+                    for operators in self._operators.values()
+                    for op in operators
                     if type(op).flush is not Operator.flush
                 ),
                 *(n.deduplicator.flush for n in self.graph.nodes.values() if n.deduplicator),
@@ -121,22 +124,31 @@ class Dataflow:
             ]
         return self._program
 
-    def _stateful(self) -> list[Operator]:
-        deduplicators = (node.deduplicator for node in self.graph.nodes.values())
-        return [*self.graph.operators(behind=True), *filter(None, deduplicators)]
-
     @contextmanager
-    def turn(self, cursor: Cursor | None = None) -> Iterator[Program]:
-        program = self.program
-        self.context.now_ms, self.turns = self.clock(), self.turns + 1
+    def turn(
+        self, cursor: Cursor | None = None, arrival: Arrival | None = None
+    ) -> Iterator[Program]:
+        """Run generated code. With an `arrival`, that of records which have come earlier."""
+        program, context = self.program, self.context
+        is_live, context.outputs, self.turns = context.is_live, count(), self.turns + 1
+        wall_ms = context.wall_ms
+        if arrival is None:
+            context.wall_ms, context.now_ms, context.steady_ms = self.clock.read()
+            context.take_position()
+        else:
+            context.wall_ms, context.now_ms, context.steady_ms, context.is_live = astuple(arrival)
+        cap_ms, self._cap_ms = self._cap_ms, context.now_ms if context.is_live else FOREVER
+        if self._cap_ms < cap_ms or context.wall_ms < wall_ms:
+            self._recheck()
         with localcontext(EXACT):
             self.log.cursor = cursor
             try:
                 yield program
+                self.log.cursor, context.cause = None, (context.cause[0], LAST)
+                for flush in self._flushes:
+                    flush()
             finally:
-                self.log.cursor = None
-            for flush in self._flushes:
-                flush()
+                self.log.cursor, context.is_live = None, is_live
 
     def feed(self, topic: str, name: str, layout: Layout, batch: Batch) -> None:
         """Take in a reader's rows. `name` says where they are from, for the log."""
@@ -170,7 +182,7 @@ class Dataflow:
             for record in records:
                 take(record)
                 if relay:
-                    relay(record)
+                    relay(record, is_first=False)
 
     def send(self, topic: str, message: Message, cursor: Cursor) -> None:
         """Take in one message, which each source on the topic decodes in its own format."""
@@ -178,27 +190,47 @@ class Dataflow:
             for node in self.graph.on_topic(topic):
                 self._take(node, message)
 
-    def replay(self, running: RunningQuery, records: list[tuple[str, Record]]) -> None:
+    def give(self, running: RunningQuery, records: list[tuple[str, Record]]) -> None:
         """Give one query, and no other, some pairs of a source's name and a record."""
         with self.turn() as program:
             for name, record in records:
                 program.record_taker(name, running)(record)
 
-    def tick(self, now_ms: int | None = None) -> int:
-        """Apply IDLE TIMEOUT. Call it when no input is waiting; it returns when to call again."""
-        with self.turn():
-            now_ms = self.context.now_ms if now_ms is None else now_ms
-            return min((operator.idle(now_ms) for operator in self._operators), default=FOREVER)
+    def tick(self) -> None:
+        """Apply IDLE TIMEOUT. Call it when no input is waiting."""
+        self._step_live_queries("tick")
 
     def finish(self) -> None:
         """Close every open window, upstream first."""
-        with self.turn():
-            self.context.is_finishing = True
-            try:
-                for operator in self._operators:
+        self._step_live_queries("finish")
+
+    def step_time(self, running: RunningQuery, kind: Literal["tick", "finish"]) -> None:
+        """Give one query a step of time, inside a turn."""
+        context = self.context
+        context.cause = (context.cause[0], self._step_numbers[running])
+        context.is_finishing = kind == "finish"
+        try:
+            for operator in self._operators[running]:
+                if kind == "finish":
                     operator.finish()
-            finally:
-                self.context.is_finishing = False
+                else:
+                    operator.idle(context.steady_ms)
+        finally:
+            context.is_finishing = False
+
+    def _recheck(self) -> None:
+        """Operators remember how far times may go without a check. That is now less far."""
+        deduplicators = filter(None, (node.deduplicator for node in self.graph.nodes.values()))
+        for operator in chain(deduplicators, *self._operators.values()):
+            operator.recheck()
+
+    def _step_live_queries(self, kind: Literal["tick", "finish"]) -> None:
+        with self.turn():
+            if self.on_step:
+                self.on_step(Segment(self.context.arrival, [], [Marker(self.context.cause, kind)]))
+            for running in self._operators:
+                if running.offset is None:
+                    self.step_time(running, kind)
 
     def codec(self, node: TopicNode) -> "MessageCodec":
         if node not in self._codecs:
@@ -209,20 +241,33 @@ class Dataflow:
             self._codecs[node] = MessageCodec(node.source, rekeyed=rekeyed)
         return self._codecs[node]
 
-    def _take(self, node: TopicNode, message: Message) -> None:
+    def _take(self, node: TopicNode, message: Message, *, is_copy: bool = False) -> None:
         try:
             record = self.codec(node).decode(message, self.log.nulled)
         except ValueError as error:
             self.log.skip("bad", str(error))
         else:
-            self.program.record_taker(node.source.name)(record)
+            self.program.record_taker(node.source.name, is_copy=is_copy)(record)
 
-    def relay(self, record: Record, codec: "MessageCodec", readers: Iterable[TopicNode]) -> None:
-        """Encode a record, and let the other sources on its topic decode it with their columns."""
+    def relay(
+        self,
+        record: Record,
+        codec: "MessageCodec",
+        readers: Iterable[TopicNode],
+        *,
+        is_first: bool = True,
+    ) -> None:
+        """Encode a record, and let the other sources on its topic decode it with their columns.
+
+        `is_first` says whether their queries get it before those of its own source.
+        """
         try:
             message = codec.encode(record)
         except ValueError as error:
             self.log.skip("bad", str(error))
             return
+        context, cause = self.context, self.context.cause
         for reader in readers:
-            self._take(reader, message)
+            context.cause = (*cause, -1 if is_first else LAST, next(context.outputs))
+            self._take(reader, message, is_copy=True)
+        context.cause = cause

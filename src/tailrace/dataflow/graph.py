@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from tailrace.compile.environment import Op
 from tailrace.compile.event_time import TimeReader
+from tailrace.model.positions import LAST, Marker, ReadOffset
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.operators.base import Context, Operator
@@ -76,13 +77,10 @@ class Log(Protocol):
     """A topic log: it keeps a source's records for queries that read them later."""
 
     pending: list[Record]  # The loop adds each record here.
+    markers: list[Marker]  # And here, that windows have closed.
 
     def seal(self) -> None:
         """Store the pending records."""
-
-    def close_before(self, before_ms: int) -> None: ...
-
-    def close_key_before(self, key: Any, before_ms: int) -> None: ...
 
 
 class TopicNode:
@@ -103,7 +101,7 @@ class TopicNode:
         # These are called with each record that a query writes to this source.
         self.listeners: list[Callable[[Record], None]] = []
         # Passes a record on to the other sources on the same topic.
-        self.relay: Callable[[Record], None] | None = None
+        self.relay: Callable[..., None] | None = None
         self.redefine(source)
 
     def redefine(self, source: Source) -> None:
@@ -144,9 +142,8 @@ class RunningQuery:
         self.text = ""  # The statement that started it.
         self.paused = False
         self.error: str | None = None  # The error that stopped it.
-        # A list while the query is paused or catching up, when its sources' loops leave it out. A
-        # source that has no log adds its name and each new record here.
-        self.backlog: list[tuple[str, Record]] | None = None
+        self.number = LAST - 1  # A record goes to the queries that read it in this order.
+        self.offset: ReadOffset | None = None  # Set while it is behind, and so reads the logs.
 
     @property
     def source_names(self) -> list[str]:
@@ -160,6 +157,10 @@ class RunningQuery:
     @property
     def status(self) -> str:
         return "ERROR" if self.error else "PAUSED" if self.paused else "RUNNING"
+
+    def all_operators(self) -> list[Operator]:
+        """Return the operators, upstream first."""
+        return [op for step in all_steps(self.query.root) for op in self.operators_of(step)]
 
     def operators_of(self, step: Step) -> list[Operator]:
         step_id = self.step_ids[id(step)]
@@ -179,6 +180,8 @@ class Graph:
         self._outer = outer  # If this graph runs one push query: the graph whose logs it reads.
         self.bounded = bounded  # The input ends, so no window needs to close before then.
         self.reads_rows_once = False  # True for a pull query, which sees each row of a table once.
+        self.keeps_order = False  # Records get positions, because some query may read logs.
+        self.last_number = 0  # Of the query that was added last.
         self.nodes: dict[str, TopicNode] = {}
         self.queries: dict[str, RunningQuery] = {}
 
@@ -203,12 +206,22 @@ class Graph:
                 order.add(running.sink.source.topic, running)
         return [each for each in order.static_order() if isinstance(each, RunningQuery)]
 
-    def operators(self, *, behind: bool = False) -> Iterator[Operator]:
-        """Yield the operators, upstream first. With `behind`, include queries with a backlog."""
+    def add(self, running: RunningQuery) -> None:
+        running.number = self.last_number = self.last_number + 1
+        self.queries[running.id] = running
+
+    def step_numbers(self) -> dict[RunningQuery, int]:
+        """Number the queries in the order in which a step of time reaches them: upstream first."""
+        depths: dict[str, int] = {}  # Of topics.
+        numbers = {}
         for running in self.upstream_first():
-            if behind or running.backlog is None:
-                for step in all_steps(running.query.root):
-                    yield from running.operators_of(step)
+            topics = (self.nodes[name].source.topic for name in running.source_names)
+            depth = max(depths.get(topic, 0) for topic in topics)
+            numbers[running] = (depth << 32) + running.number
+            if isinstance(running.sink, TopicNode):
+                topic = running.sink.source.topic
+                depths[topic] = max(depths.get(topic, 0), depth + 1)
+        return dict(sorted(numbers.items(), key=lambda item: item[1]))
 
     def extend_deduplication(self) -> None:
         """Have each source remember its records for as long as they can revise a later window."""

@@ -39,8 +39,6 @@ class NodeWriter:
         self.node = node
         self.scan = scan_of(node.source)
         self.readers: list[tuple[Scan, Consumer]] = []
-        # The backlogs of the queries that are behind.
-        self.backlogs: list[list[tuple[str, Record]]] = []
         self.by_name = {slot.name: slot for slot in self.scan.columns}
         self.time_path = self._time_path()
         self._consumer: Consumer | None = None
@@ -62,12 +60,10 @@ class NodeWriter:
                 close_listeners=[
                     listener for consumer in consumers for listener in consumer.close_listeners
                 ]
-                + ([table.forget] if table else [])
-                + ([log.close_before] if log else []),
+                + ([table.forget] if table else []),
                 key_close_listeners=[
                     listener for consumer in consumers for listener in consumer.key_close_listeners
-                ]
-                + ([log.close_key_before] if log else []),
+                ],
             )
         return self._consumer
 
@@ -84,11 +80,17 @@ class NodeWriter:
         columns = set(self.scan.columns)
         return [path for path in dict.fromkeys(paths) if unroll(path)[0] in columns]
 
-    def write(self, out: Function, row: CurrentRow, *, written: bool = False) -> None:
+    def write(
+        self, out: Function, row: CurrentRow, *, written: bool = False, is_new: bool = True
+    ) -> None:
         """Write the code for one record. A source's TIMESTAMP column replaces the row's time."""
         w = self.w
+        if is_new and not written and self.graph.keeps_order:  # This is `take_position`, inlined.
+            context, position = w.constant(self.graph.context, "context"), w.name("position")
+            out.write(f"{position} = {context}.position = {context}.position + 1")
+            out.write(f"{context}.cause = ({position},)")
         if self.node.source.append_time:
-            now = f"{w.constant(w.graph.context, 'context')}.now_ms"
+            now = f"{w.constant(w.graph.context, 'context')}.wall_ms"
             row = row if self.node.time else replace(row, time=now)
         if self.node.counts_offsets or self.node.log:
             row = self._numbered(out, row)
@@ -106,15 +108,19 @@ class NodeWriter:
             w.constant(self.node, "node"),
             w.constant(self.node.offsets, "offsets"),
         )
-        partition = f"{node}.partition"
+        is_lone = self.graph.keeps_order and len(self.node.offsets) == 1
+        partition = "0" if is_lone else f"{node}.partition"
         if partitioner is not None:
             found = f"{w.constant(partitioner, 'partitions')}[{w.key_in(self.scan.key, row)}]"
             partition = f"{node}.partition = {found}"
-        partition = w.local(out, "partition", partition)
+        partition = partition if is_lone else w.local(out, "partition", partition)
         offset = w.local(out, "offset", f"{offsets}[{partition}]")
         out.write(f"{offsets}[{partition}] = {offset} + 1")
         return row.adding(
-            [(self.scan.partition, Code(partition, False)), (self.scan.offset, Code(offset, False))]
+            [
+                (self.scan.partition, Code(f"({partition})", False)),
+                (self.scan.offset, Code(offset, False)),
+            ]
         )
 
     def deliver(self, out: Function, row: CurrentRow, scan: Scan, consumer: Consumer) -> None:
@@ -126,7 +132,7 @@ class NodeWriter:
 
     @property
     def _keeps_records(self) -> bool:
-        return any((self.node.table, self.node.log, self.backlogs))
+        return self.node.table is not None or self.node.log is not None
 
     @property
     def needs_time(self) -> bool:
@@ -232,6 +238,8 @@ class NodeWriter:
         fields = [values, row.time, window, str(row.deleted)]
         if self.scan.offset in row.values:
             fields += w.texts([self.scan.partition, self.scan.offset], row)
+            if self.graph.keeps_order:
+                fields.append(f"{w.constant(self.graph.context, 'context')}.cause")
         return f"{w.constant(Record, 'Record')}({', '.join(fields)})"
 
     def _keep(self, out: Function, row: CurrentRow) -> None:
@@ -241,9 +249,6 @@ class NodeWriter:
         record = w.local(out, "record", self._record(row))
         if log is not None:
             out.write(f"{w.constant(log.pending, 'log')}.append({record})")
-        for backlog in () if log else self.backlogs:
-            name = w.constant(self.node.source.name, "name")
-            out.write(f"{w.constant(backlog, 'backlog')}.append(({name}, {record}))")
         if table is None:
             return
         entries, key = w.place_in(table, self.scan, row, to_set=not row.deleted)

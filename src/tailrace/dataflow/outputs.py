@@ -1,15 +1,22 @@
 """The last step of a query: its SELECT list, into a stream, a table or a collector."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, Literal
+
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace.compile.code import Function
 from tailrace.compile.expressions import NONE, Code
 from tailrace.compile.paths import identity, paths_read
 from tailrace.compile.writer import Consumer, CurrentRow, Writer
-from tailrace.dataflow.graph import Collector
+from tailrace.dataflow.graph import Collector, Log, RunningQuery
 from tailrace.dataflow.node_writer import NodeWriter
 from tailrace.formats.non_finite import cleaned, leaves
+from tailrace.model.positions import Marker
 from tailrace.model.types import DOUBLE
+from tailrace.operators.base import Context
 from tailrace.plan.steps import Output, Query
 from tailrace.plan.terms import Slot, Term
 
@@ -41,7 +48,8 @@ def collector_consumer(w: Writer, query: Query, collector: Collector) -> Consume
     return Consumer(write=write, paths=paths, needs_time=collector.is_timed)
 
 
-def node_consumer(w: Writer, query: Query, writer: NodeWriter) -> Consumer:
+def node_consumer(w: Writer, running: RunningQuery, writer: NodeWriter) -> Consumer:
+    query, keeps_order = running.query, writer.graph.keeps_order
     sink, root, source = writer.scan, query.root, writer.node.source
     is_only_way_in = (
         len(writer.graph.writers(source.name)) == len(writer.graph.on_topic(source.topic)) == 1
@@ -56,15 +64,64 @@ def node_consumer(w: Writer, query: Query, writer: NodeWriter) -> Consumer:
                     values[slot] = _as_input(w, out, slot, values[slot])
         for slot, bound in zip(sink.bounds or (), root.bounds or (), strict=False):
             values[slot] = row.values[bound]
-        if row.deleted or not is_only_way_in:
-            w.call(out, writer.consumer, CurrentRow(values, row.time, row.deleted))
-        elif source.time or source.append_time:
-            w.send(out, writer.consumer, CurrentRow(values, row.time))
-        else:
-            w.send(out, writer.consumer, replace(row, values=values))
+        with _derived(w, out, running.number) if keeps_order else nullcontext():
+            if row.deleted or not is_only_way_in:
+                w.call(out, writer.consumer, CurrentRow(values, row.time, row.deleted))
+            elif source.time or source.append_time:
+                w.send(out, writer.consumer, CurrentRow(values, row.time))
+            else:
+                w.send(out, writer.consumer, replace(row, values=values))
 
     paths = paths_read([*(output.term for output in query.outputs), *(root.bounds or ())])
-    return replace(writer.consumer, write=write, paths=paths)
+    consumer = replace(writer.consumer, write=write, paths=paths)
+    if keeps_order:
+        closing = _Closing(w.graph.context, running.number, writer.node.log, writer.consumer)
+        is_wanted = writer.node.log is not None
+        if is_wanted or consumer.close_listeners:
+            consumer.close_listeners = [closing.close]
+        if is_wanted or consumer.key_close_listeners:
+            consumer.key_close_listeners = [closing.close_key]
+    return consumer
+
+
+@contextmanager
+def _derived(w: Writer, out: Function, number: int) -> Iterator[None]:
+    """Write the body with the position of a row that a query has derived as the current one."""
+    context = w.constant(w.graph.context, "context")
+    cause = w.local(out, "cause", f"{context}.cause")
+    out.write(f"{context}.cause = {cause} + ({number:d}, next({context}.outputs))")
+    yield
+    out.write(f"{context}.cause = {cause}")
+
+
+class _Closing(Struct):
+    """Passes on that a query's windows have closed. Like a row, that has a position."""
+
+    context: Context
+    number: int
+    log: Log | None
+    readers: Consumer
+
+    def close(self, before_ms: int) -> None:
+        with self._marked("closed", before_ms):
+            for listener in self.readers.close_listeners:
+                listener(before_ms)
+
+    def close_key(self, key: Any, before_ms: int) -> None:
+        with self._marked("key closed", before_ms, key):
+            for listener in self.readers.key_close_listeners:
+                listener(key, before_ms)
+
+    @contextmanager
+    def _marked(
+        self, kind: Literal["closed", "key closed"], before_ms: int, key: Any = None
+    ) -> Iterator[None]:
+        context, cause = self.context, self.context.cause
+        context.cause = (*cause, self.number, next(context.outputs))
+        if self.log is not None:
+            self.log.markers.append(Marker(context.cause, kind, before_ms, key))
+        yield
+        context.cause = cause
 
 
 def _as_input(w: Writer, out: Function, column: Slot, code: Code) -> Code:

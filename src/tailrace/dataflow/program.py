@@ -42,7 +42,7 @@ class Program:
             if isinstance(running.sink, Collector):
                 consumer = collector_consumer(w, running.query, running.sink)
             else:
-                consumer = node_consumer(w, running.query, self._writer(running.sink.source.name))
+                consumer = node_consumer(w, running, self._writer(running.sink.source.name))
             self._connect(running, consumer)
         # A source gives each row to its queries in the order in which they were started.
         leaves = (leaf for query_id in graph.queries for leaf in self._leaves[query_id])
@@ -112,10 +112,13 @@ class Program:
 
         return self._loop(("watermark", shape), ["rows", "beside", "high", "limit"], write)
 
-    def record_taker(self, name: str, only: RunningQuery | None = None) -> Loop:
+    def record_taker(
+        self, name: str, only: RunningQuery | None = None, *, is_copy: bool = False
+    ) -> Loop:
         """Return the function that takes one record into a source.
 
         With `only`, the record goes to that query alone, and the source does not store it again.
+        A record that `is_copy` of one in another source on the topic takes no new position.
         """
         writer = self._writer(name)
         scan = writer.scan
@@ -130,14 +133,14 @@ class Program:
                 with out.block(header):
                     row = CurrentRow(values, "record.time_ms", deleted)
                     if only is None:
-                        writer.write(out, row)
+                        writer.write(out, row, is_new=not is_copy)
                     else:
                         numbers = Code("record.partition", False), Code("record.offset", False)
                         row = row.adding(zip((scan.partition, scan.offset), numbers, strict=True))
                         for leaf in self.leaves(only, name):
                             writer.deliver(out, row, *leaf)
 
-        return self._loop(("record", name, only), ["record"], write)
+        return self._loop(("record", name, only, is_copy), ["record"], write)
 
     def leaves(self, running: RunningQuery, name: str) -> list[Leaf]:
         """Return a query's scans of one source, each with the consumer of its rows."""
@@ -161,11 +164,8 @@ class Program:
         for scan, consumer in leaves:
             writer = self._writer(scan.source.name)
             writer.node.counts_offsets |= scan.offset in consumer.paths
-            if running.backlog is None:
+            if running.offset is None:
                 writer.readers.append((scan, consumer))
-        if running.backlog is not None:
-            for name in running.source_names:
-                self._writer(name).backlogs.append(running.backlog)
 
     def _at_instant(self, out: Function, row: CurrentRow, value: str, kind: Instants) -> CurrentRow:
         w = self._w
@@ -182,7 +182,7 @@ class Program:
 
     def _write_row(self, out: Function, shape: Shape, beside: str, *, direct: bool = True) -> None:
         w, (layout, instants) = self._w, shape
-        now = f"{w.constant(self._graph.context, 'context')}.now_ms"
+        now = f"{w.constant(self._graph.context, 'context')}.wall_ms"
         given = layout.locate(w.expressions, ROWTIME)[1].text if layout.rowtime else ""
         for writer in layout.writers:
             values = layout.values(w.expressions, writer)

@@ -166,8 +166,8 @@ class Backend(Protocol):
     def catch_up(self) -> bool:
         """Move a query that is behind one step on. Return False if there is none."""
 
-    def tick(self) -> None:
-        """Do what depends on the clock, such as IDLE TIMEOUT."""
+    def tick(self, *, is_routine: bool) -> None:
+        """Do what depends on the clock. A routine tick need not be kept if it changes nothing."""
 
     def finish(self) -> None:
         """Close every open window, as the end of a file does."""
@@ -182,6 +182,9 @@ class Backend(Protocol):
 
     def records(self, action: PullQuery) -> Iterator[Record]:
         """Return the records that a pull query has to look at."""
+
+    def stored_count(self, source: Source) -> int:
+        """Return about how many records a stream holds."""
 
     def lag(self, running: RunningQuery) -> int:
         """Return how many records a persistent query has yet to read."""

@@ -5,13 +5,13 @@ from graphlib import CycleError
 
 from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode
 from tailrace.engine.backend import Backend
-from tailrace.engine.push import TransientQueries, start_ms_of
+from tailrace.engine.push import TransientQueries, passed_over, start_ms_of
 from tailrace.engine.stored_queries import StoredQuery, stored_query_of
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.sources import Source
 from tailrace.plan import actions
 from tailrace.plan.steps import Query
-from tailrace.sql.statements import ControlQuery, Statement
+from tailrace.sql.statements import ControlQuery, Select, Statement
 
 
 class Definitions:
@@ -37,7 +37,7 @@ class Definitions:
             case actions.PutType():
                 return self._put_type(action)
             case actions.PutSource() | actions.StartInsert():
-                start_ms = start_ms_of(properties, span) if self._backend.is_durable else None
+                start_ms = self._start_ms(statement)
                 stored = stored_query_of(statement, action, self._catalog, variables, properties)
                 if isinstance(action, actions.PutSource):
                     return self._put_source(action, stored, start_ms, span)
@@ -45,6 +45,15 @@ class Definitions:
                 return self._start_insert(action, stored, start_ms, span)
         assert isinstance(action, actions.Nothing)
         return action.message
+
+    def _start_ms(self, statement: Statement) -> int | None:
+        """In a data folder, a persistent query starts from the stored records by default."""
+        backend = self._backend
+        if not backend.is_durable:
+            return None
+        is_from_now = backend.is_shared or isinstance(statement, Select)
+        default = "latest" if is_from_now else "earliest"
+        return start_ms_of(self._dataflow.properties, statement.span, default)
 
     def control(self, statement: ControlQuery, named: RunningQuery | None) -> str:
         """Pause, resume or terminate the query that is named, or else every persistent one."""
@@ -92,6 +101,7 @@ class Definitions:
         elif (successor := self._replace(old, source, query, span)) and stored:
             self._store.replace_query(successor, stored)
             query = None
+        message = f"{source.kind.title()} {source.name} was {'replaced' if old else 'created'}."
         if query is not None and stored is not None:
             kind, node = "CTAS" if source.is_table else "CSAS", self._graph.nodes[source.name]
             query_id = f"{kind}_{source.name}_{self._store.next_query_number()}"
@@ -102,7 +112,8 @@ class Definitions:
                 if old is None:
                     self._store.drop_source(source, deletes_topic=False)
                 raise
-        return f"{source.kind.title()} {source.name} was {'replaced' if old else 'created'}."
+            message += self._about_start(query, start_ms)
+        return message
 
     def _replace(
         self, old: Source, new: Source, query: Query | None, span: Span
@@ -125,12 +136,13 @@ class Definitions:
             raise AnalysisError(cause, span=span, fix="Choose another QUERY_ID.")
         running = RunningQuery(query_id, action.query, self._graph.nodes[action.target.name])
         self._start(running, stored, start_ms, span)
-        return f"Query {query_id} was started."
+        return f"Query {query_id} was started.{self._about_start(action.query, start_ms)}"
 
     def _start(
         self, running: RunningQuery, stored: StoredQuery, start_ms: int | None, span: Span
     ) -> None:
-        running.text, self._graph.queries[running.id] = span.text, running
+        running.text = span.text
+        self._graph.add(running)
         try:
             self._graph.upstream_first()
         except CycleError:
@@ -139,6 +151,12 @@ class Definitions:
             raise AnalysisError(cause, span=span, fix="Write to another topic.") from None
         self._dataflow.changed()
         self._store.add_query(running, stored, start_ms)
+
+    def _about_start(self, query: Query, start_ms: int | None) -> str:
+        if not (count := passed_over(self._backend, query, start_ms)):
+            return ""
+        fix = "To read those too, SET 'auto.offset.reset'='earliest' first."
+        return f" It starts from now, and passes over {count:,} stored records. {fix}"
 
     def _drop(self, action: actions.RemoveSource, span: Span) -> str:
         source = action.source

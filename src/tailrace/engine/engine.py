@@ -6,7 +6,7 @@ ends, queries that are behind catch up, and push queries are given what has been
 
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from threading import RLock
 from time import sleep
@@ -51,10 +51,11 @@ class Engine:
         self.lookups = Lookups(self.dataflow, self.plan)
         self.transients = TransientQueries(backend)
         self.definitions = Definitions(backend, self.transients)
-        self.ticker = Ticker(self.tick, self.log, follows_clock=ticks, polls=backend.is_shared)
+        self.ticker = Ticker(self.tick, backend, follows_clock=ticks)
         self.lock = RLock()  # Hold it to keep other threads out over several transactions.
         self._script_variables: Mapping[str, str] = {}  # Those of the script that is being read.
-        self._is_closed = self._is_in_transaction = self._is_catching_up = False
+        self._is_closed = self._is_in_transaction = self._is_in_script = False
+        self._is_catching_up = False
 
     @property
     def graph(self) -> Graph:
@@ -76,10 +77,14 @@ class Engine:
             self._is_in_transaction = True
             try:
                 with self.backend.transaction(self.functions, removes=_removes(first)):
+                    if self._is_in_script and not _only_defines(first):
+                        while self.backend.catch_up():
+                            pass
                     yield self
                     self.ticker.start_if_needed(self.all_queries)
                     # One caller sees the catch-up through, and the others go on meanwhile.
-                    is_behind = not self._is_catching_up and self.backend.catch_up()
+                    may_read = not (self._is_catching_up or self._is_in_script)
+                    is_behind = may_read and self.backend.catch_up()
             finally:
                 self._is_in_transaction = False
             self._is_catching_up |= is_behind
@@ -88,6 +93,24 @@ class Engine:
             self._catch_up()
         if self.transients.delivered:
             self._between_transactions(self.transients.deliver)
+
+    @contextmanager
+    def script(self) -> Iterator[None]:
+        """Run statements, each in a `transaction` that names it, with no other thread in between.
+
+        Queries that they create one after the other start together. They begin to read the logs
+        before the next statement of another kind, or at the end.
+        """
+        try:
+            with self.lock:
+                was_in_script, self._is_in_script = self._is_in_script, True
+                try:
+                    yield
+                finally:
+                    self._is_in_script = was_in_script
+        finally:
+            with suppress(UsageError), self.transaction():  # It may be closed, or lack a function.
+                pass
 
     def parse(
         self,
@@ -172,21 +195,18 @@ class Engine:
         transient = self.transients.by_id.get(running.id)
         return transient.reader.lag() if transient else self.backend.lag(running)
 
-    def tick(self) -> None:
+    def tick(self, *, is_routine: bool = False) -> None:
         """Read the clock, and close the windows that IDLE TIMEOUT says to."""
-        with self.lock:
-            with self.transaction():
-                self.backend.tick()
-                self.transients.stop_orphans()
-            if self.transients.delivered:
-                self._between_transactions(self.transients.tick)
+        with self.transaction():
+            self.backend.tick(is_routine=is_routine)
+            self.transients.stop_orphans()
 
     def finish(self) -> None:
         """Close every open window, as the end of a file does, and end the push queries' rows."""
         with self.lock:
             with self.transaction():
                 self.backend.finish()
-            self._between_transactions(self.transients.finish)
+            self.transients.end_all()
 
     def close(self) -> None:
         """Stop all queries. No window is closed."""
@@ -221,6 +241,11 @@ class Engine:
                 with self.backend.transaction(self.functions, removes=False):
                     work()
                 self.transients.wake_waiting()
+
+
+def _only_defines(statement: sql.Statement | None) -> bool:
+    kinds = sql.Create, sql.InsertSelect, sql.CreateType, sql.SetProperty, sql.Define
+    return statement is None or isinstance(statement, kinds)
 
 
 def _removes(statement: sql.Statement | None) -> bool:

@@ -117,18 +117,17 @@ class TransientQueries:
                 self._waiting.pop(transient)()
 
     def deliver(self) -> None:
-        self._each_delivered(self._deliver)
+        for transient in self.delivered:
+            try:
+                self._deliver(transient)
+            except StorageError:
+                raise
+            except Exception as error:  # What it read is committed, so the caller has not failed.
+                self.stop(transient.id)
+                self._backend.dataflow.log.report(f"Query {transient.id} has stopped: {error}")
 
-    def tick(self) -> None:
-        def tick(transient: TransientQuery) -> None:
-            if transient.running.idle_timeouts_ms and transient.reader.is_current():
-                transient.reader.dataflow.tick()
-
-        self._each_delivered(tick)
-
-    def finish(self) -> None:
-        self.deliver()
-        self._each_delivered(lambda transient: transient.reader.dataflow.finish())
+    def end_all(self) -> None:
+        """Tell the queries' readers that no more rows will come."""
         for transient in self.by_id.values():
             transient.collector.end()
 
@@ -136,23 +135,22 @@ class TransientQueries:
         deadline = monotonic() + _SHARED_DELIVERY_SECONDS
         while chunks := transient.fetch():
             transient.process(chunks)
-            if self._backend.is_shared and monotonic() > deadline:
+            if self._backend.is_shared and (
+                monotonic() > deadline or transient.reader.is_current()
+            ):
                 return
 
-    def _each_delivered(self, work: Callable[[TransientQuery], None]) -> None:
-        for transient in self.delivered:
-            try:
-                work(transient)
-            except StorageError:
-                raise
-            except Exception as error:  # What it read is committed, so the caller has not failed.
-                self.stop(transient.id)
-                self._backend.dataflow.log.report(f"Query {transient.id} has stopped: {error}")
+
+def passed_over(backend: Backend, query: Query, start_ms: int | None) -> int:
+    """Return how many records its streams already hold, if a new query starts from now."""
+    sources = {scan.source.name: scan.source for scan in scans(query.root)}.values()
+    streams = (each for each in sources if not each.is_table and start_ms is None)
+    return sum(map(backend.stored_count, streams))
 
 
-def start_ms_of(properties: Mapping[str, str], span: Span) -> int | None:
+def start_ms_of(properties: Mapping[str, str], span: Span, default: str = "latest") -> int | None:
     """Return the time from which a new query reads: 0 for all records, None for new ones."""
-    text = next(filter(None, map(properties.get, OFFSET_RESETS)), "latest")
+    text = next(filter(None, map(properties.get, OFFSET_RESETS)), default)
     if text.lower() in ("latest", "earliest"):
         return None if text.lower() == "latest" else 0
     from tailrace.model.instants import parse_iso  # It is slow to import, and rarely needed.

@@ -28,7 +28,7 @@ def replace_source(
         new = RunningQuery(old.id, query, node, fills_own_source=True)
         _take_over(old, new, span)
         new.text, graph.queries[old.id] = span.text, new
-    _widen_records(graph, node, source)
+    _widen_records(node, source)
     node.redefine(source)
     return new
 
@@ -46,7 +46,8 @@ def _take_over(old: RunningQuery, new: RunningQuery, span: Span) -> None:
     new.operators = {
         name: op for name, op in old.operators.items() if name.partition(":")[0] in steps
     }
-    new.backlog, new.paused = old.backlog, old.paused  # One that had failed is tried again.
+    # A query that had failed is tried again.
+    new.number, new.offset, new.paused = old.number, old.offset, old.paused
 
 
 def _stateful(query: Query) -> list[Step]:
@@ -111,7 +112,7 @@ def _move_accumulators(old: RunningQuery, was: Aggregate, now: Aggregate, span: 
             acc[:] = [*(field for part in parts for field in part), acc[-1]]
 
 
-def _widen_records(graph: Graph, node: TopicNode, source: Source) -> None:
+def _widen_records(node: TopicNode, source: Source) -> None:
     """Give the records that are kept the source's new columns."""
     old_names = [column.name for column in node.source.columns]
     if old_names == [column.name for column in source.columns]:
@@ -119,10 +120,6 @@ def _widen_records(graph: Graph, node: TopicNode, source: Source) -> None:
 
     if node.table is not None:
         node.table.change_all(lambda record: widened(record, old_names, source))
-    for running in graph.readers(source.name):
-        for place, (name, record) in enumerate(running.backlog or ()):
-            if name == source.name and running.backlog is not None:
-                running.backlog[place] = name, widened(record, old_names, source)
 
 
 def _refusal(cause: str, span: Span) -> AnalysisError:

@@ -10,6 +10,7 @@ from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
 
 SkipReason = Literal["bad", "late", "early", "duplicate", "old"]
+Position = tuple[int, ...]  # `model.positions` explains it.
 Instants = Literal["naive", "aware"]
 
 
@@ -32,6 +33,7 @@ class Record(Struct, gc=False, array_like=True):
     deleted: bool = False  # The value is null: only key and header columns are set.
     partition: int = 0
     offset: int = 0
+    position: Position = ()  # Only records in a log have one.
 
 
 def widened(record: Record, names: Sequence[str], source: Source) -> Record:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMappin
 from itertools import count
 from typing import Any
 
-from tailrace.model.records import SkipReason
+from tailrace.model.positions import Arrival
+from tailrace.model.records import Position, SkipReason
 
 # Larger than any time or duration, but still an integer that can be added to one.
 FOREVER = 2**70
@@ -19,16 +20,21 @@ class Context:
 
     __slots__ = (
         "bounded",
+        "cause",
         "is_finishing",
         "is_live",
         "is_substitute",
         "now_ms",
         "nulled",
         "old",
-        "on_cap_lowered",
+        "outputs",
+        "position",
         "properties",
+        "replaying",
         "sequence",
         "skip",
+        "steady_ms",
+        "wall_ms",
         "warn",
     )
 
@@ -40,9 +46,6 @@ class Context:
         nulled: Callable[[str], None],
         old: Callable[[str], None],
     ) -> None:
-        # Operators remember up to which time a record needs no check against the clock. This tells
-        # them to forget that, when the clock goes back or live input follows a file.
-        self.on_cap_lowered: Callable[[], None] | None = None
         self.bounded = False  # The input is files, so no result may depend on the clock.
         self.is_finishing = False  # Windows close because the input has ended, not by stream time.
         self.is_live = True  # False while a file is read: its times are not capped at the clock.
@@ -50,20 +53,25 @@ class Context:
         self.is_substitute = False
         self.old = old  # Logs that the table's version for the current record is not kept.
         self.properties = properties
-        self.now_ms = 0
+        self.wall_ms = self.now_ms = self.steady_ms = 0  # `Arrival` explains these.
+        # The last position that was given out, and that of the record which is being processed.
+        self.position = 0
+        self.cause: Position = (0,)
+        self.outputs: Iterator[int] = count()  # Numbers the rows that are derived from one record.
+        self.replaying = 0  # The number of the query that is reading logs, if one is.
         self.sequence: Iterator[int] = count()  # Numbers rows in order of arrival.
         self.skip = skip  # Logs that the current record was left out.
         self.warn = warn
         self.nulled = nulled  # Logs that a NaN or an infinity in the current record became NULL.
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name == "now_ms":
-            is_lowered = value < getattr(self, name, value)
-        else:
-            is_lowered = name == "is_live" and value and not getattr(self, name, value)
-        object.__setattr__(self, name, value)
-        if is_lowered and self.on_cap_lowered:
-            self.on_cap_lowered()
+    @property
+    def arrival(self) -> Arrival:
+        return Arrival(self.wall_ms, self.now_ms, self.steady_ms, self.is_live)
+
+    def take_position(self) -> None:
+        """Make what is processed next the newest thing that has come from outside."""
+        self.position += 1
+        self.cause = (self.position,)
 
 
 class Operator:

@@ -51,7 +51,8 @@ class TimestampGuard:
     @property
     def horizon_ms(self) -> int:
         """The latest time that is not early."""
-        horizon_ms = self.context.now_ms + self.max_future_ms
+        wall_ms, now_ms = self.context.wall_ms, self.context.now_ms
+        horizon_ms = (wall_ms if wall_ms > now_ms else now_ms) + self.max_future_ms
         return horizon_ms if horizon_ms < LAST_TIME_MS else LAST_TIME_MS  # `min` is slow.
 
     @property

@@ -86,7 +86,7 @@ class PerKey(Operator):
     def _watch(self, timed: Timed, time_ms: int) -> None:
         self._by_time.add(time_ms, timed.key)
         if self.rules.window.idle_timeout_ms is not None:
-            self._by_clock.add(self.rules.guard.context.now_ms, timed)
+            self._by_clock.add(self.rules.guard.context.steady_ms, timed)
 
     def advance(self, floor_ms: int) -> None:
         """Forget the keys that are behind a time."""

@@ -59,7 +59,7 @@ class VersionedRows(Operator):
 
     def delete(self, key: Any, time_ms: int) -> None:
         # A deletion with no time of its own is dated by the clock, which says nothing about a file.
-        if not self._context.is_live and time_ms == self._context.now_ms:
+        if not self._context.is_live and time_ms == self._context.wall_ms:
             time_ms = self.newest_ms
         self._add(key, time_ms, None)
 

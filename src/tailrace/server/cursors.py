@@ -17,7 +17,7 @@ from tailrace.server.rows import tuple_collector
 from tailrace.server.service import Service
 
 _STEP_SECONDS = 0.005
-_TICK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 _pull_numbers = count()
 
@@ -77,27 +77,24 @@ class PushCursor(Cursor):
         super().__init__(service, query)
         self._transient = engine.transients.open(query, self.collector, start_ms, ProcessingLog())
         self.id, self._wake = self._transient.id, wake
-        self._ticks = bool(self._transient.running.idle_timeouts_ms)
-        if self._ticks or engine.backend.is_shared:  # Nothing tells of new records on Kafka.
-            self.patience_seconds = _TICK_SECONDS
+        if engine.backend.is_shared:  # Nothing tells of new records on Kafka.
+            self.patience_seconds = _POLL_SECONDS
 
     def step(self) -> None:
         # Rows that a client has been waiting for leave at once. A backlog goes in larger pieces.
         transient, deadline = self._transient, monotonic() + _STEP_SECONDS * (not self.is_waiting)
         while True:
-            chunks, now_ms = self._fetch()
+            chunks = self._fetch()
             transient.process(chunks)
             if not chunks or monotonic() > deadline:
                 break
         self.is_waiting = not chunks
-        if self.is_waiting and self._ticks and not transient.is_done:
-            transient.reader.dataflow.tick(now_ms)
         self.is_done = transient.is_done
 
     def close(self, engine: Engine) -> None:
         engine.transients.stop(self.id)
 
-    def _fetch(self) -> tuple[Sequence[Chunk], int]:
+    def _fetch(self) -> Sequence[Chunk]:
         with self._service.db.engine.transaction() as engine:
             try:
                 chunks = self._transient.fetch()
@@ -106,5 +103,5 @@ class PushCursor(Cursor):
             else:
                 if not (chunks or self._transient.is_done):
                     engine.transients.when_ready(self._transient, self._wake)
-                return chunks, engine.clock()
+                return chunks
         raise overtaken

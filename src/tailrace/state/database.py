@@ -2,23 +2,48 @@
 
 from tailrace.state.sqlite_file import FileFormat, SqliteFile
 
+# Format 1 had no positions. Its block with id N has those from N times this, one for each record.
+FORMAT_1_POSITIONS_PER_BLOCK = 2**13
+
+_BLOCKS = """
+CREATE TABLE blocks (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, log INTEGER NOT NULL, run INTEGER NOT NULL,
+    first INTEGER NOT NULL, last INTEGER NOT NULL, appended_ms INTEGER NOT NULL,
+    clock_ms INTEGER NOT NULL, newest_ms INTEGER NOT NULL, count INTEGER NOT NULL,
+    header BLOB NOT NULL, records BLOB NOT NULL);
+"""
+_BLOCK_INDEXES = """
+CREATE INDEX blocks_by_log ON blocks (log, id);
+CREATE INDEX blocks_by_position ON blocks (log, run, last);
+"""
+_FROM_FORMAT_1 = f"""
+ALTER TABLE blocks RENAME TO old_blocks;
+{_BLOCKS}
+INSERT INTO sqlite_sequence SELECT 'blocks', seq FROM sqlite_sequence WHERE name = 'old_blocks';
+INSERT INTO blocks
+    SELECT id, log, 0, id * {FORMAT_1_POSITIONS_PER_BLOCK},
+        id * {FORMAT_1_POSITIONS_PER_BLOCK} + count,
+        appended_ms, clock_ms, newest_ms, count, header, records
+    FROM old_blocks;
+DROP TABLE old_blocks;
+{_BLOCK_INDEXES}
+"""
+
 _FORMAT = FileFormat(
     name="tailrace",
-    version=1,
+    version=2,
     application_id=0x7461696C,  # "tail"
-    schema="""
+    schema=f"""
 CREATE TABLE maps (
     id INTEGER PRIMARY KEY, owner TEXT NOT NULL, shelf TEXT NOT NULL, name TEXT NOT NULL,
     number INTEGER NOT NULL, UNIQUE (owner, shelf, name, number));
 CREATE TABLE entries (
     map INTEGER NOT NULL, key BLOB NOT NULL, value BLOB NOT NULL, PRIMARY KEY (map, key)
 ) WITHOUT ROWID;
-CREATE TABLE blocks (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, log INTEGER NOT NULL, appended_ms INTEGER NOT NULL,
-    clock_ms INTEGER NOT NULL, newest_ms INTEGER NOT NULL, count INTEGER NOT NULL,
-    header BLOB NOT NULL, records BLOB NOT NULL);
-CREATE INDEX blocks_by_log ON blocks (log, id);
+{_BLOCKS}
+{_BLOCK_INDEXES}
 """,
+    migrations={1: _FROM_FORMAT_1},
     pragmas=f"PRAGMA journal_size_limit = {64 * 2**20};",
     in_use=("{} is in use by another tailrace.", "Stop the other one, or choose another folder."),
 )

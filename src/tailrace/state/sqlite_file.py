@@ -27,6 +27,7 @@ class FileFormat(Struct, frozen=True, kw_only=True):
     version: int
     application_id: int = 0
     schema: str  # The statements that make a new file's tables.
+    migrations: dict[int, str] = {}  # For each older version, the statements that make the next.
     pragmas: str  # What the writer sets at each start.
     in_use: tuple[str, str]  # The cause and the fix for a second writer. {} is the folder.
 
@@ -44,9 +45,9 @@ class SqliteFile:
             if not read_only:
                 opened.enter_context(closing(self._lock_for_writing()))
             self.sql = opened.enter_context(closing(connect(self.path, read_only=read_only)))
-            is_new = self._check_format()
+            version = self._check_format()
             if not read_only:
-                self._prepare(is_new=is_new)
+                self._prepare(version)
             self._opened = opened.pop_all()
 
     def close(self) -> None:
@@ -84,10 +85,10 @@ class SqliteFile:
             raise StorageError(cause.format(self.folder), fix=fix) from None
         return lock
 
-    def _check_format(self) -> bool:
-        """Return whether the file is new, and so has no tables."""
+    def _check_format(self) -> int:
+        """Return the file's version, or 0 if it is new and has no tables."""
         if not self.sql.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
-            return True
+            return 0
         [application_id] = self.sql.execute("PRAGMA application_id").fetchone()
         [version] = self.sql.execute("PRAGMA user_version").fetchone()
         if application_id != self._format.application_id or not version:
@@ -95,17 +96,19 @@ class SqliteFile:
         if version > (newest := self._format.version):
             cause = f"{self.path} has format {version}, and this release reads {newest}."
             raise StorageError(cause, fix="Upgrade tailrace.")
-        return False
+        return int(version)
 
-    def _prepare(self, *, is_new: bool) -> None:
+    def _prepare(self, version: int) -> None:
         own = self._format
         self.sql.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
             f"PRAGMA cache_size = -{_CACHE_KIB}; {own.pragmas}"
         )
-        if is_new:
+        if version < own.version:  # It is one transaction, so a kill leaves the old version whole.
+            steps = map(own.migrations.__getitem__, range(version, own.version))
             self.sql.executescript(
-                f"BEGIN; {own.schema} PRAGMA application_id = {own.application_id};"
+                f"BEGIN; {''.join(steps) if version else own.schema}"
+                f"PRAGMA application_id = {own.application_id};"
                 f"PRAGMA user_version = {own.version}; COMMIT;"
             )
 

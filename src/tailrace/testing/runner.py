@@ -101,7 +101,9 @@ class Runner:
         self.insert(action.target.name, records, statement.span)
 
     def _execute(self, statement: statements.Statement) -> None:
-        if not isinstance(self.engine.execute(statement), str):
+        with self.engine.transaction():
+            outcome = self.engine.execute(statement)
+        if not isinstance(outcome, str):
             raise AnalysisError(
                 "A test has nowhere to show the rows of this statement.",
                 span=statement.span,

@@ -16,17 +16,19 @@ from tailrace.backends.kafka.inserts import Inserts
 from tailrace.backends.kafka.readers import PullReader, PushReader
 from tailrace.backends.kafka.stages import waiting_for_children
 from tailrace.backends.kafka.task_manager import TaskManager
+from tailrace.backends.kafka.topics import places_of
 from tailrace.backends.kafka.worker_context import WorkerContext
 from tailrace.connectors.kafka.broker import Broker, KafkaFailure
 from tailrace.connectors.kafka.settings import KafkaSettings
-from tailrace.dataflow.dataflow import Clock, Dataflow
+from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.processing_log import PROCESSING_LOG, ProcessingLog, skip_records
 from tailrace.engine.backend import Metadata, Usage
-from tailrace.engine.clock import Reminder, system_clock
+from tailrace.engine.clock import Reminder, clock_of
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import DataError, UsageError
 from tailrace.model.records import Record, Skip
+from tailrace.model.sources import Source
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.catalog import Catalog
 from tailrace.state.backend import StateBackend
@@ -44,14 +46,22 @@ class KafkaBackend:
     output_offsets = None
 
     def __init__(
-        self, settings: KafkaSettings, folder: str, service_id: str, clock: Clock = system_clock
+        self,
+        settings: KafkaSettings,
+        folder: str,
+        service_id: str,
+        clock: Callable[[], int] | None = None,
     ) -> None:
         if not re.fullmatch(r"[A-Za-z0-9._-]{1,100}", service_id):
             cause = f"{service_id!r} cannot be a service id, as it is a part of topics' names."
             raise UsageError(cause, fix="Use letters, digits, dots, hyphens and underscores.")
         check_not_unfinished(folder)
         self.broker, folder = Broker(settings), os.path.join(folder, f"kafka-{service_id}")
-        self.dataflow, self.catalog, self.schemas = Dataflow(clock), Catalog(), self.broker.schemas
+        self.dataflow, self.catalog, self.schemas = (
+            Dataflow(clock_of(clock)),
+            Catalog(),
+            self.broker.schemas,
+        )
         self.catalog_store = SharedCatalog(
             self.broker, service_id, self.dataflow, self.catalog, self._follow_catalog
         )
@@ -63,14 +73,14 @@ class KafkaBackend:
             "notes", in_place=False
         )
         self._inserts = Inserts(self.broker, self.dataflow)
-        self._pulls = PullReader(self.broker, clock)
+        self._pulls = PullReader(self.broker, self.dataflow.clock)
         self._log, self._remind = self.dataflow.log, Reminder(self.dataflow.log.report)
         self._skipped: deque[list[Skip]] = deque()  # From the workers, not yet logged.
         self._skips: list[Skip] = []  # Logged, and not yet written to the log's topic.
         self._log.to_stream = self._skips.append
         server_id = self.metadata.setdefault("server id", token_hex(8))
         context = WorkerContext(
-            self.broker, folder, server_id, clock, self._skipped.append, self._remind
+            self.broker, folder, server_id, self.dataflow.clock, self._skipped.append, self._remind
         )
         self._tasks = TaskManager(context)
 
@@ -113,7 +123,7 @@ class KafkaBackend:
     def catch_up(self) -> bool:
         return False
 
-    def tick(self) -> None:
+    def tick(self, *, is_routine: bool) -> None:
         """Log what the workers have skipped, and clean up. Workers read the clock themselves."""
         for _ in range(len(self._skipped)):
             skips = self._skipped.popleft()
@@ -141,6 +151,11 @@ class KafkaBackend:
     def records(self, action: PullQuery) -> Iterator[Record]:
         return self._pulls.records(action)
 
+    def stored_count(self, source: Source) -> int:
+        """Offsets also count the markers of transactions."""
+        places = places_of(source)
+        return sum(self.broker.ends(places).values()) - sum(self.broker.starts(places, 0).values())
+
     def lag(self, running: RunningQuery) -> int:
         """Only this server's share of the query is known."""
         worker = self._tasks.workers.get(running.id)
@@ -162,7 +177,7 @@ class KafkaBackend:
             self._tasks.close()
             try:
                 self.catalog_store.topics.delete_unused(at_once=True)
-                self.tick()
+                self.tick(is_routine=False)
                 self.commit()
             except KafkaFailure as failure:
                 self._remind(f"Topics of ended queries may be left. {failure.cause}")

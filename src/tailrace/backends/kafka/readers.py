@@ -16,7 +16,8 @@ from tailrace.connectors.kafka.records import Decoder, put_records
 from tailrace.connectors.kafka.schema_registry import RegistryFailure
 from tailrace.connectors.kafka.tails import Part, Tail
 from tailrace.connectors.kafka.topics import places_of
-from tailrace.dataflow.dataflow import Clock, Dataflow
+from tailrace.dataflow.clock import Clock
+from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.engine.backend import Chunk
 from tailrace.engine.tables import keep_table, stored_records
@@ -27,6 +28,8 @@ from tailrace.operators.per_key import KEY_TIMEOUT_MS
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.analysis import remembers_tables
 from tailrace.plan.steps import scans
+
+_TICK_SECONDS = 0.05
 
 
 class PushReader:
@@ -39,7 +42,7 @@ class PushReader:
     def __init__(
         self, broker: Broker, running: RunningQuery, start_ms: int | None, dataflow: Dataflow
     ) -> None:
-        self.dataflow, self._running = dataflow, running
+        self.dataflow, self._running, self._tick_at = dataflow, running, 0.0
         sources = [scan.source for scan in scans(running.query.root)]
         for source in sources:
             open_node(dataflow, source).counts_offsets = True
@@ -48,11 +51,15 @@ class PushReader:
         self._tail = Tail(list(self._parts.values()))
 
     def fetch(self) -> list[Chunk]:
-        return [
+        chunks = [
             Chunk(partial(put_records, self.dataflow, source, list(run)), is_history)
             for source, records in self._tail.take()
             for is_history, run in groupby(records, self._parts[source.name].is_history)
         ]
+        if self._running.idle_timeouts_ms and self._tail.is_current and monotonic() > self._tick_at:
+            self._tick_at = monotonic() + _TICK_SECONDS
+            chunks.append(Chunk(self.dataflow.tick))
+        return chunks
 
     def is_current(self) -> bool:
         return self._tail.is_current

@@ -61,7 +61,7 @@ class Receiver(RepartitionReader):
         self._dataflow, self._place = dataflow, place
         self._sides = [_Side(dataflow, exchange) for exchange in stage.inputs]
         super().__init__(stage, [side.decode for side in self._sides], store)
-        operators = list(dataflow.graph.operators())
+        operators = [op for each in dataflow.graph.queries.values() for op in each.all_operators()]
         self._windows = [each for each in operators if isinstance(each, Timed)]
         self._minding_dropped = [
             each for each in self._windows if each.rules.final and each.rules.window.idle_timeout_ms

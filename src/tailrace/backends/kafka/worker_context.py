@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tailrace.backends.kafka.tasks import Topology
 from tailrace.connectors.kafka.broker import Broker
-from tailrace.dataflow.dataflow import Clock
+from tailrace.dataflow.clock import Clock
 from tailrace.model.records import Skip
 
 

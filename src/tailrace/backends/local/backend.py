@@ -8,18 +8,21 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tailrace.backends.local.catalog import StoredCatalog
-from tailrace.backends.local.catch_up import CatchUp
+from tailrace.backends.local.isolation import Isolation
 from tailrace.backends.local.output_offsets import StoredOutputOffsets
 from tailrace.backends.local.readers import LogReaders
-from tailrace.dataflow.dataflow import Clock, Dataflow
+from tailrace.backends.local.retention import apply_retention
+from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.processing_log import PROCESSING_LOG, ProcessingLog, skip_records
 from tailrace.engine.backend import Metadata, TopicReader, Usage
-from tailrace.engine.clock import system_clock
+from tailrace.engine.clock import clock_of
 from tailrace.engine.tables import stored_records
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import SqlError, StorageError, UsageError
+from tailrace.model.positions import FINISHES, TICKS, Segment
 from tailrace.model.records import Record, Skip
+from tailrace.model.sources import Source
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.steps import scans
@@ -34,15 +37,16 @@ class LocalBackend:
     is_durable, is_shared = True, False
     schemas = None
 
-    def __init__(self, folder: str, clock: Clock = system_clock) -> None:
-        self.dataflow, self.catalog = Dataflow(clock), Catalog()
+    def __init__(self, folder: str, clock: Callable[[], int] | None = None) -> None:
+        self.dataflow, self.catalog = Dataflow(clock_of(clock)), Catalog()
+        self.dataflow.on_step = self._keep_step
         self.database = Database(folder)
         self.catalog_store = store = StoredCatalog(self.database, self.dataflow, self.catalog)
         self._readers = LogReaders(store, self.dataflow)
-        self.output_offsets = StoredOutputOffsets(store, self._readers)
-        self._catch_up = CatchUp(store, self.dataflow, self._attempt, self.commit)
+        self.output_offsets = StoredOutputOffsets(store, self.dataflow)
+        self._isolation = Isolation(store, self.dataflow, self._attempt, self.commit)
         self._functions = Functions()  # Those that stored queries are planned with.
-        self._is_loaded = False
+        self._is_loaded = self._is_routine = False
         self._fault: str | None = None  # It lasts until a write has succeeded.
         self._skips: list[Skip] = []  # On their way to the processing log's stream.
         self._last_block = 0  # The last one that has been committed.
@@ -77,8 +81,12 @@ class LocalBackend:
         # 1. What was skipped joins the processing log's stream.
         self._write_skips()
         # 2. Blocks that are past their retention are deleted, and tables' logs are compacted.
-        if abs(self.dataflow.clock() - self._retained_ms) >= _RETENTION_EVERY_MS:
-            self._apply_retention()
+        if (
+            abs((now_ms := self.dataflow.clock.monotonic_ms()) - self._retained_ms)
+            >= _RETENTION_EVERY_MS
+        ):
+            self._retained_ms = now_ms
+            apply_retention(self.catalog_store, self._readers, self._last_block)
         # 3. The state, the offsets and the catalog are written, as far as they have changed.
         self.catalog_store.save()
         # 4. All of that, and the blocks that each turn has added, becomes durable at once.
@@ -91,18 +99,18 @@ class LocalBackend:
         return self.dataflow
 
     def atomically(self, work: Callable[[], None]) -> None:
-        self._catch_up.take_in(work)
+        self._isolation.take_in(work)
 
     def catch_up(self) -> bool:
-        return not self.catalog_store.has_unplanned and self._catch_up.step()
+        return not self.catalog_store.has_unplanned and self._isolation.catch_up()
 
-    def tick(self) -> None:
-        self._catch_up.move_time(self.dataflow.tick)
+    def tick(self, *, is_routine: bool) -> None:
+        self._is_routine = is_routine
+        self._isolation.take_in(self.dataflow.tick)
 
     def finish(self) -> None:
-        while self.catch_up():
-            pass
-        self._catch_up.move_time(self.dataflow.finish)
+        self._is_routine = False
+        self._isolation.take_in(self.dataflow.finish)
 
     def reset(self) -> None:
         raise UsageError("A data folder cannot be reset.", fix="DROP what is no longer wanted.")
@@ -111,17 +119,21 @@ class LocalBackend:
         self, running: RunningQuery, start_ms: int | None, log: ProcessingLog
     ) -> TopicReader:
         self.commit()  # The reader outlives a rollback, so its offset must not be undone by one.
-        return self._readers.open(running, self._readers.start(running, start_ms), log)
+        return self._readers.open(running, start_ms, log)
 
     def records(self, action: PullQuery) -> Iterator[Record]:
         source, store = scans(action.query.root)[0].source, self.catalog_store
         if source.is_table:
             node = self.dataflow.graph.nodes[source.name]
             return stored_records(node, action.keys, action.windows)
-        return store.logs.records(store.log_of(source.name).id, source, store.last_block)
+        blocks = store.logs.blocks(store.log_of(source.name).id, through_id=store.last_block)
+        return (each for block in blocks for each in block.read(source).records if not each.deleted)
+
+    def stored_count(self, source: Source) -> int:
+        return self.catalog_store.log_of(source.name).count
 
     def lag(self, running: RunningQuery) -> int:
-        return self._readers.lag(self.catalog_store.offsets.get(running.id))
+        return self.catalog_store.lag(running.offset) if running.offset else 0
 
     def fault(self) -> str | None:
         return self._fault
@@ -172,14 +184,6 @@ class LocalBackend:
         # What the stream's own readers skip is not written to it, or there would be no end.
         self._skips.clear()
 
-    def _apply_retention(self) -> None:
-        """A push query gets the time to read what is being committed, even if it may be cut off."""
-        self._retained_ms, store = self.dataflow.clock(), self.catalog_store
-        readers = [*((each, True) for each in store.offsets.values()), *self._readers.offsets()]
-        for log in list(store.topics.values()):
-            needed = [(at.blocks[log.id], waits) for at, waits in readers if log.id in at.blocks]
-            needed.append((self._last_block, True))
-            log.cut(min(block for block, waits in needed if waits))
-            log.compact(min(block for block, _ in needed))
-            if log.node is None and not log.count:
-                store.delete_log(log)
+    def _keep_step(self, segment: Segment) -> None:
+        name = TICKS if segment.markers[0].kind == "tick" else FINISHES
+        self.catalog_store.steps[name].add(segment, may_replace=self._is_routine)

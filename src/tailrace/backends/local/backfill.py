@@ -1,6 +1,6 @@
 """A source that is declared over a topic which already has records starts with them."""
 
-from tailrace.backends.local.topics import TopicLog
+from tailrace.backends.local.logs import TopicLog
 from tailrace.dataflow.cursors import RecordCursor
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import TopicNode
@@ -26,14 +26,14 @@ def backfill(
         return log.count > 0, is_live, 0 if is_live else last_ms, shared, last_id
 
     log = max(earlier, key=fullness)
-    codec, position, skipped = MessageCodec(log.source), 0, dataflow.log.tally["skipped", "bad"]
-    while block := logs.next_block({log.id: position}):
-        with dataflow.turn(cursor := RecordCursor(log.source, block.read(log.source)[0])):
-            dataflow.context.now_ms = block.clock_ms  # So that LogAppendTime stays what it was.
+    codec, skipped = MessageCodec(log.source), dataflow.log.tally["skipped", "bad"]
+    for block in logs.blocks(log.id):
+        segment, dataflow.context.replaying = block.read(log.source), block.run
+        with dataflow.turn(cursor := RecordCursor(log.source, segment.records), segment.arrival):
             for record in cursor.records:
-                dataflow.relay(record, codec, [node])
+                dataflow.context.cause = record.position
+                dataflow.relay(record, codec, [node], is_first=False)
         state_backend.save()  # A table need not fit in memory.
-        position = block.id
     is_whole = set(log.source.columns) <= set(node.source.columns)
     is_whole &= dataflow.log.tally["skipped", "bad"] == skipped and not node.source.deduplication
     return [log] if is_whole and log.node is None else []

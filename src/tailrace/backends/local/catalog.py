@@ -11,8 +11,10 @@ from typing import Any
 from msgspec import Struct, field, msgpack
 
 from tailrace.backends.local.backfill import backfill
-from tailrace.backends.local.offsets import Offset, offset_at
-from tailrace.backends.local.topics import LogEntry, TopicLog
+from tailrace.backends.local.clocks import FolderClocks
+from tailrace.backends.local.logs import BlockLog, LogEntry, StepLog, TopicLog
+from tailrace.backends.local.starts import first_offset
+from tailrace.dataflow.catch_up import detach, has_passed, logs_read_by
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Graph, RunningQuery, StoreFactory, TopicNode
 from tailrace.engine.backend import Metadata, Result
@@ -20,16 +22,28 @@ from tailrace.engine.stored_queries import StoredQuery, replan
 from tailrace.engine.tables import close_node, open_node
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import Span, UsageError
+from tailrace.model.positions import FINISHES, LAST, TICKS, ReadOffset
 from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
 from tailrace.operators.state_store import Map, Serde
 from tailrace.plan.builders import select_all
 from tailrace.plan.catalog import Catalog
 from tailrace.state.backend import StateBackend
-from tailrace.state.database import Database
+from tailrace.state.database import FORMAT_1_POSITIONS_PER_BLOCK, Database
 from tailrace.state.logs import Logs
 
+OUTPUT_PREFIX = "output "
+
 _ROWS_PER_OPENING = 2**40
+_STEP_LOGS = {TICKS: -1, FINISHES: -2}
+
+
+class BlockOffset(Struct):
+    """How far an output has read. In format 1, a query that was behind had one too."""
+
+    blocks: dict[int, int]  # For each log, the last block that was read.
+    start_ms: int = 0
+    history_through: int = 0
 
 
 class _QueryEntry(Struct):
@@ -39,6 +53,7 @@ class _QueryEntry(Struct):
     fills_own_source: bool
     paused: bool = False
     error: str | None = None
+    offset: ReadOffset | None = None
 
 
 class _UnplannedQuery(RunningQuery):
@@ -47,6 +62,8 @@ class _UnplannedQuery(RunningQuery):
     def __init__(self, query_id: str, entry: _QueryEntry, sink: TopicNode) -> None:
         own = entry.fills_own_source
         super().__init__(query_id, select_all(sink.source), sink, fills_own_source=own)
+        self.number, self.offset = entry.number, entry.offset
+        self.paused, self.error = entry.paused, entry.error
         self._reads = [each.name for each in entry.stored.sources if each.name != entry.sink]
 
     @property
@@ -60,12 +77,16 @@ class StoredCatalog:
     state: StateBackend
     metadata: Metadata
     script_history: Metadata
-    offsets: Map  # Of the queries that are behind, and of outputs. Logs keep what these lack.
+    output_blocks: Map  # Of the outputs that are bound. Logs keep the blocks that these lack.
     topics: dict[int, TopicLog]
 
     def __init__(self, database: Database, dataflow: Dataflow, catalog: Catalog) -> None:
         self.logs = Logs(database)
         self.has_unplanned = False
+        self.steps: dict[str, StepLog] = {}
+        # Of the push queries, each with whether it is the library's, which retention waits for.
+        self.push_offsets: dict[str, tuple[ReadOffset, bool]] = {}
+        self._clocks = FolderClocks(dataflow.clock)
         self._database, self._dataflow, self._catalog = database, dataflow, catalog
         self._opening = 0
 
@@ -76,6 +97,7 @@ class StoredCatalog:
     def load(self, functions: Functions, *, allows_unplanned: bool) -> None:
         dataflow, self.has_unplanned = self._dataflow, False
         dataflow.graph = Graph(dataflow.context, bounded=False)
+        dataflow.graph.keeps_order = True
         dataflow.changed()
         self.state, self.topics = StateBackend(self._database), {}
         store = self.state.store("engine", "catalog")
@@ -84,8 +106,9 @@ class StoredCatalog:
         self._log_entries = whole("logs", serde=_typed(LogEntry))
         self._queries = whole("queries", serde=_typed(_QueryEntry))
         self._counters = whole("counters")
-        self.offsets = whole("positions", serde=_typed(Offset))
+        self.output_blocks = whole("positions", serde=_typed(BlockOffset))
         self.metadata = self.script_history = store.map("notes", in_place=False)
+        self._resume_counting()
         self._catalog.sources, self._catalog.types = {}, dict(self._types.items())
         for log_id, entry in sorted(self._log_entries.items()):
             log = self._open_log(log_id, entry.source)
@@ -95,15 +118,18 @@ class StoredCatalog:
             dataflow.graph.queries[query_id] = self._revive(
                 query_id, entry, functions, allows_unplanned
             )
-        # Rows are numbered in order of arrival, across restarts too.
-        self._opening = self._counters.get("openings", 0) + 1
-        dataflow.context.sequence = count(self._opening * _ROWS_PER_OPENING)
+        numbers = (entry.number for entry in self._queries.values())
+        dataflow.graph.last_number = max([self._counters.get("last number", 0), *numbers])
 
     def save(self) -> None:
         """Write what has changed. Opening is no change, so a full disk can still be read."""
         self.state.save()
-        if self._database.sql.in_transaction and self._counters.get("openings") != self._opening:
-            self._counters["openings"] = self._opening
+        if self._database.sql.in_transaction:
+            for steps in self.steps.values():
+                steps.write()
+            if self._counters.get("openings") != self._opening:
+                self._counters["openings"] = self._opening
+            self._counters["progress"] = [self._dataflow.context.position, *self._clocks.saved()]
             self.state.save()
 
     def refresh(self) -> None:
@@ -127,7 +153,7 @@ class StoredCatalog:
         return node
 
     def replace_source(self, old: Source, new: Source) -> None:
-        log, node = self.log_of(new.name), self._dataflow.graph.nodes[new.name]
+        log, node = self._topic_of(new.name), self._dataflow.graph.nodes[new.name]
         log.source, self._log_entries[log.id] = new, LogEntry(new)
         if new.deduplication != old.deduplication:  # What the old rule saw means nothing now.
             self.state.discard(f"source {log.id}", "repeats")
@@ -135,10 +161,11 @@ class StoredCatalog:
             node.redefine(new)
 
     def drop_source(self, source: Source, *, deletes_topic: bool) -> None:
-        log = self.log_of(source.name)
-        for reader, offset in list(self.offsets.items()):
+        log = self._topic_of(source.name)
+        for output, offset in list(self.output_blocks.items()):
             if log.id in offset.blocks:
-                del self.offsets[reader]
+                del self.output_blocks[output]
+        self.metadata.pop(("ended inserts", source.name), None)
         close_node(self._dataflow, self._catalog, source.name)
         self.state.discard(f"source {log.id}")
         log.node, self._log_entries[log.id] = None, LogEntry(log.source, is_dropped=True)
@@ -159,43 +186,64 @@ class StoredCatalog:
         return number
 
     def add_query(self, running: RunningQuery, stored: StoredQuery, start_ms: int | None) -> None:
-        last = max((entry.number for entry in self._queries.values()), default=0)
-        self._put_query(running, stored, last + 1)
-        offset = offset_at(self.logs, self.logs_read_by(running), start_ms, tables=True)
-        if self.logs.next_block(offset.blocks):
-            self.offsets[running.id] = offset
-            self.pause(running)
+        """It starts out behind, and becomes live when it has read the logs."""
+        graph, logs, sink = self._dataflow.graph, self.topics_read_by(running), running.sink
+        assert isinstance(sink, TopicNode)
+        continues = {} if running.fills_own_source else self._take_ended(sink.source.name, logs)
+        offset = running.offset = first_offset(
+            graph, running, logs, self.last_block, start_ms, reads_tables=True, continues=continues
+        )
+        starts = (offset.positions[name] for name, log in logs.items() if not log.source.is_table)
+        if (start := min(starts, default=0)) < graph.context.position:
+            names = {node.source.name for node in graph.on_topic(sink.source.topic)}
+            is_pushed = any(names & at.positions.keys() for at, _ in self.push_offsets.values())
+            offset.keeps_positions = not (is_pushed or has_passed(graph, sink, start))
+        self._counters["last number"] = running.number
+        self._put_query(running, stored)
+        self.pause(running)
 
     def replace_query(self, running: RunningQuery, stored: StoredQuery) -> None:
         for name in self.state.names(_owner(running)):
             if name.partition(":")[0] not in running.step_ids.values():
                 self.state.discard(_owner(running), name)
-        self._put_query(running, stored, self._queries[running.id].number)
+        self._put_query(running, stored)
 
     def drop_query(self, running: RunningQuery) -> None:
+        if isinstance(running.sink, TopicNode) and not running.fills_own_source:
+            key, now = ("ended inserts", running.sink.source.name), self._dataflow.context.position
+            reached = running.offset.positions if running.offset else {}
+            logs = self.topics_read_by(running).items()
+            streams = {log.id: reached.get(n, now) for n, log in logs if not log.source.is_table}
+            self.metadata[key] = [*self.metadata.get(key, ()), streams]
         self.state.discard(_owner(running))
-        self.offsets.pop(running.id, None)
         del self._queries[running.id]
 
     def pause(self, running: RunningQuery) -> None:
-        """Take a query out of its sources' loops. From now on it reads their logs."""
-        if running.id not in self.offsets:
-            logs = self.logs_read_by(running)
-            self.offsets[running.id] = offset_at(self.logs, logs, None, tables=False)
-        running.backlog = []
-        self._dataflow.changed()
-        self._save_status(running)
+        for each in {running, *detach(self._dataflow, running)}:
+            self.save_query(each)
 
     def resume(self, running: RunningQuery) -> None:
-        self._save_status(running)
+        self.save_query(running)
 
-    def log_of(self, name: str) -> TopicLog:
-        log = self._dataflow.graph.nodes[name].log
-        assert isinstance(log, TopicLog)
-        return log
+    def save_query(self, running: RunningQuery) -> None:
+        entry = self._queries[running.id]
+        entry.paused, entry.error, entry.offset = running.paused, running.error, running.offset
+        self._queries[running.id] = entry
 
-    def logs_read_by(self, running: RunningQuery) -> list[TopicLog]:
-        return list(map(self.log_of, running.source_names))
+    def log_of(self, name: str) -> BlockLog:
+        return self.steps.get(name) or self._topic_of(name)
+
+    def topics_read_by(self, running: RunningQuery) -> dict[str, TopicLog]:
+        return {name: self._topic_of(name) for name in running.source_names}
+
+    def lag(self, offset: ReadOffset) -> int:
+        return sum(self.log_of(name).count_after(at) for name, at in offset.positions.items())
+
+    def output_block(self, log_id: int) -> int:
+        """Return the block of a log after which some output has yet to read it."""
+        return min(
+            (at.blocks.get(log_id, LAST) for at in self.output_blocks.values()), default=LAST
+        )
 
     def delete_log(self, log: TopicLog) -> None:
         self.logs.delete(log.id, 0, self.last_block)
@@ -221,28 +269,68 @@ class StoredCatalog:
             return _UnplannedQuery(query_id, entry, sink)
         running = RunningQuery(query_id, query, sink, fills_own_source=entry.fills_own_source)
         running.text, running.paused, running.error = entry.stored.text, entry.paused, entry.error
-        running.backlog = [] if query_id in self.offsets else None
+        running.number, running.offset = entry.number, entry.offset or self._of_format_1(running)
         running.stores = self._stores(_owner(running))
         return running
 
-    def _put_query(self, running: RunningQuery, stored: StoredQuery, number: int) -> None:
+    def _of_format_1(self, running: RunningQuery) -> ReadOffset | None:
+        """Return the offset of a query that was behind. The queries after it had not waited."""
+        if (old := self.output_blocks.pop(running.id, None)) is None:
+            return None
+        logs, entry = self.topics_read_by(running), self._queries[running.id]
+        positions = dict.fromkeys(logs_read_by(running), 0)
+        positions |= {name: _last_of_format_1(old.blocks[log.id]) for name, log in logs.items()}
+        entry.offset = ReadOffset(
+            positions, old.history_through, old.start_ms, keeps_positions=False
+        )
+        self._queries[running.id] = entry
+        offset: ReadOffset = entry.offset
+        return offset
+
+    def _resume_counting(self) -> None:
+        """Positions never go back, not even after a rollback, as push queries outlive one."""
+        context, progress = self._dataflow.context, self._counters.get("progress")
+        if progress is None and (last_block := self.last_block):  # It is of format 1.
+            progress = [_last_of_format_1(last_block), *[self.logs.last_appended_ms()] * 3]
+        context.position = max(context.position, progress[0] if progress else 0)
+        self._clocks.resume(progress and progress[1:])
+        # Rows are numbered in order of arrival, across restarts too.
+        self._opening = self._counters.get("openings", 0) + 1
+        context.sequence = count(self._opening * _ROWS_PER_OPENING)
+        for name, log_id in _STEP_LOGS.items():
+            store, old = self.state.store(f"log {log_id}", "log"), self.steps.get(name)
+            self.steps[name] = StepLog(log_id, self.logs, store, self._clocks.age_ms)
+            if old is not None:
+                self.steps[name].take_over(old)
+
+    def _take_ended(self, target: str, logs: dict[str, TopicLog]) -> dict[str, int]:
+        """Return where an INSERT INTO of the same target and streams has stopped, if one has."""
+        ended = self.metadata.get(("ended inserts", target), [])
+        names = {log.id: name for name, log in logs.items()}
+        for streams in ended:
+            if streams.keys() & names.keys():
+                self.metadata["ended inserts", target] = [e for e in ended if e is not streams]
+                return {names[log_id]: at for log_id, at in streams.items() if log_id in names}
+        return {}
+
+    def _put_query(self, running: RunningQuery, stored: StoredQuery) -> None:
         assert isinstance(running.sink, TopicNode)
         running.stores = self._stores(_owner(running))
         sink, own = running.sink.source.name, running.fills_own_source
-        self._queries[running.id] = _QueryEntry(number, stored, sink, own)
-        self._save_status(running)
+        self._queries[running.id] = _QueryEntry(running.number, stored, sink, own)
+        self.save_query(running)
 
-    def _save_status(self, running: RunningQuery) -> None:
-        entry = self._queries[running.id]
-        entry.paused, entry.error = running.paused, running.error
-        self._queries[running.id] = entry
+    def _topic_of(self, name: str) -> TopicLog:
+        log = self._dataflow.graph.nodes[name].log
+        assert isinstance(log, TopicLog)
+        return log
 
     def _stores(self, owner: str) -> StoreFactory:
         return partial(self.state.store, owner)
 
     def _open_log(self, log_id: int, source: Source) -> TopicLog:
         store = self.state.store(f"log {log_id}", "log")
-        self.topics[log_id] = TopicLog(log_id, source, self.logs, store, self._dataflow.clock)
+        self.topics[log_id] = TopicLog(log_id, source, self.logs, store, self._clocks.age_ms)
         return self.topics[log_id]
 
     def _attach(self, log: TopicLog) -> TopicNode:
@@ -250,6 +338,10 @@ class StoredCatalog:
         node = open_node(self._dataflow, self._catalog, log.source, stores, keeps_table=True)
         log.attach(node)
         return node
+
+
+def _last_of_format_1(block_id: int) -> int:
+    return (block_id + 1) * FORMAT_1_POSITIONS_PER_BLOCK - 1
 
 
 def _typed(type_: Any) -> Serde:

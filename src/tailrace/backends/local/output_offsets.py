@@ -1,33 +1,75 @@
-"""The committed offset of each output. While an output is bound, its log keeps what it lacks."""
+"""The committed offset of each output. While an output is bound, its log keeps what it lacks.
 
-from collections.abc import Collection
+An output only copies one log, so it takes the blocks in the order in which they were written. That
+way it also gets the rows that a new query works out from records which came long ago.
+"""
+
+from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec import Struct, convert, field, to_builtins
+from msgspec.structs import replace
 
-from tailrace.backends.local.catalog import StoredCatalog
-from tailrace.backends.local.offsets import Offset
-from tailrace.backends.local.readers import LogReader, LogReaders
+from tailrace.backends.local.catalog import OUTPUT_PREFIX, BlockOffset, StoredCatalog
+from tailrace.backends.local.readers import own_dataflow
+from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.dataflow.replay import Fetched, replay
+from tailrace.engine.backend import Chunk
+from tailrace.model.positions import ReadOffset
+from tailrace.state.logs import Block
 
-_PREFIX = "output "
 # The last block from before the scripts ran. It is kept until the outputs have been opened.
 _STARTED_AFTER = "started after"
+_BYTES_PER_FETCH = 2**20  # Each fetch costs the output a commit.
 
 
 class _Saved(Struct):
     log: int
     block: int
-    start_ms: int = 0
+    start_ms: int = 0  # Up to the block `history_through`, earlier records are passed over.
     history_through: int = 0
     sink_offset: Any = field(default=None, name="file")
 
 
+class OutputReader:
+    def __init__(
+        self, store: StoredCatalog, running: RunningQuery, at: _Saved, dataflow: Dataflow
+    ) -> None:
+        self.dataflow, self.at, self.is_closed = dataflow, at, False
+        self._logs, self._running = store.logs, running
+
+    def fetch(self) -> Sequence[Chunk]:
+        chunks, size = [], 0
+        for block in self._logs.blocks(self.at.log, self.at.block):
+            chunks.append(Chunk(partial(self._process, block)))
+            if (size := size + len(block.header) + len(block.data)) >= _BYTES_PER_FETCH:
+                break
+        return chunks
+
+    def is_current(self) -> bool:
+        return self._logs.last_block(self.at.log)[0] <= self.at.block
+
+    def lag(self) -> int:
+        return self._logs.count_after_id(self.at.log, self.at.block)
+
+    def close(self) -> None:
+        self.is_closed = True
+
+    def _process(self, block: Block) -> None:
+        offset = ReadOffset({}, self.at.history_through, self.at.start_ms)
+        replay(
+            self.dataflow, [Fetched(self._running, offset, self._running.source_names[0], [block])]
+        )
+        self.at.block = block.id
+
+
 class StoredOutputOffsets:
-    def __init__(self, store: StoredCatalog, readers: LogReaders) -> None:
-        self._store, self._readers = store, readers
-        self._open: dict[str, LogReader] = {}
+    def __init__(self, store: StoredCatalog, dataflow: Dataflow) -> None:
+        self._store, self._dataflow = store, dataflow
+        self._open: dict[str, OutputReader] = {}
 
     def mark_start(self) -> None:
         self._store.metadata.setdefault(_STARTED_AFTER, self._store.last_block)
@@ -38,9 +80,9 @@ class StoredOutputOffsets:
 
     def open_reader(
         self, name: str, running: RunningQuery, start_ms: int | None, log: ProcessingLog
-    ) -> LogReader:
+    ) -> OutputReader:
         store, saved = self._store, self._saved(name)
-        (topic,) = store.logs_read_by(running)
+        (topic,) = store.topics_read_by(running).values()
         if saved and saved.log == topic.id:
             if saved.block < topic.cut_through:
                 log.warn(f"{name} lacks rows that retention removed while it was not bound.")
@@ -48,30 +90,28 @@ class StoredOutputOffsets:
             saved = _Saved(topic.id, store.metadata.get(_STARTED_AFTER, store.last_block))
         else:
             saved = _Saved(topic.id, 0, start_ms, store.last_block)
-        block = max(saved.block, topic.cut_through)
-        offset = Offset({topic.id: block}, saved.start_ms, 0, saved.history_through)
-        self._open[name] = self._readers.open(running, offset, log)
-        self._open[name].fetch_bytes = 2**20  # Each fetch costs the output a commit.
+        saved.block, dataflow = max(saved.block, topic.cut_through), self._dataflow
+        self._open[name] = OutputReader(store, running, saved, own_dataflow(dataflow, running, log))
         self.save(name, self.sink_offset(name), advances=True)
         return self._open[name]
 
     def save(self, name: str, sink_offset: Any, *, advances: bool) -> None:
-        reader, saved = self._open[name], self._saved(name)
-        if advances or saved is None:
-            [(log_id, block)], offset = reader.offset.blocks.items(), reader.offset
-            saved = _Saved(log_id, block, offset.start_ms, offset.history_through)
-        saved.sink_offset = sink_offset
-        self._store.metadata[_PREFIX + name] = to_builtins(saved)
+        reader = self._open[name]
+        saved = replace(
+            reader.at if advances else self._saved(name) or reader.at, sink_offset=sink_offset
+        )
+        self._store.metadata[OUTPUT_PREFIX + name] = to_builtins(saved)
         if not reader.is_closed:
-            self._store.offsets[_PREFIX + name] = Offset({saved.log: saved.block})
+            self._store.output_blocks[OUTPUT_PREFIX + name] = BlockOffset({saved.log: saved.block})
 
     def keep_only(self, names: Collection[str]) -> None:
-        offsets = self._store.offsets
-        for key in [key for key in offsets if key.startswith(_PREFIX)]:
-            if key.removeprefix(_PREFIX) not in names:
-                del offsets[key]
+        blocks = self._store.output_blocks
+        for key in [key for key in blocks if key.removeprefix(OUTPUT_PREFIX) not in names]:
+            del blocks[key]
         self._store.metadata.pop(_STARTED_AFTER, None)
 
     def _saved(self, name: str) -> _Saved | None:
-        saved: _Saved | None = convert(self._store.metadata.get(_PREFIX + name), _Saved | None)
+        saved: _Saved | None = convert(
+            self._store.metadata.get(OUTPUT_PREFIX + name), _Saved | None
+        )
         return saved

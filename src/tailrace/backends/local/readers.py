@@ -1,114 +1,95 @@
-"""Reading logs: for a query that is behind, and for a push query, which always reads them."""
+"""Readers of a data folder's logs that have a dataflow of their own: push queries and outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from weakref import WeakSet
 
 from tailrace.backends.local.catalog import StoredCatalog
-from tailrace.backends.local.offsets import Offset, offset_at
-from tailrace.dataflow.cursors import RecordCursor
+from tailrace.backends.local.starts import first_offset
+from tailrace.dataflow.catch_up import complete_through
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery, TopicNode
 from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.dataflow.replay import fetch, replay
 from tailrace.engine.backend import Chunk
 from tailrace.model.errors import DataError
-from tailrace.model.sources import Source
+from tailrace.model.positions import LAST, ReadOffset
 from tailrace.plan.analysis import remembers_tables
 from tailrace.plan.steps import scans
-from tailrace.state.logs import Block
+
+_RECORDS_PER_FETCH = 1024
 
 
-def replay(
-    dataflow: Dataflow, running: RunningQuery, source: Source, block: Block, offset: Offset
-) -> None:
-    """Give a block to one query, with the clock as it was when the block was written."""
-    records, progress = block.read(source)
-    if offset.start_ms and block.id <= offset.history_through and not source.is_table:
-        records = [record for record in records if record.time_ms >= offset.start_ms]
-    with dataflow.turn(cursor := RecordCursor(source, records)) as program:
-        dataflow.context.now_ms = block.clock_ms
-        take = program.record_taker(source.name, running)
-        for record in cursor.records:
-            take(record)
-        dataflow.log.cursor = None
-        for _, consumer in program.leaves(running, source.name):
-            for key, before_ms in progress.by_key:
-                for key_listener in consumer.key_close_listeners:
-                    key_listener(key, before_ms)
-            for listener in consumer.close_listeners if progress.before_ms is not None else ():
-                listener(progress.before_ms or 0)
-    offset.blocks[block.log] = block.id
-
-
-class LogReader:
-    """Reads committed blocks for one push query, which has a dataflow of its own."""
-
-    fetch_bytes = 2**14
-
-    def __init__(
-        self, store: StoredCatalog, dataflow: Dataflow, running: RunningQuery, offset: Offset
-    ) -> None:
-        self.dataflow, self.offset, self.is_closed = dataflow, offset, False
-        self._store, self._running = store, running
-        sources = (scan.source for scan in scans(running.query.root))
-        self._sources = {store.log_of(source.name).id: source for source in sources}
-        for source in self._sources.values():
-            dataflow.graph.nodes[source.name] = TopicNode(source, dataflow.context)
-        dataflow.graph.queries[running.id] = running
-        for source in self._sources.values():  # Compiling looks at the engine's graph.
-            dataflow.program.record_taker(source.name, running)
-
-    def fetch(self) -> Sequence[Chunk]:
-        for log_id, block_id in self.offset.blocks.items():
-            if self._store.topics[log_id].cut_through > block_id:
-                name = self._sources[log_id].name
-                raise DataError(
-                    f"The query fell so far behind that {name}'s retention overtook it."
-                )
-        chunks, size, fetched = list[Chunk](), 0, dict(self.offset.blocks)
-        while size < self.fetch_bytes and (block := self._store.logs.next_block(fetched)):
-            source, fetched[block.log] = self._sources[block.log], block.id
-            process = partial(replay, self.dataflow, self._running, source, block, self.offset)
-            chunks.append(Chunk(process, block.id <= self.offset.hidden_through))
-            size += len(block.data) + 512
-        return chunks
-
-    def is_current(self) -> bool:
-        return self._store.logs.next_block(self.offset.blocks) is None
-
-    def lag(self) -> int:
-        return _lag(self._store, self.offset)
-
-    def close(self) -> None:
-        self.is_closed = True
+def own_dataflow(outer: Dataflow, running: RunningQuery, log: ProcessingLog) -> Dataflow:
+    """Return a dataflow with just one query. Its code is made now, as that looks at the other."""
+    dataflow = Dataflow(outer.clock, log=log, outer=outer.graph)
+    for scan in scans(running.query.root):
+        dataflow.graph.nodes[scan.source.name] = TopicNode(scan.source, dataflow.context)
+    dataflow.graph.queries[running.id] = running
+    for name in running.source_names:
+        dataflow.program.record_taker(name, running)
+    return dataflow
 
 
 class LogReaders:
-    """The readers that push queries and outputs have open."""
+    """The readers that push queries have open."""
 
     def __init__(self, store: StoredCatalog, dataflow: Dataflow) -> None:
-        self._store, self._dataflow = store, dataflow
-        self._open = WeakSet[LogReader]()
+        self.store, self.dataflow = store, dataflow
 
-    def start(self, running: RunningQuery, start_ms: int | None) -> Offset:
-        store, tables = self._store, remembers_tables(running.query)
-        offset = offset_at(store.logs, store.logs_read_by(running), start_ms, tables=tables)
-        offset.hidden_through = store.last_block if start_ms is None else 0
-        return offset
+    def open(self, running: RunningQuery, start_ms: int | None, log: ProcessingLog) -> "LogReader":
+        store, graph, tables = self.store, self.dataflow.graph, remembers_tables(running.query)
+        logs = store.topics_read_by(running)
+        offset = first_offset(graph, running, logs, store.last_block, start_ms, reads_tables=tables)
+        offset.hides_history = start_ms is None
+        store.push_offsets[running.id] = offset, log is self.dataflow.log
+        return LogReader(self, running, offset, own_dataflow(self.dataflow, running, log))
 
-    def open(self, running: RunningQuery, offset: Offset, log: ProcessingLog) -> LogReader:
-        own = Dataflow(self._dataflow.clock, log=log, outer=self._dataflow.graph)
-        self._open.add(reader := LogReader(self._store, own, running, offset))
-        return reader
+    def needed(self, name: str, *, by_all: bool) -> int:
+        """Return the position after which a log's readers have yet to read it.
 
-    def offsets(self) -> list[tuple[Offset, bool]]:
-        """Return where each reader is, and whether retention has to wait for it."""
-        log, readers = self._dataflow.log, (each for each in self._open if not each.is_closed)
-        return [(each.offset, each.dataflow.log is log) for each in readers]
+        Retention does not wait for the push queries of clients, but compaction does: `by_all`.
+        """
+        return min((each.positions.get(name, LAST) for each in self._offsets(by_all)), default=LAST)
 
-    def lag(self, offset: Offset | None) -> int:
-        return _lag(self._store, offset) if offset else 0
+    def _offsets(self, by_all: bool) -> Iterator[ReadOffset]:
+        yield from (each.offset for each in self.dataflow.graph.queries.values() if each.offset)
+        yield from (at for at, is_own in self.store.push_offsets.values() if is_own or by_all)
 
 
-def _lag(store: StoredCatalog, offset: Offset) -> int:
-    return sum(store.logs.count_after(log, block) for log, block in offset.blocks.items())
+class LogReader:
+    """Reads by position, as a persistent query that is behind does, and so gives the same rows."""
+
+    def __init__(
+        self, readers: LogReaders, running: RunningQuery, offset: ReadOffset, dataflow: Dataflow
+    ) -> None:
+        self.dataflow = dataflow
+        self._store, self._outer = readers.store, readers.dataflow
+        self._running, self._offset = running, offset
+        self._cut_before = {n: self._store.log_of(n).cut_position for n in running.source_names}
+
+    def fetch(self) -> Sequence[Chunk]:
+        if self.is_current():
+            return ()
+        for name, cut_before in self._cut_before.items():
+            if self._store.log_of(name).cut_position > max(
+                cut_before, self._offset.positions[name]
+            ):
+                raise DataError(
+                    f"The query fell so far behind that {name}'s retention overtook it."
+                )
+        limit, readers = (
+            complete_through(self._outer.graph, self._running),
+            [(self._running, self._offset)],
+        )
+        fetched = fetch(self._store.log_of, readers, limit, _RECORDS_PER_FETCH)
+        return [Chunk(partial(replay, self.dataflow, fetched))] if fetched else ()
+
+    def is_current(self) -> bool:
+        log_of = self._store.log_of
+        return all(log_of(name).last_position <= at for name, at in self._offset.positions.items())
+
+    def lag(self) -> int:
+        return self._store.lag(self._offset)
+
+    def close(self) -> None:
+        self._store.push_offsets.pop(self._running.id, None)

@@ -1,0 +1,206 @@
+"""Gives queries what their logs hold, row by row, in the order in which a live query saw it.
+
+`fetch` needs the logs to itself, and only finds the blocks. `replay` decodes them and runs the
+queries. `model.positions` explains the order.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from functools import partial
+from itertools import groupby, pairwise
+from operator import length_hint
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from tailrace.dataflow.cursors import describe_record
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import Collector, RunningQuery
+from tailrace.model.positions import LAST, Marker, ReadOffset, Segment
+from tailrace.model.records import Record
+from tailrace.model.sources import Source
+
+
+class StoredSegment(Protocol):
+    """A block of a log, which may still be encoded."""
+
+    id: int  # It rises, across all logs, in the order in which blocks were written.
+
+    def read(self, source: Source | None) -> Segment:
+        """Return its entries. Each record has a value for each of the source's columns."""
+
+
+class ReadableLog(Protocol):
+    last_position: int
+
+    def bound(self, after: int, most_records: int) -> int:
+        """Return the position up to which it has about so many entries, or LAST if it has fewer."""
+
+    def between(self, after: int, through: int) -> Sequence[StoredSegment]:
+        """Return the blocks that have an entry past one position and not past the other."""
+
+
+Logs = Callable[[str], ReadableLog]  # By the name of a source, or TICKS, or FINISHES.
+
+
+class Fetched(Struct):
+    """The blocks of one log, of which one query is to be given some positions."""
+
+    running: RunningQuery
+    offset: ReadOffset
+    name: str
+    blocks: Sequence[StoredSegment]
+    after: int = 0
+    through: int = LAST
+    is_substitute: bool = False
+
+
+def fetch(
+    logs: Logs, readers: Sequence[tuple[RunningQuery, ReadOffset]], limit: int, most_records: int
+) -> list[Fetched]:
+    """Find the next blocks for some queries, up to a position, and move their offsets past them."""
+    for running, offset in readers:
+        for name, (after, last) in offset.substitutes.items():
+            through = min(last, logs(name).bound(after, most_records))
+            offset.substitutes[name] = through, last
+            if through == last:
+                del offset.substitutes[name]
+            blocks = logs(name).between(after, through)
+            return [Fetched(running, offset, name, blocks, after, through, is_substitute=True)]
+    unread = [
+        (running, offset, name, after)
+        for running, offset in readers
+        for name, after in offset.positions.items()
+        if after < min(limit, logs(name).last_position)
+    ]
+    through = min([limit, *(logs(name).bound(after, most_records) for *_, name, after in unread)])
+    for _, offset in readers:
+        offset.positions = {name: max(at, through) for name, at in offset.positions.items()}
+    return [
+        Fetched(running, offset, name, logs(name).between(after, through), after, through)
+        for running, offset, name, after in unread
+        if after < through
+    ]
+
+
+class _Part(Struct):
+    """What a query is to be given of one block."""
+
+    fetched: Fetched
+    source: Source | None
+    segment: Segment
+    is_hidden: bool
+
+
+# The function that gives an entry to its query, the entry, and its block.
+_Entry = tuple[Callable[[Any], None], Record | Marker, _Part]
+
+
+def replay(dataflow: Dataflow, fetched: Sequence[Fetched]) -> None:
+    parts = [part for each in fetched for part in _parts(dataflow, each)]
+    if len(fetched) == 1 and _is_in_order(parts):
+        for part in parts:
+            _run(dataflow, part, _entries(dataflow, part))
+        return
+    entries = [entry for part in parts for entry in _entries(dataflow, part)]
+    entries.sort(key=_order)
+    for _, alike in groupby(entries, _conditions):
+        run = list(alike)
+        _run(dataflow, run[0][2], run)
+
+
+def _parts(dataflow: Dataflow, fetched: Fetched) -> Iterator[_Part]:
+    node, offset = dataflow.graph.nodes.get(fetched.name), fetched.offset
+    source, after, through = node.source if node else None, fetched.after, fetched.through
+    for block in fetched.blocks:
+        segment, is_history = block.read(source), block.id <= offset.history_through
+        records, markers = segment.records, segment.markers
+        if segment.first <= after or segment.last > through:
+            records = [each for each in records if after < each.position[0] <= through]
+            markers = [each for each in markers if after < each.position[0] <= through]
+        if fetched.is_substitute:
+            records, markers = [each for each in records if not each.deleted], []
+        elif is_history and offset.start_ms and source and not source.is_table:
+            records = [each for each in records if each.time_ms >= offset.start_ms]
+        if records or markers:
+            kept = Segment(segment.arrival, records, markers)
+            yield _Part(fetched, source, kept, is_history and offset.hides_history)
+
+
+def _is_in_order(parts: list[_Part]) -> bool:
+    if any(part.segment.markers for part in parts):
+        return False
+    return all(one.segment.last < next_.segment.first for one, next_ in pairwise(parts))
+
+
+def _entries(dataflow: Dataflow, part: _Part) -> list[_Entry]:
+    running, name, segment = part.fetched.running, part.fetched.name, part.segment
+    mark = partial(_mark, dataflow, running, name)
+    entries: list[_Entry] = [(mark, marker, part) for marker in segment.markers]
+    if segment.records:
+        take = dataflow.program.record_taker(name, running)
+        entries += [(take, record, part) for record in segment.records]
+    return entries
+
+
+def _order(entry: _Entry) -> tuple[int, ...]:
+    """A query takes a step of time after all the rows that the same step has caused upstream."""
+    _, item, part = entry
+    return (*item.position, part.fetched.running.number if part.source else LAST + 1)
+
+
+def _conditions(entry: _Entry) -> object:
+    return entry[2].segment.arrival, entry[2].is_hidden
+
+
+def _mark(dataflow: Dataflow, running: RunningQuery, name: str, marker: Marker) -> None:
+    if marker.kind == "tick" or marker.kind == "finish":
+        dataflow.step_time(running, marker.kind)
+        return
+    for _, consumer in dataflow.program.leaves(running, name):
+        if marker.kind == "closed":
+            for listener in consumer.close_listeners:
+                listener(marker.before_ms)
+        else:
+            for key_listener in consumer.key_close_listeners:
+                key_listener(marker.key, marker.before_ms)
+
+
+def _run(dataflow: Dataflow, first: _Part, entries: list[_Entry]) -> None:
+    """Give entries that arrived together to their queries, in one turn."""
+    context, cursor, sink = dataflow.context, _Cursor(entries), first.fetched.running.sink
+    muted = sink.muted() if first.is_hidden and isinstance(sink, Collector) else nullcontext()
+    context.is_substitute = first.fetched.is_substitute
+    context.replaying = first.fetched.running.number
+    try:
+        with muted, dataflow.turn(cursor, first.segment.arrival):
+            if first.fetched.offset.keeps_positions:
+                for give, item, _ in cursor.entries:
+                    context.cause = item.position
+                    give(item)
+            else:
+                for give, item, _ in cursor.entries:
+                    context.take_position()
+                    give(item)
+    finally:
+        context.is_substitute = False
+
+
+class _Cursor:
+    def __init__(self, entries: list[_Entry]) -> None:
+        self._entries, self.entries = entries, iter(entries)
+
+    def where(self) -> tuple[str, str, Any]:
+        item, part = self._current()
+        if part.source is None or isinstance(item, Marker):
+            return "", "", item.position
+        return part.source.topic, str(item.partition), item.offset
+
+    def origin(self) -> tuple[int, str | None]:
+        item, part = self._current()
+        if part.source is None or isinstance(item, Marker):
+            return 0, None
+        return item.offset, describe_record(part.source, item)
+
+    def _current(self) -> tuple[Record | Marker, _Part]:
+        return self._entries[len(self._entries) - length_hint(self.entries) - 1][1:]
