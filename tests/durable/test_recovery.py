@@ -8,8 +8,8 @@ from itertools import count
 from random import Random
 
 import pytest
-from tailrace.backends.local.logs import BlockLog
 
+from tailrace.backends.local.logs import BlockLog
 from tailrace.state import backend
 from tailrace.state.database import Database
 from tailrace.state.logs import Logs

@@ -6,6 +6,8 @@ from collections import Counter
 import pytest
 from plan.planning import FUNCTIONS, run
 
+from tailrace.dataflow.backlog import Backlog
+from tailrace.dataflow.clock import Clock
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Collector, RunningQuery, TopicNode
 from tailrace.model.errors import AnalysisError, Script
@@ -29,7 +31,7 @@ class Harness:
     """A dataflow with the sources R and D, whose last query's rows are collected."""
 
     def __init__(self):
-        self.catalog, self.dataflow, self.rows = Catalog(), Dataflow(lambda: 10**6), []
+        self.catalog, self.dataflow, self.rows = Catalog(), Dataflow(Clock(lambda: 10**6)), []
         for statement in SOURCES:
             self.create(statement)
 
@@ -50,13 +52,13 @@ class Harness:
         collector = Collector(query, lambda *v: v, lambda *v: (*v, "deleted"), self.rows.extend)
         collector.is_timed = True
         running = self.dataflow.graph.queries["last"] = RunningQuery("last", query, collector)
-        running.backlog = [] if paused else None
+        backlog = Backlog(self.dataflow)
+        if paused:
+            backlog.detach(running)
         for name, record in records:
             self.dataflow.put(name, [record], None)
-        if paused:
-            backlog, running.backlog = running.backlog, None
-            self.dataflow.changed()
-            self.dataflow.replay(running, backlog)
+        while backlog.catch_up():
+            pass
         self.dataflow.finish()
         return self.rows
 

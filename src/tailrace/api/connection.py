@@ -108,6 +108,7 @@ class Connection:
             )
             subscription = Subscription(query)
             transient = engine.transients.subscribe(query, subscription.collector, start_ms)
+            subscription.passed_over = transient.passed_over
             subscription.on_close = partial(self._unsubscribe, transient.id)
         return subscription
 

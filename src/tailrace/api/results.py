@@ -20,6 +20,7 @@ class Subscription:
 
     def __init__(self, query: Query) -> None:
         self.columns = tuple(result_columns(query))
+        self.passed_over = 0  # How many stored records it does not read, as it starts from now.
         self.collector = dict_collector(query, self._deliver)
         self.collector.end = self._end
         self.on_close: Callable[[], None] = lambda: None  # The connection sets it.

@@ -5,7 +5,7 @@ from graphlib import CycleError
 
 from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode
 from tailrace.engine.backend import Backend
-from tailrace.engine.push import TransientQueries, passed_over, start_ms_of
+from tailrace.engine.push import TransientQueries, about_passed_over, passed_over, start_ms_of
 from tailrace.engine.stored_queries import StoredQuery, stored_query_of
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.sources import Source
@@ -153,10 +153,8 @@ class Definitions:
         self._store.add_query(running, stored, start_ms)
 
     def _about_start(self, query: Query, start_ms: int | None) -> str:
-        if not (count := passed_over(self._backend, query, start_ms)):
-            return ""
-        fix = "To read those too, SET 'auto.offset.reset'='earliest' first."
-        return f" It starts from now, and passes over {count:,} stored records. {fix}"
+        count = passed_over(self._backend, query, start_ms)
+        return f" {about_passed_over(count)}" if count else ""
 
     def _drop(self, action: actions.RemoveSource, span: Span) -> str:
         source = action.source

@@ -77,7 +77,7 @@ class Engine:
             self._is_in_transaction = True
             try:
                 with self.backend.transaction(self.functions, removes=_removes(first)):
-                    if self._is_in_script and not _only_defines(first):
+                    if self._is_in_script and not only_defines(first):
                         while self.backend.catch_up():
                             pass
                     yield self
@@ -243,7 +243,7 @@ class Engine:
                 self.transients.wake_waiting()
 
 
-def _only_defines(statement: sql.Statement | None) -> bool:
+def only_defines(statement: sql.Statement | None) -> bool:
     kinds = sql.Create, sql.InsertSelect, sql.CreateType, sql.SetProperty, sql.Define
     return statement is None or isinstance(statement, kinds)
 

@@ -32,6 +32,7 @@ class TransientQuery:
 
     def __init__(self, running: RunningQuery, collector: Collector, reader: TopicReader) -> None:
         self.running, self.collector, self.reader = running, collector, reader
+        self.passed_over = 0  # How many stored records it does not read, as it starts from now.
         self.is_stopped = False  # By TERMINATE, by DROP of a source, or as the engine has closed.
 
     @property
@@ -78,7 +79,9 @@ class TransientQueries:
     ) -> TransientQuery:
         """Start a query whose caller fetches and processes its records."""
         read = partial(self._backend.open_reader, start_ms=start_ms, log=log)
-        return self.open_with(query, collector, read)
+        transient = self.open_with(query, collector, read)
+        transient.passed_over = passed_over(self._backend, query, start_ms)
+        return transient
 
     def open_with(
         self, query: Query, collector: Collector, read: Callable[[RunningQuery], TopicReader]
@@ -146,6 +149,12 @@ def passed_over(backend: Backend, query: Query, start_ms: int | None) -> int:
     sources = {scan.source.name: scan.source for scan in scans(query.root)}.values()
     streams = (each for each in sources if not each.is_table and start_ms is None)
     return sum(map(backend.stored_count, streams))
+
+
+def about_passed_over(count: int) -> str:
+    records = "1 stored record" if count == 1 else f"{count:,} stored records"
+    fix = "To read from the first record, SET 'auto.offset.reset'='earliest' before the query."
+    return f"The query starts from now, and passes over {records}. {fix}"
 
 
 def start_ms_of(properties: Mapping[str, str], span: Span, default: str = "latest") -> int | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from threading import Event, Thread
+from time import monotonic
 from weakref import WeakMethod
 
 from tailrace.dataflow.graph import RunningQuery, shortest_idle_timeout
@@ -28,6 +29,7 @@ class Ticker:
         self._seconds = _POLL_SECONDS if backend.is_shared else _NOTE_SECONDS
         self._is_needed, self._is_started = backend.is_durable, False
         self._stopped = Event()
+        self._looked_at_ms: int | None = None
 
     def start_if_needed(self, queries: Callable[[], Iterable[RunningQuery]]) -> None:
         if self._is_wanted and self._seconds > _TICK_SECONDS and shortest_idle_timeout(queries()):
@@ -39,16 +41,21 @@ class Ticker:
     def stop(self) -> None:
         self._stopped.set()
 
+    def is_quiet(self) -> bool:
+        """Say whether no input is waiting. The time for which some is does not count as silence."""
+        now_ms, looked_at_ms = self._clock.monotonic_ms(), self._looked_at_ms
+        self._looked_at_ms = now_ms
+        is_behind = any(check() for check in self.backlog_checks)
+        if is_behind and looked_at_ms is not None:
+            self._clock.discount(now_ms - looked_at_ms)
+        return not is_behind
+
     def _run(self) -> None:
-        looked_at_ms = ticked_at_ms = self._clock.monotonic_ms()
+        ticked_at = monotonic()
         while not self._stopped.wait(min(self._seconds, _TICK_SECONDS)) and self._tick():
-            now_ms = self._clock.monotonic_ms()
-            if any(is_behind() for is_behind in self.backlog_checks):
-                self._clock.discount(now_ms - looked_at_ms)
-            elif now_ms - ticked_at_ms >= 900 * self._seconds:
-                ticked_at_ms = now_ms
+            if self.is_quiet() and monotonic() - ticked_at >= 0.9 * self._seconds:
+                ticked_at = monotonic()
                 self._try_tick()
-            looked_at_ms = now_ms
 
     def _try_tick(self) -> None:
         try:

@@ -5,7 +5,7 @@ from functools import partial
 from starlette.requests import Request
 from starlette.responses import Response
 
-from tailrace.engine.engine import Engine
+from tailrace.engine.engine import Engine, only_defines
 from tailrace.engine.inserts import records_of
 from tailrace.engine.receipts import insert_all
 from tailrace.plan.actions import InsertRows
@@ -33,25 +33,41 @@ async def ksql(request: Request) -> Response:
     script = RequestScript(await read_json(request, SqlRequest, service.limits.request_bytes))
     entities: list[Body] = []
     try:
-        while (more := await service.transact(partial(_run_next, service, script))) is not None:
-            entities += more
-            if isinstance(insert := script.statement, sql.InsertValues):
-                await service.store(partial(_insert, script, insert))
+        while statement := await service.in_thread(partial(_define, service, script, entities)):
+            if isinstance(statement, sql.InsertValues):
+                await service.store(partial(_insert, script, statement))
+            else:
+                entities += await service.transact(partial(_run, service, script, statement))
     except Exception as error:
         return script.failure(error, entities)
     return json_reply(entities, media_type=media_type)
 
 
-def _run_next(service: Service, script: RequestScript, engine: Engine) -> list[Body] | None:
-    """Return None at the end. As in ksqlDB, INSERT VALUES, SET and DEFINE give no entity."""
+def _define(service: Service, script: RequestScript, entities: list[Body]) -> sql.Statement | None:
+    """Run the definitions that come next, so that their queries start together.
+
+    Return the statement that follows them, or None at the end.
+    """
+    engine = service.db.engine
+    with engine.script():
+        while True:
+            with engine.transaction():
+                with script.scope(engine):
+                    statement = script.advance()
+                if statement is None or not only_defines(statement):
+                    return statement
+                committed = _run(service, script, statement, engine)
+            entities += committed
+
+
+def _run(
+    service: Service, script: RequestScript, statement: sql.Statement, engine: Engine
+) -> list[Body]:
+    """As in ksqlDB, SET and DEFINE give no entity."""
     with script.scope(engine):
-        if (statement := script.advance()) is None:
-            return None
         if isinstance(statement, sql.Select | sql.Print):
             cause, fix = "/ksql does not run SELECT or PRINT.", "Use /query or /query-stream."
             raise Refusal(400, cause, fix, WRONG_ENDPOINT)
-        if isinstance(statement, sql.InsertValues):  # `_insert` takes it from here.
-            return []
         before = set(engine.graph.queries)
         outcome = engine.execute(statement)
         if isinstance(statement, sql.SetProperty | sql.Define):

@@ -77,6 +77,7 @@ class PushCursor(Cursor):
         super().__init__(service, query)
         self._transient = engine.transients.open(query, self.collector, start_ms, ProcessingLog())
         self.id, self._wake = self._transient.id, wake
+        self.passed_over = self._transient.passed_over
         if engine.backend.is_shared:  # Nothing tells of new records on Kafka.
             self.patience_seconds = _POLL_SECONDS
 

@@ -88,7 +88,9 @@ class Answer:
         with self._service.queries.hold(self._stop):
             try:
                 pieces = await self._service.transact(self._open)
-                await wire.start(self._media_type)
+                count = self._push.passed_over if self._push else 0
+                headers = [(b"tailrace-passed-over", b"%d" % count)] if count else []
+                await wire.start(self._media_type, *headers)
                 if self._cursor.is_done and not self._splits:
                     await wire.end(b"".join([*pieces, self._ending()]))
                 else:

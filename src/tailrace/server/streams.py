@@ -38,9 +38,10 @@ class Wire:
         self.has_started = False
         self._send = send
 
-    async def start(self, media_type: str) -> None:
+    async def start(self, media_type: str, *more_headers: tuple[bytes, bytes]) -> None:
         self.has_started = True
         headers = [(b"content-type", media_type.encode()), (b"cache-control", b"no-store")]
+        headers += more_headers
         await self._send({"type": "http.response.start", "status": 200, "headers": headers})
 
     async def write(self, data: bytes) -> None:

@@ -16,10 +16,10 @@ from tailrace.backends.kafka.inserts import Inserts
 from tailrace.backends.kafka.readers import PullReader, PushReader
 from tailrace.backends.kafka.stages import waiting_for_children
 from tailrace.backends.kafka.task_manager import TaskManager
-from tailrace.backends.kafka.topics import places_of
 from tailrace.backends.kafka.worker_context import WorkerContext
 from tailrace.connectors.kafka.broker import Broker, KafkaFailure
 from tailrace.connectors.kafka.settings import KafkaSettings
+from tailrace.connectors.kafka.topics import places_of
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.processing_log import PROCESSING_LOG, ProcessingLog, skip_records

@@ -1,11 +1,10 @@
 """Topic nodes for the dataflows that run on Kafka, where the topic itself is the log."""
 
-from typing import Any
-
 from msgspec.structs import replace
 
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import StoreFactory, TopicNode, in_memory
+from tailrace.model.positions import Marker
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
 
@@ -22,6 +21,7 @@ class RecordBuffer:
 
     def __init__(self) -> None:
         self.pending: list[Record] = []
+        self.markers: list[Marker] = []  # Only a query adds any.
 
     def drain(self) -> list[Record]:
         records = self.pending.copy()
@@ -30,9 +30,3 @@ class RecordBuffer:
 
     def seal(self) -> None:
         """They wait for `drain`."""
-
-    def close_before(self, before_ms: int) -> None:
-        """No query writes to its topic node."""
-
-    def close_key_before(self, key: Any, before_ms: int) -> None:
-        """No query writes to its topic node."""

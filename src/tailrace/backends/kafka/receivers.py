@@ -151,7 +151,8 @@ class Receiver(RepartitionReader):
                 windows.advance(time_ms)
                 # Rows that an earlier stage's WHERE dropped show only in the watermark.
                 if windows in self._minding_dropped and time_ms > windows.newest_ms:
-                    windows.newest_ms, windows.seen_at_ms = time_ms, self._dataflow.context.now_ms
+                    windows.newest_ms = time_ms
+                    windows.seen_at_ms = self._dataflow.context.steady_ms
 
 
 def _after_ahead(merged: list[Any], rows: list[Any], side: _Side) -> set[int]:

@@ -11,7 +11,7 @@ from tailrace.dataflow.dict_rows import dict_collector
 from tailrace.engine.engine import Engine
 from tailrace.engine.listings import answer
 from tailrace.engine.pull import pull
-from tailrace.engine.push import push_start_ms
+from tailrace.engine.push import about_passed_over, push_start_ms
 from tailrace.engine.scripts.runner import run_scripts
 from tailrace.formats.frames import Row, Rows
 from tailrace.model.errors import Script
@@ -102,6 +102,8 @@ class Embedded:
         view.begin(result_columns(query), is_push=True)
         transient = engine.transients.subscribe(query, collector, start_ms)
         view.on_stop = stop
+        if transient.passed_over:
+            remark(about_passed_over(transient.passed_over))
         if query.limit == 0:
             view.end()
 

@@ -12,7 +12,6 @@ from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.processing_log import Place, ProcessingLog
 from tailrace.formats.messages import MessageCodec
 from tailrace.formats.schemas import Schemas
-from tailrace.model.positions import Marker
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
 

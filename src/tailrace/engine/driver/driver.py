@@ -126,7 +126,7 @@ class Driver:
 
     def _tick(self) -> None:
         with self.engine.lock:
-            if not (self.is_stopping() or any(reader.is_behind() for reader in self._readers)):
+            if not self.is_stopping() and self.engine.ticker.is_quiet():
                 self.engine.tick()
 
     def _stop_writers(self) -> None:

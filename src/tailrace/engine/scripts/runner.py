@@ -48,13 +48,14 @@ class ScriptRunner:
                 if outputs := engine.backend.output_offsets:
                     outputs.mark_start()
         statements = (each for script in scripts for each in engine.parse(script, (), variables))
-        for place, statement in enumerate(statements):
-            with engine.transaction():
-                self._take(place, statement)
-        if self._history:
-            with engine.transaction():
-                self._history.stop_removed_queries()
-                self._history.drop_stale_streams(self.last)
+        with engine.script():
+            for place, statement in enumerate(statements):
+                with engine.transaction(None if isinstance(statement, InsertValues) else statement):
+                    self._take(place, statement)
+            if self._history:
+                with engine.transaction():
+                    self._history.stop_removed_queries()
+                    self._history.drop_stale_streams(self.last)
 
     def insert(self) -> None:
         """Insert the scripts' rows. If one of them is wrong, none is inserted."""
