@@ -132,7 +132,7 @@ def test_second_connection_is_refused(db):
 
 @pytest.mark.parametrize(
     ("pragma", "message"),
-    [("user_version = 2", "has format 2"), ("application_id = 0", "not written by tailrace")],
+    [("user_version = 9", "has format 9"), ("application_id = 0", "not written by tailrace")],
 )
 def test_newer_or_foreign_file_is_refused(db, pragma, message):
     db.close()

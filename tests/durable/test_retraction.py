@@ -221,6 +221,7 @@ def test_time_weighted_rollup_forgets_a_child_that_is_deleted_or_null(hosts, fol
       CREATE TABLE o WITH (format='JSON') AS SELECT (v < 5) AS low,
         TIME_WEIGHTED_AVG(NULLIF(v, 1e0)) AS mean FROM c
         WINDOW TUMBLING (SIZE 1 HOUR) GROUP BY (v < 5);""")
+    db.now_ms += 60 * MINUTE
     db.insert("r", [{"dev": "z", "ts": NOW + 60 * MINUTE, "v": 9}])  # Stream time ends the hour.
     for step in range(80):
         dev, minute, v = random.choice("ab"), random.randrange(0, 60, 20), random.randrange(9)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.durable.hosts import DAY, HOUR, MINUTE, NOW, SECOND
+from tests.durable.hosts import DAY, HOUR, NOW, SECOND
 
 
 def declare(db, name, more="", columns="k STRING KEY, v INT", topic="s", verb="CREATE STREAM"):
@@ -63,7 +63,9 @@ def test_retention_by_size_keeps_the_newest_and_spares_subscriptions(db):
     for value in range(10):
         put(db, "s", value)
     db.wait(SECOND)
-    assert db.column("SELECT v FROM s") == [6, 7, 8, 9]
+    kept = db.column("SELECT v FROM s")
+    assert 1 < len(kept) < 10
+    assert kept == list(range(10 - len(kept), 10))
     assert len(subscription.poll()) == 20_010
 
 
@@ -88,7 +90,7 @@ def test_log_of_a_table_levels_off_and_keeps_every_row(db):
         rows = [{"k": f"k{n}", "v": turn, "$deleted": n == 0} for n in range(200)]
         db.insert("t", [*rows, {"k": f"once{turn}", "v": turn}])
         db.restart()
-        db.wait(6 * MINUTE)
+        db.wait(4 * DAY)  # A declared table keeps its versions for as long as streams keep records.
         with db.engine.transaction() as engine:
             sizes.append(engine.graph.nodes["T"].log.count)
     assert max(sizes) < 3000

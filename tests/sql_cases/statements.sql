@@ -106,6 +106,7 @@ CREATE STREAM readings (id INT KEY, watts INT)
 CREATE TABLE counts AS SELECT id, COUNT(*) AS n FROM readings GROUP BY id;
 INSERT INTO readings VALUES (1, 5);
 DROP TABLE counts DELETE TOPIC;
+SET 'auto.offset.reset' = 'latest';
 CREATE TABLE counts AS SELECT id, COUNT(*) AS n FROM readings GROUP BY id;
 INSERT INTO readings VALUES (1, 5);
 ASSERT VALUES counts VALUES (1, 1);

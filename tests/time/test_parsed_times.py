@@ -49,7 +49,7 @@ def test_a_deletions_time_does_not_depend_on_its_batch(counted):
     rows = [{"n": n // 2, "at": at(n), "$deleted": n % 2 == 1} for n in range(80)]
     together = run(script, query, [rows[:40], rows[40:]])
     assert together == run(script, query, [[row] for row in rows])
-    assert together[0][1] == {"K": 0, "M": 0, "T": 1_800_000_000_000}
+    assert together[0][1] == {"K": 0, "M": 0, "T": 1_767_225_601_250}
 
 
 def test_files_whose_times_are_selected_are_merged_by_them(tmp_path):

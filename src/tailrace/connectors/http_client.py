@@ -38,6 +38,7 @@ class Reply:
 
     def __init__(self, response: "BaseHTTPResponse") -> None:
         self.status, self.reason = response.status, response.reason or ""
+        self.headers: Mapping[str, str] = response.headers  # Names match in any letter case.
         self._response, self._connection = response, response.connection
         # `abort` needs a handle below TLS that stays valid while another thread reads.
         self._socket = socket.fromfd(response.fileno(), socket.AF_INET, socket.SOCK_STREAM)

@@ -63,7 +63,7 @@ class Exchange:
     """A server's reply, whose body is still to be read. Its failures are the shell's errors."""
 
     def __init__(self, url: str, reply: Reply) -> None:
-        self._url, self._reply = url, reply
+        self._url, self._reply, self.headers = url, reply, reply.headers
 
     def check(self, script: Script | None = None) -> None:
         if self._reply.status != 200:

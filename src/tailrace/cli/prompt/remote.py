@@ -8,8 +8,10 @@ from typing import Any
 
 from tailrace.cli.prompt.endpoint import Endpoint, Exchange, error_of
 from tailrace.cli.prompt.views import View
+from tailrace.cli.reports import remark
 from tailrace.connectors.file.chunks import line_blocks
 from tailrace.engine.engine import assign
+from tailrace.engine.push import about_passed_over
 from tailrace.formats.coercion import coercer
 from tailrace.formats.frames import Row
 from tailrace.formats.json_values import parse_json
@@ -81,6 +83,8 @@ class Remote:
         is_print = isinstance(statement, Print)
         exchange = self._send("/query-stream", script, _LINES if is_print else _MARKS_DELETIONS)
         view.on_stop = exchange.abort
+        if count := exchange.headers.get("Tailrace-Passed-Over"):
+            remark(about_passed_over(int(count)))
         blocks = (block.splitlines() for block in line_blocks(exchange.chunks()))
         if isinstance(statement, Print):
             view.begin((), is_push=True)
