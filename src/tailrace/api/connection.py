@@ -21,6 +21,7 @@ from tailrace.formats.json_lines import JsonReader
 from tailrace.formats.objects import ObjectReader
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, UsageError
+from tailrace.model.memory import DEFAULT_MAX_MEMORY, MemoryBudget, memory_bytes
 from tailrace.model.records import Skip
 from tailrace.plan.actions import PullQuery, PushQuery
 from tailrace.plan.analysis import result_columns
@@ -37,19 +38,22 @@ def connect(
     *,
     clock: Callable[[], int] | None = None,
     bounded: bool = False,
+    max_memory: int | str = DEFAULT_MAX_MEMORY,
 ) -> "Connection":
     """Start an engine: in memory, or durable in a data folder.
 
     `clock` returns epoch ms; with one, IDLE TIMEOUT acts only when `tick` is called. With
     `bounded`, as over files, a window with no written GRACE PERIOD stays open until `finish`.
+    `max_memory` is in bytes, or a text such as "256MB".
     """
+    budget = MemoryBudget(memory_bytes(max_memory))
     if data is None:
-        return Connection(MemoryBackend(clock, bounded=bounded), ticks=not clock)
+        return Connection(MemoryBackend(clock, bounded=bounded, budget=budget), ticks=not clock)
     if bounded:
         raise UsageError("A data folder's input never ends, so it cannot be `bounded`.")
     from tailrace.backends.local.backend import LocalBackend  # Only it needs SQLite.
 
-    return Connection(LocalBackend(fspath(data), clock), ticks=not clock)
+    return Connection(LocalBackend(fspath(data), clock, budget), ticks=not clock)
 
 
 class Connection:

@@ -13,6 +13,7 @@ from tailrace.engine.stored_queries import StoredQuery
 from tailrace.engine.tables import close_node, keep_table, open_node, pulled_rows, stored_records
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Span
+from tailrace.model.memory import MemoryBudget
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
@@ -36,9 +37,11 @@ class MemoryBackend:
         *,
         bounded: bool = False,
         keeps_tables: bool = True,
+        budget: MemoryBudget | None = None,
     ) -> None:
         """Without `keeps_tables`, a table's rows are kept only once `keep_table` asks for them."""
-        self.dataflow, self.catalog = Dataflow(clock_of(clock), bounded=bounded), Catalog()
+        self.dataflow = Dataflow(clock_of(clock), bounded=bounded, budget=budget)
+        self.catalog = Catalog()
         self.metadata: Metadata = {}
         self.schemas: SchemaLookup | None = None
         self._backlog = Backlog(self.dataflow)

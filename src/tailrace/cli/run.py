@@ -14,6 +14,7 @@ from tailrace.cli.reports import ProgressBar, report_counts, report_skips, write
 from tailrace.cli.scripts import (
     add_bindings,
     add_functions,
+    add_max_memory,
     add_variables,
     read_connectors,
     read_script,
@@ -27,6 +28,7 @@ from tailrace.engine.driver.driver import Driver
 from tailrace.engine.engine import Engine
 from tailrace.engine.scripts.runner import ScriptRunner
 from tailrace.model.errors import DataError
+from tailrace.model.memory import MemoryBudget
 from tailrace.model.records import Skip
 from tailrace.parallel.setup import RunSetup
 from tailrace.parallel.sharing import Progress, read_with_workers
@@ -53,6 +55,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--workers", type=_workers, metavar="N", help="default: what is fastest")
     parser.add_argument("--data", metavar="DIR", help="keep state and read positions here")
     parser.add_argument("--log", metavar="PATH", help="write every skipped record here")
+    add_max_memory(parser)
     add_functions(parser)
     add_variables(parser)
 
@@ -71,7 +74,7 @@ def main(options: Namespace) -> int:
         gc.enable()  # The user's code may make cycles.
     scripts, variables = list(map(read_script, options.scripts)), read_variables(options.define)
     connectors = read_connectors(options.connectors)
-    with _engine(options.data) as engine:
+    with _engine(options.data, MemoryBudget(options.max_memory)) as engine:
         report_skips(engine.log)
         for path in options.functions:
             engine.functions.load(path)
@@ -103,12 +106,12 @@ def main(options: Namespace) -> int:
     return 0
 
 
-def _engine(folder: str | None) -> AbstractContextManager[Engine]:
+def _engine(folder: str | None, budget: MemoryBudget) -> AbstractContextManager[Engine]:
     if folder is None:  # Closing it would only free its state, which the process's end does faster.
-        return nullcontext(Engine(MemoryBackend(keeps_tables=False)))
+        return nullcontext(Engine(MemoryBackend(keeps_tables=False, budget=budget)))
     from tailrace.backends.local.backend import LocalBackend  # A run in memory starts faster.
 
-    return closing(Engine(LocalBackend(folder), ticks=True))
+    return closing(Engine(LocalBackend(folder, budget=budget), ticks=True))
 
 
 def _read(driver: Driver, setup: RunSetup, options: Namespace, progress: Progress | None) -> None:

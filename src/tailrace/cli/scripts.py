@@ -7,6 +7,7 @@ from io import BytesIO, TextIOWrapper
 from tailrace.connectors.file.chunks import plain_text
 from tailrace.connectors.registry import Registry
 from tailrace.model.errors import DataError, Script, UsageError
+from tailrace.model.memory import DEFAULT_MAX_MEMORY, memory_bytes
 
 
 def add_functions(parser: ArgumentParser) -> None:
@@ -21,6 +22,20 @@ def add_bindings(parser: ArgumentParser) -> None:
     _add_list(parser, "--input", "[TOPIC=]SOURCE", "a file, a glob, mqtt://HOST/TOPIC, or -")
     _add_list(parser, "--output", "[TOPIC=]SINK", "a file, mqtt://HOST/TOPIC, or -")
     _add_list(parser, "--connectors", "FILE.py", "Python sources and sinks for other addresses")
+
+
+def add_max_memory(parser: ArgumentParser) -> None:
+    summary = "state beyond this goes to disk; default: %(default)s"
+    parser.add_argument(
+        "--max-memory", type=_memory, default=DEFAULT_MAX_MEMORY, metavar="SIZE", help=summary
+    )
+
+
+def _memory(text: str) -> int:
+    try:
+        return memory_bytes(text)
+    except UsageError as error:
+        raise ArgumentTypeError(f"{error.cause} {error.fix}") from None
 
 
 def read_connectors(paths: Sequence[str]) -> Registry:

@@ -9,6 +9,7 @@ from tailrace.cli.reports import report_skips
 from tailrace.cli.scripts import (
     add_bindings,
     add_functions,
+    add_max_memory,
     add_variables,
     positive,
     read_connectors,
@@ -19,6 +20,7 @@ from tailrace.engine.driver.arguments import Arguments
 from tailrace.engine.driver.driver import Driver
 from tailrace.engine.scripts.runner import ScriptRunner
 from tailrace.model.errors import UsageError
+from tailrace.model.memory import MemoryBudget
 from tailrace.server.credentials import read_credentials
 from tailrace.server.settings import Limits, Settings
 
@@ -55,7 +57,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def add_server_options(parser: ArgumentParser) -> None:
-    """Add the options that `server_settings` reads."""
+    """Add the options that `server_settings` reads, and the engine's limit on memory."""
+    add_max_memory(parser)
     defaults, add = Settings(), parser.add_argument_group("server").add_argument
     add("--host", default=defaults.host, help="default: %(default)s; others need credentials")
     add("--port", type=int, default=defaults.port, help="default: %(default)s; 0 picks a free one")
@@ -114,7 +117,7 @@ def main(options: Namespace) -> int:
 def _on_folder(options: Namespace) -> Connection:
     if options.kafka_properties or options.schema_registry:
         raise UsageError("--kafka-properties and --schema-registry need --kafka HOST:PORT.")
-    return connect(options.data)
+    return connect(options.data, max_memory=options.max_memory)
 
 
 def _on_kafka(options: Namespace) -> Connection:
@@ -128,7 +131,8 @@ def _on_kafka(options: Namespace) -> Connection:
     cluster = KafkaSettings.read(options.kafka, options.kafka_properties)
     if options.schema_registry:
         cluster.own[URL_PROPERTY] = options.schema_registry
-    return Connection(KafkaBackend(cluster, options.data, options.service_id))
+    budget = MemoryBudget(options.max_memory)
+    return Connection(KafkaBackend(cluster, options.data, options.service_id, budget=budget))
 
 
 def _report(error: Exception) -> None:

@@ -9,7 +9,13 @@ from contextlib import closing
 from tailrace.cli.prompt.backend import Backend
 from tailrace.cli.prompt.session import Session
 from tailrace.cli.reports import remark
-from tailrace.cli.scripts import add_functions, add_variables, read_script, read_variables
+from tailrace.cli.scripts import (
+    add_functions,
+    add_max_memory,
+    add_variables,
+    read_script,
+    read_variables,
+)
 from tailrace.model.errors import UsageError
 
 EXAMPLES = """
@@ -24,6 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("sources", nargs="*", metavar="URL|SCRIPT.sql", help="a server, and scripts to run first")
     add("--data", metavar="DIR", help="without a server, keep everything here; default: in memory")
+    add_max_memory(parser)
     add_functions(parser)
     add_variables(parser)
     add("--format", choices=["table", "jsonl"], help="default: a table on a terminal")
@@ -62,7 +69,7 @@ def _embedded(options: Namespace, variables: dict[str, str]) -> Backend:
 
     if options.credentials or options.ca_file:
         raise UsageError("--credentials and --ca-file are for a server.", fix="Give its URL.")
-    return Embedded(options.data, options.functions, variables)
+    return Embedded(options.data, options.functions, variables, options.max_memory)
 
 
 def _remote(urls: list[str], options: Namespace, variables: dict[str, str]) -> Backend:

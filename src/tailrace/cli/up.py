@@ -37,7 +37,7 @@ def up(options: Namespace, open_stores: AbstractContextManager[Stores]) -> int:
         stores = local = stack.enter_context(open_stores)
         if not isinstance(stores.table, EmbeddedTable):
             local = stack.enter_context(closing(open_embedded(options.data)))
-        db = stack.enter_context(connect(options.data))
+        db = stack.enter_context(connect(options.data, max_memory=options.max_memory))
         engine = db.engine
         report_skips(engine.log)
         for path in options.functions:

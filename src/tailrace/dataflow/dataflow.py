@@ -22,6 +22,7 @@ from tailrace.dataflow.layouts import Layout
 from tailrace.dataflow.processing_log import Cursor, Place, ProcessingLog
 from tailrace.dataflow.program import Program
 from tailrace.formats.moments import with_times_beside
+from tailrace.model.memory import MemoryBudget
 from tailrace.model.positions import LAST, Arrival, Marker, Segment
 from tailrace.model.records import Batch, Field, Message, Record, Unreadable
 from tailrace.model.types import EXACT
@@ -64,7 +65,9 @@ class Dataflow:
         bounded: bool = False,
         log: ProcessingLog | None = None,
         outer: Graph | None = None,
+        budget: MemoryBudget | None = None,
     ) -> None:
+        self.budget = budget or MemoryBudget()
         self.clock = clock
         self.log = log or ProcessingLog()
         self.properties: dict[str, str] = {}

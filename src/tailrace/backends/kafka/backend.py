@@ -27,6 +27,7 @@ from tailrace.engine.backend import Metadata, Usage
 from tailrace.engine.clock import Reminder, clock_of
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import DataError, UsageError
+from tailrace.model.memory import MemoryBudget
 from tailrace.model.records import Record, Skip
 from tailrace.model.sources import Source
 from tailrace.plan.actions import PullQuery
@@ -51,6 +52,7 @@ class KafkaBackend:
         folder: str,
         service_id: str,
         clock: Callable[[], int] | None = None,
+        budget: MemoryBudget | None = None,
     ) -> None:
         if not re.fullmatch(r"[A-Za-z0-9._-]{1,100}", service_id):
             cause = f"{service_id!r} cannot be a service id, as it is a part of topics' names."
@@ -58,7 +60,7 @@ class KafkaBackend:
         check_not_unfinished(folder)
         self.broker, folder = Broker(settings), os.path.join(folder, f"kafka-{service_id}")
         self.dataflow, self.catalog, self.schemas = (
-            Dataflow(clock_of(clock)),
+            Dataflow(clock_of(clock), budget=budget),
             Catalog(),
             self.broker.schemas,
         )

@@ -20,6 +20,7 @@ from tailrace.engine.clock import clock_of
 from tailrace.engine.tables import stored_records
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import SqlError, StorageError, UsageError
+from tailrace.model.memory import MemoryBudget
 from tailrace.model.positions import FINISHES, TICKS, Segment
 from tailrace.model.records import Record, Skip
 from tailrace.model.sources import Source
@@ -37,8 +38,13 @@ class LocalBackend:
     is_durable, is_shared = True, False
     schemas = None
 
-    def __init__(self, folder: str, clock: Callable[[], int] | None = None) -> None:
-        self.dataflow, self.catalog = Dataflow(clock_of(clock)), Catalog()
+    def __init__(
+        self,
+        folder: str,
+        clock: Callable[[], int] | None = None,
+        budget: MemoryBudget | None = None,
+    ) -> None:
+        self.dataflow, self.catalog = Dataflow(clock_of(clock), budget=budget), Catalog()
         self.dataflow.on_step = self._keep_step
         self.database = Database(folder)
         self.catalog_store = store = StoredCatalog(self.database, self.dataflow, self.catalog)

@@ -21,7 +21,7 @@ _RECORDS_PER_FETCH = 1024
 
 def own_dataflow(outer: Dataflow, running: RunningQuery, log: ProcessingLog) -> Dataflow:
     """Return a dataflow with just one query. Its code is made now, as that looks at the other."""
-    dataflow = Dataflow(outer.clock, log=log, outer=outer.graph)
+    dataflow = Dataflow(outer.clock, log=log, outer=outer.graph, budget=outer.budget)
     for scan in scans(running.query.root):
         dataflow.graph.nodes[scan.source.name] = TopicNode(scan.source, dataflow.context)
     dataflow.graph.queries[running.id] = running

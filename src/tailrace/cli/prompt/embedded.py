@@ -29,14 +29,18 @@ class Embedded:
     is_shared = False
 
     def __init__(
-        self, folder: str | None, functions: Sequence[str], variables: Mapping[str, str]
+        self,
+        folder: str | None,
+        functions: Sequence[str],
+        variables: Mapping[str, str],
+        max_memory: int,
     ) -> None:
         self.place = "in memory" if folder is None else f"on {folder}"
         self._is_durable = folder is not None
         self._variables = variables
         self._is_interrupted = False
         self._skips = 0
-        self._db = connect(folder)
+        self._db = connect(folder, max_memory=max_memory)
         self._engine = engine = self._db.engine
         engine.log.on_example, engine.log.on_skip = None, self._on_skip
         engine.log.on_warning = lambda message: remark(f"warning: {message}")
