@@ -138,7 +138,7 @@ TRIALS = {
     ),
     "Rows from one call": ("functions.user.MAX_ROWS_PER_CALL", lambda n: value(f"upto(v * {n})")),
     "Bytes in a record": (
-        "connectors.chunks.MOST_RECORD_BYTES",
+        "connectors.file.chunks.MOST_RECORD_BYTES",
         lambda n: read("in.jsonl", '{"a":"b"}\n' + '{"a":"'.ljust(n - 2, "b") + '"}\n'),
     ),
     "Lines in a CSV record": (

@@ -23,6 +23,7 @@ def test_push_query_gives_new_rows_until_it_is_closed(plant):
         ["DEVICE", "WATTS"],
         ["STRING", "INTEGER"],
     )
+    assert reply.headers["Tailrace-Passed-Over"] == "1"
     for watts in range(3):
         plant.insert("r", [reading("a", watts=watts)])
         assert json.loads(reply.readline()) == ["a", watts]

@@ -82,7 +82,9 @@ class TimestampGuard:
         self.context.skip("late", f"Its time is {readable(time_ms)}, and {why}.")
 
     def _count_ahead(self, time_ms: int) -> None:
-        now_ms = self.context.now_ms
+        now_ms = self.context.wall_ms
+        if time_ms - now_ms <= USUAL_LEAD_MS:  # The clock has stepped, and is not trusted yet.
+            return
         self._times_ahead = self._times_ahead + 1 if now_ms - self._ahead_at_ms < _HOUR_MS else 1
         self._ahead_at_ms, self._ahead_ms = now_ms, time_ms
         if self._times_ahead >= _TIMES_TO_WARN:
