@@ -144,7 +144,7 @@ def test_run_over_files_waits_for_room_on_the_disk(tmp_path, padding):
     (tmp_path / "q.sql").write_text(STREAM + query)
     (tmp_path / "in.jsonl").write_text(lines(range(40_000)))
     limits = (4_000_000 if padding else 300_000, resource.RLIM_INFINITY)
-    command = "-m tailrace run q.sql --data d --input in.jsonl --output out.jsonl"
+    command = "-B -m tailrace run q.sql --data d --input in.jsonl --output out.jsonl"
     with subprocess.Popen(
         [sys.executable, *command.split()],
         cwd=tmp_path,

@@ -22,8 +22,9 @@ class Tailrace(Server):
         self.environment |= environment or {}
         self.headers = {}  # Are sent with every request.
         arguments = [*command, "--data", self.data, *options]
+        # With -B it writes no bytecode files, which a limit on file sizes would cut short.
         super().__init__(
-            [sys.executable, "-m", "tailrace", *map(str, arguments)], 0, folder / "log"
+            [sys.executable, "-B", "-m", "tailrace", *map(str, arguments)], 0, folder / "log"
         )
 
     def start(self):

@@ -75,7 +75,7 @@ class Dataflow:
             self.log.skip, self.log.warn, self.properties, self.log.nulled, self.log.old
         )
         self.graph = Graph(self.context, bounded=bounded, outer=outer)
-        self.turns = 0  # How many there have been.
+        self.turns = self.changes = 0  # How many there have been.
         self.on_change: list[Callable[[], None]] = []  # Each is called when the graph changes.
         self._readers: dict[tuple[str, object], tuple[Layout, Any]] = {}
         self._program: Program | None = None
@@ -89,7 +89,7 @@ class Dataflow:
 
     def changed(self) -> None:
         """Call after any change to the graph."""
-        self._program = None
+        self._program, self.changes = None, self.changes + 1
         self._codecs.clear()
         self._readers.clear()
         for callback in self.on_change:

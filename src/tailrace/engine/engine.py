@@ -56,6 +56,7 @@ class Engine:
         self._script_variables: Mapping[str, str] = {}  # Those of the script that is being read.
         self._is_closed = self._is_in_transaction = self._is_in_script = False
         self._is_catching_up = False
+        self._changes = -1  # How often the queries had changed when the ticker last saw them.
 
     @property
     def graph(self) -> Graph:
@@ -81,7 +82,9 @@ class Engine:
                         while self.backend.catch_up():
                             pass
                     yield self
-                    self.ticker.start_if_needed(self.all_queries)
+                    if (changes := self.dataflow.changes + self.transients.opened) != self._changes:
+                        self._changes = changes
+                        self.ticker.start_if_needed(self.all_queries())
                     # One caller sees the catch-up through, and the others go on meanwhile.
                     may_read = not (self._is_catching_up or self._is_in_script)
                     is_behind = may_read and self.backend.catch_up()

@@ -7,7 +7,6 @@ safe. In memory there is nothing to wait for, and the query is a part of the eng
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import count
 from time import monotonic
 
 from msgspec.structs import replace
@@ -63,7 +62,7 @@ class TransientQueries:
         self.by_id: dict[str, TransientQuery] = {}
         self.delivered: list[TransientQuery] = []  # Those that the engine has to give records.
         self._backend = backend
-        self._numbers = count()
+        self.opened = 0  # How many there have been.
         self._waiting: dict[TransientQuery, Callable[[], object]] = {}
         self._turns_seen = 0
 
@@ -86,7 +85,8 @@ class TransientQueries:
     def open_with(
         self, query: Query, collector: Collector, read: Callable[[RunningQuery], TopicReader]
     ) -> TransientQuery:
-        running = RunningQuery(f"TRANSIENT_{next(self._numbers)}", query, collector)
+        running = RunningQuery(f"TRANSIENT_{self.opened}", query, collector)
+        self.opened += 1
         running.text = query.span.text
         self.by_id[running.id] = TransientQuery(running, collector, read(running))
         return self.by_id[running.id]

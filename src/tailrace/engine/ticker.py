@@ -31,8 +31,8 @@ class Ticker:
         self._stopped = Event()
         self._looked_at_ms: int | None = None
 
-    def start_if_needed(self, queries: Callable[[], Iterable[RunningQuery]]) -> None:
-        if self._is_wanted and self._seconds > _TICK_SECONDS and shortest_idle_timeout(queries()):
+    def start_if_needed(self, queries: Iterable[RunningQuery]) -> None:
+        if self._is_wanted and self._seconds > _TICK_SECONDS and shortest_idle_timeout(queries):
             self._seconds, self._is_needed = _TICK_SECONDS, True
         if self._is_wanted and self._is_needed and not self._is_started:
             self._is_started = True

@@ -51,9 +51,16 @@ class StateBackend:
         self.changed -= {each for each in self.changed if is_gone(each.address)}
 
     def save(self) -> None:
+        self.collect()
+        self.write()
+
+    def collect(self) -> None:
+        """Put the attributes that have changed into their maps."""
         for store in self._stores.values():
             for callback in store.callbacks:
                 callback()
+
+    def write(self) -> None:
         while self.changed:
             self.changed.pop().save()
         self.trim()

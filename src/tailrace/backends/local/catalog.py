@@ -88,7 +88,7 @@ class StoredCatalog:
         self.push_offsets: dict[str, tuple[ReadOffset, bool]] = {}
         self._clocks = FolderClocks(dataflow.clock)
         self._database, self._dataflow, self._catalog = database, dataflow, catalog
-        self._opening = 0
+        self._opening = self._saved_turns = 0
 
     @property
     def last_block(self) -> int:
@@ -123,14 +123,18 @@ class StoredCatalog:
 
     def save(self) -> None:
         """Write what has changed. Opening is no change, so a full disk can still be read."""
-        self.state.save()
-        if self._database.sql.in_transaction:
-            for steps in self.steps.values():
-                steps.write()
+        state, sql = self.state, self._database.sql
+        if not (self._dataflow.turns != self._saved_turns or state.changed or sql.in_transaction):
+            return
+        self._saved_turns = self._dataflow.turns
+        state.save()
+        if sql.in_transaction:
+            if sum(steps.write() for steps in self.steps.values()):
+                state.collect()
             if self._counters.get("openings") != self._opening:
                 self._counters["openings"] = self._opening
             self._counters["progress"] = [self._dataflow.context.position, *self._clocks.saved()]
-            self.state.save()
+            state.write()
 
     def refresh(self) -> None:
         pass

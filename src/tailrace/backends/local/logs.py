@@ -116,10 +116,12 @@ class StepLog(BlockLog):
         if other._latest is not None and other._latest.last > self.last_position:
             self.add(other._latest, may_replace=True)
 
-    def write(self) -> None:
-        if self._waiting is not None:
-            self.append(self._waiting, self.age_ms())
-            self._waiting = None
+    def write(self) -> bool:
+        """Write the step that waits, and say whether there was one."""
+        waiting, self._waiting = self._waiting, None
+        if waiting is not None:
+            self.append(waiting, self.age_ms())
+        return waiting is not None
 
     def between(self, after: int, through: int) -> list[StoredSegment]:
         blocks, waiting = super().between(after, through), self._waiting
