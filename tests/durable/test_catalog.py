@@ -18,7 +18,7 @@ def test_replace_keeps_the_state_of_unchanged_aggregates(db):
         SELECT k, COUNT(*) AS n, SUM(v) AS s FROM r WHERE v > 0 GROUP BY k""")
     db.restart()
     db.insert("r", ROW)
-    assert db.query("SELECT * FROM n") == [{"K": "a", "N": 3, "S": 5}]
+    assert db.query("SELECT * FROM n") == [{"K": "a", "N": 3, "S": 15}]
 
 
 def test_added_column_is_null_in_old_rows_and_unseen_by_old_queries(db):

@@ -28,7 +28,7 @@ CREATE OR REPLACE STREAM high AS SELECT id, watts, -watts AS fed FROM readings W
 INSERT INTO readings VALUES (1, 5);
 ASSERT VALUES high VALUES (1, 5, -5);
 
---@test: CREATE OR REPLACE keeps the aggregates that stay, and starts new ones empty
+--@test: CREATE OR REPLACE keeps the aggregates that stay, and adds others
 CREATE STREAM readings (id INT KEY, watts INT)
   WITH (kafka_topic='readings', value_format='JSON');
 CREATE TABLE totals AS SELECT id, SUM(watts) AS total FROM readings GROUP BY id;
@@ -36,8 +36,9 @@ INSERT INTO readings VALUES (1, 5);
 ASSERT VALUES totals VALUES (1, 5);
 CREATE OR REPLACE TABLE totals AS
   SELECT id, SUM(watts) AS total, COUNT(*) AS n FROM readings GROUP BY id;
-INSERT INTO readings VALUES (1, 6);
-ASSERT VALUES totals VALUES (1, 11, 1);
+INSERT INTO readings VALUES (1, 6), (2, 7);
+ASSERT VALUES totals (id, total) VALUES (1, 11);
+ASSERT VALUES totals VALUES (2, 7, 1);
 
 --@test: CREATE OR REPLACE changes the filter of a windowed query
 CREATE STREAM readings (id INT KEY, watts INT)

@@ -166,6 +166,9 @@ class _MemoryCatalog:
         self._backlog.admit(running)
         _replay_tables(self._dataflow, running)
 
+    def stored_input(self, running: RunningQuery) -> None:
+        return None
+
     def replace_query(self, running: RunningQuery, stored: StoredQuery) -> None:
         pass
 

@@ -100,8 +100,14 @@ def totals_consumer(
         if grouping.splits:
             accumulators.merge(w.hook(totals, "merge", ["acc", "other"]), "acc", "other")
 
+    init = accumulators.init
+    if running.is_durable and w.graph.keeps_order and not step.input.is_table:
+        # A last field has the position at which the group began. It tells CREATE OR REPLACE whether
+        # the log still has all of the group's records.
+        init = f"{init[:-1]}, {w.constant(w.graph.context, 'context')}.cause[0]]"
+
     def add(out: Function, row: CurrentRow, key: str, values: list[Code]) -> None:
-        group = accumulators.group(out, groups, key)
+        group = accumulators.group(out, groups, key, init)
         accumulators.add(out, group, values, row.time, key)
         if not totals.final:
             w.send(out, consumer, grouping.row(out, key, group))

@@ -16,6 +16,7 @@ class Environment(Protocol):
 
     context: Context
     bounded: bool  # The input ends, and no window needs to close before it does.
+    keeps_order: bool  # Records have positions.
 
     def guard_of(self, step: Step) -> TimestampGuard:
         """Return the guard of the step's source that has the largest MAX_FUTURE."""

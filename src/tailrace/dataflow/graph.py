@@ -139,6 +139,7 @@ class RunningQuery:
         self.coalesced = False
         self.idle_timeouts_ms = analysis.idle_timeouts_ms(query)
         self.stores: StoreFactory = in_memory
+        self.gaps: list[int] = []  # The places of the aggregates that `plan.gaps` is about.
         self.text = ""  # The statement that started it.
         self.paused = False
         self.error: str | None = None  # The error that stopped it.

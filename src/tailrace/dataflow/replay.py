@@ -15,10 +15,12 @@ from msgspec import Struct
 
 from tailrace.dataflow.cursors import describe_record
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Collector, RunningQuery
+from tailrace.dataflow.graph import Collector, RunningQuery, TopicNode
+from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.positions import LAST, Marker, ReadOffset, Segment
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
+from tailrace.plan.steps import scans
 
 
 class StoredSegment(Protocol):
@@ -41,6 +43,17 @@ class ReadableLog(Protocol):
 
 
 Logs = Callable[[str], ReadableLog]  # By the name of a source, or TICKS, or FINISHES.
+
+
+def own_dataflow(outer: Dataflow, running: RunningQuery, log: ProcessingLog) -> Dataflow:
+    """Return a dataflow with just one query. Its code is made now, as that looks at the other."""
+    dataflow = Dataflow(outer.clock, log=log, outer=outer.graph, budget=outer.budget)
+    for scan in scans(running.query.root):
+        dataflow.graph.nodes[scan.source.name] = TopicNode(scan.source, dataflow.context)
+    dataflow.graph.queries[running.id] = running
+    for name in running.source_names:
+        dataflow.program.record_taker(name, running)
+    return dataflow
 
 
 class Fetched(Struct):

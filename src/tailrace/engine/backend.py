@@ -20,12 +20,38 @@ from tailrace.model.errors import Span
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
+from tailrace.operators.state_store import StateStore
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.statements.inference import SchemaLookup
 
 Result = TypeVar("Result")
 Metadata = MutableMapping[Any, Any]  # Plain data, by a text or a tuple.
+
+
+class Gap(Struct):
+    """What a log has lost of a query's input: nothing past this position, or after this time."""
+
+    position: int
+    time_ms: int
+
+
+class StoredInput(Protocol):
+    """What a query has been given so far. CREATE OR REPLACE computes added aggregates from it."""
+
+    gap: Gap | None
+    is_start_known: bool  # If not, it may also have records from before the query started.
+
+    def scratch(self, name: str, /) -> StateStore:
+        """Return a state store that lasts until `close`."""
+
+    def replay(self, dataflow: Dataflow, running: RunningQuery) -> None:
+        """Give it all to a query in a dataflow of its own."""
+
+    def discard_state(self, but_for: Collection[str], /) -> None:
+        """Delete the old query's state stores, except for some."""
+
+    def close(self) -> None: ...
 
 
 class CatalogStore(Protocol):
@@ -57,6 +83,9 @@ class CatalogStore(Protocol):
 
     def add_query(self, running: RunningQuery, stored: StoredQuery, start_ms: int | None) -> None:
         """Keep a new query, and have it read streams from a time, or from now."""
+
+    def stored_input(self, running: RunningQuery) -> StoredInput | None:
+        """Return None if there is no log to read again."""
 
     def replace_query(self, running: RunningQuery, stored: StoredQuery) -> None: ...
 

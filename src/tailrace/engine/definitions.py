@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 from graphlib import CycleError
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode
 from tailrace.engine.backend import Backend
@@ -12,6 +15,9 @@ from tailrace.model.sources import Source
 from tailrace.plan import actions
 from tailrace.plan.steps import Query
 from tailrace.sql.statements import ControlQuery, Select, Statement
+
+if TYPE_CHECKING:
+    from tailrace.engine.upgrades.takeover import Takeover
 
 
 class Definitions:
@@ -96,12 +102,12 @@ class Definitions:
     ) -> str:
         source, query = self._store.check_source(action.source, span), action.query
         old = self._catalog.sources.get(source.name)
+        message = f"{source.kind.title()} {source.name} was {'replaced' if old else 'created'}."
         if old is None:
             self._store.add_source(source)
-        elif (successor := self._replace(old, source, query, span)) and stored:
-            self._store.replace_query(successor, stored)
-            query = None
-        message = f"{source.kind.title()} {source.name} was {'replaced' if old else 'created'}."
+        elif (takeover := self._replace(old, source, query, span)) and stored:
+            self._store.replace_query(takeover.running, replace(stored, gaps=takeover.running.gaps))
+            return f"{message} {takeover.note}".rstrip()
         if query is not None and stored is not None:
             kind, node = "CTAS" if source.is_table else "CSAS", self._graph.nodes[source.name]
             query_id = f"{kind}_{source.name}_{self._store.next_query_number()}"
@@ -117,15 +123,15 @@ class Definitions:
 
     def _replace(
         self, old: Source, new: Source, query: Query | None, span: Span
-    ) -> RunningQuery | None:
+    ) -> "Takeover | None":
         """Return the query that has taken over the state of the one that filled the source."""
-        from tailrace.engine.upgrades import replace_source  # Few scripts need it.
+        from tailrace.engine.upgrades.takeover import replace_source  # Few scripts need it.
 
-        successor = replace_source(self._graph, new, query, span)
+        takeover = replace_source(self._backend, new, query, span)
         self._catalog.sources[new.name] = new
         self._store.replace_source(old, new)
         self._dataflow.changed()
-        return successor
+        return takeover
 
     def _start_insert(
         self, action: actions.StartInsert, stored: StoredQuery, start_ms: int | None, span: Span

@@ -17,6 +17,7 @@ from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
 from tailrace.plan import actions
 from tailrace.plan.catalog import Catalog
+from tailrace.plan.gaps import with_gaps
 from tailrace.plan.statements.planner import plan
 from tailrace.plan.steps import Query, scans
 from tailrace.sql.expressions import Node, Parameter
@@ -37,6 +38,7 @@ class StoredQuery(Struct):
     parameters: bytes
     sources: list[Source]
     types: dict[str, SqlType]
+    gaps: list[int] = []  # See `plan.gaps`.
 
 
 def stored_query_of(
@@ -76,7 +78,7 @@ def replan(query_id: str, stored: StoredQuery, functions: Functions) -> Query:
             f"The stored query {query_id} cannot start. {error.cause}", fix=fix
         ) from None
     assert isinstance(action, _WITH_QUERY) and action.query is not None
-    return action.query
+    return with_gaps(action.query, stored.gaps)
 
 
 def _parameters(node: Any) -> Iterator[Parameter]:

@@ -13,6 +13,8 @@ FOREVER = 2**70
 LAST_TIME_MS = 253_370_764_800_000
 
 Accumulator = list[Any]  # The state of all aggregates of one group, as one flat list of fields.
+# Tells an accumulator from an operator's others: its window's start or None, its key, and any more.
+Place = tuple[Any, ...]
 
 
 class Context:
@@ -104,8 +106,8 @@ class Operator:
         """Yield, as plain data and in any order, everything that can affect later output."""
         raise NotImplementedError
 
-    def accumulators(self) -> Iterable[Accumulator]:
-        """Yield each group's accumulator. The caller may change it in place."""
+    def accumulators(self) -> Iterable[tuple[Place, Accumulator]]:
+        """Yield each accumulator with its place. The caller may change it in place."""
         return ()
 
     @property

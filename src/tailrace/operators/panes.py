@@ -5,10 +5,11 @@ record updates one accumulator instead of five.
 """
 
 from bisect import bisect_left, insort
+from collections.abc import Iterable
 from heapq import heappop
 from typing import Any
 
-from tailrace.operators.base import Accumulator
+from tailrace.operators.base import Accumulator, Place
 from tailrace.operators.state_store import StateStore
 from tailrace.operators.timed import Rules
 from tailrace.operators.windows import Groups, Windows
@@ -83,6 +84,10 @@ class ManyPanes(Panes):
         """Say whether to use this class. Accumulators that grow would take quadratic memory."""
         window = rules.window
         return not rules.grows and window.size_ms > _FEW_PANES * window.advance_ms
+
+    def accumulators(self) -> Iterable[tuple[Place, Accumulator]]:
+        self.cut_ms = None  # The tail and the head hold merged copies.
+        return super().accumulators()
 
     def _groups_at(self, start_ms: int) -> Any:
         if start_ms <= self.last_ms:

@@ -10,7 +10,7 @@ from typing import Any
 
 from tailrace.model.keys import in_order
 from tailrace.model.windows import DAY_MS
-from tailrace.operators.base import FOREVER, Accumulator, Operator
+from tailrace.operators.base import FOREVER, Accumulator, Operator, Place
 from tailrace.operators.state_store import KeyedState, Serde, StateStore
 from tailrace.operators.timed import Rules, Timed
 from tailrace.operators.timers import Timers
@@ -132,7 +132,7 @@ class PerKey(Operator):
         for key in in_order(self.timed):
             self.timed[key].finish()
 
-    def accumulators(self) -> Iterator[Accumulator]:
+    def accumulators(self) -> Iterator[tuple[Place, Accumulator]]:
         yield from (acc for key in self.timed for acc in self.timed[key].accumulators())
         yield from self.rules.closed_accumulators()
 

@@ -13,7 +13,7 @@ from heapq import heappop
 from itertools import chain
 from typing import Any
 
-from tailrace.operators.base import FOREVER, Accumulator
+from tailrace.operators.base import FOREVER, Accumulator, Place
 from tailrace.operators.state_store import StateStore
 from tailrace.operators.timed import Rules
 from tailrace.operators.windows import Groups, Overlapping, Windows
@@ -33,7 +33,7 @@ class Revised(Overlapping):
     def is_mergeable(self) -> bool:
         return False
 
-    def accumulators(self) -> Iterable[Accumulator]:
+    def accumulators(self) -> Iterable[tuple[Place, Accumulator]]:
         return chain(
             super().accumulators(), () if self.key is not None else self.rules.closed_accumulators()
         )

@@ -6,7 +6,7 @@ aggregate, even one that cannot retract. Children are kept in chunks with a cach
 update merges only one chunk again.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tailrace.operators.base import Accumulator
@@ -33,6 +33,13 @@ def put_child(children: Accumulator, child: Any, acc: Accumulator | None) -> Non
         place = places[child] = len(chunks) - 1
     chunks[place][child] = acc
     totals[place] = None
+
+
+def each_child(children: Accumulator) -> Iterator[tuple[Any, Accumulator]]:
+    """Yield a group's children with their accumulators, which the caller may change."""
+    _, chunks, totals = children
+    totals[:] = [None] * len(totals)
+    return (entry for chunk in chunks for entry in chunk.items())
 
 
 def merge_children(

@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import Struct
 
 from tailrace.model.keys import in_order
-from tailrace.operators.base import FOREVER, Accumulator
+from tailrace.operators.base import FOREVER, Accumulator, Place
 from tailrace.operators.state_store import Serde, StateStore
 from tailrace.operators.timed import Continuous, Rules
 from tailrace.operators.timers import Timers
@@ -108,9 +108,10 @@ class Sessions(Continuous):
         self._close_before(FOREVER)
         self.notify_closed(self.time_ms + 1)
 
-    def accumulators(self) -> Iterator[Accumulator]:
+    def accumulators(self) -> Iterator[tuple[Place, Accumulator]]:
         for key in self.latest:
-            yield from (each.acc for each in [self.latest[key], *self.earlier.get(key, ())])
+            for each in [self.latest[key], *self.earlier.get(key, ())]:
+                yield (each.start_ms, key, each.end_ms), each.acc
 
     def snapshot(self) -> Iterator[object]:
         yield self.time_ms

@@ -16,7 +16,7 @@ from operator import itemgetter
 from typing import Any
 
 from tailrace.model.keys import in_order, sorted_if_comparable
-from tailrace.operators.base import FOREVER, Accumulator
+from tailrace.operators.base import FOREVER, Accumulator, Place
 from tailrace.operators.state_store import Map, Serde, StateStore
 from tailrace.operators.timed import Continuous, Rules
 from tailrace.operators.timers import Timers
@@ -155,6 +155,14 @@ class Sliding(Continuous):
     def finish(self) -> None:
         waiting = (time_ms for time_ms, _ in self.waiting.all())  # Some may be ahead of the clock.
         self.advance(max([self.time_ms, *waiting]) + self.rules.grace_ms + 1)
+
+    def accumulators(self) -> Iterator[tuple[Place, Accumulator]]:
+        for blocks in self.blocks.values():
+            for key in blocks:
+                times, states = blocks[key].times, blocks[key].states
+                blocks[key] = Block(times, states)  # It has none of the cached merges.
+                for index, time_ms in enumerate(times):
+                    yield (time_ms, key, index - bisect_left(times, time_ms)), states[index]
 
     def snapshot(self) -> Iterator[object]:
         yield self.time_ms

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tailrace.model.windows import Window
-from tailrace.operators.base import FOREVER, Accumulator, Operator
+from tailrace.operators.base import FOREVER, Accumulator, Operator, Place
 from tailrace.operators.grids import grid_of
 from tailrace.operators.guard import TimestampGuard
 from tailrace.operators.map_series import MapSeries
-from tailrace.operators.state_store import StateStore
+from tailrace.operators.rollups import each_child
+from tailrace.operators.state_store import Map, StateStore
 
 # Takes a windowed table's watermark: windows that start before this time will not change again.
 CloseListener = Callable[[int], None]
@@ -52,8 +53,18 @@ class Rules:
         # Under TIME PER KEY: these take a key and its watermark. Rollups by the same key listen.
         self.key_close_listeners: list[Callable[[Any, int], None]] = []
 
-    def closed_accumulators(self) -> Iterator[Accumulator]:
-        return (groups[key] for _, groups in self.revisable.between() for key in groups)
+    def closed_accumulators(self) -> Iterator[tuple[Place, Accumulator]]:
+        return self.accumulators_in(self.revisable.between())
+
+    def accumulators_in(
+        self, windows: Iterable[tuple[int, Map]]
+    ) -> Iterator[tuple[Place, Accumulator]]:
+        for start_ms, groups in windows:
+            for key in groups:
+                if self.replaces:
+                    yield from (((start_ms, key, c), acc) for c, acc in each_child(groups[key]))
+                else:
+                    yield (start_ms, key), groups[key]
 
     def closed_snapshot(self) -> Iterator[object]:
         for start_ms, groups in self.revisable.between():

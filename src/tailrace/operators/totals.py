@@ -5,7 +5,14 @@ from typing import Any
 
 from tailrace.functions.routines import History
 from tailrace.model.keys import in_order
-from tailrace.operators.base import FOREVER, Accumulator, Operator, PartialAggregate, merge_groups
+from tailrace.operators.base import (
+    FOREVER,
+    Accumulator,
+    Operator,
+    PartialAggregate,
+    Place,
+    merge_groups,
+)
 from tailrace.operators.state_store import Map, Serde, StateStore
 
 
@@ -51,8 +58,8 @@ class Totals(PartialAggregate):
         assert self.merge is not None
         merge_groups(self.groups, groups, self.merge)
 
-    def accumulators(self) -> Iterable[Accumulator]:
-        return map(self.groups.__getitem__, self.groups)
+    def accumulators(self) -> Iterable[tuple[Place, Accumulator]]:
+        return (((None, key), self.groups[key]) for key in self.groups)
 
     def snapshot(self) -> Iterable[object]:
         return [*self.groups.items(), *((None, *entry) for entry in self.added.items())]

@@ -17,7 +17,7 @@ from itertools import repeat
 from typing import Any
 
 from tailrace.model.keys import in_order
-from tailrace.operators.base import FOREVER, Accumulator, PartialAggregate, merge_groups
+from tailrace.operators.base import FOREVER, Accumulator, PartialAggregate, Place, merge_groups
 from tailrace.operators.guard import USUAL_LEAD_MS
 from tailrace.operators.state_store import Map, StateStore
 from tailrace.operators.timed import Rules, Timed
@@ -112,8 +112,8 @@ class Windows(Timed, PartialAggregate):
     def merge_part(self, start_ms: int, groups: Iterable[tuple[Any, Accumulator]]) -> None:
         merge_groups(Windows._groups_at(self, start_ms), groups, self.rules.merge)
 
-    def accumulators(self) -> Iterable[Accumulator]:
-        return (groups[key] for groups in self.open.values() for key in groups)
+    def accumulators(self) -> Iterable[tuple[Place, Accumulator]]:
+        return self.rules.accumulators_in(self.open.items())
 
     def snapshot(self) -> Iterator[object]:
         yield self.first_open_ms, self.stream_time_ms

@@ -38,6 +38,7 @@ class Outline(Struct):
     appended_ms: int
     count: int
     size: int
+    newest_ms: int
 
 
 class Block(Struct):
@@ -183,7 +184,7 @@ class Logs:
 
     def oldest(self, log: int, after_id: int) -> Iterator[Outline]:
         query = (
-            "SELECT id, run, last, appended_ms, count, length(records) FROM blocks"
+            "SELECT id, run, last, appended_ms, count, length(records), newest_ms FROM blocks"
             " WHERE log = ? AND id > ? ORDER BY id LIMIT 32"
         )
         while page := self._sql.execute(query, (log, after_id)).fetchall():

@@ -122,6 +122,9 @@ class SharedCatalog:
             self._broker, prefix, running, stored, start_ms=start_ms, child_grace_ms=grace_ms
         )
 
+    def stored_input(self, running: RunningQuery) -> None:
+        return None
+
     def replace_query(self, running: RunningQuery, stored: StoredQuery) -> None:
         assert isinstance(running.sink, TopicNode)
         check_replacement(self._plans[running.id][1], running.query, running.query.span)

@@ -17,7 +17,7 @@ from tailrace.connectors.kafka.broker import Broker
 from tailrace.connectors.kafka.topics import places_of
 from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode
 from tailrace.engine.stored_queries import StoredQuery
-from tailrace.engine.upgrades import call_identity
+from tailrace.engine.upgrades.comparison import call_identity
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.plan.steps import Aggregate, Query, all_steps, scans
 

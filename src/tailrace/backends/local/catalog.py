@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from itertools import count
 from typing import Any
@@ -13,7 +14,8 @@ from msgspec import Struct, field, msgpack
 from tailrace.backends.local.backfill import backfill
 from tailrace.backends.local.clocks import FolderClocks
 from tailrace.backends.local.logs import BlockLog, LogEntry, StepLog, TopicLog
-from tailrace.backends.local.starts import first_offset
+from tailrace.backends.local.starts import Start, first_offset
+from tailrace.backends.local.stored_input import LoggedInput
 from tailrace.dataflow.catch_up import detach, has_passed, logs_read_by
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Graph, RunningQuery, StoreFactory, TopicNode
@@ -54,6 +56,7 @@ class _QueryEntry(Struct):
     paused: bool = False
     error: str | None = None
     offset: ReadOffset | None = None
+    start: Start | None = None
 
 
 class _UnplannedQuery(RunningQuery):
@@ -203,14 +206,20 @@ class StoredCatalog:
             is_pushed = any(names & at.positions.keys() for at, _ in self.push_offsets.values())
             offset.keeps_positions = not (is_pushed or has_passed(graph, sink, start))
         self._counters["last number"] = running.number
-        self._put_query(running, stored)
+        cuts = {name: log.cut_through for name, log in logs.items()}
+        self._put_query(running, stored, Start(deepcopy(offset), cuts))
         self.pause(running)
+
+    def stored_input(self, running: RunningQuery) -> LoggedInput:
+        start, position = self._queries[running.id].start, self._dataflow.context.position
+        logs = self.topics_read_by(running)
+        return LoggedInput(self.state, self.log_of, logs, running, _owner(running), start, position)
 
     def replace_query(self, running: RunningQuery, stored: StoredQuery) -> None:
         for name in self.state.names(_owner(running)):
             if name.partition(":")[0] not in running.step_ids.values():
                 self.state.discard(_owner(running), name)
-        self._put_query(running, stored)
+        self._put_query(running, stored, self._queries[running.id].start)
 
     def drop_query(self, running: RunningQuery) -> None:
         if isinstance(running.sink, TopicNode) and not running.fills_own_source:
@@ -274,7 +283,7 @@ class StoredCatalog:
         running = RunningQuery(query_id, query, sink, fills_own_source=entry.fills_own_source)
         running.text, running.paused, running.error = entry.stored.text, entry.paused, entry.error
         running.number, running.offset = entry.number, entry.offset or self._of_format_1(running)
-        running.stores = self._stores(_owner(running))
+        running.stores, running.gaps = self._stores(_owner(running)), entry.stored.gaps
         return running
 
     def _of_format_1(self, running: RunningQuery) -> ReadOffset | None:
@@ -317,11 +326,11 @@ class StoredCatalog:
                 return {names[log_id]: at for log_id, at in streams.items() if log_id in names}
         return {}
 
-    def _put_query(self, running: RunningQuery, stored: StoredQuery) -> None:
+    def _put_query(self, running: RunningQuery, stored: StoredQuery, start: Start | None) -> None:
         assert isinstance(running.sink, TopicNode)
         running.stores = self._stores(_owner(running))
         sink, own = running.sink.source.name, running.fills_own_source
-        self._queries[running.id] = _QueryEntry(running.number, stored, sink, own)
+        self._queries[running.id] = _QueryEntry(running.number, stored, sink, own, start=start)
         self.save_query(running)
 
     def _topic_of(self, name: str) -> TopicLog:

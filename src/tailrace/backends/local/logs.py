@@ -48,6 +48,10 @@ class BlockLog:
         self.cut_through = self.cut_position = 0  # The last block and position that were deleted.
         self.runs: tuple[int, ...] = (0,)
         store.keep("log", self, "size", "count", "cut_through", "cut_position", "runs", *self._kept)
+        self.cut_newest_ms = -1  # The highest event time that was deleted.
+        store.keep("cut", self, "cut_newest_ms")
+        if self.cut_through and self.cut_newest_ms < 0:  # Format 1 did not store it.
+            self.cut_newest_ms = age_ms()
         self.last_position = max(logs.last_position(log_id, run) for run in self.runs)
         self.last_position = max(self.last_position, self.cut_position)
 
@@ -82,6 +86,7 @@ class BlockLog:
             if needed.includes(block) or not (is_old or is_too_much):
                 break
             through, self.cut_position = block.id, max(self.cut_position, block.last)
+            self.cut_newest_ms = max(self.cut_newest_ms, block.newest_ms)
             self.deduct(block)
         if through:
             self.logs.delete(self.id, 0, through)

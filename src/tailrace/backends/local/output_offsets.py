@@ -12,11 +12,10 @@ from msgspec import Struct, convert, field, to_builtins
 from msgspec.structs import replace
 
 from tailrace.backends.local.catalog import OUTPUT_PREFIX, BlockOffset, StoredCatalog
-from tailrace.backends.local.readers import own_dataflow
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.processing_log import ProcessingLog
-from tailrace.dataflow.replay import Fetched, replay
+from tailrace.dataflow.replay import Fetched, own_dataflow, replay
 from tailrace.engine.backend import Chunk
 from tailrace.model.positions import ReadOffset
 from tailrace.state.logs import Block

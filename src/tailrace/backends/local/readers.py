@@ -7,27 +7,15 @@ from tailrace.backends.local.catalog import StoredCatalog
 from tailrace.backends.local.starts import first_offset
 from tailrace.dataflow.catch_up import complete_through
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import RunningQuery, TopicNode
+from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.processing_log import ProcessingLog
-from tailrace.dataflow.replay import fetch, replay
+from tailrace.dataflow.replay import fetch, own_dataflow, replay
 from tailrace.engine.backend import Chunk
 from tailrace.model.errors import DataError
 from tailrace.model.positions import LAST, ReadOffset
 from tailrace.plan.analysis import remembers_tables
-from tailrace.plan.steps import scans
 
 _RECORDS_PER_FETCH = 1024
-
-
-def own_dataflow(outer: Dataflow, running: RunningQuery, log: ProcessingLog) -> Dataflow:
-    """Return a dataflow with just one query. Its code is made now, as that looks at the other."""
-    dataflow = Dataflow(outer.clock, log=log, outer=outer.graph, budget=outer.budget)
-    for scan in scans(running.query.root):
-        dataflow.graph.nodes[scan.source.name] = TopicNode(scan.source, dataflow.context)
-    dataflow.graph.queries[running.id] = running
-    for name in running.source_names:
-        dataflow.program.record_taker(name, running)
-    return dataflow
 
 
 class LogReaders:

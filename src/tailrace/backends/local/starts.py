@@ -2,11 +2,20 @@
 
 from collections.abc import Mapping
 
+from msgspec import Struct
+
 from tailrace.backends.local.logs import TopicLog
 from tailrace.dataflow.catch_up import logs_read_by, offset_from_now
 from tailrace.dataflow.graph import Graph, RunningQuery
 from tailrace.model.positions import ReadOffset
 from tailrace.plan.steps import LookupJoin, all_steps, scans
+
+
+class Start(Struct):
+    """A query's first offset, and the last block that each of its logs had deleted by then."""
+
+    offset: ReadOffset
+    cuts: dict[str, int]
 
 
 def first_offset(

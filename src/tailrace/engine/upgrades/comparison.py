@@ -1,0 +1,94 @@
+"""Compares the plan of a running query with the plan that is to replace it."""
+
+from collections.abc import Hashable, Iterator
+
+from msgspec.structs import replace
+
+from tailrace.plan.expressions.describe import describe
+from tailrace.plan.steps import (
+    Aggregate,
+    AggregateCall,
+    Filter,
+    Join,
+    Lag,
+    LookupJoin,
+    Query,
+    Scan,
+    Step,
+    StreamJoin,
+    all_steps,
+)
+from tailrace.plan.terms import Apply, Let, Slot, Term, Value, free_slots, walk
+
+
+def aggregate_of(query: Query) -> Aggregate | None:
+    return next((s for s in reversed(all_steps(query.root)) if isinstance(s, Aggregate)), None)
+
+
+def has_join(query: Query) -> bool:
+    return any(isinstance(step, Join) for step in all_steps(query.root))
+
+
+def keys_state_alike(old: Query, new: Query) -> bool:
+    return list(map(_shape, _stateful(old.root))) == list(map(_shape, _stateful(new.root)))
+
+
+def identity(term: Term | None) -> Hashable:
+    """Return what is equal for terms that two plans compute alike; `describe` cuts it short."""
+    if term is None:
+        return None
+    details = (
+        part.routine
+        if isinstance(part, Apply)
+        else repr(part.value)
+        if isinstance(part, Value)
+        else None
+        for part in walk(term)
+    )
+    return describe(term), *details, *(getattr(part, "name", None) for part in walk(term))
+
+
+def call_identity(call: AggregateCall) -> Hashable:
+    return call.function, *map(identity, (*call.arguments, call.filter))
+
+
+def with_old_where(was: Aggregate, now: Aggregate) -> Aggregate:
+    """Return the new aggregates over the rows that the old WHERE let through."""
+    slots = dict(zip(_slots(was.input, None), _slots(now.input, was.input), strict=True))
+    step = now.input.input if isinstance(now.input, Filter) else now.input
+    if isinstance(where := was.input, Filter):
+        condition = where.condition
+        bindings = tuple((slot, slots[slot]) for slot in free_slots(condition))
+        condition = Let(condition.type, bindings, condition) if bindings else condition
+        step = replace(where, input=step, key=step.key, bounds=step.bounds, condition=condition)
+    return replace(now, input=step)
+
+
+def _slots(root: Step, like: Step | None) -> Iterator[Slot]:
+    """Yield the slots that a WHERE can read, without those of columns that `like` lacks."""
+    for step, other in zip(_stateful(root), _stateful(like or root), strict=True):
+        if isinstance(step, Scan) and isinstance(other, Scan):
+            yield from step.columns[: len(other.columns)]
+            yield from (step.time, step.partition, step.offset, *(step.bounds or ()))
+        elif isinstance(step, Lag):
+            yield step.slot
+
+
+def _stateful(root: Step) -> list[Step]:
+    return [step for step in all_steps(root) if isinstance(step, Scan | Aggregate | Join | Lag)]
+
+
+def _shape(step: Step) -> Hashable:
+    if isinstance(step, Scan):
+        return step.source.name
+    if isinstance(step, Aggregate):
+        return tuple(map(identity, step.groups)), step.window, step.emit_final
+    if isinstance(step, Lag):
+        return tuple(map(identity, (step.term, *step.partition))), step.distance
+    assert isinstance(step, Join)
+    shape = type(step), step.kind, identity(step.left_on), identity(step.right_on)
+    if isinstance(step, StreamJoin):
+        return shape, step.before_ms, step.after_ms, step.grace_ms, step.idle_timeout_ms
+    if isinstance(step, LookupJoin) and step.versions:
+        return shape, step.versions.keep_ms, identity(step.versions.as_of)
+    return shape
