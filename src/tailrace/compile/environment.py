@@ -21,6 +21,9 @@ class Environment(Protocol):
     def guard_of(self, step: Step) -> TimestampGuard:
         """Return the guard of the step's source that has the largest MAX_FUTURE."""
 
+    def file_delay_ms(self, step: Step) -> int:
+        """Return how long outer joins with no GRACE PERIOD can hold back a file's rows."""
+
     def origin(self, step: Step) -> Aggregate | None:
         """Return the aggregate whose groups are the step's rows. It may be in an earlier query."""
 

@@ -13,6 +13,7 @@ from tailrace.compile.writer import Consumer, CurrentRow, Writer
 from tailrace.model.types import STRING
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.base import FOREVER
+from tailrace.operators.guard import delayed
 from tailrace.operators.state_store import StateStore
 from tailrace.operators.stream_joins import Side, StreamJoiner, entry_type
 from tailrace.operators.table_joins import ForeignKeyJoiner, TableJoiner
@@ -131,7 +132,7 @@ def stream_consumers(
 ) -> list[Consumer]:
     left, right = _halves(w, step, consumer)
     joiner = running.operator(name, partial(_stream_joiner, w, running, name, step))
-    holds = step.holds_rows
+    holds = step.kind != "INNER"
     sides = {left: joiner.left, right: joiner.right}
     for half, side in sides.items():
         if holds and half.outer:
@@ -165,14 +166,17 @@ def stream_consumers(
                     out.write(f"if {reached} > {operator}.due_ms: {operator}.release({reached})")
             entry = w.local(out, "entry", half.entry(row))
             unmatched = w.local(out, "unmatched", "(True)") if half.outer else ""
-            missed = w.local(out, "missed", "(False)") if holds and other.outer else ""
+            missed = w.local(out, "missed", "(False)") if step.holds_rows and other.outer else ""
             probe(half, other, out, row, key, unmatched, missed)
             if half.outer:
                 with out.block(f"if {unmatched}"):
-                    if holds:
-                        out.write(f"{operator}.hold({side}, {key}, {entry})")
+                    hold = f"{operator}.hold({side}, {key}, {entry})"
+                    if step.holds_rows:
+                        out.write(hold)
                     else:
-                        w.call(out, consumer, row)
+                        is_live = f"{w.constant(w.graph.context, 'context')}.is_live"
+                        with out.when(is_live, hold):
+                            w.call(out, consumer, row)
             _write_storing(w, out, sides[half], key, entry, time, reached, missed)
 
     def probe(
@@ -203,6 +207,7 @@ def stream_consumers(
                 with out.block(f"if {age} > {wait}"):
                     out.write(f"{missed} = True")
                     out.write(f"if not {other_side}.is_overdue({key}, {match}): continue")
+            if holds and other.outer:
                 out.write(f"{other_side}.waiting.pop(({key}, {match}.time_ms), None)")
             if unmatched:
                 out.write(f"{unmatched} = False")
@@ -244,19 +249,22 @@ def _stream_joiner(
     grace_ms = step.grace_ms
     if grace_ms is None:
         grace_ms = FOREVER if w.graph.bounded else max(DAY_MS - step.before_ms - step.after_ms, 0)
+    delay_ms = max(w.graph.file_delay_ms(step.left), w.graph.file_delay_ms(step.right))
     left = Side(
         step.before_ms,
         step.after_ms,
         grace_ms,
-        w.graph.guard_of(step.left),
+        delayed(w.graph.guard_of(step.left), delay_ms, grace_ms),
         running.stores(f"{name}:left"),
     )
     right = Side(
         step.after_ms,
         step.before_ms,
         grace_ms,
-        w.graph.guard_of(step.right),
+        delayed(w.graph.guard_of(step.right), delay_ms, grace_ms),
         running.stores(f"{name}:right"),
     )
     is_timed = step.holds_rows and not w.graph.bounded
-    return StreamJoiner(left, right, grace_ms, step.idle_timeout_ms if is_timed else None, store)
+    # Files are put in time order, so their rows need no grace. A later run may bring more of them.
+    wait_ms = 0 if step.holds_file_rows and not w.graph.bounded else grace_ms
+    return StreamJoiner(left, right, wait_ms, step.idle_timeout_ms if is_timed else None, store)

@@ -15,6 +15,7 @@ from tailrace.compile.writer import Consumer, CurrentRow, Writer
 from tailrace.model.records import Instants
 from tailrace.model.windows import DAY_MS, Window
 from tailrace.operators.base import FOREVER
+from tailrace.operators.guard import delayed
 from tailrace.operators.panes import ManyPanes, Panes
 from tailrace.operators.per_key import PerKey
 from tailrace.operators.revisions import Revised
@@ -102,7 +103,8 @@ class WindowWriter(Grouping):
         if graph.bounded or lineage.driven:
             window = replace(window, idle_timeout_ms=None)
         grace = grace_ms(window, final=step.emit_final, bounded=graph.bounded)
-        rules = Rules(window, grace, self.final, graph.guard_of(step))
+        guard = delayed(graph.guard_of(step), graph.file_delay_ms(step.input), grace)
+        rules = Rules(window, grace, self.final, guard)
         rules.driven, rules.replaces = lineage.driven, lineage.replaces
         rules.grows = any(call.function.grows for call in step.calls)
         rules.carries = bool(self.histories.each)

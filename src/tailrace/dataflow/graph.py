@@ -14,13 +14,23 @@ from tailrace.compile.event_time import TimeReader
 from tailrace.model.positions import LAST, Marker, ReadOffset
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
-from tailrace.operators.base import Context, Operator
+from tailrace.operators.base import FOREVER, Context, Operator
 from tailrace.operators.deduplication import Deduplicator, deduplicator_for
 from tailrace.operators.guard import TimestampGuard
 from tailrace.operators.state_store import MEMORY, StateStore
 from tailrace.operators.tables import TableState
 from tailrace.plan import analysis
-from tailrace.plan.steps import Aggregate, Query, Step, all_steps, scans, window_of
+from tailrace.plan.steps import (
+    Aggregate,
+    Query,
+    Scan,
+    Step,
+    StreamJoin,
+    all_steps,
+    inputs,
+    scans,
+    window_of,
+)
 
 # Takes a name, such as `aggregate-1`, and returns that state store of a query or a source.
 StoreFactory = Callable[[str], StateStore]
@@ -113,6 +123,8 @@ class TopicNode:
             self.deduplicator = None
         elif self.deduplicator is None or not self.deduplicator.suits(rule, path):
             self.deduplicator = deduplicator_for(rule, path, self.guard, self.stores("repeats"))
+        if self.deduplicator:
+            self.deduplicator.has_written_span = source.writes_deduplicate_for
 
 
 class RunningQuery:
@@ -224,8 +236,21 @@ class Graph:
                 depths[topic] = max(depths.get(topic, 0), depth + 1)
         return dict(sorted(numbers.items(), key=lambda item: item[1]))
 
+    def upstream_steps(self, step: Step) -> list[Step]:
+        """Return the steps of a tree, and those of every query that feeds it."""
+        found, waiting, seen = [], [step], set[str]()
+        while waiting:
+            found += all_steps(root := waiting.pop())
+            for name in {scan.source.name for scan in scans(root)} - seen:
+                seen.add(name)
+                waiting += (running.query.root for running in self.writers(name))
+        return found
+
     def extend_deduplication(self) -> None:
-        """Have each source remember its records for as long as they can revise a later window."""
+        """Have each source remember its records for as long as they can revise a later window.
+
+        If the input ends, a source with no DEDUPLICATE_FOR remembers them until then.
+        """
         spans: dict[str, int] = {}  # By the name of a source.
         for running in reversed(self.upstream_first()):
             span_ms = analysis.revision_span_ms(running.query)
@@ -235,7 +260,8 @@ class Graph:
                 spans[name] = max(span_ms, spans.get(name, 0))
         for name, span_ms in spans.items():
             if deduplicator := self.nodes[name].deduplicator:
-                deduplicator.extend(span_ms)
+                is_endless = self.bounded and not deduplicator.has_written_span
+                deduplicator.extend(FOREVER if is_endless else span_ms)
 
     def may_delete(self, query: Query) -> bool:
         """Say whether a query over files can give deletions."""
@@ -249,6 +275,17 @@ class Graph:
     def guard_of(self, step: Step) -> TimestampGuard:
         guards = (self.nodes[scan.source.name].guard for scan in scans(step))
         return max(guards, key=lambda guard: (guard.max_future_ms, not guard.trusts_future))
+
+    def file_delay_ms(self, step: Step) -> int:
+        if step.is_table:
+            return 0
+        feeds = inputs(step)
+        if isinstance(step, Scan):
+            feeds = tuple(running.query.root for running in self.writers(step.source.name))
+        before_ms = max(map(self.file_delay_ms, feeds), default=0)
+        if isinstance(step, StreamJoin) and step.holds_file_rows:
+            return FOREVER if self.bounded else before_ms + step.reach_ms
+        return before_ms
 
     def origin(self, step: Step) -> Aggregate | None:
         return analysis.origin(step, self._producer)

@@ -33,14 +33,25 @@ class _Part(Struct):
 class Layout:
     """The fields that the queries on one topic read, and the code that finds each in a row."""
 
-    def __init__(self, writers: Sequence[NodeWriter], *, rowtime: bool) -> None:
-        """With `rowtime`, a row may give its own time in a field of that name."""
+    def __init__(
+        self,
+        writers: Sequence[NodeWriter],
+        *,
+        rowtime: bool = False,
+        only_time: bool = False,
+        plain_time: bool = False,
+    ) -> None:
+        """With `rowtime`, a row may give its own time in a field of that name.
+
+        With `only_time`, rows hold nothing but their time. With `plain_time`, they hold it as a
+        value of its column's type, and never as a datetime.
+        """
         self.writers = writers
         self.has_instant = False
         self.shows_time = False  # Whether a query also reads the time's column as a value.
         self.time_text: TimeText | None = None
         self._root = _Part("", StructType(()))
-        self._paths = {writer: writer.paths() for writer in writers}
+        self._paths = {writer: [] if only_time else writer.paths() for writer in writers}
         for writer, paths in self._paths.items():
             headers = {c.name for c in writer.node.source.columns if c.role == "header"}
             for path in paths:
@@ -56,9 +67,9 @@ class Layout:
                 if len(writers) > 1 or link != writer.time_path or reader is None:
                     continue
                 self.shows_time = part.uses > 1
-                if reader.is_iso and (self.shows_time or reader.zone):
+                if reader.is_iso and (self.shows_time or reader.zone or plain_time):
                     self.time_text = TimeText("".join(accessors)[1:], reader.zone)
-                elif reader.is_iso or part.type == TIMESTAMP:
+                elif reader.is_iso or (part.type == TIMESTAMP and not plain_time):
                     part.instant = self.has_instant = True
         self.deletes = any(writer.scan.is_table for writer in writers)
         self.rowtime = rowtime and any(writer.time_path is None for writer in writers)

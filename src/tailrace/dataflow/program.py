@@ -91,26 +91,20 @@ class Program:
         It takes the rows, their parsed times, the watermark before them, and a limit past which
         times do not count.
         """
-        layout, instants = shape
-        writer = next(each for each in layout.writers if each.time_path is not None)
-        reader, path, w = writer.node.time, writer.time_path, self._w
-        assert reader is not None and path is not None
 
         def write(out: Function) -> None:
-            value = w.expressions.code(path, layout.values(w.expressions, writer)).text
-            if instants:
-                epoch = w.constant(EPOCHS[instants], "epoch")
-                time = milliseconds("instant" if layout.time_text else value, epoch)
-            else:
-                time = (
-                    f"{value} or 0"
-                    if reader.is_ms
-                    else f"{w.constant(reader, 'times')}.peek({value})"
-                )
-            high = f"(high := t) if high < (t := {time}) <= limit else high"
+            high = f"(high := t) if high < (t := {self._time_of(shape)}) <= limit else high"
             out.write(f"return [{high} for {_each(shape)}]")
 
         return self._loop(("watermark", shape), ["rows", "beside", "high", "limit"], write)
+
+    def time_loop(self, shape: Shape) -> Loop:
+        """Return a function that gives each row's time. It is negative for a row that has none."""
+
+        def write(out: Function) -> None:
+            out.write(f"return [{self._time_of(shape)} for {_each(shape)}]")
+
+        return self._loop(("times", shape), ["rows", "beside"], write)
 
     def record_taker(
         self, name: str, only: RunningQuery | None = None, *, is_copy: bool = False
@@ -152,6 +146,20 @@ class Program:
             self._w.load()
             self._loops[key] = self._w.module.globals[out.name]
         return self._loops[key]
+
+    def _time_of(self, shape: Shape) -> str:
+        """Return the code for the time of `row`, by the first source that names a TIMESTAMP."""
+        layout, instants = shape
+        writer = next(each for each in layout.writers if each.time_path is not None)
+        reader, path, w = writer.node.time, writer.time_path, self._w
+        assert reader is not None and path is not None
+        value = w.expressions.code(path, layout.values(w.expressions, writer)).text
+        if instants:
+            epoch = w.constant(EPOCHS[instants], "epoch")
+            return milliseconds("instant" if layout.time_text else value, epoch)
+        if reader.is_ms:
+            return f"(-1 if {value} is None else {value})"
+        return f"{w.constant(reader, 'times')}.peek({value})"
 
     def _writer(self, name: str) -> NodeWriter:
         if name not in self._writers:

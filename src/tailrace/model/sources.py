@@ -16,7 +16,7 @@ Nulls = Literal["OPTIONAL", "WRAPPER"]
 TimeUnit = Literal["SECONDS", "MILLISECONDS", "MICROSECONDS", "NANOSECONDS"]
 
 # The first alternative finds the property. The others pass over comments, texts and quoted names.
-_MAX_FUTURE_IN_SQL = r"""(?is)(['`"]?\bMAX_FUTURE['`"]?\s*=\s*')|--[^\n]*|/\*.*?\*/|(['`"]).*?\2"""
+_PROPERTY_IN_SQL = r"""(?is)(['`"]?\b{}['`"]?\s*=\s*')|--[^\n]*|/\*.*?\*/|(['`"]).*?\2"""
 
 
 class Column(Struct, frozen=True):
@@ -98,9 +98,17 @@ class Source(Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if self.trusts_future is None:
-            parts = re.findall(_MAX_FUTURE_IN_SQL, self.sql) if self.sql else []
-            is_written = self.max_future_ms != DAY_MS or any(found for found, _ in parts)
+            is_written = self.max_future_ms != DAY_MS or self._writes("MAX_FUTURE")
             force_setattr(self, "trusts_future", is_written)
+
+    def _writes(self, name: str) -> bool:
+        parts = re.findall(_PROPERTY_IN_SQL.format(name), self.sql) if self.sql else []
+        return any(found for found, _ in parts)
+
+    @property
+    def writes_deduplicate_for(self) -> bool:
+        rule = self.deduplication
+        return rule is not None and (rule.for_ms != DAY_MS or self._writes("DEDUPLICATE_FOR"))
 
     @property
     def kind(self) -> str:

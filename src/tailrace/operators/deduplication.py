@@ -3,6 +3,8 @@
 A record is remembered until the span has passed both in stream time and by the clock, so a long
 backlog can be sent twice. Over files only stream time counts. A record that is dated a whole span
 after its like was first seen is new, however soon it arrives.
+
+If no span was written, a file's record is a repeat for as long as its like is remembered.
 """
 
 from array import array
@@ -38,6 +40,7 @@ class Deduplicator(Operator):
         "due_ms",
         "for_ms",
         "guard",
+        "has_written_span",
         "message",
         "rule",
         "seen",
@@ -48,6 +51,7 @@ class Deduplicator(Operator):
     def __init__(self, rule: Deduplication, guard: TimestampGuard, store: StateStore) -> None:
         self.rule = rule
         self.for_ms = rule.for_ms
+        self.has_written_span = True
         self.guard = guard
         self.message = f"An earlier record had the same {', '.join(rule.columns)}."
         # For each value of the columns, the stream time when it was first seen.
@@ -91,7 +95,8 @@ class Deduplicator(Operator):
         """Say whether a record of some time is new, though its like was seen at `first_ms`."""
         if self.time_ms - first_ms < self.for_ms:
             return False
-        return time_ms - first_ms >= self.for_ms or first_ms <= self._floor_ms()
+        by_own_time = self.has_written_span or self.guard.context.is_live
+        return (by_own_time and time_ms - first_ms >= self.for_ms) or first_ms <= self._floor_ms()
 
     def flush(self) -> None:
         self._arrivals.note(self.guard.context.now_ms, self.time_ms)

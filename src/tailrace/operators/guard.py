@@ -92,6 +92,38 @@ class TimestampGuard:
             self.context.warn(_ahead_message(self._name, time_ms - now_ms))
 
 
+class DelayedGuard(TimestampGuard):
+    """Keeps stream time behind a file's records, to wait for the NULL rows of an outer join.
+
+    Such a row is written once no match can come, but it keeps its own time.
+    """
+
+    __slots__ = ("_delay_ms", "_guard")
+
+    def __init__(self, guard: TimestampGuard, delay_ms: int) -> None:
+        self._guard, self._delay_ms = guard, delay_ms
+        self.context, self.may_warn = guard.context, False
+
+    @property
+    def horizon_ms(self) -> int:
+        return self._guard.horizon_ms
+
+    @property
+    def cap_ms(self) -> int:
+        return self._guard.cap_ms if self.context.is_live else -1
+
+    def capped(self, time_ms: int) -> int:
+        reached_ms = self._guard.capped(time_ms)
+        if self.context.is_live or reached_ms < 0:
+            return reached_ms
+        return max(reached_ms - self._delay_ms, 0)
+
+
+def delayed(guard: TimestampGuard, delay_ms: int, grace_ms: int) -> TimestampGuard:
+    """Return the guard for a step whose input can be delayed. An endless grace needs no delay."""
+    return DelayedGuard(guard, delay_ms) if delay_ms and grace_ms < FOREVER else guard
+
+
 def _ahead_message(name: str, lead_ms: int) -> str:
     steps = round(lead_ms / _ZONE_STEP_MS)
     if 2 <= steps <= 28 and abs(lead_ms - steps * _ZONE_STEP_MS) <= 10 * USUAL_LEAD_MS:

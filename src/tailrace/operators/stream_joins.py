@@ -216,6 +216,8 @@ class StreamJoiner(Operator):
     An outer row closes when stream time, over both sides, passes its time + forward + grace. Its
     NULL row is written then if it has no match, so from then on the loop lets nothing match it.
     The exception is a row that had closed before it arrived, which ksqlDB still lets match.
+
+    With no GRACE, only the rows of files are held, and a row can match even after it has closed.
     """
 
     def __init__(
@@ -301,7 +303,7 @@ class StreamJoiner(Operator):
             if side.waiting:
                 due_ms = max(time_ms for _, time_ms in side.waiting) + side.forward_ms
                 self.time_ms = max(self.time_ms, due_ms + self.grace_ms + 1)
-        self.release(FOREVER)
+        self.release(max(self.time_ms, FOREVER))
 
     def snapshot(self) -> Iterator[object]:
         yield self.time_ms

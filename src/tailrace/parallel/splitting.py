@@ -44,6 +44,8 @@ def plan_split(graph: Graph, readers: Sequence[FileReader], workers: int | None)
     count = workers or min(usable_cores(), size // _MIN_BYTES_PER_WORKER)
     if count < 2 or len(readers) > _MAX_FILES or _counts_rows(graph):
         return None
+    if any(reader.sorted for reader in readers):  # Its rows no longer come from ranges of a file.
+        return None
     aggregates = _partial_aggregates(graph, readers)
     operators = [] if aggregates else _changing_operators(graph, readers)
     memory_ms = sum(operator.memory_ms for operator in operators)

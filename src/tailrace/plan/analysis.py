@@ -62,9 +62,7 @@ def delay_ms(step: Step) -> int:
     before_ms = max(map(delay_ms, inputs(step)))
     if not (isinstance(step, StreamJoin) and step.holds_rows):
         return before_ms
-    left_ms = 0 if step.kind == "RIGHT" else step.after_ms
-    right_ms = 0 if step.kind == "LEFT" else step.before_ms
-    return before_ms + max(left_ms, right_ms) + (step.grace_ms or 0) + (step.idle_timeout_ms or 0)
+    return before_ms + step.reach_ms + (step.grace_ms or 0) + (step.idle_timeout_ms or 0)
 
 
 def step_ids(root: Step) -> dict[int, str]:

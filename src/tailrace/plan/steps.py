@@ -141,6 +141,17 @@ class StreamJoin(Join, frozen=True, kw_only=True):
         """Whether an unmatched row waits until no match can come."""
         return self.kind != "INNER" and self.grace_ms is not None
 
+    @property
+    def holds_file_rows(self) -> bool:
+        """Whether an unmatched row waits if it is from a file, though a live one does not."""
+        return self.kind != "INNER" and self.grace_ms is None
+
+    @property
+    def reach_ms(self) -> int:
+        """How long after a row of an outer side its match can be dated."""
+        left_ms = 0 if self.kind == "RIGHT" else self.after_ms
+        return max(left_ms, 0 if self.kind == "LEFT" else self.before_ms)
+
 
 class Versions(Struct, frozen=True):
     """Makes a lookup find the table's row that held at the time of the stream's row."""

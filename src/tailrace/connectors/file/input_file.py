@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, pairwise
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from tailrace.connectors.file.chunks import BLOCK_BYTES, Chunks, line_blocks, plain_text
 from tailrace.connectors.file.decoding import Decoder
@@ -52,6 +52,14 @@ class InputFile:
     def lines(self) -> int:
         """The number of lines that the latest run has consumed."""
         return self._decoder.lines if self._decoder else 0
+
+    def with_fields(self, fields: Sequence[Field]) -> Self:
+        """Return a second reader of the same file, which decodes other fields."""
+        from copy import copy
+
+        other = copy(self)
+        other._fields, other._decoder = fields, None
+        return other
 
     def is_behind(self) -> bool:
         """Say whether a pipe was so full just now that more is likely to be waiting."""

@@ -49,6 +49,9 @@ def in_order(readers: Sequence[FileReader]) -> list[list[FileReader]]:
 
 def rounds(dataflow: Dataflow, readers: Sequence[FileReader]) -> Iterator[None]:
     """Give the engine all rows of some files, pausing after each batch. Ties go to the first."""
+    for reader in readers:
+        for _ in reader.put_in_order():
+            yield
     if len(readers) == 1:
         readers[0].file.blocks_per_read = _BLOCKS_WHEN_ALONE
         while readers[0].load(merged=False):

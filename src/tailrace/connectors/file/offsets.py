@@ -19,6 +19,14 @@ class Position(Struct, frozen=True):
     lines: int = 0  # Before it.
 
 
+class GivenRows(Struct, frozen=True):
+    """How far a run came in a file that it had sorted. Rows are numbered in the file's order."""
+
+    count: int  # It sorted this many rows,
+    time_ms: int  # and the last that it gave to the dataflow had this time
+    number: int  # and this number.
+
+
 class FileOffset(Struct, frozen=True):
     path: str
     start: Position = Position()  # Reading goes on from here,
@@ -28,3 +36,4 @@ class FileOffset(Struct, frozen=True):
     head: Digest = 0  # Digests of the first and the last bytes before `end`.
     tail: Digest = 0
     stamp: tuple[int, ...] = ()  # Inode, size and time of a file that has been read whole.
+    given: tuple[GivenRows, ...] = ()  # Rows after `start` that interrupted runs have dealt with.

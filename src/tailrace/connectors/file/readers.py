@@ -1,14 +1,21 @@
 """Reads one file for a topic, a batch at a time."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from tailrace.connectors.file.input_file import InputFile
+from tailrace.connectors.file.offsets import GivenRows
 from tailrace.dataflow.dataflow import Dataflow, pieces_of
 from tailrace.dataflow.layouts import Layout
+from tailrace.dataflow.time_order import is_read_in_time_order
 from tailrace.model.records import Batch
+from tailrace.operators.base import FOREVER
+
+if TYPE_CHECKING:
+    from tailrace.connectors.file.sorting import SortedRows, Sorter
 
 
 class FileReader:
@@ -29,6 +36,13 @@ class FileReader:
         self.watermarks: list[int] = []  # For each of them, the highest time up to it.
         self._batches_in_range = 0
         self._batches: Iterator[Batch] | None = None
+        self.sorter: Sorter | None = None  # Set if the rows must come in time order.
+        self.sorted: SortedRows | None = None  # Set once they have turned out not to.
+        self._ordering = self._order()
+
+    def put_in_order(self) -> Iterator[None]:
+        """Sort the file if need be, pausing after each batch. Run it to its end before `load`."""
+        return self._ordering
 
     @property
     def position(self) -> tuple[int, int, int, list[int]]:
@@ -57,22 +71,34 @@ class FileReader:
         return False
 
     def watermarks_of(self, batch: Batch, watermark_ms: int = -1) -> list[int]:
-        """A record dated far ahead does not count, or it would hold its whole file back."""
+        """A record dated far ahead does not count, or it would hold its whole file back.
+
+        In a file that is in time order it does count, as only later records follow it.
+        """
         self.dataflow.context.now_ms = self.dataflow.clock()
         limit_ms = max(node.node.guard.horizon_ms for node in self.layout.writers)
+        limit_ms = FOREVER if self.sorter else limit_ms
         loop = self.dataflow.program.watermark_loop((self.layout, batch.instants))
         return list(loop(batch.rows, batch.beside, watermark_ms, limit_ms))
 
     def first_ms(self) -> int:
         """Return the time of the first record, and leave the file closed."""
-        for batch in self.file.batches():
+        for batch in self._whole():
             if batch.rows:
                 return self.watermarks_of(batch)[0]
         return -1
 
+    def _order(self, given: Sequence[GivenRows] = ()) -> Iterator[None]:
+        if (sorter := self.sorter) and (given or not (yield from sorter.is_in_order(self.file))):
+            self.layout, self.file = sorter.layout, self.file.with_fields(sorter.layout.fields)
+            self.sorted = yield from sorter.sort(self.file, given)
+
+    def _whole(self) -> Iterator[Batch]:
+        return self.sorted.batches() if self.sorted else self.file.batches()
+
     def _read(self) -> Iterator[Batch]:
         if self.ranges is None:
-            yield from self._pieces(self.file.batches())
+            yield from self._pieces(self._whole())
             return
         for index in range(self.range_index, len(self.ranges)):
             self.range_index, self._batches_in_range = index, 0
@@ -92,3 +118,12 @@ class Slice(Struct):
     reader: FileReader
     start: int
     stop: int
+
+
+def sorter_for(dataflow: Dataflow, layout: Layout, *, insists: bool = False) -> "Sorter | None":
+    """Return a sorter for a topic's files, if its queries need one or the caller `insists`."""
+    if not (insists or is_read_in_time_order(dataflow.graph, layout.writers[0].node.source.topic)):
+        return None
+    from tailrace.connectors.file.sorting import Sorter  # Most runs start faster without it.
+
+    return Sorter(dataflow.program, layout)

@@ -39,6 +39,11 @@ class ResumedFile(InputFile):
         self.first = self._before = self._after = stored
         self._given = self._given_before = 0, 0  # Rows and faults, with the latest batch and not.
 
+    @property
+    def last(self) -> FileOffset:
+        """Where to go on, if all that has been read has been dealt with."""
+        return self._after
+
     def offset(self, rows: int, faults: int) -> FileOffset:
         """Return where to go on, if so many of this run's rows and faults have been dealt with."""
         if (rows, faults) == self._given:

@@ -5,10 +5,11 @@ from functools import partial
 from time import monotonic, sleep
 
 from msgspec import convert, to_builtins
+from msgspec.structs import replace
 
-from tailrace.connectors.file.offsets import FileOffset
+from tailrace.connectors.file.offsets import FileOffset, GivenRows
 from tailrace.connectors.file.paths import stamp_of
-from tailrace.connectors.file.readers import FileReader
+from tailrace.connectors.file.readers import FileReader, sorter_for
 from tailrace.connectors.file.recognising import assign
 from tailrace.connectors.file.resumed_file import ResumedFile
 from tailrace.connectors.file.source import FileSource
@@ -32,10 +33,25 @@ class _ResumedReader(FileReader):
     key: tuple[str, str, int]  # Of its offset.
     saved: FileOffset | None = None
     _rows = _faults = 0  # Of the batches that have been loaded.
+    _is_ordered = False
 
     @property
     def offset(self) -> FileOffset:
-        return self.file.offset(self._rows - len(self.batch.rows) + self.taken, self._faults)
+        rows, first = self._rows - len(self.batch.rows) + self.taken, self.file.first
+        if self.sorted is None:
+            return self.file.offset(rows, self._faults) if self._is_ordered else first
+        end = self.file.last
+        if (rows, self._faults) == (self.sorted.row_count, self.sorted.fault_count):
+            return replace(end, given=())
+        given = (*first.given, self.sorted.given(rows)) if rows else first.given
+        faults = first.faults + self._faults
+        return replace(
+            end, start=first.start, rows=first.rows, faults=faults, stamp=(), given=given
+        )
+
+    def _order(self, given: Sequence[GivenRows] = ()) -> Iterator[None]:
+        yield from super()._order(self.file.first.given)
+        self._is_ordered = True
 
     def _read(self) -> Iterator[Batch]:
         for batch in super()._read():
@@ -80,7 +96,7 @@ class ResumedFileSource(FileSource):
             self._failure, self.has_ended = error, False
             self._failed_at, self._failed_stamps = monotonic(), self._stamps()
         for reader in self._resumed:
-            if (offset := reader.offset).end.offset and offset is not reader.saved:
+            if (offset := reader.offset).end.offset and offset != reader.saved:
                 reader.saved, offsets[reader.key] = offset, to_builtins(offset)
         for table in self._tables if self.has_ended else ():
             table.complete(offsets)
@@ -121,7 +137,10 @@ class ResumedFileSource(FileSource):
             for key, value in offsets.items()
             if key[:2] == (_OFFSET, topic)
         }
-        for file, number in zip(files, assign(files, stored, make, say), strict=True):
+        numbers = list(assign(files, stored, make, say))
+        is_half_sorted = any(file.first.given for file in files)
+        sorter = sorter_for(self._dataflow, layout, insists=is_half_sorted)
+        for file, number in zip(files, numbers, strict=True):
             reader = _ResumedReader(self._dataflow, topic, file, layout)
-            reader.key = _OFFSET, topic, number
+            reader.key, reader.sorter = (_OFFSET, topic, number), sorter
             yield reader

@@ -5,7 +5,7 @@ from time import monotonic
 
 from tailrace.connectors.file.merging import in_order, rounds
 from tailrace.connectors.file.paths import open_file
-from tailrace.connectors.file.readers import FileReader
+from tailrace.connectors.file.readers import FileReader, sorter_for
 from tailrace.connectors.protocols import Input, Offsets, Source
 from tailrace.dataflow.dataflow import Dataflow
 
@@ -30,10 +30,12 @@ class FileSource(Source):
         dataflow, readers = self._dataflow, []
         topics = dict.fromkeys(each.topic for each in self.files)
         layouts = {topic: dataflow.program.layout(topic) for topic in topics}
+        sorters = {topic: sorter_for(dataflow, layout) for topic, layout in layouts.items()}
         for each in self.files:
             layout = layouts[each.topic]
             file = open_file(each.location, layout.fields, layout.column_names)
             readers.append(FileReader(dataflow, each.topic, file, layout))
+            readers[-1].sorter = sorters[each.topic]
         self.new_names = [reader.file.name for reader in readers]
         self._start(readers)
 
@@ -58,6 +60,9 @@ class FileSource(Source):
         while len(self.groups) > 1:
             self._read_round()
             on_round()
+        for reader in self.groups[0]:
+            for _ in reader.put_in_order():
+                on_round()
 
     def _start(self, readers: Sequence[FileReader]) -> None:
         self._readers, self.groups, self._rounds = readers, in_order(readers), None

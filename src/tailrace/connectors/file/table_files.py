@@ -17,7 +17,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tailrace.connectors.file.paths import open_file, stamp_of
-from tailrace.connectors.file.readers import FileReader
+from tailrace.connectors.file.readers import FileReader, sorter_for
 from tailrace.connectors.protocols import Input, Offsets
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.layouts import DELETED, Layout
@@ -93,9 +93,12 @@ class TableFiles:
         before = [set(unpack(each[1])) if each else set() for each in stored]
         known, matched = set[Any]().union(*before), dict[Any, _Place]()
         keys, faulty = [set[Any]() for _ in stored], []
+        sorter = sorter_for(self._dataflow, self._layout)
         for number, each in enumerate(self._inputs):
             reader = self.readers[each] = _TableReader(self._dataflow, each, self._layout, number)
-            reader.matched = matched
+            reader.matched, reader.sorter = matched, sorter
+            for _ in reader.put_in_order():
+                pass
             is_sound = self._match(reader, keys[number], known, is_empty=is_empty)
             if not is_sound or self._stamp(each) != self._stamps[number]:
                 faulty.append(reader.file.name)

@@ -1,0 +1,162 @@
+"""Puts the rows of a file in time order, in bounded memory.
+
+A first pass decodes only the times, and stops at the first that is out of order. If there is none,
+the file is read as it stands. Otherwise its rows are decoded and given to an external merge sort,
+each with its line number and text, so that the processing log can still name it.
+
+Rows with equal times keep their order. A row with no time, such as a table's deletion, counts as
+having the highest time before it in the file.
+"""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
+from itertools import count, repeat, starmap
+from operator import attrgetter
+from typing import Any
+
+from tailrace.connectors.file.input_file import InputFile
+from tailrace.connectors.file.offsets import GivenRows
+from tailrace.connectors.file.spill import Entry, ExternalSort, Run, Spill
+from tailrace.dataflow.layouts import Layout
+from tailrace.dataflow.program import Program
+from tailrace.formats.coercion import row_class
+from tailrace.formats.moments import with_times_beside
+from tailrace.model.errors import DataError
+from tailrace.model.records import Batch, Field
+
+
+class SortedRows:
+    """The rows of one file in time order. They can be read more than once."""
+
+    def __init__(self, spill: Spill, fields: Sequence[Field]) -> None:
+        self.sort = ExternalSort(spill)
+        self.faults: Run = []  # Blocks of the records that gave no row.
+        self.error: DataError | None = None  # What kept the rest of the file from being read.
+        self.read_count = self.row_count = self.fault_count = 0
+        self._spill, self._fields = spill, fields
+        self._entries: list[Entry] = []  # Of the latest batch.
+        self._rows_before = 0
+        self._last_before: list[Entry] = []
+
+    def batches(self) -> Iterator[Batch]:
+        """Yield the unreadable records, then the rows, and then raise the file's error."""
+        self._entries, self._rows_before = [], 0
+        for block in self.faults:
+            yield Batch([], lambda index: (0, ""), self._spill.read(block))
+        for entries in self.sort.merged():
+            self._rows_before += len(self._entries)
+            self._last_before, self._entries = self._entries[-1:], entries
+            yield self._batch(entries)
+        if self.error:
+            raise self.error
+
+    def given(self, rows: int) -> GivenRows:
+        """Describe the first so many rows, which end in the latest batch or just before it."""
+        entry = [*self._last_before, *self._entries[: rows - self._rows_before]][-1]
+        return GivenRows(self.read_count, entry[0], entry[1])
+
+    def _batch(self, entries: list[Entry]) -> Batch:
+        _, _, origins, messages, values = zip(*entries, strict=True)
+        nulled = {at: each for at, each in enumerate(messages) if each} if any(messages) else {}
+        return Batch(_rows(values, self._fields), origins.__getitem__, nulled=nulled)
+
+
+class Sorter:
+    """Checks and sorts the files of one topic. `layout` is that of the sorted rows."""
+
+    def __init__(self, program: Program, layout: Layout) -> None:
+        self.layout = Layout(layout.writers, plain_time=True)
+        self._only_time = Layout(layout.writers, only_time=True)
+        self._program, self._spill = program, Spill()
+
+    def is_in_order(self, file: InputFile) -> Generator[None, None, bool]:
+        """Pause after each batch, and return the answer."""
+        highest_ms = 0
+        with suppress(DataError):  # Reading meets it again, after the rows that come before it.
+            for batch in file.with_fields(self._only_time.fields).batches():
+                times = [highest_ms, *self._times(batch, self._only_time)]
+                if min(times) < 0:
+                    times = [time_ms for time_ms in times if time_ms >= 0]
+                if times != sorted(times):
+                    return False
+                highest_ms = times[-1]
+                yield
+        return True
+
+    def sort(
+        self, file: InputFile, given: Sequence[GivenRows]
+    ) -> Generator[None, None, SortedRows]:
+        """Pause after each batch. Leave out the rows that earlier runs have `given`."""
+        result, highest_ms = SortedRows(self._spill, self.layout.fields), 0
+        for batch in _until_error(file, result):
+            times = self._times(batch, self.layout)
+            if min(times, default=0) < 0:
+                times = _filled(times, highest_ms)
+            highest_ms = max(highest_ms, max(times, default=0))
+            entries = self._entries(batch, times, result.read_count)
+            for each in given:
+                last = each.time_ms, each.number
+                entries = [at for at in entries if at[1] >= each.count or at[:2] > last]
+            result.sort.add(entries)
+            result.read_count += len(batch.rows)
+            result.row_count += len(entries)
+            result.fault_count += len(batch.unreadable)
+            if batch.unreadable:
+                result.faults.append(self._spill.write(list(batch.unreadable)))
+            yield
+        yield from result.sort.finish()
+        return result
+
+    def _times(self, batch: Batch, layout: Layout) -> list[int]:
+        batch = with_times_beside(batch, layout.time_text)
+        times: list[int] = self._program.time_loop((layout, batch.instants))(
+            batch.rows, batch.beside
+        )
+        return times
+
+    def _entries(self, batch: Batch, times: list[int], first: int) -> list[Entry]:
+        indexes = range(len(batch.rows))
+        messages = map(batch.nulled.get, indexes) if batch.nulled else repeat(None)
+        values = _values(batch.rows, self.layout.fields)
+        origins = map(batch.origin, indexes)
+        return list(zip(times, count(first), origins, messages, values, strict=False))
+
+
+def _until_error(file: InputFile, result: SortedRows) -> Iterator[Batch]:
+    try:
+        yield from file.batches()
+    except DataError as error:
+        result.error = error
+
+
+def _filled(times: list[int], highest_ms: int) -> list[int]:
+    filled = []
+    for time_ms in times:
+        highest_ms = max(highest_ms, time_ms)
+        filled.append(highest_ms if time_ms < 0 else time_ms)
+    return filled
+
+
+def _values(rows: Sequence[Any], fields: Sequence[Field]) -> Iterator[tuple[Any, ...]]:
+    """Turn rows into tuples, as their classes are made on the fly and cannot be stored."""
+    columns: list[Any] = []
+    for index, field in enumerate(fields):
+        column: Any = map(attrgetter(f"c{index}"), rows)
+        if field.children:
+            structs = list(column)
+            inner = _values([each for each in structs if each is not None], field.children)
+            column = [None if each is None else next(inner) for each in structs]
+        columns.append(column)
+    return zip(*columns, strict=True)
+
+
+def _rows(values: Sequence[tuple[Any, ...]], fields: Sequence[Field]) -> list[Any]:
+    rows = list(starmap(row_class(len(fields)), values))
+    for index, field in enumerate(fields):
+        if field.children:
+            name = f"c{index}"
+            holders = [row for row in rows if getattr(row, name) is not None]
+            structs = _rows([getattr(row, name) for row in holders], field.children)
+            for row, struct in zip(holders, structs, strict=True):
+                setattr(row, name, struct)
+    return rows

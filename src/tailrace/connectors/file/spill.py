@@ -1,0 +1,140 @@
+"""An external merge sort, and the temporary file that it spills to.
+
+Entries are collected until they fill a *run*, which is sorted by time and written out in blocks.
+Reading merges the runs, with one block of each in memory. If there are too many runs for that,
+groups of them are first merged into longer ones.
+"""
+
+import pickle
+import weakref
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from operator import itemgetter
+from tempfile import SpooledTemporaryFile
+from typing import Any
+
+from tailrace.dataflow.merge import take_ready
+from tailrace.model.errors import DataError
+
+# A row's time, its number in the file, its line and text, its log messages, and its values.
+Entry = tuple[int, int, tuple[int, str], Sequence[str] | None, tuple[Any, ...]]
+Block = tuple[int, int]  # Its position and size in the temporary file.
+Run = list[Block]
+
+_RUN_BYTES = 24 * 2**20
+_BLOCK_BYTES = 2**18
+_MOST_RUNS = 96
+_BYTES_PER_ENTRY = 400  # About what its objects take in memory, apart from its text.
+_UNSPILLED_BYTES = 2**20
+_TIME, _ORIGIN, _TEXT = itemgetter(0), itemgetter(2), itemgetter(1)
+
+
+class Spill:
+    """A temporary file with no name. Only this process can write it, so it may hold pickles."""
+
+    def __init__(self) -> None:
+        self._file = SpooledTemporaryFile(_UNSPILLED_BYTES, buffering=0)  # noqa: SIM115
+        self._size = 0
+        weakref.finalize(self, self._file.close)
+
+    def write(self, items: list[Any]) -> Block:
+        data = memoryview(pickle.dumps(items, pickle.HIGHEST_PROTOCOL))
+        block = self._size, len(data)
+        with _explained():
+            self._file.seek(self._size)
+            while data:
+                data = data[self._file.write(data) :]
+        self._size += block[1]
+        return block
+
+    def read(self, block: Block) -> list[Any]:
+        with _explained():
+            self._file.seek(block[0])
+            items: list[Any] = pickle.loads(self._file.read(block[1]))
+        return items
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = f"Cannot sort the input in a temporary file: {error.strerror or error}."
+        fix = "Set TMPDIR to a folder with room for twice the input's text, or sort it by time."
+        raise DataError(cause, fix=fix) from None
+
+
+class ExternalSort:
+    """Call `add`, then run `finish` to its end, and then read `merged`."""
+
+    def __init__(self, spill: Spill) -> None:
+        self._spill = spill
+        self._runs: list[Run] = []
+        self._pending: list[Entry] = []
+        self._pending_bytes = 0
+
+    def add(self, entries: list[Entry]) -> None:
+        self._pending += entries
+        self._pending_bytes += _size(entries)
+        if self._pending_bytes >= _RUN_BYTES:
+            self._end_run()
+
+    def finish(self) -> Iterator[None]:
+        """Leave few enough runs to merge at once, pausing after each batch."""
+        self._end_run()
+        while len(self._runs) > _MOST_RUNS:
+            shorter, self._runs = self._runs, []
+            for start in range(0, len(shorter), _MOST_RUNS):
+                self._runs.append([])
+                for entries in self._merge(shorter[start : start + _MOST_RUNS]):
+                    self._runs[-1] += self._written(entries)
+                    yield
+
+    def merged(self) -> Iterator[list[Entry]]:
+        return self._merge(self._runs)
+
+    def _end_run(self) -> None:
+        if self._pending:
+            self._pending.sort(key=_TIME)
+            self._runs.append(self._written(self._pending))
+        self._pending, self._pending_bytes = [], 0
+
+    def _written(self, entries: list[Entry]) -> Run:
+        step = max(1, _BLOCK_BYTES * len(entries) // _size(entries))
+        return [self._spill.write(entries[at : at + step]) for at in range(0, len(entries), step)]
+
+    def _merge(self, runs: list[Run]) -> Iterator[list[Entry]]:
+        readers = [_RunReader(map(self._spill.read, run)) for run in runs]
+        while readers := [reader for reader in readers if reader.load()]:
+            parts, _ = take_ready(readers)
+            yield sorted(chain.from_iterable(parts), key=_TIME)
+
+
+class _RunReader:
+    """One run, as an input of the merge by event time."""
+
+    def __init__(self, blocks: Iterator[list[Entry]]) -> None:
+        self._blocks = blocks
+        self._entries: list[Entry] = []
+
+    @property
+    def bound_ms(self) -> int:
+        return self._entries[-1][0]
+
+    def load(self) -> bool:
+        self._entries = self._entries or next(self._blocks, [])
+        return bool(self._entries)
+
+    def take(self, limit_ms: int) -> list[Entry]:
+        count = bisect_right(self._entries, limit_ms, key=_TIME)
+        taken = self._entries[:count]
+        del self._entries[:count]
+        return taken
+
+
+def _size(entries: list[Entry]) -> int:
+    """The text counts twice, as the row's values can hold all of it again."""
+    texts = map(_TEXT, map(_ORIGIN, entries))
+    return _BYTES_PER_ENTRY * len(entries) + 2 * sum(map(len, texts))

@@ -1,0 +1,62 @@
+"""Whether the files of a topic are put in time order before its queries get them.
+
+They are if something that they feed, directly or through other queries, goes by event time. They
+are not if they feed a step that has a GRACE PERIOD, as that asks which records came too late.
+"""
+
+from tailrace.dataflow.graph import Graph, TopicNode
+from tailrace.model.sources import Source
+from tailrace.plan.steps import LookupJoin, Step, all_steps, scans
+from tailrace.plan.time_order import needs_time_order, writes_grace
+
+
+def is_read_in_time_order(graph: Graph, topic: str) -> bool:
+    sources = [node.source for node in graph.on_topic(topic)]
+    rule = next((source.time for source in sources if source.time), None)
+    if rule is None or any(map(writes_grace, _steps(graph, _downstream(graph, sources)))):
+        return False
+    timed = _downstream(graph, [each for each in sources if each.time == rule], keeps_time=True)
+    return any(map(_deduplicates_by_time, timed)) or any(
+        needs_time_order(step, is_bounded=graph.bounded, is_final=graph.is_final(step))
+        and not _looks_up_fixed_table(graph, step)
+        for step in _steps(graph, timed)
+    )
+
+
+def _downstream(graph: Graph, sources: list[Source], *, keeps_time: bool = False) -> list[Source]:
+    """Return some sources, and all streams and tables that queries fill from them.
+
+    With `keeps_time`, stop at one that names a TIMESTAMP of its own.
+    """
+    found = {source.name: source for source in sources}
+    for running in graph.upstream_first():
+        if isinstance(running.sink, TopicNode) and found.keys() & running.source_names:
+            paths = [each.time.path for each in found.values() if each.time]
+            for node in graph.on_topic(running.sink.source.topic):
+                rule = node.source.time
+                if not keeps_time or rule is None or rule.path in paths:
+                    found[node.source.name] = node.source
+    return list(found.values())
+
+
+def _steps(graph: Graph, sources: list[Source]) -> list[Step]:
+    """Return the steps that get rows from any of some sources."""
+    names = {source.name for source in sources}
+    steps = (step for running in graph.queries.values() for step in all_steps(running.query.root))
+    return [step for step in steps if any(scan.source.name in names for scan in scans(step))]
+
+
+def _deduplicates_by_time(source: Source) -> bool:
+    """If a repeat has the time of its original and is never forgotten, any order finds it."""
+    if source.deduplication is None:
+        return False
+    is_same_time = source.time is not None and source.time.path[0] in source.deduplication.columns
+    return source.writes_deduplicate_for or not is_same_time
+
+
+def _looks_up_fixed_table(graph: Graph, step: Step) -> bool:
+    """A table whose rows have no time is loaded before any stream, and then does not change."""
+    if not isinstance(step, LookupJoin):
+        return False
+    read = (scan.source for each in graph.upstream_steps(step.right) for scan in scans(each))
+    return all(source.time is None for source in read)
