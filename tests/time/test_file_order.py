@@ -111,8 +111,8 @@ def values(result):
 def small_runs(monkeypatch):
     """A few rows then fill several blocks and runs, and need more than one merge."""
     monkeypatch.setattr("tailrace.connectors.file.input_file.BLOCK_BYTES", 200)
-    for name, value in [("_RUN_BYTES", 3000), ("_BLOCK_BYTES", 1500), ("_MOST_RUNS", 3)]:
-        monkeypatch.setattr(spill, name, value)
+    monkeypatch.setattr("tailrace.model.memory.MemoryBudget.sort_bytes", 6000)
+    monkeypatch.setattr(spill, "_BLOCK_BYTES", 1000)
     monkeypatch.setattr(spill, "_UNSPILLED_BYTES", 1000)
 
 

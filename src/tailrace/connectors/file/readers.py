@@ -126,4 +126,4 @@ def sorter_for(dataflow: Dataflow, layout: Layout, *, insists: bool = False) -> 
         return None
     from tailrace.connectors.file.sorting import Sorter  # Most runs start faster without it.
 
-    return Sorter(dataflow.program, layout)
+    return Sorter(dataflow, layout)

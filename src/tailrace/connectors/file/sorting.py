@@ -17,8 +17,8 @@ from typing import Any
 from tailrace.connectors.file.input_file import InputFile
 from tailrace.connectors.file.offsets import GivenRows
 from tailrace.connectors.file.spill import Entry, ExternalSort, Run, Spill
+from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.layouts import Layout
-from tailrace.dataflow.program import Program
 from tailrace.formats.coercion import row_class
 from tailrace.formats.moments import with_times_beside
 from tailrace.model.errors import DataError
@@ -28,8 +28,8 @@ from tailrace.model.records import Batch, Field
 class SortedRows:
     """The rows of one file in time order. They can be read more than once."""
 
-    def __init__(self, spill: Spill, fields: Sequence[Field]) -> None:
-        self.sort = ExternalSort(spill)
+    def __init__(self, spill: Spill, fields: Sequence[Field], memory_bytes: int) -> None:
+        self.sort = ExternalSort(spill, memory_bytes)
         self.faults: Run = []  # Blocks of the records that gave no row.
         self.error: DataError | None = None  # What kept the rest of the file from being read.
         self.read_count = self.row_count = self.fault_count = 0
@@ -64,10 +64,11 @@ class SortedRows:
 class Sorter:
     """Checks and sorts the files of one topic. `layout` is that of the sorted rows."""
 
-    def __init__(self, program: Program, layout: Layout) -> None:
+    def __init__(self, dataflow: Dataflow, layout: Layout) -> None:
         self.layout = Layout(layout.writers, plain_time=True)
         self._only_time = Layout(layout.writers, only_time=True)
-        self._program, self._spill = program, Spill()
+        self._program, self._spill = dataflow.program, Spill()
+        self._memory_bytes = dataflow.budget.sort_bytes
 
     def is_in_order(self, file: InputFile) -> Generator[None, None, bool]:
         """Pause after each batch, and return the answer."""
@@ -87,7 +88,7 @@ class Sorter:
         self, file: InputFile, given: Sequence[GivenRows]
     ) -> Generator[None, None, SortedRows]:
         """Pause after each batch. Leave out the rows that earlier runs have `given`."""
-        result, highest_ms = SortedRows(self._spill, self.layout.fields), 0
+        result, highest_ms = SortedRows(self._spill, self.layout.fields, self._memory_bytes), 0
         for batch in _until_error(file, result):
             times = self._times(batch, self.layout)
             if min(times, default=0) < 0:

@@ -23,9 +23,7 @@ Entry = tuple[int, int, tuple[int, str], Sequence[str] | None, tuple[Any, ...]]
 Block = tuple[int, int]  # Its position and size in the temporary file.
 Run = list[Block]
 
-_RUN_BYTES = 24 * 2**20
 _BLOCK_BYTES = 2**18
-_MOST_RUNS = 96
 _BYTES_PER_ENTRY = 400  # About what its objects take in memory, apart from its text.
 _UNSPILLED_BYTES = 2**20
 _TIME, _ORIGIN, _TEXT = itemgetter(0), itemgetter(2), itemgetter(1)
@@ -69,8 +67,9 @@ def _explained() -> Iterator[None]:
 class ExternalSort:
     """Call `add`, then run `finish` to its end, and then read `merged`."""
 
-    def __init__(self, spill: Spill) -> None:
-        self._spill = spill
+    def __init__(self, spill: Spill, memory_bytes: int) -> None:
+        self._spill, self._run_bytes = spill, memory_bytes
+        self._most_runs = max(2, memory_bytes // (2 * _BLOCK_BYTES))
         self._runs: list[Run] = []
         self._pending: list[Entry] = []
         self._pending_bytes = 0
@@ -78,17 +77,17 @@ class ExternalSort:
     def add(self, entries: list[Entry]) -> None:
         self._pending += entries
         self._pending_bytes += _size(entries)
-        if self._pending_bytes >= _RUN_BYTES:
+        if self._pending_bytes >= self._run_bytes:
             self._end_run()
 
     def finish(self) -> Iterator[None]:
         """Leave few enough runs to merge at once, pausing after each batch."""
         self._end_run()
-        while len(self._runs) > _MOST_RUNS:
+        while len(self._runs) > self._most_runs:
             shorter, self._runs = self._runs, []
-            for start in range(0, len(shorter), _MOST_RUNS):
+            for start in range(0, len(shorter), self._most_runs):
                 self._runs.append([])
-                for entries in self._merge(shorter[start : start + _MOST_RUNS]):
+                for entries in self._merge(shorter[start : start + self._most_runs]):
                     self._runs[-1] += self._written(entries)
                     yield
 
