@@ -34,7 +34,8 @@ class RollupWriter(WindowWriter):
         child, consumer, operator = self.step.input, self.input, self.operator
         write: Callable[[Function, CurrentRow], None] = self._write_row
         if self.rules.driven:
-            consumer.close_listeners = [operator.advance]
+            # Children must close at the record that makes them due, and not at the batch's end.
+            consumer.close_listeners, consumer.interleaves = [operator.advance], True
             if isinstance(operator, PerKey):
                 consumer.key_close_listeners = [operator.advance_key]
         if self.rules.replaces:

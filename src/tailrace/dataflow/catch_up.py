@@ -44,16 +44,22 @@ def detach(dataflow: Dataflow, running: RunningQuery | None) -> list[RunningQuer
 
 
 def next_to_read(graph: Graph) -> list[RunningQuery]:
-    """Return the query that is furthest upstream among those that can move on, if there is one.
+    """Return the queries that are furthest upstream among those that can move on.
 
-    Queries whose rows take new positions read together, so that their rows keep their order.
+    Queries that write to one topic read together, and so do those whose rows take new positions.
+    Their rows are then written in the order in which live queries would have written them.
     """
     if not any(each.offset and each.status == "RUNNING" for each in graph.queries.values()):
         return []
-    ready = [each for each in graph.upstream_first() if _can_move(graph, each)]
+    queries = graph.upstream_first()
+    ready = [each for each in queries if _can_move(graph, each)]
     if ready and ready[0].offset and not ready[0].offset.keeps_positions:
         return [each for each in ready if each.offset and not each.offset.keeps_positions]
-    return ready[:1]
+    ready = [each for each in ready if each.offset and each.offset.keeps_positions]
+    # A topic has its turn at its last writer, so after all the topics that its writers read.
+    turns = {_topic_written(each): place for place, each in enumerate(queries)}
+    first = min(map(_topic_written, ready), key=turns.__getitem__, default=None)
+    return [each for each in ready if _topic_written(each) == first]
 
 
 def read(
@@ -77,6 +83,10 @@ def has_passed(graph: Graph, target: TopicNode, position: int) -> bool:
         for node in graph.on_topic(target.source.topic)
         for reader in graph.readers(node.source.name)
     )
+
+
+def _topic_written(running: RunningQuery) -> object:
+    return running.sink.source.topic if isinstance(running.sink, TopicNode) else running
 
 
 def _can_move(graph: Graph, running: RunningQuery) -> bool:

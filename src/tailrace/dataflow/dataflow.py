@@ -13,8 +13,6 @@ from functools import partial
 from itertools import chain, count, pairwise
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from msgspec.structs import astuple
-
 from tailrace.dataflow.clock import Clock
 from tailrace.dataflow.cursors import BatchCursor
 from tailrace.dataflow.graph import Collector, Graph, RunningQuery, TopicNode
@@ -82,7 +80,7 @@ class Dataflow:
         self._cap_ms = 0  # How far the latest turn could move stream time.
         # Is given each step of time, for the queries that read it later.
         self.on_step: Callable[[Segment], None] | None = None
-        self._step_numbers: dict[RunningQuery, int] = {}
+        self.step_numbers: dict[RunningQuery, int] = {}
         self._operators: dict[RunningQuery, list[Operator]] = {}
         self._flushes: list[Callable[[], None]] = []
         self._codecs: dict[TopicNode, MessageCodec] = {}
@@ -111,8 +109,8 @@ class Dataflow:
             self.context.is_live &= not self.graph.bounded
             self.graph.extend_deduplication()
             self._program = Program(self.graph, self.log.fail)
-            self._step_numbers = self.graph.step_numbers()
-            self._operators = {each: each.all_operators() for each in self._step_numbers}
+            self.step_numbers = self.graph.step_numbers()
+            self._operators = {each: each.all_operators() for each in self.step_numbers}
             sinks = [running.sink for running in self.graph.queries.values()]
             self._flushes = [
                 *(
@@ -139,7 +137,7 @@ class Dataflow:
             context.wall_ms, context.now_ms, context.steady_ms = self.clock.read()
             context.take_position()
         else:
-            context.wall_ms, context.now_ms, context.steady_ms, context.is_live = astuple(arrival)
+            context.arrival = arrival
         cap_ms, self._cap_ms = self._cap_ms, context.now_ms if context.is_live else FOREVER
         if self._cap_ms < cap_ms or context.wall_ms < wall_ms:
             self._recheck()
@@ -151,7 +149,7 @@ class Dataflow:
                 for flush in self._flushes:
                     flush()
             finally:
-                self.log.cursor, context.is_live = None, is_live
+                self.log.cursor, context.is_live, context.is_finishing = None, is_live, False
 
     def feed(self, topic: str, name: str, layout: Layout, batch: Batch) -> None:
         """Take in a reader's rows. `name` says where they are from, for the log."""
@@ -210,16 +208,12 @@ class Dataflow:
     def step_time(self, running: RunningQuery, kind: Literal["tick", "finish"]) -> None:
         """Give one query a step of time, inside a turn."""
         context = self.context
-        context.cause = (context.cause[0], self._step_numbers[running])
-        context.is_finishing = kind == "finish"
-        try:
-            for operator in self._operators[running]:
-                if kind == "finish":
-                    operator.finish()
-                else:
-                    operator.idle(context.steady_ms)
-        finally:
-            context.is_finishing = False
+        context.cause = (context.cause[0], self.step_numbers[running])
+        for operator in self._operators[running]:
+            if kind == "finish":
+                operator.finish()
+            else:
+                operator.idle(context.steady_ms)
 
     def _recheck(self) -> None:
         """Operators remember how far times may go without a check. That is now less far."""
@@ -229,6 +223,7 @@ class Dataflow:
 
     def _step_live_queries(self, kind: Literal["tick", "finish"]) -> None:
         with self.turn():
+            self.context.is_finishing = kind == "finish"
             if self.on_step:
                 self.on_step(Segment(self.context.arrival, [], [Marker(self.context.cause, kind)]))
             for running in self._operators:

@@ -116,7 +116,9 @@ def replay(dataflow: Dataflow, fetched: Sequence[Fetched]) -> None:
             _run(dataflow, part, _entries(dataflow, part))
         return
     entries = [entry for part in parts for entry in _entries(dataflow, part)]
-    entries.sort(key=_order)
+    dataflow.compile()
+    is_alone = all(each.running is fetched[0].running for each in fetched)
+    entries.sort(key=partial(_order, {} if is_alone else dataflow.step_numbers))
     for _, alike in groupby(entries, _conditions):
         run = list(alike)
         _run(dataflow, run[0][2], run)
@@ -156,10 +158,14 @@ def _entries(dataflow: Dataflow, part: _Part) -> list[_Entry]:
     return entries
 
 
-def _order(entry: _Entry) -> tuple[int, ...]:
-    """A query takes a step of time after all the rows that the same step has caused upstream."""
+def _order(step_numbers: dict[RunningQuery, int], entry: _Entry) -> tuple[int, ...]:
+    """A query takes a step of time after all the rows that the same step has caused upstream.
+
+    Queries that read together take it in the order of their `step_numbers`, as live ones do.
+    """
     _, item, part = entry
-    return (*item.position, part.fetched.running.number if part.source else LAST + 1)
+    running = part.fetched.running
+    return (*item.position, running.number if part.source else step_numbers.get(running, LAST + 1))
 
 
 def _conditions(entry: _Entry) -> object:

@@ -29,6 +29,7 @@ class Arrival(Struct, frozen=True, array_like=True):
     now_ms: int  # The same, but without a step forward that has not lasted yet.
     steady_ms: int  # It measures silence, and never steps.
     is_live: bool  # False for a record of a file.
+    is_finishing: bool = False  # True for the end of the input, and for all that it causes.
 
 
 class Marker(Struct, array_like=True):

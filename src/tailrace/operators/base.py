@@ -68,7 +68,13 @@ class Context:
 
     @property
     def arrival(self) -> Arrival:
-        return Arrival(self.wall_ms, self.now_ms, self.steady_ms, self.is_live)
+        return Arrival(self.wall_ms, self.now_ms, self.steady_ms, self.is_live, self.is_finishing)
+
+    @arrival.setter
+    def arrival(self, arrival: Arrival) -> None:
+        self.wall_ms, self.now_ms = arrival.wall_ms, arrival.now_ms
+        self.steady_ms, self.is_live = arrival.steady_ms, arrival.is_live
+        self.is_finishing = arrival.is_finishing
 
     def take_position(self) -> None:
         """Make what is processed next the newest thing that has come from outside."""

@@ -21,6 +21,7 @@ from tailrace.operators.timers import Timers
 _START = attrgetter("start_ms")
 # A guess at the length of a session, in gaps. It is used only to divide files among workers.
 _USUAL_GAPS = 4
+_ANNOUNCEMENTS_PER_GRACE = 8
 
 
 class Session(Struct, gc=False, eq=False):
@@ -92,13 +93,13 @@ class Sessions(Continuous):
             self.hasten(self.next_close_ms())
 
     def next_close_ms(self) -> int:
-        return self.timers.next_ms + self.gap_ms + self.rules.grace_ms + 1
+        closes_ms = self.timers.next_ms + self.gap_ms + self.rules.grace_ms + 1
+        return min(closes_ms, self._next_announcement_ms())
 
     def flush(self) -> None:
         floor_ms = self.time_ms - self.gap_ms - self.rules.grace_ms
         self._close_before(floor_ms)
-        wanted = self.rules.close_listeners or self.rules.key_close_listeners
-        if wanted and self.time_ms // self.gap_ms > self.announced_ms // self.gap_ms:
+        if self.time_ms >= self._next_announcement_ms():
             self.announced_ms = self.time_ms
             # A record within the gap of an open session can still move its start back.
             starts = (session.start_ms - self.gap_ms for session in self._all())
@@ -120,6 +121,17 @@ class Sessions(Continuous):
     @property
     def memory_ms(self) -> int:
         return _USUAL_GAPS * self.gap_ms + self.rules.grace_ms
+
+    def _next_announcement_ms(self) -> int:
+        """Return the stream time at which the listeners are next told which sessions have closed.
+
+        That takes a look at every open session, so it is done only now and then.
+        """
+        rules = self.rules
+        if not (rules.close_listeners or rules.key_close_listeners):
+            return FOREVER
+        step_ms = max(self.gap_ms, rules.grace_ms // _ANNOUNCEMENTS_PER_GRACE)
+        return (self.announced_ms // step_ms + 1) * step_ms
 
     def _all(self) -> Iterator[Session]:
         yield from self.latest.values()

@@ -1,0 +1,63 @@
+"""The smallest cases of the faults that the simulation has found."""
+
+import pytest
+
+import tailrace
+from tests.simulation.steps import START_MS
+
+R = "CREATE STREAM r (k STRING KEY, v INT) WITH (kafka_topic='r', format='JSON');"
+NOW_MS = START_MS + 3_600_000
+
+
+@pytest.fixture(params=["memory", "folder"])
+def db(request, tmp_path):
+    folder = tmp_path if request.param == "folder" else None
+    with tailrace.connect(folder, clock=lambda: NOW_MS) as db:
+        db.execute(R)
+        yield db
+
+
+def at(seconds, k="a", v=1):
+    return {"ROWTIME": START_MS + seconds * 1000, "k": k, "v": v}
+
+
+def values(rows):
+    return [row["V"] for row in rows]
+
+
+def test_finish_uses_up_no_retention_in_a_query_that_was_paused(db):
+    db.execute("""
+        CREATE TABLE w AS SELECT k, SUM(v) AS v FROM r
+          WINDOW TUMBLING (SIZE 4 SECONDS, GRACE PERIOD 0 SECONDS, RETENTION 8 SECONDS) GROUP BY k;
+        CREATE TABLE copy AS SELECT * FROM w;
+        PAUSE CTAS_COPY_1""")
+    db.insert("r", [at(1, v=1), at(5, v=2)])
+    db.finish()
+    db.execute("RESUME ALL")
+    assert values(db.query("SELECT v FROM copy")) == [1, 2]
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_rollup_of_sessions_closes_at_the_same_record_in_any_batch(db, size):
+    db.execute("""
+        CREATE TABLE s AS SELECT k, SUM(v) AS v FROM r
+          WINDOW SESSION (1 SECOND, GRACE PERIOD 0 SECONDS) GROUP BY k""")
+    rolled = db.subscribe("""SELECT k, COUNT(*) AS v FROM s
+        WINDOW TUMBLING (SIZE 10 SECONDS, FILL EMPTY FOR 10 SECONDS) GROUP BY k EMIT CHANGES""")
+    rows = [at(0), at(30), at(60)]
+    for start in range(0, len(rows), size):
+        db.insert("r", rows[start : start + size])
+    assert values(rolled.poll()) == [1, 0, 1, 0, 1]
+
+
+def test_inserts_that_catch_up_together_write_their_rows_in_turn(db):
+    db.execute("""
+        CREATE STREAM merged (k STRING KEY, v INT) WITH (kafka_topic='m', format='JSON');
+        INSERT INTO merged SELECT k, v + 10 AS v FROM r;
+        CREATE STREAM copy AS SELECT * FROM r;
+        INSERT INTO merged SELECT k, v + 20 AS v FROM copy""")
+    numbered = db.subscribe("SELECT ROWOFFSET AS v FROM merged EMIT CHANGES")
+    db.execute("PAUSE ALL")
+    db.insert("r", [at(0), at(1)])
+    db.execute("RESUME ALL")
+    assert values(numbered.poll()) == [0, 1, 2, 3]
