@@ -38,7 +38,7 @@ def test_pull_query_reads_the_current_rows(db, sql, parameters, values):
     [
         ("SELECT * FROM readings", "keeps no history"),
         ("SELECT * FROM totals EMIT CHANGES", "subscribe"),
-        ("SELECT device, COUNT(*) FROM totals GROUP BY device", "GROUP BY"),
+        ("SELECT * FROM totals PARTITION BY device", "PARTITION BY"),
         ("SELECT ROWOFFSET AS o FROM totals", "ROWOFFSET"),
         ("SELECT * FROM totals WHERE device = ?", r"\?"),
         ("DROP TABLE totals", "not a query"),

@@ -505,13 +505,45 @@ SELECT * FROM a JOIN b ON dev = device EMIT CHANGES;
 
 -- Pull queries
 
-SELECT * FROM devices;
---> devices
---> CREATE SOURCE TABLE
+SELECT dev FROM readings ORDER BY 2;
+--> 2
+--> from 1 to 1
 
-SELECT COUNT(*) FROM readings GROUP BY dev;
+SELECT dev FROM readings ORDER BY 'dev';
+--> 'dev'
+--> a column's number
+
+SELECT dev FROM readings ORDER BY ARRAY[dev];
+--> ARRAY[dev]
+--> no order
+
+SELECT DISTINCT dev FROM readings ORDER BY ROWTIME;
+--> ROWTIME
+--> only sort by what is selected
+
+SELECT dev FROM readings ORDER BY dev DESC EMIT CHANGES;
+--> dev DESC
+--> keeps running
+
+SELECT DISTINCT dev FROM readings EMIT CHANGES;
+--> SELECT DISTINCT dev FROM readings EMIT CHANGES
+--> keeps running
+
+SELECT dev;
 --> dev
---> EMIT CHANGES
+--> has no FROM
+
+SELECT * LIMIT 1;
+--> *
+--> needs FROM
+
+SELECT 1 FROM readings a JOIN readings b ON a.dev < b.dev;
+--> a.dev < b.dev
+--> needs an equality
+
+SELECT dev, COUNT(*) FROM readings;
+--> dev
+--> neither in GROUP BY nor inside an aggregate
 
 SELECT ts FROM readings WHERE rowoffset > 1;
 --> SELECT ts FROM readings WHERE rowoffset > 1

@@ -97,7 +97,7 @@ def test_pull_query_looks_up_keys_only_if_where_pins_them_all(where, keys):
         "CREATE SOURCE TABLE t (a BIGINT PRIMARY KEY, b STRING PRIMARY KEY, v INT) "
         f"WITH (kafka_topic='t', format='JSON'); SELECT * FROM t WHERE {where};"
     )
-    assert action.keys == keys
+    assert action.requests[0].keys == keys
 
 
 def test_thousands_of_columns_keep_their_order():

@@ -61,4 +61,4 @@ def test_other_windows_are_not_read(window):
         fill(db, window)
         (select,) = parse(Script("test.sql", f"SELECT * FROM t WHERE {where};"))
         action, store = db.engine.plan(select), db.engine.graph.nodes["T"].table
-        assert 1 <= len(list(store.values(None, action.windows))) <= 5
+        assert 1 <= len(list(store.values(None, action.requests[0].windows))) <= 5

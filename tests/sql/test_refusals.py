@@ -84,14 +84,12 @@ def test_a_mistake_is_pointed_at_and_explained(text, at, says):
 @pytest.mark.parametrize(
     ("text", "feature"),
     [
-        ("SELECT a FROM s ORDER BY a", "ORDER BY"),
         ("SELECT LAG(a) OVER (PARTITION BY k ORDER BY t) FROM s", "ORDER BY"),
         ("SELECT a FROM (SELECT a FROM s)", "subquery"),
         ("SELECT (SELECT a FROM s) FROM s", "subquery"),
         ("SELECT a FROM s WHERE a IN (SELECT a FROM t)", "subquery"),
         ("SELECT a FROM s WHERE EXISTS (SELECT a FROM t)", "subquery"),
         ("SELECT a FROM s UNION ALL SELECT a FROM t", "UNION"),
-        ("SELECT DISTINCT a FROM s", "SELECT DISTINCT"),
         ("SELECT COUNT(DISTINCT a) FROM s", "COUNT(DISTINCT"),
         ("SELECT t AT TIME ZONE 'UTC' FROM s", "AT TIME ZONE"),
         ("SELECT TIMESTAMP '2026-01-01' FROM s", "TIMESTAMP '...'"),

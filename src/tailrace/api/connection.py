@@ -2,7 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
+from math import inf
 from os import PathLike, fspath
 from typing import Any, Self, TypeVar
 from warnings import warn_explicit
@@ -14,7 +16,7 @@ from tailrace.engine.backend import Backend
 from tailrace.engine.engine import Engine, Outcome
 from tailrace.engine.inserts import writable_source
 from tailrace.engine.listings import answer
-from tailrace.engine.pull import pull
+from tailrace.engine.pull import Pull
 from tailrace.engine.push import push_start_ms
 from tailrace.formats.frames import Row, Rows, to_rows
 from tailrace.formats.json_lines import JsonReader
@@ -29,6 +31,8 @@ from tailrace.sql.statements import Print, Statement
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
+
+_Answer = tuple[Rows, Pull | None]  # The rows are complete once the query, if any, has been run.
 
 LOG_LENGTH = 1000
 
@@ -86,21 +90,38 @@ class Connection:
         variables: Mapping[str, object] | None = None,
     ) -> Rows:
         """Run a script. Return the rows of its last pull query, SHOW, DESCRIBE or EXPLAIN."""
-        rows, engine = Rows(), self.engine
-        with engine.script():
-            for statement in engine.parse(Script("<sql>", sql), parameters, variables):
-                with engine.transaction(statement):
-                    if not isinstance(outcome := engine.execute(statement), str):
-                        rows = self._answer(outcome, statement)
+        rows, pull, engine = Rows(), None, self.engine
+        with ExitStack() as opened:
+            with engine.script():
+                for statement in engine.parse(Script("<sql>", sql), parameters, variables):
+                    with engine.transaction(statement):
+                        if not isinstance(outcome := engine.execute(statement), str):
+                            opened.close()  # Only the last query is run.
+                            rows, pull = self._answer(outcome, statement, inf)
+                            if pull:
+                                opened.callback(pull.close)
+            if pull:
+                pull.run()
         return rows
 
-    def query(self, sql: str, parameters: Sequence[object] = ()) -> Rows:
-        """Run one pull query, SHOW, DESCRIBE or EXPLAIN."""
+    def query(
+        self, sql: str, parameters: Sequence[object] = (), *, timeout: float | None = None
+    ) -> Rows:
+        """Run one pull query, SHOW, DESCRIBE or EXPLAIN. `timeout` is in seconds."""
+        seconds = inf if timeout is None else timeout
         with self.engine.transaction() as engine:
             if lookup := engine.lookups.find(sql, parameters):
-                return self._pull(lookup)
-            statement = self._only(sql, parameters)
-            return self._answer(engine.inquire(statement), statement)
+                rows, pull = self._pull(lookup, seconds)
+            else:
+                statement = self._only(sql, parameters)
+                rows, pull = self._answer(engine.inquire(statement), statement, seconds)
+        if pull:
+            pull.run()
+        return rows
+
+    def cancel(self) -> None:
+        """Make the pull queries that other threads are running raise QueryStopped."""
+        self.engine.cancel_pulls("The query was cancelled.")
 
     def subscribe(self, sql: str, parameters: Sequence[object] = ()) -> Subscription:
         """Start a push query, which sees what is inserted from now on."""
@@ -173,21 +194,19 @@ class Connection:
             raise UsageError(cause, fix="Use `execute` for a script.")
         return statements[0]
 
-    def _answer(self, outcome: Outcome, statement: Statement) -> Rows:
+    def _answer(self, outcome: Outcome, statement: Statement, seconds: float) -> _Answer:
         assert not isinstance(outcome, str)
         if isinstance(outcome, PushQuery | Print):
             cause = "A push query has no end, so its rows cannot be returned."
             fix = "Use `subscribe`, or leave out EMIT."
             raise AnalysisError(cause, span=statement.span, fix=fix)
-        return (
-            self._pull(outcome) if isinstance(outcome, PullQuery) else answer(self.engine, outcome)
-        )
+        if isinstance(outcome, PullQuery):
+            return self._pull(outcome, seconds)
+        return answer(self.engine, outcome), None
 
-    def _pull(self, action: PullQuery) -> Rows:
+    def _pull(self, action: PullQuery, seconds: float) -> _Answer:
         rows = Rows((), result_columns(action.query))
-        for _ in pull(self.engine.backend, action, dict_collector(action.query, rows.extend)):
-            pass
-        return rows
+        return rows, self.engine.pull(action, dict_collector(action.query, rows.extend), seconds)
 
     def _unsubscribe(self, query_id: str) -> None:
         with self.engine.lock:

@@ -7,7 +7,7 @@ from tailrace.dataflow.backlog import Backlog
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Collector, RunningQuery, TopicNode
 from tailrace.dataflow.processing_log import ProcessingLog
-from tailrace.engine.backend import Chunk, Metadata, Result, Usage
+from tailrace.engine.backend import Chunk, Metadata, Result, Snapshot, Usage
 from tailrace.engine.clock import clock_of
 from tailrace.engine.stored_queries import StoredQuery
 from tailrace.engine.tables import close_node, keep_table, open_node, pulled_rows, stored_records
@@ -15,14 +15,13 @@ from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.memory import MemoryBudget
 from tailrace.model.records import Record
+from tailrace.model.scans import ScanRequest
 from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
 from tailrace.operators.base import Operator
-from tailrace.plan.actions import PullQuery
 from tailrace.plan.analysis import remembers_tables
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.statements.inference import SchemaLookup
-from tailrace.plan.steps import scans
 
 
 class MemoryBackend:
@@ -101,13 +100,17 @@ class MemoryBackend:
                 _replay_tables(self.dataflow, running)
         return _SharedLoop(self._backlog, running)
 
-    def records(self, action: PullQuery) -> Iterator[Record]:
-        source = scans(action.query.root)[0].source
-        if not source.is_table:
+    def look_up(self, request: ScanRequest) -> Iterator[Record]:
+        node = self.dataflow.graph.nodes[request.source.name]
+        return pulled_rows(node, request, self.dataflow.log)
+
+    def snapshot(self, requests: Sequence[ScanRequest]) -> Snapshot:
+        """A table's records never change, so a list of them is a snapshot."""
+        for source in (each.source for each in requests if not each.source.is_table):
             cause = f"In memory, stream {source.name} keeps no history to read."
             fix = "Use `subscribe` with EMIT CHANGES before inserting, or connect to a data folder."
-            raise AnalysisError(cause, span=action.query.span, fix=fix)
-        return pulled_rows(self.dataflow.graph.nodes[source.name], action, self.dataflow.log)
+            raise AnalysisError(cause, fix=fix)
+        return Snapshot([[list(self.look_up(request))] for request in requests])
 
     def stored_count(self, source: Source) -> int:
         return 0

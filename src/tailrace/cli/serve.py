@@ -29,6 +29,7 @@ _LIMITS = {
     "record_bytes": "a line of an insert",
     "bulk_bytes": "the body of POST /topics/NAME",
     "queries": "queries open at once",
+    "query_seconds": "the time that a pull query may take",
     "uploads": "inserts open at once",
 }
 

@@ -92,11 +92,13 @@ def totals_consumer(
 ) -> Consumer:
     grouping = Grouping(w, running, name, step, consumer)
     accumulators = grouping.accumulators
-    totals = running.operator(name, lambda store: Totals(store, grouping.final))
+    totals = running.operator(
+        name, lambda store: Totals(store, grouping.final, is_grouped=bool(step.groups))
+    )
     groups = w.constant(totals.groups, "groups")
     if totals.final:
         with grouping.emitter(totals) as emit:
-            w.send(emit, consumer, grouping.row(emit, "key", "acc"))
+            w.send(emit, consumer, grouping.row(emit, "key", "acc", may_be_empty=not step.groups))
         if grouping.splits:
             accumulators.merge(w.hook(totals, "merge", ["acc", "other"]), "acc", "other")
 

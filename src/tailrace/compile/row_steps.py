@@ -27,12 +27,13 @@ def _before(
     )
 
 
-def _passes(w: Writer, out: Function, step: Filter, row: CurrentRow) -> str:
-    code = w.expressions.test(step.condition, row.values)
+def passes(w: Writer, out: Function, condition: Term, row: CurrentRow) -> str:
+    """Return the code that tests a condition. One that fails is logged, and is false."""
+    code = w.expressions.test(condition, row.values)
     if not code.can_fail:
         return code.text
     name = w.name("passes")
-    w.expressions.attempt(out, step.condition, f"{name} = {code.text}", True, f"{name} = False")
+    w.expressions.attempt(out, condition, f"{name} = {code.text}", True, f"{name} = False")
     return name
 
 
@@ -44,7 +45,7 @@ def filter_consumer(
 
     def write(out: Function, row: CurrentRow) -> None:
         if not row.deleted:
-            with out.when(_passes(w, out, step, row)):
+            with out.when(passes(w, out, step.condition, row)):
                 w.send(out, consumer, row)
             if consumer.write_dropped:
                 with out.block("else"):
@@ -64,7 +65,7 @@ def _table_filter_consumer(
     def write(out: Function, row: CurrentRow) -> None:
         passed, key = (w.local(out, "place", text) for text in w.place_in(table, step, row))
         if not row.deleted:
-            with out.block(f"if {_passes(w, out, step, row)}"):
+            with out.block(f"if {passes(w, out, step.condition, row)}"):
                 out.write(f"{passed}[{key}] = True")
                 w.send(out, consumer, row)
         with out.block(f"{'if' if row.deleted else 'elif'} {passed}.pop({key}, False)"):

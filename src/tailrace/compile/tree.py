@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from tailrace.compile.aggregates import totals_consumer
 from tailrace.compile.environment import QueryState
+from tailrace.compile.hash_joins import hash_join_consumers
 from tailrace.compile.joins import stream_consumers, table_consumers
 from tailrace.compile.lags import lag_consumer
 from tailrace.compile.lookups import lookup_consumers
@@ -14,6 +15,7 @@ from tailrace.compile.row_steps import (
     project_consumer,
     rekey_consumer,
 )
+from tailrace.compile.sorting import distinct_consumer, sort_consumer
 from tailrace.compile.stream_windows import StreamWindowWriter
 from tailrace.compile.writer import Consumer, Writer
 from tailrace.plan import steps
@@ -50,6 +52,9 @@ _STEPS: dict[type[steps.Step], Callable[..., Consumer | list[Consumer]]] = {
     steps.Project: project_consumer,
     steps.Rekey: rekey_consumer,
     steps.Explode: explode_consumer,
+    steps.Distinct: distinct_consumer,
+    steps.Sort: sort_consumer,
+    steps.HashJoin: hash_join_consumers,
     steps.Lag: lag_consumer,
     steps.Aggregate: _aggregate_consumer,
     steps.StreamJoin: stream_consumers,

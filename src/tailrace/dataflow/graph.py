@@ -59,7 +59,7 @@ class Collector:
         self.remaining = query.limit
         self.rows: list[Any] = []
         self._interval = query.interval
-        self._to_pass = 0
+        self._to_pass = query.offset
 
     @contextmanager
     def muted(self) -> Iterator[None]:
@@ -74,7 +74,8 @@ class Collector:
         if not self.rows:
             return
         rows = self.rows[self._to_pass :: self._interval]
-        self._to_pass = (self._to_pass - len(self.rows)) % self._interval
+        left = self._to_pass - len(self.rows)
+        self._to_pass = left if left >= 0 else left % self._interval
         self.rows.clear()
         if self.remaining is not None:
             del rows[self.remaining :]

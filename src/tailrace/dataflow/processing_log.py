@@ -167,6 +167,14 @@ class ProcessingLog:
         if self.to_stream:
             self.to_stream(entry)
 
+    def take_over(self, other: "ProcessingLog") -> None:
+        """Move the counts and the examples of another log to this one."""
+        self.tally.update(other.tally)
+        for entry in other.examples:
+            self.add(entry)
+        other.tally.clear()
+        other.examples.clear()
+
     def show_more(self) -> None:
         """Treat the next few entries of each reason as examples again."""
         self._shown.clear()

@@ -16,6 +16,7 @@ from tailrace.dataflow.layouts import DELETED, ROWTIME, Layout
 from tailrace.dataflow.node_writer import NodeWriter
 from tailrace.dataflow.outputs import collector_consumer, node_consumer
 from tailrace.model.records import Instants
+from tailrace.plan.steps import Scan
 from tailrace.plan.terms import Term
 
 # A layout, and the kind of datetime that its rows' times have been parsed to.
@@ -26,6 +27,15 @@ Loop = Callable[..., Any]
 def _each(shape: Shape) -> str:
     layout, instants = shape
     return "row, instant in zip(rows, beside)" if instants and layout.time_text else "row in rows"
+
+
+def _record_values(scan: Scan) -> dict[Term, Code]:
+    parts = ("values", scan.columns), ("window", scan.bounds or ())
+    return {
+        slot: Code(f"record.{field}[{place}]")
+        for field, slots in parts
+        for place, slot in enumerate(slots)
+    }
 
 
 class Program:
@@ -118,11 +128,7 @@ class Program:
         scan = writer.scan
 
         def write(out: Function) -> None:
-            values: dict[Term, Code] = {}
-            for field, slots in (("values", scan.columns), ("window", scan.bounds or ())):
-                values |= {
-                    slot: Code(f"record.{field}[{place}]") for place, slot in enumerate(slots)
-                }
+            values = _record_values(scan)
             for header, deleted in (("if record.deleted", True), ("else", False)):
                 with out.block(header):
                     row = CurrentRow(values, "record.time_ms", deleted)
@@ -135,6 +141,25 @@ class Program:
                             writer.deliver(out, row, *leaf)
 
         return self._loop(("record", name, only, is_copy), ["record"], write)
+
+    def scan_loop(self, running: RunningQuery, scan: Scan, *, deletes: bool) -> Loop:
+        """Return the loop that gives stored records to one scan of one query.
+
+        Unless it `deletes`, it passes over deletions.
+        """
+        writer = self._writer(scan.source.name)
+        leaf = next(leaf for leaf in self._leaves[running.id] if leaf[0] is scan)
+        row = CurrentRow(_record_values(writer.scan), "record.time_ms")
+
+        def write(out: Function) -> None:
+            with out.block("for record in records"):
+                with out.block("if not record.deleted"):
+                    writer.deliver(out, replace(row, direct=True), *leaf)
+                if deletes:
+                    with out.block("else"):
+                        writer.deliver(out, replace(row, deleted=True), *leaf)
+
+        return self._loop(("scan", id(scan)), ["records"], write)
 
     def leaves(self, running: RunningQuery, name: str) -> list[Leaf]:
         """Return a query's scans of one source, each with the consumer of its rows."""

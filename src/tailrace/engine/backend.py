@@ -5,7 +5,7 @@ outcome, and runs the queries over the records that it holds. The engine calls a
 thread at a time, and, apart from `close`, only inside `transaction`.
 """
 
-from collections.abc import Callable, Collection, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, MutableMapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
@@ -18,15 +18,17 @@ from tailrace.engine.stored_queries import StoredQuery
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import Span
 from tailrace.model.records import Record
+from tailrace.model.scans import ScanRequest
 from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
 from tailrace.operators.state_store import StateStore
-from tailrace.plan.actions import PullQuery
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.statements.inference import SchemaLookup
 
 Result = TypeVar("Result")
 Metadata = MutableMapping[Any, Any]  # Plain data, by a text or a tuple.
+# Each list must be quick to get, so that a query can be stopped in between. It may be empty.
+Batches = Iterable[list[Record]]
 
 
 class Gap(Struct):
@@ -141,6 +143,13 @@ class OutputOffsets(Protocol):
         """Stop keeping records for all other outputs."""
 
 
+class Snapshot(Struct):
+    """The stored records that a pull query reads, as they were at one moment."""
+
+    scans: list[Batches]  # One for each request.
+    close: Callable[[], None] = lambda: None
+
+
 class Usage(Struct):
     """What a backend holds, as far as it knows."""
 
@@ -209,8 +218,11 @@ class Backend(Protocol):
     ) -> TopicReader:
         """Start a push query from a time, or from now. It knows its tables' rows either way."""
 
-    def records(self, action: PullQuery) -> Iterator[Record]:
-        """Return the records that a pull query has to look at."""
+    def look_up(self, request: ScanRequest) -> Iterator[Record] | None:
+        """Return a few keys' rows of a table. None means that this would take long."""
+
+    def snapshot(self, requests: Sequence[ScanRequest]) -> Snapshot:
+        """Return what some sources hold now. It can be read later, outside any transaction."""
 
     def stored_count(self, source: Source) -> int:
         """Return about how many records a stream holds."""

@@ -8,21 +8,26 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from threading import RLock
+from math import inf
+from threading import Lock, RLock
 from time import sleep
 from typing import Self
+from weakref import WeakSet
 
-from tailrace.dataflow.graph import Graph, RunningQuery
-from tailrace.engine.backend import Backend
+from tailrace.dataflow.graph import Collector, Graph, RunningQuery
+from tailrace.engine.backend import Backend, Snapshot
 from tailrace.engine.definitions import Definitions
 from tailrace.engine.inserts import put_records, records_of
-from tailrace.engine.pull import Lookups
+from tailrace.engine.lookups import Lookups, look_up
+from tailrace.engine.pull import Pull, timeout_seconds
 from tailrace.engine.push import TransientQueries, print_query
 from tailrace.engine.ticker import Ticker
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, UsageError, suggest
 from tailrace.model.health import Health
+from tailrace.model.scans import ScanRequest
 from tailrace.plan import actions
+from tailrace.plan.builders import ONE_ROW
 from tailrace.plan.statements.planner import plan
 from tailrace.plan.steps import Query
 from tailrace.sql import statements as sql
@@ -49,6 +54,8 @@ class Engine:
         self.functions = Functions()
         self.health = Health()
         self.lookups = Lookups(self.dataflow, self.plan)
+        self._pulls: WeakSet[Pull] = WeakSet()
+        self._pulls_lock = Lock()
         self.transients = TransientQueries(backend)
         self.definitions = Definitions(backend, self.transients)
         self.ticker = Ticker(self.tick, backend, follows_clock=ticks)
@@ -182,6 +189,33 @@ class Engine:
             self.lookups.learn(statement, outcome)
         return outcome
 
+    def pull(
+        self,
+        action: actions.PullQuery,
+        collector: Collector,
+        most_seconds: float = inf,
+        snapshot: Callable[[Sequence[ScanRequest]], Snapshot] | None = None,
+    ) -> Pull | None:
+        """Open a pull query, to be run after the transaction. None means it has been answered.
+
+        `snapshot` stands in for the backend's own.
+        """
+        if snapshot is None and look_up(self.backend, action, collector):
+            return None
+        seconds = min(timeout_seconds(self.properties, action), most_seconds)
+        stored = [request for request in action.requests if request.source is not ONE_ROW]
+        take_snapshot = partial(snapshot or self.backend.snapshot, stored)
+        pull = Pull(self.dataflow, self.lock, action, collector, take_snapshot, seconds)
+        with self._pulls_lock:
+            self._pulls.add(pull)
+        return pull
+
+    def cancel_pulls(self, cause: str) -> None:
+        """Stop the pull queries that are open. Any thread may call it, with no transaction."""
+        with self._pulls_lock:
+            for pull in self._pulls:
+                pull.cancel(cause)
+
     def all_queries(self) -> list[RunningQuery]:
         pushed = {query_id: each.running for query_id, each in self.transients.by_id.items()}
         return list((self.graph.queries | pushed).values())
@@ -217,6 +251,7 @@ class Engine:
         with self.lock:
             if not self._is_closed:
                 self._is_closed = True
+                self.cancel_pulls("The connection was closed.")
                 self.transients.stop_all()
                 self.backend.close()
 

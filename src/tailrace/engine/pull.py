@@ -1,173 +1,157 @@
-"""Pull queries: compiled once each, and for key lookups also parsed and planned only once."""
+"""Pull queries. Each runs its plan to the end over a snapshot, without the engine's lock.
 
-import re
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from decimal import localcontext
+A query is opened inside a transaction, which takes the snapshot. It then runs in steps of about a
+millisecond. Between steps it lets other threads run, and stops if it was cancelled or its time is
+up. A lookup of a few keys is not worth all that, and is answered at once (see `lookups`).
+"""
+
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import AbstractContextManager, closing
 from itertools import islice, starmap
+from math import inf
+from time import monotonic, sleep
 from typing import Any
 
-from msgspec import Struct
-from msgspec.structs import replace
-
+from tailrace.dataflow.bounded_query import BoundedQuery
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Collector, Graph, RunningQuery, TopicNode
-from tailrace.dataflow.program import Program
-from tailrace.engine.backend import Backend
+from tailrace.dataflow.graph import Collector
+from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.engine.backend import Batches, Snapshot
+from tailrace.model.errors import AnalysisError, QueryStopped
 from tailrace.model.records import Record
-from tailrace.model.types import EXACT, INTEGER_RANGES, STRING, SqlType
-from tailrace.plan.actions import Action, PullQuery
-from tailrace.plan.steps import Lag, Query, all_steps, scans
-from tailrace.sql.expressions import ColumnName, Comparison, Constant, Logical, Parameter
-from tailrace.sql.statements import Select, Statement
+from tailrace.operators.base import BlockingOperator
+from tailrace.plan.actions import PullQuery
+from tailrace.plan.builders import ONE_ROW
+from tailrace.plan.steps import Scan, Step, inputs, scans
 
-_CHUNK = 1024
-_MAX_PREPARED = 32
-_MAX_PREPARED_CHARACTERS = 2000
-_TEXT, _INTEGER = r"'([^']*(?:''[^']*)*)'", r"(-?[0-9]{1,18})"
+TIMEOUT_PROPERTY = "query.timeout.ms"
 
-# Gives the outputs, as tuples, for some records.
-Loop = Callable[[list[Record]], list[tuple[Any, ...]]]
+_STEP_SECONDS = 0.001
+_ROWS_PER_STEP = 512
 
 
-def pull(backend: Backend, action: PullQuery, collector: Collector) -> Iterator[None]:
-    """Start a pull query. It runs as the result is iterated, a thousand records for each step."""
-    return pull_from(backend.dataflow, action, collector, backend.records(action))
+class Pull:
+    """One open pull query. Run its `steps` in one thread at a time. Any thread may `cancel` it."""
 
+    def __init__(
+        self,
+        outer: Dataflow,
+        lock: AbstractContextManager[Any],
+        action: PullQuery,
+        collector: Collector,
+        take_snapshot: Callable[[], Snapshot],
+        timeout_seconds: float,
+    ) -> None:
+        """`lock` guards the processing log of `outer`, which is told what the query has skipped."""
+        self.timeout_seconds = timeout_seconds
+        self._outer_log, self._lock, self._collector = outer.log, lock, collector
+        self._span, self._stop_cause = action.query.span, ""
+        self._log = ProcessingLog()
+        self._query = BoundedQuery(action, outer, self._log)
+        self._query.context.checkpoint = self._checkpoint
+        self._paused_at = monotonic()
+        self._deadline = self._paused_at + timeout_seconds
+        self._snapshot = take_snapshot()
+        self._steps = self._run(action.query.root)
 
-def pull_from(
-    dataflow: Dataflow, action: PullQuery, collector: Collector, records: Iterator[Record]
-) -> Iterator[None]:
-    loop = action.loop or _compile(dataflow, action.query)
-    while collector.remaining != 0 and (chunk := list(islice(records, _CHUNK))):
-        collector.rows += starmap(collector.row, loop(chunk))
-        collector.flush()
-        yield
+    def steps(self) -> Iterator[None]:
+        """Each step may give the collector some rows. Call `close` after the last."""
+        return self._steps
 
+    def run(self) -> None:
+        with closing(self):
+            for _ in self._steps:
+                pass
 
-def _compile(dataflow: Dataflow, query: Query) -> Loop:
-    source, rows = scans(query.root)[0].source, list[tuple[Any, ...]]()
-    graph = Graph(dataflow.context, bounded=True)
-    graph.reads_rows_once = True
-    graph.nodes[source.name] = TopicNode(source, dataflow.context)
-    collector = Collector(replace(query, limit=None), _gather, _gather, rows.extend)
-    running = graph.queries["PULL"] = RunningQuery("PULL", query, collector)
-    take = Program(graph, dataflow.log.fail).record_taker(source.name, running)
+    def cancel(self, cause: str) -> None:
+        """Have the query raise QueryStopped within a step or so."""
+        self._stop_cause = cause
 
-    def loop(records: list[Record]) -> list[tuple[Any, ...]]:
-        rows.clear()
-        with localcontext(EXACT):
-            for record in records:
-                take(record)
-        collector.flush()
-        return rows
+    def close(self) -> None:
+        self._steps.close()
+        self._snapshot.close()
+        if self._log.tally:
+            with self._lock:
+                self._outer_log.take_over(self._log)
 
-    return loop
-
-
-def _gather(*values: Any) -> tuple[Any, ...]:
-    return values
-
-
-class _Prepared(Struct):
-    pattern: re.Pattern[str]  # The statement, with a group for each key that is a literal.
-    parts: list[tuple[int, SqlType, bool]]  # In the text's order: place in the key, type, is a `?`.
-    action: PullQuery  # Without the tests of the key.
-
-
-class Lookups:
-    """Statements that differ from an earlier one only in the key that `WHERE key = ...` names."""
-
-    def __init__(self, dataflow: Dataflow, plan: Callable[[Statement], Action]) -> None:
-        self.prepared: list[_Prepared] = []
-        self._seen: deque[str] = deque(maxlen=_MAX_PREPARED)
-        self._dataflow = dataflow
-        self._plan = plan
-        dataflow.on_change.append(self.forget)
-
-    def forget(self) -> None:
-        self.prepared.clear()
-
-    def find(self, sql: str, parameters: Sequence[object] = ()) -> PullQuery | None:
-        for prepared in self.prepared:
-            if (found := prepared.pattern.fullmatch(sql)) and (
-                key := _key(prepared, found, parameters)
-            ):
-                return replace(prepared.action, keys=(key,))
-        return None
-
-    def learn(self, select: Select, action: PullQuery) -> None:
-        """Remember a statement, if it is its script's only one and a lookup of one key."""
-        sql, source, where = (
-            select.span.script.text,
-            scans(action.query.root)[0].source,
-            select.where,
+    def overdue(self) -> QueryStopped:
+        return QueryStopped(
+            f"The query was stopped at its time limit of {self.timeout_seconds:g} s.",
+            span=self._span,
+            fix=f"Narrow it by key or time, or raise the limit: '{TIMEOUT_PROPERTY}', and on a "
+            "server --max-query-seconds.",
         )
-        if (
-            where is None
-            or not source.is_table
-            or len(action.keys or ()) != 1
-            or not _is_plain(select)
-        ):
-            return
-        tests = (
-            list(where.operands)
-            if isinstance(where, Logical) and where.operator == "AND"
-            else [where]
-        )
-        columns = {
-            column.name: (place, column.type) for place, column in enumerate(source.key_columns)
+
+    def _run(self, root: Step) -> Generator[None, None, None]:
+        collector, rows = self._collector, self._query.rows
+        stored = iter(self._snapshot.scans)
+        batches = {
+            id(scan): [[Record((), self._query.context.now_ms)]]
+            if scan.source is ONE_ROW
+            else next(stored)
+            for scan in scans(root)
         }
-        pattern, parts, position = "", [], 0
-        for test in list(tests):
-            match test:
-                case Comparison("=", ColumnName(name), Constant() | Parameter() as value) if (
-                    name in columns
-                ):
-                    place, type_ = columns.pop(name)
-                    if type_ != STRING and type_ not in INTEGER_RANGES:
-                        return
-                    is_mark = isinstance(value, Parameter)
-                    pattern += re.escape(sql[position : value.span.start])
-                    pattern += r"(\?)" if is_mark else _TEXT if type_ == STRING else _INTEGER
-                    parts.append((place, type_, is_mark))
-                    position = value.span.end
-                    tests.remove(test)
-        pattern += re.escape(sql[position:])
-        if columns or sql.count("?") != sum(is_mark for *_, is_mark in parts):
+        if collector.remaining == 0:
             return
-        if pattern not in self._seen:  # Preparing only pays for a statement that comes again.
-            self._seen.append(pattern)
-            return
-        others = Logical("AND", tuple(tests), span=where.span) if tests else None
-        rest = self._plan(replace(select, where=others))
-        assert isinstance(rest, PullQuery)
-        if not any(isinstance(step, Lag) for step in all_steps(rest.query.root)):
-            rest = replace(rest, loop=_compile(self._dataflow, rest.query))
-            self.prepared = [
-                _Prepared(re.compile(pattern), parts, rest),
-                *self.prepared[: _MAX_PREPARED - 1],
-            ]
+        for _ in self._work(root, batches):
+            for start in range(0, len(rows) or 1, _ROWS_PER_STEP):
+                self._checkpoint()
+                collector.rows += starmap(collector.row, rows[start : start + _ROWS_PER_STEP])
+                collector.flush()
+                if collector.remaining == 0:
+                    return
+                yield
+            rows.clear()
+
+    def _work(self, step: Step, batches: Mapping[int, Batches]) -> Iterator[None]:
+        """Run a step to its end. A join's right input comes first, as the left looks it up."""
+        if isinstance(step, Scan):
+            yield from self._read(step, batches[id(step)])
+        for child in reversed(inputs(step)):
+            yield from self._work(child, batches)
+        for operator in self._query.operators_of(step):
+            if isinstance(operator, BlockingOperator):
+                rows = operator.drain()
+                while self._query.run(_count_up_to, rows, _ROWS_PER_STEP):
+                    yield
+            else:
+                self._query.run(operator.finish)
+                yield
+
+    def _read(self, scan: Scan, batches: Batches) -> Iterator[None]:
+        """One record can cost little or much, so a step's size follows the time of the last."""
+        loop, size = self._query.scan_loop(scan), 16
+        for batch in batches:
+            start = 0
+            while True:
+                started_at, records = monotonic(), batch[start : start + size]
+                self._query.run(loop, records)
+                if monotonic() - started_at > _STEP_SECONDS:
+                    size = size // 2 or 1
+                elif len(records) == size:
+                    size *= 2
+                yield
+                if (start := start + len(records)) >= len(batch):
+                    break
+
+    def _checkpoint(self) -> None:
+        if self._stop_cause:
+            raise QueryStopped(self._stop_cause, span=self._span)
+        if (now := monotonic()) > self._deadline:
+            raise self.overdue()
+        if now - self._paused_at > _STEP_SECONDS:
+            sleep(0)  # Python would make another thread wait 5 ms, each time that it needs to run.
+            self._paused_at = monotonic()
 
 
-def _is_plain(select: Select) -> bool:
-    span = select.span
-    around = span.script.text[: span.start] + span.script.text[span.end :]
-    is_short = len(span.script.text) <= _MAX_PREPARED_CHARACTERS
-    return is_short and around.strip() in ("", ";") and "$" not in span.text
+def _count_up_to(steps: Iterator[None], most: int) -> int:
+    return len(list(islice(steps, most)))
 
 
-def _key(
-    prepared: _Prepared, found: re.Match[str], parameters: Sequence[object]
-) -> tuple[object, ...] | None:
-    """Return the key that a statement names, or None if the planner must judge it."""
-    key: list[object] = [None] * len(prepared.parts)
-    unused = list(parameters)[::-1]
-    for (place, type_, is_mark), text in zip(prepared.parts, found.groups(), strict=True):
-        if is_mark:
-            key[place] = unused.pop() if unused else None
-        elif "$" not in text:
-            key[place] = text.replace("''", "'") if type_ == STRING else int(text)
-        if type(key[place]) is not (str if type_ == STRING else int):
-            return None
-    return None if unused else tuple(key)
+def timeout_seconds(properties: Mapping[str, str], action: PullQuery) -> float:
+    """Return the time limit that the properties set. It is infinite if they set none."""
+    text = properties.get(TIMEOUT_PROPERTY, "0")
+    if not (text.isascii() and text.isdecimal() and len(text) <= 15):
+        fix = "SET it to a whole number of milliseconds, or to '0' for no limit."
+        raise AnalysisError(f"{TIMEOUT_PROPERTY} is {text!r}.", span=action.query.span, fix=fix)
+    return int(text) / 1000 or inf

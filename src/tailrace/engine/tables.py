@@ -1,6 +1,7 @@
 """Streams and tables in the graph, and the current rows of tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from tailrace.dataflow.dataflow import Dataflow
@@ -8,6 +9,7 @@ from tailrace.dataflow.graph import StoreFactory, TopicNode, in_memory
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.keys import key_of
 from tailrace.model.records import Record
+from tailrace.model.scans import ScanRequest
 from tailrace.model.sources import Source
 from tailrace.model.windows import DAY_MS, WindowRange
 from tailrace.operators.base import FOREVER
@@ -15,8 +17,9 @@ from tailrace.operators.map_series import BUDGET_ROWS
 from tailrace.operators.retention import BudgetedStore, Retained
 from tailrace.operators.state_store import Serde
 from tailrace.operators.tables import table_state_for
-from tailrace.plan.actions import PullQuery
 from tailrace.plan.catalog import Catalog
+
+_BATCH_RECORDS = 1024
 
 
 def _pack(record: Record) -> list[Any]:
@@ -56,15 +59,21 @@ def stored_records(
     return node.table.values(wanted, windows) if node.table else iter(())
 
 
-def pulled_rows(node: TopicNode, action: PullQuery, log: ProcessingLog) -> Iterator[Record]:
+def pulled_rows(node: TopicNode, request: ScanRequest, log: ProcessingLog) -> Iterator[Record]:
     """Yield the rows for a pull query, and say so if it reaches past those that memory keeps."""
-    if node.table and node.table.has_lost(action.windows):
+    if node.table and node.table.has_lost(request.windows):
         log.report(
             f"This query reaches windows of {node.source.name} that are no longer kept, so rows "
             f"may be missing. In memory, a table keeps the last day and {BUDGET_ROWS:,} older "
             "rows. Use a data folder to keep them all, or ask for a later WINDOWSTART."
         )
-    return stored_records(node, action.keys, action.windows)
+    return stored_records(node, request.keys, request.windows)
+
+
+def in_batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+    remaining = iter(records)
+    while batch := list(islice(remaining, _BATCH_RECORDS)):
+        yield batch
 
 
 def open_node(

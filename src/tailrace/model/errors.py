@@ -90,6 +90,10 @@ class DataError(TailraceError):
         self.may_pass = may_pass  # Waiting may be enough, as with a full disk or an absent broker.
 
 
+class QueryStopped(TailraceError):
+    """A pull query was cancelled, or has reached its time limit. It has changed nothing."""
+
+
 class StorageError(DataError):
     """The data folder cannot be read or written. Nothing since the last commit has happened."""
 

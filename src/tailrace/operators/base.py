@@ -23,6 +23,7 @@ class Context:
     __slots__ = (
         "bounded",
         "cause",
+        "checkpoint",
         "is_finishing",
         "is_live",
         "is_substitute",
@@ -48,6 +49,8 @@ class Context:
         nulled: Callable[[str], None],
         old: Callable[[str], None],
     ) -> None:
+        # Long work calls this now and then. In a pull query it raises if the query must stop.
+        self.checkpoint: Callable[[], None] = lambda: None
         self.bounded = False  # The input is files, so no result may depend on the clock.
         self.is_finishing = False  # Windows close because the input has ended, not by stream time.
         self.is_live = True  # False while a file is read: its times are not capped at the clock.
@@ -120,6 +123,20 @@ class Operator:
     def memory_ms(self) -> int:
         """About how long, in stream time, a record goes on affecting the state."""
         return FOREVER
+
+
+class BlockingOperator(Operator):
+    """An operator that holds rows until the input ends, and can then emit them one at a time."""
+
+    __slots__ = ()
+
+    def drain(self) -> Iterator[None]:
+        """Emit a row for each step."""
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        for _ in self.drain():
+            pass
 
 
 class PartialAggregate(Operator):

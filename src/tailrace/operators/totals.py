@@ -19,14 +19,15 @@ from tailrace.operators.state_store import Map, Serde, StateStore
 class Totals(PartialAggregate):
     """GROUP BY without a window: its groups never close."""
 
-    emit: Callable[[Iterable[tuple[None, None, Any, Accumulator]]], None]
+    emit: Callable[[Iterable[tuple[None, None, Any, Accumulator | None]]], None]
     merge: Callable[[Accumulator, Accumulator], None] | None = None  # Set if parts can be merged.
     # Over a table, for state of the first release. One returns a group's accumulator in today's
     # shape, and the other takes an entry of `added` into the aggregates that are computed anew.
     reshape: Callable[[Accumulator], Accumulator]
     add_again: Callable[..., None]
 
-    def __init__(self, store: StateStore, final: bool) -> None:
+    def __init__(self, store: StateStore, final: bool, *, is_grouped: bool = True) -> None:
+        self._is_grouped = is_grouped  # If not, there is one group, even over no rows.
         self.final = final  # If set, each group is emitted once, at the end of the input.
         self.groups = store.map("groups")
         # Over a table: the group and the arguments that each row last added, so that they can be
@@ -44,7 +45,9 @@ class Totals(PartialAggregate):
         self.is_migrated = True
 
     def finish(self) -> None:
-        if self.final:
+        if not (self._is_grouped or self.groups):
+            self.emit([(None, None, (), None)])
+        elif self.final:
             self.emit((None, None, key, self.groups[key]) for key in in_order(self.groups))
 
     @property

@@ -81,7 +81,10 @@ def plan_split(graph: Graph, readers: Sequence[FileReader], workers: int | None)
 def _counts_rows(graph: Graph) -> bool:
     """Say whether some result depends on how many rows came before."""
     return any(
-        running.query.limit is not None or running.query.interval > 1 or running.offset is not None
+        running.query.limit is not None
+        or running.query.offset > 0
+        or running.query.interval > 1
+        or running.offset is not None
         for running in graph.queries.values()
     ) or any(node.counts_offsets for node in graph.nodes.values())
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from tailrace.model.scans import ScanRequest
 from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
-from tailrace.model.windows import WindowRange
 from tailrace.plan.steps import Query
 from tailrace.plan.terms import Term
 
@@ -71,13 +71,10 @@ class PushQuery(Struct, frozen=True):
 
 
 class PullQuery(Struct, frozen=True):
-    """A SELECT without EMIT: it reads stored rows. It has one scan, and no join or aggregate."""
+    """A SELECT without EMIT: it reads stored rows, and ends."""
 
     query: Query
-    # The keys to look up, if WHERE fixes every key column with = or IN. Each key has a value for
-    # each key column. The query's filter still runs on the rows that are found.
-    keys: tuple[tuple[object, ...], ...] | None = None
-    windows: WindowRange | None = None  # Only windows in this range can match WHERE.
+    requests: tuple[ScanRequest, ...]  # One for each scan, from left to right.
     loop: Callable[..., Any] | None = None  # The compiled query, if the engine has cached it.
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from tailrace.model.sources import Column
 from tailrace.plan.steps import (
     Aggregate,
+    Explode,
     Filter,
     Join,
     Project,
@@ -28,6 +29,11 @@ Producer = Callable[[str], Query | None]
 
 def result_columns(query: Query) -> list[Column]:
     return [Column(output.name, output.term.type) for output in query.outputs]
+
+
+def is_row_by_row(query: Query) -> bool:
+    """Say whether each row of a query's result comes from one record, as soon as that is read."""
+    return all(isinstance(step, Scan | Filter | Explode) for step in all_steps(query.root))
 
 
 def idle_timeouts_ms(query: Query) -> list[int]:

@@ -1,10 +1,20 @@
 """Builds scans and other simple plans directly, without SQL."""
 
 from tailrace.model.errors import Script, Span
-from tailrace.model.sources import Source
+from tailrace.model.sources import Format, Source
 from tailrace.model.types import BIGINT, INTEGER
 from tailrace.plan.steps import Output, Project, Query, Scan
 from tailrace.plan.terms import Slot
+
+# A SELECT without FROM reads this source. It has one row and no columns, and is in no catalog.
+ONE_ROW = Source(
+    name="(one row)",
+    is_table=False,
+    columns=(),
+    topic="",
+    key_format=Format("NONE"),
+    value_format=Format("NONE"),
+)
 
 
 def new_bounds() -> tuple[Slot, Slot]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from tailrace.model.sources import Source
 from tailrace.model.windows import Window, duration_text
+from tailrace.operators.base import FOREVER
 from tailrace.plan import steps
 from tailrace.plan.expressions.describe import describe
 from tailrace.plan.expressions.rewrite import replace
@@ -12,6 +13,7 @@ from tailrace.plan.terms import Slot, Term
 _JOIN_TITLES: dict[type[steps.Step], str] = {
     steps.StreamJoin: "Stream join",
     steps.LookupJoin: "Lookup join",
+    steps.HashJoin: "Hash join",
     steps.TableJoin: "Table join",
     steps.ForeignKeyJoin: "Foreign-key join",
 }
@@ -33,6 +35,7 @@ class _Explainer:
 
     def lines(self, query: steps.Query) -> Iterator[str]:
         limit = "" if query.limit is None else f", limit {query.limit}"
+        limit += f", offset {query.offset}" if query.offset else ""
         yield f"Output {'table' if query.root.is_table else 'stream'}{limit}"
         key = set(query.root.key)
         for output in query.outputs:
@@ -61,6 +64,10 @@ class _Explainer:
             case steps.Explode():
                 calls = (f"{c.slot.name}({self._list(c.arguments)})" for c in step.calls)
                 return [f"Explode {', '.join(calls)}"]
+            case steps.Distinct():
+                return [f"Distinct {self._list(step.terms)}"]
+            case steps.Sort():
+                return [self._sort(step)]
             case steps.Lag():
                 return [self._lag(step)]
             case steps.Aggregate():
@@ -69,6 +76,14 @@ class _Explainer:
                 return list(self._join(step))
         assert isinstance(step, steps.Scan), step
         return list(_scan(step.source))
+
+    def _sort(self, step: steps.Sort) -> str:
+        keys = (
+            self._text(key.term) + " DESC" * key.descending + " NULLS FIRST" * key.nulls_first
+            for key in step.by
+        )
+        kept = "" if step.limit is None else f", keeping {step.limit}"
+        return f"Sort by {', '.join(keys) or 'ROWTIME'}{kept}"
 
     def _lag(self, step: steps.Lag) -> str:
         partition = f" for each {self._list(step.partition)}" if step.partition else ""
@@ -79,7 +94,7 @@ class _Explainer:
 
     def _aggregate(self, step: steps.Aggregate) -> Iterator[str]:
         verb = "Roll up" if step.input.is_table and step.window else "Aggregate"
-        yield f"{verb} by {self._list(step.groups)}"
+        yield f"{verb} by {self._list(step.groups) or 'nothing'}"
         if step.window:
             yield f"window: {_window(step.window)}"
         yield f"emit: {'FINAL' if step.emit_final else 'CHANGES'}"
@@ -87,15 +102,19 @@ class _Explainer:
 
     def _join(self, step: steps.Join) -> Iterator[str]:
         condition = f"{self._text(step.left_on)} = {self._text(step.right_on)}"
+        if isinstance(step, steps.HashJoin):
+            more = (f" AND {self._text(a)} = {self._text(b)}" for a, b in step.also_on)
+            condition = self._text(step.condition) if step.condition else condition + "".join(more)
         yield f"{_JOIN_TITLES[type(step)]} ({step.kind}) on {condition}"
-        yield f"key: {self._list(step.key)}"
+        if step.key:
+            yield f"key: {self._list(step.key)}"
         if isinstance(step, steps.LookupJoin) and (versions := step.versions):
             time = self._text(versions.as_of) if versions.as_of else "ROWTIME, or else the oldest"
             kept = "good" if versions.keep_ms is None else duration_text(versions.keep_ms)
             yield f"version: as of {time}; kept for {kept}"
         if isinstance(step, steps.StreamJoin):
             before, after = duration_text(step.before_ms), duration_text(step.after_ms)
-            grace = "" if step.grace_ms is None else f", grace {duration_text(step.grace_ms)}"
+            grace = "" if step.grace_ms is None else f", grace {_length(step.grace_ms)}"
             yield f"within: {before} before, {after} after{grace}"
             if step.idle_timeout_ms is not None:
                 yield f"idle timeout: {duration_text(step.idle_timeout_ms)}"
@@ -123,6 +142,10 @@ def _scan(source: Source) -> Iterator[str]:
         yield f"deduplicate by: {', '.join(repeats.columns)} for {duration_text(repeats.for_ms)}"
 
 
+def _length(length_ms: int) -> str:
+    return "UNTIL THE END" if length_ms >= FOREVER else duration_text(length_ms)
+
+
 def _window(window: Window) -> str:
     lengths = {
         "GAP" if window.kind == "SESSION" else "SIZE": window.size_ms or None,
@@ -134,7 +157,7 @@ def _window(window: Window) -> str:
         "FILL EMPTY FOR": window.fill_for_ms,
         "OFFSET": window.offset_ms or None,
     }
-    options = [f"{name} {duration_text(ms)}" for name, ms in lengths.items() if ms is not None]
+    options = [f"{name} {_length(ms)}" for name, ms in lengths.items() if ms is not None]
     if window.timezone:
         options.append(f"TIMEZONE '{window.timezone}'")
     if window.time_per_key:

@@ -92,6 +92,27 @@ class Lag(Transform, frozen=True, kw_only=True):
     default: Term
 
 
+class Distinct(Transform, frozen=True, kw_only=True):
+    """Passes on only the first row for each combination of values of `terms`."""
+
+    terms: tuple[Term, ...]
+
+
+class SortKey(Struct, frozen=True):
+    """One item of ORDER BY."""
+
+    term: Term
+    descending: bool = False
+    nulls_first: bool = False
+
+
+class Sort(Transform, frozen=True, kw_only=True):
+    """Holds all rows until the input ends, and then passes on the first `limit`, in order."""
+
+    by: tuple[SortKey, ...] = ()  # With none, rows are sorted by their time.
+    limit: int | None = None
+
+
 class AggregateCall(Struct, frozen=True):
     """One call of an aggregate function. `slot` takes its result."""
 
@@ -176,6 +197,17 @@ class ForeignKeyJoin(Join, frozen=True, kw_only=True):
     """Joins any term of the left table with the right's primary key. It keeps the left's key."""
 
 
+class HashJoin(Join, frozen=True, kw_only=True):
+    """Joins any two inputs that end, as standard SQL does. It reads all of the right one first.
+
+    It has no key of its own. An inner or left join of two tables keeps the left's key and window,
+    though these may then repeat.
+    """
+
+    also_on: tuple[tuple[Term, Term], ...] = ()  # Further pairs of terms that must be equal.
+    condition: Term | None = None  # The whole of ON, if it has more than those equalities.
+
+
 class Output(Struct, frozen=True):
     """A column of a query's result. If it shows a key column, its term is a slot of `root.key`."""
 
@@ -190,6 +222,7 @@ class Query(Struct, frozen=True, kw_only=True):
     outputs: tuple[Output, ...]  # In a persistent query, these are the sink's columns, in order.
     span: Span
     limit: int | None = None
+    offset: int = 0  # How many rows are passed over before the first is shown.
     interval: int = 1  # PRINT ... INTERVAL shows only every nth row.
 
 
@@ -204,8 +237,13 @@ def terms_of(step: Step) -> tuple[Term, ...]:
     match step:
         case Filter():
             return (step.condition,)
-        case Project() | Rekey():
+        case Project() | Rekey() | Distinct():
             return step.terms
+        case Sort():
+            return tuple(key.term for key in step.by)
+        case HashJoin():
+            more = (term for pair in step.also_on for term in pair)
+            return step.left_on, step.right_on, *more, *filter(None, [step.condition])
         case Explode():
             return tuple(term for call in step.calls for term in call.arguments)
         case Lag():

@@ -3,16 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from itertools import count
+from threading import Lock
 from time import monotonic
 from typing import Any
 
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.engine.backend import Chunk
 from tailrace.engine.engine import Engine
-from tailrace.engine.pull import pull
 from tailrace.model.errors import DataError
 from tailrace.plan.actions import PullQuery
-from tailrace.plan.steps import Query, scans
+from tailrace.plan.steps import Query
 from tailrace.server.rows import tuple_collector
 from tailrace.server.service import Service
 
@@ -36,7 +36,7 @@ class Cursor(ABC):
 
     @abstractmethod
     def step(self) -> None:
-        """This takes the engine's lock."""
+        """Make some more rows. Call it in a thread."""
 
     def drain(self) -> list[Any]:
         rows = self._rows.copy()
@@ -45,24 +45,26 @@ class Cursor(ABC):
 
 
 class PullCursor(Cursor):
+    """A pull query. Its steps do not take the engine's lock."""
+
     def __init__(self, service: Service, engine: Engine, action: PullQuery) -> None:
         super().__init__(service, action.query)
         self.id = f"PULL_{next(_pull_numbers)}"
-        self._node = engine.graph.nodes[scans(action.query.root)[0].source.name]
-        self._chunks = pull(engine.backend, action, self.collector)
-        self._advance()  # For a lookup, this is all.
+        self.pull = engine.pull(action, self.collector, service.limits.query_seconds)
+        self.is_done = self.pull is None  # A lookup has been answered by now.
+        self._stepping = Lock()
 
     def step(self) -> None:
-        name = self._node.source.name
-        with self._service.db.engine.transaction() as engine:
-            if engine.graph.nodes.get(name) is self._node:
-                self._advance()
-                return
-        raise DataError(f"{name} was dropped or reloaded while it was being read.")
-
-    def _advance(self) -> None:
+        assert self.pull is not None
         deadline = monotonic() + _STEP_SECONDS
-        self.is_done = not any(monotonic() > deadline for _ in self._chunks)
+        with self._stepping:
+            self.is_done = not any(monotonic() > deadline for _ in self.pull.steps())
+
+    def close(self) -> None:
+        """Release the snapshot. A step may still be running, in another thread."""
+        assert self.pull is not None
+        with self._stepping:
+            self.pull.close()
 
 
 class PushCursor(Cursor):

@@ -10,8 +10,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from tailrace.engine.engine import Engine
+from tailrace.engine.pull import Pull
 from tailrace.engine.push import print_query, push_start_ms
-from tailrace.model.errors import AnalysisError, StorageError
+from tailrace.model.errors import AnalysisError, QueryStopped, StorageError
 from tailrace.plan.actions import PullQuery, PushQuery
 from tailrace.plan.steps import Output, scans
 from tailrace.server.bodies import read_json
@@ -79,7 +80,9 @@ class Answer:
         self._is_stopped = False
         self._error: Exception | None = None
         self._deadline: asyncio.Timeout | None = None
+        self._timer: asyncio.TimerHandle | None = None  # It stops a pull query at its time limit.
         self._push: PushCursor | None = None
+        self._pull: Pull | None = None  # Set for a pull query that is not a lookup.
         # ksqlDB's Python and Node clients take each chunk for one row.
         is_delimited_h2 = media_type == DELIMITED and request.scope["http_version"] == "2"
         self._splits = is_delimited_h2 or request.scope["path"] == "/query"
@@ -88,6 +91,8 @@ class Answer:
         with self._service.queries.hold(self._stop):
             try:
                 pieces = await self._service.transact(self._open)
+                if self._pull:
+                    pieces += await self._first_rows(self._pull)
                 count = self._push.passed_over if self._push else 0
                 headers = [(b"tailrace-passed-over", b"%d" % count)] if count else []
                 await wire.start(self._media_type, *headers)
@@ -103,7 +108,8 @@ class Answer:
             action = engine.lookups.find(self._script.text) or self._plan(engine)
             statement = self._script.statement
             if isinstance(action, PullQuery):
-                self._cursor = PullCursor(self._service, engine, action)
+                self._cursor = cursor = PullCursor(self._service, engine, action)
+                self._pull = cursor.pull
             else:
                 assert statement is not None
                 start_ms, wake = (
@@ -132,6 +138,19 @@ class Answer:
         partition = Output("ROWPARTITION", scans(printed.root)[0].partition)
         return PushQuery(replace(printed, outputs=(*printed.outputs, partition)))
 
+    async def _first_rows(self, pull: Pull) -> list[bytes]:
+        """Wait for a pull query's first rows, so that an earlier failure gets an error status."""
+        self._timer = self._loop.call_later(pull.timeout_seconds, self._stop, pull.overdue())
+        watcher, pieces = asyncio.create_task(self._stop_on_disconnect()), list[bytes]()
+        try:
+            while not (pieces or self._cursor.is_done or self._is_stopped):
+                pieces = await self._next()
+        finally:
+            watcher.cancel()
+        if self._is_stopped:
+            raise self._error or QueryStopped("The client has gone.")
+        return pieces
+
     async def _stream(self, wire: Wire, pieces: list[bytes]) -> None:
         watcher = asyncio.create_task(self._stop_on_disconnect())
         try:
@@ -158,8 +177,9 @@ class Answer:
                 async with asyncio.timeout(self._cursor.patience_seconds):
                     await self._woken.wait()
         self._woken.clear()
+        in_thread = self._service.in_scan_thread if self._pull else self._service.in_thread
         try:
-            return [] if self._is_stopped else await self._service.in_thread(self._step)
+            return [] if self._is_stopped else await in_thread(self._step)
         except Exception as error:
             if self._push and isinstance(error, StorageError):  # Its position is still good.
                 await asyncio.sleep(_DISK_RETRY_SECONDS)
@@ -195,10 +215,16 @@ class Answer:
         if not self._is_stopped:
             self._is_stopped, self._error = True, error
             self._woken.set()
+            if self._pull:
+                self._pull.cancel("The query was stopped.")
             if self._deadline is not None:
                 self._deadline.reschedule(self._loop.time() + _LAST_WRITE_SECONDS)
 
     async def _close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if self._pull and isinstance(self._cursor, PullCursor):
+            await self._service.in_scan_thread(self._cursor.close)
         while self._push is not None:
             try:
                 await self._service.transact(self._push.close)

@@ -12,6 +12,7 @@ from starlette.responses import Response
 from tailrace.formats.json_values import to_json
 from tailrace.model.errors import (
     DataError,
+    QueryStopped,
     RowsNotStored,
     SqlError,
     StorageError,
@@ -82,7 +83,7 @@ def _explained(error: Exception) -> TailraceError:
 def _code(error: TailraceError) -> int:
     if isinstance(error, Refusal):
         return error.code
-    if isinstance(error, SqlError | UsageError):
+    if isinstance(error, SqlError | UsageError | QueryStopped):
         return BAD_STATEMENT
     if isinstance(error, RowsNotStored) and error.failure is None:
         return BAD_STATEMENT

@@ -27,6 +27,7 @@ T = TypeVar("T")
 Stop = Callable[[Refusal], None]
 
 _THREADS = 4
+_SCAN_THREADS = 2
 _MOST_PAGES = 500
 _UPKEEP_SECONDS = 1
 _CREATE_LOG = f"""CREATE STREAM IF NOT EXISTS {PROCESSING_LOG} (
@@ -53,6 +54,8 @@ class Service:
         # The data folder does Kafka's job, so it is reported under the name that ksqlDB uses.
         db.health.watch("kafka", db.engine.backend.fault)
         self._threads = ThreadPoolExecutor(_THREADS, "request")
+        # Scans have threads of their own, so that no insert or lookup waits behind them.
+        self._scan_threads = ThreadPoolExecutor(_SCAN_THREADS, "scan")
         with self.db.engine.transaction() as engine:
             for statement in engine.parse(Script("<server>", _CREATE_LOG)):
                 engine.execute(statement)
@@ -60,6 +63,9 @@ class Service:
 
     def in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+    def in_scan_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self._scan_threads, work)
 
     def transact(self, work: Callable[[Engine], T]) -> asyncio.Future[T]:
         """Do some work in a thread, as one transaction. The result comes after the commit."""
@@ -109,6 +115,7 @@ class Service:
         self.pages.close()
 
     def close(self) -> None:
+        self._scan_threads.shutdown(cancel_futures=True)
         self._threads.shutdown(cancel_futures=True)
 
 

@@ -19,6 +19,7 @@ class Limits(Struct, frozen=True):
     bulk_bytes: int = 1024 * MIB
     queries: int = 100  # Open at once.
     uploads: int = 100
+    query_seconds: int = 60  # From the start of a pull query until its client has the last row.
 
 
 class Settings(Struct, frozen=True, kw_only=True):

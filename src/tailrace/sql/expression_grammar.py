@@ -37,7 +37,7 @@ _LEVELS = {
     **dict.fromkeys("*/%", _PRODUCT),
 }
 # Their first words can be names, so a missing expression would otherwise be reported late.
-_CLAUSES = ("GROUP BY", "PARTITION BY", "EMIT CHANGES", "EMIT FINAL")
+_CLAUSES = ("GROUP BY", "PARTITION BY", "ORDER BY", "EMIT CHANGES", "EMIT FINAL")
 # Before one of these, NOT or CASE was meant as a name.
 _AFTER_COLUMN = (",", ")", "AS", "FROM", "=")
 _TYPED_LITERALS = ("TIMESTAMP", "DATE", "TIME", "DECIMAL")

@@ -4,10 +4,12 @@ Runs of one precedence level are flat (`Logical`, `Arithmetic`), so the tree is 
 the text is nested, and the parser limits that.
 """
 
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from tailrace.model.errors import Span
 
@@ -153,3 +155,13 @@ class FunctionCall(Expression, frozen=True):
     arguments: tuple[Expression, ...]
     filter: Expression | None = None
     over: tuple[Expression, ...] | None = None  # OVER (PARTITION BY ...); empty for OVER ().
+
+
+def nodes_in(parts: tuple[object, ...]) -> Iterator[Node]:
+    """Yield the nodes among some parts of a statement, and all nodes inside those."""
+    for part in parts:
+        if isinstance(part, tuple):
+            yield from nodes_in(part)
+        elif isinstance(part, Node):
+            yield part
+            yield from () if isinstance(part, Parameter) else nodes_in(astuple(part))

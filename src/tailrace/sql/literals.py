@@ -46,14 +46,15 @@ def count(cursor: Cursor, what: str) -> int:
     return _integer("", token.text, cursor.since(token))
 
 
-def limit(cursor: Cursor) -> int | None:
-    if not cursor.accept("LIMIT"):
+def limit(cursor: Cursor, clause: str = "LIMIT") -> int | None:
+    """Read LIMIT, or another clause that has a number of rows, if it comes next."""
+    if not cursor.accept(clause):
         return None
     if cursor.token.key != "?":
         return count(cursor, "a number of rows")
     given = parameter(cursor)
     if type(given.value) is not int or not 0 <= given.value <= _HIGHEST:
-        cause = "The parameter for LIMIT is not a number of rows."
+        cause = f"The parameter for {clause} is not a number of rows."
         raise ParseError(cause, span=given.span, fix=f"Pass an int from 0 to {_HIGHEST}.")
     return given.value
 

@@ -15,9 +15,15 @@ MAX_JOINED_SOURCES = 32
 
 _JoinKind = Literal["INNER", "LEFT", "RIGHT", "FULL"]
 _JOIN_KINDS: tuple[_JoinKind, ...] = ("INNER", "LEFT", "RIGHT", "FULL")
-_CLAUSE_ORDER = ("JOIN", "WINDOW", "WHERE", "GROUP BY", "PARTITION BY", "HAVING", "EMIT", "LIMIT")
+_CLAUSE_ORDER = (
+    *("JOIN", "WINDOW", "WHERE", "GROUP BY", "PARTITION BY", "HAVING"),
+    *("ORDER BY", "EMIT", "LIMIT", "OFFSET"),
+)
 _CLAUSE_WORDS = frozenset(clause.split()[0] for clause in _CLAUSE_ORDER)
 _AFTER_RELATION = _CLAUSE_WORDS | {*_JOIN_KINDS, "OUTER", "WITHIN", "ON", ";"}
+# These open a clause only before BY or a number. Anywhere else they can be an alias.
+_ALSO_ALIASES = ("ORDER", "OFFSET")
+_WITHOUT_FROM = (";", "WHERE", "ORDER BY", "LIMIT", "OFFSET")
 _MISTAKEN_FOR_ALIASES = (*_CLAUSE_ORDER, "WITHIN", "CREATE", "INSERT", "DROP", "ASSERT")
 
 
@@ -26,19 +32,26 @@ def select(cursor: Cursor) -> tree.Select:
     if refusal := cursor.refusal(QUERIES):
         raise refusal
     cursor.expect("SELECT")
+    distinct = cursor.at("DISTINCT") and cursor.peek(1).key not in (",", "AS", "FROM")
+    if distinct:
+        cursor.advance()
     items = cursor.separated(_item)
-    cursor.expect("FROM")
+    if has_from := not any(map(cursor.at, _WITHOUT_FROM)):
+        cursor.expect("FROM")
     query = tree.Select(
         items,
-        _first_relation(cursor),
+        _first_relation(cursor) if has_from else None,
         _joins(cursor),
         window=window_clause(cursor),
         where=expression(cursor) if cursor.accept("WHERE") else None,
         group_by=_keys(cursor) if cursor.begin("GROUP BY") else (),
         partition_by=_keys(cursor) if cursor.begin("PARTITION BY") else (),
         having=expression(cursor) if cursor.accept("HAVING") else None,
+        distinct=distinct,
+        order_by=cursor.separated(_sort_item) if cursor.begin("ORDER BY") else (),
         emit=_emit(cursor),
         limit=limit(cursor),
+        offset=limit(cursor, "OFFSET"),
         span=cursor.since(first),
     )
     if cursor.token.key in _CLAUSE_WORDS:
@@ -63,6 +76,13 @@ def _item(cursor: Cursor) -> tree.SelectExpression | tree.SelectAll | tree.Selec
     implicit = cursor.token.is_name and cursor.peek(1).key in (",", "FROM", ";")
     alias = cursor.name("an alias") if implicit or cursor.accept("AS") else None
     return tree.SelectExpression(value, alias, span=cursor.since(first))
+
+
+def _sort_item(cursor: Cursor) -> tree.SortItem:
+    first, value = cursor.token, expression(cursor)
+    descending = not cursor.accept("ASC") and cursor.accept("DESC")
+    nulls_first = cursor.accept("NULLS") and cursor.choose(("FIRST", "LAST")) == "FIRST"
+    return tree.SortItem(value, descending, nulls_first, span=cursor.since(first))
 
 
 def _first_relation(cursor: Cursor) -> tree.Relation:
@@ -96,7 +116,8 @@ def _as_of(cursor: Cursor) -> Expression | None:
 
 
 def _alias(cursor: Cursor) -> Name | None:
-    if cursor.accept("AS"):
+    is_alias = cursor.token.key in _ALSO_ALIASES and cursor.peek(1).key in _AFTER_RELATION
+    if is_alias or cursor.accept("AS"):
         return cursor.name("an alias")
     if not cursor.token.is_name or cursor.token.key in _AFTER_RELATION or cursor.refusal(CLAUSES):
         return None

@@ -61,13 +61,21 @@ class WindowClause(Node, frozen=True):
     window: Window
 
 
+class SortItem(Node, frozen=True):
+    """One item of ORDER BY."""
+
+    expression: Expression
+    descending: bool = False
+    nulls_first: bool = False
+
+
 class Statement(Node, frozen=True):
     pass
 
 
 class Select(Statement, frozen=True):
     items: tuple[SelectExpression | SelectAll | SelectFields, ...]
-    relation: Relation
+    relation: Relation | None  # None if there is no FROM.
     joins: tuple[Join, ...] = ()
     window: WindowClause | None = None
     where: Expression | None = None
@@ -76,6 +84,9 @@ class Select(Statement, frozen=True):
     having: Expression | None = None
     emit: Literal["CHANGES", "FINAL"] | None = None
     limit: int | None = None
+    distinct: bool = False
+    order_by: tuple[SortItem, ...] = ()
+    offset: int | None = None
 
 
 class Create(Statement, frozen=True):

@@ -14,7 +14,7 @@ _SCHEMA = ("ASSERT SCHEMA", "Check columns with ASSERT STREAM, or ask the Schema
 _VIEW = ("CREATE VIEW", "Use CREATE STREAM or CREATE TABLE ... AS SELECT.")
 
 CLAUSES: Refusals = {
-    "ORDER BY": ("ORDER BY", "Sort the output afterwards, or keep the largest values with TOPK."),
+    "ORDER BY": ("ORDER BY in this place", "It sorts a result, and stands just before LIMIT."),
     "( SELECT": _SUBQUERY,
     "UNION ALL": _UNION,
     "UNION DISTINCT": _UNION,
@@ -34,7 +34,6 @@ CLAUSES: Refusals = {
 }
 
 QUERIES: Refusals = {
-    "SELECT DISTINCT": ("SELECT DISTINCT", "Use GROUP BY, or the DEDUPLICATE_BY property."),
     "WITH": ("WITH (a common table expression)", _SUBQUERY[1]),
     "( SELECT": ("A query in parentheses", "Remove the parentheses."),
 }

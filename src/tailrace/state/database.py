@@ -52,8 +52,8 @@ CREATE TABLE entries (
 class Database(SqliteFile):
     """The open `tailrace.db` of a data folder."""
 
-    def __init__(self, folder: str) -> None:
-        super().__init__(folder, _FORMAT)
+    def __init__(self, folder: str, *, read_only: bool = False) -> None:
+        super().__init__(folder, _FORMAT, read_only=read_only)
 
     def commit(self) -> None:
         self.sql.commit()

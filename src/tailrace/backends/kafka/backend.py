@@ -7,13 +7,14 @@ Inserted rows go straight to their topic, and each query's worker commits its ow
 import os
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from secrets import token_hex
 
 from tailrace.backends.kafka.catalog import SharedCatalog
 from tailrace.backends.kafka.inserts import Inserts
-from tailrace.backends.kafka.readers import PullReader, PushReader
+from tailrace.backends.kafka.pulls import PullReader
+from tailrace.backends.kafka.readers import PushReader
 from tailrace.backends.kafka.stages import waiting_for_children
 from tailrace.backends.kafka.task_manager import TaskManager
 from tailrace.backends.kafka.worker_context import WorkerContext
@@ -23,14 +24,14 @@ from tailrace.connectors.kafka.topics import places_of
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.processing_log import PROCESSING_LOG, ProcessingLog, skip_records
-from tailrace.engine.backend import Metadata, Usage
+from tailrace.engine.backend import Metadata, Snapshot, Usage
 from tailrace.engine.clock import Reminder, clock_of
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import DataError, UsageError
 from tailrace.model.memory import MemoryBudget
 from tailrace.model.records import Record, Skip
+from tailrace.model.scans import ScanRequest
 from tailrace.model.sources import Source
-from tailrace.plan.actions import PullQuery
 from tailrace.plan.catalog import Catalog
 from tailrace.state.backend import StateBackend
 from tailrace.state.database import Database
@@ -150,8 +151,11 @@ class KafkaBackend:
         waiting, dataflow = RunningQuery(running.id, query, running.sink), self.dataflow
         return PushReader(self.broker, waiting, start_ms, Dataflow(dataflow.clock, log=log))
 
-    def records(self, action: PullQuery) -> Iterator[Record]:
-        return self._pulls.records(action)
+    def look_up(self, request: ScanRequest) -> Iterator[Record] | None:
+        return self._pulls.look_up(request)
+
+    def snapshot(self, requests: Sequence[ScanRequest]) -> Snapshot:
+        return self._pulls.snapshot(requests)
 
     def stored_count(self, source: Source) -> int:
         """Offsets also count the markers of transactions."""

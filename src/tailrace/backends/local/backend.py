@@ -4,18 +4,20 @@ If a transaction fails for any reason but wrong SQL, it is rolled back, and ever
 read again from the last commit. So the two never disagree.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 
 from tailrace.backends.local.catalog import StoredCatalog
 from tailrace.backends.local.isolation import Isolation
 from tailrace.backends.local.output_offsets import StoredOutputOffsets
 from tailrace.backends.local.readers import LogReaders
 from tailrace.backends.local.retention import apply_retention
+from tailrace.backends.local.snapshots import take_snapshot
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.processing_log import PROCESSING_LOG, ProcessingLog, skip_records
-from tailrace.engine.backend import Metadata, TopicReader, Usage
+from tailrace.engine.backend import Metadata, Snapshot, TopicReader, Usage
 from tailrace.engine.clock import clock_of
 from tailrace.engine.tables import stored_records
 from tailrace.functions.registry import Functions
@@ -23,13 +25,13 @@ from tailrace.model.errors import SqlError, StorageError, UsageError
 from tailrace.model.memory import MemoryBudget
 from tailrace.model.positions import FINISHES, TICKS, Segment
 from tailrace.model.records import Record, Skip
+from tailrace.model.scans import ScanRequest
 from tailrace.model.sources import Source
-from tailrace.plan.actions import PullQuery
 from tailrace.plan.catalog import Catalog
-from tailrace.plan.steps import scans
 from tailrace.state.database import Database
 
 _RETENTION_EVERY_MS = 1000
+_MAX_LOOKUP_READS = 256  # Keys times windows. A query that needs more gets a snapshot.
 
 
 class LocalBackend:
@@ -127,13 +129,17 @@ class LocalBackend:
         self.commit()  # The reader outlives a rollback, so its offset must not be undone by one.
         return self._readers.open(running, start_ms, log)
 
-    def records(self, action: PullQuery) -> Iterator[Record]:
-        source, store = scans(action.query.root)[0].source, self.catalog_store
-        if source.is_table:
-            node = self.dataflow.graph.nodes[source.name]
-            return stored_records(node, action.keys, action.windows)
-        blocks = store.logs.blocks(store.log_of(source.name).id, through_id=store.last_block)
-        return (each for block in blocks for each in block.read(source).records if not each.deleted)
+    def look_up(self, request: ScanRequest) -> Iterator[Record] | None:
+        node = self.dataflow.graph.nodes[request.source.name]
+        if node.source.window and node.table:
+            most_windows = _MAX_LOOKUP_READS // max(len(request.keys or ()), 1)
+            if list(islice(node.table.maps(request.windows), most_windows, most_windows + 1)):
+                return None
+        return stored_records(node, request.keys, request.windows)
+
+    def snapshot(self, requests: Sequence[ScanRequest]) -> Snapshot:
+        self.commit()
+        return take_snapshot(self.database.folder, self.catalog_store, self.dataflow, requests)
 
     def stored_count(self, source: Source) -> int:
         return self.catalog_store.log_of(source.name).count

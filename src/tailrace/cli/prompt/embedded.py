@@ -10,7 +10,6 @@ from tailrace.cli.reports import remark, show_skip
 from tailrace.dataflow.dict_rows import dict_collector
 from tailrace.engine.engine import Engine
 from tailrace.engine.listings import answer
-from tailrace.engine.pull import pull
 from tailrace.engine.push import about_passed_over, push_start_ms
 from tailrace.engine.scripts.runner import run_scripts
 from tailrace.formats.frames import Row, Rows
@@ -61,15 +60,21 @@ class Embedded:
     def execute(self, script: Script, view: View) -> None:
         self._skips = 0
         (statement,) = self._engine.parse(script, (), self._variables)
+        pull = None
         with self._shielded(), self._engine.transaction(statement) as engine:
             outcome = engine.execute(statement)
             if isinstance(outcome, PullQuery):
-                self._pull(engine, outcome, view)
+                view.begin(result_columns(outcome.query))
+                pull = engine.pull(outcome, dict_collector(outcome.query, view.rows))
             elif isinstance(outcome, PushQuery | Print):
                 self._push(engine, statement, view)
             elif not isinstance(outcome, str):
                 _list(answer(engine, outcome), view)
-        if isinstance(outcome, str):
+        if pull:
+            pull.run()  # It changes nothing, so Ctrl-C may end it anywhere.
+        if isinstance(outcome, PullQuery):
+            view.end()
+        elif isinstance(outcome, str):
             view.say(outcome)  # Only now has it been committed.
         if self._skips > _SKIPS_SHOWN:
             remark(f"{self._skips - _SKIPS_SHOWN:,} more records were logged like these.")
@@ -79,14 +84,6 @@ class Embedded:
 
     def close(self) -> None:
         self._db.close()
-
-    def _pull(self, engine: Engine, action: PullQuery, view: View) -> None:
-        steps = pull(engine.backend, action, dict_collector(action.query, view.rows))
-        view.begin(result_columns(action.query))
-        for _ in steps:
-            if self._is_interrupted:
-                return
-        view.end()
 
     def _push(self, engine: Engine, statement: Statement, view: View) -> None:
         def deliver(rows: list[Row]) -> None:

@@ -13,7 +13,7 @@ from tailrace.engine.scripts.runner import LastQuery
 from tailrace.model.errors import AnalysisError, UsageError, suggest
 from tailrace.model.sources import Source
 from tailrace.plan.actions import PullQuery
-from tailrace.plan.builders import select_all
+from tailrace.plan.builders import ONE_ROW, select_all
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.steps import Query, scans
 
@@ -37,7 +37,7 @@ def output_of(catalog: Catalog, binding: str, last: LastQuery) -> tuple[Query | 
         raise UsageError(f"The script has no query to write to {shown(location)}.")
     query = what.query if isinstance(what, PullQuery) else what
     for scan in scans(query.root):
-        if scan.source.name not in catalog.sources:
+        if scan.source.name not in catalog.sources and scan.source is not ONE_ROW:
             cause = f"{scan.source.name} is dropped before this query runs."
             raise AnalysisError(cause, span=query.span)
     return what, location

@@ -5,10 +5,9 @@ from contextlib import ExitStack
 
 from tailrace.connectors.protocols import Sink
 from tailrace.dataflow.graph import Collector
-from tailrace.engine.driver.pulls import prepare_pulls
+from tailrace.engine.driver.pulls import Recordings, prepare_pulls
 from tailrace.engine.driver.writers import SinkWriter
 from tailrace.engine.engine import Engine
-from tailrace.engine.pull import pull
 from tailrace.model.errors import UsageError
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.steps import Query
@@ -23,6 +22,7 @@ class Outputs:
         self.direct: list[tuple[Collector, Sink]] = []
         self.pulls: list[tuple[PullQuery, Collector]] = []  # They are run at the end.
         self._engine, self._offsets = engine, engine.backend.output_offsets
+        self._recordings: Recordings | None = None
         for what, sink in sinks:
             if self._offsets and not isinstance(what, PullQuery):
                 self.writers.append(SinkWriter(engine, self._offsets, what, sink))
@@ -31,7 +31,8 @@ class Outputs:
         if len({each.sink.key for each in self.writers}) < len(self.writers):
             raise UsageError("The same --output is given twice.")
         if not self._offsets:
-            self.pulls = prepare_pulls(engine, self.pulls)
+            self._recordings = Recordings(engine)
+            self.pulls = prepare_pulls(engine, self.pulls, self._recordings)
         self._collectors = [each for each, _ in self.direct] + [w.collector for w in self.writers]
 
     @property
@@ -62,8 +63,10 @@ class Outputs:
             sink.connect()
         for action, collector in self.pulls if answers else ():
             with self._engine.transaction() as engine:
-                for _ in pull(engine.backend, action, collector):
-                    pass
+                snapshot = self._recordings.snapshot if self._recordings else None
+                pull = engine.pull(action, collector, snapshot=snapshot)
+            if pull:
+                pull.run()
         with ExitStack() as stack:
             for _, sink in reversed(self.direct):
                 stack.callback(sink.close)

@@ -4,38 +4,98 @@ A table whose updates nothing reads, only its final rows, is computed as if it s
 That is several times faster.
 """
 
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
 from tailrace.dataflow.graph import Collector, Graph, RunningQuery, TopicNode
+from tailrace.engine.backend import Snapshot
 from tailrace.engine.engine import Engine
 from tailrace.engine.tables import keep_table
+from tailrace.model.records import Record
+from tailrace.model.scans import ScanRequest
 from tailrace.plan.actions import PullQuery
-from tailrace.plan.steps import Aggregate, Filter, Step, inputs, scans
+from tailrace.plan.analysis import is_row_by_row
+from tailrace.plan.builders import ONE_ROW, scan_of, select_all
+from tailrace.plan.steps import Aggregate, Filter, Output, Step, inputs, scans
+from tailrace.plan.terms import Value
 
 Pull = tuple[PullQuery, Collector]
 
 
-def prepare_pulls(engine: Engine, pulls: list[Pull]) -> list[Pull]:
-    """Return the pull queries that have to wait for the end, and have their tables kept.
+class Recordings:
+    """The records of streams, and the versions of tables, which memory does not otherwise keep."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._batches: dict[int, list[list[Record]]] = {}  # By the `id()` of a request.
+
+    def record(self, request: ScanRequest) -> None:
+        scan = scan_of(request.source)
+        width = len(scan.columns)
+        read = range(width) if request.columns is None else request.columns
+        outputs = [
+            Output(slot.name, slot if place in read else Value(slot.type, None))
+            for place, slot in enumerate(scan.columns)
+        ]
+        outputs += (Output(slot.name, slot) for slot in scan.bounds or ())
+
+        def record(time_ms: int, *values: Any, deleted: bool = False) -> Record:
+            return Record(values[:width], time_ms, values[width:] or None, deleted)
+
+        query = replace(select_all(request.source), root=scan, outputs=tuple(outputs))
+        batches = self._batches[id(request)] = []
+        collector = Collector(query, record, partial(record, deleted=True), batches.append)
+        collector.is_timed = True
+        self._engine.transients.subscribe(query, collector, None)
+
+    def snapshot(self, requests: Sequence[ScanRequest]) -> Snapshot:
+        tables = iter(self._engine.backend.snapshot([r for r in requests if not r.reads_log]).scans)
+        return Snapshot([self._batches[id(r)] if r.reads_log else next(tables) for r in requests])
+
+
+def prepare_pulls(engine: Engine, pulls: list[Pull], recordings: Recordings) -> list[Pull]:
+    """Return the pull queries that have to wait for the end, and have what they read kept.
 
     The others read rows as they come, because each of those rows comes just once.
     """
-    graph, waiting = engine.graph, []
-    readers = [engine.transients.subscribe(each.query, to, None).running for each, to in pulls]
+    graph, transients = engine.graph, engine.transients
+    requests = [request for action, _ in pulls for request in action.requests]
+    for request in requests:
+        if request.wants_versions:
+            recordings.record(request)
     if graph.bounded:
-        _coalesce(graph, readers)
-    for running, (action, collector) in zip(readers, pulls, strict=True):
-        scan = scans(action.query.root)[0]
-        expires = scan.source.window is not None and scan.source.window.retention_ms is not None
-        if scan.is_table and (expires or not graph.bounded or not graph.is_settled(scan)):
-            engine.transients.stop(running.id)
-            keep_table(graph.nodes[scan.source.name], bounded=graph.bounded)
-            waiting.append((action, collector))
+        _coalesce(graph)
+    waiting = []
+    for action, collector in pulls:
+        if _reads_as_rows_come(graph, action):
+            transients.subscribe(action.query, collector, None)
+            continue
+        waiting.append((action, collector))
+        for request in action.requests:
+            if not request.reads_log:
+                keep_table(graph.nodes[request.source.name], bounded=graph.bounded)
+            elif not (request.wants_versions or request.source is ONE_ROW):
+                recordings.record(request)
     engine.dataflow.changed()
     return waiting
 
 
-def _coalesce(graph: Graph, pulls: list[RunningQuery]) -> None:
-    """`pulls` stand for pull queries, which want only the state at the end."""
-    wants_last = set(pulls)
+def _reads_as_rows_come(graph: Graph, action: PullQuery) -> bool:
+    scan, *joined = scans(action.query.root)
+    if joined or scan.source is ONE_ROW:
+        return False
+    if not scan.is_table:  # Live input is stopped, not finished, so held rows would never leave.
+        return graph.bounded or is_row_by_row(action.query)
+    expires = scan.source.window is not None and scan.source.window.retention_ms is not None
+    return graph.bounded and not expires and graph.is_settled(scan)
+
+
+def _coalesce(graph: Graph) -> None:
+    """Call it before the pull queries are in the graph: they want only the state at the end."""
+    wants_last: set[RunningQuery] = set()
     for running in reversed(graph.upstream_first()):
         sink, step = running.sink, _below_filters(running.query.root)
         if isinstance(sink, TopicNode) and sink.source.is_table:

@@ -15,8 +15,8 @@ from tailrace.plan.expressions.rewrite import replace
 from tailrace.plan.queries.keys import NewKey
 from tailrace.plan.queries.relations import WINDOW_BOUNDS
 from tailrace.plan.queries.scopes import Rows, RowScope
-from tailrace.plan.queries.window_rules import check_window, window_over
-from tailrace.plan.steps import Aggregate, AggregateCall, Filter, Step
+from tailrace.plan.queries.window_rules import check_window, until_the_end, window_over
+from tailrace.plan.steps import Aggregate, AggregateCall, Filter, Rekey, Sort, Step
 from tailrace.plan.terms import Slot, Term, Value, free_slots
 from tailrace.sql.expressions import ColumnName, FunctionCall
 from tailrace.sql.statements import Select
@@ -34,8 +34,13 @@ class Grouping(RowScope):
         super().__init__(rows, "a query with GROUP BY, outside an aggregate", lag=False)
         self._select = select
         self._table = rows.relations.sides[0] if rows.step.is_table else None
+        self._is_pull = rows.context.is_pull
+        if self._is_pull and self._table and select.window is None:
+            self._table = None  # Its rows are read once, as a stream's are, so none is retracted.
         self._check_window()
         self._window = window_over(select.window.window, rows.step) if select.window else None
+        if self._window and self._is_pull:
+            self._window = until_the_end(self._window)
         self._bounds = new_bounds() if self._window else None
         self._calls: dict[Hashable, AggregateCall] = {}
         self.key = NewKey(select.group_by, rows.binder("GROUP BY"), "GROUP BY")
@@ -71,7 +76,13 @@ class Grouping(RowScope):
     def finish(self) -> Step:
         """Return the aggregate and its HAVING. Call it once the SELECT list is bound."""
         condition = self._having()
-        if not self._calls:
+        rows = self.rows.step
+        if rows.is_table and not self._table:
+            rows = Rekey(is_table=False, key=(), input=rows, terms=())
+        needs_order = any(call.function.history for call in self._calls.values())
+        if self._is_pull and needs_order and not rows.is_table:
+            rows = Sort(is_table=False, key=rows.key, bounds=rows.bounds, input=rows)
+        if not (self._calls or self._is_pull):
             raise AnalysisError(
                 "GROUP BY needs an aggregate in SELECT or HAVING.",
                 span=self._select.group_by[0].span,
@@ -81,11 +92,11 @@ class Grouping(RowScope):
             is_table=True,
             key=self.key.slots,
             bounds=self._bounds,
-            input=self.rows.step,
+            input=rows,
             groups=self.key.terms,
             calls=tuple(self._calls.values()),
             window=self._window,
-            emit_final=self._select.emit == "FINAL",
+            emit_final=self._is_pull or self._select.emit == "FINAL",
         )
         if condition is None:
             return step
@@ -108,7 +119,7 @@ class Grouping(RowScope):
         if (having := self._select.having) is None:
             return None
         condition = self.rows.context.binder(self).condition(having, "HAVING")
-        if set(self._bounds or ()).intersection(free_slots(condition)):
+        if not self._is_pull and set(self._bounds or ()).intersection(free_slots(condition)):
             raise AnalysisError(
                 "HAVING cannot read WINDOWSTART or WINDOWEND.",
                 span=having.span,
@@ -158,11 +169,12 @@ class Grouping(RowScope):
     def _check_window(self) -> None:
         select = self._select
         if select.window is not None:
-            check_window(select.window, self._table, emit_final=select.emit == "FINAL")
+            is_final = self._is_pull or select.emit == "FINAL"
+            check_window(select.window, self._table, emit_final=is_final)
         elif self._table and self._table.window:
             raise AnalysisError(
                 f"{self._table.name} is a windowed table, so aggregating it needs a WINDOW.",
-                span=select.relation.span,
+                span=self._table.span,
                 fix="Add a TUMBLING or HOPPING window that holds whole windows of the table.",
             )
 

@@ -7,13 +7,23 @@ from msgspec.structs import replace
 
 from tailrace.model.errors import AnalysisError
 from tailrace.model.widening import common_type
+from tailrace.operators.base import FOREVER
 from tailrace.plan.builders import new_bounds
 from tailrace.plan.expressions.binder import Binder
+from tailrace.plan.queries.hash_joins import plan_hash_join
 from tailrace.plan.queries.join_rules import check_join, check_partitions
 from tailrace.plan.queries.names import unused_name
 from tailrace.plan.queries.relations import Relations, Side
 from tailrace.plan.queries.versions import plan_versions
-from tailrace.plan.steps import ForeignKeyJoin, LookupJoin, Step, StreamJoin, TableJoin, Versions
+from tailrace.plan.steps import (
+    ForeignKeyJoin,
+    HashJoin,
+    LookupJoin,
+    Step,
+    StreamJoin,
+    TableJoin,
+    Versions,
+)
 from tailrace.plan.terms import Slot, Term, free_slots
 from tailrace.sql.expressions import Comparison, Expression, Logical
 from tailrace.sql.statements import Join
@@ -41,13 +51,35 @@ class Joined(Struct, frozen=True):
         return term in self.equated or term in self.merged
 
 
-def plan_joins(joins: tuple[Join, ...], relations: Relations, binder: Binder) -> Joined:
+def plan_joins(
+    joins: tuple[Join, ...], relations: Relations, binder: Binder, *, is_pull: bool
+) -> Joined:
     joined = _unjoined(relations.sides[0].step)
     for place, join in enumerate(joins, start=1):
+        if is_pull and not _goes_by_time(join, joined.step, place, relations, binder):
+            joined = Joined(plan_hash_join(join, joined.step, place, relations, binder))
+            continue
+        if is_pull and join.within:  # No row is late, and an unmatched one waits for the end.
+            within = replace(join.within, grace_ms=FOREVER, idle_timeout_ms=None)
+            join = replace(join, within=within)
         joined = _add_join(joined, join, place, relations, binder)
-    if joins and not joined.key_columns and not isinstance(joined.step, ForeignKeyJoin):
+        if not (is_pull or isinstance(joined.step, ForeignKeyJoin)):
+            check_partitions(relations.sides[:place], relations.sides[place])
+    if joins and not joined.key_columns and not isinstance(joined.step, ForeignKeyJoin | HashJoin):
         relations.synthetic_key = joined.step.key[0]
     return joined
+
+
+def _goes_by_time(join: Join, left: Step, place: int, relations: Relations, binder: Binder) -> bool:
+    """Say whether a join has WITHIN, or finds the version of a table's row at a record's time."""
+    side = relations.sides[place]
+    if join.within or join.relation.as_of:
+        return True
+    if side.window or not plan_versions(join, left, side, relations, binder):
+        return False
+    plain = plan_hash_join(join, left, place, relations, binder)
+    on = (plain.right_on, *(term for _, term in plain.also_on))
+    return any(side.step.key == tuple(free_slots(term)) for term in on)
 
 
 def _unjoined(step: Step) -> Joined:
@@ -81,7 +113,6 @@ def _add_join(left: Joined, join: Join, place: int, relations: Relations, binder
     }
     if left.step.is_table and not on_left_key:
         return _unjoined(ForeignKeyJoin(key=left.step.key, **shared))
-    check_partitions(relations.sides[:place], side)
     name = unused_name("ROWKEY", lambda name: bool(relations.having(name)))
     step = _keyed_join(join, Slot(type_, name), left.step, shared, versions)
     before = left if on_left_key else Joined(left.step, (left_term,), (left_term,))

@@ -1,6 +1,6 @@
 """The sources after FROM and JOIN, and which column a name stands for among them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.types import StructType
@@ -62,12 +62,13 @@ class Relations:
 
     __slots__ = ("_aliases", "_owners", "sides", "synthetic_key")
 
-    def __init__(self, select: Select, side_of: Callable[[Relation], Side]) -> None:
+    def __init__(self, select: Select, sides: Iterable[Side], *, may_repeat: bool) -> None:
+        """With `may_repeat`, a source can be joined with itself."""
         self.sides: list[Side] = []
         # The key of a join that no column of its sources stands for.
         self.synthetic_key: Slot | None = None
-        for relation in (select.relation, *(join.relation for join in select.joins)):
-            self._check_new(side := side_of(relation))
+        for side in sides:
+            self._check_new(side, may_repeat)
             self.sides.append(side)
         self._owners = {slot: side for side in self.sides for slot in side.slots.values()}
         self._aliases = {
@@ -124,9 +125,9 @@ class Relations:
                 return f"A field of a STRUCT is read with an arrow: {name}->field."
         return suggest_name(name, [side.alias for side in self.sides], "sources")
 
-    def _check_new(self, new: Side) -> None:
+    def _check_new(self, new: Side, may_repeat: bool) -> None:
         for side in self.sides:
-            if side.name == new.name:
+            if side.name == new.name and not may_repeat:
                 name, kind = side.name, side.kind
                 raise AnalysisError(
                     f"{name} is read twice, and joining a source with itself is not supported.",
@@ -141,6 +142,9 @@ class Relations:
 def _unknown_column(
     node: ColumnName, sides: Sequence[Side], aliased: Expression | None
 ) -> AnalysisError:
+    if not any(side.columns for side in sides):
+        cause = f"There is no column {node.name}, because the query has no FROM."
+        return AnalysisError(cause, span=node.span, fix="Add FROM and a stream or table.")
     if node.name in WINDOW_BOUNDS:
         return AnalysisError(
             f"{node.name} is not known here: the rows that are read have no window.",

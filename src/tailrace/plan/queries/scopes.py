@@ -12,7 +12,7 @@ from tailrace.plan.expressions.calls import bind_arguments, widen_arguments
 from tailrace.plan.expressions.rules import ExpressionBinder
 from tailrace.plan.queries.lags import add_lag
 from tailrace.plan.queries.relations import Relations
-from tailrace.plan.steps import Explode, Step, TableCall
+from tailrace.plan.steps import Explode, Lag, Sort, Step, TableCall
 from tailrace.plan.terms import Slot, Term
 from tailrace.sql.expressions import ColumnName, FunctionCall
 from tailrace.sql.statements import Select
@@ -26,6 +26,7 @@ class Context(Struct, frozen=True):
     settings: Mapping[str, str]
     # Names that stand for a query. Such a name hides a stream or table of the catalog.
     subqueries: Mapping[str, Select] = {}
+    is_pull: bool = False  # The query reads stored rows once, and ends.
 
     def binder(self, scope: Scope) -> Binder:
         return ExpressionBinder(self.functions, self.catalog.types, scope)
@@ -49,6 +50,8 @@ class Rows:
         arguments, partition = (
             list(map(inner.bind, part)) for part in (call.arguments, call.over or ())
         )
+        if self.context.is_pull and not isinstance(step := self.step, Lag):
+            self.step = Sort(is_table=step.is_table, key=step.key, bounds=step.bounds, input=step)
         self.step, slot = add_lag(self.step, call, arguments, partition, inner)
         return slot
 

@@ -1,21 +1,23 @@
 """A SELECT as a tree of steps: joins, WHERE, LAG, then GROUP BY or PARTITION BY and EXPLODE."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace.model.errors import AnalysisError
-from tailrace.plan.builders import project, scan_of
+from tailrace.plan.builders import ONE_ROW, project, scan_of
 from tailrace.plan.queries.aggregation import Grouping
+from tailrace.plan.queries.clauses import aggregates_all, check_clauses
 from tailrace.plan.queries.joins import Joined, plan_joins
 from tailrace.plan.queries.keys import NewKey
+from tailrace.plan.queries.ordering import sort_term
 from tailrace.plan.queries.projection import Projection, Selected
 from tailrace.plan.queries.relations import Relations, Side
 from tailrace.plan.queries.scopes import Context, Rows, SelectScope
 from tailrace.plan.steps import Filter, Output, Query, Rekey, Step
 from tailrace.plan.terms import Slot, Term
-from tailrace.sql.expressions import Constant
+from tailrace.sql.expressions import Constant, Name
 from tailrace.sql.statements import Relation, Select
 
 
@@ -27,6 +29,7 @@ class Selection(Struct, frozen=True):
     columns: list[Selected]
     rows: Rows
     key_texts: list[str]  # For errors: what the user must select to show each slot of the key.
+    sort_terms: list[Term] = []  # One for each item of ORDER BY.
 
     def query(self, columns: list[Selected] | None = None) -> Query:
         outputs = tuple(Output(column.name, column.term) for column in columns or self.columns)
@@ -36,10 +39,10 @@ class Selection(Struct, frozen=True):
 
 
 def plan_select(select: Select, context: Context, *, persistent: bool) -> Selection:
-    _check_clauses(select)
-    relations = Relations(select, lambda relation: _side(relation, context))
+    check_clauses(select, is_pull=context.is_pull)
+    relations = Relations(select, _sides(select, context), may_repeat=context.is_pull)
     rows = Rows(context, relations, relations.sides[0].step)
-    joined = plan_joins(select.joins, relations, rows.binder("ON"))
+    joined = plan_joins(select.joins, relations, rows.binder("ON"), is_pull=context.is_pull)
     rows.step = step = joined.step
     if select.where is not None:
         condition = rows.binder("WHERE").condition(select.where, "WHERE")
@@ -50,11 +53,20 @@ def plan_select(select: Select, context: Context, *, persistent: bool) -> Select
             input=step,
             condition=condition,
         )
-    if select.group_by:
+    if select.group_by or (context.is_pull and aggregates_all(select, context.functions)):
         return _grouped(select, rows, persistent)
     if (key := _partition_key(select, rows, joined)) is not None:
         return _repartitioned(select, rows, key, persistent)
     return _projected(select, rows, joined, persistent)
+
+
+def _sides(select: Select, context: Context) -> Iterator[Side]:
+    if select.relation is None:
+        name = Name(ONE_ROW.name, span=select.span)
+        yield Side(Relation(name, span=select.span), scan_of(ONE_ROW), ())
+    else:
+        yield _side(select.relation, context)
+    yield from (_side(join.relation, context) for join in select.joins)
 
 
 def _side(relation: Relation, context: Context) -> Side:
@@ -73,7 +85,11 @@ def _grouped(select: Select, rows: Rows, persistent: bool) -> Selection:
     binder = rows.context.binder(grouping)
     listed = Projection(select, rows.relations, binder, None, persistent=persistent).columns()
     columns = [replace(one, term=grouping.regroup(one.term, one.span)) for one in listed]
-    return Selection(select, grouping.finish(), columns, rows, _texts(grouping.key))
+    sort_terms = [
+        grouping.regroup(sort_term(item.expression, listed, binder), item.span)
+        for item in select.order_by
+    ]
+    return Selection(select, grouping.finish(), columns, rows, _texts(grouping.key), sort_terms)
 
 
 def _repartitioned(select: Select, rows: Rows, key: NewKey, persistent: bool) -> Selection:
@@ -88,14 +104,15 @@ def _projected(select: Select, rows: Rows, joined: Joined, persistent: bool) -> 
     scope, relations = SelectScope(rows), rows.relations
     binder = rows.context.binder(scope)
     columns = Projection(select, relations, binder, None, persistent=persistent).columns()
+    sort_terms = [sort_term(item.expression, columns, binder) for item in select.order_by]
     key = rows.step.key
-    if joined.key_columns:
+    if joined.key_columns and not (select.distinct or select.order_by):
         shown = _columns_for_key(joined, columns, persistent)
         columns = _keyed(columns, lambda term: key[0] if term in shown else None)
         texts = [" or ".join(map(relations.qualified, joined.key_columns))]
     else:
         texts = list(map(relations.qualified, key))
-    return Selection(select, scope.explode(rows.step), columns, rows, texts)
+    return Selection(select, scope.explode(rows.step), columns, rows, texts, sort_terms)
 
 
 def _columns_for_key(joined: Joined, columns: list[Selected], persistent: bool) -> list[Slot]:
@@ -136,22 +153,3 @@ def _partition_key(select: Select, rows: Rows, joined: Joined) -> NewKey | None:
         expressions = ()
     key = NewKey(expressions, rows.binder("PARTITION BY"), "PARTITION BY")
     return None if key.terms == joined.step.key else key
-
-
-def _check_clauses(select: Select) -> None:
-    if select.group_by and select.partition_by:
-        raise AnalysisError(
-            "GROUP BY and PARTITION BY both set the key, so a query has only one of them.",
-            span=select.partition_by[0].span,
-            fix="Remove PARTITION BY.",
-        )
-    for name, clause in (("WINDOW", select.window), ("HAVING", select.having)):
-        if clause is not None and not select.group_by:
-            fix = "Add GROUP BY. To aggregate all rows together, group by a constant: GROUP BY 1."
-            raise AnalysisError(f"{name} needs GROUP BY.", span=clause.span, fix=fix)
-    if select.emit == "FINAL" and select.window is None:
-        raise AnalysisError(
-            "EMIT FINAL waits for a window to close, and this query has no WINDOW.",
-            span=select.span,
-            fix="Use EMIT CHANGES, or add a WINDOW and GROUP BY.",
-        )

@@ -1,8 +1,8 @@
-"""Which windows a pull query's WHERE can match. The query's own filter still applies."""
+"""Which times and windows a pull query's WHERE can match. The query's own filter still applies."""
 
 from functools import reduce
 
-from tailrace.model.types import BIGINT, INTEGER_RANGES
+from tailrace.model.types import BIGINT, INTEGER_RANGES, TIMESTAMP
 from tailrace.model.windows import DAY_MS, Range, WindowRange
 from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.expressions.operands import Operand
@@ -13,6 +13,16 @@ from tailrace.sql.expressions import Between, ColumnName, Comparison, Expression
 
 _ANY: Range = INTEGER_RANGES[BIGINT]
 _MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+
+
+def time_range(where: Expression, scan: Scan, binder: Binder) -> Range | None:
+    """Return the range that WHERE allows for ROWTIME, or for a column that has the same value."""
+    slots, rule = [scan.time], scan.source.time
+    if rule is not None:
+        types = (TIMESTAMP, BIGINT) if rule.unit in (None, "MILLISECONDS") else (TIMESTAMP,)
+        slots += [slot for slot in scan.columns if (slot.name,) == rule.path and slot.type in types]
+    times = reduce(_both, (_range(where, slot, binder) for slot in slots))
+    return None if times == _ANY else times
 
 
 def window_range(where: Expression, scan: Scan, binder: Binder) -> WindowRange | None:
@@ -40,7 +50,9 @@ def _range(condition: Expression, slot: Slot, binder: Binder) -> Range:
         if not isinstance(left, ColumnName) or binder.bind(left) is not slot:
             return _ANY
         term = beside(Operand(binder.bind(right), right.span), slot).term
-        if not (isinstance(term, Value) and term.type in INTEGER_RANGES):
+        if not (
+            isinstance(term, Value) and (term.type in INTEGER_RANGES or term.type == slot.type)
+        ):
             return _ANY
         return _around(operator, term.value) if isinstance(term.value, int) else _ANY
 

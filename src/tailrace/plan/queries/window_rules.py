@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from tailrace.model.errors import AnalysisError
 from tailrace.model.instants import find_zone
 from tailrace.model.windows import DAY_MS, Window, duration_text
+from tailrace.operators.base import FOREVER
 from tailrace.plan.analysis import delay_ms
 from tailrace.plan.queries.relations import Side
 from tailrace.plan.steps import Step, window_of
@@ -35,6 +36,19 @@ def window_over(window: Window, step: Step) -> Window:
     if step.is_table and (child := window_of(step)) and child.revise_ms:
         window = replace(window, revise_ms=max(window.revise_ms or 0, child.revisable_ms))
     return replace(window, delay_ms=delay_ms(step))
+
+
+def until_the_end(window: Window) -> Window:
+    """Return a pull query's window, which stays open until the end. So no row is late for it."""
+    return replace(
+        window,
+        grace_ms=FOREVER,
+        delay_ms=0,
+        retention_ms=None,
+        idle_timeout_ms=None,
+        revise_ms=None,
+        time_per_key=False,
+    )
 
 
 def _faults(window: Window, over: Side | None, emit_final: bool) -> _Faults:

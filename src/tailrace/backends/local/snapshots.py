@@ -1,0 +1,56 @@
+"""What a pull query reads in a data folder: one commit, through a connection of its own.
+
+SQLite's write-ahead log keeps that commit readable while the writer goes on, and neither waits for
+the other. The log cannot be reused meanwhile, so it grows until the snapshot is closed.
+"""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+
+from tailrace.backends.local.catalog import StoredCatalog
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import TopicNode
+from tailrace.engine.backend import Batches, Snapshot
+from tailrace.engine.tables import in_batches, keep_table, stored_records
+from tailrace.model.scans import ScanRequest
+from tailrace.state.backend import StateBackend
+from tailrace.state.database import Database
+from tailrace.state.logs import Logs
+
+
+def take_snapshot(
+    folder: str, store: StoredCatalog, dataflow: Dataflow, requests: Sequence[ScanRequest]
+) -> Snapshot:
+    """Call it right after a commit. The snapshot's scans use nothing of the writer's."""
+    with ExitStack() as opened:
+        database = opened.enter_context(closing(Database(folder, read_only=True)))
+        database.sql.execute("BEGIN")
+        Logs(database).last_id()  # It is a transaction's first read that fixes what it sees.
+        scans = []
+        for request in requests:
+            name = request.source.name
+            log_id = store.log_of(name).id
+            if request.reads_log:
+                batches = _log_records(database, log_id, request)
+            else:
+                stores = partial(StateBackend(database).store, f"source {log_id}")
+                node = TopicNode(dataflow.graph.nodes[name].source, dataflow.context, stores)
+                batches = _table_rows(node, request)
+            scans.append(_explained(database, batches))
+        return Snapshot(scans, opened.pop_all().close)
+
+
+def _log_records(database: Database, log_id: int, request: ScanRequest) -> Batches:
+    for block in Logs(database).blocks(log_id):
+        yield block.read(request.source).records
+
+
+def _table_rows(node: TopicNode, request: ScanRequest) -> Batches:
+    keep_table(node, bounded=False)
+    yield from in_batches(stored_records(node, request.keys, request.windows))
+
+
+def _explained(database: Database, batches: Batches) -> Batches:
+    with database.explained():
+        yield from batches

@@ -1,0 +1,68 @@
+"""The generated code for ORDER BY and DISTINCT."""
+
+from functools import partial
+
+from tailrace.compile.code import Function, tuple_of
+from tailrace.compile.environment import QueryState
+from tailrace.compile.expressions import Code
+from tailrace.compile.paths import paths_read
+from tailrace.compile.writer import Consumer, CurrentRow, Writer
+from tailrace.model.types import BYTES, DOUBLE, STRING
+from tailrace.operators.sorting import Seen, Sorter, reversed_text
+from tailrace.plan.steps import Distinct, Sort, SortKey, terms_of
+
+
+def sort_consumer(
+    w: Writer, running: QueryState, name: str, step: Sort, consumer: Consumer
+) -> Consumer:
+    operator = running.operator(name, partial(Sorter, step.limit, w.graph.context))
+    sorter, rows = w.constant(operator, "sorter"), w.constant(operator.rows, "rows")
+    values = {path: Code(w.name("value")) for path in consumer.paths}
+    emit = w.hook(operator, "emit", ["key", "time", *(code.text for code in values.values())])
+    w.send(emit, consumer, CurrentRow(values, "time"))
+
+    def write(out: Function, row: CurrentRow) -> None:
+        if row.deleted:
+            return
+        codes = w.stored(out, terms_of(step), row)
+        parts = [_key_part(w, by, code.text) for by, code in zip(step.by, codes, strict=True)]
+        key = w.local(out, "key", tuple_of(parts) if parts else row.time)
+        may_be_kept = f"{sorter}.last_key is None or {key} < {sorter}.last_key"
+        with out.when("" if step.limit is None else may_be_kept):
+            time = row.time if consumer.needs_time else "0"
+            out.write(f"{rows}.append({tuple_of([key, time, *w.texts(consumer.paths, row)])})")
+            out.write(f"if len({rows}) > {sorter}.room: {sorter}.make_room()")
+
+    paths = list(dict.fromkeys([*consumer.paths, *paths_read(terms_of(step))]))
+    return Consumer(write=write, paths=paths, needs_time=consumer.needs_time or not step.by)
+
+
+def _key_part(w: Writer, by: SortKey, value: str) -> str:
+    """Return the code of two items of a sort key: a rank for NULL and NaN, and then the value."""
+    sortable, rank, is_usual = value, "0", f"{value} is not None"
+    if by.descending and by.term.type in (STRING, BYTES):
+        text = value if by.term.type == STRING else f"{value}.hex()"
+        sortable = f"{w.constant(reversed_text, 'reversed_text')}({text})"
+    elif by.descending:
+        sortable = f"-{value}"
+    if by.term.type == DOUBLE:  # NaN is above every number.
+        rank = f"0 if {value} == {value} else {-1 if by.descending else 1}"
+        is_usual += f" and {value} == {value}"
+    null_rank = -2 if by.nulls_first else 2
+    return f"{null_rank} if {value} is None else {rank}, {sortable} if {is_usual} else 0"
+
+
+def distinct_consumer(
+    w: Writer, running: QueryState, name: str, step: Distinct, consumer: Consumer
+) -> Consumer:
+    seen = w.constant(running.operator(name, Seen).rows, "seen")
+
+    def write(out: Function, row: CurrentRow) -> None:
+        if not row.deleted:
+            key = w.local(out, "key", w.key(step.terms, w.stored(out, step.terms, row)))
+            with out.block(f"if {key} not in {seen}"):
+                out.write(f"{seen}[{key}] = True")
+                w.send(out, consumer, row)
+
+    paths = list(dict.fromkeys([*consumer.paths, *paths_read(step.terms)]))
+    return Consumer(write=write, paths=paths, needs_time=consumer.needs_time)

@@ -1,0 +1,61 @@
+"""The graph of one pull query. It shares no state with the engine's own, so it needs no lock."""
+
+from collections.abc import Callable
+from decimal import localcontext
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import Collector, RunningQuery, TopicNode
+from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.dataflow.program import Loop, Program
+from tailrace.model.types import EXACT
+from tailrace.plan.actions import PullQuery
+from tailrace.plan.steps import Scan, scans
+
+Result = TypeVar("Result")
+
+
+class BoundedQuery:
+    """A compiled pull query. Its result rows, before OFFSET and LIMIT, gather in `rows`."""
+
+    def __init__(self, action: PullQuery, outer: Dataflow, log: ProcessingLog) -> None:
+        """It takes the clock and the properties of `outer`, as they are now."""
+        self.rows: list[tuple[Any, ...]] = []
+        own = Dataflow(outer.clock, bounded=True, log=log)
+        own.properties.update(outer.properties)
+        own.graph.reads_rows_once = True
+        self.context = context = own.context
+        context.bounded, context.is_live, context.is_finishing = True, False, True
+        context.wall_ms = context.now_ms = outer.clock()
+        for request in action.requests:
+            own.graph.nodes[request.source.name] = TopicNode(request.source, context)
+        query = replace(action.query, limit=None, offset=0)
+        self._collector = Collector(query, _gather, _gather, self._take)
+        self._running = own.graph.queries["PULL"] = RunningQuery("PULL", query, self._collector)
+        self.operators_of = self._running.operators_of
+        self._program = Program(own.graph, log.fail)
+        pairs = zip(scans(query.root), action.requests, strict=True)
+        self._versioned = {id(scan) for scan, request in pairs if request.wants_versions}
+
+    def scan_loop(self, scan: Scan) -> Loop:
+        """Return the function that takes a list of a scan's records."""
+        return self._program.scan_loop(self._running, scan, deletes=id(scan) in self._versioned)
+
+    def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """Call generated code or an operator, and gather the rows that it makes."""
+        with localcontext(EXACT):
+            result = work(*arguments)
+            for operator in self._running.operators.values():
+                operator.flush()
+        self._collector.flush()
+        return result
+
+    def _take(self, rows: list[Any]) -> None:
+        self.rows += rows
+        self.context.checkpoint()
+
+
+def _gather(*values: Any) -> tuple[Any, ...]:
+    return values

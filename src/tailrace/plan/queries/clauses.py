@@ -1,0 +1,58 @@
+"""Which clauses of a SELECT go together. A pull query ends, and so may have more of them."""
+
+from tailrace.functions.registry import Functions
+from tailrace.model.errors import AnalysisError
+from tailrace.sql.expressions import FunctionCall, nodes_in
+from tailrace.sql.statements import Select, SelectAll
+
+
+def aggregates_all(select: Select, functions: Functions) -> bool:
+    """Say whether a pull query with no GROUP BY takes all its rows as one group."""
+    return bool(select.window or select.having) or any(
+        isinstance(node, FunctionCall)
+        and node.over is None
+        and functions.kind(node.name.text) == "aggregate"
+        for node in nodes_in((*select.items, *select.order_by))
+    )
+
+
+def check_clauses(select: Select, *, is_pull: bool) -> None:
+    if select.relation is None:
+        for star in (item for item in select.items if isinstance(item, SelectAll)):
+            raise AnalysisError("* needs FROM.", span=star.span, fix="Add FROM and a source.")
+    if not is_pull:
+        _check_running(select)
+
+
+def _check_running(select: Select) -> None:
+    if select.relation is None:
+        cause = "A query that keeps running needs FROM."
+        raise AnalysisError(cause, span=select.span, fix="Add FROM and a stream or table.")
+    needs_end = {
+        "SELECT DISTINCT": (select.distinct, "Use GROUP BY, or the DEDUPLICATE_BY property."),
+        "ORDER BY": (select.order_by, "Keep the largest values with TOPK."),
+        "OFFSET": (select.offset is not None, "Remove OFFSET."),
+    }
+    for name, (is_written, fix) in needs_end.items():
+        if is_written:
+            raise AnalysisError(
+                f"{name} is not supported in a query that keeps running.",
+                span=select.order_by[0].span if name == "ORDER BY" else select.span,
+                fix=f"{fix} Or read the stored rows with a SELECT that has no EMIT.",
+            )
+    if select.group_by and select.partition_by:
+        raise AnalysisError(
+            "GROUP BY and PARTITION BY both set the key, so a query has only one of them.",
+            span=select.partition_by[0].span,
+            fix="Remove PARTITION BY.",
+        )
+    for name, clause in (("WINDOW", select.window), ("HAVING", select.having)):
+        if clause is not None and not select.group_by:
+            fix = "Add GROUP BY. To aggregate all rows together, group by a constant: GROUP BY 1."
+            raise AnalysisError(f"{name} needs GROUP BY.", span=clause.span, fix=fix)
+    if select.emit == "FINAL" and select.window is None:
+        raise AnalysisError(
+            "EMIT FINAL waits for a window to close, and this query has no WINDOW.",
+            span=select.span,
+            fix="Use EMIT CHANGES, or add a WINDOW and GROUP BY.",
+        )
