@@ -5,6 +5,7 @@ sorted for it. A new kind of step joins in with one `case` in `needs_time_order`
 """
 
 from tailrace.functions.routines import AggregateFunction
+from tailrace.operators.base import FOREVER
 from tailrace.plan.steps import Aggregate, Lag, LookupJoin, Step, StreamJoin
 
 
@@ -25,8 +26,8 @@ def needs_time_order(step: Step, *, is_bounded: bool, is_final: bool) -> bool:
 def writes_grace(step: Step) -> bool:
     """Say whether a step has a GRACE PERIOD, and so judges each record by when it arrived."""
     if isinstance(step, Aggregate) and step.window is not None:
-        return step.window.grace_ms is not None
-    return isinstance(step, StreamJoin) and step.grace_ms is not None
+        return step.window.grace_ms not in (None, FOREVER)
+    return isinstance(step, StreamJoin) and step.grace_ms not in (None, FOREVER)
 
 
 def goes_by_arrival(function: AggregateFunction) -> bool:

@@ -65,6 +65,10 @@ def plan_joins(
         joined = _add_join(joined, join, place, relations, binder)
         if not (is_pull or isinstance(joined.step, ForeignKeyJoin)):
             check_partitions(relations.sides[:place], relations.sides[place])
+        if is_pull and isinstance(step := joined.step, LookupJoin) and step.versions:
+            # The whole table is read before the stream, so none of its versions may be dropped.
+            versions = replace(step.versions, keep_ms=None)
+            joined = replace(joined, step=replace(step, versions=versions))
     if joins and not joined.key_columns and not isinstance(joined.step, ForeignKeyJoin | HashJoin):
         relations.synthetic_key = joined.step.key[0]
     return joined
