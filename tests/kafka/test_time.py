@@ -68,3 +68,21 @@ def test_quiet_outer_join_writes_its_unmatched_row(cluster):
         INSERT INTO l VALUES (1, 2);
     """)
     assert cluster.values("@j", 1) == [{"A": 2, "B": None}]
+
+
+def test_alert_fires_for_the_silent_key_and_its_episode_survives_a_restart(cluster):
+    cluster.create("@readings")
+    db = cluster.connect()
+    db.run(READINGS.format(options=""))
+    db.run(
+        "CREATE ALERT quiet ON readings BY UCASE(device) AS name WHEN SILENT FOR 2 SECONDS "
+        "WITH (KAFKA_TOPIC='@quiet');"
+    )
+    cluster.send("@readings", readings(system_clock()), partition=0)
+    assert [(row["STATE"], row["PAST"]) for row in cluster.values("@quiet", 1)] == [
+        ("firing", False)
+    ]
+    db.close()
+    cluster.send("@readings", readings(system_clock()), partition=1)
+    cluster.connect().run("")
+    assert [row["STATE"] for row in cluster.values("@quiet", 3)] == ["firing", "resolved", "firing"]

@@ -5,7 +5,7 @@ Tracking fields instead of whole structs lets a reader skip the fields that no q
 
 from collections.abc import Iterable
 
-from tailrace.plan.steps import Aggregate, Explode, Lag, Project, Scan, Step, inputs
+from tailrace.plan.steps import Aggregate, Alert, Explode, Lag, Project, Scan, Step, inputs
 from tailrace.plan.terms import Member, Slot, Term, free_slots, parts
 
 
@@ -54,6 +54,8 @@ def _slots(step: Step) -> set[Slot]:
         slots.update(call.slot for call in step.calls)
     elif isinstance(step, Lag):
         slots.add(step.slot)
-    if not isinstance(step, Aggregate | Project):
+    elif isinstance(step, Alert):
+        slots.update(step.kept, step.change)
+    if not isinstance(step, Aggregate | Alert | Project):
         slots.update(*map(_slots, inputs(step)))
     return slots

@@ -1,6 +1,7 @@
 """Compiles a tree of steps, from its root down to its scans."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from tailrace.compile.aggregates import totals_consumer
 from tailrace.compile.environment import QueryState
@@ -46,6 +47,12 @@ def _aggregate_consumer(
     return writer(w, running, name, step, consumer).input
 
 
+def _alert_consumer(*arguments: Any) -> Consumer:
+    from tailrace.compile.alerts import alert_consumer  # Few scripts need it.
+
+    return alert_consumer(*arguments)
+
+
 # Each takes the consumer of a step's rows, and returns a consumer for each of the step's inputs.
 _STEPS: dict[type[steps.Step], Callable[..., Consumer | list[Consumer]]] = {
     steps.Filter: filter_consumer,
@@ -56,6 +63,7 @@ _STEPS: dict[type[steps.Step], Callable[..., Consumer | list[Consumer]]] = {
     steps.Sort: sort_consumer,
     steps.HashJoin: hash_join_consumers,
     steps.Lag: lag_consumer,
+    steps.Alert: _alert_consumer,
     steps.Aggregate: _aggregate_consumer,
     steps.StreamJoin: stream_consumers,
     steps.LookupJoin: lookup_consumers,

@@ -40,12 +40,6 @@ class SystemClock(Clock):
     def monotonic_ms(self) -> int:
         return monotonic_ns() // 1_000_000
 
-    def resume(self, steady_ms: int) -> None:
-        self._to_steady_ms = steady_ms - self.monotonic_ms()
-
-    def discount(self, length_ms: int) -> None:
-        self._to_steady_ms -= length_ms
-
 
 def clock_of(wall_ms: Callable[[], int] | None) -> Clock:
     return SystemClock() if wall_ms is None else Clock(wall_ms)

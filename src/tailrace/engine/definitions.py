@@ -14,7 +14,7 @@ from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.sources import Source
 from tailrace.plan import actions
 from tailrace.plan.steps import Query
-from tailrace.sql.statements import ControlQuery, Select, Statement
+from tailrace.sql.statements import ControlQuery, CreateAlert, Select, Statement
 
 if TYPE_CHECKING:
     from tailrace.engine.upgrades.takeover import Takeover
@@ -57,7 +57,7 @@ class Definitions:
         backend = self._backend
         if not backend.is_durable:
             return None
-        is_from_now = backend.is_shared or isinstance(statement, Select)
+        is_from_now = backend.is_shared or isinstance(statement, Select | CreateAlert)
         default = "latest" if is_from_now else "earliest"
         return start_ms_of(self._dataflow.properties, statement.span, default)
 
@@ -102,7 +102,7 @@ class Definitions:
     ) -> str:
         source, query = self._store.check_source(action.source, span), action.query
         old = self._catalog.sources.get(source.name)
-        message = f"{source.kind.title()} {source.name} was {'replaced' if old else 'created'}."
+        message = f"{_title(source)} {source.name} was {'replaced' if old else 'created'}."
         if old is None:
             self._store.add_source(source)
         elif (takeover := self._replace(old, source, query, span)) and stored:
@@ -177,4 +177,8 @@ class Definitions:
             self.stop(running)
         self._store.drop_source(source, deletes_topic=action.deletes_topic)
         self._transients.stop_orphans()
-        return f"{source.kind.title()} {source.name} was dropped."
+        return f"{_title(source)} {source.name} was dropped."
+
+
+def _title(source: Source) -> str:
+    return "Alert" if source.alert else source.kind.title()

@@ -72,6 +72,13 @@ class Retention(Struct, frozen=True):
     bytes: int | None = None
 
 
+class AlertSettings(Struct, frozen=True):
+    """What makes a stream an alert."""
+
+    severity: str
+    notify: tuple[str, ...] = ()  # The names of those who are told. With none, all are.
+
+
 class Source(Struct, frozen=True, kw_only=True):
     name: str
     is_table: bool
@@ -94,6 +101,7 @@ class Source(Struct, frozen=True, kw_only=True):
     append_time: bool = False  # LogAppendTime: a record's time is when it was taken in.
     read_only: bool = False  # CREATE SOURCE.
     derived: bool = False  # CREATE ... AS SELECT.
+    alert: AlertSettings | None = None  # CREATE ALERT.
     sql: str = ""
 
     def __post_init__(self) -> None:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from heapq import heappop, heappush
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
+from tailrace.model.keys import in_order
 from tailrace.operators.base import FOREVER
 
 Item = TypeVar("Item")
@@ -35,3 +36,28 @@ class Timers(Generic[Item]):
         while times and times[0] < limit_ms:
             time_ms = heappop(times)
             yield time_ms, items.pop(time_ms)
+
+
+class Deadlines:
+    """Timers for keys. Of the times that are set for one key, only the earliest counts."""
+
+    def __init__(self) -> None:
+        self._timers: Timers[Any] = Timers()
+        self._times: dict[Any, int] = {}
+
+    @property
+    def next_ms(self) -> int:
+        return self._timers.next_ms
+
+    def set(self, key: Any, time_ms: int) -> None:
+        if time_ms < self._times.get(key, FOREVER):
+            self._times[key] = time_ms
+            self._timers.add(time_ms, key)
+
+    def due(self, time_ms: int) -> list[Any]:
+        """Take out the keys whose time has come, and return them sorted."""
+        keys = {key for _, batch in self._timers.before(time_ms + 1) for key in batch}
+        due = [key for key in keys if self._times.get(key, FOREVER) <= time_ms]
+        for key in due:
+            del self._times[key]
+        return in_order(due)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from tailrace.model.sources import Column
 from tailrace.plan.steps import (
     Aggregate,
+    Alert,
     Explode,
     Filter,
     Join,
@@ -26,6 +27,8 @@ from tailrace.plan.steps import (
 # Takes a source's name. Returns the query that fills it, or None if its rows come from outside.
 Producer = Callable[[str], Query | None]
 
+_ALERT_IDLE_MS = 1000  # An alert minds any silence.
+
 
 def result_columns(query: Query) -> list[Column]:
     return [Column(output.name, output.term.type) for output in query.outputs]
@@ -41,6 +44,7 @@ def idle_timeouts_ms(query: Query) -> list[int]:
     windows = [step.window for step in steps if isinstance(step, Aggregate) and step.window]
     joins = [step for step in steps if isinstance(step, StreamJoin) and step.holds_rows]
     timeouts = [each.idle_timeout_ms for each in windows] + [each.idle_timeout_ms for each in joins]
+    timeouts += [_ALERT_IDLE_MS for step in steps if isinstance(step, Alert)]
     return list(filter(None, timeouts))
 
 

@@ -70,6 +70,8 @@ class _Explainer:
                 return [self._sort(step)]
             case steps.Lag():
                 return [self._lag(step)]
+            case steps.Alert():
+                return list(self._alert(step))
             case steps.Aggregate():
                 return list(self._aggregate(step))
             case steps.Join():
@@ -91,6 +93,13 @@ class _Explainer:
             f"Lag {self._text(step.term)} by {step.distance}{partition}, "
             f"default {self._text(step.default)}"
         )
+
+    def _alert(self, step: steps.Alert) -> Iterator[str]:
+        yield f"Alert by {self._list(step.partition)}" if step.partition else "Alert"
+        length = f" for {duration_text(step.for_ms)}" if step.for_ms else ""
+        yield f"when: {self._text(step.when) if step.when else 'silent'}{length}"
+        if step.clear_when:
+            yield f"clear when: {self._text(step.clear_when)}"
 
     def _aggregate(self, step: steps.Aggregate) -> Iterator[str]:
         verb = "Roll up" if step.input.is_table and step.window else "Aggregate"

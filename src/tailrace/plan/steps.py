@@ -113,6 +113,19 @@ class Sort(Transform, frozen=True, kw_only=True):
     limit: int | None = None
 
 
+class Alert(Transform, frozen=True, kw_only=True):
+    """Gives a row whenever an episode fires or is resolved. `key` is filled from `partition`."""
+
+    partition: tuple[Term, ...]
+    when: Term | None  # None means that the key is silent.
+    clear_when: Term | None
+    for_ms: int
+    # What the message shows of a record: each slot of `kept` takes the value of a term of `shown`.
+    shown: tuple[Term, ...]
+    kept: tuple[Slot, ...]
+    change: tuple[Slot, Slot, Slot, Slot]  # STATE, SINCE, CHANGED_AT and PAST.
+
+
 class AggregateCall(Struct, frozen=True):
     """One call of an aggregate function. `slot` takes its result."""
 
@@ -248,6 +261,8 @@ def terms_of(step: Step) -> tuple[Term, ...]:
             return tuple(term for call in step.calls for term in call.arguments)
         case Lag():
             return step.term, step.default, *step.partition
+        case Alert():
+            return *step.partition, *step.shown, *filter(None, (step.when, step.clear_when))
         case Aggregate():
             read = (term for call in step.calls for term in (*call.arguments, call.filter))
             return *step.groups, *(term for term in read if term is not None)

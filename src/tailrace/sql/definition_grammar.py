@@ -1,7 +1,10 @@
 """The grammar of CREATE, ALTER and DROP, and of the column and property lists in them."""
 
+from msgspec.structs import replace
+
 from tailrace.model.errors import ParseError
 from tailrace.sql import statements as tree
+from tailrace.sql.alert_grammar import alert_rule
 from tailrace.sql.cursor import Cursor
 from tailrace.sql.literals import constant
 from tailrace.sql.query_grammar import select
@@ -16,6 +19,11 @@ def create(cursor: Cursor, first: Token) -> tree.Statement:
         cursor.expect("AS")
         return tree.CreateType(name, type_name(cursor), if_not_exists, span=cursor.since(first))
     or_replace = cursor.begin("OR REPLACE")
+    if cursor.accept("ALERT"):
+        if_not_exists, name = _condition(cursor, "IF NOT EXISTS"), cursor.name("a name")
+        alert = alert_rule(cursor, name)
+        flags = {"or_replace": or_replace, "if_not_exists": if_not_exists}
+        return replace(alert, properties=properties(cursor), span=cursor.since(first), **flags)
     return source_definition(
         cursor, first, or_replace=or_replace, read_only=cursor.accept("SOURCE")
     )
@@ -48,13 +56,14 @@ def alter(cursor: Cursor, first: Token) -> tree.Statement:
 
 
 def drop(cursor: Cursor, first: Token) -> tree.Statement:
-    kind = cursor.choose(("STREAM", "TABLE", "TYPE"))
+    kind = cursor.choose(("STREAM", "TABLE", "TYPE", "ALERT"))
     if_exists = _condition(cursor, "IF EXISTS")
     name = cursor.name()
     if kind == "TYPE":
         return tree.DropType(name, if_exists, span=cursor.since(first))
     delete_topic = cursor.begin("DELETE TOPIC")
-    return tree.Drop(name, kind == "TABLE", if_exists, delete_topic, span=cursor.since(first))
+    flags = if_exists, delete_topic, kind == "ALERT"
+    return tree.Drop(name, kind == "TABLE", *flags, span=cursor.since(first))
 
 
 def properties(cursor: Cursor) -> tuple[tree.Property, ...]:

@@ -102,6 +102,15 @@ class Create(Statement, frozen=True):
     read_only: bool = False
 
 
+class CreateAlert(Create, frozen=True, kw_only=True):
+    """CREATE ALERT, which makes a stream. Its `query` selects the BY columns, and has the WHERE."""
+
+    when: Expression | None  # None for SILENT.
+    for_ms: int
+    clear_when: Expression | None
+    rule_text: str  # What follows WHEN, as it was written.
+
+
 class InsertSelect(Statement, frozen=True):
     target: Name
     query: Select
@@ -125,6 +134,7 @@ class Drop(Statement, frozen=True):
     is_table: bool
     if_exists: bool = False
     delete_topic: bool = False
+    is_alert: bool = False
 
 
 class CreateType(Statement, frozen=True):

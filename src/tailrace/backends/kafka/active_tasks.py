@@ -119,7 +119,13 @@ class ActiveTasks:
         log.on_skip, log.on_warning = self.skips.append, self._context.on_warning
         dataflow = Dataflow(self._context.clock, log=log)
         task = Task(
-            self._topology, number, dataflow, changelog.open(), self._send, self._broker.schemas
+            self._topology,
+            number,
+            dataflow,
+            changelog.open(),
+            self._send,
+            self._broker.schemas,
+            self._context.idle_seconds / 2,
         )
         if task.stage.number not in self._readers:
             self._readers[task.stage.number] = Reader(self._broker), {}

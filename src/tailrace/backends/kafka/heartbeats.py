@@ -24,7 +24,7 @@ class Heartbeats:
     def __init__(self, context: WorkerContext, topology: Topology) -> None:
         self.lag = 0  # Unread records of the source topics, at the last heartbeat.
         self._context, self._topology = context, topology
-        self._idle_seconds = context.broker.settings.number("tailrace.idle.ms", 1000) / 1e3
+        self._idle_seconds = context.idle_seconds
         self._upstreams: dict[str, Upstream] = {}  # By the topic that they write.
         self._sent_at = monotonic()
 

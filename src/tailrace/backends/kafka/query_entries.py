@@ -31,12 +31,15 @@ def new_entry(
     start_ms: int | None,
     child_grace_ms: int,
 ) -> QueryEntry:
-    """Streams are read from `start_ms`, or from now if it is None. Tables are read whole."""
+    """Streams are read from `start_ms`, or from now if it is None. Tables are read whole.
+
+    An alert reads a table as it does a stream.
+    """
     assert isinstance(running.sink, TopicNode)
     sink, starts = running.sink.source, {}
     for source in (scan.source for scan in scans(running.query.root)):
         places = places_of(source)
-        found = broker.starts(places, 0 if source.is_table else start_ms)
+        found = broker.starts(places, 0 if source.is_table and not sink.alert else start_ms)
         starts[source.name] = [found[place] for place in places]
     name = sub(r"[^\w.-]", "_", running.id.encode("ascii", "replace").decode())[:100]
     return QueryEntry(

@@ -49,7 +49,8 @@ class Stage(Struct):
     def is_ordered(self) -> bool:
         """Say whether its results depend on the order of rows from different senders."""
         return self.is_merge or any(
-            isinstance(step, Join | Lag) or (isinstance(step, Aggregate) and step.window)
+            isinstance(step, Join | Lag | steps.Alert)
+            or (isinstance(step, Aggregate) and step.window)
             for step in all_steps(self.query.root)
         )
 

@@ -20,6 +20,7 @@ from tailrace.backends.kafka.senders import BlockSender, Sender
 from tailrace.backends.kafka.sinks import TopicSender
 from tailrace.backends.kafka.sources import SourceReader
 from tailrace.backends.kafka.stages import Stage
+from tailrace.backends.kafka.task_clocks import TaskClock
 from tailrace.connectors.kafka.broker import Place
 from tailrace.connectors.kafka.encoding import RowEncoder
 from tailrace.connectors.kafka.writer import NOW, Outgoing
@@ -80,6 +81,7 @@ class Task:
         state_backend: StateBackend,
         send: Send,
         schemas: Schemas,
+        heartbeat_seconds: float,
     ) -> None:
         self.stage, partition = topology.tasks[number]
         self.place: Place = topology.topic_of(self.stage), partition
@@ -117,6 +119,9 @@ class Task:
             start = topology.starts[source.name][partition]
             self.input = SourceReader(dataflow, running, partition, start, store, schemas)
         self._ticks = dataflow.graph.has_idle_timeout()
+        if self._ticks:
+            dataflow.clock = self._clock = TaskClock(dataflow.clock, heartbeat_seconds)
+            self._clock.keep_in(store)
 
     @property
     def needs_idleness(self) -> bool:
@@ -140,6 +145,8 @@ class Task:
     def heartbeat(self, idleness: Idleness) -> None:
         """Take the idleness of its own partition: apply IDLE TIMEOUT, and tell the next stage."""
         idleness = self.input.idleness(idleness)
+        if self._ticks:
+            self._clock.heartbeat()
         if self._ticks and idleness != Idleness.BEHIND:
             self.is_changed = True
             self._dataflow.tick()

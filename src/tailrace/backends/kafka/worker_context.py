@@ -20,3 +20,8 @@ class WorkerContext(Struct):
     on_skips: Callable[[list[Skip]], None]  # Given the processing log's entries after each commit.
     on_warning: Callable[[str], None]
     topologies: list[Topology] = []  # Of all queries, also those that are paused.
+
+    @property
+    def idle_seconds(self) -> float:
+        """How long a partition must have been quiet to be idle."""
+        return self.broker.settings.number("tailrace.idle.ms", 1000) / 1e3

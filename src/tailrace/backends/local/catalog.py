@@ -198,7 +198,13 @@ class StoredCatalog:
         assert isinstance(sink, TopicNode)
         continues = {} if running.fills_own_source else self._take_ended(sink.source.name, logs)
         offset = running.offset = first_offset(
-            graph, running, logs, self.last_block, start_ms, reads_tables=True, continues=continues
+            graph,
+            running,
+            logs,
+            self.last_block,
+            start_ms,
+            reads_tables=sink.source.alert is None,
+            continues=continues,
         )
         starts = (offset.positions[name] for name, log in logs.items() if not log.source.is_table)
         if (start := min(starts, default=0)) < graph.context.position:

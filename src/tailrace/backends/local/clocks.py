@@ -21,7 +21,7 @@ class FolderClocks:
             now_ms, monotonic_ms = self._opened
             wall_ms, steady_ms, age_ms = saved or [now_ms] * 3
             self._to_age_ms = age_ms + min(max(now_ms - wall_ms, 0), DAY_MS) - monotonic_ms
-            self._clock.resume(steady_ms)
+            self._clock.resume(steady_ms, monotonic_ms)
 
     def age_ms(self) -> int:
         return self._clock.monotonic_ms() + (self._to_age_ms or 0)

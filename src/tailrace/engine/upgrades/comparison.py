@@ -8,6 +8,7 @@ from tailrace.plan.expressions.describe import describe
 from tailrace.plan.steps import (
     Aggregate,
     AggregateCall,
+    Alert,
     Filter,
     Join,
     Lag,
@@ -75,7 +76,8 @@ def _slots(root: Step, like: Step | None) -> Iterator[Slot]:
 
 
 def _stateful(root: Step) -> list[Step]:
-    return [step for step in all_steps(root) if isinstance(step, Scan | Aggregate | Join | Lag)]
+    kinds = Scan | Aggregate | Alert | Join | Lag
+    return [step for step in all_steps(root) if isinstance(step, kinds)]
 
 
 def _shape(step: Step) -> Hashable:
@@ -85,6 +87,8 @@ def _shape(step: Step) -> Hashable:
         return tuple(map(identity, step.groups)), step.window, step.emit_final
     if isinstance(step, Lag):
         return tuple(map(identity, (step.term, *step.partition))), step.distance
+    if isinstance(step, Alert):
+        return tuple(map(identity, step.partition)), step.when is None
     assert isinstance(step, Join)
     shape = type(step), step.kind, identity(step.left_on), identity(step.right_on)
     if isinstance(step, StreamJoin):

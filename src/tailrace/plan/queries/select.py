@@ -40,6 +40,20 @@ class Selection(Struct, frozen=True):
 
 def plan_select(select: Select, context: Context, *, persistent: bool) -> Selection:
     check_clauses(select, is_pull=context.is_pull)
+    rows, joined = _joined_rows(select, context)
+    if select.group_by or (context.is_pull and aggregates_all(select, context.functions)):
+        return _grouped(select, rows, persistent)
+    if (key := _partition_key(select, rows, joined)) is not None:
+        return _repartitioned(select, rows, key, persistent)
+    return _projected(select, rows, joined, persistent)
+
+
+def plan_rows(select: Select, context: Context) -> Rows:
+    """Plan just FROM, the joins and WHERE."""
+    return _joined_rows(select, context)[0]
+
+
+def _joined_rows(select: Select, context: Context) -> tuple[Rows, Joined]:
     relations = Relations(select, _sides(select, context), may_repeat=context.is_pull)
     rows = Rows(context, relations, relations.sides[0].step)
     joined = plan_joins(select.joins, relations, rows.binder("ON"), is_pull=context.is_pull)
@@ -53,11 +67,7 @@ def plan_select(select: Select, context: Context, *, persistent: bool) -> Select
             input=step,
             condition=condition,
         )
-    if select.group_by or (context.is_pull and aggregates_all(select, context.functions)):
-        return _grouped(select, rows, persistent)
-    if (key := _partition_key(select, rows, joined)) is not None:
-        return _repartitioned(select, rows, key, persistent)
-    return _projected(select, rows, joined, persistent)
+    return rows, joined
 
 
 def _sides(select: Select, context: Context) -> Iterator[Side]:

@@ -20,6 +20,7 @@ from tailrace.sql.expressions import TypeName
 from tailrace.sql.statements import (
     Alter,
     Create,
+    CreateAlert,
     CreateType,
     Drop,
     DropType,
@@ -83,7 +84,14 @@ def _create(create: Create, context: Context, schemas: SchemaLookup | None) -> A
             return Nothing(message)
         fix = "Choose another name, DROP it first, or write CREATE OR REPLACE."
         raise AnalysisError(message, span=name.span, fix=fix)
-    if create.query is None:
+    if old and (old.alert is None) == isinstance(create, CreateAlert):
+        cause = f"{old.name} is {'an alert' if old.alert else f'a {old.kind}, not an alert'}."
+        raise AnalysisError(cause, span=name.span, fix="Choose another name, or DROP it first.")
+    if isinstance(create, CreateAlert):
+        from tailrace.plan.statements.alerts import plan_alert  # Few scripts need it.
+
+        action = plan_alert(create, context)
+    elif create.query is None:
         action = PutSource(define_source(create, context.catalog, context.settings, schemas))
     else:
         action = derive_source(create, create.query, context)
@@ -95,6 +103,9 @@ def _create(create: Create, context: Context, schemas: SchemaLookup | None) -> A
 def _drop(drop: Drop, catalog: Catalog) -> Action:
     if drop.if_exists and drop.name.text not in catalog.sources:
         return Nothing(f"There is no stream or table {drop.name.text}.")
+    if drop.is_alert and (found := catalog.source(drop.name)).alert is None:
+        cause, fix = f"{found.name} is not an alert.", f"Write DROP {found.kind.upper()}."
+        raise AnalysisError(cause, span=drop.name.span, fix=fix)
     source = _named_source(drop, catalog)
     if drop.delete_topic and source.read_only:
         cause = f"{source.name} is a SOURCE {source.kind}, so its topic cannot be deleted."
