@@ -167,7 +167,8 @@ class _MemoryCatalog:
 
     def add_query(self, running: RunningQuery, stored: StoredQuery, start_ms: int | None) -> None:
         self._backlog.admit(running)
-        _replay_tables(self._dataflow, running)
+        if not (isinstance(running.sink, TopicNode) and running.sink.source.alert):
+            _replay_tables(self._dataflow, running)
 
     def stored_input(self, running: RunningQuery) -> None:
         return None
