@@ -1,14 +1,18 @@
 """Over files, the order of rows does not matter to anything that goes by event time."""
 
+import errno
 import gzip
 import json
 import shutil
 from collections import Counter
+from itertools import islice
 
 import pytest
 
 from tailrace.connectors.file import sorting, spill
 from tailrace.engine.driver.driver import Driver
+from tailrace.operators.stream_joins import StreamJoiner
+from tests.time.conftest import SEEDS
 from tests.time.runs import run, with_iso_times, write
 
 START = 1_700_000_000_000
@@ -123,8 +127,12 @@ def where(request, tmp_path):
 
 @pytest.mark.parametrize("query", QUERIES)
 def test_files_in_any_order_give_the_rows_of_a_sorted_file(randoms, tmp_path, where, query):
-    random = next(iter(randoms))
-    random.seed(f"{random.random()} {query} {bool(where)}")
+    for number, random in enumerate(islice(randoms, max(1, SEEDS // 8))):
+        (folder := tmp_path / str(number)).mkdir()
+        check_orders(random, folder, query, ["--data", folder / "data"] if where else [])
+
+
+def check_orders(random, tmp_path, query, where):
     time_type = random.choice(["BIGINT", "VARCHAR", "TIMESTAMP"])
     declared = sources(query, time_type)
     data = {name: readings(random) for name in declared}
@@ -360,3 +368,72 @@ def test_second_outer_join_waits_for_the_null_rows_of_the_first(tmp_path, where)
     third = write(tmp_path / "u.jsonl", rows_of(("a", 500, 2), ("b", 5000, 3)) + last)
     result = run(tmp_path, script, [*inputs, f"u={third}"], *where)
     assert Counter(values(result)) == Counter([(1, None, 2), (None, None, 3), (0, 0, 0)])
+
+
+def test_join_of_sorted_files_keeps_only_the_rows_that_can_still_match(tmp_path, monkeypatch):
+    kept, finish = [], StreamJoiner.finish
+    monkeypatch.setattr(
+        StreamJoiner, "finish", lambda join: kept.append(len(join.left.rows)) or finish(join)
+    )
+    rows = rows_of(*((f"d{n}", 1000 * n, n) for n in reversed(range(200))))
+    script = source() + source("q") + JOIN.format("LEFT")
+    result = run(tmp_path, script, two_streams(tmp_path, rows, rows))
+    assert values(result) == [(n, n) for n in range(200)]
+    assert 0 < kept[0] < 10
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        f"INSERT INTO r VALUES ('x', {START + DAY}, 0); INSERT INTO q VALUES ('x', {START}, 0);",
+        "CREATE TABLE g AS SELECT dev, COUNT(*) AS n FROM r "
+        "WINDOW TUMBLING (SIZE 1 DAY, GRACE PERIOD 1 DAY) GROUP BY dev;",
+    ],
+)
+def test_join_whose_rows_cannot_be_put_in_order_still_finds_every_match(tmp_path, beside):
+    rows = rows_of(*((f"d{n}", 60_000 * n, n) for n in reversed(range(20))))
+    script = source() + source("q") + beside + JOIN.format("LEFT")
+    result = run(tmp_path, script, two_streams(tmp_path, rows, rows))
+    assert sorted(set(values(result)) - {(0, None)}) == [(n, n) for n in range(20)]
+    assert not result.skips
+
+
+def test_workers_share_a_join_of_files_that_are_in_order(randoms, tmp_path):
+    random = next(iter(randoms))
+    left, right = (
+        rows_of(*((random.choice("abcdefgh"), 700 * n + shift, n) for n in range(600)))
+        for shift in (0, 300)
+    )
+    script = source() + source("q") + JOIN.format("FULL OUTER")
+    inputs = two_streams(tmp_path, left, right)
+    alone = run(tmp_path, script, inputs, "--workers", "1")
+    assert run(tmp_path, script, inputs, "--workers", "3") == alone
+    assert {None} < {row["A"] for row in alone.rows}
+
+
+def test_full_temporary_folder_is_explained(tmp_path, monkeypatch, capsys):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(spill.SpooledTemporaryFile, "write", refuse)
+    with pytest.raises(AssertionError):  # The exit status is not 0.
+        run(
+            tmp_path,
+            source() + LAG,
+            [write(tmp_path / "r.jsonl", rows_of(("a", 2, 2), ("a", 1, 1)))],
+        )
+    assert "No space left on device.\nSet TMPDIR" in capsys.readouterr().err
+
+
+def test_edited_file_of_a_table_is_compared_in_time_order(tmp_path):
+    query = "SELECT r.v AS a, t.v AS b FROM r JOIN t ON r.dev = t.dev EMIT CHANGES;"
+    script, options = "".join(sources(query, "BIGINT").values()) + query, ["--data", tmp_path / "d"]
+    events, versions = rows_of(("a", 25, 1), ("a", 15, 2)), rows_of(("a", 20, 7), ("a", 10, 6))
+    for _ in range(2):
+        inputs = [
+            f"r={write(tmp_path / 'r.jsonl', events)}",
+            f"t={write(tmp_path / 't.csv', versions)}",
+        ]
+        result = run(tmp_path, script, inputs, *options)
+        events, versions = events + rows_of(("a", 35, 3)), rows_of(("a", 30, 8)) + versions
+    assert values(result) == [(2, 6), (1, 7), (3, 8)]

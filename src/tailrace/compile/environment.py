@@ -21,6 +21,9 @@ class Environment(Protocol):
     def guard_of(self, step: Step) -> TimestampGuard:
         """Return the guard of the step's source that has the largest MAX_FUTURE."""
 
+    def is_in_time_order(self, step: Step) -> bool:
+        """Say whether a stream's rows come from files, and are sure to be in time order."""
+
     def file_delay_ms(self, step: Step) -> int:
         """Return how long outer joins with no GRACE PERIOD can hold back a file's rows."""
 

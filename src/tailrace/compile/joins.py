@@ -247,7 +247,13 @@ def _stream_joiner(
     w: Writer, running: QueryState, name: str, step: StreamJoin, store: StateStore
 ) -> StreamJoiner:
     grace_ms = step.grace_ms
-    if grace_ms is None:
+    if (
+        grace_ms is None
+        and w.graph.is_in_time_order(step.left)
+        and w.graph.is_in_time_order(step.right)
+    ):
+        grace_ms = 0  # No row is late, so the join need not keep every row to the end.
+    elif grace_ms is None:
         grace_ms = FOREVER if w.graph.bounded else max(DAY_MS - step.before_ms - step.after_ms, 0)
     delay_ms = max(w.graph.file_delay_ms(step.left), w.graph.file_delay_ms(step.right))
     left = Side(

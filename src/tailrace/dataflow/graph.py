@@ -196,6 +196,8 @@ class Graph:
         self.reads_rows_once = False  # True for a pull query, which sees each row of a table once.
         self.keeps_order = False  # Records get positions, because some query may read logs.
         self.last_number = 0  # Of the query that was added last.
+        # If all input is files: their topics, each with whether it is read in time order.
+        self.file_topics: dict[str, bool] = {}
         self.nodes: dict[str, TopicNode] = {}
         self.queries: dict[str, RunningQuery] = {}
 
@@ -276,6 +278,19 @@ class Graph:
     def guard_of(self, step: Step) -> TimestampGuard:
         guards = (self.nodes[scan.source.name].guard for scan in scans(step))
         return max(guards, key=lambda guard: (guard.max_future_ms, not guard.trusts_future))
+
+    def is_in_time_order(self, step: Step) -> bool:
+        if isinstance(step, Scan):
+            source, writers = step.source, self.writers(step.source.name)
+            if source.append_time or len(self.on_topic(source.topic)) > 1:
+                return False
+            if source.time:
+                return self.file_topics.get(source.topic, False) and not writers
+            is_fed_by_queries = source.derived and source.topic not in self.file_topics
+            return is_fed_by_queries and all(self.is_in_time_order(w.query.root) for w in writers)
+        if isinstance(step, StreamJoin) and step.kind != "INNER":
+            return False
+        return all(self.is_in_time_order(each) for each in inputs(step) if not each.is_table)
 
     def file_delay_ms(self, step: Step) -> int:
         if step.is_table:

@@ -1,5 +1,6 @@
 """JSON Lines to rows: a line holds one object, or is blank."""
 
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from decimal import Decimal
 from io import BytesIO
@@ -61,4 +62,4 @@ class JsonReader(AdaptiveReader):
         return parse_json(record.rstrip())
 
     def _text(self, record: bytes) -> str:
-        return record.decode("utf-8-sig", "replace").strip()
+        return record.removeprefix(BOM_UTF8).decode("utf-8", "replace").strip()

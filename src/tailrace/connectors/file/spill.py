@@ -60,7 +60,9 @@ def _explained() -> Iterator[None]:
         yield
     except OSError as error:
         cause = f"Cannot sort the input in a temporary file: {error.strerror or error}."
-        fix = "Set TMPDIR to a folder with room for twice the input's text, or sort it by time."
+        fix = (
+            "Set TMPDIR to a folder with room for three times the input's text, or sort it by time."
+        )
         raise DataError(cause, fix=fix) from None
 
 

@@ -17,6 +17,7 @@ from threading import Thread
 from typing import Self
 
 from tailrace.connectors.protocols import POLL_SECONDS
+from tailrace.dataflow.time_order import is_read_in_time_order
 from tailrace.engine.driver.arguments import Arguments
 from tailrace.engine.driver.bindings import Bindings
 from tailrace.engine.driver.outputs import Outputs
@@ -47,6 +48,12 @@ class Driver:
             self.bindings = bindings = Bindings(engine, scripts.last, arguments, self._is_ending)
             engine.graph.bounded = not (self._is_durable or bindings.is_live)
             self.outputs = Outputs(engine, bindings.sinks)
+            has_only_files = len(bindings.sources) == 1 and not scripts.has_inserts
+            if engine.graph.bounded and bindings.files and has_only_files:
+                topics = {each.topic for each in bindings.files.files}
+                engine.graph.file_topics = {
+                    topic: is_read_in_time_order(engine.graph, topic) for topic in topics
+                }
         self._supervisor = Supervisor(engine, on_failure, is_live=bindings.is_live)
         self.failures = self._supervisor.failures
         sources = sorted(bindings.sources, key=lambda source: source.is_live)

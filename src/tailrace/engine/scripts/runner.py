@@ -37,6 +37,11 @@ class ScriptRunner:
         self._history: History | None = None
         self._inserts: list[tuple[int, InsertRows, Span]] = []  # With their places in the scripts.
 
+    @property
+    def has_inserts(self) -> bool:
+        """Whether a script inserts rows of its own into a stream."""
+        return any(not action.target.is_table for _, action, _ in self._inserts)
+
     def define(self, scripts: Sequence[Script], variables: Mapping[str, str]) -> None:
         """Carry out every statement but INSERT ... VALUES, which is only checked."""
         engine = self._engine
