@@ -3,6 +3,7 @@
 Every stream and table has a key `k` and a BIGINT `v`, so that any query can read any other.
 """
 
+import re
 from typing import NamedTuple
 
 
@@ -54,6 +55,15 @@ class Script(NamedTuple):
         while more := {q.target for q in self.queries if found.intersection(q.reads)} - found:
             found |= more
         return found
+
+    def rewritten(self, pattern, text):
+        """Return the script with each match of a regular expression replaced."""
+
+        def rewrite(each):
+            head, select = (re.sub(pattern, text, part) for part in (each.head, each.select))
+            return each._replace(head=head, select=select)
+
+        return Script(tuple(map(rewrite, self.sources)), tuple(map(rewrite, self.queries)))
 
     def without(self, statement):
         """Return the script without a statement, and without the queries that then cannot start."""

@@ -34,6 +34,16 @@ class Trial(NamedTuple):
     def live(self):
         return _live(self.script, self.steps)
 
+    def with_same_records(self):
+        """Return a trial whose streams store the same records, whenever its queries start.
+
+        Under REVISE FOR, "retention and deduplication last at least as long". So such a query
+        changes which records its stream takes in, and cannot do that before it exists.
+        """
+        if "REVISE FOR" not in self.script.sql:
+            return self
+        return self._replace(script=self.script.rewritten(r"(?<=deduplicate_for=')[^']+", "1 HOUR"))
+
     def cut(self, purpose):
         """Return the steps before some point, and the others."""
         draws = [step.random(purpose).random() for step in self.steps]
@@ -114,11 +124,11 @@ def pausing_and_reopening(trial):
 
 
 def late_together(trial):
-    return _late(trial, [trial.script.queries])
+    return _late(trial.with_same_records(), [trial.script.queries])
 
 
 def late_one_by_one(trial):
-    return _late(trial, _groups(trial.script))
+    return _late(trial.with_same_records(), _groups(trial.script))
 
 
 def everything(trial):
@@ -131,6 +141,7 @@ def everything(trial):
         if step.random("reopen").random() < 0.05:
             driver.reopen()
 
+    trial = trial.with_same_records()
     with _small_steps(), trial.in_folder() as driver:
         groups, pause = _groups(trial.script), _pauser(driver)
         driver.execute(sql_of(trial.script.sources))
@@ -200,6 +211,7 @@ def pausing_past_retention(trial):
 
 def late_after_compaction(trial):
     """The later queries start when the tables that the earlier ones derive have been compacted."""
+    trial = trial.with_same_records()
     script, (before, after) = trial.script, trial.cut("start")
     groups = _groups(script)
     count = trial.steps[-1].random("early").randrange(len(groups) or 1)
