@@ -26,7 +26,7 @@ def late_over_files(trial):
 
 def lone_output(trial):
     """With one output, the generated code leaves out whatever the others would have read."""
-    inputs, name = _inputs(trial), trial.script.targets[-1]
+    inputs, name = _sorted(_inputs(trial)), trial.script.targets[-1]
     label, expected = f"rows of {name}", _run(trial, inputs, "--workers=1")
     return {label: expected[label]}, _run(trial, inputs, "--workers=1", [name])
 

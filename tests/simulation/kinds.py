@@ -142,6 +142,18 @@ def sliding_window(d):
     return _window(d, f"SLIDING (SIZE {d.seconds(2, 5)}", d.pick(True, False), [], AGGREGATES)
 
 
+def window_over_join(d):
+    left, kind = d.stream(), d.pick("INNER", "LEFT")
+    right, idle = d.stream(left), d.maybe(0.5, f", IDLE TIMEOUT {d.seconds(2, 10)}")
+    join = f"{left} l {kind} JOIN {right} r {_within(d, kind)} ON l.k = r.k"
+    window = (
+        f"WINDOW TUMBLING (SIZE 4 SECONDS{idle}) GROUP BY l.k EMIT {d.pick('FINAL', 'CHANGES')}"
+    )
+    return d.create(
+        "windows", f"SELECT l.k AS k, COUNT(r.v) AS v FROM {join} {window}", left, right
+    )
+
+
 def rollup(d):
     source = d.pick(*d.named("windows") or [d.pick(aligned_window, session_window)(d)])
     size = d.pick("TUMBLING (SIZE 12 SECONDS", "HOPPING (SIZE 24 SECONDS, ADVANCE BY 12 SECONDS")
@@ -161,6 +173,7 @@ KINDS = [
     *(stream_join, stream_join, lookup, own_aggregate, three_way_join, table_join),
     *(table_filter, aggregate, table_aggregate),
     *(aligned_window, aligned_window, session_window, sliding_window, rollup, rollup),
+    window_over_join,
 ]
 
 

@@ -4,6 +4,7 @@ import pytest
 
 import tailrace
 from tests.simulation.steps import START_MS
+from tests.time.runs import run, write
 
 R = "CREATE STREAM r (k STRING KEY, v INT) WITH (kafka_topic='r', format='JSON');"
 NOW_MS = START_MS + 3_600_000
@@ -61,3 +62,14 @@ def test_inserts_that_catch_up_together_write_their_rows_in_turn(db):
     db.insert("r", [at(0), at(1)])
     db.execute("RESUME ALL")
     assert values(numbered.poll()) == [0, 1, 2, 3]
+
+
+def test_file_is_sorted_for_a_table_on_the_topic_of_a_stream_that_has_times(tmp_path):
+    script = """
+        CREATE STREAM s (k STRING KEY, ts BIGINT)
+          WITH (kafka_topic='s', format='JSON', timestamp='ts');
+        CREATE TABLE t (k STRING PRIMARY KEY, v INT) WITH (kafka_topic='s', format='JSON');
+        SELECT ts, v FROM s LEFT JOIN t ON s.k = t.k EMIT CHANGES;"""
+    rows = [{"k": "a", "ts": START_MS + v, "v": v} for v in (3, 1, 2)]
+    result = run(tmp_path, script, [write(tmp_path / "s.jsonl", rows)])
+    assert values(result.rows) == [None, 1, 2]

@@ -154,3 +154,21 @@ def test_source_of_format_1_knows_from_its_sql_whether_it_wrote_max_future(text,
     del stored["trusts_future"], stored["delay_ms"]
     opened = msgspec.msgpack.decode(msgspec.msgpack.encode(stored), type=Source)
     assert (opened.trusts_future, opened) == (trusts, source)
+
+
+@pytest.mark.parametrize("read", [["copy"], ["r", "copy"], ["joined"]])
+def test_source_that_stays_ahead_is_named_once_whatever_is_derived_from_it(read):
+    now_ms = 1_700_000_000_000
+    with tailrace.connect(clock=lambda: now_ms) as db, pytest.warns(UserWarning) as warned:
+        db.execute("""
+            CREATE STREAM r (k STRING KEY, v INT) WITH (kafka_topic='r', format='JSON');
+            CREATE STREAM s (k STRING KEY, w INT) WITH (kafka_topic='s', format='JSON');
+            CREATE STREAM copy AS SELECT * FROM r""")
+        if "joined" in read:
+            db.execute("""CREATE STREAM joined AS SELECT r.k AS k, v
+                FROM s RIGHT JOIN r WITHIN 1 SECOND ON r.k = s.k""")
+        for name in read:
+            window = "WINDOW TUMBLING (SIZE 1 SECOND) GROUP BY k"
+            db.execute(f"CREATE TABLE of_{name} AS SELECT k, COUNT(*) FROM {name} {window}")
+        db.insert("r", [{"ROWTIME": now_ms + 7_200_000 + 1000 * n, "k": "a"} for n in range(30)])
+    assert [str(each.message).partition(" are")[0] for each in warned] == ["Records of R"]

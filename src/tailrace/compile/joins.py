@@ -17,6 +17,7 @@ from tailrace.operators.guard import delayed
 from tailrace.operators.state_store import StateStore
 from tailrace.operators.stream_joins import Side, StreamJoiner, entry_type
 from tailrace.operators.table_joins import ForeignKeyJoiner, TableJoiner
+from tailrace.plan import analysis
 from tailrace.plan.steps import ForeignKeyJoin, Join, Step, StreamJoin, window_of
 from tailrace.plan.terms import Term
 
@@ -255,6 +256,8 @@ def _stream_joiner(
         grace_ms = 0  # No row is late, so the join need not keep every row to the end.
     elif grace_ms is None:
         grace_ms = FOREVER if w.graph.bounded else max(DAY_MS - step.before_ms - step.after_ms, 0)
+    else:  # It waits for the rows that earlier outer joins hold back.
+        grace_ms += max(analysis.delay_ms(step.left), analysis.delay_ms(step.right))
     delay_ms = max(w.graph.file_delay_ms(step.left), w.graph.file_delay_ms(step.right))
     left = Side(
         step.before_ms,

@@ -108,6 +108,7 @@ class Dataflow:
             self.context.bounded = self.graph.bounded
             self.context.is_live &= not self.graph.bounded
             self.graph.extend_deduplication()
+            self.graph.trace_times()
             self._program = Program(self.graph, self.log.fail)
             self.step_numbers = self.graph.step_numbers()
             self._operators = {each: each.all_operators() for each in self.step_numbers}

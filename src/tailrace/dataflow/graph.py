@@ -266,6 +266,16 @@ class Graph:
                 is_endless = self.bounded and not deduplicator.has_written_span
                 deduplicator.extend(FOREVER if is_endless else span_ms)
 
+    def trace_times(self) -> None:
+        """Have a message about times name the source that they come from, not a derived one."""
+        for running in self.upstream_first():
+            sink, root = running.sink, running.query.root
+            if isinstance(sink, TopicNode) and running.fills_own_source and not sink.source.time:
+                if any(isinstance(step, StreamJoin) for step in all_steps(root)):
+                    sink.guard.may_warn = False  # The join checks each of its inputs.
+                else:
+                    sink.guard.origin = self.nodes[scans(root)[0].source.name].guard.origin
+
     def may_delete(self, query: Query) -> bool:
         """Say whether a query over files can give deletions."""
         return analysis.may_delete(

@@ -55,8 +55,8 @@ def _deduplicates_by_time(source: Source) -> bool:
 
 
 def _looks_up_fixed_table(graph: Graph, step: Step) -> bool:
-    """A table whose rows have no time is loaded before any stream, and then does not change."""
+    """A table whose topic has no times is loaded before any stream, and then does not change."""
     if not isinstance(step, LookupJoin):
         return False
     read = (scan.source for each in graph.upstream_steps(step.right) for scan in scans(each))
-    return all(source.time is None for source in read)
+    return all(node.source.time is None for each in read for node in graph.on_topic(each.topic))

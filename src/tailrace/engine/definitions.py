@@ -13,6 +13,7 @@ from tailrace.engine.stored_queries import StoredQuery, stored_query_of
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.sources import Source
 from tailrace.plan import actions
+from tailrace.plan.analysis import delay_ms
 from tailrace.plan.steps import Query
 from tailrace.sql.statements import ControlQuery, CreateAlert, Select, Statement
 
@@ -142,7 +143,15 @@ class Definitions:
             raise AnalysisError(cause, span=span, fix="Choose another QUERY_ID.")
         running = RunningQuery(query_id, action.query, self._graph.nodes[action.target.name])
         self._start(running, stored, start_ms, span)
+        self._note_delay(action.target, delay_ms(action.query.root))
         return f"Query {query_id} was started.{self._about_start(action.query, start_ms)}"
+
+    def _note_delay(self, target: Source, held_ms: int) -> None:
+        """Have the later readers of a stream wait for the rows that an INSERT INTO holds back."""
+        if held_ms > target.delay_ms:
+            new = self._catalog.sources[target.name] = replace(target, delay_ms=held_ms)
+            self._graph.nodes[target.name].redefine(new)
+            self._store.replace_source(target, new)
 
     def _start(
         self, running: RunningQuery, stored: StoredQuery, start_ms: int | None, span: Span

@@ -96,7 +96,7 @@ class Source(Struct, frozen=True, kw_only=True):
     # MAX_FUTURE was written, here or on a source of this one, so times up to it move stream time.
     # Format 1 did not store this. For None, it is worked out from the SQL.
     trusts_future: bool | None = None
-    delay_ms: int = 0  # How long the outer joins of its query may hold a row back.
+    delay_ms: int = 0  # How long the outer joins of its queries may hold a row back.
     retention: Retention = Retention()
     append_time: bool = False  # LogAppendTime: a record's time is when it was taken in.
     read_only: bool = False  # CREATE SOURCE.

@@ -32,6 +32,7 @@ class TimestampGuard:
         "context",
         "max_future_ms",
         "may_warn",
+        "origin",
         "trusts_future",
     )
 
@@ -40,6 +41,7 @@ class TimestampGuard:
         # On Kafka, the watermark that an earlier stage gave to the current records.
         self.ceiling_ms = FOREVER
         self.may_warn = True
+        self.origin = self  # The guard of the source that its records have their times from.
         self._times_ahead = self._ahead_at_ms = self._ahead_ms = 0
         self.redefine(source)
 
@@ -88,8 +90,9 @@ class TimestampGuard:
         self._times_ahead = self._times_ahead + 1 if now_ms - self._ahead_at_ms < _HOUR_MS else 1
         self._ahead_at_ms, self._ahead_ms = now_ms, time_ms
         if self._times_ahead >= _TIMES_TO_WARN:
-            self.may_warn = False
-            self.context.warn(_ahead_message(self._name, time_ms - now_ms))
+            if self.origin.may_warn:
+                self.context.warn(_ahead_message(self.origin._name, time_ms - now_ms))
+            self.may_warn = self.origin.may_warn = False
 
 
 class DelayedGuard(TimestampGuard):

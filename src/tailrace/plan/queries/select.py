@@ -18,7 +18,7 @@ from tailrace.plan.queries.scopes import Context, Rows, SelectScope
 from tailrace.plan.steps import Filter, Output, Query, Rekey, Step
 from tailrace.plan.terms import Slot, Term
 from tailrace.sql.expressions import Constant, Name
-from tailrace.sql.statements import Relation, Select
+from tailrace.sql.statements import Join, Relation, Select
 
 
 class Selection(Struct, frozen=True):
@@ -56,7 +56,7 @@ def plan_rows(select: Select, context: Context) -> Rows:
 def _joined_rows(select: Select, context: Context) -> tuple[Rows, Joined]:
     relations = Relations(select, _sides(select, context), may_repeat=context.is_pull)
     rows = Rows(context, relations, relations.sides[0].step)
-    joined = plan_joins(select.joins, relations, rows.binder("ON"), is_pull=context.is_pull)
+    joined = plan_joins(_joins_of(select), relations, rows.binder("ON"), is_pull=context.is_pull)
     rows.step = step = joined.step
     if select.where is not None:
         condition = rows.binder("WHERE").condition(select.where, "WHERE")
@@ -163,3 +163,19 @@ def _partition_key(select: Select, rows: Rows, joined: Joined) -> NewKey | None:
         expressions = ()
     key = NewKey(expressions, rows.binder("PARTITION BY"), "PARTITION BY")
     return None if key.terms == joined.step.key else key
+
+
+def _joins_of(select: Select) -> tuple[Join, ...]:
+    """Silence must not close a window while a join before it still holds one of its rows.
+
+    So an outer join that has no IDLE TIMEOUT takes that of the query's window.
+    """
+    timeout_ms = select.window.window.idle_timeout_ms if select.window else None
+
+    def with_timeout(join: Join) -> Join:
+        within = join.within
+        if join.kind == "INNER" or not within or within.grace_ms is None or within.idle_timeout_ms:
+            return join
+        return replace(join, within=replace(within, idle_timeout_ms=timeout_ms))
+
+    return tuple(map(with_timeout, select.joins))
