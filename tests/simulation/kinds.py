@@ -58,7 +58,8 @@ def insert_into(d):
     sources = [d.stream() for _ in range(d.pick(1, 2))]
     target = d.pick(None, *derived)
     if target is None or d.script.downstream([target]).intersection(sources):
-        target = d.declare("stream", "k STRING KEY, v BIGINT")
+        once = d.maybe(0.4, f"deduplicate_by='k', deduplicate_for='{d.seconds(3, 20)}'")
+        target = d.declare("stream", "k STRING KEY, v BIGINT", once)
     for number, source in enumerate(sources):
         select = f"SELECT k, v + {100 * number + 100} AS v FROM {source}{_where(d, 0.3)}"
         d.add(Statement(target, "stream", f"INSERT INTO {target}", select, (source,)))

@@ -42,6 +42,11 @@ class Script(NamedTuple):
         return list(dict.fromkeys(each.target for each in self.queries))
 
     @property
+    def merged_once(self):
+        """The streams that queries write to, and that drop repeats."""
+        return {s.target for s in self.sources if "deduplicate_by" in s.head} & set(self.targets)
+
+    @property
     def query_ids(self):
         prefixes = {"stream": "CSAS", "table": "CTAS", "windows": "CTAS"}
         return [

@@ -26,6 +26,10 @@ class Step(NamedTuple):
 
 def random_steps(random, script, count):
     steps, now_ms = [], START_MS
+    # A record from outside cannot wait for a query that is behind. Where a stream keeps only the
+    # first copy of a record, the order of arrival would then not be the same.
+    merged = script.merged_once
+    sources = [each for each in script.sources if each.target not in merged]
     for _ in range(count):
         rows, draw = [step for step in steps if step.row], random.random()
         if draw < 0.15:
@@ -33,7 +37,7 @@ def random_steps(random, script, count):
         elif draw < 0.25 and rows:  # A row is sent again.
             step = random.choice(rows[-6:])._replace(wait_ms=0)
         else:
-            source, wait_ms = random.choice(script.sources), random.choice([0, 0, 0, 500, 2000])
+            source, wait_ms = random.choice(sources), random.choice([0, 0, 0, 500, 2000])
             step = Step(wait_ms, source.target, _row(random, source, now_ms + wait_ms))
         steps.append(step._replace(salt=random.getrandbits(32)))
         now_ms += step.wait_ms

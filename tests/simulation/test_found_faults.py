@@ -73,3 +73,29 @@ def test_file_is_sorted_for_a_table_on_the_topic_of_a_stream_that_has_times(tmp_
     rows = [{"k": "a", "ts": START_MS + v, "v": v} for v in (3, 1, 2)]
     result = run(tmp_path, script, [write(tmp_path / "s.jsonl", rows)])
     assert values(result.rows) == [None, 1, 2]
+
+
+def test_rollup_fills_a_window_whose_children_have_all_left(db):
+    db.execute("""
+        CREATE TABLE w AS SELECT k, SUM(v) AS v FROM r
+          WINDOW TUMBLING (SIZE 5 SECONDS, GRACE PERIOD 0 SECONDS) GROUP BY k HAVING COUNT(*) = 1;
+        CREATE TABLE rolled AS SELECT k, COUNT(*) AS v FROM w
+          WINDOW TUMBLING (SIZE 10 SECONDS, FILL EMPTY FOR 10 SECONDS) GROUP BY k""")
+    db.insert("r", [at(0), at(0, "gone"), at(0, "gone"), at(10), at(10), at(60, "later")])
+    rows = db.query("SELECT k, v FROM rolled WHERE k <> 'later'")
+    assert rows == [{"K": "a", "V": 1}, {"K": "a", "V": 0}]
+
+
+@pytest.mark.parametrize("paused", ["CSAS_COPY_0", "INSERTQUERY_1"])
+def test_first_copy_wins_though_the_query_that_brings_it_is_paused(db, paused):
+    db.execute("""
+        CREATE STREAM once (k STRING KEY, v INT)
+          WITH (kafka_topic='o', format='JSON', deduplicate_by='k');
+        CREATE STREAM copy AS SELECT * FROM r;
+        INSERT INTO once SELECT * FROM copy WHERE v = 1;
+        INSERT INTO once SELECT * FROM r WHERE v = 2""")
+    rows = db.subscribe("SELECT v FROM once EMIT CHANGES")
+    db.execute(f"PAUSE {paused}")
+    db.insert("r", [at(0, v=1), at(1, v=2)])
+    db.execute("RESUME ALL")
+    assert values(rows.poll()) == [1]

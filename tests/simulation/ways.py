@@ -284,13 +284,17 @@ def _groups(script):
 
     A query cannot take back what it has read. So an INSERT INTO is created together with the
     earlier readers of its target: "queries that one script or request creates start together".
+    Likewise with the other writers of a target that keeps only the first copy of a record.
     """
     groups = []
     for query in script.queries:
-        readers = [
-            n for n, group in enumerate(groups) if any(query.target in q.reads for q in group)
-        ]
-        first = min(readers, default=len(groups))
+        rivals = {query.target} & script.merged_once
+        places = (
+            place
+            for place, group in enumerate(groups)
+            if any(query.target in each.reads or each.target in rivals for each in group)
+        )
+        first = min(places, default=len(groups))
         groups[first:] = [[*(each for group in groups[first:] for each in group), query]]
     return groups
 

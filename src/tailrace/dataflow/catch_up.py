@@ -35,10 +35,14 @@ def offset_from_now(graph: Graph, running: RunningQuery, last_block: int) -> Rea
 def detach(dataflow: Dataflow, running: RunningQuery | None) -> list[RunningQuery]:
     """Take a query out of the loop, and all that must wait. Return those that were live."""
     graph, detached = dataflow.graph, []
-    for each in graph.upstream_first():
-        if each.offset is None and (each is running or _holding(graph, each)):
+    while live := [
+        each
+        for each in graph.queries.values()
+        if each.offset is None and (each is running or _holding(graph, each))
+    ]:
+        for each in live:
             each.offset = ReadOffset(dict.fromkeys(logs_read_by(each), graph.context.position))
-            detached.append(each)
+        detached += live
     dataflow.changed()
     return detached
 
@@ -97,11 +101,19 @@ def _can_move(graph: Graph, running: RunningQuery) -> bool:
 
 
 def _holding(graph: Graph, running: RunningQuery) -> list[ReadOffset]:
-    """Return the offsets of the queries that are behind, and write to what a query reads."""
-    topics = {graph.nodes[name].source.topic for name in running.source_names}
+    """Return the offsets of the queries that are behind, and that a query must not pass.
+
+    Those are the ones that write to what it reads. A stream that drops repeats keeps the first copy
+    that it is given, so its writers also wait for each other.
+    """
+    sink, others = running.sink, []
+    if isinstance(sink, TopicNode) and sink.source.deduplication:
+        others = [each for each in graph.writers(sink.source.name) if each is not running]
+    names = (name for each in (running, *others) for name in each.source_names)
+    topics = {graph.nodes[name].source.topic for name in names}
     return [
         each.offset
         for each in graph.queries.values()
         if each.offset and each.offset.keeps_positions
-        if isinstance(each.sink, TopicNode) and each.sink.source.topic in topics
+        if _topic_written(each) in topics or (each in others and each.status != "RUNNING")
     ]

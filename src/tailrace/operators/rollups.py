@@ -35,6 +35,10 @@ def put_child(children: Accumulator, child: Any, acc: Accumulator | None) -> Non
     totals[place] = None
 
 
+def has_children(children: Accumulator) -> bool:
+    return bool(children[0])
+
+
 def each_child(children: Accumulator) -> Iterator[tuple[Any, Accumulator]]:
     """Yield a group's children with their accumulators, which the caller may change."""
     _, chunks, totals = children

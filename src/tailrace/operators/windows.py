@@ -19,6 +19,7 @@ from typing import Any
 from tailrace.model.keys import in_order
 from tailrace.operators.base import FOREVER, Accumulator, PartialAggregate, Place, merge_groups
 from tailrace.operators.guard import USUAL_LEAD_MS
+from tailrace.operators.rollups import has_children
 from tailrace.operators.state_store import Map, StateStore
 from tailrace.operators.timed import Rules, Timed
 
@@ -195,8 +196,12 @@ class Windows(Timed, PartialAggregate):
             floor_ms = start_ms - rules.window.fill_for_ms
             for key in [key for key, last_ms in self.known.items() if last_ms <= floor_ms]:
                 del self.known[key]
-            self.known.update(dict.fromkeys(groups, end_ms))
-            keys = self.known if emits_all else self.known.keys() - groups.keys()
+            # A rollup's group is empty again if all of its children have been deleted.
+            used = (
+                [key for key in groups if has_children(groups[key])] if rules.replaces else groups
+            )
+            self.known.update(dict.fromkeys(used, end_ms))
+            keys = self.known if emits_all else self.known.keys() - set(used)
         self._emit_groups(start_ms, end_ms, keys, groups)
 
     def _emit_groups(self, start_ms: int, end_ms: int, keys: Iterable[Any], groups: Groups) -> None:
