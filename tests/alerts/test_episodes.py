@@ -7,63 +7,10 @@ import pytest
 
 from tailrace import AnalysisError, ParseError
 from tailrace.cli.main import main
-from tests.durable.hosts import DAY, MINUTE, NOW, SECOND, Host
+from tests.alerts.plants import HOT, QUIET, READINGS, Plant
+from tests.durable.hosts import DAY, MINUTE, SECOND
 
-READINGS = """CREATE STREAM readings (machine STRING KEY, ts BIGINT, temp DOUBLE)
-  WITH (kafka_topic='readings', value_format='JSON', timestamp='ts');"""
-HOT = "CREATE ALERT a ON readings BY machine WHEN temp > 90 FOR 2 MINUTES CLEAR WHEN temp < 85"
-QUIET = "CREATE ALERT a ON readings BY machine WHEN SILENT FOR 5 MINUTES"
 TEMPS = [None, 80, 87, 95, 95]
-
-
-class Plant(Host):
-    """Times are in minutes from its start. A data folder is opened anew after every step."""
-
-    def watch(self, sql):
-        self.rows, self.seen = [], 0
-        self.execute(sql)
-        self.subscription = None if self.folder else self.subscribe("SELECT * FROM a EMIT CHANGES")
-
-    def at(self, minute):
-        self.wait(NOW + int(minute * MINUTE) - self.now_ms)
-        if self.folder:
-            self.restart()
-
-    def send(self, minute, temp, machine="press"):
-        """A punctual reading."""
-        self.at(minute)
-        self.backlog({minute: temp}, machine)
-
-    def backlog(self, temps, machine="press"):
-        rows = [
-            {"machine": machine, "ts": NOW + int(m * MINUTE), "temp": t} for m, t in temps.items()
-        ]
-        self.insert("readings", rows)
-
-    def changes(self):
-        """Return the new rows, as their state, two times, and "past" if they are."""
-        if self.subscription:
-            self.rows += self.subscription.poll()
-        else:
-            self.rows = self.query("SELECT * FROM a")
-        new, self.seen = self.rows[self.seen :], len(self.rows)
-        return [
-            (row["STATE"], minute_of(row["SINCE"]), minute_of(row["CHANGED_AT"]))
-            + ("past",) * row["PAST"]
-            for row in new
-        ]
-
-
-def minute_of(moment):
-    return (moment - NOW) / MINUTE
-
-
-@pytest.fixture(params=["memory", "folder"])
-def plant(request, tmp_path):
-    plant = Plant(tmp_path if request.param == "folder" else None)
-    plant.execute(READINGS)
-    yield plant
-    plant.close()
 
 
 def test_one_episode_fires_once_and_is_resolved_below_the_second_limit(plant):

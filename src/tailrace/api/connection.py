@@ -148,6 +148,11 @@ class Connection:
                 engine.backend.atomically(partial(self._feed, topic, chunk, first))
                 first += len(chunk)
 
+    def notify(self, name: str, url: str) -> None:
+        """Send alerts to an address, as `--notify NAME=URL` does, and start the built-in ones."""
+        with self.engine.transaction() as engine:
+            engine.alerts.bind({name: url})
+
     def tick(self) -> None:
         """Read the clock, and close the windows that IDLE TIMEOUT says to."""
         self.engine.tick()

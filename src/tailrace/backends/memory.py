@@ -19,6 +19,7 @@ from tailrace.model.scans import ScanRequest
 from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
 from tailrace.operators.base import Operator
+from tailrace.operators.state_store import StateStore
 from tailrace.plan.analysis import remembers_tables
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.statements.inference import SchemaLookup
@@ -28,7 +29,7 @@ class MemoryBackend:
     """Every query, push queries too, runs in one dataflow as each record comes in."""
 
     is_durable = is_shared = False
-    output_offsets = None
+    output_offsets = folder = None
 
     def __init__(
         self,
@@ -42,6 +43,7 @@ class MemoryBackend:
         self.dataflow = Dataflow(clock_of(clock), bounded=bounded, budget=budget)
         self.catalog = Catalog()
         self.metadata: Metadata = {}
+        self.alert_store = StateStore()
         self.schemas: SchemaLookup | None = None
         self._backlog = Backlog(self.dataflow)
         self.catalog_store = _MemoryCatalog(self._backlog, self.catalog, keeps_tables)
@@ -76,6 +78,7 @@ class MemoryBackend:
         parts: list[Operator] = [p for each in nodes for p in (each.deduplicator, each.table) if p]
         parts += (operator for running in queries for operator in running.operators.values())
         self._backlog.clear()
+        self.alert_store = StateStore()
         if all(part.rewind() for part in parts):
             return
         for running in queries:

@@ -15,7 +15,9 @@ from tailrace.cli.scripts import (
     add_bindings,
     add_functions,
     add_max_memory,
+    add_notify,
     add_variables,
+    bind_targets,
     read_connectors,
     read_script,
     read_variables,
@@ -55,6 +57,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--workers", type=_workers, metavar="N", help="default: what is fastest")
     parser.add_argument("--data", metavar="DIR", help="keep state and read positions here")
     parser.add_argument("--log", metavar="PATH", help="write every skipped record here")
+    add_notify(parser)
     add_max_memory(parser)
     add_functions(parser)
     add_variables(parser)
@@ -78,6 +81,7 @@ def main(options: Namespace) -> int:
         report_skips(engine.log)
         for path in options.functions:
             engine.functions.load(path)
+        bind_targets(engine, options.notify)
         early: list[Skip] = []  # What the scripts skip, before the log's path has been checked.
         engine.log.on_skip = early.append if options.log else None
         runner = ScriptRunner(engine)
@@ -100,6 +104,8 @@ def main(options: Namespace) -> int:
             driver,
         ):
             _read(driver, setup, options, progress)
+        if options.notify:
+            _finish_notifying(engine)
     if caught:
         return _status(caught[0], is_unfinished=driver.is_unfinished)
     _check_used(driver)
@@ -123,6 +129,16 @@ def _read(driver: Driver, setup: RunSetup, options: Namespace, progress: Progres
     workers = options.workers or (1 if options.functions else None)
     if options.data is not None or not read_with_workers(driver, setup, workers, progress):
         driver.read(show_progress)
+
+
+def _finish_notifying(engine: Engine) -> None:
+    engine.alerts.close()
+    with engine.transaction():
+        lacking = {name: count for name, count in engine.alerts.undelivered().items() if count}
+    if lacking:
+        cause = ", ".join(f"{name} lacks {count:,}" for name, count in lacking.items())
+        fix = "The next run tries again." if engine.backend.is_durable else "--data keeps them."
+        raise DataError(f"Not all rows of alerts were delivered: {cause}.", fix=fix)
 
 
 def _check_used(driver: Driver) -> None:

@@ -6,6 +6,7 @@ from io import BytesIO, TextIOWrapper
 
 from tailrace.connectors.file.chunks import plain_text
 from tailrace.connectors.registry import Registry
+from tailrace.engine.engine import Engine
 from tailrace.model.errors import DataError, Script, UsageError
 from tailrace.model.memory import DEFAULT_MAX_MEMORY, memory_bytes
 
@@ -22,6 +23,17 @@ def add_bindings(parser: ArgumentParser) -> None:
     _add_list(parser, "--input", "[TOPIC=]SOURCE", "a file, a glob, mqtt://HOST/TOPIC, or -")
     _add_list(parser, "--output", "[TOPIC=]SINK", "a file, mqtt://HOST/TOPIC, or -")
     _add_list(parser, "--connectors", "FILE.py", "Python sources and sinks for other addresses")
+
+
+def add_notify(parser: ArgumentParser) -> None:
+    _add_list(parser, "--notify", "NAME=URL", "send alerts to a webhook, or through Apprise")
+
+
+def bind_targets(engine: Engine, bindings: Sequence[str]) -> None:
+    """Call it once the Python functions are loaded, which a transaction may need."""
+    if bindings:
+        with engine.transaction():
+            engine.alerts.bind(dict(binding.partition("=")[::2] for binding in bindings))
 
 
 def add_max_memory(parser: ArgumentParser) -> None:

@@ -10,7 +10,9 @@ from tailrace.cli.scripts import (
     add_bindings,
     add_functions,
     add_max_memory,
+    add_notify,
     add_variables,
+    bind_targets,
     positive,
     read_connectors,
     read_script,
@@ -58,8 +60,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def add_server_options(parser: ArgumentParser) -> None:
-    """Add the options that `server_settings` reads, and the engine's limit on memory."""
+    """Add the options that `server_settings` reads, and the engine's memory limit and targets."""
     add_max_memory(parser)
+    add_notify(parser)
     defaults, add = Settings(), parser.add_argument_group("server").add_argument
     add("--host", default=defaults.host, help="default: %(default)s; others need credentials")
     add("--port", type=int, default=defaults.port, help="default: %(default)s; 0 picks a free one")
@@ -100,6 +103,7 @@ def main(options: Namespace) -> int:
         report_skips(db.engine.log)
         for path in options.functions:
             db.engine.functions.load(path)
+        bind_targets(db.engine, options.notify)
         app = create_app(db, settings)  # First, so that scripts can read the processing log.
         runner = ScriptRunner(db.engine)
         runner.define(scripts, variables)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tailrace.api.connection import connect
 from tailrace.cli.reports import report_skips
-from tailrace.cli.scripts import read_script, read_variables
+from tailrace.cli.scripts import bind_targets, read_script, read_variables
 from tailrace.cli.serve import server_settings
 from tailrace.engine.scripts.runner import run_scripts
 from tailrace.factory.dashboard.api import routes as dashboard_routes
@@ -42,6 +42,7 @@ def up(options: Namespace, open_stores: AbstractContextManager[Stores]) -> int:
         report_skips(engine.log)
         for path in options.functions:
             engine.functions.load(path)
+        bind_targets(engine, options.notify)
         streams = Streams(db, local)
         pipeline = Pipeline(stores, settings, tells_repeats=True, shares_fleet=bool(options.kafka))
         live = Live(pipeline, streams.record, health=db.health)

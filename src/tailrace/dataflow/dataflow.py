@@ -171,7 +171,8 @@ class Dataflow:
 
     def account(self, topic: str, name: str, batch: Batch, lines_before: int = 0) -> None:
         """Count a batch's records, and log those that gave no row."""
-        self.log.tally["read", name] += len(batch.rows) + len(batch.unreadable)
+        self.log.tally["read", name] += (read := len(batch.rows) + len(batch.unreadable))
+        self.log.tally["read from", topic] += read
         for bad in batch.unreadable:
             self.log.cursor = Place(topic, name, bad.line + lines_before, partial(str, bad.text))
             self.log.skip("bad", bad.message)

@@ -154,6 +154,7 @@ class RunningQuery:
         self.stores: StoreFactory = in_memory
         self.gaps: list[int] = []  # The places of the aggregates that `plan.gaps` is about.
         self.text = ""  # The statement that started it.
+        self.is_hidden = False  # The engine runs it for itself, and does not list it.
         self.paused = False
         self.error: str | None = None  # The error that stopped it.
         self.number = LAST - 1  # A record goes to the queries that read it in this order.

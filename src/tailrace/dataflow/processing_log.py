@@ -53,6 +53,7 @@ class ProcessingLog:
     def __init__(self) -> None:
         self.cursor: Cursor | None = None  # None while no record is being processed.
         # The keys are ("skipped" or "failed", a reason) and ("read" or "dropped", an input's name).
+        # "read from" and "dropped from" count the same by topic.
         # ("nulled", "bad") counts those of the failed that were a NaN or an infinity in input.
         self.tally: Counter[tuple[str, str]] = Counter()
         self.by_topic: Counter[tuple[str, str]] = Counter()  # By reason and topic, if listened to.
@@ -84,6 +85,7 @@ class ProcessingLog:
         if cursor is not None and (where := cursor.where()) != self._last_dropped:
             self._last_dropped = where
             self.tally["dropped", where[1]] += 1
+            self.tally["dropped from", where[0]] += 1
         if self._is_wanted(reason):
             self.add(self._entry(reason, message))
 

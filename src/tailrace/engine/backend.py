@@ -170,6 +170,13 @@ class Backend(Protocol):
         """It is committed together with the records. Inputs keep their offsets here."""
 
     @property
+    def folder(self) -> str | None: ...
+
+    @property
+    def alert_store(self) -> StateStore:
+        """It is committed together with the records. A rollback or a reset gives a new one."""
+
+    @property
     def catalog_store(self) -> CatalogStore: ...
 
     @property

@@ -11,7 +11,7 @@ from functools import partial
 from math import inf
 from threading import Lock, RLock
 from time import sleep
-from typing import Self
+from typing import TYPE_CHECKING, Self
 from weakref import WeakSet
 
 from tailrace.dataflow.graph import Collector, Graph, RunningQuery
@@ -33,6 +33,9 @@ from tailrace.plan.steps import Query
 from tailrace.sql import statements as sql
 from tailrace.sql.expressions import Name
 from tailrace.sql.parser import parse
+
+if TYPE_CHECKING:
+    from tailrace.engine.alerts.service import AlertService
 
 # Statements that only report, and are answered by `listings`.
 Inquiry = sql.Show | sql.Describe | sql.DescribeFunction | sql.Explain
@@ -62,12 +65,21 @@ class Engine:
         self.lock = RLock()  # Hold it to keep other threads out over several transactions.
         self._script_variables: Mapping[str, str] = {}  # Those of the script that is being read.
         self._is_closed = self._is_in_transaction = self._is_in_script = False
+        self._alerts: AlertService | None = None
         self._is_catching_up = False
         self._changes = -1  # How often the queries had changed when the ticker last saw them.
 
     @property
     def graph(self) -> Graph:
         return self.dataflow.graph
+
+    @property
+    def alerts(self) -> "AlertService":
+        if self._alerts is None:
+            from tailrace.engine.alerts.service import AlertService  # Few runs need it.
+
+            self._alerts = AlertService(self)
+        return self._alerts
 
     @contextmanager
     def transaction(self, first: sql.Statement | None = None) -> Iterator[Self]:
@@ -91,6 +103,8 @@ class Engine:
                     yield self
                     if (changes := self.dataflow.changes + self.transients.opened) != self._changes:
                         self._changes = changes
+                        if self._alerts or any(s.alert for s in self.catalog.sources.values()):
+                            self.alerts.follow()
                         self.ticker.start_if_needed(self.all_queries())
                     # One caller sees the catch-up through, and the others go on meanwhile.
                     may_read = not (self._is_catching_up or self._is_in_script)
@@ -163,6 +177,8 @@ class Engine:
                 raise AnalysisError("ASSERT is only for SQL tests.", span=statement.span, fix=fix)
             case sql.ControlQuery():
                 return change(lambda: self._control(statement))
+            case sql.ControlAlert():
+                return change(partial(self.alerts.control, statement, self._script_variables))
             case sql.Select() | sql.InsertValues():
                 return self.apply(self.plan(statement), statement)
         return change(lambda: self.apply(self.plan(statement), statement))
@@ -218,7 +234,7 @@ class Engine:
 
     def all_queries(self) -> list[RunningQuery]:
         pushed = {query_id: each.running for query_id, each in self.transients.by_id.items()}
-        return list((self.graph.queries | pushed).values())
+        return [each for each in (self.graph.queries | pushed).values() if not each.is_hidden]
 
     def query(self, query_id: Name) -> RunningQuery:
         for running in self.all_queries():
@@ -237,6 +253,8 @@ class Engine:
         with self.transaction():
             self.backend.tick(is_routine=is_routine)
             self.transients.stop_orphans()
+            if self._alerts is not None:
+                self._alerts.tick()
 
     def finish(self) -> None:
         """Close every open window, as the end of a file does, and end the push queries' rows."""
@@ -248,6 +266,8 @@ class Engine:
     def close(self) -> None:
         """Stop all queries. No window is closed."""
         self.ticker.stop()
+        if self._alerts is not None and not self._is_closed:
+            self._alerts.close()
         with self.lock:
             if not self._is_closed:
                 self._is_closed = True

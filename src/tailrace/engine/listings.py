@@ -53,6 +53,10 @@ def _show(engine: Engine, show: Show) -> Rows:
             names = ["NAME", "TOPIC", "KEY_FORMAT", "VALUE_FORMAT", "WINDOWED", "STATEMENT"]
             wanted = (source for source in sources if source.is_table == (show.what == "TABLES"))
             return _rows(names if show.extended else names[:-1], map(_source_row, wanted))
+        case "ALERTS":
+            from tailrace.engine.alerts.listing import show_alerts  # Few runs need it.
+
+            return show_alerts(engine.alerts, with_history=show.extended)
         case "TOPICS":
             return _rows(
                 ["TOPIC", "PARTITIONS"], sorted({s.topic: s.partitions for s in sources}.items())

@@ -9,7 +9,7 @@ from datetime import date, datetime, time
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, UsageError
@@ -50,23 +50,34 @@ def stored_query_of(
 ) -> StoredQuery | None:
     if not isinstance(action, _WITH_QUERY) or action.query is None:
         return None
-    text, sources = statement.span.text, [scan.source for scan in scans(action.query.root)]
+    sources = [scan.source for scan in scans(action.query.root)]
     if isinstance(action, actions.StartInsert):
         sources.append(action.target)
     elif isinstance(action, actions.PutSource) and action.source.name in catalog.sources:
         sources.append(catalog.sources[action.source.name])
+    stored = store_statement(statement, variables)
+    return replace(stored, properties=dict(properties), sources=sources, types=dict(catalog.types))
+
+
+def store_statement(statement: Statement, variables: Mapping[str, str]) -> StoredQuery:
+    """Keep just what it takes to parse a statement again."""
+    text = statement.span.text
     marks = sorted(_parameters(statement), key=lambda each: each.span.start)
     used = {name: value for name, value in variables.items() if f"${{{name}}}" in text.upper()}
-    parameters = pack([_plain(mark.value) for mark in marks])
-    return StoredQuery(text, used, dict(properties), parameters, sources, dict(catalog.types))
+    return StoredQuery(text, used, {}, pack([_plain(mark.value) for mark in marks]), [], {})
+
+
+def reparse(name: str, stored: StoredQuery) -> Statement:
+    parameters = list(map(_unplain, unpack(stored.parameters)))
+    (statement,) = parse(Script(name, stored.text), stored.variables, parameters)
+    return statement
 
 
 def replan(query_id: str, stored: StoredQuery, functions: Functions) -> Query:
     catalog = Catalog()
     catalog.sources = {source.name: source for source in stored.sources}
     catalog.types = stored.types
-    parameters = list(map(_unplain, unpack(stored.parameters)))
-    (statement,) = parse(Script(query_id, stored.text), stored.variables, parameters)
+    statement = reparse(query_id, stored)
     try:
         action = plan(statement, catalog, functions, stored.properties)
     except AnalysisError as error:

@@ -9,16 +9,15 @@ gap is read forward only, so a backlog that is sent twice is told once.
 """
 
 from collections.abc import Callable, Iterable
-from decimal import Decimal
 from typing import Any
 
-from msgspec import Struct, convert, to_builtins
+from msgspec import Struct
 
 from tailrace.model.keys import in_order
 from tailrace.operators.base import FOREVER, Context, Operator
 from tailrace.operators.episodes import Change, Gap, Reading, Timeline, Values
 from tailrace.operators.guard import TimestampGuard
-from tailrace.operators.state_store import Serde, StateStore
+from tailrace.operators.state_store import StateStore, serde_of
 from tailrace.operators.timers import Deadlines
 
 PAST_AFTER_MS = 60_000
@@ -53,7 +52,7 @@ class Alerts(Operator):
     rule: Rule
 
     def __init__(self, context: Context, store: StateStore) -> None:
-        self.states = store.map("keys", serde=Serde(_pack, _unpack))
+        self.states = store.map("keys", serde=serde_of(KeyState))
         self.due_ms = 0  # A record of a file with this time or more must call `advance`.
         self._context = context
         self._waiting = store.map("waiting", in_place=False)  # The keys that time can change.
@@ -209,11 +208,3 @@ def _note_gap(state: KeyState, end: Reading) -> None:
         if len(gaps) >= _MOST_GAPS:
             gaps.remove(min(gaps, key=lambda gap: (_closes_at_ms(gap) < FOREVER, gap.length_ms)))
         state.gaps = (*gaps, Gap(Timeline(state.newest_ms), end))
-
-
-def _pack(state: KeyState) -> Any:
-    return to_builtins(state, builtin_types=(bytes, Decimal))
-
-
-def _unpack(key: Any, data: Any) -> KeyState:
-    return convert(data, KeyState)

@@ -6,9 +6,11 @@ attributes are therefore part of the stored format.
 """
 
 from collections.abc import Callable
+from decimal import Decimal
+from functools import partial
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, convert, to_builtins
 
 from tailrace.operators.map_series import Map as Map
 from tailrace.operators.map_series import MapSeries
@@ -19,6 +21,12 @@ class Serde(Struct, frozen=True):
 
     pack: Callable[[Any], Any]
     unpack: Callable[[Any, Any], Any]  # Takes the key and the data.
+
+
+def serde_of(type_: type) -> Serde:
+    """Return the serde of a Struct, whose fields may hold any SQL values."""
+    pack = partial(to_builtins, builtin_types=(bytes, Decimal))
+    return Serde(pack, lambda key, data: convert(data, type_))
 
 
 class StateStore:

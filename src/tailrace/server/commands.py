@@ -92,6 +92,8 @@ def _command_id(statement: sql.Statement) -> str:
         case sql.Create() | sql.Drop() | sql.Alter():
             kind, action = "table" if statement.is_table else "stream", type(statement).__name__
             return f"{kind}/{statement.name.text}/{action.lower()}"
+        case sql.ControlAlert():
+            return f"{statement.action.lower()}/{statement.name.text}/execute"
         case sql.InsertSelect():
             return f"stream/{statement.target.text}/create"
         case sql.ControlQuery():

@@ -26,6 +26,8 @@ def entity_of(
     assert isinstance(statement, Inquiry)
     rows = answer(engine, statement)
     match statement:
+        case Show(what="ALERTS"):
+            entity = _entity("alerts", alerts=list(rows))
         case Show():
             entity = _show(engine, rates, statement, overrides)
         case Describe():

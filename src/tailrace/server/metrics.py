@@ -1,5 +1,6 @@
 """`/metrics`, in Prometheus's text format."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -32,7 +33,9 @@ async def metrics(request: Request) -> Response:
 
 
 def _report(service: Service, engine: Engine) -> str:
-    return "".join([*_topics(service, engine), *_queries(engine), *_server(service, engine)])
+    return "".join(
+        [*_topics(service, engine), *_queries(engine), *_alerts(engine), *_server(service, engine)]
+    )
 
 
 def _family(name: str, summary: str, samples: Iterable[Sample]) -> str:
@@ -85,10 +88,26 @@ def _queries(engine: Engine) -> Iterator[str]:
         "Records that a push query has left out, and expressions of it that failed.",
         (
             ({"query": query_id, "reason": reason}, number)
-            for query_id in engine.transients.by_id
+            for query_id in (running.id for running in queries)
             if (log := own_log(engine, query_id))
             for reason, number in skips_of(log).items()
         ),
+    )
+
+
+def _alerts(engine: Engine) -> Iterator[str]:
+    alerts, own = engine.alerts, (name for name, s in engine.catalog.sources.items() if s.alert)
+    firing = Counter(dict.fromkeys([*alerts.kinds, *own], 0))
+    firing.update(episode.fired.alert for episode in alerts.state.episodes.firing())
+    yield _family(
+        "alerts_firing",
+        "Episodes of an alert that fire.",
+        (({"alert": name}, count) for name, count in firing.items()),
+    )
+    yield _family(
+        "notifications_undelivered",
+        "Rows of alerts that wait for a target, or that it has refused since its last success.",
+        (({"target": name}, count) for name, count in alerts.undelivered().items()),
     )
 
 

@@ -60,6 +60,7 @@ class Service:
             for statement in engine.parse(Script("<server>", _CREATE_LOG)):
                 engine.execute(statement)
             self.rates.sample(engine)
+            engine.alerts.watch_engine()
 
     def in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._threads, work)

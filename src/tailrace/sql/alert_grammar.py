@@ -1,4 +1,6 @@
-"""The grammar of an alert's rule: `ON source [BY ...] [WHERE ...] WHEN ... [CLEAR WHEN ...]`."""
+"""The grammar of an alert's rule, and of the statements that acknowledge and mute it."""
+
+from typing import Any
 
 from tailrace.model.errors import ParseError
 from tailrace.sql import statements as tree
@@ -6,6 +8,7 @@ from tailrace.sql.cursor import Cursor
 from tailrace.sql.expression_grammar import expression
 from tailrace.sql.expressions import Name
 from tailrace.sql.literals import duration_ms
+from tailrace.sql.tokens import Token
 
 
 def alert_rule(cursor: Cursor, name: Name) -> tree.CreateAlert:
@@ -40,6 +43,17 @@ def alert_rule(cursor: Cursor, name: Name) -> tree.CreateAlert:
         rule_text=" ".join(rule.text.split()),
         span=rule,
     )
+
+
+def control_alert(cursor: Cursor, first: Token) -> tree.Statement:
+    action: Any = first.key
+    cursor.expect("ALERT")
+    name, for_ms = cursor.name("an alert"), 0
+    where = expression(cursor) if cursor.accept("WHERE") else None
+    if action == "MUTE":
+        cursor.expect("FOR", "Say for how long, as in FOR 2 HOURS.")
+        for_ms = duration_ms(cursor)
+    return tree.ControlAlert(action, name, where, for_ms, span=cursor.since(first))
 
 
 def _by_item(cursor: Cursor) -> tree.SelectExpression:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from tailrace.model.errors import ParseError
 from tailrace.sql import statements as tree
+from tailrace.sql.alert_grammar import control_alert
 from tailrace.sql.cursor import Cursor
 from tailrace.sql.definition_grammar import alter, create, drop, properties, source_definition
 from tailrace.sql.expression_grammar import expression
@@ -15,7 +16,17 @@ from tailrace.sql.query_grammar import select
 from tailrace.sql.tokens import Token
 from tailrace.sql.unsupported import STATEMENTS
 
-_LISTS = ("STREAMS", "TABLES", "TOPICS", "QUERIES", "FUNCTIONS", "TYPES", "PROPERTIES", "VARIABLES")
+_LISTS = (
+    "STREAMS",
+    "TABLES",
+    "TOPICS",
+    "QUERIES",
+    "FUNCTIONS",
+    "TYPES",
+    "PROPERTIES",
+    "VARIABLES",
+    "ALERTS",
+)
 
 
 def statement(cursor: Cursor) -> tree.Statement:
@@ -160,6 +171,9 @@ _RULES: dict[str, Callable[[Cursor, Token], tree.Statement]] = {
     "TERMINATE": partial(_control, "TERMINATE"),
     "PAUSE": partial(_control, "PAUSE"),
     "RESUME": partial(_control, "RESUME"),
+    "ACKNOWLEDGE": control_alert,
+    "MUTE": control_alert,
+    "UNMUTE": control_alert,
     "SET": _set,
     "UNSET": _set,
     "DEFINE": _define,

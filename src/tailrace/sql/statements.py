@@ -153,11 +153,26 @@ class ControlQuery(Statement, frozen=True):
     query_id: Name | None  # None means ALL.
 
 
+class ControlAlert(Statement, frozen=True):
+    action: Literal["ACKNOWLEDGE", "MUTE", "UNMUTE"]
+    name: Name
+    where: Expression | None = None
+    for_ms: int = 0
+
+
 class Show(Statement, frozen=True):
     """SHOW or LIST; also DESCRIBE STREAMS and DESCRIBE TABLES, which are extended."""
 
     what: Literal[
-        "STREAMS", "TABLES", "TOPICS", "QUERIES", "FUNCTIONS", "TYPES", "PROPERTIES", "VARIABLES"
+        "STREAMS",
+        "TABLES",
+        "TOPICS",
+        "QUERIES",
+        "FUNCTIONS",
+        "TYPES",
+        "PROPERTIES",
+        "VARIABLES",
+        "ALERTS",
     ]
     extended: bool = False
 

@@ -75,6 +75,7 @@ class KafkaBackend:
         self.metadata: Metadata = self._state.store("engine", "catalog").map(
             "notes", in_place=False
         )
+        self.folder, self.alert_store = folder, self._state.store("engine", "alerts")
         self._inserts = Inserts(self.broker, self.dataflow)
         self._pulls = PullReader(self.broker, self.dataflow.clock)
         self._log, self._remind = self.dataflow.log, Reminder(self.dataflow.log.report)

@@ -27,6 +27,7 @@ from tailrace.model.positions import FINISHES, TICKS, Segment
 from tailrace.model.records import Record, Skip
 from tailrace.model.scans import ScanRequest
 from tailrace.model.sources import Source
+from tailrace.operators.state_store import StateStore
 from tailrace.plan.catalog import Catalog
 from tailrace.state.database import Database
 
@@ -63,6 +64,14 @@ class LocalBackend:
     @property
     def metadata(self) -> Metadata:
         return self.catalog_store.metadata
+
+    @property
+    def folder(self) -> str:
+        return self.database.folder
+
+    @property
+    def alert_store(self) -> StateStore:
+        return self.catalog_store.alert_store
 
     @contextmanager
     def transaction(self, functions: Functions, *, removes: bool) -> Iterator[None]:

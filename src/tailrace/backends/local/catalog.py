@@ -111,6 +111,7 @@ class StoredCatalog:
         self._counters = whole("counters")
         self.output_blocks = whole("positions", serde=_typed(BlockOffset))
         self.metadata = self.script_history = store.map("notes", in_place=False)
+        self.alert_store = self.state.store("engine", "alerts")
         self._resume_counting()
         self._catalog.sources, self._catalog.types = {}, dict(self._types.items())
         for log_id, entry in sorted(self._log_entries.items()):

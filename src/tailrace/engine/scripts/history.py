@@ -73,7 +73,7 @@ class History:
         entry, engine = self._ledger.entries[place], self._engine
         if isinstance(statement, sql.InsertSelect):
             return self._store.change(partial(self._insert_into, statement, entry))
-        if entry.subject is not None or isinstance(statement, sql.ControlQuery):
+        if entry.subject is not None or isinstance(statement, sql.ControlQuery | sql.ControlAlert):
             return self._store.change(partial(self._once, statement, entry))
         outcome = engine.execute(statement)
         if entry is self._last and isinstance(outcome, PushQuery) and has_state(outcome.query):

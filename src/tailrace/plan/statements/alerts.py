@@ -4,6 +4,7 @@ import re
 
 from msgspec.structs import replace
 
+from tailrace.model.alerts import SEVERITIES
 from tailrace.model.errors import AnalysisError, ParseError, Span, SqlError
 from tailrace.model.sources import AlertSettings, Column, Format
 from tailrace.model.types import BOOLEAN, STRING, TIMESTAMP
@@ -20,8 +21,6 @@ from tailrace.plan.terms import Slot, Term, Value
 from tailrace.sql import expressions as sql
 from tailrace.sql.parser import parse_expression
 from tailrace.sql.statements import CreateAlert, SelectExpression
-
-SEVERITIES = ("INFO", "WARNING", "DANGER")  # The least severe comes first.
 
 _COLUMNS = ("STATE", "SINCE", "CHANGED_AT", "SEVERITY", "MESSAGE", "PAST")
 _PROPERTIES = (
@@ -57,7 +56,7 @@ def plan_alert(create: CreateAlert, context: Context) -> PutSource:
         kept=tuple(message.shown),
         change=(state, since, changed_at, past),
     )
-    severity = (written.choice("SEVERITY", SEVERITIES) or "WARNING").lower()
+    severity = (written.choice("SEVERITY", list(map(str.upper, SEVERITIES))) or "WARNING").lower()
     values = state, since, changed_at, Value(STRING, severity), text, past
     outputs = tuple(map(Output, (*names, *_COLUMNS), (*key.slots, *values)))
     columns = tuple(
