@@ -32,7 +32,11 @@ def random_steps(random, script, count):
     sources = [each for each in script.sources if each.target not in merged]
     for _ in range(count):
         rows, draw = [step for step in steps if step.row], random.random()
-        if draw < 0.15:
+        if draw < 0.005:
+            step = Step(0, "finish")
+        elif draw < 0.015:  # The clock is set back.
+            step = Step(random.choice([-3000, -20_000]), "tick")
+        elif draw < 0.15:
             step = Step(random.choice([0, 1000, 3000, 3000, 12_000, 40_000]), "tick")
         elif draw < 0.25 and rows:  # A row is sent again.
             step = random.choice(rows[-6:])._replace(wait_ms=0)
