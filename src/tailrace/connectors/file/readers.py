@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from tailrace.connectors.file.input_file import InputFile
-from tailrace.connectors.file.offsets import GivenRows
 from tailrace.dataflow.dataflow import Dataflow, pieces_of
 from tailrace.dataflow.layouts import Layout
 from tailrace.dataflow.time_order import is_read_in_time_order
@@ -15,6 +14,7 @@ from tailrace.model.records import Batch
 from tailrace.operators.base import FOREVER
 
 if TYPE_CHECKING:
+    from tailrace.connectors.file.offsets import GivenRows
     from tailrace.connectors.file.sorting import SortedRows, Sorter
 
 
@@ -88,7 +88,7 @@ class FileReader:
                 return self.watermarks_of(batch)[0]
         return -1
 
-    def _order(self, given: Sequence[GivenRows] = ()) -> Iterator[None]:
+    def _order(self, given: Sequence["GivenRows"] = ()) -> Iterator[None]:
         if (sorter := self.sorter) and (given or not (yield from sorter.is_in_order(self.file))):
             self.layout, self.file = sorter.layout, self.file.with_fields(sorter.layout.fields)
             self.sorted = yield from sorter.sort(self.file, given)
