@@ -4,6 +4,7 @@ import tracemalloc
 
 import pytest
 
+from tailrace.dataflow import program
 from tailrace.operators import deduplication
 from tailrace.state import backend
 
@@ -55,3 +56,24 @@ def test_expired_repeats_are_swept_in_steps(db, monkeypatch):
             left += sql.execute(query).fetchone()
     assert left[:2] == [701, 401]
     assert left[-1] == 1
+
+
+@pytest.mark.parametrize("folder", [None, "data"])
+@pytest.mark.parametrize("is_one_script", [True, False])
+def test_new_query_has_no_code_generated_for_the_others(hosts, monkeypatch, folder, is_one_script):
+    compiled, compile_tree = [], program.compile_tree
+    monkeypatch.setattr(
+        program, "compile_tree", lambda *given: compiled.append(given) or compile_tree(*given)
+    )
+    host = hosts(folder)
+    host.execute("CREATE STREAM s0 (k STRING KEY) WITH (kafka_topic='s', value_format='JSON');")
+    host.execute("ALTER STREAM s0 ADD COLUMN v INT")
+    host.insert("s0", [{"k": "a", "v": 1}])
+    statements = [f"CREATE STREAM s{n + 1} AS SELECT * FROM s{n // 2};" for n in range(30)]
+    for script in ["".join(statements)] if is_one_script else statements:
+        host.execute(script)
+        host.wait(1000)
+    host.execute("CREATE TABLE n AS SELECT k, COUNT(*) AS n FROM s30 GROUP BY k;")
+    host.insert("s0", [{"k": "a", "v": 1}])
+    assert host.counts("n") == {"a": 2 if folder else 1}
+    assert len(compiled) <= 3 * 31

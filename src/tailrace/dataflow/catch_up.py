@@ -35,14 +35,12 @@ def offset_from_now(graph: Graph, running: RunningQuery, last_block: int) -> Rea
 def detach(dataflow: Dataflow, running: RunningQuery | None) -> list[RunningQuery]:
     """Take a query out of the loop, and all that must wait. Return those that were live."""
     graph, detached = dataflow.graph, []
-    while live := [
-        each
-        for each in graph.queries.values()
-        if each.offset is None and (each is running or _holding(graph, each))
-    ]:
-        for each in live:
+    waiting = _near(graph, running) if running else list(graph.queries.values())
+    for each in waiting:  # The list grows meanwhile.
+        if each.offset is None and (each is running or _holding(graph, each)):
             each.offset = ReadOffset(dict.fromkeys(logs_read_by(each), graph.context.position))
-        detached += live
+            detached.append(each)
+            waiting += _near(graph, each)
     dataflow.changed()
     return detached
 
@@ -53,17 +51,21 @@ def next_to_read(graph: Graph) -> list[RunningQuery]:
     Queries that write to one topic read together, and so do those whose rows take new positions.
     Their rows are then written in the order in which live queries would have written them.
     """
-    if not any(each.offset and each.status == "RUNNING" for each in graph.queries.values()):
+    behind = [each for each in graph.queries.values() if each.offset and each.status == "RUNNING"]
+    queries = graph.upstream_first() if len(behind) > 1 else behind
+    ready = (each for each in queries if each.offset and _can_move(graph, each))
+    if (first := next(ready, None)) is None:
         return []
-    queries = graph.upstream_first()
-    ready = [each for each in queries if _can_move(graph, each)]
-    if ready and ready[0].offset and not ready[0].offset.keeps_positions:
-        return [each for each in ready if each.offset and not each.offset.keeps_positions]
-    ready = [each for each in ready if each.offset and each.offset.keeps_positions]
+    if not _keeps_positions(first):
+        return [first, *(each for each in ready if not _keeps_positions(each))]
     # A topic has its turn at its last writer, so after all the topics that its writers read.
-    turns = {_topic_written(each): place for place, each in enumerate(queries)}
-    first = min(map(_topic_written, ready), key=turns.__getitem__, default=None)
-    return [each for each in ready if _topic_written(each) == first]
+    seen: dict[object, list[RunningQuery]] = {}
+    for each in queries[queries.index(first) :]:
+        if _keeps_positions(each) and _can_move(graph, each):
+            seen.setdefault(_topic_written(each), []).append(each)
+        if _topic_written(each) in seen and _is_last_writer(graph, queries, each):
+            return seen[_topic_written(each)]
+    raise AssertionError("Every topic has a last writer.")
 
 
 def read(
@@ -72,7 +74,9 @@ def read(
     """Move some queries one step on. One that has nothing left to read becomes live."""
     graph, readers = dataflow.graph, [(each, each.offset) for each in queries if each.offset]
     limit = min(complete_through(graph, each) for each in queries)
-    replay(dataflow, fetch(logs, readers, limit, most_records))
+    if fetched := fetch(logs, readers, limit, most_records):
+        with dataflow.running_only(queries):
+            replay(dataflow, fetched)
     for running, offset in readers:
         is_read = all(logs(name).last_position <= at for name, at in offset.positions.items())
         if is_read and not offset.substitutes and not _holding(graph, running):
@@ -93,6 +97,15 @@ def _topic_written(running: RunningQuery) -> object:
     return running.sink.source.topic if isinstance(running.sink, TopicNode) else running
 
 
+def _keeps_positions(running: RunningQuery) -> bool:
+    return running.offset is not None and running.offset.keeps_positions
+
+
+def _is_last_writer(graph: Graph, order: list[RunningQuery], running: RunningQuery) -> bool:
+    writers = {q for node in graph.written_by(running) for q in graph.writers(node.source.name)}
+    return len(writers) < 2 or writers.isdisjoint(order[order.index(running) + 1 :])
+
+
 def _can_move(graph: Graph, running: RunningQuery) -> bool:
     if running.offset is None or running.status != "RUNNING":
         return False
@@ -106,14 +119,21 @@ def _holding(graph: Graph, running: RunningQuery) -> list[ReadOffset]:
     Those are the ones that write to what it reads. A stream that drops repeats keeps the first copy
     that it is given, so its writers also wait for each other.
     """
-    sink, others = running.sink, []
-    if isinstance(sink, TopicNode) and sink.source.deduplication:
-        others = [each for each in graph.writers(sink.source.name) if each is not running]
-    names = (name for each in (running, *others) for name in each.source_names)
-    topics = {graph.nodes[name].source.topic for name in names}
-    return [
-        each.offset
-        for each in graph.queries.values()
-        if each.offset and each.offset.keeps_positions
-        if _topic_written(each) in topics or (each in others and each.status != "RUNNING")
-    ]
+    others = _other_writers(graph, running)
+    held_by = [each for reader in (running, *others) for each in graph.feeding(reader)]
+    held_by += (each for each in others if each.status != "RUNNING")
+    return [each.offset for each in held_by if each.offset and each.offset.keeps_positions]
+
+
+def _near(graph: Graph, running: RunningQuery) -> list[RunningQuery]:
+    """Return a query, and those that it holds directly while it is behind."""
+    queries = [running, *graph.fed_by(running)]
+    return queries + [other for each in queries for other in _other_writers(graph, each)]
+
+
+def _other_writers(graph: Graph, running: RunningQuery) -> list[RunningQuery]:
+    """Return the other queries that write to a query's sink, if that drops repeats."""
+    sink = running.sink
+    if not (isinstance(sink, TopicNode) and sink.source.deduplication):
+        return []
+    return [each for each in graph.writers(sink.source.name) if each is not running]

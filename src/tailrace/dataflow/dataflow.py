@@ -6,7 +6,7 @@ after the graph has changed.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from decimal import localcontext
 from functools import partial
@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from tailrace.dataflow.clock import Clock
 from tailrace.dataflow.cursors import BatchCursor
-from tailrace.dataflow.graph import Collector, Graph, RunningQuery, TopicNode
+from tailrace.dataflow.graph import Collector, Graph, RunningQuery, TopicNode, reachable
 from tailrace.dataflow.layouts import Layout
 from tailrace.dataflow.processing_log import Cursor, Place, ProcessingLog
 from tailrace.dataflow.program import Program
@@ -82,6 +82,12 @@ class Dataflow:
         self.on_step: Callable[[Segment], None] | None = None
         self.step_numbers: dict[RunningQuery, int] = {}
         self._operators: dict[RunningQuery, list[Operator]] = {}
+        self._written: list[TopicNode] = []
+        # Is told how many turns ran inside `running_only`, and whose state they may have changed.
+        self.on_part: Callable[[int, Iterable[RunningQuery], Iterable[TopicNode]], None] | None = (
+            None
+        )
+        self._ticked_changes = 0  # The value of `changes` at the latest tick.
         self._flushes: list[Callable[[], None]] = []
         self._codecs: dict[TopicNode, MessageCodec] = {}
 
@@ -100,31 +106,62 @@ class Dataflow:
     def compile(self) -> Program:
         """Generate the code of the graph as it now is, which also makes its operators."""
         if self._program is None:
-            for node in self.graph.nodes.values():
-                others = [c for c in self.graph.on_topic(node.source.topic) if c is not node]
-                node.relay = None
-                if others:
-                    node.relay = partial(self.relay, codec=self.codec(node), readers=others)
-            self.context.bounded = self.graph.bounded
-            self.context.is_live &= not self.graph.bounded
             self.graph.extend_deduplication()
-            self.graph.trace_times()
-            self._program = Program(self.graph, self.log.fail)
-            self.step_numbers = self.graph.step_numbers()
-            self._operators = {each: each.all_operators() for each in self.step_numbers}
-            sinks = [running.sink for running in self.graph.queries.values()]
-            self._flushes = [
-                *(
-                    op.flush
-                    for operators in self._operators.values()
-                    for op in operators
-                    if type(op).flush is not Operator.flush
-                ),
-                *(n.deduplicator.flush for n in self.graph.nodes.values() if n.deduplicator),
-                *(sink.flush for sink in sinks if isinstance(sink, Collector)),
-                *(each.log.seal for each in self.graph.nodes.values() if each.log),
-            ]
+            self._program = self._compile(self.graph, self.graph, self.graph.nodes.values())
         return self._program
+
+    @contextmanager
+    def running_only(self, queries: Collection[RunningQuery]) -> Iterator[None]:
+        """Promise that turns give input to no other queries, so that only their code is needed.
+
+        Otherwise each new query that reads the logs would have the code of all others generated.
+        """
+        if self._program is not None or self.graph.file_topics:  # Files have no logs to read.
+            yield
+            return
+        graph = self.graph
+        fed = reachable(queries, lambda each: (q for q in graph.fed_by(each) if q.offset is None))
+        written = dict.fromkeys(node for each in fed for node in graph.written_by(each))
+        if any(node.deduplicator for node in written):
+            graph.extend_deduplication()
+        upstream = graph.part(reachable(fed, graph.feeding))
+        self._program = self._compile(graph.part(fed), upstream, written)
+        turns = self.turns
+        try:
+            yield
+        finally:
+            self._program = None
+            if self.on_part:
+                self.on_part(self.turns - turns, fed, written)
+
+    def _compile(self, graph: Graph, upstream: Graph, written: Collection[TopicNode]) -> Program:
+        """`upstream` also has all that feeds `graph`. Turns add records only to `written`."""
+        for node in written:
+            others = [c for c in graph.on_topic(node.source.topic) if c is not node]
+            node.relay = None
+            if others:
+                node.relay = partial(self.relay, codec=self.codec(node), readers=others)
+        self.context.bounded = graph.bounded
+        self.context.is_live &= not graph.bounded
+        upstream.trace_times()
+        program = Program(graph, self.log.fail)
+        self.step_numbers = upstream.step_numbers()
+        own = (each for each in self.step_numbers if each.id in graph.queries)
+        self._operators = {each: each.all_operators() for each in own}
+        self._written, self._cap_ms = list(written), FOREVER + 1  # The next turn rechecks them all.
+        sinks = [running.sink for running in graph.queries.values()]
+        self._flushes = [
+            *(
+                op.flush
+                for operators in self._operators.values()
+                for op in operators
+                if type(op).flush is not Operator.flush
+            ),
+            *(node.deduplicator.flush for node in written if node.deduplicator),
+            *(sink.flush for sink in sinks if isinstance(sink, Collector)),
+            *(node.log.seal for node in written if node.log),
+        ]
+        return program
 
     @contextmanager
     def turn(
@@ -201,7 +238,12 @@ class Dataflow:
 
     def tick(self) -> None:
         """Apply IDLE TIMEOUT. Call it when no input is waiting."""
-        self._step_live_queries("tick")
+        if self._ticked_changes == self.changes:
+            self._step_live_queries("tick")
+            return
+        self._ticked_changes = self.changes  # More queries may be about to be created.
+        with self.running_only([q for q in self.graph.queries.values() if q.idle_timeouts_ms]):
+            self._step_live_queries("tick")
 
     def finish(self) -> None:
         """Close every open window, upstream first."""
@@ -219,7 +261,7 @@ class Dataflow:
 
     def _recheck(self) -> None:
         """Operators remember how far times may go without a check. That is now less far."""
-        deduplicators = filter(None, (node.deduplicator for node in self.graph.nodes.values()))
+        deduplicators = filter(None, (node.deduplicator for node in self._written))
         for operator in chain(deduplicators, *self._operators.values()):
             operator.recheck()
 

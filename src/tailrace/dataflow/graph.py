@@ -4,13 +4,15 @@ The graph holds all state and the generated code holds none, so the code can be 
 any time.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import Any, Protocol
 
 from tailrace.compile.environment import Op
 from tailrace.compile.event_time import TimeReader
+from tailrace.dataflow.indexed import Indexed
 from tailrace.model.positions import LAST, Marker, ReadOffset
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
@@ -160,7 +162,7 @@ class RunningQuery:
         self.number = LAST - 1  # A record goes to the queries that read it in this order.
         self.offset: ReadOffset | None = None  # Set while it is behind, and so reads the logs.
 
-    @property
+    @cached_property
     def source_names(self) -> list[str]:
         """The sources that it reads, each once."""
         return list(dict.fromkeys(scan.source.name for scan in scans(self.query.root)))
@@ -199,23 +201,56 @@ class Graph:
         self.last_number = 0  # Of the query that was added last.
         # If all input is files: their topics, each with whether it is read in time order.
         self.file_topics: dict[str, bool] = {}
-        self.nodes: dict[str, TopicNode] = {}
-        self.queries: dict[str, RunningQuery] = {}
+        self.nodes = Indexed[TopicNode](lambda node: [node.source.topic])
+        self.queries = Indexed(_labels)
+        self._order: tuple[int, list[RunningQuery]] = 0, []  # With the version of `queries`.
 
     def writers(self, name: str) -> list[RunningQuery]:
         if self._outer is not None:
             return self._outer.writers(name)
-        node = self.nodes.get(name)
-        return [running for running in self.queries.values() if running.sink is node]
+        return self.queries.labelled(self.nodes.get(name))
 
     def readers(self, name: str) -> list[RunningQuery]:
-        return [running for running in self.queries.values() if name in running.source_names]
+        return self.queries.labelled(name)
 
     def on_topic(self, topic: str) -> list[TopicNode]:
-        return [node for node in self.nodes.values() if node.source.topic == topic]
+        return self.nodes.labelled(topic)
+
+    def fed_by(self, running: RunningQuery) -> list[RunningQuery]:
+        """Return the queries that read the topic which a query writes."""
+        return [
+            each for node in self.written_by(running) for each in self.readers(node.source.name)
+        ]
+
+    def feeding(self, running: RunningQuery) -> list[RunningQuery]:
+        """Return the queries of this graph that write to a topic which a query reads."""
+        topics = dict.fromkeys(self.nodes[name].source.topic for name in running.source_names)
+        nodes = (node for topic in topics for node in self.on_topic(topic))
+        return [each for node in nodes for each in self.queries.labelled(node)]
+
+    def written_by(self, running: RunningQuery) -> list[TopicNode]:
+        sink = running.sink
+        return self.on_topic(sink.source.topic) if isinstance(sink, TopicNode) else []
+
+    def part(self, queries: Iterable[RunningQuery]) -> "Graph":
+        """Return a graph that shares some of the queries, and the nodes on the topics they use."""
+        part = Graph(self.context, bounded=self.bounded, outer=self)
+        part.keeps_order = self.keeps_order
+        for running in sorted(queries, key=lambda each: each.number):
+            part.queries[running.id] = running
+            topics = (self.nodes[name].source.topic for name in running.source_names)
+            read = (node for topic in topics for node in self.on_topic(topic))
+            for node in (*read, *self.written_by(running)):
+                part.nodes[node.source.name] = node
+        return part
 
     def upstream_first(self) -> list[RunningQuery]:
         """Raises graphlib.CycleError if a query would read what it writes."""
+        if self._order[0] != self.queries.version:
+            self._order = self.queries.version, self._sorted()
+        return self._order[1]
+
+    def _sorted(self) -> list[RunningQuery]:
         order: TopologicalSorter[RunningQuery | str] = TopologicalSorter()
         for running in self.queries.values():
             order.add(running, *(self.nodes[name].source.topic for name in running.source_names))
@@ -319,9 +354,8 @@ class Graph:
 
     def owner(self, aggregate: Aggregate) -> RunningQuery | None:
         """Return the query whose result is an aggregate's groups."""
-        for running in self.queries.values():
-            if analysis.origin(running.query.root) is aggregate:
-                return running
+        for running in self.queries.labelled(id(aggregate)):
+            return running
         return self._outer.owner(aggregate) if self._outer else None
 
     def is_final(self, step: Step) -> bool:
@@ -341,6 +375,24 @@ class Graph:
 
     def _producer(self, name: str) -> Query | None:
         return next((running.query for running in self.writers(name)), None)
+
+
+def _labels(running: RunningQuery) -> list[Hashable]:
+    """A query is found by the names that it reads, by its sink, and by its result's aggregate."""
+    return [*running.source_names, running.sink, id(analysis.origin(running.query.root))]
+
+
+def reachable(
+    queries: Iterable[RunningQuery], neighbours: Callable[[RunningQuery], Iterable[RunningQuery]]
+) -> set[RunningQuery]:
+    """Return some queries, their neighbours, the neighbours of those, and so on."""
+    found = set(queries)
+    waiting = list(found)
+    while waiting:
+        new = set(neighbours(waiting.pop())) - found
+        found |= new
+        waiting += new
+    return found
 
 
 def shortest_idle_timeout(queries: Iterable[RunningQuery]) -> int | None:

@@ -1,12 +1,11 @@
 """Statements that change the catalog: they create, replace, pause and drop sources and queries."""
 
 from collections.abc import Mapping
-from graphlib import CycleError
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode
+from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode, reachable
 from tailrace.engine.backend import Backend
 from tailrace.engine.push import TransientQueries, about_passed_over, passed_over, start_ms_of
 from tailrace.engine.stored_queries import StoredQuery, stored_query_of
@@ -158,12 +157,10 @@ class Definitions:
     ) -> None:
         running.text = span.text
         self._graph.add(running)
-        try:
-            self._graph.upstream_first()
-        except CycleError:
+        if running in reachable(self._graph.fed_by(running), self._graph.fed_by):
             del self._graph.queries[running.id]
             cause = "This query would read, directly or through others, the topic that it writes."
-            raise AnalysisError(cause, span=span, fix="Write to another topic.") from None
+            raise AnalysisError(cause, span=span, fix="Write to another topic.")
         self._dataflow.changed()
         self._store.add_query(running, stored, start_ms)
 

@@ -5,7 +5,7 @@ CTAS_PEAKS_0", "aggregate-1", "groups", 60000)`. In the database, the column tha
 store is called `shelf`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 from typing import Any
 from weakref import WeakSet
@@ -54,10 +54,10 @@ class StateBackend:
         self.collect()
         self.write()
 
-    def collect(self) -> None:
-        """Put the attributes that have changed into their maps."""
-        for store in self._stores.values():
-            for callback in store.callbacks:
+    def collect(self, owners: Container[str] | None = None) -> None:
+        """Put the attributes that have changed, of some owners or of all, into their maps."""
+        for (owner, _), store in self._stores.items():
+            for callback in store.callbacks if owners is None or owner in owners else ():
                 callback()
 
     def write(self) -> None:

@@ -155,11 +155,11 @@ class SharedCatalog:
         self._plans = {name: self._planned(name, e.stored) for name, e in commands.queries.items()}
         self._catalog.sources, self._catalog.types = dict(commands.sources), dict(commands.types)
         kept = {n: c for n, c in graph.nodes.items() if c.source == commands.sources.get(n)}
-        graph.nodes = {
-            name: kept.get(name) or TopicNode(source, self._dataflow.context)
-            for name, source in commands.sources.items()
-        }
-        self._entries, graph.queries = dict(commands.queries), {}
+        graph.nodes.clear()
+        for name, source in commands.sources.items():
+            graph.nodes[name] = kept.get(name) or TopicNode(source, self._dataflow.context)
+        self._entries = dict(commands.queries)
+        graph.queries.clear()
         for name, entry in commands.queries.items():
             sink, own = graph.nodes[entry.sink.name], entry.fills_own_source
             running = RunningQuery(name, self._plans[name][1], sink, fills_own_source=own)

@@ -104,6 +104,8 @@ class LocalBackend:
         ):
             self._retained_ms = now_ms
             apply_retention(self.catalog_store, self._readers, self._last_block)
+            if self.database.sql.in_transaction:
+                self.catalog_store.touch_all()
         # 3. The state, the offsets and the catalog are written, as far as they have changed.
         self.catalog_store.save()
         # 4. All of that, and the blocks that each turn has added, becomes durable at once.

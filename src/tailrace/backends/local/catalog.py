@@ -3,7 +3,7 @@
 `load` builds all that is in memory from what is stored, at the start and after a rollback.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 from functools import partial
 from itertools import count
@@ -38,6 +38,7 @@ OUTPUT_PREFIX = "output "
 
 _ROWS_PER_OPENING = 2**40
 _STEP_LOGS = {TICKS: -1, FINISHES: -2}
+_STEP_OWNERS = {f"log {log_id}" for log_id in _STEP_LOGS.values()}
 
 
 class BlockOffset(Struct):
@@ -92,6 +93,9 @@ class StoredCatalog:
         self._clocks = FolderClocks(dataflow.clock)
         self._database, self._dataflow, self._catalog = database, dataflow, catalog
         self._opening = self._saved_turns = 0
+        # If no turn of the whole graph has run since the last save, only these owners have changed.
+        self._touched: set[str] = set()
+        dataflow.on_part = self._note_part
 
     @property
     def last_block(self) -> int:
@@ -113,6 +117,7 @@ class StoredCatalog:
         self.metadata = self.script_history = store.map("notes", in_place=False)
         self.alert_store = self.state.store("engine", "alerts")
         self._resume_counting()
+        self._touched = set()
         self._catalog.sources, self._catalog.types = {}, dict(self._types.items())
         for log_id, entry in sorted(self._log_entries.items()):
             log = self._open_log(log_id, entry.source)
@@ -128,17 +133,23 @@ class StoredCatalog:
     def save(self) -> None:
         """Write what has changed. Opening is no change, so a full disk can still be read."""
         state, sql = self.state, self._database.sql
-        if not (self._dataflow.turns != self._saved_turns or state.changed or sql.in_transaction):
+        owners = self._touched if self._dataflow.turns == self._saved_turns else None
+        if not (owners is None or owners or state.changed or sql.in_transaction):
             return
-        self._saved_turns = self._dataflow.turns
-        state.save()
+        self._saved_turns, self._touched = self._dataflow.turns, set()
+        state.collect(None if owners is None else owners | _STEP_OWNERS)
+        state.write()
         if sql.in_transaction:
             if sum(steps.write() for steps in self.steps.values()):
-                state.collect()
+                state.collect(_STEP_OWNERS)
             if self._counters.get("openings") != self._opening:
                 self._counters["openings"] = self._opening
             self._counters["progress"] = [self._dataflow.context.position, *self._clocks.saved()]
             state.write()
+
+    def touch_all(self) -> None:
+        """Have the next save look at every state store. Call it after a change outside a turn."""
+        self._saved_turns = -LAST
 
     def refresh(self) -> None:
         pass
@@ -156,6 +167,7 @@ class StoredCatalog:
         log = self._open_log(max(self.topics, default=0) + 1, source)
         node, self._log_entries[log.id] = self._attach(log), LogEntry(source)
         if earlier and not source.derived:
+            self.touch_all()
             for copied in backfill(self._dataflow, self.logs, self.state, earlier, node):
                 self.delete_log(copied)
         return node
@@ -163,6 +175,7 @@ class StoredCatalog:
     def replace_source(self, old: Source, new: Source) -> None:
         log, node = self._topic_of(new.name), self._dataflow.graph.nodes[new.name]
         log.source, self._log_entries[log.id] = new, LogEntry(new)
+        self.touch_all()
         if new.deduplication != old.deduplication:  # What the old rule saw means nothing now.
             self.state.discard(f"source {log.id}", "repeats")
             node.deduplicator = None
@@ -339,6 +352,14 @@ class StoredCatalog:
         sink, own = running.sink.source.name, running.fills_own_source
         self._queries[running.id] = _QueryEntry(running.number, stored, sink, own, start=start)
         self.save_query(running)
+
+    def _note_part(
+        self, turns: int, queries: Iterable[RunningQuery], nodes: Iterable[TopicNode]
+    ) -> None:
+        self._saved_turns += turns
+        ids = [self._topic_of(node.source.name).id for node in nodes]
+        self._touched.update(map(_owner, queries))
+        self._touched.update(f"{kind} {log_id}" for log_id in ids for kind in ("log", "source"))
 
     def _topic_of(self, name: str) -> TopicLog:
         log = self._dataflow.graph.nodes[name].log
