@@ -30,9 +30,11 @@ locals {
   other_access = {
     processor = {
       "s3:PutObject" = [
-        for folder in concat(["processed", "refused"], var.batch_processed_objects ? ["processed_batch"] : []) :
+        for folder in concat(["processed", "refused", "clocks"], var.batch_processed_objects ? ["processed_batch"] : []) :
         "${local.bucket_arn}/${folder}/*"
       ]
+      "s3:GetObject"    = ["${local.bucket_arn}/clocks/*"]
+      "s3:ListBucket"   = [local.bucket_arn] # Without it, S3 answers 403 for an absent object.
       "sqs:SendMessage" = aws_sqs_queue.batches[*].arn
     }
     aggregator = {

@@ -99,12 +99,16 @@ def test_a_refresh_reports_each_factory(cloud):
     ]
 
 
-@pytest.mark.parametrize("sent", [reading(0), reading(-900)], ids=["new", "late"])
-def test_a_message_takes_one_read_and_at_most_two_writes(cloud, sent):
+@pytest.mark.parametrize(
+    ("sent", "expected"),
+    [(reading(0), ["get", "swap", "put"]), (reading(-900), ["get", "get", "put"])],
+    ids=["new", "late"],
+)
+def test_a_message_takes_three_requests(cloud, sent, expected):
     cloud.process(reading(-3))
     cloud.on_table = (calls := []).append
     cloud.process(sent)
-    assert calls in (["get", "swap", "put"], ["get", "put"])
+    assert calls == expected
 
 
 @pytest.mark.parametrize("failing_call", range(4))

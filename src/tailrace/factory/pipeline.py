@@ -80,6 +80,13 @@ class Pipeline:
             self.schedule.since_ms.setdefault(factory_id, now_ms)
         return self._committed(changes)
 
+    def clear_node(self, factory_id: str, node_id: str, now_ms: int) -> Changes:
+        """Drop the readings that are held for a node. Nothing changes if there are none."""
+        changes = Changes()
+        with self.stores.batch():
+            self._alert(self.processor.clear_node(factory_id, node_id, now_ms), now_ms, changes)
+        return self._committed(changes)
+
     def tick(
         self, now_ms: int, budget_seconds: float = inf, record: Record | None = None
     ) -> Changes:

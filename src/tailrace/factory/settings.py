@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from msgspec import Meta, MsgspecError, Struct, convert, json, to_builtins, toml
 
 from tailrace import UsageError
+from tailrace.factory.contract.readings import AI_SCORES, SENSOR_READINGS
 
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
@@ -52,6 +53,7 @@ class RiskSettings(_Group, frozen=True):
     sound_penalty: Amount = 0.05
     required_devices: tuple[str, ...] = ("bme280", "camera", "microphone")
     sensor_device: str = "bme280"
+    absent_readings: tuple[str, ...] = ()  # Those that the factory has no sensor for.
     safe_from: Amount = 85
     warning_from: Amount = 50
     warning_cap: Amount = 84.0
@@ -65,6 +67,8 @@ class RiskSettings(_Group, frozen=True):
                 raise ValueError(f"{name} must go from a lower value to a higher")
         if not self.low_pressure[0] > self.low_pressure[1]:
             raise ValueError("low_pressure must go from a higher value to a lower")
+        if not set(self.absent_readings) <= set(names := SENSOR_READINGS + AI_SCORES):
+            raise ValueError(f"absent_readings must be among {', '.join(names)}")
 
 
 class Settings(_Group, frozen=True):

@@ -59,3 +59,10 @@ def test_it_is_said_once_if_cameras_need_full_rights(up):
         for _ in range(2):
             server.call("/image-snapshot/presign", {}, Authorization=f"Bearer {ADMIN}")
         assert server.log().count("PRESIGN_SHARED_TOKEN") == warnings
+
+
+def test_the_servers_own_token_is_told_what_the_presigner_takes(up):
+    server = up(environment={"TAILRACE_TOKEN": ADMIN, "PRESIGN_SHARED_TOKEN": CAMERA})
+    status, error = server.call("/image-snapshot/presign", {}, Authorization=f"Bearer {ADMIN}")
+    assert (status, error["error"]) == (401, "unauthorized")
+    assert "presign_shared_token" in error["message"]

@@ -64,6 +64,8 @@ class NodeReadings(Struct, omit_defaults=True, gc=False):
     values: Readings
     times_ms: tuple[int, ...]  # -1 where there has never been a value.
     sound: str = "none"  # That which came with the newest AI scores.
+    empty_ms: int = NEVER  # The time of a message with no reading, if that came after them.
+    clock_error_seconds: int = 0  # How far its clock was ahead, or behind if negative, if wrong.
 
 
 class Held(Struct, omit_defaults=True, gc=False):
@@ -72,6 +74,8 @@ class Held(Struct, omit_defaults=True, gc=False):
     nodes: dict[str, NodeReadings]
     first_ms: int  # The time of the first factory state.
     forgotten_ms: int = NEVER  # The newest time of a node that was dropped for lack of room.
+    expects_ai: bool = False  # Whether a message has had the AI group, but no score in it.
+    cleared_ms: dict[str, int] = {}  # For each node that an operator cleared, its newest time.
 
 
 class Episode(Struct, omit_defaults=True, gc=False):
@@ -108,6 +112,9 @@ class Latest(Struct, omit_defaults=True, gc=False):
     pipeline_status: PipelineStatus | None = None
     risk: Risk | None = None
     other_causes: list[Cause] = []  # Those that follow the risk's five top causes.
+    # While a new factory's first heartbeat is not yet due, the risk of its readings alone.
+    provisional_risk: Risk | None = None
+    unknown_readings: list[str] = []  # Those that have stopped, or have never worked.
     held: Held | None = None
     alerts: list[Episode] = []
     is_backlog: bool = False  # Whether a message from a backlog made this change.

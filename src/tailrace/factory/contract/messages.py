@@ -29,6 +29,11 @@ class Message(Struct, gc=False):
     source_ms: int
     source_timestamp: str  # In UTC.
     state: State
+    clock_error_seconds: int = 0  # Not 0 if it is live, although its time says otherwise.
+
+    def has_ai_group(self) -> bool:
+        envelope = self.envelope
+        return isinstance(envelope, FactoryMessage) and envelope.payload.ai_result is not None
 
     def published_ms(self) -> int:
         """Return when it was published or, if it does not say, its source time."""

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from tailrace.factory.contract.latest import NEVER, Cause, Latest, NodeReadings
-from tailrace.factory.contract.readings import AI, AI_SCORES, SENSOR, SENSOR_READINGS
+from tailrace.factory.contract.readings import SENSOR, SENSOR_READINGS
 from tailrace.factory.contract.times import format_time, parse_time
 from tailrace.factory.processor import held
 
@@ -22,11 +22,13 @@ class FleetRow(Struct, gc=False):
 
 
 def fleet_row(latest: Latest) -> FleetRow:
-    risk, status, nodes = latest.risk, latest.pipeline_status, _nodes(latest)
-    sensor_ms = held.newest_ms(nodes, SENSOR)
-    unknown = list(SENSOR_READINGS) if sensor_ms == NEVER else _stopped(nodes, SENSOR)
-    unknown += _stopped(nodes, AI)
-    scored = None if risk and risk.level == "safe" and unknown else risk
+    is_new = latest.provisional_risk is not None
+    risk = latest.provisional_risk or latest.risk
+    status = None if is_new else latest.pipeline_status
+    sensor_ms, unknown = held.newest_ms(_nodes(latest), SENSOR), latest.unknown_readings
+    if sensor_ms == NEVER and not latest.held:
+        unknown = list(SENSOR_READINGS)
+    scored = None if risk and risk.level == "safe" and (unknown or is_new) else risk
     return FleetRow(
         latest.factory_id,
         scored.score if scored else None,
@@ -46,11 +48,3 @@ def _nodes(latest: Latest) -> list[NodeReadings]:
     if not readings and state and at:
         readings = held.of_stored_state(state, parse_time(at))
     return list(readings.nodes.values()) if readings else []
-
-
-def _stopped(nodes: list[NodeReadings], group: slice) -> list[str]:
-    """Return the readings that have stopped coming, while others of their group still come."""
-    since_ms = held.newest_ms(nodes, group) - held.SILENT_MS
-    alive = [it.times_ms[group] for it in nodes if max(it.times_ms[group]) >= since_ms]
-    by_field = zip((SENSOR_READINGS + AI_SCORES)[group], *alive, strict=True)
-    return [name for name, *times in by_field if NEVER < max(times, default=NEVER) < since_ms]

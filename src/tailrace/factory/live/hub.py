@@ -70,6 +70,9 @@ class Live:
 
         return self._change(lambda: self.pipeline.ingest(deliveries, self.clock(), record))
 
+    def clear_node(self, factory_id: str, node_id: str) -> Future[Changes]:
+        return self._change(lambda: self.pipeline.clear_node(factory_id, node_id, self.clock()))
+
     def replay(self, bodies: Iterable[bytes]) -> None:
         """Process past messages by their own clock, in one commit. Call it before `with`."""
         with self.stores.batch():

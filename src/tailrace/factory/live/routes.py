@@ -1,4 +1,4 @@
-"""What factories send over HTTP: messages, and images by way of the presigner."""
+"""What changes factories over HTTP: messages, images by way of the presigner, and clearing."""
 
 from asyncio import wrap_future
 from functools import cache, partial
@@ -26,6 +26,7 @@ from tailrace.serving import (
 )
 
 _UPLOADS = "/factory/uploads"
+_NODE = "/factory/held/{factory_id}/{node_id:path}"
 _MOST_PER_COMMIT = 500
 _REFUSALS_LISTED = 1000
 
@@ -34,6 +35,7 @@ def intake_routes(live: Live) -> list[Route]:
     camera_route = partial(RoleRoute, roles=[Role.UPLOAD])
     routes = [
         Route("/factory/messages", partial(_take_messages, live), methods=["POST"]),
+        Route(_NODE, partial(_clear_node, live), methods=["DELETE"]),
         camera_route(
             "/image-snapshot/presign", partial(_presign, live), methods=["POST", "OPTIONS"]
         ),
@@ -75,6 +77,14 @@ async def _commit(live: Live, lines: list[bytes], receipt: dict[str, Any]) -> No
     ]
 
 
+async def _clear_node(live: Live, request: Request) -> Response:
+    factory_id, node_id = request.path_params["factory_id"], request.path_params["node_id"]
+    if not (await wrap_future(live.clear_node(factory_id, node_id))).latest:
+        fix = "The factory's LATEST lists its nodes in `held`."
+        raise Refusal(404, f"{factory_id} holds no readings of a node {node_id}.", fix)
+    return json_reply({"status": "ok"})
+
+
 async def _presign(live: Live, request: Request) -> Response:
     service = service_of(request)
     if service.settings.credentials and not live.settings.presign_shared_token:
@@ -84,6 +94,8 @@ async def _presign(live: Live, request: Request) -> Response:
     status, answer = await service.in_thread(partial(presign, *asked))
     if answer is None:
         return Response(None, status, HEADERS)
+    if status == 401:
+        answer["message"] = "The presigner takes only presign_shared_token, as a bearer token."
     if answer.get("upload_url", "").startswith(_UPLOADS):
         answer["upload_url"] = str(request.base_url).rstrip("/") + answer["upload_url"]
         if service.settings.credentials:  # The PUT has to pass the server's guard as well.

@@ -37,10 +37,16 @@ def update_episodes(
     message: Message | None,
     now_ms: int,
     rules: RiskSettings,
+    *,
+    is_cleared: bool = False,
 ) -> None:
-    """Start, confirm and end episodes after a message, or after a refresh if there is none."""
+    """Start, confirm and end episodes after a message, or after a refresh if there is none.
+
+    With `is_cleared`, an operator has dropped readings, which ends the episodes that they held.
+    """
     status, risk = latest.pipeline_status, latest.risk
     is_calm = status and status.status == "normal" and not (risk and _is_alarming(latest))
+    is_calm = is_calm and not (evidence and evidence.gaps and evidence.gaps.alerts)
     called = {} if is_calm or latest.is_backlog else called_for(latest, evidence, now_ms, rules)
     if not (called or latest.alerts):
         return
@@ -50,7 +56,8 @@ def update_episodes(
     if not message:
         aged = (structs.replace(it, refreshes=it.refreshes + 1) for it in ended)
         ended = [it for it in aged if it.refreshes <= _ENDED_KEPT_REFRESHES]
-    stands = standing(latest, evidence, rules) if message and _has_data(message) else None
+    may_end = is_cleared or (message and _has_data(message))
+    stands = standing(latest, evidence, rules) if may_end else None
     own = dangers_of(message, rules) if message and not latest.is_backlog else {}
     time_ms, node_id = (message.source_ms, message.envelope.node_id) if message else (now_ms, None)
     at, firing = latest.updated_at, []
@@ -85,7 +92,8 @@ def late_dangers(
     if not (own := dangers_of(message, rules)):
         return []
     source_ms, late = message.source_ms, []
-    is_past, infra = now_ms - source_ms > BACKLOG_AGE_MS, after.infra_state
+    is_past = now_ms - source_ms > BACKLOG_AGE_MS and not message.clock_error_seconds
+    infra = after.infra_state
     if not is_past and infra and infra.message_id == message.envelope.message_id:
         return []  # It is judged with the risk, as soon as there is one.
     for reason, value in own.items():

@@ -6,6 +6,7 @@ from tailrace.factory.contract.latest import NEVER, Latest, NodeReadings, Pipeli
 from tailrace.factory.contract.readings import AI, SENSOR
 from tailrace.factory.contract.states import FactoryState, InfraState
 from tailrace.factory.processor import held
+from tailrace.factory.processor.gaps import Gaps, gaps_of
 from tailrace.factory.processor.risk import NO_READINGS, Findings, age_seconds, has_sound
 from tailrace.factory.settings import RiskSettings
 
@@ -16,6 +17,7 @@ class Evidence(Struct, gc=False):
     sensor_age_seconds: int = 0
     ai_age_seconds: int = 0  # 0 if there has never been an AI reading.
     has_samples: bool = True  # Whether the newest message has a sensor sample.
+    gaps: Gaps | None = None
 
     def assess(self, status: PipelineStatus, rules: RiskSettings) -> Risk:
         """Return the risk, with every cause in `top_causes`."""
@@ -25,7 +27,8 @@ class Evidence(Struct, gc=False):
             findings.of_cluster(infra)
             findings.of_devices(infra, self.has_samples)
             findings.of_nodes(infra)
-        findings.of_freshness(status, self.sensor_age_seconds, self.ai_age_seconds)
+        gap = self.gaps.gate if self.gaps else None
+        findings.of_freshness(status, self.sensor_age_seconds, self.ai_age_seconds, gap)
         return findings.risk()
 
 
@@ -36,7 +39,8 @@ def evidence_of(latest: Latest, state_ms: int, now_ms: int, rules: RiskSettings)
     nodes = list(readings.nodes.values())
     if len(nodes) == 1 and nodes[0].times_ms.count(state_ms) == len(NO_READINGS):
         age = age_seconds(now_ms, state_ms)  # As is usual, all is from the newest message.
-        return Evidence(nodes, latest.infra_state, age, age, bool(state.sample_count))
+        gaps = gaps_of(readings, rules) if nodes[0].clock_error_seconds else None
+        return Evidence(nodes, latest.infra_state, age, age, bool(state.sample_count), gaps)
     sensor_ms, ai_ms = held.newest_ms(nodes, SENSOR), held.newest_ms(nodes, AI)
     nodes = held.counted(nodes, rules)
     if ai_ms < state_ms and has_sound(state.abnormal_sound):
@@ -48,6 +52,7 @@ def evidence_of(latest: Latest, state_ms: int, now_ms: int, rules: RiskSettings)
         0 if ai_ms == NEVER else age_seconds(now_ms, ai_ms),
         # With two nodes on one tick, it must not matter whose message is in LATEST.
         bool(state.sample_count) or (sensor_ms >= state_ms and len(readings.nodes) > 1),
+        gaps_of(readings, rules),
     )
 
 

@@ -3,13 +3,14 @@
 A message that lacks a reading leaves the held one in place, so no data never improves the score.
 The fields form two groups, sensor and AI. A node that has fallen silent in a group is left out of
 it, as after a failover, unless its last reading there was a danger. It is still held, so that an
-old message that is delivered again cannot pass for its last one.
+old message that is delivered again cannot pass for its last one. A node that went on sending
+without the group has a dead sensor and was not replaced, so it is not left out.
 """
 
 import re
 from collections.abc import Iterable
 
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
 from tailrace.factory.contract.latest import NEVER, Held, NodeReadings
 from tailrace.factory.contract.readings import AI, SENSOR
@@ -19,6 +20,7 @@ from tailrace.factory.settings import RiskSettings
 
 SILENT_MS = 120_000  # A node is left out when it is further than this behind the group's newest.
 
+_DEAD_SENSOR_MS = 60_000  # For how long a node must have gone on sending without a group.
 _MOST_NODES = 64
 _UNNAMED = "n/a"  # For a stored state whose message id names no node. No id has a slash.
 _NODE_IN_ID = re.compile(r":factory_state:(.+):\d{4}-\d\d-\d\dT")
@@ -30,7 +32,8 @@ def of_message(state: FactoryState, time_ms: int) -> NodeReadings:
         return NodeReadings(values, (time_ms,) * len(values), state.abnormal_sound)
     times_ms = tuple(NEVER if it is None else time_ms for it in values)
     has_scores = max(times_ms[AI]) != NEVER
-    return NodeReadings(values, times_ms, state.abnormal_sound if has_scores else "none")
+    sound = state.abnormal_sound if has_scores else "none"
+    return NodeReadings(values, times_ms, sound, time_ms if values == NO_READINGS else NEVER)
 
 
 def of_stored_state(state: FactoryState, time_ms: int) -> Held:
@@ -49,8 +52,13 @@ def hold(held: Held, node_id: str, sent: NodeReadings, rules: RiskSettings) -> H
         and None not in sent.values
         and sent.times_ms[0] > max(old.times_ms)
     ):
-        return Held({**nodes, node_id: sent}, held.first_ms, held.forgotten_ms)  # As is usual.
+        return structs.replace(held, nodes={**nodes, node_id: sent})  # As is usual.
     if (time_ms := max(sent.times_ms)) == NEVER:
+        if not old or sent.empty_ms <= _heard_ms(old):
+            return held
+        noted = structs.replace(old, empty_ms=sent.empty_ms)
+        return structs.replace(held, nodes={**nodes, node_id: noted})
+    if time_ms <= held.cleared_ms.get(node_id, NEVER):
         return held
     if not old:
         if _UNNAMED in nodes:
@@ -63,7 +71,14 @@ def hold(held: Held, node_id: str, sent: NodeReadings, rules: RiskSettings) -> H
     if len(nodes) > _MOST_NODES:
         forgotten = nodes.pop(_least_needed(nodes, rules))
         forgotten_ms = max(forgotten_ms, *forgotten.times_ms)
-    return Held(nodes, held.first_ms, forgotten_ms)
+    return structs.replace(held, nodes=nodes, forgotten_ms=forgotten_ms)
+
+
+def without_node(held: Held, node_id: str) -> Held:
+    """Drop a node's readings. Its time is kept, so that a repeat does not bring them back."""
+    nodes = held.nodes.copy()
+    cleared = held.cleared_ms | {node_id: max(nodes.pop(node_id).times_ms)}
+    return structs.replace(held, nodes=nodes, cleared_ms=dict([*cleared.items()][-_MOST_NODES:]))
 
 
 def newest_ms(nodes: Iterable[NodeReadings], group: slice) -> int:
@@ -81,7 +96,7 @@ def counted(nodes: list[NodeReadings], rules: RiskSettings) -> list[NodeReadings
     for group in SENSOR, AI:
         since_ms = newest_ms(nodes, group) - SILENT_MS
         for index, node in enumerate(nodes):
-            if max(node.times_ms[group]) < since_ms and not dangers(_only(node, group), rules):
+            if max(node.times_ms[group]) < since_ms and not _stays(node, group, rules):
                 values = _only(node, AI if group is SENSOR else SENSOR)
                 sound = node.sound if group is SENSOR else "none"
                 nodes[index] = NodeReadings(values, node.times_ms, sound)
@@ -98,6 +113,15 @@ def since(node: NodeReadings, time_ms: int) -> NodeReadings:
     return NodeReadings(values, node.times_ms, sound)
 
 
+def _stays(node: NodeReadings, group: slice, rules: RiskSettings) -> bool:
+    has_dead_sensor = _heard_ms(node) - max(node.times_ms[group]) > _DEAD_SENSOR_MS
+    return has_dead_sensor or bool(dangers(_only(node, group), rules))
+
+
+def _heard_ms(node: NodeReadings) -> int:
+    return max(node.empty_ms, *node.times_ms)
+
+
 def _merged(old: NodeReadings, new: NodeReadings) -> NodeReadings:
     """Take the newer value of each field. Of two with one time, the higher stays."""
     # A missing value has the time NEVER, so None is never compared with a number.
@@ -106,7 +130,9 @@ def _merged(old: NodeReadings, new: NodeReadings) -> NodeReadings:
     )
     times_ms, values = zip(*fields, strict=True)
     heard = max(old, new, key=lambda it: (max(it.times_ms[AI]), it.sound != "none"))
-    return NodeReadings(values, times_ms, heard.sound)
+    newest = max(old, new, key=lambda it: max(it.times_ms))
+    empty_ms = old.empty_ms if old.empty_ms > max(times_ms) else NEVER
+    return NodeReadings(values, times_ms, heard.sound, empty_ms, newest.clock_error_seconds)
 
 
 def _only(node: NodeReadings, group: slice) -> Readings:

@@ -2,7 +2,8 @@
 
 However many messages a factory has in a batch, they cost one read and one conditional write of its
 LATEST, and the whole batch one more write of the table. If another processor got there first, the
-factory's messages are applied again to what that one left.
+factory's messages are applied again to what that one left. A reading that is far from the clock
+costs one more read, to tell a wrong clock from a backlog.
 """
 
 from collections import defaultdict
@@ -16,19 +17,20 @@ from msgspec import Struct, json
 
 from tailrace import StorageError
 from tailrace.factory.contract.envelope import MAX_MESSAGE_BYTES, InvalidMessage
-from tailrace.factory.contract.latest import Latest
+from tailrace.factory.contract.latest import BACKLOG_AGE_MS, Latest
 from tailrace.factory.contract.messages import Message, read_message
 from tailrace.factory.contract.times import Clock, format_ms, system_clock
 from tailrace.factory.graph.observations import Bucket
 from tailrace.factory.graph.pending import mark
+from tailrace.factory.processor.clocks import Clocks
 from tailrace.factory.processor.episodes import LateDanger
 from tailrace.factory.processor.state import Factory
-from tailrace.factory.processor.writes import Writes
+from tailrace.factory.processor.writes import Clearing, Misdated, Trigger, Writes
 from tailrace.factory.settings import Settings
 from tailrace.factory.stores import layout
 from tailrace.factory.stores.interfaces import Item, Stores
 
-Event = tuple[Message | None, int]  # A message, or None for a refresh, and the time it is handled.
+Event = tuple[Trigger, int]  # With the time at which it is handled.
 
 _MOST_ATTEMPTS = 50
 _LATEST = json.Decoder(Latest)
@@ -97,6 +99,10 @@ class Processor:
             outcome = self.refresh(factory_ids, now_ms)
             refreshed = [_refreshed(it, outcome.latest.get(it)) for it in factory_ids]
             return {"status": "ok", "refreshed": refreshed}, outcome
+        if isinstance(event, dict) and event.get("action") == "clear_node":
+            ids = str(event.get("factory_id")), str(event.get("node_id"))
+            outcome = self.clear_node(*ids, now_ms)
+            return {"status": "ok" if outcome.latest else "missing"}, outcome
         outcome = self.process([event if isinstance(event, Delivery) else _as_sent(event)], now_ms)
         if outcome.refused:
             return {"status": "skipped", "reason": outcome.refused[0].reason}, outcome
@@ -104,14 +110,19 @@ class Processor:
 
     def process(self, bodies: Iterable[bytes | Delivery], now_ms: int) -> Outcome:
         events, refused = defaultdict[str, list[Event]](list), []
+        clocks = Clocks(self._stores, now_ms)
         for body in bodies:
             delivery = body if isinstance(body, Delivery) else Delivery(body)
             try:
-                self.check_time(message := delivery.read(), now_ms)
-                events[message.envelope.factory_id].append((message, now_ms))
+                self._take(delivery.read(), now_ms, clocks, events)
             except InvalidMessage as error:
                 refused.append(self.refusal(delivery.body, error, delivery.position))
-        return self.apply(events, refused)
+        return self.apply(events, refused, clocks=clocks)
+
+    def clear_node(self, factory_id: str, node_id: str, now_ms: int) -> Outcome:
+        """Drop a node's held readings. The outcome is empty if there are none."""
+        outcome = self.apply({factory_id: [(Clearing(node_id), now_ms)]})
+        return outcome if outcome.snapshots else Outcome()
 
     def refresh(self, factory_ids: Iterable[str], now_ms: int) -> Outcome:
         return self.apply({factory_id: [(None, now_ms)] for factory_id in factory_ids})
@@ -131,6 +142,7 @@ class Processor:
         refused: Sequence[Refusal] = (),
         *,
         has_alerts: bool = True,
+        clocks: Clocks | None = None,
     ) -> Outcome:
         """Apply each factory's events in order, and keep the refusals."""
         outcome, wall_ms = Outcome(refused=list(refused)), self._wall_clock()
@@ -139,6 +151,8 @@ class Processor:
             layout.refused_key(wall_ms, sha256(body).hexdigest()[:16]): body
             for body in map(json.encode, refused)
         }
+        if clocks:
+            clocks.add_changes(items, objects, wall_ms)
         with self._stores.batch():
             for factory_id, own in events.items():
                 factory, writes, is_new = self._advance(factory_id, own, wall_ms, has_alerts)
@@ -149,7 +163,7 @@ class Processor:
                     outcome.latest[factory_id] = factory.latest
                     if is_new or not writes.latest:  # The second may be the first one's retry.
                         items.append(_listing(factory_id))
-                outcome.accepted += [message for message, _ in own if message]
+                outcome.accepted += [it for it, _ in own if isinstance(it, Message)]
                 outcome.snapshots += writes.snapshots
                 outcome.late += writes.late
                 if self._tells_repeats:
@@ -162,6 +176,22 @@ class Processor:
                 self._stores.objects.put(objects)
         return outcome
 
+    def _take(
+        self, message: Message, now_ms: int, clocks: Clocks, events: defaultdict[str, list[Event]]
+    ) -> None:
+        """Add a message to its factory's events, or raise InvalidMessage."""
+        factory_id = message.envelope.factory_id
+        is_reading = message.source_type == "factory_state"
+        try:
+            self.check_time(message, now_ms)
+        except InvalidMessage:
+            if is_reading and (message := clocks.checked(message)).clock_error_seconds:
+                events[factory_id].append((Misdated(message), now_ms))
+            raise
+        if is_reading and now_ms - message.source_ms > BACKLOG_AGE_MS:
+            message = clocks.checked(message)
+        events[factory_id].append((message, now_ms))
+
     def _advance(
         self, factory_id: str, events: Sequence[Event], wall_ms: int, has_alerts: bool
     ) -> tuple[Factory, Writes, bool]:
@@ -171,11 +201,8 @@ class Processor:
             latest = _LATEST.decode(stored.body) if stored else Latest(factory_id)
             factory = Factory(latest, self._settings.risk_of(factory_id), has_alerts)
             writes = Writes(factory, self._settings, wall_ms)
-            for message, now_ms in events:
-                if message:
-                    writes.message(message, now_ms)
-                else:
-                    writes.refresh(now_ms)
+            for trigger, now_ms in events:
+                writes.add(trigger, now_ms)
             revision = stored.revision if stored else 0
             if not writes.latest or table.swap(
                 Item(pk, layout.LATEST, writes.latest, None, revision)
@@ -215,7 +242,7 @@ def _raw_objects(factory_id: str, events: Sequence[Event]) -> dict[str, bytes]:
     return {
         layout.raw_key(factory_id, it.source_type, now_ms, it.envelope.message_id): it.body
         for it, now_ms in events
-        if it
+        if isinstance(it, Message)
     }
 
 

@@ -10,8 +10,10 @@ from tailrace.factory.contract.readings import AI, AI_KINDS
 from tailrace.factory.contract.states import FactoryState, InfraState
 from tailrace.factory.processor import held
 from tailrace.factory.processor.evidence import Evidence
+from tailrace.factory.processor.gaps import WRONG_CLOCK
 from tailrace.factory.processor.risk import (
     DETECTION,
+    NO_READINGS,
     Findings,
     age_seconds,
     dangers,
@@ -24,7 +26,7 @@ Key = tuple[str, str]  # A severity and a reason.
 
 PIPELINE = "pipeline_status"
 
-_NORMAL = PipelineStatus("normal", 0)
+NORMAL = PipelineStatus("normal", 0)
 _AI_PENALTY = f"{DETECTION}_weighted_penalty"
 _SEVERITIES = {"safe": (), "warning": ("warning",), "danger": ("warning", "danger")}
 
@@ -35,7 +37,7 @@ def called_for(
     status, reasons = latest.pipeline_status, dict[Key, Value]()
     assert status
     is_cut_off, infra_age = status.status != "normal", status.latest_infra_state_age_seconds
-    if is_cut_off and not _is_new(latest, now_ms, rules):
+    if is_cut_off and not is_new(latest, now_ms, rules):
         reasons["danger" if status.status == "critical" else "warning", PIPELINE] = infra_age
     if evidence:
         nodes = [held.since(it, now_ms - BACKLOG_AGE_MS) for it in evidence.nodes]
@@ -45,7 +47,11 @@ def called_for(
         if not is_cut_off:  # Otherwise the pipeline's own alert says that data is missing.
             recent.sensor_age_seconds = evidence.sensor_age_seconds
             recent.ai_age_seconds = evidence.ai_age_seconds
-        reasons |= _of_risk(recent.assess(_NORMAL, rules), _detections(recent, rules))
+        reasons |= _of_risk(recent.assess(NORMAL, rules), _detections(recent, rules))
+        for reason, value in evidence.gaps.alerts.items() if evidence.gaps else ():
+            has_recent_readings = any(it.values != NO_READINGS for it in nodes)
+            if has_recent_readings and (reason == WRONG_CLOCK or not is_cut_off):
+                reasons["warning", reason] = value
     return reasons
 
 
@@ -68,6 +74,7 @@ def standing(latest: Latest, evidence: Evidence | None, rules: RiskSettings) -> 
         keys |= {(severity, it) for severity in _SEVERITIES[risk.level] for it in causes}
         if silences["sensor_data_lost"]:  # Its gate gives way to that of a late pipeline.
             keys.add(("danger", "sensor_data_lost"))
+        keys |= {("warning", it) for it in (evidence.gaps.alerts if evidence.gaps else ())}
     return keys
 
 
@@ -82,7 +89,7 @@ def dangers_of(message: Message, rules: RiskSettings) -> dict[str, Value]:
     return {gate.name: gate.value for gate in findings.gates if gate.level == "danger"}
 
 
-def _is_new(latest: Latest, now_ms: int, rules: RiskSettings) -> bool:
+def is_new(latest: Latest, now_ms: int, rules: RiskSettings) -> bool:
     """A new factory has a while to send its first heartbeat."""
     since_ms = latest.first_seen_ms
     return since_ms is not None and age_seconds(now_ms, since_ms) <= rules.infra_age_seconds[1]

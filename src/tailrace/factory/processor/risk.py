@@ -163,7 +163,9 @@ class Findings:
             words = ",".join(node.network_reachability for node in infra.nodes)
             self._penalty("network_reachability", bad / known, words)
 
-    def of_freshness(self, status: PipelineStatus, sensor_age: int, ai_age: int) -> None:
+    def of_freshness(
+        self, status: PipelineStatus, sensor_age: int, ai_age: int, gap: Gate | None
+    ) -> None:
         rules, age = self.rules, status.latest_infra_state_age_seconds
         if status.status != "normal":
             self._penalty(FRESHNESS, 1 if age is None else _ramp(age, rules.infra_age_seconds), age)
@@ -180,6 +182,8 @@ class Findings:
             self.gates.append(Gate("sensor_data_stale", "warning", "sensor_freshness", sensor_age))
         elif ai_age > rules.sensor_age_seconds[1]:
             self.gates.append(Gate("ai_data_stale", "warning", "sensor_freshness", ai_age))
+        elif gap:
+            self.gates.append(gap)
 
     def risk(self) -> Risk:
         rules, causes = self.rules, self.causes

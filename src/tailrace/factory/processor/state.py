@@ -1,8 +1,8 @@
 """How a factory's LATEST moves: no store, and no clock but the time that is passed in.
 
 A part only moves forward in time, with ties decided by message id, and so does each held reading.
-That time is the source time, or the first arrival of a message that is dated ahead. `updated_at`
-rises with every change, since it names the snapshot.
+That time is the source time, or the first arrival of a message that is dated ahead or comes from a
+wrong clock. `updated_at` rises with every change, since it names the snapshot.
 """
 
 from copy import copy
@@ -19,11 +19,13 @@ from tailrace.factory.contract.latest import (
     PipelineStatus,
 )
 from tailrace.factory.contract.messages import Message
+from tailrace.factory.contract.readings import AI
 from tailrace.factory.contract.states import FactoryState, InfraState
 from tailrace.factory.contract.times import format_ms, parse_time
 from tailrace.factory.processor import arrivals, held
 from tailrace.factory.processor.episodes import update_episodes
 from tailrace.factory.processor.evidence import Evidence, evidence_of
+from tailrace.factory.processor.reasons import NORMAL, is_new
 from tailrace.factory.processor.risk import TOP_CAUSES, VERSION, age_seconds, pipeline_status
 from tailrace.factory.settings import RiskSettings
 
@@ -71,12 +73,20 @@ class Factory:
         position = self._positions.get(message.source_type, _NO_POSITION)
         if self.is_in_part(message) or (before.early and time_ms in self.early_times(message)):
             return False
-        if is_early := time_ms > now_ms:
+        is_early = time_ms > now_ms and not message.clock_error_seconds
+        if is_early or message.clock_error_seconds:
             time_ms = max(now_ms, position[0] + 1)
         readings = before.held
         if isinstance(state, FactoryState):
             sent, node_id = held.of_message(state, time_ms), message.envelope.node_id
+            sent.clock_error_seconds = message.clock_error_seconds
             readings = held.hold(readings or Held({}, time_ms), node_id, sent, self.rules)
+            if (
+                max(sent.times_ms[AI]) == NEVER
+                and not readings.expects_ai
+                and message.has_ai_group()
+            ):
+                readings = structs.replace(readings, expects_ai=True)
         is_newest = (time_ms, message.envelope.message_id) > position
         if not is_newest and readings is before.held:
             return False
@@ -100,6 +110,14 @@ class Factory:
             return False
         self._change(REFRESH, now_ms)
         self._recompute(None, now_ms)
+        return True
+
+    def clear_node(self, node_id: str, now_ms: int) -> bool:
+        """Drop the readings that are held for a node, and return whether there were any."""
+        if not (readings := self.latest.held) or node_id not in readings.nodes:
+            return False
+        self._change(REFRESH, now_ms).held = held.without_node(readings, node_id)
+        self._recompute(None, now_ms, is_cleared=True)
         return True
 
     def is_in_part(self, message: Message) -> bool:
@@ -159,7 +177,7 @@ class Factory:
             )
             latest.last_image_snapshot_at = at
 
-    def _recompute(self, message: Message | None, now_ms: int) -> None:
+    def _recompute(self, message: Message | None, now_ms: int, *, is_cleared: bool = False) -> None:
         latest = self.latest
         latest.pipeline_status = status = self.status(now_ms)
         evidence: Evidence | None = None
@@ -169,6 +187,9 @@ class Factory:
             if evidence.infra is self._harmless:
                 evidence.infra = None
             latest.risk = risk = evidence.assess(status, self.rules)
+            latest.unknown_readings = evidence.gaps.unknown_readings if evidence.gaps else []
+            is_waiting = not latest.infra_state and is_new(latest, now_ms, self.rules)
+            latest.provisional_risk = evidence.assess(NORMAL, self.rules) if is_waiting else None
             if not risk.top_causes:
                 self._harmless = latest.infra_state
             if latest.other_causes or len(risk.top_causes) > TOP_CAUSES:
@@ -179,4 +200,4 @@ class Factory:
             )
             risk.calculation_version = VERSION
         if self.has_alerts:
-            update_episodes(latest, evidence, message, now_ms, self.rules)
+            update_episodes(latest, evidence, message, now_ms, self.rules, is_cleared=is_cleared)

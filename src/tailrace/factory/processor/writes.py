@@ -19,6 +19,21 @@ from tailrace.factory.stores.interfaces import Item
 from tailrace.factory.stores.layout import HISTORY, factory_pk, processed_folder, snapshot_key
 
 
+class Misdated(Struct, gc=False):
+    """A live reading that is refused, because its node's clock is far ahead. It is only held."""
+
+    message: Message
+
+
+class Clearing(Struct, gc=False):
+    """An operator's order to drop the readings that are held for a node."""
+
+    node_id: str
+
+
+Trigger = Message | Misdated | Clearing | None  # None is a refresh.
+
+
 class Processed(Struct, omit_defaults=True, gc=False):
     source_message_id: str
     factory_id: str
@@ -58,17 +73,27 @@ class Writes:
         graph_ttl_seconds = round(settings.graph_ttl_hours * 3600)
         self._observation_ttl = (wall_ms + 2 * self._bucket_ms) // 1000 + graph_ttl_seconds
 
-    def refresh(self, now_ms: int) -> None:
-        if self._factory.refresh(now_ms):
+    def add(self, trigger: Trigger, now_ms: int) -> None:
+        if isinstance(trigger, Message):
+            self._message(trigger, now_ms)
+            return
+        if isinstance(trigger, Misdated):
+            has_changed = self._factory.apply(trigger.message, now_ms)
+        elif isinstance(trigger, Clearing):
+            has_changed = self._factory.clear_node(trigger.node_id, now_ms)
+        else:
+            has_changed = self._factory.refresh(now_ms)
+        if has_changed:
             self.latest = self._snapshot()
 
-    def message(self, message: Message, now_ms: int) -> None:
+    def _message(self, message: Message, now_ms: int) -> None:
         factory, message_id = self._factory, message.envelope.message_id
         before = factory.latest
         early_ms = factory.early_times(message) if before.early else ()
         if is_last_change := factory.apply(message, now_ms):
             self.latest = self._snapshot()
             is_newest = not early_ms or message.source_ms > early_ms[-1]
+            is_newest = is_newest and not message.clock_error_seconds
             (self.newer if is_newest and factory.is_in_part(message) else self.older).append(
                 message
             )

@@ -8,6 +8,7 @@ from tailrace.factory.contract.times import format_ms, format_time
 LATEST = "LATEST"
 HISTORY = "HISTORY#STATE#"  # + updated_at
 OBSERVATION = "OBSERVATION#"  # + its time + "#" + its id
+CLOCK = "CLOCK#"  # + node_id
 
 # Partitions of the whole fleet, each with the prefix of its sort keys.
 FACTORIES, FACTORY = "FACTORIES", "FACTORY#"  # + factory_id
@@ -29,6 +30,10 @@ def graph_prefix(bucket_minutes: int) -> str:
 
 def graph_sk(bucket_minutes: int, start_ms: int) -> str:
     return graph_prefix(bucket_minutes) + format_time(start_ms)  # Never has a fraction.
+
+
+def clock_key(factory_id: str, node_id: str) -> str:
+    return f"clocks/{factory_id}/{node_id}.json"
 
 
 def cooldown_pk(factory_id: str) -> str:

@@ -40,6 +40,8 @@ const REASONS = new Map(
     sensor_data_lost: (age) => `Sensor data is lost: none for ${seconds(age)}`,
     sensor_data_stale: (age) => `Sensor data is stale: none for ${seconds(age)}`,
     ai_data_stale: (age) => `AI data is stale: none for ${seconds(age)}`,
+    readings_missing: (value) => `No current reading of ${String(value).replaceAll("_", " ")}`,
+    node_clock_wrong: (value) => `A clock is wrong: ${value}`,
   }),
 );
 REASONS.set("pipeline_status", REASONS.get("data_freshness"));
