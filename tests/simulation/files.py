@@ -5,6 +5,7 @@ import json
 from contextlib import redirect_stderr
 from io import StringIO
 from random import Random
+from unittest.mock import patch
 
 from tailrace.cli.main import main
 
@@ -103,12 +104,14 @@ def _run(trial, inputs, option, names=None):
             trial.calls.append(f"{name}.jsonl: {rows}")
     arguments += [f"--output={name}={outputs / name}.jsonl" for name in names]
     trial.calls.append(f"tailrace {' '.join(arguments).replace(f'{folder}/', '')}")
-    try:
-        with redirect_stderr(messages := StringIO()):
-            status = main(arguments)
-    finally:
-        gc.unfreeze()  # The command expects its process to end.
-        gc.enable()
+    with redirect_stderr(messages := StringIO()), _garbage_collected():
+        status = main(arguments)
     assert status == 0 or "could be used" in messages.getvalue(), messages.getvalue()
     texts = {name: (outputs / f"{name}.jsonl").read_text() for name in names}
     return {f"rows of {n}": list(map(json.loads, text.splitlines())) for n, text in texts.items()}
+
+
+def _garbage_collected():
+    """The command expects its process to end soon, and so turns the garbage collector down."""
+    names = ["disable", "freeze", "set_threshold"]
+    return patch.multiple(gc, **dict.fromkeys(names, lambda *arguments: None))
