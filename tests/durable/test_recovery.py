@@ -10,12 +10,12 @@ from random import Random
 import pytest
 
 from tailrace.backends.local.logs import BlockLog
-from tailrace.state import backend
 from tailrace.state.database import Database
 from tailrace.state.logs import Logs
 from tailrace.state.maps import StoredMap
 from tests.durable.hosts import as_text
 from tests.durable.scenarios import SCENARIOS, SOURCES, Tally, steps
+from tests.memory.budgets import tiny_budget
 
 SEEDS = int(os.environ.get("DURABLE_SEEDS", "1"))
 COMMIT_STEPS = [(Logs, "append"), (BlockLog, "cut"), (StoredMap, "save"), (Database, "commit")]
@@ -123,7 +123,7 @@ def take_despite_crashes(host, step, fuse, moments, *, restarts=True):
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("name", SCENARIOS)
 @pytest.mark.slow
-def test_interruptions_change_nothing(name, seed, hosts, fuse, monkeypatch):
+def test_interruptions_change_nothing(name, seed, hosts, fuse):
     random, script = Random(f"{name} {seed}"), SCENARIOS[name]
     inputs = steps(random, script, 24)
     expected = uninterrupted(hosts, "straight", script, inputs)
@@ -138,12 +138,12 @@ def test_interruptions_change_nothing(name, seed, hosts, fuse, monkeypatch):
     host.finish()
     assert results(host, script) == expected
 
-    monkeypatch.setattr(backend, "MAX_CACHED_ENTRIES", 0)
-    host = start(hosts, "evicting", script)
-    for step in inputs:
-        host.take(step)
-    host.finish()
-    assert results(host, script) == expected
+    with tiny_budget():
+        host = start(hosts, "evicting", script)
+        for step in inputs:
+            host.take(step)
+        host.finish()
+        assert results(host, script) == expected
 
 
 @pytest.mark.parametrize("restarts", [True, False], ids=["restart", "rollback"])

@@ -6,14 +6,12 @@ import pytest
 
 from tailrace.dataflow import program
 from tailrace.operators import deduplication
-from tailrace.state import backend
 
 KEYS = 20_000
 
 
 @pytest.fixture
-def large(db, monkeypatch):
-    monkeypatch.setattr(backend, "MAX_CACHED_ENTRIES", 100)
+def large(db):
     db.execute("CREATE TABLE n AS SELECT k, SUM(v) AS v FROM r GROUP BY k")
     db.insert("r", ({"k": f"k{number}", "v": number} for number in range(KEYS)))
     db.restart()
@@ -39,7 +37,6 @@ def test_scan_of_a_large_table_holds_little_of_it(large):
 
 
 def test_expired_repeats_are_swept_in_steps(db, monkeypatch):
-    monkeypatch.setattr(backend, "MAX_CACHED_ENTRIES", 100)
     monkeypatch.setattr(deduplication, "_ENTRIES_PER_STEP", 300)
     db.execute(
         "CREATE STREAM once (id INT, ts BIGINT) WITH (kafka_topic='once', value_format='JSON',"

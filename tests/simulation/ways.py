@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
+from tests.memory.budgets import tiny_budget
 from tests.simulation.driver import EARLIEST, Driver
 from tests.simulation.scripts import Script, Statement, sql_of
 from tests.simulation.steps import Step
@@ -251,7 +252,22 @@ def late_after_compaction(trial):
     return {label: rows for label, rows in expected.items() if label in promised}, got
 
 
+def tiny_budget_in_memory(trial):
+    """State moves to a temporary file at some point, and then keeps leaving memory."""
+    trial.live()
+    state_bytes = trial.steps[-1].random("budget").choice([0, 0, 2000, 5000])
+    with tiny_budget(state_bytes), trial.in_memory() as driver:
+        return _straight(trial, driver, _pauser(driver, chance=0.05))
+
+
+def tiny_budget_in_folder(trial):
+    trial.live()
+    with tiny_budget():
+        return reopening(trial)
+
+
 WAYS = [
+    *(tiny_budget_in_memory, tiny_budget_in_folder),
     *(batches, data_folder, reopening),
     *(pausing_in_memory, pausing_in_folder, pausing_and_reopening, pausing_past_retention),
     *(late_together, late_one_by_one, late_after_compaction),

@@ -12,7 +12,7 @@ from tailrace.engine.clock import clock_of
 from tailrace.engine.stored_queries import StoredQuery
 from tailrace.engine.tables import close_node, keep_table, open_node, pulled_rows, stored_records
 from tailrace.functions.registry import Functions
-from tailrace.model.errors import AnalysisError, Span
+from tailrace.model.errors import AnalysisError, DataError, Span
 from tailrace.model.memory import MemoryBudget
 from tailrace.model.records import Record
 from tailrace.model.scans import ScanRequest
@@ -23,6 +23,7 @@ from tailrace.operators.state_store import StateStore
 from tailrace.plan.analysis import remembers_tables
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.statements.inference import SchemaLookup
+from tailrace.state.spilling import Spiller
 
 
 class MemoryBackend:
@@ -46,6 +47,8 @@ class MemoryBackend:
         self.alert_store = StateStore()
         self.schemas: SchemaLookup | None = None
         self._backlog = Backlog(self.dataflow)
+        # A run with no tables to ask has only its outputs to show, so a failure ends it.
+        self._spiller = Spiller(self.dataflow, self._fail if keeps_tables else None)
         self.catalog_store = _MemoryCatalog(self._backlog, self.catalog, keeps_tables)
 
     def transaction(self, functions: Functions, *, removes: bool) -> AbstractContextManager[None]:
@@ -131,7 +134,12 @@ class MemoryBackend:
         return {}
 
     def close(self) -> None:
-        pass
+        self._spiller.close()
+
+    def _fail(self, running: RunningQuery, error: DataError) -> None:
+        running.error = str(error)
+        self._backlog.detach(running)
+        self.dataflow.log.report(f"Query {running.id} has stopped, until RESUME: {error}")
 
 
 class _MemoryCatalog:

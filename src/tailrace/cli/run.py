@@ -96,7 +96,15 @@ def main(options: Namespace) -> int:
         _show_answers(runner.answers, written)
         if options.data is not None or driver.bindings.is_live:
             _collect_rarely()
-        setup = RunSetup(options.functions, scripts, variables, inputs, outputs, options.format)
+        setup = RunSetup(
+            options.functions,
+            scripts,
+            variables,
+            inputs,
+            outputs,
+            options.format,
+            options.max_memory,
+        )
         with (
             _reports(engine.log, options, early),
             _signals(driver.stop) as caught,

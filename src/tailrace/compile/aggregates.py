@@ -38,7 +38,7 @@ class Grouping:
         kept = self.histories.each or [None] * len(makers)
         by_end = step.window is not None and step.window.kind in ("SESSION", "SLIDING")
         per_key = step.window is not None and (step.window.time_per_key or step.input.is_table)
-        on_disk = running.is_durable and not per_key
+        on_disk = running.is_on_disk and not per_key
         self.accumulators = AccumulatorWriter(
             w, step.calls, kept, consumer.needs_time and not by_end, on_disk
         )

@@ -44,6 +44,9 @@ class QueryState(Protocol):
     stores: Callable[[str], StateStore]
 
     @property
+    def is_on_disk(self) -> bool: ...
+
+    @property
     def is_durable(self) -> bool: ...
 
     def operator(self, operator_id: str, make: Callable[[StateStore], Op]) -> Op:

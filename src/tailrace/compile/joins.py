@@ -15,7 +15,8 @@ from tailrace.model.windows import DAY_MS
 from tailrace.operators.base import FOREVER
 from tailrace.operators.guard import delayed
 from tailrace.operators.state_store import StateStore
-from tailrace.operators.stream_joins import Side, StreamJoiner, entry_type
+from tailrace.operators.stored_rows import entry_type
+from tailrace.operators.stream_joins import Side, StreamJoiner
 from tailrace.operators.table_joins import ForeignKeyJoiner, TableJoiner
 from tailrace.plan import analysis
 from tailrace.plan.steps import ForeignKeyJoin, Join, Step, StreamJoin, window_of
@@ -196,7 +197,11 @@ def stream_consumers(
         near = f"{side}.near({found}, {time}) if {found}.__class__ is list else ({found},)"
         back, forward = w.constant(-mine.back_ms, "back"), w.constant(mine.forward_ms, "forward")
         kept = f"{other_side}.newest_ms - {match}.time_ms <= {w.constant(theirs.keep_ms, 'keep')}"
-        out.write(f"{found} = {w.constant(theirs.rows, 'rows')}.get({key})")
+        if theirs.stored is None:
+            out.write(f"{found} = {w.constant(theirs.rows, 'rows')}.get({key})")
+        else:
+            around = f"{w.constant(theirs.stored, 'stored')}.around"
+            out.write(f"{found} = {around}({key}, {time} + {back}, {time} + {forward})")
         with (
             out.block(f"if {found} is not None"),
             out.block(f"for {match} in {near}"),
@@ -237,9 +242,12 @@ def _write_storing(
         out.write(f"if {missed}: {side}.late({time})")
     else:
         out.write(f"elif {is_forgotten}: {side}.late({time})")
-    out.write(f"if {rows}.setdefault({key}, {entry}) is not {entry}: {side}.add({key}, {entry})")
     if operator.journal:
         out.write(f"{w.constant(operator.journal.added, 'journal')}.append(({key}, {entry}))")
+    if operator.stored is not None:
+        out.write(f"{w.constant(operator.stored, 'stored')}.add({key}, {entry})")
+        return
+    out.write(f"if {rows}.setdefault({key}, {entry}) is not {entry}: {side}.add({key}, {entry})")
     if operator.keep_ms < FOREVER:
         out.write(f"{w.constant(operator.recent, 'recent')}.append({key})")
 

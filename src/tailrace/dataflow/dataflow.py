@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from decimal import localcontext
 from functools import partial
 from itertools import chain, count, pairwise
+from operator import length_hint
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from tailrace.dataflow.clock import Clock
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 
 Reader = TypeVar("Reader")
 
+MAX_ROWS_PER_TURN = 32_768  # State in memory is measured only between turns.
+
 
 def pieces_of(batch: Batch, layout: Layout) -> list[Batch]:
     """Parse the times of a reader's batch, and cut it at its unreadable lines.
@@ -40,10 +43,10 @@ def pieces_of(batch: Batch, layout: Layout) -> list[Batch]:
     records in the order of the input.
     """
     batch = with_times_beside(batch, layout.time_text)
-    if not batch.unreadable or not batch.rows:
+    if not batch.rows or (not batch.unreadable and len(batch.rows) <= MAX_ROWS_PER_TURN):
         return [batch]
     indexes = range(len(batch.rows))
-    before: dict[int, list[Unreadable]] = {0: []}
+    before: dict[int, list[Unreadable]] = {at: [] for at in indexes[::MAX_ROWS_PER_TURN]}
     for bad in batch.unreadable:
         index = bisect_left(indexes, bad.line, key=lambda index: batch.origin(index)[0])
         before.setdefault(index, []).append(bad)
@@ -75,6 +78,9 @@ class Dataflow:
         self.graph = Graph(self.context, bounded=bounded, outer=outer)
         self.turns = self.changes = 0  # How many there have been.
         self.on_change: list[Callable[[], None]] = []  # Each is called when the graph changes.
+        self.regenerations = 0
+        # Takes a turn's number of rows. It may move state out of memory, and `regenerate`.
+        self.before_turn: Callable[[int], None] | None = None
         self._readers: dict[tuple[str, object], tuple[Layout, Any]] = {}
         self._program: Program | None = None
         self._cap_ms = 0  # How far the latest turn could move stream time.
@@ -109,6 +115,16 @@ class Dataflow:
             self.graph.extend_deduplication()
             self._program = self._compile(self.graph, self.graph, self.graph.nodes.values())
         return self._program
+
+    def regenerate(self) -> None:
+        """Call after some operators were taken away, to be made again from their state stores."""
+        self.regenerations += 1
+        program = self.compile()
+        self.graph.extend_deduplication()
+        if program.graph is not self.graph:  # The queries that do not run now need theirs too.
+            Program(self.graph, self.log.fail)
+        program.generate()
+        self._list_operators(program.graph, self._written)
 
     @contextmanager
     def running_only(self, queries: Collection[RunningQuery]) -> Iterator[None]:
@@ -146,6 +162,10 @@ class Dataflow:
         upstream.trace_times()
         program = Program(graph, self.log.fail)
         self.step_numbers = upstream.step_numbers()
+        self._list_operators(graph, written)
+        return program
+
+    def _list_operators(self, graph: Graph, written: Collection[TopicNode]) -> None:
         own = (each for each in self.step_numbers if each.id in graph.queries)
         self._operators = {each: each.all_operators() for each in own}
         self._written, self._cap_ms = list(written), FOREVER + 1  # The next turn rechecks them all.
@@ -161,13 +181,14 @@ class Dataflow:
             *(sink.flush for sink in sinks if isinstance(sink, Collector)),
             *(node.log.seal for node in written if node.log),
         ]
-        return program
 
     @contextmanager
     def turn(
-        self, cursor: Cursor | None = None, arrival: Arrival | None = None
+        self, cursor: Cursor | None = None, arrival: Arrival | None = None, *, rows: int = 1
     ) -> Iterator[Program]:
         """Run generated code. With an `arrival`, that of records which have come earlier."""
+        if self.before_turn is not None:
+            self.before_turn(rows)
         program, context = self.program, self.context
         is_live, context.outputs, self.turns = context.is_live, count(), self.turns + 1
         wall_ms = context.wall_ms
@@ -193,7 +214,9 @@ class Dataflow:
         """Take in a reader's rows. `name` says where they are from, for the log."""
         for piece in pieces_of(batch, layout):
             self.account(topic, name, piece)
-            with self.turn(cursor := BatchCursor(topic, name, piece)) as program:
+            with self.turn(
+                cursor := BatchCursor(topic, name, piece), rows=len(piece.rows)
+            ) as program:
                 rows = self.log.with_nulled(cursor.rows, piece.nulled)
                 program.row_loop((layout, piece.instants))(rows, piece.beside)
 
@@ -217,7 +240,7 @@ class Dataflow:
 
     def put(self, name: str, records: Iterable[Record], cursor: Cursor | None) -> None:
         """Take in records of one source. Other sources on its topic get them too."""
-        with self.turn(cursor) as program:
+        with self.turn(cursor, rows=length_hint(records, 1)) as program:
             take, relay = program.record_taker(name), self.graph.nodes[name].relay
             for record in records:
                 take(record)
@@ -232,9 +255,11 @@ class Dataflow:
 
     def give(self, running: RunningQuery, records: list[tuple[str, Record]]) -> None:
         """Give one query, and no other, some pairs of a source's name and a record."""
-        with self.turn() as program:
-            for name, record in records:
-                program.record_taker(name, running)(record)
+        for start in range(0, len(records), MAX_ROWS_PER_TURN):
+            some = records[start : start + MAX_ROWS_PER_TURN]
+            with self.turn(rows=len(some)) as program:
+                for name, record in some:
+                    program.record_taker(name, running)(record)
 
     def tick(self) -> None:
         """Apply IDLE TIMEOUT. Call it when no input is waiting."""

@@ -4,7 +4,7 @@ The graph holds all state and the generated code holds none, so the code can be 
 any time.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from graphlib import TopologicalSorter
@@ -19,6 +19,7 @@ from tailrace.model.sources import Source
 from tailrace.operators.base import FOREVER, Context, Operator
 from tailrace.operators.deduplication import Deduplicator, deduplicator_for
 from tailrace.operators.guard import TimestampGuard
+from tailrace.operators.memory_store import MemoryStores
 from tailrace.operators.state_store import MEMORY, StateStore
 from tailrace.operators.tables import TableState
 from tailrace.plan import analysis
@@ -99,8 +100,11 @@ class Log(Protocol):
 class TopicNode:
     """A stream or table in the graph, with its offsets, its log and its own state."""
 
-    def __init__(self, source: Source, context: Context, stores: StoreFactory = in_memory) -> None:
-        self.stores = stores
+    def __init__(
+        self, source: Source, context: Context, stores: StoreFactory | None = None
+    ) -> None:
+        self.stores = stores or MemoryStores()
+        self.open_table: Callable[[TopicNode], None] | None = None  # It sets `table`.
         self.offsets = [0]  # The next offset of each partition.
         self.partition = 0  # The partition of the latest record.
         self.partitioner: Mapping[Any, int] | None = None  # Gives a key's partition.
@@ -129,6 +133,25 @@ class TopicNode:
         if self.deduplicator:
             self.deduplicator.has_written_span = source.writes_deduplicate_for
 
+    def has_store(self, name: str) -> bool:
+        return (self.table if name == "rows" else self.deduplicator) is not None
+
+    def reopen(self, names: Collection[str]) -> None:
+        """Make the operators of these state stores again."""
+        if "rows" in names and self.open_table is not None:
+            self.open_table(self)
+        if "repeats" in names:
+            self.deduplicator = None
+            self.redefine(self.source)
+
+    def seal_early(self) -> None:
+        """Store the records that a long turn has added so far."""
+        assert self.log is not None
+        count = len(self.log.pending)
+        self.log.seal()
+        if self.table is not None:
+            self.table.writable.store.note_set(count)
+
 
 class RunningQuery:
     """A query that has been started: its plan, its sink and its operators."""
@@ -153,7 +176,7 @@ class RunningQuery:
         # row.
         self.coalesced = False
         self.idle_timeouts_ms = analysis.idle_timeouts_ms(query)
-        self.stores: StoreFactory = in_memory
+        self.stores: StoreFactory = MemoryStores()
         self.gaps: list[int] = []  # The places of the aggregates that `plan.gaps` is about.
         self.text = ""  # The statement that started it.
         self.is_hidden = False  # The engine runs it for itself, and does not list it.
@@ -169,7 +192,13 @@ class RunningQuery:
 
     @property
     def is_durable(self) -> bool:
-        return self.stores is not in_memory
+        return self.stores is not in_memory and not isinstance(self.stores, MemoryStores)
+
+    @property
+    def is_on_disk(self) -> bool:
+        return self.is_durable or (
+            isinstance(self.stores, MemoryStores) and bool(self.stores.on_disk)
+        )
 
     @property
     def status(self) -> str:
@@ -182,6 +211,16 @@ class RunningQuery:
     def operators_of(self, step: Step) -> list[Operator]:
         step_id = self.step_ids[id(step)]
         return [op for name, op in self.operators.items() if name.partition(":")[0] == step_id]
+
+    def has_store(self, name: str) -> bool:
+        return name.partition(":")[0] in self.operators
+
+    def reopen(self, names: Collection[str]) -> None:
+        """Have the operators of these state stores made again when the query is next compiled."""
+        steps = {name.partition(":")[0] for name in names}
+        self.operators = {
+            name: op for name, op in self.operators.items() if name.partition(":")[0] not in steps
+        }
 
     def operator(self, operator_id: str, make: Callable[[StateStore], Op]) -> Op:
         if operator_id not in self.operators:

@@ -18,12 +18,14 @@ from tailrace.compile.expressions import Code
 from tailrace.compile.instants import milliseconds
 from tailrace.compile.paths import unroll
 from tailrace.compile.writer import Consumer, CurrentRow, Writer, present
-from tailrace.dataflow.graph import Graph, TopicNode
+from tailrace.dataflow.graph import Graph, Log, TopicNode
 from tailrace.model.records import Record
 from tailrace.model.types import StructType
 from tailrace.plan.builders import scan_of
 from tailrace.plan.steps import Scan
 from tailrace.plan.terms import Member, Term
+
+MAX_PENDING_RECORDS = 16_384
 
 
 class NodeWriter:
@@ -43,6 +45,10 @@ class NodeWriter:
         self.time_path = self._time_path()
         self._consumer: Consumer | None = None
         self._listeners = [*node.listeners, *filter(None, [node.relay])]
+
+    def start_again(self, w: Writer) -> None:
+        """Write to another module from now on, with the same slots."""
+        self.w, self.readers, self._consumer = w, [], None
 
     @property
     def consumer(self) -> Consumer:
@@ -99,6 +105,8 @@ class NodeWriter:
                 out.write(f"{w.constant(listener, 'listener')}({self._record(row)})")
             with self._keyed(out, row), self._fresh(out, row) as row:
                 self._keep(out, row)
+                if written and self.node.log is not None:
+                    self._write_seal(out, self.node.log)
                 for scan, consumer in self.readers:
                     self.deliver(out, row, scan, consumer)
 
@@ -241,6 +249,11 @@ class NodeWriter:
             if self.graph.keeps_order:
                 fields.append(f"{w.constant(self.graph.context, 'context')}.cause")
         return f"{w.constant(Record, 'Record')}({', '.join(fields)})"
+
+    def _write_seal(self, out: Function, log: Log) -> None:
+        """One record can cause any number of rows, so they do not wait for the turn's end."""
+        pending, node = self.w.constant(log.pending, "log"), self.w.constant(self.node, "node")
+        out.write(f"if len({pending}) >= {MAX_PENDING_RECORDS:d}: {node}.seal_early()")
 
     def _keep(self, out: Function, row: CurrentRow) -> None:
         if not self._keeps_records:

@@ -42,9 +42,16 @@ class Program:
     """The generated code of a graph. Each loop is generated when it is first asked for."""
 
     def __init__(self, graph: Graph, report: Report) -> None:
-        self._graph = graph
-        self._w = w = Writer(graph, report)
+        self.graph, self._report = graph, report
         self._writers: dict[str, NodeWriter] = {}
+        self.generate()
+
+    def generate(self) -> None:
+        """Generate the code for the graph's present operators. Layouts stay valid, loops do not."""
+        graph = self.graph
+        self._w = w = Writer(graph, self._report)
+        for writer in self._writers.values():
+            writer.start_again(w)
         self._leaves: dict[str, list[Leaf]] = {}  # By query id.
         self._loops: dict[object, Loop] = {}
         # A step's code depends on what later steps read, so downstream queries are compiled first.
@@ -66,7 +73,7 @@ class Program:
         return self._w.module.source
 
     def layout(self, topic: str, *, rowtime: bool = False) -> Layout:
-        writers = [self._writer(each.source.name) for each in self._graph.on_topic(topic)]
+        writers = [self._writer(each.source.name) for each in self.graph.on_topic(topic)]
         return Layout(writers, rowtime=rowtime)
 
     def row_loop(self, shape: Shape) -> Loop:
@@ -188,7 +195,7 @@ class Program:
 
     def _writer(self, name: str) -> NodeWriter:
         if name not in self._writers:
-            self._writers[name] = NodeWriter(self._w, self._graph, self._graph.nodes[name])
+            self._writers[name] = NodeWriter(self._w, self.graph, self.graph.nodes[name])
         return self._writers[name]
 
     def _connect(self, running: RunningQuery, output: Consumer) -> None:
@@ -215,11 +222,11 @@ class Program:
 
     def _write_row(self, out: Function, shape: Shape, beside: str, *, direct: bool = True) -> None:
         w, (layout, instants) = self._w, shape
-        now = f"{w.constant(self._graph.context, 'context')}.wall_ms"
+        now = f"{w.constant(self.graph.context, 'context')}.wall_ms"
         given = layout.locate(w.expressions, ROWTIME)[1].text if layout.rowtime else ""
         for writer in layout.writers:
             values = layout.values(w.expressions, writer)
-            alone = len(layout.writers) == 1 and not self._graph.writers(writer.node.source.name)
+            alone = len(layout.writers) == 1 and not self.graph.writers(writer.node.source.name)
             row = CurrentRow(values, now, direct=direct and alone)
             checks = [f"{values[slot].text} is not None" for slot in writer.scan.bounds or ()]
             if instants and writer.time_path is not None:

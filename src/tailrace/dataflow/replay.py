@@ -113,15 +113,16 @@ def replay(dataflow: Dataflow, fetched: Sequence[Fetched]) -> None:
     parts = [part for each in fetched for part in _parts(dataflow, each)]
     if len(fetched) == 1 and _is_in_order(parts):
         for part in parts:
-            _run(dataflow, part, _entries(dataflow, part))
+            _run(dataflow, part, _entries(dataflow, part), dataflow.regenerations)
         return
     entries = [entry for part in parts for entry in _entries(dataflow, part)]
     dataflow.compile()
     is_alone = all(each.running is fetched[0].running for each in fetched)
     entries.sort(key=partial(_order, {} if is_alone else dataflow.step_numbers))
+    generation = dataflow.regenerations
     for _, alike in groupby(entries, _conditions):
         run = list(alike)
-        _run(dataflow, run[0][2], run)
+        _run(dataflow, run[0][2], run, generation)
 
 
 def _parts(dataflow: Dataflow, fetched: Fetched) -> Iterator[_Part]:
@@ -185,14 +186,16 @@ def _mark(dataflow: Dataflow, running: RunningQuery, name: str, marker: Marker) 
                 key_listener(marker.key, marker.before_ms)
 
 
-def _run(dataflow: Dataflow, first: _Part, entries: list[_Entry]) -> None:
+def _run(dataflow: Dataflow, first: _Part, entries: list[_Entry], generation: int) -> None:
     """Give entries that arrived together to their queries, in one turn."""
     context, cursor, sink = dataflow.context, _Cursor(entries), first.fetched.running.sink
     muted = sink.muted() if first.is_hidden and isinstance(sink, Collector) else nullcontext()
     context.is_substitute = first.fetched.is_substitute
     context.replaying = first.fetched.running.number
     try:
-        with muted, dataflow.turn(cursor, first.segment.arrival):
+        with muted, dataflow.turn(cursor, first.segment.arrival, rows=len(entries)):
+            if dataflow.regenerations != generation:
+                entries[:] = (_with_new_code(dataflow, each) for each in entries)
             if first.fetched.offset.keeps_positions:
                 for give, item, _ in cursor.entries:
                     context.cause = item.position
@@ -203,6 +206,13 @@ def _run(dataflow: Dataflow, first: _Part, entries: list[_Entry]) -> None:
                     give(item)
     finally:
         context.is_substitute = False
+
+
+def _with_new_code(dataflow: Dataflow, entry: _Entry) -> _Entry:
+    _, item, part = entry
+    if isinstance(item, Marker):
+        return entry
+    return dataflow.program.record_taker(part.fetched.name, part.fetched.running), item, part
 
 
 class _Cursor:

@@ -1,11 +1,12 @@
 """Streams and tables in the graph, and the current rows of tables."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import StoreFactory, TopicNode, in_memory
+from tailrace.dataflow.graph import StoreFactory, TopicNode
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.keys import key_of
 from tailrace.model.records import Record
@@ -13,8 +14,8 @@ from tailrace.model.scans import ScanRequest
 from tailrace.model.sources import Source
 from tailrace.model.windows import DAY_MS, WindowRange
 from tailrace.operators.base import FOREVER
-from tailrace.operators.map_series import BUDGET_ROWS
-from tailrace.operators.retention import BudgetedStore, Retained
+from tailrace.operators.map_series import BUDGET_ROWS, MapSeries
+from tailrace.operators.retention import Retained, budgeted_series
 from tailrace.operators.state_store import Serde
 from tailrace.operators.tables import table_state_for
 from tailrace.plan.catalog import Catalog
@@ -37,6 +38,8 @@ def keep_table(node: TopicNode, *, bounded: bool) -> None:
     """Have a table's rows kept. A closed window stays until its retention has run out."""
     window, keep_ms = node.source.window, FOREVER if bounded else DAY_MS
     store, serde = node.stores("rows"), Serde(_pack, _unpack)
+    in_memory: Callable[[], MapSeries] = MapSeries
+    node.open_table = partial(keep_table, bounded=bounded)
     if window is not None and window.retention_ms is not None:
         if window.kind in ("TUMBLING", "HOPPING"):
             node.table = Retained(store, window, node.guard.context, serde)
@@ -45,8 +48,10 @@ def keep_table(node: TopicNode, *, bounded: bool) -> None:
     elif store.is_durable:
         keep_ms = FOREVER
     elif window is not None:
-        store = BudgetedStore(window)
-    node.table = table_state_for(store, window, bounded=bounded, keep_ms=keep_ms, serde=serde)
+        in_memory = partial(budgeted_series, window)
+    node.table = table_state_for(
+        store, window, bounded=bounded, keep_ms=keep_ms, serde=serde, in_memory=in_memory
+    )
 
 
 def stored_records(
@@ -80,7 +85,7 @@ def open_node(
     dataflow: Dataflow,
     catalog: Catalog,
     source: Source,
-    stores: StoreFactory = in_memory,
+    stores: StoreFactory | None = None,
     *,
     keeps_table: bool,
 ) -> TopicNode:

@@ -1,6 +1,6 @@
 """Nested values as dictionary keys."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from math import nan
 from operator import le
 from typing import Any
@@ -41,7 +41,22 @@ def key_of(values: Sequence[Any]) -> Any:
 
 
 def in_order(keys: Collection[Any]) -> list[Any]:
-    return sorted_if_comparable(keys) or sorted(keys, key=repr)
+    """Sort keys of one type. NULL is below every value, and NaN above."""
+    return sorted_if_comparable(keys) or sorted(keys, key=rank)
+
+
+def rank(key: Any) -> tuple[Any, ...]:
+    """Return a stand-in for a key that can be compared with that of any other of its type."""
+    if key is None:
+        return (0,)
+    if isinstance(key, tuple):
+        return (1, *map(rank, key))
+    return (1, key) if key == key else (2,)
+
+
+def are_simple(keys: Iterable[Any]) -> bool:
+    """Say whether keys are sure to compare as their ranks do."""
+    return {int, str, bytes}.issuperset(map(type, keys))
 
 
 def sorted_if_comparable(keys: Collection[Any]) -> list[Any] | None:

@@ -59,7 +59,8 @@ class Alerts(Operator):
         # The keys whose timers are yet to be set, and the earliest time at which one is due.
         self._unarmed: set[Any] = set()
         self._unarmed_ms = 0
-        self._by_time, self._by_clock = Deadlines(), Deadlines()
+        self._by_time = Deadlines(store.timers(), store.scratch(in_place=False))
+        self._by_clock = Deadlines(store.timers(), store.scratch(in_place=False))
 
     def follow(self, rule: Rule, guard: TimestampGuard) -> None:
         """Set the rule, which CREATE OR REPLACE can change."""

@@ -94,6 +94,8 @@ class Operator:
     # no longer prove that two workers will give the same rows.
     saw_old_record = False
 
+    has_many_targets = False  # A record updates each of its windows, and not just one pane.
+
     def flush(self) -> None:
         """Emit the rows that were buffered until the end of the batch."""
 

@@ -17,7 +17,7 @@ from tailrace.model.sources import Deduplication
 from tailrace.operators.arrivals import Arrivals
 from tailrace.operators.base import FOREVER, LAST_TIME_MS, Operator
 from tailrace.operators.guard import TimestampGuard
-from tailrace.operators.state_store import StateStore
+from tailrace.operators.state_store import Serde, StateStore
 
 # Records are rarely later than this. Workers compare only this much of their timelines, which lets
 # them agree sooner.
@@ -25,6 +25,7 @@ USUAL_DELAY_MS = 120_000
 # On disk there may be more entries than fit in memory, so they are swept in steps.
 _SWEEP_STEPS = 4096
 _ENTRIES_PER_STEP = 16_384
+_TIMELINE = Serde(array.tobytes, lambda key, data: array("q", data))
 
 
 class Deduplicator(Operator):
@@ -146,7 +147,7 @@ class TimedDeduplicator(Deduplicator):
     are kept in `seen`, and are never later than the end of their timeline.
     """
 
-    __slots__ = ("column", "saw_old_record", "timelines")
+    __slots__ = ("_is_on_disk", "column", "saw_old_record", "timelines")
 
     def __init__(
         self, rule: Deduplication, column: str, guard: TimestampGuard, store: StateStore
@@ -154,7 +155,14 @@ class TimedDeduplicator(Deduplicator):
         super().__init__(rule, guard, store)
         self.column = column  # The column that holds the event time.
         self.saw_old_record = False
-        self.timelines: dict[Any, array[int]] = {}
+        self.timelines = store.map("timelines", serde=_TIMELINE)
+        self._is_on_disk = store.is_on_disk
+        if store.is_on_disk:  # A timeline would have to be loaded whole, so all move to `seen`.
+            for series, timeline in self.timelines.items():
+                for at in range(0, len(timeline), 3):
+                    self.seen.setdefault((series, timeline[at], timeline[at + 1]), timeline[at + 2])
+            store.drop(self.timelines)
+            self.timelines = {}
 
     def suits(self, rule: Deduplication, time_path: tuple[str, ...]) -> bool:
         return rule == self.rule and time_path == (self.column,)
@@ -166,14 +174,14 @@ class TimedDeduplicator(Deduplicator):
     def is_new(self, series: Any, time_ms: int, mark: int) -> bool:
         time_ms = min(time_ms, LAST_TIME_MS)  # It must fit 64 bits.
         timeline = self.timelines.get(series)
-        if timeline is None:
+        if timeline is None and not self._is_on_disk:
             self.timelines[series] = array("q", (time_ms, mark, self.time_ms))
             return True
-        if time_ms > timeline[-3]:
+        if timeline is not None and time_ms > timeline[-3]:
             timeline.extend((time_ms, mark, self.time_ms))
             return True
         first_ms = self.seen.get((series, time_ms, mark))
-        if first_ms is None:
+        if first_ms is None and timeline is not None:
             at = 3 * _count_before(timeline, time_ms)
             if timeline[at] == time_ms and timeline[at + 1] == mark:
                 first_ms = timeline[at + 2]
@@ -202,7 +210,7 @@ class TimedDeduplicator(Deduplicator):
 
     def _sweep(self, floor_ms: int) -> None:
         super()._sweep(floor_ms)
-        needed = {series for series, _, _ in self.seen}
+        needed = {series for series, _, _ in self.seen} if self.timelines else set()
         for series, timeline in list(self.timelines.items()):
             del timeline[: min(3 * _count_expired(timeline, floor_ms), len(timeline) - 3)]
             if timeline[-1] <= floor_ms and series not in needed:

@@ -5,7 +5,7 @@ opened only while it is in use, so that a series may grow for good.
 """
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from typing import Any
 
 from tailrace.operators.base import FOREVER
@@ -16,23 +16,35 @@ Map = MutableMapping[Any, Any]
 BUDGET_ROWS = 100_000
 
 
+def stable_items(entries: Map) -> Iterable[tuple[Any, Any]]:
+    """Return a map's items for a loop that changes the map. One on disk allows that as it is."""
+    return list(entries.items()) if isinstance(entries, dict) else entries.items()
+
+
 class MapSeries:
     """Maps by number. The maps of the lowest numbers are dropped as time moves on."""
 
     lost_through = -FOREVER  # The highest number that was dropped only for want of memory.
 
     def __init__(self) -> None:
-        self._maps: dict[int, Map] = {}
+        self.maps: dict[int, Map] = {}
         self._numbers: list[int] = []  # In order.
+        self._new_map: Callable[[int], Map] = lambda number: {}
+        self._delete_map: Callable[[Map], None] = lambda entries: None
+
+    def move(self, open_map: Callable[[int], Map], drop_map: Callable[[Map], None]) -> None:
+        """From now on, use maps from elsewhere. Those that it has must have been copied there."""
+        self._new_map, self._delete_map = open_map, drop_map
+        self.maps = {number: open_map(number) for number in self._numbers}
 
     def get(self, number: int) -> Map | None:
-        return self._maps.get(number)
+        return self.maps.get(number)
 
     def at(self, number: int) -> Map:
         """Return a map, and add it if there is none."""
-        entries = self._maps.get(number)
+        entries = self.maps.get(number)
         if entries is None:
-            entries = self._maps[number] = {}
+            entries = self.maps[number] = self._new_map(number)
             insort(self._numbers, number)
         return entries
 
@@ -53,7 +65,7 @@ class MapSeries:
     def drop_before(self, number: int) -> None:
         count = bisect_left(self._numbers, number)
         for each in self._numbers[:count]:
-            del self._maps[each]
+            self._delete_map(self.maps.pop(each))
         del self._numbers[:count]
 
     def clear(self) -> None:
@@ -72,7 +84,7 @@ class BudgetedSeries(MapSeries):
     def at(self, number: int) -> Map:
         if number < self._counted_before:  # It may change, so all must be counted again.
             self._counted_before, self._rows = -FOREVER, 0
-        return self._maps.get(number) or super().at(number)
+        return super().at(number)
 
     def drop_before(self, number: int) -> None:
         if number <= self._counted_before:
@@ -86,7 +98,7 @@ class BudgetedSeries(MapSeries):
                 break
             self._rows, count = self._rows - size, count + 1
             self.lost_through = max(self.lost_through, oldest)
-            del self._maps[oldest]
+            self._delete_map(self.maps.pop(oldest))
         del self._numbers[:count]
 
     def clear(self) -> None:
@@ -94,4 +106,4 @@ class BudgetedSeries(MapSeries):
         self._counted_before, self._rows, self.lost_through = -FOREVER, 0, -FOREVER
 
     def _size(self, number: int) -> int:
-        return self._count_rows(self._maps[number]) or 1
+        return self._count_rows(self.maps[number]) or 1

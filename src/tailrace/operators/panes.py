@@ -40,12 +40,12 @@ class Panes(Windows):
         return merged
 
     def _merge_reached(self, start_ms: int, end_ms: int, next_ms: int) -> Groups:
-        merged: Groups = {}
-        while self.reached and self.reached[0] < next_ms and not merged:
-            # No later window needs this pane.
-            merged = self.store.take(self.open.pop(self.reached.pop(0)))
+        if self.reached and self.reached[0] < next_ms:  # No later window needs this pane.
+            merged = self.open.pop(self.reached.pop(0))
+        else:
+            merged = self.store.scratch(in_place=True)
         self._merge_into(merged, self.reached)
-        return merged
+        return self.store.take(merged)
 
     def _merge_into(self, merged: Groups, panes: list[int]) -> None:
         new, merge = self.rules.new, self.rules.merge
@@ -74,10 +74,8 @@ class ManyPanes(Panes):
         self.cut_ms: int | None = None
         self.last_ms = -1  # The start of the latest pane that the tail or the head covers.
         self.head: Groups = {}
-        self.tail: dict[Any, Accumulator] = {}
-        self.replaced: list[
-            tuple[int, dict[Any, Accumulator | None]]
-        ] = []  # The oldest pane is last.
+        self.tail: Groups = {}
+        self.replaced: list[tuple[int, Groups]] = []  # The oldest pane is last.
 
     @staticmethod
     def suits(rules: Rules) -> bool:
@@ -104,25 +102,34 @@ class ManyPanes(Panes):
         self._merge_into(self.head, fresh)
         self.last_ms = max([self.last_ms, *fresh])
         combine, tail = self.rules.combine, self.tail
-        return tail | {
-            key: combine(tail[key], acc) if key in tail else acc for key, acc in self.head.items()
-        }
+        merged = self.store.scratch(in_place=False)
+        merged.update(tail if isinstance(tail, dict) else tail.items())
+        for key, acc in self.head.items():
+            earlier = tail.get(key)
+            merged[key] = acc if earlier is None else combine(earlier, acc)
+        return self.store.take(merged)
 
     def _build_tail(self, cut_ms: int) -> None:
-        combine, tail, self.replaced = self.rules.combine, dict[Any, Accumulator](), []
+        store = self.store
+        for old in (self.head, self.tail, *(replaced for _, replaced in self.replaced)):
+            store.drop(old)
+        combine, tail, self.replaced = self.rules.combine, store.scratch(in_place=False), []
         panes = self.reached[: bisect_left(self.reached, cut_ms)]
         for pane_ms in reversed(panes):
-            replaced = {}
+            replaced = store.scratch(in_place=False)
             for key, acc in self.open[pane_ms].items():
                 later = replaced[key] = tail.get(key)
                 tail[key] = acc if later is None else combine(acc, later)
             self.replaced.append((pane_ms, replaced))
-        self.cut_ms, self.last_ms, self.tail, self.head = cut_ms, cut_ms - 1, tail, {}
+        self.cut_ms, self.last_ms, self.tail = cut_ms, cut_ms - 1, tail
+        self.head = store.scratch(in_place=True)
 
     def _shorten_tail(self, start_ms: int) -> None:
         while self.replaced and self.replaced[-1][0] < start_ms:
-            for key, later in self.replaced.pop()[1].items():
+            replaced = self.replaced.pop()[1]
+            for key, later in replaced.items():
                 if later is None:
                     del self.tail[key]
                 else:
                     self.tail[key] = later
+            self.store.drop(replaced)

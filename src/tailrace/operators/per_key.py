@@ -6,12 +6,13 @@ key back.
 """
 
 from collections.abc import Callable, Iterator, MutableMapping
+from itertools import groupby
 from typing import Any
 
-from tailrace.model.keys import in_order
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.base import FOREVER, Accumulator, Operator, Place
-from tailrace.operators.state_store import KeyedState, Serde, StateStore
+from tailrace.operators.memory_store import KeyedState
+from tailrace.operators.state_store import Serde, StateStore
 from tailrace.operators.timed import Rules, Timed
 from tailrace.operators.timers import Timers
 
@@ -38,15 +39,16 @@ class PerKey(Operator):
         self.ticked_ms = 0
         store.keep("keys", self, "floor_ms", "ticked_ms")
         serde = Serde(
-            lambda timed: timed.store.pack(), lambda key, data: make(rules, KeyedState(data), key)
+            lambda timed: timed.store.pack(timed),
+            lambda key, data: make(rules, KeyedState(data), key),
         )
-        self.timed: MutableMapping[Any, Timed] = store.map("timed", resident=True, serde=serde)
-        self._make: Callable[[Any], Timed] = lambda key: make(
-            rules, KeyedState() if store.is_durable else store, key
-        )
+        self.timed: MutableMapping[Any, Timed] = store.map("timed", serde=serde)
+        self._make: Callable[[Any], Timed] = lambda key: make(rules, KeyedState(), key)
+        self._store = store
+        self.has_many_targets = getattr(make, "has_many_targets", False)
         self._timeout_ms = max(KEY_TIMEOUT_MS, rules.grace_ms)
-        self._by_time: Timers[Any] = Timers()  # When to check each key's age.
-        self._by_clock: Timers[Timed] = Timers()
+        self._by_time = store.timers()  # When to check each key's age.
+        self._by_clock = store.timers()  # When to apply IDLE TIMEOUT to it.
         for timed in self.timed.values():
             self._watch(timed, timed.newest_ms)
 
@@ -86,7 +88,7 @@ class PerKey(Operator):
     def _watch(self, timed: Timed, time_ms: int) -> None:
         self._by_time.add(time_ms, timed.key)
         if self.rules.window.idle_timeout_ms is not None:
-            self._by_clock.add(self.rules.guard.context.steady_ms, timed)
+            self._by_clock.add(self.rules.guard.context.steady_ms, timed.key)
 
     def advance(self, floor_ms: int) -> None:
         """Forget the keys that are behind a time."""
@@ -99,8 +101,7 @@ class PerKey(Operator):
         behind_ms = floor_ms - window.size_ms
         fills_ms = 0 if window.fill_for_ms is None else window.fill_for_ms + window.size_ms
         stays_ms = max(fills_ms, window.revisable_ms)
-        due = [key for _, keys in self._by_time.before(behind_ms) for key in keys]
-        for key in in_order(due):
+        for key in self._take_due(self._by_time, behind_ms):
             timed = self.timed[key]
             if timed.newest_ms >= behind_ms:
                 self._by_time.add(timed.newest_ms, key)
@@ -122,18 +123,24 @@ class PerKey(Operator):
     def idle(self, now_ms: int) -> int:
         if self.rules.window.idle_timeout_ms is not None:
             self.ticked_ms = now_ms
-        woken = (timed for _, batch in self._by_clock.before(now_ms + 1) for timed in batch)
-        due = {timed.key: timed for timed in woken if self.timed.get(timed.key) is timed}
-        for key in in_order(due):
-            self._by_clock.add(due[key].idle(now_ms), due[key])
+        for key in self._take_due(self._by_clock, now_ms + 1):
+            if (timed := self.timed.get(key)) is not None:
+                self._by_clock.add(timed.idle(now_ms), key)
         return self._by_clock.next_ms
 
+    def _take_due(self, timers: Timers[Any], limit_ms: int) -> Iterator[Any]:
+        """Return, in order and once each, the keys that have a timer before some time."""
+        due = (key for _, keys in timers.before(limit_ms) for key in keys)
+        return (key for key, _ in groupby(self._store.in_order(due)))
+
     def finish(self) -> None:
-        for key in in_order(self.timed):
+        for key in self._store.in_order(self.timed):
             self.timed[key].finish()
 
     def accumulators(self) -> Iterator[tuple[Place, Accumulator]]:
-        yield from (acc for key in self.timed for acc in self.timed[key].accumulators())
+        for key in self.timed:
+            timed = self.timed[key]  # It stays in memory while this refers to it.
+            yield from timed.accumulators()
         yield from self.rules.closed_accumulators()
 
     def snapshot(self) -> Iterator[object]:

@@ -16,16 +16,11 @@ from tailrace.operators.state_store import Serde, StateStore
 from tailrace.operators.tables import ByWindow
 
 
-class BudgetedStore(StateStore):
-    """The store in memory for a windowed table that has no RETENTION."""
-
-    def __init__(self, window: Window) -> None:
-        self._is_by_end = window.kind in ("SESSION", "SLIDING")
-
-    def series(self, name: str, *, in_place: bool, serde: Serde | None = None) -> MapSeries:
-        if self._is_by_end:  # Each key has a map of its rows, by their end.
-            return BudgetedSeries(lambda entries: sum(map(len, entries.values())))
-        return BudgetedSeries(len)
+def budgeted_series(window: Window) -> MapSeries:
+    """Return the series for a windowed table that has no RETENTION and no data folder."""
+    if window.kind in ("SESSION", "SLIDING"):  # Each key has a map of its rows, by their end.
+        return BudgetedSeries(lambda entries: sum(map(len, entries.values())))
+    return BudgetedSeries(len)
 
 
 class Retained(ByWindow):

@@ -87,5 +87,5 @@ class Revised(Overlapping):
         if start_ms not in self.open:
             return {}
         groups = self.store.take(self.open.pop(heappop(self.starts)))
-        self.rules.revisable.at(start_ms).update(groups)
+        self.rules.revisable.at(start_ms).update(groups.items())
         return groups

@@ -16,7 +16,6 @@ from tailrace.model.keys import in_order
 from tailrace.operators.base import FOREVER, Accumulator, Place
 from tailrace.operators.state_store import Serde, StateStore
 from tailrace.operators.timed import Continuous, Rules
-from tailrace.operators.timers import Timers
 
 _START = attrgetter("start_ms")
 # A guess at the length of a session, in gaps. It is used only to divide files among workers.
@@ -31,7 +30,6 @@ class Session(Struct, gc=False, eq=False):
     start_ms: int
     end_ms: int
     acc: Accumulator
-    merged: bool = False  # Whether it was merged into another session, which replaces it.
 
 
 _ONE = Serde(
@@ -54,14 +52,14 @@ class Sessions(Continuous):
         self.gap_ms = rules.window.size_ms
         self.announced_ms = -1
         store.keep("sessions", self, "time_ms", "announced_ms")
-        self.latest = store.map("latest", resident=True, serde=_ONE)
+        self.latest = store.map("latest", serde=_ONE)
         # A key's other sessions, oldest first.
-        self.earlier = store.map("earlier", resident=True, serde=_SEVERAL)
-        # One timer for each session, at an end that the session once had. If the session has grown
-        # by the time the timer fires, the timer is set again.
-        self.timers: Timers[Session] = Timers()
+        self.earlier = store.map("earlier", serde=_SEVERAL)
+        # Each session has a timer with its key, at an end that it once had. A timer is about the
+        # key's oldest session. If that has grown by the time it fires, it is set again.
+        self.timers = store.timers()
         for session in self._all():
-            self.timers.add(session.end_ms, session)
+            self.timers.add(session.end_ms, session.key)
 
     def place(self, key: Any, time_ms: int) -> Session | None:
         """Return the session that now holds a record, or log the record as early or late."""
@@ -111,7 +109,8 @@ class Sessions(Continuous):
 
     def accumulators(self) -> Iterator[tuple[Place, Accumulator]]:
         for key in self.latest:
-            for each in [self.latest[key], *self.earlier.get(key, ())]:
+            earlier = self.earlier.get(key, ())  # It stays in memory while this refers to it.
+            for each in [self.latest[key], *earlier]:
                 yield (each.start_ms, key, each.end_ms), each.acc
 
     def snapshot(self) -> Iterator[object]:
@@ -140,7 +139,7 @@ class Sessions(Continuous):
 
     def _open(self, key: Any, start_ms: int, end_ms: int) -> Session:
         session = Session(key, start_ms, end_ms, self.rules.new())
-        self.timers.add(end_ms, session)
+        self.timers.add(end_ms, key)
         if not self.rules.lazy:
             self.hasten(self.next_close_ms())
         return session
@@ -172,7 +171,6 @@ class Sessions(Continuous):
         session, *others = near
         for other in others:
             self.rules.merge(session.acc, other.acc)
-            other.merged = True
         session.start_ms = min(session.start_ms, time_ms)
         session.end_ms = max(near[-1].end_ms, time_ms)
         return session
@@ -192,30 +190,20 @@ class Sessions(Continuous):
                 pass
 
     def _take_before(self, floor_ms: int) -> Iterator[tuple[int, int, Any, Accumulator]]:
-        timers, latest = self.timers, self.latest
-        for end_ms, sessions in timers.before(floor_ms):
-            if len(sessions) > 1:
-                sessions = _by_key(sessions)
-            for session in sessions:
-                if session.merged:
+        timers, latest, earlier = self.timers, self.latest, self.earlier
+        for end_ms, keys in timers.before(floor_ms):
+            for key in in_order(set(keys)) if len(keys) > 1 else keys:
+                sessions = earlier.get(key)
+                session = latest.get(key) if sessions is None else sessions[0]
+                if session is None:
                     continue
                 if session.end_ms > end_ms:
-                    timers.add(session.end_ms, session)
+                    timers.add(session.end_ms, key)
                     continue
-                key = session.key
-                if key in self.earlier:
-                    self._forget_earlier(session)
-                else:
+                if sessions is None:
                     del latest[key]
+                elif len(sessions) == 1:
+                    del earlier[key]
+                else:
+                    del sessions[0]
                 yield session.start_ms, end_ms, key, session.acc
-
-    def _forget_earlier(self, session: Session) -> None:
-        sessions = self.earlier[session.key]
-        sessions.remove(session)  # It ends first, so it is at the front.
-        if not sessions:
-            del self.earlier[session.key]
-
-
-def _by_key(sessions: list[Session]) -> list[Session]:
-    rank = {key: index for index, key in enumerate(in_order({each.key for each in sessions}))}
-    return sorted(sessions, key=lambda session: rank[session.key])

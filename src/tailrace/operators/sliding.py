@@ -10,39 +10,18 @@ then, and so includes the records that arrived out of order.
 
 from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Iterator
-from itertools import groupby
-from operator import itemgetter
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tailrace.model.keys import in_order, sorted_if_comparable
+from tailrace.model.keys import in_order
 from tailrace.operators.base import FOREVER, Accumulator, Place
-from tailrace.operators.state_store import Map, Serde, StateStore
+from tailrace.operators.sliding_blocks import PAGE_RECORDS, WHOLE, Block, in_pages
+from tailrace.operators.state_store import Map, StateStore
 from tailrace.operators.timed import Continuous, Rules
 from tailrace.operators.timers import Timers
 
 _STRIDE = 32
-_TIME = itemgetter(0)
-
-
-class Block:
-    """One key's records in one block, in time order. Each has an accumulator of its own."""
-
-    __slots__ = ("head", "head_count", "last_ms", "marks", "states", "tails", "times")
-
-    def __init__(self, times: list[int], states: list[Accumulator]) -> None:
-        self.times = times
-        self.states = states
-        self.last_ms = times[-1] if times else -1
-        self.head: Accumulator = []  # The first `head_count` states, merged.
-        self.head_count = 0
-        self.marks: list[
-            Accumulator
-        ] = []  # The first _STRIDE states merged, the first 2 * _STRIDE...
-        self.tails: list[Accumulator] = []  # The last state, the last two merged...
-
-
-_SERDE = Serde(lambda block: [block.times, block.states], lambda key, data: Block(*data))
+MAX_QUEUED = 4096
 
 
 class Waiting:
@@ -51,49 +30,53 @@ class Waiting:
     Rows that came in order wait in a queue. Only the others need timers, which are slower.
     """
 
-    __slots__ = ("out_of_order", "queue")
+    __slots__ = ("_is_on_disk", "out_of_order", "queue")
 
-    def __init__(self) -> None:
+    def __init__(self, store: StateStore) -> None:
         self.queue: deque[tuple[int, Any]] = deque()
-        self.out_of_order: Timers[Any] = Timers()
+        self.out_of_order = store.timers()
+        self._is_on_disk = store.is_on_disk
 
     @property
     def next_ms(self) -> int:
         return min(self.queue[0][0] if self.queue else FOREVER, self.out_of_order.next_ms)
 
-    def before(self, limit_ms: int) -> list[tuple[int, Any]]:
+    def before(self, limit_ms: int) -> Iterable[tuple[int, Any]]:
         """Take out those due before a time, in order of time and key."""
         queue, due = self.queue, []
+        if self._is_on_disk and (len(queue) > MAX_QUEUED or self.out_of_order.next_ms < limit_ms):
+            while queue:  # Timers can leave memory, and on disk they give keys in order.
+                self.out_of_order.add(*queue.popleft())
+            timers = self.out_of_order.before(limit_ms)
+            return ((time_ms, key) for time_ms, keys in timers for key in keys)
         while queue and queue[0][0] < limit_ms:
             due.append(queue.popleft())
         for time_ms, keys in self.out_of_order.before(limit_ms):
             due += [(time_ms, key) for key in keys]
-        return _by_time_and_key(due)
+        return in_order(due)
+
+    @property
+    def last_ms(self) -> int:
+        return max(self.queue[-1][0] if self.queue else -1, self.out_of_order.last_ms)
 
     def all(self) -> list[tuple[int, Any]]:
         late = ((time_ms, key) for time_ms, keys in self.out_of_order.items.items() for key in keys)
         return [*self.queue, *late]
 
 
-def _by_time_and_key(rows: list[tuple[int, Any]]) -> list[tuple[int, Any]]:
-    if (ordered := sorted_if_comparable(rows)) is not None:
-        return ordered
-    groups = groupby(sorted(rows, key=_TIME), _TIME)
-    return [row for _, alike in groups for row in in_order(list(alike))]
-
-
 class Sliding(Continuous):
     """The sliding windows of all keys that share a stream time."""
 
-    __slots__ = ("blocks", "numbers", "size_ms", "waiting")
+    __slots__ = ("blocks", "numbers", "pages", "size_ms", "waiting")
 
     def __init__(self, rules: Rules, store: StateStore, key: Any = None) -> None:
         super().__init__(rules, store, key)
         self.size_ms = rules.window.size_ms
         store.keep("sliding", self, "time_ms")
         self.blocks: dict[int, Map] = {}
+        self.pages: dict[int, Map] = {}  # On disk: the full pages of those blocks.
         self.numbers: Timers[None] = Timers()  # The keys of `blocks`.
-        self.waiting = Waiting()  # Under EMIT FINAL.
+        self.waiting = Waiting(store)  # Under EMIT FINAL.
         for number in store.numbers("blocks"):
             for own_key, block in self._open(number).items():
                 given = bisect_left(block.times, self.time_ms - rules.grace_ms)
@@ -139,6 +122,7 @@ class Sliding(Continuous):
         oldest = (self.time_ms - rules.grace_ms) // size_ms - 1
         for number, _ in self.numbers.before(oldest):
             self.store.drop(self.blocks.pop(number))
+            self.store.drop(self.pages.pop(number, {}))
         self.notify_closed(oldest * size_ms)
         self.set_due((oldest + 2) * size_ms + rules.grace_ms)
         if not rules.lazy:
@@ -153,16 +137,16 @@ class Sliding(Continuous):
         self.rules.emit((end - size_ms, end, key, window(key, end)) for end, key in due)
 
     def finish(self) -> None:
-        waiting = (time_ms for time_ms, _ in self.waiting.all())  # Some may be ahead of the clock.
-        self.advance(max([self.time_ms, *waiting]) + self.rules.grace_ms + 1)
+        # Some rows may be ahead of the clock.
+        self.advance(max(self.time_ms, self.waiting.last_ms) + self.rules.grace_ms + 1)
 
     def accumulators(self) -> Iterator[tuple[Place, Accumulator]]:
         for blocks in self.blocks.values():
             for key in blocks:
                 times, states = blocks[key].times, blocks[key].states
-                blocks[key] = Block(times, states)  # It has none of the cached merges.
                 for index, time_ms in enumerate(times):
                     yield (time_ms, key, index - bisect_left(times, time_ms)), states[index]
+                blocks[key] = Block(key, times, states)  # It has none of the cached merges.
 
     def snapshot(self) -> Iterator[object]:
         yield self.time_ms
@@ -176,13 +160,17 @@ class Sliding(Continuous):
         return 2 * self.rules.window.size_ms + self.rules.grace_ms
 
     def _open(self, number: int) -> Map:
-        self.blocks[number] = self.store.map("blocks", number, resident=True, serde=_SERDE)
+        serde = WHOLE
+        if self.store.is_on_disk:
+            self.pages[number] = self.store.map("pages", number, in_place=False)
+            serde = in_pages(self.pages[number])
+        self.blocks[number] = self.store.map("blocks", number, serde=serde)
         self.numbers.add(number, None)
         return self.blocks[number]
 
     def _start(self, key: Any, number: int) -> Block:
         blocks = self.blocks[number] if number in self.blocks else self._open(number)
-        block = blocks[key] = Block([], [])
+        block = blocks[key] = Block(key, [], [])
         return block
 
     def _insert(self, block: Block, time_ms: int, acc: Accumulator) -> None:
@@ -193,6 +181,7 @@ class Sliding(Continuous):
             self.rules.merge(block.head, acc)
             block.head_count += 1
             del block.marks[index // _STRIDE :]
+        block.paged = min(block.paged, index // PAGE_RECORDS)
         block.times.insert(index, time_ms)
         block.states.insert(index, acc)
         block.last_ms = block.times[-1]

@@ -1,19 +1,25 @@
 """State stores: where an operator keeps its state. In memory they give plain dictionaries.
 
-`state.backend` has the implementation on disk, whose maps save the keys that changed. An operator
-that is made with a store which was used before finds its state there. The names of maps and of kept
+`state.backend` has the implementation on disk, whose maps keep only some entries in memory. An
+operator that is made with a store which was used before finds its state there. That is how it
+survives a restart, and also how it moves from memory to disk. The names of maps and of kept
 attributes are therefore part of the stored format.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from functools import partial
 from typing import Any
 
 from msgspec import Struct, convert, to_builtins
 
+from tailrace.model.keys import in_order
 from tailrace.operators.map_series import Map as Map
 from tailrace.operators.map_series import MapSeries
+from tailrace.operators.timers import Timers
+
+# Some keys of a map in order, and their values.
+Page = tuple[list[Any], Iterable[Any]]
 
 
 class Serde(Struct, frozen=True):
@@ -32,7 +38,10 @@ def serde_of(type_: type) -> Serde:
 class StateStore:
     """The maps and attributes of one operator. This base class keeps them in memory."""
 
-    is_durable = False
+    __slots__ = ()
+
+    is_on_disk = False  # Its maps and timers may hold more than fits in memory.
+    is_durable = False  # It outlives the process, too.
 
     def map(
         self,
@@ -45,18 +54,45 @@ class StateStore:
     ) -> Map:
         """Return the map with this name and number. The number is often a window's start.
 
-        With `in_place`, the caller may change a value right after looking it up, and the change is
-        saved. A `resident` map stays in memory whole, so a key gives the same object every time.
+        With `in_place`, the caller may change a value for as long as it refers to it within one
+        turn, and the change is saved. A `resident` map stays in memory whole, so it must be small.
         """
         return {}
 
-    def series(self, name: str, *, in_place: bool, serde: Serde | None = None) -> MapSeries:
-        """Return all the maps with this name. On disk, they are opened only when they are used."""
-        return MapSeries()
+    def series(
+        self,
+        name: str,
+        *,
+        in_place: bool,
+        serde: Serde | None = None,
+        in_memory: Callable[[], MapSeries] = MapSeries,
+    ) -> MapSeries:
+        """Return all the maps with this name. A data folder opens them only when they are used."""
+        return in_memory()
+
+    def scratch(self, *, in_place: bool, serde: Serde | None = None) -> Map:
+        """Return an empty map that is never saved. It is for what can be worked out again."""
+        return {}
+
+    def timers(self) -> Timers[Any]:
+        """Return timers, whose items must be keys. They are not saved, so a restart sets them."""
+        return Timers()
+
+    def in_order(self, keys: Iterable[Any]) -> Iterable[Any]:
+        """Read all of some keys, and return them in order."""
+        return in_order(list(keys))
+
+    def pages(self, entries: Map) -> Iterable[Page]:
+        """Return a map's entries in the order of their keys. The values must not be changed."""
+        keys = in_order(list(entries))
+        return [(keys, map(entries.get, keys))] if keys else []
 
     def writable(self, entries: Map) -> Map:
         """Return the fastest object for setting a map's keys. It is valid until the next commit."""
         return entries
+
+    def note_set(self, count: int) -> None:
+        """Be told, in a long turn, how many keys were set through `writable`."""
 
     def numbers(self, name: str) -> list[int]:
         """Return, in order, the numbers of the stored maps that have this name."""
@@ -65,9 +101,8 @@ class StateStore:
     def drop(self, entries: Map) -> None:
         """Delete a map."""
 
-    def take(self, entries: Map) -> dict[Any, Any]:
-        """Delete a map, and return what it held."""
-        assert isinstance(entries, dict)
+    def take(self, entries: Map) -> Map:
+        """Return the fastest object for the last use of a map. `drop` that afterwards."""
         return entries
 
     def keep(self, name: str, owner: object, *attributes: str) -> None:
@@ -78,51 +113,6 @@ class StateStore:
 
 
 MEMORY = StateStore()
-
-
-class KeyedState(StateStore):
-    """The state store of one key under TIME PER KEY. It is saved as one value of a map."""
-
-    def __init__(self, data: Any = None) -> None:
-        self._saved_maps: dict[tuple[str, int], Map] = data[0] if data else {}
-        self._saved_values: dict[str, dict[str, Any]] = data[1] if data else {}
-        self._maps: dict[tuple[str, int], tuple[Map, Serde | None]] = {}
-        self._kept: dict[str, tuple[object, tuple[str, ...]]] = {}
-
-    def map(
-        self,
-        name: str,
-        number: int = 0,
-        *,
-        in_place: bool = True,
-        resident: bool = False,
-        serde: Serde | None = None,
-    ) -> Map:
-        saved = self._saved_maps.pop((name, number), {})
-        entries = {k: serde.unpack(k, value) for k, value in saved.items()} if serde else saved
-        self._maps[name, number] = entries, serde
-        return entries
-
-    def numbers(self, name: str) -> list[int]:
-        return sorted(number for known, number in self._saved_maps if known == name)
-
-    def drop(self, entries: Map) -> None:
-        del self._maps[next(place for place, (own, _) in self._maps.items() if own is entries)]
-
-    def take(self, entries: Map) -> dict[Any, Any]:
-        self.drop(entries)
-        return super().take(entries)
-
-    def keep(self, name: str, owner: object, *attributes: str) -> None:
-        self._kept[name] = owner, attributes
-        restore(owner, self._saved_values.get(name, {}))
-
-    def pack(self) -> Any:
-        maps = {
-            place: {key: serde.pack(value) for key, value in own.items()} if serde else own
-            for place, (own, serde) in self._maps.items()
-        }
-        return [maps, {name: values_of(*kept) for name, kept in self._kept.items()}]
 
 
 def values_of(owner: object, attributes: tuple[str, ...]) -> dict[str, Any]:

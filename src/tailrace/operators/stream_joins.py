@@ -7,79 +7,19 @@ or a list of them in time order.
 
 from bisect import bisect_left, bisect_right, insort
 from collections import deque
-from collections.abc import Callable, Iterator
-from functools import cache
-from heapq import heappop, heappush
-from itertools import chain, groupby
-from operator import attrgetter, itemgetter
-from typing import Any, cast
-
-from msgspec import Struct, defstruct
-from msgspec.structs import astuple
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import Any
 
 from tailrace.model.keys import in_order
 from tailrace.operators.base import FOREVER, Operator
 from tailrace.operators.guard import TimestampGuard
-from tailrace.operators.state_store import Serde, StateStore
+from tailrace.operators.map_series import stable_items
+from tailrace.operators.state_store import StateStore
+from tailrace.operators.stored_rows import ENTRIES, TIME, Entry, Journal, StoredRows
 from tailrace.operators.timers import Timers
 
-_TIME = attrgetter("time_ms")
-_DUE = itemgetter(0)
 _SWEEPS_PER_RETENTION = 64
-
-
-class Entry(Struct, gc=False, eq=False, array_like=True):
-    """A stored row. It takes half the memory of a tuple, which is its form on disk."""
-
-    time_ms: int
-
-
-@cache
-def entry_type(width: int) -> type[Entry]:
-    """Return the class of an entry with this many values, which are named `c1`, `c2` and so on."""
-    names = [f"c{place}" for place in range(1, width + 1)]
-    return cast("type[Entry]", defstruct("Entry", names, bases=(Entry,)))
-
-
-def _entry(data: tuple[Any, ...]) -> Entry:
-    return entry_type(len(data) - 1)(*data)
-
-
-_ENTRIES = Serde(
-    lambda entries: list(map(astuple, entries)), lambda key, data: list(map(_entry, data))
-)
-
-
-class Journal:
-    """Saves a side's rows as one chunk per commit, so a busy key's rows are written only once."""
-
-    def __init__(self, store: StateStore) -> None:
-        self.added: deque[tuple[Any, Entry]] = deque()  # The loop adds each key and entry here.
-        self._chunks = store.map("chunks", in_place=False)
-        self._index: list[tuple[int, int]] = []  # A heap of each chunk's newest time and number.
-        self._next_number = 0
-        store.before_saving(self._seal)
-
-    def read(self) -> Iterator[tuple[int, list[tuple[Any, Entry]]]]:
-        for number, (newest_ms, stored) in sorted(self._chunks.items(), key=itemgetter(0)):
-            heappush(self._index, (newest_ms, number))
-            self._next_number = number + 1
-            yield newest_ms, [(key, _entry(data)) for key, data in stored]
-
-    def expire(self, floor_ms: int) -> None:
-        while self._index and self._index[0][0] < floor_ms:
-            del self._chunks[heappop(self._index)[1]]
-        # In a backlog, most rows are forgotten before they would be written.
-        while self.added and self.added[0][1].time_ms < floor_ms:
-            self.added.popleft()
-
-    def _seal(self) -> None:
-        if self.added:
-            number, self._next_number = self._next_number, self._next_number + 1
-            newest_ms = max(entry.time_ms for _, entry in self.added)
-            self._chunks[number] = [newest_ms, [(key, astuple(entry)) for key, entry in self.added]]
-            heappush(self._index, (newest_ms, number))
-            self.added.clear()
 
 
 class Side:
@@ -98,6 +38,7 @@ class Side:
         "recent",
         "rows",
         "sealed",
+        "stored",
         "sweep_ms",
         "unordered",
         "waiting",
@@ -115,23 +56,26 @@ class Side:
         self.keep_ms = back_ms + forward_ms + grace_ms - (0 < grace_ms < FOREVER)
         self.guard = guard
         self.newest_ms = self.due_ms = self.sweep_ms = -1
-        self.rows: dict[Any, Any] = {}
+        self.rows = store.map("rows", serde=ENTRIES)
         self.recent: list[Any] = []  # The key of each row stored since the last sweep.
         # The `recent` lists of earlier sweeps, each with its newest time.
         self.sealed: deque[tuple[int, list[Any]]] = deque()
-        # Likewise, the keys of rows that came ahead of the clock or were read from disk.
+        # Likewise, the keys of rows that came ahead of the clock.
         self.unordered: Timers[list[Any]] = Timers()
         # Unmatched rows, by key and time.
-        self.waiting = store.map("waiting", resident=True, serde=_ENTRIES)
+        self.waiting = store.map("waiting", serde=ENTRIES)
         # Unmatched rows that had closed before they arrived, likewise.
-        self.overdue = store.map("overdue", in_place=False, resident=True, serde=_ENTRIES)
+        self.overdue = store.map("overdue", in_place=False, serde=ENTRIES)
         store.keep("side", self, "newest_ms")
         self.journal = Journal(store) if store.is_durable else None
-        for newest_ms, stored in self.journal.read() if self.journal else ():
-            self.unordered.add(newest_ms, [key for key, _ in stored])
-            for key, entry in stored:
-                if self.rows.setdefault(key, entry) is not entry:
-                    self.add(key, entry)
+        self.stored: StoredRows | None = None  # On disk, it takes the place of `rows`.
+        if store.is_on_disk:
+            self.stored = stored = StoredRows(back_ms + forward_ms, store)
+            spilled = ((key, entry) for key, entries in self.rows.items() for entry in entries)
+            for key, entry in self.journal.read() if self.journal else spilled:
+                stored.add(key, entry)
+            store.drop(self.rows)
+            self.rows = {}
 
     def admit(self, key: Any, time_ms: int) -> int:
         """Return how far a time past `due_ms` moves stream time, or log it as early and give -1."""
@@ -140,7 +84,7 @@ class Side:
             if (reached_ms := self.guard.capped(time_ms)) < 0:
                 self.guard.early(time_ms)
                 return -1
-            if self.keep_ms < FOREVER:
+            if self.keep_ms < FOREVER and self.stored is None:
                 self.unordered.add(time_ms, [key])  # It outlasts the rows that came with it.
         if reached_ms > self.sweep_ms:
             self.sweep_ms = reached_ms + self.keep_ms // _SWEEPS_PER_RETENTION
@@ -157,8 +101,11 @@ class Side:
         if self.unordered.times:
             for _, lists in self.unordered.before(floor_ms):
                 self._sweep(list(chain.from_iterable(lists)), floor_ms)
-        for place in [place for place in self.overdue if place[1] < floor_ms]:
-            del self.overdue[place]
+        for place, _ in stable_items(self.overdue):
+            if place[1] < floor_ms:
+                del self.overdue[place]
+        if self.stored:
+            self.stored.forget_before(floor_ms)
         if self.journal:
             self.journal.expire(floor_ms)
 
@@ -177,12 +124,12 @@ class Side:
         if entry.time_ms >= entries[-1].time_ms:
             entries.append(entry)
         else:
-            insort(entries, entry, key=_TIME)
+            insort(entries, entry, key=TIME)
 
     def near(self, entries: list[Entry], time_ms: int) -> list[Entry]:
         """Return those of the other side's entries that are close enough to a time."""
-        first = bisect_left(entries, time_ms - self.back_ms, key=_TIME)
-        return entries[first : bisect_right(entries, time_ms + self.forward_ms, first, key=_TIME)]
+        first = bisect_left(entries, time_ms - self.back_ms, key=TIME)
+        return entries[first : bisect_right(entries, time_ms + self.forward_ms, first, key=TIME)]
 
     def live(self) -> Iterator[tuple[Any, list[Entry]]]:
         floor_ms = self.newest_ms - self.keep_ms
@@ -191,7 +138,7 @@ class Side:
                 if entries.time_ms >= floor_ms:
                     yield key, [entries]
             elif entries[-1].time_ms >= floor_ms:
-                yield key, entries[bisect_left(entries, floor_ms, key=_TIME) :]
+                yield key, entries[bisect_left(entries, floor_ms, key=TIME) :]
 
     def _sweep(self, keys: list[Any], floor_ms: int) -> None:
         rows = self.rows
@@ -202,12 +149,12 @@ class Side:
                     rows[key] = entries
             elif entries[-1].time_ms >= floor_ms:
                 if entries[0].time_ms < floor_ms:
-                    del entries[: bisect_left(entries, floor_ms, key=_TIME)]
+                    del entries[: bisect_left(entries, floor_ms, key=TIME)]
                 rows[key] = entries
 
 
-# An unmatched row of an outer join: when it is due, its side, and its key in the side's `waiting`.
-Held = tuple[int, Side, tuple[Any, int]]
+# An outer join's unmatched row: whether it is the right's, and its key in its side's `waiting`.
+Held = tuple[bool, tuple[Any, int]]
 
 
 class StreamJoiner(Operator):
@@ -233,13 +180,15 @@ class StreamJoiner(Operator):
         # The stream time of both sides. The loop updates it only if unmatched rows are held.
         self.time_ms = -1
         # Held rows that arrived in the order in which they are due. The others have timers.
-        self._queue: deque[Held] = deque()
-        self._out_of_order: Timers[Held] = Timers()
+        self._queue: deque[tuple[int, Held]] = deque()
+        self._out_of_order: Timers[Held] = store.timers()
+        self._is_on_disk = store.is_on_disk  # Then all have timers, which can leave memory.
+        self._sides = left, right
         store.keep("join", self, "time_ms")
         for side in (left, right):
             for place in side.waiting:
                 due_ms = place[1] + side.forward_ms + grace_ms
-                self._out_of_order.add(due_ms, (due_ms, side, place))
+                self._out_of_order.add(due_ms, (side is right, place))
         self.due_ms = self._out_of_order.next_ms  # No held row leaves until time has passed this.
 
     def advance(self, time_ms: int) -> None:
@@ -272,30 +221,36 @@ class StreamJoiner(Operator):
             side.waiting[place].append(entry)
         else:
             side.waiting[place] = [entry]
-            queue = self._queue
-            if queue and due_ms < queue[-1][0]:
-                self._out_of_order.add(due_ms, (due_ms, side, place))
+            queue, held = self._queue, (side is self.right, place)
+            if self._is_on_disk or (queue and due_ms < queue[-1][0]):
+                self._out_of_order.add(due_ms, held)
             else:
-                queue.append((due_ms, side, place))
+                queue.append((due_ms, held))
             if due_ms < self.due_ms:
                 self.due_ms = due_ms
 
     def release(self, time_ms: int) -> None:
         """Emit the rows that were due before a time, and pass over any that have found a match."""
-        queue, out_of_order, due = self._queue, self._out_of_order, []
+        queue, timers, sides = self._queue, self._out_of_order, self._sides
+        due: list[tuple[int, Held]] = []
         while queue:
-            due_ms, side, place = held = queue[0]
-            if place in side.waiting:
+            due_ms, (is_right, place) = queue[0]
+            if place in sides[is_right].waiting:
                 if due_ms >= time_ms:
                     break
-                due.append(held)
+                due.append(queue[0])
             queue.popleft()
-        if out_of_order.times and out_of_order.times[0] < time_ms:
-            due += [held for _, alike in out_of_order.before(time_ms) for held in alike]
-        self.due_ms = min(queue[0][0] if queue else FOREVER, out_of_order.next_ms)
-        for _, side, place in due if len(due) < 2 else self._ordered(due):
-            for entry in side.waiting.pop(place, ()):
-                side.pad(entry)
+        ordered: Iterable[tuple[int, Held]] = due
+        if self._is_on_disk or (timers.times and timers.times[0] < time_ms):
+            ordered = ((due_ms, held) for due_ms, alike in timers.before(time_ms) for held in alike)
+            if not self._is_on_disk:  # There, timers give their items in order.
+                ordered = in_order([*due, *ordered])
+        elif len(due) > 1:
+            ordered = in_order(due)
+        for _, (is_right, place) in ordered:
+            for entry in sides[is_right].waiting.pop(place, ()):
+                sides[is_right].pad(entry)
+        self.due_ms = min(queue[0][0] if queue else FOREVER, timers.next_ms)
 
     def finish(self) -> None:
         """Move stream time on until every held row has closed."""
@@ -320,10 +275,3 @@ class StreamJoiner(Operator):
     @property
     def memory_ms(self) -> int:
         return self.left.keep_ms
-
-    def _ordered(self, due: list[Held]) -> Iterator[Held]:
-        for due_ms, alike in groupby(sorted(due, key=_DUE), _DUE):
-            held = list(alike)
-            for side in (self.left, self.right):
-                places = [place for _, own, place in held if own is side and place in side.waiting]
-                yield from ((due_ms, side, place) for place in in_order(places))

@@ -5,6 +5,7 @@ from typing import Any
 
 from tailrace.model.windows import DAY_MS, Range, Window, WindowRange
 from tailrace.operators.base import FOREVER, Operator
+from tailrace.operators.map_series import MapSeries
 from tailrace.operators.per_key import KEY_TIMEOUT_MS
 from tailrace.operators.state_store import Map, Serde, StateStore
 
@@ -20,17 +21,19 @@ class Writable(dict[int, Map]):
     """
 
     def __init__(self, store: StateStore, at: Callable[[int], Map]) -> None:
-        self._store = store
+        self.store = store
         self._at = at
         store.before_saving(self.clear)
 
     def __missing__(self, start_ms: int) -> Map:
-        entries = self[start_ms] = self._store.writable(self._at(start_ms))
+        entries = self[start_ms] = self.store.writable(self._at(start_ms))
         return entries
 
 
 class TableState(Operator):
     """A value for each row of a table. The loop reads and writes its maps itself."""
+
+    writable: Writable
 
     def maps(self, within: WindowRange | None = None) -> Iterable[Map]:
         """Return the maps, earliest window first: all, or those that may hold some windows."""
@@ -81,9 +84,15 @@ class ByKey(TableState):
 class ByWindow(TableState):
     """A map for each window start, dropped some time after the window has closed."""
 
-    def __init__(self, store: StateStore, keep_ms: int = 0, serde: Serde | None = None) -> None:
+    def __init__(
+        self,
+        store: StateStore,
+        keep_ms: int = 0,
+        serde: Serde | None = None,
+        in_memory: Callable[[], MapSeries] = MapSeries,
+    ) -> None:
         self.keep_ms = keep_ms
-        self.windows = store.series("window", in_place=False, serde=serde)
+        self.windows = store.series("window", in_place=False, serde=serde, in_memory=in_memory)
         self.at = self.windows.at
         self.writable = Writable(store, self.at)
 
@@ -130,8 +139,15 @@ class BySpan(ByWindow):
     for ever would keep all other rows.
     """
 
-    def __init__(self, store: StateStore, size_ms: int, keep_ms: int, serde: Serde | None) -> None:
-        super().__init__(store, keep_ms, serde and _each_of(serde))
+    def __init__(
+        self,
+        store: StateStore,
+        size_ms: int,
+        keep_ms: int,
+        serde: Serde | None,
+        in_memory: Callable[[], MapSeries],
+    ) -> None:
+        super().__init__(store, keep_ms, serde and _each_of(serde), in_memory)
         self._span_ms = max(size_ms, _MIN_SPAN_MS)
 
     def of(self, key: Any, end_ms: int) -> dict[int, Any]:
@@ -183,15 +199,16 @@ def table_state_for(
     bounded: bool,
     keep_ms: int = 0,
     serde: Serde | None = None,
+    in_memory: Callable[[], MapSeries] = MapSeries,
 ) -> TableState:
     """Return the table state for a kind of window. It keeps closed windows for `keep_ms`."""
     if window is None:
         return ByKey(store, serde=serde)
     if window.kind in ("TUMBLING", "HOPPING"):
-        return ByWindow(store, max(keep_ms, window.revisable_ms), serde)
+        return ByWindow(store, max(keep_ms, window.revisable_ms), serde, in_memory)
     grace_ms = (FOREVER if bounded else DAY_MS) if window.grace_ms is None else window.grace_ms
     open_ms = window.size_ms + grace_ms + window.delay_ms + KEY_TIMEOUT_MS * window.time_per_key
-    return BySpan(store, window.size_ms, open_ms + keep_ms, serde)
+    return BySpan(store, window.size_ms, open_ms + keep_ms, serde, in_memory)
 
 
 def _each_of(serde: Serde) -> Serde:

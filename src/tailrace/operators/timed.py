@@ -61,10 +61,11 @@ class Rules:
     ) -> Iterator[tuple[Place, Accumulator]]:
         for start_ms, groups in windows:
             for key in groups:
+                group = groups[key]  # It stays in memory while this refers to it.
                 if self.replaces:
-                    yield from (((start_ms, key, c), acc) for c, acc in each_child(groups[key]))
+                    yield from (((start_ms, key, c), acc) for c, acc in each_child(group))
                 else:
-                    yield (start_ms, key), groups[key]
+                    yield (start_ms, key), group
 
     def closed_snapshot(self) -> Iterator[object]:
         for start_ms, groups in self.revisable.between():

@@ -1,6 +1,6 @@
 """Timers: items that an operator wants back when a time has passed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping
 from heapq import heappop, heappush
 from typing import Any, Generic, TypeVar
 
@@ -23,6 +23,10 @@ class Timers(Generic[Item]):
     def next_ms(self) -> int:
         return self.times[0] if self.times else FOREVER
 
+    @property
+    def last_ms(self) -> int:
+        return max(self.times, default=-FOREVER)
+
     def add(self, time_ms: int, item: Item) -> None:
         if time_ms in self.items:
             self.items[time_ms].append(item)
@@ -41,9 +45,9 @@ class Timers(Generic[Item]):
 class Deadlines:
     """Timers for keys. Of the times that are set for one key, only the earliest counts."""
 
-    def __init__(self) -> None:
-        self._timers: Timers[Any] = Timers()
-        self._times: dict[Any, int] = {}
+    def __init__(self, timers: Timers[Any], times: MutableMapping[Any, int]) -> None:
+        """Both must be empty."""
+        self._timers, self._times = timers, times
 
     @property
     def next_ms(self) -> int:

@@ -1,10 +1,10 @@
 """Aggregate state that belongs to no window."""
 
 from collections.abc import Callable, Iterable
+from itertools import repeat
 from typing import Any
 
 from tailrace.functions.routines import History
-from tailrace.model.keys import in_order
 from tailrace.operators.base import (
     FOREVER,
     Accumulator,
@@ -29,6 +29,7 @@ class Totals(PartialAggregate):
     def __init__(self, store: StateStore, final: bool, *, is_grouped: bool = True) -> None:
         self._is_grouped = is_grouped  # If not, there is one group, even over no rows.
         self.final = final  # If set, each group is emitted once, at the end of the input.
+        self._store = store
         self.groups = store.map("groups")
         # Over a table: the group and the arguments that each row last added, so that they can be
         # retracted when the row changes.
@@ -48,7 +49,8 @@ class Totals(PartialAggregate):
         if not (self._is_grouped or self.groups):
             self.emit([(None, None, (), None)])
         elif self.final:
-            self.emit((None, None, key, self.groups[key]) for key in in_order(self.groups))
+            for keys, accumulators in self._store.pages(self.groups):
+                self.emit(zip(repeat(None), repeat(None), keys, accumulators))
 
     @property
     def is_mergeable(self) -> bool:
@@ -76,7 +78,7 @@ class Histories(Operator):
         self._before_ms = -FOREVER
         for number, history in enumerate(filter(None, self.each)):
             serde = Serde(history.pack, history.unpack)
-            history.steps = store.map("steps", number, resident=True, serde=serde)
+            history.steps = store.map("steps", number, serde=serde)
 
     def forget(self, before_ms: int) -> None:
         self._before_ms = before_ms

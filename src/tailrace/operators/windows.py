@@ -16,9 +16,9 @@ from heapq import heappop, heappush
 from itertools import repeat
 from typing import Any
 
-from tailrace.model.keys import in_order
 from tailrace.operators.base import FOREVER, Accumulator, PartialAggregate, Place, merge_groups
 from tailrace.operators.guard import USUAL_LEAD_MS
+from tailrace.operators.map_series import stable_items
 from tailrace.operators.rollups import has_children
 from tailrace.operators.state_store import Map, StateStore
 from tailrace.operators.timed import Rules, Timed
@@ -51,7 +51,7 @@ class Windows(Timed, PartialAggregate):
         self.starts = store.numbers("groups")  # The keys of `open`, as a heap.
         self.open = {start_ms: store.map("groups", start_ms) for start_ms in self.starts}
         # For FILL EMPTY: the end of each key's last window that had rows.
-        self.known = store.map("known", in_place=False, resident=True)
+        self.known = store.map("known", in_place=False)
         self.low_ms = self.high_ms = 0
         self.groups: Any = None
 
@@ -145,8 +145,8 @@ class Windows(Timed, PartialAggregate):
                 starts.append(start_ms)
                 start_ms = grid.after(start_ms)
         for start_ms in starts:
-            if (end_ms := grid.end(start_ms)) <= time_ms and (groups := self.open.get(start_ms)):
-                self._emit_groups(start_ms, end_ms, groups, groups)
+            if (end_ms := grid.end(start_ms)) <= time_ms and start_ms in self.open:
+                self._emit_groups(start_ms, end_ms, self.open[start_ms])
 
     def _is_late(self, pane_ms: int) -> bool:
         return pane_ms < self.first_open_ms
@@ -166,7 +166,8 @@ class Windows(Timed, PartialAggregate):
                 if start_ms >= limit_ms:
                     break
             end_ms, next_ms = grid.end(start_ms), grid.after(start_ms)
-            self._emit(start_ms, end_ms, self._take(start_ms, end_ms, next_ms))
+            self._emit(start_ms, end_ms, groups := self._take(start_ms, end_ms, next_ms))
+            self.store.drop(groups)
             start_ms = next_ms
             if start_ms < limit_ms:
                 self.notify_closed(start_ms)
@@ -191,33 +192,42 @@ class Windows(Timed, PartialAggregate):
     def _emit(self, start_ms: int, end_ms: int, groups: Groups) -> None:
         rules = self.rules
         emits_all = rules.final or rules.carries
-        keys: Iterable[Any] = groups if emits_all else ()
-        if rules.window.fill_for_ms is not None:
-            floor_ms = start_ms - rules.window.fill_for_ms
-            for key in [key for key, last_ms in self.known.items() if last_ms <= floor_ms]:
-                del self.known[key]
-            # A rollup's group is empty again if all of its children have been deleted.
-            used = (
-                [key for key in groups if has_children(groups[key])] if rules.replaces else groups
-            )
-            self.known.update(dict.fromkeys(used, end_ms))
-            keys = self.known if emits_all else self.known.keys() - set(used)
-        self._emit_groups(start_ms, end_ms, keys, groups)
+        if rules.window.fill_for_ms is None:
+            if emits_all:
+                self._emit_groups(start_ms, end_ms, groups)
+            return
+        floor_ms, known = start_ms - rules.window.fill_for_ms, self.known
+        for key, last_ms in stable_items(known):
+            if last_ms <= floor_ms:
+                del known[key]
+        # A rollup's group is empty again if all of its children have been deleted.
+        used = (
+            (key for key, each in groups.items() if has_children(each))
+            if rules.replaces
+            else groups
+        )
+        known.update(zip(used, repeat(end_ms)))
+        empty = (key for key, last_ms in known.items() if last_ms != end_ms)
+        rules.stream_time_ms = self.stream_time_ms
+        keys = self.store.in_order(known if emits_all else empty)
+        rules.emit((start_ms, end_ms, key, groups.get(key)) for key in keys)
 
-    def _emit_groups(self, start_ms: int, end_ms: int, keys: Iterable[Any], groups: Groups) -> None:
+    def _emit_groups(self, start_ms: int, end_ms: int, groups: Groups) -> None:
         rules = self.rules
         rules.stream_time_ms = self.stream_time_ms
-        if keys and self.key is not None:
+        if self.key is None:
+            for keys, accumulators in self.store.pages(groups):
+                rules.emit(zip(repeat(start_ms), repeat(end_ms), keys, accumulators))
+        elif groups:
             rules.emit([(start_ms, end_ms, self.key, groups.get(self.key))])
-        elif keys:
-            keys = in_order(list(keys))
-            rules.emit(zip(repeat(start_ms), repeat(end_ms), keys, map(groups.get, keys)))
 
 
 class Overlapping(Windows):
     """Hopping windows, updated one by one: `groups` lists (start, end, groups) for each."""
 
     __slots__ = ()
+
+    has_many_targets = True
 
     def _groups_at(self, start_ms: int) -> list[tuple[int, int, Groups]]:
         grid, targets = self.rules.grid, []

@@ -12,3 +12,4 @@ class RunSetup(Struct):
     inputs: list[str]
     outputs: list[str]
     format: str | None
+    max_memory: int

@@ -38,6 +38,8 @@ def read_with_workers(
         files.read_up_to_last_group(on_round)
     except _Stopped:
         return False
+    if engine.dataflow.regenerations:  # Some state is on disk, which processes cannot share.
+        return False
     if (split := plan_split(engine.graph, files.groups[0], workers)) is None:
         return False
     # These are imported late, so that a small run starts faster.

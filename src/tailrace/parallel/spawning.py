@@ -24,6 +24,7 @@ from tailrace.engine.driver.arguments import Arguments
 from tailrace.engine.driver.driver import Driver
 from tailrace.engine.engine import Engine
 from tailrace.engine.scripts.runner import ScriptRunner
+from tailrace.model.memory import MemoryBudget
 from tailrace.parallel.setup import RunSetup
 from tailrace.parallel.splitting import Share, plan_split
 from tailrace.parallel.workers import Worker, WorkerPool
@@ -114,7 +115,7 @@ def _end_if_orphaned() -> None:
 
 def _rebuilt(setup: RunSetup) -> Driver:
     """Return the run as the first process has it, except that its rows go nowhere."""
-    engine = Engine(MemoryBackend(keeps_tables=False))
+    engine = Engine(MemoryBackend(keeps_tables=False, budget=MemoryBudget(setup.max_memory)))
     for path in setup.functions:
         engine.functions.load(path)
     scripts = ScriptRunner(engine)

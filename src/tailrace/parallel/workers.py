@@ -26,6 +26,7 @@ from tailrace.connectors.file.sink import FileSink
 from tailrace.engine.driver.driver import Driver
 from tailrace.model.errors import DataError, TailraceError
 from tailrace.model.records import Skip
+from tailrace.operators.base import PartialAggregate
 from tailrace.parallel.splitting import Split
 from tailrace.parallel.state_digest import state_digest
 from tailrace.state.values import pack_all, unpack, unpack_key
@@ -37,7 +38,7 @@ _GROUPS_PER_ENTRY = 4096
 
 
 class _Unsure(Exception):
-    """A worker has met a record that it cannot judge. It posts no end, so its spool is not used."""
+    """A worker cannot finish its share. It posts no end, so its spool is not used."""
 
 
 class Mark(Struct):
@@ -110,6 +111,14 @@ class WorkerPool:
         self._outputs = [(each, sink.file) for each, sink in direct if isinstance(sink, FileSink)]
         self._split = split
         self._later: list[Worker] = []
+        # An operator is replaced if its state leaves memory, so the aggregates are known by name.
+        self._aggregates = [
+            (running, name)
+            for aggregate in split.aggregates
+            for running in self._dataflow.graph.queries.values()
+            for name, operator in running.operators.items()
+            if operator is aggregate
+        ]
 
     def run(
         self, workers: AbstractContextManager[list[Worker]], on_round: Callable[[], None]
@@ -157,9 +166,12 @@ class WorkerPool:
 
     def _merge_part(self, part: Part) -> None:
         keys = map(unpack_key, part.keys)
-        with self._dataflow.turn():
+        with self._dataflow.turn(rows=len(part.keys)):
+            running, name = self._aggregates[part.aggregate]
+            aggregate = running.operators[name]
+            assert isinstance(aggregate, PartialAggregate)
             groups = zip(keys, map(unpack, part.accumulators), strict=True)
-            self._split.aggregates[part.aggregate].merge_part(part.start_ms, groups)
+            aggregate.merge_part(part.start_ms, groups)
 
     def _work(self, me: Worker | None, on_round: Callable[[], None]) -> Mark:
         """Read until a later worker can take over, or to the end."""
@@ -167,6 +179,10 @@ class WorkerPool:
         ranges_seen, lead_range = -1, lead.range_index - 1
         for _ in rounds(self._dataflow, self._readers):
             on_round()
+            if self._dataflow.regenerations:  # State on disk is too large to compare or pass on.
+                if me is not None:
+                    raise _Unsure
+                self._later = []
             if me is not None and any(each.saw_old_record for each in self._split.operators):
                 raise _Unsure
             if (ranges := sum(reader.range_index for reader in self._readers)) != ranges_seen:

@@ -5,29 +5,60 @@ CTAS_PEAKS_0", "aggregate-1", "groups", 60000)`. In the database, the column tha
 store is called `shelf`.
 """
 
-from collections.abc import Callable, Container
-from functools import partial
+from collections.abc import Callable, Container, Iterable, Iterator
+from functools import cached_property, partial
+from itertools import chain, count
+from sqlite3 import Connection
 from typing import Any
-from weakref import WeakSet
 
-from tailrace.operators.state_store import Map, Serde, StateStore, restore, values_of
+from tailrace.model.memory import MemoryBudget
+from tailrace.operators.map_series import MapSeries
+from tailrace.operators.state_store import Map, Page, Serde, StateStore, restore, values_of
+from tailrace.state.cache import StateCache
 from tailrace.state.database import Database
 from tailrace.state.maps import Address, StoredMap
 from tailrace.state.series import StoredSeries
-
-# How many entries all caches together may hold between commits.
-MAX_CACHED_ENTRIES = 100_000
+from tailrace.state.sorted_runs import Pair, paged, sorted_pages
+from tailrace.state.temporary import TemporaryDatabase
+from tailrace.state.timers import StoredTimers
 
 
 class StateBackend:
-    """All state stores of a data folder. Each has an owner: a query, a source or the engine."""
+    """All state stores of one database. Each has an owner: a query, a source or the engine."""
 
-    def __init__(self, database: Database) -> None:
-        self.sql = database.sql
+    def __init__(
+        self,
+        database: Database | TemporaryDatabase,
+        budget: MemoryBudget | None = None,
+        cache: StateCache | None = None,
+    ) -> None:
+        self.database = database
+        self.cache = cache or StateCache(budget or MemoryBudget())
         self.changed: set[StoredMap] = set()
+        self.scratch_numbers = count()
         self._stores: dict[tuple[str, str], SqliteStateStore] = {}
-        self._caching: WeakSet[StoredMap] = WeakSet()
-        self._cached = 0
+
+    @property
+    def sql(self) -> Connection:
+        return self.database.sql
+
+    @cached_property
+    def temporary(self) -> TemporaryDatabase:
+        if isinstance(self.database, TemporaryDatabase):
+            return self.database
+        return TemporaryDatabase(self.cache.budget.page_cache_bytes)
+
+    @cached_property
+    def scratch(self) -> "StateBackend":
+        """The backend of the maps that are never saved. It is in the temporary database."""
+        if self.database is self.temporary:
+            return self
+        return StateBackend(self.temporary, cache=self.cache)
+
+    def close(self) -> None:
+        """Give up its share of the budget, and remove its temporary file."""
+        self.cache.close()
+        self.temporary.close()
 
     def store(self, owner: str, name: str) -> "SqliteStateStore":
         store = self._stores[owner, name] = SqliteStateStore(self, owner, name)
@@ -49,6 +80,9 @@ class StateBackend:
 
         self._stores = {place: each for place, each in self._stores.items() if not is_gone(place)}
         self.changed -= {each for each in self.changed if is_gone(each.address)}
+        self.cache.members -= [each for each in self.cache.members if is_gone(each.address)]
+        if vars(self).get("scratch", self) is not self:
+            self.scratch.discard(owner, name)
 
     def save(self) -> None:
         self.collect()
@@ -61,16 +95,16 @@ class StateBackend:
                 callback()
 
     def write(self) -> None:
-        while self.changed:
-            self.changed.pop().save()
-        self.trim()
+        written = 0
+        with self.cache.paused():
+            while self.changed:
+                written += len((entries := self.changed.pop()).touched)
+                entries.save()
+        self.cache.note(written)
 
-    def trim(self) -> None:
-        """Empty the caches if they are full. Call it only when no looked-up value is in use."""
-        if self._cached > MAX_CACHED_ENTRIES:
-            while self._caching:
-                self._caching.pop().evict()
-            self._cached = 0
+    def save_early(self, entries: StoredMap) -> None:
+        with self.cache.paused(), self.database.explained():
+            entries.save(is_commit=False)
 
     def sizes(self) -> dict[str, int]:
         """Return the number of entries of each owner. It reads all keys."""
@@ -87,13 +121,9 @@ class StateBackend:
             self.sql.execute("INSERT INTO maps VALUES (NULL, ?, ?, ?, ?)", address).lastrowid or 0
         )
 
-    def note_cached(self, entries: StoredMap, count: int) -> None:
-        self._caching.add(entries)
-        self._cached += count
-
     def drop(self, entries: StoredMap) -> None:
         self.changed.discard(entries)
-        self._caching.discard(entries)
+        self.cache.members.discard(entries)
         if entries.id is not None:
             self.sql.execute("DELETE FROM entries WHERE map = ?", [entries.id])
             self.sql.execute("DELETE FROM maps WHERE id = ?", [entries.id])
@@ -103,7 +133,7 @@ class StateBackend:
 class SqliteStateStore(StateStore):
     """A state store whose maps and attributes are saved at each commit."""
 
-    is_durable = True
+    is_on_disk = is_durable = True
 
     def __init__(self, backend: StateBackend, owner: str, name: str) -> None:
         self.callbacks: list[Callable[[], None]] = []
@@ -126,26 +156,64 @@ class SqliteStateStore(StateStore):
             backend, address, map_id, in_place=in_place, resident=resident, serde=serde
         )
 
-    def series(self, name: str, *, in_place: bool, serde: Serde | None = None) -> StoredSeries:
+    def series(
+        self,
+        name: str,
+        *,
+        in_place: bool,
+        serde: Serde | None = None,
+        in_memory: Callable[[], MapSeries] = MapSeries,
+    ) -> MapSeries:
         open_map = partial(self.map, name, in_place=in_place, serde=serde)
         return StoredSeries(self._backend.sql, (*self._place, name), open_map, self._backend.drop)
 
     def writable(self, entries: Map) -> Map:
         assert isinstance(entries, StoredMap)
-        self._backend.changed.add(entries)
+        entries.mark_changed()
         return entries.touched
+
+    def note_set(self, count: int) -> None:
+        self._backend.cache.note(count)
+
+    def scratch(self, *, in_place: bool, serde: Serde | None = None) -> StoredMap:
+        backend = self._backend.scratch
+        address = (*self._place, "scratch", next(backend.scratch_numbers))
+        entries = StoredMap(backend, address, None, in_place=in_place, resident=False, serde=serde)
+        entries.shares_values = not in_place
+        return entries
+
+    def timers(self) -> StoredTimers:
+        return StoredTimers(self._place, self._backend.cache, self._backend.temporary)
+
+    def in_order(self, keys: Iterable[Any]) -> Iterable[Any]:
+        pages = paged((key, None) for key in keys)
+        return (key for key, _ in chain.from_iterable(self._sorted(pages)))
+
+    def pages(self, entries: Map) -> Iterable[Page]:
+        if not isinstance(entries, StoredMap):
+            return super().pages(entries)
+        if entries.is_whole:
+            return super().pages(dict(entries.items()))
+        return (
+            ([key for key, _ in page], [entries.unpacked(*pair) for pair in page])
+            for page in self._sorted(entries.packed_pages())
+        )
 
     def numbers(self, name: str) -> list[int]:
         query = "SELECT number FROM maps WHERE (owner, shelf, name) = (?, ?, ?) ORDER BY number"
         return [number for (number,) in self._backend.sql.execute(query, (*self._place, name))]
 
     def drop(self, entries: Map) -> None:
-        assert isinstance(entries, StoredMap)
-        self._backend.drop(entries)
+        if isinstance(entries, StoredMap):
+            entries.drop()
 
-    def take(self, entries: Map) -> dict[Any, Any]:
+    def take(self, entries: Map) -> Map:
+        assert isinstance(entries, StoredMap)
+        if not entries.is_whole:
+            return entries
         taken = dict(entries.items())
-        self.drop(entries)
+        entries.drop()
+        entries.touched, entries.cached = {}, {}  # The last window's map may still be referred to.
         return taken
 
     def keep(self, name: str, owner: object, *attributes: str) -> None:
@@ -162,3 +230,6 @@ class SqliteStateStore(StateStore):
 
     def before_saving(self, callback: Callable[[], None]) -> None:
         self.callbacks.append(callback)
+
+    def _sorted(self, pages: Iterable[list[Pair]]) -> Iterator[list[Pair]]:
+        return sorted_pages(pages, self._backend.temporary, self._backend.cache.budget.sort_bytes)

@@ -62,3 +62,6 @@ class Database(SqliteFile):
         """Return how many bytes the file has, with what is still in its write-ahead log."""
         query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         return int(self.sql.execute(query).fetchone()[0])
+
+
+SCHEMA = _FORMAT.schema

@@ -1,29 +1,42 @@
 """A dictionary on disk, with a cache in front that also records what has changed."""
 
-from collections.abc import ItemsView, Iterator, MutableMapping, ValuesView
+from collections.abc import ItemsView, Iterator, Mapping, MutableMapping, ValuesView
+from itertools import chain, compress
 from sqlite3 import Connection
+from sys import getrefcount
 from typing import Any, Protocol
 
 from tailrace.operators.state_store import Serde
-from tailrace.state.values import pack, pack_all, unpack, unpack_key
+from tailrace.state.cache import StateCache
+from tailrace.state.entries import delete_entries, read_entries, read_keys, write_entries
+from tailrace.state.values import pack, unpack, unpack_key
 
 Address = tuple[str, str, str, int]  # Owner, state store, name and number.
 
 _ABSENT: Any = object()
-_PAGE = 1024
+_UNCHANGING = frozenset({type(None), bool, int, float, str, bytes, tuple, object})
+# The reference count that `_in_use` sees for a value that only its dictionary refers to.
+[_UNUSED] = map(getrefcount, {0: [0]}.values())
+_FEWEST_TO_FILTER = 1024
+_BYTES_PER_NOTE = 128  # Loading this much counts like adding one entry.
 
 
 class MapOwner(Protocol):
     """What a map needs from the state backend, which saves all maps and bounds their caches."""
 
-    sql: Connection
+    cache: StateCache
     changed: set["StoredMap"]  # The maps that the next commit must save.
+
+    @property
+    def sql(self) -> Connection: ...
 
     def register(self, address: Address) -> int:
         """Add a map to the database, and return its id."""
 
-    def note_cached(self, entries: "StoredMap", count: int) -> None:
-        """Count entries that a map has added to its cache."""
+    def save_early(self, entries: "StoredMap") -> None:
+        """Write a map's changes in the middle of a transaction."""
+
+    def drop(self, entries: "StoredMap") -> None: ...
 
 
 class StoredMap(MutableMapping[Any, Any]):
@@ -31,18 +44,24 @@ class StoredMap(MutableMapping[Any, Any]):
 
     Its keys come in no set order. A value that was reached by iterating must not be changed in
     place, because that change would not be saved.
+
+    Entries can leave memory at any use of any map. A value that some code still refers to stays,
+    because that code may be about to change it.
     """
 
     __slots__ = (
         "__weakref__",
         "_backend",
-        "_in_place",
-        "_is_whole",
+        "_cache",
+        "_salt",
         "_serde",
         "address",
         "cached",
         "id",
+        "in_place",
         "is_resident",
+        "is_whole",
+        "shares_values",
         "touched",
     )
 
@@ -58,31 +77,37 @@ class StoredMap(MutableMapping[Any, Any]):
     ) -> None:
         self.address = address
         self.id = map_id  # Its id in the database, or None until it is first saved.
-        self.is_resident = resident
+        self.in_place, self.is_resident = in_place, resident
+        self.shares_values = False  # If set, its values never change, and other maps may have them.
         # The entries that changed since the last save. The value _ABSENT marks a deletion.
         self.touched: dict[Any, Any] = {}
         # Copies of entries on disk. An entry in `touched` is newer.
         self.cached: dict[Any, Any] = {}
-        self._backend = backend
-        self._in_place = in_place
-        self._serde = serde
-        self._is_whole = map_id is None  # Whether every entry on disk is in the cache.
+        self.is_whole = map_id is None  # Whether every entry on disk is in the cache.
+        self._backend, self._cache, self._serde = backend, backend.cache, serde
+        self._salt = 0  # If set, the cache's key filter has all keys that are only on disk.
         if resident:
-            self.cached, self._is_whole = dict(self._stored()), True
+            self.cached, self.is_whole = dict(self._stored()), True
 
     __hash__ = object.__hash__
     __eq__ = object.__eq__
 
+    @property
+    def is_read_often(self) -> bool:
+        return self.in_place
+
     def get(self, key: Any, default: Any = None) -> Any:
         if key in self.touched:
             value = self.touched[key]
-        else:
-            value = self.cached.get(key, _ABSENT)
-            if value is _ABSENT and not self._is_whole:
-                value = self._load(key)
-            if value is not _ABSENT and self._in_place:
-                self[key] = value
-        return default if value is _ABSENT else value
+            return default if value is _ABSENT else value
+        if key in self.cached:
+            if not self.in_place:
+                return self.cached[key]
+            value = self[key] = self.cached.pop(key)
+            return value
+        if self.is_whole or (self._salt and not self._cache.key_filter.may_have(self._salt, key)):
+            return default
+        return self._load(key, default)
 
     def __getitem__(self, key: Any) -> Any:
         if (value := self.get(key, _ABSENT)) is _ABSENT:
@@ -94,29 +119,48 @@ class StoredMap(MutableMapping[Any, Any]):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not self.touched:
-            self._backend.changed.add(self)
+            self.mark_changed()
         self.touched[key] = value
+        cache = self._cache
+        cache.countdown -= 1
+        if cache.countdown < 0:
+            cache.check()
 
     def __delitem__(self, key: Any) -> None:
-        self[key] = _ABSENT
+        if self.id is None:
+            self.touched.pop(key, None)
+        else:
+            self[key] = _ABSENT
 
     def pop(self, key: Any, default: Any = _ABSENT) -> Any:
         if (value := self.get(key, _ABSENT)) is not _ABSENT:
-            self[key] = _ABSENT
+            del self[key]
             return value
         if default is _ABSENT:
             raise KeyError(key)
         return default
 
     def __iter__(self) -> Iterator[Any]:
-        return (key for key, _ in self.pairs())
+        if self.is_whole:
+            return iter([key for key, _ in self.pairs()])
+        self._backend.save_early(self)
+        return map(unpack_key, read_keys(self._backend.sql, self.id))
 
     def __len__(self) -> int:
-        self.save()
-        if self._is_whole:
-            return len(self.cached)
+        if self.id is None:
+            return len(self.touched)
+        self._backend.save_early(self)
         query = "SELECT count(*) FROM entries WHERE map = ?"
         return int(self._backend.sql.execute(query, [self.id]).fetchone()[0])
+
+    def __bool__(self) -> bool:
+        if any(value is not _ABSENT for value in self.touched.values()):
+            return True
+        return next(iter(self), _ABSENT) is not _ABSENT
+
+    def clear(self) -> None:
+        for key in self:
+            del self[key]
 
     def items(self) -> ItemsView[Any, Any]:
         return _Items(self)
@@ -126,66 +170,91 @@ class StoredMap(MutableMapping[Any, Any]):
 
     def pairs(self) -> Iterator[tuple[Any, Any]]:
         """Yield the entries. The map may change meanwhile; a large one is read page by page."""
-        if not self._is_whole:
-            self.save()
+        if not self.is_whole:
+            self._backend.save_early(self)
             return self._stored()
         return (pair for pair in (self.cached | self.touched).items() if pair[1] is not _ABSENT)
 
-    def save(self) -> None:
+    def packed_pages(self) -> Iterator[list[tuple[Any, bytes]]]:
+        """Yield the entries, with values that `unpacked` reads."""
+        self._backend.save_early(self)
+        for page in read_entries(self._backend.sql, self.id):
+            yield [(unpack_key(key), data) for key, data in page]
+
+    def unpacked(self, key: Any, data: bytes) -> Any:
+        return self._serde.unpack(key, unpack(data)) if self._serde else unpack(data)
+
+    def mark_changed(self) -> None:
+        self._backend.changed.add(self)
+        if not self.is_resident:
+            self._cache.members.add(self)
+
+    def save(self, *, is_commit: bool = True) -> None:
         """Write the entries that changed, in the open transaction."""
-        if not self.touched:
+        if not (touched := self.touched):
             return
-        backend, packed = self._backend, self._serde.pack if self._serde else None
-        self.id = self.id or backend.register(self.address)
-        gone = [key for key, value in self.touched.items() if value is _ABSENT]
-        for key in gone:
-            del self.touched[key]
-            self.cached.pop(key, None)
-        map_id, values = self.id, self.touched.values()
-        keys = pack_all(list(self.touched))
-        data = pack_all(list(map(packed, values) if packed else values))
-        backend.sql.executemany(
-            f"INSERT OR REPLACE INTO entries VALUES ({map_id:d}, ?, ?)",
-            zip(keys, data, strict=True),
+        in_use = {} if is_commit or self.shares_values else self._in_use()
+        if gone := [key for key, value in touched.items() if value is _ABSENT]:
+            for key in gone:
+                del touched[key]
+                self.cached.pop(key, None)
+            delete_entries(self._backend.sql, self.id, gone)
+        if touched:
+            self.write(touched)
+        self.cached.update(touched)
+        touched.clear()
+        for key, value in in_use.items():
+            touched[key] = value
+            del self.cached[key]
+
+    def write(self, entries: Mapping[Any, Any]) -> None:
+        """Put entries on disk, and not in the cache."""
+        self.id = self.id or self._backend.register(self.address)
+        write_entries(
+            self._backend.sql, self.id, entries, self._serde.pack if self._serde else None
         )
-        if gone:
-            deletion = f"DELETE FROM entries WHERE map = {map_id:d} AND key = ?"
-            backend.sql.executemany(deletion, ([pack(key)] for key in gone))
-        self._cache(self.touched)
-        self.touched.clear()
+
+    def drop(self) -> None:
+        self._backend.drop(self)
+
+    def dictionaries(self) -> list[dict[Any, Any]]:
+        return [self.touched, self.cached]
 
     def evict(self) -> None:
+        for key in self.cached.keys() & self.touched.keys():  # Or the value would seem in use.
+            del self.cached[key]
+        self._backend.save_early(self)
+        if self.is_whole and len(self.cached) >= _FEWEST_TO_FILTER:
+            self._salt = hash(self.address) or 1
+        if self._salt:
+            self._cache.key_filter.add(self._salt, self.cached)
+        self.is_whole &= not self.cached
         self.cached.clear()
-        self._is_whole = self.id is None
 
-    def _cache(self, entries: dict[Any, Any]) -> None:
-        before = len(self.cached)
-        self.cached.update(entries)
-        if not self.is_resident:
-            self._backend.note_cached(self, len(self.cached) - before)
+    def _in_use(self) -> dict[Any, Any]:
+        touched = self.touched
+        keys = compress(touched, map(_UNUSED.__lt__, map(getrefcount, touched.values())))
+        return {key: touched[key] for key in keys if type(touched[key]) not in _UNCHANGING}
 
-    def _load(self, key: Any) -> Any:
+    def _load(self, key: Any, default: Any) -> Any:
         query = "SELECT value FROM entries WHERE map = ? AND key = ?"
         row = self._backend.sql.execute(query, (self.id, pack(key))).fetchone()
         if row is None:
-            return _ABSENT
-        value = self._unpacked(key, row[0])
-        if not self._in_place:
-            self._cache({key: value})
+            return default
+        value = self.unpacked(key, row[0])
+        if self.in_place:
+            self[key] = value
+        else:
+            if not self.cached:
+                self._cache.members.add(self)
+            self.cached[key] = value
+        self._cache.note(1 + len(row[0]) // _BYTES_PER_NOTE)
         return value
 
-    def _unpacked(self, key: Any, data: bytes) -> Any:
-        return self._serde.unpack(key, unpack(data)) if self._serde else unpack(data)
-
     def _stored(self) -> Iterator[tuple[Any, Any]]:
-        query = (
-            f"SELECT key, value FROM entries WHERE map = ? AND key > ? ORDER BY key LIMIT {_PAGE}"
-        )
-        last = b""
-        while self.id and (page := self._backend.sql.execute(query, (self.id, last)).fetchall()):
-            for last, data in page:
-                key = unpack_key(last)
-                yield key, self._unpacked(key, data)
+        for packed, data in chain.from_iterable(read_entries(self._backend.sql, self.id)):
+            key = unpack_key(packed)
+            yield key, self.unpacked(key, data)
 
 
 class _Items(ItemsView[Any, Any]):

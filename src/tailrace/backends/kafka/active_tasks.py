@@ -122,7 +122,7 @@ class ActiveTasks:
             self._topology,
             number,
             dataflow,
-            changelog.open(),
+            changelog.open(self._context.budget),
             self._send,
             self._broker.schemas,
             self._context.idle_seconds / 2,

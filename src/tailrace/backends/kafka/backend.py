@@ -71,7 +71,7 @@ class KafkaBackend:
         if start := settings.own.get("tailrace.auto.offset.reset"):
             self.dataflow.properties["auto.offset.reset"] = start
         self._database = Database(folder)
-        self._state = StateBackend(self._database)
+        self._state = StateBackend(self._database, self.dataflow.budget)
         self.metadata: Metadata = self._state.store("engine", "catalog").map(
             "notes", in_place=False
         )
@@ -84,7 +84,13 @@ class KafkaBackend:
         self._log.to_stream = self._skips.append
         server_id = self.metadata.setdefault("server id", token_hex(8))
         context = WorkerContext(
-            self.broker, folder, server_id, self.dataflow.clock, self._skipped.append, self._remind
+            self.broker,
+            folder,
+            server_id,
+            self.dataflow.clock,
+            self._skipped.append,
+            self._remind,
+            self.dataflow.budget,
         )
         self._tasks = TaskManager(context)
 
@@ -150,7 +156,12 @@ class KafkaBackend:
             running.query, self.catalog_store.child_grace_ms(running.query)
         )
         waiting, dataflow = RunningQuery(running.id, query, running.sink), self.dataflow
-        return PushReader(self.broker, waiting, start_ms, Dataflow(dataflow.clock, log=log))
+        return PushReader(
+            self.broker,
+            waiting,
+            start_ms,
+            Dataflow(dataflow.clock, log=log, budget=dataflow.budget),
+        )
 
     def look_up(self, request: ScanRequest) -> Iterator[Record] | None:
         return self._pulls.look_up(request)

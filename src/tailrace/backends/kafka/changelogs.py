@@ -17,6 +17,7 @@ from msgspec import json
 
 from tailrace.connectors.kafka.broker import Place
 from tailrace.connectors.kafka.writer import NOW, Writer
+from tailrace.model.memory import MemoryBudget
 from tailrace.state.backend import StateBackend
 from tailrace.state.database import Database
 
@@ -34,7 +35,7 @@ TOPIC_CONFIG = {
 # `end` is written last in each commit, to learn the offset that the commit reaches.
 _MAPS, _END = b"0", b"end"
 _PREPARE = """
-PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512; PRAGMA temp_store = MEMORY;
+PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512;
 CREATE TABLE IF NOT EXISTS progress (id INTEGER PRIMARY KEY, next_offset INTEGER, seconds REAL);
 """
 _WATCH = """
@@ -59,6 +60,7 @@ class Changelog:
     def __init__(self, folder: str, place: Place, end: int) -> None:
         """Open the local copy. `restore` the messages from `offset` to `end`, then `open` it."""
         self.place = place
+        self._state_backend: StateBackend | None = None
         self.offset, seconds = self._connect(folder)
         if self.offset > end or (self.offset and time() - seconds > _TRUSTED_SECONDS):
             self.close()
@@ -74,16 +76,17 @@ class Changelog:
                     self._apply(map_id, is_gone, ((key[2], value) for key, value in run))
         self._sent = [messages[-1].offset() or 0]
 
-    def open(self) -> StateBackend:
+    def open(self, budget: MemoryBudget) -> StateBackend:
         """Return the restored state, and start recording its changes."""
         self.commit()
         with self.database.explained():
             self.database.sql.executescript(_WATCH)
-        self._state_backend = StateBackend(self.database)
+        self._state_backend = StateBackend(self.database, budget)
         return self._state_backend
 
     def send(self, writer: Writer) -> None:
         """Save the state in the file's open transaction, and send the changed rows to the topic."""
+        assert self._state_backend is not None
         (topic, partition), sql = self.place, self.database.sql
         with self.database.explained():
             self._state_backend.save()
@@ -101,6 +104,8 @@ class Changelog:
             self.database.commit()
 
     def close(self) -> None:
+        if self._state_backend is not None:
+            self._state_backend.close()
         self.database.close()
 
     def _connect(self, folder: str) -> tuple[int, float]:

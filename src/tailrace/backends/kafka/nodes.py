@@ -3,13 +3,13 @@
 from msgspec.structs import replace
 
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import StoreFactory, TopicNode, in_memory
+from tailrace.dataflow.graph import StoreFactory, TopicNode
 from tailrace.model.positions import Marker
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
 
 
-def open_node(dataflow: Dataflow, source: Source, stores: StoreFactory = in_memory) -> TopicNode:
+def open_node(dataflow: Dataflow, source: Source, stores: StoreFactory | None = None) -> TopicNode:
     """A broker has given a message its time already, if the topic says LogAppendTime."""
     own = replace(source, append_time=False, topic=source.name)
     node = dataflow.graph.nodes[source.name] = TopicNode(own, dataflow.context, stores)

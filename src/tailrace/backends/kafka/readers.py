@@ -15,6 +15,7 @@ from tailrace.engine.backend import Chunk
 from tailrace.model.sources import Source
 from tailrace.plan.analysis import remembers_tables
 from tailrace.plan.steps import scans
+from tailrace.state.spilling import Spiller
 
 _TICK_SECONDS = 0.05
 
@@ -30,6 +31,7 @@ class PushReader:
         self, broker: Broker, running: RunningQuery, start_ms: int | None, dataflow: Dataflow
     ) -> None:
         self.dataflow, self._running, self._tick_at = dataflow, running, 0.0
+        self._spiller = Spiller(dataflow)
         sources = [scan.source for scan in scans(running.query.root)]
         for source in sources:
             open_node(dataflow, source).counts_offsets = True
@@ -55,6 +57,7 @@ class PushReader:
         return 0  # Only the broker knows, and asking it would hold the engine up.
 
     def close(self) -> None:
+        self._spiller.close()
         self._tail.close()
 
     def _part(self, broker: Broker, source: Source, start_ms: int | None) -> Part:

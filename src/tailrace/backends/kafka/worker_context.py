@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tailrace.backends.kafka.tasks import Topology
 from tailrace.connectors.kafka.broker import Broker
 from tailrace.dataflow.clock import Clock
+from tailrace.model.memory import MemoryBudget
 from tailrace.model.records import Skip
 
 
@@ -19,6 +20,7 @@ class WorkerContext(Struct):
     clock: Clock
     on_skips: Callable[[list[Skip]], None]  # Given the processing log's entries after each commit.
     on_warning: Callable[[str], None]
+    budget: MemoryBudget = field(default_factory=MemoryBudget)
     topologies: list[Topology] = []  # Of all queries, also those that are paused.
 
     @property

@@ -169,6 +169,7 @@ class LocalBackend:
         return self.catalog_store.state_sizes()
 
     def close(self) -> None:
+        self.catalog_store.state.close()
         self.database.close()
 
     def _attempt(self, work: Callable[[], object]) -> Exception | None:

@@ -78,7 +78,6 @@ class _UnplannedQuery(RunningQuery):
 class StoredCatalog:
     """The sources with their logs, the types, and the queries with their state stores."""
 
-    state: StateBackend
     metadata: Metadata
     script_history: Metadata
     output_blocks: Map  # Of the outputs that are bound. Logs keep the blocks that these lack.
@@ -86,6 +85,7 @@ class StoredCatalog:
 
     def __init__(self, database: Database, dataflow: Dataflow, catalog: Catalog) -> None:
         self.logs = Logs(database)
+        self.state = StateBackend(database, dataflow.budget)
         self.has_unplanned = False
         self.steps: dict[str, StepLog] = {}
         # Of the push queries, each with whether it is the library's, which retention waits for.
@@ -106,7 +106,8 @@ class StoredCatalog:
         dataflow.graph = Graph(dataflow.context, bounded=False)
         dataflow.graph.keeps_order = True
         dataflow.changed()
-        self.state, self.topics = StateBackend(self._database), {}
+        self.state.close()
+        self.state, self.topics = StateBackend(self._database, dataflow.budget), {}
         store = self.state.store("engine", "catalog")
         whole = partial(store.map, in_place=False, resident=True)
         self._types = whole("types", serde=_typed(SqlType))

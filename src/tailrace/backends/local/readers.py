@@ -14,6 +14,7 @@ from tailrace.engine.backend import Chunk
 from tailrace.model.errors import DataError
 from tailrace.model.positions import LAST, ReadOffset
 from tailrace.plan.analysis import remembers_tables
+from tailrace.state.spilling import Spiller
 
 _RECORDS_PER_FETCH = 1024
 
@@ -50,7 +51,7 @@ class LogReader:
     def __init__(
         self, readers: LogReaders, running: RunningQuery, offset: ReadOffset, dataflow: Dataflow
     ) -> None:
-        self.dataflow = dataflow
+        self.dataflow, self._spiller = dataflow, Spiller(dataflow)
         self._store, self._outer = readers.store, readers.dataflow
         self._running, self._offset = running, offset
         self._cut_before = {n: self._store.log_of(n).cut_position for n in running.source_names}
@@ -80,4 +81,5 @@ class LogReader:
         return self._store.lag(self._offset)
 
     def close(self) -> None:
+        self._spiller.close()
         self._store.push_offsets.pop(self._running.id, None)

@@ -34,7 +34,7 @@ def take_snapshot(
             if request.reads_log:
                 batches = _log_records(database, log_id, request)
             else:
-                stores = partial(StateBackend(database).store, f"source {log_id}")
+                stores = partial(StateBackend(database, dataflow.budget).store, f"source {log_id}")
                 node = TopicNode(dataflow.graph.nodes[name].source, dataflow.context, stores)
                 batches = _table_rows(node, request)
             scans.append(_explained(database, batches))

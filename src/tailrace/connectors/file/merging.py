@@ -85,7 +85,8 @@ def _put_alone(dataflow: Dataflow, part: Slice) -> None:
     reader, batch = part.reader, part.reader.batch
     some = batch.part(part.start, part.stop)
     with dataflow.turn(
-        cursor := BatchCursor(reader.topic, reader.file.name, some, reader.lines_before)
+        cursor := BatchCursor(reader.topic, reader.file.name, some, reader.lines_before),
+        rows=len(some.rows),
     ) as program:
         rows = dataflow.log.with_nulled(cursor.rows, some.nulled)
         program.row_loop((reader.layout, batch.instants))(rows, some.beside)
@@ -118,7 +119,7 @@ def _put_together(dataflow: Dataflow, parts: list[Slice]) -> None:
     if nulled:
         nulled = {place: nulled[index] for place, index in enumerate(order) if index in nulled}
     cursor = _MergedCursor(parts, order)
-    with dataflow.turn(cursor) as program:
+    with dataflow.turn(cursor, rows=len(rows)) as program:
         program.merged_loop(shapes)(
             dataflow.log.with_nulled(cursor.order, nulled), rows, beside, *ends
         )

@@ -59,7 +59,7 @@ def text_of(message: Message) -> str | None:
 def put_records(dataflow: Dataflow, source: Source, records: list[Record]) -> None:
     """Take in records under the partitions and offsets that Kafka gave them."""
     node = dataflow.graph.nodes[source.name]
-    with dataflow.turn(cursor := RecordCursor(source, records)) as program:
+    with dataflow.turn(cursor := RecordCursor(source, records), rows=len(records)) as program:
         take, offsets = program.record_taker(source.name), node.offsets
         offsets += [0] * (max((each.partition for each in records), default=0) + 1 - len(offsets))
         for record in cursor.records:

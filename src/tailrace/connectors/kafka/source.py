@@ -112,7 +112,7 @@ def _key(source: Source, partition: int) -> _Key:
 
 def _append(dataflow: Dataflow, source: Source, records: list[Record]) -> None:
     """Take records into a data folder, which gives them offsets of its own."""
-    with dataflow.turn(cursor := RecordCursor(source, records)) as program:
+    with dataflow.turn(cursor := RecordCursor(source, records), rows=len(records)) as program:
         take = program.record_taker(source.name)
         for record in cursor.records:
             take(record)

@@ -125,6 +125,7 @@ def _successor(old: RunningQuery, query: Query, gaps: list[int]) -> RunningQuery
     new.operators = {
         name: op for name, op in old.operators.items() if name.partition(":")[0] in steps
     }
+    new.stores = old.stores
     # A query that had failed is tried again.
     new.number, new.offset, new.paused, new.gaps = old.number, old.offset, old.paused, gaps
     return new

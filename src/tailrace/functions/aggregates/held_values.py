@@ -79,7 +79,8 @@ class HeldValues:
         if self.adds_to_sweep > 0:
             return
         kept = 0
-        for key, steps in list(self.steps.items()):
+        items = self.steps.items()  # A map on disk may be too large to list, and need not be.
+        for key, steps in list(items) if isinstance(self.steps, dict) else items:
             if steps.times[-1] < before_ms - self._hold_ms:
                 del self.steps[key]
                 continue

@@ -1,0 +1,146 @@
+"""Moves the state of a dataflow that has no data folder to a temporary file, when it must.
+
+State starts in plain dictionaries, which are the fastest. Between turns their size is estimated.
+When it is past the budget, the largest query or table *spills*: its maps are written to a state
+backend like that of a data folder, and its operators are made again from there, as after a restart.
+
+A turn cannot be interrupted for that. So a query that can make very many entries out of one record
+spills before its first.
+"""
+
+import gc
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.graph import RunningQuery, TopicNode
+from tailrace.model.errors import DataError
+from tailrace.model.memory import MemoryShare
+from tailrace.operators.memory_store import MemoryStores
+from tailrace.plan.steps import Aggregate, all_steps
+
+if TYPE_CHECKING:
+    from tailrace.state.spilled import SpilledState
+
+Owner = RunningQuery | TopicNode
+
+_MOST_WINDOWS_PER_RECORD = 64
+_SERIES_MAP_BYTES = 256
+_COLLECTS_FROM_BYTES = 2**22
+
+
+class Spiller:
+    """Bounds the memory of one dataflow's state."""
+
+    def __init__(
+        self,
+        dataflow: Dataflow,
+        on_failure: Callable[[RunningQuery, DataError], None] | None = None,
+    ) -> None:
+        """`on_failure` stops a query whose state cannot fit. Without it, the error is raised."""
+        self._dataflow, self._on_failure = dataflow, on_failure
+        self._share = MemoryShare(dataflow.budget)
+        self._countdown = self._share.rows_to_next_check
+        self._spilled: SpilledState | None = None
+        self._has_changed = True
+        dataflow.before_turn = self._before_turn
+        dataflow.on_change.append(self._note_change)
+
+    def close(self) -> None:
+        self._share.close()
+        if self._spilled is not None:
+            self._spilled.close()
+
+    def _note_change(self) -> None:
+        self._has_changed = True
+
+    def _before_turn(self, rows: int) -> None:
+        if self._has_changed:
+            self._has_changed = False
+            self._follow_graph()
+        if self._countdown < 0:
+            self._check()
+        self._countdown -= rows
+        if self._spilled is not None:
+            too_large = self._spilled.after_rows(rows)
+            for owner, stores in list(self._owners()) if too_large else ():
+                if stores in too_large:
+                    self._fail(owner, self._dataflow.budget.refusal(too_large[stores]))
+
+    def _owners(self) -> Iterator[tuple[Owner, MemoryStores]]:
+        graph = self._dataflow.graph
+        owners: list[Owner] = [*graph.queries.values(), *graph.nodes.values()]
+        return ((each, each.stores) for each in owners if isinstance(each.stores, MemoryStores))
+
+    def _follow_graph(self) -> None:
+        self._dataflow.compile()
+        if self._spilled is not None:
+            self._spilled.keep_only({stores for _, stores in self._owners()})
+        queries = self._dataflow.graph.queries.values()
+        owners = {owner for running in queries for owner in _multiplying(running)}
+        self._spill([each for each in self._owners() if each[0] in owners and each[1].is_used])
+
+    def _check(self) -> None:
+        from tailrace.state.footprint import dictionary_bytes
+
+        sizes, share, maps = [], self._share, 0
+        for owner, stores in list(self._owners()):
+            groups = [each for store in stores.by_name.values() for each in store.dictionaries()]
+            measured = list(map(dictionary_bytes, groups))
+            if (largest := max((most for _, most in measured), default=0)) > share.budget.key_bytes:
+                self._fail(owner, share.budget.refusal(largest))
+            elif groups:
+                size = sum(size for size, _ in measured)
+                for store in stores.by_name.values():
+                    size += _SERIES_MAP_BYTES * sum(
+                        len(s[0].maps) for s in store.all_series.values()
+                    )
+                sizes.append((size, owner, stores))
+                maps += sum(map(len, groups))
+        sizes.sort(key=lambda each: each[0])
+        share.bytes, moving = sum(size for size, _, _ in sizes), []
+        moved_bytes = 0
+        # Once some state is on disk, half of the budget is left for its cache.
+        is_full = share.is_too_large or self._spilled is not None
+        while (
+            is_full and sizes and (share.is_too_large or 2 * share.bytes > share.budget.state_bytes)
+        ):
+            size, owner, stores = sizes.pop()
+            share.bytes, moved_bytes = share.bytes - size, moved_bytes + size
+            moving.append((owner, stores))
+        self._spill(moving)
+        if moved_bytes > _COLLECTS_FROM_BYTES:
+            gc.collect()  # The old operators and their generated code refer to each other.
+        self._countdown = share.rows_to_next_check + (maps if share.budget.state_bytes else 0)
+
+    def _spill(self, owners: list[tuple[Owner, MemoryStores]]) -> None:
+        if not owners:
+            return
+        from tailrace.state.spilled import SpilledState  # Only this needs SQLite.
+
+        spilled = self._spilled = self._spilled or SpilledState(self._dataflow.budget)
+        for owner, stores in owners:
+            try:
+                owner.reopen(spilled.take(stores, owner.has_store))
+            except TypeError as error:  # A Python aggregate has objects of its own.
+                cause = f"Its state does not fit in memory, and cannot be written to disk. {error}"
+                self._fail(owner, DataError(cause, fix="Raise --max-memory."))
+        self._dataflow.regenerate()
+
+    def _fail(self, owner: Owner, error: DataError) -> None:
+        if self._on_failure is None or not isinstance(owner, RunningQuery):
+            raise error
+        if owner.error is None:
+            self._on_failure(owner, error)
+
+
+def _multiplying(running: RunningQuery) -> Iterator[Owner]:
+    """Yield a query and its table, if one record can add very many entries to their state."""
+    for step in all_steps(running.query.root):
+        if isinstance(step, Aggregate) and (window := step.window) and window.advance_ms:
+            span_ms = window.size_ms + (window.fill_for_ms or 0)
+            if span_ms > _MOST_WINDOWS_PER_RECORD * window.advance_ms:
+                if any(each.has_many_targets for each in running.operators_of(step)):
+                    yield running
+                if isinstance(running.sink, TopicNode):
+                    yield running.sink
