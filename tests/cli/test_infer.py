@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import random
+import re
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
@@ -20,6 +21,7 @@ from tailrace.model.errors import Script
 
 NAMES = ["id", "ID", "Id", "ts", "time", "select", "Flow rate", "é", "ß", "a.b", "a`b", "it's"]
 NAMES += ["1st", "${x}", "rowtime", "ROWTIME", "a->b", "created_at", '"q"', "key", "$deleted"]
+SKIPPED = r"(\d+) of the records are skipped"
 START = datetime(2026, 3, 2, 10, 15, tzinfo=UTC)
 SPELLINGS = [
     "%Y-%m-%dT%H:%M:%SZ",
@@ -56,7 +58,8 @@ def read_back(tmp_path):
         runner.define([Script("inferred", f"{sql} SELECT {columns} FROM s EMIT CHANGES;")], {})
         with Driver(engine, runner, Arguments([str(tmp_path / name)], [str(out)])) as driver:
             driver.read()
-        assert engine.log.examples == [], sql
+        said = re.search(SKIPPED, sql)
+        assert engine.log.tally["skipped", "bad"] == int(said[1] if said else 0), sql
         return list(map(json.loads, out.read_bytes().splitlines()))
 
     return run
@@ -103,7 +106,7 @@ def as_csv(names, records, separator):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_statement_reads_its_file_with_no_record_skipped(seed, infer, read_back):
+def test_statement_reads_all_records_but_those_said_to_have_no_time(seed, infer, read_back):
     rng = random.Random(seed)
     makers = {name: maker(rng) for name in rng.sample(NAMES, rng.randrange(1, 7))}
     records = [{"n": n} | record(rng, makers) for n in range(rng.randrange(1, 15))]
@@ -116,7 +119,9 @@ def test_statement_reads_its_file_with_no_record_skipped(seed, infer, read_back)
     }
     for name, content in files.items():
         sql = infer(name, content, "--dates", "day-first").out
-        assert [row["N"] for row in read_back(sql, name)] == list(range(len(records))), sql
+        numbers, said = [row["N"] for row in read_back(sql, name)], re.search(SKIPPED, sql)
+        assert numbers == sorted(set(numbers) & set(range(len(records)))), sql
+        assert len(numbers) == len(records) - int(said[1] if said else 0), sql
 
 
 def test_types_names_and_a_nested_time(infer):
@@ -177,12 +182,12 @@ def test_sample_is_bounded_and_doubts_are_said(infer):
     assert "first 2 records" in said.out and "a BIGINT" in said.out and "\x1b" not in said.out
     assert "line 2" in said.err and "left out" in said.err
     assert "thousands" in infer("a.csv", "a;b\n12.000;x\n").err
-    assert 'a is a STRING, as "n/a" is not' in infer("a.csv", "a,b\n1,x\nn/a,x\n2,x\n").err
+    assert 'a is a STRING, as "2a" is not' in infer("a.csv", "a,b\n1,x\n2a,x\n2,x\n").err
 
 
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
-    [("a.csv", "", "empty"), ("a.csv", "1,2\n3,4\n", "no header"), ("a.json", "[]", "No column")],
+    [("a.csv", "", "empty"), ("a.json", "[]", "No column")],
 )
 def test_file_with_no_columns_names_the_cause(name, text, cause, infer):
     assert cause in infer(name, text, status=1).err

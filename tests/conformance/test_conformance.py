@@ -12,10 +12,14 @@ AREAS = ("aggregates", "ddl", "expressions", "formats", "functions", "joins", "t
 STATE_FORMAT = "State is not kept in the topic's format, so the format limits no query."
 LOST_WINDOW = "ksqlDB loses a window when time jumps; here every window that closes is emitted."
 ROLLUP = "A windowed table can be read."
+FRACTION = "A JSON fraction in an INT column makes a bad record, where ksqlDB cuts it off."
 NULL_ARITHMETIC = "NULL + 5 is NULL for that item, where ksqlDB fails for the whole array."
 
 # The cases that a default of ours changes, though ksqlDB's result is no quirk.
-OTHER_DEFAULTS = {"transform-array/apply transform lambda function to array": NULL_ARITHMETIC}
+OTHER_DEFAULTS = {
+    "transform-array/apply transform lambda function to array": NULL_ARITHMETIC,
+    "math/trunc - integer": FRACTION,
+}
 # The cases that are meant to fail. docs/differences.md has the same for users.
 EXCEPTIONS = {
     **OTHER_DEFAULTS,

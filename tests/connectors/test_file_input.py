@@ -82,7 +82,7 @@ def test_file_as_people_save_it_gives_the_clean_rows(opened, form):
     assert source.done == source.size
 
 
-@pytest.mark.parametrize("line", ['3,"open,1', '3,"a"b,1', "3,a", "3,a,1,9", "x,a,1", "3,a,null"])
+@pytest.mark.parametrize("line", ['3,"open,1', '3,"a"b,1', "3,a", "3,a,1,9", "x,a,1", "3,a,nul"])
 def test_bad_csv_record_costs_only_itself(opened, line):
     assert read(opened(f'id,name,v\n{line}\n1,"é",1.5\n2,,\n')) == (ROWS, [2])
     assert read(opened(f"id,name,v\n{line}\n1,é,1.5\n2,,\n")) == (ROWS, [2])

@@ -155,7 +155,8 @@ def read_value(type_, text):
     ("type_", "text", "value"),
     [
         (t.INTEGER, b'"42"', 42),
-        (t.INTEGER, b"-7.9", -7),
+        (t.INTEGER, b"-7.0", -7),
+        (t.INTEGER, b"-7.9", "Column A: expected INTEGER, but found -7.9."),
         (t.BIGINT, b"9007199254740993.0", 9007199254740993),
         (t.DOUBLE, b'"-Infinity"', None),
         (t.DOUBLE, b"1e999", None),

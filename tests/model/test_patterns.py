@@ -65,7 +65,7 @@ def test_text_is_read_in_any_case_and_missing_fields_are_the_epochs(pattern, tex
     ("pattern", "text", "cause"),
     [
         ("yyyy-MM-dd", "2026-7-5", "does not fit the time pattern 'yyyy-MM-dd'"),
-        ("yyyy-MM-dd", "2026-07-05 ", "does not fit"),
+        ("yyyy-MM-dd", "2026-07-05 x", "does not fit"),
         ("yyyy-MM-dd", "2026-13-01", "month must be from 1 to 12"),
         ("yyyy-DDD", "2026-366", "day of the year"),
         ("EEE yyyy-MM-dd", "Mon 2026-07-05", "day of the week"),

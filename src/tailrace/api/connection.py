@@ -18,7 +18,8 @@ from tailrace.engine.inserts import writable_source
 from tailrace.engine.listings import answer
 from tailrace.engine.pull import Pull
 from tailrace.engine.push import push_start_ms
-from tailrace.formats.frames import Row, Rows, to_rows
+from tailrace.formats.absent import absent_from_frame
+from tailrace.formats.frames import Row, Rows, is_frame, to_rows
 from tailrace.formats.json_lines import JsonReader
 from tailrace.formats.objects import ObjectReader
 from tailrace.functions.registry import Functions
@@ -145,6 +146,10 @@ class Connection:
         with self.engine.transaction() as engine:
             topic, first = writable_source(engine.catalog, name).topic, 1
             for chunk in [rows] if isinstance(rows, bytes) else to_rows(rows):
+                if first == 1 and is_frame(rows) and not isinstance(chunk, bytes) and chunk:
+                    layout, _ = engine.backend.intake(topic).reader(topic, ObjectReader)
+                    for message in absent_from_frame(layout.fields, chunk[0]):
+                        engine.log.warn(message)
                 engine.backend.atomically(partial(self._feed, topic, chunk, first))
                 first += len(chunk)
 

@@ -5,20 +5,24 @@ import re
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
-from time import time
 from typing import get_args
 
+from tailrace.cli.inferred_sql import statement
 from tailrace.cli.reports import printable, remark
 from tailrace.cli.scripts import positive
 from tailrace.connectors.file.paths import input_paths
-from tailrace.connectors.file.samples import Sample, take_sample
+from tailrace.connectors.file.samples import take_sample
 from tailrace.formats.guessing.columns import can_be_named
-from tailrace.formats.guessing.times import Order, TimeGuess, guess_times
+from tailrace.formats.guessing.names import zone_in
+from tailrace.formats.guessing.patterns import Order
+from tailrace.formats.guessing.samples import Sample
+from tailrace.formats.guessing.times import TimeGuess, guess_times
 from tailrace.model.errors import DataError, UsageError
-from tailrace.model.types import BIGINT, STRING, ArrayType, MapType, SqlType, StructType
-from tailrace.model.windows import DAY_MS
+from tailrace.model.types import StructType
+from tailrace.model.zone_names import offset_in
 from tailrace.plan.queries.relations import PSEUDO_COLUMNS
-from tailrace.sql.tokens import is_bare_name, quote_name, quote_string
+from tailrace.plan.statements.source_files import is_encoding
+from tailrace.sql.tokens import is_bare_name, quote_string
 
 EXAMPLES = """
 tailrace infer readings.jsonl
@@ -26,14 +30,13 @@ tailrace infer export.csv --name readings --dates day-first > readings.sql
 tailrace infer trips.parquet --sample 100000
 """
 
-_LINE_WIDTH = 80
-
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="JSON Lines, JSON, CSV, TSV or Parquet; - is standard input")
     add("--name", help="of the stream and its topic; default: the file's")
     add("--dates", choices=get_args(Order), help="how to read a date such as 01/02/2026")
+    add("--encoding", help="of a file that is not UTF-8, such as windows-1252")
     add("--sample", type=positive, default=10_000, metavar="N", help="default: %(default)s records")
 
 
@@ -41,22 +44,50 @@ def main(options: Namespace) -> int:
     path = input_paths(options.file)[0]
     if options.name is not None and not can_be_named(options.name):
         raise UsageError("--name is empty, or holds a control character.")
-    sample = take_sample(path, options.sample)
-    columns = {name: type_ for name, type_ in sample.columns.items() if _can_be_column(name)}
-    if not columns:
+    if options.encoding is not None and not is_encoding(options.encoding):
+        raise UsageError(f"There is no text encoding {options.encoding!r}.")
+    whole = take_sample(path, options.sample, options.encoding)
+    sample, times = _choose_records(whole, options.dates)
+    if not (struct := _struct(sample)).fields:
         why = f" The first fault: {sample.faults[0]}" if sample.faults else ""
         raise DataError(f"No column was found in {path}.{why}")
-    struct = StructType(tuple(columns.items()))
-    times = guess_times(struct, sample.rows, options.dates)
     chosen = times[0] if times and not times[0].choices else None
-    doubts = list(_doubts(sample, times))
+    zone = _zone(sample, chosen) if chosen else None
+    doubts = [*_doubts(sample), *_time_doubts(sample, times, zone)]
     for note in [*_notes(sample, times), *doubts]:
         print(f"-- {printable(note)}")
-    print(_statement(options.name or _name_of(path), struct, chosen))
+    print(statement(options.name or _name_of(path), struct, sample, chosen, zone))
     if not sys.stdout.isatty():
         for doubt in doubts:
             remark(f"warning: {printable(doubt)}")
     return 0
+
+
+def _choose_records(whole: Sample, order: Order | None) -> tuple[Sample, list[TimeGuess]]:
+    """In one JSON document, the records are an array whose objects have a time, if there is one."""
+    own = guess_times(_struct(whole), whole.rows, order)
+    arrays = [each for each in whole.nested if len(each.rows) > 1 or not own]
+    for sample in arrays:
+        if times := guess_times(_struct(sample), sample.rows, order):
+            return sample, times
+    if own or not (arrays := [each for each in arrays if len(each.rows) > 1]):
+        return whole, own
+    return min(arrays, key=lambda each: len(each.options.records_at)), []
+
+
+def _struct(sample: Sample) -> StructType:
+    return StructType(tuple(each for each in sample.columns.items() if _can_be_column(each[0])))
+
+
+def _zone(sample: Sample, guess: TimeGuess) -> str | None:
+    """Return the zone that the time's own heading names, or else the title."""
+    if guess.unit not in (None, "SPREADSHEET_DAYS") or re.search("[XZz]", guess.pattern or ""):
+        return None
+    names = (guess.path[-1], *guess.more)
+    heading = " ".join(f"{name} {sample.units.get(name, '')}" for name in names)
+    if re.search(r"(?i)(?<![a-z])(?:UTC|GMT)(?![a-z]| ?[+-] ?0*:?0*[1-9])", heading):
+        return None
+    return zone_in(heading) or offset_in(sample.titles)
 
 
 def _can_be_column(name: str) -> bool:
@@ -73,13 +104,11 @@ def _notes(sample: Sample, times: Sequence[TimeGuess]) -> Iterator[str]:
     if not sample.is_whole:
         count = len(sample.rows) + len(sample.faults)
         yield f"From the first {count:,} records. Later ones may differ: --sample N reads more."
-    if not times:
-        yield "No column has a time in every record, so a record's time is when it is read."
-    if others := ["->".join(each.path) for each in times[1:]]:
-        yield f"These also hold times: {', '.join(others)}."
+    if others := [each.name for each in times[1:]]:
+        yield f"These also hold times: {'; '.join(others)}."
 
 
-def _doubts(sample: Sample, times: Sequence[TimeGuess]) -> Iterator[str]:
+def _doubts(sample: Sample) -> Iterator[str]:
     yield from sample.doubts
     for name in sample.columns:
         if not _can_be_column(name):
@@ -87,74 +116,25 @@ def _doubts(sample: Sample, times: Sequence[TimeGuess]) -> Iterator[str]:
     if sample.faults:
         count = len(sample.faults)
         yield f"{count:,} of the records cannot be read. The first: {sample.faults[0]}"
-    if times and (choices := times[0].choices):
-        name, orders = "->".join(times[0].path), " or ".join(choices)
-        yield f"The dates in {name} are ambiguous ({orders}), so no time is set. Choose:"
-        for order, pattern in choices.items():
+    if sample.null_values:
+        yield f"NULL_VALUES takes {', '.join(sample.null_values)} for a missing reading."
+    if path := sample.options.records_at:
+        yield f"The records are taken from {'->'.join(path)}. The fields around it are not read."
+
+
+def _time_doubts(sample: Sample, times: Sequence[TimeGuess], zone: str | None) -> Iterator[str]:
+    if not times:
+        yield "No time was found, so a record's time is when it is read. Windows need a TIMESTAMP."
+        return
+    guess = times[0]
+    if guess.choices:
+        orders = " or ".join(guess.choices)
+        yield f"The dates in {guess.name} are ambiguous ({orders}), so no time is set. Choose:"
+        for order, pattern in guess.choices.items():
             yield f"  --dates {order} gives timestamp_format={quote_string(pattern)}"
-
-
-def _statement(name: str, struct: StructType, guess: TimeGuess | None) -> str:
-    topic = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
-    properties = {"kafka_topic": topic, "value_format": "JSON"}
-    if guess:
-        properties |= _time_properties(struct, guess)
-        struct = _retyped(struct, guess.path, guess.type)
-    written = ", ".join(f"{key}={quote_string(value)}" for key, value in properties.items())
-    return f"CREATE STREAM {_name(name)} (\n{_fields(struct, '  ')}\n) WITH ({written});"
-
-
-def _time_properties(struct: SqlType, guess: TimeGuess) -> dict[str, str]:
-    steps = []
-    for step in guess.path:
-        assert isinstance(struct, StructType)
-        steps.append(f"`{step}`" if _needs_quotes(step, struct) else step)
-        struct = dict(struct.fields)[step]
-    properties = {"timestamp": "->".join(steps)}
-    if guess.pattern:
-        properties["timestamp_format"] = guess.pattern
-    if guess.unit and (guess.unit, guess.type) != ("MILLISECONDS", BIGINT):
-        properties["timestamp_unit"] = guess.unit
-    if guess.latest_ms > time() * 1000 + DAY_MS:  # Or windows would skip these as `early`.
-        properties["max_future"] = "NONE"
-    return properties
-
-
-def _retyped(struct: StructType, path: Sequence[str], type_: SqlType) -> StructType:
-    fields = dict(struct.fields)
-    inner = fields[path[0]]
-    fields[path[0]] = _retyped(inner, path[1:], type_) if isinstance(inner, StructType) else type_
-    return StructType(tuple(fields.items()))
-
-
-def _fields(struct: StructType, indent: str) -> str:
-    return ",\n".join(
-        f"{indent}{quote_name(name) if _needs_quotes(name, struct) else name} {_type(each, indent)}"
-        for name, each in struct.fields
-        if can_be_named(name)
-    )
-
-
-def _type(type_: SqlType, indent: str) -> str:
-    match type_:
-        case ArrayType(item):
-            return f"ARRAY<{_type(item, indent)}>"
-        case MapType(_, value):
-            return f"MAP<{STRING}, {_type(value, indent)}>"
-        case StructType():
-            lines = _fields(type_, f"{indent}  ")
-            if len(lines) > _LINE_WIDTH:
-                return f"STRUCT<\n{lines}\n{indent}>"
-            return f"STRUCT<{' '.join(map(str.strip, lines.splitlines()))}>"
-    return str(type_)
-
-
-def _name(name: str) -> str:
-    return name if name.isascii() and is_bare_name(name.upper()) else quote_name(name)
-
-
-def _needs_quotes(name: str, struct: StructType) -> bool:
-    """Without them a name is taken in upper case, which must not be another's."""
-    upper = name.upper()
-    is_shared = any(other.upper() == upper and other != name for other, _ in struct.fields)
-    return is_shared or upper in PSEUDO_COLUMNS or _name(name) != name
+    if lacking := len(sample.rows) - guess.count:
+        yield f"{lacking:,} of the records are skipped: {guess.name} has no time from 1970 on."
+    if guess.unit == "SPREADSHEET_DAYS":
+        yield f"{guess.name} is taken to count days as a spreadsheet does, from 1900."
+    if zone:
+        yield f"The heading names the zone {zone}, which is taken for that of {guess.name}."

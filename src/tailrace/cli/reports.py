@@ -35,7 +35,9 @@ def report_counts(log: ProcessingLog, path: str | None) -> None:
         reasons = ", ".join(f"{count} {reason}" for reason, count in sorted(skipped.items()))
         parts.append(f"Skipped {total} record{'s' * (total > 1)}: {reasons}.")
     if nulled := log.tally["nulled", "bad"]:
-        parts.append(f"NaN or infinity was read as NULL {nulled} time{'s' * (nulled > 1)}.")
+        parts.append(
+            f"A missing value, NaN or infinity was read as NULL {nulled} time{'s' * (nulled > 1)}."
+        )
     if failed := log.tally["failed", "bad"] - nulled:
         parts.append(f"An expression failed {failed} time{'s' * (failed > 1)}.")
     if old := log.tally["failed", "old"]:

@@ -11,10 +11,11 @@ from graphlib import TopologicalSorter
 from typing import Any, Protocol
 
 from tailrace.compile.environment import Op
-from tailrace.compile.event_time import TimeReader
+from tailrace.compile.event_time import TimeReader, region_of
 from tailrace.dataflow.indexed import Indexed
 from tailrace.model.positions import LAST, Marker, ReadOffset
 from tailrace.model.records import Record
+from tailrace.model.repeated_hour import Hours
 from tailrace.model.sources import Source
 from tailrace.operators.base import FOREVER, Context, Operator
 from tailrace.operators.deduplication import Deduplicator, deduplicator_for
@@ -119,13 +120,17 @@ class TopicNode:
         self.listeners: list[Callable[[Record], None]] = []
         # Passes a record on to the other sources on the same topic.
         self.relay: Callable[..., None] | None = None
+        self._hours: Hours | None = None
         self.redefine(source)
 
     def redefine(self, source: Source) -> None:
         self.source = source
         self.guard.redefine(source)
-        self.time = TimeReader(source, self.guard.context) if source.time else None
-        rule, path = source.deduplication, source.time.path if source.time else ()
+        if self._hours is None and region_of(source.time):
+            self._hours = self.stores("repeated hour").map("keys", in_place=False)
+        self.time = TimeReader(source, self.guard.context, self._hours) if source.time else None
+        rule = source.deduplication
+        path = (*source.time.path, *source.time.more) if source.time else ()
         if rule is None:
             self.deduplicator = None
         elif self.deduplicator is None or not self.deduplicator.suits(rule, path):

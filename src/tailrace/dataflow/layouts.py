@@ -8,7 +8,8 @@ from tailrace.compile.expressions import Code, Expressions
 from tailrace.compile.paths import unroll
 from tailrace.dataflow.node_writer import NodeWriter
 from tailrace.model.records import Field, TimeText
-from tailrace.model.types import BIGINT, BOOLEAN, TIMESTAMP, SqlType, StructType
+from tailrace.model.sources import NO_OPTIONS
+from tailrace.model.types import BIGINT, BOOLEAN, STRING, TIMESTAMP, SqlType, StructType
 from tailrace.plan.terms import Member, Slot, Term
 
 DELETED = Slot(BOOLEAN, "$deleted")
@@ -25,9 +26,19 @@ class _Part(Struct):
     instant: bool = False
     optional: bool = False
 
-    def field(self) -> Field:
-        children = () if self.uses else tuple(child.field() for child in self.children.values())
-        return Field(self.name, self.type, children, self.instant, self.optional)
+    def fields(self, names: Sequence[str], marks: tuple[str, ...]) -> tuple[Field, ...]:
+        """Return the children. `names` are all that are declared here, read or not."""
+        fields = []
+        for part in self.children.values():
+            inner = (
+                [name for name, _ in part.type.fields] if isinstance(part.type, StructType) else []
+            )
+            children = () if part.uses else part.fields(inner, marks)
+            taken = tuple(n for n in names if n != part.name and n.upper() == part.name.upper())
+            fields.append(
+                Field(part.name, part.type, children, part.instant, part.optional, marks, taken)
+            )
+        return tuple(fields)
 
 
 class Layout:
@@ -51,6 +62,9 @@ class Layout:
         self.shows_time = False  # Whether a query also reads the time's column as a value.
         self.time_text: TimeText | None = None
         self._root = _Part("", StructType(()))
+        # A TIMESTAMP in a zone is read as text, which shows whether it has an offset of its own.
+        rules = ((writer.time_path, writer.node.source.time) for writer in writers)
+        self._as_text = {path for path, rule in rules if rule and rule.is_local_timestamp}
         self._paths = {writer: [] if only_time else writer.paths() for writer in writers}
         for writer, paths in self._paths.items():
             headers = {c.name for c in writer.node.source.columns if c.role == "header"}
@@ -61,6 +75,7 @@ class Layout:
                 self._add(slot)
         for writer in writers:
             if writer.time_path is not None:
+                self._add_time_others(writer)
                 part, reader = self._add(writer.time_path), writer.node.time
                 self._paths[writer].append(writer.time_path)
                 link, accessors = self._find(writer.time_path)
@@ -76,8 +91,13 @@ class Layout:
         for slot, wanted in ((DELETED, self.deletes), (ROWTIME, self.rowtime)):
             if wanted:
                 self._add(slot).optional = True
-        self.fields = tuple(part.field() for part in self._root.children.values())
-        self.column_names = [c.name for each in writers for c in each.node.source.columns]
+        # The sources on one topic share its reader, and so what they say about reading.
+        sources = [writer.node.source for writer in writers]
+        self.column_names = list(dict.fromkeys(c.name for each in sources for c in each.columns))
+        marks = tuple(mark for each in sources for mark in each.value_format.null_values)
+        self.fields = self._root.fields(self.column_names, marks)
+        written = [each for each in sources if each.files != NO_OPTIONS] or sources
+        self.file_options = written[0].file_options if written else NO_OPTIONS
 
     def values(self, expressions: Expressions, writer: NodeWriter) -> dict[Term, Code]:
         return dict(self.locate(expressions, path) for path in self._paths[writer])
@@ -90,8 +110,8 @@ class Layout:
     def _find(self, path: Term) -> tuple[Term, list[str]]:
         part, accessors = self._root, []
         for link in _links(path):
-            accessors.append(f".c{list(part.children).index((link.name, link.type))}")
-            part = part.children[link.name, link.type]
+            accessors.append(f".c{list(part.children).index(self._key(link))}")
+            part = part.children[self._key(link)]
             if part.uses:
                 break
         return link, accessors
@@ -99,9 +119,20 @@ class Layout:
     def _add(self, path: Term) -> _Part:
         part = self._root
         for link in _links(path):
-            part = part.children.setdefault((link.name, link.type), _Part(link.name, link.type))
+            part = part.children.setdefault(self._key(link), _Part(*self._key(link)))
         part.uses += 1
         return part
+
+    def _add_time_others(self, writer: NodeWriter) -> None:
+        for slot in writer.time_others:
+            if slot not in self._paths[writer]:
+                self._paths[writer].append(slot)
+                part, rule = self._add(slot), writer.node.source.time
+                # A key only helps to order the hour that repeats, so a file may lack it.
+                part.optional = part.uses == 1 and rule is not None and slot.name not in rule.more
+
+    def _key(self, link: Slot | Member) -> tuple[str, SqlType]:
+        return link.name, STRING if link in self._as_text else link.type
 
 
 def _links(path: Term) -> list[Slot | Member]:

@@ -4,7 +4,7 @@ It reads the record's time, drops duplicates, stores the record if the source ke
 then runs each query that reads the source.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 
@@ -43,6 +43,8 @@ class NodeWriter:
         self.readers: list[tuple[Scan, Consumer]] = []
         self.by_name = {slot.name: slot for slot in self.scan.columns}
         self.time_path = self._time_path()
+        # The other columns that the time depends on.
+        self.time_others = [self.by_name[name] for name in node.time.others] if node.time else []
         self._consumer: Consumer | None = None
         self._listeners = [*node.listeners, *filter(None, [node.relay])]
 
@@ -191,7 +193,7 @@ class NodeWriter:
         if row.instant:
             is_usable = f"{row.instant.name} >= {row.instant.epoch}"
             with out.when(is_usable, f"{name}.refuse('it is before 1970.')"):
-                yield row
+                yield self._with_timestamp(row)
             return
         value = w.expressions.store(out, path, row.values).text
         if reader.is_ms:
@@ -214,10 +216,22 @@ class NodeWriter:
                 out.write(f"{time} = -1")
             condition = f"{time} >= 0 or ({time} := {name}.read({value})) is not None"
         else:
-            time = w.local(out, "time", f"{name}.read({value})")
+            time = w.local(out, "time", f"{name}.read({self.time_arguments(value, row.values)})")
             condition = f"{time} is not None"
         with out.when(condition):
-            yield replace(row, time=time)
+            yield self._with_timestamp(replace(row, time=time))
+
+    def time_arguments(self, value: str, values: Mapping[Term, Code]) -> str:
+        """Return the code of what a `TimeReader` is given, from that of the time's own value."""
+        others = (self.w.expressions.code(slot, values).text for slot in self.time_others)
+        return ", ".join([value, *others])
+
+    def _with_timestamp(self, row: CurrentRow) -> CurrentRow:
+        """A TIMESTAMP in a zone was read as text. From here on its value is the record's time."""
+        rule = self.node.source.time
+        if rule is None or self.time_path is None or not rule.is_local_timestamp:
+            return row
+        return row.adding([(self.time_path, Code(row.time, False, simple=row.time.isidentifier()))])
 
     @contextmanager
     def _keyed(self, out: Function, row: CurrentRow) -> Iterator[None]:

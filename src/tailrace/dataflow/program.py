@@ -106,14 +106,14 @@ class Program:
         """Return a function that gives each row's watermark: the highest time up to that row.
 
         It takes the rows, their parsed times, the watermark before them, and a limit past which
-        times do not count.
+        times do not count. Its `hours` are as for `TimeReader.peek`.
         """
 
         def write(out: Function) -> None:
             high = f"(high := t) if high < (t := {self._time_of(shape)}) <= limit else high"
             out.write(f"return [{high} for {_each(shape)}]")
 
-        return self._loop(("watermark", shape), ["rows", "beside", "high", "limit"], write)
+        return self._loop(("watermark", shape), ["rows", "beside", "high", "limit", "hours"], write)
 
     def time_loop(self, shape: Shape) -> Loop:
         """Return a function that gives each row's time. It is negative for a row that has none."""
@@ -121,7 +121,7 @@ class Program:
         def write(out: Function) -> None:
             out.write(f"return [{self._time_of(shape)} for {_each(shape)}]")
 
-        return self._loop(("times", shape), ["rows", "beside"], write)
+        return self._loop(("times", shape), ["rows", "beside", "hours"], write)
 
     def record_taker(
         self, name: str, only: RunningQuery | None = None, *, is_copy: bool = False
@@ -185,13 +185,14 @@ class Program:
         writer = next(each for each in layout.writers if each.time_path is not None)
         reader, path, w = writer.node.time, writer.time_path, self._w
         assert reader is not None and path is not None
-        value = w.expressions.code(path, layout.values(w.expressions, writer)).text
+        value = w.expressions.code(path, values := layout.values(w.expressions, writer)).text
         if instants:
             epoch = w.constant(EPOCHS[instants], "epoch")
             return milliseconds("instant" if layout.time_text else value, epoch)
         if reader.is_ms:
             return f"(-1 if {value} is None else {value})"
-        return f"{w.constant(reader, 'times')}.peek({value})"
+        arguments = writer.time_arguments(value, values)
+        return f"{w.constant(reader, 'times')}.peek({arguments}, hours=hours)"
 
     def _writer(self, name: str) -> NodeWriter:
         if name not in self._writers:
@@ -259,7 +260,8 @@ class Program:
             return time
         if row.instant is None:
             value = w.expressions.code(writer.time_path, row.values).text
-            time = f"{w.constant(writer.node.time, 'times')}.peek({value})"
+            arguments = writer.time_arguments(value, row.values)
+            time = f"{w.constant(writer.node.time, 'times')}.peek({arguments})"
         time = w.local(out, "time", time)
         return w.local(out, "time", f"{time} if {time} >= 0 else {now}")
 

@@ -50,7 +50,8 @@ def _deduplicates_by_time(source: Source) -> bool:
     """If a repeat has the time of its original and is never forgotten, any order finds it."""
     if source.deduplication is None:
         return False
-    is_same_time = source.time is not None and source.time.path[0] in source.deduplication.columns
+    rule, columns = source.time, set(source.deduplication.columns)
+    is_same_time = rule is not None and {rule.path[0], *rule.more} <= columns
     return source.writes_deduplicate_for or not is_same_time
 
 

@@ -101,7 +101,7 @@ def _describe(engine: Engine, statement: Describe) -> Rows:
             "topic": source.topic,
             "key format": source.key_format.name,
             "value format": source.value_format.name,
-            "time": "->".join(source.time.path) if source.time else "ROWTIME",
+            "time": source.time.text if source.time else "ROWTIME",
             "window": source.window and source.window.kind,
             "written by": ", ".join(each.id for each in engine.graph.writers(source.name)),
             "read by": ", ".join(each.id for each in engine.graph.readers(source.name)),

@@ -38,6 +38,9 @@ class AdaptiveReader(ABC):
 
     def __init__(self, fields: Sequence[Field]) -> None:
         self._fields = fields
+        self.null_values = max(
+            (field.null_values for field in fields), default=()
+        )  # All share them.
         self._coerce = row_coercer(fields)
         self._shape = ObjectShape(fields, self)
         self._instant_path = instant_path(fields)

@@ -7,7 +7,8 @@ from typing import Any
 from tailrace.formats.coercion import field_coercer
 from tailrace.formats.decimal_marks import Mark, plain_number
 from tailrace.formats.json_values import parse_json, to_json
-from tailrace.formats.scalars import Coercer, NotFinite, refuse, scalar_coercer
+from tailrace.formats.missing import NotFinite
+from tailrace.formats.scalars import Coercer, refuse, scalar_coercer
 from tailrace.model import types
 from tailrace.model.records import Field
 from tailrace.model.types import DecimalType, SqlType, is_nested, is_numeric
@@ -27,8 +28,10 @@ def cell_reader(field: Field, mark: Mark | None = None, *, finite: bool = False)
     """
     if is_nested(field.type):
         convert = _nested(field, finite)
+    elif field.type == types.BOOLEAN:
+        convert = _boolean
     else:
-        convert = _boolean if field.type == types.BOOLEAN else scalar_coercer(field.type)
+        convert = scalar_coercer(field.type, field.null_values)
     if field.type == types.STRING:
         return lambda text: convert(text) if text else None
     if mark and is_numeric(field.type):

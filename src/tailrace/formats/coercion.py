@@ -1,6 +1,6 @@
 """The general way from a parsed value to a SQL value. Every fast path must agree with it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import cache, lru_cache
 from typing import Any
@@ -8,9 +8,12 @@ from typing import Any
 from msgspec import Struct, defstruct
 
 from tailrace.formats.json_values import shown
-from tailrace.formats.scalars import Coercer, NotFinite, refuse, scalar_coercer
+from tailrace.formats.missing import NotFinite
+from tailrace.formats.scalars import Coercer, refuse, scalar_coercer
 from tailrace.model.records import Field
 from tailrace.model.types import ArrayType, MapType, SqlType, StructType, is_numeric
+
+Marks = tuple[str, ...]
 
 _JSON_TYPES = frozenset((str, int, Decimal, bool, list, dict))
 
@@ -27,20 +30,20 @@ class Misfit(ValueError):
 
 
 @lru_cache(maxsize=1024)
-def coercer(type_: SqlType, finite: bool = False) -> Coercer:
+def coercer(type_: SqlType, finite: bool = False, marks: Marks = ()) -> Coercer:
     """Return a function that makes a new value of this type, or raises ValueError.
 
     NaN or an infinity in place of a number is refused if `finite` is set. Otherwise it stays a
-    float, whatever the numeric type, for `non_finite` to replace.
+    float, whatever the numeric type, for `non_finite` to replace. So it is for `marks`.
     """
     match type_:
         case ArrayType():
-            return nullable(_array(type_, finite))
+            return nullable(_array(type_, finite, marks))
         case MapType():
-            return nullable(_map(type_, finite))
+            return nullable(_map(type_, finite, marks))
         case StructType():
-            return nullable(_struct(type_, finite))
-    return nullable(scalar_coercer(type_), nan_is_null=not is_numeric(type_), finite=finite)
+            return nullable(_struct(type_, finite, marks))
+    return nullable(scalar_coercer(type_, marks), nan_is_null=not is_numeric(type_), finite=finite)
 
 
 def nullable(convert: Coercer, *, nan_is_null: bool = True, finite: bool = False) -> Coercer:
@@ -70,8 +73,8 @@ def _builtin(value: Any) -> Any:
     return value.tolist() if hasattr(value, "dtype") and hasattr(value, "tolist") else value
 
 
-def _array(type_: ArrayType, finite: bool) -> Coercer:
-    coerce_item = coercer(type_.item, finite)
+def _array(type_: ArrayType, finite: bool, marks: Marks) -> Coercer:
+    coerce_item = coercer(type_.item, finite, marks)
 
     def coerce(value: Any) -> list[Any]:
         if not isinstance(value, list | tuple | set | frozenset):
@@ -86,8 +89,8 @@ def _array(type_: ArrayType, finite: bool) -> Coercer:
     return coerce
 
 
-def _map(type_: MapType, finite: bool) -> Coercer:
-    coerce_key, coerce_item = coercer(type_.key, finite), coercer(type_.value, finite)
+def _map(type_: MapType, finite: bool, marks: Marks) -> Coercer:
+    coerce_key, coerce_item = coercer(type_.key, finite), coercer(type_.value, finite, marks)
 
     def coerce(value: Any) -> dict[Any, Any]:
         entries = {}
@@ -113,30 +116,42 @@ def _entries(value: Any, type_: MapType) -> Iterable[tuple[Any, Any]]:
     return refuse(value, type_)
 
 
-def _struct(type_: StructType, finite: bool) -> Coercer:
+def _struct(type_: StructType, finite: bool, marks: Marks) -> Coercer:
     names = [name for name, _ in type_.fields]
-    values = object_coercer(names, [coercer(field, finite) for _, field in type_.fields])
+    values = object_coercer(names, [coercer(field, finite, marks) for _, field in type_.fields])
     return lambda value: dict(zip(names, values(value), strict=True))
 
 
-def spellings(value: Mapping[Any, Any]) -> dict[str, str]:
-    """Return an object's keys by the SQL name each answers to; an exact match comes first."""
+def spellings(value: Mapping[Any, Any], taken: Container[str] = ()) -> dict[str, str]:
+    """Return an object's keys by the SQL name each answers to; an exact match comes first.
+
+    A key that is `taken` is the exact name of a column, and answers to no other.
+    """
     found: dict[str, str] = {}
     for key in value:
         if isinstance(key, str):
-            found.setdefault(key.upper(), key)
+            if key not in taken:
+                found.setdefault(key.upper(), key)
             found[key] = key
     return found
 
 
-def object_coercer(names: Sequence[str], coercers: Sequence[Coercer]) -> Callable[[Any], list[Any]]:
+def taken_names(fields: Sequence[Field]) -> frozenset[str]:
+    """Return the names of these fields, and of unread columns that could be mistaken for them."""
+    return frozenset(name for field in fields for name in (field.name, *field.taken))
+
+
+def object_coercer(
+    names: Sequence[str], coercers: Sequence[Coercer], taken: Iterable[str] = ()
+) -> Callable[[Any], list[Any]]:
     """Return a function that gives the values that an object holds for these names."""
     columns = list(zip(names, coercers, strict=True))
+    exact = frozenset((*names, *taken))
 
     def coerce(value: Any) -> list[Any]:
         if type(value) is not dict and not isinstance(value, Mapping):
             refuse(value, "an object")
-        keys = spellings(value)
+        keys = spellings(value, exact)
         values = []
         for name, coerce_column in columns:
             try:
@@ -156,12 +171,12 @@ def row_class(width: int) -> type[Struct]:
 def field_coercer(field: Field, finite: bool = False) -> Coercer:
     if field.children:
         return nullable(row_coercer(field.children, finite))
-    return coercer(field.type, finite)
+    return coercer(field.type, finite, field.null_values)
 
 
 def row_coercer(fields: Sequence[Field], finite: bool = False) -> Coercer:
     coercers = [field_coercer(field, finite) for field in fields]
-    values = object_coercer([field.name for field in fields], coercers)
+    values = object_coercer([field.name for field in fields], coercers, taken_names(fields))
     row = row_class(len(fields))
     return lambda value: row(*values(value))
 

@@ -12,6 +12,7 @@ from typing import Any
 from msgspec import Struct
 
 from tailrace.formats.csv_header import Header
+from tailrace.formats.csv_lines import ALIGNED, split_aligned
 from tailrace.model.records import Unreadable
 
 MOST_LINES_PER_RECORD = 1000
@@ -36,27 +37,32 @@ class RecordCutter:
         self._header = header
         self._width = max(place for place, name in enumerate(header.names, 1) if name or place == 1)
         # A row that is empty or repeats the header starts with one of these.
-        self._suspects = {"", header.cells[0], f"\ufeff{header.cells[0]}"}
+        self._suspects = {"", *header.cells[:1], *(f"\ufeff{cell}" for cell in header.cells[:1])}
+        self._prefixes = header.options.skip_prefixes
         self._held: list[str] = []  # The lines of a record whose quote is still open.
 
     def cut(self, text: str, first_line: int, *, is_last: bool = False) -> Records:
         """Cut lines that each end with a line feed."""
-        columns = None if self._held or not text else self._cut_evenly(text)
+        plain = text.replace("\r\n", "\n") if "\r" in text else text
+        columns = None if self._held or not text else self._cut_evenly(plain)
         if columns is not None:
-            return Records(columns, range(first_line, first_line + len(columns[0])), [], text)
+            return Records(columns, range(first_line, first_line + len(columns[0])), [], plain)
+        text = text if self._held or '"' in text else plain  # A quoted line break stays as it is.
         held, self._held = self._held, []
         lines = held + [f"{line}\n" for line in text.split("\n")[:-1]]
         return self._cut_one_by_one(lines, first_line - len(held), is_last)
 
     def _cut_evenly(self, text: str) -> Sequence[Sequence[str]] | None:
         """Return the columns if every line is an ordinary record."""
+        if self._header.separator == ALIGNED or any(prefix in text for prefix in self._prefixes):
+            return None
         if '"' in text or "\r" in text or self._header.padded:
             columns = self._parse_columns(text)
         else:
             columns = self._split_columns(text)
         if len(columns) < self._width or not self._suspects.isdisjoint(columns[0]):
             return None
-        if any(map(any, columns[len(self._header.cells) :])):
+        if any(map(any, columns[len(self._header.names) :])):
             return None
         return None if len(columns) == 1 and not all(map(str.strip, columns[0])) else columns
 
@@ -110,16 +116,22 @@ class RecordCutter:
     def _next_record(self, lines: list[str], start: int, is_last: bool) -> tuple[list[str], int]:
         """Return a record's cells, or none if it is to be passed over, and where it ends."""
         line = lines[start]
-        if '"' in line or "\r" in line or self._header.padded:
+        if self._prefixes and line.lstrip(f' "{self._header.separator}').startswith(self._prefixes):
+            return [], start + 1
+        if self._header.separator == ALIGNED:
+            cells, end = split_aligned(line, self._width), start + 1
+        elif '"' in line or "\r" in line or self._header.padded:
             cells, end = self._quoted_record(lines, start, is_last)
         else:
             cells, end = line[:-1].split(self._header.separator), start + 1
         if not any(cells) or (len(cells) == 1 and cells[0].isspace()) or self._is_header(cells):
             return [], end
-        if len(cells) < self._width or any(cells[len(self._header.cells) :]):
+        if len(cells) < self._width or any(cells[len(self._header.names) :]):
             if end > start + 1:
                 raise ValueError(_OPEN_QUOTE)
-            raise ValueError(f"Expected {self._width} fields, but found {len(cells)}.")
+            has_one_more = self._header.cells and len(cells) == len(self._header.names) + 1
+            hint = " If every row starts with a name, add ROW_NAMES=TRUE." if has_one_more else ""
+            raise ValueError(f"Expected {self._width} fields, but found {len(cells)}.{hint}")
         return cells, end
 
     def _quoted_record(self, lines: list[str], start: int, is_last: bool) -> tuple[list[str], int]:
@@ -136,14 +148,10 @@ class RecordCutter:
             raise ValueError(_STRAY_RETURN if "new-line" in str(error) else _STRAY_QUOTE) from None
 
     def _is_header(self, cells: list[str]) -> bool:
-        return (
-            cells[0] in self._suspects
-            and (
-                cells[0].lstrip("\ufeff"),
-                *cells[1 : self._width],
-            )
-            == self._header.cells[: self._width]
-        )
+        if cells[0] not in self._suspects:
+            return False
+        written = cells[0].lstrip("\ufeff"), *cells[1 : self._width]
+        return written == self._header.cells[: self._width]
 
 
 class _Unfinished(Exception):
@@ -164,4 +172,4 @@ def closes_every_quote(block: bytes, separator: str) -> bool:
 
 
 def _logged(text: str) -> str:
-    return text.rstrip("\n").encode(errors="surrogateescape").decode(errors="replace")
+    return text.rstrip("\r\n").encode(errors="surrogateescape").decode(errors="replace")

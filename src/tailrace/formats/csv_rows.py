@@ -1,5 +1,6 @@
 """CSV and TSV to rows, a column at a time."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,13 +13,15 @@ from tailrace.formats.cells import SPREADSHEET_DAYS, cell_reader
 from tailrace.formats.coercion import Misfit, row_class
 from tailrace.formats.csv_header import Header
 from tailrace.formats.csv_records import RecordCutter, Records
+from tailrace.formats.decimal_marks import is_local_number
 from tailrace.formats.json_values import REFUSALS
+from tailrace.formats.missing import numeric_marks
 from tailrace.formats.moments import parse_all
 from tailrace.formats.non_finite import clean_row
 from tailrace.formats.scalars import Coercer
 from tailrace.formats.shapes import native_type
 from tailrace.model.records import Batch, Field, Instants, Unreadable
-from tailrace.model.types import DATE, STRING
+from tailrace.model.types import DATE, STRING, TIMESTAMP, is_numeric
 
 
 class CsvReader:
@@ -35,8 +38,6 @@ class CsvReader:
     def read(self, block: bytes, first_line: int) -> Batch:
         """Read whole lines. A record whose quote is still open waits for the next block."""
         text = block.decode(errors="surrogateescape")
-        if "\r" in text:
-            text = text.replace("\r\n", "\n")
         if text and not text.endswith("\n"):
             text = text.removesuffix("\r") + "\n"
         self.lines = text.count("\n")
@@ -89,8 +90,11 @@ class _Column:
         self._read_non_finite = cell_reader(field, mark)
         if field.type == DATE:
             self._read_cell = self._read_non_finite = partial(_date, self._read_cell)
-        self._doubts_points = mark not in (None, "point")
+        self._doubts_points = mark in ("comma", "unknown")
+        self._has_no_mark = mark is None and is_numeric(field.type)
+        self._null_numbers = numeric_marks(field.null_values).keys()
         self._is_date = field.type == DATE
+        self._is_time = field.type == TIMESTAMP
         self._is_text = field.type == STRING
         native = None if self._is_text else native_type(field.type)
         self._decode: Any = native and json.Decoder(list[native | None]).decode  # type: ignore[valid-type]
@@ -120,7 +124,14 @@ class _Column:
                 values.append(self._read_non_finite(cells[index]))
                 non_finite.add(index)
             except ValueError as error:
-                faults.setdefault(index, str(Misfit(self._name, error)))
+                message = str(Misfit(self._name, error))
+                if self._has_no_mark and is_local_number(cells[index].strip()):
+                    message += " Say what its comma means with DECIMAL_MARK=',' or '.'."
+                elif self._is_time and re.fullmatch(r"\s*[345]\d{4}[.,]\d+\s*", cells[index]):
+                    message += (
+                        " A spreadsheet's time is a DOUBLE with TIMESTAMP_UNIT='SPREADSHEET_DAYS'."
+                    )
+                faults.setdefault(index, message)
                 values.append(None)
 
     def _literals(self, cells: Sequence[str]) -> list[Any]:
@@ -135,6 +146,8 @@ class _Column:
         values: list[Any] = self._decode(f"[{text}]")
         if len(values) != len(cells):
             raise ValueError("a field holds a comma")
+        if self._null_numbers and not self._null_numbers.isdisjoint(values):
+            raise ValueError("a number is a mark for NULL")
         if self._is_date and max(filter(None, values), default=0) >= SPREADSHEET_DAYS.start:
             raise ValueError("a day may be a spreadsheet's")
         return values

@@ -8,7 +8,8 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-Mark = Literal["point", "comma", "unknown"]
+# "grouped" is a point that the source declares, so that commas are known to separate thousands.
+Mark = Literal["point", "comma", "unknown", "grouped"]
 
 _GROUPED = r"[+-]?[1-9]\d{0,2}(?:%s\d{3})+"
 WITH_POINTS = re.compile(_GROUPED % r"\.")
@@ -23,6 +24,12 @@ def find_marks(columns: Sequence[Sequence[str]]) -> tuple[Mark, ...]:
     return tuple(next(iter(marks)) if len(marks) == 1 else "unknown" for marks in found)
 
 
+def is_local_number(text: str) -> bool:
+    """Tell whether a text is a number only if its comma is a decimal mark or groups thousands."""
+    whole = text.partition(".")[0]
+    return "," in text and bool(_FRACTION.fullmatch(text) or WITH_COMMAS.fullmatch(whole))
+
+
 def _mark_of(cell: str) -> Mark | None:
     found = _FRACTION.fullmatch(cell := cell.strip())
     if found is None or WITH_POINTS.fullmatch(cell) or WITH_COMMAS.fullmatch(cell):
@@ -32,6 +39,8 @@ def _mark_of(cell: str) -> Mark | None:
 
 def plain_number(text: str, mark: Mark, *, is_whole: bool) -> str:
     """Return a number as SQL writes it. Raises ValueError if it could be two different ones."""
+    if mark == "grouped":
+        return text.replace(",", "") if WITH_COMMAS.fullmatch(text.partition(".")[0]) else text
     if WITH_POINTS.fullmatch(text):
         if mark == "comma":
             return text.replace(".", "")
@@ -40,8 +49,8 @@ def plain_number(text: str, mark: Mark, *, is_whole: bool) -> str:
         is_doubtful = (mark == "point" or is_whole) and bool(WITH_COMMAS.fullmatch(text))
     if is_doubtful:
         raise ValueError(
-            f"{text} may or may not mean thousands; write it with no thousands separator, "
-            "or save the file with commas between its fields"
+            f"{text} may or may not mean thousands; say which with DECIMAL_MARK, "
+            "or write it with no thousands separator"
         )
     is_local = "," in text and _FRACTION.fullmatch(text.upper().partition("E")[0])
     return text.replace(".", "").replace(",", ".") if is_local else text

@@ -16,6 +16,11 @@ _CHUNK_ROWS = 4096
 Row = dict[str, Any]
 
 
+def is_frame(data: Any) -> bool:
+    """Tell a table, whose rows all have the same fields, from dicts."""
+    return hasattr(data, "columns") or hasattr(data, "schema")
+
+
 def to_rows(data: Any) -> Iterator[list[Row]]:
     """Yield the rows of one dict, an iterable of dicts, or a table, some thousands at a time."""
     libraries = {kind.__module__.partition(".")[0] for kind in type(data).__mro__}

@@ -8,15 +8,15 @@ from itertools import repeat
 
 from msgspec import Raw, Struct, json
 
+from tailrace.formats.json_paths import STRING
 from tailrace.formats.json_values import REFUSALS
 from tailrace.model.records import Unreadable
 
-_STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
-_NO_BRACKET = rb'(?:[^"{}\[\]]++|%b)*+' % _STRING
+_NO_BRACKET = rb'(?:[^"{}\[\]]++|%b)*+' % STRING
 _GAP = re.compile(rb"[\s,]*+")
-_OPENING = re.compile(rb"\{\s*+%b" % _STRING)
+_OPENING = re.compile(rb"\{\s*+%b" % STRING)
 _TO_BRACKET = re.compile(_NO_BRACKET)
-_NOT_A_RECORD = re.compile(rb"(?:%b|[^,\]{\n])++" % _STRING)
+_NOT_A_RECORD = re.compile(rb"(?:%b|[^,\]{\n])++" % STRING)
 _EXCERPT_BYTES = 200
 
 _items, _values = json.Decoder(list[Raw]).decode, json.Decoder(Raw).decode_lines

@@ -8,6 +8,7 @@ from tailrace.formats.non_finite import Cleaner
 from tailrace.formats.registry import PayloadCodec, payload_codec
 from tailrace.model.records import Message, Record
 from tailrace.model.sources import Column, Source
+from tailrace.model.types import STRING
 
 if TYPE_CHECKING:
     from tailrace.formats.schemas import Schemas
@@ -76,6 +77,9 @@ def _codec(source: Source, schemas: "Schemas | None", *, is_key: bool) -> Payloa
     columns = source.key_columns if is_key else source.value_columns
     if schemas is not None and format_.has_schema and columns:
         return schemas.codec(source, is_key=is_key)
+    if source.time and source.time.is_local_timestamp:  # The dataflow makes it an instant.
+        name = source.time.path[0]
+        columns = tuple(Column(name, STRING) if each.name == name else each for each in columns)
     return payload_codec(format_, columns, is_key=is_key)
 
 

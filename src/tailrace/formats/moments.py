@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from tailrace.formats.coercion import spellings
 from tailrace.formats.json_values import REFUSALS
-from tailrace.model.instants import find_zone
+from tailrace.model.instants import epoch_ms, find_zone, local_to_instant
 from tailrace.model.records import Batch, Field, Instants, TimeText
+from tailrace.model.repeated_hour import may_repeat
 
 MOMENT_TYPES: dict[Instants, Any] = {
     "naive": Annotated[datetime, Meta(tz=False)],
@@ -46,12 +47,16 @@ def with_times_beside(batch: Batch, text: TimeText | None) -> Batch:
                 kind, moments = parsed
                 if text.zone and kind == "naive":
                     moments = _in_utc(moments, find_zone(text.zone))
-                return replace(batch, instants=kind, beside=moments)
+                return replace(batch, instants=kind, beside=moments) if moments else batch
     return batch
 
 
 def _in_utc(moments: list[datetime], zone: tzinfo) -> list[datetime]:
+    """Return none if an hour may repeat, since only the rows' order can then tell their times."""
     first, last = min(moments), max(moments)
+    first_ms, last_ms = (local_to_instant(epoch_ms(each), zone) for each in (first, last))
+    if may_repeat(first_ms, last_ms, zone):
+        return []
     is_steady = (last - first).days < 1 and zone.utcoffset(first) == zone.utcoffset(last)
     offsets = repeat(zone.utcoffset(first)) if is_steady else map(zone.utcoffset, moments)
     return list(map(sub, moments, offsets))

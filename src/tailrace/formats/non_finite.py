@@ -2,13 +2,15 @@
 
 The fast ways of reading refuse such a value, so clean input pays nothing. The general coercer lets
 it through as a float, in a column of any numeric type, and the reader then calls this module.
+A mark for a missing reading, such as NA, comes here as a NaN; see `missing`.
 """
 
 from collections.abc import Iterable, Sequence
 from math import isfinite
 from typing import Any
 
-from tailrace.formats.json_values import non_finite_text, shown
+from tailrace.formats.json_values import shown
+from tailrace.formats.missing import written_as
 from tailrace.model.records import Field
 from tailrace.model.sources import Column
 from tailrace.model.types import (
@@ -85,7 +87,7 @@ def cleaned(
     if type_ == kept:
         return value
     if len(messages) < _MOST_MESSAGES_PER_RECORD:
-        messages.append(f"Column {path}: {non_finite_text(value)} is read as NULL.")
+        messages.append(f"Column {path}: {written_as(value)} is read as NULL.")
     return None
 
 

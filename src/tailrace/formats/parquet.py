@@ -34,7 +34,7 @@ def needed_paths(fields: Sequence[Field], columns: Sequence[Any]) -> list[str]:
     names = [column.name for column in columns]
     known = spellings(dict.fromkeys(names))
     for field in fields:
-        if field.name not in known and not field.optional:
+        if field.name not in spellings(dict.fromkeys(names), field.taken) and not field.optional:
             fix = suggest(field.name, names, "file's columns")
             raise DataError(f"It has no column {field.name}.", fix=fix)
         if (count := names.count(known.get(field.name))) > 1:

@@ -6,7 +6,7 @@ from struct import Struct as Layout
 from typing import Any
 
 from tailrace.formats.cells import cell_reader, cell_writer, quoted
-from tailrace.formats.coercion import Misfit, coercer, object_coercer
+from tailrace.formats.coercion import Marks, Misfit, coercer, object_coercer
 from tailrace.formats.json_values import parse_json, to_json
 from tailrace.formats.scalars import NOT_UTF8
 from tailrace.model import types
@@ -18,8 +18,8 @@ _KAFKA_LAYOUTS = {types.INTEGER: ">i", types.BIGINT: ">q", types.DOUBLE: ">d"}
 
 
 def json_codec(format_: Format, columns: Sequence[Column]) -> "_BareJson | _JsonObject":
-    is_bare = len(columns) == 1 and not format_.wrapped
-    return _BareJson(columns[0]) if is_bare else _JsonObject(columns)
+    is_bare, marks = len(columns) == 1 and not format_.wrapped, format_.null_values
+    return _BareJson(columns[0], marks) if is_bare else _JsonObject(columns, marks)
 
 
 class NoneCodec:
@@ -34,9 +34,10 @@ class NoneCodec:
 
 
 class _JsonObject:
-    def __init__(self, columns: Sequence[Column]) -> None:
+    def __init__(self, columns: Sequence[Column], marks: Marks) -> None:
         self._names = [column.name for column in columns]
-        self._coerce = object_coercer(self._names, [coercer(column.type) for column in columns])
+        coercers = [coercer(column.type, marks=marks) for column in columns]
+        self._coerce = object_coercer(self._names, coercers)
 
     def decode(self, payload: bytes) -> list[Any] | None:
         value = parse_json(payload)
@@ -47,9 +48,9 @@ class _JsonObject:
 
 
 class _BareJson:
-    def __init__(self, column: Column) -> None:
+    def __init__(self, column: Column, marks: Marks) -> None:
         self._name = column.name
-        self._coerce = coercer(column.type)
+        self._coerce = coercer(column.type, marks=marks)
 
     def decode(self, payload: bytes) -> list[Any] | None:
         value = parse_json(payload)
@@ -97,7 +98,8 @@ class DelimitedCodec:
     def __init__(self, format_: Format, columns: Sequence[Column]) -> None:
         self._delimiter = delimiter = format_.delimiter
         self._special = frozenset(f'{delimiter}"\r\n')
-        self._readers = [(c.name, cell_reader(Field(c.name, c.type))) for c in columns]
+        fields = [Field(c.name, c.type, null_values=format_.null_values) for c in columns]
+        self._readers = [(field.name, cell_reader(field)) for field in fields]
         self._writers = [
             double_text if column.type == types.DOUBLE else cell_writer(column.type)
             for column in columns

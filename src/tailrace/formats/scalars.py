@@ -12,12 +12,13 @@ from math import inf
 from typing import Any, NoReturn
 
 from tailrace.formats.json_values import ENCODER, REFUSALS, non_finite_text, shown
+from tailrace.formats.missing import NotFinite, check_usual_mark, with_marks
 from tailrace.model import types
 from tailrace.model.instants import epoch_ms, parse_iso
 from tailrace.model.types import EXACT, INTEGER_RANGES, DecimalType, SqlType, is_numeric
 from tailrace.model.windows import DAY_MS
 
-NOT_UTF8 = "the text is not valid UTF-8; save the input in that encoding"
+NOT_UTF8 = "the text is not valid UTF-8; save it so, or name a file's ENCODING in the stream"
 
 Coercer = Callable[[Any], Any]
 
@@ -34,15 +35,10 @@ _PLAIN_DIGITS = 20
 _NON_FINITE = ("nan", "inf", "infinity")
 
 
-class NotFinite(ValueError):
-    """A number is NaN or an infinity. See `non_finite` for what becomes of it."""
-
-    def __init__(self, number: float) -> None:
-        super().__init__(f"{non_finite_text(number)} is not a finite number")
-        self.number = number
-
-
-def scalar_coercer(type_: SqlType) -> Coercer:
+def scalar_coercer(type_: SqlType, marks: tuple[str, ...] = ()) -> Coercer:
+    """`marks` are the source's own for a missing number."""
+    if marks and is_numeric(type_):
+        return with_marks(scalar_coercer(type_), marks)
     if isinstance(type_, DecimalType):
         return _decimal(type_)
     if type_ == types.TIMESTAMP:
@@ -66,11 +62,12 @@ def _out_of_range(value: Any, type_: SqlType) -> NoReturn:
 
 
 def _check_finite(value: Any, type_: SqlType) -> None:
-    """Raise NotFinite if a value that does not fit a numeric type spells NaN or an infinity."""
+    """Raise NotFinite if a value that does not fit a numeric type is NaN, infinite or a mark."""
     if is_numeric(type_) and isinstance(value, str | float | Decimal):
         text = str(value).strip().lower()
         if (text[1:] if text.startswith(("+", "-")) else text) in _NON_FINITE:
             raise NotFinite(float(text))
+        check_usual_mark(value)
 
 
 def _boolean(value: Any) -> bool:
@@ -98,7 +95,9 @@ def _whole(type_: SqlType, low: int, high: int, value: Any) -> int:
     # Compared first, because 1e999999999 must never become an int.
     try:
         if low - 1 < number < high + 1:
-            return int(number)
+            if (whole := int(number)) != number and type_ in INTEGER_RANGES:
+                refuse(value, type_)
+            return whole
     except ArithmeticError:  # A Decimal NaN.
         pass
     _check_finite(value, type_)
@@ -154,6 +153,7 @@ def _double(value: Any) -> float:
     try:
         number = float(value)
     except ValueError:
+        check_usual_mark(value)
         refuse(value, types.DOUBLE)
     except OverflowError:
         number = inf if value > 0 else -inf
@@ -190,7 +190,7 @@ def _exact_number(value: Any, type_: DecimalType) -> Decimal:
         if type(value) is int or (isinstance(value, str) and "_" not in value):
             return Decimal(value)
     except ArithmeticError:
-        pass
+        check_usual_mark(value)
     refuse(value, type_)
 
 

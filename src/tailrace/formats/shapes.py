@@ -13,12 +13,12 @@ from typing import Annotated, Any, Protocol
 from msgspec import Meta, defstruct
 from msgspec.structs import astuple
 
-from tailrace.formats.coercion import coercer, nullable, row_coercer, spellings
+from tailrace.formats.coercion import coercer, nullable, row_coercer, spellings, taken_names
 from tailrace.formats.moments import MOMENT_TYPES, instant_path
 from tailrace.formats.scalars import WHOLE_RANGES, Coercer, scalar_coercer
 from tailrace.model import types
 from tailrace.model.records import Field, Instants
-from tailrace.model.types import ArrayType, MapType, SqlType, StructType, is_nested
+from tailrace.model.types import ArrayType, MapType, SqlType, StructType, is_nested, is_numeric
 
 # A type to decode, and what is still to be done to a decoded value that is not None.
 Decoding = tuple[Any, Coercer | None]
@@ -36,6 +36,7 @@ class Dialect(Protocol):
     # The values are a caller's: subclasses of str come through, and any mapping may stand for an
     # object, though msgspec forbids unknown names only in a dict.
     foreign: bool
+    null_values: tuple[str, ...]
 
 
 class _Refused:
@@ -62,7 +63,8 @@ class Shape:
         self._type = type_
         # Parsed JSON holds nothing of numpy's or pandas', so that layer can be left out.
         is_plain = not (dialect.foreign or is_nested(type_))
-        self._coerce = scalar_coercer(type_) if is_plain else coercer(type_, finite=True)
+        marks = dialect.null_values
+        self._coerce = scalar_coercer(type_, marks) if is_plain else coercer(type_, True, marks)
         self._oddities = 0
         self._native = native_type(type_)
         self._finish = str.__str__ if dialect.foreign and type_ == types.STRING else None
@@ -71,6 +73,8 @@ class Shape:
             self._forms = (int, dialect.fraction)
             if dialect.foreign:  # In JSON, msgspec refuses what is not finite by itself.
                 self._native = Annotated[float, Meta(ge=-float_info.max, le=float_info.max)]
+        if marks and is_numeric(type_):
+            self._native = None
 
     def learn(self, value: Any) -> bool:
         """Take in a value that the general coercer accepted, and tell whether it was news."""
@@ -122,12 +126,13 @@ class ObjectShape(Shape):
         self._keys = [field.name for field in fields]
         self._names: dict[str, None] = {}  # Every name seen, up to a limit.
         self._sparse = False
+        self._taken = taken_names(fields)
 
     def learn(self, value: Any) -> bool:
         if not isinstance(value, Mapping):
             return False
         before = (len(self._names), self._sparse, *self._keys)
-        found, news = spellings(value), False
+        found, news = spellings(value, self._taken), False
         for index, field in enumerate(self._fields):
             if field.name in found:
                 key = self._keys[index] = found[field.name]
@@ -188,14 +193,15 @@ class ObjectShape(Shape):
         return members, finishes
 
     def _skipped(self, names: Sequence[str]) -> dict[str, Any]:
-        read = {field.name for field in self._fields}
-        return {n: self._dialect.skipped for n in names if n not in read and n.upper() not in read}
+        return {name: self._dialect.skipped for name in names if not self._is_read(name)}
+
+    def _is_read(self, key: str) -> bool:
+        name = key if key in self._taken else key.upper()
+        return any(field.name == name for field in self._fields)
 
     def _rivals(self) -> list[str]:
         """Return the spellings that would have to be read instead of the expected ones."""
-        read = {field.name for field in self._fields}
-        names = [field.name for field in self._fields]
-        names += [name for name in self._names if name.upper() in read]
+        names = [*(field.name for field in self._fields), *filter(self._is_read, self._names)]
         return [name for name in dict.fromkeys(names) if name not in self._keys]
 
 
@@ -204,16 +210,16 @@ class _StructShape(ObjectShape):
 
     def decoding(self, instants: Instants | None) -> Decoding:
         if self._sparse and self._dialect.foreign:
-            return Any, coercer(
-                StructType(tuple((f.name, f.type) for f in self._fields)), finite=True
-            )
+            type_ = StructType(tuple((f.name, f.type) for f in self._fields))
+            return Any, coercer(type_, True, self._dialect.null_values)
         names = [field.name for field in self._fields]
         return self.row_type(None) | None, lambda row: dict(zip(names, astuple(row), strict=False))
 
 
 def _shape(type_: SqlType, dialect: Dialect) -> Shape:
     if isinstance(type_, StructType):
-        return _StructShape([Field(name, field) for name, field in type_.fields], dialect)
+        marks = dialect.null_values
+        return _StructShape([Field(n, t, null_values=marks) for n, t in type_.fields], dialect)
     if isinstance(type_, ArrayType) or (isinstance(type_, MapType) and type_.key == types.STRING):
         return _Collection(type_, dialect)
     return Shape(type_, dialect)

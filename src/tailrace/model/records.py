@@ -58,6 +58,9 @@ class Field(Struct, frozen=True):
     instant: bool = False
     # Not a declared column (`$deleted`, ROWTIME), so it is no error for a CSV header to lack it.
     optional: bool = False
+    null_values: tuple[str, ...] = ()  # The source's own marks for a missing number.
+    # Other columns whose names differ from this one only in case. Their values are not this one's.
+    taken: tuple[str, ...] = ()
 
 
 class TimeText(Struct, frozen=True):
@@ -86,7 +89,7 @@ class Batch(Struct):
     instants: Instants | None = None
     # The datetimes are here instead, if rows must keep their time's text.
     beside: Sequence[Any] = ()
-    # By a row's index: a message for each NaN or infinity that was replaced with NULL.
+    # By a row's index: a message for each NaN, infinity or mark that was replaced with NULL.
     nulled: Mapping[int, Sequence[str]] = {}
 
     def part(self, start: int, stop: int, unreadable: Sequence[Unreadable] = ()) -> "Batch":

@@ -4,16 +4,16 @@ import re
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
-from tailrace.model.types import SqlType
+from tailrace.model.types import TIMESTAMP, SqlType
 from tailrace.model.windows import DAY_MS, Window
 
 FormatName = Literal[
     "JSON", "DELIMITED", "KAFKA", "NONE", "AVRO", "PROTOBUF", "PROTOBUF_NOSR", "JSON_SR"
 ]
 Nulls = Literal["OPTIONAL", "WRAPPER"]
-TimeUnit = Literal["SECONDS", "MILLISECONDS", "MICROSECONDS", "NANOSECONDS"]
+TimeUnit = Literal["SECONDS", "MILLISECONDS", "MICROSECONDS", "NANOSECONDS", "SPREADSHEET_DAYS"]
 
 # The first alternative finds the property. The others pass over comments, texts and quoted names.
 _PROPERTY_IN_SQL = r"""(?is)(['`"]?\b{}['`"]?\s*=\s*')|--[^\n]*|/\*.*?\*/|(['`"]).*?\2"""
@@ -35,6 +35,7 @@ class Format(Struct, frozen=True):
     schema_id: int | None = None  # The registered schema that records are written with.
     full_name: str | None = None  # Of the Avro record or the Protobuf message.
     nulls: Nulls | None = None  # How Protobuf tells NULL from zero, if it does.
+    null_values: tuple[str, ...] = ()  # More marks that stand for NULL in a numeric column.
 
     @property
     def is_registered(self) -> bool:
@@ -50,6 +51,23 @@ class Format(Struct, frozen=True):
         return self.is_registered or self.is_protobuf
 
 
+class FileOptions(Struct, frozen=True):
+    """How a source's files are laid out, where their names and first lines do not show it."""
+
+    encoding: str | None = None
+    separator: str | None = None  # A space stands for any run of blanks.
+    has_header: bool | None = None  # Without one, the cells are the columns in their order.
+    row_names: bool = False  # Each record starts with a cell that the header does not name.
+    skip_lines: int = 0  # Between the header, or else the file's start, and the records.
+    skip_prefixes: tuple[str, ...] = ()  # A line that starts with one of these is no record.
+    decimal_mark: str | None = None
+    records_at: tuple[str, ...] = ()  # The names that lead to the records in a JSON document.
+    topic_separator: str | None = None  # Of a DELIMITED source, whose file may lack a header.
+
+
+NO_OPTIONS = FileOptions()
+
+
 class TimeRule(Struct, frozen=True):
     """Where a record's time is: TIMESTAMP and the properties that go with it."""
 
@@ -58,6 +76,16 @@ class TimeRule(Struct, frozen=True):
     pattern: str | None = None
     unit: TimeUnit | None = None
     zone: str | None = None
+    more: tuple[str, ...] = ()  # The columns that hold the rest of a time that is split.
+
+    @property
+    def text(self) -> str:
+        return ", ".join(("->".join(self.path), *self.more))
+
+    @property
+    def is_local_timestamp(self) -> bool:
+        """Whether it is a TIMESTAMP that is read as text, to see if that has an offset."""
+        return self.type == TIMESTAMP and self.zone is not None
 
 
 class Deduplication(Struct, frozen=True):
@@ -98,6 +126,7 @@ class Source(Struct, frozen=True, kw_only=True):
     trusts_future: bool | None = None
     delay_ms: int = 0  # How long the outer joins of its queries may hold a row back.
     retention: Retention = Retention()
+    files: FileOptions = NO_OPTIONS
     append_time: bool = False  # LogAppendTime: a record's time is when it was taken in.
     read_only: bool = False  # CREATE SOURCE.
     derived: bool = False  # CREATE ... AS SELECT.
@@ -128,6 +157,12 @@ class Source(Struct, frozen=True, kw_only=True):
         if self.retention.ms is None:
             return None if self.is_table else 7 * DAY_MS
         return None if self.retention.ms < 0 else self.retention.ms
+
+    @property
+    def file_options(self) -> FileOptions:
+        if self.value_format.name != "DELIMITED":
+            return self.files
+        return replace(self.files, topic_separator=self.value_format.delimiter)
 
     @property
     def key_columns(self) -> tuple[Column, ...]:

@@ -74,6 +74,9 @@ def plan_split(graph: Graph, readers: Sequence[FileReader], workers: int | None)
             start if reader is lead else _start_by(reader, _time_before(lead, start))
             for reader in readers
         ]
+        pairs = zip(readers, starts, strict=True)
+        if any(at and each.follows_repeat((each.ranges or ())[at][0]) for each, at in pairs):
+            return None
         shares.append(Share(starts, sorted(check for check in checks if check < total)))
     return Split(lead, shares, operators, aggregates)
 

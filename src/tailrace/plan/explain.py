@@ -146,7 +146,7 @@ def _scan(source: Source) -> Iterator[str]:
         yield f"window: {_window(source.window)}"
     if rule := source.time:
         options = filter(None, (rule.pattern, rule.unit, rule.zone))
-        yield f"time: {', '.join(('->'.join(rule.path), *options))}"
+        yield f"time: {', '.join((rule.text, *options))}"
     if repeats := source.deduplication:
         yield f"deduplicate by: {', '.join(repeats.columns)} for {duration_text(repeats.for_ms)}"
 

@@ -45,7 +45,7 @@ def describe_source(engine: Engine, rates: Rates, source: Source, *, extended: b
         "writeQueries": [summarise_query(engine, q) for q in engine.graph.writers(source.name)],
         "fields": list(map(_field, source.columns)),
         "key": ", ".join(column.name for column in source.key_columns),
-        "timestamp": "->".join(source.time.path) if source.time else "",
+        "timestamp": source.time.text if source.time else "",
         "format": source.value_format.name,
         "keyFormat": source.key_format.name,
         "valueFormat": source.value_format.name,

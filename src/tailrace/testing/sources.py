@@ -19,7 +19,7 @@ _FACTS: dict[str, Callable[[Source], object]] = {
     "VALUE_FORMAT": lambda source: source.value_format.name,
     "WRAP_SINGLE_VALUE": lambda source: source.value_format.wrapped,
     "PARTITIONS": lambda source: source.partitions,
-    "TIMESTAMP": lambda source: source.time and "->".join(source.time.path),
+    "TIMESTAMP": lambda source: source.time and source.time.text,
     "TIMESTAMP_FORMAT": lambda source: source.time and source.time.pattern,
     "WINDOW_TYPE": lambda source: source.window and source.window.kind,
     "WINDOW_SIZE": lambda source: source.window and source.window.size_ms,

@@ -15,7 +15,8 @@ MOST_RECORD_BYTES = 16 * 2**20
 Chunks = Iterator[bytes]
 
 _GZIP = b"\x1f\x8b"
-_WIDE_MARKS = {
+_MARKS = {
+    codecs.BOM_UTF8: None,
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -27,12 +28,15 @@ class Overlong(bytes):
     """The start of a line that is past the limit."""
 
 
-def plain_text(chunks: Chunks) -> tuple[Chunks, bool]:
-    """Undo gzip, UTF-16 and bare carriage returns; also tell whether there was none of that."""
+def plain_text(chunks: Chunks, encoding: str | None = None) -> tuple[Chunks, bool]:
+    """Undo gzip, an encoding and bare carriage returns; also tell whether there was none of that.
+
+    A byte-order mark names the encoding itself.
+    """
     head, chunks = _peek(chunks)
     if is_packed := head.startswith(_GZIP):
         head, chunks = _peek(_unzipped(chunks))
-    encoding = next((name for mark, name in _WIDE_MARKS.items() if head.startswith(mark)), None)
+    encoding = next((name for mark, name in _MARKS.items() if head.startswith(mark)), encoding)
     if encoding:
         head, chunks = _peek(_recoded(chunks, encoding))
     if has_returns := b"\n" not in head and b"\r" in head.rstrip():
@@ -72,7 +76,10 @@ def _recoded(chunks: Chunks, encoding: str) -> Chunks:
     try:
         yield from (text.encode() for text in codecs.iterdecode(chunks, encoding))
     except UnicodeError as error:
-        raise DataError(f"The text is not valid {encoding.upper()} ({error}).") from None
+        cause = f"The text is not valid {encoding.upper()} ({error})."
+        raise DataError(
+            cause, fix="Check the file's encoding, and the stream's ENCODING."
+        ) from None
 
 
 def line_blocks(chunks: Chunks) -> Chunks:

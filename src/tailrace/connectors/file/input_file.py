@@ -7,7 +7,7 @@ holds no lock when the interpreter exits, and forked workers share no file posit
 import os
 import stat
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, pairwise
 from time import monotonic
@@ -17,13 +17,16 @@ from tailrace.connectors.file.chunks import BLOCK_BYTES, Chunks, line_blocks, pl
 from tailrace.connectors.file.decoding import Decoder
 from tailrace.connectors.file.disk import read_at
 from tailrace.connectors.file.sniffing import extension, sniff
+from tailrace.formats.absent import AbsentFields
 from tailrace.model.errors import DataError
 from tailrace.model.records import Batch, Field
+from tailrace.model.sources import NO_OPTIONS, FileOptions
 
 if TYPE_CHECKING:
     from tailrace.connectors.file.sniffing import Layout
 
 _LIVE_LINES_SNIFFED = 10
+_LIVE_RECORDS_WATCHED = 100
 _SETTLE_SECONDS = 0.05
 _READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
@@ -31,11 +34,20 @@ _READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 class InputFile:
     blocks_per_read = 1
 
-    def __init__(self, path: str, fields: Sequence[Field], column_names: Sequence[str]) -> None:
+    def __init__(
+        self,
+        path: str,
+        fields: Sequence[Field],
+        column_names: Sequence[str],
+        options: FileOptions = NO_OPTIONS,
+        say: Callable[[str], None] = lambda warning: None,
+    ) -> None:
         self.name = "stdin" if path == "-" else path
         self._path = path
         self._fields = fields
         self._column_names = column_names
+        self._options = options
+        self._say = say
         with self._explained():
             status = os.fstat(0) if path == "-" else os.stat(path)
             is_file = stat.S_ISREG(status.st_mode)
@@ -69,7 +81,8 @@ class InputFile:
         self.done = 0
         with self._opened() as descriptor:
             decoder, chunks = self._begin(self._counted(self._chunks(descriptor)))
-            yield from decoder.batches(chunks, at_start=True)
+            batches = decoder.batches(chunks, at_start=True)
+            yield from batches if decoder.is_csv else self._watched(batches)
 
     def ranges(self, size: int) -> list[tuple[int, int]] | None:
         """Return ranges of whole records, of about this many bytes, or None if there are none."""
@@ -80,6 +93,8 @@ class InputFile:
             blocks = line_blocks(without_mark(self._chunks(descriptor)))
             if not self._is_plain or not decoder.splits(blocks):
                 return None
+            if not decoder.is_csv and not self._names_all_fields(descriptor):
+                return None  # Only a reader of the whole file can say that no record has a field.
             cuts = [0]
             position = max(size, self._records_start(descriptor, decoder))
             while cuts[-1] < self.size:
@@ -108,10 +123,39 @@ class InputFile:
         return self._decoder or self._begin(self._chunks(descriptor))[0]
 
     def _begin(self, chunks: Chunks) -> tuple[Decoder, Chunks]:
-        chunks, self._is_plain = plain_text(chunks)
+        chunks, self._is_plain = self._plain_text(chunks)
         layout, chunks = self._sniff(without_mark(chunks))
         self._decoder = Decoder(layout, self._fields)
         return self._decoder, chunks
+
+    def _plain_text(self, chunks: Chunks) -> tuple[Chunks, bool]:
+        """Return the records' text in UTF-8, and whether that is just what the file holds."""
+        chunks, is_plain = plain_text(chunks, self._options.encoding)
+        if not self._options.records_at:
+            return chunks, is_plain
+        from tailrace.formats.json_paths import records_at
+
+        return records_at(chunks, self._options.records_at), False
+
+    def _watched(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """Name the columns that no record has: at the end or, as a pipe has none, after a while."""
+        absent = AbsentFields(self._fields)
+        for batch in batches:
+            absent.look_at(batch)
+            yield batch
+            if self.live and absent.records >= _LIVE_RECORDS_WATCHED:
+                break
+        for message in absent.messages(self.name):
+            self._say(message)
+        yield from batches
+
+    def _names_all_fields(self, descriptor: int) -> bool:
+        unseen = {f'"{path[-1][1].name}"'.lower() for path in AbsentFields(self._fields).unseen}
+        for block in line_blocks(self._chunks(descriptor)):
+            text = block.decode(errors="replace").lower()
+            if not (unseen := {name for name in unseen if name not in text}):
+                return True
+        return False
 
     def _sniff(self, chunks: Chunks) -> tuple["Layout", Chunks]:
         """Read no further than it takes to know the layout, so that a live input starts at once."""
@@ -120,9 +164,9 @@ class InputFile:
             head += chunk
             is_long = self.live and head.count(b"\n") >= _LIVE_LINES_SNIFFED
             is_all = is_long or len(head) >= BLOCK_BYTES
-            if layout := sniff(head, suffix, self._column_names, is_all=is_all):
+            if layout := sniff(head, suffix, self._column_names, self._options, is_all=is_all):
                 return layout, chain([head], chunks)
-        layout = sniff(head, suffix, self._column_names, is_all=True)
+        layout = sniff(head, suffix, self._column_names, self._options, is_all=True)
         assert layout is not None
         return layout, iter([head] if head else [])
 

@@ -18,8 +18,8 @@ _BUFFER_BYTES = 2**18  # For each column, so that a huge row group is not read w
 class ParquetFile(InputFile):
     """A row's number takes the place of a line's."""
 
-    def __init__(self, path: str, fields: Sequence[Field], column_names: Sequence[str]) -> None:
-        super().__init__(path, fields, column_names)
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self._arrow, self._parquet = libraries()
 
     def ranges(self, size: int) -> None:

@@ -1,7 +1,7 @@
 """Files, globs and the standard streams as inputs and outputs."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from tailrace.connectors.file.input_file import InputFile
 from tailrace.connectors.file.output_file import OutputFile
@@ -9,16 +9,22 @@ from tailrace.connectors.file.sniffing import PARQUET_MARK, extension
 from tailrace.formats.registry import writer_class
 from tailrace.model.errors import DataError, UsageError
 from tailrace.model.records import Field
-from tailrace.model.sources import Column
+from tailrace.model.sources import NO_OPTIONS, Column, FileOptions
 
 
-def open_file(path: str, fields: Sequence[Field], column_names: Sequence[str]) -> InputFile:
-    """It is not kept open until it is read."""
+def open_file(
+    path: str,
+    fields: Sequence[Field],
+    column_names: Sequence[str],
+    options: FileOptions = NO_OPTIONS,
+    say: Callable[[str], None] = lambda warning: None,
+) -> InputFile:
+    """It is not kept open until it is read. `say` is given warnings."""
     if not is_parquet(path):
-        return InputFile(path, fields, column_names)
+        return InputFile(path, fields, column_names, options, say)
     from tailrace.connectors.file.parquet_file import ParquetFile  # It imports pyarrow.
 
-    return ParquetFile(path, fields, column_names)
+    return ParquetFile(path, fields, column_names, options, say)
 
 
 def is_parquet(path: str) -> bool:

@@ -28,7 +28,8 @@ class PipeSource(Source):
         self._program = self._dataflow.program
         self._layout = layout = self._program.layout(self._input.topic, rowtime=self._rowtime)
         self._fields = layout.fields
-        self._file = InputFile(self._input.location, layout.fields, layout.column_names)
+        names, options, say = layout.column_names, layout.file_options, self._dataflow.log.warn
+        self._file = InputFile(self._input.location, layout.fields, names, options, say)
 
     def connect(self) -> None:
         self._batches = ThreadedIterator(self._file.batches())

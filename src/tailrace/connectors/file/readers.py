@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from tailrace.compile.event_time import region_of
 from tailrace.connectors.file.input_file import InputFile
 from tailrace.dataflow.dataflow import Dataflow, pieces_of
 from tailrace.dataflow.layouts import Layout
 from tailrace.dataflow.time_order import is_read_in_time_order
 from tailrace.model.records import Batch
+from tailrace.model.repeated_hour import Hours, may_repeat
 from tailrace.operators.base import FOREVER
 
 if TYPE_CHECKING:
@@ -34,6 +36,7 @@ class FileReader:
         self.batch = Batch([], lambda index: (0, ""))
         self.taken = 0  # How many of the batch's rows have been given to the engine.
         self.watermarks: list[int] = []  # For each of them, the highest time up to it.
+        self._hours: Hours = {}
         self._batches_in_range = 0
         self._batches: Iterator[Batch] | None = None
         self.sorter: Sorter | None = None  # Set if the rows must come in time order.
@@ -79,7 +82,16 @@ class FileReader:
         limit_ms = max(node.node.guard.horizon_ms for node in self.layout.writers)
         limit_ms = FOREVER if self.sorter else limit_ms
         loop = self.dataflow.program.watermark_loop((self.layout, batch.instants))
-        return list(loop(batch.rows, batch.beside, watermark_ms, limit_ms))
+        return list(loop(batch.rows, batch.beside, watermark_ms, limit_ms, self._hours))
+
+    def follows_repeat(self, start: int) -> bool:
+        """Say whether the times in a range may depend on the rows before it, as an hour repeats."""
+        regions = [region_of(each.node.source.time) for each in self.layout.writers]
+        if not any(regions) or not (batch := self.file.before(start)).rows:
+            return False
+        loop = self.dataflow.program.time_loop((self.layout, batch.instants))
+        times = [time_ms for time_ms in loop(batch.rows, batch.beside, None) if time_ms >= 0]
+        return any(may_repeat(t, t, region) for t in times[-1:] for region in regions if region)
 
     def first_ms(self) -> int:
         """Return the time of the first record, and leave the file closed."""

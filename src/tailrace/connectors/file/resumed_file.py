@@ -9,7 +9,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from tailrace.connectors.file.chunks import Chunks, plain_text
+from tailrace.connectors.file.chunks import Chunks
 from tailrace.connectors.file.digests import digest, has_digest
 from tailrace.connectors.file.disk import read_at
 from tailrace.connectors.file.input_file import InputFile, without_mark
@@ -17,6 +17,7 @@ from tailrace.connectors.file.offsets import SAMPLE_BYTES, FileOffset
 from tailrace.connectors.file.pieces import Pieces
 from tailrace.model.errors import DataError
 from tailrace.model.records import Batch, Field
+from tailrace.model.sources import FileOptions
 
 
 class ResumedFile(InputFile):
@@ -25,11 +26,11 @@ class ResumedFile(InputFile):
         path: str,
         fields: Sequence[Field],
         column_names: Sequence[str],
+        options: FileOptions,
         say: Callable[[str], None],
     ) -> None:
-        super().__init__(path, fields, column_names)
+        super().__init__(path, fields, column_names, options, say)
         self.real_path = os.path.realpath(path)
-        self._say = say
         with self._explained():
             status = os.stat(path)
         self._stamp = status.st_ino, status.st_size, status.st_mtime_ns
@@ -69,7 +70,7 @@ class ResumedFile(InputFile):
             return
         try:
             with self._opened() as descriptor:
-                yield from self._read(descriptor)
+                yield from self._watched(self._read(descriptor))
         except GeneratorExit:  # It was only looked into.
             self.resume(self.first)
             raise
@@ -120,7 +121,7 @@ class ResumedFile(InputFile):
 
     def _text(self, descriptor: int, offset: int) -> Chunks:
         """Yield the plain text from an offset. Only a file that is not plain is read up to it."""
-        chunks, is_plain = plain_text(self._chunks(descriptor))
+        chunks, is_plain = self._plain_text(self._chunks(descriptor))
         if is_plain:
             has_mark = read_at(descriptor, 3, 0) == b"\xef\xbb\xbf"
             yield from self._chunks(descriptor, offset + 3 * has_mark, self.size)

@@ -130,7 +130,13 @@ class ResumedFileSource(FileSource):
         self, inputs: Sequence[Input], layout: Layout, offsets: Offsets
     ) -> Iterator[_ResumedReader]:
         topic, say = inputs[0].topic, self._dataflow.log.warn
-        make = partial(ResumedFile, fields=layout.fields, column_names=layout.column_names, say=say)
+        make = partial(
+            ResumedFile,
+            fields=layout.fields,
+            column_names=layout.column_names,
+            options=layout.file_options,
+            say=say,
+        )
         files = [make(each.location) for each in inputs]
         stored = {
             key[2]: convert(value, FileOffset)

@@ -4,11 +4,13 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
-from tailrace.connectors.file.chunks import BLOCK_BYTES, MOST_RECORD_BYTES
+from tailrace.connectors.file.chunks import MOST_RECORD_BYTES
+from tailrace.formats.absent import listed
 from tailrace.formats.coercion import spellings
 from tailrace.formats.json_values import parse_json, shown
 from tailrace.formats.registry import suffixes_of
 from tailrace.model.errors import DataError
+from tailrace.model.sources import FileOptions
 
 if TYPE_CHECKING:
     from tailrace.formats.csv_header import Header
@@ -20,7 +22,6 @@ PARQUET_MARK = b"PAR1\x15"
 
 _JSON_EXTENSIONS = suffixes_of("JSON")
 _CSV_EXTENSIONS = suffixes_of("DELIMITED")
-_NAMES_SHOWN = 20
 _FOREIGN = {
     b"PK\x03\x04": "a zip archive or an Excel workbook",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
@@ -35,12 +36,14 @@ def extension(path: str) -> str:
     return os.path.splitext(path.lower().removesuffix(".gz"))[1]
 
 
-def sniff(head: bytes, suffix: str, names: Sequence[str], *, is_all: bool) -> "Layout | None":
+def sniff(
+    head: bytes, suffix: str, names: Sequence[str], options: FileOptions, *, is_all: bool
+) -> "Layout | None":
     """Return the layout, or None if more than this head is needed and can be had."""
     _refuse_binary(head)
     whole_lines = head if is_all else head[: head.rfind(b"\n") + 1]
     lines = whole_lines.split(b"\n")
-    if suffix not in _CSV_EXTENSIONS and _spans_lines(head):
+    if options.records_at or (suffix not in _CSV_EXTENSIONS and _spans_lines(head)):
         from tailrace.formats.json_documents import DocumentCutter
 
         records = DocumentCutter(MOST_RECORD_BYTES).cut(head).texts
@@ -49,7 +52,7 @@ def sniff(head: bytes, suffix: str, names: Sequence[str], *, is_all: bool) -> "L
         return "lines" if is_all else None
     if suffix in _JSON_EXTENSIONS or (suffix not in _CSV_EXTENSIONS and _has_object(lines)):
         return "lines" if _suits(lines, names, is_all) else None
-    return _find_header(lines, suffix, names, is_all)
+    return _find_header(lines, suffix, names, options, is_all)
 
 
 def is_csv(head: bytes, suffix: str) -> bool:
@@ -73,7 +76,8 @@ def _refuse_binary(head: bytes) -> None:
         if head.startswith(mark) and not head[:100].isascii():
             raise DataError(f"It is {what}.", fix="Give it as CSV or JSON, plain or in gzip.")
     if b"\0" in head[:4] and head[:100].strip(b"\0").count(b"\0") > len(head[:100]) // 4:
-        raise DataError("It is not UTF-8 text.", fix="Save it as UTF-8, or as UTF-16 with a BOM.")
+        fix = "Name its encoding in the stream, as in ENCODING='utf-16-le', or save it as UTF-8."
+        raise DataError("It is not UTF-8 text.", fix=fix)
 
 
 def _spans_lines(head: bytes) -> bool:
@@ -92,7 +96,7 @@ def _has_object(lines: Sequence[bytes]) -> bool:
 
 def _suits(records: Sequence[bytes], names: Sequence[str], is_all: bool) -> bool:
     """Tell whether reading may start: some record has a column, or none has any name."""
-    found: dict[str, None] = {}
+    found: dict[str, object] = {}
     for record in records:
         try:
             value = parse_json(record) if record.lstrip().startswith(b"{") else {}
@@ -100,47 +104,38 @@ def _suits(records: Sequence[bytes], names: Sequence[str], is_all: bool) -> bool
             continue
         if not spellings(value).keys().isdisjoint(names):
             return True
-        found.update(dict.fromkeys(value))
+        found.update(value)
     if found and names and is_all:
-        raise _mismatch("first records have", list(found), names)
+        is_nested = any(isinstance(each, list | dict) for each in found.values())
+        hint = " If the records are in an array inside, name it with RECORDS_AT." * is_nested
+        raise _mismatch("first records have", list(found), names, hint)
     return not (found and names)
 
 
 def _find_header(
-    lines: Sequence[bytes], suffix: str, names: Sequence[str], is_all: bool
+    lines: Sequence[bytes], suffix: str, names: Sequence[str], options: FileOptions, is_all: bool
 ) -> "Layout | None":
-    from tailrace.formats.csv_header import SEPARATORS, find_header
+    from tailrace.formats.csv_header import check_utf8, possible_headers
+    from tailrace.formats.csv_heading import read_heading
+    from tailrace.formats.csv_lines import is_worded
 
     texts = [line.decode(errors="surrogateescape") for line in lines]
-    header = find_header(texts, names, separators_for(suffix))
-    if header and (header.count(names) or not names):
-        return _with_marks(header, texts) if header.separator == ";" else header
+    if header := read_heading(texts, names, separators_for(suffix), options):
+        # The last of the lines is still to come, so SKIP_LINES cannot have looked at it.
+        return header if is_all or header.line < len(lines) else None
     if not is_all:
         return None
-    first = next((text for text in texts if text.strip()), "")
-    header = find_header([first], names, SEPARATORS) or header
-    raise _mismatch("header has", header.names if header else [], names)
+    widths = possible_headers(texts, options.separator or separators_for(suffix))
+    header = max(widths, key=lambda each: sum(map(bool, each.names)), default=None)
+    found = header.names if header else ()
+    check_utf8(found)
+    hint = "" if is_worded(found) else " If it has no header, add FILE_HEADER=FALSE."
+    raise _mismatch("header has", found, names, hint)
 
 
-def _with_marks(header: "Header", lines: Sequence[str]) -> "Header":
-    from msgspec.structs import replace
-
-    from tailrace.formats.csv_records import RecordCutter
-    from tailrace.formats.decimal_marks import find_marks
-
-    # The last line may have been cut in the middle of a number.
-    is_cut = sum(map(len, lines)) >= BLOCK_BYTES // 4
-    below = "".join(f"{line.rstrip()}\n" for line in lines[header.line : -1 if is_cut else None])
-    return replace(header, marks=find_marks(RecordCutter(header).cut(below, 1).columns))
-
-
-def _mismatch(subject: str, found: Sequence[str], names: Sequence[str]) -> DataError:
+def _mismatch(subject: str, found: Sequence[str], names: Sequence[str], hint: str) -> DataError:
     return DataError(
-        f"Its {subject} {_listed(list(map(shown, found)))}, but the columns are {_listed(names)}.",
-        fix="Check that this is the right file, and that it names its fields as the columns.",
+        f"Its {subject} {listed(list(map(shown, found)))}, but the columns are {listed(names)}.",
+        fix="Check that this is the right file, and that it names its fields as the columns."
+        + hint,
     )
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return (", ".join(names[:_NAMES_SHOWN]) or "no names") + more

@@ -23,6 +23,7 @@ from tailrace.formats.coercion import row_class
 from tailrace.formats.moments import with_times_beside
 from tailrace.model.errors import DataError
 from tailrace.model.records import Batch, Field
+from tailrace.model.repeated_hour import Hours
 
 
 class SortedRows:
@@ -72,10 +73,10 @@ class Sorter:
 
     def is_in_order(self, file: InputFile) -> Generator[None, None, bool]:
         """Pause after each batch, and return the answer."""
-        highest_ms = 0
+        highest_ms, hours = 0, dict[str, Any]()
         with suppress(DataError):  # Reading meets it again, after the rows that come before it.
             for batch in file.with_fields(self._only_time.fields).batches():
-                times = [highest_ms, *self._times(batch, self._only_time)]
+                times = [highest_ms, *self._times(batch, self._only_time, hours)]
                 if min(times) < 0:
                     times = [time_ms for time_ms in times if time_ms >= 0]
                 if times != sorted(times):
@@ -89,8 +90,9 @@ class Sorter:
     ) -> Generator[None, None, SortedRows]:
         """Pause after each batch. Leave out the rows that earlier runs have `given`."""
         result, highest_ms = SortedRows(self._spill, self.layout.fields, self._memory_bytes), 0
+        hours: Hours = {}
         for batch in _until_error(file, result):
-            times = self._times(batch, self.layout)
+            times = self._times(batch, self.layout, hours)
             if min(times, default=0) < 0:
                 times = _filled(times, highest_ms)
             highest_ms = max(highest_ms, max(times, default=0))
@@ -108,10 +110,10 @@ class Sorter:
         yield from result.sort.finish()
         return result
 
-    def _times(self, batch: Batch, layout: Layout) -> list[int]:
+    def _times(self, batch: Batch, layout: Layout, hours: Hours) -> list[int]:
         batch = with_times_beside(batch, layout.time_text)
         times: list[int] = self._program.time_loop((layout, batch.instants))(
-            batch.rows, batch.beside
+            batch.rows, batch.beside, hours
         )
         return times
 

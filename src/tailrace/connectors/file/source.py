@@ -8,6 +8,7 @@ from tailrace.connectors.file.paths import open_file
 from tailrace.connectors.file.readers import FileReader, sorter_for
 from tailrace.connectors.protocols import Input, Offsets, Source
 from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.file_times import time_warnings
 
 _PUT_SECONDS = 0.02
 
@@ -33,7 +34,8 @@ class FileSource(Source):
         sorters = {topic: sorter_for(dataflow, layout) for topic, layout in layouts.items()}
         for each in self.files:
             layout = layouts[each.topic]
-            file = open_file(each.location, layout.fields, layout.column_names)
+            names, options = layout.column_names, layout.file_options
+            file = open_file(each.location, layout.fields, names, options, dataflow.log.warn)
             readers.append(FileReader(dataflow, each.topic, file, layout))
             readers[-1].sorter = sorters[each.topic]
         self.new_names = [reader.file.name for reader in readers]
@@ -67,6 +69,9 @@ class FileSource(Source):
     def _start(self, readers: Sequence[FileReader]) -> None:
         self._readers, self.groups, self._rounds = readers, in_order(readers), None
         self.has_ended = not self.groups
+        for topic in dict.fromkeys(reader.topic for reader in readers):
+            for warning in time_warnings(self._dataflow.graph, topic):
+                self._dataflow.log.warn(warning)
 
     def _read_for(self, seconds: float) -> None:
         deadline = monotonic() + seconds

@@ -41,16 +41,23 @@ def is_compared_whole(layout: Layout) -> bool:
 class _TableReader(FileReader):
     def __init__(self, dataflow: Dataflow, input_: Input, layout: Layout, number: int) -> None:
         fields = [replace(field, instant=False) for field in layout.fields]  # As the table has it.
-        file = open_file(input_.location, fields, layout.column_names)
+        names, options = layout.column_names, layout.file_options
+        file = open_file(input_.location, fields, names, options, dataflow.log.warn)
         super().__init__(dataflow, input_.topic, file, layout)
         self.matched: dict[Any, _Place] = {}  # Rows up to these places are left out.
         self._number = number
 
     def rows(self) -> Iterator[tuple[Batch, list[_Row]]]:
         source = self.layout.writers[0].node.source
-        at = {field.name: attrgetter(f"c{n}") for n, field in enumerate(self.layout.fields)}
+        at: dict[str, Any] = {
+            field.name: attrgetter(f"c{n}") for n, field in enumerate(self.layout.fields)
+        }
         columns, is_deleted = [at[each.name] for each in source.columns], at[DELETED.name]
         key_columns = [at[each.name] for each in source.key_columns]
+        if source.time and source.time.is_local_timestamp:  # It is read as text.
+            text, reader = at[source.time.path[0]], self.layout.writers[0].node.time
+            assert reader is not None
+            columns[columns.index(text)] = lambda row: reader.peek(text(row))
         count, watermark_ms = 0, -1
         for batch in super()._read():
             times = self.watermarks_of(batch, watermark_ms) if self.is_timed else repeat(-1)

@@ -108,13 +108,9 @@ class RowEncoder:
 
     def _restamp(self, row: Any, times: TimeReader) -> bool:
         assert self._source.time is not None
-        first, *fields = self._source.time.path
-        value = getattr(row, self._by_name[first])
-        if row.deleted and value is None:
+        if row.deleted and getattr(row, self._by_name[self._source.time.path[0]]) is None:
             return True
-        for field in fields:
-            value = value and value[field]
-        row.time = times.read(value)
+        row.time = times.read(*times.arguments(lambda name: getattr(row, self._by_name[name])))
         return row.time is not None
 
     def _record(self, row: Any) -> Record:

@@ -106,11 +106,8 @@ class Part:
     def _time(self, record: Record) -> int:
         if self._times is None or self.source.time is None or record.deleted:
             return record.time_ms if self._times is None else -1
-        first, *fields = self.source.time.path
-        value = record.values[[column.name for column in self.source.columns].index(first)]
-        for field in fields:
-            value = value and value[field]
-        return self._times.peek(value)
+        row = dict(zip((column.name for column in self.source.columns), record.values, strict=True))
+        return self._times.peek(*self._times.arguments(row.__getitem__))
 
 
 class Tail:

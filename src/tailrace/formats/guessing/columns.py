@@ -6,9 +6,10 @@ from decimal import Decimal
 from typing import Any
 
 from tailrace.formats.cells import cell_reader
-from tailrace.formats.coercion import coercer
+from tailrace.formats.coercion import Marks, coercer
 from tailrace.formats.decimal_marks import Mark
 from tailrace.formats.json_values import parse_json
+from tailrace.formats.missing import is_usual_mark
 from tailrace.model import types
 from tailrace.model.records import Field
 from tailrace.model.types import ArrayType, DecimalType, MapType, SqlType, StructType
@@ -19,7 +20,10 @@ _HUGE = DecimalType(38, 0)
 
 # A leading zero or plus makes a code or a telephone number, which has to stay as it is.
 _WHOLE = re.compile(r"-?(?:0|[1-9]\d*)", re.ASCII)
-NUMBER = re.compile(r"-?(?:0(?!\d)|[1-9]|(?=\.\d))[\d.,]*(?:[eE][+-]?\d+)?|NaN|-?Infinity", re.A)
+NUMBER = re.compile(
+    r"(?:-?(?:0(?!\d)|[1-9]|(?=[.,]\d))[\d.,]*|[+-]?\d+[.,]\d+)(?:e[+-]?\d+)?|[+-]?(?:nan|inf(?:inity)?)",
+    re.ASCII | re.IGNORECASE,
+)
 _MOMENTS: dict[SqlType, re.Pattern[str]] = {
     types.DATE: re.compile(r"\d{4}-\d\d-\d\d"),
     types.TIMESTAMP: re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d.*)?"),
@@ -52,9 +56,6 @@ def members(objects: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
     for each in objects:
         for key, value in each.items():
             values.setdefault(key.upper() if key.upper() in merged else key, []).append(value)
-    # A name in upper case also answers to the other spellings, where a record lacks its own.
-    for upper in clashing & values.keys():
-        values[upper] += [value for key in spelled[upper] - {upper} for value in values[key]]
     return values
 
 
@@ -62,14 +63,16 @@ def can_be_named(name: str) -> bool:
     return bool(name) and name.isprintable()
 
 
-def type_of_values(values: Sequence[Any], depth: int = 0) -> SqlType:
+def type_of_values(values: Sequence[Any], depth: int = 0, marks: Marks = ()) -> SqlType:
     """STRING takes whatever has no better type, as JSON text."""
     values = [value for value in values if value is not None]
     kinds = set(map(type, values))
     if kinds == {list} and depth < _MOST_DEPTH:
-        return ArrayType(type_of_values([item for each in values for item in each], depth + 1))
+        return ArrayType(
+            type_of_values([item for each in values for item in each], depth + 1, marks)
+        )
     if kinds == {dict} and depth < _MOST_DEPTH:
-        return _type_of_objects(values, depth + 1)
+        return _type_of_objects(values, depth + 1, marks)
     candidates: Sequence[SqlType] = ()
     if kinds == {bool}:
         candidates = [types.BOOLEAN]
@@ -77,37 +80,53 @@ def type_of_values(values: Sequence[Any], depth: int = 0) -> SqlType:
         candidates = [types.BIGINT, _HUGE]
     elif kinds and kinds <= {int, float, Decimal}:
         candidates = [types.DOUBLE]
-    elif kinds == {str}:
-        candidates = _moment_types(values)
-    return next((each for each in candidates if fits(coercer(each), values)), types.STRING)
+    elif kinds and kinds <= {str, int, float, Decimal}:
+        texts = list(dict.fromkeys(str(value).strip() for value in values))
+        candidates = _number_types(texts, marks) or _moment_types(texts)
+    readable = (each for each in candidates if fits(coercer(each, marks=marks), values))
+    return next(readable, types.STRING)
 
 
-def _type_of_objects(objects: Sequence[Mapping[str, Any]], depth: int) -> SqlType:
+def _type_of_objects(objects: Sequence[Mapping[str, Any]], depth: int, marks: Marks) -> SqlType:
     found = members(objects)
     is_data = len(found) > MOST_STRUCT_FIELDS or all(map(str.isdecimal, found))
     if is_data or not all(map(can_be_named, found)):
         items = [item for each in objects for item in each.values()]
-        return MapType(types.STRING, type_of_values(items, depth))
-    return StructType(tuple((name, type_of_values(own, depth)) for name, own in found.items()))
+        return MapType(types.STRING, type_of_values(items, depth, marks))
+    return StructType(
+        tuple((name, type_of_values(own, depth, marks)) for name, own in found.items())
+    )
 
 
-def type_of_cells(cells: Iterable[str], mark: Mark | None) -> SqlType:
+def type_of_cells(cells: Iterable[str], mark: Mark | None, marks: Marks = ()) -> SqlType:
     texts = list(dict.fromkeys(filter(None, map(str.strip, cells))))
     candidates: Sequence[SqlType]
     if not texts:
         candidates = ()
     elif all(text.lower() in ("true", "false") for text in texts):
         candidates = [types.BOOLEAN]
-    elif all(map(_WHOLE.fullmatch, texts)):
-        candidates = [types.BIGINT, _HUGE]
-    elif all(map(NUMBER.fullmatch, texts)):
-        candidates = [types.DOUBLE]
+    elif numeric := _number_types(texts, marks):
+        candidates = numeric
     elif all(text[0] in "[{" for text in texts) and fits(_parse_cell, texts):
         candidates = [type_of_values(list(map(_parse_cell, texts)))]
     else:
         candidates = _moment_types(texts)
-    readable = (each for each in candidates if fits(cell_reader(Field("", each), mark), texts))
+    readable = (
+        each
+        for each in candidates
+        if fits(cell_reader(Field("", each, null_values=marks), mark), texts)
+    )
     return next(readable, types.STRING)
+
+
+def _number_types(texts: Sequence[str], marks: Marks) -> list[SqlType]:
+    numbers = [text for text in texts if not (is_usual_mark(text) or text in marks)]
+    if not numbers:  # Of the marks, words such as "unknown" may as well be a text column's.
+        is_numeric = any(text == "NA" or text in marks for text in texts)
+        return [types.DOUBLE] if is_numeric else []
+    if all(map(_WHOLE.fullmatch, numbers)):
+        return [types.BIGINT, _HUGE]
+    return [types.DOUBLE] if all(map(NUMBER.fullmatch, numbers)) else []
 
 
 def _parse_cell(text: str) -> Any:

@@ -1,19 +1,30 @@
-"""Which column holds a record's time, and how it is written. Every sample record must have one."""
+"""Which columns hold a record's time, and how it is written. Most records must have one."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from tailrace.formats.guessing.columns import fits
+from tailrace.formats.guessing.names import (
+    is_hour,
+    is_unnamed,
+    likeness,
+    order_in,
+    time_parts,
+    words_of,
+)
+from tailrace.formats.guessing.patterns import Order, find_patterns, most_misfits, parser
 from tailrace.model import types
-from tailrace.model.instants import parse_iso
-from tailrace.model.patterns import compile_pattern
 from tailrace.model.sources import TimeUnit
+from tailrace.model.time_parts import PART_TYPES, joined_text, serial_ms
 from tailrace.model.types import SqlType, StructType
+from tailrace.model.windows import DAY_MS
+from tailrace.model.zone_names import REGIONS
 
-Order = Literal["day-first", "month-first", "year-first"]
+Row = dict[str, Any]
 
 _PER_SECOND: dict[TimeUnit, int] = {
     "SECONDS": 1,
@@ -22,59 +33,64 @@ _PER_SECOND: dict[TimeUnit, int] = {
     "NANOSECONDS": 10**9,
 }
 _PLAUSIBLE_SECONDS = (6 * 10**8, 4 * 10**9)  # 1989 to 2096.
-_TIME_WORDS = {"t", "ts", "at", "time", "timestamp", "datetime", "eventtime", "epoch", "rowtime"}
-_WEAK_WORDS = {"date", "day", "when", "created", "updated", "ms", "millis", "unix"}
-
-_ORDERED: dict[Order, tuple[str, ...]] = {
-    "day-first": ("d/M/yyyy", "d/M/yy"),
-    "month-first": ("M/d/yyyy", "M/d/yy"),
-    "year-first": ("yy/M/d",),
-}
-_PLAIN_DATES = (
-    *("yyyy/M/d", "yyyy.M.d", "yyyy-M-d", "d MMM yyyy", "d-MMM-yyyy", "d-MMM-yy", "d/MMM/yyyy"),
-    *("d MMMM yyyy", "MMM d, yyyy", "MMM d yyyy", "MMMM d, yyyy", "EEE, d MMM yyyy"),
-)
-_CLOCKS = ("H:mm:ss", "H:mm", "H:mm[:ss]", "h:mm:ss a", "h:mm a", "H:mm:ss,SSS")
-_FRACTIONS = (".SSS", ".SSSSSS", "[.SSSSSSSSS][.SSSSSS][.SSS][.SS][.S]")
-_ZONES = ("", "XXX", " XXX", " Z", "Z", " z")
+_PLAUSIBLE_SERIALS = (32_874, 54_789)  # 1990 to 2049.
+_COMPACT_DATE = re.compile(r"(?:19[7-9]|20[0-4])\d[01]\d[0-3]\d(?:\d\d){0,3}")
+_CLOCK = re.compile(r"\s*\d\d?[:.]\d\d(?:[:.]\d\d(?:[.,:]\d+)?)?\s?(?:[AaPp][Mm])?[ Z\d:+-]*")
+_LENGTH_WORDS = {"ms", "millis", "s", "sec", "seconds", "min", "elapsed", "run", "up", "t", "at"}
 
 
 class TimeGuess(Struct, frozen=True):
     path: tuple[str, ...]
     type: SqlType  # As it has to be declared.
     latest_ms: int = 0
+    count: int = 0  # Of the records that have this time.
     pattern: str | None = None
     unit: TimeUnit | None = None
     # If the sample does not show the order of day and month: the pattern for each that fits.
     choices: dict[Order, str] = {}
     has_clock: bool = True
+    more: tuple[str, ...] = ()  # The columns that hold the rest of the time.
+
+    @property
+    def name(self) -> str:
+        return ", ".join(("->".join(self.path), *self.more))
 
 
-def guess_times(
-    struct: StructType, rows: Sequence[dict[str, Any]], order: Order | None
-) -> list[TimeGuess]:
+def guess_times(struct: StructType, rows: Sequence[Row], order: Order | None) -> list[TimeGuess]:
     """Return the possible times of rows of SQL values, the likeliest first."""
-    found = (_guess(*leaf, order) for leaf in _leaves((), struct, rows))
-    return sorted(filter(None, found), key=_rank)
+    found = [guess for leaf in _leaves((), struct, rows) if (guess := _guess(*leaf, order))]
+    fields = {name: type_ for name, type_ in struct.fields if "->" not in name}
+    for index, guess in enumerate(found):
+        for more in _completions(guess, fields, rows):
+            joined = _guess_joined([guess.path[0], *more], fields, rows, order)
+            if joined and (joined.choices or joined.count * 2 >= guess.count):
+                found[index] = joined
+                break
+    if parts := time_parts([name for name in fields if fields[name] in PART_TYPES]):
+        for year in ("yyyy", "yy"):
+            pattern = " ".join([year, *list(parts)[1:]])
+            if joined := _guess_joined(list(parts.values()), fields, rows, order, pattern):
+                found.append(replace(joined, has_clock="H" in parts))
+    usable = [each for each in found if _is_filled(each, len(rows))]
+    return sorted(usable, key=lambda guess: _rank(guess, len(rows)))
 
 
-def _rank(guess: TimeGuess) -> tuple[bool, int, int]:
-    return not guess.has_clock, -_likeness(guess.path[-1]), len(guess.path)
+def _is_filled(guess: TimeGuess, total: int) -> bool:
+    """Records with no time are skipped, so a column may lack many only if it is called the time."""
+    is_called_so = likeness(guess.path[-1]) == 3
+    return total - guess.count <= (total // 2 if is_called_so else most_misfits(total))
 
 
-def _likeness(name: str) -> int:
-    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
-    return 3 if words and words <= _TIME_WORDS else _strength(words)
-
-
-def _strength(words: set[str]) -> int:
-    return 2 if words & _TIME_WORDS else 1 if words & _WEAK_WORDS else 0
+def _rank(guess: TimeGuess, total: int) -> tuple[int, ...]:
+    has_gaps = total - guess.count > most_misfits(total)
+    named = max(map(likeness, (guess.path[-1], *guess.more)))
+    return not guess.has_clock, has_gaps, -named, len(guess.path), len(guess.more)
 
 
 def _leaves(
     path: tuple[str, ...], type_: SqlType, values: Sequence[Any]
 ) -> Iterator[tuple[tuple[str, ...], SqlType, Sequence[Any]]]:
-    if not values or any(value is None for value in values):
+    if not (values := [value for value in values if value is not None]):
         return
     if not isinstance(type_, StructType):
         yield path, type_, values
@@ -84,64 +100,100 @@ def _leaves(
             yield from _leaves((*path, name), field, [value[name] for value in values])
 
 
+def _timed(guess: TimeGuess, times: Sequence[int]) -> TimeGuess | None:
+    usable = [time for time in times if time >= 0]
+    return replace(guess, latest_ms=max(usable), count=len(usable)) if usable else None
+
+
 def _guess(
     path: tuple[str, ...], type_: SqlType, values: Sequence[Any], order: Order | None
 ) -> TimeGuess | None:
-    if type_ == types.TIMESTAMP and min(values) >= 0:
-        return TimeGuess(path, type_, max(values))
-    if type_ == types.DATE and min(values) >= 0:  # A DATE cannot be a time, but its text can.
-        return TimeGuess(path, types.STRING, max(values) * 86_400_000, has_clock=False)
-    if type_ == types.STRING:
-        return _guess_text(path, list(dict.fromkeys(values)), order)
-    if type_ in (types.BIGINT, types.INTEGER, types.DOUBLE) and _likeness(path[-1]):
-        low, high = _PLAUSIBLE_SECONDS
-        for unit, scale in _PER_SECOND.items():
-            if all(low * scale <= value < high * scale for value in values):
-                return TimeGuess(path, type_, int(max(values) * 1000 // scale), unit=unit)
-    return None
-
-
-def _guess_text(path: tuple[str, ...], texts: list[str], order: Order | None) -> TimeGuess | None:
-    has_clock = any(re.search(r":|\dT\d", text) for text in texts)
-
-    def guess(pattern: str | None) -> TimeGuess | None:
-        times = list(map(_parser(pattern), texts))
-        found = TimeGuess(path, types.STRING, max(times), pattern, has_clock=has_clock)
-        return found if min(times) >= 0 else None
-
-    if texts[0].isdecimal() and not _likeness(path[-1]):
+    is_named = likeness(path[-1]) or is_unnamed(path[-1])
+    if type_ == types.TIMESTAMP:
+        return _timed(TimeGuess(path, type_), values)
+    if type_ == types.DATE:  # A DATE cannot be a time, but its text can.
+        return _timed(TimeGuess(path, types.STRING, has_clock=False), [v * DAY_MS for v in values])
+    if type_ == types.STRING and (is_named or not values[0].isdecimal()):
+        return _guess_text(TimeGuess(path, type_), values, order)
+    if type_ not in (types.BIGINT, types.INTEGER, types.DOUBLE) or not is_named:
         return None
-    if fits(parse_iso, texts):
-        return guess(None)
-    if pattern := _pattern(_PLAIN_DATES, texts):
-        return guess(pattern)
-    choices = {
-        name: pattern
-        for name, dates in _ORDERED.items()
-        if (pattern := _pattern([d.replace("/", mark) for d in dates for mark in "/.-"], texts))
-    }
-    if not (has_clock or _likeness(path[-1]) or any("yyyy" in p for p in choices.values())):
+    is_compact = _COMPACT_DATE.fullmatch(str(values[len(values) // 2]))
+    texts = list(map(str, values)) if is_compact else []
+    if texts and (guess := _guess_text(TimeGuess(path, types.STRING), texts, order)):
+        return guess
+    enough = len(values) - most_misfits(len(values))
+    low, high = _PLAUSIBLE_SECONDS
+    for unit, scale in _PER_SECOND.items():
+        times = [int(v * 1000 // scale) for v in values if low * scale <= v < high * scale]
+        if len(times) >= enough:
+            return _timed(TimeGuess(path, type_, unit=unit), times)
+    low, high = _PLAUSIBLE_SERIALS
+    times = [serial_ms(value) for value in values if low <= value < high]
+    may_be_serial = likeness(path[-1]) or path[-1] == "column_1"
+    if len(times) < enough or not may_be_serial or words_of(path[-1]) & _LENGTH_WORDS:
+        return None
+    has_clock = any(time % DAY_MS for time in times)
+    return _timed(TimeGuess(path, type_, unit="SPREADSHEET_DAYS", has_clock=has_clock), times)
+
+
+def _guess_text(
+    guess: TimeGuess, texts: Sequence[str], order: Order | None, pattern: str | None = None
+) -> TimeGuess | None:
+    distinct = list(dict.fromkeys(texts))
+    found: dict[Order | None, str] = {None: pattern} if pattern else find_patterns(distinct)
+    if not found:
+        return None
+    order = order or next((each for each in found if each == order_in(guess.path[-1])), None)
+    pattern = found.get(order) or next(iter(found.values()))
+    is_iso_clock = not pattern and any(re.search(r":|\d[T ]\d", text) for text in distinct)
+    guess = replace(guess, has_clock=is_iso_clock or "h" in pattern.lower())
+    if not (guess.has_clock or likeness(guess.path[-1]) or "yyyy" in pattern or None in found):
         return None  # 1.2.10 is a version.
-    if order in choices or len(choices) == 1:
-        return guess(choices[order] if order in choices else choices.popitem()[1])
-    return TimeGuess(path, types.STRING, choices=choices, has_clock=has_clock) if choices else None
+    if len(found) > 1 and order not in found:
+        choices = {each: found[each] for each in found if each}
+        return replace(guess, choices=choices, count=len(texts))
+    parse, times = parser(pattern), []
+    for text in texts:
+        with suppress(ValueError, OverflowError):
+            times.append(parse(text))
+    return _timed(replace(guess, pattern=pattern or None), times)
 
 
-def _pattern(dates: Sequence[str], texts: Sequence[str]) -> str | None:
-    clocks = [*_CLOCKS, *(f"H:mm:ss{fraction}" for fraction in _FRACTIONS)]
-    for date in dates:
-        if not fits(compile_pattern(date).parse_leading, texts):
-            continue
-        for start in (date + gap + clock for gap in (" ", ", ", "'T'", ":") for clock in clocks):
-            if fits(compile_pattern(start).parse_leading, texts[:1]):
-                for pattern in (start + zone for zone in _ZONES):
-                    if fits(_parser(pattern), texts):
-                        return pattern
-        for pattern in (date, f"{date}[ H:mm[:ss]]"):
-            if fits(_parser(pattern), texts):
-                return pattern
-    return None
+def _completions(
+    guess: TimeGuess, fields: dict[str, SqlType], rows: Sequence[Row]
+) -> Iterator[list[str]]:
+    """Yield the columns that may add a clock or a zone to a guess, the likeliest first."""
+    if len(guess.path) > 1 or guess.unit or fields[guess.path[0]] not in PART_TYPES:
+        return
+    names = list(fields)
+    place = names.index(guess.path[0])
+
+    def zone_after(name: str) -> list[str]:
+        following = [n for n in names[names.index(name) + 1 :][:1] if fields[n] == types.STRING]
+        return [n for n in following if all(row[n] in REGIONS for row in rows)]
+
+    if guess.has_clock:
+        yield from filter(None, [zone_after(guess.path[0])] if guess.type == types.STRING else [])
+        return
+    for name in names[place + 1 :] + names[:place][::-1]:
+        values = [row[name] for row in rows if row[name] is not None]
+        is_text = fields[name] == types.STRING
+        is_clock = is_text and sum(map(bool, map(_CLOCK.fullmatch, values))) * 2 > len(values)
+        is_called_so = fields[name] in PART_TYPES and (is_hour(name) or likeness(name) == 3)
+        if is_clock or fields[name] == types.TIME or is_called_so:
+            yield [name, *zone_after(name)]
 
 
-def _parser(pattern: str | None) -> Callable[[str], int]:
-    return parse_iso if pattern is None else compile_pattern(pattern).parse
+def _guess_joined(
+    names: Sequence[str],
+    fields: dict[str, SqlType],
+    rows: Sequence[Row],
+    order: Order | None,
+    pattern: str | None = None,
+) -> TimeGuess | None:
+    kinds = [fields[name] for name in names]
+    parts = ([row[name] for name in names] for row in rows)
+    texts = [joined_text(each, kinds) for each in parts if None not in each]
+    guess = TimeGuess((names[0],), kinds[0], more=tuple(names[1:]))
+    found = _guess_text(guess, texts, order, pattern) if texts else None
+    return found if found and (pattern or found.has_clock) else None

@@ -33,13 +33,21 @@ class Pattern:
         self.is_iso = re.fullmatch(_RFC_3339, text) is not None
 
     def parse(self, text: str, zone: str | None = None) -> int:
-        """Read a record's time. An ISO pattern takes any RFC 3339 text, as the JSON reader does."""
+        """Read a record's time, in which blanks may be doubled or of another kind.
+
+        An ISO pattern takes any RFC 3339 text, as the JSON reader does.
+        """
         if self.is_iso:
             try:
                 return epoch_ms(convert(text, datetime), zone)
             except (ValidationError, UnicodeError):
                 pass
-        return self.parse_exact(text, zone)
+        try:
+            return self.parse_exact(text, zone)
+        except ValueError:
+            if (plain := single_spaced(text)) == text:
+                raise
+        return self.parse(plain, zone)
 
     @cached_property
     def parse_exact(self) -> Callable[[str, str | None], int]:
@@ -66,6 +74,10 @@ class Pattern:
 
     def _parser(self, *, zoned: bool, whole: bool) -> Callable[[str, str | None], int]:
         return build_parser(self.text, self._parts, zoned=zoned, whole=whole)
+
+
+def single_spaced(text: str) -> str:
+    return " ".join(text.split())
 
 
 @lru_cache(maxsize=256)

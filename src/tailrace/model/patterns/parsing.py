@@ -9,19 +9,18 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Any, TypeVar
 
-from tailrace.model.instants import find_zone, local_to_instant, zone_at
+from tailrace.model.instants import find_zone, local_to_instant
 from tailrace.model.patterns.calendar import meaning, names
 from tailrace.model.patterns.memo import Memo
 from tailrace.model.patterns.resolving import resolve_clock, resolve_date, resolve_seconds
 from tailrace.model.patterns.syntax import DATE_LETTERS, ZONE_LETTERS, Letters, Part, fields_of
 from tailrace.model.windows import DAY_MS
-from tailrace.model.zone_names import FULL_NAMES, REGIONS
+from tailrace.model.zone_names import FULL_NAMES, OFFSETS
 
 Value = TypeVar("Value")
 Found = list[tuple[Letters, str]]
 Placer = Callable[[int], int]
 
-_HOUR_MS = 3_600_000
 _SS, _SSS = Letters("s", 2), Letters("S", 3)
 _MAX_DIGITS = {"D": 3, "Q": 1, "q": 1, "n": 9, "N": 14, "A": 8}
 _OFFSETS = {
@@ -173,15 +172,8 @@ def _placer(found: Found) -> Placer | None:
         return None
     _, text = min(found, key=lambda pair: pair[0].letter in "Vz")
     name = _ABBREVIATIONS.get(text.upper(), text.upper())
-    zone = find_zone(REGIONS.get(name, text))
+    zone = find_zone(OFFSETS.get(name, text))
     if (offset := zone.utcoffset(None)) is not None:
         offset_ms = int(offset.total_seconds()) * 1000
         return lambda local_ms: local_ms - offset_ms
-
-    def place(local_ms: int) -> int:
-        earlier = local_to_instant(local_ms, zone)
-        # In the hour that repeats, the abbreviation says which of the two is meant.
-        is_later = zone_at(earlier + _HOUR_MS, zone) == (local_ms - earlier - _HOUR_MS, name)
-        return earlier + _HOUR_MS if is_later else earlier
-
-    return place
+    return lambda local_ms: local_to_instant(local_ms, zone)

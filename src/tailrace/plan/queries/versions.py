@@ -66,4 +66,5 @@ def _is_time(term: Term, side: Side) -> bool:
     while isinstance(term, Member):
         fields.insert(0, term.name)
         term = term.base
-    return rule is not None and isinstance(term, Slot) and (term.name, *fields) == rule.path
+    is_whole = rule is not None and not rule.more
+    return is_whole and isinstance(term, Slot) and (term.name, *fields) == (rule and rule.path)

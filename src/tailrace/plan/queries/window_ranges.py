@@ -18,7 +18,7 @@ _MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 def time_range(where: Expression, scan: Scan, binder: Binder) -> Range | None:
     """Return the range that WHERE allows for ROWTIME, or for a column that has the same value."""
     slots, rule = [scan.time], scan.source.time
-    if rule is not None:
+    if rule is not None and not rule.more:
         types = (TIMESTAMP, BIGINT) if rule.unit in (None, "MILLISECONDS") else (TIMESTAMP,)
         slots += [slot for slot in scan.columns if (slot.name,) == rule.path and slot.type in types]
     times = reduce(_both, (_range(where, slot, binder) for slot in slots))

@@ -11,6 +11,7 @@ from tailrace.plan.expressions.type_names import resolve_type
 from tailrace.plan.queries.relations import PSEUDO_COLUMNS
 from tailrace.plan.statements.inference import SchemaLookup, with_inferred
 from tailrace.plan.statements.properties import SOURCE_PROPERTIES, Properties
+from tailrace.plan.statements.source_files import file_options
 from tailrace.plan.statements.source_formats import choose_formats
 from tailrace.plan.statements.source_times import (
     declared_window,
@@ -70,12 +71,13 @@ def build_source(
         value_format=value_format,
         partitions=partitions or (like.partitions if like else 1),
         partitions_known=partitions is not None or (like is not None and like.partitions_known),
-        time=time_rule(columns, written),
+        time=time_rule(columns, written, is_derived=like is not None),
         window=window,
         deduplication=deduplication(columns, written, is_table=create.is_table),
         max_future_ms=max_future_ms(written, like.max_future_ms if like else DAY_MS),
         trusts_future="MAX_FUTURE" in written or bool(like and like.trusts_future),
         retention=Retention(*limits),
+        files=file_options(written),
         append_time=time_type == "LOGAPPENDTIME",
         read_only=create.read_only,
         derived=like is not None,

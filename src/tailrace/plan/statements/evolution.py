@@ -20,7 +20,7 @@ _FIXED: dict[str, Callable[[Source], object]] = {
     "its topic": lambda source: source.topic,
     "its key columns": lambda source: source.key_columns,
     "its key format": lambda source: source.key_format,
-    "its value format": lambda source: replace(source.value_format, schema_id=None),
+    "its value format": lambda source: replace(source.value_format, schema_id=None, null_values=()),
     "its TIMESTAMP": lambda source: source.time,
     "its window": lambda source: source.window and (source.window.kind, source.window.size_ms),
 }

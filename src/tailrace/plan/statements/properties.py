@@ -37,7 +37,20 @@ SINK_PROPERTIES = (
     "RETENTION_BYTES",
     "TIMESTAMP_TYPE",
 )
-SOURCE_PROPERTIES = (*SINK_PROPERTIES, "WINDOW_TYPE", "WINDOW_SIZE")
+SOURCE_PROPERTIES = (
+    *SINK_PROPERTIES,
+    "WINDOW_TYPE",
+    "WINDOW_SIZE",
+    "NULL_VALUES",
+    "ENCODING",
+    "FILE_DELIMITER",
+    "FILE_HEADER",
+    "ROW_NAMES",
+    "SKIP_LINES",
+    "SKIP_PREFIXES",
+    "DECIMAL_MARK",
+    "RECORDS_AT",
+)
 
 _MAX_DIGITS = 19
 
@@ -79,6 +92,13 @@ class Properties:
         if isinstance(value, str) and value:
             return value
         raise self.error(name, f"{name} must be text that is not empty.", f"Write {name}='...'.")
+
+    def texts(self, name: str) -> tuple[str, ...]:
+        """Return the items of a list with commas between them, or none if it is absent."""
+        items = tuple(filter(None, map(str.strip, (self.text(name) or "").split(","))))
+        if name in self and not items:
+            raise self.error(name, f"{name} lists nothing.", f"Write {name}='first, second'.")
+        return items
 
     def choice(self, name: str, choices: Sequence[_Word]) -> _Word | None:
         if (text := self.text(name)) is None:

@@ -45,6 +45,10 @@ def choose_formats(
     value = choose_format("VALUE", written, settings, like.value_format if like else None)
     _check_fit("KEY", key, keys, written)
     _check_fit("VALUE", value, values, written)
+    value = replace(value, null_values=written.texts("NULL_VALUES"))
+    if value.null_values and value.name not in ("JSON", "DELIMITED"):
+        cause = f"NULL_VALUES is for JSON and DELIMITED, and the value's format is {value.name}."
+        raise written.error("NULL_VALUES", cause, "Remove it, and use NULLIF in the query.")
     bare_value = _is_bare(value, len(values), written, settings)
     return _wrap(key, bare=len(keys) == 1), _wrap(value, bare=bare_value)
 
@@ -84,12 +88,16 @@ def _format_name(text: str, part: Part, written: Properties) -> FormatName:
 
 def _delimiter(part: Part, name: FormatName, written: Properties) -> str | None:
     own = f"{part}_DELIMITER"
-    if (text := written.text(own)) is None:
-        return None
-    if name != "DELIMITED":
+    if own in written and name != "DELIMITED":
         raise written.error(
             own, f"{name} has no delimiter.", f"Remove {own}, or set {part}_FORMAT='DELIMITED'."
         )
+    return read_delimiter(own, written)
+
+
+def read_delimiter(own: str, written: Properties) -> str | None:
+    if (text := written.text(own)) is None:
+        return None
     if text.upper() in _NAMED_DELIMITERS:
         return _NAMED_DELIMITERS[text.upper()]
     if len(text) > 1 or text.isspace() or text == '"':

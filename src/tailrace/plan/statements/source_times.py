@@ -1,10 +1,12 @@
 """The properties about time: where a record's time is, which records repeat, and windowed keys."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import get_args
 
 from tailrace.model.instants import find_zone
 from tailrace.model.sources import Column, Deduplication, TimeRule, TimeUnit
+from tailrace.model.time_parts import PART_TYPES
 from tailrace.model.types import BIGINT, DOUBLE, INTEGER, STRING, TIMESTAMP, SqlType, StructType
 from tailrace.model.windows import DAY_MS, Window, WindowKind
 from tailrace.plan.catalog import suggest_name
@@ -14,18 +16,29 @@ _UNITS: tuple[TimeUnit, ...] = get_args(TimeUnit)
 _DECLARED_WINDOWS: tuple[WindowKind, ...] = ("TUMBLING", "HOPPING", "SESSION")
 _OPTION_TYPES: dict[str, tuple[SqlType, ...]] = {
     "TIMESTAMP_FORMAT": (STRING,),
-    "TIMESTAMP_ZONE": (STRING,),
+    "TIMESTAMP_ZONE": (STRING, TIMESTAMP),
     "TIMESTAMP_UNIT": (BIGINT, INTEGER, DOUBLE),
 }
 
 
-def time_rule(columns: Sequence[Column], written: Properties) -> TimeRule | None:
+def time_rule(
+    columns: Sequence[Column], written: Properties, *, is_derived: bool
+) -> TimeRule | None:
     written.require_with("TIMESTAMP", *_OPTION_TYPES)
     if (text := written.text("TIMESTAMP")) is None:
         return None
+    if len(parts := _split(text, columns)) > 1:
+        return _split_time(parts, columns, written)
     path, type_ = _find_path(text, columns, written)
-    _check_time_type("->".join(path), type_, written)
     unit = written.choice("TIMESTAMP_UNIT", _UNITS)
+    _check_time_type("->".join(path), type_, unit, written)
+    is_input = len(path) == 1 and Column(path[0], type_) in columns and not is_derived
+    if type_ == TIMESTAMP and "TIMESTAMP_ZONE" in written and not is_input:
+        raise written.error(
+            "TIMESTAMP_ZONE",
+            "TIMESTAMP_ZONE cannot change a TIMESTAMP that is a key, a field or a query's result.",
+            "Declare it as STRING, or give the zone to PARSE_TIMESTAMP.",
+        )
     return TimeRule(path, type_, _pattern(written), unit, _zone(written))
 
 
@@ -70,6 +83,30 @@ def declared_window(columns: Sequence[Column], written: Properties) -> Window | 
     return Window(kind=kind, size_ms=size_ms, advance_ms=size_ms)
 
 
+def _split(text: str, columns: Sequence[Column]) -> list[str]:
+    """Return the names in a list of columns. A comma may also be part of a name."""
+    names = {column.name for column in columns}
+    if not names.isdisjoint((text.strip(), text.strip().upper(), text.strip()[1:-1])):
+        return [text]
+    parts = [""]
+    for piece in re.findall(r'`[^`]*`|"[^"]*"|.', text, re.DOTALL):
+        parts[-1:] = [parts[-1], ""] if piece == "," else [parts[-1] + piece]
+    return parts
+
+
+def _split_time(parts: Sequence[str], columns: Sequence[Column], written: Properties) -> TimeRule:
+    types = {column.name: column.type for column in columns}
+    first, *more = names = [_find_name(part, types, "TIMESTAMP", written) for part in parts]
+    for name in names:
+        if types[name] not in PART_TYPES:
+            cause = f"{name} is {types[name]}, so it cannot be a part of a time."
+            raise written.error("TIMESTAMP", cause, "Declare it as STRING.")
+    if "TIMESTAMP_UNIT" in written:
+        cause = "A time in several columns is text, so it has no unit."
+        raise written.error("TIMESTAMP_UNIT", cause, "Remove TIMESTAMP_UNIT.")
+    return TimeRule((first,), types[first], _pattern(written), None, _zone(written), tuple(more))
+
+
 def _find_path(
     text: str, columns: Sequence[Column], written: Properties
 ) -> tuple[tuple[str, ...], SqlType]:
@@ -98,16 +135,18 @@ def _find_name(
     raise written.error(owner, cause, suggest_name(spellings[0], list(among), f"{what}s"))
 
 
-def _check_time_type(name: str, type_: SqlType, written: Properties) -> None:
+def _check_time_type(name: str, type_: SqlType, unit: str | None, written: Properties) -> None:
     for option, types in _OPTION_TYPES.items():
-        if option in written and type_ not in types:
+        is_zoned_serial = (option, unit) == ("TIMESTAMP_ZONE", "SPREADSHEET_DAYS")
+        if option in written and type_ not in types and not is_zoned_serial:
             cause = f"{option} is for times of type {' or '.join(map(str, types))}"
             raise written.error(option, f"{cause}, and {name} is {type_}.", f"Remove {option}.")
     if type_ not in (BIGINT, TIMESTAMP, STRING) and "TIMESTAMP_UNIT" not in written:
         raise written.error(
             "TIMESTAMP",
             f"{name} is {type_}, so it cannot be read as a time.",
-            "Use a BIGINT, TIMESTAMP or STRING; or an INT or DOUBLE with TIMESTAMP_UNIT='SECONDS'.",
+            "Use a BIGINT, TIMESTAMP or STRING; an INT or DOUBLE with TIMESTAMP_UNIT='SECONDS' or "
+            "'SPREADSHEET_DAYS'; or two columns, as in TIMESTAMP='date, time'.",
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.sources import Source
-from tailrace.model.types import BIGINT, SqlType
+from tailrace.model.types import BIGINT, STRING, SqlType
 from tailrace.plan.actions import InsertRows, RowTerms
 from tailrace.plan.catalog import Catalog, suggest_name
 from tailrace.plan.expressions.binder import Binder
@@ -49,9 +49,18 @@ def plan_row(
         )
     binder = ExpressionBinder(functions, catalog.types, _NoColumns())
     pairs = zip(types.items(), values, strict=True)
-    terms = {name: binder.assign(value, type_) for (name, type_), value in pairs}
+    terms = {}
+    for (name, type_), value in pairs:
+        # Text for a TIMESTAMP in a zone stays text, until the source reads its time.
+        is_text = name == _local_timestamp(source) and binder.bind(value).type == STRING
+        terms[name] = binder.assign(value, STRING if is_text else type_)
     time, start, end = (terms.pop(name, None) for name in ("ROWTIME", *WINDOW_BOUNDS))
     return RowTerms(terms, time, start, end)
+
+
+def _local_timestamp(source: Source) -> str | None:
+    is_local = source.time and source.time.is_local_timestamp and not source.value_format.has_schema
+    return source.time.path[0] if source.time and is_local else None
 
 
 def plan_values(insert: InsertValues, catalog: Catalog, functions: Functions) -> InsertRows:

@@ -1,0 +1,214 @@
+"""Finding the table in a text when no column is known: its separator, header and first record.
+
+The records are found first, as the many lines of one width that hold readings. The header is the
+best of the worded lines just above them, and what lies between the two is units.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from tailrace.formats.csv_header import Header, headers_in, hinted_separator, possible_headers
+from tailrace.formats.csv_lines import (
+    ALIGNED,
+    ALIGNED_WAYS,
+    aligned_cells,
+    is_moment,
+    is_padded,
+    is_reading,
+    is_worded,
+    split_line,
+)
+from tailrace.formats.csv_records import RecordCutter
+from tailrace.formats.guessing.names import likeness
+from tailrace.formats.missing import is_usual_mark
+
+_LINES_TRIED = 1000
+_HEADING_LINES = 12  # How far above the first record a header may be.
+_MOST_RECORDS_IN_TITLE = 2
+_TEXT_LINES_TRIED = 100
+
+
+class Table(Struct, frozen=True):
+    separator: str
+    header: Header | None
+    first: int  # The index of the first line below the header and its units.
+    body: "Body | None" = None  # None if no line holds a reading.
+
+
+class Body:
+    """The lines of a text, cut in one way, and which of them are records."""
+
+    def __init__(self, lines: Sequence[str], separator: str, way: int = 0) -> None:
+        self.lines, self.separator, self._way = lines, separator, way
+        self.rows = list(map(self.cut, lines))
+        pairs = zip(lines, self.rows, strict=True)
+        data = [row for line, row in pairs if line[:1] != "#" and any(map(is_reading, row))]
+        # Of equally common widths the last wins, since titles come first.
+        self.width = max(Counter(map(len, reversed(data))).items(), key=_second, default=(0, 0))[0]
+        self.columns = list(zip(*(row for row in data if len(row) == self.width), strict=True))
+        self._numeric = [n for n, cells in enumerate(self.columns) if _mostly_readings(cells)]
+        self.timed = [n for n in self._numeric if is_moment(_usual(self.columns[n]))]
+        self.records = [n for n, line in enumerate(lines) if self.is_record(line)]
+
+    def cut(self, line: str) -> list[str]:
+        if self.separator == ALIGNED:
+            return aligned_cells(line, self._way)
+        return split_line(line, self.separator, padded=is_padded(line, self.separator)) or [""]
+
+    def is_record(self, line: str) -> bool:
+        cells = self.cut(line)
+        if len(cells) < self.width - 1 or any(cells[self.width :]) or line[:1] == "#":
+            return False
+        places = [n for n in self._numeric if n < len(cells) and not is_usual_mark(cells[n])]
+        if not places or not is_reading(cells[places[0]]):
+            return False
+        return len(cells) >= self.width and all(
+            is_reading(cells[n]) for n in self.timed if n in places
+        )
+
+    def table(self) -> Table:
+        """Take the first records that have a header above them."""
+        for count, first in enumerate(self.records[: _MOST_RECORDS_IN_TITLE + 1]):
+            start = self.records[count - 1] + 1 if count else 0
+            if count * 2 <= len(self.records) and (found := self._headers(start, first)):
+                header = max(found, key=lambda each: self._merit(each, first))
+                units = (n for n in range(header.line, first) if not self._is_units(n))
+                return Table(self.separator, header, next(units, first), self)
+        return Table(self.separator, None, self.records[0], self)
+
+    def _headers(self, start: int, stop: int) -> list[Header]:
+        above = [n for n in range(start, stop) if any(map(str.strip, self.rows[n]))]
+        found = (
+            header
+            for n in above[-_HEADING_LINES:]
+            if not hinted_separator(self.lines[n])
+            for header in headers_in(self.lines[n], self.separator, n + 1)
+        )
+        return [header for header in found if self._fits(header)]
+
+    def _fits(self, header: Header) -> bool:
+        filled = [name for name in header.names if name]
+        used = sum(any(map(str.strip, cells)) for cells in self.columns)
+        if (
+            len(filled) < max(used / 2, 1)
+            or any(header.names[self.width :])
+            or any(map(is_moment, filled))
+        ):
+            return False
+        if sum(map(is_reading, filled)) * 2 > len(filled) and not likeness(filled[0]):
+            return False
+        if is_reading(filled[0].split()[0]) and self.separator == ALIGNED:
+            return False
+        return len(header.names) >= min(used, max(self.width - 1, 2))
+
+    def _is_units(self, index: int) -> bool:
+        """A line with no word where readings belong is a record that lacks its readings."""
+        cells = self.rows[index]
+        if not any(cells) or len(cells) != self.width or self.lines[index][:1] == "#":
+            return is_worded(cells)
+        is_empty = all(
+            is_usual_mark(cells[n]) and cells[n].strip(" -") == cells[n] for n in self._numeric
+        )
+        return is_worded(cells) and not is_empty
+
+    def _merit(self, header: Header, first: int) -> tuple[int, ...]:
+        names = header.names
+        return (
+            not names[0].startswith("#") or names[0] == "#",
+            all(is_worded(self.rows[n]) for n in range(header.line, first)),
+            len(names) >= self.width,
+            any(likeness(names[n]) for n in self.timed if n < len(names)),
+            len({name for name in names if name and not is_reading(name)}) * 2 > self.width,
+            not any(map(is_reading, names)),
+            sum(map(bool, names)),
+        )
+
+
+def guess_table(lines: Sequence[str], separators: str) -> Table | None:
+    lines = [line.removesuffix("\r") for line in lines[:_LINES_TRIED]]
+    hint = next(filter(None, map(hinted_separator, lines[:_HEADING_LINES])), None)
+    tables = [body.table() for body in _bodies(lines, hint or separators + ALIGNED)]
+    best = max(tables, key=_merit, default=None)
+    plain = _text_table(lines, hint or separators)
+    if best is None or (
+        plain and best.separator == ALIGNED and not best.header and _is_wide(plain)
+    ):
+        return plain
+    return plain if plain and not _is_dense(best) and (_is_wide(plain) or not best.header) else best
+
+
+def _bodies(lines: Sequence[str], separators: str) -> Iterator[Body]:
+    for separator in dict.fromkeys(separators):
+        for way in ALIGNED_WAYS if separator == ALIGNED else [0]:
+            if any(separator in line for line in lines):
+                body = Body(lines, separator, way)
+                if body.width > 1 and body.records:
+                    yield body
+
+
+def _is_wide(table: Table) -> bool:
+    return table.header is not None and len(table.header.names) > 1
+
+
+def _is_dense(table: Table) -> bool:
+    """Tell whether most lines from the first record on are records, but for a short footer."""
+    assert table.body is not None
+    below = table.body.lines[table.first : table.body.records[-1] + 1]
+    return len(table.body.records) * 2 > sum(line.strip()[:1] not in "#" for line in below)
+
+
+def _merit(table: Table) -> tuple[int, ...]:
+    body = table.body
+    assert body is not None
+    cells = [cell for row in (body.rows[n] for n in body.records[:50]) for cell in row]
+    others = set(";\t|,") - {table.separator}
+    # With the wrong separator, the right one is left inside the cells.
+    is_clean = all(is_reading(cell) or others.isdisjoint(cell) for cell in cells)
+    is_exact = table.header is not None and len(table.header.names) >= body.width
+    is_spaced = table.separator == ALIGNED
+    is_sure = is_exact and (is_clean or not is_spaced)
+    return (
+        _is_dense(table),
+        is_sure,
+        is_clean,
+        table.header is not None,
+        not is_spaced,
+        len(body.records),
+    )
+
+
+def _text_table(lines: Sequence[str], separators: str) -> Table | None:
+    """Find a header by how well the lines below it fit, whatever they hold. The first wins."""
+
+    def merit(header: Header) -> tuple[bool, int, int]:
+        below = "".join(f"{line}\n" for line in lines[header.line : _TEXT_LINES_TRIED])
+        records = RecordCutter(header).cut(below, 1)
+        names = list(filter(None, header.names))
+        is_filled = len(names) > 1 and len(names) * 2 > len(header.cells)
+        return (
+            is_filled and len(records.lines) >= len(records.unreadable),
+            len(records.lines),
+            len(names),
+        )
+
+    headers = [each for each in possible_headers(lines, separators) if any(each.names)]
+    header = max(headers, key=merit, default=None)
+    if header is None or not is_worded(header.names):
+        return None
+    return Table(header.separator, header, header.line)
+
+
+def _second(pair: tuple[int, int]) -> int:
+    return pair[1]
+
+
+def _usual(cells: Sequence[str]) -> str:
+    readings = list(filter(is_reading, cells))
+    return readings[len(readings) // 2]
+
+
+def _mostly_readings(cells: Sequence[str]) -> bool:
+    filled = [cell for cell in cells[-200:] if not is_usual_mark(cell)]
+    return sum(map(is_reading, filled)) * 2 > len(filled)
