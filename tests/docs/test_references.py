@@ -19,7 +19,7 @@ def test_every_property_is_documented():
 
 @pytest.mark.parametrize(
     ("command", "page"),
-    [("run", "run.md"), ("infer", "run.md"), ("shell", "shell.md"), ("test", "testing.md")],
+    [("run", "run.md"), ("infer", "exports.md"), ("shell", "shell.md"), ("test", "testing.md")],
 )
 def test_every_option_is_documented(command, page):
     import_module(f"tailrace.cli.{command}").add_arguments(parser := ArgumentParser(add_help=False))

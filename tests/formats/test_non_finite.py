@@ -48,6 +48,7 @@ def test_a_record_goes_on_with_null_in_a_column_of_any_numeric_type(db, odd):
 @pytest.mark.parametrize(
     ("make", "logged"), [(pandas.DataFrame, 1), (polars.DataFrame, 2), (pyarrow.table, 2)]
 )
+@pytest.mark.filterwarnings("ignore:No record of the data frame")
 def test_only_in_a_pandas_frame_is_nan_the_missing_value(db, make, logged):
     results = db.subscribe("SELECT v FROM s EMIT CHANGES")
     db.insert("s", make({"v": [1.0, nan, inf]}))

@@ -148,7 +148,7 @@ class Connection:
             for chunk in [rows] if isinstance(rows, bytes) else to_rows(rows):
                 if first == 1 and is_frame(rows) and not isinstance(chunk, bytes) and chunk:
                     layout, _ = engine.backend.intake(topic).reader(topic, ObjectReader)
-                    for message in absent_from_frame(layout.fields, chunk[0]):
+                    if message := absent_from_frame(layout.fields, chunk[0]):
                         engine.log.warn(message)
                 engine.backend.atomically(partial(self._feed, topic, chunk, first))
                 first += len(chunk)

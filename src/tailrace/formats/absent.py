@@ -36,10 +36,11 @@ class AbsentFields:
                 self._note_names(batch.origin(index)[1])
 
     def messages(self, input_name: str) -> Iterator[str]:
+        """Yield one message for each object that lacks fields."""
+        lacking: dict[tuple[str, ...], list[str]] = {}
         for path, names in self.unseen.items():
-            if names:
-                column = "->".join(field.name for _, field in path)
-                yield _message(input_name, column, names)
+            lacking.setdefault(tuple(names), []).append("->".join(field.name for _, field in path))
+        return (_message(input_name, columns, there) for there, columns in lacking.items() if there)
 
     def _note_names(self, text: str) -> None:
         try:
@@ -58,16 +59,15 @@ class AbsentFields:
                 names.update(dict.fromkeys(value))
 
 
-def absent_from_frame(fields: Sequence[Field], row: Mapping[str, Any]) -> Iterator[str]:
-    """Yield a message for each field that a data frame lacks, given one of its rows."""
-    for field in fields:
-        if not field.optional and field.name not in spellings(row, field.taken):
-            yield _message("the data frame", field.name, row)
+def absent_from_frame(fields: Sequence[Field], row: Mapping[str, Any]) -> str | None:
+    """Return a message if a data frame lacks some fields, given one of its rows."""
+    lacking = [f.name for f in fields if not f.optional and f.name not in spellings(row, f.taken)]
+    return _message("the data frame", lacking, row) if lacking else None
 
 
-def _message(input_name: str, column: str, names: Iterable[str]) -> str:
+def _message(input_name: str, columns: Sequence[str], names: Iterable[str]) -> str:
     return (
-        f"No record of {input_name} has a field {column}, so it is NULL. "
+        f"No record of {input_name} has {listed(columns)}, which is therefore read as NULL. "
         f"The fields there are {listed(list(map(shown, names)))}."
     )
 

@@ -59,7 +59,7 @@ def in_order(hours: Hours, key: str, early_ms: int, change: tuple[int, int]) -> 
         hours[key] = (early_ms, 1, 1, 1 if key else 0)
         return early_ms
     last_ms, way, count, count_before = state
-    if abs(last_ms - at_ms + shift_ms / 2) > shift_ms and len(choices) > 1:
+    if len(choices) > 1 and not -shift_ms <= last_ms - at_ms < shift_ms:  # The hour begins.
         way = 1 if last_ms < at_ms else -1
     # In hourly rows the repeat is an equal time. Rows of several devices have equal times anyway.
     is_full = 0 < count_before <= count

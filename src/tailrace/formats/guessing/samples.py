@@ -1,7 +1,7 @@
 """Sample records, with the type that each of their columns is given."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 from msgspec import Struct
@@ -19,7 +19,8 @@ from tailrace.formats.non_finite import cleaned
 from tailrace.model.errors import DataError
 from tailrace.model.records import Field
 from tailrace.model.sources import NO_OPTIONS, FileOptions
-from tailrace.model.types import STRING, SqlType, StructType
+from tailrace.model.types import STRING, TIMESTAMP, SqlType, StructType
+from tailrace.model.zone_names import REGIONS
 
 # A record as its format gives it, or why it cannot be read.
 Found = dict[str, Any] | str
@@ -58,9 +59,11 @@ def of_cells(layout: GuessedLayout, header: Header, records: Iterator[Found], co
     by_name = {n: [each[n] for each in objects] for n in layout.names if n in header.names}
     marks = tuple(guess_marks(by_name.values()))
     columns, readers, doubts = {}, {}, layout.doubts
-    for name, cells in by_name.items():
+    for (name, cells), following in zip_longest(by_name.items(), list(by_name.values())[1:]):
         mark = header.mark(header.names.index(name))
         columns[name] = type_of_cells(cells, mark, marks)
+        if columns[name] == TIMESTAMP and following and set(following) <= REGIONS.keys():
+            columns[name] = STRING  # The next column has its zone, so the two are read as one text.
         readers[name] = cell_reader(Field(name, columns[name], null_values=marks), mark)
         if columns[name] == STRING and (why := _why_not_numbers(cells, mark)):
             doubts.append(f"{name} is a STRING, as {why}.")

@@ -211,4 +211,6 @@ def _usual(cells: Sequence[str]) -> str:
 
 def _mostly_readings(cells: Sequence[str]) -> bool:
     filled = [cell for cell in cells[-200:] if not is_usual_mark(cell)]
-    return sum(map(is_reading, filled)) * 2 > len(filled)
+    # In a short file, the lines of a footer may be as many as the records.
+    has_times = sum(map(is_moment, filled)) * 3 >= len(filled) > 0
+    return has_times or sum(map(is_reading, filled)) * 2 > len(filled)
