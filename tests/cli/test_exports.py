@@ -36,7 +36,7 @@ EXPORTS = {
     "no time once": f"ts,v\n{A},1.5\n,7\n{B},2.5\n",
     "1961": f"ts,v\n1961-01-01 00:00:00,7\n{A},1.5\n{B},2.5\n",
     "no valid time once": f"ts,v\n{A},1.5\n0000-00-00 00:00:00,7\n{B},2.5\n",
-    "title as wide": f"TOA5,Site,CR1000\nTIMESTAMP,RECORD,v\nTS,RN,V\n,,Avg\n{A},0,1.5\n{B},1,2.5\n",
+    "title as wide": f"TOA5,Site,CR6\nTIMESTAMP,RECORD,v\nTS,RN,V\n,,Avg\n{A},0,1.5\n{B},1,2.5\n",
     "settings above": f"Serial,1234\nInterval,60\n\nts,v\n{A},1.5\n{B},2.5\n",
     "many comments": "# v is a voltage, in V\n" * 300 + f"ts,v\n{A},1.5\n# new battery\n{B},2.5\n",
     "sep": f"sep=|\nts|v\n{A}|1.5\n{B}|2.5\n",
@@ -250,7 +250,8 @@ def test_window_over_a_file_with_no_time_says_so(run):
 def test_skipped_record_has_its_file_and_line(options, run):
     sql = stream("ts TIMESTAMP, k STRING, v INT", ", timestamp='ts', deduplicate_by='ts, v'")
     sql += "CREATE STREAM p AS SELECT k, 1 / v AS w FROM r;"
-    sql += "CREATE TABLE t AS SELECT k, SUM(w) FROM p WINDOW TUMBLING (SIZE 1 HOUR, GRACE PERIOD 0 HOURS) GROUP BY k;"
+    sql += "CREATE TABLE t AS SELECT k, SUM(w) FROM p"
+    sql += " WINDOW TUMBLING (SIZE 1 HOUR, GRACE PERIOD 0 HOURS) GROUP BY k;"
     text = f"ts,k,v\n{B},a,1\n{B},a,x\n,a,2\n{A},a,3\n{B},a,1\n{B},a,0\n{B},,4\n"
     run(sql, text, "--log", "log.jsonl", *options)
     with open("log.jsonl") as log:
