@@ -1,4 +1,4 @@
-"""Any step can feed any other, and a tree can scan one source twice. SQL cannot say so yet."""
+"""Any step can feed any other, and a tree can scan one source twice."""
 
 import random
 from collections import Counter
@@ -43,8 +43,9 @@ class Harness:
             graph.queries[name] = RunningQuery(name, action.query, graph.nodes[name])
 
     def plan(self, text, subqueries):
-        selects = {name: parsed(each) for name, each in subqueries.items()}
-        context = Context(self.catalog, FUNCTIONS, {}, selects)
+        if named := ", ".join(f"{name} AS ({each})" for name, each in subqueries.items()):
+            text = f"WITH {named} {text}"
+        context = Context(self.catalog, FUNCTIONS, {})
         return plan_select(parsed(text), context, persistent=False).query()
 
     def results(self, query, records, *, paused=False):

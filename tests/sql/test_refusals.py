@@ -7,8 +7,8 @@ import pytest
 
 from tailrace.model.errors import ParseError, Script
 from tailrace.sql.cursor import MAX_DEPTH
+from tailrace.sql.from_grammar import MAX_JOINED_SOURCES
 from tailrace.sql.parser import parse, parse_expression, parse_type
-from tailrace.sql.query_grammar import MAX_JOINED_SOURCES
 
 WINDOW = "SELECT 1 FROM s WINDOW"
 
@@ -85,11 +85,9 @@ def test_a_mistake_is_pointed_at_and_explained(text, at, says):
     ("text", "feature"),
     [
         ("SELECT LAG(a) OVER (PARTITION BY k ORDER BY t) FROM s", "ORDER BY"),
-        ("SELECT a FROM (SELECT a FROM s)", "subquery"),
         ("SELECT (SELECT a FROM s) FROM s", "subquery"),
         ("SELECT a FROM s WHERE a IN (SELECT a FROM t)", "subquery"),
         ("SELECT a FROM s WHERE EXISTS (SELECT a FROM t)", "subquery"),
-        ("SELECT a FROM s UNION ALL SELECT a FROM t", "UNION"),
         ("SELECT COUNT(DISTINCT a) FROM s", "COUNT(DISTINCT"),
         ("SELECT t AT TIME ZONE 'UTC' FROM s", "AT TIME ZONE"),
         ("SELECT TIMESTAMP '2026-01-01' FROM s", "TIMESTAMP '...'"),
@@ -97,8 +95,6 @@ def test_a_mistake_is_pointed_at_and_explained(text, at, says):
         ("SELECT * FROM a CROSS JOIN b", "CROSS JOIN"),
         ("SELECT * FROM a, b", "CROSS JOIN"),
         ("SELECT * FROM a JOIN b USING (k)", "USING"),
-        ("WITH c AS (SELECT a FROM s) SELECT a FROM c", "WITH"),
-        ("CREATE STREAM t AS WITH c AS (SELECT a FROM s) SELECT a FROM c", "WITH"),
         ("UPDATE t SET a = 1", "UPDATE"),
         ("DELETE FROM t", "DELETE"),
         ("CREATE SOURCE CONNECTOR c WITH ()", "connector"),

@@ -15,7 +15,7 @@ from tailrace.plan.steps import Distinct, Sort, SortKey, terms_of
 def sort_consumer(
     w: Writer, running: QueryState, name: str, step: Sort, consumer: Consumer
 ) -> Consumer:
-    operator = running.operator(name, partial(Sorter, step.limit, w.graph.context))
+    operator = running.operator(name, partial(Sorter, step.limit, step.offset, w.graph.context))
     sorter, rows = w.constant(operator, "sorter"), w.constant(operator.rows, "rows")
     values = {path: Code(w.name("value")) for path in consumer.paths}
     emit = w.hook(operator, "emit", ["key", "time", *(code.text for code in values.values())])

@@ -27,11 +27,11 @@ class Sorter(BlockingOperator):
 
     emit: Callable[..., None]
 
-    def __init__(self, limit: int | None, context: Context, store: StateStore) -> None:
+    def __init__(self, limit: int | None, offset: int, context: Context, store: StateStore) -> None:
         self.rows: list[Any] = []
         self.last_key: Any = None
         self.room = _MIN_SPARE_ROWS + 2 * (limit or 0)  # The loop calls `make_room` past this.
-        self._limit, self._context = limit, context
+        self._limit, self._offset, self._context = limit, offset, context
 
     def make_room(self) -> None:
         self._context.checkpoint()
@@ -44,7 +44,7 @@ class Sorter(BlockingOperator):
 
     def drain(self) -> Iterator[None]:
         self.rows.sort(key=_KEY)
-        for row in self.rows[: self._limit]:
+        for row in self.rows[self._offset : self._limit]:
             self.emit(*row)
             yield
         self.rows.clear()

@@ -111,6 +111,7 @@ class Sort(Transform, frozen=True, kw_only=True):
 
     by: tuple[SortKey, ...] = ()  # With none, rows are sorted by their time.
     limit: int | None = None
+    offset: int = 0  # How many of those first rows are left out.
 
 
 class Alert(Transform, frozen=True, kw_only=True):

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from tailrace.model.errors import ParseError, Script, Span
 from tailrace.sql.expressions import Name
+from tailrace.sql.statements import Select
 from tailrace.sql.tokens import RESERVED, Token, abridge
 from tailrace.sql.unsupported import CLAUSES, Refusals
 
@@ -28,6 +29,7 @@ class Cursor:
         self.brackets = Nesting(self)
         self.operators = Nesting(self)
         self.operand_end = -1  # The index of the token after the latest operand.
+        self.named_queries: dict[str, Select] = {}  # The names that WITH has given so far.
         self._tokens = tokens
         self._tried: list[str] = []
 

@@ -12,7 +12,7 @@ from tailrace.sql.definition_grammar import alter, create, drop, properties, sou
 from tailrace.sql.expression_grammar import expression
 from tailrace.sql.expressions import Expression, Name
 from tailrace.sql.literals import count, duration_ms, limit
-from tailrace.sql.query_grammar import select
+from tailrace.sql.query_grammar import at_query, select
 from tailrace.sql.tokens import Token
 from tailrace.sql.unsupported import STATEMENTS
 
@@ -35,7 +35,7 @@ def statement(cursor: Cursor) -> tree.Statement:
     if not cursor.at("DESCRIBE CONNECTOR ;") and (refusal := cursor.refusal(STATEMENTS)):
         raise refusal
     first = cursor.token
-    node = select(cursor) if cursor.at("SELECT") else _RULES[cursor.choose(_VERBS)](cursor, first)
+    node = select(cursor) if at_query(cursor) else _RULES[cursor.choose(_VERBS)](cursor, first)
     runs_on = cursor.token.key in _VERBS
     cursor.expect(";", "End the statement before this with a semicolon." if runs_on else None)
     return node
@@ -44,11 +44,11 @@ def statement(cursor: Cursor) -> tree.Statement:
 def _insert(cursor: Cursor, first: Token) -> tree.Statement:
     cursor.expect("INTO")
     target = cursor.name("a stream or table")
-    if cursor.token.key in ("WITH", "SELECT") or cursor.at("( SELECT"):
-        settings = properties(cursor)
+    if cursor.token.key == "WITH" or at_query(cursor):
+        settings = () if at_query(cursor) else properties(cursor)
         return tree.InsertSelect(target, select(cursor), settings, span=cursor.since(first))
     columns = _column_names(cursor)
-    if cursor.at("SELECT"):
+    if at_query(cursor):
         fix = "Remove the list, and give the columns those names in SELECT with AS."
         raise cursor.error("INSERT INTO ... SELECT takes no list of columns.", fix)
     cursor.choose(("VALUES", "SELECT"))
@@ -91,7 +91,7 @@ def _describe(cursor: Cursor, first: Token) -> tree.Statement:
 def _explain(cursor: Cursor, first: Token) -> tree.Statement:
     inner = cursor.token
     subject: tree.Statement | Name
-    if cursor.at("SELECT"):
+    if at_query(cursor):
         subject = select(cursor)
     elif cursor.peek(1).kind == "end":
         subject = cursor.name("a query or its id")

@@ -37,10 +37,19 @@ class SelectFields(Node, frozen=True):
     base: Expression
 
 
+class Union(Node, frozen=True):
+    """Queries with UNION ALL between them. It is parsed as `SELECT * FROM` the union."""
+
+    branches: tuple["Select", ...]
+
+
 class Relation(Node, frozen=True):
+    """What follows FROM or JOIN: a stream or table, a subquery, or a name that WITH has given."""
+
     name: Name
     alias: Name | None = None
     as_of: Expression | None = None  # FOR SYSTEM_TIME AS OF.
+    query: "Select | Union | None" = None  # None for a stream or table of the catalog.
 
 
 class Within(Node, frozen=True):

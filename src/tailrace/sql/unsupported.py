@@ -5,21 +5,22 @@ A phrase is refused only where it could mean nothing else, so these tables reser
 
 Refusals = dict[str, tuple[str, str]]  # Opening tokens: the feature's name, and what to do.
 
-_SUBQUERY = ("A subquery", "Name it with CREATE STREAM or CREATE TABLE ... AS SELECT.")
-_UNION = ("UNION", "Merge streams with INSERT INTO ... SELECT.")
+_SUBQUERY = (
+    "A subquery inside an expression",
+    "Put it after JOIN, as in JOIN (SELECT ...) alias ON ..., or name it with WITH and join that.",
+)
 _BY_JOIN = "Use a JOIN with ON and, if needed, a WHERE clause."
 _JOIN_ON = "Write JOIN source ON left.column = right.column."
 _CONNECTOR = ("A connector", "Bind files, MQTT and Kafka with --input and --output.")
 _SCHEMA = ("ASSERT SCHEMA", "Check columns with ASSERT STREAM, or ask the Schema Registry.")
-_VIEW = ("CREATE VIEW", "Use CREATE STREAM or CREATE TABLE ... AS SELECT.")
+_VIEW = (
+    "CREATE VIEW",
+    "Name a query with WITH, or keep it running with CREATE STREAM or CREATE TABLE ... AS.",
+)
 
 CLAUSES: Refusals = {
     "ORDER BY": ("ORDER BY in this place", "It sorts a result, and stands just before LIMIT."),
     "( SELECT": _SUBQUERY,
-    "UNION ALL": _UNION,
-    "UNION DISTINCT": _UNION,
-    "UNION SELECT": _UNION,
-    "UNION (": _UNION,
     "INTERSECT SELECT": ("INTERSECT", _BY_JOIN),
     "EXCEPT SELECT": ("EXCEPT", _BY_JOIN),
     "CROSS JOIN": ("CROSS JOIN", f"{_JOIN_ON} To flatten an array, select EXPLODE(array)."),
@@ -33,13 +34,7 @@ CLAUSES: Refusals = {
     "=>": ("A lambda outside a function call", "Pass it to TRANSFORM, FILTER or REDUCE."),
 }
 
-QUERIES: Refusals = {
-    "WITH": ("WITH (a common table expression)", _SUBQUERY[1]),
-    "( SELECT": ("A query in parentheses", "Remove the parentheses."),
-}
-
 STATEMENTS: Refusals = {
-    **QUERIES,
     "UPDATE": ("UPDATE", "INSERT a row with the same key; it replaces the old one in a table."),
     "MERGE": ("MERGE", "INSERT a row with the same key; it replaces the old one in a table."),
     "DELETE": ("DELETE", "A record with a key and a null value deletes that row from a table."),

@@ -92,7 +92,7 @@ class Session:
                 self._run_file(words[2][0][1:-1].replace("''", "'"))
             case ["UNWATCH", *numbers]:
                 self._unwatch(numbers)
-            case ["WATCH", "SELECT" | "PRINT", *_]:
+            case ["WATCH", "SELECT" | "WITH" | "PRINT", *_]:
                 self._execute(Span(script, words[1].start(), words[-1].end()), is_watched=True)
             case ["WATCH", *_]:
                 span = Span(script, *words[0].span())

@@ -2,6 +2,7 @@
 
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError
+from tailrace.plan.queries.subqueries import has_window
 from tailrace.sql.expressions import FunctionCall, nodes_in
 from tailrace.sql.statements import Select, SelectAll
 
@@ -50,7 +51,7 @@ def _check_running(select: Select) -> None:
         if clause is not None and not select.group_by:
             fix = "Add GROUP BY. To aggregate all rows together, group by a constant: GROUP BY 1."
             raise AnalysisError(f"{name} needs GROUP BY.", span=clause.span, fix=fix)
-    if select.emit == "FINAL" and select.window is None:
+    if select.emit == "FINAL" and not has_window(select):
         raise AnalysisError(
             "EMIT FINAL waits for a window to close, and this query has no WINDOW.",
             span=select.span,

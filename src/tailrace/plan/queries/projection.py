@@ -96,6 +96,11 @@ class Projection:
     def _side_columns(self, side: Side) -> Sequence[Slot]:
         # ksqlDB's joins hold each side's pseudo-columns as ordinary ones, and `*` shows some.
         in_join = self._relations.is_join
+        if side.is_subquery:
+            is_stored = self._persistent and not in_join  # A record has its time and window anyway.
+            return [
+                slot for slot in side.columns if not (is_stored and slot.name in PSEUDO_COLUMNS)
+            ]
         shows_bounds = (in_join or not self._persistent) and not self._select.group_by
         bounds = (side.step.bounds or ()) if shows_bounds else ()
         if self._new_key is None:

@@ -4,7 +4,6 @@ from msgspec.structs import replace
 
 from tailrace.model.errors import AnalysisError
 from tailrace.plan.actions import PullQuery
-from tailrace.plan.queries.ordering import ordered
 from tailrace.plan.queries.scan_requests import scan_requests, slots_read
 from tailrace.plan.queries.scopes import Context
 from tailrace.plan.queries.select import plan_select
@@ -20,8 +19,7 @@ def plan_pull(select: Select, context: Context) -> PullQuery:
             fix="Remove PARTITION BY, or end the query with EMIT CHANGES.",
         )
     selection = plan_select(select, replace(context, is_pull=True), persistent=False)
-    query = replace(selection.query(), offset=select.offset or 0)
-    query = ordered(query, select, selection.sort_terms)
+    query = selection.query()
     _check_readable(query)
     return PullQuery(query, scan_requests(query, select.where, selection.rows.binder("WHERE")))
 

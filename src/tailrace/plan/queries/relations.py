@@ -41,6 +41,10 @@ class Side:
         return window_of(self.step)
 
     @property
+    def is_subquery(self) -> bool:
+        return not isinstance(self.step, Scan)
+
+    @property
     def is_derived(self) -> bool:
         """Whether a query makes its rows."""
         return isinstance(self.step, Project) or self.step.source.derived
@@ -127,7 +131,7 @@ class Relations:
 
     def _check_new(self, new: Side, may_repeat: bool) -> None:
         for side in self.sides:
-            if side.name == new.name and not may_repeat:
+            if side.name == new.name and not (may_repeat or new.is_subquery):
                 name, kind = side.name, side.kind
                 raise AnalysisError(
                     f"{name} is read twice, and joining a source with itself is not supported.",
@@ -155,6 +159,8 @@ def _unknown_column(
     names = dict.fromkeys(column.name for side in sides for column in side.columns)
     if aliased and not aliased.span.start <= node.span.start < aliased.span.end:
         fix = f"An alias cannot be read in its own query. Repeat {aliased.span.text} here."
+    elif any(slot.name == node.name for side in sides for slot in side.step.key):
+        fix = "Select it in the subquery."
     else:
         fix = suggest_name(node.name, list(names), "columns")
     return AnalysisError(f"{subject} has no column {node.name}.", span=node.span, fix=fix)

@@ -15,7 +15,6 @@ from tailrace.plan.queries.relations import Relations
 from tailrace.plan.steps import Explode, Lag, Sort, Step, TableCall
 from tailrace.plan.terms import Slot, Term
 from tailrace.sql.expressions import ColumnName, FunctionCall
-from tailrace.sql.statements import Select
 
 
 class Context(Struct, frozen=True):
@@ -24,8 +23,6 @@ class Context(Struct, frozen=True):
     catalog: Catalog
     functions: Functions
     settings: Mapping[str, str]
-    # Names that stand for a query. Such a name hides a stream or table of the catalog.
-    subqueries: Mapping[str, Select] = {}
     is_pull: bool = False  # The query reads stored rows once, and ends.
 
     def binder(self, scope: Scope) -> Binder:

@@ -6,15 +6,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace.model.errors import AnalysisError
-from tailrace.plan.builders import ONE_ROW, project, scan_of
+from tailrace.plan.builders import ONE_ROW, scan_of
 from tailrace.plan.queries.aggregation import Grouping
 from tailrace.plan.queries.clauses import aggregates_all, check_clauses
 from tailrace.plan.queries.joins import Joined, plan_joins
 from tailrace.plan.queries.keys import NewKey
-from tailrace.plan.queries.ordering import sort_term
+from tailrace.plan.queries.ordering import ordered, sort_term
 from tailrace.plan.queries.projection import Projection, Selected
 from tailrace.plan.queries.relations import Relations, Side
 from tailrace.plan.queries.scopes import Context, Rows, SelectScope
+from tailrace.plan.queries.subqueries import check_size, plan_subquery
 from tailrace.plan.steps import Filter, Output, Query, Rekey, Step
 from tailrace.plan.terms import Slot, Term
 from tailrace.sql.expressions import Constant, Name
@@ -33,12 +34,19 @@ class Selection(Struct, frozen=True):
 
     def query(self, columns: list[Selected] | None = None) -> Query:
         outputs = tuple(Output(column.name, column.term) for column in columns or self.columns)
-        return Query(
-            root=self.root, outputs=outputs, span=self.select.span, limit=self.select.limit
+        select = self.select
+        query = Query(
+            root=self.root,
+            outputs=outputs,
+            span=select.span,
+            limit=select.limit,
+            offset=select.offset or 0,
         )
+        return ordered(query, select, self.sort_terms)
 
 
 def plan_select(select: Select, context: Context, *, persistent: bool) -> Selection:
+    check_size(select)
     check_clauses(select, is_pull=context.is_pull)
     rows, joined = _joined_rows(select, context)
     if select.group_by or (context.is_pull and aggregates_all(select, context.functions)):
@@ -75,19 +83,19 @@ def _sides(select: Select, context: Context) -> Iterator[Side]:
         name = Name(ONE_ROW.name, span=select.span)
         yield Side(Relation(name, span=select.span), scan_of(ONE_ROW), ())
     else:
-        yield _side(select.relation, context)
-    yield from (_side(join.relation, context) for join in select.joins)
+        yield _side(select.relation, select, context)
+    yield from (_side(join.relation, select, context) for join in select.joins)
 
 
-def _side(relation: Relation, context: Context) -> Side:
-    """Plan a relation. A subquery is planned anew for each use, so each use has its own slots."""
-    others = dict(context.subqueries)
-    if (select := others.pop(relation.name.text, None)) is None:
+def _side(relation: Relation, outer: Select, context: Context) -> Side:
+    if relation.query is None:
         scan = scan_of(context.catalog.source(relation.name))
         return Side(relation, scan, scan.columns)
-    query = plan_select(select, replace(context, subqueries=others), persistent=True).query()
-    step = project(query)
-    return Side(relation, step, step.columns[: len(query.outputs)])
+    return plan_subquery(relation, outer, context, _plan_inner)
+
+
+def _plan_inner(select: Select, context: Context) -> Query:
+    return plan_select(select, context, persistent=False).query()
 
 
 def _grouped(select: Select, rows: Rows, persistent: bool) -> Selection:

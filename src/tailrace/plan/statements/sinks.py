@@ -14,6 +14,7 @@ from tailrace.plan.queries.select import Selection, plan_select
 from tailrace.plan.queries.versions import has_event_time
 from tailrace.plan.statements.definitions import build_source
 from tailrace.plan.statements.properties import SINK_PROPERTIES, Properties
+from tailrace.plan.statements.sink_keys import is_composed, with_whole_key
 from tailrace.plan.statements.values import check_writable
 from tailrace.plan.steps import scans, window_of
 from tailrace.plan.terms import Slot
@@ -70,7 +71,7 @@ def _plan_persistent(select: Select, name: Name, is_table: bool, context: Contex
             if is_table
             else "Use CREATE TABLE ... AS: aggregates and queries over tables give tables.",
         )
-    return selection
+    return with_whole_key(selection) if is_composed(selection) else selection
 
 
 def _split_key(selection: Selection, sink: Name) -> tuple[list[Selected], list[Selected]]:

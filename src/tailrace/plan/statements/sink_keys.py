@@ -1,0 +1,36 @@
+"""The key of a persistent query that does not select all of it.
+
+ksqlDB refuses such a query, and so do we if it is one that ksqlDB could run. In any other, the key
+may be hidden in a subquery. A stream then has no key, and a table gets the columns that it lacks.
+"""
+
+from msgspec.structs import replace
+
+from tailrace.plan.queries.names import unused_name
+from tailrace.plan.queries.projection import Selected
+from tailrace.plan.queries.relations import PSEUDO_COLUMNS
+from tailrace.plan.queries.select import Selection
+from tailrace.plan.steps import Rekey
+
+
+def is_composed(selection: Selection) -> bool:
+    return any(side.is_subquery for side in selection.rows.relations.sides)
+
+
+def with_whole_key(selection: Selection) -> Selection:
+    root, columns = selection.root, selection.columns
+    shown = [column.term for column in columns]
+    missing = [slot for slot in root.key if slot not in shown]
+    if not root.is_table:
+        has_values = any(term not in root.key for term in shown)
+        if has_values and not missing:
+            return selection
+        keyless = Rekey(is_table=False, key=(), input=root, terms=())
+        return replace(selection, root=keyless, key_texts=[])
+    taken = {*PSEUDO_COLUMNS, *(column.name for column in columns)}
+    added = []
+    for slot in missing:
+        name = unused_name(slot.name if slot.name.isidentifier() else "ROWKEY", taken.__contains__)
+        taken.add(name)
+        added.append(Selected(name, slot, selection.select.span))
+    return replace(selection, columns=[*added, *columns])
