@@ -52,6 +52,15 @@ QUERIES = {
     "tagged": "STREAM SELECT item, EXPLODE(tags) tag FROM sales PARTITION BY item",
 }
 
+PULL_QUERIES = [
+    "SELECT MAX(n), COUNT(*) FROM by_key",
+    "SELECT DISTINCT land FROM stock s JOIN made m ON s.item = m.item ORDER BY 1 DESC",
+    "SELECT name, SUM(price) FROM sales s JOIN items i ON s.item = i.item "
+    "GROUP BY name ORDER BY 2 DESC, 1 LIMIT 9",
+    "SELECT WINDOWSTART, COUNT(*) FROM sales WINDOW SESSION (1 SECOND) ORDER BY 1",
+    "SELECT land FROM makers WHERE maker = 1",
+]
+
 
 def made_up_rows(rng):
     """Yield sources' names and rows, in time order."""
@@ -95,6 +104,8 @@ def test_every_kind_of_query_agrees_with_the_embedded_engine(cluster, tmp_path):
             expected = answer(embedded, name)
             assert expected
             cluster.eventually(lambda name=name: answer(second, name), expected)
+        for sql in PULL_QUERIES:
+            assert first.query(sql) == second.query(sql) == embedded.query(sql) != [], sql
     assert cluster.warnings == []
 
 

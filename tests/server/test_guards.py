@@ -39,6 +39,7 @@ def test_only_the_servers_own_host_and_origin_are_served(start_server):
         ({"Origin": "null"}, 403),
     ]:
         assert server.call("/ksql", {"ksql": "SHOW STREAMS;"}, **headers)[0] == status, headers
+        assert server.call("/sql?q=SELECT+1", **headers)[0] == status, headers
 
 
 def test_credentials_guard_every_path(start_server, tmp_path):
@@ -48,7 +49,7 @@ def test_credentials_guard_every_path(start_server, tmp_path):
         assert server.call("/info", Authorization=good)[0] == 200
     for bad in ("", basic("ops:pa"), basic("ops:"), "Bearer ", "Bearer ops:pa:ss", "Basic é", "t0"):
         assert server.call("/info", Authorization=bad)[1]["error_code"] == 40100
-    for path in ("/metrics", "/healthcheck", "/nowhere"):
+    for path in ("/metrics", "/healthcheck", "/sql?q=SELECT+1", "/nowhere"):
         with server.open(path) as reply:
             assert reply.status == 401 and reply.headers["WWW-Authenticate"].startswith("Basic")
 

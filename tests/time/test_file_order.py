@@ -9,9 +9,10 @@ from itertools import islice
 
 import pytest
 
-from tailrace.connectors.file import sorting, spill
+from tailrace.connectors.file import sorting
 from tailrace.engine.driver.driver import Driver
 from tailrace.operators.stream_joins import StreamJoiner
+from tailrace.state import spill
 from tests.time.conftest import SEEDS
 from tests.time.runs import run, with_iso_times, write
 

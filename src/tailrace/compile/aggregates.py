@@ -84,6 +84,7 @@ class Grouping:
         """Start the `emit` function that an operator calls, inside its loop over the groups."""
         out = self.w.hook(owner, "emit", ["rows"])
         with out.block("for start, end, key, acc in rows"):
+            self.w.checkpoint(out)
             yield out
 
 

@@ -16,6 +16,7 @@ class Environment(Protocol):
 
     context: Context
     bounded: bool  # The input ends, and no window needs to close before it does.
+    reads_rows_once: bool  # It is the graph of one pull query.
     keeps_order: bool  # Records have positions.
 
     def guard_of(self, step: Step) -> TimestampGuard:

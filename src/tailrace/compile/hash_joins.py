@@ -42,15 +42,14 @@ def hash_join_consumers(
         unmatched = w.local(out, "unmatched", "(True)") if step.kind in ("LEFT", "FULL") else ""
         time = _time(step, row.time, f"{match}[0]")
         joined = CurrentRow({**row.values, **values(match)}, time)
-        with (
-            out.block(f"for {match} in {rows}.get({key}, ()) if {has_key} else ()"),
-            out.when(passes(w, out, step.condition, joined) if step.condition else ""),
-        ):
-            if unmatched:
-                out.write(f"{unmatched} = False")
-            if pads_right:
-                out.write(f"{match}[-1] = True")
-            w.send(out, consumer, joined)
+        with out.block(f"for {match} in {rows}.get({key}, ()) if {has_key} else ()"):
+            w.checkpoint(out)
+            with out.when(passes(w, out, step.condition, joined) if step.condition else ""):
+                if unmatched:
+                    out.write(f"{unmatched} = False")
+                if pads_right:
+                    out.write(f"{match}[-1] = True")
+                w.send(out, consumer, joined)
         if unmatched:
             with out.block(f"if {unmatched}"):
                 w.call(out, consumer, row)

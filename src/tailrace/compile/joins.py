@@ -207,6 +207,7 @@ def stream_consumers(
             out.block(f"for {match} in {near}"),
             out.block(f"if {back} <= {match}.time_ms - {time} <= {forward} and {kept}"),
         ):
+            w.checkpoint(out)
             if missed:
                 age = f"{w.constant(joiner, 'joiner')}.time_ms - {match}.time_ms"
                 wait = w.constant(theirs.forward_ms + joiner.grace_ms, "wait")

@@ -9,6 +9,7 @@ next row starts.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import cycle
 from typing import Any
 
 from msgspec import Struct
@@ -27,6 +28,7 @@ from tailrace.plan.terms import Slot, Term
 
 # Python allows 20 nested loops and try blocks. Past this depth, the next step becomes a call.
 _MAX_INLINE_DEPTH = 12
+_TURNS_PER_CHECKPOINT = 256
 
 
 class Instant(Struct, frozen=True):
@@ -136,6 +138,13 @@ class Writer:
     def timed(self, out: Function, row: CurrentRow) -> CurrentRow:
         """Return the row with its time in a variable."""
         return replace(row, time=self.local(out, "time", row.time))
+
+    def checkpoint(self, out: Function) -> None:
+        """Let a pull query be stopped inside a loop that can turn one row into very many."""
+        if self.graph.reads_rows_once:
+            turns = self.constant(cycle(range(_TURNS_PER_CHECKPOINT, -1, -1)), "turns")
+            context = self.constant(self.graph.context, "context")
+            out.write(f"if not next({turns}): {context}.checkpoint()")
 
     def skip(self, reason: SkipReason, message: str) -> str:
         skip = self.constant(self.graph.context.skip, "skip")

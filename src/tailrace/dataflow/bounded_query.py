@@ -18,21 +18,27 @@ Result = TypeVar("Result")
 
 
 class BoundedQuery:
-    """A compiled pull query. Its result rows, before OFFSET and LIMIT, gather in `rows`."""
+    """A compiled pull query. It delivers its rows as tuples, and knows no OFFSET or LIMIT."""
 
-    def __init__(self, action: PullQuery, outer: Dataflow, log: ProcessingLog) -> None:
+    def __init__(
+        self,
+        action: PullQuery,
+        outer: Dataflow,
+        log: ProcessingLog,
+        deliver: Callable[[list[Any]], None],
+    ) -> None:
         """It takes the clock and the properties of `outer`, as they are now."""
-        self.rows: list[tuple[Any, ...]] = []
         own = Dataflow(outer.clock, bounded=True, log=log)
         own.properties.update(outer.properties)
         own.graph.reads_rows_once = True
         self.context = context = own.context
         context.bounded, context.is_live, context.is_finishing = True, False, True
+        context.new_sort = outer.context.new_sort
         context.wall_ms = context.now_ms = outer.clock()
         for request in action.requests:
             own.graph.nodes[request.source.name] = TopicNode(request.source, context)
         query = replace(action.query, limit=None, offset=0)
-        self._collector = Collector(query, _gather, _gather, self._take)
+        self._collector = Collector(query, _gather, _gather, deliver)
         self._running = own.graph.queries["PULL"] = RunningQuery("PULL", query, self._collector)
         self.operators_of = self._running.operators_of
         self._program = Program(own.graph, log.fail)
@@ -44,17 +50,13 @@ class BoundedQuery:
         return self._program.scan_loop(self._running, scan, deletes=id(scan) in self._versioned)
 
     def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        """Call generated code or an operator, and gather the rows that it makes."""
+        """Call generated code or an operator, and deliver the rows that it makes."""
         with localcontext(EXACT):
             result = work(*arguments)
             for operator in self._running.operators.values():
                 operator.flush()
         self._collector.flush()
         return result
-
-    def _take(self, rows: list[Any]) -> None:
-        self.rows += rows
-        self.context.checkpoint()
 
 
 def _gather(*values: Any) -> tuple[Any, ...]:

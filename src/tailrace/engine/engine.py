@@ -19,7 +19,7 @@ from tailrace.engine.backend import Backend, Snapshot
 from tailrace.engine.definitions import Definitions
 from tailrace.engine.inserts import put_records, records_of
 from tailrace.engine.lookups import Lookups, look_up
-from tailrace.engine.pull import Pull, timeout_seconds
+from tailrace.engine.pull import Pull, new_sort, timeout_seconds
 from tailrace.engine.push import TransientQueries, print_query
 from tailrace.engine.ticker import Ticker
 from tailrace.functions.registry import Functions
@@ -53,6 +53,7 @@ class Engine:
         self.backend, self.dataflow, self.catalog = backend, backend.dataflow, backend.catalog
         self.log, self.clock = self.dataflow.log, self.dataflow.clock
         self.properties = self.dataflow.properties
+        self.dataflow.context.new_sort = partial(new_sort, self.dataflow.budget)
         self.variables: dict[str, str] = {}
         self.functions = Functions()
         self.health = Health()

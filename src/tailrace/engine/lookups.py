@@ -52,13 +52,14 @@ def look_up(backend: Backend, action: PullQuery, collector: Collector) -> bool:
 
 
 def _compile(dataflow: Dataflow, action: PullQuery) -> Loop:
-    query = BoundedQuery(action, dataflow, dataflow.log)
+    rows: list[tuple[Any, ...]] = []
+    query = BoundedQuery(action, dataflow, dataflow.log, rows.extend)
     take = query.scan_loop(scans(action.query.root)[0])
 
     def loop(records: list[Record]) -> list[tuple[Any, ...]]:
-        query.rows.clear()
+        rows.clear()
         query.run(take, records)
-        return query.rows
+        return rows
 
     return loop
 

@@ -6,7 +6,7 @@ up. A lookup of a few keys is not worth all that, and is answered at once (see `
 """
 
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, suppress
 from itertools import islice, starmap
 from math import inf
 from time import monotonic, sleep
@@ -17,9 +17,11 @@ from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Collector
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.engine.backend import Batches, Snapshot
+from tailrace.engine.row_buffer import RowBuffer
 from tailrace.model.errors import AnalysisError, QueryStopped
+from tailrace.model.memory import MemoryBudget
 from tailrace.model.records import Record
-from tailrace.operators.base import BlockingOperator
+from tailrace.operators.base import BlockingOperator, RowSort
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.builders import ONE_ROW
 from tailrace.plan.steps import Scan, Step, inputs, scans
@@ -28,6 +30,12 @@ TIMEOUT_PROPERTY = "query.timeout.ms"
 
 _STEP_SECONDS = 0.001
 _ROWS_PER_STEP = 512
+# No other thread can run while Python sorts a list, so only this much is sorted at once.
+_SORT_BYTES = 4 * 2**20
+
+
+class _LimitReached(Exception):
+    """Ends the work of a query that has made all the rows that its LIMIT allows."""
 
 
 class Pull:
@@ -46,8 +54,10 @@ class Pull:
         self.timeout_seconds = timeout_seconds
         self._outer_log, self._lock, self._collector = outer.log, lock, collector
         self._span, self._stop_cause = action.query.span, ""
-        self._log = ProcessingLog()
-        self._query = BoundedQuery(action, outer, self._log)
+        self._log, self._buffer = ProcessingLog(), RowBuffer()
+        limit = action.query.limit
+        self._wanted = inf if limit is None else action.query.offset + limit  # Rows yet to make.
+        self._query = BoundedQuery(action, outer, self._log, self._take)
         self._query.context.checkpoint = self._checkpoint
         self._paused_at = monotonic()
         self._deadline = self._paused_at + timeout_seconds
@@ -83,7 +93,6 @@ class Pull:
         )
 
     def _run(self, root: Step) -> Generator[None, None, None]:
-        collector, rows = self._collector, self._query.rows
         stored = iter(self._snapshot.scans)
         batches = {
             id(scan): [[Record((), self._query.context.now_ms)]]
@@ -91,17 +100,25 @@ class Pull:
             else next(stored)
             for scan in scans(root)
         }
-        if collector.remaining == 0:
-            return
-        for _ in self._work(root, batches):
+        with suppress(_LimitReached):
+            for _ in self._work(root, batches) if self._collector.remaining != 0 else ():
+                yield from self._deliver()
+        yield from self._deliver()
+
+    def _take(self, rows: list[Any]) -> None:
+        self._buffer.add(rows)
+        self._wanted -= len(rows)
+        if self._wanted <= 0:
+            raise _LimitReached
+
+    def _deliver(self) -> Iterator[None]:
+        collector = self._collector
+        for rows in self._buffer.drain():
             for start in range(0, len(rows) or 1, _ROWS_PER_STEP):
                 self._checkpoint()
                 collector.rows += starmap(collector.row, rows[start : start + _ROWS_PER_STEP])
                 collector.flush()
-                if collector.remaining == 0:
-                    return
                 yield
-            rows.clear()
 
     def _work(self, step: Step, batches: Mapping[int, Batches]) -> Iterator[None]:
         """Run a step to its end. A join's right input comes first, as the left looks it up."""
@@ -142,6 +159,12 @@ class Pull:
         if now - self._paused_at > _STEP_SECONDS:
             sleep(0)  # Python would make another thread wait 5 ms, each time that it needs to run.
             self._paused_at = monotonic()
+
+
+def new_sort(budget: MemoryBudget) -> RowSort:
+    from tailrace.state.spill import ExternalSort, Spill  # Few queries need it.
+
+    return ExternalSort(Spill(), min(budget.sort_bytes, _SORT_BYTES))
 
 
 def _count_up_to(steps: Iterator[None], most: int) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from itertools import count
-from typing import Any
+from typing import Any, Protocol
 
 from tailrace.model.positions import Arrival
 from tailrace.model.records import Position, SkipReason
@@ -17,6 +17,17 @@ Accumulator = list[Any]  # The state of all aggregates of one group, as one flat
 Place = tuple[Any, ...]
 
 
+class RowSort(Protocol):
+    """Sorts any number of tuples by their first item. It may keep them on disk."""
+
+    def add(self, entries: list[Any]) -> None: ...
+
+    def finish(self) -> Iterator[None]:
+        """Run this to its end, after the last `add`."""
+
+    def merged(self) -> Iterator[list[Any]]: ...
+
+
 class Context:
     """Gives operators the current time and the processing log, as they have neither."""
 
@@ -27,6 +38,7 @@ class Context:
         "is_finishing",
         "is_live",
         "is_substitute",
+        "new_sort",
         "now_ms",
         "nulled",
         "old",
@@ -40,6 +52,8 @@ class Context:
         "wall_ms",
         "warn",
     )
+
+    new_sort: Callable[[], RowSort]  # The engine sets it, as operators have no IO of their own.
 
     def __init__(
         self,

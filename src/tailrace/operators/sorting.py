@@ -1,14 +1,17 @@
 """ORDER BY and DISTINCT."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from operator import itemgetter
+from sys import maxsize
 from typing import Any
 
-from tailrace.operators.base import BlockingOperator, Context, Operator
+from tailrace.operators.base import BlockingOperator, Context, Operator, RowSort
 from tailrace.operators.state_store import StateStore
 
 _KEY = itemgetter(0)
-_MIN_SPARE_ROWS = 1024
+_SPARE_ROWS = 1024
+_MAX_TOP_ROWS = 5000  # With a higher limit, all rows are sorted.
 # UTF-8 has no byte above 0xF4, so 0xFF is free to mark the end of a text.
 _INVERTED = bytes(max(0xFE - byte, 0) for byte in range(256))
 
@@ -21,8 +24,9 @@ def reversed_text(text: str) -> bytes:
 class Sorter(BlockingOperator):
     """The loop appends each row, a tuple that starts with its sort key, to `rows`.
 
-    Rows with equal keys keep their order. With a limit, the rows beyond it are dropped now and
-    then, and `last_key` tells the loop which rows it need not append at all.
+    Rows with equal keys keep their order. With a low limit, the rows beyond it are dropped now and
+    then, and `last_key` tells the loop which rows it need not append at all. Otherwise
+    they are passed to an external sort.
     """
 
     emit: Callable[..., None]
@@ -30,24 +34,36 @@ class Sorter(BlockingOperator):
     def __init__(self, limit: int | None, offset: int, context: Context, store: StateStore) -> None:
         self.rows: list[Any] = []
         self.last_key: Any = None
-        self.room = _MIN_SPARE_ROWS + 2 * (limit or 0)  # The loop calls `make_room` past this.
         self._limit, self._offset, self._context = limit, offset, context
+        self._top = limit if limit is not None and limit <= _MAX_TOP_ROWS else None
+        self.room = _SPARE_ROWS + (self._top or 0)  # The loop calls `make_room` past this.
+        self._external: RowSort | None = None
 
     def make_room(self) -> None:
         self._context.checkpoint()
-        if self._limit is None:
-            self.room += _MIN_SPARE_ROWS
-            return
-        self.rows.sort(key=_KEY)
-        self.last_key = self.rows[self._limit][0]
-        del self.rows[self._limit :]
+        if self._top is None:
+            self._external = self._external or self._context.new_sort()
+            self._external.add(self.rows)
+            self.rows.clear()
+        else:
+            self.rows.sort(key=_KEY)
+            self.last_key = self.rows[self._top][0]
+            del self.rows[self._top :]
 
     def drain(self) -> Iterator[None]:
-        self.rows.sort(key=_KEY)
-        for row in self.rows[self._offset : self._limit]:
+        if self._external is None:
+            rows = iter(sorted(self.rows, key=_KEY))
+        else:
+            self._external.add(self.rows)
+            for _ in self._external.finish():
+                self._context.checkpoint()
+            rows = chain.from_iterable(self._external.merged())
+        self.rows.clear()
+        self._external = None
+        stop = None if self._limit is None else min(self._limit, maxsize)
+        for row in islice(rows, self._offset, stop):
             self.emit(*row)
             yield
-        self.rows.clear()
 
 
 class Seen(Operator):

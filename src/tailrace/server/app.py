@@ -11,7 +11,7 @@ from starlette.routing import BaseRoute, Route
 
 from tailrace.api.connection import Connection
 from tailrace.model.errors import TailraceError
-from tailrace.server import commands, console, inserts, queries
+from tailrace.server import commands, console, inserts, queries, sql
 from tailrace.server.guard import Guard
 from tailrace.server.health import healthcheck
 from tailrace.server.metrics import metrics
@@ -32,6 +32,7 @@ def create_app(db: Connection, settings: Settings, routes: Sequence[BaseRoute] =
     own = [
         Route("/query-stream", queries.query_stream, methods=["POST"]),
         Route("/query", queries.query, methods=["POST"]),
+        Route("/sql", sql.sql),
         Route("/close-query", queries.close_query, methods=["POST"]),
         Route("/inserts-stream", inserts.inserts_stream, methods=["POST"]),
         Route("/topics/{name}", inserts.post_topic, methods=["POST"]),

@@ -1,7 +1,7 @@
 """The three formats of a query's reply. Each method returns the next piece of the body."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from tailrace.formats.json_values import ENCODER, to_json
 from tailrace.model.text import timestamp_text
@@ -13,6 +13,19 @@ from tailrace.server.streams import Framing
 
 def _line(value: object) -> bytes:
     return to_json(value) + b"\n"
+
+
+class ReplyForm(Protocol):
+    """How a query's reply is written."""
+
+    def header(self, query_id: str) -> bytes: ...
+
+    def rows(self, rows: Sequence[Any]) -> bytes: ...
+
+    def end(self, message: str) -> bytes: ...
+
+    def failure(self, error: Exception) -> bytes | None:
+        """Return the last piece, or None to break the reply off."""
 
 
 class Form:

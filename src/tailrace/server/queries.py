@@ -14,11 +14,11 @@ from tailrace.engine.pull import Pull
 from tailrace.engine.push import print_query, push_start_ms
 from tailrace.model.errors import AnalysisError, QueryStopped, StorageError
 from tailrace.plan.actions import PullQuery, PushQuery
-from tailrace.plan.steps import Output, scans
+from tailrace.plan.steps import Output, Query, scans
 from tailrace.server.bodies import read_json
 from tailrace.server.cursors import Cursor, PullCursor, PushCursor
-from tailrace.server.forms import Form, PrintForm, WrappedForm
-from tailrace.server.replies import BAD_STATEMENT, DELIMITED, JSON, KSQL_JSON, Refusal, negotiate
+from tailrace.server.forms import Form, PrintForm, ReplyForm, WrappedForm
+from tailrace.server.replies import DELIMITED, JSON, KSQL_JSON, Refusal, negotiate
 from tailrace.server.scripts import RequestScript, SqlRequest
 from tailrace.server.service import service_of
 from tailrace.server.streams import Streamed, Wire
@@ -67,7 +67,8 @@ class Answer:
     """Runs one query for one request, from planning it to sending the last byte of its reply."""
 
     _cursor: Cursor
-    _form: Form
+    _form: ReplyForm
+    headers: tuple[tuple[bytes, bytes], ...] = ()
 
     def __init__(
         self, request: Request, script: RequestScript, media_type: str, is_wrapped: bool
@@ -95,9 +96,9 @@ class Answer:
                     pieces += await self._first_rows(self._pull)
                 count = self._push.passed_over if self._push else 0
                 headers = [(b"tailrace-passed-over", b"%d" % count)] if count else []
-                await wire.start(self._media_type, *headers)
+                await wire.start(self._media_type, *self.headers, *headers)
                 if self._cursor.is_done and not self._splits:
-                    await wire.end(b"".join([*pieces, self._ending()]))
+                    await wire.end(b"".join([*pieces, self._completion()]))
                 else:
                     await self._stream(wire, pieces)
             finally:
@@ -118,13 +119,14 @@ class Answer:
                 )
                 self._push = PushCursor(self._service, engine, action.query, start_ms, wake)
                 self._cursor, self._push.collector.end = self._push, self._on_loop(self._stop)
-        form = WrappedForm if self._is_wrapped else Form
-        self._form = (
-            PrintForm(action.query)
-            if isinstance(statement, Print)
-            else form(action.query, self._media_type, is_push=self._push is not None)
-        )
+        self._form = self._form_of(action.query)
         return [self._form.header(self._cursor.id), *self._pieces()]
+
+    def _form_of(self, query: Query) -> ReplyForm:
+        if isinstance(self._script.statement, Print):
+            return PrintForm(query)
+        form = WrappedForm if self._is_wrapped else Form
+        return form(query, self._media_type, is_push=self._push is not None)
 
     def _plan(self, engine: Engine) -> PullQuery | PushQuery:
         statement = _only_query(engine, self._script)
@@ -164,7 +166,10 @@ class Answer:
                     if self._cursor.is_done or self._is_stopped:
                         break
                     pieces = await self._next()
-                await wire.end(self._ending())
+                error = self._error
+                ending = self._completion() if error is None else self._form.failure(error)
+                if ending is not None:
+                    await wire.end(ending)
         except TimeoutError:
             pass  # The client has gone, or has stopped reading.
         finally:
@@ -199,9 +204,7 @@ class Answer:
         data = self._form.rows(rows)
         return _split(data) if self._splits else [data]
 
-    def _ending(self) -> bytes:
-        if self._error is not None:
-            return self._form.failure(self._error)
+    def _completion(self) -> bytes:
         return self._form.end(
             "Limit Reached" if self._cursor.collector.remaining == 0 else "Query Completed"
         )
@@ -250,15 +253,11 @@ def _split(data: bytes) -> list[bytes]:
 def _only_query(engine: Engine, script: RequestScript) -> Select | Print:
     while isinstance(statement := script.advance(), SetProperty | Define):
         engine.execute(statement)
-    if statement is None:
-        raise Refusal(400, "The request has no query.", code=BAD_STATEMENT)
-    if not isinstance(statement, Select | Print):
+    if not isinstance(statement, Select | Print | None):
         fix = "Send it to /ksql."
         raise AnalysisError(
             "This statement is not a SELECT or PRINT.", span=statement.span, fix=fix
         )
-    if (extra := script.advance()) is not None:
-        fix = "Send each in a request of its own."
-        raise AnalysisError("Nothing may follow the query.", span=extra.span, fix=fix)
-    script.statement = statement
+    statement = script.only_statement(statement)
+    assert isinstance(statement, Select | Print)
     return statement

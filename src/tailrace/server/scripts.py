@@ -10,8 +10,8 @@ from starlette.responses import Response
 from tailrace.engine.engine import Engine
 from tailrace.engine.push import OFFSET_RESETS
 from tailrace.formats.json_values import to_json
-from tailrace.model.errors import Script
-from tailrace.server.replies import Body, Refusal, error_reply
+from tailrace.model.errors import AnalysisError, Script
+from tailrace.server.replies import BAD_STATEMENT, Body, Refusal, error_reply
 from tailrace.sql.statements import Statement
 
 
@@ -66,6 +66,16 @@ class RequestScript:
         self.statement = None
         self.statement = next(self._statements, None)
         return self.statement
+
+    def only_statement(self, first: Statement | None = None) -> Statement:
+        """Return the next statement, or `first` if that has been read. It must be the last."""
+        if (statement := first or self.advance()) is None:
+            raise Refusal(400, "The request has no query.", code=BAD_STATEMENT)
+        if (extra := self.advance()) is not None:
+            fix = "Send each in a request of its own."
+            raise AnalysisError("Nothing may follow the query.", span=extra.span, fix=fix)
+        self.statement = statement
+        return statement
 
     def failure(self, error: Exception, entities: list[Body] | None = None) -> Response:
         text = f"{self.statement.span.text};" if self.statement else self.text

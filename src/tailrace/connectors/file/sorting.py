@@ -11,12 +11,11 @@ having the highest time before it in the file.
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from itertools import count, repeat, starmap
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from tailrace.connectors.file.input_file import InputFile
 from tailrace.connectors.file.offsets import GivenRows
-from tailrace.connectors.file.spill import Entry, ExternalSort, Run, Spill
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.layouts import Layout
 from tailrace.formats.coercion import row_class
@@ -24,13 +23,26 @@ from tailrace.formats.moments import with_times_beside
 from tailrace.model.errors import DataError
 from tailrace.model.records import Batch, Field
 from tailrace.model.repeated_hour import Hours
+from tailrace.state.spill import ExternalSort, Run, Spill
+
+# A row's time, its number in the file, its line and text, its log messages, and its values.
+Entry = tuple[int, int, tuple[int, str], Sequence[str] | None, tuple[Any, ...]]
+
+_BYTES_PER_ENTRY = 400  # About what its objects take in memory, apart from its text.
+_ORIGIN, _TEXT = itemgetter(2), itemgetter(1)
+
+
+def _size(entries: list[Entry]) -> int:
+    """The text counts twice, as the row's values can hold all of it again."""
+    texts = map(_TEXT, map(_ORIGIN, entries))
+    return _BYTES_PER_ENTRY * len(entries) + 2 * sum(map(len, texts))
 
 
 class SortedRows:
     """The rows of one file in time order. They can be read more than once."""
 
     def __init__(self, spill: Spill, fields: Sequence[Field], memory_bytes: int) -> None:
-        self.sort = ExternalSort(spill, memory_bytes)
+        self.sort = ExternalSort(spill, memory_bytes, _size)
         self.faults: Run = []  # Blocks of the records that gave no row.
         self.error: DataError | None = None  # What kept the rest of the file from being read.
         self.read_count = self.row_count = self.fault_count = 0

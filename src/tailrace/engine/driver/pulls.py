@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tailrace.dataflow.graph import Collector, Graph, RunningQuery, TopicNode
-from tailrace.engine.backend import Snapshot
+from tailrace.engine.backend import Batches, Snapshot
 from tailrace.engine.engine import Engine
 from tailrace.engine.tables import keep_table
 from tailrace.model.records import Record
@@ -21,16 +21,17 @@ from tailrace.plan.analysis import is_row_by_row
 from tailrace.plan.builders import ONE_ROW, scan_of, select_all
 from tailrace.plan.steps import Aggregate, Filter, Output, Step, inputs, scans
 from tailrace.plan.terms import Value
+from tailrace.state.spill import Run, Spill
 
 Pull = tuple[PullQuery, Collector]
 
 
 class Recordings:
-    """The records of streams, and the versions of tables, which memory does not otherwise keep."""
+    """Keeps the records of streams, and the versions of tables, in a temporary file."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._batches: dict[int, list[list[Record]]] = {}  # By the `id()` of a request.
+        self._spilled: dict[int, tuple[Spill, Run]] = {}  # By the `id()` of a request.
 
     def record(self, request: ScanRequest) -> None:
         scan = scan_of(request.source)
@@ -46,14 +47,24 @@ class Recordings:
             return Record(values[:width], time_ms, values[width:] or None, deleted)
 
         query = replace(select_all(request.source), root=scan, outputs=tuple(outputs))
-        batches = self._batches[id(request)] = []
-        collector = Collector(query, record, partial(record, deleted=True), batches.append)
+        spill, blocks = Spill(), Run()
+        self._spilled[id(request)] = spill, blocks
+        collector = Collector(
+            query,
+            record,
+            partial(record, deleted=True),
+            lambda records: blocks.append(spill.write(records)),
+        )
         collector.is_timed = True
         self._engine.transients.subscribe(query, collector, None)
 
     def snapshot(self, requests: Sequence[ScanRequest]) -> Snapshot:
         tables = iter(self._engine.backend.snapshot([r for r in requests if not r.reads_log]).scans)
-        return Snapshot([self._batches[id(r)] if r.reads_log else next(tables) for r in requests])
+        return Snapshot([self._read(r) if r.reads_log else next(tables) for r in requests])
+
+    def _read(self, request: ScanRequest) -> Batches:
+        spill, blocks = self._spilled[id(request)]
+        return map(spill.read, blocks)
 
 
 def prepare_pulls(engine: Engine, pulls: list[Pull], recordings: Recordings) -> list[Pull]:
