@@ -9,7 +9,7 @@ from random import Random
 
 import pytest
 
-from tailrace.backends.local.logs import BlockLog
+from tailrace.backends.local.block_logs import BlockLog
 from tailrace.state.database import Database
 from tailrace.state.logs import Logs
 from tailrace.state.maps import StoredMap
@@ -18,7 +18,7 @@ from tests.durable.scenarios import SCENARIOS, SOURCES, Tally, steps
 from tests.memory.budgets import tiny_budget
 
 SEEDS = int(os.environ.get("DURABLE_SEEDS", "1"))
-COMMIT_STEPS = [(Logs, "append"), (BlockLog, "cut"), (StoredMap, "save"), (Database, "commit")]
+COMMIT_STEPS = [(Logs, "insert"), (BlockLog, "cut"), (StoredMap, "save"), (Database, "commit")]
 
 
 class Crash(BaseException):

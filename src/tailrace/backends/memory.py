@@ -127,6 +127,9 @@ class MemoryBackend:
     def fault(self) -> str | None:
         return None
 
+    def disk_usage(self, source: Source) -> None:
+        return None
+
     def usage(self) -> Usage:
         return Usage()
 

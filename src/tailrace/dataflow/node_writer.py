@@ -106,7 +106,7 @@ class NodeWriter:
             for listener in self._listeners if written else ():
                 out.write(f"{w.constant(listener, 'listener')}({self._record(row)})")
             with self._keyed(out, row), self._fresh(out, row) as row:
-                self._keep(out, row)
+                self._keep(out, row, written=written)
                 if written and self.node.log is not None:
                     self._write_seal(out, self.node.log)
                 for scan, consumer in self.readers:
@@ -269,7 +269,7 @@ class NodeWriter:
         pending, node = self.w.constant(log.pending, "log"), self.w.constant(self.node, "node")
         out.write(f"if len({pending}) >= {MAX_PENDING_RECORDS:d}: {node}.seal_early()")
 
-    def _keep(self, out: Function, row: CurrentRow) -> None:
+    def _keep(self, out: Function, row: CurrentRow, *, written: bool) -> None:
         if not self._keeps_records:
             return
         w, table, log = self.w, self.node.table, self.node.log
@@ -279,4 +279,10 @@ class NodeWriter:
         if table is None:
             return
         entries, key = w.place_in(table, self.scan, row, to_set=not row.deleted)
-        out.write(f"{entries}.pop({key}, None)" if row.deleted else f"{entries}[{key}] = {record}")
+        is_mapped = ""
+        if written and table.mapped_starts is not None and self.scan.bounds:
+            [start] = w.texts(self.scan.bounds[:1], row)
+            is_mapped = f"{start} in {w.constant(table.mapped_starts, 'mapped')}"
+        with out.when(is_mapped):
+            change = f".pop({key}, None)" if row.deleted else f"[{key}] = {record}"
+            out.write(entries + change)

@@ -157,6 +157,15 @@ class Usage(Struct):
     logs: dict[str, tuple[int, int]] = {}  # The records and the bytes, by the name of the source.
 
 
+class DiskUsage(Struct):
+    """What one stream or table takes in a data folder."""
+
+    records: int  # In its log.
+    log_bytes: int
+    own_bytes: int  # A table's rows, unless its log is all it needs, and what deduplication keeps.
+    query_bytes: int  # The state of the queries that write to it.
+
+
 class Backend(Protocol):
     """Holds a catalog, the records of its topics and the state of its queries."""
 
@@ -239,6 +248,9 @@ class Backend(Protocol):
 
     def fault(self) -> str | None:
         """Return why nothing can be stored, or None. Any thread may ask, with no transaction."""
+
+    def disk_usage(self, source: Source) -> DiskUsage | None:
+        """Return what a source takes in a data folder, if it is kept in one."""
 
     def usage(self) -> Usage: ...
 

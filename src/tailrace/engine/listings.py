@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from tailrace.dataflow.graph import RunningQuery, TopicNode
+from tailrace.engine.backend import DiskUsage
 from tailrace.engine.engine import Engine, Inquiry
 from tailrace.formats.frames import Rows
 from tailrace.model.errors import AnalysisError
@@ -105,10 +106,22 @@ def _describe(engine: Engine, statement: Describe) -> Rows:
             "window": source.window and source.window.kind,
             "written by": ", ".join(each.id for each in engine.graph.writers(source.name)),
             "read by": ", ".join(each.id for each in engine.graph.readers(source.name)),
+            **_disk_facts(engine.backend.disk_usage(source)),
             "statement": source.sql,
         }
         rows += [(f"({name})", None, value) for name, value in facts.items() if value]
     return _rows(["FIELD", "TYPE", "DETAIL"], rows)
+
+
+def _disk_facts(usage: DiskUsage | None) -> dict[str, str]:
+    if usage is None:
+        return {}
+    parts = {"log": usage.log_bytes, "rows": usage.own_bytes, "query state": usage.query_bytes}
+    each = ", ".join(f"{name} {size:,}" for name, size in parts.items())
+    return {
+        "records in log": f"{usage.records:,}",
+        "on disk": f"{sum(parts.values()):,} bytes ({each})",
+    }
 
 
 def _describe_function(engine: Engine, name: Name) -> Rows:

@@ -34,10 +34,13 @@ def _unpack(key: Any, data: list[Any]) -> Record:
     return Record(values, time_ms, window, False, partition, offset)
 
 
+RECORD_SERDE = Serde(_pack, _unpack)
+
+
 def keep_table(node: TopicNode, *, bounded: bool) -> None:
     """Have a table's rows kept. A closed window stays until its retention has run out."""
     window, keep_ms = node.source.window, FOREVER if bounded else DAY_MS
-    store, serde = node.stores("rows"), Serde(_pack, _unpack)
+    store, serde = node.stores("rows"), RECORD_SERDE
     in_memory: Callable[[], MapSeries] = MapSeries
     node.open_table = partial(keep_table, bounded=bounded)
     if window is not None and window.retention_ms is not None:

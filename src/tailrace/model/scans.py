@@ -1,9 +1,19 @@
 """What a pull query needs of one stream or table, so that a backend can leave the rest unread."""
 
+from collections.abc import Callable, Sequence
+
 from msgspec import Struct
 
 from tailrace.model.sources import Source
 from tailrace.model.windows import Range, WindowRange
+
+
+class ColumnTest(Struct, frozen=True):
+    """A part of WHERE that can be tried on some columns alone, before any record is made."""
+
+    places: tuple[int, ...]  # Among the source's columns.
+    # Takes the values of each of these columns. Returns a false value for each row that fails.
+    passes: Callable[..., Sequence[object]]
 
 
 class ScanRequest(Struct, frozen=True):
@@ -21,6 +31,8 @@ class ScanRequest(Struct, frozen=True):
     keys: tuple[tuple[object, ...], ...] | None = None  # Each has a value for each key column.
     # A table gives every version that is kept, with its deletions, and not just its current rows.
     wants_versions: bool = False
+    wants_offsets: bool = True  # Whether ROWPARTITION or ROWOFFSET is read.
+    test: ColumnTest | None = None
 
     @property
     def reads_log(self) -> bool:

@@ -9,6 +9,8 @@ With none, a data folder keeps windows for good. In memory they stay for a day a
 then for as long as they are among the newest `BUDGET_ROWS` of such rows.
 """
 
+from collections.abc import Callable
+
 from tailrace.model.windows import CLOCK_CHANGE_MS, Window
 from tailrace.operators.base import Context
 from tailrace.operators.map_series import BudgetedSeries, MapSeries
@@ -40,8 +42,8 @@ class Retained(ByWindow):
         self._passed_ms = passed_ms
         self._context = context
 
-    def forget(self, before_ms: int) -> None:
-        if self._context.is_finishing and (last_ms := self.windows.last()) is not None:
+    def first_kept(self, before_ms: int, last_start: Callable[[], int | None]) -> int:
+        if self._context.is_finishing and (last_ms := last_start()) is not None:
             # Stream time has not moved. It is only known to have reached the newest window.
             before_ms = min(before_ms, last_ms - self._passed_ms)
-        super().forget(before_ms)
+        return super().first_kept(before_ms, last_start)

@@ -34,6 +34,8 @@ class TableState(Operator):
     """A value for each row of a table. The loop reads and writes its maps itself."""
 
     writable: Writable
+    # If set, the log has the rows that a query writes. Only these windows have maps as well.
+    mapped_starts: set[int] | None = None
 
     def maps(self, within: WindowRange | None = None) -> Iterable[Map]:
         """Return the maps, earliest window first: all, or those that may hold some windows."""
@@ -41,6 +43,10 @@ class TableState(Operator):
 
     def find(self, key: Any, window: Bounds) -> Any:
         raise NotImplementedError
+
+    def find_all(self, places: Sequence[tuple[Any, Bounds]]) -> list[Any]:
+        """Return the value, or None, for each of some pairs of a key and a window."""
+        return [self.find(key, window) for key, window in places]
 
     def values(
         self, keys: Sequence[Any] | None = None, within: WindowRange | None = None
@@ -113,8 +119,12 @@ class ByWindow(TableState):
         return None if entries is None else entries.get(key)
 
     def forget(self, before_ms: int) -> None:
-        self.windows.drop_before(before_ms - self.keep_ms)
+        self.windows.drop_before(self.first_kept(before_ms, self.windows.last))
         self.writable.clear()
+
+    def first_kept(self, before_ms: int, last_start: Callable[[], int | None]) -> int:
+        """Return the earliest start that stays, now that windows before a time have closed."""
+        return before_ms - self.keep_ms
 
     def rewind(self) -> bool:
         self.windows.clear()

@@ -111,6 +111,12 @@ class StateBackend:
         query = "SELECT owner, count(*) FROM maps JOIN entries ON map = id GROUP BY owner"
         return dict(self.sql.execute(query))
 
+    def stored_bytes(self, owner: str) -> int:
+        """Return the size of an owner's keys and values, as of the last save."""
+        size = "total(length(key) + length(value))"
+        query = f"SELECT {size} FROM maps JOIN entries ON map = id WHERE owner = ?"
+        return int(self.sql.execute(query, [owner]).fetchone()[0])
+
     def find(self, address: Address) -> int | None:
         query = "SELECT id FROM maps WHERE (owner, shelf, name, number) = (?, ?, ?, ?)"
         row = self.sql.execute(query, address).fetchone()

@@ -1,33 +1,33 @@
 """`tailrace.db`, which holds an engine's logs, catalog and state."""
 
+import sqlite3
+
 from tailrace.state.sqlite_file import FileFormat, SqliteFile
 
-# Format 1 had no positions. Its block with id N has those from N times this, one for each record.
-FORMAT_1_POSITIONS_PER_BLOCK = 2**13
-
+# `blocks.outlines` explains the columns. `data` is last, so that reading the others never walks it.
 _BLOCKS = """
 CREATE TABLE blocks (
     id INTEGER PRIMARY KEY AUTOINCREMENT, log INTEGER NOT NULL, run INTEGER NOT NULL,
-    first INTEGER NOT NULL, last INTEGER NOT NULL, appended_ms INTEGER NOT NULL,
-    clock_ms INTEGER NOT NULL, newest_ms INTEGER NOT NULL, count INTEGER NOT NULL,
-    header BLOB NOT NULL, records BLOB NOT NULL);
-"""
-_BLOCK_INDEXES = """
-CREATE INDEX blocks_by_log ON blocks (log, id);
+    first INTEGER NOT NULL, last INTEGER NOT NULL,
+    began_ms INTEGER NOT NULL, appended_ms INTEGER NOT NULL,
+    oldest_ms INTEGER NOT NULL, newest_ms INTEGER NOT NULL,
+    first_window INTEGER, last_window INTEGER,
+    count INTEGER NOT NULL, segments INTEGER NOT NULL,
+    raw_size INTEGER NOT NULL, size INTEGER NOT NULL, is_merged INTEGER NOT NULL,
+    header BLOB NOT NULL, data BLOB NOT NULL);
+CREATE INDEX blocks_by_id ON blocks (log, id);
 CREATE INDEX blocks_by_position ON blocks (log, run, last);
+CREATE INDEX blocks_by_window ON blocks (log, last_window, first_window)
+    WHERE last_window NOT NULL;
 """
+# The backend converts the old blocks, and then drops their table.
 _FROM_FORMAT_1 = f"""
-ALTER TABLE blocks RENAME TO old_blocks;
+ALTER TABLE blocks RENAME TO format_1_blocks;
 {_BLOCKS}
-INSERT INTO sqlite_sequence SELECT 'blocks', seq FROM sqlite_sequence WHERE name = 'old_blocks';
-INSERT INTO blocks
-    SELECT id, log, 0, id * {FORMAT_1_POSITIONS_PER_BLOCK},
-        id * {FORMAT_1_POSITIONS_PER_BLOCK} + count,
-        appended_ms, clock_ms, newest_ms, count, header, records
-    FROM old_blocks;
-DROP TABLE old_blocks;
-{_BLOCK_INDEXES}
+INSERT INTO sqlite_sequence
+    SELECT 'blocks', seq FROM sqlite_sequence WHERE name = 'format_1_blocks';
 """
+_MOST_PAGES_AT_ONCE = 2**14  # Giving back more while there is other work would hold that up.
 
 _FORMAT = FileFormat(
     name="tailrace",
@@ -41,10 +41,10 @@ CREATE TABLE entries (
     map INTEGER NOT NULL, key BLOB NOT NULL, value BLOB NOT NULL, PRIMARY KEY (map, key)
 ) WITHOUT ROWID;
 {_BLOCKS}
-{_BLOCK_INDEXES}
 """,
     migrations={1: _FROM_FORMAT_1},
-    pragmas=f"PRAGMA journal_size_limit = {64 * 2**20};",
+    pragmas=f"PRAGMA journal_size_limit = {8 * 2**20}; PRAGMA secure_delete = OFF;",
+    shrinks=True,
     in_use=("{} is in use by another tailrace.", "Stop the other one, or choose another folder."),
 )
 
@@ -57,6 +57,33 @@ class Database(SqliteFile):
 
     def commit(self) -> None:
         self.sql.commit()
+
+    def give_back_space(self, spare_bytes: int = 0) -> None:
+        """Shrink the file if more than so much of it is free. Call it between transactions.
+
+        With `spare_bytes`, a call gives back only a part of a large space. A full disk may refuse
+        the work, which loses nothing.
+        """
+        query = (
+            "SELECT freelist_count * page_size, auto_vacuum"
+            " FROM pragma_freelist_count, pragma_page_size, pragma_auto_vacuum"
+        )
+        free_bytes, can_shrink = self.sql.execute(query).fetchone()
+        if free_bytes <= spare_bytes or (spare_bytes and not can_shrink):
+            return
+        pages = _MOST_PAGES_AT_ONCE if spare_bytes else 0
+        try:
+            # A file of format 1 lacks the index of pages that shrinking needs. VACUUM adds it.
+            anew = "PRAGMA auto_vacuum = INCREMENTAL; VACUUM"
+            self.sql.executescript(f"PRAGMA incremental_vacuum({pages})" if can_shrink else anew)
+            # The file is cut at a checkpoint. That must not wait for readers.
+            self.sql.executescript(
+                "PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE);"
+                "PRAGMA busy_timeout = 5000"
+            )
+        except sqlite3.Error as error:
+            if not self.failure(error).may_pass:
+                raise
 
     def size(self) -> int:
         """Return how many bytes the file has, with what is still in its write-ahead log."""

@@ -1,82 +1,46 @@
 """Logs on disk: the records and markers of each source, stored in blocks.
 
-A block's id rises across all logs, in the order in which blocks were written. A block also has its
-first and last position. The two orders differ where a query that was behind writes to a log that
-others have added to meanwhile. Such a query's blocks form a *run* of their own, so within a run the
-positions only rise. A block names its columns, so it can be read after its source has gained some.
+A log is a sequence of segments. Each has an id, which rises across all logs in the order in which
+segments were written, and a first and last position. The two orders differ where a query that was
+behind writes to a log that others have added to meanwhile. Such a query's segments form a *run* of
+their own, so within a run the positions only rise.
+
+A block holds one segment, or consecutive segments of one run, and has the id of its last. Merging
+blocks changes no segment, so those who read by id or by position never notice it.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import starmap, takewhile
-from operator import attrgetter
+from typing import Any
 
-from msgspec import Struct, msgpack
-from msgspec.structs import astuple, replace
+from msgspec.structs import astuple
 
-from tailrace.model.positions import LAST, Arrival, Marker, Segment
-from tailrace.model.records import Record, widened
+from tailrace.model.positions import LAST
+from tailrace.model.records import Record
+from tailrace.model.scans import ScanRequest
 from tailrace.model.sources import Source
-from tailrace.model.types import DecimalType, nested_types
+from tailrace.model.windows import Range
+from tailrace.state.blocks.merged import ColumnBlock, MergedSegment
+from tailrace.state.blocks.outlines import OUTLINE_COLUMNS, Outline, stored_range
+from tailrace.state.blocks.rows import RowBlock
+from tailrace.state.blocks.search import Search
 from tailrace.state.database import Database
-from tailrace.state.values import pack, unpack
 
-MAX_BLOCK_RECORDS = 4096
+LoggedSegment = RowBlock | MergedSegment
 
-_BLOCKS_PER_STEP = 256
-_BLOCK = "SELECT id, run, first, last, clock_ms, header, records FROM blocks"
-_TIME = attrgetter("time_ms")
-_encode = msgpack.Encoder().encode
-_decode = msgpack.Decoder(list[Record]).decode
-
-
-class Outline(Struct):
-    """What is known of a block without decoding its records."""
-
-    id: int
-    run: int
-    last: int
-    appended_ms: int
-    count: int
-    size: int
-    newest_ms: int
-
-
-class Block(Struct):
-    """One stored block of a log, with its records still encoded."""
-
-    id: int
-    run: int
-    first: int
-    last: int
-    clock_ms: int
-    header: bytes
-    data: bytes
-
-    def read(self, source: Source | None) -> Segment:
-        names, is_packed, *rest = unpack(self.header)
-        records = _decode(self.data)
-        if is_packed:
-            for record in records:
-                record.values = unpack(record.values[0])
-        if source and names != [column.name for column in source.columns]:
-            records = [widened(record, names, source) for record in records]
-        if len(rest) == 2:
-            return self._of_format_1(records, *rest)
-        *clocks, markers = rest
-        return Segment(Arrival(self.clock_ms, *clocks), records, list(starmap(Marker, markers)))
-
-    def _of_format_1(
-        self, records: list[Record], before_ms: int | None, by_key: list[tuple[object, int]]
-    ) -> Segment:
-        """Format 1 had no positions. The migration has left room for them, block after block."""
-        for position, record in enumerate(records, self.first):
-            record.position = (position,)
-        at = (self.last,)
-        markers = [Marker(at, "key closed", time_ms, key) for key, time_ms in by_key]
-        markers += [] if before_ms is None else [Marker(at, "closed", before_ms)]
-        # It did not cap stream time at the clock either, so its records count as a file's.
-        arrival = Arrival(self.clock_ms, self.clock_ms, self.clock_ms, is_live=False)
-        return Segment(arrival, records, markers)
+_SEGMENTS_PER_STEP = 256
+_OPEN_BLOCKS = 3
+_BY_POSITION = "log = ? AND run = ? AND last > ?"
+# The data of a merged block is fetched apart, and only if the block is not open yet.
+_BLOCK = (
+    "SELECT id, run, first, last, count, is_merged, iif(is_merged, '', header),"
+    " iif(is_merged, '', data) FROM blocks"
+)
+_INSERT = (
+    f"INSERT INTO blocks (log, {', '.join(OUTLINE_COLUMNS)}, header, data)"
+    f" VALUES ({', '.join('?' * (len(OUTLINE_COLUMNS) + 3))})"
+)
 
 
 class Logs:
@@ -84,113 +48,165 @@ class Logs:
 
     def __init__(self, database: Database) -> None:
         self._sql = database.sql
+        # The merged blocks that were read last, by id. A reader takes one in several steps.
+        self._open: dict[int, ColumnBlock] = {}
 
-    def last_id(self) -> int:
-        row = self._sql.execute("SELECT seq FROM sqlite_sequence WHERE name = 'blocks'").fetchone()
-        return int(row[0]) if row else 0
+    def release(self) -> None:
+        """Forget the blocks that have been decoded. Call it after a rollback too."""
+        self._open.clear()
 
-    def last_block(self, log: int) -> tuple[int, int]:
-        """Return the id and the clock of a log's newest block, or zeros."""
-        query = "SELECT id, clock_ms FROM blocks WHERE log = ? ORDER BY id DESC LIMIT 1"
-        return self._sql.execute(query, [log]).fetchone() or (0, 0)
+    def last_id(self, log: int | None = None) -> int:
+        """Return the id of the newest segment of one log, or of any that there has been."""
+        if log is None:
+            return self._number("SELECT seq FROM sqlite_sequence WHERE name = 'blocks'")
+        return self._number("SELECT max(id) FROM blocks WHERE log = ?", log)
 
-    def last_appended_ms(self) -> int:
-        row = self._sql.execute("SELECT appended_ms FROM blocks ORDER BY id DESC").fetchone()
-        return int(row[0]) if row else 0
+    def appended_ms(self, block_id: int) -> int:
+        return self._number("SELECT appended_ms FROM blocks WHERE id = ?", block_id)
+
+    def count_blocks(self, log: int, starts: Range) -> int:
+        """Return how many blocks may have windows that start in a range."""
+        query = (
+            "SELECT count(*) FROM blocks WHERE log = ? AND last_window >= ? AND first_window <= ?"
+        )
+        return self._number(query, log, *stored_range(starts))
 
     def last_position(self, log: int, run: int) -> int:
-        query = "SELECT max(last) FROM blocks WHERE log = ? AND run = ?"
-        return int(self._sql.execute(query, (log, run)).fetchone()[0] or 0)
+        return self._number("SELECT max(last) FROM blocks WHERE log = ? AND run = ?", log, run)
 
-    def append(
-        self,
-        log: int,
-        run: int,
-        source: Source | None,
-        segment: Segment,
-        appended_ms: int,
-        block_id: int | None = None,
-    ) -> int:
-        """Write a block and return its size. With `block_id`, it replaces a deleted block."""
-        columns, records = source.columns if source else (), segment.records
-        # MessagePack would write a DECIMAL as text.
-        types = (each for column in columns for each in nested_types(column.type))
-        if is_packed := any(isinstance(each, DecimalType) for each in types):
-            records = [replace(record, values=[pack(list(record.values))]) for record in records]
-        clock_ms, *clocks = astuple(segment.arrival)
-        markers = [list(astuple(marker)) for marker in segment.markers]
-        header = pack([[column.name for column in columns], is_packed, *clocks, markers])
-        data, newest_ms = _encode(records), min(max(map(_TIME, records), default=-1), 2**63 - 1)
-        self._sql.execute(
-            "INSERT INTO blocks (id, log, run, first, last, appended_ms, clock_ms, newest_ms,"
-            " count, header, records) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                *(block_id, log, run, segment.first, segment.last, appended_ms, clock_ms),
-                *(newest_ms, len(records), header, data),
-            ),
-        )
-        return len(data)
+    def last_window(self, log: int) -> int | None:
+        query = "SELECT max(last_window) FROM blocks WHERE log = ? AND last_window NOT NULL"
+        start_ms: int | None = self._sql.execute(query, [log]).fetchone()[0]
+        return start_ms
 
-    def next_block(self, log: int, after_id: int) -> Block | None:
-        query = f"{_BLOCK} WHERE log = ? AND id > ? ORDER BY id LIMIT 1"
-        row = self._sql.execute(query, (log, after_id)).fetchone()
-        return Block(*row) if row else None
+    def insert(self, log: int, outline: Outline, header: bytes, data: bytes) -> None:
+        """Write a block. If the outline's id is 0, it gets the next one."""
+        outline.size = len(header) + len(data)
+        row = log, outline.id or None, *astuple(outline)[1:], header, data
+        outline.id = self._sql.execute(_INSERT, row).lastrowid or 0
 
-    def blocks(self, log: int, after_id: int = 0, through_id: int = LAST) -> Iterator[Block]:
-        """Yield blocks in the order in which they were written."""
-        while (block := self.next_block(log, after_id)) and block.id <= through_id:
-            yield block
-            after_id = block.id
+    def delete(self, log: int, after_id: int, through_id: int) -> None:
+        query = "DELETE FROM blocks WHERE log = ? AND id > ? AND id <= ?"
+        self._sql.execute(query, (log, after_id, through_id))
+        self._open = {n: each for n, each in self._open.items() if not after_id < n <= through_id}
 
-    def newest(self, log: int, block_id: int, position: int, appended_ms: int) -> list[Block]:
-        """Return the last few blocks that are not past an id, a position and a time."""
+    def outlines(self, log: int, after_id: int = 0) -> Iterator[Outline]:
+        """Yield those of a log's blocks, oldest first. The log may change meanwhile."""
         query = (
-            f"{_BLOCK} WHERE log = ? AND id <= ? AND +last <= ? AND appended_ms <= ?"
-            " ORDER BY id DESC LIMIT 8"
-        )
-        return list(
-            starmap(Block, self._sql.execute(query, (log, block_id, position, appended_ms)))
-        )
-
-    def bound(self, log: int, run: int, after: int, most_records: int) -> int:
-        """Return the position up to which a run has about so many records, or LAST."""
-        query = (
-            "SELECT last, count FROM blocks WHERE log = ? AND run = ? AND last > ? ORDER BY last"
-        )
-        taken = 0
-        for number, (last, count) in enumerate(self._sql.execute(query, (log, run, after)), 1):
-            if (taken := taken + (count or 1)) >= most_records or number == _BLOCKS_PER_STEP:
-                return int(last)
-        return LAST
-
-    def between(self, log: int, run: int, after: int, through: int) -> list[Block]:
-        query = f"{_BLOCK} WHERE log = ? AND run = ? AND last > ? ORDER BY last"
-        blocks = starmap(Block, self._sql.execute(query, (log, run, after)))
-        return list(takewhile(lambda block: block.first <= through, blocks))
-
-    def position_before(self, log: int, time_ms: int) -> int:
-        """Return a position after which a log has all its records from a time on."""
-        query = "SELECT min(first) - 1 FROM blocks WHERE log = ? AND newest_ms >= ?"
-        position = self._sql.execute(query, (log, time_ms)).fetchone()[0]
-        return LAST if position is None else int(position)
-
-    def count_after(self, log: int, run: int, position: int) -> int:
-        query = "SELECT total(count) FROM blocks WHERE log = ? AND run = ? AND last > ?"
-        return int(self._sql.execute(query, (log, run, position)).fetchone()[0])
-
-    def count_after_id(self, log: int, block_id: int) -> int:
-        query = "SELECT total(count) FROM blocks WHERE log = ? AND id > ?"
-        return int(self._sql.execute(query, (log, block_id)).fetchone()[0])
-
-    def oldest(self, log: int, after_id: int) -> Iterator[Outline]:
-        query = (
-            "SELECT id, run, last, appended_ms, count, length(records), newest_ms FROM blocks"
+            f"SELECT {', '.join(OUTLINE_COLUMNS)} FROM blocks"
             " WHERE log = ? AND id > ? ORDER BY id LIMIT 32"
         )
         while page := self._sql.execute(query, (log, after_id)).fetchall():
             yield from starmap(Outline, page)
             after_id = page[-1][0]
 
-    def delete(self, log: int, after_id: int, through_id: int) -> None:
-        query = "DELETE FROM blocks WHERE log = ? AND id > ? AND id <= ?"
-        self._sql.execute(query, (log, after_id, through_id))
+    def segments(
+        self, log: int, after_id: int = 0, through_id: int = LAST
+    ) -> Iterator[LoggedSegment]:
+        """Yield segments in the order in which they were written. The log may change meanwhile."""
+        query = f"{_BLOCK} WHERE log = ? AND id > ? ORDER BY id LIMIT 1"
+        while after_id < through_id and (
+            row := self._sql.execute(query, (log, after_id)).fetchone()
+        ):
+            own = self._segments_of(row, 0, after_id)
+            yield from takewhile(lambda each: each.id <= through_id, own)
+            after_id = row[0]
+
+    def newest(
+        self, log: int, block_id: int, position: int, appended_ms: int
+    ) -> Iterator[LoggedSegment]:
+        """Yield the last few blocks' segments that are not past an id, a position and a time."""
+        query = (
+            f"{_BLOCK} WHERE log = ? AND id <= ? AND +last <= ? AND appended_ms <= ?"
+            " ORDER BY id DESC LIMIT 8"
+        )
+        rows = self._sql.execute(query, (log, block_id, position, appended_ms)).fetchall()
+        merged = next((number for number, row in enumerate(rows) if row[5]), len(rows))
+        for row in reversed(rows[: merged + 1]):
+            yield from self._segments_of(row, 0, 0)
+
+    def bound(self, log: int, run: int, after: int, most_records: int) -> int:
+        """Return the position up to which a run has about so many records, or LAST."""
+        taken = 0
+        for segment in self._after(log, run, after):
+            taken += max(segment.count, most_records // _SEGMENTS_PER_STEP, 1)
+            if taken >= most_records:
+                return segment.last
+        return LAST
+
+    def between(self, log: int, run: int, after: int, through: int) -> list[LoggedSegment]:
+        return list(takewhile(lambda each: each.first <= through, self._after(log, run, after)))
+
+    def position_before(self, log: int, source: Source, time_ms: int) -> int:
+        """Return a position after which a log has all its records from a time on."""
+        query = "SELECT run, min(first) FROM blocks WHERE log = ? AND newest_ms >= ? GROUP BY run"
+
+        def has_reached(segment: LoggedSegment) -> bool:
+            return any(each.time_ms >= time_ms for each in segment.read(source).records)
+
+        runs = self._sql.execute(query, (log, time_ms)).fetchall()
+        found = (next(filter(has_reached, self._after(log, run, at - 1)), None) for run, at in runs)
+        return min((each.first - 1 for each in found if each), default=LAST)
+
+    def count_after(self, log: int, run: int, position: int) -> int:
+        return self._count(f"{_BY_POSITION} ORDER BY last", (log, run, position), 2)
+
+    def count_after_id(self, log: int, segment_id: int) -> int:
+        return self._count("log = ? AND id > ? ORDER BY id", (log, segment_id), 0)
+
+    def search(self, log: int, request: ScanRequest) -> Iterator[list[Record]]:
+        """Yield, block by block, the records that may match. The log must not change meanwhile."""
+        where, bounds = "log = ?", [log]
+        if request.times:
+            where += " AND newest_ms >= ? AND oldest_ms <= ?"
+            bounds += stored_range(request.times)
+        if request.windows:
+            where += " AND last_window >= ? AND first_window <= ?"
+            bounds += stored_range(request.windows.starts)
+        search, execute = Search(request), self._sql.execute
+        index = "blocks_by_window" if request.windows else "blocks_by_id"
+        ids = execute(f"SELECT id FROM blocks INDEXED BY {index} WHERE {where} ORDER BY id", bounds)
+        query = "SELECT is_merged, header, iif(is_merged, '', data) FROM blocks WHERE id = ?"
+        for (block_id,) in ids.fetchall():
+            is_merged, header, data = execute(query, [block_id]).fetchone()
+            if is_merged:
+                with self._sql.blobopen("blocks", "data", block_id, readonly=True) as blob:
+                    records = search.in_columns(ColumnBlock(0, 0, header, blob))
+            else:
+                records = search.in_rows(RowBlock(block_id, 0, 0, 0, 0, header, data))
+            yield records
+
+    def _after(self, log: int, run: int, position: int) -> Iterator[LoggedSegment]:
+        query = f"{_BLOCK} WHERE {_BY_POSITION} ORDER BY last"
+        for row in self._sql.execute(query, (log, run, position)):
+            yield from self._segments_of(row, 2, position)
+
+    def _segments_of(self, row: Any, field: int, after: int) -> Iterator[LoggedSegment]:
+        """Return a block's segments whose id (field 0) or last position (2) is past a number."""
+        if not row[5]:
+            return iter([RowBlock(*row[:5], *row[6:])])
+        block = self._merged(row[0])
+        return block.segments_from(bisect_right(block.directory[field], after))
+
+    def _merged(self, block_id: int) -> ColumnBlock:
+        query = "SELECT run, raw_size, header, data FROM blocks WHERE id = ?"
+        block = self._open.pop(block_id, None)
+        block = self._open[block_id] = block or ColumnBlock(
+            *self._sql.execute(query, [block_id]).fetchone()
+        )
+        if len(self._open) > _OPEN_BLOCKS:
+            del self._open[next(iter(self._open))]
+        return block
+
+    def _count(self, where: str, parameters: tuple[int, ...], field: int) -> int:
+        """Count the records of some blocks, less those in the first that have been passed."""
+        count = self._number(f"SELECT total(count) FROM blocks WHERE {where}", *parameters)
+        query = f"SELECT id, is_merged FROM blocks WHERE {where} LIMIT 1"
+        if count and (first := self._sql.execute(query, parameters).fetchone())[1]:
+            directory = self._merged(first[0]).directory
+            count -= sum(directory[3][: bisect_right(directory[field], parameters[-1])])
+        return count
+
+    def _number(self, query: str, *parameters: int) -> int:
+        row = self._sql.execute(query, parameters).fetchone()
+        return int(row[0] or 0) if row else 0

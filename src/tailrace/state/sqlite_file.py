@@ -29,6 +29,7 @@ class FileFormat(Struct, frozen=True, kw_only=True):
     schema: str  # The statements that make a new file's tables.
     migrations: dict[int, str] = {}  # For each older version, the statements that make the next.
     pragmas: str  # What the writer sets at each start.
+    shrinks: bool = False  # Whether it is laid out so that its free pages can be given back.
     in_use: tuple[str, str]  # The cause and the fix for a second writer. {} is the folder.
 
 
@@ -100,6 +101,8 @@ class SqliteFile:
 
     def _prepare(self, version: int) -> None:
         own = self._format
+        if own.shrinks and not version:  # It counts only before a file's first page is written.
+            self.sql.execute("PRAGMA auto_vacuum = INCREMENTAL")
         self.sql.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
             f"PRAGMA cache_size = -{_CACHE_KIB}; {own.pragmas}"

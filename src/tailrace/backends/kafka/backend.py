@@ -182,6 +182,9 @@ class KafkaBackend:
     def fault(self) -> str | None:
         return self.catalog_store.commands.fault()
 
+    def disk_usage(self, source: Source) -> None:
+        return None
+
     def usage(self) -> Usage:
         return Usage(self._database.size())
 

@@ -5,10 +5,11 @@ read again from the last commit. So the two never disagree.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import islice
+from contextlib import closing, contextmanager, suppress
+from itertools import chain, islice
 
 from tailrace.backends.local.catalog import StoredCatalog
+from tailrace.backends.local.closed_windows import ClosedWindows
 from tailrace.backends.local.isolation import Isolation
 from tailrace.backends.local.output_offsets import StoredOutputOffsets
 from tailrace.backends.local.readers import LogReaders
@@ -17,7 +18,7 @@ from tailrace.backends.local.snapshots import take_snapshot
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.processing_log import PROCESSING_LOG, ProcessingLog, skip_records
-from tailrace.engine.backend import Metadata, Snapshot, TopicReader, Usage
+from tailrace.engine.backend import DiskUsage, Metadata, Snapshot, TopicReader, Usage
 from tailrace.engine.clock import clock_of
 from tailrace.engine.tables import stored_records
 from tailrace.functions.registry import Functions
@@ -33,6 +34,9 @@ from tailrace.state.database import Database
 
 _RETENTION_EVERY_MS = 1000
 _MAX_LOOKUP_READS = 256  # Keys times windows. A query that needs more gets a snapshot.
+_MAX_LOOKUP_BLOCKS = 8
+_FEWEST_TO_MERGE_AT_CLOSE = 1024
+_SPARE_BYTES = 2**20  # A file may have this much free space, which it will soon use again.
 
 
 class LocalBackend:
@@ -86,6 +90,8 @@ class LocalBackend:
                     self.commit()
                     raise
                 self.commit()
+                if removes:
+                    self.database.give_back_space()
         except BaseException as error:
             self._fault = str(error) if isinstance(error, StorageError) else self._fault
             if not isinstance(error, SqlError | UsageError) or self.database.sql.in_transaction:
@@ -98,11 +104,10 @@ class LocalBackend:
         # 1. What was skipped joins the processing log's stream.
         self._write_skips()
         # 2. Blocks that are past their retention are deleted, and tables' logs are compacted.
-        if (
-            abs((now_ms := self.dataflow.clock.monotonic_ms()) - self._retained_ms)
-            >= _RETENTION_EVERY_MS
-        ):
+        now_ms = self.dataflow.clock.monotonic_ms()
+        if is_due := abs(now_ms - self._retained_ms) >= _RETENTION_EVERY_MS:
             self._retained_ms = now_ms
+            self.catalog_store.logs.release()
             apply_retention(self.catalog_store, self._readers, self._last_block)
             if self.database.sql.in_transaction:
                 self.catalog_store.touch_all()
@@ -113,6 +118,9 @@ class LocalBackend:
             last_block = self.catalog_store.last_block
             self.database.commit()
             self._last_block, self._fault = last_block, None
+        # 5. The file shrinks by the space that has been freed.
+        if is_due:
+            self.database.give_back_space(_SPARE_BYTES)
 
     def intake(self, topic: str, *, only: str | None = None) -> Dataflow:
         return self.dataflow
@@ -142,10 +150,18 @@ class LocalBackend:
 
     def look_up(self, request: ScanRequest) -> Iterator[Record] | None:
         node = self.dataflow.graph.nodes[request.source.name]
+        table = node.table
+        if (
+            isinstance(table, ClosedWindows)
+            and table.count_blocks(request.windows) > _MAX_LOOKUP_BLOCKS
+        ):
+            return None
         if node.source.window and node.table:
             most_windows = _MAX_LOOKUP_READS // max(len(request.keys or ()), 1)
             if list(islice(node.table.maps(request.windows), most_windows, most_windows + 1)):
                 return None
+        if isinstance(table, ClosedWindows):
+            return chain.from_iterable(table.scan(request))
         return stored_records(node, request.keys, request.windows)
 
     def snapshot(self, requests: Sequence[ScanRequest]) -> Snapshot:
@@ -165,12 +181,25 @@ class LocalBackend:
         logs = (log for log in self.catalog_store.topics.values() if log.node)
         return Usage(self.database.size(), {log.source.name: (log.count, log.size) for log in logs})
 
+    def disk_usage(self, source: Source) -> DiskUsage:
+        return self.catalog_store.disk_usage(source.name)
+
     def state_sizes(self) -> dict[tuple[str, str], int]:
         return self.catalog_store.state_sizes()
 
     def close(self) -> None:
-        self.catalog_store.state.close()
-        self.database.close()
+        with closing(self.database), closing(self.catalog_store.state):
+            if self._is_loaded and self.database.sql.total_changes:
+                self._is_loaded = False
+                self._shrink()
+
+    def _shrink(self) -> None:
+        """All is committed. This only makes the file smaller, so a full disk may well refuse it."""
+        with suppress(StorageError), self.database.explained():
+            self.catalog_store.merge_tails(_FEWEST_TO_MERGE_AT_CLOSE)
+            self.catalog_store.save()
+            self.database.commit()
+            self.database.give_back_space()
 
     def _attempt(self, work: Callable[[], object]) -> Exception | None:
         """Do and commit some work, or undo it and return the error. A failing disk raises."""

@@ -20,14 +20,15 @@ def backfill(
     wanted = {column.name for column in node.source.columns}
 
     def fullness(log: TopicLog) -> tuple[int, ...]:
-        last_id, last_ms = logs.last_block(log.id)
+        last_id = logs.last_id(log.id)
+        last_ms = logs.appended_ms(last_id)
         shared = len(wanted.intersection(column.name for column in log.source.columns))
         is_live = log.node is not None
         return log.count > 0, is_live, 0 if is_live else last_ms, shared, last_id
 
     log = max(earlier, key=fullness)
     codec, skipped = MessageCodec(log.source), dataflow.log.tally["skipped", "bad"]
-    for block in logs.blocks(log.id):
+    for block in logs.segments(log.id):
         segment, dataflow.context.replaying = block.read(log.source), block.run
         with dataflow.turn(cursor := RecordCursor(log.source, segment.records), segment.arrival):
             for record in cursor.records:

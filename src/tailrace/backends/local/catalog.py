@@ -11,15 +11,24 @@ from typing import Any
 
 from msgspec import Struct, field, msgpack
 
+from tailrace.backends.local import format_1
 from tailrace.backends.local.backfill import backfill
+from tailrace.backends.local.block_logs import BlockLog, LogContext
 from tailrace.backends.local.clocks import FolderClocks
-from tailrace.backends.local.logs import BlockLog, LogEntry, StepLog, TopicLog
+from tailrace.backends.local.closed_windows import (
+    ClosedWindows,
+    archive_closed_windows,
+    archive_id,
+    writes_rows_once,
+)
+from tailrace.backends.local.logs import LogEntry, StepLog, TopicLog
 from tailrace.backends.local.starts import Start, first_offset
 from tailrace.backends.local.stored_input import LoggedInput
+from tailrace.backends.local.tails import RecentSegments
 from tailrace.dataflow.catch_up import detach, has_passed, logs_read_by
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Graph, RunningQuery, StoreFactory, TopicNode
-from tailrace.engine.backend import Metadata, Result
+from tailrace.engine.backend import DiskUsage, Metadata, Result
 from tailrace.engine.stored_queries import StoredQuery, replan
 from tailrace.engine.tables import close_node, open_node
 from tailrace.functions.registry import Functions
@@ -31,7 +40,7 @@ from tailrace.operators.state_store import Map, Serde
 from tailrace.plan.builders import select_all
 from tailrace.plan.catalog import Catalog
 from tailrace.state.backend import StateBackend
-from tailrace.state.database import FORMAT_1_POSITIONS_PER_BLOCK, Database
+from tailrace.state.database import Database
 from tailrace.state.logs import Logs
 
 OUTPUT_PREFIX = "output "
@@ -108,6 +117,8 @@ class StoredCatalog:
         dataflow.changed()
         self.state.close()
         self.state, self.topics = StateBackend(self._database, dataflow.budget), {}
+        self.logs.release()
+        self._log_context = LogContext(self.logs, self._clocks.age_ms, RecentSegments())
         store = self.state.store("engine", "catalog")
         whole = partial(store.map, in_place=False, resident=True)
         self._types = whole("types", serde=_typed(SqlType))
@@ -124,6 +135,12 @@ class StoredCatalog:
             log = self._open_log(log_id, entry.source)
             if not entry.is_dropped:
                 self._attach(log)
+        if format_1.has_old_logs(self._database.sql):
+            format_1.convert_logs(self._database.sql, self.topics.values())
+            self.touch_all()
+            self.save()
+            self._database.commit()
+            self._database.give_back_space()
         for query_id, entry in sorted(self._queries.items(), key=lambda item: item[1].number):
             dataflow.graph.queries[query_id] = self._revive(
                 query_id, entry, functions, allows_unplanned
@@ -177,6 +194,8 @@ class StoredCatalog:
         log, node = self._topic_of(new.name), self._dataflow.graph.nodes[new.name]
         log.source, self._log_entries[log.id] = new, LogEntry(new)
         self.touch_all()
+        if isinstance(node.table, ClosedWindows) and new.retention != old.retention:
+            node.table.keep_apart()
         if new.deduplication != old.deduplication:  # What the old rule saw means nothing now.
             self.state.discard(f"source {log.id}", "repeats")
             node.deduplicator = None
@@ -190,6 +209,8 @@ class StoredCatalog:
         self.metadata.pop(("ended inserts", source.name), None)
         close_node(self._dataflow, self._catalog, source.name)
         self.state.discard(f"source {log.id}")
+        self.logs.delete(archive_id(log.id), 0, LAST)
+        log.is_archive = False
         log.node, self._log_entries[log.id] = None, LogEntry(log.source, is_dropped=True)
         for each in list(self.topics.values()):
             is_unused = each.node is None and each.source.topic == source.topic
@@ -226,6 +247,13 @@ class StoredCatalog:
             names = {node.source.name for node in graph.on_topic(sink.source.topic)}
             is_pushed = any(names & at.positions.keys() for at, _ in self.push_offsets.values())
             offset.keeps_positions = not (is_pushed or has_passed(graph, sink, start))
+        if isinstance(table := sink.table, ClosedWindows):
+            is_new = not self._topic_of(sink.source.name).last_position
+            if is_new and writes_rows_once(graph, running):
+                table.keep_in_log()
+            else:
+                table.keep_apart()
+            self._note_part(0, (), [sink])
         self._counters["last number"] = running.number
         cuts = {name: log.cut_through for name, log in logs.items()}
         self._put_query(running, stored, Start(deepcopy(offset), cuts))
@@ -284,6 +312,22 @@ class StoredCatalog:
         self.state.discard(f"log {log.id}")
         del self.topics[log.id], self._log_entries[log.id]
 
+    def merge_tails(self, fewest_records: int) -> None:
+        """Make columns of the rows that this connection has written, where there are many."""
+        for log in self.topics.values():
+            log.merge_youngest(fewest_records)
+            if log.node and isinstance(log.node.table, ClosedWindows):
+                log.node.table.archive.merge_youngest(fewest_records)
+        self.touch_all()
+
+    def disk_usage(self, name: str) -> DiskUsage:
+        log = self._topic_of(name)
+        table, owners = log.node and log.node.table, self._dataflow.graph.writers(name)
+        archived = table.archive.size if isinstance(table, ClosedWindows) else 0
+        state = (self.state.stored_bytes(_owner(running)) for running in owners)
+        rows = archived + self.state.stored_bytes(f"source {log.id}")
+        return DiskUsage(log.count, log.size, rows, sum(state))
+
     def state_sizes(self) -> dict[tuple[str, str], int]:
         sizes, logs = self.state.sizes(), (log for log in self.topics.values() if log.node)
         owners = {("query", q.id): _owner(q) for q in self._dataflow.graph.queries.values()}
@@ -313,7 +357,9 @@ class StoredCatalog:
             return None
         logs, entry = self.topics_read_by(running), self._queries[running.id]
         positions = dict.fromkeys(logs_read_by(running), 0)
-        positions |= {name: _last_of_format_1(old.blocks[log.id]) for name, log in logs.items()}
+        positions |= {
+            name: format_1.last_position_of(old.blocks[log.id]) for name, log in logs.items()
+        }
         entry.offset = ReadOffset(
             positions, old.history_through, old.start_ms, keeps_positions=False
         )
@@ -325,7 +371,7 @@ class StoredCatalog:
         """Positions never go back, not even after a rollback, as push queries outlive one."""
         context, progress = self._dataflow.context, self._counters.get("progress")
         if progress is None and (last_block := self.last_block):  # It is of format 1.
-            progress = [_last_of_format_1(last_block), *[self.logs.last_appended_ms()] * 3]
+            progress = format_1.old_progress(self._database.sql, last_block)
         context.position = max(context.position, progress[0] if progress else 0)
         self._clocks.resume(progress and progress[1:])
         # Rows are numbered in order of arrival, across restarts too.
@@ -333,7 +379,7 @@ class StoredCatalog:
         context.sequence = count(self._opening * _ROWS_PER_OPENING)
         for name, log_id in _STEP_LOGS.items():
             store, old = self.state.store(f"log {log_id}", "log"), self.steps.get(name)
-            self.steps[name] = StepLog(log_id, self.logs, store, self._clocks.age_ms)
+            self.steps[name] = StepLog(log_id, self._log_context, store)
             if old is not None:
                 self.steps[name].take_over(old)
 
@@ -372,18 +418,15 @@ class StoredCatalog:
 
     def _open_log(self, log_id: int, source: Source) -> TopicLog:
         store = self.state.store(f"log {log_id}", "log")
-        self.topics[log_id] = TopicLog(log_id, source, self.logs, store, self._clocks.age_ms)
+        self.topics[log_id] = TopicLog(log_id, source, self._log_context, store)
         return self.topics[log_id]
 
     def _attach(self, log: TopicLog) -> TopicNode:
         stores = self._stores(f"source {log.id}")
         node = open_node(self._dataflow, self._catalog, log.source, stores, keeps_table=True)
         log.attach(node)
+        archive_closed_windows(node, log, self._log_context)
         return node
-
-
-def _last_of_format_1(block_id: int) -> int:
-    return (block_id + 1) * FORMAT_1_POSITIONS_PER_BLOCK - 1
 
 
 def _typed(type_: Any) -> Serde:

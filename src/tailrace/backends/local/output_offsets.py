@@ -1,7 +1,7 @@
 """The committed offset of each output. While an output is bound, its log keeps what it lacks.
 
-An output only copies one log, so it takes the blocks in the order in which they were written. That
-way it also gets the rows that a new query works out from records which came long ago.
+An output only copies one log, so it takes the segments in the order in which they were written.
+That way it also gets the rows that a new query works out from records which came long ago.
 """
 
 from collections.abc import Collection, Sequence
@@ -18,7 +18,7 @@ from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.dataflow.replay import Fetched, own_dataflow, replay
 from tailrace.engine.backend import Chunk
 from tailrace.model.positions import ReadOffset
-from tailrace.state.logs import Block
+from tailrace.state.logs import LoggedSegment
 
 # The last block from before the scripts ran. It is kept until the outputs have been opened.
 _STARTED_AFTER = "started after"
@@ -42,14 +42,14 @@ class OutputReader:
 
     def fetch(self) -> Sequence[Chunk]:
         chunks, size = [], 0
-        for block in self._logs.blocks(self.at.log, self.at.block):
+        for block in self._logs.segments(self.at.log, self.at.block):
             chunks.append(Chunk(partial(self._process, block)))
-            if (size := size + len(block.header) + len(block.data)) >= _BYTES_PER_FETCH:
+            if (size := size + block.raw_size) >= _BYTES_PER_FETCH:
                 break
         return chunks
 
     def is_current(self) -> bool:
-        return self._logs.last_block(self.at.log)[0] <= self.at.block
+        return self._logs.last_id(self.at.log) <= self.at.block
 
     def lag(self) -> int:
         return self._logs.count_after_id(self.at.log, self.at.block)
@@ -57,7 +57,7 @@ class OutputReader:
     def close(self) -> None:
         self.is_closed = True
 
-    def _process(self, block: Block) -> None:
+    def _process(self, block: LoggedSegment) -> None:
         offset = ReadOffset({}, self.at.history_through, self.at.start_ms)
         replay(
             self.dataflow, [Fetched(self._running, offset, self._running.source_names[0], [block])]

@@ -1,15 +1,12 @@
 """Deletes and compacts the old blocks of a data folder's logs, as far as no reader needs them."""
 
+from tailrace.backends.local.block_logs import Needed
 from tailrace.backends.local.catalog import StoredCatalog
-from tailrace.backends.local.compaction import compact
-from tailrace.backends.local.logs import Needed
+from tailrace.backends.local.closed_windows import ClosedWindows
+from tailrace.backends.local.compaction import compact, drop_expired
+from tailrace.backends.local.logs import DERIVED_COMPACTION_LAG_MS, STREAM_RETENTION_MS
 from tailrace.backends.local.readers import LogReaders
 from tailrace.model.positions import LAST
-from tailrace.model.windows import DAY_MS
-
-# How long every update of a derived table stays readable. Its query could work them out again.
-DERIVED_COMPACTION_LAG_MS = 600_000
-_STREAM_RETENTION_MS = 7 * DAY_MS  # If there is no stream to go by.
 
 
 def apply_retention(store: StoredCatalog, readers: LogReaders, last_committed: int) -> None:
@@ -18,7 +15,7 @@ def apply_retention(store: StoredCatalog, readers: LogReaders, last_committed: i
     streams = [log.source.keep_ms for log in topics if log.node and not log.source.is_table]
     # A query that starts from the oldest record of a stream needs all that has happened since.
     history_ms = (
-        None if None in streams else max(filter(None, streams), default=_STREAM_RETENTION_MS)
+        None if None in streams else max(filter(None, streams), default=STREAM_RETENTION_MS)
     )
     for name, steps in store.steps.items():
         steps.cut(Needed(readers.needed(name, by_all=False), last_committed), history_ms)
@@ -28,6 +25,12 @@ def apply_retention(store: StoredCatalog, readers: LogReaders, last_committed: i
         log.cut(Needed(position, block), source.keep_ms, source.retention.bytes)
         lag_ms = DERIVED_COMPACTION_LAG_MS if source.derived else history_ms
         if log.node and source.is_table and lag_ms is not None:
-            compact(log, Needed(readers.needed(source.name, by_all=True), block), lag_ms)
+            needed, table = Needed(readers.needed(source.name, by_all=True), block), log.node.table
+            if isinstance(table, ClosedWindows) and table.is_in_log:
+                drop_expired(log, needed, lag_ms, table.expired_before)
+            else:
+                compact(log, needed, lag_ms)
+        if log.node and isinstance(log.node.table, ClosedWindows):
+            log.node.table.drop_expired()
         if log.node is None and not log.count:
             store.delete_log(log)

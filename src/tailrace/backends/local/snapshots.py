@@ -8,12 +8,17 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 
+from tailrace.backends.local.block_logs import LogContext
 from tailrace.backends.local.catalog import StoredCatalog
+from tailrace.backends.local.closed_windows import ClosedWindows, archive_closed_windows
+from tailrace.backends.local.logs import TopicLog
+from tailrace.backends.local.tails import RecentSegments
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import TopicNode
 from tailrace.engine.backend import Batches, Snapshot
 from tailrace.engine.tables import in_batches, keep_table, stored_records
 from tailrace.model.scans import ScanRequest
+from tailrace.model.sources import Source
 from tailrace.state.backend import StateBackend
 from tailrace.state.database import Database
 from tailrace.state.logs import Logs
@@ -32,23 +37,28 @@ def take_snapshot(
             name = request.source.name
             log_id = store.log_of(name).id
             if request.reads_log:
-                batches = _log_records(database, log_id, request)
+                batches: Batches = Logs(database).search(log_id, request)
             else:
-                stores = partial(StateBackend(database, dataflow.budget).store, f"source {log_id}")
-                node = TopicNode(dataflow.graph.nodes[name].source, dataflow.context, stores)
-                batches = _table_rows(node, request)
+                node = dataflow.graph.nodes[name]
+                batches = _table_rows(database, log_id, node.source, dataflow, request)
             scans.append(_explained(database, batches))
         return Snapshot(scans, opened.pop_all().close)
 
 
-def _log_records(database: Database, log_id: int, request: ScanRequest) -> Batches:
-    for block in Logs(database).blocks(log_id):
-        yield block.read(request.source).records
-
-
-def _table_rows(node: TopicNode, request: ScanRequest) -> Batches:
+def _table_rows(
+    database: Database, log_id: int, source: Source, dataflow: Dataflow, request: ScanRequest
+) -> Batches:
+    state = StateBackend(database, dataflow.budget)
+    logs = LogContext(Logs(database), int, RecentSegments())
+    node = TopicNode(source, dataflow.context, partial(state.store, f"source {log_id}"))
     keep_table(node, bounded=False)
-    yield from in_batches(stored_records(node, request.keys, request.windows))
+    if source.window:
+        log = TopicLog(log_id, source, logs, state.store(f"log {log_id}", "log"))
+        archive_closed_windows(node, log, logs)
+    if isinstance(node.table, ClosedWindows):
+        yield from node.table.scan(request)
+    else:
+        yield from in_batches(stored_records(node, request.keys, request.windows))
 
 
 def _explained(database: Database, batches: Batches) -> Batches:

@@ -37,7 +37,8 @@ def first_offset(
     if start_ms is not None:
         offset.start_ms = start_ms
         for name in streams:
-            before = logs[name].logs.position_before(logs[name].id, start_ms) if start_ms else 0
+            log = logs[name]
+            before = log.logs.position_before(log.id, log.source, start_ms) if start_ms else 0
             positions[name] = min(positions[name], before)
     if continues:
         offset.start_ms = 0

@@ -1,0 +1,172 @@
+"""A block of columns: many segments of one log, with everything that each of them held.
+
+Its records are grouped by their first key column, and the groups are sorted and cut into *pages*.
+So one key's records are next to each other, where they compress best, and a lookup reads only one
+page. The data has these sections, each a list of encoded columns:
+
+| 0     | For each segment: its id, first and last position, counts and arrival.  |
+| 1     | For each marker: its kind, time and key, and then its position.         |
+| 2     | For each record: its partition and offset, and then its position.       |
+| 3     | For each record: the number of its key, which gives back the log's order. |
+| 4 on  | The pages. See `pages`.                                                 |
+
+The header has the names of the columns, the range of keys in each page, and where sections end.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate, chain, count, islice, repeat, zip_longest
+from sqlite3 import Blob
+from typing import Any
+
+from msgspec import Struct, msgpack
+from msgspec.structs import astuple
+
+from tailrace.model.positions import Arrival, Marker, Segment
+from tailrace.model.records import Position, Record
+from tailrace.model.sources import Source
+from tailrace.state.blocks.columns import ColumnEncoder, decode, decode_from
+from tailrace.state.blocks.pages import Layout, Page, encode_pages
+from tailrace.state.blocks.rows import column_names
+from tailrace.state.values import pack, unpack
+
+_SEGMENTS, _MARKERS, _NUMBERS, _ORDER, _FIRST_PAGE = range(5)
+
+
+class MergedSegment(Struct):
+    """One segment of a block of columns. Reading it decodes the block, once for all of them."""
+
+    id: int
+    first: int
+    last: int
+    count: int
+    block: "ColumnBlock"
+    place: int
+
+    @property
+    def run(self) -> int:
+        return self.block.run
+
+    @property
+    def raw_size(self) -> int:
+        return self.block.raw_size // len(self.block.segments)
+
+    def read(self, source: Source | None) -> Segment:
+        return self.block.read(source)[self.place]
+
+
+class ColumnBlock:
+    """With an open `Blob` as its data, only the sections that are used are read from the file."""
+
+    def __init__(self, run: int, raw_size: int, header: bytes, data: bytes | Blob) -> None:
+        self.run, self.raw_size, self._data = run, raw_size, data
+        names, key_place, key_ranges, self._ends = unpack(header)
+        self.layout = Layout(names, key_place, key_ranges)
+        self._decoded: tuple[list[str], list[Segment]] | None = None
+
+    @cached_property
+    def directory(self) -> list[Sequence[Any]]:
+        """The ids, first positions, last positions and numbers of records of its segments."""
+        columns = self._section(_SEGMENTS)
+        return [decode_from(columns, place) for place in range(4)]
+
+    @property
+    def segments(self) -> Sequence[int]:
+        return self.directory[0]
+
+    def segments_from(self, start: int) -> Iterator[MergedSegment]:
+        columns = (islice(column, start, None) for column in self.directory)
+        return map(MergedSegment, *columns, repeat(self), count(start))
+
+    def read(self, source: Source | None) -> list[Segment]:
+        decoded, names = self._decoded, column_names(source)
+        if decoded is None or decoded[0] != names:
+            decoded = self._decoded = names, self._decode(source)
+        return decoded[1]
+
+    def page(self, number: int) -> Page:
+        return Page(self.layout, self._section(_FIRST_PAGE + number))
+
+    def pages(self) -> list[Page]:
+        return [self.page(number) for number in range(len(self._ends) - 1 - _FIRST_PAGE)]
+
+    def order(self, pages: Sequence[Page]) -> Sequence[int]:
+        """Return, for each record in the order of the log, its index in the pages taken as one."""
+        lengths = [length for page in pages for length in page.group_lengths]
+        if len(lengths) <= 1:
+            return range(sum(lengths))
+        next_indexes = list(map(count, accumulate(lengths, initial=0)))
+        return list(map(next, map(next_indexes.__getitem__, decode(self._section(_ORDER)))))
+
+    def numbers(self) -> tuple[Sequence[int], Sequence[int]]:
+        """Return the partitions and the offsets of its records, in the order of the log."""
+        columns = self._section(_NUMBERS)
+        return decode_from(columns, 0), decode_from(columns, 1)
+
+    def _decode(self, source: Source | None) -> list[Segment]:
+        records: list[Record] = []
+        if source and (pages := self.pages()):
+            grouped = [record for page in pages for record in page.records(source)]
+            records = list(map(grouped.__getitem__, self.order(pages)))
+            numbers = *self.numbers(), _positions(self._columns(_NUMBERS, 2))
+            for record, partition, offset, position in zip(records, *numbers, strict=True):
+                record.partition, record.offset, record.position = partition, offset, position
+        markers: list[Marker] = []
+        if columns := self._columns(_MARKERS):
+            markers = list(map(Marker, _positions(columns[3:]), *columns[:3]))
+        record_counts, marker_counts, *clocks = self._columns(_SEGMENTS, 3)
+        parts = _cut(records, record_counts), _cut(markers, marker_counts)
+        return list(map(Segment, map(Arrival, *clocks), *parts))
+
+    def _columns(self, section: int, start: int = 0) -> list[Sequence[Any]]:
+        columns = self._section(section)
+        return [decode_from(columns, place) for place in range(start, len(columns))]
+
+    def _section(self, number: int) -> Any:
+        data: Any = self._data[self._ends[number] : self._ends[number + 1]]
+        return msgpack.decode(data)
+
+
+def encode_columns(source: Source | None, segments: dict[int, Segment]) -> tuple[bytes, bytes]:
+    """Return the header and the data of a block that holds some segments, which are by id."""
+    encoder, sections = ColumnEncoder(), list[Any]()
+    entries = (
+        (at, each.first, each.last, len(each.records), len(each.markers), *astuple(each.arrival))
+        for at, each in segments.items()
+    )
+    sections.append(encoder.encode_all(list(zip(*entries, strict=True))))
+    markers = [marker for each in segments.values() for marker in each.markers]
+    positions, *fields = zip(*map(astuple, markers), strict=True) if markers else [()]
+    sections.append(encoder.encode_all([*fields, *_position_columns(positions)]))
+    records = list(chain.from_iterable(each.records for each in segments.values()))
+    if source and records:
+        numbers = [each.partition for each in records], [each.offset for each in records]
+        parts = _position_columns([each.position for each in records])
+        layout, order, pages = encode_pages(encoder, source, records)
+        sections += [encoder.encode_all([*numbers, *parts]), order, *pages]
+    else:
+        layout, sections = Layout([], None, []), [*sections, [], []]
+    data = list(map(msgpack.encode, sections))
+    return pack([*astuple(layout), list(accumulate(map(len, data), initial=0))]), b"".join(data)
+
+
+def _position_columns(positions: Sequence[Position]) -> list[Sequence[int]]:
+    """Return the lengths of some positions, then their first parts, their second, and so on."""
+    if not positions:
+        return []
+    lengths = list(map(len, positions))
+    if lengths.count(width := lengths[0]) < len(lengths):
+        return [lengths, *zip_longest(*positions, fillvalue=0)]
+    return [lengths, *([each[place] for each in positions] for place in range(width))]
+
+
+def _positions(columns: list[Sequence[int]]) -> list[Position]:
+    lengths, *parts = columns
+    padded: list[Position] = list(zip(*parts, strict=True)) if parts else [()] * len(lengths)
+    if lengths.count(len(parts)) == len(lengths):
+        return padded
+    return [each[:length] for each, length in zip(padded, lengths, strict=True)]
+
+
+def _cut(items: list[Any], counts: Sequence[int]) -> list[list[Any]]:
+    return [items[end - size : end] for size, end in zip(counts, accumulate(counts), strict=True)]
