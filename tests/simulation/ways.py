@@ -344,8 +344,11 @@ def _push(trial, driver):
 
 @contextmanager
 def _small_steps():
-    """Logs are read a few records at a time, so that a short one takes several steps too."""
+    """Logs are merged and read a few records at a time, so that a short one has many steps too."""
     with (
+        patch("tailrace.backends.local.block_logs.MOST_ROW_BLOCKS", 3),
+        patch("tailrace.backends.local.tails.FULL_ENTRIES", 40),
+        patch("tailrace.backends.local.tails.FEWEST_ENTRIES", 0),
         patch("tailrace.backends.local.isolation.RECORDS_PER_STEP", 7),
         patch("tailrace.backends.local.readers._RECORDS_PER_FETCH", 5),
     ):

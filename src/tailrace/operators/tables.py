@@ -64,6 +64,10 @@ class TableState(Operator):
             for key, value in entries.items():
                 entries[key] = change(value)
 
+    def widen(self, change: Callable[[Any], Any]) -> None:
+        """Like `change_all`, for a change that only adds NULL columns."""
+        self.change_all(change)
+
     def forget(self, before_ms: int) -> None:
         """Note that windows which start before this time have closed, and drop expired ones."""
 

@@ -81,7 +81,7 @@ class Logs:
 
     def insert(self, log: int, outline: Outline, header: bytes, data: bytes) -> None:
         """Write a block. If the outline's id is 0, it gets the next one."""
-        outline.size = len(header) + len(data)
+        outline.size = len(data)
         row = log, outline.id or None, *astuple(outline)[1:], header, data
         outline.id = self._sql.execute(_INSERT, row).lastrowid or 0
 

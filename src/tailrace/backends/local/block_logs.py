@@ -9,7 +9,6 @@ from tailrace.backends.local.tails import MOST_ROW_BLOCKS, RecentSegments, Tail
 from tailrace.dataflow.replay import StoredSegment
 from tailrace.model.positions import Segment
 from tailrace.model.sources import Source
-from tailrace.model.types import is_nested
 from tailrace.operators.base import FOREVER
 from tailrace.operators.state_store import StateStore
 from tailrace.state.blocks.merged import encode_columns
@@ -20,8 +19,7 @@ from tailrace.state.logs import Logs
 MAX_SEGMENT_RECORDS = 4096
 
 # Retention deletes whole blocks. To keep it from being late, a block is at most this part of it.
-_BLOCKS_PER_RETENTION = 32
-_FEWEST_ALONE = 64  # A lone block of fewer records would not get smaller as columns.
+_BLOCKS_PER_RETENTION = 256
 
 
 class Needed(Struct):
@@ -89,8 +87,7 @@ class BlockLog:
             block.id = own_id
             self._insert(block, header, data)
             tail.add(block)
-            if piece.records and self._is_flat():  # A list or a map could still be changed.
-                self._recent.add(block, piece)
+            self._recent.add(block, piece, self.source)
             if tail.is_full(keep_bytes // _BLOCKS_PER_RETENTION):
                 self._end_tail()
             elif tail.row_blocks >= MOST_ROW_BLOCKS:
@@ -108,8 +105,8 @@ class BlockLog:
 
     def read(self, blocks: Sequence[Outline], after_id: int) -> dict[int, Segment]:
         """Return, by id, the segments of the blocks that follow an id."""
-        stored = self.logs.segments(self.id, after_id, blocks[-1].id)
-        return {each.id: self._recent.take(each.id) or each.read(self.source) for each in stored}
+        stored, source = self.logs.segments(self.id, after_id, blocks[-1].id), self.source
+        return {each.id: self._recent.take(each.id, source) or each.read(source) for each in stored}
 
     def rewrite(self, blocks: Sequence[Outline], segments: dict[int, Segment]) -> None:
         """Put some of their segments in the place of consecutive blocks, never to be merged."""
@@ -154,8 +151,7 @@ class BlockLog:
 
     def _end_tail(self) -> None:
         tail = self._tail
-        first = tail.blocks[0]
-        if len(tail.blocks) > 1 or (not first.is_merged and first.count >= _FEWEST_ALONE):
+        if tail.is_worth_merging():
             self._merge(tail.blocks)
         self.tail_after = tail.blocks[-1].id
         tail.keep([])
@@ -178,9 +174,6 @@ class BlockLog:
         for block in blocks:
             self.size, self.count = self.size - block.size, self.count - block.count
             self.blocks -= block.segments
-
-    def _is_flat(self) -> bool:
-        return self.source is not None and not any(is_nested(c.type) for c in self.source.columns)
 
 
 def _pieces(segment: Segment) -> Iterator[Segment]:

@@ -9,7 +9,7 @@ map, which from then on is read in place of what the archive has for that window
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import merge
 from itertools import chain, islice
 from typing import Any
@@ -42,13 +42,15 @@ def archive_id(log_id: int) -> int:
 class _Archive(BlockLog):
     """Its records are in the order of their windows, and have no position or arrival."""
 
-    def __init__(self, topic: TopicLog, context: LogContext, store: StateStore) -> None:
-        self._topic = topic
-        super().__init__(archive_id(topic.id), context, store)
+    def __init__(
+        self, log_id: int, node: TopicNode, context: LogContext, store: StateStore
+    ) -> None:
+        self._node = node
+        super().__init__(archive_id(log_id), context, store)
 
     @property
     def source(self) -> Source:  # type: ignore[override]
-        return self._topic.source
+        return self._node.source
 
     def shortest_retention(self) -> tuple[int, int]:
         window = self.source.window
@@ -59,19 +61,23 @@ class _Archive(BlockLog):
         while batch := list(islice(rows, MAX_SEGMENT_RECORDS)):
             self.append(Segment(_NO_ARRIVAL, batch, []), self.age_ms())
 
+    def change_all(self, change: Callable[[Record], Record]) -> None:
+        after_id = 0
+        for block in self.logs.outlines(self.id):
+            segments = self.read([block], after_id).items()
+            changed = {n: replace(s, records=list(map(change, s.records))) for n, s in segments}
+            self.rewrite([block], changed)
+            after_id = block.id
+
 
 class ClosedWindows(ByWindow):
     """It takes the place of a table's state, whose maps become its open windows."""
 
     def __init__(
-        self, table: ByWindow, log: TopicLog, context: LogContext, store: StateStore
+        self, table: ByWindow, node: TopicNode, log: TopicLog, context: LogContext
     ) -> None:
-        self.keep_ms, self.windows, self._table, self._log = (
-            table.keep_ms,
-            table.windows,
-            table,
-            log,
-        )
+        self.keep_ms, self.windows, self._table = table.keep_ms, table.windows, table
+        self._node, self._log, store = node, log, node.stores("archive")
         self.at, self.writable = self._at, Writable(store, self._at)
         self._reopened = store.series("reopened", in_place=False, serde=RECORD_SERDE)
         self._reopened_starts = set(self._reopened.numbers())
@@ -80,7 +86,7 @@ class ClosedWindows(ByWindow):
         self._closing_before = -FOREVER  # At the next commit.
         store.before_saving(self._archive_closed)  # It changes what the next two lines save.
         store.keep("windows", self, "closed_before", "expired_before")
-        self.archive = _Archive(log, context, store)
+        self.archive = _Archive(log.id, node, context, store)
         self._use_log(self.closed_before == FOREVER)
 
     @property
@@ -96,7 +102,7 @@ class ClosedWindows(ByWindow):
         """Stop relying on the log, which may get a row twice from now on, or lose some."""
         if self.is_in_log:
             last_ms = self._last_start()
-            self.archive.add(chain.from_iterable(self._archived(ScanRequest(self._log.source))))
+            self.archive.add(chain.from_iterable(self._archived(ScanRequest(self._node.source))))
             self.closed_before = -FOREVER if last_ms is None else last_ms + 1
             self._use_log(False)
 
@@ -111,9 +117,17 @@ class ClosedWindows(ByWindow):
             self.writable.clear()
 
     def close(self, before_ms: int) -> None:
-        window = self._log.source.window
+        window = self._node.source.window
         assert window is not None
         self._closing_before = max(self._closing_before, before_ms - window.revisable_ms)
+
+    def change_all(self, change: Callable[[Any], Any]) -> None:
+        self.keep_apart()
+        super().change_all(change)
+        self.archive.change_all(change)
+
+    def widen(self, change: Callable[[Any], Any]) -> None:
+        super().change_all(change)  # A block names its columns, and is widened when it is read.
 
     def drop_expired(self) -> None:
         for block in self.archive.logs.outlines(self.archive.id):
@@ -133,7 +147,7 @@ class ClosedWindows(ByWindow):
     def values(
         self, keys: Sequence[Any] | None = None, within: WindowRange | None = None
     ) -> Iterator[Any]:
-        source = self._log.source
+        source = self._node.source
         request = ScanRequest(source, windows=within, keys=_key_values(source, keys))
         return chain.from_iterable(self.scan(request))
 
@@ -184,7 +198,7 @@ class ClosedWindows(ByWindow):
         entries = self._reopened.at(start_ms)
         if start_ms not in self._reopened_starts:
             only = WindowRange((start_ms, start_ms), _ALWAYS)
-            rows = chain.from_iterable(self._archived(ScanRequest(self._log.source, windows=only)))
+            rows = chain.from_iterable(self._archived(ScanRequest(self._node.source, windows=only)))
             unsealed = (r for r in self._log.pending if self.is_in_log and _start(r) == start_ms)
             entries.update((self._key(row), row) for row in chain(rows, unsealed))
             self._reopened_starts.add(start_ms)
@@ -214,7 +228,7 @@ class ClosedWindows(ByWindow):
         return self.count_blocks(WindowRange((starts[0], starts[-1]), _ALWAYS)) <= 2
 
     def _key(self, row: Record) -> Any:
-        columns = zip(self._log.source.columns, row.values, strict=True)
+        columns = zip(self._node.source.columns, row.values, strict=True)
         return key_of([value for column, value in columns if column.role == "key"])
 
 
@@ -234,7 +248,7 @@ def _key_values(source: Source, keys: Sequence[Any] | None) -> tuple[tuple[Any, 
 def archive_closed_windows(node: TopicNode, log: TopicLog, context: LogContext) -> None:
     """If a node's table has tumbling or hopping windows, have it keep the closed ones in blocks."""
     if isinstance(node.table, ByWindow) and not isinstance(node.table, BySpan):
-        node.table = ClosedWindows(node.table, log, context, node.stores("archive"))
+        node.table = ClosedWindows(node.table, node, log, context)
 
 
 def writes_rows_once(graph: Graph, running: RunningQuery) -> bool:

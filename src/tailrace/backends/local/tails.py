@@ -7,11 +7,14 @@ is encoded only a few times.
 """
 
 from tailrace.model.positions import Segment
+from tailrace.model.sources import Source
+from tailrace.model.types import is_nested
 from tailrace.state.blocks.outlines import Outline
 
 FULL_ENTRIES = 32_768  # Of records and segments together.
 FULL_BYTES = 4 * 2**20  # Before compression.
 MOST_ROW_BLOCKS = 64
+FEWEST_ENTRIES, _FEWEST_BYTES = 64, 2**16  # Less would hardly get smaller as columns.
 
 _RATIO = 2
 _MOST_RECENT_BYTES = 2 * FULL_BYTES
@@ -45,6 +48,12 @@ class Tail:
     def is_full(self, most_bytes: int) -> bool:
         return self._entries >= FULL_ENTRIES or self._raw_size >= min(most_bytes, FULL_BYTES)
 
+    def is_worth_merging(self) -> bool:
+        is_merged = len(self.blocks) == 1 and not self.row_blocks
+        return not is_merged and (
+            self._entries >= FEWEST_ENTRIES or self._raw_size >= _FEWEST_BYTES
+        )
+
     def ends_before(self, run: int, appended_ms: int, span_ms: int) -> bool:
         """Say whether a new segment cannot be in one block with those that are here."""
         first = self.blocks[0] if self.blocks else None
@@ -67,17 +76,21 @@ class RecentSegments:
     """
 
     def __init__(self) -> None:
-        self._segments: dict[int, tuple[Segment, int]] = {}
+        self._segments: dict[int, tuple[Segment, Source | None, int]] = {}
         self._raw_size = 0
 
-    def add(self, block: Outline, segment: Segment) -> None:
-        if block.count >= _FEWEST_RECENT_RECORDS:
-            self._segments[block.id] = segment, block.raw_size
+    def add(self, block: Outline, segment: Segment, source: Source | None) -> None:
+        """A segment with lists or maps is left out, as a query could still change those."""
+        if block.count < _FEWEST_RECENT_RECORDS or not source:
+            return
+        if not any(is_nested(column.type) for column in source.columns):
+            self._segments[block.id] = segment, source, block.raw_size
             self._raw_size += block.raw_size
             while self._raw_size > _MOST_RECENT_BYTES:
-                self.take(next(iter(self._segments)))
+                self.take(next(iter(self._segments)), None)
 
-    def take(self, segment_id: int) -> Segment | None:
-        segment, raw_size = self._segments.pop(segment_id, (None, 0))
+    def take(self, segment_id: int, source: Source | None) -> Segment | None:
+        """Remove a segment, and return it if its source has not changed since."""
+        segment, written_for, raw_size = self._segments.pop(segment_id, (None, None, 0))
         self._raw_size -= raw_size
-        return segment
+        return segment if written_for is source else None

@@ -135,7 +135,7 @@ def _redefine(node: TopicNode, source: Source) -> None:
     """Give a node, and the rows that it keeps, the source's new columns."""
     old_names = [column.name for column in node.source.columns]
     if node.table is not None and old_names != [column.name for column in source.columns]:
-        node.table.change_all(lambda record: widened(record, old_names, source))
+        node.table.widen(lambda record: widened(record, old_names, source))
     node.redefine(source)
 
 

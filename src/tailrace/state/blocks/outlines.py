@@ -23,7 +23,7 @@ class Outline(Struct):
     last_window: int | None
     count: int  # Of records.
     segments: int
-    raw_size: int  # The bytes that it takes as rows, and as it is stored.
+    raw_size: int  # The bytes that it takes as rows, and those of its data as it is stored.
     size: int = 0
     is_merged: bool = False
 
