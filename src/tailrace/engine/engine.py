@@ -14,6 +14,7 @@ from time import sleep
 from typing import TYPE_CHECKING, Self
 from weakref import WeakSet
 
+from tailrace.compile.column_tests import tested_requests
 from tailrace.dataflow.graph import Collector, Graph, RunningQuery
 from tailrace.engine.backend import Backend, Snapshot
 from tailrace.engine.definitions import Definitions
@@ -220,7 +221,7 @@ class Engine:
         if snapshot is None and look_up(self.backend, action, collector):
             return None
         seconds = min(timeout_seconds(self.properties, action), most_seconds)
-        stored = [request for request in action.requests if request.source is not ONE_ROW]
+        stored = [each for each in tested_requests(action) if each.source is not ONE_ROW]
         take_snapshot = partial(snapshot or self.backend.snapshot, stored)
         pull = Pull(self.dataflow, self.lock, action, collector, take_snapshot, seconds)
         with self._pulls_lock:

@@ -118,7 +118,9 @@ class StoredCatalog:
         self.state.close()
         self.state, self.topics = StateBackend(self._database, dataflow.budget), {}
         self.logs.release()
-        self._log_context = LogContext(self.logs, self._clocks.age_ms, RecentSegments())
+        self._log_context = LogContext(
+            self.logs, self._clocks.age_ms, RecentSegments(dataflow.budget)
+        )
         store = self.state.store("engine", "catalog")
         whole = partial(store.map, in_place=False, resident=True)
         self._types = whole("types", serde=_typed(SqlType))

@@ -49,7 +49,7 @@ def _table_rows(
     database: Database, log_id: int, source: Source, dataflow: Dataflow, request: ScanRequest
 ) -> Batches:
     state = StateBackend(database, dataflow.budget)
-    logs = LogContext(Logs(database), int, RecentSegments())
+    logs = LogContext(Logs(database), int, RecentSegments(dataflow.budget))
     node = TopicNode(source, dataflow.context, partial(state.store, f"source {log_id}"))
     keep_table(node, bounded=False)
     if source.window:

@@ -6,6 +6,7 @@ them the merged blocks before them that are not much larger. So a tail has few b
 is encoded only a few times.
 """
 
+from tailrace.model.memory import MemoryBudget
 from tailrace.model.positions import Segment
 from tailrace.model.sources import Source
 from tailrace.model.types import is_nested
@@ -17,8 +18,7 @@ MOST_ROW_BLOCKS = 64
 FEWEST_ENTRIES, _FEWEST_BYTES = 64, 2**16  # Less would hardly get smaller as columns.
 
 _RATIO = 2
-_MOST_RECENT_BYTES = 2 * FULL_BYTES
-_FEWEST_RECENT_RECORDS = 256
+_FEWEST_RECENT_RECORDS = 2048
 
 
 class Tail:
@@ -75,7 +75,8 @@ class RecentSegments:
     All logs of a folder share it, and so share its limit.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, budget: MemoryBudget) -> None:
+        self._most_bytes = budget.sort_bytes // 8  # As objects they take several times this.
         self._segments: dict[int, tuple[Segment, Source | None, int]] = {}
         self._raw_size = 0
 
@@ -86,7 +87,7 @@ class RecentSegments:
         if not any(is_nested(column.type) for column in source.columns):
             self._segments[block.id] = segment, source, block.raw_size
             self._raw_size += block.raw_size
-            while self._raw_size > _MOST_RECENT_BYTES:
+            while self._raw_size > self._most_bytes:
                 self.take(next(iter(self._segments)), None)
 
     def take(self, segment_id: int, source: Source | None) -> Segment | None:
