@@ -157,6 +157,7 @@ MODELS = [
     ("EARLIEST_BY_TIME", each(EVERY), lambda rows: first(column(by_time(rows)))),
     ("LATEST_BY_TIME", each(EVERY), lambda rows: first(column(by_time(rows))[::-1])),
     ("COLLECT_LIST", each(EVERY), column),
+    ("STRING_AGG", [(STRING,)], lambda rows: ",".join(present(rows)) if present(rows) else None),
     ("COLLECT_SET", each(EVERY), lambda rows: distinct(column(rows))),
     ("HISTOGRAM", [(STRING,)], lambda rows: dict(Counter(present(rows)))),
     (
@@ -182,6 +183,7 @@ MODELS = [
 CASES = [(name, arguments, model) for name, lists, model in MODELS for arguments in lists]
 FINITE_ONLY = {"VAR_SAMP", "STDDEV_SAMP", "STDDEV_SAMPLE", "CORRELATION"}
 RETRACTABLE = FINITE_ONLY | {"COUNT", "SUM", "SUM_LIST", "AVG", "COLLECT_LIST", "HISTOGRAM", "ATTR"}
+RETRACTABLE |= {"STRING_AGG"}
 
 
 def over(cases):
@@ -215,7 +217,8 @@ def samples(arguments, *, finite):
 
 
 def test_every_aggregate_has_a_model():
-    assert {name for name, *_ in MODELS} | {"TIME_WEIGHTED_AVG"} == set(definitions())
+    across_windows = {"TIME_WEIGHTED_AVG", "INCREASE", "RATE", "DURATION_WHERE"}  # Tested apart.
+    assert {name for name, *_ in MODELS} | across_windows == set(definitions())
 
 
 def test_only_the_aggregates_that_accept_a_table_can_retract():
@@ -268,7 +271,7 @@ def test_retract_undoes_add(name, arguments, model):
         acc = aggregate.state(rows)
         while rows:
             # Of equal values, a list loses the last.
-            index = -1 if name == "COLLECT_LIST" else r.randrange(len(rows))
+            index = -1 if name in ("COLLECT_LIST", "STRING_AGG") else r.randrange(len(rows))
             aggregate.retract(acc, rows.pop(index))
             assert same(aggregate.result(acc), model(rows)), rows
 

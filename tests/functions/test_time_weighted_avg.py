@@ -177,12 +177,11 @@ def test_an_interval_is_an_amount_in_quotes_and_a_unit(length):
     [
         ("TIME_WEIGHTED_AVG(v, INTERVAL '0' MINUTE)", "not longer than zero"),
         ("TIME_WEIGHTED_AVG(v, INTERVAL '-1' MINUTE)", "not longer than zero"),
-        ("TIME_WEIGHTED_AVG(v, INTERVAL '5 minutes')", "is not a number"),
-        ("TIME_WEIGHTED_AVG(v, INTERVAL '1' MONTH)", "but found MONTH"),
+        ("TIME_WEIGHTED_AVG(v, INTERVAL 'five minutes')", "is not a number"),
+        ("TIME_WEIGHTED_AVG(v, INTERVAL '1' MONTH)", "no fixed length"),
         ("TIME_WEIGHTED_AVG(v, INTERVAL '0.0001' SECOND)", "whole number of milliseconds"),
         (f"TIME_WEIGHTED_AVG(v, INTERVAL '{'9' * 30}' DAY)", "too long"),
         ("TIME_WEIGHTED_AVG(v, 5000)", "does not accept"),
-        ("MAX(INTERVAL '1' DAY)", "can only be the second argument"),
     ],
 )
 def test_a_wrong_interval_is_refused(call, cause):

@@ -139,7 +139,6 @@ def test_value_is_converted_for_its_column(text, type_, expected):
         ("1.25", "DECIMAL(2, 1)", "more decimal places"),
         ("10", "DECIMAL(2, 1)", "does not fit"),
         ("ARRAY[1]", "INT", "This ARRAY stands where INTEGER"),
-        ("STRUCT(c := 1)", "STRUCT<A INT>", "has no field C"),
     ],
 )
 def test_value_that_would_lose_something_is_refused(text, type_, message):

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
+from time import time_ns
 
 from msgspec import Struct
 
@@ -56,6 +57,7 @@ class Expressions:
 
     def __init__(self, module: Module, report: Report) -> None:
         self.module = module
+        self.clock: Callable[[], str] | None = None  # Gives the code for the engine's clock.
         self._report = report
 
     def code(self, term: Term, scope: Scope, depth: int = 0) -> Code:
@@ -179,7 +181,12 @@ class Expressions:
             first, again = self._named(argument)
             checks.append(f"{first} is None" if guarded else f"{first} is not {again}")
             texts.append(again)
-        text = routine.template.format(*texts, **self.names(routine.constants))
+        names = self.names(routine.constants)
+        if "{clock}" in routine.template:
+            names["clock"] = (
+                self.clock() if self.clock else f"{self.module.constant(time_ns)}() // 10**6"
+            )
+        text = routine.template.format(*texts, **names)
         can_fail = routine.can_fail or any(argument.can_fail for argument in arguments)
         simple = text.isidentifier()
         body = Code(text if simple else f"({text})", routine.nullable, can_fail, simple)

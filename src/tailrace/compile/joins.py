@@ -13,6 +13,7 @@ from tailrace.compile.writer import Consumer, CurrentRow, Writer
 from tailrace.model.types import STRING
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.base import FOREVER
+from tailrace.operators.grids import grid_of
 from tailrace.operators.guard import delayed
 from tailrace.operators.state_store import StateStore
 from tailrace.operators.stored_rows import entry_type
@@ -105,8 +106,11 @@ def table_consumers(
     if step.bounds:
         window = window_of(step)
         assert window is not None
-        size = w.constant(window.size_ms, "size")
-        end = "key[2]" if window.kind == "SESSION" else f"(key[1] + {size})"
+        end = (
+            "key[2]"
+            if window.kind == "SESSION"
+            else f"{w.constant(grid_of(window).end, 'end')}(key[1])"
+        )
         result_key |= {step.bounds[0]: Code("key[1]"), step.bounds[1]: Code(end)}
     out = w.hook(operator, "emit", ["key", "left", "right", "time"])
     values = left.values("left", optional=right.outer) | right.values("right", optional=left.outer)

@@ -81,6 +81,7 @@ class Writer:
         self.module = Module()
         self.expressions = Expressions(self.module, report)
         self.constant = self.module.constant
+        self.expressions.clock = lambda: f"{self.constant(graph.context, 'context')}.wall_ms"
         self.name = self.module.name
         self._calls: dict[tuple[int, bool], tuple[Consumer, Function]] = {}
         self._steps_inline = 0

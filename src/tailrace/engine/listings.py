@@ -67,7 +67,10 @@ def _show(engine: Engine, show: Show) -> Rows:
             return _rows(["ID", "TYPE", "STATUS", "SINK", "STATEMENT"], queries)
         case "FUNCTIONS":
             functions = engine.functions
-            kinds = ((name, str(functions.kind(name)).upper()) for name in functions.names())
+            kinds = (
+                (name, str(functions.kind(name)).upper())
+                for name in functions.names(with_aliases=True)
+            )
             return _rows(["NAME", "TYPE"], kinds)
         case "TYPES":
             return _rows(

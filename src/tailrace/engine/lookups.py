@@ -20,7 +20,8 @@ from tailrace.model.records import Record
 from tailrace.model.types import INTEGER_RANGES, STRING, SqlType
 from tailrace.plan.actions import Action, PullQuery
 from tailrace.plan.analysis import is_row_by_row
-from tailrace.plan.steps import scans
+from tailrace.plan.steps import Query, all_steps, scans, terms_of
+from tailrace.plan.terms import Apply, walk
 from tailrace.sql.expressions import ColumnName, Comparison, Constant, Logical, Parameter
 from tailrace.sql.statements import Select, Statement
 
@@ -105,6 +106,7 @@ class Lookups:
             or len(action.requests[0].keys or ()) != 1
             or not is_row_by_row(action.query)
             or not _is_plain(select)
+            or _reads_clock(action.query)  # A prepared loop runs in no turn, which would read it.
         ):
             return
         tests = (
@@ -144,6 +146,13 @@ class Lookups:
             _Prepared(re.compile(pattern), parts, rest),
             *self.prepared[: _MAX_PREPARED - 1],
         ]
+
+
+def _reads_clock(query: Query) -> bool:
+    steps = all_steps(query.root)
+    terms = [*(each.term for each in query.outputs), *(t for s in steps for t in terms_of(s))]
+    parts = (part for term in terms for part in walk(term))
+    return any(isinstance(part, Apply) and part.routine.label == "NOW" for part in parts)
 
 
 def _is_plain(select: Select) -> bool:

@@ -99,6 +99,11 @@ def conversion(source: SqlType, target: SqlType) -> Conversion | None:
         return _PRIMITIVE[source, target]
     if target == STRING:
         return None if source == BYTES else Conversion(text_writer(source))
+    if target == BOOLEAN and is_numeric(source):
+        return Conversion(bool)
+    if source == BOOLEAN and is_numeric(target):
+        number = _to_number(INTEGER, target)
+        return Conversion(lambda value: number.function(int(value)), number.can_fail)
     if is_numeric(target):
         return _to_number(source, target) if is_numeric(source) or source == STRING else None
     if isinstance(source, ArrayType) and isinstance(target, ArrayType):

@@ -7,7 +7,9 @@ from inspect import cleandoc
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from tailrace.functions.names import ALIASES, TAKEN
 from tailrace.functions.routines import AggregateFunction, Argument, Routine
 from tailrace.model.errors import AnalysisError, UsageError, suggest
 from tailrace.model.windows import Window
@@ -36,6 +38,7 @@ FAMILIES = {
     "scalar.numbers": "Numbers",
     "scalar.strings": "Strings",
     "scalar.times": "Dates and times",
+    "scalar.calendar": "The clock and the calendar",
     "scalar.mathematics": "Powers, logarithms and angles",
     "scalar.arrays": "Arrays",
     "scalar.maps": "Maps",
@@ -43,6 +46,7 @@ FAMILIES = {
     "scalar.json_text": "JSON",
     "scalar.regexes": "Regular expressions",
     "scalar.encodings": "Bytes and encodings",
+    "scalar.bits": "Bits",
     "scalar.masks": "Masks",
     "scalar.urls": "URLs",
 }
@@ -68,28 +72,34 @@ class Functions:
 
     def kind(self, name: str) -> Kind | None:
         name = name.upper()
-        return self._own[name][0] if name in self._own else _built_in_kind(name)
+        return self._own[name][0] if name in self._own else _built_in_kind(ALIASES.get(name, name))
 
-    def names(self) -> list[str]:
+    def names(self, *, with_aliases: bool = False) -> list[str]:
         built_in = (name for family in FAMILIES for name in _load(family))
-        return sorted([*self._own, *_aggregates(), *built_in])
+        return sorted({*self._own, *_aggregates(), *built_in, *(ALIASES if with_aliases else ())})
 
     def describe(self, name: str) -> Description:
         """Raises AnalysisError, with no span, if there is no such function."""
         name = name.upper()
         if (kind := self.kind(name)) is None:
-            fix = suggest(name, self.names(), "functions")
+            fix = suggest(name, self.names(with_aliases=True), "functions")
             raise AnalysisError(f"There is no function {name}.", fix=fix)
+        if name not in self._own and name in ALIASES:
+            return replace(Functions().describe(ALIASES[name]), name=name)
+        others = [alias for alias, own in ALIASES.items() if own == name and own not in self._own]
+        also = f"It is also called {' and '.join(others)}." if others else ""
         if kind == "aggregate" and name not in self._own:
             found = _aggregates()[name]
-            return Description(name, kind, AGGREGATES, found.doc, found.signatures, found.examples)
+            doc = f"{found.doc}\n\n{also}".strip()
+            return Description(name, kind, AGGREGATES, doc, found.signatures, found.examples)
         overloads = self._overloads(name)
         definitions = [overload.definition for overload in overloads]
+        docs = (cleandoc(each.function.__doc__ or "") for each in definitions)
         return Description(
             name,
             kind,
             "Your functions" if name in self._own else FAMILIES[_family_of(name) or ""],
-            "\n\n".join(filter(None, (cleandoc(d.function.__doc__ or "") for d in definitions))),
+            "\n\n".join(filter(None, (*docs, also))),
             tuple(map(str, overloads)),
             {sql: value for each in definitions for sql, value in each.examples.items()},
         )
@@ -109,7 +119,8 @@ class Functions:
         window: Window | None,
         properties: Mapping[str, str],
     ) -> AggregateFunction:
-        definition = self._own_aggregates.get(name.upper()) or _aggregates()[name.upper()]
+        name = name.upper()
+        definition = self._own_aggregates.get(name) or _aggregates()[ALIASES.get(name, name)]
         return definition.bind(arguments, window=window, properties=properties)
 
     def add_function(self, function: _Callable, name: str | None = None) -> _Callable:
@@ -156,14 +167,18 @@ class Functions:
         return function
 
     def _overloads(self, name: str) -> Sequence["Overload"]:
-        return [self._own[name][1]] if name in self._own else _built_in_overloads(name)
+        return (
+            [self._own[name][1]]
+            if name in self._own
+            else _built_in_overloads(ALIASES.get(name, name))
+        )
 
 
 def _free_name(defined: object, given: str | None) -> str:
     name = (given or str(getattr(defined, "__name__", ""))).upper()
     if not name.isidentifier():
         raise UsageError(f"{defined!r} has no name that SQL can use.", fix="Define it with `def`.")
-    if _built_in_kind(name) or name in _SYNTAX:
+    if name in TAKEN or name in _SYNTAX:
         raise UsageError(f"{name} is already built in.", fix="Give yours another name.")
     return name
 

@@ -27,8 +27,8 @@ class Routine(Struct, frozen=True, kw_only=True):
     """A scalar function, operator or cast; or a table function, whose value is a list.
 
     The template is one expression. `{0}`, `{1}`... are the arguments, which it may use any number
-    of times; `{t}` is a spare variable for `:=`; other names are `constants`. To fail, it raises
-    any Exception, whose text goes to the processing log.
+    of times; `{t}` is a spare variable for `:=`; `{clock}` is the engine's clock; other names are
+    `constants`. To fail, it raises any Exception, whose text goes to the processing log.
     """
 
     label: str  # Routines with equal labels and types are the same; EXPLAIN prints it.

@@ -7,6 +7,8 @@ from msgspec import Struct
 DAY_MS = 86_400_000
 CLOCK_CHANGE_MS = 2 * 3_600_000  # The most by which daylight saving moves a zone's clock.
 UNITS_MS = {"MILLISECOND": 1, "SECOND": 1000, "MINUTE": 60_000, "HOUR": 3_600_000, "DAY": DAY_MS}
+UNITS_MONTHS = {"MONTH": 1, "QUARTER": 3, "YEAR": 12}
+LONGEST_MONTH_MS = 31 * DAY_MS
 
 WindowKind = Literal["TUMBLING", "HOPPING", "SESSION", "SLIDING"]
 
@@ -17,6 +19,7 @@ class Window(Struct, frozen=True, kw_only=True):
     kind: WindowKind
     size_ms: int  # For a session, the gap.
     advance_ms: int  # Equal to the size, unless hopping.
+    months: int = 0  # Its size in calendar months. The two lengths are then upper bounds.
     grace_ms: int | None = None
     retention_ms: int | None = None
     idle_timeout_ms: int | None = None

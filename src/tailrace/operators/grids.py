@@ -7,7 +7,8 @@ to the same windows.
 from datetime import datetime, tzinfo
 from functools import lru_cache
 
-from tailrace.model.instants import find_zone
+from tailrace.model.calendar import month_of, month_start_ms
+from tailrace.model.instants import find_zone, local_to_instant
 from tailrace.model.windows import DAY_MS, Window
 from tailrace.operators.base import FOREVER
 
@@ -143,7 +144,34 @@ class ZonedGrid(Grid):
         return next_ms
 
 
+class MonthGrid(Grid):
+    """Tumbling windows of calendar months, counted from January 1970 in a zone."""
+
+    def __init__(self, window: Window) -> None:
+        super().__init__(window)
+        self.offset_ms, self.earliest_ms = window.offset_ms, -FOREVER
+        self._months, self._zone = window.months, find_zone(window.timezone or "UTC")
+        self._start = lru_cache(maxsize=256)(self._find_start)
+
+    def floor(self, time_ms: int) -> int:
+        return self._start(self._number(time_ms))
+
+    def after(self, start_ms: int) -> int:
+        return self._start(self._number(start_ms) + 1)
+
+    end, first_over = after, floor
+
+    def _number(self, time_ms: int) -> int:
+        number = month_of(time_ms - self.offset_ms) // self._months  # A zone moves it by 1 at most.
+        return number + (self._start(number + 1) <= time_ms) - (time_ms < self._start(number))
+
+    def _find_start(self, number: int) -> int:
+        return local_to_instant(month_start_ms(number * self._months) + self.offset_ms, self._zone)
+
+
 def grid_of(window: Window) -> Grid:
+    if window.months:
+        return MonthGrid(window)
     if window.timezone is None:
         return Grid(window)
     return ZonedGrid(window, find_zone(window.timezone))

@@ -157,7 +157,9 @@ def _length(length_ms: int) -> str:
 
 def _window(window: Window) -> str:
     lengths = {
-        "GAP" if window.kind == "SESSION" else "SIZE": window.size_ms or None,
+        "GAP" if window.kind == "SESSION" else "SIZE": None
+        if window.months
+        else window.size_ms or None,
         "ADVANCE BY": window.advance_ms if window.kind == "HOPPING" else None,
         "RETENTION": window.retention_ms,
         "GRACE PERIOD": window.grace_ms,
@@ -167,6 +169,8 @@ def _window(window: Window) -> str:
         "OFFSET": window.offset_ms or None,
     }
     options = [f"{name} {_length(ms)}" for name, ms in lengths.items() if ms is not None]
+    if window.months:
+        options.insert(0, f"SIZE {window.months} MONTH{'S' * (window.months > 1)}")
     if window.timezone:
         options.append(f"TIMEZONE '{window.timezone}'")
     if window.time_per_key:

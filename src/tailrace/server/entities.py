@@ -66,7 +66,7 @@ def _show(engine: Engine, rates: Rates, show: Show, overrides: dict[str, str]) -
         case "QUERIES":
             return _entity("queries", queries=[summarise_query(engine, each) for each in queries])
         case "FUNCTIONS":
-            found = map(functions.describe, functions.names())
+            found = map(functions.describe, functions.names(with_aliases=True))
             listed = [{"name": f.name, "type": f.kind.upper(), "category": f.family} for f in found]
             return _entity("function_names", functions=listed)
         case "TYPES":

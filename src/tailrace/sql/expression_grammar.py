@@ -40,6 +40,13 @@ _LEVELS = {
 _CLAUSES = ("GROUP BY", "PARTITION BY", "ORDER BY", "EMIT CHANGES", "EMIT FINAL")
 # Before one of these, NOT or CASE was meant as a name.
 _AFTER_COLUMN = (",", ")", "AS", "FROM", "=")
+_OVER_DISTINCT = {
+    "COUNT": "COUNT_DISTINCT",
+    "ARRAY_AGG": "COLLECT_SET",
+    "COLLECT_LIST": "COLLECT_SET",
+    "MIN": "MIN",
+    "MAX": "MAX",
+}
 _TYPED_LITERALS = ("TIMESTAMP", "DATE", "TIME", "DECIMAL")
 
 
@@ -208,11 +215,17 @@ def _primary(cursor: Cursor) -> Expression:
         return form(cursor, cursor.advance())
     if f"{first.key} {following.key}" in _CLAUSES:
         raise cursor.unexpected("an expression")
-    if first.key == "INTERVAL" and following.kind == "string":
+    if first.key == "INTERVAL" and following.kind in ("string", "number"):
         return interval(cursor)
     if first.key in _TYPED_LITERALS and following.kind == "string":
-        fix = "Write CAST('...' AS type), or shift a time with TIMESTAMPADD(unit, amount, time)."
-        raise cursor.error(f"{first.key} '...' as a literal is not supported.", fix)
+        if first.key == "DECIMAL":
+            raise cursor.error("DECIMAL '...' as a literal is not supported.", "Write the number.")
+        target = TypeName(cursor.advance().key, span=cursor.since(first))
+        text = cursor.string("a time").strip().replace(" ", "T", 1)
+        span = cursor.since(first)
+        return tree.Cast(tree.Constant(text, span=span), target, is_literal=True, span=span)
+    if first.key == "EXTRACT" and following.key == "(" and cursor.peek(3).key == "FROM":
+        return _extract(cursor, cursor.advance())
     name = cursor.name("an expression")
     return _call(cursor, first, name) if following.key == "(" else _column(cursor, first, name)
 
@@ -233,9 +246,9 @@ def _column(cursor: Cursor, first: Token, name: Name) -> Expression:
 def _call(cursor: Cursor, first: Token, name: Name) -> Expression:
     _refuse_subquery(cursor)
     if cursor.at("( DISTINCT"):
-        fix = "Count distinct values with COUNT_DISTINCT(x), or gather them with COLLECT_SET(x)."
-        raise cursor.error(f"{name.text}(DISTINCT ...) is not supported.", fix)
-    arguments = () if cursor.accept("( * )") else cursor.enclosed(_argument, may_be_empty=True)
+        name, arguments = _distinct(cursor, name)
+    else:
+        arguments = () if cursor.accept("( * )") else cursor.enclosed(_argument, may_be_empty=True)
     condition = over = None
     if cursor.at("FILTER ("):
         cursor.expect("FILTER ( WHERE")
@@ -248,6 +261,27 @@ def _call(cursor: Cursor, first: Token, name: Name) -> Expression:
     # A function's name ignores case even in quotes.
     name = Name(name.text.upper(), span=name.span)
     return tree.FunctionCall(name, arguments, condition, over, span=cursor.since(first))
+
+
+def _distinct(cursor: Cursor, name: Name) -> tuple[Name, tuple[Expression, ...]]:
+    """Read `(DISTINCT value)`, and return the aggregate that takes each value once."""
+    if (own := _OVER_DISTINCT.get(name.text.upper())) is None:
+        fix = "Gather the values with COLLECT_SET(x), or SELECT DISTINCT them in a subquery."
+        raise cursor.error(f"{name.text}(DISTINCT ...) is not supported.", fix)
+    cursor.expect("( DISTINCT")
+    value = _inner(cursor)
+    cursor.expect(")")
+    return Name(own, span=name.span), (value,)
+
+
+def _extract(cursor: Cursor, first: Token) -> Expression:
+    cursor.expect("(")
+    part = tree.Constant((word := cursor.advance()).text, span=cursor.since(word))
+    cursor.expect("FROM")
+    time = _inner(cursor)
+    cursor.expect(")")
+    span = cursor.since(first)
+    return tree.FunctionCall(Name("DATE_PART", span=span), (part, time), span=span)
 
 
 def _argument(cursor: Cursor) -> Expression:

@@ -45,6 +45,7 @@ class Interval(Expression, frozen=True):
     """`INTERVAL '5' MINUTE`."""
 
     length_ms: int
+    months: int = 0  # Calendar months. An interval has these or a length, not both.
 
 
 class Parameter(Expression, frozen=True):
@@ -129,6 +130,7 @@ class Case(Expression, frozen=True):
 class Cast(Expression, frozen=True):
     operand: Expression
     type: TypeName
+    is_literal: bool = False  # As in DATE '2026-03-02'. Wrong text is then refused at once.
 
 
 class ArrayConstructor(Expression, frozen=True):

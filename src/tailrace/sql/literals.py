@@ -6,6 +6,7 @@ from math import isinf
 
 from tailrace.model.errors import ParseError, Span
 from tailrace.model.types import BIGINT, EXACT, INTEGER_RANGES
+from tailrace.model.windows import UNITS_MONTHS, UNITS_MS
 from tailrace.sql.cursor import Cursor
 from tailrace.sql.expressions import Constant, Interval, Parameter
 from tailrace.sql.tokens import PLURAL_UNIT_MS, UNIT_MS, WORD_CONSTANTS, Token, abridge
@@ -13,6 +14,8 @@ from tailrace.sql.tokens import PLURAL_UNIT_MS, UNIT_MS, WORD_CONSTANTS, Token, 
 MAX_DIGITS = 1000
 
 _LOWEST, _HIGHEST = INTEGER_RANGES[BIGINT]
+_INTERVAL_UNITS = (*UNITS_MS, "WEEK", *UNITS_MONTHS)
+_MOST_MONTHS = 120_000
 _AMOUNT = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 
 
@@ -62,22 +65,38 @@ def limit(cursor: Cursor, clause: str = "LIMIT") -> int | None:
 def duration_ms(cursor: Cursor) -> int:
     first = cursor.token
     amount = count(cursor, "a duration such as 30 SECONDS")
-    return _length_ms(cursor, first, Decimal(amount))
+    unit = cursor.advance().key if cursor.token.key in UNIT_MS else cursor.choose(PLURAL_UNIT_MS)
+    return _length_ms(cursor, first, Decimal(amount), unit)
 
 
 def interval(cursor: Cursor) -> Interval:
-    """Read `INTERVAL 'amount' UNIT`."""
+    """Read `INTERVAL '5' MINUTE`, `INTERVAL '5 minutes'` or `INTERVAL 5 MINUTE`."""
     first = cursor.advance()
-    if not _AMOUNT.fullmatch(amount := cursor.token.text.strip()):
-        fix = "Put only the number in quotes, as in INTERVAL '5' MINUTE."
-        raise cursor.error(f"'{abridge(amount)}' is not a number.", fix)
+    amount, _, unit = cursor.token.text.strip().upper().partition(" ")
+    unit = unit.strip()
+    if not _AMOUNT.fullmatch(amount) or (unit and unit.removesuffix("S") not in _INTERVAL_UNITS):
+        fix = "Give one number and one unit, as in INTERVAL '5' MINUTE."
+        raise cursor.error(f"'{abridge(cursor.token.text.strip())}' is not a number.", fix)
     cursor.advance()
-    return Interval(_length_ms(cursor, first, Decimal(amount)), span=cursor.since(first))
+    if not unit:
+        is_known = cursor.token.key.removesuffix("S") in _INTERVAL_UNITS
+        unit = cursor.advance().key if is_known else cursor.choose(_INTERVAL_UNITS)
+    number, unit = Decimal(amount), unit.removesuffix("S")
+    if unit in UNITS_MONTHS:
+        return Interval(0, months(cursor.since(first), number, unit), span=cursor.since(first))
+    number, unit = (EXACT.multiply(number, 7), "DAY") if unit == "WEEK" else (number, unit)
+    return Interval(_length_ms(cursor, first, number, unit), span=cursor.since(first))
 
 
-def _length_ms(cursor: Cursor, first: Token, amount: Decimal) -> int:
-    """Read the unit that follows an amount."""
-    unit = cursor.advance().key if cursor.token.key in UNIT_MS else cursor.choose(PLURAL_UNIT_MS)
+def months(span: Span, amount: Decimal | int, unit: str) -> int:
+    total = EXACT.multiply(amount, UNITS_MONTHS[unit])
+    if total.copy_abs() > _MOST_MONTHS or total != int(total):
+        cause = "This is not a whole number of months, of up to 10,000 years."
+        raise ParseError(cause, span=span, fix="Give the length in days.")
+    return int(total)
+
+
+def _length_ms(cursor: Cursor, first: Token, amount: Decimal, unit: str) -> int:
     length_ms = EXACT.multiply(amount, UNIT_MS[unit])
     if length_ms.copy_abs() > _HIGHEST:
         cause = "This duration is too long: its milliseconds do not fit in a BIGINT."

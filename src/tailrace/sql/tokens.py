@@ -43,7 +43,7 @@ _UNCLOSED = {
 _STRAY_FIXES = {
     "$": "A variable is written ${name}.",
     "#": "A comment starts with --.",
-    "&": "Join conditions with AND.",
+    "&": "Join conditions with AND. For bits, use BITAND(a, b).",
     "|": "Join conditions with OR, and strings with ||.",
     "!": "Negate a condition with NOT.",
     **dict.fromkeys("\u2013\u2014\u2212", "Write a minus as -, and start a comment with --."),

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any, get_args
 
 from tailrace.model.errors import ParseError
-from tailrace.model.windows import DAY_MS, Window, WindowKind
+from tailrace.model.windows import DAY_MS, LONGEST_MONTH_MS, UNITS_MONTHS, Window, WindowKind
 from tailrace.sql.cursor import Cursor
-from tailrace.sql.literals import duration_ms
+from tailrace.sql.literals import count, duration_ms, months
 from tailrace.sql.statements import WindowClause
 
 _KINDS = get_args(WindowKind)
@@ -20,13 +20,15 @@ def window_clause(cursor: Cursor) -> WindowClause | None:
         cursor.advance()  # ksqlDB lets a window have a name, though nothing can refer to it.
     kind = cursor.choose(_KINDS)
     cursor.expect("(" if kind == "SESSION" else "( SIZE")
-    size_ms = advance_ms = _length_ms(cursor, "gap" if kind == "SESSION" else "size")
+    size_months = _months(cursor, kind)
+    what = "gap" if kind == "SESSION" else "size"
+    size_ms = advance_ms = size_months * LONGEST_MONTH_MS or _length_ms(cursor, what)
     if kind == "HOPPING":
         cursor.accept(",")
         cursor.expect("ADVANCE BY", "Say how often a window starts, as in ADVANCE BY 1 MINUTE.")
         advance_ms = _length_ms(cursor, "advance")
     fields = {"kind": kind, "size_ms": size_ms, "advance_ms": advance_ms, **_options(cursor)}
-    return WindowClause(Window(**fields), span=cursor.since(first))
+    return WindowClause(Window(months=size_months, **fields), span=cursor.since(first))
 
 
 def join_idle_timeout_ms(cursor: Cursor, *, has_grace: bool) -> int | None:
@@ -43,6 +45,21 @@ def join_idle_timeout_ms(cursor: Cursor, *, has_grace: bool) -> int | None:
     else:
         return timeout_ms
     raise ParseError(cause, span=cursor.since(first), fix=fix)
+
+
+def _months(cursor: Cursor, kind: str) -> int:
+    """Read a size in calendar months, if one comes next."""
+    first, unit = cursor.token, cursor.peek(1).key.removesuffix("S")
+    if unit not in UNITS_MONTHS:
+        return 0
+    if kind != "TUMBLING":
+        raise cursor.error("Only a TUMBLING window can go by months.", "Give its size in days.")
+    amount = count(cursor, "a number of months")
+    cursor.advance()
+    if not amount:
+        span = cursor.since(first)
+        raise ParseError("A window's size cannot be zero.", span=span, fix="Write SIZE 1 MONTH.")
+    return months(cursor.since(first), amount, unit)
 
 
 def _length_ms(cursor: Cursor, what: str) -> int:

@@ -49,7 +49,7 @@ class WindowedKeys:
     def __init__(self, window: Window) -> None:
         self._window = window
         self._is_session = window.kind == "SESSION"
-        self._grid = grid_of(window) if window.timezone else None
+        self._grid = grid_of(window) if window.timezone or window.months else None
 
     def join(self, key: bytes, start_ms: int, end_ms: int) -> bytes:
         if self._is_session:

@@ -39,6 +39,28 @@ def collect_list(call: Call) -> AggregateFunction:
     return replace(function, over_table=over_table)
 
 
+@aggregate(
+    "text STRING -> STRING",
+    "text STRING, separator LITERAL STRING -> STRING",
+    examples={"STRING_AGG(v, ' > ') where v = 'idle', NULL, 'run'": "idle > run"},
+)
+def string_agg(call: Call) -> AggregateFunction:
+    """Join the texts that are not NULL, in order of arrival. The default separator is a comma."""
+    return AggregateFunction(
+        label=call.name,
+        type=STRING,
+        init=("[]",),
+        add="{s0}.append({0})",
+        retract="{remove_last}({s0}, {0})",
+        merge="{s0} += {o0}",
+        result="{separator}.join({s0}) if {s0} else None",
+        constants={"separator": call.literals.get("separator", ","), "remove_last": _remove_last},
+        strict=(0,),
+        ordered=True,
+        grows=True,
+    )
+
+
 @aggregate("value T -> ARRAY<T>", examples={"COLLECT_SET(v) where v = 2, NULL, 2": [2, None]})
 def collect_set(call: Call) -> AggregateFunction:
     """Return each distinct value, NULL included, in order of first arrival.

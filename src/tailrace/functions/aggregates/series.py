@@ -1,17 +1,13 @@
 """Aggregates that describe a series of readings in event time."""
 
-from functools import partial
 from math import inf, nan
 from typing import Any
 
 from tailrace.functions.aggregates.definition import Call, aggregate
-from tailrace.functions.aggregates.held_values import ADD, HeldValues
+from tailrace.functions.aggregates.held_values import HeldValues, held_aggregate
 from tailrace.functions.routines import AggregateFunction
 from tailrace.model.errors import AnalysisError
 from tailrace.model.types import BIGINT, BOOLEAN, DOUBLE, StructType
-from tailrace.model.windows import DAY_MS
-
-_LEAST_HOLD_MS = 7 * DAY_MS
 
 _SUMMARY_FIELDS = {
     "count": "0",
@@ -152,29 +148,7 @@ def time_weighted_avg(call: Call) -> AggregateFunction:
     longer. With no window, the mean is from the first value to the last, and every value is kept.
     Of values with one time, the last to arrive counts.
     """
-    window = call.window
-    limits = (window.fill_for_ms, window.retention_ms) if window else ()
-    hold_ms = max([_LEAST_HOLD_MS, *filter(None, limits)])
-    max_hold_ms = call.literals.get("max_hold")
-    if max_hold_ms is not None and max_hold_ms < 1:
-        raise AnalysisError(
-            f"The max_hold of {call.name} is not longer than zero.",
-            fix="Say how long a value may hold, as in INTERVAL '5' MINUTE.",
-        )
-    includes_end = window is None or window.kind in ("SESSION", "SLIDING")
-    mean = "{history}.mean({key}, {start}, {end}, {now})"
-    return AggregateFunction(
-        label=call.name,
-        type=DOUBLE,
-        init=(),
-        add=ADD,
-        merge="pass",
-        result=mean,
-        empty=mean,
-        parameters=(DOUBLE,),
-        strict=(0,),
-        history=partial(HeldValues, hold_ms, includes_end, max_hold_ms),
-    )
+    return held_aggregate(call, HeldValues, "mean", DOUBLE, parameter=DOUBLE)
 
 
 def _number_fields(template: str) -> str:

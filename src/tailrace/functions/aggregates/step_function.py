@@ -64,10 +64,26 @@ class Steps:
 
     def mean(self, first: int, start_ms: int, end_ms: int, max_hold_ms: int | None) -> float:
         """Return the mean over a span that starts while point `first` is held."""
-        times, values = self.times, self.values
-        last = bisect_right(times, end_ms) - 1
+        last = bisect_right(self.times, end_ms) - 1
         if first == last:
-            return values[first]
+            return self.values[first]
+        area, held_ms = self._area(first, last, start_ms, end_ms, max_hold_ms)
+        if area.bit_length() < _ABOVE_FINITE_BITS + self._unit.bit_length() - 1:
+            return area / (self._unit * held_ms)
+        ceiling = _ABOVE_FINITE * self._unit
+        negative_ms, positive_ms = divmod((area + ceiling // 2) // ceiling, _FIELD)
+        return nan if negative_ms and positive_ms else inf if positive_ms else -inf
+
+    def whole_area(self, first: int, start_ms: int, end_ms: int, max_hold_ms: int | None) -> int:
+        """Return the area over such a span, for values that are whole numbers."""
+        last = bisect_right(self.times, end_ms) - 1
+        return self._area(first, last, start_ms, end_ms, max_hold_ms)[0] // self._unit
+
+    def _area(
+        self, first: int, last: int, start_ms: int, end_ms: int, max_hold_ms: int | None
+    ) -> tuple[int, int]:
+        """Return the area in units, and for how long there was a value."""
+        times, values = self.times, self.values
         # How long the first point is held before the span, and the last one within it.
         before_ms, tail_ms = start_ms - times[first], end_ms - times[last]
         if max_hold_ms is not None:
@@ -86,11 +102,7 @@ class Steps:
             held_ms = end_ms - start_ms
             if max_hold_ms is not None:
                 held_ms = self._held[high] - self._held[low] + tail_ms - before_ms
-        if area.bit_length() < _ABOVE_FINITE_BITS + self._unit.bit_length() - 1:
-            return area / (self._unit * held_ms)
-        ceiling = _ABOVE_FINITE * self._unit
-        negative_ms, positive_ms = divmod((area + ceiling // 2) // ceiling, _FIELD)
-        return nan if negative_ms and positive_ms else inf if positive_ms else -inf
+        return area, held_ms
 
     def _widths(self, first: int, last: int, max_hold_ms: int | None) -> Iterable[int]:
         """Return how long each point from `first` up to `last` is held."""

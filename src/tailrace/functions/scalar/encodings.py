@@ -1,6 +1,7 @@
 """Between text, bytes and numbers."""
 
 import binascii
+import hashlib
 import re
 from collections.abc import Callable
 from struct import unpack
@@ -17,6 +18,7 @@ from tailrace.functions.signatures import (
     Integer,
     Prepared,
     String,
+    Text,
     calling,
     scalar,
 )
@@ -120,10 +122,16 @@ def double_from_bytes(data: Bytes, order: _ByteOrder = "big") -> Double:
 @scalar(examples={"MD5('abc')": "900150983cd24fb0d6963f7d28e17f72"}, can_fail=False)
 def md5(text: String) -> Inline[String]:
     """Return the MD5 hash of a text's UTF-8 bytes, in hex."""
-    from hashlib import md5
-
     encoded = f"{text}.encode('utf-8', 'replace')"
-    return Inline(f"{{md5}}({encoded}, usedforsecurity=False).hexdigest()", md5=md5)
+    return Inline(f"{{md5}}({encoded}, usedforsecurity=False).hexdigest()", md5=hashlib.md5)
+
+
+@scalar(examples={"SUBSTRING(SHA256('abc'), 1, 8)": "ba7816bf"}, can_fail=False)
+def sha256(data: Text) -> String:
+    """Return the SHA-256 hash of some bytes, or of a text's UTF-8 bytes, in hex."""
+    return hashlib.sha256(
+        data.encode(errors="replace") if isinstance(data, str) else data
+    ).hexdigest()
 
 
 @scalar(examples={"LEN(UUID())": 36}, can_fail=False, volatile=True)

@@ -6,7 +6,7 @@ from functools import lru_cache
 from time import monotonic
 from typing import TYPE_CHECKING, Annotated
 
-from tailrace.functions.signatures import Integer, Prepared, String, scalar
+from tailrace.functions.signatures import Boolean, Integer, Prepared, String, scalar
 from tailrace.model.types import STRING
 
 if TYPE_CHECKING:
@@ -49,6 +49,12 @@ class _Pattern:
 
 
 _Regex = Annotated[_Pattern, Prepared(STRING, _Pattern)]
+
+
+@scalar(examples={r"REGEXP_LIKE('bay 12', '\d+')": True})
+def regexp_like(text: String, pattern: _Regex) -> Boolean:
+    """Say whether a pattern matches anywhere in a text. Write ^ and $ to match all of it."""
+    return pattern.search(text) is not None
 
 
 @scalar(examples={r"REGEXP_EXTRACT('(\d+)-(\d+)', 'bay 12-7', 2)": "7"})

@@ -20,6 +20,7 @@ from tailrace.model.types import (
 )
 from tailrace.model.widening import as_decimal, common_type
 from tailrace.plan.expressions.building import apply, height, local_slot, widen
+from tailrace.plan.expressions.intervals import on_times
 from tailrace.plan.expressions.operands import Operand
 from tailrace.plan.terms import Let, Slot, Term, Value
 
@@ -58,6 +59,8 @@ def signed(operator: str, operand: Operand) -> Term:
 
 
 def _operate(operator: str, left: Operand, right: Operand, span: Span) -> Term:
+    if (time := on_times(operator, left, right)) is not None:
+        return time
     a, b = left.term, right.term
     if operator != "||":  # A bare NULL takes the type of the other side.
         a, b = (widen(x, y.type) if x.type == NULL else x for x, y in ((a, b), (b, a)))
@@ -100,5 +103,5 @@ def _advice(operator: str, types: set[SqlType]) -> str:
     if types == {NULL}:
         return "Give one side a type, like CAST(NULL AS INT)."
     if types & {TIMESTAMP, DATE, TIME}:
-        return "Move a time with TIMESTAMPADD, DATEADD or TIMEADD; UNIX_TIMESTAMP gives a number."
+        return "Move a time with + INTERVAL '5' MINUTE. UNIX_TIMESTAMP gives a number."
     return "Both sides must be numbers. A STRING can be CAST to one."

@@ -11,22 +11,32 @@ from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.expressions.building import local_slot
 from tailrace.plan.expressions.type_names import distinct
 from tailrace.plan.terms import Apply, Closure, Term, Value
-from tailrace.sql.expressions import ColumnName, Expression, FunctionCall, Interval, Lambda
+from tailrace.sql.expressions import (
+    Arithmetic,
+    ColumnName,
+    Expression,
+    FunctionCall,
+    Interval,
+    Lambda,
+)
 
 _TAKE_A_UNIT = frozenset(
     {"DATEADD", "DATESUB", "TIMEADD", "TIMESUB", "TIMESTAMPADD", "TIMESTAMPSUB"}
 )
-_TAKE_AN_INTERVAL = frozenset({"TIME_WEIGHTED_AVG"})
+_TAKE_AN_INTERVAL = frozenset({"TIME_WEIGHTED_AVG", "DURATION_WHERE"})
 
 
 def bind_call(binder: Binder, call: FunctionCall) -> Term:
     name = call.name.text.upper()
     kind = binder.functions.kind(name)
+    if kind is None and name == "MOD" and len(call.arguments) == 2:
+        left, right = call.arguments
+        return binder.bind(Arithmetic(left, (("%", right),), span=call.span))
     if kind is None and call.over is None:
         if name == "LAG":
             fix = f"Add OVER: {call.span.text} OVER (PARTITION BY key)."
             raise AnalysisError("LAG needs to know whose rows to look at.", span=call.span, fix=fix)
-        fix = suggest(name, binder.functions.names(), "functions")
+        fix = suggest(name, binder.functions.names(with_aliases=True), "functions")
         raise AnalysisError(f"There is no function {name}.", span=call.name.span, fix=fix)
     with located(call.span):
         if kind != "scalar" or call.over is not None or call.filter is not None:
@@ -77,7 +87,7 @@ def _known(term: Term) -> Argument:
 def _length_of_time(call: FunctionCall, position: int) -> Value | None:
     """Bind an argument that is an interval or a unit. Only some functions take one."""
     name, node = call.name.text.upper(), call.arguments[position]
-    if isinstance(node, Interval) and name in _TAKE_AN_INTERVAL:
+    if isinstance(node, Interval) and not node.months and name in _TAKE_AN_INTERVAL:
         return Value(INTERVAL, node.length_ms)
     return _time_unit(node) if position == 0 and name in _TAKE_A_UNIT else None
 

@@ -144,7 +144,9 @@ def _build_struct(draft: Constructor, type_: StructType, fit: Fit) -> Term:
         contain(build(given.pop(name), part, fit)) if name in given else Value(part, None)
         for name, part in type_.fields
     ]
-    for name, extra in given.items():
+    # As in ksqlDB, an INSERT leaves out the further fields of a STRUCT(...).
+    is_inserted = draft.kind == "STRUCT" and fit is not _fit_settled
+    for name, extra in () if is_inserted else given.items():
         fix = suggest(name, dict(type_.fields), "fields")
         raise AnalysisError(f"{type_} has no field {name}.", span=extra.span, fix=fix)
     return apply(constructors.struct_of(type_), *values)

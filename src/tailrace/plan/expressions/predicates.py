@@ -30,6 +30,7 @@ from tailrace.plan.terms import Apply, Junction, Slot, Term, Value
 
 # BIGINT columns that can also be compared with a time written as text.
 _TIME_COLUMNS = frozenset({"ROWTIME", "WINDOWSTART", "WINDOWEND"})
+_AS_EPOCH_MS = Routine(label="UNIX_TIMESTAMP", type=BIGINT, template="{0}", can_fail=False)
 _COMPARED_AS: dict[frozenset[SqlType], SqlType] = {
     frozenset({TIMESTAMP, STRING}): TIMESTAMP,
     frozenset({TIMESTAMP, DATE}): TIMESTAMP,
@@ -97,9 +98,15 @@ def inverted(term: Term) -> Term:
 
 
 def beside(operand: Operand, other: Term) -> Operand:
-    """Next to ROWTIME or a window's bound, a string constant is a time in epoch ms."""
+    """Next to ROWTIME or a window's bound, a TIMESTAMP or a string constant is epoch ms."""
     term = operand.term
+    while isinstance(other, Apply) and other.routine.label in ("+", "-", "+ MONTHS", "- MONTHS"):
+        if not isinstance(other.arguments[1], Value) or term.type != TIMESTAMP:
+            break
+        other = other.arguments[0]
     is_time = isinstance(other, Slot) and other.name in _TIME_COLUMNS and other.type == BIGINT
+    if is_time and term.type == TIMESTAMP:
+        return replace(operand, term=apply(_AS_EPOCH_MS, term))
     if not (is_time and isinstance(term, Value) and term.type == STRING):
         return operand
     return Operand(Value(BIGINT, reread(term, TIMESTAMP, operand.span).value), operand.span)

@@ -1,21 +1,32 @@
 """Walks an expression, and applies the rule for each kind of node."""
 
 from collections.abc import Callable, Iterable, Mapping
+from re import fullmatch
 from typing import Any
 
 from tailrace.functions import casts, comparisons
 from tailrace.model.errors import AnalysisError
-from tailrace.model.types import BOOLEAN, BYTES, NULL, ArrayType, MapType, SqlType, StructType
+from tailrace.model.types import (
+    BIGINT,
+    BOOLEAN,
+    BYTES,
+    NULL,
+    ArrayType,
+    MapType,
+    SqlType,
+    StructType,
+)
 from tailrace.plan.expressions import access, arithmetic, predicates
 from tailrace.plan.expressions.assignment import assigned
 from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.expressions.building import apply, contain
 from tailrace.plan.expressions.calls import bind_call
 from tailrace.plan.expressions.choices import bind_case
+from tailrace.plan.expressions.intervals import Length, length_of, months_misplaced
 from tailrace.plan.expressions.literals import constant
 from tailrace.plan.expressions.operands import Constructor, Draft, Operand, build, draft_of, settle
 from tailrace.plan.expressions.type_names import distinct, resolve_type
-from tailrace.plan.terms import Junction, Term
+from tailrace.plan.terms import Junction, Term, Value
 from tailrace.sql import expressions as sql
 
 
@@ -65,6 +76,8 @@ class ExpressionBinder(Binder):
 
     def _cast(self, node: sql.Cast) -> Term:
         target = resolve_type(node.type, self.types)
+        if node.is_literal:
+            return self.assign(node.operand, target)
         is_dict = _is_dict(node.operand) and isinstance(target, StructType)
         term = self.assign(node.operand, target) if is_dict else self._loosely(node.operand)
         routine = casts.cast(term.type, target)
@@ -78,6 +91,10 @@ class ExpressionBinder(Binder):
 
     def _arithmetic(self, node: sql.Arithmetic) -> Term:
         def operand(part: sql.Expression, operator: str) -> Operand:
+            if isinstance(part, sql.Interval) and part.months:
+                return Length(Value(BIGINT, part.months), part.span, in_months=True)
+            if length_of(part):
+                return Length(self.bind(part), part.span)
             # `a || b` is CONCAT(a, b).
             return Operand(self.argument(part) if operator == "||" else self.bind(part), part.span)
 
@@ -110,9 +127,21 @@ class ExpressionBinder(Binder):
         return predicates.matches(text, pattern, node.escape)
 
     def _interval(self, node: sql.Interval) -> Term:
-        cause = "An INTERVAL can only be the second argument of TIME_WEIGHTED_AVG."
-        fix = "Shift a time with TIMESTAMPADD(unit, amount, time)."
-        raise AnalysisError(cause, span=node.span, fix=fix)
+        if node.months:
+            raise months_misplaced(node)
+        return Value(BIGINT, node.length_ms)
+
+    def _name(self, node: sql.ColumnName) -> Term:
+        """What is no column may be CURRENT_TIMESTAMP, or a number such as 0x1F."""
+        try:
+            return self.name(node)
+        except AnalysisError:
+            if node.span.text.upper() == "CURRENT_TIMESTAMP":
+                name = sql.Name(node.name, span=node.span)
+                return self.bind(sql.FunctionCall(name, (), span=node.span))
+            if fullmatch("0[xX][0-9a-fA-F]{1,16}", node.span.text):
+                return constant((int(node.name, 16) + 2**63) % 2**64 - 2**63, node.span)
+            raise
 
     def _lambda(self, node: sql.Lambda) -> Term:
         fix = "Pass it to TRANSFORM, FILTER or REDUCE."
@@ -136,14 +165,14 @@ def _is_open(type_: SqlType) -> bool:
 
 
 _CASTS = (
-    "A CAST goes between numbers, to and from STRING, between TIMESTAMP and DATE or to TIME, "
-    "and part by part between two arrays, maps or structs."
+    "A CAST goes between numbers and BOOLEAN, to and from STRING, between TIMESTAMP and DATE or to "
+    "TIME, and part by part between two arrays, maps or structs."
 )
 
 _RULES: dict[type[sql.Expression], Callable[[ExpressionBinder, Any], Term]] = {
     sql.Constant: lambda _, node: constant(node.value, node.span),
     sql.Parameter: ExpressionBinder._loosely,
-    sql.ColumnName: Binder.name,
+    sql.ColumnName: ExpressionBinder._name,
     sql.Dereference: lambda b, node: access.member(b.operand(node.base), node.field),
     sql.Subscript: lambda b, node: access.subscript(b.operand(node.base), b.operand(node.index)),
     sql.Sign: lambda b, node: arithmetic.signed(node.operator, b.operand(node.operand)),

@@ -163,7 +163,16 @@ def _rollup_faults(parent: Window, table: Side) -> _Faults:
             f"{table.name}.",
             f"Put IDLE TIMEOUT in the WINDOW of {table.name}.",
         )
-    elif child.kind == "TUMBLING" and any(ms % child.size_ms for ms in _edges(parent, child)):
+    elif child.months and not _has_whole_months(parent, child):
+        yield (
+            f"These windows would cut through the months of {table.name}.",
+            "Make SIZE a multiple of those months, with the same TIMEZONE and OFFSET.",
+        )
+    elif (
+        child.kind == "TUMBLING"
+        and not child.months
+        and any(ms % child.size_ms for ms in _edges(parent, child))
+    ):
         yield (
             f"These windows would cut through the windows of {table.name}.",
             f"Make SIZE, ADVANCE BY and OFFSET multiples of its {duration_text(child.size_ms)}, "
@@ -181,7 +190,12 @@ def _edges(parent: Window, child: Window) -> set[int]:
         zones = zip(_utc_offsets(parent.timezone), _utc_offsets(child.timezone), strict=True)
         shifts = {ours - theirs for ours, theirs in zones}
     offsets = {parent.offset_ms - child.offset_ms - shift for shift in shifts}
-    return {parent.size_ms, parent.advance_ms, *offsets}
+    return {DAY_MS, *offsets} if parent.months else {parent.size_ms, parent.advance_ms, *offsets}
+
+
+def _has_whole_months(parent: Window, child: Window) -> bool:
+    is_aligned = (parent.timezone, parent.offset_ms) == (child.timezone, child.offset_ms)
+    return is_aligned and parent.months > 0 and parent.months % child.months == 0
 
 
 def _utc_offsets(name: str | None) -> list[int]:
