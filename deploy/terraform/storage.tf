@@ -46,6 +46,19 @@ resource "aws_s3_bucket_server_side_encryption_configuration" "data" {
   }
 }
 
+resource "aws_s3_bucket_lifecycle_configuration" "expiry" {
+  count  = contains(keys(var.settings), "OBJECT_TTL_DAYS") ? 1 : 0
+  bucket = aws_s3_bucket.data.id
+  rule {
+    id     = "object-ttl"
+    status = "Enabled"
+    filter {}
+    expiration {
+      days = tonumber(var.settings["OBJECT_TTL_DAYS"])
+    }
+  }
+}
+
 resource "aws_s3_bucket_policy" "tls_only" {
   bucket = aws_s3_bucket_public_access_block.data.bucket
   policy = jsonencode({

@@ -81,3 +81,11 @@ def test_every_setting_is_documented():
     page = (Path(__file__).resolve().parents[2] / "docs" / "factory.md").read_text()
     names = {name for it in (Settings, RiskSettings, Weights) for name in it.__struct_fields__}
     assert names - set(re.findall(r"`(\w+)`", page)) == set()
+
+
+def test_remove_takes_only_a_stored_factory(factory):
+    factory("replay", "in.jsonl")
+    status, _, err = factory("remove", "west", "nort")
+    assert status != 0 and "Did you mean north?" in err
+    assert factory("remove", "west")[0] == 0
+    assert [it["pk"] for it in factory("show", "latest")[1]] == ["FACTORY#north"]

@@ -19,6 +19,7 @@ from tailrace.factory.contract.times import system_clock
 from tailrace.factory.graph.aggregator import Aggregator
 from tailrace.factory.graph.rebuild import rebuild
 from tailrace.factory.reader import Reader
+from tailrace.factory.removal import remove_factory
 from tailrace.factory.settings import Settings, load_settings
 from tailrace.factory.stores.embedded import open_embedded
 from tailrace.factory.stores.export import export
@@ -36,6 +37,7 @@ tailrace factory replay messages.jsonl --data plant/
 tailrace factory show latest factory-a --data plant/
 tailrace factory export bucket/ --data plant/
 tailrace factory rebuild --from 2026-06-08T00:00:00Z --data plant/
+tailrace factory remove factory-c --data plant/
 tailrace factory schema > message.schema.json
 """
 
@@ -78,6 +80,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("factories", nargs="*", metavar="FACTORY", help="default: all")
     add("--from", dest="from_ms", metavar="TIME", type=_time, required=True, help="ISO 8601")
     add("--to", dest="to_ms", metavar="TIME", type=_time, help="not included; default: now")
+
+    add = action("remove", _remove, "Delete all items and objects of a factory.").add_argument
+    add("factories", nargs="+", metavar="FACTORY")
 
     summary = "Print the JSON Schema of a message."
     actions.add_parser("schema", help=summary, description=summary).set_defaults(action=_schema)
@@ -203,16 +208,32 @@ def _rebuild(options: Namespace) -> int:
     to_ms = system_clock() if options.to_ms is None else options.to_ms
     if to_ms <= options.from_ms:
         raise UsageError("The range is empty.", fix="Give a --from that is before --to.")
-    with open_stores(options, read_only=True) as stores:  # So that a wrong folder is not created.
-        known = Reader(stores).factory_ids()
-    if unknown := [it for it in options.factories if it not in known]:
-        fix = suggest(unknown[0], known, "factories")
-        raise UsageError(f"Nothing is stored for {unknown[0]}.", fix=fix)
+    known = _checked_factories(options)
     with open_stores(options) as stores:
         aggregator, factory_ids = Aggregator(stores, settings), options.factories or known
         changed = [it.is_changed for it in rebuild(aggregator, factory_ids, options.from_ms, to_ms)]
     print(f"Buckets: {len(changed):,} recomputed, {sum(changed):,} changed.", file=sys.stderr)
     return 0
+
+
+def _remove(options: Namespace) -> int:
+    settings = load_settings(options.settings)
+    _checked_factories(options)
+    with open_stores(options) as stores:
+        for factory_id in options.factories:
+            remove_factory(stores, settings, factory_id)
+            print(f"{factory_id} was removed.", file=sys.stderr)
+    return 0
+
+
+def _checked_factories(options: Namespace) -> list[str]:
+    """Return all the stored factories, after checking that those named are among them."""
+    with open_stores(options, read_only=True) as stores:  # So that a wrong folder is not created.
+        known = Reader(stores).factory_ids()
+    if unknown := [it for it in options.factories if it not in known]:
+        fix = suggest(unknown[0], known, "factories")
+        raise UsageError(f"Nothing is stored for {unknown[0]}.", fix=fix)
+    return known
 
 
 def _schema(options: Namespace) -> int:

@@ -24,6 +24,7 @@ from tailrace.factory.replay import Replay
 from tailrace.factory.schedule import Schedule
 from tailrace.factory.settings import Settings
 from tailrace.factory.stores.interfaces import Stores
+from tailrace.factory.stores.layout import DAY_MS
 
 Record = Callable[[Changes], None]  # Is called inside the commit, and may write to the stores.
 
@@ -59,6 +60,7 @@ class Pipeline:
         self._graph_due_ms: float = 0
         self._graphing: Iterator[list[Written]] | None = None
         self._tidying: Iterator[None] | None = None
+        self._expired_on: int | None = None  # The day on which objects were last deleted.
 
     def __enter__(self) -> Self:
         self.courier.start()
@@ -139,13 +141,20 @@ class Pipeline:
             self._unmarked += closed
             self._unrefreshed = list(self.schedule.since_ms)
             self._graph_due_ms = min(self._graph_due_ms, minutes[-1] + delay_ms % 60_000)
-            self._tidying = self._tidying or self.stores.tidy()
+            self._tidying = self._tidying or self._tidy(now_ms)
         if self._unmarked:  # In a commit of their own, and kept until it has succeeded.
             self.stores.table.put([mark(bucket, now_ms) for bucket in self._unmarked])
             self._unmarked = []
         if now_ms >= self._graph_due_ms and self._graphing is None:
             self._graphing = self.aggregator.run(now_ms, now_ms - delay_ms, only=self._own)
             self._graph_due_ms = now_ms - (now_ms - delay_ms) % 60_000 + 60_000
+
+    def _tidy(self, now_ms: int) -> Iterator[None]:
+        days, today = self.settings.object_ttl_days, now_ms // DAY_MS
+        if days and self._expired_on != today:
+            yield from self.stores.expire_objects(now_ms - days * DAY_MS)
+            self._expired_on = today
+        yield from self.stores.tidy()
 
     def _step(self, now_ms: int, changes: Changes) -> bool:
         """Do a little of the most urgent work, and return whether there was any."""

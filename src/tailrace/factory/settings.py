@@ -76,6 +76,7 @@ class Settings(_Group, frozen=True):
     future_tolerance_seconds: Amount = 300
     history_ttl_hours: Positive = 2
     graph_ttl_hours: Positive = 48
+    object_ttl_days: Whole | None = None  # None keeps objects for good.
     bucket_minutes: Whole = 5
     lookback_buckets: Whole = 1
     graph_delay_seconds: Amount = 15  # Devices deliver 5-6 s late.

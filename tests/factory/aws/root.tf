@@ -29,5 +29,5 @@ module "batched" {
   batch_processed_objects = true
   refresh_enabled         = false
   functions               = { processor = { memory_mb = 256, timeout_seconds = 20 } }
-  settings                = { HISTORY_TTL_HOURS = 3 }
+  settings                = { HISTORY_TTL_HOURS = 3, OBJECT_TTL_DAYS = 90 }
 }

@@ -61,6 +61,13 @@ def test_the_functions_have_their_sizes_logs_and_failure_queue(aws):
             assert ("sqs:SendMessage", FAILURES, "") in permissions(name, "platform")
 
 
+def test_objects_expire_only_where_the_setting_says_so(aws):
+    [rule] = aws("s3").get_bucket_lifecycle_configuration(Bucket="batched")["Rules"]
+    assert (rule["Status"], rule["Expiration"]["Days"]) == ("Enabled", 90)
+    with pytest.raises(Exception, match="NoSuchLifecycleConfiguration"):
+        aws("s3").get_bucket_lifecycle_configuration(Bucket="compatible")
+
+
 def test_variables_reach_the_functions_and_schedules(aws):
     found = aws("lambda").get_function_configuration(FunctionName="Batched-Lambda-DataProcessor")
     variables = found["Environment"]["Variables"]

@@ -53,3 +53,28 @@ def test_live_writes_are_packed_and_expired_items_give_back_their_space(plant, t
     assert rows(tmp_path, "SELECT COUNT(*) FROM packs WHERE ttl IS NOT NULL OR loose") == 0
     assert rows(tmp_path, "SELECT SUM(LENGTH(entries)) FROM packs") * 96 < 15e6
     assert len(plant.objects("raw/")) == 345
+
+
+def test_deferred_batches_are_committed_before_anyone_reads_them(local, tmp_path):
+    def stored():
+        with closing(open_embedded(tmp_path / "data", read_only=True)) as other:
+            return list(other.objects.keys(""))
+
+    for key in "ab":
+        with local.deferral.deferred():
+            local.objects.put({key: b"1"})
+    with local.batch():  # It changes nothing.
+        pass
+    assert stored() == []
+    assert local.objects.get("a") == b"1"
+    assert stored() == ["a", "b"]
+
+
+def test_deferred_batch_that_a_later_failure_has_undone_is_reported(local):
+    with local.deferral.deferred():
+        local.objects.put({"a": b"1"})
+    with pytest.raises(ZeroDivisionError), local.batch():
+        raise ZeroDivisionError("a later batch failed")
+    with pytest.raises(StorageError, match="a later batch failed"):
+        local.deferral.commit()
+    assert local.objects.get("a") is None

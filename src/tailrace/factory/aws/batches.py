@@ -63,6 +63,11 @@ class BothLayouts:
             objects = {key: body for key, body in objects.items() if key not in queued}
         self.stored.put(objects)
 
+    def erase(self, folder: str) -> None:
+        self.stored.erase(folder)
+        if folder.startswith(_SINGLE):
+            self.stored.erase(_batch_folder(folder))
+
     def write_batches(self, messages: Iterable[str]) -> int:
         """Take the queue's messages, and return how many batches they made."""
         folders = defaultdict[str, dict[str, bytes]](dict)

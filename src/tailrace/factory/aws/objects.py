@@ -8,8 +8,11 @@ from itertools import islice
 
 from boto3 import Session
 
+from tailrace import StorageError
 from tailrace.factory.aws.clients import CONNECTIONS, connect, explained
 from tailrace.factory.stores.interfaces import Upload, content_type
+
+_KEYS_PER_DELETION = 1000  # The most that S3 takes.
 
 
 def bucket_name() -> str:
@@ -53,6 +56,17 @@ class S3Objects:
         wait(writes)  # Even after a failure: Lambda would freeze one that was still on its way.
         for write in writes:
             write.result()
+
+    def erase(self, folder: str) -> None:
+        keys = self.keys(folder)
+        while some := [{"Key": key} for key in islice(keys, _KEYS_PER_DELETION)]:
+            with explained(self._subject):
+                answer = self.client.delete_objects(
+                    Bucket=self.bucket, Delete={"Objects": some, "Quiet": True}
+                )
+            for error in answer.get("Errors", ()):  # The request succeeds even if a key fails.
+                cause = f"{self._subject} did not delete {error['Key']}: {error['Code']}."
+                raise StorageError(cause)
 
     def presign(self, upload: Upload) -> tuple[str, dict[str, str]]:
         checksum = b64encode(bytes.fromhex(upload.sha256)).decode()

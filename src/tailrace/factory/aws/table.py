@@ -85,6 +85,15 @@ class DynamoTable:
             ExpressionAttributeValues={":revision": {"N": str(item.revision)}},
         )
 
+    def erase(self, pk: str) -> None:
+        request = {
+            "KeyConditionExpression": "pk = :pk",
+            "ExpressionAttributeValues": {":pk": {"S": pk}},
+        }
+        items = self._all_pages(request)
+        while some := list(islice(items, _ITEMS_PER_BATCH)):
+            self._write_batch([{"DeleteRequest": {"Key": _key(pk, it.sk)}} for it in some])
+
     def _all_pages(self, request: dict[str, Any]) -> Iterator[Item]:
         while True:
             with explained(self._subject):

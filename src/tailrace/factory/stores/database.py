@@ -2,12 +2,12 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from threading import RLock
 from typing import Any
 
-from tailrace import UsageError
+from tailrace import StorageError, UsageError
 from tailrace.sqlite import FileFormat, SqliteFile
 
 _FORMAT = FileFormat(
@@ -38,6 +38,8 @@ class Database:
 
     def __init__(self, folder: str | os.PathLike[str], *, read_only: bool) -> None:
         self._lock, self._in_batch = RLock(), False
+        self.is_waiting = False  # A batch has ended, and its commit has been put off.
+        self._loss: str | None = None  # Why such a batch was undone.
         if read_only and not os.path.isfile(os.path.join(folder, f"{_FORMAT.name}.db")):
             fix = "Give the --data of `tailrace factory up` or `replay`."
             raise UsageError(f"{folder} has no factory data.", fix=fix)
@@ -47,6 +49,9 @@ class Database:
 
     def run(self, statement: str, parameters: Sequence[object] = ()) -> list[Any]:
         with self._lock:
+            if self.is_waiting and not self._in_batch:  # Nobody may read what could still be lost.
+                with suppress(StorageError), self._batch(commits=lambda: True):
+                    pass
             try:
                 return self._sql.execute(statement, parameters).fetchall()
             except sqlite3.Error as error:
@@ -62,19 +67,42 @@ class Database:
 
     @contextmanager
     def batch(self) -> Iterator[None]:
+        """One that changes nothing leaves the batches before it waiting."""
         with self._lock:
-            if self._in_batch:
+            changes = self._sql.total_changes
+            with self._batch(lambda: not self.is_waiting or self._sql.total_changes != changes):
                 yield
-                return
-            self.run("BEGIN")
-            self._in_batch = True
-            try:
-                yield
-                self.run("COMMIT")
-            finally:
-                self._in_batch = False
-                self._sql.rollback()
+
+    def deferred(self) -> AbstractContextManager[None]:
+        return self._batch(commits=lambda: False)
+
+    def commit(self) -> None:
+        with self._lock:
+            self.run("SELECT 1")
+            if (cause := self._loss) is not None:
+                self._loss = None
+                raise StorageError(cause)
 
     def close(self) -> None:
         with self._lock:
             self._file.close()
+
+    @contextmanager
+    def _batch(self, commits: Callable[[], bool]) -> Iterator[None]:
+        with self._lock:
+            if self._in_batch:
+                yield
+                return
+            self._in_batch = True
+            try:
+                if not self.is_waiting:
+                    self.run("BEGIN")
+                yield
+                if commits():
+                    self.run("COMMIT")
+            except BaseException as error:
+                self._loss = str(error) if self.is_waiting else self._loss
+                self._sql.rollback()
+                raise
+            finally:
+                self._in_batch, self.is_waiting = False, self._sql.in_transaction

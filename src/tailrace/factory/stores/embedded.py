@@ -13,12 +13,13 @@ from os import PathLike
 from tailrace.factory.contract.times import Clock, system_clock
 from tailrace.factory.stores.database import Database
 from tailrace.factory.stores.interfaces import LAST_KEY, Item, Stores, Upload
+from tailrace.factory.stores.layout import day_folder, day_in
 from tailrace.factory.stores.packs import Entries, Packs
 from tailrace.factory.stores.uploads import UploadTarget
 
 _ITEMS, _OBJECTS = "items:", "objects:"
 _LIVE_ITEMS = "SELECT pk, sk, body, ttl, revision FROM items WHERE (ttl IS NULL OR ttl > ?)"
-_EXPIRED_PER_STEP = 200
+_EXPIRED_PER_STEP, _FOLDERS_PER_STEP = 200, 20
 
 
 def open_embedded(
@@ -43,9 +44,8 @@ def open_embedded(
         yield from packs.merge()
 
     objects = EmbeddedObjects(packs, bucket, upload_url, signing_key, clock)
-    return Stores(
-        EmbeddedTable(database, packs, clock), objects, database.batch, tidy, database.close
-    )
+    table = EmbeddedTable(database, packs, clock)
+    return Stores(table, objects, database.batch, tidy, database.close, objects.expire, database)
 
 
 class EmbeddedTable:
@@ -109,6 +109,13 @@ class EmbeddedTable:
         statement = "DELETE FROM items WHERE pk = ? AND sk = ? AND revision = ?"
         self._database.change(statement, [(item.pk, item.sk, item.revision)])
 
+    def erase(self, pk: str) -> None:
+        with self._database.batch():
+            self._database.change("DELETE FROM items WHERE pk = ?", [[pk]])
+            for folder in self._packs.folders(prefix := f"{_ITEMS}{pk}#"):
+                if "#" not in folder.removeprefix(prefix):  # Else it is of a longer key.
+                    self._packs.erase(folder)
+
 
 class EmbeddedObjects:
     def __init__(
@@ -139,6 +146,19 @@ class EmbeddedObjects:
             cut = key.rfind("/") + 1
             folders[key[:cut]][key[cut:]] = body, None
         self._packs.add({_OBJECTS + folder: entries for folder, entries in folders.items()})
+
+    def erase(self, folder: str) -> None:
+        for _ in self._erase(self._packs.folders(_OBJECTS + folder)):
+            pass
+
+    def expire(self, before_ms: int) -> Iterator[None]:
+        first_day, folders = day_folder(max(before_ms, 0)), self._packs.folders(_OBJECTS)
+        yield from self._erase([it for it in folders if (day_in(it) or first_day) < first_day])
+
+    def _erase(self, folders: list[str]) -> Iterator[None]:
+        for start in range(0, len(folders), _FOLDERS_PER_STEP):
+            self._packs.erase(*folders[start : start + _FOLDERS_PER_STEP])
+            yield
 
     def presign(self, upload: Upload) -> tuple[str, dict[str, str]]:
         return self.uploads.sign(upload), {"Content-Type": upload.content_type}

@@ -64,6 +64,9 @@ class Table(Protocol):
     def remove(self, item: Item) -> None:
         """Delete an item that has a revision, unless the stored one has another by now."""
 
+    def erase(self, pk: str) -> None:
+        """Delete all the items of a partition."""
+
 
 class Upload(Struct, frozen=True):
     """The one object that a presigned URL lets its holder write."""
@@ -89,8 +92,24 @@ class Objects(Protocol):
     def put(self, objects: Mapping[str, bytes]) -> None:
         """Write these bodies under their keys, whatever is there."""
 
+    def erase(self, folder: str) -> None:
+        """Delete all the objects in a folder, whose name ends with `/`, and in those below it."""
+
     def presign(self, upload: Upload) -> tuple[str, dict[str, str]]:
         """Return a URL to PUT to, and the headers that must go with it."""
+
+
+class Deferral(Protocol):
+    """Lets several batches share one commit. Any other write or read commits them first."""
+
+    @property
+    def is_waiting(self) -> bool: ...
+
+    def deferred(self) -> AbstractContextManager[object]:
+        """Like `Stores.batch`, but the commit is put off."""
+
+    def commit(self) -> None:
+        """Raise if any batch that was put off since the last call has been lost."""
 
 
 class Stores(Struct, frozen=True):
@@ -101,6 +120,9 @@ class Stores(Struct, frozen=True):
     # Does a few ms of upkeep at each step, where the stores need any.
     tidy: Callable[[], Iterator[None]] = lambda: iter(())
     close: Callable[[], None] = lambda: None
+    # Deletes, in steps, the objects of the days that have ended by a time. S3 has a rule for that.
+    expire_objects: Callable[[int], Iterator[None]] = lambda before_ms: iter(())
+    deferral: Deferral | None = None
 
 
 def content_type(key: str) -> str:

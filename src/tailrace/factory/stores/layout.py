@@ -1,5 +1,6 @@
 """Every key of the table and of the bucket. Times in keys are `{ts.ms}`, so they sort as text."""
 
+import re
 from functools import lru_cache
 
 from tailrace.factory.contract.times import format_ms, format_time
@@ -72,6 +73,17 @@ def image_key(factory_id: str, source_ms: int, filename: str) -> str:
 def graph_key(prefix: str, factory_id: str, bucket_minutes: int, start_ms: int) -> str:
     folder = f"{prefix}/{factory_id}/metrics_{bucket_minutes}m/{hour_folder(start_ms)}"
     return f"{folder}/mm={start_ms // 60_000 % 60:02}.json"
+
+
+def factory_folders(graph_prefix: str, factory_id: str) -> list[str]:
+    folders = [f"{top}/{factory_id}/" for top in ("raw", "processed", graph_prefix)]
+    return [*folders, f"image_snapshot/factory_id={factory_id}/"]
+
+
+def day_in(key: str) -> str | None:
+    """Return the part of a key that `day_folder` has made. Such parts sort by time."""
+    days = re.findall(r"/(yyyy=\d{4}/mm=\d\d/dd=\d\d)/", key)
+    return str(days[-1]) if days else None
 
 
 def refused_key(received_ms: int, digest: str) -> str:

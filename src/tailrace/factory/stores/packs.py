@@ -65,6 +65,12 @@ class Packs:
         query = "SELECT DISTINCT folder FROM packs WHERE folder BETWEEN ? AND ? ORDER BY folder"
         return [folder for [folder] in self._database.run(query, (prefix, prefix + LAST_KEY))]
 
+    def erase(self, *folders: str) -> None:
+        with self._database.batch():
+            self._database.change("DELETE FROM packs WHERE folder = ?", zip(folders))
+            for folder in folders:
+                self._loose_folders().pop(folder, None)
+
     def merge(self) -> Iterator[None]:
         """Merge the loose packs that are due, a folder at each step."""
         with self._database.batch():
