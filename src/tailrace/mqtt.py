@@ -6,6 +6,7 @@ from tailrace.connectors.mqtt.link import Backoff, MqttError
 from tailrace.connectors.mqtt.marks import OffsetKey, Offsets
 from tailrace.connectors.mqtt.publisher import Publisher, Receipt
 from tailrace.connectors.mqtt.subscriber import Subscriber
+from tailrace.connectors.mqtt.trickle import Trickle
 from tailrace.connectors.mqtt.wire import Message
 
 __all__ = [
@@ -19,4 +20,5 @@ __all__ = [
     "Publisher",
     "Receipt",
     "Subscriber",
+    "Trickle",
 ]

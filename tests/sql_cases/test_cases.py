@@ -72,7 +72,7 @@ class Restarts(Runner):
             with closing(self.engine) as old, old.transaction():
                 self.unasserted.listen(old, restarted=True)
                 super().take(part)
-                while old.backend.catch_up():
+                while old.backend.catch_up(1000):
                     pass
             self.engine = self.start()
             # These belong to the client, which sends them again.

@@ -14,6 +14,10 @@ class Appender:
     def __init__(self, db: Connection, sender: str) -> None:
         self._engine, self._sender, self._key = db.engine, sender, ("appended by", sender)
 
+    def is_awaited(self) -> bool:
+        """Say whether a push query is open, or pull queries have been asked lately."""
+        return bool(self._engine.transients.by_id) or self._engine.demand.is_high
+
     def last_number(self) -> int:
         with self._engine.transaction() as engine:
             return int(engine.backend.metadata.get(self._key, -1))

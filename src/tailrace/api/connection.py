@@ -1,7 +1,7 @@
 """The library: an engine inside the caller's process."""
 
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from math import inf
@@ -143,15 +143,23 @@ class Connection:
 
         Bad rows go to `log`.
         """
-        with self.engine.transaction() as engine:
-            topic, first = writable_source(engine.catalog, name).topic, 1
-            for chunk in [rows] if isinstance(rows, bytes) else to_rows(rows):
+        engine, first = self.engine, 1
+        chunks: Iterator[list[Row] | bytes]
+        chunks = self._blocks_of_lines(rows) if isinstance(rows, bytes) else to_rows(rows)
+        chunk = next(chunks, None)
+        while True:  # Each chunk is a transaction, so that other threads have turns in between.
+            with engine.transaction():
+                topic = writable_source(engine.catalog, name).topic
+                if chunk is None:
+                    return
                 if first == 1 and is_frame(rows) and not isinstance(chunk, bytes) and chunk:
                     layout, _ = engine.backend.intake(topic).reader(topic, ObjectReader)
                     if message := absent_from_frame(layout.fields, chunk[0]):
                         engine.log.warn(message)
                 engine.backend.atomically(partial(self._feed, topic, chunk, first))
-                first += len(chunk)
+            first += chunk.count(b"\n") if isinstance(chunk, bytes) else len(chunk)
+            if (chunk := next(chunks, None)) is None:
+                return
 
     def notify(self, name: str, url: str) -> None:
         """Send alerts to an address, as `--notify NAME=URL` does, and start the built-in ones."""
@@ -190,6 +198,14 @@ class Connection:
     def _functions_to_change(self) -> Functions:
         self.engine.lookups.forget()
         return self.engine.functions
+
+    def _blocks_of_lines(self, lines: bytes) -> Iterator[bytes]:
+        start = 0
+        while start < len(lines):
+            about_bytes = 2**17 if self.engine.demand.is_high else 2**24
+            end = lines.find(b"\n", start + about_bytes) + 1 or len(lines)
+            yield lines[start:end]
+            start = end
 
     def _feed(self, topic: str, chunk: list[Row] | bytes, first: int) -> None:
         kind: Any = JsonReader if isinstance(chunk, bytes) else ObjectReader

@@ -29,6 +29,7 @@ from tailrace.state.spilling import Spiller
 class MemoryBackend:
     """Every query, push queries too, runs in one dataflow as each record comes in."""
 
+    commit_group = None
     is_durable = is_shared = False
     output_offsets = folder = None
 
@@ -63,7 +64,7 @@ class MemoryBackend:
     def atomically(self, work: Callable[[], None]) -> None:
         work()
 
-    def catch_up(self) -> bool:
+    def catch_up(self, most_records: int) -> bool:
         return self._backlog.catch_up()
 
     def tick(self, *, is_routine: bool) -> None:

@@ -45,7 +45,7 @@ def up(options: Namespace, open_stores: AbstractContextManager[Stores]) -> int:
         bind_targets(engine, options.notify)
         streams = Streams(db, local)
         pipeline = Pipeline(stores, settings, tells_repeats=True, shares_fleet=bool(options.kafka))
-        live = Live(pipeline, streams.record, health=db.health)
+        live = Live(pipeline, streams.record, health=db.health, is_awaited=streams.is_awaited)
         routes = [*intake_routes(live), *dashboard_routes(live)]
         app = create_app(db, server, routes)
         run_scripts(engine, scripts, variables)

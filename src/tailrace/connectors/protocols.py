@@ -56,6 +56,14 @@ class Source(Protocol):
         """Let go of what was polled: it has been committed. This also follows an empty poll."""
         return
 
+    def wait_seconds(self) -> float:
+        """Return how long the commit of what has been put may wait for more records.
+
+        While that is above zero, the driver polls again with no `acknowledge`. `put` must then give
+        all that was polled since the last one, as far as the offsets do not show it to be there.
+        """
+        return 0
+
     def is_behind(self) -> bool:
         """Say whether records may be waiting, in which case their absence is not silence."""
         return False

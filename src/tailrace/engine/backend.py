@@ -166,6 +166,24 @@ class DiskUsage(Struct):
     query_bytes: int  # The state of the queries that write to it.
 
 
+class CommitGroup(Protocol):
+    """Transactions that share one commit. Nobody may be shown their rows before that.
+
+    Any failure can undo them all, so whoever has records among them must check that afterwards.
+    """
+
+    is_open: bool
+
+    @property
+    def is_due(self) -> bool: ...
+
+    def open(self, most_seconds: float) -> None:
+        """Put off the commit of this transaction, and of those that follow."""
+
+    def close(self) -> None:
+        """Commit now, between transactions. A failure undoes them, and is not raised."""
+
+
 class Backend(Protocol):
     """Holds a catalog, the records of its topics and the state of its queries."""
 
@@ -194,6 +212,10 @@ class Backend(Protocol):
     @property
     def schemas(self) -> SchemaLookup | None: ...
 
+    @property
+    def commit_group(self) -> CommitGroup | None:
+        """It is None where a commit costs no write to a local disk."""
+
     def transaction(self, functions: Functions, *, removes: bool) -> AbstractContextManager[None]:
         """Bring the catalog and the graph up to date, and commit at the end.
 
@@ -217,7 +239,7 @@ class Backend(Protocol):
         part of the graph.
         """
 
-    def catch_up(self) -> bool:
+    def catch_up(self, most_records: int) -> bool:
         """Move a query that is behind one step on. Return False if there is none."""
 
     def tick(self, *, is_routine: bool) -> None:

@@ -8,13 +8,15 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import count
 from math import inf
-from threading import Lock, RLock
-from time import sleep
+from threading import Lock
+from time import thread_time
 from typing import TYPE_CHECKING, Self
 from weakref import WeakSet
 
 from tailrace.compile.column_tests import tested_requests
+from tailrace.dataflow.catch_up import RECORDS_PER_STEP
 from tailrace.dataflow.graph import Collector, Graph, RunningQuery
 from tailrace.engine.backend import Backend, Snapshot
 from tailrace.engine.definitions import Definitions
@@ -23,6 +25,7 @@ from tailrace.engine.lookups import Lookups, look_up
 from tailrace.engine.pull import Pull, new_sort, timeout_seconds
 from tailrace.engine.push import TransientQueries, print_query
 from tailrace.engine.ticker import Ticker
+from tailrace.engine.turns import Demand, FairLock, Pace
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, UsageError, suggest
 from tailrace.model.health import Health
@@ -43,8 +46,6 @@ Inquiry = sql.Show | sql.Describe | sql.DescribeFunction | sql.Explain
 # What is left to the caller, because it needs somewhere to put rows. Text is a plain "done".
 Outcome = str | actions.PushQuery | actions.PullQuery | sql.Print | Inquiry
 
-_HANDOVER_SECONDS = 0.0002  # Long enough for a waiting thread to take the lock.
-
 
 class Engine:
     """Carries out statements, and takes records into the queries that they have started."""
@@ -64,7 +65,9 @@ class Engine:
         self.transients = TransientQueries(backend)
         self.definitions = Definitions(backend, self.transients)
         self.ticker = Ticker(self.tick, backend, follows_clock=ticks)
-        self.lock = RLock()  # Hold it to keep other threads out over several transactions.
+        self.lock = FairLock()  # Hold it to keep other threads out over several transactions.
+        self.demand = Demand()
+        self._pace = Pace(self.demand, RECORDS_PER_STEP)
         self._script_variables: Mapping[str, str] = {}  # Those of the script that is being read.
         self._is_closed = self._is_in_transaction = self._is_in_script = False
         self._alerts: AlertService | None = None
@@ -84,11 +87,14 @@ class Engine:
         return self._alerts
 
     @contextmanager
-    def transaction(self, first: sql.Statement | None = None) -> Iterator[Self]:
+    def transaction(
+        self, first: sql.Statement | None = None, *, is_routine: bool = False
+    ) -> Iterator[Self]:
         """Have the engine to oneself, and commit at the end. Inside another, it does nothing.
 
         Name the `first` statement if it is known: TERMINATE and DROP work even while a stored
-        query cannot start.
+        query cannot start. One that `is_routine` shows nobody a row, and so may be a part of the
+        backend's commit group.
         """
         with self.lock:
             if self._is_closed:
@@ -96,12 +102,12 @@ class Engine:
             if self._is_in_transaction:
                 yield self
                 return
+            if self._is_in_script and not only_defines(first):
+                self._catch_up_in_script(first)
+            self._close_group(if_awaited=is_routine)
             self._is_in_transaction = True
             try:
                 with self.backend.transaction(self.functions, removes=_removes(first)):
-                    if self._is_in_script and not only_defines(first):
-                        while self.backend.catch_up():
-                            pass
                     yield self
                     if (changes := self.dataflow.changes + self.transients.opened) != self._changes:
                         self._changes = changes
@@ -110,10 +116,11 @@ class Engine:
                         self.ticker.start_if_needed(self.all_queries())
                     # One caller sees the catch-up through, and the others go on meanwhile.
                     may_read = not (self._is_catching_up or self._is_in_script)
-                    is_behind = may_read and self.backend.catch_up()
+                    is_behind = may_read and self._read_on()
             finally:
                 self._is_in_transaction = False
             self._is_catching_up |= is_behind
+            self._close_group(if_awaited=True)
             self.transients.wake_waiting()
         if is_behind:
             self._catch_up()
@@ -125,7 +132,8 @@ class Engine:
         """Run statements, each in a `transaction` that names it, with no other thread in between.
 
         Queries that they create one after the other start together. They begin to read the logs
-        before the next statement of another kind, or at the end.
+        before the next statement of another kind, or at the end. If that takes several steps, other
+        threads have their turns meanwhile.
         """
         try:
             with self.lock:
@@ -218,6 +226,7 @@ class Engine:
 
         `snapshot` stands in for the backend's own.
         """
+        self.demand.note()
         if snapshot is None and look_up(self.backend, action, collector):
             return None
         seconds = min(timeout_seconds(self.properties, action), most_seconds)
@@ -252,7 +261,7 @@ class Engine:
 
     def tick(self, *, is_routine: bool = False) -> None:
         """Read the clock, and close the windows that IDLE TIMEOUT says to."""
-        with self.transaction():
+        with self.transaction(is_routine=is_routine):
             self.backend.tick(is_routine=is_routine)
             self.transients.stop_orphans()
             if self._alerts is not None:
@@ -281,13 +290,47 @@ class Engine:
         named = self.query(statement.query_id) if statement.query_id else None
         return self.definitions.control(statement, named)
 
+    def _read_on(self) -> bool:
+        """Move the queries that are behind one step on, and say whether any could move."""
+        started = thread_time()
+        if has_moved := self.backend.catch_up(size := self._pace.size):
+            self._pace.note(size, thread_time() - started)
+        return has_moved
+
+    def _catch_up_in_script(self, statement: sql.Statement | None) -> None:
+        variables, was_catching_up = self._script_variables, self._is_catching_up
+        self._is_in_script, self._is_catching_up = False, True
+        try:
+            for steps in count():
+                self._close_group(if_awaited=False)
+                with self.backend.transaction(self.functions, removes=_removes(statement)):
+                    if not self._read_on():
+                        return
+                self.transients.wake_waiting()
+                if steps:
+                    self.lock.step_aside()
+                if self._is_closed:
+                    raise UsageError("The connection is closed.")
+        finally:
+            self._is_in_script, self._is_catching_up = True, was_catching_up
+            self._script_variables = variables
+
+    def _close_group(self, *, if_awaited: bool) -> None:
+        """Commit what has been put off: at once, or only if it is due or somebody waits for it."""
+        group = self.backend.commit_group
+        if (
+            group
+            and group.is_open
+            and (not if_awaited or group.is_due or self.transients.is_any_behind())
+        ):
+            group.close()
+
     def _catch_up(self) -> None:
         def step() -> None:
-            self._is_catching_up = self.backend.catch_up()
+            self._is_catching_up = self._read_on()
 
         try:
             while self._is_catching_up and not self._is_closed:
-                sleep(_HANDOVER_SECONDS)
                 self._between_transactions(step)
         finally:
             self._is_catching_up = False
@@ -298,8 +341,10 @@ class Engine:
             if self._is_in_transaction:
                 work()
             elif not self._is_closed:
+                self._close_group(if_awaited=True)
                 with self.backend.transaction(self.functions, removes=False):
                     work()
+                self._close_group(if_awaited=True)
                 self.transients.wake_waiting()
 
 

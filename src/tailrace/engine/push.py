@@ -113,6 +113,9 @@ class TransientQueries:
         """Call `wake` once, in the thread that commits, when a query has more to fetch."""
         self._waiting[transient] = wake
 
+    def is_any_behind(self) -> bool:
+        return not all(each.is_done or each.reader.is_current() for each in self.by_id.values())
+
     def wake_waiting(self) -> None:
         if self._waiting and (turns := self._backend.dataflow.turns) != self._turns_seen:
             self._turns_seen = turns

@@ -13,7 +13,7 @@ from tailrace.server.replies import Refusal
 T = TypeVar("T")
 
 # The most that is read ahead of the engine, and so about the most that one commit takes in.
-_READ_AHEAD_BYTES = 2**21
+READ_AHEAD_BYTES = 2**21
 _LINGER_SECONDS = 0.002
 _JSON_SECONDS = 30
 
@@ -75,19 +75,20 @@ class Lines:
         self._arrived, self._taken = asyncio.Event(), asyncio.Event()
         self._reader = asyncio.create_task(self._read(body))
 
-    async def take(self) -> bytes:
+    async def take(self, about_bytes: int = READ_AHEAD_BYTES) -> bytes:
         """Return whole lines, or b"" at the end. An error is raised after the lines before it."""
         # The reader shares the GIL with the engine. If a client sends small chunks without pause,
         # back-to-back commits would starve it, so it is given a moment to fill a larger block.
-        if 0 < len(self._whole) < _READ_AHEAD_BYTES and not self._has_ended:
+        if 0 < len(self._whole) < about_bytes and not self._has_ended:
             await asyncio.sleep(_LINGER_SECONDS)
         while not self._whole and not self._has_ended:
             self._arrived.clear()
             await self._arrived.wait()
         if not self._whole and self._error:
             raise self._error
-        block = bytes(self._whole)
-        self._whole.clear()
+        end = self._whole.find(b"\n", about_bytes) + 1 or len(self._whole)
+        block = bytes(memoryview(self._whole)[:end])
+        del self._whole[:end]
         self._taken.set()
         return block
 
@@ -102,7 +103,7 @@ class Lines:
                 # A line that lies within one piece is then within the limit.
                 for start in range(0, len(chunk), self._record_bytes):
                     self._add(chunk[start : start + self._record_bytes])
-                while len(self._whole) >= _READ_AHEAD_BYTES:
+                while len(self._whole) >= READ_AHEAD_BYTES:
                     self._taken.clear()
                     await self._taken.wait()
             if self._partial:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from time import thread_time
 
 from msgspec import Struct
 from starlette.requests import Request
@@ -11,9 +12,10 @@ from starlette.responses import Response
 from tailrace.engine.engine import Engine
 from tailrace.engine.inserts import writable_source
 from tailrace.engine.receipts import Receipt, insert_lines
+from tailrace.engine.turns import Pace
 from tailrace.model.errors import UsageError
 from tailrace.server.arrays import as_lines
-from tailrace.server.bodies import Lines, check_length, chunks, decode
+from tailrace.server.bodies import READ_AHEAD_BYTES, Lines, check_length, chunks, decode
 from tailrace.server.names import QUOTES, unquoted
 from tailrace.server.receipts import Totals, acks, error_ack
 from tailrace.server.replies import DELIMITED, JSON, Refusal, error_reply, json_reply, negotiate
@@ -43,13 +45,13 @@ def upload(request: Request, limit: int | None, *, takes_arrays: bool = False) -
 
 async def post_topic(request: Request) -> Response:
     service, name = service_of(request), request.path_params["name"]
-    totals = Totals()
+    totals, pace = Totals(), Pace(service.db.engine.demand, READ_AHEAD_BYTES)
     try:
         check_length(request, service.limits.bulk_bytes)
         with upload(request, service.limits.bulk_bytes, takes_arrays=True) as lines:
             await service.transact(partial(_check_topic, name))
-            while block := await lines.take():
-                totals.add(receipt := await _take(service, name, block, totals.lines + 1))
+            while block := await lines.take(pace.size):
+                totals.add(receipt := await _take(service, name, block, totals.lines + 1, pace))
                 if receipt.failure:
                     raise receipt.failure
         totals.check_some_good()
@@ -65,10 +67,14 @@ def _check_topic(name: str, engine: Engine) -> None:
         raise Refusal(404 if error.fix else 400, error.cause, error.fix) from None
 
 
-async def _take(service: Service, target: str, block: bytes, first_line: int) -> Receipt:
+async def _take(
+    service: Service, target: str, block: bytes, first_line: int, pace: Pace
+) -> Receipt:
     def take(engine: Engine) -> Receipt:
-        topic = writable_source(engine.catalog, target).topic
-        return insert_lines(engine.backend, topic, block, first_line, RowReader)
+        topic, started = writable_source(engine.catalog, target).topic, thread_time()
+        receipt = insert_lines(engine.backend, topic, block, first_line, RowReader)
+        pace.note(len(block), thread_time() - started)
+        return receipt
 
     return await service.store(take)
 
@@ -79,13 +85,14 @@ async def inserts_stream(request: Request) -> Response:
 
 async def _acknowledge(request: Request, framing: Framing, wire: Wire) -> None:
     service, seq = service_of(request), 0
+    pace = Pace(service.db.engine.demand, READ_AHEAD_BYTES)
     with upload(request, None) as lines:
-        header, _, block = (await lines.take()).partition(b"\n")
+        header, _, block = (await lines.take(pace.size)).partition(b"\n")
         target = await service.transact(partial(_target, decode(header, InsertsHeader).target))
         await wire.start(framing.media_type)
         try:
-            while block or (block := await lines.take()):
-                receipt = await _take(service, target, block, 1)
+            while block or (block := await lines.take(pace.size)):
+                receipt = await _take(service, target, block, 1, pace)
                 await wire.write(framing.items(acks(block, receipt, seq)))
                 seq, block = seq + receipt.records, b""
                 if receipt.failure:

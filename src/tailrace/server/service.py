@@ -68,11 +68,13 @@ class Service:
     def in_scan_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._scan_threads, work)
 
-    def transact(self, work: Callable[[Engine], T]) -> asyncio.Future[T]:
+    def transact(
+        self, work: Callable[[Engine], T], *, is_routine: bool = False
+    ) -> asyncio.Future[T]:
         """Do some work in a thread, as one transaction. The result comes after the commit."""
 
         def locked() -> T:
-            with self.db.engine.transaction() as engine:
+            with self.db.engine.transaction(is_routine=is_routine) as engine:
                 return work(engine)
 
         return self.in_thread(locked)
@@ -97,7 +99,7 @@ class Service:
         while True:
             await asyncio.sleep(_UPKEEP_SECONDS)
             try:
-                await self.transact(self._tend)
+                await self.transact(self._tend, is_routine=True)
             except StorageError:
                 pass  # The health check reports it.
             except Exception:

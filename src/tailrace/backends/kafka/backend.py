@@ -44,6 +44,7 @@ class KafkaBackend:
     No query starts before the first transaction, so that Python functions can be added first.
     """
 
+    commit_group = None
     is_durable = is_shared = True
     output_offsets = None
 
@@ -130,7 +131,7 @@ class KafkaBackend:
     def atomically(self, work: Callable[[], None]) -> None:
         self._inserts.send(work)
 
-    def catch_up(self) -> bool:
+    def catch_up(self, most_records: int) -> bool:
         return False
 
     def tick(self, *, is_routine: bool) -> None:

@@ -10,6 +10,7 @@ from itertools import chain, islice
 
 from tailrace.backends.local.catalog import StoredCatalog
 from tailrace.backends.local.closed_windows import ClosedWindows
+from tailrace.backends.local.commit_group import LocalCommitGroup
 from tailrace.backends.local.isolation import Isolation
 from tailrace.backends.local.output_offsets import StoredOutputOffsets
 from tailrace.backends.local.readers import LogReaders
@@ -33,6 +34,7 @@ from tailrace.plan.catalog import Catalog
 from tailrace.state.database import Database
 
 _RETENTION_EVERY_MS = 1000
+_TICKS_WAIT_SECONDS = 10  # What they have closed, and nobody has seen, would be closed again.
 _MAX_LOOKUP_READS = 256  # Keys times windows. A query that needs more gets a snapshot.
 _MAX_LOOKUP_BLOCKS = 8
 _FEWEST_TO_MERGE_AT_CLOSE = 1024
@@ -58,8 +60,10 @@ class LocalBackend:
         self._readers = LogReaders(store, self.dataflow)
         self.output_offsets = StoredOutputOffsets(store, self.dataflow)
         self._isolation = Isolation(store, self.dataflow, self._attempt, self.commit)
+        self.commit_group = LocalCommitGroup(self._commit_group, self.fault)
+        self._positions = 0  # The sum of the logs' last positions, at the latest save.
         self._functions = Functions()  # Those that stored queries are planned with.
-        self._is_loaded = self._is_routine = False
+        self._is_loaded = self._is_routine = self._may_have_space = False
         self._fault: str | None = None  # It lasts until a write has succeeded.
         self._skips: list[Skip] = []  # On their way to the processing log's stream.
         self._last_block = 0  # The last one that has been committed.
@@ -105,21 +109,25 @@ class LocalBackend:
         self._write_skips()
         # 2. Blocks that are past their retention are deleted, and tables' logs are compacted.
         now_ms = self.dataflow.clock.monotonic_ms()
-        if is_due := abs(now_ms - self._retained_ms) >= _RETENTION_EVERY_MS:
-            self._retained_ms = now_ms
+        if abs(now_ms - self._retained_ms) >= _RETENTION_EVERY_MS:
+            self._retained_ms, self._may_have_space = now_ms, True
             self.catalog_store.logs.release()
             apply_retention(self.catalog_store, self._readers, self._last_block)
             if self.database.sql.in_transaction:
                 self.catalog_store.touch_all()
         # 3. The state, the offsets and the catalog are written, as far as they have changed.
-        self.catalog_store.save()
+        if self.commit_group.is_open:
+            self._save_in_group()
+        else:
+            self.catalog_store.save()
         # 4. All of that, and the blocks that each turn has added, becomes durable at once.
-        if self.database.sql.in_transaction:
+        if self.database.sql.in_transaction and not self.commit_group.is_open:
             last_block = self.catalog_store.last_block
             self.database.commit()
             self._last_block, self._fault = last_block, None
         # 5. The file shrinks by the space that has been freed.
-        if is_due:
+        if self._may_have_space and not self.database.sql.in_transaction:
+            self._may_have_space = False
             self.database.give_back_space(_SPARE_BYTES)
 
     def intake(self, topic: str, *, only: str | None = None) -> Dataflow:
@@ -128,11 +136,13 @@ class LocalBackend:
     def atomically(self, work: Callable[[], None]) -> None:
         self._isolation.take_in(work)
 
-    def catch_up(self) -> bool:
-        return not self.catalog_store.has_unplanned and self._isolation.catch_up()
+    def catch_up(self, most_records: int) -> bool:
+        return not self.catalog_store.has_unplanned and self._isolation.catch_up(most_records)
 
     def tick(self, *, is_routine: bool) -> None:
         self._is_routine = is_routine
+        if is_routine:
+            self.commit_group.open(_TICKS_WAIT_SECONDS)
         self._isolation.take_in(self.dataflow.tick)
 
     def finish(self) -> None:
@@ -188,6 +198,7 @@ class LocalBackend:
         return self.catalog_store.state_sizes()
 
     def close(self) -> None:
+        self.commit_group.close()
         with closing(self.database), closing(self.catalog_store.state):
             if self._is_loaded and self.database.sql.total_changes:
                 self._is_loaded = False
@@ -200,6 +211,23 @@ class LocalBackend:
             self.catalog_store.save()
             self.database.commit()
             self.database.give_back_space()
+
+    def _save_in_group(self) -> None:
+        """A tick that has added nothing to a log is not saved, as a later one makes up for it."""
+        positions = sum(log.last_position for log in self.catalog_store.topics.values())
+        if positions != self._positions:
+            self._positions = positions
+            self.catalog_store.save()
+        if self.database.sql.in_transaction:
+            self.commit_group.note_entries()
+
+    def _commit_group(self) -> None:
+        try:
+            with self.database.explained():
+                self.commit()
+        except Exception as error:  # A source puts its records again, and meets the error itself.
+            self._fault = str(error) if isinstance(error, StorageError) else self._fault
+            self._roll_back()
 
     def _attempt(self, work: Callable[[], object]) -> Exception | None:
         """Do and commit some work, or undo it and return the error. A failing disk raises."""
@@ -225,6 +253,7 @@ class LocalBackend:
 
     def _roll_back(self) -> None:
         self._is_loaded = False
+        self.commit_group.abandon()
         self._skips.clear()
         with self.database.explained():
             self.database.sql.rollback()

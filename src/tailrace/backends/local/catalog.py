@@ -97,8 +97,7 @@ class StoredCatalog:
         self.state = StateBackend(database, dataflow.budget)
         self.has_unplanned = False
         self.steps: dict[str, StepLog] = {}
-        # Of the push queries, each with whether it is the library's, which retention waits for.
-        self.push_offsets: dict[str, tuple[ReadOffset, bool]] = {}
+        self.push_offsets: dict[str, ReadOffset] = {}
         self._clocks = FolderClocks(dataflow.clock)
         self._database, self._dataflow, self._catalog = database, dataflow, catalog
         self._opening = self._saved_turns = 0
@@ -247,7 +246,7 @@ class StoredCatalog:
         starts = (offset.positions[name] for name, log in logs.items() if not log.source.is_table)
         if (start := min(starts, default=0)) < graph.context.position:
             names = {node.source.name for node in graph.on_topic(sink.source.topic)}
-            is_pushed = any(names & at.positions.keys() for at, _ in self.push_offsets.values())
+            is_pushed = any(names & at.positions.keys() for at in self.push_offsets.values())
             offset.keeps_positions = not (is_pushed or has_passed(graph, sink, start))
         if isinstance(table := sink.table, ClosedWindows):
             is_new = not self._topic_of(sink.source.name).last_position

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 from tailrace.backends.local.catalog import StoredCatalog
-from tailrace.dataflow.catch_up import RECORDS_PER_STEP, next_to_read, read
+from tailrace.dataflow.catch_up import next_to_read, read
 from tailrace.dataflow.dataflow import Dataflow
 
 Work = Callable[[], object]
@@ -35,14 +35,14 @@ class Isolation:
             if (error := self._attempt(work)) is not None:
                 raise error
 
-    def catch_up(self) -> bool:
+    def catch_up(self, most_records: int) -> bool:
         """Move a query that is behind one step on. Return False if none can move."""
         if not (ids := [running.id for running in next_to_read(self._dataflow.graph)]):
             self._suspects.clear()
             return False
         self._commit()
         if self._suspects.isdisjoint(ids):
-            if self._attempt(partial(self._read, ids, RECORDS_PER_STEP)) is not None:
+            if self._attempt(partial(self._read, ids, most_records)) is not None:
                 self._suspects.update(ids)
                 self._detach_all()  # Rows that take new positions may have failed a live query.
             return True

@@ -17,15 +17,16 @@ def apply_retention(store: StoredCatalog, readers: LogReaders, last_committed: i
     history_ms = (
         None if None in streams else max(filter(None, streams), default=STREAM_RETENTION_MS)
     )
+    to_cut, to_compact = readers.needed(by_clients=False), readers.needed(by_clients=True)
     for name, steps in store.steps.items():
-        steps.cut(Needed(readers.needed(name, by_all=False), last_committed), history_ms)
+        steps.cut(Needed(to_cut.get(name, LAST), last_committed), history_ms)
     for log in topics:
         source, block = log.source, min(store.output_block(log.id), last_committed)
-        position = readers.needed(source.name, by_all=False) if log.node else LAST
+        position = to_cut.get(source.name, LAST) if log.node else LAST
         log.cut(Needed(position, block), source.keep_ms, source.retention.bytes)
         lag_ms = DERIVED_COMPACTION_LAG_MS if source.derived else history_ms
         if log.node and source.is_table and lag_ms is not None:
-            needed, table = Needed(readers.needed(source.name, by_all=True), block), log.node.table
+            needed, table = Needed(to_compact.get(source.name, LAST), block), log.node.table
             if isinstance(table, ClosedWindows) and table.is_in_log:
                 drop_expired(log, needed, lag_ms, table.expired_before)
             else:

@@ -69,6 +69,9 @@ class KafkaSource:
         self._runs, self._offsets = [], {}
         self._side_log.clear()
 
+    def wait_seconds(self) -> float:
+        return 0
+
     def is_behind(self) -> bool:
         return not self._tail.is_current
 

@@ -38,6 +38,10 @@ class Consumer:
             self._uncommitted = self._intake.prepare(messages, self._next_sequence)
         return self._uncommitted
 
+    def hold(self) -> None:
+        """Let the next poll return further messages. `acknowledge` will then be for all of them."""
+        self._uncommitted = None
+
     def acknowledge(self) -> None:
         """Call this after each poll, also an empty one: it lets earlier acknowledgements go."""
         self._uncommitted = None

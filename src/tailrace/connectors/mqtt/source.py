@@ -10,6 +10,7 @@ from tailrace.connectors.mqtt.address import MqttAddress
 from tailrace.connectors.mqtt.consumer import Consumer
 from tailrace.connectors.mqtt.intake import Delivery
 from tailrace.connectors.mqtt.rows import MessageReader
+from tailrace.connectors.mqtt.trickle import LONGEST_WAIT_SECONDS, Trickle
 from tailrace.connectors.protocols import POLL_SECONDS, Input, Offsets
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.processing_log import Place
@@ -67,7 +68,9 @@ class MqttSource:
         self._name = str(self._address)
         self.names: Sequence[str] = [self._name]
         self._consumer: Consumer | None = None
-        self._delivery = Delivery([], [], {})
+        # Those that are not acknowledged yet, each with a token that is stored when it is put.
+        self._deliveries: dict[bytes, Delivery] = {}
+        self._trickle = Trickle()
         self._backlog = Backlog(monotonic())
 
     def open(self, offsets: Offsets) -> None:
@@ -81,28 +84,44 @@ class MqttSource:
         self._stored = {key[3:]: each for key, each in offsets.items() if key[:3] == self._key}
 
     def connect(self) -> None:
+        self._deliveries.clear()
         self._consumer = Consumer(self._address, self._client_id, self._stored.get)
 
     def poll(self) -> bool:
         assert self._consumer is not None
-        self._delivery = delivery = self._consumer.poll(POLL_SECONDS)
+        self._consumer.hold()
+        delivery = self._consumer.poll(POLL_SECONDS)
         count = len(delivery.messages) + len(delivery.repeats)
         self._backlog.note(monotonic(), count, is_connected=self._consumer.subscriber.is_connected)
-        return bool(count or delivery.offsets)
+        self._trickle.note(monotonic(), count)
+        if has_news := bool(count or delivery.offsets):
+            self._deliveries[os.urandom(8)] = delivery
+        return has_news
+
+    def wait_seconds(self) -> float:
+        return LONGEST_WAIT_SECONDS if self._trickle.may_wait(monotonic()) else 0
 
     def put(self, offsets: Offsets) -> None:
+        key, tokens = ("last put of", *self._key[1:]), list(self._deliveries)
+        last = offsets.get(key) if len(tokens) > 1 else None
+        for token in tokens[tokens.index(last) + 1 :] if last in tokens else tokens:
+            self._put(self._deliveries[token], offsets)
+        if self._is_durable:
+            offsets[key] = tokens[-1]
+
+    def _put(self, delivery: Delivery, offsets: Offsets) -> None:
         dataflow, topic, name = self._dataflow, self._topic, self._name
-        for message in self._delivery.repeats:
+        for message in delivery.repeats:
             text = partial(message.payload.decode, errors="replace")
             dataflow.log.cursor = Place(topic, name, message.sequence + 1, text)
             dataflow.log.skip("duplicate", "The broker sent this message again.")
         dataflow.log.cursor = None
-        if messages := self._delivery.messages:
+        if messages := delivery.messages:
             if not (sources := tuple(node.source for node in dataflow.graph.on_topic(topic))):
                 raise DataError(f"{name} is read into topic {topic}, which no longer has a source.")
             layout, reader = dataflow.reader(topic, _reader_for(sources))
             dataflow.feed(topic, name, layout, reader.read(messages))
-        for key, offset in self._delivery.offsets.items() if self._is_durable else ():
+        for key, offset in delivery.offsets.items() if self._is_durable else ():
             if offset is None:
                 offsets.pop((*self._key, *key), None)
             else:
@@ -111,6 +130,8 @@ class MqttSource:
     def acknowledge(self) -> None:
         assert self._consumer is not None
         self._consumer.acknowledge()
+        self._deliveries.clear()
+        self._trickle.committed(monotonic())
 
     def is_behind(self) -> bool:
         is_connected = self._consumer and self._consumer.subscriber.is_connected

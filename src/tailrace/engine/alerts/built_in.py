@@ -52,7 +52,7 @@ class Monitor:
     def look(self, now: float) -> None:
         """Fire and resolve the built-in alerts. `now` is a monotonic time, in seconds."""
         parts = list(self._parts())  # A check can take seconds, so the engine is not held for it.
-        with self._engine.transaction():
+        with self._engine.transaction(is_routine=True):
             firing = self._tracker.firing_labels(BUILT_IN)
             findings = [*parts, *self._queries(), *self._disk(firing), *self._skips(now)]
             known = {(name, about) for name, about, _ in findings}

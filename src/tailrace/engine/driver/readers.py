@@ -23,6 +23,7 @@ class SourceReader:
         run = os.urandom(8).hex()
         self._tokens = (f"{run}-{each}" for each in count())
         self._token: str | None = None  # Names what has been polled and not yet committed.
+        self._put_token: str | None = None  # The latest that has been put.
         self._is_open = False
         self._polled_at = self._current_at = float("-inf")
 
@@ -71,7 +72,8 @@ class SourceReader:
         source, has_polled = self.source, self._token is not None
         # 1. The records of the last poll are committed, together with their offsets.
         if has_polled:
-            self._commit()
+            while not self._commit(0 if is_stopping() else source.wait_seconds()):
+                self._poll_more()
         self._token, self._current_at = None, self._polled_at
         try:
             # 2. The source may now forget them. One that has failed starts over from its offsets.
@@ -89,14 +91,39 @@ class SourceReader:
             raise
         return has_polled
 
-    def _commit(self) -> None:
-        """An error can come after the commit, so only the stored token can tell if it happened."""
+    def _poll_more(self) -> None:
+        """Wait a moment for more records that can share the commit."""
+        try:
+            self._current_at = self._polled_at = monotonic()
+            if self.source.poll():
+                self._token = next(self._tokens)
+        except Exception:
+            self._commit(0)
+            self._token = None
+            self.lets_others_start.set()
+            self.close()
+            raise
+
+    def _commit(self, wait_seconds: float) -> bool:
+        """Put what was polled. Return False if its commit has been put off.
+
+        An error can come after the commit, so only the stored token can tell if it happened.
+        """
         backend = self._engine.backend
+        group = backend.commit_group if wait_seconds else None
+        if group and self._put_token == self._token:  # Nothing more has come.
+            if group.is_open:
+                return False
+            group = None
 
         def put() -> None:
             self.source.put(backend.metadata)
             backend.metadata[self._key] = self._token
 
-        with self._engine.transaction():
+        with self._engine.transaction(is_routine=group is not None):
+            if group:
+                group.open(wait_seconds)
             if backend.metadata.get(self._key) != self._token:
                 backend.atomically(put)
+        self._put_token = self._token
+        return group is None or (not group.is_open and self._commit(0))

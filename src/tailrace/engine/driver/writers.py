@@ -77,7 +77,7 @@ class SinkWriter:
     def _fetch(self, is_ending: Callable[[], bool]) -> Sequence[Chunk]:
         if self._transient.is_stopped:
             self._follow_again()
-        with self._engine.transaction() as engine:
+        with self._engine.transaction(is_routine=True) as engine:  # It commits if there are rows.
             if not (chunks := self._transient.fetch()):
                 engine.transients.when_ready(self._transient, self.wake)
         if chunks or not is_ending():  # A wrong address is reported before the first row comes.

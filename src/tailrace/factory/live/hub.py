@@ -36,15 +36,18 @@ class Live:
         record: Listener,
         clock: Clock = system_clock,
         health: Health | None = None,
+        is_awaited: Callable[[], bool] = lambda: False,
     ) -> None:
-        """`record` is given each change inside its commit."""
+        """`record` is given each change inside its commit. `is_awaited` says whether clients wait
+        for what it records.
+        """
         self.stores, self.settings, self.reader = (
             pipeline.stores,
             pipeline.settings,
             pipeline.reader,
         )
         self.clock, self.health = clock, health or Health()
-        self.pipeline, self._record = pipeline, record
+        self.pipeline, self._record, self._is_awaited = pipeline, record, is_awaited
         self._listeners: list[Listener] = []
         self._thread = ThreadPoolExecutor(1, "pipeline")
         self._running = ExitStack()
@@ -60,15 +63,35 @@ class Live:
         self._running.close()
 
     def ingest(
-        self, deliveries: Sequence[Delivery], also: Callable[[], None] = lambda: None
+        self,
+        deliveries: Sequence[Delivery],
+        also: Callable[[], None] = lambda: None,
+        *,
+        defers: bool = False,
     ) -> Future[Changes]:
-        """Process messages, and call `also` at the end of their commit. The result comes after."""
+        """Process messages, and call `also` at the end of their commit. The result comes after.
+
+        With `defers`, the commit is left to `stores.deferral`, unless there is an alert.
+        """
 
         def record(changes: Changes) -> None:
             self._record(changes)
             also()
 
-        return self._change(lambda: self.pipeline.ingest(deliveries, self.clock(), record))
+        def ingest() -> Changes:
+            if not (defers and (deferral := self.stores.deferral)):
+                return self.pipeline.ingest(deliveries, self.clock(), record)
+            with deferral.deferred():
+                changes = self.pipeline.ingest(deliveries, self.clock(), record)
+            if changes.alerts or changes.has_queued or self._listeners:
+                deferral.commit()
+            return changes
+
+        return self._change(ingest)
+
+    def is_watched(self) -> bool:
+        """Say whether a page or a query waits for the next message."""
+        return bool(self._listeners) or self._is_awaited()
 
     def clear_node(self, factory_id: str, node_id: str) -> Future[Changes]:
         return self._change(lambda: self.pipeline.clear_node(factory_id, node_id, self.clock()))

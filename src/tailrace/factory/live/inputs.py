@@ -37,11 +37,14 @@ class BrokerInput(Generic[C]):
             raise
 
     @contextmanager
-    def running(self, step: Callable[[], float], health: Health) -> Iterator[None]:
+    def running(
+        self, step: Callable[[], float], health: Health, finish: Callable[[], None] = lambda: None
+    ) -> Iterator[None]:
         part = f"input {self._name}"
         try:
             with Worker(part, step, health):
                 health.watch(part, lambda: self.client.fault())
                 yield
+            finish()
         finally:
             self.client.close()

@@ -1,18 +1,21 @@
 """Messages from an MQTT broker, which keeps each until the pipeline has committed it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from logging import getLogger
 from secrets import token_hex
+from time import monotonic
 from typing import Any
 
 from msgspec import Struct, json, msgpack, structs
 
+from tailrace import StorageError
 from tailrace.factory.live.hub import GATHER_SECONDS, Live
 from tailrace.factory.live.inputs import BrokerInput
 from tailrace.factory.processor.processor import Delivery
 from tailrace.factory.stores.interfaces import Item, Stores, Table
-from tailrace.mqtt import Consumer, MqttAddress, OffsetKey, Offsets
+from tailrace.mqtt import Consumer, MqttAddress, OffsetKey, Offsets, Trickle
 
 _TOPICS = "aegis/+/+"
 _INPUTS = "INPUTS"
@@ -28,18 +31,65 @@ def mqtt_input(live: Live, address: MqttAddress, local: Stores) -> Iterator[None
     offsets = StoredOffsets(local, f"MQTT#{address.broker}#{client_id}")
     input_ = BrokerInput(str(address), lambda: Consumer(address, client_id, offsets.read))
 
-    def take() -> float:
-        batch = input_.poll(lambda consumer: consumer.poll(_WAIT_SECONDS, _MOST_PER_COMMIT))
+    intake = _Intake(live, input_, offsets, str(address))
+    with input_.running(intake.take, live.health, intake.close):
+        yield
+
+
+class _Intake:
+    """Processes messages as they come. A slow trickle that nobody waits for shares a commit."""
+
+    def __init__(
+        self, live: Live, input_: BrokerInput[Consumer], offsets: "StoredOffsets", name: str
+    ) -> None:
+        self._live, self._input, self._offsets, self._name = live, input_, offsets, name
+        self._trickle, self._deferral = Trickle(), live.stores.deferral
+        # All that has not been acknowledged.
+        self._deliveries: list[Delivery] = []
+        self._unstored: Offsets = {}
+        self._has_failed = False
+
+    def take(self) -> float:
+        has_failed, self._has_failed, count = self._has_failed, True, 0
+        if has_failed and (self._deliveries or self._unstored):  # The pipeline knows any repeats.
+            self._ingest(self._deliveries, self._unstored, defers=False)
+            self._acknowledge()
+        else:
+            count = self._poll()
+        self._has_failed = False
+        return GATHER_SECONDS if count < _MOST_PER_COMMIT else 0
+
+    def _poll(self) -> int:
+        self._input.client.hold()
+        batch = self._input.poll(lambda consumer: consumer.poll(_WAIT_SECONDS, _MOST_PER_COMMIT))
+        if batch.repeats:
+            getLogger(__name__).info("%s sent %d messages again.", self._name, len(batch.repeats))
+        self._trickle.note(monotonic(), count := len(batch.messages) + len(batch.repeats))
+        defers = self._trickle.may_wait(monotonic()) and not self._live.is_watched()
         if batch.messages or batch.offsets:
             deliveries = [Delivery.on_topic(it.topic, it.payload) for it in batch.messages]
-            live.ingest(deliveries, lambda: offsets.write(batch.offsets)).result()
-        if batch.repeats:
-            getLogger(__name__).info("%s sent %d messages again.", address, len(batch.repeats))
-        input_.client.acknowledge()
-        return GATHER_SECONDS if len(batch.messages) + len(batch.repeats) < _MOST_PER_COMMIT else 0
+            self._deliveries += deliveries
+            self._unstored |= batch.offsets
+            self._ingest(deliveries, batch.offsets, defers=defers)
+        if not (defers and self._deferral and self._deferral.is_waiting):
+            self._acknowledge()
+        return count
 
-    with input_.running(take, live.health):
-        yield
+    def _ingest(self, deliveries: list[Delivery], offsets: Offsets, *, defers: bool) -> None:
+        self._live.ingest(deliveries, partial(self._offsets.write, offsets), defers=defers).result()
+
+    def _acknowledge(self) -> None:
+        if self._deferral:
+            self._deferral.commit()
+        self._input.client.acknowledge()
+        self._deliveries, self._unstored = [], {}
+        self._trickle.committed(monotonic())
+
+    def close(self) -> None:
+        """What cannot be committed now is not acknowledged, and so comes again."""
+        if not self._has_failed:
+            with suppress(StorageError):
+                self._acknowledge()
 
 
 class _StoredOffset(Struct):

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.resources import files
 from itertools import count
+from time import monotonic
 from typing import Any
 
 from msgspec import Raw, json, structs
@@ -32,7 +33,7 @@ _ORIGIN = "environment_type", "input_module_type"
 _SUMMARY = """STRUCT<count BIGINT, min DOUBLE, min_at VARCHAR, max DOUBLE, max_at VARCHAR,
   mean DOUBLE, first DOUBLE, last DOUBLE>"""
 _ROWS_PER_ITEM, _ITEMS_PER_TURN = 100, 50
-_REST_SECONDS = 0.25
+_REST_SECONDS, _LONGEST_SECONDS = 0.25, 9.5
 _QUEUED = json.Decoder(dict[str, list[tuple[str, Raw]]])
 
 
@@ -43,6 +44,7 @@ class Streams:
         queued = local.table.query(_QUEUE, _ROWS, descending=True, limit=1)
         self._numbers = count(max([self._appender.last_number(), *map(_number, queued)]) + 1)
         self._create()
+        self.is_awaited, self._relayed_at = self._appender.is_awaited, 0.0
 
     def record(self, changes: Changes) -> None:
         rows: list[tuple[str, Row | Raw]] = [
@@ -55,10 +57,18 @@ class Streams:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with Worker("stream feed", self.relay, self._db.health):
+        with Worker("stream feed", self._relay_if_due, self._db.health):
             yield
         with suppress(StorageError):  # The rows stay queued for the next start.
             self.relay()
+
+    def _relay_if_due(self) -> float:
+        """Reading the queue would commit the messages that are waiting to share a commit."""
+        deferral = self._local.deferral
+        if deferral and deferral.is_waiting and monotonic() < self._relayed_at + _LONGEST_SECONDS:
+            return _REST_SECONDS
+        self._relayed_at = monotonic()
+        return self.relay()
 
     def relay(self) -> float:
         """Move some rows from the queue to the engine, and return how long to rest."""

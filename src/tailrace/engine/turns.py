@@ -1,0 +1,82 @@
+"""How threads share an engine: each waits its turn, and long work goes in short steps."""
+
+from threading import Condition, RLock, get_ident
+from time import monotonic
+
+_HANDOVER_SECONDS = 0.0002
+# A step aims at this CPU time while clients ask queries. Otherwise it is as large as it may be,
+# because each step ends with a commit.
+_SHORT_STEP_SECONDS = 0.015
+_ASKED_FOR_SECONDS = 10.0
+_FIRST_SHORT_SHARE = 32
+
+
+class FairLock:
+    """A re-entrant lock. A thread that lets it go cannot take it back before one that waits."""
+
+    def __init__(self) -> None:
+        self._lock, self._next = RLock(), RLock()  # Whoever has `_next` is first in line.
+        self._aside = Condition(self._lock)
+        self._owner: int | None = None
+        self._depth = self._turns = 0
+        self._is_wanted = False
+
+    def __enter__(self) -> None:
+        if self._owner == get_ident():
+            self._lock.acquire()
+        else:
+            with self._next:
+                self._is_wanted = True
+                try:
+                    self._lock.acquire()
+                finally:
+                    self._is_wanted = False
+            self._owner, self._turns = get_ident(), self._turns + 1
+        self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
+        if not self._depth:
+            self._owner = None
+        self._lock.release()
+
+    def step_aside(self) -> None:
+        """Let a thread that waits have its turn, however often this thread holds the lock."""
+        depth, turns = self._depth, self._turns
+        self._owner, self._depth = None, 0
+        try:
+            while self._is_wanted and self._turns == turns:
+                self._aside.wait(_HANDOVER_SECONDS)
+        finally:
+            self._owner, self._depth = get_ident(), depth
+
+
+class Demand:
+    """Whether clients have asked queries lately. If so, they are likely to ask another soon."""
+
+    _until = 0.0
+
+    def note(self) -> None:
+        self._until = monotonic() + _ASKED_FOR_SECONDS
+
+    @property
+    def is_high(self) -> bool:
+        return monotonic() < self._until
+
+
+class Pace:
+    """Chooses how much one step of long work takes in, from how long the last one took."""
+
+    def __init__(self, demand: Demand, most: int) -> None:
+        self._demand, self._most = demand, most
+        self._short = max(most // _FIRST_SHORT_SHARE, 1)
+
+    @property
+    def size(self) -> int:
+        return self._short if self._demand.is_high else self._most
+
+    def note(self, size: int, seconds: float) -> None:
+        """Learn from a step that took in so much, and this much of its thread's CPU time."""
+        fitting = size * _SHORT_STEP_SECONDS / max(seconds, 1e-6)
+        # The least size keeps the work going where a commit alone takes longer than a step should.
+        self._short = int(max(min(fitting, 2 * self._short, self._most), self._most // 128, 1))
