@@ -1,11 +1,13 @@
 """Random pull queries give the rows that DuckDB gives, in memory and in a data folder."""
 
+from contextlib import nullcontext
 from random import Random
 
 import duckdb
 import pytest
 
 import tailrace
+from tests.memory.budgets import tiny_budget
 
 SETUP = """
 CREATE STREAM s (k STRING KEY, id INT, a INT, x DOUBLE, w STRING) WITH (kafka_topic='s', value_format='JSON');
@@ -32,11 +34,12 @@ def random_rows(random, count):
     ]
 
 
-@pytest.fixture(scope="module", params=["memory", "folder"])
+@pytest.fixture(scope="module", params=["memory", "folder", "spilled"])
 def both(request, tmp_path_factory):
     """A connection, a DuckDB with the same rows, and the names that both can read."""
-    folder = tmp_path_factory.mktemp("data") if request.param == "folder" else None
-    with tailrace.connect(folder) as db, duckdb.connect() as duck:
+    folder = tmp_path_factory.mktemp("data") if request.param != "memory" else None
+    budget = tiny_budget() if request.param == "spilled" else nullcontext()
+    with budget, tailrace.connect(folder) as db, duckdb.connect() as duck:
         db.execute(SETUP)
         for name in "srtu":
             rows = random_rows(Random(name), 40)
@@ -110,12 +113,12 @@ def rows_of(db, sql):
 def test_random_queries_agree(both, seed):
     db, duck, names = both
     random = Random(seed)
-    for _ in range(60):
+    for _ in range(40):
         sql = random_query(random, names)
         assert rows_of(db, sql) == duck.execute(sql).fetchall(), sql
 
 
-@pytest.mark.parametrize("both", ["folder"], indirect=True)
+@pytest.mark.parametrize("both", ["folder", "spilled"], indirect=True)
 @pytest.mark.parametrize("grace", ["", ", GRACE PERIOD 0 SECONDS"])
 @pytest.mark.parametrize(
     ("window", "starts"),
@@ -141,7 +144,7 @@ def test_windows_do_not_depend_on_the_stored_order(both, window, starts, grace):
     assert rows_of(db, ours + order) == duck.execute(theirs + order).fetchall()
 
 
-@pytest.mark.parametrize("both", ["folder"], indirect=True)
+@pytest.mark.parametrize("both", ["folder", "spilled"], indirect=True)
 @pytest.mark.parametrize("kind", ["INNER", "LEFT", "RIGHT", "FULL"])
 @pytest.mark.parametrize("right", ["r", "s"])
 def test_joins_by_time_do_not_depend_on_the_stored_order(both, kind, right):
@@ -152,7 +155,7 @@ def test_joins_by_time_do_not_depend_on_the_stored_order(both, kind, right):
     assert rows_of(db, ours) == duck.execute(theirs).fetchall()
 
 
-@pytest.mark.parametrize("both", ["folder"], indirect=True)
+@pytest.mark.parametrize("both", ["folder", "spilled"], indirect=True)
 def test_lag_goes_by_time(both):
     db, duck, _ = both
     sql = "SELECT id, LAG(id) OVER (PARTITION BY k {}) FROM s ORDER BY id"

@@ -42,7 +42,8 @@ def hash_join_consumers(
         unmatched = w.local(out, "unmatched", "(True)") if step.kind in ("LEFT", "FULL") else ""
         time = _time(step, row.time, f"{match}[0]")
         joined = CurrentRow({**row.values, **values(match)}, time)
-        with out.block(f"for {match} in {rows}.get({key}, ()) if {has_key} else ()"):
+        found = w.local(out, "found", f"{rows}.get({key}, ()) if {has_key} else ()")
+        with out.block(f"for {match} in {found}"):
             w.checkpoint(out)
             with out.when(passes(w, out, step.condition, joined) if step.condition else ""):
                 if unmatched:
@@ -50,6 +51,8 @@ def hash_join_consumers(
                 if pads_right:
                     out.write(f"{match}[-1] = True")
                 w.send(out, consumer, joined)
+        if pads_right:  # On disk, the entries may have been evicted before they were marked.
+            out.write(f"if {found}: {rows}[{key}] = {found}")
         if unmatched:
             with out.block(f"if {unmatched}"):
                 w.call(out, consumer, row)

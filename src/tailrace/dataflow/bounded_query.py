@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Collector, RunningQuery, TopicNode
 from tailrace.dataflow.processing_log import ProcessingLog
-from tailrace.dataflow.program import Loop, Program
+from tailrace.dataflow.program import Loop
 from tailrace.model.types import EXACT
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.steps import Scan, scans
@@ -28,7 +28,7 @@ class BoundedQuery:
         deliver: Callable[[list[Any]], None],
     ) -> None:
         """It takes the clock and the properties of `outer`, as they are now."""
-        own = Dataflow(outer.clock, bounded=True, log=log)
+        self.dataflow = own = Dataflow(outer.clock, bounded=True, log=log, budget=outer.budget)
         own.properties.update(outer.properties)
         own.graph.reads_rows_once = True
         self.context = context = own.context
@@ -41,12 +41,12 @@ class BoundedQuery:
         self._collector = Collector(query, _gather, _gather, deliver)
         self._running = own.graph.queries["PULL"] = RunningQuery("PULL", query, self._collector)
         self.operators_of = self._running.operators_of
-        self._program = Program(own.graph, log.fail)
+        self._program = own.compile()
         pairs = zip(scans(query.root), action.requests, strict=True)
         self._versioned = {id(scan) for scan, request in pairs if request.wants_versions}
 
     def scan_loop(self, scan: Scan) -> Loop:
-        """Return the function that takes a list of a scan's records."""
+        """Return the function that takes a list of a scan's records, until state spills."""
         return self._program.scan_loop(self._running, scan, deletes=id(scan) in self._versioned)
 
     def run(self, work: Callable[..., Result], *arguments: Any) -> Result:

@@ -22,9 +22,11 @@ from tailrace.model.errors import AnalysisError, QueryStopped
 from tailrace.model.memory import MemoryBudget
 from tailrace.model.records import Record
 from tailrace.operators.base import BlockingOperator, RowSort
+from tailrace.operators.sorting import Sorter
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.builders import ONE_ROW
 from tailrace.plan.steps import Scan, Step, inputs, scans
+from tailrace.state.spilling import Spiller
 
 TIMEOUT_PROPERTY = "query.timeout.ms"
 
@@ -62,6 +64,7 @@ class Pull:
         self._paused_at = monotonic()
         self._deadline = self._paused_at + timeout_seconds
         self._snapshot = take_snapshot()
+        self._spiller = Spiller(self._query.dataflow)
         self._steps = self._run(action.query.root)
 
     def steps(self) -> Iterator[None]:
@@ -80,6 +83,7 @@ class Pull:
     def close(self) -> None:
         self._steps.close()
         self._snapshot.close()
+        self._spiller.close()
         if self._log.tally:
             with self._lock:
                 self._outer_log.take_over(self._log)
@@ -130,6 +134,8 @@ class Pull:
             if isinstance(operator, BlockingOperator):
                 rows = operator.drain()
                 while self._query.run(_count_up_to, rows, _ROWS_PER_STEP):
+                    if isinstance(operator, Sorter):  # Its own rows are in no state store.
+                        self._make_room(_ROWS_PER_STEP)
                     yield
             else:
                 self._query.run(operator.finish)
@@ -137,11 +143,13 @@ class Pull:
 
     def _read(self, scan: Scan, batches: Batches) -> Iterator[None]:
         """One record can cost little or much, so a step's size follows the time of the last."""
-        loop, size = self._query.scan_loop(scan), 16
+        size = 16
         for batch in batches:
             start = 0
             while True:
-                started_at, records = monotonic(), batch[start : start + size]
+                records = batch[start : start + size]
+                self._make_room(len(records))
+                loop, started_at = self._query.scan_loop(scan), monotonic()
                 self._query.run(loop, records)
                 if monotonic() - started_at > _STEP_SECONDS:
                     size = size // 2 or 1
@@ -150,6 +158,11 @@ class Pull:
                 yield
                 if (start := start + len(records)) >= len(batch):
                     break
+
+    def _make_room(self, rows: int) -> None:
+        """Move state to disk if it is past the budget. Operators and code are then made anew."""
+        if before_turn := self._query.dataflow.before_turn:
+            before_turn(rows)
 
     def _checkpoint(self) -> None:
         if self._stop_cause:
