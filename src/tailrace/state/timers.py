@@ -33,8 +33,10 @@ class StoredTimers(Timers[Any]):
 
     @property
     def next_ms(self) -> int:
-        next_ms = self.times[0] if self.times else FOREVER
-        return min(next_ms, self._runs[0][0]) if self._runs else next_ms
+        """It can be past FOREVER, for a row that waits until the input ends."""
+        if not self._runs:
+            return super().next_ms
+        return min(self.times[0], self._runs[0][0]) if self.times else self._runs[0][0]
 
     @property
     def last_ms(self) -> int:
