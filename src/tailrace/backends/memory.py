@@ -48,8 +48,9 @@ class MemoryBackend:
         self.alert_store = StateStore()
         self.schemas: SchemaLookup | None = None
         self._backlog = Backlog(self.dataflow)
+        self._failed: dict[RunningQuery, DataError] = {}  # They stop when no batch is in hand.
         # A run with no tables to ask has only its outputs to show, so a failure ends it.
-        self._spiller = Spiller(self.dataflow, self._fail if keeps_tables else None)
+        self._spiller = Spiller(self.dataflow, self._failed.setdefault if keeps_tables else None)
         self.catalog_store = _MemoryCatalog(self._backlog, self.catalog, keeps_tables)
 
     def transaction(self, functions: Functions, *, removes: bool) -> AbstractContextManager[None]:
@@ -63,8 +64,10 @@ class MemoryBackend:
 
     def atomically(self, work: Callable[[], None]) -> None:
         work()
+        self._stop_failed()
 
     def catch_up(self, most_records: int) -> bool:
+        self._stop_failed()
         return self._backlog.catch_up()
 
     def tick(self, *, is_routine: bool) -> None:
@@ -140,10 +143,12 @@ class MemoryBackend:
     def close(self) -> None:
         self._spiller.close()
 
-    def _fail(self, running: RunningQuery, error: DataError) -> None:
-        running.error = str(error)
-        self._backlog.detach(running)
-        self.dataflow.log.report(f"Query {running.id} has stopped, until RESUME: {error}")
+    def _stop_failed(self) -> None:
+        while self._failed:
+            running, error = self._failed.popitem()
+            running.error = str(error)
+            self._backlog.detach(running)
+            self.dataflow.log.report(f"Query {running.id} has stopped, until RESUME: {error}")
 
 
 class _MemoryCatalog:

@@ -7,6 +7,7 @@ The loop itself extends a key's latest session with a record that arrives in ord
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -14,6 +15,7 @@ from msgspec import Struct
 
 from tailrace.model.keys import in_order
 from tailrace.operators.base import FOREVER, Accumulator, Place
+from tailrace.operators.paged_queues import PagedQueues
 from tailrace.operators.state_store import Serde, StateStore
 from tailrace.operators.timed import Continuous, Rules
 
@@ -45,7 +47,7 @@ _SEVERAL = Serde(
 class Sessions(Continuous):
     """The open sessions of all keys that share a stream time."""
 
-    __slots__ = ("announced_ms", "earlier", "gap_ms", "latest", "timers")
+    __slots__ = ("_placed", "announced_ms", "earlier", "gap_ms", "latest", "oldest", "timers")
 
     def __init__(self, rules: Rules, store: StateStore, key: Any = None) -> None:
         super().__init__(rules, store, key)
@@ -55,6 +57,10 @@ class Sessions(Continuous):
         self.latest = store.map("latest", serde=_ONE)
         # A key's other sessions, oldest first.
         self.earlier = store.map("earlier", serde=_SEVERAL)
+        # On disk: those before `earlier`, if a key has many.
+        self.oldest = PagedQueues(store, "oldest", _SEVERAL) if store.is_on_disk else None
+        # The list that has the session which the loop is adding to. This keeps it in memory.
+        self._placed: list[Session] | None = None
         # Each session has a timer with its key, at an end that it once had. A timer is about the
         # key's oldest session. If that has grown by the time it fires, it is set again.
         self.timers = store.timers()
@@ -110,7 +116,8 @@ class Sessions(Continuous):
     def accumulators(self) -> Iterator[tuple[Place, Accumulator]]:
         for key in self.latest:
             earlier = self.earlier.get(key, ())  # It stays in memory while this refers to it.
-            for each in [self.latest[key], *earlier]:
+            oldest = self.oldest.items_of(key) if self.oldest else ()
+            for each in chain([self.latest[key]], earlier, oldest):
                 yield (each.start_ms, key, each.end_ms), each.acc
 
     def snapshot(self) -> Iterator[object]:
@@ -136,6 +143,7 @@ class Sessions(Continuous):
         yield from self.latest.values()
         for sessions in self.earlier.values():
             yield from sessions
+        yield from self.oldest.all() if self.oldest else ()
 
     def _open(self, key: Any, start_ms: int, end_ms: int) -> Session:
         session = Session(key, start_ms, end_ms, self.rules.new())
@@ -146,8 +154,15 @@ class Sessions(Continuous):
 
     def _place_among(self, key: Any, time_ms: int, floor_ms: int) -> Session | None:
         sessions = self.earlier.pop(key, [])
+        if self.oldest:
+            self.oldest.take_front_of(key, sessions)
+            self._placed = sessions
         if key in self.latest:
             sessions.append(self.latest[key])
+        while self.oldest and sessions and sessions[0].end_ms >= time_ms - self.gap_ms:
+            if not (page := self.oldest.pop_page(key)):
+                break
+            sessions[:0] = page
         first = last = bisect_right(sessions, time_ms + self.gap_ms, key=_START)
         while first and sessions[first - 1].end_ms >= max(floor_ms, time_ms - self.gap_ms):
             first -= 1
@@ -190,9 +205,16 @@ class Sessions(Continuous):
                 pass
 
     def _take_before(self, floor_ms: int) -> Iterator[tuple[int, int, Any, Accumulator]]:
-        timers, latest, earlier = self.timers, self.latest, self.earlier
+        timers, latest, earlier, oldest = self.timers, self.latest, self.earlier, self.oldest
         for end_ms, keys in timers.before(floor_ms):
             for key in in_order(set(keys)) if len(keys) > 1 else keys:
+                if oldest and (session := oldest.first(key)):
+                    if session.end_ms > end_ms:
+                        timers.add(session.end_ms, key)
+                    else:
+                        oldest.drop_first(key)
+                        yield session.start_ms, end_ms, key, session.acc
+                    continue
                 sessions = earlier.get(key)
                 session = latest.get(key) if sessions is None else sessions[0]
                 if session is None:

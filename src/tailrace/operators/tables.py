@@ -1,12 +1,14 @@
 """State that is kept by a table's key, and for a windowed table by window too."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from tailrace.model.windows import DAY_MS, Range, Window, WindowRange
 from tailrace.operators.base import FOREVER, Operator
 from tailrace.operators.map_series import MapSeries
 from tailrace.operators.per_key import KEY_TIMEOUT_MS
+from tailrace.operators.span_pages import SpanPages
 from tailrace.operators.state_store import Map, Serde, StateStore
 
 Bounds = tuple[int, int] | None
@@ -156,28 +158,39 @@ class BySpan(ByWindow):
     def __init__(
         self,
         store: StateStore,
-        size_ms: int,
+        window: Window,
         keep_ms: int,
         serde: Serde | None,
         in_memory: Callable[[], MapSeries],
     ) -> None:
-        super().__init__(store, keep_ms, serde and _each_of(serde), in_memory)
-        self._span_ms = max(size_ms, _MIN_SPAN_MS)
+        serde = serde and _each_of(serde)
+        super().__init__(store, keep_ms, serde, in_memory)
+        self._span_ms = max(window.size_ms, _MIN_SPAN_MS)
+        is_paged = store.is_durable and window.kind == "SLIDING"
+        self._pages = SpanPages(store, serde) if is_paged else None
 
     def of(self, key: Any, end_ms: int) -> dict[int, Any]:
-        """Return a key's values in the span that holds `end_ms`, by end. It may be changed."""
+        """Return some of a key's values by end, among which `end_ms` belongs. It may be changed."""
         span_ms = end_ms - end_ms % self._span_ms
         if self.windows.get(span_ms) is None:
             super().forget(span_ms - self._span_ms)
+            if self._pages is not None:
+                self._pages.drop_before(span_ms - self._span_ms - self.keep_ms)
         entries = self.at(span_ms)
         by_end = entries[key] = entries.get(key) or {}
-        return by_end
+        if self._pages is None:
+            return by_end
+        self._pages.shorten(span_ms, key, by_end)
+        return self._pages.holding(span_ms, key, end_ms, by_end, to_change=True)
 
     def find(self, key: Any, window: Bounds) -> Any:
         assert window is not None
         end_ms = window[1]
-        entries = self.windows.get(end_ms - end_ms % self._span_ms)
-        return None if entries is None else entries.get(key, {}).get(end_ms)
+        entries = self.windows.get(span_ms := end_ms - end_ms % self._span_ms)
+        by_end = None if entries is None else entries.get(key)
+        if by_end is not None and self._pages is not None:
+            by_end = self._pages.holding(span_ms, key, end_ms, by_end, to_change=False)
+        return None if by_end is None else by_end.get(end_ms)
 
     def _filed_under(self, within: WindowRange | None) -> Range:
         if within is None:
@@ -187,11 +200,22 @@ class BySpan(ByWindow):
     def values(
         self, keys: Sequence[Any] | None = None, within: WindowRange | None = None
     ) -> Iterator[Any]:
-        for by_end in super().values(keys, within):
-            yield from [by_end[end_ms] for end_ms in sorted(by_end)]
+        ends = within.ends if within else (-FOREVER, FOREVER)
+        for span_ms, entries in self.windows.between(*self._filed_under(within)):
+            found = ((key, entries.get(key)) for key in keys or ())
+            for key, newest in entries.items() if keys is None else found:
+                if newest is not None:
+                    older = self._pages.of(span_ms, key, *ends) if self._pages else ()
+                    for by_end in chain(older, [newest]):
+                        yield from [by_end[end_ms] for end_ms in sorted(by_end)]
 
     def change_all(self, change: Callable[[Any], Any]) -> None:
-        super().change_all(lambda by_end: {end: change(value) for end, value in by_end.items()})
+        def change_each(by_end: dict[int, Any]) -> dict[int, Any]:
+            return {end_ms: change(value) for end_ms, value in by_end.items()}
+
+        super().change_all(change_each)
+        if self._pages is not None:
+            self._pages.change_all(change_each)
 
     def forget(self, before_ms: int) -> None:
         pass
@@ -222,7 +246,7 @@ def table_state_for(
         return ByWindow(store, max(keep_ms, window.revisable_ms), serde, in_memory)
     grace_ms = (FOREVER if bounded else DAY_MS) if window.grace_ms is None else window.grace_ms
     open_ms = window.size_ms + grace_ms + window.delay_ms + KEY_TIMEOUT_MS * window.time_per_key
-    return BySpan(store, window.size_ms, open_ms + keep_ms, serde, in_memory)
+    return BySpan(store, window, open_ms + keep_ms, serde, in_memory)
 
 
 def _each_of(serde: Serde) -> Serde:

@@ -14,6 +14,9 @@ from tailrace.model.memory import MemoryBudget, MemoryShare
 from tailrace.state.footprint import dictionary_bytes
 from tailrace.state.key_filter import KeyFilter
 
+_BYTES_PER_ENTRY = 128  # Loading this much counts like adding an entry.
+_LARGE_VALUE_BYTES = 8192
+
 
 class Cached(Protocol):
     """Something that holds entries in memory, and can do without."""
@@ -41,6 +44,7 @@ class StateCache:
         self.countdown = self.share.rows_to_next_check  # Members subtract what they add.
         self._is_paused = False
         self.on_too_large: Callable[[str, int], None] = self._fail  # Takes an owner and a size.
+        self.on_large_load: Callable[[int], None] = lambda size: None
         self._left_bytes = 0  # What was still in use at the last eviction.
 
     def note(self, count: int) -> None:
@@ -48,6 +52,16 @@ class StateCache:
         self.countdown -= count
         if self.countdown < 0:
             self.check()
+
+    def note_loaded(self, size: int) -> None:
+        """Count a value that was read from disk, where it had this many bytes."""
+        if size > _LARGE_VALUE_BYTES:
+            self.on_large_load(size)
+        self.note(1 + size // _BYTES_PER_ENTRY)
+
+    def note_written(self, size: int) -> None:
+        """Values can grow while their number does not, and that shows when they are written."""
+        self.countdown -= size // _BYTES_PER_ENTRY
 
     def check(self) -> None:
         if self._is_paused:

@@ -17,20 +17,23 @@ _PUT_MANY = "INSERT OR REPLACE INTO entries VALUES " + ", ".join(
 
 def write_entries(
     sql: Connection, map_id: int, entries: Mapping[Any, Any], plain: Callable[[Any], Any] | None
-) -> None:
-    """They are written in the table's own order, so that each page of it is visited once."""
+) -> int:
+    """Return the values' bytes. They go in the table's order, so each page is visited once."""
     keys, values = pack_all(list(entries)), list(entries.values())
     order = sorted(range(len(keys)), key=keys.__getitem__)
     parameters: list[Any] = [map_id] * (1 + 2 * _ROWS_PER_STATEMENT)
+    size = 0
     for start in range(0, len(order), _ROWS_PER_STATEMENT):
         places = order[start : start + _ROWS_PER_STATEMENT]
         own_keys, some = map(keys.__getitem__, places), map(values.__getitem__, places)
         data = pack_all(list(map(plain, some) if plain else some))
+        size += sum(map(len, data))
         if len(places) == _ROWS_PER_STATEMENT:
             parameters[1::2], parameters[2::2] = map(bytearray, own_keys), map(bytearray, data)
             sql.execute(_PUT_MANY, parameters)
         else:
             sql.executemany(_PUT_ONE, zip([map_id] * len(data), own_keys, data, strict=True))
+    return size
 
 
 def delete_entries(sql: Connection, map_id: int | None, keys: list[Any]) -> None:

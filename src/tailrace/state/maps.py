@@ -18,7 +18,6 @@ _UNCHANGING = frozenset({type(None), bool, int, float, str, bytes, tuple, object
 # The reference count that `_in_use` sees for a value that only its dictionary refers to.
 [_UNUSED] = map(getrefcount, {0: [0]}.values())
 _FEWEST_TO_FILTER = 1024
-_BYTES_PER_NOTE = 128  # Loading this much counts like adding one entry.
 
 
 class MapOwner(Protocol):
@@ -248,7 +247,7 @@ class StoredMap(MutableMapping[Any, Any]):
             if not self.cached:
                 self._cache.members.add(self)
             self.cached[key] = value
-        self._cache.note(1 + len(row[0]) // _BYTES_PER_NOTE)
+        self._cache.note_loaded(len(row[0]))
         return value
 
     def _stored(self) -> Iterator[tuple[Any, Any]]:

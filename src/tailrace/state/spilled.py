@@ -5,12 +5,16 @@ from functools import partial
 from itertools import chain, count
 from typing import Any
 
+from tailrace.model.errors import DataError
 from tailrace.model.memory import MemoryBudget
 from tailrace.operators.map_series import Map, MapSeries
 from tailrace.operators.memory_store import MemoryStore, MemoryStores
 from tailrace.operators.state_store import Serde, restore
 from tailrace.state.backend import SqliteStateStore, StateBackend
 from tailrace.state.temporary import TemporaryDatabase
+
+_LOADED_BYTES_PER_ROW = 4096  # Loading this much takes as long as some hundred rows do.
+_SPARE_LOADED_BYTES = 2**26
 
 
 class TemporaryStore(SqliteStateStore):
@@ -55,10 +59,14 @@ class TemporaryStore(SqliteStateStore):
 class SpilledState:
     """The state of those queries and tables of one dataflow that have spilled."""
 
-    def __init__(self, budget: MemoryBudget) -> None:
+    def __init__(self, budget: MemoryBudget, *, may_give_up: bool) -> None:
+        """With `may_give_up`, it raises rather than spend nearly all its time loading state."""
         self._database = TemporaryDatabase(budget.page_cache_bytes)
         self._backend = StateBackend(self._database, budget)
         self._backend.cache.on_too_large = self._note_too_large
+        if may_give_up:
+            self._backend.cache.on_large_load = self._note_large_load
+        self._loaded_bytes = 0  # Of large values, beyond what the rows since have made up for.
         self._owners: dict[str, MemoryStores] = {}
         self._numbers = count()
         self._too_large: dict[MemoryStores, int] = {}
@@ -84,6 +92,7 @@ class SpilledState:
 
     def after_rows(self, count: int) -> dict[MemoryStores, int]:
         """Count rows, as they can make values grow. Return who has a value that is too large."""
+        self._loaded_bytes = max(self._loaded_bytes - count * _LOADED_BYTES_PER_ROW, 0)
         self._backend.cache.note(count)
         too_large, self._too_large = self._too_large, {}
         return too_large
@@ -102,6 +111,15 @@ class SpilledState:
             return filled.pop(name)
         self._backend.discard(owner, name)
         return TemporaryStore(self._backend, owner, name)
+
+    def _note_large_load(self, size: int) -> None:
+        self._loaded_bytes += size
+        if self._loaded_bytes > 2 * self._database.size() + _SPARE_LOADED_BYTES:
+            raise DataError(
+                "The query keeps going back to keys that are too large to stay in memory together, "
+                "so it would take very long.",
+                fix="Raise --max-memory, or write a GRACE PERIOD so that windows close sooner.",
+            )
 
     def _note_too_large(self, owner: str, size: int) -> None:
         if owner in self._owners:

@@ -35,7 +35,7 @@ class Spiller:
     def __init__(
         self,
         dataflow: Dataflow,
-        on_failure: Callable[[RunningQuery, DataError], None] | None = None,
+        on_failure: Callable[[RunningQuery, DataError], object] | None = None,
     ) -> None:
         """`on_failure` stops a query whose state cannot fit. Without it, the error is raised."""
         self._dataflow, self._on_failure = dataflow, on_failure
@@ -118,7 +118,10 @@ class Spiller:
             return
         from tailrace.state.spilled import SpilledState  # Only this needs SQLite.
 
-        spilled = self._spilled = self._spilled or SpilledState(self._dataflow.budget)
+        dataflow = self._dataflow
+        may_give_up = dataflow.graph.bounded and self._on_failure is None
+        spilled = self._spilled or SpilledState(dataflow.budget, may_give_up=may_give_up)
+        self._spilled = spilled
         for owner, stores in owners:
             try:
                 owner.reopen(spilled.take(stores, owner.has_store))

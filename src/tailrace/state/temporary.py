@@ -55,6 +55,10 @@ class TemporaryDatabase:
         self.delete(data_id)
         return [[item if item == item else nan for item in column] for column in columns]
 
+    def size(self) -> int:
+        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        return int(self.sql.execute(query).fetchone()[0])
+
     def close(self) -> None:
         if "sql" in vars(self):
             self.sql.close()

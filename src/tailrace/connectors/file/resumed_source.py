@@ -22,6 +22,10 @@ from tailrace.model.errors import DataError, StorageError
 from tailrace.model.records import Batch
 
 _COMMIT_EVERY_SECONDS = 0.1
+# A commit of random keys rewrites most pages of a large state, however few the keys are. So a run
+# that nobody waits for reads several times as long as its last commit took.
+_READING_PER_COMMIT = 5
+_MOST_TIMES_USUAL = 30
 _REREAD_SECONDS = 60  # For a faulty file that has not changed.
 _OFFSET = "bookmark"  # The stored name of a file's offset.
 
@@ -68,6 +72,7 @@ class ResumedFileSource(FileSource):
         self._program: Program | None = None
         self._resumed: list[_ResumedReader] = []
         self._tables: list[TableFiles] = []
+        self._put_at: float | None = None
         self._failure: DataError | None = None
         self._failed_at, self._failed_stamps = 0.0, list[object]()
 
@@ -89,7 +94,7 @@ class ResumedFileSource(FileSource):
         try:
             if self._dataflow.program is not self._program:
                 self._resume(offsets)
-            self._read_for(_COMMIT_EVERY_SECONDS)
+            self._read_for(self._reading_seconds())
         except StorageError:
             raise
         except DataError as error:  # The rows before it are committed, and then `poll` raises it.
@@ -100,9 +105,16 @@ class ResumedFileSource(FileSource):
                 reader.saved, offsets[reader.key] = offset, to_builtins(offset)
         for table in self._tables if self.has_ended else ():
             table.complete(offsets)
+        self._put_at = monotonic()
 
     def is_behind(self) -> bool:
         return not (self.has_ended or self._failure)
+
+    def _reading_seconds(self) -> float:
+        if not self.has_engine_alone or self._put_at is None:
+            return _COMMIT_EVERY_SECONDS
+        seconds = max(_READING_PER_COMMIT * (monotonic() - self._put_at), _COMMIT_EVERY_SECONDS)
+        return min(seconds, _MOST_TIMES_USUAL * _COMMIT_EVERY_SECONDS)
 
     def _stamps(self) -> list[object]:
         return [stamp_of(each.location) for each in self.files]

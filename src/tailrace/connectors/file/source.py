@@ -17,6 +17,7 @@ class FileSource(Source):
     """A file never keeps its reader waiting, so `put` reads it, and `poll` has nothing to do."""
 
     is_live = False
+    has_engine_alone = False  # No client and no other source waits while it reads.
 
     def __init__(self, names: Sequence[str], files: Sequence[Input], dataflow: Dataflow) -> None:
         self.names: Sequence[str] = list(dict.fromkeys(names))

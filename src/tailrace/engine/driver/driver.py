@@ -47,6 +47,8 @@ class Driver:
         with engine.transaction():
             self.bindings = bindings = Bindings(engine, scripts.last, arguments, self._is_ending)
             engine.graph.bounded = not (self._is_durable or bindings.is_live)
+            if bindings.files:
+                bindings.files.has_engine_alone = len(bindings.sources) == 1 and not self._is_server
             self.outputs = Outputs(engine, bindings.sinks)
             has_only_files = len(bindings.sources) == 1 and not scripts.has_inserts
             if engine.graph.bounded and bindings.files and has_only_files:
