@@ -8,6 +8,7 @@ from tailrace.model.memory import MemoryBudget
 
 SMALL = {
     "dataflow.node_writer.MAX_PENDING_RECORDS": 3,
+    "dataflow.replay.MAX_DECODED_RECORDS": 4,
     "operators.paged_queues.PAGE_ITEMS": 1,
     "operators.sliding.MAX_QUEUED": 1,
     "operators.sliding.PAGE_RECORDS": 2,

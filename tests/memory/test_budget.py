@@ -57,7 +57,7 @@ QUERIES = [
 
 
 def readings(random, count):
-    time_ms = 1000 * HOUR
+    time_ms = 1_700_000_000_000
     for _ in range(count):
         time_ms += random.choice([0, 0, 500, 1000, 3000])
         late_ms = random.choice([0, 0, 0, 0, 1000, 4000, 15_000, 45_000])
@@ -68,7 +68,7 @@ def readings(random, count):
 def outcome(folder, kind, select, seed):
     random, host = Random(seed), Host(folder)
     with host.db:
-        host.execute(f"{SOURCES} CREATE {kind} result AS {select};")
+        host.execute(f"{SOURCES} CREATE {kind} result WITH (key_format='JSON') AS {select};")
         rows = host.subscribe("SELECT * FROM result EMIT CHANGES")
         names = host.engine.graph.writers("RESULT")[0].source_names
         for row in readings(random, 90):
@@ -88,6 +88,27 @@ def test_every_operator_gives_the_same_rows_with_a_tiny_budget(seed, query, tmp_
             got, is_on_disk = outcome(folder, *query, seed)
         assert got == expected
         assert is_on_disk or state_bytes or "once" in query[1]
+
+
+@pytest.mark.parametrize(
+    "select",
+    [
+        "SELECT k, v, COUNT(*) AS n FROM r GROUP BY k, v ORDER BY n, k, v",
+        "SELECT DISTINCT k, v FROM r ORDER BY v, k",
+        "SELECT k, WINDOWSTART, SUM(v) FROM r WINDOW SESSION (1 SECOND) GROUP BY k",
+        "SELECT r.ts AS ts, u.v AS v FROM r FULL JOIN u ON r.k = u.k ORDER BY ts, v",
+    ],
+)
+def test_pull_query_gives_the_same_rows_with_a_tiny_budget(select, tmp_path):
+    host = Host(tmp_path)
+    host.execute(SOURCES)
+    host.insert("r", readings(Random(2), 200))
+    host.insert("u", [{"k": f"k{number}", "v": number} for number in range(3, 60)])
+    expected = host.query(select)
+    with tiny_budget():
+        host.restart()
+        with host.db:
+            assert host.query(select) == expected != []
 
 
 @pytest.mark.parametrize("workers", ["1", "3"])

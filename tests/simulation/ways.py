@@ -263,7 +263,7 @@ def tiny_budget_in_memory(trial):
 def tiny_budget_in_folder(trial):
     trial.live()
     with tiny_budget():
-        return reopening(trial)
+        return (pausing_and_reopening if trial.steps[-1].salt % 2 else reopening)(trial)
 
 
 WAYS = [

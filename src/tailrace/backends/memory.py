@@ -10,7 +10,14 @@ from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.engine.backend import Chunk, Metadata, Result, Snapshot, Usage
 from tailrace.engine.clock import clock_of
 from tailrace.engine.stored_queries import StoredQuery
-from tailrace.engine.tables import close_node, keep_table, open_node, pulled_rows, stored_records
+from tailrace.engine.tables import (
+    close_node,
+    copied_rows,
+    keep_table,
+    open_node,
+    pulled_rows,
+    stored_records,
+)
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, DataError, Span
 from tailrace.model.memory import MemoryBudget
@@ -47,10 +54,10 @@ class MemoryBackend:
         self.metadata: Metadata = {}
         self.alert_store = StateStore()
         self.schemas: SchemaLookup | None = None
-        self._backlog = Backlog(self.dataflow)
         self._failed: dict[RunningQuery, DataError] = {}  # They stop when no batch is in hand.
         # A run with no tables to ask has only its outputs to show, so a failure ends it.
         self._spiller = Spiller(self.dataflow, self._failed.setdefault if keeps_tables else None)
+        self._backlog = Backlog(self.dataflow, self._spiller.scratch_store)
         self.catalog_store = _MemoryCatalog(self._backlog, self.catalog, keeps_tables)
 
     def transaction(self, functions: Functions, *, removes: bool) -> AbstractContextManager[None]:
@@ -115,12 +122,15 @@ class MemoryBackend:
         return pulled_rows(node, request, self.dataflow.log)
 
     def snapshot(self, requests: Sequence[ScanRequest]) -> Snapshot:
-        """A table's records never change, so a list of them is a snapshot."""
+        """A table's records never change, so a copy of their list is a snapshot."""
         for source in (each.source for each in requests if not each.source.is_table):
             cause = f"In memory, stream {source.name} keeps no history to read."
             fix = "Use `subscribe` with EMIT CHANGES before inserting, or connect to a data folder."
             raise AnalysisError(cause, fix=fix)
-        return Snapshot([[list(self.look_up(request))] for request in requests])
+        nodes = self.dataflow.graph.nodes
+        return Snapshot(
+            [copied_rows(nodes[each.source.name], self.look_up(each)) for each in requests]
+        )
 
     def stored_count(self, source: Source) -> int:
         return 0
@@ -230,6 +240,7 @@ def _replay_tables(dataflow: Dataflow, running: RunningQuery) -> None:
     """Give a new query the rows that its tables already have."""
     nodes = [dataflow.graph.nodes[name] for name in running.source_names]
     # The right side comes first, so that a join does not begin with rows that have no match yet.
-    records = [(n.source.name, each) for n in reversed(nodes) for each in stored_records(n)]
-    if records:
-        dataflow.give(running, records)
+    copies = {node.source.name: copied_rows(node, stored_records(node)) for node in reversed(nodes)}
+    for name, batches in copies.items():
+        for batch in batches:
+            dataflow.give(running, [(name, record) for record in batch])

@@ -1,5 +1,6 @@
 """Lets queries be behind with no data folder: just the logs that they need are kept, in memory."""
 
+from collections.abc import Callable
 from itertools import count
 
 from tailrace.dataflow.catch_up import (
@@ -13,12 +14,15 @@ from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.memory_log import MemoryLog
 from tailrace.model.positions import FINISHES, TICKS, Segment
+from tailrace.operators.state_store import StateStore
 
 
 class Backlog:
     """While every query is live it holds nothing, and records get no positions."""
 
-    def __init__(self, dataflow: Dataflow) -> None:
+    def __init__(self, dataflow: Dataflow, open_store: Callable[[], StateStore]) -> None:
+        """`open_store` gives the state store for a log's records."""
+        self._open_store = open_store
         self.dataflow = dataflow
         self._logs: dict[str, MemoryLog] = {}
         self._block_ids = count(1)
@@ -56,11 +60,17 @@ class Backlog:
         """Call it when queries have changed. It keeps a log for each that one is behind in."""
         graph, context = self.dataflow.graph, self.dataflow.context
         offsets = [each.offset for each in graph.queries.values() if each.offset]
-        self._logs = {
-            name: self._logs.get(name) or MemoryLog(context, self._block_ids, graph.nodes.get(name))
-            for offset in offsets
-            for name in offset.positions
-        }
+        logs, self._logs = (
+            self._logs,
+            {
+                name: self._logs.get(name)
+                or MemoryLog(context, self._block_ids, self._open_store(), graph.nodes.get(name))
+                for offset in offsets
+                for name in offset.positions
+            },
+        )
+        for name in logs.keys() - self._logs.keys():
+            logs[name].close()
         for name, node in graph.nodes.items():
             node.log = self._logs.get(name)
         graph.keeps_order = bool(offsets)

@@ -7,11 +7,13 @@ queries. `model.positions` explains the order.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
-from itertools import groupby, pairwise
+from heapq import merge
+from itertools import groupby, islice, pairwise
 from operator import length_hint
 from typing import Any, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tailrace.dataflow.cursors import describe_record
 from tailrace.dataflow.dataflow import Dataflow
@@ -28,6 +30,10 @@ class StoredSegment(Protocol):
 
     id: int  # It rises, across all logs, in the order in which blocks were written.
 
+    @property
+    def run(self) -> int:
+        """The blocks of one run of a log are in the order of their positions."""
+
     def read(self, source: Source | None) -> Segment:
         """Return its entries. Each record has a value for each of the source's columns."""
 
@@ -41,6 +47,8 @@ class ReadableLog(Protocol):
     def between(self, after: int, through: int) -> Sequence[StoredSegment]:
         """Return the blocks that have an entry past one position and not past the other."""
 
+
+MAX_DECODED_RECORDS = 32_768
 
 Logs = Callable[[str], ReadableLog]  # By the name of a source, or TICKS, or FINISHES.
 
@@ -110,19 +118,51 @@ _Entry = tuple[Callable[[Any], None], Record | Marker, _Part]
 
 
 def replay(dataflow: Dataflow, fetched: Sequence[Fetched]) -> None:
-    parts = [part for each in fetched for part in _parts(dataflow, each)]
+    parts, count = [], 0
+    for part in (part for each in fetched for part in _parts(dataflow, each)):
+        parts.append(part)
+        if (count := count + len(part.segment.records)) > MAX_DECODED_RECORDS:
+            parts.clear()
+            _replay_in_steps(dataflow, fetched)
+            return
     if len(fetched) == 1 and _is_in_order(parts):
         for part in parts:
             _run(dataflow, part, _entries(dataflow, part), dataflow.regenerations)
         return
     entries = [entry for part in parts for entry in _entries(dataflow, part)]
-    dataflow.compile()
-    is_alone = all(each.running is fetched[0].running for each in fetched)
-    entries.sort(key=partial(_order, {} if is_alone else dataflow.step_numbers))
-    generation = dataflow.regenerations
+    entries.sort(key=_order_among(dataflow, fetched))
+    _run_all(dataflow, entries, dataflow.regenerations)
+
+
+def _replay_in_steps(dataflow: Dataflow, fetched: Sequence[Fetched]) -> None:
+    """One position can have any number of rows. So this decodes each block when it is reached."""
+    order, generation = _order_among(dataflow, fetched), dataflow.regenerations
+
+    def in_order(run: Fetched) -> Iterator[_Entry]:
+        for part in _parts(dataflow, run):
+            yield from sorted(_entries(dataflow, part), key=order)
+
+    runs = (
+        in_order(replace(each, blocks=list(blocks)))
+        for each in fetched
+        for _, blocks in groupby(each.blocks, lambda block: block.run)
+    )
+    entries = merge(*runs, key=order)
+    while some := list(islice(entries, MAX_DECODED_RECORDS // 4 + 1)):
+        _run_all(dataflow, some, generation)
+
+
+def _run_all(dataflow: Dataflow, entries: list[_Entry], generation: int) -> None:
+    """`generation` is the dataflow's number of regenerations when the entries were made."""
     for _, alike in groupby(entries, _conditions):
         run = list(alike)
         _run(dataflow, run[0][2], run, generation)
+
+
+def _order_among(dataflow: Dataflow, fetched: Sequence[Fetched]) -> Callable[[_Entry], Any]:
+    dataflow.compile()
+    is_alone = all(each.running is fetched[0].running for each in fetched)
+    return partial(_order, {} if is_alone else dataflow.step_numbers)
 
 
 def _parts(dataflow: Dataflow, fetched: Fetched) -> Iterator[_Part]:

@@ -8,6 +8,7 @@ from typing import Any
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import StoreFactory, TopicNode
 from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.engine.row_buffer import RowBuffer
 from tailrace.model.keys import key_of
 from tailrace.model.records import Record
 from tailrace.model.scans import ScanRequest
@@ -82,6 +83,16 @@ def in_batches(records: Iterable[Record]) -> Iterator[list[Record]]:
     remaining = iter(records)
     while batch := list(islice(remaining, _BATCH_RECORDS)):
         yield batch
+
+
+def copied_rows(node: TopicNode, records: Iterable[Record]) -> Iterable[list[Record]]:
+    """Read some of a table's records now, for later use. If it is on disk, so is the copy."""
+    if node.table is None or not node.table.writable.store.is_on_disk:
+        return [list(records)]
+    buffer = RowBuffer()
+    for batch in in_batches(records):
+        buffer.add(batch)
+    return buffer.drain()
 
 
 def open_node(

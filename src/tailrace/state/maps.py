@@ -209,9 +209,8 @@ class StoredMap(MutableMapping[Any, Any]):
     def write(self, entries: Mapping[Any, Any]) -> None:
         """Put entries on disk, and not in the cache."""
         self.id = self.id or self._backend.register(self.address)
-        write_entries(
-            self._backend.sql, self.id, entries, self._serde.pack if self._serde else None
-        )
+        pack_value = self._serde.pack if self._serde else None
+        self._cache.note_written(write_entries(self._backend.sql, self.id, entries, pack_value))
 
     def drop(self) -> None:
         self._backend.drop(self)

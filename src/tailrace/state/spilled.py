@@ -90,6 +90,9 @@ class SpilledState:
         stores.by_name, stores.on_disk = {}, partial(self._open, owner, filled)
         return list(filled)
 
+    def scratch_store(self) -> TemporaryStore:
+        return TemporaryStore(self._backend, "scratch", "scratch")
+
     def after_rows(self, count: int) -> dict[MemoryStores, int]:
         """Count rows, as they can make values grow. Return who has a value that is too large."""
         self._loaded_bytes = max(self._loaded_bytes - count * _LOADED_BYTES_PER_ROW, 0)

@@ -17,6 +17,7 @@ from tailrace.dataflow.graph import RunningQuery, TopicNode
 from tailrace.model.errors import DataError
 from tailrace.model.memory import MemoryShare
 from tailrace.operators.memory_store import MemoryStores
+from tailrace.operators.state_store import StateStore
 from tailrace.plan.steps import Aggregate, all_steps
 
 if TYPE_CHECKING:
@@ -50,6 +51,18 @@ class Spiller:
         self._share.close()
         if self._spilled is not None:
             self._spilled.close()
+
+    def scratch_store(self) -> StateStore:
+        """Return a store whose scratch maps leave memory when the budget is used up."""
+        return self._open_spilled().scratch_store()
+
+    def _open_spilled(self) -> "SpilledState":
+        from tailrace.state.spilled import SpilledState  # Only this needs SQLite.
+
+        if self._spilled is None:
+            may_give_up = self._dataflow.graph.bounded and self._on_failure is None
+            self._spilled = SpilledState(self._dataflow.budget, may_give_up=may_give_up)
+        return self._spilled
 
     def _note_change(self) -> None:
         self._has_changed = True
@@ -116,12 +129,7 @@ class Spiller:
     def _spill(self, owners: list[tuple[Owner, MemoryStores]]) -> None:
         if not owners:
             return
-        from tailrace.state.spilled import SpilledState  # Only this needs SQLite.
-
-        dataflow = self._dataflow
-        may_give_up = dataflow.graph.bounded and self._on_failure is None
-        spilled = self._spilled or SpilledState(dataflow.budget, may_give_up=may_give_up)
-        self._spilled = spilled
+        spilled = self._open_spilled()
         for owner, stores in owners:
             try:
                 owner.reopen(spilled.take(stores, owner.has_store))

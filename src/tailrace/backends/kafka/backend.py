@@ -78,7 +78,7 @@ class KafkaBackend:
         )
         self.folder, self.alert_store = folder, self._state.store("engine", "alerts")
         self._inserts = Inserts(self.broker, self.dataflow)
-        self._pulls = PullReader(self.broker, self.dataflow.clock)
+        self._pulls = PullReader(self.broker, self.dataflow.clock, self.dataflow.budget)
         self._log, self._remind = self.dataflow.log, Reminder(self.dataflow.log.report)
         self._skipped: deque[list[Skip]] = deque()  # From the workers, not yet logged.
         self._skips: list[Skip] = []  # Logged, and not yet written to the log's topic.

@@ -18,12 +18,14 @@ from tailrace.connectors.kafka.topics import places_of
 from tailrace.dataflow.clock import Clock
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.engine.backend import Batches, Snapshot
-from tailrace.engine.tables import keep_table, stored_records
+from tailrace.engine.tables import copied_rows, keep_table, stored_records
 from tailrace.model.keys import key_of
+from tailrace.model.memory import MemoryBudget
 from tailrace.model.records import Record
 from tailrace.model.scans import ScanRequest
 from tailrace.model.sources import Source
 from tailrace.operators.per_key import KEY_TIMEOUT_MS
+from tailrace.state.spilling import Spiller
 
 _TICK_SECONDS = 0.05
 
@@ -38,8 +40,8 @@ class PullReader:
     used only under that lock, and has just the latest records to catch up on.
     """
 
-    def __init__(self, broker: Broker, clock: Clock) -> None:
-        self._broker, self._clock = broker, clock
+    def __init__(self, broker: Broker, clock: Clock, budget: MemoryBudget) -> None:
+        self._broker, self._clock, self._budget = broker, clock, budget
         self._copies: dict[str, TableCopy] = {}
         self._made: deque[TableCopy] = deque()  # On their way from a query's thread to `_copies`.
 
@@ -58,14 +60,18 @@ class PullReader:
         except RegistryFailure:  # It has read past records that it could not take in.
             self._copies.pop(name).close()
             raise
-        return None if copy.has_lost(request) else iter(copy.rows(request))
+        return (
+            None
+            if copy.has_lost(request)
+            else stored_records(copy.node, request.keys, request.windows)
+        )
 
     def snapshot(self, requests: Sequence[ScanRequest]) -> Snapshot:
         scans: list[Batches] = []
         reading = ExitStack()
         for request in requests:
             if not request.reads_log and (rows := self.look_up(request)) is not None:
-                scans.append([list(rows)])
+                scans.append(copied_rows(self._copies[request.source.name].node, rows))
                 continue
             source, ends = request.source, self._ends(request.source)
             batches = (
@@ -99,28 +105,36 @@ class PullReader:
         rows = None
         if not is_copied:
             with ExitStack() as unfinished:
-                copy = TableCopy(self._broker, request.source, self._clock)
+                copy = TableCopy(self._broker, request.source, self._clock, self._budget)
                 unfinished.callback(copy.close)
                 yield from ([] for _ in copy.catch_up(ends))
                 rows = None if copy.has_lost(request) else copy.rows(request)
                 unfinished.pop_all()
             self._made.append(copy)
         if rows is None:  # Memory keeps only so many windows. The topic has them all.
-            with closing(TableCopy(self._broker, request.source, self._clock, request)) as copy:
+            with closing(
+                TableCopy(self._broker, request.source, self._clock, self._budget, request)
+            ) as copy:
                 yield from ([] for _ in copy.catch_up(ends))
                 rows = copy.rows(request)
-        yield rows
+        yield from rows
 
 
 class TableCopy:
-    """All rows of a table, read from its topic into memory for pull queries."""
+    """All rows of a table, read from its topic for pull queries."""
 
     def __init__(
-        self, broker: Broker, source: Source, clock: Clock, only: ScanRequest | None = None
+        self,
+        broker: Broker,
+        source: Source,
+        clock: Clock,
+        budget: MemoryBudget,
+        only: ScanRequest | None = None,
     ) -> None:
         """With `only`, it keeps the keys and windows of that query, however many they are."""
         self.source, self._only = source, only
-        self._broker, self._dataflow = broker, Dataflow(clock)
+        self._broker, self._dataflow = broker, Dataflow(clock, budget=budget)
+        self._spiller = Spiller(self._dataflow)
         self.node = open_node(self._dataflow, replace(source, deduplication=None))
         keep_table(self.node, bounded=only is not None)
         self._decoder, self._reader = (
@@ -131,13 +145,13 @@ class TableCopy:
 
     def catch_up(self, ends: Ends) -> Iterator[None]:
         """Take in the records up to these offsets, with a pause after each batch."""
-        source, table = self.source, self.node.table
+        source = self.source
         for (_, partition), messages in self._reader.until(ends):
             records = self._decoder.records(partition, messages)
             if self._only:
                 records = _asked_for(self._only, source, records)
             put_records(self._dataflow, source, records)
-            if source.window and table and records:
+            if source.window and (table := self.node.table) and records:
                 newest_ms = max(record.window[0] for record in records if record.window)
                 open_ms = grace_ms(source.window, final=False, bounded=False)
                 open_ms += KEY_TIMEOUT_MS * source.window.time_per_key
@@ -149,11 +163,12 @@ class TableCopy:
     def has_lost(self, request: ScanRequest) -> bool:
         return self.node.table is not None and self.node.table.has_lost(request.windows)
 
-    def rows(self, request: ScanRequest) -> list[Record]:
-        return list(stored_records(self.node, request.keys, request.windows))
+    def rows(self, request: ScanRequest) -> Batches:
+        return copied_rows(self.node, stored_records(self.node, request.keys, request.windows))
 
     def close(self) -> None:
         self._reader.close()
+        self._spiller.close()
 
 
 def _asked_for(request: ScanRequest, source: Source, records: list[Record]) -> list[Record]:

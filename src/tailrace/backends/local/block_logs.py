@@ -182,6 +182,6 @@ def _pieces(segment: Segment) -> Iterator[Segment]:
     for start in range(0, len(records) or 1, MAX_SEGMENT_RECORDS):
         some, stop = records[start : start + MAX_SEGMENT_RECORDS], len(markers)
         if start + MAX_SEGMENT_RECORDS < len(records):
-            stop = bisect_right(markers, some[-1].position[0], key=lambda each: each.position[0])
+            stop = bisect_right(markers, some[-1].position, key=lambda each: each.position)
         yield Segment(segment.arrival, some, markers[taken:stop])
         taken = stop
