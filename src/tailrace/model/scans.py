@@ -31,7 +31,7 @@ class ScanRequest(Struct, frozen=True):
     keys: tuple[tuple[object, ...], ...] | None = None  # Each has a value for each key column.
     # A table gives every version that is kept, with its deletions, and not just its current rows.
     wants_versions: bool = False
-    wants_offsets: bool = True  # Whether ROWPARTITION or ROWOFFSET is read.
+    wants_offsets: bool = True  # If not, each record's partition and offset may be given as 0.
     test: ColumnTest | None = None
 
     @property

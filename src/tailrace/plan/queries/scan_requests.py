@@ -43,11 +43,10 @@ def scan_requests(
         keys = _keys(pins, scan)
         if any(scan is table for table in versioned):
             return ScanRequest(scan.source, columns, keys=keys, wants_versions=True)
-        offsets = scan.partition in read or scan.offset in read
         if where is None:
-            return ScanRequest(scan.source, columns, wants_offsets=offsets)
+            return ScanRequest(scan.source, columns, wants_offsets=False)
         times, windows = time_range(where, scan, binder), window_range(where, scan, binder)
-        return ScanRequest(scan.source, columns, times, windows, keys, wants_offsets=offsets)
+        return ScanRequest(scan.source, columns, times, windows, keys, wants_offsets=False)
 
     return tuple(map(request, scans(query.root)))
 
