@@ -71,7 +71,11 @@ class Embedded:
             elif not isinstance(outcome, str):
                 _list(answer(engine, outcome), view)
         if pull:
-            pull.run()  # It changes nothing, so Ctrl-C may end it anywhere.
+            try:
+                pull.run()  # It changes nothing, so Ctrl-C may end it anywhere.
+            except KeyboardInterrupt:
+                remark("The query was cancelled, so its rows are not complete.")
+                raise
         if isinstance(outcome, PullQuery):
             view.end()
         elif isinstance(outcome, str):

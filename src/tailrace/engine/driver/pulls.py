@@ -24,6 +24,7 @@ from tailrace.plan.terms import Value
 from tailrace.state.spill import Run, Spill
 
 Pull = tuple[PullQuery, Collector]
+_Read = tuple[str, frozenset[int] | None]  # A source's name, and the columns that are read.
 
 
 class Recordings:
@@ -31,9 +32,11 @@ class Recordings:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._spilled: dict[int, tuple[Spill, Run]] = {}  # By the `id()` of a request.
+        self._spilled: dict[_Read, tuple[Spill, Run]] = {}
 
     def record(self, request: ScanRequest) -> None:
+        if (request.source.name, request.columns) in self._spilled:
+            return
         scan = scan_of(request.source)
         width = len(scan.columns)
         read = range(width) if request.columns is None else request.columns
@@ -48,7 +51,7 @@ class Recordings:
 
         query = replace(select_all(request.source), root=scan, outputs=tuple(outputs))
         spill, blocks = Spill(), Run()
-        self._spilled[id(request)] = spill, blocks
+        self._spilled[request.source.name, request.columns] = spill, blocks
         collector = Collector(
             query,
             record,
@@ -63,7 +66,7 @@ class Recordings:
         return Snapshot([self._read(r) if r.reads_log else next(tables) for r in requests])
 
     def _read(self, request: ScanRequest) -> Batches:
-        spill, blocks = self._spilled[id(request)]
+        spill, blocks = self._spilled[request.source.name, request.columns]
         return map(spill.read, blocks)
 
 
