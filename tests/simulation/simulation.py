@@ -9,11 +9,12 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
-from tests.simulation import files, ways
+from tests.simulation import files, late_starts, ways
 from tests.simulation.kinds import random_script
 from tests.simulation.steps import random_steps
+from tests.simulation.trials import Trial
 
-WAYS = {way.__name__: way for way in ways.WAYS + files.WAYS}
+WAYS = {way.__name__: way for way in ways.WAYS + late_starts.WAYS + files.WAYS}
 # Each step is a commit, which takes no time in a folder that is in memory.
 _FOLDERS = "/dev/shm" if os.path.isdir("/dev/shm") else None
 
@@ -39,7 +40,7 @@ def fault_of(way, script, steps):
     logging.disable(logging.WARNING)
     try:
         with TemporaryDirectory(dir=_FOLDERS) as folder, warnings.catch_warnings(action="ignore"):
-            difference = _difference(*way(ways.Trial(script, steps, Path(folder), calls)))
+            difference = _difference(*way(Trial(script, steps, Path(folder), calls)))
     except Exception:
         difference = traceback.format_exc()
     finally:
