@@ -33,12 +33,19 @@ EXPORTS = {
     "two spaces": "ts,v\n14/03/2026  11:00:00,1.5\n14/03/2026 18:00:00,2.5\n",
     "two spaces in ISO": "ts,v\n2026-03-14  11:00:00,1.5\n2026-03-14  18:00:00,2.5\n",
     "serials": "Time,v\n46095.45833,1.5\n46095.75,2.5\n",
+    "serials of date and time": "Date,Time,v\n46095,0.458333,1.5\n46095,0.75,2.5\n",
     "no time once": f"ts,v\n{A},1.5\n,7\n{B},2.5\n",
     "1961": f"ts,v\n1961-01-01 00:00:00,7\n{A},1.5\n{B},2.5\n",
     "no valid time once": f"ts,v\n{A},1.5\n0000-00-00 00:00:00,7\n{B},2.5\n",
     "title as wide": f"TOA5,Site,CR6\nTIMESTAMP,RECORD,v\nTS,RN,V\n,,Avg\n{A},0,1.5\n{B},1,2.5\n",
     "settings above": f"Serial,1234\nInterval,60\n\nts,v\n{A},1.5\n{B},2.5\n",
     "many comments": "# v is a voltage, in V\n" * 300 + f"ts,v\n{A},1.5\n# new battery\n{B},2.5\n",
+    "header also in a comment": f"# ts,v\nts,v\n{A},1.5\n{B},2.5\n",
+    "header as a comment": "The v is given as a voltage in V, mV, kV, or MV\n"
+    f"# ts,v,a,b\n{A},1.5,1,1\n{B},2.5,1,1\n",
+    "row names saved again": f"ts,v,\n1,{A},1.5\n2,{B},2.5\n",
+    "time beside its parts": ",Year,Month,Day,Hour,v\n2026-03-14 04:00-07:00,2026,3,14,4,1.5\n"
+    "2026-03-14 11:00-07:00,2026,3,14,11,2.5\n",
     "sep": f"sep=|\nts|v\n{A}|1.5\n{B}|2.5\n",
     "footer": f"ts,v\n{A},1.5\n{B},2.5\n\nTotal,4.0\nMaximum,2.5\nExported by a meter\n",
     "row names": f'"ts","v"\n"1","{A}",1.5\n"2","{B}",2.5\n',
@@ -135,6 +142,13 @@ def test_written_stream_that_lacks_a_property_is_told_which(kind, cause, run):
     assert cause in run(sql, EXPORTS[kind], status=1).err
 
 
+def test_date_that_may_lack_its_clock_is_completed_or_doubted(inferred):
+    text = "".join(f"7 20260314 {clock} 1.5\n" for clock in ("1100", "1100", "1800"))
+    done = inferred(text, select=SELECT.replace(", v ", " "))
+    assert done.rows == [(FIRST,), (FIRST,), (SECOND,)]
+    assert "no time of day" in inferred("day,slot,v\n" + "2026-03-14,7,1.5\n" * 3).stream
+
+
 def test_skip_lines_never_costs_a_record(run):
     sql = stream("ts TIMESTAMP, v DOUBLE", ", timestamp='ts', skip_lines=2") + SELECT
     for units in ("", "UTC,V\n", "UTC,V\n,Avg\n"):
@@ -155,6 +169,8 @@ def test_records_are_found_inside_a_document(indent, inferred, run):
     readings = [{"ts": A, "v": "1.5", "tags": [{"k": 1}] * 3}, {"ts": B, "v": "2.5", "tags": []}]
     text = json.dumps({"links": [{"to": "]"}], "site": {"data": readings}}, indent=indent)
     assert inferred(text, name="a.json").rows == CLEAN
+    lists = json.dumps([readings[:1], readings[1:]], indent=indent)
+    assert inferred(lists, name="a.json").rows == CLEAN
     sql = stream("ts TIMESTAMP, v DOUBLE") + SELECT
     assert "RECORDS_AT" in run(sql, text, name="a.json", status=1).err
     sql = stream("ts TIMESTAMP, v DOUBLE", ", records_at='data'") + SELECT

@@ -134,6 +134,8 @@ def _time_doubts(sample: Sample, times: Sequence[TimeGuess], zone: str | None) -
             yield f"  --dates {order} gives timestamp_format={quote_string(pattern)}"
     if lacking := len(sample.rows) - guess.count:
         yield f"{lacking:,} of the records are skipped: {guess.name} has no time from 1970 on."
+    if guess.may_lack_clock:
+        yield f"{guess.name} has no time of day. If a column has, write TIMESTAMP='date, time'."
     if guess.unit == "SPREADSHEET_DAYS":
         yield f"{guess.name} is taken to count days as a spreadsheet does, from 1900."
     if zone:

@@ -26,6 +26,8 @@ def statement(
         # Only a column of its own can be a TIMESTAMP in a zone.
         is_text = zone and len(guess.path) > 1 and not guess.unit
         struct = _retyped(struct, guess.path, STRING if is_text else guess.type)
+        if "HHmm" in (guess.pattern or "") and guess.more:  # As a number, 0015 would be 15.
+            struct = _retyped(struct, guess.more[:1], STRING)
     written = ", ".join(
         f"{key}={quote_string(value) if isinstance(value, str) else str(value).lower()}"
         for key, value in (properties | _file_properties(sample)).items()

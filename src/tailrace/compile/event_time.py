@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import tzinfo
+from decimal import Decimal
 from typing import Any, cast
 
 from tailrace.compile.code import Module
@@ -121,7 +122,12 @@ class TimeReader:
         if more := self._rule.more:
             parts, others = (value, *others[: len(more)]), others[len(more) :]
             types = [self._rule.type, *map(self._types.__getitem__, more)]
-            value = None if None in parts else joined_text(parts, types)
+            if None in parts:
+                value = None
+            elif self._rule.unit:  # A spreadsheet's date, and its time as a fraction of a day.
+                value = sum(Decimal(str(part)) for part in parts)
+            else:
+                value = joined_text(parts, types)
         if value is None:
             raise ValueError("it is null or missing.")
         time_ms = self._convert(value, self.zone)
@@ -162,7 +168,7 @@ def region_of(rule: TimeRule | None) -> tzinfo | None:
     return zone if (zone := find_zone(rule.zone)).utcoffset(None) is None else None
 
 
-def _read_serial(days: float, zone: str | None) -> int:
+def _read_serial(days: float | Decimal, zone: str | None) -> int:
     return local_to_instant(serial_ms(days), find_zone(zone or "UTC"))
 
 

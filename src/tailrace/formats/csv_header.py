@@ -46,12 +46,13 @@ class Header(Struct, frozen=True):
     def named(self, columns: Sequence[str], options: FileOptions) -> "Header":
         """Give a cell whose name is empty or repeated its `distinct_names`, if that is a column."""
         wanted = {name.upper() for name in columns}
+        written = {name.upper() for name in self.names}
         names = [""] * options.row_names + list(self.names)
         numbers = (re.fullmatch(r"COLUMN_(\d{1,4})", name) for name in wanted)
         width = min(max((int(found[1]) for found in numbers if found), default=0), MOST_COLUMNS)
         beyond = [""] * (width - len(names))
         for place, name in enumerate(distinct_names(names + beyond)):
-            is_free = name.upper() not in map(str.upper, self.names)
+            is_free = name.upper() not in written
             if name.upper() in wanted and is_free and not _is_column(names, place, wanted):
                 names += [""] * (place + 1 - len(names))
                 names[place] = name
@@ -146,7 +147,12 @@ def find_header(lines: Sequence[str], names: Sequence[str], separators: str) -> 
                 score = max([score, *(header.count(names) for header in found)])
     # Among equals the widest wins: a title may be just the name of a column.
     equals = [header for header in candidates if header.count(names) == score]
-    return max(equals, key=lambda header: sum(map(bool, header.names)), default=None)
+    uncommented_equals = [each for each in equals if not re.match(r"#\s*\w", each.names[0])]
+    return max(uncommented_equals or equals, key=_filled_count, default=None)
+
+
+def _filled_count(header: Header) -> int:
+    return sum(map(bool, header.names))
 
 
 def headers_in(line: str, separator: str, number: int) -> list[Header]:
@@ -159,6 +165,7 @@ def headers_in(line: str, separator: str, number: int) -> list[Header]:
     return [
         Header(tuple(cells), tuple(map(str.strip, cells)), separator, number, padded)
         for cells in ways
+        if cells
     ]
 
 

@@ -12,6 +12,7 @@ from tailrace.model.errors import DataError
 STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
 # All up to the next bracket, or up to a string that has not ended.
 _TO_BRACKET = re.compile(rb'(?:[^"{}\[\]]++|(%b))*+' % STRING)
+INNER_ARRAY = "[]"  # As the last step of a path: each array that is an item of another.
 _MOST_STRING_BYTES = 16 * 2**20
 
 
@@ -67,7 +68,8 @@ class _Finder:
             del self._names[-1:], self._in_object[-1:]
             return False
         name = member_name(self._string).upper() if self._in_object[-1:] == [True] else None
-        is_near = mark == b"[" and name == self._path[-1] and len(self._names) < 100
+        step = INNER_ARRAY if name is None and self._names else name
+        is_near = mark == b"[" and step == self._path[-1] and len(self._names) < 100
         if is_near and [each for each in self._names if each is not None] == self._path[:-1]:
             return True
         self._names.append(name)

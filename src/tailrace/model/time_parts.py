@@ -30,15 +30,15 @@ def _text(value: Any, type_: SqlType) -> str:
     return f"{clock}.{ms:03}" if ms else clock
 
 
-def serial_ms(days: float) -> int:
+def serial_ms(days: float | Decimal) -> int:
     """Return a spreadsheet's count of days as ms from 1970.
 
     11:00 is saved as 0.45833, which is a little earlier. So a whole second is taken if it would
     have been saved with these digits.
     """
-    time_ms = (days - _SERIAL_OF_1970) * DAY_MS
+    time_ms = (float(days) - _SERIAL_OF_1970) * DAY_MS
     second_ms = round(time_ms / 1000) * 1000
-    last_digit = Decimal(repr(days)).as_tuple().exponent
+    last_digit = Decimal(str(days)).as_tuple().exponent
     assert isinstance(last_digit, int)
     is_rounded = abs(time_ms - second_ms) <= 10.0 ** min(last_digit, 0) * DAY_MS / 2
     return second_ms if is_rounded else round(time_ms)

@@ -18,7 +18,6 @@ class Decoder:
     def __init__(self, layout: "Layout", fields: Sequence[Field]) -> None:
         self.lines = 0  # Consumed by the latest run.
         self.heading_lines = 0
-        self.is_csv = not isinstance(layout, str)
         self._layout = layout
         self._reader: JsonReader | CsvReader
         if isinstance(layout, str):

@@ -9,6 +9,7 @@ import stat
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain, pairwise
 from time import monotonic
 from typing import TYPE_CHECKING, Self
@@ -57,7 +58,7 @@ class InputFile:
         self.size = status.st_size - self._offset if is_file else None
         self.done = 0
         self._decoder: Decoder | None = None
-        self._is_plain = False
+        self._is_plain = self._has_header = False
         self._caught_up_at = 0.0
 
     @property
@@ -81,8 +82,7 @@ class InputFile:
         self.done = 0
         with self._opened() as descriptor:
             decoder, chunks = self._begin(self._counted(self._chunks(descriptor)))
-            batches = decoder.batches(chunks, at_start=True)
-            yield from batches if decoder.is_csv else self._watched(batches)
+            yield from self._watched(decoder.batches(chunks, at_start=True))
 
     def ranges(self, size: int) -> list[tuple[int, int]] | None:
         """Return ranges of whole records, of about this many bytes, or None if there are none."""
@@ -93,7 +93,7 @@ class InputFile:
             blocks = line_blocks(without_mark(self._chunks(descriptor)))
             if not self._is_plain or not decoder.splits(blocks):
                 return None
-            if not decoder.is_csv and not self._names_all_fields(descriptor):
+            if not self._has_header and not self._names_all_fields(descriptor):
                 return None  # Only a reader of the whole file can say that no record has a field.
             cuts = [0]
             position = max(size, self._records_start(descriptor, decoder))
@@ -141,7 +141,8 @@ class InputFile:
         """Name the columns that no record has: at the end or, as a pipe has none, after a while."""
         absent = AbsentFields(self._fields)
         for batch in batches:
-            absent.look_at(batch)
+            if not self._has_header:  # A header has been checked already.
+                absent.look_at(batch)
             yield batch
             if self.live and absent.records >= _LIVE_RECORDS_WATCHED:
                 break
@@ -159,16 +160,18 @@ class InputFile:
 
     def _sniff(self, chunks: Chunks) -> tuple["Layout", Chunks]:
         """Read no further than it takes to know the layout, so that a live input starts at once."""
-        head, suffix = b"", extension(self._path)
+        head, layout = b"", None
+        look = partial(sniff, suffix=extension(self._path), names=self._column_names)
         for chunk in chunks:
             head += chunk
             is_long = self.live and head.count(b"\n") >= _LIVE_LINES_SNIFFED
             is_all = is_long or len(head) >= BLOCK_BYTES
-            if layout := sniff(head, suffix, self._column_names, self._options, is_all=is_all):
-                return layout, chain([head], chunks)
-        layout = sniff(head, suffix, self._column_names, self._options, is_all=True)
+            if layout := look(head, options=self._options, is_all=is_all):
+                break
+        layout = layout or look(head, options=self._options, is_all=True)
         assert layout is not None
-        return layout, iter([head] if head else [])
+        self._has_header = not isinstance(layout, str)
+        return layout, chain([head] if head else [], chunks)
 
     def _records_start(self, descriptor: int, decoder: Decoder) -> int:
         position = 0

@@ -70,7 +70,8 @@ class ResumedFile(InputFile):
             return
         try:
             with self._opened() as descriptor:
-                yield from self._watched(self._read(descriptor))
+                batches = self._read(descriptor)
+                yield from batches if self.first.start.offset else self._watched(batches)
         except GeneratorExit:  # It was only looked into.
             self.resume(self.first)
             raise

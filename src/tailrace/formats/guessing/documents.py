@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from tailrace.formats.json_paths import STRING, member_name
+from tailrace.formats.json_paths import INNER_ARRAY, STRING, member_name
 
 _TOKEN = re.compile(rb"%b|[{}\[\]]" % STRING)
 _BYTES_TRIED = 2**21
@@ -27,8 +27,9 @@ def record_paths(text: bytes) -> list[tuple[str, ...]]:
             documents += token == b"{" and [each for each, _ in opened[:2]] in ([], [b"["])
             if documents > 1 or len(opened) > _MOST_DEPTH:
                 return []
-            if token == b"{" and bracket == b"[" and name:
-                counts[tuple(each for _, each in opened if each is not None)] += 1
+            if token == b"{" and bracket == b"[" and len(opened) > 1:
+                names = [each for _, each in opened if each is not None]
+                counts[tuple(names if name is not None else [*names, INNER_ARRAY])] += 1
             opened.append((token, member_name(string) if bracket == b"{" else None))
     paths = [path for path, _ in counts.most_common() if all(map(_can_be_written, path))]
     return paths[:_MOST_PATHS]

@@ -66,13 +66,14 @@ def guess_layout(lines: Sequence[str], separators: str, *, is_whole: bool) -> Gu
 
 def _has_row_names(names: Sequence[str], body: Body) -> bool:
     """Tell whether the cell that the header lacks is the first of each record, and not the last."""
-    if len(names) != body.width - 1 or not any(body.columns[-1]):
+    is_padded = len(names) == body.width and not names[-1]  # As a spreadsheet saves it again.
+    if not (is_padded or len(names) == body.width - 1) or not any(body.columns[-1]):
         return False
     for place in (place for place, name in enumerate(names) if likeness(name)):
         if place in body.timed or place + 1 in body.timed:
             return place not in body.timed
     first = [body.rows[n][0] for n in body.records]
-    return len(set(first)) == len(first)
+    return not is_padded and len(set(first)) == len(first)
 
 
 def _is_filler(cells: Sequence[str]) -> bool:
@@ -88,8 +89,10 @@ def _decimal_mark(columns: Sequence[Sequence[str]]) -> str | None:
     local = [cells for cells in numeric if any(is_local_number(cell.strip()) for cell in cells)]
     if any(re.search(r",\d{3}\.\d", cell) for cells in local for cell in cells):
         return "."
-    marks = set(find_marks([cells for cells in numeric if not any(map(is_moment, cells))]))
-    return ("," if marks == {"comma"} else "." if marks == {"point"} else None) if local else None
+    for evidence in (local, numeric) if local else ():
+        if marks := set(find_marks(evidence)) - {"unknown"}:
+            return None if len(marks) > 1 else "," if "comma" in marks else "."
+    return None
 
 
 def _skipped_prefixes(lines: Sequence[str], body: Body, is_whole: bool) -> tuple[str, ...]:

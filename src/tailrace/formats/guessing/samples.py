@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from tailrace.formats.cells import cell_reader
 from tailrace.formats.coercion import coercer
-from tailrace.formats.csv_header import MOST_COLUMNS, Header
+from tailrace.formats.csv_header import MOST_COLUMNS, Header, check_utf8
 from tailrace.formats.decimal_marks import Mark
 from tailrace.formats.guessing.columns import fits, members, type_of_cells, type_of_values
 from tailrace.formats.guessing.layouts import GuessedLayout
@@ -49,6 +49,7 @@ def of_objects(records: Iterator[Found], count: int) -> Sample:
     if len(found := members(objects)) > MOST_COLUMNS:
         fix = "Put names that are data inside an object of their own, which becomes a MAP."
         raise DataError(f"Its records have {len(found):,} different names.", fix=fix)
+    check_utf8(list(found))
     marks = tuple(guess_marks(found.values()))
     columns = {name: type_of_values(values, marks=marks) for name, values in found.items()}
     return Sample(columns, _rows(objects, _reader(columns, marks), faults), faults, is_whole, marks)

@@ -6,6 +6,7 @@ best of the worded lines just above them, and what lies between the two is units
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from msgspec import Struct
 
@@ -25,7 +26,9 @@ from tailrace.formats.guessing.names import likeness
 from tailrace.formats.missing import is_usual_mark
 
 _LINES_TRIED = 1000
+_CHARACTERS_TRIED = 2**17
 _HEADING_LINES = 12  # How far above the first record a header may be.
+_MOST_WORDS_IN_NAME = 6  # Of the first column. With more, the line is prose.
 _MOST_RECORDS_IN_TITLE = 2
 _TEXT_LINES_TRIED = 100
 
@@ -48,6 +51,7 @@ class Body:
         # Of equally common widths the last wins, since titles come first.
         self.width = max(Counter(map(len, reversed(data))).items(), key=_second, default=(0, 0))[0]
         self.columns = list(zip(*(row for row in data if len(row) == self.width), strict=True))
+        self._used = [n for n, cells in enumerate(self.columns) if any(map(str.strip, cells))]
         self._numeric = [n for n, cells in enumerate(self.columns) if _mostly_readings(cells)]
         self.timed = [n for n in self._numeric if is_moment(_usual(self.columns[n]))]
         self.records = [n for n, line in enumerate(lines) if self.is_record(line)]
@@ -90,7 +94,7 @@ class Body:
 
     def _fits(self, header: Header) -> bool:
         filled = [name for name in header.names if name]
-        used = sum(any(map(str.strip, cells)) for cells in self.columns)
+        used = len(self._used)
         if (
             len(filled) < max(used / 2, 1)
             or any(header.names[self.width :])
@@ -115,7 +119,10 @@ class Body:
 
     def _merit(self, header: Header, first: int) -> tuple[int, ...]:
         names = header.names
+        unnamed = [n for n in self._used if n >= len(names) or not names[n]]
         return (
+            len(unnamed) <= 1,
+            len(names[0].split()) <= _MOST_WORDS_IN_NAME,
             not names[0].startswith("#") or names[0] == "#",
             all(is_worded(self.rows[n]) for n in range(header.line, first)),
             len(names) >= self.width,
@@ -127,7 +134,9 @@ class Body:
 
 
 def guess_table(lines: Sequence[str], separators: str) -> Table | None:
-    lines = [line.removesuffix("\r") for line in lines[:_LINES_TRIED]]
+    sizes = accumulate(map(len, lines[:_LINES_TRIED]))
+    count = max(sum(size <= _CHARACTERS_TRIED for size in sizes), _HEADING_LINES)
+    lines = [line.removesuffix("\r") for line in lines[:count]]
     hint = next(filter(None, map(hinted_separator, lines[:_HEADING_LINES])), None)
     tables = [body.table() for body in _bodies(lines, hint or separators + ALIGNED)]
     best = max(tables, key=_merit, default=None)

@@ -49,6 +49,7 @@ class TimeGuess(Struct, frozen=True):
     # If the sample does not show the order of day and month: the pattern for each that fits.
     choices: dict[Order, str] = {}
     has_clock: bool = True
+    may_lack_clock: bool = False  # All are at midnight, and many are equal.
     more: tuple[str, ...] = ()  # The columns that hold the rest of the time.
 
     @property
@@ -61,6 +62,8 @@ def guess_times(struct: StructType, rows: Sequence[Row], order: Order | None) ->
     found = [guess for leaf in _leaves((), struct, rows) if (guess := _guess(*leaf, order))]
     fields = {name: type_ for name, type_ in struct.fields if "->" not in name}
     for index, guess in enumerate(found):
+        if guess.unit == "SPREADSHEET_DAYS" and not guess.has_clock and len(guess.path) == 1:
+            found[index] = _with_fraction(guess, fields, rows)
         for more in _completions(guess, fields, rows):
             joined = _guess_joined([guess.path[0], *more], fields, rows, order)
             if joined and (joined.choices or joined.count * 2 >= guess.count):
@@ -84,7 +87,8 @@ def _is_filled(guess: TimeGuess, total: int) -> bool:
 def _rank(guess: TimeGuess, total: int) -> tuple[int, ...]:
     has_gaps = total - guess.count > most_misfits(total)
     named = max(map(likeness, (guess.path[-1], *guess.more)))
-    return not guess.has_clock, has_gaps, -named, len(guess.path), len(guess.more)
+    is_in_parts = len(guess.more) > 2  # A whole time beside its parts may have an offset too.
+    return not guess.has_clock, has_gaps, is_in_parts, -named, len(guess.path), len(guess.more)
 
 
 def _leaves(
@@ -102,7 +106,10 @@ def _leaves(
 
 def _timed(guess: TimeGuess, times: Sequence[int]) -> TimeGuess | None:
     usable = [time for time in times if time >= 0]
-    return replace(guess, latest_ms=max(usable), count=len(usable)) if usable else None
+    if not usable:
+        return None
+    is_crowded = len(usable) > 2 * len(set(usable)) and not any(time % DAY_MS for time in usable)
+    return replace(guess, latest_ms=max(usable), count=len(usable), may_lack_clock=is_crowded)
 
 
 def _guess(
@@ -180,8 +187,19 @@ def _completions(
         is_text = fields[name] == types.STRING
         is_clock = is_text and sum(map(bool, map(_CLOCK.fullmatch, values))) * 2 > len(values)
         is_called_so = fields[name] in PART_TYPES and (is_hour(name) or likeness(name) == 3)
-        if is_clock or fields[name] == types.TIME or is_called_so:
+        # With no header, 1015 just after 20260314 is its clock if the dates alone repeat.
+        follows = guess.may_lack_clock and is_unnamed(name) and name in names[place + 1 : place + 2]
+        is_compact = follows and all(re.fullmatch(r"\d{4}(?:\d\d)?", str(v)) for v in values)
+        if is_clock or fields[name] == types.TIME or is_called_so or is_compact:
             yield [name, *zone_after(name)]
+
+
+def _with_fraction(guess: TimeGuess, fields: dict[str, SqlType], rows: Sequence[Row]) -> TimeGuess:
+    """Add to a spreadsheet's date the column that holds its time as a fraction of a day."""
+    for name in (name for name in fields if fields[name] == types.DOUBLE and likeness(name) > 1):
+        if all(0 <= row[name] <= 1 for row in rows if row[name] is not None):
+            return replace(guess, more=(name,), has_clock=True, may_lack_clock=False)
+    return guess
 
 
 def _guess_joined(

@@ -97,14 +97,15 @@ def _split(text: str, columns: Sequence[Column]) -> list[str]:
 def _split_time(parts: Sequence[str], columns: Sequence[Column], written: Properties) -> TimeRule:
     types = {column.name: column.type for column in columns}
     first, *more = names = [_find_name(part, types, "TIMESTAMP", written) for part in parts]
-    for name in names:
-        if types[name] not in PART_TYPES:
-            cause = f"{name} is {types[name]}, so it cannot be a part of a time."
-            raise written.error("TIMESTAMP", cause, "Declare it as STRING.")
-    if "TIMESTAMP_UNIT" in written:
-        cause = "A time in several columns is text, so it has no unit."
+    unit = written.choice("TIMESTAMP_UNIT", _UNITS)
+    if unit and (unit != "SPREADSHEET_DAYS" or "TIMESTAMP_FORMAT" in written):
+        cause = "A time in several columns is either text, or a sum of SPREADSHEET_DAYS."
         raise written.error("TIMESTAMP_UNIT", cause, "Remove TIMESTAMP_UNIT.")
-    return TimeRule((first,), types[first], _pattern(written), None, _zone(written), tuple(more))
+    for name in names:
+        if types[name] not in (_OPTION_TYPES["TIMESTAMP_UNIT"] if unit else PART_TYPES):
+            cause = f"{name} is {types[name]}, so it cannot be a part of this time."
+            raise written.error("TIMESTAMP", cause, f"Declare it as {DOUBLE if unit else STRING}.")
+    return TimeRule((first,), types[first], _pattern(written), unit, _zone(written), tuple(more))
 
 
 def _find_path(
