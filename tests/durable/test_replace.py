@@ -44,6 +44,7 @@ OF_A_STREAM = [
 OTHERS = [
     ("site", "t WHERE v > 1 GROUP BY site"),
     ("site", "joined GROUP BY site"),
+    ("k", "(SELECT k, v + 1 AS v, w FROM r WHERE w > 1) WHERE v > 2 GROUP BY k"),
 ]
 JOINS = {
     "r JOIN t ON r.k = t.k GROUP BY site": "site",
@@ -226,6 +227,23 @@ def test_in_memory_an_aggregate_over_a_table_is_computed_from_its_rows(hosts):
     host.execute(create.format(select("site", "t GROUP BY site", "SUM(w)")))
     host.insert("t", [{"k": "a", "site": "x", "v": 1, "w": 7}])
     assert rows(host, "m") == [{"SITE": "x", "TOTAL": 2, "A0": 12}]
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "SELECT k, SUM(x) AS total FROM (SELECT k, {} AS x FROM r) GROUP BY k",
+        "SELECT k, x AS total FROM (SELECT k, SUM({}) AS x FROM r GROUP BY k) WHERE x > 0",
+        "SELECT k, SUM(x) AS total FROM (SELECT k, SUM({}) AS x FROM r GROUP BY k) GROUP BY k",
+    ],
+)
+def test_change_inside_a_subquery_mixes_no_values(host, template):
+    create, row = f"CREATE OR REPLACE TABLE m AS {template}", {"k": "a", "v": 1, "w": 100, "ts": 1}
+    host.execute(create.format("v"))
+    host.insert("r", [row, row])
+    host.execute(create.format("w"))
+    host.insert("r", [row])
+    assert host.counts("m") == {"a": 300}
 
 
 def test_join_whose_input_is_gone_is_refused_and_runs_on(host):

@@ -13,6 +13,7 @@ from tailrace.plan.steps import (
     Join,
     Lag,
     LookupJoin,
+    Project,
     Query,
     Scan,
     Step,
@@ -28,6 +29,34 @@ def aggregate_of(query: Query) -> Aggregate | None:
 
 def has_join(query: Query) -> bool:
     return any(isinstance(step, Join) for step in all_steps(query.root))
+
+
+def has_subquery(query: Query) -> bool:
+    return any(isinstance(step, Project) for step in all_steps(query.root))
+
+
+def aggregates_alike(old: Query, new: Query) -> bool:
+    """Say whether two plans have the same aggregates, over subqueries with the same columns."""
+
+    def aggregates(query: Query) -> list[Aggregate]:
+        return [step for step in all_steps(query.root) if isinstance(step, Aggregate)]
+
+    def columns(step: Aggregate) -> dict[tuple[int, str], Hashable]:
+        subqueries = (each for each in all_steps(step) if isinstance(each, Project))
+        return {
+            (number, slot.name): identity(term)
+            for number, each in enumerate(subqueries)
+            for slot, term in zip(each.columns, each.terms, strict=True)
+        }
+
+    for was, now in zip(aggregates(old), aggregates(new), strict=False):
+        before, after = columns(was), columns(now)
+        is_reshaped = {number for number, _ in before} != {number for number, _ in after}
+        if is_reshaped or any(before[name] != after[name] for name in before.keys() & after.keys()):
+            return False
+        if list(map(call_identity, was.calls)) != list(map(call_identity, now.calls)):
+            return False
+    return True
 
 
 def keys_state_alike(old: Query, new: Query) -> bool:

@@ -16,13 +16,13 @@ from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.dataflow.replay import own_dataflow
 from tailrace.engine.backend import Gap, StoredInput
 from tailrace.engine.tables import stored_records
-from tailrace.engine.upgrades.comparison import aggregate_of, has_join, identity, with_old_where
+from tailrace.engine.upgrades.comparison import has_join, identity, with_old_where
 from tailrace.engine.upgrades.groups import Regrouping, accumulators, is_same
 from tailrace.model.keys import key_of
 from tailrace.model.records import Record
 from tailrace.operators.base import Accumulator, Place
 from tailrace.operators.state_store import Map
-from tailrace.plan.steps import Aggregate, Output, Query
+from tailrace.plan.steps import Filter, Output, Query, Step
 
 
 class Rebuild:
@@ -37,10 +37,12 @@ class Rebuild:
 
     def replace_state(self, new: RunningQuery) -> None:
         """Give the new query the state that it would have if it had run from the start."""
-        step = aggregate_of(self._query)
-        assert step is not None
-        having = {name: op for name, op in new.operators.items() if name.startswith("having")}
-        self._stored.discard_state(having)  # HAVING remembers which rows it has let into the table.
+        step, kept = new.query.root, set[str]()
+        while isinstance(step, Filter):  # HAVING remembers which rows it has let into the table.
+            kept.add(new.step_ids[id(step)])
+            step = step.input
+        having = {name: op for name, op in new.operators.items() if name in kept}
+        self._stored.discard_state(kept)
         with self._run(step, self._old.stores) as (shadow, rows):
             self._fill_columns(rows, set())
         # On disk, operators are made again from the state stores that the run has filled.
@@ -73,7 +75,7 @@ class Rebuild:
         return gap is None or start_ms - margin_ms > gap.time_ms
 
     @contextmanager
-    def _run(self, step: Aggregate, stores: StoreFactory) -> Iterator[tuple[RunningQuery, Map]]:
+    def _run(self, step: Step, stores: StoreFactory) -> Iterator[tuple[RunningQuery, Map]]:
         """Yield the query that has run, and its last row for each key and window."""
         columns = self._sink.source.columns
         keys = [at for at, column in enumerate(columns) if column.role == "key"]

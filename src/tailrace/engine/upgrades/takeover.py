@@ -10,8 +10,10 @@ from tailrace.dataflow.graph import RunningQuery, TopicNode
 from tailrace.engine.backend import Backend
 from tailrace.engine.upgrades.comparison import (
     aggregate_of,
+    aggregates_alike,
     call_identity,
     has_join,
+    has_subquery,
     keys_state_alike,
 )
 from tailrace.engine.upgrades.groups import Regrouping
@@ -42,7 +44,7 @@ def replace_source(
         _redefine(node, source)
         return None
     was, now = aggregate_of(old.query), aggregate_of(query)
-    is_same = _calls(was) == _calls(now)
+    is_same = aggregates_alike(old.query, query)
     if is_same and has_join(old.query) and explain(old.query) != explain(query):
         raise _refusal("A query with a join cannot be changed, but for its aggregates,", span)
     if not keys_state_alike(old.query, query):
@@ -67,7 +69,7 @@ def _change_aggregates(
     node = backend.dataflow.graph.nodes[source.name]
     stored = backend.catalog_store.stored_input(old) or rows_as_input(backend.dataflow, old)
     rebuild = Rebuild(backend.dataflow, stored, old, query, node) if stored else None
-    if kind := _computed_whole(query, was, now):
+    if kind := _computed_whole(old.query, query, was, now):
         if rebuild is None or not rebuild.is_complete:
             cause = f"Without a log of all its input, the aggregates {kind} cannot change"
             raise _refusal(cause, query.span)
@@ -88,10 +90,12 @@ def _change_aggregates(
     return Takeover(new, note)
 
 
-def _computed_whole(query: Query, was: Aggregate, now: Aggregate) -> str:
+def _computed_whole(old: Query, query: Query, was: Aggregate, now: Aggregate) -> str:
     """Describe the kind of query, if more of its state than accumulators depends on aggregates."""
     if has_join(query):
         return "after a join"
+    if has_subquery(old) or has_subquery(query):
+        return "of a query with a subquery"
     if now.input.is_table and now.window is None:
         return "over a table"
     carried = [[call_identity(c) for c in each.calls if c.function.history] for each in (was, now)]
@@ -113,10 +117,6 @@ def _about(regrouping: Regrouping, *, has_log: bool) -> str:
     verb = "is" if len(regrouping.added) == 1 else "are"
     groups = "1 group" if count == 1 else f"{count:,} groups"
     return f"{names} {verb} NULL for {groups} that began before. {cause}."
-
-
-def _calls(step: Aggregate | None) -> list[object]:
-    return [call_identity(call) for call in step.calls] if step else []
 
 
 def _successor(old: RunningQuery, query: Query, gaps: list[int]) -> RunningQuery:
