@@ -104,12 +104,13 @@ def writes(seconds: int = 60) -> None:
 
 
 def factory_writes(seconds: int = 60) -> None:
-    factories = fleet(30)
+    factories = fleet()
 
     def state(number: int) -> tuple[str, bytes]:
         factory, now_ms = factories[number % len(factories)], int(time() * 1000)
         body = factory.factory_state(now_ms)
         body["payload"]["ai_result"] |= dict.fromkeys(("fire_score", "fall_score", "bend_score"), 0)
+        body["message_id"] += f":{number}"
         return f"aegis/{body['factory_id']}/factory_state", json.dumps(body).encode()
 
     with (

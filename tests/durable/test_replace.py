@@ -8,6 +8,7 @@ from tailrace import AnalysisError, DataError
 from tailrace.model.errors import Script
 from tests.durable.hosts import DAY, HOUR, MINUTE, SECOND
 from tests.durable.test_failures import Fragile
+from tests.memory.budgets import tiny_budget
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*that began before")
 
@@ -218,6 +219,22 @@ def test_in_memory_the_reply_says_that_there_is_no_log(hosts):
     with pytest.warns(UserWarning, match="In M, SUM"):
         text = reply(host, MEAN.format(ADD, ""))
     assert "NULL for 1 group that began before. There is no log" in text
+
+
+def test_state_that_has_left_memory_is_replaced_like_any_other(hosts):
+    with tiny_budget():
+        host, create = hosts(None), "CREATE OR REPLACE TABLE s2 AS {}"
+        host.execute(SOURCES.format("FINAL") + MEAN.format("", ""))
+        host.execute(create.format(select("site", "t GROUP BY site")))
+        put(host, "a", 10)
+        host.insert("t", [{"k": "a", "site": "x", "v": 1, "w": 5}])
+        host.execute(MEAN.format(ADD, ""))
+        host.execute(create.format(select("site", "t GROUP BY site", "SUM(w)")))
+        put(host, "a", 1)
+        put(host, "b", 2)
+        host.insert("t", [{"k": "b", "site": "x", "v": 1, "w": 7}])
+        assert results(host) == [("a", None, None), ("b", 2, 1)]
+        assert rows(host, "s2") == [{"SITE": "x", "TOTAL": 2, "A0": 12}]
 
 
 def test_in_memory_an_aggregate_over_a_table_is_computed_from_its_rows(hosts):

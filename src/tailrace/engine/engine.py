@@ -135,16 +135,23 @@ class Engine:
         before the next statement of another kind, or at the end. If that takes several steps, other
         threads have their turns meanwhile.
         """
+        has_claim = False  # To the catch-up, which would otherwise fall to the next thread.
         try:
             with self.lock:
                 was_in_script, self._is_in_script = self._is_in_script, True
                 try:
                     yield
                 finally:
+                    has_claim, self._is_catching_up = not self._is_catching_up, True
                     self._is_in_script = was_in_script
         finally:
-            with suppress(UsageError), self.transaction():  # It may be closed, or lack a function.
-                pass
+            try:
+                # The engine may be closed, or lack a function.
+                with suppress(UsageError), self.transaction():
+                    self._is_catching_up, has_claim = self._is_catching_up and not has_claim, False
+            finally:
+                if has_claim:
+                    self._is_catching_up = False
 
     def parse(
         self,

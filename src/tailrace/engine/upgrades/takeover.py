@@ -67,6 +67,8 @@ def _change_aggregates(
     now: Aggregate,
 ) -> Takeover:
     node = backend.dataflow.graph.nodes[source.name]
+    if old.is_on_disk:  # State that has just spilled has no operators until then.
+        backend.dataflow.compile()
     stored = backend.catalog_store.stored_input(old) or rows_as_input(backend.dataflow, old)
     rebuild = Rebuild(backend.dataflow, stored, old, query, node) if stored else None
     if kind := _computed_whole(old.query, query, was, now):

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from threading import RLock
 from typing import Any
 
@@ -39,6 +39,9 @@ class Database:
     def __init__(self, folder: str | os.PathLike[str], *, read_only: bool) -> None:
         self._lock, self._in_batch = RLock(), False
         self.is_waiting = False  # A batch has ended, and its commit has been put off.
+        self.is_deferring = False  # The batch that is running is such a one.
+        self.before_commit: Callable[[], None] = lambda: None
+        self.after_rollback: Callable[[], None] = lambda: None
         self._loss: str | None = None  # Why such a batch was undone.
         if read_only and not os.path.isfile(os.path.join(folder, f"{_FORMAT.name}.db")):
             fix = "Give the --data of `tailrace factory up` or `replay`."
@@ -73,8 +76,14 @@ class Database:
             with self._batch(lambda: not self.is_waiting or self._sql.total_changes != changes):
                 yield
 
-    def deferred(self) -> AbstractContextManager[None]:
-        return self._batch(commits=lambda: False)
+    @contextmanager
+    def deferred(self) -> Iterator[None]:
+        with self._batch(commits=lambda: False):
+            self.is_deferring = True
+            try:
+                yield
+            finally:
+                self.is_deferring = False
 
     def commit(self) -> None:
         with self._lock:
@@ -99,9 +108,11 @@ class Database:
                     self.run("BEGIN")
                 yield
                 if commits():
+                    self.before_commit()
                     self.run("COMMIT")
             except BaseException as error:
                 self._loss = str(error) if self.is_waiting else self._loss
+                self.after_rollback()
                 self._sql.rollback()
                 raise
             finally:

@@ -32,12 +32,27 @@ class Packs:
         self._database, self._clock = database, clock
         self._compressor = zstd.ZstdCompressor(level=1)
         self._loose: dict[str, tuple[int, int]] | None = None  # How many entries, and since when.
+        self._unwritten: dict[str, Entries] = {}
+        database.before_commit, database.after_rollback = self._write, self._unwritten.clear
 
     def add(self, folders: Mapping[str, Entries]) -> None:
+        """While commits are put off, entries gather in memory, and so make fewer packs."""
+        with self._database.batch():
+            for folder, entries in folders.items():
+                known = self._unwritten.get(folder)
+                self._unwritten[folder] = entries if known is None else known | entries
+            if folders and not self._database.is_deferring:
+                self._write()
+
+    def _write(self, needed: str | None = None) -> None:
+        """Make packs of the entries in memory, unless only a folder that has none is needed."""
+        if not (self._unwritten if needed is None else needed in self._unwritten):
+            return
         with self._database.batch():
             loose, now_ms = self._loose_folders(), self._clock()
             rows = []
-            for folder, entries in folders.items():
+            while self._unwritten:
+                folder, entries = self._unwritten.popitem()
                 rows += self._rows(folder, entries, may_be_loose=True)
                 if added := rows[-1][3]:
                     count, since_ms = loose.get(folder, (0, now_ms))
@@ -48,6 +63,7 @@ class Packs:
         self, folder: str, first: str = "", last: str = LAST_KEY, *, descending: bool = False
     ) -> Iterator[tuple[str, bytes, int | None]]:
         """Yield the live entries in this range, with only overlapping packs open at once."""
+        self._write(folder)
         rows = self._database.run(
             "SELECT first, last, id, entries FROM packs"
             " WHERE folder = ? AND last >= ? AND first <= ?",
@@ -62,11 +78,13 @@ class Packs:
                     yield name, body, ttl
 
     def folders(self, prefix: str) -> list[str]:
+        self._write()
         query = "SELECT DISTINCT folder FROM packs WHERE folder BETWEEN ? AND ? ORDER BY folder"
         return [folder for [folder] in self._database.run(query, (prefix, prefix + LAST_KEY))]
 
     def erase(self, *folders: str) -> None:
         with self._database.batch():
+            self._write()
             self._database.change("DELETE FROM packs WHERE folder = ?", zip(folders))
             for folder in folders:
                 self._loose_folders().pop(folder, None)
