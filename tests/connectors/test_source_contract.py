@@ -28,9 +28,10 @@ class Reading:
             self.source.put(engine.backend.metadata)
 
     def put_and_roll_back(self):
-        with pytest.raises(OSError, match="power"), self.db.engine.transaction():
+        """Return how many records there were before the rollback. A query would commit them."""
+        with pytest.raises(OSError, match="power"), self.db.engine.transaction() as engine:
             self.put()
-            seen = self.stored()
+            seen = engine.backend.stored_count(engine.catalog.sources["R"])
             raise OSError("the power is off")
         return seen
 

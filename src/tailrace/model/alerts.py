@@ -29,6 +29,10 @@ class AlertRow(Struct, frozen=True):
         return self.alert, repr(list(self.labels.values()))
 
     @property
+    def key_text(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self.labels.items())
+
+    @property
     def episode_id(self) -> str:
         return digest(self.key, self.since_ms)
 

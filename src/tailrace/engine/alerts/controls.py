@@ -16,6 +16,7 @@ from tailrace.functions.registry import Functions
 from tailrace.model.alerts import AlertRow
 from tailrace.model.errors import AnalysisError, suggest
 from tailrace.model.sources import Column
+from tailrace.model.types import STRING
 from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.expressions.rules import ExpressionBinder
 from tailrace.plan.terms import Term, Value
@@ -42,15 +43,16 @@ class Controls:
     def where(self, statement: ControlAlert) -> Where:
         """Return a test of rows. A wrong WHERE raises now, and one that fails later is false."""
         name, condition = statement.name.text, statement.where
-        columns = self._columns_of(name)
+        columns = [Column("KEY", STRING), Column("EPISODE", STRING), *self._columns_of(name)]
         if condition is not None:
             self._bind(condition, columns, {})
 
         def holds(row: AlertRow) -> bool:
             if row.alert != name or condition is None:
                 return row.alert == name
+            values = {"KEY": row.key_text, "EPISODE": row.episode_id, **row.columns()}
             with suppress(Exception):
-                return bool(evaluate(self._bind(condition, columns, row.columns())))
+                return bool(evaluate(self._bind(condition, columns, values)))
             return False
 
         return holds

@@ -23,22 +23,29 @@ _COLUMNS = {
     "MUTED_UNTIL": TIMESTAMP,
     "UNDELIVERED": BIGINT,
     "DELIVERY_ERROR": STRING,
+    "EPISODE": STRING,
 }
 
 
 def show_alerts(tracker: AlertTracker, *, with_history: bool) -> Rows:
-    tracker.tick()
-    episodes, (counts, errors) = tracker.state.episodes, _undelivered(tracker)
-    firing = sorted(episodes.firing(), key=_urgency)
-    rows = [_episode_row(tracker, episode, "firing") for episode in firing]
-    rows += _quiet_rows(tracker, {episode.fired.alert for episode in firing}, counts)
-    if with_history:
-        ended = sorted(episodes.ended(), key=lambda each: -each.fired.since_ms)
-        rows += (_episode_row(tracker, e, "resolved" if e.resolved else "ended") for e in ended)
+    episodes, (counts, errors) = in_order(tracker, with_history=with_history), undelivered(tracker)
+    firing = [episode for episode, state in episodes if state == "firing"]
+    rows = [episode_row(tracker, *each) for each in episodes]
+    quiet = quiet_rows(tracker, {episode.fired.alert for episode in firing}, counts)
+    rows[len(firing) : len(firing)] = quiet
     for row in rows:
         row |= {"UNDELIVERED": counts[row["NAME"]], "DELIVERY_ERROR": errors.get(row["NAME"])}
     columns = [Column(name, type_) for name, type_ in _COLUMNS.items()]
     return Rows(({name: row.get(name) for name in _COLUMNS} for row in rows), columns)
+
+
+def in_order(tracker: AlertTracker, *, with_history: bool) -> list[tuple[Episode, str]]:
+    """Return episodes with their states: the most urgent that fire, and then the newest others."""
+    tracker.tick()
+    episodes = tracker.state.episodes
+    ended = sorted(episodes.ended() if with_history else (), key=lambda each: -each.fired.since_ms)
+    firing = [(episode, "firing") for episode in sorted(episodes.firing(), key=_urgency)]
+    return firing + [(episode, "resolved" if episode.resolved else "ended") for episode in ended]
 
 
 def _urgency(episode: Episode) -> tuple[bool, int, int]:
@@ -46,13 +53,14 @@ def _urgency(episode: Episode) -> tuple[bool, int, int]:
     return row.is_past, -SEVERITIES.index(row.severity), -row.since_ms
 
 
-def _episode_row(tracker: AlertTracker, episode: Episode, state: str) -> Row:
+def episode_row(tracker: AlertTracker, episode: Episode, state: str) -> Row:
     fired, controls = episode.fired, tracker.controls
     return {
-        **fired.columns(),
+        **{name: value for name, value in fired.columns().items() if name in _COLUMNS},
         "NAME": fired.alert,
         "STATE": state,
-        "KEY": ", ".join(f"{name}={value}" for name, value in fired.labels.items()) or None,
+        "KEY": fired.key_text,
+        "EPISODE": fired.episode_id,
         "CHANGED_AT": (episode.resolved or fired).changed_at_ms,
         "ACKNOWLEDGED": episode.is_acknowledged or controls.is_acknowledged(fired),
         "MUTED_UNTIL": controls.muted_until_ms(fired, tracker.engine.clock())
@@ -61,9 +69,7 @@ def _episode_row(tracker: AlertTracker, episode: Episode, state: str) -> Row:
     }
 
 
-def _quiet_rows(
-    tracker: AlertTracker, firing: set[str], undelivered: Counter[str]
-) -> Iterator[Row]:
+def quiet_rows(tracker: AlertTracker, firing: set[str], undelivered: Counter[str]) -> Iterator[Row]:
     """An alert whose query does not run is never shown as ok. Nor is one that waits for another."""
     engine, states = tracker.engine, dict.fromkeys(sorted(undelivered), "ok")
     severities = {
@@ -82,7 +88,7 @@ def _quiet_rows(
             yield row | {"MUTED_UNTIL": max(ends, default=None)}
 
 
-def _undelivered(tracker: AlertTracker) -> tuple[Counter[str], dict[str, str]]:
+def undelivered(tracker: AlertTracker) -> tuple[Counter[str], dict[str, str]]:
     """Return, by alert, how many rows a target lacks, and why."""
     queue, counts, errors = tracker.state.queue, Counter[str](), dict[str, str]()
     for target in queue.targets():

@@ -1,5 +1,6 @@
 // The switches of the top bar. Either one sends the window an `appearance` event.
 
+import { followCount } from "./alert-count.js";
 import { h } from "./dom.js";
 import { remember } from "./memory.js";
 import { segments } from "./parts.js";
@@ -29,5 +30,6 @@ export function openShell() {
     segments("Time zone", zones, isUtc() ? "utc" : "local", (zone) => choose("zone", zone)),
     h("button.theme", { "aria-label": label, title: label, onclick: flipTheme }),
   );
+  followCount();
   return document.querySelector("main");
 }
