@@ -88,7 +88,7 @@ async function refresh() {
 const search = h("input", {
   type: "search",
   "aria-label": "Search",
-  placeholder: "Search keys and messages",
+  placeholder: "Key or message",
   value: filter.get("search"),
   oninput: () => choose("search", search.value),
 });
