@@ -4,6 +4,7 @@ from tailrace.connectors.mqtt.address import MqttAddress
 from tailrace.connectors.mqtt.consumer import Consumer
 from tailrace.connectors.mqtt.link import Backoff, MqttError
 from tailrace.connectors.mqtt.marks import OffsetKey, Offsets
+from tailrace.connectors.mqtt.owner import SessionOwner
 from tailrace.connectors.mqtt.publisher import Publisher, Receipt
 from tailrace.connectors.mqtt.subscriber import Subscriber
 from tailrace.connectors.mqtt.trickle import Trickle
@@ -19,6 +20,7 @@ __all__ = [
     "Offsets",
     "Publisher",
     "Receipt",
+    "SessionOwner",
     "Subscriber",
     "Trickle",
 ]

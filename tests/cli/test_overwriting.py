@@ -79,10 +79,27 @@ def test_earlier_output_is_replaced_even_if_empty_or_cut_short(tmp_path, name, f
 
 
 @pytest.mark.parametrize(("name", "format_"), KINDS)
-def test_earlier_output_of_another_query_is_replaced(tmp_path, name, format_):
-    other = [Column("X", t.STRING), Column("Y", t.INTEGER)]
+def test_earlier_output_of_an_edited_query_is_replaced(tmp_path, name, format_):
+    other = [Column("K", t.STRING), Column("Y", t.INTEGER)]
     before = write(tmp_path / name, format_, other, [("x" * 70_000, 1), ("y", 2)])
     assert write(tmp_path / name, format_) != before
+
+
+@pytest.mark.parametrize(("name", "format_"), KINDS)
+@pytest.mark.parametrize("names", ["XY", "kv", "Kv"])
+def test_file_with_other_columns_is_left_as_it_is(tmp_path, name, format_, names):
+    columns = list(map(Column, names, [t.STRING, t.INTEGER]))
+    before = write(tmp_path / name, format_, columns, [("bolt", 1)])
+    with pytest.raises(UsageError, match=f"has the columns '{names[0]}', '{names[1]}'"):
+        write(tmp_path / name, format_)
+    assert (tmp_path / name).read_bytes() == before
+
+
+def test_data_folder_empties_no_file_that_it_did_not_write(folder):
+    folder.write("in.jsonl", [{"k": "a", "v": 1}])
+    for data, status in ("d", 0), ("d", 0), ("other", 2):
+        folder.run(PUSH, f"--input in.jsonl --output o.jsonl --data {data}", status=status)
+        assert folder.read("o.jsonl") == '{"K":"a","V":1}\n'
 
 
 @pytest.mark.parametrize(
@@ -109,12 +126,11 @@ def test_name_that_says_another_format_is_refused(tmp_path, name):
 def test_refusal_comes_before_any_file_is_written(folder, script, command):
     folder.write("q.sql", script)
     folder.write("in.jsonl", [{"k": "a", "v": 1}])
-    folder.write("first.jsonl", [{"old": 1}])
     (folder.path / "app").write_bytes(FOREIGN["a database"])
     command = command.replace("q.sql", "q.sql --input in.jsonl --output s=first.jsonl")
     assert "app exists and does not hold" in folder.call(command, status=2).stderr
     assert (folder.path / "app").read_bytes() == FOREIGN["a database"]
-    assert folder.read("first.jsonl") == '{"old": 1}\n'
+    assert not (folder.path / "first.jsonl").exists()
 
 
 def test_log_replaces_only_a_log(folder):

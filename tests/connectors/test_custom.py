@@ -112,3 +112,47 @@ def test_server_is_unhealthy_until_a_connector_works_again(folder, listed, start
 def test_mistake_is_explained(folder, code, status, message):
     folder.write("c.py", f"from tailrace.custom import sink, source\n{code}")
     assert message in folder.run(COPY, "--connectors c.py --input count://", status=status).stderr
+
+
+def test_sink_with_new_options_gets_its_offset_and_the_rows_that_wait(folder, listed):
+    folder.write("sink-fails", "ValueError")
+    folder.run(COPY, f"{BOTH_ENDS}?timeout=1 --data d", status=1)
+    assert "has new options" in folder.run(COPY, f"{BOTH_ENDS}?timeout=9 --data d").stderr
+    assert listed() == [0, 1, 2, 3, 4, 5]
+    folder.write("in.jsonl", [{"n": 6}])
+    folder.run(COPY, f"{BOTH_ENDS}?timeout=1 --input in.jsonl --data d")
+    assert listed() == [0, 1, 2, 3, 4, 5, 6]
+
+
+def test_rows_that_wait_for_an_output_that_is_left_out_are_told_of(folder):
+    folder.write("sink-fails", "ValueError")
+    folder.run(COPY, f"{BOTH_ENDS} --data d", status=1)
+    assert "Rows wait for list://x" in folder.run(COPY, f"{BOTH_ENDS}y --data d").stderr
+    assert "Rows wait" not in folder.run(COPY, f"{BOTH_ENDS}z --data d").stderr
+
+
+@pytest.mark.parametrize(("word", "count"), [("#same", 0), ("#new", 6)])
+def test_source_with_new_options_must_say_whether_it_goes_on(folder, word, count):
+    arguments = "--connectors c.py --data d --input count://host?timeout="
+    folder.run(COPY, f"{arguments}1")
+    assert word in folder.run(COPY, f"{arguments}9", status=2).stderr
+    assert len(folder.run(COPY, f"{arguments}9{word}").values) == count
+    assert folder.run(COPY, f"{arguments}9").values == []
+
+
+def test_sources_that_differ_in_their_options_can_be_added_beside_each_other(folder):
+    first = "--connectors c.py --data d --input count://host?table=a"
+    folder.run(COPY, first)
+    assert len(folder.run(COPY, f"{first} --input count://host?table=b").values) == 6
+
+
+@pytest.mark.parametrize("data", ["", "--data d"])
+def test_dict_that_names_no_column_is_bad(folder, data):
+    rows = '[{"n": 1}, {"q": 1}, {}, {"N": None}, {"other": 2}, {"n": "x"}]'
+    folder.write("c.py", CONNECTORS.replace('[{"n": n}], n + 1', f"{rows}, 1; return"))
+    script = COPY.replace("n INT", "n INT, other INT")
+    done = folder.run(script, f"--connectors c.py --input count://x {data}")
+    assert done.values == [(1,), (None,), (None,)]
+    for line in 2, 3:
+        assert f"count://x:{line}: bad: None of the record's fields is a column" in done.stderr
+    assert "count://x:6: bad: Column N" in done.stderr

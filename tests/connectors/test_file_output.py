@@ -53,7 +53,7 @@ def test_what_is_written_reads_back(written, tmp_path, name, odd_name):
 
 def test_json_keeps_full_scale_and_non_finite_doubles(written):
     assert written("o", {"D": t.DecimalType(9, 8)}, [[Decimal("1E-8")]]) == '{"D":0.00000001}\n'
-    assert written("o", {"V": t.DOUBLE}, [[None], [NAN]]) == '{"V":null}\n{"V":"NaN"}\n'
+    assert written("o2", {"V": t.DOUBLE}, [[None], [NAN]]) == '{"V":null}\n{"V":"NaN"}\n'
 
 
 def test_deletion_is_its_key_and_a_mark(written):

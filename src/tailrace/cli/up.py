@@ -60,7 +60,7 @@ def _inputs(
         from tailrace.factory.live.mqtt_input import mqtt_input
         from tailrace.mqtt import MqttAddress
 
-        yield mqtt_input(live, MqttAddress.parse(options.mqtt), local)
+        yield mqtt_input(live, MqttAddress.parse(options.mqtt), local, options.data)
     if options.kafka:
         from tailrace.factory.live.kafka_input import kafka_input
         from tailrace.kafka import KafkaAddress

@@ -99,6 +99,10 @@ class Sink(Protocol):
         """
         return
 
+    def had_key(self, key: str) -> bool:
+        """Say whether this sink would have had that key with other options in its address."""
+        return False
+
     def connect(self) -> None:
         """Reach the other end, unless that has been done."""
         return
@@ -126,6 +130,7 @@ class Input(Struct, frozen=True):
 
     topic: str
     location: str
+    folder: str | None = None  # The data folder, if there is one.
 
 
 class Output(Struct, kw_only=True):

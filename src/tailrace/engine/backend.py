@@ -131,6 +131,12 @@ class OutputOffsets(Protocol):
     def sink_offset(self, name: str) -> Any:
         """Return what `save` was last given for an output, or None."""
 
+    def names(self) -> list[str]:
+        """Return the outputs that have an offset."""
+
+    def rename(self, old: str, new: str) -> None:
+        """Give an output's offset, and the rows that wait for it, to another name."""
+
     def open_reader(
         self, name: str, running: RunningQuery, start_ms: int | None, log: ProcessingLog
     ) -> TopicReader:

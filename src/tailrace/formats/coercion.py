@@ -136,6 +136,12 @@ def spellings(value: Mapping[Any, Any], taken: Container[str] = ()) -> dict[str,
     return found
 
 
+def no_column_message(columns: Iterable[str]) -> str:
+    names = list(columns)
+    listed = ", ".join(names[:12]) + ", ..." * (len(names) > 12)
+    return f"None of the record's fields is a column. The columns are {listed}."
+
+
 def taken_names(fields: Sequence[Field]) -> frozenset[str]:
     """Return the names of these fields, and of unread columns that could be mistaken for them."""
     return frozenset(name for field in fields for name in (field.name, *field.taken))

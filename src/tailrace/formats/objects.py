@@ -24,6 +24,10 @@ class ObjectReader(AdaptiveReader):
         )
         return batch or self.read_records(rows, range(first_line, first_line + len(rows)))
 
+    def text_of(self, record: Any) -> str:
+        """Return a record as the log shows it."""
+        return self._text(record)
+
     def _fit(self, type_: Any) -> Decode:
         many = isinstance(type_, GenericAlias)
 

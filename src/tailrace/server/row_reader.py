@@ -7,7 +7,7 @@ from operator import attrgetter
 from msgspec import DecodeError
 from msgspec.structs import replace
 
-from tailrace.formats.coercion import spellings
+from tailrace.formats.coercion import no_column_message, spellings
 from tailrace.formats.json_lines import JsonReader
 from tailrace.formats.json_values import parse_json
 from tailrace.model.records import Batch, Field, Unreadable
@@ -16,7 +16,6 @@ from tailrace.server.names import Names
 # A JSON string that starts with a backtick or a double quote, however that is escaped.
 _QUOTED = re.compile(rb'"(?:`|\\"|\\u0060|\\u0022)')
 _QUOTED_NAME = re.compile(rb'[{,]\s*%b(?:[^"\\]|\\.)*+"\s*:' % _QUOTED.pattern)
-_COLUMNS_SHOWN = 12
 
 
 class RowReader:
@@ -71,7 +70,7 @@ class RowReader:
             line, text = batch.origin(index)
             if self._columns.keys().isdisjoint(spellings(parse_json((text or "{}").encode()))):
                 empty.add(index)
-                faults.append(Unreadable(line, self._no_column(), text or ""))
+                faults.append(Unreadable(line, no_column_message(self._columns), text or ""))
         if not empty:
             return batch
         kept = [index for index in range(len(rows)) if index not in empty]
@@ -82,11 +81,6 @@ class RowReader:
             origin=lambda i: batch.origin(kept[i]),
             nulled=nulled,
         )
-
-    def _no_column(self) -> str:
-        names = list(self._columns)
-        shown = ", ".join(names[:_COLUMNS_SHOWN]) + ", ..." * (len(names) > _COLUMNS_SHOWN)
-        return f"None of the record's fields is a column. The columns are {shown}."
 
 
 def text_of(line: bytes) -> str:

@@ -125,6 +125,16 @@ def connect(path: str, *, read_only: bool) -> sqlite3.Connection:
     return sqlite3.connect(uri, uri=True, check_same_thread=False)
 
 
+def is_in_use(folder: str) -> bool:
+    """Return whether an engine has this data folder open."""
+    try:
+        with closing(connect(os.path.join(folder, "tailrace.lock"), read_only=True)) as lock:
+            lock.executescript("PRAGMA busy_timeout = 0; SELECT 1 FROM sqlite_master;")
+    except sqlite3.Error as error:
+        return error.sqlite_errorname == "SQLITE_BUSY"
+    return False
+
+
 def check_not_unfinished(folder: str) -> None:
     if os.path.exists(os.path.join(folder, UNFINISHED_BACKUP)):
         fix = "Use another backup. If `tailrace backup` is not still writing this one, delete it."

@@ -77,6 +77,15 @@ class StoredOutputOffsets:
         saved = self._saved(name)
         return saved and saved.sink_offset
 
+    def names(self) -> list[str]:
+        keys = (key for key in self._store.metadata if isinstance(key, str))
+        return [key.removeprefix(OUTPUT_PREFIX) for key in keys if key.startswith(OUTPUT_PREFIX)]
+
+    def rename(self, old: str, new: str) -> None:
+        for stored in self._store.metadata, self._store.output_blocks:
+            if OUTPUT_PREFIX + old in stored:
+                stored[OUTPUT_PREFIX + new] = stored.pop(OUTPUT_PREFIX + old)
+
     def open_reader(
         self, name: str, running: RunningQuery, start_ms: int | None, log: ProcessingLog
     ) -> OutputReader:
@@ -106,7 +115,14 @@ class StoredOutputOffsets:
     def keep_only(self, names: Collection[str]) -> None:
         blocks = self._store.output_blocks
         for key in [key for key in blocks if key.removeprefix(OUTPUT_PREFIX) not in names]:
-            del blocks[key]
+            started_after = self._store.metadata.get(_STARTED_AFTER, self._store.last_block)
+            waiting = (self._store.logs.segments(*each) for each in blocks.pop(key).blocks.items())
+            firsts = (next(iter(each), None) for each in waiting)
+            if any(block and block.id <= started_after for block in firsts):
+                self._dataflow.log.warn(
+                    f"Rows wait for {key.removeprefix(OUTPUT_PREFIX)}, which this run does not "
+                    "write to. Name it again before retention removes them."
+                )
         self._store.metadata.pop(_STARTED_AFTER, None)
 
     def _saved(self, name: str) -> _Saved | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from tailrace.connectors.custom.definitions import MARKS, Definition, Kind
 from tailrace.connectors.custom.sink import CustomSink
-from tailrace.connectors.custom.source import CustomSource
+from tailrace.connectors.custom.source import CustomSource, offset_key
 from tailrace.connectors.protocols import Input, Output, Sink, Source
 from tailrace.connectors.registry import Registry
 from tailrace.dataflow.dataflow import Dataflow
@@ -20,9 +20,10 @@ class CustomConnector:
     def sources(
         self, inputs: Sequence[Input], dataflow: Dataflow, *, is_durable: bool
     ) -> list[Source]:
-        if len(set(inputs)) < len(inputs):  # They would share one offset.
+        keys = {offset_key(each) for each in inputs}
+        if len(keys) < len(inputs):  # They would share one offset.
             raise UsageError("The same --input is given twice.")
-        return [CustomSource(self._definition("source"), each, dataflow) for each in inputs]
+        return [CustomSource(self._definition("source"), each, dataflow, keys) for each in inputs]
 
     def sink(self, output: Output) -> Sink:
         return CustomSink(self._definition("sink"), output)

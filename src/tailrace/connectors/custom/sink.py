@@ -1,5 +1,6 @@
 """A user's class as a sink."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -21,6 +22,7 @@ class CustomSink(Sink):
         self._definition, self._location = definition, output.location
         self.name = shown(output.location)
         self.key = output.key_for(f"{self.name} ({address_digest(output.location)})")
+        self._any_key = output.key_for(f"{self.name} ()")
         self._object: Any = None
         self._thread: OwnThread | None = None
         self._offset: Offset | None = None
@@ -31,6 +33,9 @@ class CustomSink(Sink):
 
     def open(self, offset: Offset | None, announce: Callable[[Offset], None]) -> None:
         self._offset = offset
+
+    def had_key(self, key: str) -> bool:
+        return re.sub(r" \([0-9a-f]{16}\) ", " () ", key) == self._any_key
 
     def connect(self) -> None:
         if self._object is None:

@@ -52,7 +52,7 @@ class CheckedFileSink(Sink):
         self._announce, self._is_new = announce, offset is None
         self._checkpoint = convert(offset, Checkpoint) if offset else Checkpoint(self._heading)
         if self._is_new:
-            self._output.check_replaceable()
+            self._check_unused()
         elif os.path.exists(self._output.path):
             with self._output.explained(), FileIO(self._output.path) as file:
                 self._check(file)
@@ -100,7 +100,7 @@ class CheckedFileSink(Sink):
 
     def _cut_back(self, file: FileIO) -> None:
         if self._is_new:
-            self._output.check_replaceable()
+            self._check_unused()
         else:
             self._check(file)
         self._is_new = False
@@ -111,6 +111,13 @@ class CheckedFileSink(Sink):
         elif size > self._checkpoint.size:
             file.truncate(self._checkpoint.size)
             os.fsync(file.fileno())
+
+    def _check_unused(self) -> None:
+        output = self._output
+        output.check_replaceable()  # It can say more about what the file holds.
+        if os.path.exists(output.path) and os.path.getsize(output.path):
+            cause = f"{output.name} was not written from this data folder, so it is left as it is."
+            raise UsageError(cause, fix="Write to another file, or remove this one first.")
 
     def _check(self, file: FileIO) -> None:
         known, name = self._checkpoint, self._output.name

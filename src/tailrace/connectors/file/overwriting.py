@@ -12,6 +12,7 @@ from io import StringIO
 
 from msgspec import Raw, json
 
+from tailrace.connectors.file.old_columns import check_columns
 from tailrace.connectors.file.sniffing import PARQUET_MARK, extension
 from tailrace.model.errors import UsageError
 
@@ -54,7 +55,7 @@ def check_suffix(path: str, format_name: str) -> None:
 
 
 def check_content(path: str, format_name: str, column_names: Sequence[str] = ()) -> None:
-    """Raises UsageError if a file of another format is there, and OSError if it is unreadable."""
+    """Raises UsageError if the file holds something else, and OSError if it is unreadable."""
     if not (is_file(path) and os.path.exists(path)):
         return
     with open(path, "rb") as file:
@@ -66,6 +67,8 @@ def check_content(path: str, format_name: str, column_names: Sequence[str] = ())
         wanted = f"{format_name} in gzip" if is_gzip else format_name
         cause = f"{path} exists and does not hold {wanted}, so it is left as it is."
         raise UsageError(cause, fix="Write to another file, or remove this one first.")
+    if head and column_names:
+        check_columns(path, head, format_name, column_names)
 
 
 def _unzipped(head: bytes) -> bytes | None:

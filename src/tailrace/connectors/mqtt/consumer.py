@@ -6,6 +6,7 @@ from typing import Self
 from tailrace.connectors.mqtt.address import MqttAddress
 from tailrace.connectors.mqtt.intake import Delivery, Intake
 from tailrace.connectors.mqtt.marks import ReadOffset
+from tailrace.connectors.mqtt.owner import SessionOwner
 from tailrace.connectors.mqtt.subscriber import Subscriber
 from tailrace.connectors.mqtt.wire import Message
 
@@ -16,12 +17,20 @@ class Consumer:
     `read` gives the offsets that earlier consumers with this client id have committed.
     """
 
-    def __init__(self, address: MqttAddress, client_id: str | None, read: ReadOffset) -> None:
+    def __init__(
+        self,
+        address: MqttAddress,
+        client_id: str | None,
+        read: ReadOffset,
+        owner: SessionOwner | None = None,
+    ) -> None:
         self._intake = Intake(read)
         self._waiting: list[Message] = []
         self._next_sequence = 0
         self._uncommitted: Delivery | None = None
-        self.subscriber = Subscriber(address, client_id, on_connect=self._intake.connected)
+        self.subscriber = Subscriber(
+            address, client_id, on_connect=self._intake.connected, owner=owner
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -49,7 +58,7 @@ class Consumer:
             self.subscriber.acknowledge_through(sequence)
 
     def fault(self) -> str | None:
-        return self.subscriber.fault
+        return self.subscriber.takeover_fault() or self.subscriber.fault
 
     def close(self) -> None:
         self.subscriber.close()

@@ -9,6 +9,7 @@ from time import monotonic
 from tailrace.connectors.mqtt.address import MqttAddress
 from tailrace.connectors.mqtt.consumer import Consumer
 from tailrace.connectors.mqtt.intake import Delivery
+from tailrace.connectors.mqtt.owner import SessionOwner
 from tailrace.connectors.mqtt.rows import MessageReader
 from tailrace.connectors.mqtt.trickle import LONGEST_WAIT_SECONDS, Trickle
 from tailrace.connectors.protocols import POLL_SECONDS, Input, Offsets
@@ -67,6 +68,7 @@ class MqttSource:
         self._dataflow, self._is_durable = dataflow, is_durable
         self._name = str(self._address)
         self.names: Sequence[str] = [self._name]
+        self._owner = SessionOwner(input_.folder) if input_.folder else None
         self._consumer: Consumer | None = None
         # Those that are not acknowledged yet, each with a token that is stored when it is put.
         self._deliveries: dict[bytes, Delivery] = {}
@@ -80,12 +82,19 @@ class MqttSource:
             # A session keeps its subscriptions, so each filter has its own. A broker may move.
             digest = sha256(ascii((folder_id, self._topic, address.topic)).encode()).hexdigest()
             self._client_id = address.client_id or f"tailrace{digest[:15]}"
+            last_key = "mqtt client", self._topic, self._name
+            if (last_id := offsets.get(last_key, self._client_id)) != self._client_id:
+                self._dataflow.log.report(
+                    f"{self._name} was last read with the client id {last_id}. Messages that wait "
+                    f"in that session stay there until a run has ?client_id={last_id}."
+                )
+            offsets[last_key] = self._client_id
         self._key = "mqtt", address.broker, self._client_id
         self._stored = {key[3:]: each for key, each in offsets.items() if key[:3] == self._key}
 
     def connect(self) -> None:
         self._deliveries.clear()
-        self._consumer = Consumer(self._address, self._client_id, self._stored.get)
+        self._consumer = Consumer(self._address, self._client_id, self._stored.get, self._owner)
 
     def poll(self) -> bool:
         assert self._consumer is not None

@@ -11,7 +11,9 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from tailrace.connectors.mqtt.address import MqttAddress, topic_fault
 from tailrace.connectors.mqtt.link import Link, MqttError, log
+from tailrace.connectors.mqtt.owner import SessionOwner
 from tailrace.connectors.mqtt.session import Session
+from tailrace.connectors.mqtt.takeovers import Takeovers
 from tailrace.connectors.mqtt.wire import Message
 from tailrace.model.errors import UsageError
 
@@ -21,6 +23,10 @@ _MESSAGE_OVERHEAD_BYTES = 200
 _NAMED_SESSION_SECONDS = 7 * 24 * 3600
 _UNNAMED_SESSION_SECONDS = 300
 _PING_MESSAGES, _PING_SECONDS = 4096, 1.0  # How often acknowledgements are confirmed.
+_TAKEOVERS_TO_TELL, _TAKEOVERS_TO_GIVE_WAY = 3, 2
+# A copy of a data folder acknowledges nothing so early in a connection. If the original is running,
+# it takes the session back meanwhile, and the broker sends it those messages again.
+_COPY_WAIT_SECONDS = 3.0
 
 
 class Connection(Struct):
@@ -53,6 +59,7 @@ class Subscriber(Link):
         *,
         timeout_seconds: float = 10.0,
         on_connect: Callable[[Connection], None] = lambda _: None,
+        owner: SessionOwner | None = None,
     ) -> None:
         if fault := topic_fault(address.topic, wildcards=True):
             raise UsageError(
@@ -60,6 +67,9 @@ class Subscriber(Link):
                 fix=f"Write it as in {address.broker}/plant/+/readings or {address.broker}/#.",
             )
         self._is_named = bool(address.client_id or client_id)
+        if owner:
+            owner.check()
+        self._owner, self._takeovers = owner, Takeovers()
         self._has_subscribed = False
         self._on_connect = on_connect
         self._connection: Connection | None = None
@@ -103,7 +113,18 @@ class Subscriber(Link):
             self._committed = max(self._committed, sequence + 1)
         self._wake()
 
+    def takeover_fault(self) -> str | None:
+        """Say so if another client seems to use the same id. This outlasts single connections."""
+        if not self._is_named or self._takeovers.count < _TAKEOVERS_TO_TELL:
+            return None
+        return (
+            f"The session at {self.address.broker} is taken over again and again. Another client, "
+            f"such as a copy of the data folder, probably has the client id {self.client_id} and "
+            "gets some of the messages. Stop it, or give it a ?client_id= of its own."
+        )
+
     def _open(self) -> Session:
+        self._takeovers.connecting()
         del self._unacknowledged[:]
         self._connection, self._ping, self._grants = None, _Ping(), []
         named = self._is_named
@@ -117,6 +138,7 @@ class Subscriber(Link):
         return session
 
     def _begin(self, session: Session) -> None:
+        self._takeovers.connected(monotonic())
         self._current(session)
         if self._has_subscribed:
             if session.is_resumed:
@@ -156,6 +178,12 @@ class Subscriber(Link):
             self._check_grant()
         except MqttError as error:
             raise ConnectionRefusedError(error.cause) from error
+        has_held = self._takeovers.has_held(now := monotonic())
+        if self._owner and self._owner.is_copy:
+            if has_held:
+                self._owner.settle()
+            elif (wait_seconds := self._takeovers.connected_at + _COPY_WAIT_SECONDS - now) > 0:
+                return wait_seconds
         due = self._committed - (self._received - len(self._unacknowledged))
         if due > 0:
             session.wire.acknowledge(self._unacknowledged[:due])
@@ -175,6 +203,12 @@ class Subscriber(Link):
 
     def _end(self, error: OSError) -> None:
         del self._unacknowledged[:]
+        self._takeovers.lost()
+        owner, count = self._owner, self._takeovers.count
+        if owner and owner.is_copy and count >= _TAKEOVERS_TO_GIVE_WAY:
+            raise owner.give_way(self.address.broker)
+        if count == _TAKEOVERS_TO_TELL and (fault := self.takeover_fault()):
+            log.warning("%s", fault)
 
     def _receive(self, session: Session, messages: list[Message]) -> None:
         self._current(session)

@@ -64,7 +64,8 @@ def _sources(engine: Engine, arguments: Arguments) -> list[protocols.Source]:
         raise UsageError("Standard input can be read only once.")
     groups: dict[Connector, list[Input]] = {}
     for each in sorted(inputs, key=lambda each: "://" in each.location):  # Files are read first.
-        groups.setdefault(arguments.connectors.find(each.location), []).append(each)
+        bound = Input(each.topic, each.location, engine.backend.folder)
+        groups.setdefault(arguments.connectors.find(each.location), []).append(bound)
     return [
         source
         for connector, own in groups.items()

@@ -1,10 +1,11 @@
 """Attaches a run's sinks to its queries."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from tailrace.connectors.protocols import Sink
 from tailrace.dataflow.graph import Collector
+from tailrace.engine.backend import OutputOffsets
 from tailrace.engine.driver.pulls import Recordings, prepare_pulls
 from tailrace.engine.driver.writers import SinkWriter
 from tailrace.engine.engine import Engine
@@ -23,6 +24,9 @@ class Outputs:
         self.pulls: list[tuple[PullQuery, Collector]] = []  # They are run at the end.
         self._engine, self._offsets = engine, engine.backend.output_offsets
         self._recordings: Recordings | None = None
+        if self._offsets:
+            followers = [sink for what, sink in sinks if not isinstance(what, PullQuery)]
+            _follow_new_options(self._offsets, followers, engine.log.warn)
         for what, sink in sinks:
             if self._offsets and not isinstance(what, PullQuery):
                 self.writers.append(SinkWriter(engine, self._offsets, what, sink))
@@ -83,3 +87,20 @@ class Outputs:
             self.pulls.append((what, collector))
         else:
             self._engine.transients.subscribe(what, collector, None)
+
+
+def _follow_new_options(
+    offsets: OutputOffsets, sinks: Sequence[Sink], warn: Callable[[str], None]
+) -> None:
+    """A sink whose options have changed keeps its offset, and the rows that wait for it."""
+    stored, keys = offsets.names(), {sink.key for sink in sinks}
+    new = [sink for sink in sinks if sink.key not in stored]
+    for sink in new:
+        if not (former := [key for key in stored if key not in keys and sink.had_key(key)]):
+            continue
+        if len(former) > 1 or sum(each.had_key(former[0]) for each in new) > 1:
+            cause = f"{sink.name} has new options, and it is not clear which offset is whose."
+            fix = "Name all its outputs as before, and change the options of one in each run."
+            raise UsageError(cause, fix=fix)
+        offsets.rename(former[0], sink.key)
+        warn(f"{sink.name} has new options. It goes on from the offset that it had before.")

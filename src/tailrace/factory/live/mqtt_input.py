@@ -15,7 +15,7 @@ from tailrace.factory.live.hub import GATHER_SECONDS, Live
 from tailrace.factory.live.inputs import BrokerInput
 from tailrace.factory.processor.processor import Delivery
 from tailrace.factory.stores.interfaces import Item, Stores, Table
-from tailrace.mqtt import Consumer, MqttAddress, OffsetKey, Offsets, Trickle
+from tailrace.mqtt import Consumer, MqttAddress, OffsetKey, Offsets, SessionOwner, Trickle
 
 _TOPICS = "aegis/+/+"
 _INPUTS = "INPUTS"
@@ -24,12 +24,13 @@ _MOST_PER_COMMIT = 500
 
 
 @contextmanager
-def mqtt_input(live: Live, address: MqttAddress, local: Stores) -> Iterator[None]:
+def mqtt_input(live: Live, address: MqttAddress, local: Stores, folder: str) -> Iterator[None]:
     """`local` is the data folder's stores, which name the session that the broker keeps for it."""
     address = structs.replace(address, topic=address.topic or _TOPICS)
     client_id = address.client_id or _client_id(local.table)
     offsets = StoredOffsets(local, f"MQTT#{address.broker}#{client_id}")
-    input_ = BrokerInput(str(address), lambda: Consumer(address, client_id, offsets.read))
+    owner = SessionOwner(folder)
+    input_ = BrokerInput(str(address), lambda: Consumer(address, client_id, offsets.read, owner))
 
     intake = _Intake(live, input_, offsets, str(address))
     with input_.running(intake.take, live.health, intake.close):
