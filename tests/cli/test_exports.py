@@ -273,3 +273,14 @@ def test_skipped_record_has_its_file_and_line(options, run):
     with open("log.jsonl") as log:
         entries = [(each["position"], each["record"]) for each in map(json.loads, log)]
     assert sorted(entries) == [(f"a.csv:{n}", text.split("\n")[n - 1]) for n in range(3, 9)]
+
+
+@pytest.mark.parametrize("options", [(), ("--data", "d")])
+@pytest.mark.parametrize("others", [(), ("--input", "b.csv")])
+@pytest.mark.parametrize("source", ["r", "p"])
+def test_failure_in_a_bare_query_has_its_file_and_line(source, others, options, run, tmp_path):
+    (tmp_path / "b.csv").write_text("ts,v\n1,1\n3,0\n")
+    sql = stream("ts BIGINT, v INT", ", timestamp='ts'") + "CREATE STREAM p AS SELECT v FROM r;"
+    sql += f"SELECT 1 / v FROM {source} EMIT CHANGES;"
+    said = run(sql, "Title\nts,v\n0,1\n\n2,0\n4,1\n", *others, *options).err
+    assert "a.csv:5: bad: 1 / V failed" in said and ("b.csv:3: bad" in said) == bool(others)

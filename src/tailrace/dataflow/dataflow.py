@@ -18,6 +18,7 @@ from tailrace.dataflow.clock import Clock
 from tailrace.dataflow.cursors import BatchCursor
 from tailrace.dataflow.graph import Collector, Graph, RunningQuery, TopicNode, reachable
 from tailrace.dataflow.layouts import Layout
+from tailrace.dataflow.origins import Origins
 from tailrace.dataflow.processing_log import Cursor, Place, ProcessingLog
 from tailrace.dataflow.program import Program
 from tailrace.formats.moments import with_times_beside
@@ -77,6 +78,7 @@ class Dataflow:
         )
         self.graph = Graph(self.context, bounded=bounded, outer=outer)
         self.turns = self.changes = 0  # How many there have been.
+        self.origins = Origins()
         self.on_change: list[Callable[[], None]] = []  # Each is called when the graph changes.
         self.regenerations = 0
         # Takes a turn's number of rows. It may move state out of memory, and `regenerate`.

@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from tailrace.dataflow.cursors import describe_record
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Collector, RunningQuery, TopicNode
+from tailrace.dataflow.origins import Origins
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.model.positions import LAST, Marker, ReadOffset, Segment
 from tailrace.model.records import Record
@@ -56,6 +57,7 @@ Logs = Callable[[str], ReadableLog]  # By the name of a source, or TICKS, or FIN
 def own_dataflow(outer: Dataflow, running: RunningQuery, log: ProcessingLog) -> Dataflow:
     """Return a dataflow with just one query. Its code is made now, as that looks at the other."""
     dataflow = Dataflow(outer.clock, log=log, outer=outer.graph, budget=outer.budget)
+    dataflow.origins = outer.origins
     for scan in scans(running.query.root):
         dataflow.graph.nodes[scan.source.name] = TopicNode(scan.source, dataflow.context)
     dataflow.graph.queries[running.id] = running
@@ -228,7 +230,11 @@ def _mark(dataflow: Dataflow, running: RunningQuery, name: str, marker: Marker) 
 
 def _run(dataflow: Dataflow, first: _Part, entries: list[_Entry], generation: int) -> None:
     """Give entries that arrived together to their queries, in one turn."""
-    context, cursor, sink = dataflow.context, _Cursor(entries), first.fetched.running.sink
+    context, cursor, sink = (
+        dataflow.context,
+        _Cursor(entries, dataflow.origins),
+        first.fetched.running.sink,
+    )
     muted = sink.muted() if first.is_hidden and isinstance(sink, Collector) else nullcontext()
     context.is_substitute = first.fetched.is_substitute
     context.replaying = first.fetched.running.number
@@ -256,20 +262,24 @@ def _with_new_code(dataflow: Dataflow, entry: _Entry) -> _Entry:
 
 
 class _Cursor:
-    def __init__(self, entries: list[_Entry]) -> None:
-        self._entries, self.entries = entries, iter(entries)
+    def __init__(self, entries: list[_Entry], origins: Origins) -> None:
+        self._entries, self.entries, self._origins = entries, iter(entries), origins
 
     def where(self) -> tuple[str, str, Any]:
         item, part = self._current()
         if part.source is None or isinstance(item, Marker):
             return "", "", item.position
-        return part.source.topic, str(item.partition), item.offset
+        return part.source.topic, self._place(item)[0], (item.partition, item.offset)
 
     def origin(self) -> tuple[int, str | None]:
         item, part = self._current()
         if part.source is None or isinstance(item, Marker):
             return 0, None
-        return item.offset, describe_record(part.source, item)
+        return self._place(item)[1], describe_record(part.source, item)
+
+    def _place(self, record: Record) -> tuple[str, int]:
+        """Return its file and line if this run read it, and else its partition and offset."""
+        return self._origins.find(record.position[0]) or (str(record.partition), record.offset)
 
     def _current(self) -> tuple[Record | Marker, _Part]:
         return self._entries[len(self._entries) - length_hint(self.entries) - 1][1:]

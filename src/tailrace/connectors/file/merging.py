@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate, groupby, repeat
 from operator import length_hint
 from typing import Any
@@ -10,6 +11,7 @@ from tailrace.connectors.file.readers import FileReader, Slice
 from tailrace.dataflow.cursors import BatchCursor
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.merge import merged_order, take_ready
+from tailrace.dataflow.origins import FilePart
 
 # With more files than this, each is opened only when the merge reaches its first record.
 _MAX_OPEN_AT_ONCE = 16
@@ -81,6 +83,18 @@ def rounds(dataflow: Dataflow, readers: Sequence[FileReader]) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _noting_origins(
+    dataflow: Dataflow, parts: Sequence[Slice], order: Sequence[int]
+) -> Iterator[None]:
+    first = dataflow.context.position + 1
+    yield
+    is_even = len({len(part.reader.layout.writers) for part in parts}) == 1
+    if dataflow.origins.is_wanted and is_even:
+        files = [FilePart(part.reader.file.name, part.lines()) for part in parts]
+        dataflow.origins.add(range(first, dataflow.context.position + 1), files, order)
+
+
 def _put_alone(dataflow: Dataflow, part: Slice) -> None:
     reader, batch = part.reader, part.reader.batch
     some = batch.part(part.start, part.stop)
@@ -89,7 +103,8 @@ def _put_alone(dataflow: Dataflow, part: Slice) -> None:
         rows=len(some.rows),
     ) as program:
         rows = dataflow.log.with_nulled(cursor.rows, some.nulled)
-        program.row_loop((reader.layout, batch.instants))(rows, some.beside)
+        with _noting_origins(dataflow, [part], range(len(some.rows))):
+            program.row_loop((reader.layout, batch.instants))(rows, some.beside)
     reader.taken = part.stop
 
 
@@ -119,7 +134,7 @@ def _put_together(dataflow: Dataflow, parts: list[Slice]) -> None:
     if nulled:
         nulled = {place: nulled[index] for place, index in enumerate(order) if index in nulled}
     cursor = _MergedCursor(parts, order)
-    with dataflow.turn(cursor, rows=len(rows)) as program:
+    with dataflow.turn(cursor, rows=len(rows)) as program, _noting_origins(dataflow, parts, order):
         program.merged_loop(shapes)(
             dataflow.log.with_nulled(cursor.order, nulled), rows, beside, *ends
         )

@@ -1,5 +1,6 @@
 """Reads one file for a topic, a batch at a time."""
 
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -130,6 +131,14 @@ class Slice(Struct):
     reader: FileReader
     start: int
     stop: int
+
+    def lines(self) -> Sequence[int]:
+        """Return the line on which each row starts."""
+        origin, before = self.reader.batch.origin, self.reader.lines_before
+        span = range(origin(self.start)[0] + before, origin(self.stop - 1)[0] + before + 1)
+        if len(span) == self.stop - self.start and not self.reader.sorted:
+            return span
+        return array("q", [origin(index)[0] + before for index in range(self.start, self.stop)])
 
 
 def sorter_for(dataflow: Dataflow, layout: Layout, *, insists: bool = False) -> "Sorter | None":

@@ -16,7 +16,8 @@ from tailrace.engine.driver.retries import Retries
 from tailrace.engine.engine import Engine
 from tailrace.engine.push import start_ms_of
 from tailrace.model.errors import DataError, StorageError
-from tailrace.plan.steps import Query, scans
+from tailrace.plan.steps import Query, Scan, scans
+from tailrace.plan.terms import Slot
 
 _LOOK_EVERY_SECONDS = 1.0
 
@@ -28,6 +29,8 @@ class SinkWriter:
         self._engine, self._offsets, self._query = engine, offsets, query
         self._wakeup, self._side_log = Event(), SideLog(engine.log)
         self._rows: list[Any] = []
+        is_copy = isinstance(query.root, Scan) and all(type(o.term) is Slot for o in query.outputs)
+        engine.dataflow.origins.is_wanted |= not is_copy  # Only what computes can fail on a record.
         self.collector = sink.collector(query, self._rows.extend)
         sink.open(offsets.sink_offset(sink.key), partial(self._save, advances=False))
 
