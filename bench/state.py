@@ -60,6 +60,7 @@ class Bench:
         for count in (int(300_000 * self._scale), int(3_000_000 * self._scale)):
             data = self._folder / f"aggregate-{count}"
             script = f"{STREAM} CREATE TABLE t AS {TOTALS.format('')};"
+            script += "SELECT * FROM t WHERE k = '';"  # Otherwise each update would be printed.
             usage = self._run(script, count, "--data", str(data))
             check = "import sys, tailrace; db = tailrace.connect(sys.argv[1])\n"
             check += "print(len(db.query('SELECT n FROM t WHERE n = 1')))"

@@ -95,8 +95,6 @@ class StateCache:
         for is_read_often in (False, True):
             for member in [each for each in self.members if each.is_read_often == is_read_often]:
                 member.evict()
-                if not any(member.dictionaries()):
-                    self.members.discard(member)
             self._left_bytes = share.bytes = self._measure()
             if share.bytes < self.budget.state_bytes * 3 // 4 and not share.is_too_large:
                 self._left_bytes = 0

@@ -1,6 +1,8 @@
 """Reading and writing many rows of `entries`, the table that has the entries of all maps."""
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
+from operator import itemgetter
 from sqlite3 import Connection
 from typing import Any
 
@@ -19,21 +21,19 @@ def write_entries(
     sql: Connection, map_id: int, entries: Mapping[Any, Any], plain: Callable[[Any], Any] | None
 ) -> int:
     """Return the values' bytes. They go in the table's order, so each page is visited once."""
-    keys, values = pack_all(list(entries)), list(entries.values())
+    keys, values, data = pack_all(list(entries)), iter(entries.values()), []
+    while some := list(islice(values, _PAGE_ROWS)):  # In their own order, which is that in memory.
+        data += pack_all(list(map(plain, some)) if plain else some)
     order = sorted(range(len(keys)), key=keys.__getitem__)
     parameters: list[Any] = [map_id] * (1 + 2 * _ROWS_PER_STATEMENT)
-    size = 0
-    for start in range(0, len(order), _ROWS_PER_STATEMENT):
-        places = order[start : start + _ROWS_PER_STATEMENT]
-        own_keys, some = map(keys.__getitem__, places), map(values.__getitem__, places)
-        data = pack_all(list(map(plain, some) if plain else some))
-        size += sum(map(len, data))
-        if len(places) == _ROWS_PER_STATEMENT:
-            parameters[1::2], parameters[2::2] = map(bytearray, own_keys), map(bytearray, data)
-            sql.execute(_PUT_MANY, parameters)
-        else:
-            sql.executemany(_PUT_ONE, zip([map_id] * len(data), own_keys, data, strict=True))
-    return size
+    whole = len(order) - len(order) % _ROWS_PER_STATEMENT
+    for start in range(0, whole, _ROWS_PER_STATEMENT):
+        pick = itemgetter(*order[start : start + _ROWS_PER_STATEMENT])
+        # `sqlite3` looks for an adapter for each `bytes`, but not for a `bytearray`.
+        parameters[1::2], parameters[2::2] = map(bytearray, pick(keys)), map(bytearray, pick(data))
+        sql.execute(_PUT_MANY, parameters)
+    sql.executemany(_PUT_ONE, [(map_id, keys[at], data[at]) for at in order[whole:]])
+    return sum(map(len, data))
 
 
 def delete_entries(sql: Connection, map_id: int | None, keys: list[Any]) -> None:

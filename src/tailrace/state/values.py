@@ -19,13 +19,10 @@ _encode = msgpack.Encoder().encode
 
 def pack(value: Any) -> bytes:
     """Raises TypeError for anything but None, bool, numbers, text, bytes and containers."""
-    kind = type(value)
-    if kind in _SCALARS or (kind is list and _SCALARS.issuperset(map(type, value))):
-        try:
-            return _encode(value)
-        except OverflowError:
-            pass
-    return _encode(_tagged(value))
+    try:
+        return _encode(_tagged(value, False))
+    except OverflowError:
+        return _encode(_tagged(value, True))
 
 
 def pack_all(values: list[Any]) -> list[bytes]:
@@ -41,17 +38,20 @@ def pack_all(values: list[Any]) -> list[bytes]:
     return list(map(pack, values))
 
 
-def _tagged(value: Any) -> Any:
+def _tagged(value: Any, has_big_integers: bool) -> Any:
+    """Integers of over 64 bits are rare, and without them a flat list can stay as it is."""
     kind = type(value)
-    if kind is int and not -(2**63) <= value < 2**63:
-        return msgpack.Ext(_BIG_INTEGER, b"%x" % value)
     if kind in _SCALARS:
+        if has_big_integers and kind is int and not -(2**63) <= value < 2**63:
+            return msgpack.Ext(_BIG_INTEGER, b"%x" % value)
         return value
     if kind is list:
-        return list(map(_tagged, value))
+        if not has_big_integers and _SCALARS.issuperset(map(type, value)):
+            return value
+        return [_tagged(item, has_big_integers) for item in value]
     if kind is dict:
         if all(type(key) is str for key in value):
-            return {key: _tagged(item) for key, item in value.items()}
+            return {key: _tagged(item, has_big_integers) for key, item in value.items()}
         return msgpack.Ext(_PAIRS, pack([part for pair in value.items() for part in pair]))
     if kind is Decimal:
         return msgpack.Ext(_DECIMAL, str(value).encode())
