@@ -56,11 +56,11 @@ def test_dead_sensor_is_never_safe_and_its_buckets_are_not_complete(start_site, 
     site = start_site()
     site.send(infra(0), empty(0))
     fleet, page = visit(site), visit(site, "/?factory=north&hours=6")
-    unknown = "No current reading of temperature, humidity, pressure"
-    cells = ["north", "\u2013", "No score", unknown, "Normal", "never", "0 s"]
-    expect(fleet.locator(".fleet tbody td")).to_have_text(cells)
-    expect(panel(page, "Score")).to_contain_text("\u2013 / 100No score")
-    expect(panel(page, "Why").locator("li")).to_have_text([unknown])
+    unknown = "No current reading of temperature"
+    cells = ["north", "84", "Warning", unknown, "Normal", "never", "0 s"]
+    expect(fleet.locator(".fleet tbody td")).to_contain_text(cells)
+    expect(panel(page, "Score")).to_contain_text("84 / 100Warning")
+    expect(panel(page, "Why")).to_contain_text(unknown)
     expect(fleet.locator(".alert")).to_have_count(0)
 
     site.wait_until(320)
@@ -77,11 +77,21 @@ def test_one_dead_reading_is_unknown_while_the_others_go_on(start_site, visit, e
     site.wait_until(200)
     site.send(infra(200), reading(200, celsius=None))
     page = visit(site, "/?factory=north")
-    expect(panel(page, "Score")).to_contain_text("No score")
+    expect(panel(page, "Score")).to_contain_text("84 / 100Warning")
     expect(panel(page, "Why")).to_contain_text("No current reading of temperature")
     expect(panel(page, "Last readings")).to_contain_text(re.compile("pi24 °C, 3 min.* ago50%"))
     site.send(reading(199))
     expect(panel(page, "Score")).to_contain_text("100 / 100Safe")
+
+
+def test_camera_that_never_worked_leaves_no_score(start_site, visit, expect):
+    site = start_site()
+    site.send(infra(0), reading(0, dead=["ai_result"]))
+    page = visit(site, "/?factory=north")
+    expect(panel(page, "Score")).to_contain_text("\u2013 / 100No score")
+    expect(panel(page, "Why").locator("li")).to_have_text(
+        ["No current reading of fire, fall, bend"]
+    )
 
 
 def test_worst_node_is_shown_with_every_cause_and_each_alert_by_name(start_site, visit, expect):
