@@ -1,6 +1,7 @@
 """A block of columns gives back exactly what went in, and finds what a pull query asks for."""
 
 from decimal import Decimal
+from itertools import chain
 from math import inf, nan
 from random import Random
 
@@ -10,7 +11,7 @@ from msgspec.structs import astuple, replace
 from tailrace.model import types
 from tailrace.model.positions import LAST, Arrival, Marker, Segment
 from tailrace.model.records import Record
-from tailrace.model.scans import ScanRequest
+from tailrace.model.scans import ColumnTest, ScanRequest
 from tailrace.model.sources import Column, Format, Source
 from tailrace.model.windows import Window
 from tailrace.state.blocks import pages
@@ -51,6 +52,13 @@ def test_any_column_and_any_slice_of_it_comes_back_exactly(seed):
         stop = random.randint(start + 1, length)
         assert repr(list(decode_from(encoded, place))) == repr(values)
         assert repr(list(decode_from(encoded, place, start, stop))) == repr(values[start:stop])
+
+
+@pytest.mark.parametrize("values", [[5], [5, 5], [3, 4, 5, 6], [3, 5, 4, 6], [0, LAST, -1]])
+def test_counts_come_back_exactly(values):
+    encoded = [ColumnEncoder().encode_counts(values)]
+    assert list(decode_from(encoded, 0)) == values
+    assert list(decode_from(encoded, 0, len(values) - 1, len(values))) == values[-1:]
 
 
 def source_of(*columns, window=None):
@@ -97,9 +105,14 @@ def test_merging_keeps_every_segment_and_a_search_finds_each_key(seed, keys, mon
     for wanted in [*([key] for key in keys + absent), random.choices(keys, k=2)]:
         for fields, offsets in ((6, True), (4, False)):
             request = ScanRequest(source, keys=tuple((key,) for key in wanted))
-            result = Search(replace(request, wants_offsets=offsets)).in_columns(block)
+            result = chain(*Search(replace(request, wants_offsets=offsets)).in_columns(block))
             expected = [astuple(each)[:fields] for each in records if each.values[1] in wanted]
             assert [astuple(each)[:fields] for each in result] == expected
+
+    test = ColumnTest((0,), lambda column: [value < 0.3 for value in column])
+    result = chain(*Search(ScanRequest(source, test=test)).in_columns(block))
+    expected = [astuple(each)[:6] for each in records if each.values[0] < 0.3]
+    assert [astuple(each)[:6] for each in result] == expected
 
 
 def test_column_that_was_added_later_or_is_not_asked_for_is_null():
@@ -109,5 +122,5 @@ def test_column_that_was_added_later_or_is_not_asked_for_is_null():
     block = ColumnBlock(0, 0, *encode_columns(old, {1: segment}))
     assert block.read(old)[0].records[0].values == ("a", 5)
     assert block.read(new)[0].records[0].values == ("a", 5, None)
-    [record] = Search(ScanRequest(new, frozenset({1, 2}))).in_columns(block)
+    [[record]] = Search(ScanRequest(new, frozenset({1, 2}))).in_columns(block)
     assert record.values == (None, 5, None)

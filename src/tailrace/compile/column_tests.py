@@ -43,10 +43,7 @@ def _test(scan: Scan, condition: Term) -> ColumnTest | None:
     code, names = Expressions(module, _fail).test(term, scope), [c.text for c in scope.values()]
     out = module.function("test", ["columns"])
     out.write(f"values = {'zip(*columns)' if len(slots) > 1 else 'columns[0]'}")
-    out.write("passed = []")
-    with out.block(f"for {', '.join(names)} in values"):
-        out.write(f"passed.append({code.text})")
-    out.write("return passed")
+    out.write(f"return [{code.text} for {', '.join(names)} in values]")
     module.load()
 
     def passes(*columns: Sequence[Any]) -> Sequence[object]:

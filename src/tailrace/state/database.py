@@ -1,6 +1,7 @@
 """`tailrace.db`, which holds an engine's logs, catalog and state."""
 
 import sqlite3
+from contextlib import suppress
 
 from tailrace.state.sqlite_file import FileFormat, SqliteFile
 
@@ -72,7 +73,7 @@ class Database(SqliteFile):
         if free_bytes <= spare_bytes or (spare_bytes and not can_shrink):
             return
         pages = _MOST_PAGES_AT_ONCE if spare_bytes else 0
-        try:
+        with suppress(sqlite3.OperationalError):
             # A file of format 1 lacks the index of pages that shrinking needs. VACUUM adds it.
             anew = "PRAGMA auto_vacuum = INCREMENTAL; VACUUM"
             self.sql.executescript(f"PRAGMA incremental_vacuum({pages})" if can_shrink else anew)
@@ -81,9 +82,6 @@ class Database(SqliteFile):
                 "PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE);"
                 "PRAGMA busy_timeout = 5000"
             )
-        except sqlite3.Error as error:
-            if not self.failure(error).may_pass:
-                raise
 
     def size(self) -> int:
         """Return how many bytes the file has, with what is still in its write-ahead log."""

@@ -155,7 +155,7 @@ class Logs:
         return self._count("log = ? AND id > ? ORDER BY id", (log, segment_id), 0)
 
     def search(self, log: int, request: ScanRequest) -> Iterator[list[Record]]:
-        """Yield, block by block, the records that may match. The log must not change meanwhile."""
+        """Yield batches of the records that may match. The log must not change meanwhile."""
         where, bounds = "log = ?", [log]
         if request.times:
             where += " AND newest_ms >= ? AND oldest_ms <= ?"
@@ -171,10 +171,11 @@ class Logs:
             is_merged, header, data = execute(query, [block_id]).fetchone()
             if is_merged:
                 with self._sql.blobopen("blocks", "data", block_id, readonly=True) as blob:
-                    records = search.in_columns(ColumnBlock(0, 0, header, blob))
+                    batches = search.in_columns(ColumnBlock(0, 0, header, blob))
             else:
-                records = search.in_rows(RowBlock(block_id, 0, 0, 0, 0, header, data))
-            yield records
+                batches = search.in_rows(RowBlock(block_id, 0, 0, 0, 0, header, data))
+            yield next(batches, [])  # Even if a block has none, its query gets a chance to stop.
+            yield from batches
 
     def _after(self, log: int, run: int, position: int) -> Iterator[LoggedSegment]:
         query = f"{_BLOCK} WHERE {_BY_POSITION} ORDER BY last"

@@ -190,7 +190,7 @@ class ClosedWindows(ByWindow):
         if low > -FOREVER or high < FOREVER:
             request = replace(request, windows=WindowRange((low, high), _ALWAYS))
         for batch in log.logs.search(log.id, request):
-            yield [r for r in batch if low <= _start(r) <= high] if request.windows else batch
+            yield _starting(batch, low, high) if request.windows else batch
 
     def _at(self, number: int) -> Map:
         if (start_ms := number) >= self.closed_before:
@@ -235,6 +235,10 @@ class ClosedWindows(ByWindow):
 def _start(row: Record) -> int:
     assert row.window is not None
     return row.window[0]
+
+
+def _starting(rows: list[Record], low: int, high: int) -> list[Record]:
+    return [row for row in rows if row.window and low <= row.window[0] <= high]
 
 
 def _key_values(source: Source, keys: Sequence[Any] | None) -> tuple[tuple[Any, ...], ...] | None:

@@ -11,7 +11,7 @@ import struct
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 from operator import is_, sub
 from types import NoneType
 from typing import Any
@@ -25,7 +25,9 @@ else:
 
 Encoded = list[Any]
 
-_CONSTANT, _PACKED, _INTEGERS, _DIFFERENCES, _SCALED, _DOUBLES, _SPARSE, _COPY = range(8)
+_CONSTANT, _PACKED, _INTEGERS, _DIFFERENCES, _SCALED, _DOUBLES, _SPARSE, _COPY, _CONSECUTIVE = (
+    range(9)
+)
 _WIDTHS = {"b": 1, "h": 2, "i": 4, "q": 8, "d": 8}  # By the format character of `struct`.
 _SCALES = [10.0**digits for digits in range(7)]
 _SAMPLE = 48
@@ -48,9 +50,11 @@ class ColumnEncoder:
         return encoded
 
     def encode(self, values: Sequence[Any], serialize: Callable[[Any], bytes] = pack) -> Encoded:
+        if values[0] is None and _is_constant(values):
+            return [_CONSTANT, len(values), pack(None)]
         kinds = set(map(type, values))
         kind = next(iter(kinds)) if len(kinds) == 1 else None
-        if kind in (int, str, bool, NoneType) and _is_constant(values):
+        if kind in (int, str, bool) and _is_constant(values):
             return [_CONSTANT, len(values), pack(values[0])]
         if kind is int:
             with suppress(OverflowError):
@@ -61,6 +65,15 @@ class ColumnEncoder:
             is_present = self._integers([value is not None for value in values])
             return [_SPARSE, is_present, self.encode([v for v in values if v is not None])]
         return [_PACKED, self._compress([serialize(list(values))])]
+
+    def encode_counts(self, values: Sequence[int]) -> Encoded:
+        """Encode what is known to be integers of up to 62 bits, such as offsets. It is quicker."""
+        first, length = values[0], len(values)
+        if _is_constant(values):
+            return [_CONSTANT, length, pack(first)]
+        if values[-1] == first + length - 1 and values == list(range(first, first + length)):
+            return [_CONSECUTIVE, length, first]
+        return self._integers(values)
 
     def _integers(self, values: Sequence[int]) -> Encoded:
         """Raises OverflowError for numbers that need more than 64 bits."""
@@ -91,6 +104,13 @@ class ColumnEncoder:
         own = self._compressor
         blocks = [own.compress(part, own.FLUSH_BLOCK) for part in parts[:-1]]
         return b"".join([*blocks, own.compress(parts[-1], own.FLUSH_FRAME)])
+
+
+def transposed(rows: Sequence[Sequence[Any]], width: int) -> list[list[Any]]:
+    """Return the columns of rows that all have the same width. `zip` takes twice as long."""
+    flat = list(chain.from_iterable(rows))
+    assert len(flat) == width * len(rows)
+    return [flat[place::width] for place in range(width)]
 
 
 def _is_constant(values: Sequence[Any]) -> bool:
@@ -126,6 +146,8 @@ def decode(column: Encoded, start: int = 0, stop: int | None = None) -> Sequence
     kind = column[0]
     if kind == _CONSTANT:
         return [unpack(column[2])] * ((column[1] if stop is None else stop) - start)
+    if kind == _CONSECUTIVE:
+        return range(column[2], column[2] + column[1])[start:stop]
     if kind in (_INTEGERS, _DOUBLES):
         return _numbers(column[1], column[2], start, stop)
     if kind == _DIFFERENCES:

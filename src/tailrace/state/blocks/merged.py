@@ -25,8 +25,8 @@ from msgspec.structs import astuple
 from tailrace.model.positions import Arrival, Marker, Segment
 from tailrace.model.records import Position, Record
 from tailrace.model.sources import Source
-from tailrace.state.blocks.columns import ColumnEncoder, decode, decode_from
-from tailrace.state.blocks.pages import Layout, Page, encode_pages
+from tailrace.state.blocks.columns import ColumnEncoder, decode, decode_from, transposed
+from tailrace.state.blocks.pages import Layout, Page, encode_pages, joined, picked, records_of
 from tailrace.state.blocks.rows import column_names
 from tailrace.state.values import pack, unpack
 
@@ -106,11 +106,9 @@ class ColumnBlock:
     def _decode(self, source: Source | None) -> list[Segment]:
         records: list[Record] = []
         if source and (pages := self.pages()):
-            grouped = [record for page in pages for record in page.records(source)]
-            records = list(map(grouped.__getitem__, self.order(pages)))
+            fields = joined([page.columns(source) for page in pages])
             numbers = *self.numbers(), _positions(self._columns(_NUMBERS, 2))
-            for record, partition, offset, position in zip(records, *numbers, strict=True):
-                record.partition, record.offset, record.position = partition, offset, position
+            records = records_of(picked(fields, self.order(pages)), *numbers)
         markers: list[Marker] = []
         if columns := self._columns(_MARKERS):
             markers = list(map(Marker, _positions(columns[3:]), *columns[:3]))
@@ -143,7 +141,7 @@ def encode_columns(source: Source | None, segments: dict[int, Segment]) -> tuple
         numbers = [each.partition for each in records], [each.offset for each in records]
         parts = _position_columns([each.position for each in records])
         layout, order, pages = encode_pages(encoder, source, records)
-        sections += [encoder.encode_all([*numbers, *parts]), order, *pages]
+        sections += [list(map(encoder.encode_counts, [*numbers, *parts])), order, *pages]
     else:
         layout, sections = Layout([], None, []), [*sections, [], []]
     data = list(map(msgpack.encode, sections))
@@ -157,7 +155,7 @@ def _position_columns(positions: Sequence[Position]) -> list[Sequence[int]]:
     lengths = list(map(len, positions))
     if lengths.count(width := lengths[0]) < len(lengths):
         return [lengths, *zip_longest(*positions, fillvalue=0)]
-    return [lengths, *([each[place] for each in positions] for place in range(width))]
+    return [lengths, *transposed(positions, width)]
 
 
 def _positions(columns: list[Sequence[int]]) -> list[Position]:

@@ -10,9 +10,10 @@ Otherwise the block has one page, which is in the order of the log.
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property, reduce
 from itertools import chain, repeat
+from operator import iadd, itemgetter
 from types import NoneType
 from typing import Any
 
@@ -20,11 +21,13 @@ from msgspec import Struct, msgpack
 
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
-from tailrace.state.blocks.columns import ColumnEncoder, Encoded, decode, decode_from
+from tailrace.state.blocks.columns import ColumnEncoder, Encoded, decode, decode_from, transposed
 from tailrace.state.blocks.rows import column_names, has_decimals
 from tailrace.state.values import pack
 
 TIME, START, END, DELETED, FIRST_VALUE = range(5)
+
+Columns = list[Sequence[Any] | None]  # At the places above. None is a column of NULLs.
 
 _PAGE_RECORDS = 1024  # A page ends with the key that brings it to this many.
 
@@ -76,26 +79,49 @@ class Page:
     def field(self, place: int) -> Sequence[Any]:
         return decode_from(self._columns, place, self._start, self._stop)
 
-    def column(self, name: str | None) -> Sequence[Any]:
+    def key_column(self) -> list[Any]:
+        return list(chain.from_iterable(map(repeat, self.keys, self.group_lengths)))
+
+    def column(self, name: str) -> Sequence[Any]:
         """A column that the block does not have is NULL."""
         names = self._layout.names
         if name not in names:
             return [None] * sum(self.group_lengths)
         if (place := names.index(name)) == self._layout.key_place:
-            return list(chain.from_iterable(map(repeat, self.keys, self.group_lengths)))
+            return self.key_column()
         return self.field(FIRST_VALUE + place)
 
-    def records(self, source: Source, places: Collection[int] | None = None) -> list[Record]:
-        """Return its records, with NULL for the columns that are not in `places`."""
-        names = enumerate(column_names(source))
-        columns = [self.column(n if places is None or at in places else None) for at, n in names]
-        starts, values = self.field(START), zip(*columns, strict=True)
-        windows: Any = starts
-        if source.window:
-            windows = zip(starts, self.field(END), strict=True)
-            if None in starts:
-                windows = [None if each[0] is None else each for each in windows]
-        return list(map(Record, values, self.field(TIME), windows, self.field(DELETED)))
+    def columns(self, source: Source, places: Collection[int] | None = None) -> Columns:
+        """Return what its records are made of. Values that are not in `places` are left out."""
+        bounds = (self.field(START), self.field(END)) if source.window else (None, None)
+        values = (
+            self.column(column.name) if places is None or at in places else None
+            for at, column in enumerate(source.columns)
+        )
+        return [self.field(TIME), *bounds, self.field(DELETED), *values]
+
+
+def joined(parts: Sequence[Columns]) -> Columns:
+    """Return the columns of several pages, one after the other."""
+    alike: Iterator[Any] = zip(*parts, strict=True)
+    return [each[0] and reduce(iadd, each, []) for each in alike]
+
+
+def picked(columns: Columns, indexes: Sequence[int]) -> Columns:
+    pick: Any = itemgetter(*indexes, 0)  # With a single index, it would not return a tuple.
+    return [each and pick(each)[:-1] for each in columns]
+
+
+def records_of(columns: Columns, *later_fields: Sequence[Any]) -> list[Record]:
+    """`later_fields` are columns of the partitions, offsets and positions, as far as given."""
+    times, starts, ends, deleted, *values = (repeat(None) if c is None else c for c in columns)
+    windows: Iterable[Any] = starts
+    if (own := columns[START]) is not None:
+        windows = zip(starts, ends, strict=True)
+        if None in own:
+            windows = [None if each[0] is None else each for each in windows]
+    fields: Any = zip(*values, strict=False), times, windows, deleted, *later_fields
+    return list(map(Record, *fields))
 
 
 def encode_pages(
@@ -119,7 +145,7 @@ def encode_pages(
         columns = _columns(list(chain.from_iterable(own)), source, place)
         heads = map(encoder.encode, (page_keys, list(map(len, own))))
         pages.append([*heads, *encoder.encode_all(columns, serialize)])
-    return layout, encoder.encode(list(map(numbers.__getitem__, keys))), pages
+    return layout, encoder.encode_counts(list(map(numbers.__getitem__, keys))), pages
 
 
 def _paged(groups: dict[Any, list[Record]]) -> Iterator[list[Any]]:
@@ -137,12 +163,11 @@ def _paged(groups: dict[Any, list[Record]]) -> Iterator[list[Any]]:
 
 
 def _columns(records: list[Record], source: Source, key_place: int | None) -> list[Sequence[Any]]:
-    rows, nothing = [record.values for record in records], [None]
-    bounds: list[Sequence[Any]] = [[None] * len(records)] * 2
+    values = transposed([record.values for record in records], len(source.columns))
+    if key_place is not None:
+        values[key_place] = [None]
+    bounds: list[list[Any]] = [[None] * len(records)] * 2
     if source.window:
-        windows = [record.window or (None, None) for record in records]
-        bounds = [[each[0] for each in windows], [each[1] for each in windows]]
-    places = range(len(source.columns))
-    values = (nothing if at == key_place else [row[at] for row in rows] for at in places)
+        bounds = transposed([record.window or (None, None) for record in records], 2)
     times, deleted = [each.time_ms for each in records], [each.deleted for each in records]
     return [times, *bounds, deleted, *values]
