@@ -10,6 +10,8 @@ import tailrace
 from tailrace.engine.driver.arguments import Arguments
 from tailrace.engine.driver.bindings import Bindings
 
+pytestmark = pytest.mark.filterwarnings("ignore:No record of")  # The rows here are sparse.
+
 ALL = each_of(File, Pipe, Mqtt, Kafka, Historian)
 WITH_OFFSETS = each_of(File, Mqtt, Kafka, Historian)
 STREAM = """CREATE STREAM IF NOT EXISTS r (n INT, temp INT)

@@ -9,8 +9,9 @@ from msgspec import Struct
 from tailrace.formats.csv_header import check_utf8, distinct_names
 from tailrace.formats.csv_lines import ALIGNED, is_moment, is_reading
 from tailrace.formats.decimal_marks import find_marks, is_local_number
+from tailrace.formats.guessing.bodies import Body
 from tailrace.formats.guessing.names import likeness
-from tailrace.formats.guessing.tables import Body, Table, guess_table
+from tailrace.formats.guessing.tables import Table, guess_table
 from tailrace.model.errors import DataError
 from tailrace.model.sources import FileOptions
 

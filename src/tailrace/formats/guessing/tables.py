@@ -4,7 +4,6 @@ The records are found first, as the many lines of one width that hold readings. 
 best of the worded lines just above them, and what lies between the two is units.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
@@ -14,14 +13,12 @@ from tailrace.formats.csv_header import Header, headers_in, hinted_separator, po
 from tailrace.formats.csv_lines import (
     ALIGNED,
     ALIGNED_WAYS,
-    aligned_cells,
     is_moment,
-    is_padded,
     is_reading,
     is_worded,
-    split_line,
 )
 from tailrace.formats.csv_records import RecordCutter
+from tailrace.formats.guessing.bodies import Body
 from tailrace.formats.guessing.names import likeness
 from tailrace.formats.missing import is_usual_mark
 
@@ -37,100 +34,7 @@ class Table(Struct, frozen=True):
     separator: str
     header: Header | None
     first: int  # The index of the first line below the header and its units.
-    body: "Body | None" = None  # None if no line holds a reading.
-
-
-class Body:
-    """The lines of a text, cut in one way, and which of them are records."""
-
-    def __init__(self, lines: Sequence[str], separator: str, way: int = 0) -> None:
-        self.lines, self.separator, self._way = lines, separator, way
-        self.rows = list(map(self.cut, lines))
-        pairs = zip(lines, self.rows, strict=True)
-        data = [row for line, row in pairs if line[:1] != "#" and any(map(is_reading, row))]
-        # Of equally common widths the last wins, since titles come first.
-        self.width = max(Counter(map(len, reversed(data))).items(), key=_second, default=(0, 0))[0]
-        self.columns = list(zip(*(row for row in data if len(row) == self.width), strict=True))
-        self._used = [n for n, cells in enumerate(self.columns) if any(map(str.strip, cells))]
-        self._numeric = [n for n, cells in enumerate(self.columns) if _mostly_readings(cells)]
-        self.timed = [n for n in self._numeric if is_moment(_usual(self.columns[n]))]
-        self.records = [n for n, line in enumerate(lines) if self.is_record(line)]
-
-    def cut(self, line: str) -> list[str]:
-        if self.separator == ALIGNED:
-            return aligned_cells(line, self._way)
-        return split_line(line, self.separator, padded=is_padded(line, self.separator)) or [""]
-
-    def is_record(self, line: str) -> bool:
-        cells = self.cut(line)
-        if len(cells) < self.width - 1 or any(cells[self.width :]) or line[:1] == "#":
-            return False
-        places = [n for n in self._numeric if n < len(cells) and not is_usual_mark(cells[n])]
-        if not places or not is_reading(cells[places[0]]):
-            return False
-        return len(cells) >= self.width and all(
-            is_reading(cells[n]) for n in self.timed if n in places
-        )
-
-    def table(self) -> Table:
-        """Take the first records that have a header above them."""
-        for count, first in enumerate(self.records[: _MOST_RECORDS_IN_TITLE + 1]):
-            start = self.records[count - 1] + 1 if count else 0
-            if count * 2 <= len(self.records) and (found := self._headers(start, first)):
-                header = max(found, key=lambda each: self._merit(each, first))
-                units = (n for n in range(header.line, first) if not self._is_units(n))
-                return Table(self.separator, header, next(units, first), self)
-        return Table(self.separator, None, self.records[0], self)
-
-    def _headers(self, start: int, stop: int) -> list[Header]:
-        above = [n for n in range(start, stop) if any(map(str.strip, self.rows[n]))]
-        found = (
-            header
-            for n in above[-_HEADING_LINES:]
-            if not hinted_separator(self.lines[n])
-            for header in headers_in(self.lines[n], self.separator, n + 1)
-        )
-        return [header for header in found if self._fits(header)]
-
-    def _fits(self, header: Header) -> bool:
-        filled = [name for name in header.names if name]
-        used = len(self._used)
-        if (
-            len(filled) < max(used / 2, 1)
-            or any(header.names[self.width :])
-            or any(map(is_moment, filled))
-        ):
-            return False
-        if sum(map(is_reading, filled)) * 2 > len(filled) and not likeness(filled[0]):
-            return False
-        if is_reading(filled[0].split()[0]) and self.separator == ALIGNED:
-            return False
-        return len(header.names) >= min(used, max(self.width - 1, 2))
-
-    def _is_units(self, index: int) -> bool:
-        """A line with no word where readings belong is a record that lacks its readings."""
-        cells = self.rows[index]
-        if not any(cells) or len(cells) != self.width or self.lines[index][:1] == "#":
-            return is_worded(cells)
-        is_empty = all(
-            is_usual_mark(cells[n]) and cells[n].strip(" -") == cells[n] for n in self._numeric
-        )
-        return is_worded(cells) and not is_empty
-
-    def _merit(self, header: Header, first: int) -> tuple[int, ...]:
-        names = header.names
-        unnamed = [n for n in self._used if n >= len(names) or not names[n]]
-        return (
-            len(unnamed) <= 1,
-            len(names[0].split()) <= _MOST_WORDS_IN_NAME,
-            not names[0].startswith("#") or names[0] == "#",
-            all(is_worded(self.rows[n]) for n in range(header.line, first)),
-            len(names) >= self.width,
-            any(likeness(names[n]) for n in self.timed if n < len(names)),
-            len({name for name in names if name and not is_reading(name)}) * 2 > self.width,
-            not any(map(is_reading, names)),
-            sum(map(bool, names)),
-        )
+    body: Body | None = None  # None if no line holds a reading.
 
 
 def guess_table(lines: Sequence[str], separators: str) -> Table | None:
@@ -138,7 +42,7 @@ def guess_table(lines: Sequence[str], separators: str) -> Table | None:
     count = max(sum(size <= _CHARACTERS_TRIED for size in sizes), _HEADING_LINES)
     lines = [line.removesuffix("\r") for line in lines[:count]]
     hint = next(filter(None, map(hinted_separator, lines[:_HEADING_LINES])), None)
-    tables = [body.table() for body in _bodies(lines, hint or separators + ALIGNED)]
+    tables = [_table(body) for body in _bodies(lines, hint or separators + ALIGNED)]
     best = max(tables, key=_merit, default=None)
     plain = _text_table(lines, hint or separators)
     if best is None or (
@@ -209,17 +113,66 @@ def _text_table(lines: Sequence[str], separators: str) -> Table | None:
     return Table(header.separator, header, header.line)
 
 
-def _second(pair: tuple[int, int]) -> int:
-    return pair[1]
+def _table(body: Body) -> Table:
+    """Take the first records that have a header above them."""
+    for count, first in enumerate(body.records[: _MOST_RECORDS_IN_TITLE + 1]):
+        start = body.records[count - 1] + 1 if count else 0
+        if count * 2 <= len(body.records) and (found := _headers(body, start, first)):
+            header = max(found, key=lambda each: _header_merit(body, each, first))
+            units = (n for n in range(header.line, first) if not _is_units(body, n))
+            return Table(body.separator, header, next(units, first), body)
+    return Table(body.separator, None, body.records[0], body)
 
 
-def _usual(cells: Sequence[str]) -> str:
-    readings = list(filter(is_reading, cells))
-    return readings[len(readings) // 2]
+def _headers(body: Body, start: int, stop: int) -> list[Header]:
+    above = [n for n in range(start, stop) if any(map(str.strip, body.rows[n]))]
+    found = (
+        header
+        for n in above[-_HEADING_LINES:]
+        if not hinted_separator(body.lines[n])
+        for header in headers_in(body.lines[n], body.separator, n + 1)
+    )
+    return [header for header in found if _fits(body, header)]
 
 
-def _mostly_readings(cells: Sequence[str]) -> bool:
-    filled = [cell for cell in cells[-200:] if not is_usual_mark(cell)]
-    # In a short file, the lines of a footer may be as many as the records.
-    has_times = sum(map(is_moment, filled)) * 3 >= len(filled) > 0
-    return has_times or sum(map(is_reading, filled)) * 2 > len(filled)
+def _fits(body: Body, header: Header) -> bool:
+    filled = [name for name in header.names if name]
+    used = len(body.used)
+    if (
+        len(filled) < max(used / 2, 1)
+        or any(header.names[body.width :])
+        or any(map(is_moment, filled))
+    ):
+        return False
+    if sum(map(is_reading, filled)) * 2 > len(filled) and not likeness(filled[0]):
+        return False
+    if is_reading(filled[0].split()[0]) and body.separator == ALIGNED:
+        return False
+    return len(header.names) >= min(used, max(body.width - 1, 2))
+
+
+def _is_units(body: Body, index: int) -> bool:
+    """A line with no word where readings belong is a record that lacks its readings."""
+    cells = body.rows[index]
+    if not any(cells) or len(cells) != body.width or body.lines[index][:1] == "#":
+        return is_worded(cells)
+    is_empty = all(
+        is_usual_mark(cells[n]) and cells[n].strip(" -") == cells[n] for n in body.numeric
+    )
+    return is_worded(cells) and not is_empty
+
+
+def _header_merit(body: Body, header: Header, first: int) -> tuple[int, ...]:
+    names = header.names
+    unnamed = [n for n in body.used if n >= len(names) or not names[n]]
+    return (
+        len(unnamed) <= 1,
+        len(names[0].split()) <= _MOST_WORDS_IN_NAME,
+        not names[0].startswith("#") or names[0] == "#",
+        all(is_worded(body.rows[n]) for n in range(header.line, first)),
+        len(names) >= body.width,
+        any(likeness(names[n]) for n in body.timed if n < len(names)),
+        len({name for name in names if name and not is_reading(name)}) * 2 > body.width,
+        not any(map(is_reading, names)),
+        sum(map(bool, names)),
+    )
