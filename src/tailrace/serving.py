@@ -1,5 +1,6 @@
 """What an application inside the server needs of it: replies, limits, threads and safe inserts."""
 
+from tailrace.api.alerts import ApplicationAlert
 from tailrace.api.appender import Appender
 from tailrace.model.health import Health
 from tailrace.server.bodies import check_length, chunks
@@ -13,6 +14,7 @@ from tailrace.server.web.pages import Page
 
 __all__ = [
     "Appender",
+    "ApplicationAlert",
     "Folder",
     "Health",
     "Page",

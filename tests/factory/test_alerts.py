@@ -31,7 +31,8 @@ def fires(plant):
 
 def sent(plant, webhook, word="ai_score"):
     assert plant.pipeline.courier.deliver() == 0
-    return [it["text"] for it in webhook.posts.queue if word in it["text"]]
+    lines = (line for it in webhook.posts.queue for line in it["text"].splitlines())
+    return [it for it in lines if " at " in it and word in it and "RESOLVED" not in it]
 
 
 def play(plant, start, end, make=reading):
@@ -133,7 +134,7 @@ def test_a_backlogs_fires_are_past_in_any_order_and_mute_no_live_one(plant, webh
     *past, live = fires(plant)
     assert ([scope for _, scope, _ in past], live) == (["past"] * 2, FIRE)
     assert {time for _, _, time in past} <= set(map(at, burning))
-    assert [it[:4] for it in sent(plant, webhook)] == ["PAST", "PAST", "DANG"]
+    assert [it[:4] for it in sent(plant, webhook)] == ["DANG", "PAST", "PAST"]
 
 
 def test_a_backlog_that_ends_in_a_fire_is_past_until_a_new_reading_confirms_it(plant):
@@ -259,3 +260,26 @@ def test_a_factory_has_its_own_webhook_and_its_text_is_no_markup(plant, webhook)
     [post] = webhook.posts.queue
     assert (post["path"], post["mrkdwn"]) == ("/secret/own", False)
     assert post["text"].startswith("DANGER at &lt;!channel&gt;&amp;*x*: ai_score")
+
+
+def test_an_episodes_end_is_logged_and_sent(plant, webhook):
+    plant.play([(0, infra(0)), (0, reading(0, fire=0.99)), (3, reading(3))])
+    plant.pipeline.courier.deliver()
+    assert [it["text"].split()[0] for it in webhook.posts.queue] == ["DANGER", "RESOLVED"]
+    assert [it["ended_at"][11:19] for it in plant.reader.alerts()] == ["10:00:03"]
+
+
+def test_a_storm_is_one_message_that_comes_after_a_danger(plant, webhook):
+    plant.send(*(reading(0, celsius=40, factory=f"plant-{number}") for number in range(60)))
+    plant.send(reading(0, fire=0.99))
+    assert plant.pipeline.courier.deliver() == 0
+    danger, storm = webhook.posts.queue
+    assert (danger["text"][:15], len(storm["ids"])) == ("DANGER at north", 60)
+    assert all(f"plant-{number}" in storm["text"] for number in range(60))
+
+
+def test_a_final_refusal_is_not_repeated(plant, webhook):
+    webhook.statuses = [404]
+    plant.send(infra(0), reading(0, fire=0.99))
+    assert plant.pipeline.courier.deliver() == 0
+    assert "answered 404" in plant.pipeline.courier.fault

@@ -14,6 +14,7 @@ from tailrace.cli.serve import server_settings
 from tailrace.engine.scripts.runner import run_scripts
 from tailrace.factory.dashboard.api import routes as dashboard_routes
 from tailrace.factory.edge.generators import fleet
+from tailrace.factory.live.episodes import SharedEpisodes
 from tailrace.factory.live.hub import Live
 from tailrace.factory.live.routes import intake_routes
 from tailrace.factory.live.simulation import Simulation
@@ -46,10 +47,12 @@ def up(options: Namespace, open_stores: AbstractContextManager[Stores]) -> int:
         streams = Streams(db, local)
         pipeline = Pipeline(stores, settings, tells_repeats=True, shares_fleet=bool(options.kafka))
         live = Live(pipeline, streams.record, health=db.health, is_awaited=streams.is_awaited)
+        episodes = SharedEpisodes(db, live)
         routes = [*intake_routes(live), *dashboard_routes(live)]
         app = create_app(db, server, routes)
         run_scripts(engine, scripts, variables)
-        serve(app, alongside=[streams.running(), live, *_inputs(options, live, local)])
+        running: list[AbstractContextManager[object]] = [streams.running(), episodes.running()]
+        serve(app, alongside=[*running, live, *_inputs(options, live, local)])
     return 0
 
 

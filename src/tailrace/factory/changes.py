@@ -17,6 +17,7 @@ class Changes(Struct):
     latest: dict[str, Latest] = {}  # By factory.
     graph: list[Item] = []  # Those that are new or have changed.
     alerts: list[Alert] = []  # One for each new episode.
+    ended: list[Alert] = []  # One for each episode that has ended.
     has_queued: bool = False  # There is a new notification for the courier.
     has_more: bool = False  # A tick ran out of time: tick again soon.
 

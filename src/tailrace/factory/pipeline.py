@@ -177,6 +177,7 @@ class Pipeline:
         live = self._dispatcher.on_snapshots(outcome.snapshots)
         late = self._dispatcher.on_late(outcome.late, outcome.latest, now_ms)
         changes.alerts += live.logged + late.logged
+        changes.ended += live.ended
         changes.has_queued |= live.has_queued or late.has_queued
 
     def _committed(self, changes: Changes) -> Changes:

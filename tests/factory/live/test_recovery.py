@@ -138,7 +138,8 @@ def test_alert_delivery_is_down_until_the_webhook_answers(up):
     server = up(environment={"ALERT_WEBHOOK_URL": f"http://{HOST}:{port}/secret"})
     now = (system_clock() - ms(0)) // 1000
     server.post(infra(now), reading(now, fire=0.99))
-    assert wait_until(server.faults) == {"alert delivery": "The webhook of north did not answer."}
+    fault = wait_until(server.faults)["alert delivery"]
+    assert fault.startswith("The webhook of north has failed. It did not answer")
     with HTTPServer((HOST, port), Webhook) as receiver:
         receiver.timeout = 0.1
         wait_until(lambda: receiver.handle_request() or not server.faults())

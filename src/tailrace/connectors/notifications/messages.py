@@ -8,7 +8,7 @@ from msgspec import Struct
 from tailrace.model.alerts import AlertRow, digest
 
 _MOST_LINES = 20
-_LONGEST_MESSAGE = 500
+_LONGEST_MESSAGE = 1000
 
 
 class Notification(Struct, frozen=True):
@@ -32,11 +32,17 @@ class Notification(Struct, frozen=True):
 
     @property
     def text(self) -> str:
-        lines = list(map(_line, self.rows[:_MOST_LINES]))
-        if len(self.rows) > _MOST_LINES:
-            others = (_about(row) for row in self.rows[_MOST_LINES:])
-            lines.append(_one_line(f"And {len(self.rows) - _MOST_LINES} more: {'; '.join(others)}"))
-        return lines[0] if len(lines) == 1 else "\n".join([self.title, *lines])
+        return grouped_text(self.title, list(map(_line, self.rows)), list(map(_about, self.rows)))
+
+
+def grouped_text(title: str, lines: list[str], names: list[str]) -> str:
+    """Return one text for several alerts. Of those past the first few, it gives just the names."""
+    if len(lines) == 1:
+        return lines[0]
+    others = f"And {len(lines) - _MOST_LINES} more: {'; '.join(names[_MOST_LINES:])}"
+    return "\n".join(
+        [title, *lines[:_MOST_LINES], *[_one_line(others)] * (len(lines) > _MOST_LINES)]
+    )
 
 
 def _heading(row: AlertRow) -> str:

@@ -15,8 +15,7 @@ from tailrace.formats.json_values import to_json
 from tailrace.model.alerts import AlertRow
 from tailrace.model.errors import UsageError
 
-TIMEOUT_SECONDS = 10
-
+_TIMEOUT_SECONDS = 10
 _WORTH_REPEATING = (408, 425, 429)  # Besides all from 500 on.
 _LONGEST_WAIT_SECONDS = 86_400
 _SLACK_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
@@ -51,8 +50,8 @@ def target_of(name: str, url: str) -> Target:
 
 
 class Webhook:
-    def __init__(self, url: str) -> None:
-        self._url = url
+    def __init__(self, url: str, timeout_seconds: float = _TIMEOUT_SECONDS) -> None:
+        self._url, self._timeout_seconds = url, timeout_seconds
 
     def send(self, notification: Notification) -> None:
         rows = list(map(_fields, notification.rows))
@@ -61,7 +60,7 @@ class Webhook:
 
     def post(self, notification_id: str, fields: Mapping[str, Any]) -> None:
         headers = {"Content-Type": "application/json", "Idempotency-Key": notification_id}
-        body, seconds = to_json(fields), TIMEOUT_SECONDS
+        body, seconds = to_json(fields), self._timeout_seconds
         try:
             reply = send("POST", self._url, body, headers, timeout_seconds=seconds, uses_proxy=True)
         except HttpFailure as failure:

@@ -46,6 +46,13 @@ class Episodes:
     def of_key(self, key: tuple[str, str]) -> Episode | None:
         return self._firing.get(key)
 
+    def has(self, row: AlertRow) -> bool:
+        """Say whether it has had this change, or a later one of the same episode."""
+        if (ended := self._ended.get(row.episode_id)) is not None:
+            return row.is_firing or ended.resolved is not None
+        current = self._firing.get(row.key)
+        return row.is_firing and current is not None and current.fired.since_ms == row.since_ms
+
     def take(self, row: AlertRow, *, is_news: bool = True) -> None:
         """A row that is not news is from before this server was to tell anybody."""
         current: Episode | None = self._firing.get(row.key)
@@ -53,7 +60,7 @@ class Episodes:
         episode = current if is_current else None
         if row.is_firing:
             episode = Episode(row, is_told=not is_news or self._told(row))
-            if row.is_past and row.since_ms < self._newest_ms.get(row.key, 0):
+            if row.since_ms < self._newest_ms.get(row.key, 0) and (row.is_past or not row.origin):
                 self._archive(episode)  # Its key has had a later episode.
                 return
             if current is not None and not is_current:

@@ -17,3 +17,4 @@ class Alert(Struct, gc=False):
     raised_at: str
     source_timestamp: str | None = None  # Only of one that was delivered late.
     since: str | None = None  # Only in a notification that is sent after its episode began.
+    ended_at: str | None = None  # In the log, and in the notification that it is resolved.

@@ -1,31 +1,55 @@
 """Delivery of queued alerts, at least once. The queue is in the table, so it survives a restart."""
 
 import logging
+from collections import defaultdict
 from threading import Event, Thread
+from time import monotonic
+from typing import Protocol
 
 from msgspec import Struct, json, structs
 
 from tailrace import TailraceError, UsageError
-from tailrace.factory.alerts.alert import Alert
-from tailrace.factory.alerts.slack import slack_message
+from tailrace.factory.alerts.alert import PAST, Alert
+from tailrace.factory.alerts.rows import row_of
+from tailrace.factory.alerts.slack import describe
 from tailrace.factory.contract.times import Clock, system_clock
 from tailrace.factory.settings import Settings
 from tailrace.factory.stores.interfaces import Item, Table
 from tailrace.factory.stores.layout import RAISED, UNSENT_ALERTS
-from tailrace.factory.web import HttpError, request
 from tailrace.http_client import is_web_url
+from tailrace.notifications import (
+    SEVERITIES,
+    AlertRow,
+    NotDelivered,
+    Pace,
+    Webhook,
+    digest,
+    grouped_text,
+    retry_seconds,
+    slack_text,
+)
 
 log = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 5
 _LEASE_MS = 15_000
-_FIRST_WAIT_MS, _LONGEST_WAIT_MS = 1_000, 300_000
+_LOOK_EVERY_SECONDS = 0.5  # While alerts wait.
+
+
+class Controls(Protocol):
+    def is_muted(self, row: AlertRow) -> bool: ...
+
+    def is_acknowledged(self, row: AlertRow) -> bool: ...
 
 
 class Parcel(Struct):
     alert: Alert
     attempts: int = 0
     due_ms: int = 0
+
+
+Waiting = list[tuple[Item, Parcel]]
+Rank = tuple[bool, int]  # Whether an alert is live, and its severity. The highest goes first.
 
 
 def webhook_of(factory_id: str, settings: Settings) -> str | None:
@@ -36,23 +60,22 @@ class Courier:
     def __init__(self, table: Table, settings: Settings, clock: Clock = system_clock) -> None:
         self._table, self._settings, self._clock = table, settings, clock
         self.fault: str | None = None  # Why alerts wait, while some do.
+        self.controls: Controls | None = None
+        self._muted = 0  # How many alerts wait for the end of a mute.
+        self._paces: dict[tuple[str, Rank], Pace] = defaultdict(Pace)
+        self._refusal: str | None = None  # A final one, until a webhook next takes an alert.
         self._woken, self._stopped = Event(), Event()
         self._thread = Thread(target=self._keep_delivering, name="alerts", daemon=True)
 
     def deliver(self, *, drops_unaddressed: bool = False) -> int:
-        """Try each alert that is due, oldest first. Return how many still wait."""
-        waiting, failing = 0, set[str]()
-        for item in list(self._table.query(UNSENT_ALERTS, RAISED)):
-            parcel = json.decode(item.body, type=Parcel)
-            url = webhook_of(parcel.alert.factory_id, self._settings)
-            if drops_unaddressed and not url:  # The log of alerts still has it.
+        """Send what is due, the most severe first. Return how many alerts still wait."""
+        by_url: dict[str, Waiting] = defaultdict(list)
+        for item, parcel in self._unmuted():
+            if url := webhook_of(parcel.alert.factory_id, self._settings):
+                by_url[url].append((item, parcel))
+            elif drops_unaddressed:  # The log of alerts still has it.
                 self._table.remove(item)
-            is_due = parcel.due_ms <= self._clock() and not self._stopped.is_set()
-            if url and not (is_due and url not in failing and self._send(item, parcel, url)):
-                waiting += 1
-                if is_due or parcel.attempts < 3:  # After that, the fault may be this alert's own.
-                    failing.add(url)
-        return waiting
+        return self._muted + sum(self._deliver_to(*each) for each in by_url.items())
 
     def start(self) -> None:
         """Deliver from a thread, so that a slow webhook holds up nothing."""
@@ -76,31 +99,80 @@ class Courier:
                 waiting = self.deliver()
             except Exception as error:
                 cause = error if isinstance(error, TailraceError) else type(error).__name__
-                self.fault, waiting = f"Alerts cannot be delivered: {cause}", 1
+                self.fault, waiting = f"Alerts cannot be delivered: {cause}", self._muted + 1
                 log.warning("%s", self.fault)
-            if not waiting:
-                self.fault = None
-            self._woken.wait(_FIRST_WAIT_MS / 1000 if waiting else None)
+            if waiting <= self._muted:
+                self.fault = self._refusal
+            self._woken.wait(_LOOK_EVERY_SECONDS if waiting else None)
             self._woken.clear()
 
-    def _send(self, item: Item, parcel: Parcel, url: str) -> bool:
-        if not self._postpone(item, parcel, _LEASE_MS):  # Another courier has it.
+    def _unmuted(self) -> Waiting:
+        """Return the alerts that may be sent. A muted one waits for as long as its episode fires.
+
+        A reminder of an episode that is muted or acknowledged is dropped.
+        """
+        items = list(self._table.query(UNSENT_ALERTS, RAISED))
+        queued = [(item, json.decode(item.body, type=Parcel)) for item in items]
+        unmuted, self._muted = Waiting(), 0
+        if (controls := self.controls) is None:
+            return queued
+        rows = [row_of(parcel.alert) for _, parcel in queued]
+        over = {row.episode_id for row in rows if not row.is_firing}
+        for (item, parcel), row in zip(queued, rows, strict=True):
+            is_muted, alert = controls.is_muted(row), parcel.alert
+            is_over = row.episode_id in over or alert.source_timestamp
+            if (is_muted and is_over) or (
+                alert.since and (is_muted or controls.is_acknowledged(row))
+            ):
+                self._table.remove(item)
+            elif is_muted:
+                self._muted += 1
+            else:
+                unmuted.append((item, parcel))
+        return unmuted
+
+    def _deliver_to(self, url: str, waiting: Waiting) -> int:
+        """Return how many still wait. After a failure all do, so that they keep their order."""
+        if any(parcel.due_ms > self._clock() for _, parcel in waiting):
+            return len(waiting)
+        left = len(waiting)
+        for rank in sorted({_rank(parcel.alert) for _, parcel in waiting}, reverse=True):
+            alike = [each for each in waiting if _rank(each[1].alert) == rank]
+            # With no thread there is no later turn to wait for, so nothing is held back.
+            pace = self._paces[url, rank] if self._thread.is_alive() else None
+            while alike and (count := (pace or Pace()).rows_now(len(alike), monotonic())):
+                if self._stopped.is_set() or not self._send(alike[:count], url):
+                    return left
+                if pace:
+                    pace.sent(count, monotonic())
+                alike, left = alike[count:], left - count
+        return left
+
+    def _send(self, group: Waiting, url: str) -> bool:
+        """Return False if these are still to be sent."""
+        if not all(self._postpone(*each, _LEASE_MS) for each in group):  # Another courier has them.
             return False
-        body, headers = (
-            json.encode(slack_message(parcel.alert)),
-            {"Content-Type": "application/json"},
-        )
+        alerts, ids = [parcel.alert for _, parcel in group], [digest(item.sk) for item, _ in group]
+        title, names = f"{len(alerts)} alerts", [alert.factory_id for alert in alerts]
+        text = grouped_text(title, list(map(describe, alerts)), names)
+        own_id = ids[0] if len(ids) == 1 else digest(*ids)
         try:
-            request("POST", url, _TIMEOUT_SECONDS, body, headers)
-        except HttpError as error:  # Its text has the URL's path, which is the webhook's secret.
-            answer = f"answered {error.status}" if error.status else "did not answer"
-            self.fault = f"The webhook of {parcel.alert.factory_id} {answer}."
-            log.warning("%s It will be retried.", self.fault)
-            wait_ms = min(_FIRST_WAIT_MS << min(parcel.attempts, 20), _LONGEST_WAIT_MS)
-            parcel.attempts += 1
-            self._postpone(item, parcel, wait_ms)
-            return False
-        self._table.remove(item)
+            Webhook(url, _TIMEOUT_SECONDS).post(
+                own_id, {**slack_text(text), "id": own_id, "ids": ids}
+            )
+            self._refusal = None
+        except NotDelivered as failure:
+            self.fault = f"The webhook of {alerts[0].factory_id} has failed. {failure}"
+            log.warning("%s It will %sbe retried.", self.fault, "not " * failure.is_final)
+            self._refusal = self.fault if failure.is_final else None
+            for item, parcel in () if failure.is_final else group:
+                parcel.attempts += 1
+                seconds = max(failure.wait_seconds, retry_seconds(parcel.attempts))
+                self._postpone(item, parcel, int(seconds * 1000))
+            if not failure.is_final:
+                return False
+        for item, _ in group:
+            self._table.remove(item)
         return True
 
     def _postpone(self, item: Item, parcel: Parcel, wait_ms: int) -> bool:
@@ -108,3 +180,7 @@ class Courier:
         is_ours = self._table.swap(structs.replace(item, body=json.encode(parcel)))
         item.revision += 1
         return is_ours
+
+
+def _rank(alert: Alert) -> Rank:
+    return alert.scope != PAST, SEVERITIES.index(alert.severity)

@@ -26,6 +26,7 @@ _KEPT_SECONDS = 7 * 86_400
 
 class Told(Struct):
     logged: list[Alert] = []
+    ended: list[Alert] = []
     has_queued: bool = False
 
 
@@ -52,7 +53,7 @@ class Dispatcher:
             by_key: dict[str, list[tuple[Episode, Alert]]] = {}
             for episode in snapshot.alerts:
                 if wants_all or episode.ended_at in (None, snapshot.updated_at):
-                    alert = _alert_of(snapshot.factory_id, episode)
+                    alert = alert_of(snapshot.factory_id, episode)
                     by_key.setdefault(_ledger_sk(alert), []).append((episode, alert))
             for sk, own in by_key.items():
                 self._change(snapshot.factory_id, sk, partial(self._enter, snapshot, own), told)
@@ -85,7 +86,12 @@ class Dispatcher:
                 ledger.to_log[_log_sk(alert)] = alert
                 if abs(ledger.ms_since_sent(parse_time(episode.started_at))) >= cooldown_ms:
                     ledger.send(_log_sk(alert), alert, span, now_ms)
-            span.is_over = span.is_over or bool(episode.ended_at)
+            if episode.ended_at and not span.is_over:
+                span.is_over, ended = True, structs.replace(alert, ended_at=episode.ended_at)
+                ledger.to_end[_log_sk(alert)] = ended
+                if span.is_sent:
+                    at_end = structs.replace(alert, raised_at=episode.ended_at)
+                    ledger.to_queue[f"{_log_sk(at_end)}#resolved"] = ended
             # One that was held back is sent when the cooldown ends. One that was sent is repeated
             # only if recent data confirms it.
             is_wanted = not span.is_over and (episode.is_confirmed or not span.is_sent)
@@ -139,7 +145,7 @@ class Dispatcher:
             if self._table.swap(Item(pk, sk, body, ttl, revision)):
                 revision += 1
                 break
-        if ledger.to_log or ledger.to_queue:
+        if ledger.to_log or ledger.to_queue or ledger.to_end:
             self._tell(factory_id, ledger, ttl, told)
             # If this fails, another dispatcher has taken over, and it empties them in its turn.
             done = Ledger(ledger.raised_at, ledger.spans)
@@ -150,10 +156,11 @@ class Dispatcher:
             for sk, alert in ledger.to_queue.items():
                 self._table.swap(Item(layout.UNSENT_ALERTS, sk, json.encode(Parcel(alert)), ttl))
                 told.has_queued = True
-        for sk, alert in ledger.to_log.items():
+        for sk, alert in (ledger.to_log | ledger.to_end).items():
             pks, body = map(layout.alert_log_pk, (factory_id, None)), json.encode(alert)
             self._table.put([Item(pk, sk, body, ttl, revision=1) for pk in pks])
-            told.logged.append(alert)
+        told.logged += ledger.to_log.values()
+        told.ended += ledger.to_end.values()
 
     def _cooldown_ms(self, alert: Alert) -> float:
         settings, is_danger = self._settings, alert.severity == "danger"
@@ -163,7 +170,7 @@ class Dispatcher:
         return max(seconds * 1000, 1)
 
 
-def _alert_of(factory_id: str, it: Episode) -> Alert:
+def alert_of(factory_id: str, it: Episode) -> Alert:
     status = "critical" if it.severity == "danger" else "warning"
     scope = status if it.reason == PIPELINE else LIVE
     return Alert(factory_id, it.severity, it.reason, scope, it.value, it.score, it.started_at)

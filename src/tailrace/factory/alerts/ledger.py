@@ -25,8 +25,9 @@ class Span(Struct, array_like=True):
 class Ledger(Struct, omit_defaults=True):
     raised_at: str | None = None  # Of the last notification, which started the cooldown.
     spans: list[Span] = []
-    to_log: dict[str, Alert] = {}  # By sort key, as is the next.
+    to_log: dict[str, Alert] = {}  # By sort key, as are the next two.
     to_queue: dict[str, Alert] = {}
+    to_end: dict[str, Alert] = {}  # Entries of the log, each with the time that it has ended.
 
     def span(self, span_id: str) -> Span | None:
         return next((it for it in reversed(self.spans) if it.id == span_id), None)

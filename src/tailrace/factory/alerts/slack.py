@@ -1,32 +1,23 @@
 """An alert as a message for a Slack-compatible webhook."""
 
-from typing import Any
-
 from tailrace.factory.alerts.alert import PAST, Alert
 
 _LONGEST_VALUE = 200
-_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
-def slack_message(alert: Alert) -> dict[str, Any]:
-    """Devices choose the factory's id and the value, so all markup is off and links are escaped."""
-    return {
-        "text": describe(alert).translate(_ESCAPES),
-        "mrkdwn": False,
-        "parse": "none",
-        "link_names": False,
-        "unfurl_links": False,
-        "unfurl_media": False,
-    }
+def detail_of(alert: Alert) -> str:
+    value = " ".join(str(alert.value).split())[:_LONGEST_VALUE]
+    if alert.reason != "pipeline_status":
+        return value
+    age = "none has come yet" if alert.value is None else f"the last is {value} s old"
+    return f"{alert.scope}; of infra_state messages, {age}"
 
 
 def describe(alert: Alert) -> str:
-    value = " ".join(str(alert.value).split())[:_LONGEST_VALUE]
-    if alert.reason == "pipeline_status":
-        age = "none has come yet" if alert.value is None else f"the last is {value} s old"
-        detail = f"{alert.scope}; of infra_state messages, {age}"
-    else:
-        detail = value
+    if alert.ended_at:
+        times = f"It fired from {alert.raised_at} to {alert.ended_at}."
+        return f"RESOLVED at {alert.factory_id}: {alert.reason}. {times}"
+    detail = detail_of(alert)
     headline = f"{alert.severity.upper()} at {alert.factory_id}: {alert.reason} ({detail})."
     if alert.source_timestamp:
         mark = "PAST " if alert.scope == PAST else ""

@@ -49,6 +49,7 @@ class Live:
         self.clock, self.health = clock, health or Health()
         self.pipeline, self._record, self._is_awaited = pipeline, record, is_awaited
         self._listeners: list[Listener] = []
+        self.observers: list[Listener] = []  # Like listeners, but no commit is hurried for them.
         self._thread = ThreadPoolExecutor(1, "pipeline")
         self._running = ExitStack()
 
@@ -83,7 +84,7 @@ class Live:
                 return self.pipeline.ingest(deliveries, self.clock(), record)
             with deferral.deferred():
                 changes = self.pipeline.ingest(deliveries, self.clock(), record)
-            if changes.alerts or changes.has_queued or self._listeners:
+            if changes.alerts or changes.ended or changes.has_queued or self._listeners:
                 deferral.commit()
             return changes
 
@@ -129,7 +130,7 @@ class Live:
 
     def _announced(self, changes: Changes) -> Changes:
         if changes.accepted or changes.refused or changes.latest or changes.graph:
-            for listener in list(self._listeners):
+            for listener in [*self.observers, *self._listeners]:
                 try:
                     listener(changes)
                 except Exception:  # The commit stands, so the sender must still hear of it.
