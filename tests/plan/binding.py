@@ -48,7 +48,9 @@ class Row:
     def run(self, term):
         try:
             whole = Let(term.type, self.bindings, term)
-            return evaluate(whole, lambda _, error: self.logged.append(str(error)))
+            return evaluate(
+                whole, 1_800_000_000_000, lambda _, error: self.logged.append(str(error))
+            )
         except (ArithmeticError, TypeError, ValueError) as error:
             self.logged.append(str(error))
             return FAILS

@@ -8,13 +8,15 @@ from tailrace.model.types import EXACT
 from tailrace.plan.terms import Term, Value
 
 
-def evaluate(term: Term, report: Report = lambda term, error: None) -> object:
+def evaluate(term: Term, now_ms: int, report: Report = lambda term, error: None) -> object:
     """Return a term's value. A failure raises, or inside `Contained` is reported and gives NULL."""
     if isinstance(term, Value):
         return term.value
     module = Module()
     out = module.function("evaluate", [])
-    out.write(f"return {Expressions(module, report).code(term, {}).text}")
+    expressions = Expressions(module, report)
+    expressions.clock = lambda: module.constant(now_ms)
+    out.write(f"return {expressions.code(term, {}).text}")
     module.load()
     with localcontext(EXACT):
         return module.globals[out.name]()

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
-from time import time_ns
 
 from msgspec import Struct
 
@@ -57,7 +56,7 @@ class Expressions:
 
     def __init__(self, module: Module, report: Report) -> None:
         self.module = module
-        self.clock: Callable[[], str] | None = None  # Gives the code for the engine's clock.
+        self.clock: Callable[[], str] = lambda: "null"  # Gives the code for the engine's clock.
         self._report = report
 
     def code(self, term: Term, scope: Scope, depth: int = 0) -> Code:
@@ -183,9 +182,7 @@ class Expressions:
             texts.append(again)
         names = self.names(routine.constants)
         if "{clock}" in routine.template:
-            names["clock"] = (
-                self.clock() if self.clock else f"{self.module.constant(time_ns)}() // 10**6"
-            )
+            names["clock"] = self.clock()
         text = routine.template.format(*texts, **names)
         can_fail = routine.can_fail or any(argument.can_fail for argument in arguments)
         simple = text.isidentifier()

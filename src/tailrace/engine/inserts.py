@@ -34,11 +34,11 @@ def records_of(action: InsertRows, span: Span, now_ms: int) -> list[Record]:
     """Evaluate every row of VALUES, so that none is inserted if one is wrong."""
     records = []
     for row in action.rows:
-        values = [value_of(row.values.get(c.name), span) for c in action.target.columns]
-        time_ms = value_of(row.time, span)
+        values = [value_of(row.values.get(c.name), span, now_ms) for c in action.target.columns]
+        time_ms = value_of(row.time, span, now_ms)
         if isinstance(time_ms, int) and time_ms < 0:
             raise AnalysisError("ROWTIME is before 1970.", span=span)
-        window = _window_of(row, span) if action.target.window else None
+        window = _window_of(row, span, now_ms) if action.target.window else None
         records.append(Record(values, time_ms if isinstance(time_ms, int) else now_ms, window))
     return records
 
@@ -58,11 +58,11 @@ def put_records(backend: Backend, target: Source, records: list[Record], span: S
     dataflow.put(target.name, finite(), cursor)
 
 
-def value_of(term: Term | None, span: Span) -> object:
+def value_of(term: Term | None, span: Span, now_ms: int) -> object:
     """Return an entry of VALUES. A failure anywhere in it is an error, never a silent NULL."""
     failures: list[Exception] = []
     try:
-        value = term and evaluate(term, lambda _, error: failures.append(error))
+        value = term and evaluate(term, now_ms, lambda _, error: failures.append(error))
     except Exception as error:
         failures.append(error)
     if failures:
@@ -70,8 +70,8 @@ def value_of(term: Term | None, span: Span) -> object:
     return value
 
 
-def _window_of(row: RowTerms, span: Span) -> tuple[int, int]:
-    start_ms, end_ms = value_of(row.window_start, span), value_of(row.window_end, span)
+def _window_of(row: RowTerms, span: Span, now_ms: int) -> tuple[int, int]:
+    start_ms, end_ms = (value_of(each, span, now_ms) for each in (row.window_start, row.window_end))
     if not (isinstance(start_ms, int) and isinstance(end_ms, int) and start_ms <= end_ms):
         raise AnalysisError("WINDOWSTART is NULL, or WINDOWEND is NULL or before it.", span=span)
     return start_ms, end_ms

@@ -103,7 +103,10 @@ def _expected_row(statement: AssertValues, source: Source, engine: Engine) -> Ro
     row = plan_row(source, columns, statement.values, engine.catalog, engine.functions)
     times = {"ROWTIME": row.time, "WINDOWSTART": row.window_start, "WINDOWEND": row.window_end}
     terms = {name: term for name, term in times.items() if term is not None} | row.values
-    return Row({name: value_of(term, span) for name, term in terms.items()}, statement.deleted)
+    return Row(
+        {name: value_of(term, span, engine.clock()) for name, term in terms.items()},
+        statement.deleted,
+    )
 
 
 def _differences(expected: Row, actual: Row) -> str:

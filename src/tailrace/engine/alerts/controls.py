@@ -35,9 +35,11 @@ class Controls:
         self,
         store: CatalogStore,
         functions: Functions,
+        clock: Callable[[], int],
         columns_of: Callable[[str], Sequence[Column]],
     ) -> None:
         self._store, self._functions, self._columns_of = store, functions, columns_of
+        self._clock = clock
         self._parsed: tuple[Any, list[tuple[int, ControlAlert]]] = (), []
 
     def where(self, statement: ControlAlert) -> Where:
@@ -52,7 +54,7 @@ class Controls:
                 return row.alert == name
             values = {"KEY": row.key_text, "EPISODE": row.episode_id, **row.columns()}
             with suppress(Exception):
-                return bool(evaluate(self._bind(condition, columns, values)))
+                return bool(evaluate(self._bind(condition, columns, values), self._clock()))
             return False
 
         return holds

@@ -44,7 +44,9 @@ class AlertTracker:
 
     def __init__(self, engine: Host) -> None:
         self.engine = engine
-        self.controls = Controls(engine.backend.catalog_store, engine.functions, self.columns_of)
+        self.controls = Controls(
+            engine.backend.catalog_store, engine.functions, engine.clock, self.columns_of
+        )
         # The alerts that have no stream, each with the names of its labels.
         self.kinds: dict[str, list[str]] = {}
         self.wakers: dict[str, Callable[[], None]] = {}  # Of the targets that are bound.
