@@ -30,8 +30,10 @@ FIGURES = {
     "windows_in_cpu": ("The same, per second of CPU time", ",.0f", ""),
     "windows_mb": ("That folder, MB", ".1f", "40"),
     "windows_filter": ("A filter over those windows: rows/s", ",.0f", "5,000,000"),
+    "windows_filter_cpu": ("The same, per second of CPU time", ",.0f", ""),
     "windows_key_ms": ("One key's windows, ms", ".1f", "26"),
     "raw_in": ("Raw readings: rows/s in", ",.0f", ""),
+    "raw_in_cpu": ("The same, per second of CPU time", ",.0f", ""),
     "raw_mb": ("Raw readings on disk, MB", ".1f", "7"),
     "raw_key_ms": ("One key's raw readings, ms", ".1f", "50"),
 }
@@ -87,8 +89,10 @@ def measure(readings: Readings) -> dict[str, float]:
                 figures[f"{kind}_key_ms"] = _time(db, one_key, column, own)
                 if kind == "windows":
                     high = [v for part in readings.parts() for *_, v in part if v > HIGH]
-                    taken_ms = _time(db, f"SELECT * FROM w WHERE hi > {HIGH}", column, high, 3)
-                    figures["windows_filter"] = readings.count / taken_ms * 1000
+                    query = f"SELECT * FROM w WHERE hi > {HIGH}"
+                    for suffix, clock in ("", perf_counter), ("_cpu", process_time):
+                        taken_ms = _time(db, query, column, high, rounds=2, clock=clock)
+                        figures[f"windows_filter{suffix}"] = readings.count / taken_ms * 1000
     return figures
 
 
@@ -104,8 +108,8 @@ def _insert(db, readings: Readings) -> tuple[float, float]:
     return seconds, cpu_seconds
 
 
-def _time(db, query: str, column: str, expected: list[float], rounds: int = 7) -> float:
-    return best_ms(lambda: [row[column] for row in db.query(query)], expected, rounds)
+def _time(db, query: str, column: str, expected: list[float], **options) -> float:
+    return best_ms(lambda: [row[column] for row in db.query(query)], expected, **options)
 
 
 if __name__ == "__main__":

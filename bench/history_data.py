@@ -34,13 +34,18 @@ class Readings:
         return [value for part in self.parts() for device, _, value in part if device == KEY]
 
 
-def best_ms(ask: Callable[[], list[float]], expected: list[float], rounds: int = 7) -> float:
+def best_ms(
+    ask: Callable[[], list[float]],
+    expected: list[float],
+    rounds: int = 7,
+    clock: Callable[[], float] = perf_counter,
+) -> float:
     """Return the shortest time in which a query gave the right values."""
     times = []
     for _ in range(rounds):
-        start = perf_counter()
+        start = clock()
         values = ask()
-        times.append(perf_counter() - start)
+        times.append(clock() - start)
         if sorted(values) != sorted(expected):
             raise SystemExit(
                 f"A query gave {len(values)} values, not the {len(expected)} expected."
