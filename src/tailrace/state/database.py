@@ -60,7 +60,7 @@ class Database(SqliteFile):
         self.sql.commit()
 
     def give_back_space(self, spare_bytes: int = 0) -> None:
-        """Shrink the file if more than so much of it is free. Call it between transactions.
+        """Shrink the file if more than so much of it is free, unless a transaction is open.
 
         With `spare_bytes`, a call gives back only a part of a large space. A full disk may refuse
         the work, which loses nothing.
@@ -70,7 +70,7 @@ class Database(SqliteFile):
             " FROM pragma_freelist_count, pragma_page_size, pragma_auto_vacuum"
         )
         free_bytes, can_shrink = self.sql.execute(query).fetchone()
-        if free_bytes <= spare_bytes or (spare_bytes and not can_shrink):
+        if self.sql.in_transaction or free_bytes <= spare_bytes or (spare_bytes and not can_shrink):
             return
         pages = _MOST_PAGES_AT_ONCE if spare_bytes else 0
         with suppress(sqlite3.OperationalError):

@@ -37,7 +37,7 @@ from tailrace.state.database import Database
 _RETENTION_EVERY_MS = 1000
 _TICKS_WAIT_SECONDS = 10  # What they have closed, and nobody has seen, would be closed again.
 _MAX_LOOKUP_READS = 256  # Keys times windows. A query that needs more gets a snapshot.
-_MAX_LOOKUP_BLOCKS = 8
+_MAX_LOOKUP_BLOCKS = 8  # Likewise, keys times blocks of closed windows.
 _FEWEST_TO_MERGE_AT_CLOSE = 1024
 _SPARE_BYTES = 2**20  # A file may have this much free space, which it will soon use again.
 
@@ -161,19 +161,15 @@ class LocalBackend:
 
     def look_up(self, request: ScanRequest) -> Iterator[Record] | None:
         node = self.dataflow.graph.nodes[request.source.name]
-        table = node.table
-        if (
-            isinstance(table, ClosedWindows)
-            and table.count_blocks(request.windows) > _MAX_LOOKUP_BLOCKS
-        ):
-            return None
-        if node.source.window and node.table:
-            most_windows = _MAX_LOOKUP_READS // max(len(request.keys or ()), 1)
-            if list(islice(node.table.maps(request.windows), most_windows, most_windows + 1)):
+        table, keys = node.table, max(len(request.keys or ()), 1)
+        if node.source.window and table:
+            most_windows = _MAX_LOOKUP_READS // keys
+            if list(islice(table.maps(request.windows), most_windows, most_windows + 1)):
                 return None
-        if isinstance(table, ClosedWindows):
-            return chain.from_iterable(table.scan(request))
-        return stored_records(node, request.keys, request.windows)
+        if not isinstance(table, ClosedWindows):
+            return stored_records(node, request.keys, request.windows)
+        is_quick = keys * table.count_blocks(request.windows) <= _MAX_LOOKUP_BLOCKS
+        return chain.from_iterable(table.scan(request)) if is_quick else None
 
     def snapshot(self, requests: Sequence[ScanRequest]) -> Snapshot:
         self.commit()

@@ -12,14 +12,13 @@ from typing import Any
 from msgspec import Struct, field, msgpack
 
 from tailrace.backends.local import format_1
+from tailrace.backends.local.archives import archive_id, writes_rows_once
 from tailrace.backends.local.backfill import backfill
 from tailrace.backends.local.block_logs import BlockLog, LogContext
 from tailrace.backends.local.clocks import FolderClocks
 from tailrace.backends.local.closed_windows import (
     ClosedWindows,
     archive_closed_windows,
-    archive_id,
-    writes_rows_once,
 )
 from tailrace.backends.local.logs import LogEntry, StepLog, TopicLog
 from tailrace.backends.local.starts import Start, first_offset

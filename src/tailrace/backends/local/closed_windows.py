@@ -11,63 +11,26 @@ map, which from then on is read in place of what the archive has for that window
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import merge
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
 
-from tailrace.backends.local.block_logs import MAX_SEGMENT_RECORDS, BlockLog, LogContext
+from tailrace.backends.local.archives import Archive
+from tailrace.backends.local.block_logs import BlockLog, LogContext
 from tailrace.backends.local.logs import TopicLog
-from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode
+from tailrace.dataflow.graph import TopicNode
 from tailrace.engine.tables import RECORD_SERDE, in_batches
 from tailrace.model.keys import key_of, thaw
-from tailrace.model.positions import Arrival, Segment
 from tailrace.model.records import Record
 from tailrace.model.scans import ScanRequest
 from tailrace.model.sources import Source
 from tailrace.model.windows import Range, WindowRange
 from tailrace.operators.base import FOREVER
-from tailrace.operators.state_store import Map, StateStore
+from tailrace.operators.state_store import Map
 from tailrace.operators.tables import Bounds, BySpan, ByWindow, Writable
-from tailrace.plan import analysis
 
 _ALWAYS = -FOREVER, FOREVER
-_NO_ARRIVAL = Arrival(0, 0, 0, is_live=False)
-
-
-def archive_id(log_id: int) -> int:
-    return -2 - log_id  # The logs of the steps of time are -1 and -2.
-
-
-class _Archive(BlockLog):
-    """Its records are in the order of their windows, and have no position or arrival."""
-
-    def __init__(
-        self, log_id: int, node: TopicNode, context: LogContext, store: StateStore
-    ) -> None:
-        self._node = node
-        super().__init__(archive_id(log_id), context, store)
-
-    @property
-    def source(self) -> Source:  # type: ignore[override]
-        return self._node.source
-
-    def shortest_retention(self) -> tuple[int, int]:
-        window = self.source.window
-        return (window and window.retention_ms) or FOREVER, FOREVER
-
-    def add(self, records: Iterable[Record]) -> None:
-        rows = (replace(record, position=(0,)) for record in records)
-        while batch := list(islice(rows, MAX_SEGMENT_RECORDS)):
-            self.append(Segment(_NO_ARRIVAL, batch, []), self.age_ms())
-
-    def change_all(self, change: Callable[[Record], Record]) -> None:
-        after_id = 0
-        for block in self.logs.outlines(self.id):
-            segments = self.read([block], after_id).items()
-            changed = {n: replace(s, records=list(map(change, s.records))) for n, s in segments}
-            self.rewrite([block], changed)
-            after_id = block.id
 
 
 class ClosedWindows(ByWindow):
@@ -86,7 +49,7 @@ class ClosedWindows(ByWindow):
         self._closing_before = -FOREVER  # At the next commit.
         store.before_saving(self._archive_closed)  # It changes what the next two lines save.
         store.keep("windows", self, "closed_before", "expired_before")
-        self.archive = _Archive(log.id, node, context, store)
+        self.archive = Archive(log.id, node, context, store)
         self._use_log(self.closed_before == FOREVER)
 
     @property
@@ -128,12 +91,6 @@ class ClosedWindows(ByWindow):
 
     def widen(self, change: Callable[[Any], Any]) -> None:
         super().change_all(change)  # A block names its columns, and is widened when it is read.
-
-    def drop_expired(self) -> None:
-        for block in self.archive.logs.outlines(self.archive.id):
-            if block.last_window is None or block.last_window >= self.expired_before:
-                break
-            self.archive.remove([block])
 
     def maps(self, within: WindowRange | None = None) -> Iterable[Map]:
         starts = self._filed_under(within)
@@ -253,16 +210,3 @@ def archive_closed_windows(node: TopicNode, log: TopicLog, context: LogContext) 
     """If a node's table has tumbling or hopping windows, have it keep the closed ones in blocks."""
     if isinstance(node.table, ByWindow) and not isinstance(node.table, BySpan):
         node.table = ClosedWindows(node.table, node, log, context)
-
-
-def writes_rows_once(graph: Graph, running: RunningQuery) -> bool:
-    """Say whether the log of a query's table will have each of its rows once, for good."""
-    assert isinstance(running.sink, TopicNode)
-    source, step = running.sink.source, analysis.origin(running.query.root)
-    is_kept = source.keep_ms is None and source.retention.bytes is None
-    if not (is_kept and step and step.emit_final and step.window and not step.window.revise_ms):
-        return False
-    # A key that has its own stream time is forgotten at last, and may then repeat its windows.
-    while step and not (step.window and step.window.time_per_key):
-        step = graph.origin(step.input)
-    return step is None

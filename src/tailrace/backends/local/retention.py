@@ -32,6 +32,6 @@ def apply_retention(store: StoredCatalog, readers: LogReaders, last_committed: i
             else:
                 compact(log, needed, lag_ms)
         if log.node and isinstance(log.node.table, ClosedWindows):
-            log.node.table.drop_expired()
+            log.node.table.archive.drop_before(log.node.table.expired_before)
         if log.node is None and not log.count:
             store.delete_log(log)
