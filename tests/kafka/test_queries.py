@@ -49,6 +49,24 @@ QUERIES = {
     "rises": "STREAM SELECT shop, price - LAG(price) OVER (PARTITION BY item) rise FROM sales",
     "named": "STREAM SELECT s.item, s.ts, name FROM sales s LEFT JOIN items "
     "FOR SYSTEM_TIME AS OF s.ts i ON s.item = i.item",
+    "total": "TABLE SELECT COUNT(*) n, MAX(price) top FROM sales",
+    "total_again": "TABLE SELECT n + 1 more FROM total",
+    "minutes": "TABLE SELECT COUNT(*) n FROM sales WINDOW TUMBLING (SIZE 1 MINUTE)",
+    "sold": "TABLE SELECT item FROM sales GROUP BY item",
+    "seen": "STREAM SELECT DISTINCT item, till->floor FROM sales",
+    "in_use": "TABLE SELECT DISTINCT maker FROM items",
+    "moves": "STREAM SELECT item, ts FROM sales UNION ALL SELECT item, ts FROM returns "
+    "UNION ALL SELECT item + 1, ts FROM sales",
+    "spread": "TABLE WITH c AS (SELECT item, COUNT(*) n FROM sales GROUP BY item) "
+    "SELECT n, COUNT(*) items FROM c GROUP BY n",
+    "cheaper": "STREAM SELECT a.shop, a.item, a.ts, b.price FROM sales a LEFT JOIN sales b "
+    "ON a.shop = b.shop AND a.item = b.item AND b.price < a.price "
+    "AND b.ts BETWEEN a.ts AND a.ts + INTERVAL '20' SECOND",
+    "siblings": "TABLE SELECT a.item, b.item, a.name FROM items a LEFT JOIN items b "
+    "ON a.maker = b.maker AND a.item < b.item",
+    "best": "TABLE WITH c AS (SELECT item, COUNT(*) n FROM sales WINDOW TUMBLING (SIZE 1 MINUTE) "
+    "GROUP BY item) SELECT item, n FROM c JOIN (SELECT WINDOWSTART ws, MAX(n) m FROM c "
+    "GROUP BY WINDOWSTART) t ON c.WINDOWSTART = ws AND n = m",
     "tagged": "STREAM SELECT item, EXPLODE(tags) tag FROM sales PARTITION BY item",
 }
 

@@ -10,7 +10,7 @@ from tailrace.dataflow.backlog import Backlog
 from tailrace.dataflow.clock import Clock
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Collector, RunningQuery, TopicNode
-from tailrace.model.errors import AnalysisError, Script
+from tailrace.model.errors import Script
 from tailrace.model.records import Record
 from tailrace.plan.builders import scan_of, select_all
 from tailrace.plan.catalog import Catalog
@@ -97,6 +97,7 @@ def test_a_join_of_two_scans_of_one_stream_gives_each_pair_once(paused):
         before_ms=1000,
         after_ms=3000,
         grace_ms=None,
+        fills_key=True,
     )
     slots = (left.time, left.columns[1], right.time, right.columns[1])
     outputs = tuple(Output(f"C{place}", slot) for place, slot in enumerate(slots))
@@ -123,7 +124,7 @@ def test_an_aggregate_over_a_projection_over_an_aggregate_takes_back_changed_row
     records = [("R", Record(list(values), time_ms)) for time_ms, values in enumerate(readings)]
     assert harness.results(query, records) == [(0, 0, 1), (1, 0, 2), (2, 0, 1), (2, 1, 1)]
     titles = [line.split()[0] for line in explain(query).splitlines() if "|" not in line]
-    assert titles == ["Output", "Aggregate", "Project", "Aggregate", "Scan"]
+    assert titles == ["Output", "Filter", "Aggregate", "Project", "Aggregate", "Scan"]
 
 
 WINDOWED = "SELECT dev, MAX(watts) AS peak FROM r WINDOW TUMBLING (SIZE 5 SECONDS) GROUP BY dev"
@@ -136,7 +137,7 @@ NESTED = {
     ),
     "an aggregate of groups that come and go": (
         {"TABLE A": "SELECT dev, SUM(watts) AS n FROM r GROUP BY dev HAVING SUM(watts) % 3 > 0"},
-        "SELECT n % 2 AS odd, SUM(n) AS total FROM a GROUP BY n % 2",
+        "SELECT n % 2 AS odd, SUM(n) AS total FROM a GROUP BY n % 2 HAVING COUNT(*) > 0",
     ),
     "a filter of a projected table": (
         {"TABLE A": "SELECT dev AS name, hall + 1 AS next FROM d"},
@@ -168,7 +169,7 @@ NESTED = {
             "STREAM A": "SELECT dev, STRUCT(w := watts) AS s FROM r",
             "TABLE B": "SELECT dev, MAX(s->w) AS peak FROM a GROUP BY dev",
         },
-        "SELECT peak, COUNT(*) AS n FROM b GROUP BY peak",
+        "SELECT peak, COUNT(*) AS n FROM b GROUP BY peak HAVING COUNT(*) > 0",
     ),
 }
 
@@ -186,8 +187,3 @@ def test_one_tree_gives_the_rows_of_a_chain_of_persistent_queries(case, seed):
     assert tree.results(nested, records) == expected
     paused = Harness()
     assert paused.results(nested, records, paused=True) == expected
-
-
-def test_sql_still_refuses_a_self_join():
-    with pytest.raises(AnalysisError, match="R is read twice"):
-        Harness().plan("SELECT * FROM r a JOIN r b WITHIN 1 SECOND ON a.dev = b.dev", {})

@@ -1,10 +1,12 @@
-"""Random pull queries give the rows that DuckDB gives, in memory and in a data folder."""
+"""Random pull and running queries give the rows that DuckDB gives, in memory and in a data folder."""
 
+from collections import Counter
 from contextlib import nullcontext
 from random import Random
 
 import duckdb
 import pytest
+from pull.compositions import SOURCES, Composer, timed_rows
 
 import tailrace
 from tests.memory.budgets import tiny_budget
@@ -160,3 +162,35 @@ def test_lag_goes_by_time(both):
     db, duck, _ = both
     sql = "SELECT id, LAG(id) OVER (PARTITION BY k {}) FROM s ORDER BY id"
     assert rows_of(db, sql.format("")) == duck.execute(sql.format("ORDER BY ROWTIME")).fetchall()
+
+
+@pytest.mark.parametrize("backend", ["memory", "folder"])
+@pytest.mark.parametrize("seed", range(6))
+def test_random_running_queries_end_with_the_same_rows(backend, seed, tmp_path):
+    """Each runs as a persistent query, and is then asked as a pull query too."""
+    random = Random(seed)
+    queries = [Composer(random).query() for _ in range(12)]
+    with (
+        tailrace.connect(tmp_path if backend == "folder" else None) as db,
+        duckdb.connect() as duck,
+    ):
+        db.execute(SOURCES)
+        streams = {}
+        for n, query in enumerate(queries):
+            db.execute(f"CREATE {query.kind} q{n} AS {query.ours} {query.emit};")
+            if query.kind == "STREAM":
+                streams[n] = db.subscribe(f"SELECT k, a, v FROM q{n} EMIT CHANGES")
+        for name in "srtu":
+            key = "PRIMARY KEY (k, a)" if name in "tu" else "CHECK (true)"
+            duck.execute(f"CREATE TABLE {name} (k TEXT, a INT, v BIGINT, ts BIGINT, {key})")
+        for name, row in timed_rows(random):
+            db.insert(name, [row])
+            verb = "INSERT OR REPLACE" if name in "tu" else "INSERT"
+            duck.execute(f"{verb} INTO {name} VALUES (?, ?, ?, ?)", list(row.values()))
+        db.finish()
+        for n, query in enumerate(queries):
+            expected = Counter(duck.execute(query.theirs).fetchall())
+            rows = streams[n].poll() if n in streams else db.query(f"SELECT k, a, v FROM q{n}")
+            assert Counter(tuple(row.values()) for row in rows) == expected, query.ours
+            if backend == "folder":
+                assert Counter(rows_of(db, query.ours)) == expected, query.ours

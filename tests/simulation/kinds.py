@@ -169,7 +169,60 @@ def rollup(d):
     return d.create("windows", f"{select} EMIT {d.pick('FINAL', 'CHANGES')}", source)
 
 
+def union(d):
+    left, right = d.stream(), d.stream()
+    select = f"SELECT k, v FROM {left} UNION {d.pick('ALL', '')} SELECT k, v + 1 FROM {right}"
+    return d.create("stream", f"SELECT k, v FROM ({select}){_where(d, 0.3)}", left, right)
+
+
+def distinct(d):
+    source = d.pick(d.stream, d.table)()
+    select = f"SELECT DISTINCT {REGROUPED} AS k, v % 3 AS v FROM {source}"
+    return d.create("table", f"SELECT k, SUM(v) AS v FROM ({select}) GROUP BY k", source)
+
+
+def nested_aggregate(d):
+    source = d.stream()
+    inner = f"SELECT {d.pick(*AGGREGATES)} AS v FROM {source} {d.pick('GROUP BY k', '')}"
+    outer = f"SELECT {REGROUPED} AS k, {d.pick(*RETRACTABLE)} AS v FROM a GROUP BY {REGROUPED}"
+    return d.create("table", f"WITH a AS ({inner}) {outer}", source)
+
+
+def interval_join(d):
+    left, right, kind = d.stream(), d.stream(), d.pick("INNER", "LEFT")
+    near = " AND r.ROWTIME BETWEEN l.ROWTIME - INTERVAL '1' SECOND AND l.ROWTIME + 2000"
+    on = f"l.k = r.k{d.maybe(0.8, near)}{d.maybe(0.6, ' AND l.v % 5 <> r.v % 5')}"
+    select = f"SELECT l.k AS k, {JOINED} FROM {left} l {kind} JOIN {right} r ON {on}"
+    return d.create("stream", select, left, right)
+
+
+def row_join(d):
+    left, right, kind = d.table(), d.table(), d.pick("INNER", "LEFT", "RIGHT", "FULL")
+    on = d.pick("l.v % 3 = r.v % 3", "l.k = r.k AND l.v <= r.v")
+    pairs = f"SELECT IFNULL(l.k, r.k) AS k, {JOINED} FROM {left} l {kind} JOIN {right} r ON {on}"
+    return d.create("table", f"SELECT k, SUM(v) AS v FROM ({pairs}) GROUP BY k", left, right)
+
+
+def window_join(d):
+    sources = d.stream(), d.stream()
+    left, right = (
+        f"(SELECT k, SUM(v) AS v FROM {each} WINDOW TUMBLING (SIZE 4 SECONDS) GROUP BY k)"
+        for each in sources
+    )
+    on = "l.k = r.k AND l.WINDOWSTART = r.WINDOWSTART"
+    select = f"SELECT l.k AS k, {JOINED} FROM {left} l {d.pick('INNER', 'LEFT')} JOIN {right} r"
+    shape, emit = d.pick(("stream", "FINAL"), ("windows", "CHANGES"))
+    return d.create(shape, f"{select} ON {on} EMIT {emit}", *sources)
+
+
+def window_lookup(d):
+    left, right = d.pick(*d.named("windows") or [aligned_window(d)]), d.table()
+    join = f"{left} l {d.pick('INNER', 'LEFT')} JOIN {right} r ON l.k = r.k"
+    return d.create("windows", f"SELECT l.k AS k, {JOINED} FROM {join}", left, right)
+
+
 KINDS = [
+    *(union, distinct, nested_aggregate, interval_join, row_join, window_join, window_lookup),
     *(stream_filter, repartition, explode, lag, insert_into, shared_topic),
     *(stream_join, stream_join, lookup, own_aggregate, three_way_join, table_join),
     *(table_filter, aggregate, table_aggregate),

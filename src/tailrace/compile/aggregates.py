@@ -7,7 +7,7 @@ from tailrace.compile.accumulators import AccumulatorWriter
 from tailrace.compile.code import Function, tuple_of
 from tailrace.compile.environment import QueryState
 from tailrace.compile.expressions import Code
-from tailrace.compile.paths import paths_read
+from tailrace.compile.paths import identity, paths_read
 from tailrace.compile.writer import Consumer, CurrentRow, Writer, present
 from tailrace.operators.state_store import MEMORY
 from tailrace.operators.totals import Histories, Totals
@@ -93,13 +93,14 @@ def totals_consumer(
 ) -> Consumer:
     grouping = Grouping(w, running, name, step, consumer)
     accumulators = grouping.accumulators
+    has_empty_row = step.emit_final and not step.groups  # As in a pull query's COUNT(*) of no rows.
     totals = running.operator(
-        name, lambda store: Totals(store, grouping.final, is_grouped=bool(step.groups))
+        name, lambda store: Totals(store, grouping.final, is_grouped=not has_empty_row)
     )
     groups = w.constant(totals.groups, "groups")
     if totals.final:
         with grouping.emitter(totals) as emit:
-            w.send(emit, consumer, grouping.row(emit, "key", "acc", may_be_empty=not step.groups))
+            w.send(emit, consumer, grouping.row(emit, "key", "acc", may_be_empty=has_empty_row))
         if grouping.splits:
             accumulators.merge(w.hook(totals, "merge", ["acc", "other"]), "acc", "other")
 
@@ -110,10 +111,13 @@ def totals_consumer(
         init = f"{init[:-1]}, {w.constant(w.graph.context, 'context')}.cause[0]]"
 
     def add(out: Function, row: CurrentRow, key: str, values: list[Code]) -> None:
+        # With no aggregates, a group's row never changes.
+        is_new = "" if step.calls else w.local(out, "is_new", f"{key} not in {groups}")
         group = accumulators.group(out, groups, key, init)
         accumulators.add(out, group, values, row.time, key)
         if not totals.final:
-            w.send(out, consumer, grouping.row(out, key, group))
+            with out.when(is_new):
+                w.send(out, consumer, grouping.row(out, key, group))
 
     def write_stream(out: Function, row: CurrentRow) -> None:
         if not row.deleted:
@@ -127,7 +131,7 @@ def totals_consumer(
             operator = w.constant(totals, "totals")
             out.write(f"if not {operator}.is_migrated: {operator}.migrate()")
         added = w.constant(totals.added, "added")
-        row_key = w.local(out, "key", w.key_in(step.input.key, row))
+        row_key = w.local(out, "key", w.key_in(identity(step.input), row))
         old = w.local(out, "old", f"{added}.pop({row_key}, None)")
         leave = f"if {old} is not None: {retract.name}(*{old}, {row.time}, {{}})"
         if row.deleted:
@@ -155,5 +159,5 @@ def totals_consumer(
     if not totals.final:
         with retract.block("if moved"):
             w.call(retract, consumer, grouping.row(retract, "key", "acc"))
-    paths = list(dict.fromkeys([*grouping.paths, *step.input.key]))
+    paths = list(dict.fromkeys([*grouping.paths, *identity(step.input)]))
     return Consumer(write=write_table, paths=paths, needs_time=accumulators.needs_time)

@@ -20,7 +20,7 @@ def hash_join_consumers(
 ) -> list[Consumer]:
     joiner = running.operator(name, HashJoiner)
     rows = w.constant(joiner.rows, "rows")
-    left_on, right_on = zip((step.left_on, step.right_on), *step.also_on, strict=True)
+    left_on, right_on = step.left_terms, step.right_terms
     tested = paths_read([step.condition] if step.condition else [])
     kept = paths_of(step.right, [*consumer.paths, *tested])
 

@@ -1,5 +1,7 @@
 """A stream joined to a table. A record finds its key's latest row, or the row of its own time."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from msgspec.structs import replace
@@ -7,12 +9,12 @@ from msgspec.structs import replace
 from tailrace.compile.code import Function
 from tailrace.compile.environment import QueryState
 from tailrace.compile.expressions import Code
-from tailrace.compile.joins import JoinInput
+from tailrace.compile.joins import Write, halves
 from tailrace.compile.paths import paths_read
 from tailrace.compile.writer import Consumer, CurrentRow, Writer, present
 from tailrace.operators.lookups import LatestRows
 from tailrace.operators.versions import VersionedRows
-from tailrace.plan.steps import LookupJoin, Versions
+from tailrace.plan.steps import LookupJoin, Scan, Versions
 
 
 def lookup_consumers(
@@ -30,14 +32,42 @@ class _Sides:
     """The two inputs, and the consumer of the joined rows."""
 
     def __init__(self, w: Writer, step: LookupJoin, consumer: Consumer) -> None:
-        self.stream = JoinInput(w, step, step.left, step.left_on, consumer)
-        self.table = JoinInput(w, step, step.right, step.right_on, consumer)
+        self.stream, self.table = halves(w, step, consumer)
         self.consumer = consumer
         self._w = w
+
+    def stream_consumer(self, write: Write, needs_time: bool = True) -> Consumer:
+        """The rows of a windowed table keep their identity, so deletions and closings pass on."""
+        own, step = self.stream.consumer(write, needs_time), self.stream.step
+        if not step.is_table:
+            return own
+
+        def write_change(out: Function, row: CurrentRow) -> None:
+            if row.deleted:
+                self._w.call(out, self.consumer, row)
+            else:
+                write(out, row)
+
+        return replace(
+            self.consumer, write=write_change, paths=own.paths, needs_time=True, interleaves=True
+        )
+
+    @contextmanager
+    def table_key(self, out: Function, row: CurrentRow) -> Iterator[tuple[CurrentRow, str]]:
+        """Yield a table's row and its key. A key with a NULL in it can match nothing."""
+        row, on, key = self.table.matched(out, row)
+        is_declared = isinstance(self.table.step, Scan) and not self.table.join.also_on
+        with out.when("" if is_declared else present([on])):
+            yield row, key
 
     def send(self, out: Function, row: CurrentRow, on: Code, entry: str, found: str) -> None:
         """Send a record with the table's row in `entry`. An inner join first tests `found`."""
         outer = self.stream.outer
+        if self.stream.join.condition is not None:
+            with out.block(f"if {found}"):
+                pair = row.adding(self.table.values(entry).items())
+                out.write(f"if not ({self.stream.satisfies(out, pair)}): {entry} = None")
+            found = f"{entry} is not None"
         with out.when("" if outer else found):
             joined = row.adding(self.table.values(entry, optional=outer).items())
             self._w.send(out, self.consumer, joined)
@@ -60,16 +90,16 @@ def _by_arrival(w: Writer, operator: LatestRows, sides: _Sides) -> list[Consumer
         found = f"{entry} is not None or ({has_substitutes} and ({entry} := {substitute}))"
         sides.send(out, row, on, entry, found)
 
-    def write_table(out: Function, row: CurrentRow) -> None:
-        row, _, key = sides.table.matched(out, row)
-        entry = "None" if row.deleted else sides.table.entry(replace(row, time="0"))
-        is_substitute = f"{w.constant(w.graph.context, 'context')}.is_substitute"
-        usual = f"{entries}.pop({key}, None)" if row.deleted else f"{entries}[{key}] = {entry}"
-        with out.when(f"{is_substitute} or {has_substitutes}", usual):
-            out.write(f"{rows}.put({key}, {entry})")
+    def write_table(out: Function, change: CurrentRow) -> None:
+        with sides.table_key(out, change) as (row, key):
+            entry = "None" if row.deleted else sides.table.entry(replace(row, time="0"))
+            is_substitute = f"{w.constant(w.graph.context, 'context')}.is_substitute"
+            usual = f"{entries}.pop({key}, None)" if row.deleted else f"{entries}[{key}] = {entry}"
+            with out.when(f"{is_substitute} or {has_substitutes}", usual):
+                out.write(f"{rows}.put({key}, {entry})")
 
     return [
-        sides.stream.consumer(write_stream, sides.consumer.needs_time),
+        sides.stream_consumer(write_stream, sides.consumer.needs_time),
         sides.table.consumer(write_table, False),
     ]
 
@@ -94,14 +124,14 @@ def _by_time(
                 out.write(f"{entry} = None if {on.text} is None else {find}")
         sides.send(out, row, on, entry, f"{entry} is not None")
 
-    def write_table(out: Function, row: CurrentRow) -> None:
-        row, _, key = sides.table.matched(out, row)
-        if row.deleted:
-            out.write(f"{rows}.delete({key}, {row.time})")
-        else:
-            out.write(f"{rows}.put({key}, {sides.table.entry(row)})")
+    def write_table(out: Function, change: CurrentRow) -> None:
+        with sides.table_key(out, change) as (row, key):
+            if row.deleted:
+                out.write(f"{rows}.delete({key}, {row.time})")
+            else:
+                out.write(f"{rows}.put({key}, {sides.table.entry(row)})")
 
-    stream = sides.stream.consumer(write_stream)
+    stream = sides.stream_consumer(write_stream)
     as_of = paths_read([] if versions.as_of is None else [versions.as_of])
     paths = list(dict.fromkeys([*stream.paths, *as_of]))
     return [replace(stream, paths=paths), sides.table.consumer(write_table)]

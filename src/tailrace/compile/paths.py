@@ -5,7 +5,7 @@ Tracking fields instead of whole structs lets a reader skip the fields that no q
 
 from collections.abc import Iterable
 
-from tailrace.plan.steps import Aggregate, Alert, Explode, Lag, Project, Scan, Step, inputs
+from tailrace.plan.steps import Aggregate, Alert, Explode, Lag, Project, Scan, Step, Union, inputs
 from tailrace.plan.terms import Member, Slot, Term, free_slots, parts
 
 
@@ -48,6 +48,8 @@ def _slots(step: Step) -> set[Slot]:
     slots = set(identity(step))
     if isinstance(step, Scan):
         slots.update(step.columns, (step.time, step.partition, step.offset))
+    elif isinstance(step, Union):
+        return {*step.columns}
     elif isinstance(step, Project):
         slots.update(step.columns, [step.time])
     elif isinstance(step, Explode | Aggregate):

@@ -2,13 +2,15 @@
 
 from functools import partial
 
+from msgspec.structs import replace
+
 from tailrace.compile.code import Function, tuple_of
 from tailrace.compile.environment import QueryState
 from tailrace.compile.expressions import Code
-from tailrace.compile.paths import paths_read
+from tailrace.compile.paths import identity, paths_read
 from tailrace.compile.writer import Consumer, CurrentRow, Writer
 from tailrace.model.types import BYTES, DOUBLE, STRING
-from tailrace.operators.sorting import Seen, Sorter, reversed_text
+from tailrace.operators.sorting import DistinctRows, Seen, Sorter, reversed_text
 from tailrace.plan.steps import Distinct, Sort, SortKey, terms_of
 
 
@@ -55,6 +57,8 @@ def _key_part(w: Writer, by: SortKey, value: str) -> str:
 def distinct_consumer(
     w: Writer, running: QueryState, name: str, step: Distinct, consumer: Consumer
 ) -> Consumer:
+    if step.is_table:
+        return _distinct_table_consumer(w, running.operator(name, DistinctRows), step, consumer)
     seen = w.constant(running.operator(name, Seen).rows, "seen")
 
     def write(out: Function, row: CurrentRow) -> None:
@@ -63,6 +67,29 @@ def distinct_consumer(
             with out.block(f"if {key} not in {seen}"):
                 out.write(f"{seen}[{key}] = True")
                 w.send(out, consumer, row)
+            if consumer.write_dropped:
+                with out.block("else"):
+                    consumer.write_dropped(out, row, step)
 
     paths = list(dict.fromkeys([*consumer.paths, *paths_read(step.terms)]))
-    return Consumer(write=write, paths=paths, needs_time=consumer.needs_time)
+    return replace(consumer, write=write, paths=paths, close_listeners=[], key_close_listeners=[])
+
+
+def _distinct_table_consumer(
+    w: Writer, operator: DistinctRows, step: Distinct, consumer: Consumer
+) -> Consumer:
+    rows, own = w.constant(operator, "distinct"), identity(step.input)
+    gone = CurrentRow(w.unpack_key(step.key, "values"), "time", True)
+    w.call(w.hook(operator, "delete", ["values", "time"]), consumer, gone)
+
+    def write(out: Function, row: CurrentRow) -> None:
+        if row.deleted:
+            out.write(f"{rows}.remove({w.key_in(own, row)}, {row.time})")
+            return
+        with out.block(
+            f"if {rows}.put({w.key_in(own, row)}, {w.key_in(step.key, row)}, {row.time})"
+        ):
+            w.send(out, consumer, row)
+
+    paths = list(dict.fromkeys([*consumer.paths, *step.key, *own]))
+    return Consumer(write=write, paths=paths, needs_time=True, interleaves=consumer.interleaves)

@@ -6,10 +6,11 @@ from typing import Any
 from tailrace.compile.aggregates import totals_consumer
 from tailrace.compile.environment import QueryState
 from tailrace.compile.hash_joins import hash_join_consumers
-from tailrace.compile.joins import stream_consumers, table_consumers
+from tailrace.compile.joins import table_consumers
 from tailrace.compile.lags import lag_consumer
 from tailrace.compile.lookups import lookup_consumers
 from tailrace.compile.rollups import RollupWriter
+from tailrace.compile.row_joins import row_join_consumers
 from tailrace.compile.row_steps import (
     explode_consumer,
     filter_consumer,
@@ -17,7 +18,9 @@ from tailrace.compile.row_steps import (
     rekey_consumer,
 )
 from tailrace.compile.sorting import distinct_consumer, sort_consumer
+from tailrace.compile.stream_joins import stream_consumers
 from tailrace.compile.stream_windows import StreamWindowWriter
+from tailrace.compile.unions import union_consumers
 from tailrace.compile.writer import Consumer, Writer
 from tailrace.plan import steps
 
@@ -60,6 +63,7 @@ _STEPS: dict[type[steps.Step], Callable[..., Consumer | list[Consumer]]] = {
     steps.Rekey: rekey_consumer,
     steps.Explode: explode_consumer,
     steps.Distinct: distinct_consumer,
+    steps.Union: union_consumers,
     steps.Sort: sort_consumer,
     steps.HashJoin: hash_join_consumers,
     steps.Lag: lag_consumer,
@@ -67,6 +71,7 @@ _STEPS: dict[type[steps.Step], Callable[..., Consumer | list[Consumer]]] = {
     steps.Aggregate: _aggregate_consumer,
     steps.StreamJoin: stream_consumers,
     steps.LookupJoin: lookup_consumers,
+    steps.RowJoin: row_join_consumers,
     steps.TableJoin: table_consumers,
     steps.ForeignKeyJoin: table_consumers,
 }

@@ -30,6 +30,7 @@ from tailrace.plan.steps import (
     Scan,
     Step,
     StreamJoin,
+    Union,
     all_steps,
     inputs,
     scans,
@@ -380,17 +381,21 @@ class Graph:
             return is_fed_by_queries and all(self.is_in_time_order(w.query.root) for w in writers)
         if isinstance(step, StreamJoin) and step.kind != "INNER":
             return False
+        if isinstance(step, Union) or analysis.closed_windows_read(step):
+            return False
         return all(self.is_in_time_order(each) for each in inputs(step) if not each.is_table)
 
     def file_delay_ms(self, step: Step) -> int:
         if step.is_table:
             return 0
+        if self.bounded and analysis.closed_windows_read(step):
+            return FOREVER
         feeds = inputs(step)
         if isinstance(step, Scan):
             feeds = tuple(running.query.root for running in self.writers(step.source.name))
         before_ms = max(map(self.file_delay_ms, feeds), default=0)
         if isinstance(step, StreamJoin) and step.holds_file_rows:
-            return FOREVER if self.bounded else before_ms + step.reach_ms
+            return FOREVER if self.bounded else before_ms + step.reach_ms * (not step.waits)
         return before_ms
 
     def origin(self, step: Step) -> Aggregate | None:

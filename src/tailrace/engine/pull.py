@@ -25,7 +25,7 @@ from tailrace.operators.base import BlockingOperator, RowSort
 from tailrace.operators.sorting import Sorter
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.builders import ONE_ROW
-from tailrace.plan.steps import Scan, Step, inputs, scans
+from tailrace.plan.steps import Join, Scan, Step, inputs, scans
 from tailrace.state.spilling import Spiller
 
 TIMEOUT_PROPERTY = "query.timeout.ms"
@@ -128,7 +128,7 @@ class Pull:
         """Run a step to its end. A join's right input comes first, as the left looks it up."""
         if isinstance(step, Scan):
             yield from self._read(step, batches[id(step)])
-        for child in reversed(inputs(step)):
+        for child in inputs(step)[:: -1 if isinstance(step, Join) else 1]:
             yield from self._work(child, batches)
         for operator in self._query.operators_of(step):
             if isinstance(operator, BlockingOperator):

@@ -1,6 +1,6 @@
 """ORDER BY and DISTINCT."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from operator import itemgetter
 from sys import maxsize
@@ -71,3 +71,35 @@ class Seen(Operator):
 
     def __init__(self, store: StateStore) -> None:
         self.rows = store.map("rows", in_place=False)
+
+    def snapshot(self) -> Iterable[object]:
+        return self.rows.items()
+
+
+class DistinctRows(Operator):
+    """DISTINCT over a table: the values of each row, and how many rows have those values."""
+
+    delete: Callable[[Any, int], None]  # Takes the values that no row has any more, and the time.
+
+    def __init__(self, store: StateStore) -> None:
+        self._rows = store.map("rows", in_place=False)
+        self._counts = store.map("counts", in_place=False)
+
+    def put(self, key: Any, values: Any, time_ms: int) -> bool:
+        """Set a row, and say whether its values are new."""
+        if self._rows.get(key) == (values,):
+            return False
+        self.remove(key, time_ms)
+        self._rows[key] = (values,)  # The values may be a lone NULL.
+        self._counts[values] = count = int(self._counts.get(values, 0)) + 1
+        return count == 1
+
+    def remove(self, key: Any, time_ms: int) -> None:
+        for values in self._rows.pop(key, ()):
+            if count := self._counts.pop(values) - 1:
+                self._counts[values] = count
+            else:
+                self.delete(values, time_ms)
+
+    def snapshot(self) -> Iterable[object]:
+        return self._rows.items()

@@ -35,6 +35,7 @@ class Side:
         "newest_ms",
         "overdue",
         "pad",
+        "partner",
         "recent",
         "rows",
         "sealed",
@@ -55,6 +56,7 @@ class Side:
         # is dropped. With none it stays, as it can still match a row that is on time.
         self.keep_ms = back_ms + forward_ms + grace_ms - (0 < grace_ms < FOREVER)
         self.guard = guard
+        self.partner: Side | None = None  # If set, rows are also kept until its time has passed.
         self.newest_ms = self.due_ms = self.sweep_ms = -1
         self.rows = store.map("rows", serde=ENTRIES)
         self.recent: list[Any] = []  # The key of each row stored since the last sweep.
@@ -77,6 +79,18 @@ class Side:
             store.drop(self.rows)
             self.rows = {}
 
+    @property
+    def time_ms(self) -> int:
+        """The time by which rows are forgotten."""
+        return min(self.newest_ms, self.partner.newest_ms) if self.partner else self.newest_ms
+
+    def stop_waiting(self, key: Any, entry: Entry) -> None:
+        """Note that a row has a match. Others with its key and time may fail the rest of ON."""
+        if held := self.waiting.pop(place := (key, entry.time_ms), None):
+            matched = repr(entry)
+            if others := [each for each in held if repr(each) != matched]:
+                self.waiting[place] = others
+
     def admit(self, key: Any, time_ms: int) -> int:
         """Return how far a time past `due_ms` moves stream time, or log it as early and give -1."""
         reached_ms, cap_ms = time_ms, self.guard.cap_ms
@@ -88,7 +102,8 @@ class Side:
                 self.unordered.add(time_ms, [key])  # It outlasts the rows that came with it.
         if reached_ms > self.sweep_ms:
             self.sweep_ms = reached_ms + self.keep_ms // _SWEEPS_PER_RETENTION
-            self._forget_before(reached_ms - self.keep_ms)
+            passed_ms = min(reached_ms, self.partner.newest_ms) if self.partner else reached_ms
+            self._forget_before(passed_ms - self.keep_ms)
         self.due_ms = cap_ms if cap_ms < self.sweep_ms else self.sweep_ms
         return reached_ms
 
@@ -132,7 +147,7 @@ class Side:
         return entries[first : bisect_right(entries, time_ms + self.forward_ms, first, key=TIME)]
 
     def live(self) -> Iterator[tuple[Any, list[Entry]]]:
-        floor_ms = self.newest_ms - self.keep_ms
+        floor_ms = self.time_ms - self.keep_ms
         for key, entries in self.rows.items():
             if entries.__class__ is not list:
                 if entries.time_ms >= floor_ms:

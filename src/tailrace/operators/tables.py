@@ -102,9 +102,11 @@ class ByWindow(TableState):
         keep_ms: int = 0,
         serde: Serde | None = None,
         in_memory: Callable[[], MapSeries] = MapSeries,
+        *,
+        in_place: bool = False,
     ) -> None:
         self.keep_ms = keep_ms
-        self.windows = store.series("window", in_place=False, serde=serde, in_memory=in_memory)
+        self.windows = store.series("window", in_place=in_place, serde=serde, in_memory=in_memory)
         self.at = self.windows.at
         self.writable = Writable(store, self.at)
 

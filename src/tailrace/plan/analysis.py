@@ -8,14 +8,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from tailrace.model.sources import Column
+from tailrace.model.windows import Window
 from tailrace.plan.steps import (
     Aggregate,
     Alert,
+    Distinct,
     Explode,
     Filter,
     Join,
+    LookupJoin,
     Project,
     Query,
+    Rekey,
     Scan,
     Step,
     StreamJoin,
@@ -23,6 +27,7 @@ from tailrace.plan.steps import (
     inputs,
     scans,
 )
+from tailrace.plan.terms import Slot, Term
 
 # Takes a source's name. Returns the query that fills it, or None if its rows come from outside.
 Producer = Callable[[str], Query | None]
@@ -70,9 +75,26 @@ def delay_ms(step: Step) -> int:
     if isinstance(step, Scan):
         return step.source.delay_ms
     before_ms = max(map(delay_ms, inputs(step)))
-    if not (isinstance(step, StreamJoin) and step.holds_rows):
+    if window := closed_windows_read(step):
+        return window.size_ms + (window.grace_ms or 0) + window.delay_ms
+    if not (isinstance(step, StreamJoin) and (step.holds_rows or step.waits)):
         return before_ms
     return before_ms + step.reach_ms + (step.grace_ms or 0) + (step.idle_timeout_ms or 0)
+
+
+def closed_windows_read(step: Step) -> Window | None:
+    """Return the kind of window whose rows a step turns into a stream."""
+    aggregate = origin(step.input) if isinstance(step, Rekey) else None
+    return aggregate.window if aggregate else None
+
+
+def passed_on(term: Term, step: Step) -> Term:
+    """Return the earliest slot that a column of a step's rows is a plain copy of."""
+    for each in reversed(all_steps(step)):
+        if isinstance(each, Project) and term in each.columns:
+            copied = each.terms[each.columns.index(term)]
+            term = copied if isinstance(copied, Slot) else term
+    return term
 
 
 def step_ids(root: Step) -> dict[int, str]:
@@ -97,6 +119,15 @@ def origin(step: Step, producer: Producer = lambda name: None) -> Aggregate | No
     return first if isinstance(first, Aggregate) else None
 
 
+def is_closed_windows(step: Step) -> bool:
+    """Say whether a table's rows are windows that never change, so that they can be a stream."""
+    aggregate = origin(step)
+    if aggregate is None or aggregate.window is None:
+        return False
+    window = aggregate.window
+    return aggregate.emit_final and not window.revise_ms and window.kind != "SLIDING"
+
+
 def may_delete(root: Step, producer: Producer, shares_topic: Callable[[Scan], bool]) -> bool:
     """Say whether a query over files can give deletions."""
     *later, first = _lineage(root, producer)
@@ -118,10 +149,12 @@ def _lineage(step: Step, producer: Producer) -> Iterator[Step]:
         return
     if isinstance(step, Filter | Project):
         yield from _lineage(step.input, producer)
+    elif isinstance(step, LookupJoin):
+        yield from _lineage(step.left, producer)
     elif isinstance(step, Scan) and (query := producer(step.source.name)):
         yield from _lineage(query.root, producer)
 
 
 def remembers_tables(query: Query) -> bool:
     """Say whether a query's results depend on rows that its tables had before it started."""
-    return any(isinstance(step, Join | Aggregate) for step in all_steps(query.root))
+    return any(isinstance(step, Join | Aggregate | Distinct) for step in all_steps(query.root))

@@ -3,7 +3,7 @@
 from tailrace.model.errors import Script, Span
 from tailrace.model.sources import Format, Source
 from tailrace.model.types import BIGINT, INTEGER
-from tailrace.plan.steps import Output, Project, Query, Scan
+from tailrace.plan.steps import Output, Project, Query, Rekey, Scan, Step
 from tailrace.plan.terms import Slot
 
 # A SELECT without FROM reads this source. It has one row and no columns, and is in no catalog.
@@ -55,6 +55,11 @@ def project(query: Query) -> Project:
         terms=terms,
         time=Slot(BIGINT, "ROWTIME"),
     )
+
+
+def as_stream(step: Step) -> Step:
+    """Return a step's rows as a stream. If they are a table's, none of them may ever change."""
+    return Rekey(is_table=False, key=(), input=step, terms=()) if step.is_table else step
 
 
 def select_all(source: Source) -> Query:

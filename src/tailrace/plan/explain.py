@@ -8,6 +8,7 @@ from tailrace.operators.base import FOREVER
 from tailrace.plan import steps
 from tailrace.plan.expressions.describe import describe
 from tailrace.plan.expressions.rewrite import replace
+from tailrace.plan.state_bounds import unbounded_state
 from tailrace.plan.terms import Slot, Term
 
 _JOIN_TITLES: dict[type[steps.Step], str] = {
@@ -15,8 +16,13 @@ _JOIN_TITLES: dict[type[steps.Step], str] = {
     steps.LookupJoin: "Lookup join",
     steps.HashJoin: "Hash join",
     steps.TableJoin: "Table join",
+    steps.RowJoin: "Table join",
     steps.ForeignKeyJoin: "Foreign-key join",
 }
+
+
+def explain_step(step: steps.Step) -> str:
+    return "\n".join(_Explainer(step).tree(step, ""))
 
 
 def explain(query: steps.Query) -> str:
@@ -43,14 +49,16 @@ class _Explainer:
             text = self._text(output.term)
             origin = "" if text == output.name else f" = {text}"
             yield f"| {output.name} {output.term.type}{mark}{origin}"
-        yield from self._tree(query.root, "  ")
+        yield from self.tree(query.root, "  ")
 
-    def _tree(self, step: steps.Step, indent: str) -> Iterator[str]:
+    def tree(self, step: steps.Step, indent: str) -> Iterator[str]:
         title, *details = self._describe(step)
         yield indent + title
+        if kept := unbounded_state(step):
+            details.append(f"state: unbounded, {kept}")
         yield from (f"{indent}| {detail}" for detail in details)
         for child in steps.inputs(step):
-            yield from self._tree(child, indent + "  ")
+            yield from self.tree(child, indent + "  ")
 
     def _describe(self, step: steps.Step) -> list[str]:
         match step:
@@ -66,6 +74,8 @@ class _Explainer:
                 return [f"Explode {', '.join(calls)}"]
             case steps.Distinct():
                 return [f"Distinct {self._list(step.terms)}"]
+            case steps.Union():
+                return ["Union all", *map(self._list, step.terms)]
             case steps.Sort():
                 return [self._sort(step)]
             case steps.Lag():
@@ -110,10 +120,9 @@ class _Explainer:
         yield from (f"{call.slot.name}: {call.slot.type}" for call in step.calls)
 
     def _join(self, step: steps.Join) -> Iterator[str]:
-        condition = f"{self._text(step.left_on)} = {self._text(step.right_on)}"
-        if isinstance(step, steps.HashJoin):
-            more = (f" AND {self._text(a)} = {self._text(b)}" for a, b in step.also_on)
-            condition = self._text(step.condition) if step.condition else condition + "".join(more)
+        pairs = zip(step.left_terms, step.right_terms, strict=True)
+        tests = [f"{self._text(left)} = {self._text(right)}" for left, right in pairs]
+        condition = " AND ".join([*tests, *map(self._text, filter(None, [step.condition]))])
         yield f"{_JOIN_TITLES[type(step)]} ({step.kind}) on {condition}"
         if step.key:
             yield f"key: {self._list(step.key)}"
@@ -122,7 +131,7 @@ class _Explainer:
             kept = "good" if versions.keep_ms is None else duration_text(versions.keep_ms)
             yield f"version: as of {time}; kept for {kept}"
         if isinstance(step, steps.StreamJoin):
-            before, after = duration_text(step.before_ms), duration_text(step.after_ms)
+            before, after = _reach(step.before_ms), _reach(step.after_ms)
             grace = "" if step.grace_ms is None else f", grace {_length(step.grace_ms)}"
             yield f"within: {before} before, {after} after{grace}"
             if step.idle_timeout_ms is not None:
@@ -149,6 +158,10 @@ def _scan(source: Source) -> Iterator[str]:
         yield f"time: {', '.join((rule.text, *options))}"
     if repeats := source.deduplication:
         yield f"deduplicate by: {', '.join(repeats.columns)} for {duration_text(repeats.for_ms)}"
+
+
+def _reach(length_ms: int) -> str:
+    return "any time" if length_ms >= steps.UNBOUNDED_MS else duration_text(length_ms)
 
 
 def _length(length_ms: int) -> str:

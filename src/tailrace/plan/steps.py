@@ -3,14 +3,17 @@
 Any step can be the input of any other, and a tree may scan one source several times. Each scan has
 slots of its own, so that later steps can tell the copies apart.
 
-A step passes on the slots of its inputs and adds its own. Only `Aggregate` and `Project` hide the
-slots of their input. Besides rows, steps pass on *deletions*: a table's tombstones and a stream's
-null values. A deletion has a time, the step's `key` and `bounds`, and NULL in every other slot.
+A step passes on the slots of its inputs and adds its own. `Aggregate`, `Project` and `Union` hide
+the slots of their input. Besides rows, steps pass on *deletions*: a table's tombstones and a
+stream's null values. A deletion has a time, the step's `key` and `bounds`, and NULL in every other
+slot.
 """
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tailrace.functions.routines import AggregateFunction, Routine
 from tailrace.model.errors import Span
@@ -19,6 +22,8 @@ from tailrace.model.windows import Window
 from tailrace.plan.terms import Slot, Term
 
 JoinKind = Literal["INNER", "LEFT", "RIGHT", "FULL"]
+
+UNBOUNDED_MS = 2**50  # As a join's time bound, it is longer than from 1970 to the year 9999.
 
 
 class Step(Struct, frozen=True, kw_only=True):
@@ -93,9 +98,24 @@ class Lag(Transform, frozen=True, kw_only=True):
 
 
 class Distinct(Transform, frozen=True, kw_only=True):
-    """Passes on only the first row for each combination of values of `terms`."""
+    """Passes on only the first row for each combination of values of `terms`.
+
+    Over a table, those values are its key, and its row is deleted with the last row that had them.
+    """
 
     terms: tuple[Term, ...]
+
+    @property
+    def partition(self) -> tuple[Term, ...]:
+        return self.terms
+
+
+class Union(Step, frozen=True, kw_only=True):
+    """UNION ALL: passes on the rows of all branches. Each branch has its terms for `columns`."""
+
+    branches: tuple[Step, ...]
+    terms: tuple[tuple[Term, ...], ...]
+    columns: tuple[Slot, ...]
 
 
 class SortKey(Struct, frozen=True):
@@ -152,8 +172,9 @@ class Aggregate(Transform, frozen=True, kw_only=True):
 class Join(Step, frozen=True, kw_only=True):
     """Matches rows whose `left_on` and `right_on` are equal. The two have the same type.
 
-    `key` is one new slot that holds the matched value, from whichever side is present. If the
-    sides are windowed, their windows must match too, and `bounds` are new slots likewise.
+    If it `fills_key`, `key` is one new slot that holds the matched value, from whichever side is
+    present. Windowed sides must then match in their windows too, and `bounds` are new slots
+    likewise. Otherwise `key` and `bounds` are slots of its inputs.
     """
 
     kind: JoinKind
@@ -161,6 +182,17 @@ class Join(Step, frozen=True, kw_only=True):
     right: Step
     left_on: Term
     right_on: Term
+    also_on: tuple[tuple[Term, Term], ...] = ()  # Further pairs of terms that must be equal.
+    condition: Term | None = None  # What else a pair of rows must satisfy to match.
+    fills_key: bool = False
+
+    @property
+    def left_terms(self) -> tuple[Term, ...]:
+        return self.left_on, *(left for left, _ in self.also_on)
+
+    @property
+    def right_terms(self) -> tuple[Term, ...]:
+        return self.right_on, *(right for _, right in self.also_on)
 
 
 class StreamJoin(Join, frozen=True, kw_only=True):
@@ -170,6 +202,15 @@ class StreamJoin(Join, frozen=True, kw_only=True):
     after_ms: int
     grace_ms: int | None
     idle_timeout_ms: int | None = None
+    # Even with no grace, a live unmatched row waits until stream time has passed its bounds.
+    waits: bool = False
+    # Its time is that of the side which is further behind. Closed windows need this: they come out
+    # only after a later record, which can be any time later.
+    goes_by_slower_side: bool = False
+
+    @property
+    def is_unbounded(self) -> bool:
+        return max(self.before_ms, self.after_ms) >= UNBOUNDED_MS
 
     @property
     def holds_rows(self) -> bool:
@@ -198,7 +239,7 @@ class Versions(Struct, frozen=True):
 
 
 class LookupJoin(Join, frozen=True, kw_only=True):
-    """Looks each row of a stream up in a table, by the table's primary key."""
+    """Looks each row of a stream or a windowed table up in a table, by the table's primary key."""
 
     versions: Versions | None = None  # With None, it finds the table's latest row.
 
@@ -211,15 +252,22 @@ class ForeignKeyJoin(Join, frozen=True, kw_only=True):
     """Joins any term of the left table with the right's primary key. It keeps the left's key."""
 
 
+class RowJoin(Join, frozen=True, kw_only=True):
+    """Joins two tables on any terms. A row can have several matches.
+
+    Its key is the key and window of the left side, of the right side, or of both.
+    """
+
+    keyed_by: Literal["left", "right", "both"]
+    by_window: bool = False  # Only rows of the same window match, so closed ones can be forgotten.
+
+
 class HashJoin(Join, frozen=True, kw_only=True):
     """Joins any two inputs that end, as standard SQL does. It reads all of the right one first.
 
     It has no key of its own. An inner or left join of two tables keeps the left's key and window,
     though these may then repeat.
     """
-
-    also_on: tuple[tuple[Term, Term], ...] = ()  # Further pairs of terms that must be equal.
-    condition: Term | None = None  # The whole of ON, if it has more than those equalities.
 
 
 class Output(Struct, frozen=True):
@@ -243,7 +291,17 @@ class Query(Struct, frozen=True, kw_only=True):
 def inputs(step: Step) -> tuple[Step, ...]:
     if isinstance(step, Join):
         return step.left, step.right
+    if isinstance(step, Union):
+        return step.branches
     return (step.input,) if isinstance(step, Transform) else ()
+
+
+def with_inputs(step: Step, new: Sequence[Step]) -> Step:
+    if isinstance(step, Join):
+        return replace(step, left=new[0], right=new[1])
+    if isinstance(step, Union):
+        return replace(step, branches=tuple(new))
+    return replace(step, input=new[0]) if isinstance(step, Transform) else step
 
 
 def terms_of(step: Step) -> tuple[Term, ...]:
@@ -253,11 +311,10 @@ def terms_of(step: Step) -> tuple[Term, ...]:
             return (step.condition,)
         case Project() | Rekey() | Distinct():
             return step.terms
+        case Union():
+            return tuple(term for terms in step.terms for term in terms)
         case Sort():
             return tuple(key.term for key in step.by)
-        case HashJoin():
-            more = (term for pair in step.also_on for term in pair)
-            return step.left_on, step.right_on, *more, *filter(None, [step.condition])
         case Explode():
             return tuple(term for call in step.calls for term in call.arguments)
         case Lag():
@@ -268,9 +325,9 @@ def terms_of(step: Step) -> tuple[Term, ...]:
             read = (term for call in step.calls for term in (*call.arguments, call.filter))
             return *step.groups, *(term for term in read if term is not None)
         case LookupJoin(versions=Versions(as_of=Slot() as as_of)):
-            return step.left_on, step.right_on, as_of
+            return *step.left_terms, *step.right_terms, as_of, *filter(None, [step.condition])
         case Join():
-            return step.left_on, step.right_on
+            return *step.left_terms, *step.right_terms, *filter(None, [step.condition])
     return ()
 
 

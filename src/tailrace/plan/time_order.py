@@ -6,7 +6,7 @@ sorted for it. A new kind of step joins in with one `case` in `needs_time_order`
 
 from tailrace.functions.routines import AggregateFunction
 from tailrace.operators.base import FOREVER
-from tailrace.plan.steps import Aggregate, Alert, Lag, LookupJoin, Step, StreamJoin
+from tailrace.plan.steps import Aggregate, Alert, Distinct, Lag, LookupJoin, Step, StreamJoin
 
 
 def needs_time_order(step: Step, *, is_bounded: bool, is_final: bool) -> bool:
@@ -16,7 +16,7 @@ def needs_time_order(step: Step, *, is_bounded: bool, is_final: bool) -> bool:
     last version of each of its rows is read.
     """
     match step:
-        case Alert() | Lag() | StreamJoin() | LookupJoin():
+        case Alert() | Distinct() | Lag() | StreamJoin() | LookupJoin():
             return True
         case Aggregate() if not step.input.is_table:
             return _aggregate_needs_order(step, is_bounded, is_final)

@@ -53,7 +53,10 @@ def needs_merge(last: Stage, sink: Source, broker: Broker) -> bool:
     if last.inputs:
         types = [slot.type for slot in steps[-1].key]
         route = last.inputs[-1].route or ()
-        is_by_key = isinstance(steps[-1], Aggregate | Join) and len(route) == len(types)
+        is_keyed = isinstance(steps[-1], Aggregate) or (
+            isinstance(steps[-1], Join) and steps[-1].fills_key
+        )
+        is_by_key = is_keyed and len(route) == len(types)
         return not (is_by_key and follows_sink(types, sink))
     source = scans(last.query.root)[0].source
     if _key_form(source) != _key_form(sink):

@@ -15,9 +15,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace.compile.paths import identity, paths_of
+from tailrace.compile.windows import grace_ms
 from tailrace.model.sources import Column, Format, Source
 from tailrace.model.types import BIGINT, INTEGER
 from tailrace.plan import steps
+from tailrace.plan.analysis import origin
 from tailrace.plan.steps import Aggregate, Join, Lag, Output, Query, Scan, Step, all_steps, scans
 from tailrace.plan.terms import Slot, Term, free_slots
 
@@ -49,7 +51,7 @@ class Stage(Struct):
     def is_ordered(self) -> bool:
         """Say whether its results depend on the order of rows from different senders."""
         return self.is_merge or any(
-            isinstance(step, Join | Lag | steps.Alert)
+            isinstance(step, Join | Lag | steps.Alert | steps.Distinct | steps.Union)
             or (isinstance(step, Aggregate) and step.window)
             for step in all_steps(self.query.root)
         )
@@ -114,10 +116,21 @@ def _rebuilt(
     if isinstance(step, Join):
         # Both sides always move, so it does not matter how their producers picked partitions.
         # The right side comes first, so that of two rows with one time, a table's is taken first.
-        foreign = isinstance(step, steps.ForeignKeyJoin)
-        right = exchange(step.right, None if foreign else [step.right_on], read)
-        left = exchange(step.left, step.left.key if foreign else [step.left_on], read)
+        if isinstance(step, steps.RowJoin) and step.keyed_by != "left":
+            # A result's key does not decide its values in ON, so all rows meet in one partition.
+            return replace(
+                step, right=exchange(step.right, (), read), left=exchange(step.left, (), read)
+            )
+        is_broadcast = _is_broadcast(step)
+        right = exchange(step.right, None if is_broadcast else step.right_terms, read)
+        left = exchange(step.left, step.left.key if is_broadcast else step.left_terms, read)
         return replace(step, left=left, right=right)
+    if isinstance(step, steps.Union):
+        # A stage reads one topic, so the branches meet in one. Any column spreads their rows.
+        places = [step.columns.index(slot) for slot in step.key] or [0]
+        pairs = zip(step.branches, step.terms, strict=True)
+        moved = (exchange(each, [terms[at] for at in places], read) for each, terms in pairs)
+        return replace(step, branches=tuple(moved))
     if not isinstance(step, steps.Transform):
         return step
     by = step.groups if isinstance(step, Aggregate) else getattr(step, "partition", None)
@@ -130,6 +143,9 @@ def _is_partitioned(step: Step, by: Sequence[Term]) -> bool:
     """Say whether rows that agree on some terms are in one partition already."""
     while isinstance(step, steps.Filter | steps.Explode):
         step = step.input
+    if isinstance(step, steps.Project):
+        copied = dict(zip(step.columns, step.terms, strict=True))
+        return _is_partitioned(step.input, [copied.get(t, t) for t in by if isinstance(t, Slot)])
     if isinstance(step, Lag):
         return all(term in by for term in step.partition)
     if isinstance(step, Scan):
@@ -139,9 +155,21 @@ def _is_partitioned(step: Step, by: Sequence[Term]) -> bool:
     return isinstance(step, Join) and step.kind == "INNER" and _is_matched_on(step, by)
 
 
+def _is_broadcast(join: Join) -> bool:
+    """Say whether each partition gets the whole right table, so that the left rows keep theirs.
+
+    A result that has the left row's key must always come from the same partition. Otherwise its
+    deletion from one could overtake its new row from another.
+    """
+    return join.is_table and not join.fills_key
+
+
 def _is_matched_on(join: Join, by: Sequence[Term]) -> bool:
-    matched = (*join.key, join.left_on, join.right_on)
-    return not isinstance(join, steps.ForeignKeyJoin) and any(term in by for term in matched)
+    if _is_broadcast(join):
+        return False
+    pairs = zip(join.left_terms, join.right_terms, strict=True)
+    is_by_key = join.fills_key and join.key[0] in by
+    return is_by_key or all(left in by or right in by for left, right in pairs)
 
 
 def _scan_after(step: Step, read: list[Term], name: str) -> Scan:
@@ -184,11 +212,15 @@ def waiting_for_children(query: Query, child_grace_ms: int) -> Query:
     """
 
     def visit(step: Step) -> Step:
-        if isinstance(step, steps.Filter):
-            return replace(step, input=visit(step.input))
+        step = steps.with_inputs(step, list(map(visit, steps.inputs(step))))
         if not (isinstance(step, Aggregate) and step.window and step.input.is_table):
             return step
-        grace_ms = (step.window.grace_ms or 0) + child_grace_ms
-        return replace(step, window=replace(step.window, grace_ms=grace_ms, idle_timeout_ms=None))
+        wait_ms = child_grace_ms
+        if (child := origin(step.input)) and child.window:  # It is in a subquery.
+            wait_ms = child.window.size_ms + grace_ms(
+                child.window, final=child.emit_final, bounded=False
+            )
+        wait_ms += step.window.grace_ms or 0
+        return replace(step, window=replace(step.window, grace_ms=wait_ms, idle_timeout_ms=None))
 
     return replace(query, root=visit(query.root))

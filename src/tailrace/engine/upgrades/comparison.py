@@ -4,23 +4,31 @@ from collections.abc import Hashable, Iterator
 
 from msgspec.structs import replace
 
+from tailrace.plan.explain import explain_step
 from tailrace.plan.expressions.describe import describe
 from tailrace.plan.steps import (
     Aggregate,
     AggregateCall,
     Alert,
+    Distinct,
+    Explode,
     Filter,
     Join,
     Lag,
     LookupJoin,
     Project,
     Query,
+    Rekey,
     Scan,
     Step,
     StreamJoin,
+    Union,
     all_steps,
+    terms_of,
 )
 from tailrace.plan.terms import Apply, Let, Slot, Term, Value, free_slots, walk
+
+_STATELESS = (Scan, Filter, Project, Rekey, Explode, Union)
 
 
 def aggregate_of(query: Query) -> Aggregate | None:
@@ -60,7 +68,20 @@ def aggregates_alike(old: Query, new: Query) -> bool:
 
 
 def keys_state_alike(old: Query, new: Query) -> bool:
-    return list(map(_shape, _stateful(old.root))) == list(map(_shape, _stateful(new.root)))
+    is_alike = list(map(_shape, _stateful(old.root))) == list(map(_shape, _stateful(new.root)))
+    return is_alike and _subqueries(old.root) == _subqueries(new.root)
+
+
+def _subqueries(root: Step) -> list[Hashable]:
+    """Return what the subqueries compute, if the query has any state that could depend on it."""
+    steps = all_steps(root)
+    if all(isinstance(step, _STATELESS) and not step.is_table for step in steps):
+        return []
+    return [
+        (explain_step(step), [identity(t) for each in all_steps(step) for t in terms_of(each)])
+        for step in steps
+        if isinstance(step, Project | Distinct)
+    ]
 
 
 def identity(term: Term | None) -> Hashable:
@@ -96,6 +117,9 @@ def with_old_where(was: Aggregate, now: Aggregate) -> Aggregate:
 
 def _slots(root: Step, like: Step | None) -> Iterator[Slot]:
     """Yield the slots that a WHERE can read, without those of columns that `like` lacks."""
+    for each in all_steps(root):
+        if isinstance(each, Project):
+            yield from (*each.columns, each.time, *(each.bounds or ()))
     for step, other in zip(_stateful(root), _stateful(like or root), strict=True):
         if isinstance(step, Scan) and isinstance(other, Scan):
             yield from step.columns[: len(other.columns)]
@@ -119,7 +143,7 @@ def _shape(step: Step) -> Hashable:
     if isinstance(step, Alert):
         return tuple(map(identity, step.partition)), step.when is None
     assert isinstance(step, Join)
-    shape = type(step), step.kind, identity(step.left_on), identity(step.right_on)
+    shape = type(step), step.kind, *map(identity, terms_of(step))
     if isinstance(step, StreamJoin):
         return shape, step.before_ms, step.after_ms, step.grace_ms, step.idle_timeout_ms
     if isinstance(step, LookupJoin) and step.versions:

@@ -48,7 +48,9 @@ def replace_source(
     if is_same and has_join(old.query) and explain(old.query) != explain(query):
         raise _refusal("A query with a join cannot be changed, but for its aggregates,", span)
     if not keys_state_alike(old.query, query):
-        raise _refusal("The sources, joins, GROUP BY, WINDOW and EMIT cannot change", span)
+        raise _refusal(
+            "The sources, subqueries, joins, GROUP BY, WINDOW and EMIT cannot change", span
+        )
     if was is None or now is None or is_same:
         _redefine(node, source)
         takeover = Takeover(_successor(old, query, old.gaps))

@@ -5,9 +5,10 @@ from collections.abc import Hashable
 from msgspec import structs
 
 from tailrace.functions.routines import AggregateFunction
-from tailrace.model.errors import AnalysisError, Span
-from tailrace.model.types import INTEGER
-from tailrace.plan.builders import new_bounds
+from tailrace.model.errors import AnalysisError, Script, Span
+from tailrace.model.types import BOOLEAN, INTEGER
+from tailrace.plan.analysis import is_closed_windows
+from tailrace.plan.builders import as_stream, new_bounds
 from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.expressions.calls import bind_arguments, widen_arguments
 from tailrace.plan.expressions.fingerprints import fingerprint
@@ -15,10 +16,15 @@ from tailrace.plan.expressions.rewrite import replace
 from tailrace.plan.queries.keys import NewKey
 from tailrace.plan.queries.relations import WINDOW_BOUNDS
 from tailrace.plan.queries.scopes import Rows, RowScope
-from tailrace.plan.queries.window_rules import check_window, until_the_end, window_over
-from tailrace.plan.steps import Aggregate, AggregateCall, Filter, Rekey, Sort, Step
-from tailrace.plan.terms import Slot, Term, Value, free_slots
-from tailrace.sql.expressions import ColumnName, FunctionCall
+from tailrace.plan.queries.window_rules import (
+    check_window,
+    until_the_end,
+    window_for_each_start,
+    window_over,
+)
+from tailrace.plan.steps import Aggregate, AggregateCall, Filter, Sort, Step
+from tailrace.plan.terms import Junction, Slot, Term, Value, free_slots
+from tailrace.sql.expressions import ColumnName, Comparison, Constant, FunctionCall, Name
 from tailrace.sql.statements import Select
 
 
@@ -37,18 +43,31 @@ class Grouping(RowScope):
         self._is_pull = rows.context.is_pull
         if self._is_pull and self._table and select.window is None:
             self._table = None  # Its rows are read once, as a stream's are, so none is retracted.
-        self._check_window()
+        self.key = NewKey(select.group_by, rows.binder("GROUP BY"), "GROUP BY")
         self._window = window_over(select.window.window, rows.step) if select.window else None
+        if self._table and select.window is None:
+            self._window = window_for_each_start(rows.step, self.key.terms)
+            if self._window is None and is_closed_windows(rows.step):
+                self._table = None  # Its rows never change, so they are read as a stream.
+        self._check_window()
         if self._window and self._is_pull:
             self._window = until_the_end(self._window)
         self._bounds = new_bounds() if self._window else None
         self._calls: dict[Hashable, AggregateCall] = {}
-        self.key = NewKey(select.group_by, rows.binder("GROUP BY"), "GROUP BY")
         self._provided = {*self.key.slots, *(self._bounds or ())}
         self._check_groups()
 
+    @property
+    def is_standard(self) -> bool:
+        """Whether ksqlDB has no such query."""
+        return not (self._calls and self._select.group_by) or self._has_implied_window
+
+    @property
+    def _has_implied_window(self) -> bool:
+        return self._window is not None and self._select.window is None
+
     def column(self, node: ColumnName) -> Term:
-        if self._bounds and node.name in WINDOW_BOUNDS:
+        if self._bounds and self._select.window and node.name in WINDOW_BOUNDS:
             if node.qualifier is not None:
                 self.rows.relations.side(node.qualifier, node.span)
             return self._bounds[WINDOW_BOUNDS.index(node.name)]
@@ -76,18 +95,14 @@ class Grouping(RowScope):
     def finish(self) -> Step:
         """Return the aggregate and its HAVING. Call it once the SELECT list is bound."""
         condition = self._having()
+        if self._drops_empty_groups():
+            condition = self._with_rows(condition)
         rows = self.rows.step
         if rows.is_table and not self._table:
-            rows = Rekey(is_table=False, key=(), input=rows, terms=())
+            rows = as_stream(rows)
         needs_order = any(call.function.history for call in self._calls.values())
         if self._is_pull and needs_order and not rows.is_table:
             rows = Sort(is_table=False, key=rows.key, bounds=rows.bounds, input=rows)
-        if not (self._calls or self._is_pull):
-            raise AnalysisError(
-                "GROUP BY needs an aggregate in SELECT or HAVING.",
-                span=self._select.group_by[0].span,
-                fix="Add one, such as COUNT(*). To only change the key, use PARTITION BY.",
-            )
         step = Aggregate(
             is_table=True,
             key=self.key.slots,
@@ -96,13 +111,27 @@ class Grouping(RowScope):
             groups=self.key.terms,
             calls=tuple(self._calls.values()),
             window=self._window,
-            emit_final=self._is_pull or self._select.emit == "FINAL",
+            emit_final=self._is_pull or (self._select.emit == "FINAL" and self._window is not None),
         )
         if condition is None:
             return step
         return Filter(
             is_table=True, key=step.key, bounds=step.bounds, input=step, condition=condition
         )
+
+    def _drops_empty_groups(self) -> bool:
+        """In standard SQL, a group goes with its last row. In ksqlDB's queries, it stays."""
+        is_standard = self.is_standard or any(
+            side.is_subquery for side in self.rows.relations.sides
+        )
+        return bool(is_standard and self._table and self._window is None and self.key.terms)
+
+    def _with_rows(self, having: Term | None) -> Term:
+        span = Span(Script("", "COUNT(*)"), 0, len("COUNT(*)"))
+        count = FunctionCall(Name("COUNT", span=span), (), span=span)
+        test = Comparison(">", count, Constant(0, span=span), span=span)
+        has_rows = self.rows.context.binder(self).condition(test, "HAVING")
+        return has_rows if having is None else Junction(BOOLEAN, True, (has_rows, having))
 
     def _ungrouped(self, name: str, span: Span) -> AnalysisError:
         fix = f"Add it to GROUP BY, or aggregate it, as in LATEST_BY_OFFSET({name})."
@@ -119,12 +148,6 @@ class Grouping(RowScope):
         if (having := self._select.having) is None:
             return None
         condition = self.rows.context.binder(self).condition(having, "HAVING")
-        if not self._is_pull and set(self._bounds or ()).intersection(free_slots(condition)):
-            raise AnalysisError(
-                "HAVING cannot read WINDOWSTART or WINDOWEND.",
-                span=having.span,
-                fix="Make a table of this query, and filter it with WHERE in a second query.",
-            )
         return self.regroup(condition, having.span)
 
     def _with_default_argument(self, call: FunctionCall) -> FunctionCall:
@@ -171,17 +194,18 @@ class Grouping(RowScope):
         if select.window is not None:
             is_final = self._is_pull or select.emit == "FINAL"
             check_window(select.window, self._table, emit_final=is_final)
-        elif self._table and self._table.window:
+        elif self._table and self._table.window and not (self._window or self._table.is_subquery):
             raise AnalysisError(
                 f"{self._table.name} is a windowed table, so aggregating it needs a WINDOW.",
                 span=self._table.span,
-                fix="Add a TUMBLING or HOPPING window that holds whole windows of the table.",
+                fix="Add a TUMBLING or HOPPING window that holds whole windows of the table, "
+                "or GROUP BY WINDOWSTART.",
             )
 
     def _check_groups(self) -> None:
         inner = {slot for side in self.rows.relations.sides for slot in side.step.bounds or ()}
         for expression, term in zip(self.key.expressions, self.key.terms, strict=True):
-            if self._window and inner.intersection(free_slots(term)):
+            if self._select.window and inner.intersection(free_slots(term)):
                 raise AnalysisError(
                     "GROUP BY cannot read WINDOWSTART or WINDOWEND in a query with a WINDOW.",
                     span=expression.span,

@@ -8,7 +8,7 @@ from tailrace.sql.statements import Select, SelectAll
 
 
 def aggregates_all(select: Select, functions: Functions) -> bool:
-    """Say whether a pull query with no GROUP BY takes all its rows as one group."""
+    """Say whether a query with no GROUP BY takes all its rows as one group."""
     return bool(select.window or select.having) or any(
         isinstance(node, FunctionCall)
         and node.over is None
@@ -30,7 +30,6 @@ def _check_running(select: Select) -> None:
         cause = "A query that keeps running needs FROM."
         raise AnalysisError(cause, span=select.span, fix="Add FROM and a stream or table.")
     needs_end = {
-        "SELECT DISTINCT": (select.distinct, "Use GROUP BY, or the DEDUPLICATE_BY property."),
         "ORDER BY": (select.order_by, "Keep the largest values with TOPK."),
         "OFFSET": (select.offset is not None, "Remove OFFSET."),
     }
@@ -47,13 +46,9 @@ def _check_running(select: Select) -> None:
             span=select.partition_by[0].span,
             fix="Remove PARTITION BY.",
         )
-    for name, clause in (("WINDOW", select.window), ("HAVING", select.having)):
-        if clause is not None and not select.group_by:
-            fix = "Add GROUP BY. To aggregate all rows together, group by a constant: GROUP BY 1."
-            raise AnalysisError(f"{name} needs GROUP BY.", span=clause.span, fix=fix)
     if select.emit == "FINAL" and not has_window(select):
         raise AnalysisError(
             "EMIT FINAL waits for a window to close, and this query has no WINDOW.",
             span=select.span,
-            fix="Use EMIT CHANGES, or add a WINDOW and GROUP BY.",
+            fix="Use EMIT CHANGES, or add a WINDOW.",
         )

@@ -5,22 +5,82 @@ from itertools import product
 
 from tailrace.model.errors import AnalysisError
 from tailrace.model.windows import duration_text
+from tailrace.plan.analysis import passed_on
+from tailrace.plan.queries.join_conditions import On
 from tailrace.plan.queries.relations import Side
-from tailrace.plan.steps import Step, scans
-from tailrace.sql.statements import Join
+from tailrace.plan.queries.time_bounds import offset_of
+from tailrace.plan.steps import Step, scans, window_of
+from tailrace.plan.terms import Slot, free_slots
+
+_CLOSE_WINDOWS = "Compute the windows in a subquery, and end the query with EMIT FINAL."
 
 
-def check_join(
-    join: Join, left: Step, first: Side, right: Side, *, on_left_key: bool, on_right_key: bool
-) -> None:
-    """Check one join. `left` is all that comes before it, and starts with the source `first`."""
-    _check_windows(join, first, right, on_keys=on_left_key and on_right_key)
+def check_windows_matched(on: On, left: Step) -> None:
+    right, first = on.side, on.relations.sides[0]
+    if any(step.bounds and not step.is_table for step in (left, right.step)):
+        if _window_shape(left) != _window_shape(right.step):
+            raise AnalysisError(
+                f"A window is part of the join's key, but {first.alias} has {_window_shape(left)} "
+                f"and {right.alias} has {_window_shape(right.step)}.",
+                span=right.span,
+                fix="Join sources with the same windows, or drop the windows with PARTITION BY.",
+            )
+        lefts, rights = [it.left for it in on.equalities], [it.right for it in on.equalities]
+        if not all(slot in rights for slot in right.step.key) or (
+            left is first.step and not all(slot in lefts for slot in left.key)
+        ):
+            raise not_on_window_keys(on)
+    elif left.bounds and right.step.bounds and not on.join.within:
+        read = free_slots(on.binder.bind(on.join.condition))
+        if len(on.parts) == 1 and not any(_is_bound(slot, left, right.step) for slot in read):
+            raise AnalysisError(
+                "Both sides have windows, and ON does not say which of them match.",
+                span=on.span,
+                fix=f"Add AND {first.alias}.WINDOWSTART = {right.alias}.WINDOWSTART.",
+            )
+
+
+def not_on_window_keys(on: On) -> AnalysisError:
+    return AnalysisError(
+        "Windowed streams can only be joined on their keys.",
+        span=on.span,
+        fix="Compare the key column of one with the key column of the other.",
+    )
+
+
+def check_table_side(on: On, left: Step) -> None:
+    """Check a join that has a table on at least one side."""
+    right, within = on.side, on.join.within
     if not right.step.is_table:
-        _check_joined_stream(join, left, right)
-        return
-    _check_joined_table(join, right, on_right_key)
-    if not (left.is_table and on_left_key):
-        _check_lookup(join, left, is_first=left is first.step)
+        raise AnalysisError(
+            f"A table cannot be joined with a stream, and {right.name} is a stream.",
+            span=right.span,
+            fix=_CLOSE_WINDOWS
+            if left.bounds
+            else f"Put the stream first: FROM {right.name} JOIN ...",
+        )
+    if within is not None:
+        cause = f"WITHIN is for joins of two streams, and {right.name} is a table."
+        raise AnalysisError(cause, span=within.span, fix="Remove WITHIN.")
+
+
+def not_a_lookup(on: On, *, is_on_key: bool) -> AnalysisError:
+    """Return why a stream cannot look its rows up in a table."""
+    table, kind = on.side, on.join.kind
+    if table.window:
+        cause = (
+            f"A stream cannot be joined with {table.name}, a windowed table whose rows may change."
+        )
+        return AnalysisError(cause, span=table.span, fix=_CLOSE_WINDOWS)
+    if is_on_key:
+        cause = f"A join of a stream with a table cannot be a {kind} join."
+        return AnalysisError(cause, span=on.join.span, fix="Use an INNER or a LEFT join.")
+    key = " and ".join(f"{table.alias}.{slot.name}" for slot in table.step.key)
+    return AnalysisError(
+        f"A stream can only be joined with table {table.name} on its whole primary key.",
+        span=on.span,
+        fix=f"Compare {key} with the stream in ON. Other conditions can follow with AND.",
+    )
 
 
 def check_partitions(earlier: Sequence[Side], right: Side) -> None:
@@ -35,75 +95,12 @@ def check_partitions(earlier: Sequence[Side], right: Side) -> None:
             )
 
 
-def _check_joined_stream(join: Join, left: Step, right: Side) -> None:
-    if left.is_table:
-        raise AnalysisError(
-            f"A table cannot be joined with a stream, and {right.name} is a stream.",
-            span=right.span,
-            fix=f"Put the stream first: FROM {right.name} JOIN ...",
-        )
-    if join.within is None:
-        raise AnalysisError(
-            "A join of two streams must say how far apart in time its rows may be.",
-            span=right.span,
-            fix="Add, for example, WITHIN 1 MINUTE GRACE PERIOD 10 SECONDS before ON.",
-        )
+def _is_bound(slot: Slot, *sides: Step) -> bool:
+    """Say whether a column is a window's bound, or another time that is known to be near it."""
+    return any(passed_on(slot, s) in (s.bounds or ()) or offset_of(slot, s) for s in sides)
 
 
-def _check_joined_table(join: Join, right: Side, on_key: bool) -> None:
-    name, key = right.name, right.step.key
-    if join.within is not None:
-        cause = f"WITHIN is for joins of two streams, and {name} is a table."
-        raise AnalysisError(cause, span=join.within.span, fix="Remove WITHIN.")
-    if not on_key:
-        raise AnalysisError(
-            f"Table {name} can only be joined on its whole primary key.",
-            span=join.condition.span,
-            fix=f"Compare with {right.alias}.{key[0].name} itself."
-            if len(key) == 1
-            else f"Its key has {len(key)} columns. Make a table whose key is one STRUCT of them.",
-        )
-
-
-def _check_lookup(join: Join, left: Step, *, is_first: bool) -> None:
-    """Check a join in which only the left side's rows can give results."""
-    what = "A foreign-key join" if left.is_table else "A join of a stream with a table"
-    if left.is_table and not is_first:
-        raise AnalysisError(
-            f"{what} can only be the first join of a query, and this ON does not use the key "
-            "of the joins before it.",
-            span=join.condition.span,
-            fix="Make a table of the earlier joins, and join that in a second query.",
-        )
-    if join.kind not in ("INNER", "LEFT"):
-        cause = f"{what} cannot be a {join.kind} join."
-        raise AnalysisError(cause, span=join.span, fix="Use an INNER or a LEFT join.")
-
-
-def _check_windows(join: Join, first: Side, right: Side, *, on_keys: bool) -> None:
-    for side in (first, right):
-        if side.window and side.step.is_table:
-            raise AnalysisError(
-                f"Table {side.name} is windowed, so it cannot be joined.",
-                span=side.span,
-                fix="Declare a stream over its topic with WINDOW_TYPE, and join that.",
-            )
-    if _window_shape(first) != _window_shape(right):
-        raise AnalysisError(
-            f"A window is part of the join's key, but {first.alias} has {_window_shape(first)} "
-            f"and {right.alias} has {_window_shape(right)}.",
-            span=right.span,
-            fix="Join sources with the same windows, or drop the windows with PARTITION BY.",
-        )
-    if right.window and not on_keys:
-        raise AnalysisError(
-            "Windowed sources can only be joined on their keys.",
-            span=join.condition.span,
-            fix="Compare the key column of one with the key column of the other.",
-        )
-
-
-def _window_shape(side: Side) -> str:
-    if (window := side.window) is None:
+def _window_shape(step: Step) -> str:
+    if (window := window_of(step)) is None:
         return "no windows"
     return "sessions" if window.kind == "SESSION" else f"windows of {duration_text(window.size_ms)}"

@@ -11,21 +11,26 @@ from tailrace.operators.base import FOREVER
 from tailrace.plan.builders import new_bounds
 from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.queries.hash_joins import plan_hash_join
-from tailrace.plan.queries.join_rules import check_join, check_partitions
+from tailrace.plan.queries.join_conditions import On
+from tailrace.plan.queries.join_rules import (
+    check_partitions,
+    check_windows_matched,
+    not_on_window_keys,
+)
 from tailrace.plan.queries.names import unused_name
-from tailrace.plan.queries.relations import Relations, Side
+from tailrace.plan.queries.relations import Relations
+from tailrace.plan.queries.standard_joins import plan_standard_join
 from tailrace.plan.queries.versions import plan_versions
 from tailrace.plan.steps import (
     ForeignKeyJoin,
-    HashJoin,
     LookupJoin,
     Step,
     StreamJoin,
     TableJoin,
     Versions,
 )
-from tailrace.plan.terms import Slot, Term, free_slots
-from tailrace.sql.expressions import Comparison, Expression, Logical
+from tailrace.plan.steps import Join as JoinStep
+from tailrace.plan.terms import Slot, Term
 from tailrace.sql.statements import Join
 
 
@@ -41,6 +46,9 @@ class Joined(Struct, frozen=True):
     # selected as the key. In a later ON each still stands for the key, because a table cannot be
     # given a new one.
     merged: tuple[Term, ...] = ()
+    is_standard: bool = False  # One of the joins is of a kind that ksqlDB does not have.
+    # Columns of such a join's key, each with a term that always equals it.
+    copies: tuple[tuple[Slot, Term], ...] = ()
 
     @property
     def key_columns(self) -> list[Slot]:
@@ -56,34 +64,70 @@ def plan_joins(
 ) -> Joined:
     joined = _unjoined(relations.sides[0].step)
     for place, join in enumerate(joins, start=1):
-        if is_pull and not _goes_by_time(join, joined.step, place, relations, binder):
-            joined = Joined(plan_hash_join(join, joined.step, place, relations, binder))
-            continue
         if is_pull and join.within:  # No row is late, and an unmatched one waits for the end.
             within = replace(join.within, grace_ms=FOREVER, idle_timeout_ms=None)
             join = replace(join, within=within)
-        joined = _add_join(joined, join, place, relations, binder)
-        if not (is_pull or isinstance(joined.step, ForeignKeyJoin)):
-            check_partitions(relations.sides[:place], relations.sides[place])
+        on = On(join, place, relations, binder)
+        if is_pull and not _goes_by_time(on, joined.step):
+            joined = Joined(plan_hash_join(on, joined.step))
+        elif not _is_in_ksqldb(on, joined):
+            joined = _with_copies(plan_standard_join(on, joined.step), on)
+        else:
+            is_standard = joined.is_standard
+            joined = replace(_add_join(joined, on), is_standard=is_standard)
+            if not (is_pull or is_standard or isinstance(joined.step, ForeignKeyJoin)):
+                check_partitions(relations.sides[:place], relations.sides[place])
         if is_pull and isinstance(step := joined.step, LookupJoin) and step.versions:
             # The whole table is read before the stream, so none of its versions may be dropped.
             versions = replace(step.versions, keep_ms=None)
             joined = replace(joined, step=replace(step, versions=versions))
-    if joins and not joined.key_columns and not isinstance(joined.step, ForeignKeyJoin | HashJoin):
-        relations.synthetic_key = joined.step.key[0]
+    if not joined.key_columns and isinstance(last := joined.step, JoinStep) and last.fills_key:
+        relations.synthetic_key = last.key[0]
     return joined
 
 
-def _goes_by_time(join: Join, left: Step, place: int, relations: Relations, binder: Binder) -> bool:
+def _goes_by_time(on: On, left: Step) -> bool:
     """Say whether a join has WITHIN, or finds the version of a table's row at a record's time."""
-    side = relations.sides[place]
+    join, side = on.join, on.side
     if join.within or join.relation.as_of:
         return True
-    if side.window or not plan_versions(join, left, side, relations, binder):
+    if side.window or not plan_versions(join, left, side, on.relations, on.binder):
         return False
-    plain = plan_hash_join(join, left, place, relations, binder)
-    on = (plain.right_on, *(term for _, term in plain.also_on))
-    return any(side.step.key == tuple(free_slots(term)) for term in on)
+    matched = [each.right for each in on.equalities]
+    return join.kind in ("INNER", "LEFT") and all(slot in matched for slot in side.step.key)
+
+
+def _is_in_ksqldb(on: On, left: Joined) -> bool:
+    """Say whether ksqlDB has such a join. If so, it has the key that ksqlDB gives it."""
+    right, step = on.side.step, left.step
+    if len(on.parts) > 1 or not on.equalities or len(on.places(on.equalities[0].left)) > 1:
+        return False
+    if any(each.is_table and each.bounds for each in (step, right)):
+        return False
+    check_windows_matched(on, step)
+    on_left_key = left.is_key(on.equalities[0].left)
+    on_right_key = right.key == (on.equalities[0].right,)
+    if right.bounds and not (on_left_key and on_right_key):
+        raise not_on_window_keys(on)
+    if not right.is_table:
+        return not step.is_table and on.join.within is not None
+    if on.join.within or not on_right_key:
+        return False
+    if step.is_table and on_left_key:
+        return True
+    is_first = step is on.relations.sides[0].step
+    return on.join.kind in ("INNER", "LEFT") and (is_first or not step.is_table)
+
+
+def _with_copies(step: Step, on: On) -> Joined:
+    pairs = [(each.left, each.right) for each in on.equalities if on.join.kind == "INNER"]
+    copies = tuple(
+        (key, copy)
+        for pair in pairs
+        for key, copy in (pair, pair[::-1])
+        if isinstance(key, Slot) and key in step.key and key.type == copy.type
+    )
+    return replace(_unjoined(step), copies=copies, is_standard=True)
 
 
 def _unjoined(step: Step) -> Joined:
@@ -91,22 +135,19 @@ def _unjoined(step: Step) -> Joined:
     return Joined(step, key, key)
 
 
-def _add_join(left: Joined, join: Join, place: int, relations: Relations, binder: Binder) -> Joined:
-    first, side = relations.sides[0], relations.sides[place]
-    left_term, right_term = _read_condition(join, place, relations, binder)
+def _add_join(left: Joined, on: On) -> Joined:
+    join, side, relations, binder, span = on.join, on.side, on.relations, on.binder, on.span
+    left_term, right_term = on.equalities[0].left, on.equalities[0].right
     on_left_key = left.is_key(left_term)
-    on_right_key = side.step.key == (right_term,)
-    check_join(join, left.step, first, side, on_left_key=on_left_key, on_right_key=on_right_key)
     # If the term equals the key, read the key instead, because a deletion has only that.
     left_on = left.step.key[0] if on_left_key else left_term
     if (type_ := common_type(left_on.type, right_term.type)) is None:
         raise AnalysisError(
             f"The two sides of ON are {left_term.type} and {right_term.type}, which never match.",
-            span=join.condition.span,
+            span=span,
             fix="CAST one side to the type of the other.",
         )
     versions = plan_versions(join, left.step, side, relations, binder)
-    span = join.condition.span
     shared: dict[str, Any] = {
         "is_table": left.step.is_table,
         "kind": join.kind,
@@ -118,7 +159,7 @@ def _add_join(left: Joined, join: Join, place: int, relations: Relations, binder
     if left.step.is_table and not on_left_key:
         return _unjoined(ForeignKeyJoin(key=left.step.key, **shared))
     name = unused_name("ROWKEY", lambda name: bool(relations.having(name)))
-    step = _keyed_join(join, Slot(type_, name), left.step, shared, versions)
+    step = _keyed_join(join, Slot(type_, name), left.step, shared | {"fills_key": True}, versions)
     before = left if on_left_key else Joined(left.step, (left_term,), (left_term,))
     if left_term not in before.equated:
         before = replace(before, equated=(*before.equated, left_term))
@@ -149,44 +190,4 @@ def _keyed_join(
         grace_ms=join.within.grace_ms,
         idle_timeout_ms=join.within.idle_timeout_ms,
         **shared,
-    )
-
-
-def _read_condition(
-    join: Join, place: int, relations: Relations, binder: Binder
-) -> tuple[Term, Term]:
-    """Return the term over an earlier source and the one over the new source."""
-    condition = join.condition
-    if not isinstance(condition, Comparison) or condition.operator != "=":
-        is_and = isinstance(condition, Logical) and condition.operator == "AND"
-        raise AnalysisError(
-            "ON must be a single equality.",
-            span=condition.span,
-            fix="Move all but one equality to WHERE, or compare two STRUCTs of the columns."
-            if is_and
-            else "Write ON left.column = right.column, and put other conditions in WHERE.",
-        )
-    operands = [_operand(part, relations, binder) for part in (condition.left, condition.right)]
-    operands.sort(key=lambda operand: relations.sides.index(operand[0]))
-    (earlier, left), (later, right) = operands
-    new = relations.sides[place]
-    if later is not new or earlier is new:
-        raise AnalysisError(
-            f"This ON must compare {new.alias} with a source before it, "
-            f"but it compares {earlier.alias} with {later.alias}.",
-            span=condition.span,
-            fix=f"Put a column of {new.alias} on exactly one side of the =.",
-        )
-    return left, right
-
-
-def _operand(expression: Expression, relations: Relations, binder: Binder) -> tuple[Side, Term]:
-    term = binder.bind(expression)
-    owners = {relations.owner(slot) for slot in free_slots(term)}
-    if len(owners) == 1 and (owner := owners.pop()):
-        return owner, term
-    raise AnalysisError(
-        "Each side of a join's = must read columns of exactly one source.",
-        span=expression.span,
-        fix="Write ON left.column = right.column, and put other conditions in WHERE.",
     )

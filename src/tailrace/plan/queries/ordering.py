@@ -1,4 +1,4 @@
-"""DISTINCT and ORDER BY, which come after the SELECT list of a pull query."""
+"""DISTINCT and ORDER BY, which come after the SELECT list."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from tailrace.model.errors import AnalysisError
 from tailrace.model.types import is_nested
-from tailrace.plan.builders import project
+from tailrace.plan.analysis import is_closed_windows
+from tailrace.plan.builders import as_stream, project
 from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.expressions.fingerprints import fingerprint
 from tailrace.plan.queries.projection import Selected
@@ -32,6 +33,22 @@ def sort_term(expression: Expression, columns: Sequence[Selected], binder: Binde
                 if column.name == name:
                     return column.term
     return binder.bind(expression)
+
+
+def distinct_rows(query: Query) -> Query:
+    """Return a query that keeps running, with DISTINCT."""
+    root, terms = query.root, [output.term for output in query.outputs]
+    if root.is_table and all(slot in terms for slot in (*root.key, *(root.bounds or ())[:1])):
+        return query  # Its rows differ already.
+    computed = project(query)
+    shown = computed.columns[: len(terms)]
+    is_table = root.is_table and not is_closed_windows(root)
+    has_key = root.bounds is None and all(slot in shown for slot in computed.key)
+    key = shown if is_table else computed.key if has_key else ()
+    step = Distinct(
+        is_table=is_table, key=key, input=computed if is_table else as_stream(computed), terms=shown
+    )
+    return replace(query, root=step, outputs=tuple(Output(slot.name, slot) for slot in shown))
 
 
 def ordered(query: Query, select: Select, sort_terms: Sequence[Term]) -> Query:

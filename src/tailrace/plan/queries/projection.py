@@ -51,7 +51,9 @@ class Projection:
             if isinstance(item, SelectExpression)
         }
 
-    def columns(self) -> list[Selected]:
+    def columns(self, *, is_union_branch: bool = False) -> list[Selected]:
+        if is_union_branch:
+            return [column for item in self._select.items for column in self._expand(item)]
         columns: dict[str, Selected] = {}
         for item in self._select.items:
             for column in self._expand(item):

@@ -66,13 +66,12 @@ class Relations:
 
     __slots__ = ("_aliases", "_owners", "sides", "synthetic_key")
 
-    def __init__(self, select: Select, sides: Iterable[Side], *, may_repeat: bool) -> None:
-        """With `may_repeat`, a source can be joined with itself."""
+    def __init__(self, select: Select, sides: Iterable[Side]) -> None:
         self.sides: list[Side] = []
         # The key of a join that no column of its sources stands for.
         self.synthetic_key: Slot | None = None
         for side in sides:
-            self._check_new(side, may_repeat)
+            self._check_new(side)
             self.sides.append(side)
         self._owners = {slot: side for side in self.sides for slot in side.slots.values()}
         self._aliases = {
@@ -129,15 +128,8 @@ class Relations:
                 return f"A field of a STRUCT is read with an arrow: {name}->field."
         return suggest_name(name, [side.alias for side in self.sides], "sources")
 
-    def _check_new(self, new: Side, may_repeat: bool) -> None:
+    def _check_new(self, new: Side) -> None:
         for side in self.sides:
-            if side.name == new.name and not (may_repeat or new.is_subquery):
-                name, kind = side.name, side.kind
-                raise AnalysisError(
-                    f"{name} is read twice, and joining a source with itself is not supported.",
-                    span=new.span,
-                    fix=f"Join a copy: CREATE {kind.upper()} {name}_2 AS SELECT * FROM {name}.",
-                )
             if side.alias == new.alias:
                 cause = f"Two sources are called {new.alias}."
                 raise AnalysisError(cause, span=new.span, fix="Give each an alias of its own.")

@@ -23,6 +23,7 @@ class Context(Struct, frozen=True):
     catalog: Catalog
     functions: Functions
     settings: Mapping[str, str]
+    is_union_branch: bool = False  # Its columns need neither names nor types of their own.
     is_pull: bool = False  # The query reads stored rows once, and ends.
 
     def binder(self, scope: Scope) -> Binder:
@@ -74,16 +75,14 @@ class RowScope:
             raise AnalysisError(
                 f"LAG cannot be used in {self._place}.",
                 span=call.span,
-                fix="Select it as a column of a new stream, and use that column in a second query.",
+                fix="Select it in a subquery, and use that column.",
             )
         return self.rows.lag(call)
 
     def _misplaced(self, call: FunctionCall, kind: str | None) -> AnalysisError:
-        fix = "Select it as a column of a new stream or table, and use that in a second query."
+        fix = "Select it in a subquery, and use that column."
         if kind == "aggregate" and self._place == "WHERE":
             fix = "Filter groups with HAVING."
-        elif kind == "aggregate" and self._place == SelectScope.PLACE:
-            fix = "Add GROUP BY. To aggregate all rows together, group by a constant: GROUP BY 1."
         what = "an aggregate" if kind == "aggregate" else "a table function"
         cause = f"{call.name.text.upper()} is {what}, which cannot be used in {self._place}."
         return AnalysisError(cause, span=call.span, fix=fix)

@@ -11,7 +11,7 @@ from tailrace.plan.queries.aggregation import Grouping
 from tailrace.plan.queries.clauses import aggregates_all, check_clauses
 from tailrace.plan.queries.joins import Joined, plan_joins
 from tailrace.plan.queries.keys import NewKey
-from tailrace.plan.queries.ordering import ordered, sort_term
+from tailrace.plan.queries.ordering import distinct_rows, ordered, sort_term
 from tailrace.plan.queries.projection import Projection, Selected
 from tailrace.plan.queries.relations import Relations, Side
 from tailrace.plan.queries.scopes import Context, Rows, SelectScope
@@ -31,6 +31,7 @@ class Selection(Struct, frozen=True):
     rows: Rows
     key_texts: list[str]  # For errors: what the user must select to show each slot of the key.
     sort_terms: list[Term] = []  # One for each item of ORDER BY.
+    is_standard: bool = False  # It uses standard SQL that ksqlDB lacks, so its key is optional.
 
     def query(self, columns: list[Selected] | None = None) -> Query:
         outputs = tuple(Output(column.name, column.term) for column in columns or self.columns)
@@ -48,8 +49,21 @@ class Selection(Struct, frozen=True):
 def plan_select(select: Select, context: Context, *, persistent: bool) -> Selection:
     check_size(select)
     check_clauses(select, is_pull=context.is_pull)
+    selection = _selected(select, context, persistent)
+    return _distinct(selection) if select.distinct and not context.is_pull else selection
+
+
+def _distinct(selection: Selection) -> Selection:
+    select = replace(selection.select, distinct=False)
+    query = distinct_rows(replace(selection, select=select).query())
+    pairs = zip(selection.columns, query.outputs, strict=True)
+    columns = [replace(column, term=output.term) for column, output in pairs]
+    return replace(selection, select=select, root=query.root, columns=columns, is_standard=True)
+
+
+def _selected(select: Select, context: Context, persistent: bool) -> Selection:
     rows, joined = _joined_rows(select, context)
-    if select.group_by or (context.is_pull and aggregates_all(select, context.functions)):
+    if select.group_by or aggregates_all(select, context.functions):
         return _grouped(select, rows, persistent)
     if (key := _partition_key(select, rows, joined)) is not None:
         return _repartitioned(select, rows, key, persistent)
@@ -62,7 +76,7 @@ def plan_rows(select: Select, context: Context) -> Rows:
 
 
 def _joined_rows(select: Select, context: Context) -> tuple[Rows, Joined]:
-    relations = Relations(select, _sides(select, context), may_repeat=context.is_pull)
+    relations = Relations(select, _sides(select, context))
     rows = Rows(context, relations, relations.sides[0].step)
     joined = plan_joins(_joins_of(select), relations, rows.binder("ON"), is_pull=context.is_pull)
     rows.step = step = joined.step
@@ -101,19 +115,24 @@ def _plan_inner(select: Select, context: Context) -> Query:
 def _grouped(select: Select, rows: Rows, persistent: bool) -> Selection:
     grouping = Grouping(rows, select)
     binder = rows.context.binder(grouping)
-    listed = Projection(select, rows.relations, binder, None, persistent=persistent).columns()
+    listed = Projection(select, rows.relations, binder, None, persistent=persistent).columns(
+        is_union_branch=rows.context.is_union_branch
+    )
     columns = [replace(one, term=grouping.regroup(one.term, one.span)) for one in listed]
     sort_terms = [
         grouping.regroup(sort_term(item.expression, listed, binder), item.span)
         for item in select.order_by
     ]
-    return Selection(select, grouping.finish(), columns, rows, _texts(grouping.key), sort_terms)
+    root, texts = grouping.finish(), _texts(grouping.key)
+    return Selection(select, root, columns, rows, texts, sort_terms, grouping.is_standard)
 
 
 def _repartitioned(select: Select, rows: Rows, key: NewKey, persistent: bool) -> Selection:
     scope = SelectScope(rows)
     binder = rows.context.binder(scope)
-    listed = Projection(select, rows.relations, binder, key, persistent=persistent).columns()
+    listed = Projection(select, rows.relations, binder, key, persistent=persistent).columns(
+        is_union_branch=rows.context.is_union_branch
+    )
     step = Rekey(is_table=False, key=key.slots, input=rows.step, terms=key.terms)
     return Selection(select, scope.explode(step), _keyed(listed, key.slot_for), rows, _texts(key))
 
@@ -121,16 +140,24 @@ def _repartitioned(select: Select, rows: Rows, key: NewKey, persistent: bool) ->
 def _projected(select: Select, rows: Rows, joined: Joined, persistent: bool) -> Selection:
     scope, relations = SelectScope(rows), rows.relations
     binder = rows.context.binder(scope)
-    columns = Projection(select, relations, binder, None, persistent=persistent).columns()
+    columns = Projection(select, relations, binder, None, persistent=persistent).columns(
+        is_union_branch=rows.context.is_union_branch
+    )
     sort_terms = [sort_term(item.expression, columns, binder) for item in select.order_by]
     key = rows.step.key
+    for slot, copy in joined.copies:
+        terms = [column.term for column in columns]
+        if slot not in terms and copy in terms and copy not in key:
+            columns[terms.index(copy)] = replace(columns[terms.index(copy)], term=slot)
     if joined.key_columns and not (select.distinct or select.order_by):
         shown = _columns_for_key(joined, columns, persistent)
         columns = _keyed(columns, lambda term: key[0] if term in shown else None)
         texts = [" or ".join(map(relations.qualified, joined.key_columns))]
     else:
         texts = list(map(relations.qualified, key))
-    return Selection(select, scope.explode(rows.step), columns, rows, texts, sort_terms)
+    return Selection(
+        select, scope.explode(rows.step), columns, rows, texts, sort_terms, joined.is_standard
+    )
 
 
 def _columns_for_key(joined: Joined, columns: list[Selected], persistent: bool) -> list[Slot]:

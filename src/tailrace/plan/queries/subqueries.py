@@ -8,6 +8,7 @@ from tailrace.model.errors import AnalysisError
 from tailrace.plan.builders import project
 from tailrace.plan.queries.relations import Side
 from tailrace.plan.queries.scopes import Context
+from tailrace.plan.queries.unions import plan_union
 from tailrace.plan.steps import Query, Sort, Step, inputs
 from tailrace.sql.statements import Relation, Select, Union
 
@@ -21,10 +22,13 @@ _SPLIT_IT = "Make a stream or table of a part of it."
 
 
 def plan_subquery(relation: Relation, outer: Select, context: Context, plan: PlanQuery) -> Side:
-    if not isinstance(relation.query, Select):
-        fix = "Merge streams with INSERT INTO ... SELECT."
-        raise AnalysisError("UNION is not supported.", span=relation.span, fix=fix)
-    query = _plan_nested(relation.query, outer, context, plan)
+    if isinstance(relation.query, Union):
+        inner = replace(context, is_union_branch=True)
+        branches = [_plan_nested(each, outer, inner, plan) for each in relation.query.branches]
+        query = plan_union(branches, is_pull=context.is_pull)
+    else:
+        assert relation.query is not None
+        query = _plan_nested(relation.query, outer, replace(context, is_union_branch=False), plan)
     step = project(query)
     return Side(relation, step, step.columns[: len(query.outputs)])
 

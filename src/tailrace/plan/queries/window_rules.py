@@ -1,6 +1,6 @@
 """Which WINDOW clauses have a meaning, and the limits that keep a row's work bounded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from math import gcd
 
@@ -10,9 +10,10 @@ from tailrace.model.errors import AnalysisError
 from tailrace.model.instants import find_zone
 from tailrace.model.windows import DAY_MS, Window, duration_text
 from tailrace.operators.base import FOREVER
-from tailrace.plan.analysis import delay_ms
+from tailrace.plan.analysis import delay_ms, passed_on
 from tailrace.plan.queries.relations import Side
 from tailrace.plan.steps import Step, window_of
+from tailrace.plan.terms import Term
 from tailrace.sql.statements import WindowClause
 
 MAX_WINDOWS_PER_RECORD = 10_000
@@ -36,6 +37,22 @@ def window_over(window: Window, step: Step) -> Window:
     if step.is_table and (child := window_of(step)) and child.revise_ms:
         window = replace(window, revise_ms=max(window.revise_ms or 0, child.revisable_ms))
     return replace(window, delay_ms=delay_ms(step))
+
+
+def window_for_each_start(table: Step, groups: Sequence[Term]) -> Window | None:
+    """Return the rollup that a GROUP BY of a table's WINDOWSTART or WINDOWEND stands for.
+
+    Each of its windows holds the start of exactly one window of the table. So a group is final, and
+    is forgotten, when that window closes.
+    """
+    child, bounds = window_of(table), table.bounds or ()
+    if child is None or child.kind not in ("TUMBLING", "HOPPING"):
+        return None
+    if not any(passed_on(term, table) in bounds for term in groups):
+        return None
+    own = {"grace_ms": None, "idle_timeout_ms": None, "fill_for_ms": None, "revise_ms": None}
+    size_ms = child.advance_ms if child.kind == "HOPPING" else child.size_ms
+    return window_over(replace(child, kind="TUMBLING", size_ms=size_ms, **own), table)
 
 
 def until_the_end(window: Window) -> Window:

@@ -153,7 +153,7 @@ def _check_complete(source: Source, create: Create) -> None:
             span=create.name.span,
             fix=f"List them after its name: {source.name} (id INT, ...).",
         )
-    if source.is_table and not source.key_columns:
+    if source.is_table and not source.key_columns and not source.derived:
         raise AnalysisError(
             f"Table {source.name} has no primary key.",
             span=create.name.span,

@@ -4,8 +4,12 @@ ksqlDB refuses such a query, and so do we if it is one that ksqlDB could run. In
 may be hidden in a subquery. A stream then has no key, and a table gets the columns that it lacks.
 """
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
+from tailrace.model.sources import Format, Source
+from tailrace.model.types import BIGINT, BYTES, DOUBLE, INTEGER, STRING
 from tailrace.plan.queries.names import unused_name
 from tailrace.plan.queries.projection import Selected
 from tailrace.plan.queries.relations import PSEUDO_COLUMNS
@@ -14,7 +18,15 @@ from tailrace.plan.steps import Rekey
 
 
 def is_composed(selection: Selection) -> bool:
-    return any(side.is_subquery for side in selection.rows.relations.sides)
+    return selection.is_standard or any(side.is_subquery for side in selection.rows.relations.sides)
+
+
+def with_fitting_key_format(like: Source, keys: Sequence[Selected]) -> Source:
+    """Return the source to inherit formats from. A key that KAFKA cannot hold is JSON."""
+    types = [key.term.type for key in keys]
+    fits = not types[1:] and all(each in (INTEGER, BIGINT, DOUBLE, STRING, BYTES) for each in types)
+    is_plain = like.key_format.name in ("KAFKA", "NONE")
+    return replace(like, key_format=Format("JSON")) if is_plain and not fits else like
 
 
 def with_whole_key(selection: Selection) -> Selection:
@@ -24,7 +36,7 @@ def with_whole_key(selection: Selection) -> Selection:
     if not root.is_table:
         has_values = any(term not in root.key for term in shown)
         if has_values and not missing:
-            return selection
+            return replace(selection, key_texts=[slot.name for slot in root.key])
         keyless = Rekey(is_table=False, key=(), input=root, terms=())
         return replace(selection, root=keyless, key_texts=[])
     taken = {*PSEUDO_COLUMNS, *(column.name for column in columns)}
@@ -33,4 +45,4 @@ def with_whole_key(selection: Selection) -> Selection:
         name = unused_name(slot.name if slot.name.isidentifier() else "ROWKEY", taken.__contains__)
         taken.add(name)
         added.append(Selected(name, slot, selection.select.span))
-    return replace(selection, columns=[*added, *columns])
+    return replace(selection, columns=[*added, *columns], key_texts=[s.name for s in root.key])

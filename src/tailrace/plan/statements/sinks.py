@@ -14,7 +14,7 @@ from tailrace.plan.queries.select import Selection, plan_select
 from tailrace.plan.queries.versions import has_event_time
 from tailrace.plan.statements.definitions import build_source
 from tailrace.plan.statements.properties import SINK_PROPERTIES, Properties
-from tailrace.plan.statements.sink_keys import is_composed, with_whole_key
+from tailrace.plan.statements.sink_keys import is_composed, with_fitting_key_format, with_whole_key
 from tailrace.plan.statements.values import check_writable
 from tailrace.plan.steps import scans, window_of
 from tailrace.plan.terms import Slot
@@ -33,6 +33,8 @@ def derive_source(create: Create, select: Select, context: Context) -> PutSource
     prefix = context.settings.get("ksql.output.topic.name.prefix", "")
     topic = written.text("KAFKA_TOPIC") or prefix + create.name.text
     like, window = scans(selection.root)[0].source, window_of(selection.root)
+    if is_composed(selection):
+        like = with_fitting_key_format(like, keys)
     source = build_source(create, columns, topic, window, written, context.settings, like)
     # A replacement keeps the kind of time that the queries which read it were planned for.
     old = context.catalog.sources.get(source.name)
@@ -67,7 +69,7 @@ def _plan_persistent(select: Select, name: Name, is_table: bool, context: Contex
         raise AnalysisError(
             f"{name.text} is a {wanted}, but its query gives a {given}.",
             span=name.span,
-            fix="Use CREATE STREAM, or add GROUP BY and an aggregate."
+            fix="Use CREATE STREAM, or add GROUP BY."
             if is_table
             else "Use CREATE TABLE ... AS: aggregates and queries over tables give tables.",
         )
@@ -82,7 +84,7 @@ def _split_key(selection: Selection, sink: Name) -> tuple[list[Selected], list[S
         (shown.get(column.term, values) if isinstance(column.term, Slot) else values).append(column)
     for found, text in zip(shown.values(), selection.key_texts, strict=True):
         _check_selected_once(found, text, selection, sink)
-    if not values:
+    if not (values or is_composed(selection)):
         raise AnalysisError(
             f"{sink.text} would have no value columns, only its key.",
             span=selection.select.items[0].span,
