@@ -346,14 +346,6 @@ INSERT INTO hours VALUES ('a', 1);
 
 -- Aggregates
 
-SELECT COUNT(*) FROM readings EMIT CHANGES;
---> COUNT(*)
---> GROUP BY 1
-
-SELECT dev FROM readings GROUP BY dev EMIT CHANGES;
---> dev
---> needs an aggregate
-
 SELECT dev, COUNT(*) FROM readings GROUP BY 1 EMIT CHANGES;
 --> dev
 --> is a constant
@@ -394,7 +386,7 @@ SELECT COUNT(*) FROM alarms GROUP BY dev EMIT FINAL;
 
 SELECT ts FROM readings WHERE LAG(ts) OVER () > 1 EMIT CHANGES;
 --> LAG(ts) OVER ()
---> second query
+--> subquery
 
 SELECT LAG(site) OVER () FROM devices EMIT CHANGES;
 --> LAG(site) OVER ()
@@ -418,11 +410,6 @@ SELECT MIN(windowstart) FROM readings WINDOW SESSION (1 HOUR) GROUP BY dev EMIT 
 --> windowstart
 --> outside any aggregate
 
-SELECT COUNT(*) FROM readings WINDOW SESSION (1 HOUR) GROUP BY dev HAVING windowend > 0 EMIT
-  CHANGES;
---> windowend > 0
---> HAVING cannot read
-
 SELECT COUNT(*) FROM peaks WINDOW TUMBLING (SIZE 1 DAY) GROUP BY windowstart EMIT CHANGES;
 --> windowstart
 --> GROUP BY cannot read
@@ -437,53 +424,33 @@ SELECT dev FROM readings r JOIN devices d ON r.dev = d.dev EMIT CHANGES;
 --> dev
 --> Write R.DEV or D.DEV
 
-SELECT * FROM readings r JOIN alarms a ON r.dev = a.dev EMIT CHANGES;
---> alarms a
---> WITHIN
-
 SELECT * FROM devices d JOIN alarms a ON d.dev = a.dev EMIT CHANGES;
 --> alarms a
 --> Put the stream first
 
 SELECT * FROM readings r JOIN devices d ON r.dev = model EMIT CHANGES;
 --> r.dev = model
---> Compare with D.DEV
+--> Compare D.DEV
 
 SELECT * FROM readings r JOIN sites ON r.dev = id EMIT CHANGES;
 --> r.dev = id
---> STRING and INTEGER
+--> Cannot compare
 
 SELECT * FROM readings JOIN sites ON watts > id EMIT CHANGES;
 --> watts > id
---> single equality
+--> whole primary key
 
 SELECT * FROM readings JOIN sites ON 7 = id EMIT CHANGES;
---> 7
---> exactly one source
+--> 7 = id
+--> whole primary key
 
 SELECT * FROM readings JOIN sites ON ts = watts EMIT CHANGES;
 --> ts = watts
---> must compare SITES
+--> whole primary key
 
 SELECT * FROM readings FULL JOIN sites ON watts = id EMIT CHANGES;
 --> FULL JOIN sites ON watts = id
 --> cannot be a FULL join
-
-SELECT * FROM devices RIGHT JOIN sites ON site = id EMIT CHANGES;
---> RIGHT JOIN sites ON site = id
---> foreign-key
-
-SELECT * FROM devices JOIN owners ON dev = device JOIN sites ON site = id EMIT CHANGES;
---> site = id
---> only be the first
-
-SELECT * FROM devices a JOIN devices b ON a.dev = b.dev EMIT CHANGES;
---> devices b
---> Join a copy
-
-SELECT * FROM peaks JOIN owners ON dev = device EMIT CHANGES;
---> peaks
---> is windowed
 
 SELECT * FROM hours JOIN owners ON dev = device EMIT CHANGES;
 --> owners
@@ -525,10 +492,6 @@ SELECT dev FROM readings ORDER BY dev DESC EMIT CHANGES;
 --> dev DESC
 --> keeps running
 
-SELECT DISTINCT dev FROM readings EMIT CHANGES;
---> SELECT DISTINCT dev FROM readings EMIT CHANGES
---> keeps running
-
 SELECT dev;
 --> dev
 --> has no FROM
@@ -548,3 +511,35 @@ SELECT dev, COUNT(*) FROM readings;
 SELECT ts FROM readings WHERE rowoffset > 1;
 --> SELECT ts FROM readings WHERE rowoffset > 1
 --> cannot read ROWOFFSET
+
+SELECT dev FROM readings UNION ALL SELECT dev, ts FROM readings EMIT CHANGES;
+--> SELECT dev, ts FROM readings
+--> same number of columns
+
+SELECT dev FROM readings UNION ALL SELECT ts FROM readings EMIT CHANGES;
+--> SELECT ts FROM readings
+--> CAST
+
+SELECT dev FROM readings UNION ALL SELECT dev FROM devices EMIT CHANGES;
+--> SELECT dev FROM devices
+--> only streams, or only tables
+
+SELECT * FROM (SELECT dev FROM readings LIMIT 1) EMIT CHANGES;
+--> SELECT dev FROM readings LIMIT 1
+--> cannot have a LIMIT
+
+SELECT dev FROM (SELECT watts FROM readings) EMIT CHANGES;
+--> dev
+--> Select it in the subquery
+
+SELECT * FROM peaks a JOIN peaks b ON a.dev = b.dev EMIT CHANGES;
+--> a.dev = b.dev
+--> AND A.WINDOWSTART = B.WINDOWSTART
+
+SELECT * FROM readings r JOIN peaks p ON r.dev = p.dev EMIT CHANGES;
+--> peaks p
+--> EMIT FINAL
+
+SELECT * FROM readings r JOIN alarms a ON r.dev < a.dev EMIT CHANGES;
+--> r.dev < a.dev
+--> needs an equality

@@ -1,4 +1,4 @@
-"""Random pull and running queries give the rows that DuckDB gives, in memory and in a data folder."""
+"""Random pull and running queries give DuckDB's rows, in memory and in a data folder."""
 
 from collections import Counter
 from contextlib import nullcontext

@@ -238,7 +238,9 @@ class NodeWriter:
         codes = [self.w.expressions.code(slot, row.values) for slot in self.scan.key]
         condition = " or ".join(present([code]) or "True" for code in codes)
         skip = self.w.skip("bad", "Its key is NULL, and a table's rows need one.")
-        with out.when(condition if self.scan.is_table else "", skip):
+        with out.when(
+            condition if self.scan.is_table and not self.node.source.takes_null_key else "", skip
+        ):
             yield
 
     @contextmanager

@@ -165,6 +165,11 @@ class Source(Struct, frozen=True, kw_only=True):
         return replace(self.files, topic_separator=self.value_format.delimiter)
 
     @property
+    def takes_null_key(self) -> bool:
+        """Whether it is a table that can have a row whose key is NULL, as DISTINCT may give."""
+        return self.is_table and self.derived and self.key_format.name == "JSON"
+
+    @property
     def key_columns(self) -> tuple[Column, ...]:
         return tuple(column for column in self.columns if column.role == "key")
 

@@ -44,6 +44,13 @@ class Encoder:
         self._keys = WindowedKeys(source.window) if source.window else None
         self._home = home % source.partitions
         self._partitions = source.partitions
+        self._null_key: bytes | None = None  # A table's topic is compacted, and so needs keys.
+        if (
+            source.is_table
+            and not source.window
+            and (source.takes_null_key or not source.key_columns)
+        ):
+            self._null_key = b"null"
 
     def messages(self, records: Iterable[Record]) -> list[Outgoing]:
         """A record that cannot be written in its format is logged and left out."""
@@ -52,6 +59,8 @@ class Encoder:
     def addressed(self, encoded: Iterable[Encoded]) -> list[Outgoing]:
         # The client takes a time of 0 for "now", so the first millisecond of 1970 is the second.
         home, keys = self._home, self._keys
+        if self._null_key is not None:
+            encoded = ((self._null_key if k is None else k, v, w, t) for k, v, w, t in encoded)
         if keys is None:
             return [(k, v, home if k is None else BY_KEY, t or 1) for k, v, _, t in encoded]
         # As in Kafka Streams, a window has no say in the partition.

@@ -14,17 +14,21 @@ from tailrace.plan.queries.names import unused_name
 from tailrace.plan.queries.projection import Selected
 from tailrace.plan.queries.relations import PSEUDO_COLUMNS
 from tailrace.plan.queries.select import Selection
-from tailrace.plan.steps import Rekey
+from tailrace.plan.steps import Distinct, Rekey, Step, all_steps
 
 
 def is_composed(selection: Selection) -> bool:
     return selection.is_standard or any(side.is_subquery for side in selection.rows.relations.sides)
 
 
-def with_fitting_key_format(like: Source, keys: Sequence[Selected]) -> Source:
-    """Return the source to inherit formats from. A key that KAFKA cannot hold is JSON."""
+def with_fitting_key_format(like: Source, keys: Sequence[Selected], root: Step) -> Source:
+    """Return the source to inherit formats from. A key that KAFKA cannot hold is JSON.
+
+    That includes the key of DISTINCT over a table, which may be NULL.
+    """
     types = [key.term.type for key in keys]
     fits = not types[1:] and all(each in (INTEGER, BIGINT, DOUBLE, STRING, BYTES) for each in types)
+    fits &= not any(isinstance(step, Distinct) and step.is_table for step in all_steps(root))
     is_plain = like.key_format.name in ("KAFKA", "NONE")
     return replace(like, key_format=Format("JSON")) if is_plain and not fits else like
 

@@ -34,7 +34,7 @@ def derive_source(create: Create, select: Select, context: Context) -> PutSource
     topic = written.text("KAFKA_TOPIC") or prefix + create.name.text
     like, window = scans(selection.root)[0].source, window_of(selection.root)
     if is_composed(selection):
-        like = with_fitting_key_format(like, keys)
+        like = with_fitting_key_format(like, keys, selection.root)
     source = build_source(create, columns, topic, window, written, context.settings, like)
     # A replacement keeps the kind of time that the queries which read it were planned for.
     old = context.catalog.sources.get(source.name)
