@@ -20,9 +20,36 @@ OTHER_DEFAULTS = {
     "transform-array/apply transform lambda function to array": NULL_ARITHMETIC,
     "math/trunc - integer": FRACTION,
 }
+# The cases that expect an error only because ksqlDB lacks a part of standard SQL.
+STANDARD_SQL = dict.fromkeys(
+    [
+        "group-by/create table as select COUNT(*) with no group by",
+        "joins/self join",
+        "joins/should not allow complex join conditions",
+        "multi-col-keys/join on multi-column key",
+        "fk-join/Should fail on a FK right join",
+        "fk-join/Should not allow join on partial right source key",
+        "fk-n-way-join/Should fail as second step in n-way join",
+        "fk-n-way-join/Should fail as second step in n-way join with fk join as first step",
+        *(
+            f"table-table-join/Should fail on right non-key attribute for {how}"
+            for how in (
+                "inner-join -- revers join condition order",
+                "left-join",
+                "outer-join",
+                "outer-join -- reverse join condition order",
+                "inner-join with qualifiers",
+                "inner-join with alias",
+                "inner-join with alias -- reverse join condition order",
+            )
+        ),
+    ],
+    "It is standard SQL.",
+)
 # The cases that are meant to fail. docs/differences.md has the same for users.
 EXCEPTIONS = {
     **OTHER_DEFAULTS,
+    **STANDARD_SQL,
     "average-udaf/average - DELIMITED": STATE_FORMAT,
     "correlation-udaf/correlation - DELIMITED": STATE_FORMAT,
     "standarddeviation/stddev_samp - DELIMITED": STATE_FORMAT,
@@ -74,6 +101,6 @@ def test_every_case_passes_but_the_exceptions(area, cases, check, adapter):
 
 def test_all_areas_are_run_and_each_other_exception_is_a_quirk_of_ksqldb(cases):
     assert {case["area"] for case in cases} == set(AREAS)
-    assert EXCEPTIONS.keys() - OTHER_DEFAULTS.keys() <= {
+    assert EXCEPTIONS.keys() - OTHER_DEFAULTS.keys() - STANDARD_SQL.keys() <= {
         case["id"] for case in cases if "quirk" in case
     }

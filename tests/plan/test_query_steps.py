@@ -169,6 +169,7 @@ def test_explain_shows_outputs_then_steps_down_to_the_scans():
         "    Filter READINGS.WATTS > 0",
         "      Lookup join (LEFT) on READINGS.DEV = DEVICES.DEV",
         "      | key: ROWKEY",
+        "      | state: unbounded, each row of the table",
         "        Scan stream READINGS, topic 'readings'",
         "        | key: DEV",
         "        | time: TS",

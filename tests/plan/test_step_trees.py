@@ -12,6 +12,7 @@ from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Collector, RunningQuery, TopicNode
 from tailrace.model.errors import Script
 from tailrace.model.records import Record
+from tailrace.operators.state_store import StateStore
 from tailrace.plan.builders import scan_of, select_all
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.explain import explain
@@ -53,7 +54,7 @@ class Harness:
         collector = Collector(query, lambda *v: v, lambda *v: (*v, "deleted"), self.rows.extend)
         collector.is_timed = True
         running = self.dataflow.graph.queries["last"] = RunningQuery("last", query, collector)
-        backlog = Backlog(self.dataflow)
+        backlog = Backlog(self.dataflow, StateStore)
         if paused:
             backlog.detach(running)
         for name, record in records:
