@@ -103,7 +103,7 @@ class RowEncoder:
         self._window = attrgetter(*names[self._width :]) if bounds else None
         self._json: JsonLinesWriter | None = None
         is_json = source.value_format.name == "JSON" and source.value_format.wrapped
-        if is_json and source.key_format.name in PLAIN_FORMATS:
+        if is_json and source.value_columns and source.key_format.name in PLAIN_FORMATS:
             self._json = JsonLinesWriter(source.value_columns, (), False)
             self._key = payload_codec(source.key_format, source.key_columns, is_key=True)
 
