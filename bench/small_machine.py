@@ -32,6 +32,7 @@ PEAKS = """CREATE TABLE {} AS SELECT device, COUNT(*) AS n, MAX(temperature) AS 
   WINDOW TUMBLING (SIZE 1 MINUTE, GRACE PERIOD 0 SECONDS{}) GROUP BY device EMIT {};"""
 LATEST = """CREATE TABLE latest AS SELECT device, LATEST_BY_OFFSET(temperature) AS temperature
   FROM readings GROUP BY device;"""
+WRITING_SECONDS = 240  # Long enough for SQLite to copy its write-ahead log into the file.
 LOOKUP = "SELECT * FROM latest WHERE device = 'device-1';"
 
 
@@ -85,7 +86,7 @@ def _beside(server: Tailrace, what: str, work: Callable[[], object]) -> None:
     )
 
 
-def writes(seconds: int = 60) -> None:
+def writes(seconds: int = WRITING_SECONDS) -> None:
     def reading(number: int) -> tuple[str, bytes]:
         device = f"device-{number % 10}"
         values = {"device": device, "ts": int(time() * 1000), "temperature": number % 977 / 10}
@@ -100,10 +101,10 @@ def writes(seconds: int = 60) -> None:
             with server_in(script, "--input", f"readings={url}") as server:
                 wait_until(lambda: "plant/#" in broker.log())
                 _publishing(server, "ten messages a second", broker, reading, seconds)
-                _publishing(server, "no messages", broker, None, seconds // 3)
+                _publishing(server, "no messages", broker, None, seconds // 12)
 
 
-def factory_writes(seconds: int = 60) -> None:
+def factory_writes(seconds: int = WRITING_SECONDS) -> None:
     factories = fleet()
 
     def state(number: int) -> tuple[str, bytes]:

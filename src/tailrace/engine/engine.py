@@ -25,7 +25,7 @@ from tailrace.engine.lookups import Lookups, look_up
 from tailrace.engine.pull import Pull, new_sort, timeout_seconds
 from tailrace.engine.push import TransientQueries, print_query
 from tailrace.engine.ticker import Ticker
-from tailrace.engine.turns import Demand, FairLock, Pace
+from tailrace.engine.turns import FairLock, Pace
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, UsageError, suggest
 from tailrace.model.health import Health
@@ -66,7 +66,7 @@ class Engine:
         self.definitions = Definitions(backend, self.transients)
         self.ticker = Ticker(self.tick, backend, follows_clock=ticks)
         self.lock = FairLock()  # Hold it to keep other threads out over several transactions.
-        self.demand = Demand()
+        self.demand = self.dataflow.demand
         self._pace = Pace(self.demand, RECORDS_PER_STEP)
         self._script_variables: Mapping[str, str] = {}  # Those of the script that is being read.
         self._is_closed = self._is_in_transaction = self._is_in_script = False

@@ -1,13 +1,13 @@
 """How threads share an engine: each waits its turn, and long work goes in short steps."""
 
 from threading import Condition, RLock, get_ident
-from time import monotonic
+
+from tailrace.dataflow.demand import Demand
 
 _HANDOVER_SECONDS = 0.0002
 # A step aims at this CPU time while clients ask queries. Otherwise it is as large as it may be,
 # because each step ends with a commit.
-_SHORT_STEP_SECONDS = 0.015
-_ASKED_FOR_SECONDS = 10.0
+_SHORT_STEP_SECONDS = 0.012
 _FIRST_SHORT_SHARE = 32
 
 
@@ -49,19 +49,6 @@ class FairLock:
                 self._aside.wait(_HANDOVER_SECONDS)
         finally:
             self._owner, self._depth = get_ident(), depth
-
-
-class Demand:
-    """Whether clients have asked queries lately. If so, they are likely to ask another soon."""
-
-    _until = 0.0
-
-    def note(self) -> None:
-        self._until = monotonic() + _ASKED_FOR_SECONDS
-
-    @property
-    def is_high(self) -> bool:
-        return monotonic() < self._until
 
 
 class Pace:

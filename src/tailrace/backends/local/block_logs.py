@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 
-from tailrace.backends.local.tails import MOST_ROW_BLOCKS, RecentSegments, Tail
+from tailrace.backends.local.tails import HURRIED_RECORDS, MOST_ROW_BLOCKS, RecentSegments, Tail
 from tailrace.dataflow.replay import StoredSegment
 from tailrace.model.positions import Segment
 from tailrace.model.sources import Source
@@ -38,6 +38,7 @@ class LogContext(Struct):
     logs: Logs
     age_ms: Callable[[], int]  # The clock that retention goes by.
     recent: RecentSegments
+    is_hurried: Callable[[], bool] = bool  # Queries are waiting for their turns.
 
 
 class BlockLog:
@@ -60,7 +61,7 @@ class BlockLog:
             self.cut_newest_ms = self.age_ms()
         self.last_position = max(self.logs.last_position(log_id, run) for run in self.runs)
         self.last_position = max(self.last_position, self.cut_position)
-        self._recent = context.recent
+        self._recent, self._is_hurried = context.recent, context.is_hurried
         self._loaded_tail: Tail | None = None
 
     def shortest_retention(self) -> tuple[int, int]:
@@ -88,7 +89,8 @@ class BlockLog:
             self._insert(block, header, data)
             tail.add(block)
             self._recent.add(block, piece, self.source)
-            if tail.is_full(keep_bytes // _BLOCKS_PER_RETENTION):
+            is_hurried = self._is_hurried() and tail.row_records >= HURRIED_RECORDS
+            if is_hurried or tail.is_full(keep_bytes // _BLOCKS_PER_RETENTION):
                 self._end_tail()
             elif tail.row_blocks >= MOST_ROW_BLOCKS:
                 self.merge_youngest()

@@ -117,7 +117,10 @@ class StoredCatalog:
         self.state, self.topics = StateBackend(self._database, dataflow.budget), {}
         self.logs.release()
         self._log_context = LogContext(
-            self.logs, self._clocks.age_ms, RecentSegments(dataflow.budget)
+            self.logs,
+            self._clocks.age_ms,
+            RecentSegments(dataflow.budget),
+            dataflow.demand.is_steady,
         )
         store = self.state.store("engine", "catalog")
         whole = partial(store.map, in_place=False, resident=True)

@@ -15,6 +15,8 @@ from tailrace.state.blocks.outlines import Outline
 FULL_ENTRIES = 32_768  # Of records and segments together.
 FULL_BYTES = 4 * 2**20  # Before compression.
 MOST_ROW_BLOCKS = 64
+# While queries wait, so many records make a block. Merging a full one would hold them up too long.
+HURRIED_RECORDS = 4096
 FEWEST_ENTRIES, _FEWEST_BYTES = 64, 2**16  # Less would hardly get smaller as columns.
 
 _RATIO = 2
