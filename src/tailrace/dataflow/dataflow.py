@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from tailrace.dataflow.clock import Clock
 from tailrace.dataflow.cursors import BatchCursor
-from tailrace.dataflow.demand import Demand
 from tailrace.dataflow.graph import Collector, Graph, RunningQuery, TopicNode, reachable
 from tailrace.dataflow.layouts import Layout
 from tailrace.dataflow.origins import Origins
@@ -71,7 +70,8 @@ class Dataflow:
         budget: MemoryBudget | None = None,
     ) -> None:
         self.budget = budget or MemoryBudget()
-        self.clock, self.demand = clock, Demand()
+        self.clock = clock
+        self.is_hurried: Callable[[], bool] = bool  # Says whether queries wait for a turn to end.
         self.log = log or ProcessingLog()
         self.properties: dict[str, str] = {}
         self.context = Context(

@@ -20,6 +20,7 @@ from tailrace.dataflow.catch_up import RECORDS_PER_STEP
 from tailrace.dataflow.graph import Collector, Graph, RunningQuery
 from tailrace.engine.backend import Backend, Snapshot
 from tailrace.engine.definitions import Definitions
+from tailrace.engine.demand import Demand
 from tailrace.engine.inserts import put_records, records_of
 from tailrace.engine.lookups import Lookups, look_up
 from tailrace.engine.pull import Pull, new_sort, timeout_seconds
@@ -66,7 +67,8 @@ class Engine:
         self.definitions = Definitions(backend, self.transients)
         self.ticker = Ticker(self.tick, backend, follows_clock=ticks)
         self.lock = FairLock()  # Hold it to keep other threads out over several transactions.
-        self.demand = self.dataflow.demand
+        self.demand = Demand()
+        self.dataflow.is_hurried = self.demand.is_steady
         self._pace = Pace(self.demand, RECORDS_PER_STEP)
         self._script_variables: Mapping[str, str] = {}  # Those of the script that is being read.
         self._is_closed = self._is_in_transaction = self._is_in_script = False

@@ -2,7 +2,7 @@
 
 from threading import Condition, RLock, get_ident
 
-from tailrace.dataflow.demand import Demand
+from tailrace.engine.demand import Demand
 
 _HANDOVER_SECONDS = 0.0002
 # A step aims at this CPU time while clients ask queries. Otherwise it is as large as it may be,

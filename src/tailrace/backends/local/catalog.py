@@ -120,7 +120,7 @@ class StoredCatalog:
             self.logs,
             self._clocks.age_ms,
             RecentSegments(dataflow.budget),
-            dataflow.demand.is_steady,
+            dataflow.is_hurried,
         )
         store = self.state.store("engine", "catalog")
         whole = partial(store.map, in_place=False, resident=True)
