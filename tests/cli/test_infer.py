@@ -187,7 +187,7 @@ def test_sample_is_bounded_and_doubts_are_said(infer):
 
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
-    [("a.csv", "", "empty"), ("a.json", "[]", "No column")],
+    [("a.csv", "", "empty"), ("a.txt", "{", "neither"), ("a.json", "[]", "No column")],
 )
 def test_file_with_no_columns_names_the_cause(name, text, cause, infer):
     assert cause in infer(name, text, status=1).err

@@ -120,7 +120,7 @@ def check_utf8(names: Sequence[str]) -> None:
 
 def hinted_separator(line: str) -> str | None:
     """Return the separator that a spreadsheet's `sep=;` line names."""
-    found = re.fullmatch(r'(?i) *"?sep=(.)"?[,;\t ]*\r?', line)
+    found = re.fullmatch(r'(?i) *"?sep=([^"\r])"?[,;\t ]*\r?', line)
     return found[1] if found else None
 
 

@@ -77,7 +77,8 @@ class _Text(InputFile):
         layout = guess_layout(lines, separators_for(suffix), is_whole=is_whole)
         # This is the header that a run will find.
         header = sniff(head[:BLOCK_BYTES], suffix, layout.names, layout.options, is_all=True)
-        assert isinstance(header, Header)
+        if not isinstance(header, Header):
+            raise DataError("It holds neither a table nor a JSON record.")
         places = {name: header.names.index(name) for name in layout.names if name in header.names}
         return of_cells(layout, header, _cells(header, places, self._lines(chunks)), count)
 
