@@ -12,6 +12,7 @@ from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.dataflow.program import Loop
 from tailrace.model.types import EXACT
 from tailrace.plan.actions import PullQuery
+from tailrace.plan.queries.scan_requests import versioned_steps
 from tailrace.plan.steps import Scan, scans
 
 Result = TypeVar("Result")
@@ -31,6 +32,7 @@ class BoundedQuery:
         self.dataflow = own = Dataflow(outer.clock, bounded=True, log=log, budget=outer.budget)
         own.properties.update(outer.properties)
         own.graph.reads_rows_once = True
+        own.graph.versioned_steps = set(map(id, versioned_steps(action.query)))
         self.context = context = own.context
         context.bounded, context.is_live, context.is_finishing = True, False, True
         context.new_sort = outer.context.new_sort

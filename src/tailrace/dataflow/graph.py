@@ -242,6 +242,7 @@ class Graph:
         self._outer = outer  # If this graph runs one push query: the graph whose logs it reads.
         self.bounded = bounded  # The input ends, so no window needs to close before then.
         self.reads_rows_once = False  # True for a pull query, which sees each row of a table once.
+        self.versioned_steps: set[int] = set()  # By `id()`: its steps that see every version.
         self.keeps_order = False  # Records get positions, because some query may read logs.
         self.last_number = 0  # Of the query that was added last.
         # If all input is files: their topics, each with whether it is read in time order.
@@ -409,7 +410,7 @@ class Graph:
 
     def is_final(self, step: Step) -> bool:
         if self.reads_rows_once:
-            return True
+            return id(step) not in self.versioned_steps
         if (aggregate := self.origin(step)) is None:
             return False
         if aggregate.window and aggregate.window.revise_ms:

@@ -9,7 +9,8 @@ _SUBQUERY = (
     "A subquery inside an expression",
     "Put it after JOIN, as in JOIN (SELECT ...) alias ON ..., or name it with WITH and join that.",
 )
-_BY_JOIN = "Use a JOIN with ON and, if needed, a WHERE clause."
+_INTERSECT = ("INTERSECT", "Use SELECT DISTINCT over a JOIN on all the columns.")
+_EXCEPT = ("EXCEPT", "Use SELECT DISTINCT over a LEFT JOIN, with WHERE right.column IS NULL.")
 _JOIN_ON = "Write JOIN source ON left.column = right.column."
 _CONNECTOR = ("A connector", "Bind files, MQTT and Kafka with --input and --output.")
 _SCHEMA = ("ASSERT SCHEMA", "Check columns with ASSERT STREAM, or ask the Schema Registry.")
@@ -21,8 +22,8 @@ _VIEW = (
 CLAUSES: Refusals = {
     "ORDER BY": ("ORDER BY in this place", "It sorts a result, and stands just before LIMIT."),
     "( SELECT": _SUBQUERY,
-    "INTERSECT SELECT": ("INTERSECT", _BY_JOIN),
-    "EXCEPT SELECT": ("EXCEPT", _BY_JOIN),
+    **{f"INTERSECT {word}": _INTERSECT for word in ("SELECT", "ALL", "DISTINCT", "(")},
+    **{f"EXCEPT {word}": _EXCEPT for word in ("SELECT", "ALL", "DISTINCT", "(")},
     "CROSS JOIN": ("CROSS JOIN", f"{_JOIN_ON} To flatten an array, select EXPLODE(array)."),
     "NATURAL JOIN": ("NATURAL JOIN", _JOIN_ON),
     "USING (": ("JOIN ... USING", _JOIN_ON),

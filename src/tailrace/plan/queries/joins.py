@@ -20,7 +20,7 @@ from tailrace.plan.queries.join_rules import (
 from tailrace.plan.queries.names import unused_name
 from tailrace.plan.queries.relations import Relations
 from tailrace.plan.queries.standard_joins import plan_standard_join
-from tailrace.plan.queries.versions import plan_versions
+from tailrace.plan.queries.versions import has_stored_versions, keeping_all_versions, plan_versions
 from tailrace.plan.steps import (
     ForeignKeyJoin,
     LookupJoin,
@@ -77,10 +77,8 @@ def plan_joins(
             joined = replace(_add_join(joined, on), is_standard=is_standard)
             if not (is_pull or is_standard or isinstance(joined.step, ForeignKeyJoin)):
                 check_partitions(relations.sides[:place], relations.sides[place])
-        if is_pull and isinstance(step := joined.step, LookupJoin) and step.versions:
-            # The whole table is read before the stream, so none of its versions may be dropped.
-            versions = replace(step.versions, keep_ms=None)
-            joined = replace(joined, step=replace(step, versions=versions))
+        if is_pull:
+            joined = replace(joined, step=keeping_all_versions(joined.step))
     if not joined.key_columns and isinstance(last := joined.step, JoinStep) and last.fills_key:
         relations.synthetic_key = last.key[0]
     return joined
@@ -89,6 +87,11 @@ def plan_joins(
 def _goes_by_time(on: On, left: Step) -> bool:
     """Say whether a join has WITHIN, or finds the version of a table's row at a record's time."""
     join, side = on.join, on.side
+    if side.step.is_table and not has_stored_versions(side.step):
+        if as_of := join.relation.as_of:
+            cause = f"A pull query computes only the latest rows of {side.name}, not its versions."
+            raise AnalysisError(cause, span=as_of.span, fix="Make a table of it with CREATE TABLE.")
+        return join.within is not None
     if join.within or join.relation.as_of:
         return True
     if side.window or not plan_versions(join, left, side, on.relations, on.binder):

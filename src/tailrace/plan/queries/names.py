@@ -6,6 +6,7 @@ from itertools import count
 from tailrace.plan.queries.relations import Relations
 from tailrace.plan.terms import Slot
 from tailrace.sql.expressions import ColumnName, Dereference, Expression
+from tailrace.sql.from_grammar import UNNAMED
 
 
 class Namer:
@@ -27,7 +28,8 @@ class Namer:
 
     def in_star(self, slot: Slot) -> str:
         side = self._relations.owner(slot)
-        return f"{side.alias}_{slot.name}" if side and self._relations.is_join else slot.name
+        is_prefixed = side and side.alias != UNNAMED and self._relations.is_join
+        return f"{side.alias}_{slot.name}" if side and is_prefixed else slot.name
 
     def _column(self, node: ColumnName) -> str:
         is_shared = len(self._relations.having(node.name)) > 1

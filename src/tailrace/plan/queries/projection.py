@@ -9,7 +9,8 @@ from tailrace.model.types import NULL, StructType, nested_types
 from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.queries.keys import NewKey
 from tailrace.plan.queries.names import Namer
-from tailrace.plan.queries.relations import PSEUDO_COLUMNS, Relations, Side
+from tailrace.plan.queries.relations import PSEUDO_COLUMNS, Side
+from tailrace.plan.queries.scopes import Rows
 from tailrace.plan.terms import Member, Slot, Term
 from tailrace.sql.expressions import ColumnName, Expression
 from tailrace.sql.statements import Select, SelectAll, SelectExpression, SelectFields
@@ -27,12 +28,10 @@ class Selected(Struct, frozen=True):
 class Projection:
     """Turns the items of a SELECT list into named columns."""
 
-    __slots__ = ("_binder", "_listed", "_namer", "_new_key", "_persistent", "_relations", "_select")
-
     def __init__(
         self,
         select: Select,
-        relations: Relations,
+        rows: Rows,
         binder: Binder,
         new_key: NewKey | None,
         *,
@@ -40,7 +39,8 @@ class Projection:
     ) -> None:
         """`new_key` is the key of PARTITION BY, which changes what `*` stands for."""
         self._select = select
-        self._relations = relations
+        self._relations = relations = rows.relations
+        self._is_union_branch = rows.context.is_union_branch
         self._binder = binder
         self._new_key = new_key
         self._persistent = persistent
@@ -51,8 +51,8 @@ class Projection:
             if isinstance(item, SelectExpression)
         }
 
-    def columns(self, *, is_union_branch: bool = False) -> list[Selected]:
-        if is_union_branch:
+    def columns(self) -> list[Selected]:
+        if self._is_union_branch:
             return [column for item in self._select.items for column in self._expand(item)]
         columns: dict[str, Selected] = {}
         for item in self._select.items:

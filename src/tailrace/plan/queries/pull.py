@@ -18,10 +18,10 @@ def plan_pull(select: Select, context: Context) -> PullQuery:
             span=select.partition_by[0].span,
             fix="Remove PARTITION BY, or end the query with EMIT CHANGES.",
         )
-    selection = plan_select(select, replace(context, is_pull=True), persistent=False)
-    query = selection.query()
+    context = replace(context, is_pull=True, wheres={})
+    query = plan_select(select, context, persistent=False).query()
     _check_readable(query)
-    return PullQuery(query, scan_requests(query, select.where, selection.rows.binder("WHERE")))
+    return PullQuery(query, scan_requests(query, context.wheres))
 
 
 def _check_readable(query: Query) -> None:

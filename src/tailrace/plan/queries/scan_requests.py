@@ -1,5 +1,6 @@
 """What each scan of a pull query needs: the columns it reads, and the records that WHERE allows."""
 
+from collections.abc import Iterable, Mapping
 from itertools import product
 from math import prod
 
@@ -8,7 +9,7 @@ from tailrace.model.scans import ScanRequest
 from tailrace.model.types import DOUBLE, INTEGER_RANGES
 from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.queries.window_ranges import time_range, window_range
-from tailrace.plan.steps import LookupJoin, Query, Scan, all_steps, scans, terms_of
+from tailrace.plan.steps import LookupJoin, Project, Query, Scan, Step, all_steps, scans, terms_of
 from tailrace.plan.terms import Slot, Term, Value, free_slots
 from tailrace.sql.expressions import Comparison, Expression, In, Logical
 
@@ -20,32 +21,45 @@ _Pins = dict[Slot, list[object]]  # For each column, the values that WHERE allow
 
 
 def slots_read(query: Query) -> set[Slot]:
-    terms = [term for step in all_steps(query.root) for term in terms_of(step)]
-    terms += (output.term for output in query.outputs)
-    return {slot for term in terms for slot in free_slots(term)}
+    """Return the slots that a query needs. A subquery's column is computed only if it is read."""
+    read = {slot for output in query.outputs for slot in free_slots(output.term)}
+    for step in reversed(all_steps(query.root)):
+        terms: Iterable[Term] = terms_of(step)
+        if isinstance(step, Project):
+            pairs = zip(step.columns, step.terms, strict=True)
+            terms = [term for slot, term in pairs if slot in read or slot in step.key]
+        read.update(slot for term in terms for slot in free_slots(term))
+    return read
+
+
+def versioned_steps(query: Query) -> list[Step]:
+    """Return the steps that pass on every version of a table's rows, and not only the last."""
+    joins = (step for step in all_steps(query.root) if isinstance(step, LookupJoin))
+    return [step for join in joins if join.versions for step in all_steps(join.right)]
 
 
 def scan_requests(
-    query: Query, where: Expression | None, binder: Binder
+    query: Query, wheres: Mapping[int, tuple[Expression, Binder]]
 ) -> tuple[ScanRequest, ...]:
     """Return a request for each scan, from left to right.
 
-    Only comparisons with constants narrow a scan. They are never true of NULL, so they may narrow
-    either side of an outer join too.
+    `wheres` has the WHERE of the SELECT that names a scan, by the scan's `id()`. Only comparisons
+    with constants narrow a scan. They are never true of NULL, so they may narrow either side of an
+    outer join too.
     """
-    read, pins = slots_read(query), _pins(where, binder) if where else {}
-    joins = (step for step in all_steps(query.root) if isinstance(step, LookupJoin))
-    versioned = [join.right for join in joins if join.versions]
+    read, versioned = slots_read(query), versioned_steps(query)
 
     def request(scan: Scan) -> ScanRequest:
         needed = read.union(scan.key) if scan.is_table else read
         columns = frozenset(place for place, slot in enumerate(scan.columns) if slot in needed)
-        keys = _keys(pins, scan)
+        where = wheres.get(id(scan))
+        keys = _keys(_pins(*where), scan) if where else None
         if any(scan is table for table in versioned):
             return ScanRequest(scan.source, columns, keys=keys, wants_versions=True)
         if where is None:
             return ScanRequest(scan.source, columns, wants_offsets=False)
-        times, windows = time_range(where, scan, binder), window_range(where, scan, binder)
+        condition, binder = where
+        times, windows = time_range(condition, scan, binder), window_range(condition, scan, binder)
         return ScanRequest(scan.source, columns, times, windows, keys, wants_offsets=False)
 
     return tuple(map(request, scans(query.root)))

@@ -14,7 +14,7 @@ from tailrace.plan.queries.lags import add_lag
 from tailrace.plan.queries.relations import Relations
 from tailrace.plan.steps import Explode, Lag, Sort, Step, TableCall
 from tailrace.plan.terms import Slot, Term
-from tailrace.sql.expressions import ColumnName, FunctionCall
+from tailrace.sql.expressions import ColumnName, Expression, FunctionCall
 
 
 class Context(Struct, frozen=True):
@@ -24,6 +24,8 @@ class Context(Struct, frozen=True):
     functions: Functions
     settings: Mapping[str, str]
     is_union_branch: bool = False  # Its columns need neither names nor types of their own.
+    # Planning fills this for a pull query: each scan's WHERE, by the scan's `id()`.
+    wheres: dict[int, tuple[Expression, Binder]] = {}
     is_pull: bool = False  # The query reads stored rows once, and ends.
 
     def binder(self, scope: Scope) -> Binder:

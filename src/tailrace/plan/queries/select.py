@@ -64,6 +64,12 @@ def _distinct(selection: Selection) -> Selection:
 def _selected(select: Select, context: Context, persistent: bool) -> Selection:
     rows, joined = _joined_rows(select, context)
     if select.group_by or aggregates_all(select, context.functions):
+        if select.partition_by:
+            raise AnalysisError(
+                "PARTITION BY cannot set the key of an aggregate, which GROUP BY gives it.",
+                span=select.partition_by[0].span,
+                fix="Remove PARTITION BY, and list its columns in GROUP BY.",
+            )
         return _grouped(select, rows, persistent)
     if (key := _partition_key(select, rows, joined)) is not None:
         return _repartitioned(select, rows, key, persistent)
@@ -82,6 +88,8 @@ def _joined_rows(select: Select, context: Context) -> tuple[Rows, Joined]:
     rows.step = step = joined.step
     if select.where is not None:
         condition = rows.binder("WHERE").condition(select.where, "WHERE")
+        for side in relations.sides if context.is_pull else ():
+            context.wheres[id(side.step)] = select.where, rows.binder("WHERE")
         rows.step = Filter(
             is_table=step.is_table,
             key=step.key,
@@ -115,9 +123,7 @@ def _plan_inner(select: Select, context: Context) -> Query:
 def _grouped(select: Select, rows: Rows, persistent: bool) -> Selection:
     grouping = Grouping(rows, select)
     binder = rows.context.binder(grouping)
-    listed = Projection(select, rows.relations, binder, None, persistent=persistent).columns(
-        is_union_branch=rows.context.is_union_branch
-    )
+    listed = Projection(select, rows, binder, None, persistent=persistent).columns()
     columns = [replace(one, term=grouping.regroup(one.term, one.span)) for one in listed]
     sort_terms = [
         grouping.regroup(sort_term(item.expression, listed, binder), item.span)
@@ -130,9 +136,7 @@ def _grouped(select: Select, rows: Rows, persistent: bool) -> Selection:
 def _repartitioned(select: Select, rows: Rows, key: NewKey, persistent: bool) -> Selection:
     scope = SelectScope(rows)
     binder = rows.context.binder(scope)
-    listed = Projection(select, rows.relations, binder, key, persistent=persistent).columns(
-        is_union_branch=rows.context.is_union_branch
-    )
+    listed = Projection(select, rows, binder, key, persistent=persistent).columns()
     step = Rekey(is_table=False, key=key.slots, input=rows.step, terms=key.terms)
     return Selection(select, scope.explode(step), _keyed(listed, key.slot_for), rows, _texts(key))
 
@@ -140,9 +144,7 @@ def _repartitioned(select: Select, rows: Rows, key: NewKey, persistent: bool) ->
 def _projected(select: Select, rows: Rows, joined: Joined, persistent: bool) -> Selection:
     scope, relations = SelectScope(rows), rows.relations
     binder = rows.context.binder(scope)
-    columns = Projection(select, relations, binder, None, persistent=persistent).columns(
-        is_union_branch=rows.context.is_union_branch
-    )
+    columns = Projection(select, rows, binder, None, persistent=persistent).columns()
     sort_terms = [sort_term(item.expression, columns, binder) for item in select.order_by]
     key = rows.step.key
     for slot, copy in joined.copies:

@@ -1,11 +1,24 @@
 """Whether a stream that is joined to a table finds the row that held at its own time."""
 
+from msgspec.structs import replace
+
 from tailrace.model.errors import AnalysisError
 from tailrace.plan.analysis import passed_on
 from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.queries.relations import Relations, Side
 from tailrace.plan.queries.time_bounds import is_row_time
-from tailrace.plan.steps import Aggregate, LookupJoin, Scan, Step, Versions, inputs, scans
+from tailrace.plan.steps import (
+    Aggregate,
+    Filter,
+    LookupJoin,
+    Project,
+    Scan,
+    Step,
+    Versions,
+    all_steps,
+    inputs,
+    scans,
+)
 from tailrace.plan.terms import Slot, free_slots
 from tailrace.sql.expressions import Expression
 from tailrace.sql.statements import Join
@@ -40,6 +53,20 @@ def plan_versions(
             fix="Remove it, or write FROM stream s JOIN table FOR SYSTEM_TIME AS OF s.ROWTIME.",
         )
     return Versions(_keep_ms(left), _read_as_of(written, right, relations, binder))
+
+
+def has_stored_versions(table: Step) -> bool:
+    """Say whether a pull query can work out a table's versions from those that are stored."""
+    return all(isinstance(step, Scan | Filter | Project) for step in all_steps(table))
+
+
+def keeping_all_versions(step: Step) -> Step:
+    """A pull query reads the whole table before the stream, so it may drop none of its versions."""
+    if isinstance(step, Filter):
+        return replace(step, input=keeping_all_versions(step.input))
+    if isinstance(step, LookupJoin) and step.versions:
+        return replace(step, versions=replace(step.versions, keep_ms=None))
+    return step
 
 
 def _keep_ms(stream: Step) -> int | None:
