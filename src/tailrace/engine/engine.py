@@ -15,7 +15,6 @@ from time import thread_time
 from typing import TYPE_CHECKING, Self
 from weakref import WeakSet
 
-from tailrace.compile.column_tests import tested_requests
 from tailrace.dataflow.catch_up import RECORDS_PER_STEP
 from tailrace.dataflow.graph import Collector, Graph, RunningQuery
 from tailrace.engine.backend import Backend, Snapshot
@@ -23,8 +22,8 @@ from tailrace.engine.definitions import Definitions
 from tailrace.engine.demand import Demand
 from tailrace.engine.inserts import put_records, records_of
 from tailrace.engine.lookups import Lookups, look_up
-from tailrace.engine.pull import Pull, new_sort, timeout_seconds
 from tailrace.engine.push import TransientQueries, print_query
+from tailrace.engine.sorts import new_sort
 from tailrace.engine.ticker import Ticker
 from tailrace.engine.turns import FairLock, Pace
 from tailrace.functions.registry import Functions
@@ -41,6 +40,7 @@ from tailrace.sql.parser import parse
 
 if TYPE_CHECKING:
     from tailrace.engine.alerts.service import AlertService
+    from tailrace.engine.pull import Pull
 
 # Statements that only report, and are answered by `listings`.
 Inquiry = sql.Show | sql.Describe | sql.DescribeFunction | sql.Explain
@@ -230,7 +230,7 @@ class Engine:
         collector: Collector,
         most_seconds: float = inf,
         snapshot: Callable[[Sequence[ScanRequest]], Snapshot] | None = None,
-    ) -> Pull | None:
+    ) -> "Pull | None":
         """Open a pull query, to be run after the transaction. None means it has been answered.
 
         `snapshot` stands in for the backend's own.
@@ -238,6 +238,10 @@ class Engine:
         self.demand.note()
         if snapshot is None and look_up(self.backend, action, collector):
             return None
+        # A run with no pull query starts faster without these.
+        from tailrace.compile.column_tests import tested_requests
+        from tailrace.engine.pull import Pull, timeout_seconds
+
         seconds = min(timeout_seconds(self.properties, action), most_seconds)
         stored = [each for each in tested_requests(action) if each.source is not ONE_ROW]
         take_snapshot = partial(snapshot or self.backend.snapshot, stored)

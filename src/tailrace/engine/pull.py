@@ -19,9 +19,8 @@ from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.engine.backend import Batches, Snapshot
 from tailrace.engine.row_buffer import RowBuffer
 from tailrace.model.errors import AnalysisError, QueryStopped
-from tailrace.model.memory import MemoryBudget
 from tailrace.model.records import Record
-from tailrace.operators.base import BlockingOperator, RowSort
+from tailrace.operators.base import BlockingOperator
 from tailrace.operators.sorting import Sorter
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.builders import ONE_ROW
@@ -32,8 +31,6 @@ TIMEOUT_PROPERTY = "query.timeout.ms"
 
 _STEP_SECONDS = 0.001
 _ROWS_PER_STEP = 512
-# No other thread can run while Python sorts a list, so only this much is sorted at once.
-_SORT_BYTES = 4 * 2**20
 
 
 class _LimitReached(Exception):
@@ -172,12 +169,6 @@ class Pull:
         if now - self._paused_at > _STEP_SECONDS:
             sleep(0)  # Python would make another thread wait 5 ms, each time that it needs to run.
             self._paused_at = monotonic()
-
-
-def new_sort(budget: MemoryBudget) -> RowSort:
-    from tailrace.state.spill import ExternalSort, Spill  # Few queries need it.
-
-    return ExternalSort(Spill(), min(budget.sort_bytes, _SORT_BYTES))
 
 
 def _count_up_to(steps: Iterator[None], most: int) -> int:

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from tailrace.connectors.protocols import Sink
 from tailrace.dataflow.graph import Collector
 from tailrace.engine.backend import OutputOffsets
-from tailrace.engine.driver.pulls import Recordings, prepare_pulls
 from tailrace.engine.driver.writers import SinkWriter
 from tailrace.engine.engine import Engine
 from tailrace.model.errors import UsageError
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.steps import Query
+
+if TYPE_CHECKING:
+    from tailrace.engine.driver.pulls import Recordings
 
 
 class Outputs:
@@ -35,6 +38,8 @@ class Outputs:
         if len({each.sink.key for each in self.writers}) < len(self.writers):
             raise UsageError("The same --output is given twice.")
         if not self._offsets:
+            from tailrace.engine.driver.pulls import Recordings, prepare_pulls  # Few runs need it.
+
             self._recordings = Recordings(engine)
             self.pulls = prepare_pulls(engine, self.pulls, self._recordings)
         self._collectors = [each for each, _ in self.direct] + [w.collector for w in self.writers]

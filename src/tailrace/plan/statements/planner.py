@@ -8,7 +8,6 @@ from tailrace.model.sources import Source
 from tailrace.plan.actions import Action, Nothing, PushQuery, PutSource, PutType, RemoveSource
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.expressions.type_names import resolve_type
-from tailrace.plan.queries.pull import plan_pull
 from tailrace.plan.queries.scopes import Context
 from tailrace.plan.queries.select import plan_select
 from tailrace.plan.statements.definitions import define_source
@@ -48,6 +47,8 @@ def plan(
     context = Context(catalog, functions, properties)
     match statement:
         case Select(emit=None):
+            from tailrace.plan.queries.pull import plan_pull  # Few runs need it.
+
             return plan_pull(statement, context)
         case Select():
             return PushQuery(plan_select(statement, context, persistent=False).query())
