@@ -1,5 +1,7 @@
 import pytest
 
+from tailrace.backends.local import block_logs, tails
+from tailrace.state.blocks import pages
 from tests.durable.hosts import Host
 
 
@@ -26,3 +28,12 @@ def db(hosts):
         CREATE TABLE t (k STRING PRIMARY KEY, v INT) WITH (kafka_topic='t', value_format='JSON');
     """)
     return host
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Has a few records fill a block, so that a short log is merged often."""
+    monkeypatch.setattr(block_logs, "MOST_ROW_BLOCKS", 4)
+    monkeypatch.setattr(tails, "FULL_ENTRIES", 60)
+    monkeypatch.setattr(tails, "FEWEST_ENTRIES", 0)
+    monkeypatch.setattr(pages, "_PAGE_RECORDS", 8)

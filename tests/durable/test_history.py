@@ -4,8 +4,6 @@ from random import Random
 
 import pytest
 
-from tailrace.backends.local import block_logs, tails
-from tailrace.state.blocks import pages
 from tailrace.state.blocks.merged import ColumnBlock
 from tests.durable.hosts import DAY, MINUTE, NOW, SECOND
 
@@ -34,14 +32,6 @@ def number(host, query):
 
 def folder_bytes(host):
     return sum(path.stat().st_size for path in host.folder.iterdir())
-
-
-@pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(block_logs, "MOST_ROW_BLOCKS", 4)
-    monkeypatch.setattr(tails, "FULL_ENTRIES", 60)
-    monkeypatch.setattr(tails, "FEWEST_ENTRIES", 0)
-    monkeypatch.setattr(pages, "_PAGE_RECORDS", 8)
 
 
 @pytest.fixture

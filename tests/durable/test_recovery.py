@@ -17,6 +17,8 @@ from tests.durable.hosts import as_text
 from tests.durable.scenarios import SCENARIOS, SOURCES, Tally, steps
 from tests.memory.budgets import tiny_budget
 
+pytestmark = pytest.mark.usefixtures("small_blocks")
+
 SEEDS = int(os.environ.get("DURABLE_SEEDS", "1"))
 COMMIT_STEPS = [(Logs, "insert"), (BlockLog, "cut"), (StoredMap, "save"), (Database, "commit")]
 
