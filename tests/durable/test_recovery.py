@@ -46,9 +46,9 @@ class Fuse:
         return False
 
     def _fused(self, method):
-        def fused(*arguments):
+        def fused(*arguments, **options):
             self._burn()
-            result = method(*arguments)
+            result = method(*arguments, **options)
             self._burn()
             return result
 
