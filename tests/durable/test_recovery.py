@@ -4,6 +4,8 @@ For a longer search: DURABLE_SEEDS=50 pytest tests/durable/test_recovery.py
 """
 
 import os
+import sqlite3
+from contextlib import closing
 from itertools import count
 from random import Random
 
@@ -103,21 +105,23 @@ def uninterrupted(hosts, name, script, inputs):
 
 def take_despite_crashes(host, step, fuse, moments, *, restarts=True):
     """Crash at each of some moments. Like a careful client, repeat a step that left no trace."""
-    if step[0] == "wait":
-        host.now_ms += step[1]
-        step = "wait", 0
 
-    def inserted():
-        with host.sqlite() as sql:
-            return sql.execute("SELECT total(count) FROM blocks").fetchone()
+    def last_segment():
+        with closing(sqlite3.connect(host.folder / "tailrace.db")) as sql:
+            return sql.execute("SELECT seq FROM sqlite_sequence").fetchall()
 
-    before = inserted()
+    before, now_ms = last_segment(), host.now_ms
     for moment in moments:
         if not fuse.crashes(moment, host.take, step):
             return
+        is_taken = last_segment() != before
         if restarts:
+            # Time in which the engine is down is no silence, so a wait must be made again whole.
+            host.now_ms = host.now_ms if is_taken else now_ms
             host.restart()
-        if inserted() != before:
+        elif step[0] == "wait":
+            step = "wait", 0
+        if is_taken:
             return
     host.take(step)
 
