@@ -38,10 +38,10 @@ class Outputs:
         if len({each.sink.key for each in self.writers}) < len(self.writers):
             raise UsageError("The same --output is given twice.")
         if not self._offsets:
-            from tailrace.engine.driver.pulls import Recordings, prepare_pulls  # Few runs need it.
+            from tailrace.engine.driver import pulls  # Few runs need it.
 
-            self._recordings = Recordings(engine)
-            self.pulls = prepare_pulls(engine, self.pulls, self._recordings)
+            self._recordings = pulls.Recordings(engine)
+            self.pulls = pulls.prepare_pulls(engine, self.pulls, self._recordings)
         self._collectors = [each for each, _ in self.direct] + [w.collector for w in self.writers]
 
     @property
