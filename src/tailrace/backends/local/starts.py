@@ -48,8 +48,11 @@ def first_offset(
     for name in logs_read_by(running)[len(logs) :]:  # The steps of time since its first record.
         positions[name] = min(positions[each] for each in logs)
     first = min((positions[name] for name in streams), default=graph.context.position)
-    joins = (step for step in all_steps(running.query.root) if isinstance(step, LookupJoin))
-    for name in (scan.source.name for join in joins for scan in scans(join.right)):
-        if first < logs[name].compacted_through:
-            offset.substitutes[name] = 0, logs[name].compacted_through
+    for join in (step for step in all_steps(running.query.root) if isinstance(step, LookupJoin)):
+        # A windowed table looks rows up too, and is read from its own position.
+        windows = [scan.source.name for scan in scans(join.left) if join.is_table]
+        earliest = min([first, *(positions[name] for name in windows)])
+        for name in (scan.source.name for scan in scans(join.right)):
+            if earliest < logs[name].compacted_through:
+                offset.substitutes[name] = 0, logs[name].compacted_through
     return offset
