@@ -67,6 +67,9 @@ QUERIES = {
     "best": "TABLE WITH c AS (SELECT item, COUNT(*) n FROM sales WINDOW TUMBLING (SIZE 1 MINUTE) "
     "GROUP BY item) SELECT item, n FROM c JOIN (SELECT WINDOWSTART ws, MAX(n) m FROM c "
     "GROUP BY WINDOWSTART) t ON c.WINDOWSTART = ws AND n = m",
+    "top_sales": "STREAM SELECT s.ts, price FROM sales s JOIN (SELECT MAX(price) top FROM sales "
+    "WINDOW TUMBLING (SIZE 20 SECONDS)) t ON price = top AND s.ts >= t.WINDOWSTART "
+    "AND s.ts < t.WINDOWEND EMIT FINAL",
     "tagged": "STREAM SELECT item, EXPLODE(tags) tag FROM sales PARTITION BY item",
 }
 

@@ -6,6 +6,7 @@ from plan.planning import planned
 import tailrace
 from tailrace.model.errors import AnalysisError
 from tailrace.plan.explain import explain
+from tests.simulation.trials import eager_compaction
 
 COUNTS = "(SELECT dev, COUNT(*) AS n FROM readings WINDOW TUMBLING (SIZE 1 MINUTE) GROUP BY dev)"
 SELF_JOIN = "SELECT a.watts FROM readings a JOIN readings b ON a.dev = b.dev"
@@ -73,3 +74,21 @@ def test_a_replacement_cannot_change_what_a_subquery_groups_by():
         db.execute(create.format("a"))
         with pytest.raises(AnalysisError, match="subqueries"):
             db.execute(create.format("b"))
+
+
+def test_windows_that_are_joined_late_find_the_oldest_row_that_compaction_has_left(tmp_path):
+    now_ms = 1_700_000_000_000
+    with eager_compaction(), tailrace.connect(tmp_path, clock=lambda: now_ms) as db:
+        db.execute("""
+            CREATE STREAM a (k INT) WITH (kafka_topic='a', value_format='JSON');
+            CREATE STREAM b (k INT) WITH (kafka_topic='b', value_format='JSON');
+            CREATE TABLE t AS SELECT k, COUNT(*) n FROM a GROUP BY k;
+            CREATE TABLE w AS SELECT k, COUNT(*) m FROM b WINDOW TUMBLING (SIZE 1 HOUR) GROUP BY k;
+        """)
+        for name in "aba":
+            db.insert(name, [{"k": 1}])
+        for _ in range(2):
+            now_ms += 660_000
+            db.tick()
+        db.execute("CREATE TABLE o AS SELECT w.k k, n FROM w JOIN t ON w.k = t.k;")
+        assert db.query("SELECT n FROM o") == [{"N": 2}]

@@ -61,10 +61,13 @@ def late_after_compaction(trial):
     # Past the versions that are kept, "a record finds the oldest version left". And the windows
     # that a RETENTION has removed are not there to be read.
     expiring = script.downstream(q.target for q in early if "RETENTION" in q.select) & compacted
+    looks_up = {
+        q for q in late if q.shape == "stream" or (q.shape == "windows" and "JOIN" in q.select)
+    }
     unsure = script.downstream(
         q.target
         for q in late
-        if q.target in thinned and (q.shape == "stream" or expiring.intersection(q.reads))
+        if q.target in thinned and (q in looks_up or expiring.intersection(q.reads))
     )
     # As in ksqlDB, a group whose rows have all left a table stays, with a total of 0. Nothing of
     # such a group survives compaction.

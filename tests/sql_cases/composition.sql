@@ -94,3 +94,11 @@ INSERT INTO l (rowtime, k, v) VALUES (10, 1, 1), (10, 1, 9);
 INSERT INTO r (rowtime, k, v) VALUES (20, 1, 5), (5000, 2, 0);
 ASSERT VALUES o (lv, rv) VALUES (1, 5);
 ASSERT VALUES o (lv, rv) VALUES (9, NULL);
+
+--@test: a union is inserted into a stream that has no key
+CREATE STREAM r (dev STRING KEY, w INT) WITH (kafka_topic='r', value_format='JSON');
+CREATE STREAM o (w INT, dev STRING) WITH (kafka_topic='o', value_format='JSON');
+INSERT INTO o SELECT w, dev FROM r UNION ALL SELECT -w, dev FROM r;
+INSERT INTO r VALUES ('a', 1);
+ASSERT VALUES o (w, dev) VALUES (1, 'a');
+ASSERT VALUES o (w, dev) VALUES (-1, 'a');

@@ -19,7 +19,7 @@ from tailrace.compile.windows import grace_ms
 from tailrace.model.sources import Column, Format, Source
 from tailrace.model.types import BIGINT, INTEGER
 from tailrace.plan import steps
-from tailrace.plan.analysis import origin
+from tailrace.plan.analysis import closed_windows_read, delay_ms, origin
 from tailrace.plan.steps import Aggregate, Join, Lag, Output, Query, Scan, Step, all_steps, scans
 from tailrace.plan.terms import Slot, Term, free_slots
 
@@ -189,6 +189,7 @@ def _scan_after(step: Step, read: list[Term], name: str) -> Scan:
         key_format=_UNWRITTEN,
         value_format=_UNWRITTEN,
         window=steps.window_of(step),
+        delay_ms=delay_ms(step) if any(map(closed_windows_read, all_steps(step))) else 0,
         trusts_future=any(scan.source.trusts_future for scan in scans(step)),
         max_future_ms=None if None in limits else max(limit or 0 for limit in limits),
     )

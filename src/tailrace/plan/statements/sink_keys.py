@@ -33,6 +33,12 @@ def with_fitting_key_format(like: Source, keys: Sequence[Selected], root: Step) 
     return replace(like, key_format=Format("JSON")) if is_plain and not fits else like
 
 
+def without_key(stream: Selection) -> Selection:
+    return replace(
+        stream, root=Rekey(is_table=False, key=(), input=stream.root, terms=()), key_texts=[]
+    )
+
+
 def with_whole_key(selection: Selection) -> Selection:
     root, columns = selection.root, selection.columns
     shown = [column.term for column in columns]
@@ -41,8 +47,7 @@ def with_whole_key(selection: Selection) -> Selection:
         has_values = any(term not in root.key for term in shown)
         if has_values and not missing:
             return replace(selection, key_texts=[slot.name for slot in root.key])
-        keyless = Rekey(is_table=False, key=(), input=root, terms=())
-        return replace(selection, root=keyless, key_texts=[])
+        return without_key(selection)
     taken = {*PSEUDO_COLUMNS, *(column.name for column in columns)}
     added = []
     for slot in missing:

@@ -14,7 +14,12 @@ from tailrace.plan.queries.select import Selection, plan_select
 from tailrace.plan.queries.versions import has_event_time
 from tailrace.plan.statements.definitions import build_source
 from tailrace.plan.statements.properties import SINK_PROPERTIES, Properties
-from tailrace.plan.statements.sink_keys import is_composed, with_fitting_key_format, with_whole_key
+from tailrace.plan.statements.sink_keys import (
+    is_composed,
+    with_fitting_key_format,
+    with_whole_key,
+    without_key,
+)
 from tailrace.plan.statements.values import check_writable
 from tailrace.plan.steps import scans, window_of
 from tailrace.plan.terms import Slot
@@ -50,6 +55,8 @@ def plan_insert(insert: InsertSelect, context: Context) -> StartInsert:
     target = context.catalog.source(insert.target)
     _check_target(target, insert.target)
     selection = _plan_persistent(insert.query, insert.target, False, context)
+    if is_composed(selection) and not target.key_columns:
+        selection = without_key(selection)
     keys, values = _split_key(selection, insert.target)
     _check_schema(target, keys, values, selection)
     fitted = {key.name: key for key in keys}
