@@ -14,6 +14,7 @@ from factory.plant import infra, message, ms, reading, steady
 
 from tailrace.factory.changes import Changes
 from tailrace.factory.dashboard import api, broadcast
+from tailrace.factory.dashboard.views import Views
 from tailrace.factory.settings import Settings
 from tailrace.factory.stores.interfaces import Stores
 
@@ -132,7 +133,7 @@ def test_stream_has_only_its_own_factory_and_ends_with_the_server(start_site):
 
 def test_pages_share_each_frame_and_one_that_stops_reading_is_dropped(monkeypatch):
     monkeypatch.setattr(broadcast, "FRAME_SECONDS", 0.001)
-    listeners = []
+    listeners, views = [], Views(Stores(None, None), Settings())
 
     @contextmanager
     def subscribe(listener):
@@ -142,7 +143,7 @@ def test_pages_share_each_frame_and_one_that_stops_reading_is_dropped(monkeypatc
         listeners.remove(listener)
 
     async def watch():
-        hub = broadcast.Broadcast(SimpleNamespace(subscribe=subscribe, clock=lambda: 0))
+        hub = broadcast.Broadcast(SimpleNamespace(subscribe=subscribe, clock=lambda: 0), views)
         queues = [asyncio.Queue() for _ in range(50)]
         watchers = [broadcast.Watcher(None) for _ in queues]
         pages = asyncio.gather(*map(hub.serve, watchers, [queue.put for queue in queues]))

@@ -57,7 +57,7 @@ def test_dead_sensor_is_never_safe_and_its_buckets_are_not_complete(start_site, 
     site.send(infra(0), empty(0))
     fleet, page = visit(site), visit(site, "/?factory=north&hours=6")
     unknown = "No current reading of temperature"
-    cells = ["north", "84", "Warning", unknown, "Normal", "never", "0 s"]
+    cells = ["north", "84", "Warning", unknown, "No sensor data", "never", "0 s"]
     expect(fleet.locator(".fleet tbody td")).to_contain_text(cells)
     expect(panel(page, "Score")).to_contain_text("84 / 100Warning")
     expect(panel(page, "Why")).to_contain_text(unknown)
@@ -164,7 +164,7 @@ def test_new_factory_appears_with_its_causes_equipment_images_and_refusals(
     site.send(message("infra_state", 0, cluster), reading(0, celsius=35))
     for said in (
         "No workload is runningtakes off 15, caps the score at 49",
-        "Only 1 of 2 nodes readytakes off 10, caps the score at 84",
+        "Only 1 of 2 nodes ready (b)takes off 10, caps the score at 84",
         "Required device unavailable: camera",
     ):
         expect(panel(page, "Why")).to_contain_text(said)

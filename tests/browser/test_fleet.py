@@ -35,7 +35,7 @@ def test_empty_fleet_says_how_to_begin_and_then_fills_live_worst_first(start_sit
     page.locator(".fleet").get_by_role("link", name="c", exact=True).focus()
     site.wait_until(9)
     site.send(reading(4, fire=0.99, factory="c"))
-    cells = ["c", "49", "Danger", "AI is nearly sure of an event, scoring 0.99", "Normal", "5 s"]
+    cells = ["c", "49", "Danger", "AI is nearly sure of a fire, scoring 0.99 (pi)", "Normal", "5 s"]
     expect(page.locator(".fleet tbody tr").first.locator("td")).to_have_text([*cells, "9 s"])
     expect(page).to_have_title("1 in danger · tailrace")
     expect(panel(page, "Recent alerts").locator(".alert").first).to_contain_text("nearly sure")

@@ -6,7 +6,6 @@ from functools import partial
 import pytest
 from factory.plant import Plant, empty, infra, ms, reading
 
-from tailrace.factory.dashboard.rows import fleet_row
 from tailrace.factory.dashboard.views import Views
 from tailrace.factory.settings import RiskSettings
 
@@ -18,7 +17,8 @@ def play(plant, start, end, *makers, step=10):
 
 
 def row(plant):
-    return fleet_row(Views(plant.stores, plant.pipeline.settings).latest("north"))
+    views = Views(plant.stores, plant.pipeline.settings)
+    return views.row(views.latest("north"), plant.clock())
 
 
 def level(plant):

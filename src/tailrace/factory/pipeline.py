@@ -16,6 +16,7 @@ from tailrace.factory.changes import Changes
 from tailrace.factory.contract.latest import Latest
 from tailrace.factory.contract.times import Clock, parse_time, system_clock
 from tailrace.factory.graph.aggregator import Aggregator, Written
+from tailrace.factory.graph.holes import Holes
 from tailrace.factory.graph.observations import Bucket
 from tailrace.factory.graph.pending import mark
 from tailrace.factory.processor.processor import Delivery, Outcome, Processor
@@ -53,6 +54,7 @@ class Pipeline:
         self.courier = Courier(stores.table, settings, wall_clock)
         known = [] if shares_fleet else self.reader.factory_ids()
         self.schedule = Schedule(self._last_changes(known), settings.bucket_ms)
+        self._holes = Holes(self.schedule.since_ms, settings.bucket_ms)
         self._own = self.schedule.since_ms if shares_fleet else None
         self._dispatcher = Dispatcher(stores.table, settings, wall_clock)
         self._unrefreshed: list[str] = []
@@ -80,6 +82,7 @@ class Pipeline:
                 record(changes)
         for factory_id in changes.latest:
             self.schedule.since_ms.setdefault(factory_id, now_ms)
+        self._unmarked += self._holes.opened_by(changes.accepted, now_ms)
         return self._committed(changes)
 
     def clear_node(self, factory_id: str, node_id: str, now_ms: int) -> Changes:

@@ -14,9 +14,8 @@ from starlette.routing import Route
 from tailrace.factory.contract.envelope import is_safe_id
 from tailrace.factory.contract.latest import Latest
 from tailrace.factory.dashboard.broadcast import Broadcast, Watcher
-from tailrace.factory.dashboard.rows import fleet_row
 from tailrace.factory.dashboard.sheet import to_csv
-from tailrace.factory.dashboard.views import LISTED, Series, Views
+from tailrace.factory.dashboard.views import Series, Views
 from tailrace.factory.live.hub import Live
 from tailrace.factory.stores.interfaces import content_type
 from tailrace.serving import (
@@ -72,17 +71,20 @@ def _on(
 class _Api:
     def __init__(self, live: Live) -> None:
         self._views, self._clock = Views(live.stores, live.settings), live.clock
-        self._broadcast = Broadcast(live)
+        self._broadcast = Broadcast(live, self._views)
         self._shared_risk = lru_cache(maxsize=16)(self._views.risk)
 
     def fleet(self, request: Request) -> Response:
-        return _json(request, {"now_ms": self._clock(), "factories": self._views.fleet()})
+        factories, now_ms = self._views.everyone(), self._clock()
+        self._broadcast.expect_news(factories, now_ms)
+        rows = self._views.fleet(factories, now_ms)
+        return _json(request, {"now_ms": now_ms, "factories": rows})
 
     def factory(self, request: Request) -> Response:
-        latest = self._latest(request)
-        limits = self._views.limits(latest.factory_id)
-        state = {"latest": latest, "row": fleet_row(latest), "limits": limits}
-        return _json(request, {"now_ms": self._clock(), **state})
+        latest, now_ms = self._latest(request), self._clock()
+        self._broadcast.expect_news([latest], now_ms)
+        row, limits = self._views.row(latest, now_ms), self._views.limits(latest.factory_id)
+        return _json(request, {"now_ms": now_ms, "latest": latest, "row": row, "limits": limits})
 
     def series(self, request: Request) -> Response:
         return _json(request, self._series(request))
@@ -111,7 +113,7 @@ class _Api:
         return browser_reply(body, content_type(key), {"Cache-Control": "private, max-age=3600"})
 
     def alerts(self, request: Request) -> Response:
-        return _json(request, {"alerts": self._views.reader.alerts(_factory_id(request), LISTED)})
+        return _json(request, {"alerts": self._views.alerts(_factory_id(request))})
 
     def refused(self, request: Request) -> Response:
         return _json(request, {"refused": self._views.refused(_factory_id(request), self._clock())})

@@ -3,18 +3,24 @@
 The pipeline only adds its changes to a queue, and only while a page is open. Once a second they
 become one frame for the fleet and one for each watched factory. A frame is encoded once, whatever
 the number of its pages. A page that falls behind is dropped: it reconnects and reads afresh.
+
+Silence is a change too. When a factory's data is due to pass a limit of age, its LATEST is read
+again and sent, so that no page shows it as safe until the next refresh.
 """
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from logging import getLogger
 
 from msgspec import json
 
 from tailrace.factory.changes import Changes
+from tailrace.factory.contract.latest import Latest
 from tailrace.factory.dashboard.updates import FactoryUpdate, FleetUpdate, Update, share_out
+from tailrace.factory.dashboard.views import Views
 from tailrace.factory.live.hub import Live
 
 FRAME_SECONDS = 1.0
@@ -51,10 +57,12 @@ class Watcher:
 
 
 class Broadcast:
-    def __init__(self, live: Live) -> None:
-        self._live, self._clock = live, live.clock
+    def __init__(self, live: Live, views: Views) -> None:
+        self._live, self._clock, self._views = live, live.clock, views
         self._watchers: set[Watcher] = set()
         self._changes: deque[Changes] = deque()
+        self._due_ms: dict[str, int] = {}  # By factory: when its row changes if nothing comes.
+        self._read: deque[tuple[Latest, int]] = deque()  # What pages have read, and when.
         self._sender: asyncio.Task[None] | None = None
 
     async def serve(self, watcher: Watcher, write: Callable[[bytes], Awaitable[None]]) -> None:
@@ -67,14 +75,38 @@ class Broadcast:
         finally:
             self._watchers.remove(watcher)
 
-    def _flush(self) -> None:
+    def expect_news(self, factories: Iterable[Latest], now_ms: int) -> None:
+        """A page has read these, so it must be told if they stay silent. Any thread may call."""
+        if self._sender:
+            self._read.extend((latest, now_ms) for latest in factories)
+
+    async def _overdue(self, now_ms: int) -> dict[str, Latest]:
+        """Read the factories that have passed a limit. Another process may have heard from them."""
+        for _ in range(len(self._read)):
+            latest, read_ms = self._read.popleft()
+            if due_ms := self._views.next_limit_ms(latest, read_ms):
+                name = latest.factory_id
+                self._due_ms[name] = min(due_ms, self._due_ms.get(name, due_ms))
+        names = [name for name, due_ms in self._due_ms.items() if due_ms <= now_ms]
+        for name in names:
+            del self._due_ms[name]
+        found = await asyncio.to_thread(lambda: [*map(self._views.latest, names)]) if names else []
+        return {it.factory_id: it for it in found if it}
+
+    def _flush(self, overdue: dict[str, Latest]) -> None:
         """Send a frame even if nothing is new, so that a page can tell silence from a loss."""
         now_ms, watched = self._clock(), {watcher.factory_id for watcher in self._watchers}
-        fleet, factories = FleetUpdate(), {it: FactoryUpdate(now_ms) for it in watched if it}
+        row_of = partial(self._views.row, now_ms=now_ms)
+        fleet = FleetUpdate(row_of)
+        factories = {it: FactoryUpdate(row_of, now_ms) for it in watched if it}
+        self._changes.appendleft(Changes(latest=overdue))
         for _ in range(len(self._changes)):
             fleet.add(changes := self._changes.popleft())
             if factories:
                 share_out(changes, factories)
+        for name, latest in fleet.latest.items():
+            if due_ms := self._views.next_limit_ms(latest, now_ms):
+                self._due_ms[name] = due_ms
         updates: dict[str | None, Update] = {it: factories[it] if it else fleet for it in watched}
         frames = {it: _frame({"now_ms": now_ms, **update.body()}) for it, update in updates.items()}
         for watcher in self._watchers:
@@ -85,12 +117,14 @@ class Broadcast:
             with self._live.subscribe(self._changes.append):
                 while self._watchers:
                     await asyncio.sleep(FRAME_SECONDS)
-                    self._flush()
+                    self._flush(await self._overdue(self._clock()))
         except Exception:
             getLogger("tailrace").exception("A live update failed, so pages will read afresh.")
             for watcher in self._watchers:
                 watcher.stop()
         self._changes.clear()
+        self._read.clear()
+        self._due_ms.clear()
         self._sender = None
 
 

@@ -1,50 +1,59 @@
 """What has changed since the last frame, for the fleet and for each factory that is watched."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
+
+from msgspec import to_builtins
 
 from tailrace.factory.alerts.alert import Alert
 from tailrace.factory.changes import Changes
 from tailrace.factory.contract.latest import Latest
 from tailrace.factory.contract.messages import Message
 from tailrace.factory.contract.states import Image
-from tailrace.factory.dashboard.rows import fleet_row
+from tailrace.factory.dashboard.rows import FleetRow
 from tailrace.factory.dashboard.tracks import bucket_tracks, sample_tracks
-from tailrace.factory.dashboard.views import IMAGES, LISTED, Picture, refused_row
+from tailrace.factory.dashboard.views import IMAGES, LISTED, Picture, listed_alerts, refused_row
 from tailrace.factory.graph.observations import Observation, observe, risk_point
 from tailrace.factory.processor.processor import Refusal
 from tailrace.factory.stores.interfaces import Item
 from tailrace.factory.stores.layout import HOUR_MS, factory_pk
 
+RowOf = Callable[[Latest], FleetRow]
+
 
 class Update:
-    def __init__(self) -> None:
-        self.alerts: deque[Alert] = deque(maxlen=LISTED)
+    def __init__(self, row_of: RowOf) -> None:
+        self._row_of = row_of
+        self.alerts: list[Alert] = []
         self.refused: deque[Refusal] = deque(maxlen=LISTED)
 
     def body(self) -> dict[str, Any]:
         """Lists are newest first, as in the API."""
         refused = list(map(refused_row, reversed(self.refused)))
-        return {"alerts": list(reversed(self.alerts)), "refused": refused}
+        return {
+            "alerts": listed_alerts(map(to_builtins, reversed(self.alerts))),
+            "refused": refused,
+        }
 
 
 class FleetUpdate(Update):
-    def __init__(self) -> None:
-        super().__init__()
-        self._latest: dict[str, Latest] = {}
+    def __init__(self, row_of: RowOf) -> None:
+        super().__init__(row_of)
+        self.latest: dict[str, Latest] = {}
 
     def add(self, changes: Changes) -> None:
-        self._latest |= changes.latest
+        self.latest |= changes.latest
         self.alerts += changes.alerts
         self.refused += changes.refused
 
     def body(self) -> dict[str, Any]:
-        return super().body() | {"factories": list(map(fleet_row, self._latest.values()))}
+        return super().body() | {"factories": list(map(self._row_of, self.latest.values()))}
 
 
 class FactoryUpdate(Update):
-    def __init__(self, now_ms: int) -> None:
-        super().__init__()
+    def __init__(self, row_of: RowOf, now_ms: int) -> None:
+        super().__init__(row_of)
         self.latest: Latest | None = None
         self.graph: list[Item] = []
         self._since_ms = now_ms - HOUR_MS  # An older sample is only ever drawn in its bucket.
@@ -66,7 +75,7 @@ class FactoryUpdate(Update):
         buckets, quality, _ = bucket_tracks(self.graph)
         return super().body() | {
             "latest": self.latest,
-            "row": self.latest and fleet_row(self.latest),
+            "row": self.latest and self._row_of(self.latest),
             "samples": sample_tracks(self._samples),
             "buckets": buckets,
             "quality": quality,

@@ -1,13 +1,16 @@
 """What the API answers with. Everything is read through the stores' interfaces."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
 from msgspec import Struct, convert, json
 
 from tailrace.factory.contract.latest import Latest
+from tailrace.factory.dashboard.ageing import next_limit_ms
+from tailrace.factory.dashboard.causes import concern_of
 from tailrace.factory.dashboard.rows import FleetRow, fleet_row
 from tailrace.factory.dashboard.tracks import (
     RISK,
@@ -24,10 +27,11 @@ from tailrace.factory.settings import Settings
 from tailrace.factory.stores import layout
 from tailrace.factory.stores.interfaces import Stores
 
-LISTED = 50  # Alerts or refused messages.
+LISTED = 50  # Refused messages, or alerts of one concern.
 IMAGES = 12
 
 _IMAGE_DAYS = 2
+_ALERTS_SEARCHED = 5000
 _REFUSALS_SEARCHED = 200
 _EXCERPT_CHARACTERS = 600
 _NAMED_FACTORY = re.compile(r'"factory_id"\s*:\s*("(?:[^"\\]|\\.){1,250}")')
@@ -73,6 +77,16 @@ def refused_row(refusal: Refusal) -> Refused:
     return Refused(refusal.received_at, refusal.reason, factory_id, excerpt)
 
 
+def listed_alerts(newest_first: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Keep the newest of each concern, so that a flood of lost heartbeats pushes out no fire."""
+    counts, kept = Counter[str](), []
+    for alert in newest_first:
+        counts[concern := concern_of(alert["reason"])] += 1
+        if counts[concern] <= LISTED:
+            kept.append(alert | {"concern": concern})
+    return kept
+
+
 class Views:
     def __init__(self, stores: Stores, settings: Settings) -> None:
         self.reader, self._settings = Reader(stores, settings.bucket_minutes), settings
@@ -82,9 +96,18 @@ class Views:
         item = self.reader.latest(factory_id)
         return _LATEST.decode(item.body) if item else None
 
-    def fleet(self) -> list[FleetRow]:
-        """Worst first. A factory with no score yet comes just before the safe ones."""
-        rows = map(fleet_row, filter(None, map(self.latest, self.reader.factory_ids())))
+    def everyone(self) -> list[Latest]:
+        return list(filter(None, map(self.latest, self.reader.factory_ids())))
+
+    def row(self, latest: Latest, now_ms: int) -> FleetRow:
+        return fleet_row(latest, self._settings.risk_of(latest.factory_id), now_ms)
+
+    def next_limit_ms(self, latest: Latest, now_ms: int) -> int | None:
+        return next_limit_ms(latest, self._settings.risk_of(latest.factory_id), now_ms)
+
+    def fleet(self, factories: Iterable[Latest], now_ms: int) -> list[FleetRow]:
+        """Lowest score first. A factory with no score yet comes just before the safe ones."""
+        rows = (self.row(latest, now_ms) for latest in factories)
         unscored = self._settings.risk.safe_from - 0.001
         return sorted(rows, key=lambda row: unscored if row.score is None else row.score)
 
@@ -115,6 +138,9 @@ class Views:
     def risk(self, factory_id: str, now_ms: int) -> list[Point]:
         tracks = self.series(factory_id, 1, now_ms).tracks
         return next((track.points for track in tracks if track.metric == RISK), [])
+
+    def alerts(self, factory_id: str | None) -> list[dict[str, Any]]:
+        return listed_alerts(self.reader.alerts(factory_id, _ALERTS_SEARCHED))
 
     def refused(self, factory_id: str | None, now_ms: int) -> list[Refused]:
         found = self.reader.refused(now_ms, LISTED if factory_id is None else _REFUSALS_SEARCHED)

@@ -2,7 +2,7 @@
 
 from tailrace.factory.contract.latest import Cause, Gate, NodeReadings, PipelineStatus, Risk, Value
 from tailrace.factory.contract.readings import AI, AI_KINDS
-from tailrace.factory.contract.states import InfraState, Readings
+from tailrace.factory.contract.states import InfraState, Node, Readings
 from tailrace.factory.settings import Ramp, RiskSettings
 
 VERSION = "risk-v0.4.0"
@@ -58,11 +58,19 @@ def _is_extreme(temperature: float, rules: RiskSettings) -> bool:
     return not rules.extreme_cold < temperature < rules.temperature[1] + rules.extreme_heat_margin
 
 
+def is_unreachable(node: Node) -> bool:
+    return node.network_reachability.lower() not in (*_REACHABLE, "unknown")
+
+
+def cap_of(gate: Gate, rules: RiskSettings) -> float:
+    cap = rules.danger_cap if gate.level == "danger" else rules.warning_cap
+    return cap if gate.score_cap is None else min(cap, gate.score_cap)
+
+
 def _capped(base_score: float, gates: list[Gate], rules: RiskSettings) -> float:
     score = base_score
     for gate in gates:
-        cap = rules.danger_cap if gate.level == "danger" else rules.warning_cap
-        score = min(score, cap, cap if gate.score_cap is None else gate.score_cap)
+        score = min(score, cap_of(gate, rules))
     return score
 
 
@@ -154,9 +162,9 @@ class Findings:
         for node in infra.nodes:
             if node.disk_usage_percent and node.disk_usage_percent > fullest:
                 fullest = node.disk_usage_percent
-            if (word := node.network_reachability.lower()) != "unknown":
+            if node.network_reachability.lower() != "unknown":
                 known += 1
-                bad += word not in _REACHABLE
+                bad += is_unreachable(node)
         if fullest > self.rules.disk[0]:
             self._penalty("storage_pressure", _ramp(fullest, self.rules.disk), fullest)
         if bad:

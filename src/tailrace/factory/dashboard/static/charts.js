@@ -33,12 +33,29 @@ const guide = (value, name, tone) => ({
   tone,
   isFloor: name.endsWith("below"),
 });
-const penalty = ([from, to]) =>
-  guide(from, from < to ? "penalty above" : "penalty below", "warning");
+// A penalty alone raises no alert, so its line has no alert's colour.
+const penalty = ([from, to]) => guide(from, from < to ? "penalty above" : "penalty below", "muted");
 
 const riskGuides = (risk) => [
   guide(risk.safe_from, "warning below", "warning"),
   guide(risk.warning_from, "danger below", "danger"),
+];
+
+const aiGuides = (risk) => [
+  guide(risk.ai_danger, "danger from", "danger"),
+  guide(risk.ai_warning, "warning from", "warning"),
+  guide(risk.ai_warning_with_sound, "with a sound, warning from", "warning"),
+];
+
+const sensorGuides = (risk) => [
+  [
+    penalty(risk.temperature),
+    guide(risk.temperature[1], "warning from", "warning"),
+    guide(risk.temperature[1] + risk.extreme_heat_margin, "danger from", "danger"),
+    guide(risk.extreme_cold, "danger at or below", "danger"),
+  ],
+  [penalty(risk.humidity), guide(risk.humidity[1], "warning from", "warning")],
+  [penalty(risk.low_pressure), penalty(risk.high_pressure)],
 ];
 
 export class Charts {
@@ -81,17 +98,8 @@ export class Charts {
     this.#risk.draw(
       content(RISK_GAP_MS, { lines: alone("risk_score"), marks, guides: riskGuides(risk) }),
     );
-    this.#ai.draw(
-      sensed({
-        lines: aiLines(series),
-        guides: [guide(limits.ai_score_threshold, "threshold", "danger")],
-      }),
-    );
-    const guides = [
-      [risk.temperature],
-      [risk.humidity],
-      [risk.low_pressure, risk.high_pressure],
-    ].map((it) => it.map(penalty));
+    this.#ai.draw(sensed({ lines: aiLines(series), guides: aiGuides(risk) }));
+    const guides = sensorGuides(risk);
     SENSORS.forEach(([metric], i) =>
       this.#sensors[i].draw(sensed({ lines: alone(metric), guides: guides[i] })),
     );

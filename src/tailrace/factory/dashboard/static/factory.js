@@ -4,12 +4,13 @@ import { h, show } from "../web/dom.js";
 import { empty, segments } from "../web/parts.js";
 import { json, lost } from "../web/server.js";
 import { MINUTE } from "../web/time.js";
+import { Alerts } from "./alerts.js";
 import { Charts } from "./charts.js";
 import { Equipment } from "./equipment.js";
 import { Gallery } from "./gallery.js";
 import { factoryPath, now } from "./live.js";
-import { Logs } from "./logs.js";
 import { Readings } from "./readings.js";
+import { Refusals } from "./refusals.js";
 import { Series } from "./series.js";
 import { summary } from "./summary.js";
 
@@ -37,7 +38,8 @@ export class FactoryView {
   constructor(id, hours) {
     this.path = factoryPath(id);
     this.hours = RANGES.includes(hours) ? hours : 1;
-    this.logs = new Logs(this.path, { isFleet: false });
+    this.alerts = new Alerts(this.path, id);
+    this.refusals = new Refusals(this.path, "No refused message names this factory.");
     this.gallery = new Gallery(this.path);
     const ranges = segments(
       "Range",
@@ -50,13 +52,14 @@ export class FactoryView {
       ".stack",
       { hidden: true },
       this.#summary,
+      this.alerts.element,
       this.#charts.element,
       this.#readings.element,
       this.#equipment.element,
       this.gallery.element,
     );
     const title = h(".bar", h("h1.text", id), this.#kind, this.tools);
-    this.element = h(".stack", title, this.#unknown, this.body, this.logs.element);
+    this.element = h(".stack", title, this.#unknown, this.body, this.refusals.element);
     document.title = `${id} · tailrace`;
     addEventListener("appearance", () => this.#drawAll());
   }
@@ -71,14 +74,16 @@ export class FactoryView {
     this.body.hidden = this.tools.hidden = !this.#state;
     this.#unknown.hidden = Boolean(this.#state);
     this.#drawAll();
-    this.logs.load();
+    this.alerts.log.load();
+    this.refusals.log.load();
     if (this.#state) this.gallery.load();
   }
 
   async apply(frame) {
-    this.logs.apply(frame);
+    this.alerts.log.apply(frame);
+    this.refusals.log.apply(frame);
     if (!this.#state) return frame.latest && this.load();
-    if (frame.latest?.updated_at > this.#state.latest.updated_at) {
+    if (frame.latest?.updated_at >= this.#state.latest.updated_at) {
       Object.assign(this.#state, { latest: frame.latest, row: frame.row });
     }
     this.#missed?.push(frame);
@@ -89,7 +94,8 @@ export class FactoryView {
 
   draw() {
     if (!this.#state) return;
-    const { latest, limits } = this.#state;
+    const { latest, row, limits } = this.#state;
+    this.alerts.draw([row]);
     show(this.#kind, latest.environment_type);
     show(this.#summary, summary(this.#state, now()));
     this.#readings.draw(latest.held, limits.risk, now());

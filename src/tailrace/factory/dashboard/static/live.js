@@ -14,6 +14,8 @@ export const now = () => serverMs;
 
 export const factoryPath = (id) => `${API}/factories/${encodeURIComponent(id)}`;
 
+export const factoryPage = (id) => `/?factory=${encodeURIComponent(id)}`;
+
 /** `view.load()` reads everything afresh, and `view.apply(frame)` takes what has changed since. */
 export async function follow(path, view) {
   for (let failures = 0; ;) {

@@ -10,15 +10,18 @@ export class Recent {
   #state = "Reading…"; // Or null, once it is read.
   #retry = null;
 
-  /** `name` is that of its route, and of its key in replies and frames. Keys sort by time. */
-  constructor(path, name, { keyOf, limit, onChange }) {
-    Object.assign(this, { path, name, keyOf, limit, onChange });
+  /**
+   * `name` is that of its route, and of its key in replies and frames. Keys sort by time.
+   * The limit holds for each kind of entry on its own.
+   */
+  constructor(path, name, { keyOf, kindOf = () => "", limit, onChange }) {
+    Object.assign(this, { path, name, keyOf, kindOf, limit, onChange });
   }
 
   async load() {
     clearTimeout(this.#retry);
     try {
-      this.#add((await json(`${this.path}/${this.name}`))[this.name]);
+      this.add((await json(`${this.path}/${this.name}`))[this.name]);
       this.#state = null;
     } catch {
       this.#state = "This could not be read, and will be tried again.";
@@ -29,21 +32,33 @@ export class Recent {
 
   apply(frame) {
     if (!frame[this.name].length) return;
-    this.#add(frame[this.name]);
+    this.add(frame[this.name]);
     this.onChange();
   }
 
-  /** Return what `draw` makes of the entries, or else why there are none. */
-  content(draw, whenEmpty) {
-    return this.#entries.length ? draw(this.#entries) : empty(this.#state ?? whenEmpty);
+  /** Return what `draw` makes of the entries and of `others`, or else why there are none. */
+  content(draw, whenEmpty, others = []) {
+    const all = [...others, ...this.#entries];
+    return all.length ? draw(all) : empty(this.#state ?? whenEmpty);
   }
 
-  #add(fresh) {
-    const byKey = new Map([...this.#entries, ...fresh].map((entry) => [this.keyOf(entry), entry]));
+  /** An entry that is known already keeps the fields that the fresh one has no value for. */
+  add(fresh) {
+    const byKey = new Map(this.#entries.map((entry) => [this.keyOf(entry), entry]));
+    for (const entry of fresh) {
+      const given = Object.entries(entry).filter(([, value]) => value != null);
+      const key = this.keyOf(entry);
+      byKey.set(key, { ...byKey.get(key), ...Object.fromEntries(given) });
+    }
+    const counts = new Map();
+    const hasRoom = (entry) => {
+      const kind = this.kindOf(entry);
+      return counts.set(kind, (counts.get(kind) ?? 0) + 1).get(kind) <= this.limit;
+    };
     this.#entries = [...byKey.keys()]
       .sort()
       .reverse()
-      .slice(0, this.limit)
-      .map((key) => byKey.get(key));
+      .map((key) => byKey.get(key))
+      .filter(hasRoom);
   }
 }

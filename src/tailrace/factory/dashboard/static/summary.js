@@ -3,10 +3,10 @@
 import { h } from "../web/dom.js";
 import { NOTHING, badge, number } from "../web/parts.js";
 import { SILENT_MS } from "./readings.js";
-import { ageText, inWords, levelBadge, statusBadge, toneOf, unknownText } from "./words.js";
+import { ageText, causeText, levelBadge, statusBadge, toneOf, unknownText } from "./words.js";
 
-export function summary({ latest, row, limits }, nowMs) {
-  return [score(row), causes(latest, row, limits.risk), freshness(latest, row, nowMs)];
+export function summary({ latest, row }, nowMs) {
+  return [score(row), causes(latest, row), freshness(latest, row, nowMs)];
 }
 
 function card(title, ...body) {
@@ -26,25 +26,18 @@ function score(row) {
   );
 }
 
-function causes({ risk, other_causes: others = [] }, row, rules) {
+function causes({ risk }, row) {
   if (!risk) return card("Why", h("p.muted", "There is no score until the first sensor message."));
   const line = (tone, text, effect) =>
     h("li", badge(tone), h("span.text", text), h("span.muted", effect));
-  const capOf = (gate) =>
-    gate.score_cap ?? (gate.level === "danger" ? rules.danger_cap : rules.warning_cap);
-  const gates = risk.gates.toSorted((a, b) => capOf(a) - capOf(b));
-  const penalties = [...risk.top_causes, ...others].filter(({ source }) => source === "weighted");
-  const takes = ({ contribution }) => `takes off ${number(contribution)}`;
-  const effects = (gate) => [
-    ...penalties.filter((it) => it.field === gate.field).map(takes),
-    `caps the score at ${capOf(gate)}`,
+  const effects = ({ contribution, score_cap: cap }) => [
+    ...(contribution || cap == null ? [`takes off ${number(contribution)}`] : []),
+    ...(cap == null ? [] : [`caps the score at ${cap}`]),
   ];
-  const ungated = penalties.filter(({ field }) => !gates.some((gate) => gate.field === field));
   const items = [
-    ...gates.map((gate) =>
-      line(toneOf(gate.level), inWords(gate.name, gate.value), effects(gate).join(", ")),
+    ...row.causes.map((it) =>
+      line(toneOf(it.source === "gate" && it.severity), causeText(it), effects(it).join(", ")),
     ),
-    ...ungated.map((it) => line("none", inWords(it.reason, it.value), takes(it))),
     ...(row.unknown_readings.length ? [line("none", unknownText(row.unknown_readings))] : []),
   ];
   return card(
@@ -66,7 +59,7 @@ function soundOf({ held, factory_state: state }) {
 function freshness(latest, row, nowMs) {
   const ago = (time) => (time ? `${ageText(time, nowMs)} ago` : "never");
   const facts = [
-    ["Pipeline", statusBadge(latest.pipeline_status?.status)],
+    ["Pipeline", statusBadge(row.data_status)],
     ["Last sensor data", ago(row.last_sensor_reading_at)],
     ["Last heartbeat", ago(latest.last_infra_state_at)],
     ["Abnormal sound", soundOf(latest) || NOTHING],

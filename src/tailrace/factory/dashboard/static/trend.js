@@ -29,11 +29,11 @@ export class Trend {
   }
 
   apply(rows) {
-    for (const { factory_id: id, score, updated_at } of rows) {
+    for (const { factory_id: id, score, as_of } of rows) {
       if (!this.#points.has(id) || score == null) continue;
       this.#points.set(
         id,
-        merged(this.#points.get(id), [[Date.parse(updated_at), score]], now() - HOUR),
+        merged(this.#points.get(id), [[Date.parse(as_of), score]], now() - HOUR),
       );
     }
   }

@@ -47,11 +47,23 @@ const REASONS = new Map(
 REASONS.set("pipeline_status", REASONS.get("data_freshness"));
 
 /** A cause's or an alert's `reason`, or a gate's `name`. One that is not known is shown as it is. */
-export function inWords(reason, value) {
+export function inWords(reason, value, seen) {
   const [, name, kind] = /^(.*?)(?:_weighted_penalty)?(?:_(fire|fall|bend|sound))?$/s.exec(reason);
   const say = REASONS.get(name);
-  return say ? say(value, kind) : `${reason.replaceAll("_", " ")}: ${value}`;
+  return say ? say(value, kind ?? seen ?? undefined) : `${reason.replaceAll("_", " ")}: ${value}`;
 }
+
+const NAMED_NODES = 3;
+
+export function onNodes(nodes) {
+  const more = nodes.length > NAMED_NODES ? ` and ${nodes.length - NAMED_NODES} more` : "";
+  return nodes.length ? ` (${nodes.slice(0, NAMED_NODES).join(", ")}${more})` : "";
+}
+
+export const causeText = (it) => inWords(it.reason, it.value, it.seen) + onNodes(it.nodes);
+
+/** What a cause or an alert can be about, the most urgent first. */
+export const CONCERNS = ["readings", "equipment", "missing_data"];
 
 /** Each reading's label and unit, in the order in which LATEST holds them. */
 export const READINGS = new Map([
@@ -75,6 +87,9 @@ const STATUSES = {
   normal: ["good", "Normal"],
   warning: ["warning", "Late"],
   critical: ["danger", "Cut off"],
+  sensors_late: ["warning", "Sensors late"],
+  no_sensor_data: ["danger", "No sensor data"],
+  no_ai_data: ["warning", "No AI data"],
 };
 
 export const toneOf = (level) => LEVELS[level]?.[0] ?? "none";

@@ -1,13 +1,14 @@
 // A panel with a chart, a legend that reads values at the cursor, and a tooltip.
 
 import { h, show } from "./dom.js";
-import { columnsOf, pointAt } from "./lines.js";
+import { columnsOf, nextStop, pointAt } from "./lines.js";
 import { NOTHING, number, panel } from "./parts.js";
 import { MOST_LINES, plotOptions } from "./plot.js";
 import { moment, period } from "./time.js";
 
 const WIDEN_GAPS = 2; // uPlot's NULL_EXPAND: other lines' times must not narrow a gap.
 const KEY_STEPS = 60;
+const LEAST_PEAK = 0.04; // Of the value axis. Arrow keys stop at a peak or dip of this size.
 const BLANK = { lines: [], marks: [], guides: [], gapMs: Infinity, bucketMs: 0, note: "" };
 
 export class Chart {
@@ -146,18 +147,36 @@ export class Chart {
 
   #onKey(event) {
     if (!this.#plot) return;
-    const [from, to] = this.timeline.shown();
-    const width = this.#plot.over.clientWidth;
-    const step = this.content.bucketMs
-      ? (width * this.content.bucketMs) / (to - from)
-      : width / KEY_STEPS;
-    const end = this.#plot.valToPos(Math.min(this.timeline.nowMs || to, to), "x") - 1;
-    const left = this.#plot.cursor.left < 0 ? end : this.#plot.cursor.left;
-    const moves = { ArrowLeft: left - step, ArrowRight: left + step, Home: 1, End: end };
     if (event.key === "Escape") this.#moveCursor(-10);
+    const [, to] = this.timeline.shown();
+    const margin = this.content.bucketMs ? 1 : 0.01;
+    const end = this.#plot.valToPos(Math.min(this.timeline.nowMs || to, to), "x") - margin;
+    const step = (direction) => (this.#plot.cursor.left < 0 ? end : this.#stepped(direction));
+    const moves = {
+      ArrowLeft: () => step(-1),
+      ArrowRight: () => step(1),
+      Home: () => margin,
+      End: () => end,
+    };
     if (!(event.key in moves)) return;
     event.preventDefault();
-    this.#moveCursor(Math.min(Math.max(moves[event.key], 1), end));
+    this.#moveCursor(Math.min(Math.max(moves[event.key](), margin), end));
+  }
+
+  /** Return the cursor's position after one step: a bucket, or less than a step if a line peaks. */
+  #stepped(direction) {
+    const { lines, bucketMs } = this.content;
+    const [from, to] = this.timeline.shown();
+    const time = this.#plot.posToVal(this.#plot.cursor.left, "x");
+    if (bucketMs) return this.#plot.valToPos(time + direction * bucketMs, "x");
+    const length = (direction * (to - from)) / KEY_STEPS;
+    const past = time + length / 1e4; // Rounding must not leave the cursor short of its own point.
+    const { min, max } = this.#plot.scales.y;
+    const stops = lines.map(({ points }) =>
+      nextStop(points, past, time + length, (max - min) * LEAST_PEAK, this.content),
+    );
+    const nearest = direction > 0 ? Math.min : Math.max;
+    return this.#plot.valToPos(nearest(time + length, ...stops), "x");
   }
 
   #moveCursor(left) {

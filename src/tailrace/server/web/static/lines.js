@@ -34,6 +34,28 @@ export function pointAt(points, time, { gapMs, bucketMs }) {
   return nearest && Math.abs(nearest[0] - time) <= gapMs / 2 ? nearest : undefined;
 }
 
+/**
+ * Return where a cursor that moves from one time towards another must stop on a line: at the first
+ * peak or dip of at least `least`, or at the first point after a gap. With neither, return `to`.
+ */
+export function nextStop(points, from, to, least, content) {
+  const passed = points.filter(([time]) => (time - from) * (to - time) > 0);
+  if (to < from) passed.reverse();
+  const start = pointAt(points, from, content);
+  if (!start) return passed[0]?.[0] ?? to;
+  let peak = null;
+  for (const point of passed) {
+    if (!peak) {
+      if (Math.abs(point[1] - start[1]) >= least) peak = point;
+      continue;
+    }
+    const beyond = (point[1] - peak[1]) * Math.sign(peak[1] - start[1]);
+    if (beyond > 0) peak = point;
+    else if (beyond <= -least) break;
+  }
+  return peak?.[0] ?? to;
+}
+
 /** Return the indexes of the values that have no neighbour, which a line alone would not show. */
 export function loners(values) {
   const present = [];

@@ -106,6 +106,7 @@ export function paintBars(plot, marks) {
 export function paintGuides(plot, guides) {
   inFrame(plot, (ctx, width, height) => {
     ctx.textAlign = "left";
+    const written = [];
     for (const { value, text, tone, isFloor } of guides) {
       const y = Math.round(plot.valToPos(value, "y")) + 0.5;
       if (y < 0 || y > height) continue;
@@ -114,8 +115,12 @@ export function paintGuides(plot, guides) {
       ctx.stroke(new Path2D(`M0 ${y}H${width}`));
       ctx.setLineDash([]);
       const top = y < 14 || (isFloor && y + 16 < height) ? y + 4 : y - 13;
-      Object.assign(ctx, { strokeStyle: colour("panel"), lineWidth: 3 }).strokeText(text, 4, top);
-      ctx.fillText(text, 4, top);
+      const near = written.filter((it) => Math.abs(it.top - top) < 13);
+      const left = Math.max(4, ...near.map((it) => it.right + 10));
+      written.push({ top, right: left + ctx.measureText(text).width });
+      Object.assign(ctx, { strokeStyle: colour("panel"), lineWidth: 3 });
+      ctx.strokeText(text, left, top);
+      ctx.fillText(text, left, top);
     }
   });
 }

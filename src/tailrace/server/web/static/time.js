@@ -18,7 +18,10 @@ export const clock = (ms, seconds = true) =>
     .slice(-13, seconds ? -5 : -8);
 export const day = (ms) => `${wall(ms).getUTCDate()} ${MONTHS[wall(ms).getUTCMonth()]}`;
 export const moment = (ms, seconds = true) => `${day(ms)} ${clock(ms, seconds)}`;
-export const period = (from, to) => `${moment(from, false)}–${clock(to, false)}`;
+export function period(from, to) {
+  const isOneDay = to - from < 24 * HOUR && day(from) === day(to);
+  return `${moment(from, false)}–${isOneDay ? clock(to, false) : moment(to, false)}`;
+}
 export const full = (ms) =>
   wall(ms).toISOString().slice(0, -1).replace("T", " ").replace(".000", "");
 
