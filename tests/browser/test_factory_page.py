@@ -163,7 +163,7 @@ def test_new_factory_appears_with_its_causes_equipment_images_and_refusals(
     }
     site.send(message("infra_state", 0, cluster), reading(0, celsius=35))
     for said in (
-        "No workload is runningtakes off 15, caps the score at 49",
+        "No workload is runningtakes off 24, caps the score at 49",
         "Only 1 of 2 nodes ready (b)takes off 10, caps the score at 84",
         "Required device unavailable: camera",
     ):

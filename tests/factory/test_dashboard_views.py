@@ -30,7 +30,7 @@ def test_every_view_is_the_same_on_any_store(stores, clock):
     assert heat == [[(ms(3), 24), (ms(6), 39)], [(ms(0), 31.5, 24, 39)]]
     assert hour.quality == six.quality == [(ms(0), 2, 100)]
     assert [score for _, score in views.risk("north", clock())][-1] == 0
-    times = [it.source_timestamp for it in views.images(views.latest("north"), ms(0))]
+    times = [it.source_timestamp for it in views.images(views.latest("north"), clock())]
     assert times == [it["source_timestamp"] for it in reversed(images)]
     assert (views.image("north", key), views.image("east", key)) == (b"picture", None)
     assert {it.factory_id for it in views.refused(None, clock())} == {"north", None}
@@ -46,5 +46,5 @@ def test_what_the_first_release_stored_for_a_dead_sensor_is_neither_safe_nor_com
     for sk, body in ("LATEST", latest), (f"GRAPH#5M#{at(0)}", bucket):
         plant.stores.table.swap(Item("FACTORY#north", sk, json.dumps(body).encode()))
     views = Views(plant.stores, plant.pipeline.settings)
-    assert views.row(views.latest("north"), clock()).level is None
+    assert views.row(views.latest("north"), ms(0)).level is None
     assert views.series("north", 6, ms(400)).quality == [(ms(0), 0, 100)]

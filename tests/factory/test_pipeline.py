@@ -123,3 +123,11 @@ def test_a_rebuild_needs_only_the_objects(plant):
     list(rebuild(plant.pipeline.aggregator, ["north"], ms(-DAY), ms(900)))
     for old, new in zip(before, plant.graph(), strict=True):
         assert all(old[name] == new[name] for name in (*SECTIONS, "risk"))
+
+
+def test_hole_in_a_first_upload_is_empty_buckets_however_the_upload_is_cut(plant):
+    plant.clock.now_ms = ms(1500)
+    for second in 1500, 900, 0:
+        plant.send(reading(second))
+    plant.wait_until(1580)
+    assert [it["quality"]["source_count"] for it in plant.graph()] == [1, 0, 0, 1, 0]

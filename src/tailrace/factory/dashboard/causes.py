@@ -105,7 +105,7 @@ def _attribute(cause: Explained, latest: Latest, nodes: dict[str, NodeReadings])
             "node_status": (it for it in infra.nodes if not it.ready),
             "pod_health": (it for it in infra.workloads if not it.ready),
             "storage_pressure": (it for it in infra.nodes if it.disk_usage_percent == cause.value),
-            "network_reachability": filter(is_unreachable, infra.nodes),
+            "network_reachability": (it for it in infra.nodes if is_unreachable(it)),
         }
         cause.nodes = sorted({it.node_id for it in blamed.get(cause.field, ())} - {"", "unknown"})
 

@@ -13,6 +13,10 @@ from tailrace.factory.stores.layout import HOUR_MS
 _REACH_MS = 48 * HOUR_MS  # As far back as the dashboard draws.
 
 
+def _is_graphed_at_its_time(message: Message) -> bool:
+    return message.source_type != "image_snapshot" and not message.clock_error_seconds
+
+
 class Holes:
     def __init__(self, since_ms: Mapping[str, int], bucket_ms: int) -> None:
         """`since_ms` is the schedule's: from when it closes each factory's buckets."""
@@ -24,7 +28,7 @@ class Holes:
         """Return the buckets to write. A factory gets none until it has a message within reach."""
         oldest, open_ms, reach_ms = self._oldest_ms, self._start(now_ms), now_ms - _REACH_MS
         for it in accepted:
-            if it.source_ms < open_ms and not it.clock_error_seconds:
+            if it.source_ms < open_ms and _is_graphed_at_its_time(it):
                 name = it.envelope.factory_id
                 oldest[name] = min(it.source_ms, oldest.get(name, open_ms))
         if not oldest:
