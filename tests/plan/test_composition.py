@@ -65,10 +65,15 @@ def test_a_pull_query_finds_the_versions_of_a_filtered_table(tmp_path):
     assert [row["V"] for row in rows] == [5, None, 7]
 
 
-def test_a_replacement_cannot_change_what_a_subquery_groups_by():
-    create = (
-        "CREATE OR REPLACE TABLE o AS SELECT k, COUNT(*) n FROM (SELECT {} k FROM s) GROUP BY k;"
-    )
+@pytest.mark.parametrize(
+    "query",
+    [
+        "STREAM o AS SELECT DISTINCT {} k FROM s",
+        "TABLE o AS SELECT SUM(a) n FROM (SELECT a FROM s UNION ALL SELECT {} FROM s)",
+    ],
+)
+def test_a_replacement_cannot_change_what_its_state_came_from(query):
+    create = f"CREATE OR REPLACE {query};"
     with tailrace.connect() as db:
         db.execute("CREATE STREAM s (a INT, b INT) WITH (kafka_topic='s', value_format='JSON');")
         db.execute(create.format("a"))

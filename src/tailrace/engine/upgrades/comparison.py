@@ -4,7 +4,6 @@ from collections.abc import Hashable, Iterator
 
 from msgspec.structs import replace
 
-from tailrace.plan.explain import explain_step
 from tailrace.plan.expressions.describe import describe
 from tailrace.plan.steps import (
     Aggregate,
@@ -68,20 +67,25 @@ def aggregates_alike(old: Query, new: Query) -> bool:
 
 
 def keys_state_alike(old: Query, new: Query) -> bool:
-    is_alike = list(map(_shape, _stateful(old.root))) == list(map(_shape, _stateful(new.root)))
-    return is_alike and _subqueries(old.root) == _subqueries(new.root)
+    return list(map(_shape, _stateful(old.root))) == list(map(_shape, _stateful(new.root)))
 
 
-def _subqueries(root: Step) -> list[Hashable]:
-    """Return what the subqueries compute, if the query has any state that could depend on it."""
-    steps = all_steps(root)
-    if all(isinstance(step, _STATELESS) and not step.is_table for step in steps):
-        return []
-    return [
-        (explain_step(step), [identity(t) for each in all_steps(step) for t in terms_of(each)])
-        for step in steps
-        if isinstance(step, Project | Distinct)
-    ]
+def subqueries_alike(old: Query, new: Query) -> bool:
+    """Say whether the subqueries that feed any state compute the same.
+
+    An aggregate's plain subqueries are left to `aggregates_alike`, which lets them gain columns.
+    """
+
+    def fed(root: Step) -> Iterator[Hashable]:
+        for step in all_steps(root):
+            if not isinstance(step, _STATELESS):
+                kinds = (
+                    (Union, Distinct) if isinstance(step, Aggregate) else (Union, Distinct, Project)
+                )
+                found = (each for each in all_steps(step) if isinstance(each, kinds))
+                yield from (tuple(map(identity, terms_of(each))) for each in found)
+
+    return list(fed(old.root)) == list(fed(new.root))
 
 
 def identity(term: Term | None) -> Hashable:

@@ -15,6 +15,7 @@ from tailrace.engine.upgrades.comparison import (
     has_join,
     has_subquery,
     keys_state_alike,
+    subqueries_alike,
 )
 from tailrace.engine.upgrades.groups import Regrouping
 from tailrace.engine.upgrades.rebuilds import Rebuild, rows_as_input
@@ -47,7 +48,10 @@ def replace_source(
     is_same = aggregates_alike(old.query, query)
     if is_same and has_join(old.query) and explain(old.query) != explain(query):
         raise _refusal("A query with a join cannot be changed, but for its aggregates,", span)
-    if not keys_state_alike(old.query, query):
+    keeps_state = was is None or now is None or is_same
+    if not keys_state_alike(old.query, query) or (
+        keeps_state and not subqueries_alike(old.query, query)
+    ):
         raise _refusal(
             "The sources, subqueries, joins, GROUP BY, WINDOW and EMIT cannot change", span
         )
