@@ -1,8 +1,9 @@
 """State past the budget leaves memory, and the rows stay the same."""
 
 import tracemalloc
-from contextlib import nullcontext
+from importlib import import_module
 from random import Random
+from unittest.mock import patch
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.durable.hosts import HOUR, NOW, Host, as_text
 from tests.memory.budgets import tiny_budget
 from tests.time.runs import run, write
 
+PENDING = "tailrace.dataflow.node_writer.MAX_PENDING_RECORDS"
 SOURCES = """
 CREATE STREAM r (k STRING KEY, v INT, d DOUBLE, ts BIGINT)
   WITH (kafka_topic='r', value_format='JSON', timestamp='ts');
@@ -122,10 +124,11 @@ def test_run_over_files_gives_the_same_rows_with_a_tiny_budget(window, workers, 
         assert run(tmp_path, script, [path], "--workers", workers).rows == expected != []
 
 
-def peak_bytes(folder, script, rows, state_bytes):
-    with tiny_budget(state_bytes, is_fine=False) if state_bytes else nullcontext():
+def peak_bytes(folder, script, rows):
+    with tiny_budget(2**18, is_fine=False), patch(PENDING, 500):
         host = Host(folder)
         host.execute(SOURCES + script)
+        import_module("tailrace.state.spilled")  # Its code is not state.
         tracemalloc.start()
         try:
             for start in range(0, len(rows), 500):
@@ -149,18 +152,18 @@ def peak_bytes(folder, script, rows, state_bytes):
     ],
 )
 def test_memory_does_not_grow_with_the_keys(window, is_durable, tmp_path):
-    rows = [{"k": f"key {number}", "v": 1, "ts": NOW - HOUR} for number in range(30_000)]
+    rows = [{"k": f"key {number}", "v": 1, "ts": NOW - HOUR} for number in range(16_000)]
     script = f"CREATE TABLE result AS {TOTALS.format(window, 'FINAL')};"
-    assert peak_bytes(tmp_path if is_durable else None, script, rows, 2**19) < 8 * 2**20
+    assert peak_bytes(tmp_path if is_durable else None, script, rows) < 3 * 2**20
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("is_durable", [False, True])
 def test_few_records_in_very_many_windows_stay_within_the_budget(is_durable, tmp_path):
     rows = [{"k": f"key {number}", "v": 1, "ts": NOW - HOUR} for number in range(200)]
-    window = "HOPPING (SIZE 1 HOUR, ADVANCE BY 10 SECONDS)"
+    window = "HOPPING (SIZE 15 MINUTES, ADVANCE BY 10 SECONDS)"
     script = f"CREATE TABLE result AS {TOTALS.format(window, 'CHANGES')};"
-    assert peak_bytes(tmp_path if is_durable else None, script, rows, 2**20) < 16 * 2**20
+    assert peak_bytes(tmp_path if is_durable else None, script, rows) < 3 * 2**20
 
 
 @pytest.mark.parametrize("is_durable", [False, True])

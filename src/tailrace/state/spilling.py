@@ -5,15 +5,16 @@ When it is past the budget, the largest query or table *spills*: its maps are wr
 backend like that of a data folder, and its operators are made again from there, as after a restart.
 
 A turn cannot be interrupted for that. So a query that can make very many entries out of one record
-spills before its first.
+spills before its first. Whatever a spilled query feeds spills with it, because one closing window
+can give it any number of rows.
 """
 
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import RunningQuery, TopicNode
+from tailrace.dataflow.graph import RunningQuery, TopicNode, reachable
 from tailrace.model.errors import DataError
 from tailrace.model.memory import MemoryShare
 from tailrace.operators.memory_store import MemoryStores
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 Owner = RunningQuery | TopicNode
 
 _MOST_WINDOWS_PER_RECORD = 64
+_MOST_EMPTY_WINDOWS = 2048  # These come only after a jump of time, and then for silent keys.
 _SERIES_MAP_BYTES = 256
 _COLLECTS_FROM_BYTES = 2**22
 
@@ -90,8 +92,11 @@ class Spiller:
         if self._spilled is not None:
             self._spilled.keep_only({stores for _, stores in self._owners()})
         queries = self._dataflow.graph.queries.values()
-        owners = {owner for running in queries for owner in _multiplying(running)}
-        self._spill([each for each in self._owners() if each[0] in owners and each[1].is_used])
+        multiplying = list(filter(_multiplies, queries))
+        has_many = (
+            q for q in multiplying if any(op.has_many_targets for op in q.operators.values())
+        )
+        self._spill(has_many, feeding=[*multiplying, *(q for q in queries if q.is_on_disk)])
 
     def _check(self) -> None:
         from tailrace.state.footprint import dictionary_bytes
@@ -108,25 +113,30 @@ class Spiller:
                     size += _SERIES_MAP_BYTES * sum(
                         len(s[0].maps) for s in store.all_series.values()
                     )
-                sizes.append((size, owner, stores))
+                sizes.append((size, owner))
                 maps += sum(map(len, groups))
         sizes.sort(key=lambda each: each[0])
-        share.bytes, moving = sum(size for size, _, _ in sizes), []
+        share.bytes, moving = sum(size for size, _ in sizes), []
         moved_bytes = 0
         # Once some state is on disk, half of the budget is left for its cache.
         is_full = share.is_too_large or self._spilled is not None
         while (
             is_full and sizes and (share.is_too_large or 2 * share.bytes > share.budget.state_bytes)
         ):
-            size, owner, stores = sizes.pop()
+            size, owner = sizes.pop()
             share.bytes, moved_bytes = share.bytes - size, moved_bytes + size
-            moving.append((owner, stores))
-        self._spill(moving)
+            moving.append(owner)
+        self._spill(moving, feeding=[each for each in moving if isinstance(each, RunningQuery)])
         if moved_bytes > _COLLECTS_FROM_BYTES:
             gc.collect()  # The old operators and their generated code refer to each other.
         self._countdown = share.rows_to_next_check + (maps if share.budget.state_bytes else 0)
 
-    def _spill(self, owners: list[tuple[Owner, MemoryStores]]) -> None:
+    def _spill(self, chosen: Iterable[Owner], feeding: list[RunningQuery]) -> None:
+        """Spill some owners, and all that the `feeding` queries could fill within one turn."""
+        graph = self._dataflow.graph
+        fed = reachable((q for each in feeding for q in graph.fed_by(each)), graph.fed_by)
+        wanted = {*chosen, *fed, *(n for each in (*feeding, *fed) for n in graph.written_by(each))}
+        owners = [each for each in self._owners() if each[0] in wanted and each[1].is_used]
         if not owners:
             return
         spilled = self._open_spilled()
@@ -145,13 +155,11 @@ class Spiller:
             self._on_failure(owner, error)
 
 
-def _multiplying(running: RunningQuery) -> Iterator[Owner]:
-    """Yield a query and its table, if one record can add very many entries to their state."""
-    for step in all_steps(running.query.root):
-        if isinstance(step, Aggregate) and (window := step.window) and window.advance_ms:
-            span_ms = window.size_ms + (window.fill_for_ms or 0)
-            if span_ms > _MOST_WINDOWS_PER_RECORD * window.advance_ms:
-                if any(each.has_many_targets for each in running.operators_of(step)):
-                    yield running
-                if isinstance(running.sink, TopicNode):
-                    yield running.sink
+def _multiplies(running: RunningQuery) -> bool:
+    """Say whether one record can be in very many of a query's windows, or close as many."""
+    steps = (step for step in all_steps(running.query.root) if isinstance(step, Aggregate))
+    return any(
+        window.size_ms > _MOST_WINDOWS_PER_RECORD * window.advance_ms
+        or (window.fill_for_ms or 0) > _MOST_EMPTY_WINDOWS * window.advance_ms
+        for window in filter(None, (step.window for step in steps))
+    )
