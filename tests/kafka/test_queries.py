@@ -49,6 +49,19 @@ QUERIES = {
     "rises": "STREAM SELECT shop, price - LAG(price) OVER (PARTITION BY item) rise FROM sales",
     "named": "STREAM SELECT s.item, s.ts, name FROM sales s LEFT JOIN items "
     "FOR SYSTEM_TIME AS OF s.ts i ON s.item = i.item",
+    "dearest": "TABLE SELECT item, price FROM sales "
+    "QUALIFY DENSE_RANK() OVER (PARTITION BY item ORDER BY price DESC) <= 2",
+    "last_sale": "TABLE SELECT item, ts FROM sales "
+    "QUALIFY ROW_NUMBER() OVER (PARTITION BY item ORDER BY ts DESC) = 1",
+    "first_sale": "STREAM SELECT item, ts FROM sales "
+    "QUALIFY ROW_NUMBER() OVER (PARTITION BY item ORDER BY ts) = 1",
+    "newest_items": "TABLE SELECT maker, item FROM items WHERE maker IS NOT NULL "
+    "QUALIFY ROW_NUMBER() OVER (PARTITION BY maker ORDER BY ts DESC) <= 2",
+    "busiest": "TABLE SELECT item, COUNT(*) n FROM sales WINDOW TUMBLING (SIZE 1 MINUTE) "
+    "GROUP BY item QUALIFY RANK() OVER (PARTITION BY WINDOWSTART ORDER BY n DESC) <= 2 EMIT FINAL",
+    "moving": "STREAM SELECT item, ts, MAX(price) OVER (PARTITION BY item ORDER BY ts "
+    "RANGE INTERVAL '20' SECOND PRECEDING GRACE PERIOD 1 SECOND) top FROM sales",
+    "extremes": "TABLE SELECT maker, MAX(name) m, COUNT(DISTINCT name) n FROM items GROUP BY maker",
     "total": "TABLE SELECT COUNT(*) n, MAX(price) top FROM sales",
     "total_again": "TABLE SELECT n + 1 more FROM total",
     "minutes": "TABLE SELECT COUNT(*) n FROM sales WINDOW TUMBLING (SIZE 1 MINUTE)",

@@ -366,8 +366,8 @@ SELECT COUNT(*) FROM readings WHERE SUM(watts) > 1 GROUP BY dev EMIT CHANGES;
 --> SUM(watts)
 --> HAVING
 
-SELECT MAX(site) FROM devices GROUP BY model EMIT CHANGES;
---> MAX(site)
+SELECT SUMMARY(ROWTIME) FROM devices GROUP BY model EMIT CHANGES;
+--> SUMMARY(ROWTIME)
 --> cannot aggregate a table
 
 SELECT QUALITY(1000) FROM readings GROUP BY dev EMIT CHANGES;
@@ -402,7 +402,31 @@ SELECT LAG(ts, 1, dev) OVER () FROM readings EMIT CHANGES;
 
 SELECT SUM(ts) OVER () FROM readings EMIT CHANGES;
 --> SUM(ts) OVER ()
---> WINDOW SLIDING
+--> Write ORDER BY ROWTIME
+
+SELECT RANK() OVER (ORDER BY watts) FROM readings EMIT CHANGES;
+--> RANK() OVER (ORDER BY watts)
+--> needs a limit
+
+SELECT COUNT(*) OVER (ORDER BY ROWTIME) FROM devices EMIT CHANGES;
+--> COUNT(*) OVER (ORDER BY ROWTIME)
+--> needs a stream
+
+SELECT ABS(ts) OVER (ORDER BY ROWTIME) FROM readings EMIT CHANGES;
+--> ABS(ts) OVER (ORDER BY ROWTIME)
+--> ABS is not one
+
+SELECT ts FROM readings WHERE RANK() OVER (ORDER BY ts) < 3 EMIT CHANGES;
+--> RANK() OVER (ORDER BY ts)
+--> use QUALIFY
+
+SELECT MAX(RANK() OVER (ORDER BY ts)) OVER (ORDER BY ts) FROM readings;
+--> RANK() OVER (ORDER BY ts)
+--> another call with OVER
+
+SELECT COUNT(*) OVER (ORDER BY dev RANGE 3 PRECEDING) FROM readings;
+--> RANGE 3 PRECEDING
+--> which that distance can measure
 
 -- Windows
 

@@ -1,4 +1,4 @@
-"""Random compositions of subqueries, unions and joins, in our SQL and in DuckDB's.
+"""Random compositions of subqueries, unions, joins, ranks and frames, in our SQL and in DuckDB's.
 
 Every part has the columns `k`, `a` and `v`, so that any part can read any other.
 """
@@ -14,6 +14,17 @@ CREATE TABLE u (k STRING PRIMARY KEY, a INT PRIMARY KEY, v BIGINT, ts BIGINT) WI
 KINDS = ["INNER", "LEFT", "RIGHT", "FULL"]
 JOINED = "COALESCE(l.k, r.k) AS k, l.a AS a, COALESCE(l.v, -1) * 7 + COALESCE(r.v, -2) AS v"
 MORE = ["", "", " AND l.a = r.a", " AND l.v < r.v", " AND l.v > 2", " AND (r.v > 3 OR l.a = 1)"]
+OVER_AGGREGATES = ["COUNT(*)", "MAX(v)", "MIN(a)", "COUNT(DISTINCT v)", "AVG(v)"]
+OVER_AGGREGATES += ["COUNT(a) FILTER (WHERE v > 2)"]
+ROW_FUNCTIONS = ["LAG(v)", "LAG(a, 2, 9)", "LEAD(v)", "LEAD(a, 3, a)", "ROW_NUMBER()"]
+ROW_FUNCTIONS += ["FIRST_VALUE(a)", "LAST_VALUE(v)"]
+ROW_FRAMES = ["ROWS 3 PRECEDING", "ROWS UNBOUNDED PRECEDING"]
+ROW_FRAMES += [
+    "ROWS BETWEEN 4 PRECEDING AND 2 PRECEDING",
+    "ROWS BETWEEN 1 PRECEDING AND 2 FOLLOWING",
+]
+RANGE_FRAMES = ["", "RANGE 4000 PRECEDING", "RANGE BETWEEN 5000 PRECEDING AND 1000 PRECEDING"]
+RANGE_FRAMES += ["RANGE BETWEEN CURRENT ROW AND 3000 FOLLOWING"]
 
 
 def timed_rows(random):
@@ -48,7 +59,8 @@ class Composer:
         return self.random.choice(choices)
 
     def query(self):
-        return self.pick(self.stream, self.stream, self.table, self.table, self.windowed)(2)
+        kinds = self.stream, self.table, self.ranked, self.framed
+        return self.pick(*kinds, *kinds, self.windowed)(2)
 
     def source(self):
         where = self.pick("", "", " WHERE v > 1")
@@ -81,12 +93,49 @@ class Composer:
         template = f"SELECT {JOINED} FROM {{}} l {self.pick(*KINDS)} JOIN {{}} r ON {on}"
         return fill(template, self.source(), self.source())
 
+    def ranked(self, depth):
+        """Ties are broken by all that is shown, or else are all kept."""
+        function = self.pick("ROW_NUMBER", "ROW_NUMBER", "RANK", "DENSE_RANK")
+        order = self.pick("v", "v DESC", "a DESC NULLS FIRST, v", "k DESC")
+        order += ", v, k, a" * (function == "ROW_NUMBER")
+        rows, kind, emit = self.pick(self.stream, self.table)(depth - 1), "TABLE", ""
+        partition = self.pick("", "PARTITION BY k", "PARTITION BY v % 2, a")
+        if self.random.random() < 0.3:
+            rows, emit = self.windows(2000), self.pick("EMIT FINAL", "EMIT CHANGES")
+            partition = self.pick("PARTITION BY ws", "PARTITION BY v % 2, ws", "PARTITION BY k")
+        rank = f"{function}() OVER ({partition} ORDER BY {order})"
+        test = self.pick("= 1", "<= 1", "<= 3", "< 3", "= 2", "BETWEEN 2 AND 4", "IN (1, 3)")
+        template = self.pick(
+            f"SELECT k, a, v FROM {{}} x QUALIFY {rank} {test}",
+            f"SELECT k, a, v * 10 + n AS v FROM (SELECT *, {rank} AS n FROM {{}} x) WHERE n {test}",
+        )
+        return fill(template, rows, kind=kind)._replace(emit=emit)
+
+    def framed(self, depth):
+        """No frame depends on the order of rows that ORDER BY does not tell apart."""
+        grace = self.pick("GRACE PERIOD 0 SECONDS", "GRACE PERIOD 3 SECONDS")
+        partition = self.pick("", "PARTITION BY k", "PARTITION BY a")
+
+        order, frames, functions = self.pick(
+            ("ts", RANGE_FRAMES, [*OVER_AGGREGATES, "RANK()", "DENSE_RANK()"]),
+            ("ts, v, k, a", ROW_FRAMES, OVER_AGGREGATES + ROW_FUNCTIONS),
+        )
+
+        def call():
+            function = self.pick(*functions)
+            frame = "" if function.startswith(("LAG", "LEAD")) else self.pick(*frames)
+            return f"COALESCE({function} OVER ({partition} ORDER BY {order} {frame} GRACE), -1)"
+
+        part = fill(f"SELECT k, a, {call()} * 100 + {call()} AS v FROM {{}} x", self.source())
+        return Part(part.ours.replace("GRACE", grace), part.theirs.replace("GRACE", ""))
+
     def table(self, depth):
         if not depth:
             return fill(f"SELECT k, a, v FROM {self.pick('t', 't', 'u')}", kind="TABLE")
         if self.random.random() < 0.4:
             template = self.pick(
                 "SELECT k, 1 AS a, SUM(v) AS v FROM {} x WHERE v >= 0 GROUP BY k",
+                "SELECT k, MIN(a) AS a, MAX(v) + COUNT(DISTINCT v) AS v FROM {} x GROUP BY k",
                 "SELECT k, a, CAST(a AS BIGINT) AS v FROM {} x WHERE a >= 0 GROUP BY k, a",
                 "SELECT 'p' AS k, 1 AS a, COUNT(*) AS v FROM {} x HAVING COUNT(*) > 0",
             )

@@ -164,6 +164,30 @@ def test_lag_goes_by_time(both):
     assert rows_of(db, sql.format("")) == duck.execute(sql.format("ORDER BY ROWTIME")).fetchall()
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_over_takes_any_order_and_frame_in_a_pull_query(both, seed):
+    db, duck, names = both
+    pick = Random(seed).choice
+    for _ in range(25):
+        order = pick(["a", "x DESC", "a DESC NULLS FIRST", "x NULLS FIRST"])
+        start = pick(["UNBOUNDED PRECEDING", "3 PRECEDING", "1 PRECEDING"])
+        end = pick(["1 PRECEDING", "CURRENT ROW", "2 FOLLOWING", "UNBOUNDED FOLLOWING"])
+        aggregate = pick([each for each in AGGREGATES if each[:3] != "SUM" and "-" not in each])
+        function, order = pick(
+            [
+                (aggregate, ""),
+                (aggregate, f"ORDER BY {order} RANGE BETWEEN {start} AND {end}"),
+                (aggregate, f"ORDER BY w DESC, id ROWS BETWEEN {start} AND {end}"),
+                (pick(["RANK()", "DENSE_RANK()", aggregate]), f"ORDER BY {order}"),
+                (pick(["LEAD(w, 2)", "LAG(x)", "ROW_NUMBER()"]), f"ORDER BY {order}, id"),
+            ]
+        )
+        call = f"{function.format('f')} OVER ({pick(['', 'PARTITION BY k'])} {order})"
+        top = pick(["", "QUALIFY RANK() OVER (PARTITION BY w ORDER BY a) <= 2"])
+        sql = f"SELECT id, {call} FROM {pick(names)} f {top} ORDER BY id"
+        assert rows_of(db, sql) == duck.execute(sql).fetchall(), sql
+
+
 @pytest.mark.parametrize("backend", ["memory", "folder"])
 @pytest.mark.parametrize("seed", range(6))
 def test_random_running_queries_end_with_the_same_rows(backend, seed, tmp_path):

@@ -42,6 +42,30 @@ def lag(d):
     return d.create("stream", select, source)
 
 
+def over(d):
+    source = d.stream()
+    function = d.pick(*AGGREGATES[:3], "COUNT_DISTINCT(v)", "LAG(v)", "LEAD(v)", "RANK()")
+    frame = d.pick("", "ROWS 2 PRECEDING", "RANGE INTERVAL '3' SECOND PRECEDING")
+    idle = d.maybe(0.4, f" IDLE TIMEOUT {d.seconds(2, 10)}")
+    grace = d.maybe(0.6, f" GRACE PERIOD {d.seconds(0, 2, 6)}{idle}")
+    call = f"{function} OVER (PARTITION BY k ORDER BY ROWTIME {frame}{grace})"
+    return d.create("stream", f"SELECT k, {call} AS v FROM {source}", source)
+
+
+def keep_one(d):
+    source, (shape, way) = d.stream(), d.pick(("stream", "ASC"), ("table", "DESC"))
+    rank = f"ROW_NUMBER() OVER (PARTITION BY k ORDER BY ROWTIME {way})"
+    return d.create(shape, f"SELECT k, v FROM {source} QUALIFY {rank} = 1", source)
+
+
+def top_n(d):
+    """The top rows are summed by key, which gives the result the usual shape."""
+    source, function = d.pick(d.stream(), d.table()), d.pick("ROW_NUMBER", "RANK", "DENSE_RANK")
+    rank = f"{function}() OVER ({d.pick('', 'PARTITION BY v % 2')} ORDER BY v DESC)"
+    top = f"SELECT k, v FROM {source} QUALIFY {rank} <= {d.pick(1, 3)}"
+    return d.create("table", f"SELECT k, SUM(v) AS v FROM ({top}) GROUP BY k", source)
+
+
 def shared_topic(d):
     """A stream is joined to a table that is declared over the same topic."""
     columns = "k STRING {}KEY, v BIGINT, ts BIGINT"
@@ -118,7 +142,7 @@ def aggregate(d, source=None):
 
 def table_aggregate(d):
     source = d.table()
-    select = f"SELECT {REGROUPED} AS k, {d.pick(*RETRACTABLE)} AS v FROM {source}"
+    select = f"SELECT {REGROUPED} AS k, {d.pick(*AGGREGATES[:5])} AS v FROM {source}"
     return d.create("table", f"{select} GROUP BY {REGROUPED}{_having(d)}", source)
 
 
@@ -227,7 +251,7 @@ KINDS = [
     *(stream_join, stream_join, lookup, own_aggregate, three_way_join, table_join),
     *(table_filter, aggregate, table_aggregate),
     *(aligned_window, aligned_window, session_window, sliding_window, rollup, rollup),
-    window_over_join,
+    *(window_over_join, over, keep_one, top_n),
 ]
 
 

@@ -84,7 +84,6 @@ def test_a_mistake_is_pointed_at_and_explained(text, at, says):
 @pytest.mark.parametrize(
     ("text", "feature"),
     [
-        ("SELECT LAG(a) OVER (PARTITION BY k ORDER BY t) FROM s", "ORDER BY"),
         ("SELECT (SELECT a FROM s) FROM s", "subquery"),
         ("SELECT a FROM s WHERE a IN (SELECT a FROM t)", "subquery"),
         ("SELECT a FROM s WHERE EXISTS (SELECT a FROM t)", "subquery"),

@@ -68,10 +68,10 @@ ASSERT VALUES totals (total, r) VALUES (0e0 / 0, 0e0 / 0);
 ASSERT VALUES totals VALUES (1, 12, 4, 4, 12, 1);
 
 --@test: an aggregate that cannot retract refuses a table
---@expected.message: MAX cannot aggregate a table
+--@expected.message: SUMMARY cannot aggregate a table
 CREATE TABLE machines (id INT PRIMARY KEY, hall STRING, watts INT)
   WITH (kafka_topic='machines', value_format='JSON');
-CREATE TABLE peaks AS SELECT hall, MAX(watts) AS peak FROM machines GROUP BY hall;
+CREATE TABLE peaks AS SELECT hall, SUMMARY(watts) AS s FROM machines GROUP BY hall;
 
 --@test: a query that starts later begins with the rows that a table has
 CREATE TABLE machines (id INT PRIMARY KEY, hall STRING, watts INT)

@@ -78,11 +78,15 @@ class AccumulatorWriter:
             out.write(f"{acc} = {groups}[{key}] = {init or self.init}")
         return acc
 
-    def add(self, out: Function, acc: str, values: Sequence[Code], time: str, key: str) -> None:
-        self._update(out, lambda each: each.add, acc, values, time, key)
+    def add(
+        self, out: Function, acc: str, values: Sequence[Code], time: str, key: str, row: str = ""
+    ) -> None:
+        self._update(out, lambda each: each.add, acc, values, time, key, row)
 
-    def retract(self, out: Function, acc: str, values: Sequence[Code], time: str, key: str) -> None:
-        self._update(out, lambda each: each.retract or "", acc, values, time, key)
+    def retract(
+        self, out: Function, acc: str, values: Sequence[Code], time: str, key: str, row: str = ""
+    ) -> None:
+        self._update(out, lambda each: each.retract or "", acc, values, time, key, row)
 
     def reshape(self, old: str) -> str:
         """Return today's accumulator for one that the first release stored. See `Migration`."""
@@ -165,13 +169,14 @@ class AccumulatorWriter:
         values: Sequence[Code],
         time: str,
         key: str,
+        row_key: str = "",
     ) -> None:
         def code(term: Term) -> Code:
             if isinstance(term, Value):
                 return self.w.expressions.code(term, {})
             return values[self.terms.index(term)]
 
-        row = {"time": time, "key": key}
+        row = {"time": time, "key": key, "row": row_key}
         if self._uses("{seq}"):
             context = self.w.constant(self.w.graph.context, "context")
             row["seq"] = self.w.local(out, "seq", f"next({context}.sequence)")

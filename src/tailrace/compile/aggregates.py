@@ -110,11 +110,13 @@ def totals_consumer(
         # the log still has all of the group's records.
         init = f"{init[:-1]}, {w.constant(w.graph.context, 'context')}.cause[0]]"
 
-    def add(out: Function, row: CurrentRow, key: str, values: list[Code]) -> None:
+    def add(
+        out: Function, row: CurrentRow, key: str, values: list[Code], row_key: str = ""
+    ) -> None:
         # With no aggregates, a group's row never changes.
         is_new = "" if step.calls else w.local(out, "is_new", f"{key} not in {groups}")
         group = accumulators.group(out, groups, key, init)
-        accumulators.add(out, group, values, row.time, key)
+        accumulators.add(out, group, values, row.time, key, row_key)
         if not totals.final:
             with out.when(is_new):
                 w.send(out, consumer, grouping.row(out, key, group))
@@ -133,7 +135,7 @@ def totals_consumer(
         added = w.constant(totals.added, "added")
         row_key = w.local(out, "key", w.key_in(identity(step.input), row))
         old = w.local(out, "old", f"{added}.pop({row_key}, None)")
-        leave = f"if {old} is not None: {retract.name}(*{old}, {row.time}, {{}})"
+        leave = f"if {old} is not None: {retract.name}(*{old}, {row.time}, {{}}, {row_key})"
         if row.deleted:
             out.write(leave.format(True))
             return
@@ -141,21 +143,21 @@ def totals_consumer(
             values = accumulators.arguments(out, row)
             out.write(leave.format(f"{old}[0] != {key}"))
             out.write(f"{added}[{row_key}] = {tuple_of([key, *(each.text for each in values)])}")
-            add(out, row, key, values)
+            add(out, row, key, values, row_key)
 
     if not step.input.is_table:
         return Consumer(
             write=write_stream, paths=grouping.paths, needs_time=accumulators.needs_time
         )
     old_values = [Code(w.name("value")) for _ in accumulators.terms]
-    parameters = ["key", *(each.text for each in old_values), "time", "moved"]
+    parameters = ["key", *(each.text for each in old_values), "time", "moved", "row_key"]
     if migrates := any(call.function.migration for call in step.calls):
         w.hook(totals, "reshape", ["old"]).write(f"return {accumulators.reshape('old')}")
-        again = w.hook(totals, "add_again", parameters[:-2])
+        again = w.hook(totals, "add_again", parameters[:-3])
         accumulators.add_again(again, w.local(again, "acc", f"{groups}[key]"), old_values, "key")
     retract = w.module.function("retract", parameters)
     retract.write(f"acc = {groups}[key]")
-    accumulators.retract(retract, "acc", old_values, "time", "key")
+    accumulators.retract(retract, "acc", old_values, "time", "key", "row_key")
     if not totals.final:
         with retract.block("if moved"):
             w.call(retract, consumer, grouping.row(retract, "key", "acc"))

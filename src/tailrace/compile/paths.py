@@ -5,7 +5,19 @@ Tracking fields instead of whole structs lets a reader skip the fields that no q
 
 from collections.abc import Iterable
 
-from tailrace.plan.steps import Aggregate, Alert, Explode, Lag, Project, Scan, Step, Union, inputs
+from tailrace.plan.steps import (
+    Aggregate,
+    Alert,
+    Explode,
+    Lag,
+    Over,
+    Project,
+    Scan,
+    Step,
+    TopN,
+    Union,
+    inputs,
+)
 from tailrace.plan.terms import Member, Slot, Term, free_slots, parts
 
 
@@ -55,6 +67,10 @@ def _slots(step: Step) -> set[Slot]:
     elif isinstance(step, Explode | Aggregate):
         slots.update(call.slot for call in step.calls)
     elif isinstance(step, Lag):
+        slots.add(step.slot)
+    elif isinstance(step, Over):
+        slots.update((slot for _, slot in step.ranks), (call.slot for _, call in step.calls))
+    elif isinstance(step, TopN):
         slots.add(step.slot)
     elif isinstance(step, Alert):
         slots.update(step.kept, step.change)

@@ -1,5 +1,6 @@
 """The generated code for ORDER BY and DISTINCT."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -26,8 +27,8 @@ def sort_consumer(
     def write(out: Function, row: CurrentRow) -> None:
         if row.deleted:
             return
-        codes = w.stored(out, terms_of(step), row)
-        parts = [_key_part(w, by, code.text) for by, code in zip(step.by, codes, strict=True)]
+        parts = sort_key(w, out, step.by, row)
+        parts += [row.time] if parts and step.ties_by_time else []
         key = w.local(out, "key", tuple_of(parts) if parts else row.time)
         may_be_kept = f"{sorter}.last_key is None or {key} < {sorter}.last_key"
         with out.when("" if step.limit is None else may_be_kept):
@@ -36,7 +37,14 @@ def sort_consumer(
             out.write(f"if len({rows}) > {sorter}.room: {sorter}.make_room()")
 
     paths = list(dict.fromkeys([*consumer.paths, *paths_read(terms_of(step))]))
-    return Consumer(write=write, paths=paths, needs_time=consumer.needs_time or not step.by)
+    needs_time = consumer.needs_time or step.ties_by_time or not step.by
+    return Consumer(write=write, paths=paths, needs_time=needs_time)
+
+
+def sort_key(w: Writer, out: Function, keys: Sequence[SortKey], row: CurrentRow) -> list[str]:
+    """Return the code for the items of a tuple that sorts as ORDER BY says."""
+    codes = w.stored(out, [by.term for by in keys], row)
+    return [_key_part(w, by, code.text) for by, code in zip(keys, codes, strict=True)]
 
 
 def _key_part(w: Writer, by: SortKey, value: str) -> str:

@@ -56,6 +56,18 @@ def _alert_consumer(*arguments: Any) -> Consumer:
     return alert_consumer(*arguments)
 
 
+def _over_consumer(*arguments: Any) -> Consumer:
+    from tailrace.compile.over import over_consumer
+
+    return over_consumer(*arguments)
+
+
+def _top_n_consumer(*arguments: Any) -> Consumer:
+    from tailrace.compile.top_n import top_n_consumer
+
+    return top_n_consumer(*arguments)
+
+
 # Each takes the consumer of a step's rows, and returns a consumer for each of the step's inputs.
 _STEPS: dict[type[steps.Step], Callable[..., Consumer | list[Consumer]]] = {
     steps.Filter: filter_consumer,
@@ -68,6 +80,8 @@ _STEPS: dict[type[steps.Step], Callable[..., Consumer | list[Consumer]]] = {
     steps.HashJoin: hash_join_consumers,
     steps.Lag: lag_consumer,
     steps.Alert: _alert_consumer,
+    steps.Over: _over_consumer,
+    steps.TopN: _top_n_consumer,
     steps.Aggregate: _aggregate_consumer,
     steps.StreamJoin: stream_consumers,
     steps.LookupJoin: lookup_consumers,

@@ -26,10 +26,12 @@ from tailrace.operators.tables import TableState
 from tailrace.plan import analysis
 from tailrace.plan.steps import (
     Aggregate,
+    Over,
     Query,
     Scan,
     Step,
     StreamJoin,
+    TopN,
     Union,
     all_steps,
     inputs,
@@ -382,6 +384,8 @@ class Graph:
             return is_fed_by_queries and all(self.is_in_time_order(w.query.root) for w in writers)
         if isinstance(step, StreamJoin) and step.kind != "INNER":
             return False
+        if isinstance(step, Over) and step.looks_ahead:
+            return False
         if isinstance(step, Union) or analysis.closed_windows_read(step):
             return False
         return all(self.is_in_time_order(each) for each in inputs(step) if not each.is_table)
@@ -389,7 +393,8 @@ class Graph:
     def file_delay_ms(self, step: Step) -> int:
         if step.is_table:
             return 0
-        if self.bounded and analysis.closed_windows_read(step):
+        waits = isinstance(step, Over) and step.looks_ahead
+        if self.bounded and (waits or analysis.closed_windows_read(step)):
             return FOREVER
         feeds = inputs(step)
         if isinstance(step, Scan):
@@ -402,8 +407,8 @@ class Graph:
     def origin(self, step: Step) -> Aggregate | None:
         return analysis.origin(step, self._producer)
 
-    def owner(self, aggregate: Aggregate) -> RunningQuery | None:
-        """Return the query whose result is an aggregate's groups."""
+    def owner(self, aggregate: Aggregate | TopN) -> RunningQuery | None:
+        """Return the query whose result is an aggregate's groups, or the rows of a Top-N."""
         for running in self.queries.labelled(id(aggregate)):
             return running
         return self._outer.owner(aggregate) if self._outer else None
@@ -411,9 +416,10 @@ class Graph:
     def is_final(self, step: Step) -> bool:
         if self.reads_rows_once:
             return id(step) not in self.versioned_steps
-        if (aggregate := self.origin(step)) is None:
+        aggregate = self.origin(step) or analysis.top_n_of(step, self._producer)
+        if aggregate is None:
             return False
-        if aggregate.window and aggregate.window.revise_ms:
+        if isinstance(aggregate, Aggregate) and aggregate.window and aggregate.window.revise_ms:
             return False
         owner = self.owner(aggregate)
         return aggregate.emit_final or (owner is not None and owner.coalesced)
@@ -429,7 +435,12 @@ class Graph:
 
 def _labels(running: RunningQuery) -> list[Hashable]:
     """A query is found by the names that it reads, by its sink, and by its result's aggregate."""
-    return [*running.source_names, running.sink, id(analysis.origin(running.query.root))]
+    root = running.query.root
+    return [
+        *running.source_names,
+        running.sink,
+        id(analysis.origin(root) or analysis.top_n_of(root)),
+    ]
 
 
 def reachable(

@@ -28,6 +28,10 @@ ALIASES = {
     "VARIANCE": "VAR_SAMP",
 }
 
+# These mean something only with OVER. Without it, a user's function of the same name is called.
+RANKINGS = ("ROW_NUMBER", "RANK", "DENSE_RANK")
+ROW_FUNCTIONS = ("LAG", "LEAD", "FIRST_VALUE", "LAST_VALUE")
+
 # The built-ins of the first release. This never grows: a user's function wins over any later one.
 _TAKEN = """
 ABS ACOS ARRAY_CONCAT ARRAY_CONTAINS ARRAY_DISTINCT ARRAY_EXCEPT ARRAY_INTERSECT ARRAY_JOIN

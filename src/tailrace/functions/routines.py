@@ -93,6 +93,7 @@ class AggregateFunction(Struct, frozen=True, kw_only=True):
     variable, and other names are `constants` or one of these:
 
     - `{time}`: the row's time. `{seq}`: a number that grows with arrival. In `add` and `retract`.
+    - `{row}`: in `add` and `retract` of a form for tables, the row's hashable primary key.
     - `{o0}`, `{o1}`...: in `merge`, the fields of another state, which must be neither changed
       nor shared with this one.
     - `{start}`, `{end}`: in `result` and `empty`, the window's bounds, None without a window.

@@ -17,17 +17,19 @@ from tailrace.plan.steps import (
     Filter,
     Join,
     LookupJoin,
+    Over,
     Project,
     Query,
     Rekey,
     Scan,
     Step,
     StreamJoin,
+    TopN,
     all_steps,
     inputs,
     scans,
 )
-from tailrace.plan.terms import Slot, Term
+from tailrace.plan.terms import Slot, Term, free_slots
 
 # Takes a source's name. Returns the query that fills it, or None if its rows come from outside.
 Producer = Callable[[str], Query | None]
@@ -49,6 +51,7 @@ def idle_timeouts_ms(query: Query) -> list[int]:
     windows = [step.window for step in steps if isinstance(step, Aggregate) and step.window]
     joins = [step for step in steps if isinstance(step, StreamJoin) and step.holds_rows]
     timeouts = [each.idle_timeout_ms for each in windows] + [each.idle_timeout_ms for each in joins]
+    timeouts += [step.idle_timeout_ms for step in steps if isinstance(step, Over)]
     timeouts += [_ALERT_IDLE_MS for step in steps if isinstance(step, Alert)]
     return list(filter(None, timeouts))
 
@@ -75,6 +78,8 @@ def delay_ms(step: Step) -> int:
     if isinstance(step, Scan):
         return step.source.delay_ms
     before_ms = max(map(delay_ms, inputs(step)))
+    if isinstance(step, Over):  # On Kafka, the watermark moves on while its rows wait.
+        return before_ms + (step.grace_ms or 0) + (step.idle_timeout_ms or 0)
     if window := closed_windows_read(step):
         return window.size_ms + (window.grace_ms or 0) + window.delay_ms
     if not (isinstance(step, StreamJoin) and (step.holds_rows or step.waits)):
@@ -119,6 +124,12 @@ def origin(step: Step, producer: Producer = lambda name: None) -> Aggregate | No
     return first if isinstance(first, Aggregate) else None
 
 
+def top_n_of(step: Step, producer: Producer = lambda name: None) -> TopN | None:
+    """Return the Top-N whose rows are this step's, if there is one."""
+    *_, first = _lineage(step, producer)
+    return first if isinstance(first, TopN) else None
+
+
 def is_closed_windows(step: Step) -> bool:
     """Say whether a table's rows are windows that never change, so that they can be a stream."""
     aggregate = origin(step)
@@ -139,6 +150,13 @@ def may_delete(root: Step, producer: Producer, shares_topic: Callable[[Scan], bo
         loses_groups = window is not None and (window.kind == "SESSION" or first.input.is_table)
         is_final = first.emit_final and not (window and window.revise_ms)
         return not is_final and (is_filtered or loses_groups)
+    if isinstance(first, TopN):
+        # A position that has a row keeps one, unless rows can go, or ties can be pushed out.
+        filters = [step for step in later if isinstance(step, Filter)]
+        read = {passed_on(slot, each) for each in filters for slot in free_slots(each.condition)}
+        only_adds = not first.input.is_table or is_closed_windows(first.input)
+        keeps_positions = only_adds and first.function == "ROW_NUMBER" and read <= {first.slot}
+        return not (first.emit_final or keeps_positions)
     return first.is_table or any(map(shares_topic, scans(first)))
 
 
@@ -157,4 +175,6 @@ def _lineage(step: Step, producer: Producer) -> Iterator[Step]:
 
 def remembers_tables(query: Query) -> bool:
     """Say whether a query's results depend on rows that its tables had before it started."""
-    return any(isinstance(step, Join | Aggregate | Distinct) for step in all_steps(query.root))
+    return any(
+        isinstance(step, Join | Aggregate | Distinct | TopN) for step in all_steps(query.root)
+    )

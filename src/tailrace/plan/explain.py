@@ -80,6 +80,14 @@ class _Explainer:
                 return [self._sort(step)]
             case steps.Lag():
                 return [self._lag(step)]
+            case steps.Over():
+                return list(self._over(step))
+            case steps.TopN():
+                within = " in each window" * (step.bounds is not None)
+                return [
+                    f"Top {step.limit} by {step.function}{within}",
+                    *self._clause(step.groups, step.by),
+                ]
             case steps.Alert():
                 return list(self._alert(step))
             case steps.Aggregate():
@@ -89,13 +97,30 @@ class _Explainer:
         assert isinstance(step, steps.Scan), step
         return list(_scan(step.source))
 
-    def _sort(self, step: steps.Sort) -> str:
-        keys = (
+    def _order(self, by: Iterable[steps.SortKey]) -> str:
+        return ", ".join(
             self._text(key.term) + " DESC" * key.descending + " NULLS FIRST" * key.nulls_first
-            for key in step.by
+            for key in by
         )
+
+    def _clause(self, partition: Iterable[Term], by: Iterable[steps.SortKey]) -> Iterator[str]:
+        for name, text in (("partition", self._list(partition)), ("order", self._order(by))):
+            yield from [f"{name} by: {text}"] if text else []
+
+    def _over(self, step: steps.Over) -> Iterator[str]:
+        yield "Over"
+        yield from self._clause(step.partition, step.by)
+        for name, length_ms in (("grace", step.grace_ms), ("idle timeout", step.idle_timeout_ms)):
+            yield from [] if length_ms is None else [f"{name}: {duration_text(length_ms)}"]
+        yield from (function for function, _ in step.ranks)
+        for frame, call in step.calls:
+            start, end = ("UNBOUNDED" if n is None else n for n in (frame.start, frame.end))
+            bounds = f"{frame.unit} from {start} to {end}"
+            yield f"{call.function.label}({self._list(call.arguments)}), {bounds}"
+
+    def _sort(self, step: steps.Sort) -> str:
         kept = "" if step.limit is None else f", keeping {step.limit}"
-        return f"Sort by {', '.join(keys) or 'ROWTIME'}{kept}"
+        return f"Sort by {self._order(step.by) or 'ROWTIME'}{kept}"
 
     def _lag(self, step: steps.Lag) -> str:
         partition = f" for each {self._list(step.partition)}" if step.partition else ""

@@ -132,6 +132,7 @@ class Sort(Transform, frozen=True, kw_only=True):
     by: tuple[SortKey, ...] = ()  # With none, rows are sorted by their time.
     limit: int | None = None
     offset: int = 0  # How many of those first rows are left out.
+    ties_by_time: bool = False
 
 
 class Alert(Transform, frozen=True, kw_only=True):
@@ -154,6 +155,71 @@ class AggregateCall(Struct, frozen=True):
     function: AggregateFunction
     arguments: tuple[Term, ...]
     filter: Term | None = None
+
+
+class Frame(Struct, frozen=True):
+    """The rows around the current one that an aggregate with OVER reads.
+
+    A bound is a distance: in rows, in groups of peers, or in the value of ORDER BY. It is negative
+    before the current row, and None at either end of the partition.
+    """
+
+    unit: Literal["ROWS", "GROUPS", "RANGE"]
+    start: int | None
+    end: int | None
+
+    @property
+    def is_one_row(self) -> bool:
+        return self.unit == "ROWS" and self.start == self.end
+
+    @property
+    def looks_ahead(self) -> bool:
+        return self.end is None or self.end > 0
+
+
+class Over(Transform, frozen=True, kw_only=True):
+    """Fills the slots of the calls that share one OVER (PARTITION BY ... ORDER BY ...).
+
+    Unless its input `is_sorted` for it, the first key of `by` is time, and it orders the rows.
+    """
+
+    partition: tuple[Term, ...]
+    by: tuple[SortKey, ...]
+    ranks: tuple[tuple[str, Slot], ...]  # ROW_NUMBER, RANK or DENSE_RANK, and its slot.
+    calls: tuple[tuple[Frame, AggregateCall], ...]
+    is_sorted: bool = False
+    time: Term | None = None  # The start of a window, if that stands for a row's own time.
+    grace_ms: int | None = None
+    idle_timeout_ms: int | None = None
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether a row waits for later rows of its partition, and so leaves out of time order."""
+        return any(frame.looks_ahead for frame, _ in self.calls)
+
+
+class TopN(Transform, frozen=True, kw_only=True):
+    """Keeps the rows whose rank is at most `limit`, for each value of `groups` and each window.
+
+    Its key has a slot for each group, and then `position` unless there is only one position.
+    """
+
+    groups: tuple[Term, ...]
+    by: tuple[SortKey, ...]
+    function: str  # ROW_NUMBER, RANK or DENSE_RANK.
+    limit: int
+    slot: Slot  # The rank.
+    position: Slot  # Numbers a group's rows from 1, even if their ranks are equal.
+    newest_wins: bool  # Of a stream's rows that `by` does not tell apart.
+    emit_final: bool = False  # Its input ends, and has no row twice.
+
+    @property
+    def partition(self) -> tuple[Term, ...]:
+        return (*self.groups, *(self.bounds or ())[:1])
+
+    @property
+    def keeps_one(self) -> bool:
+        return self.function == "ROW_NUMBER" and self.limit == 1
 
 
 class Aggregate(Transform, frozen=True, kw_only=True):
@@ -319,6 +385,12 @@ def terms_of(step: Step) -> tuple[Term, ...]:
             return tuple(term for call in step.calls for term in call.arguments)
         case Lag():
             return step.term, step.default, *step.partition
+        case TopN():
+            return *step.groups, *(key.term for key in step.by)
+        case Over():
+            read = (term for _, call in step.calls for term in (*call.arguments, call.filter))
+            by = (key.term for key in step.by)
+            return *step.partition, *by, *filter(None, (*read, step.time))
         case Alert():
             return *step.partition, *step.shown, *filter(None, (step.when, step.clear_when))
         case Aggregate():

@@ -6,7 +6,17 @@ sorted for it. A new kind of step joins in with one `case` in `needs_time_order`
 
 from tailrace.functions.routines import AggregateFunction
 from tailrace.operators.base import FOREVER
-from tailrace.plan.steps import Aggregate, Alert, Distinct, Lag, LookupJoin, Step, StreamJoin
+from tailrace.plan.steps import (
+    Aggregate,
+    Alert,
+    Distinct,
+    Lag,
+    LookupJoin,
+    Over,
+    Step,
+    StreamJoin,
+    TopN,
+)
 
 
 def needs_time_order(step: Step, *, is_bounded: bool, is_final: bool) -> bool:
@@ -18,6 +28,10 @@ def needs_time_order(step: Step, *, is_bounded: bool, is_final: bool) -> bool:
     match step:
         case Alert() | Distinct() | Lag() | StreamJoin() | LookupJoin():
             return True
+        case Over():
+            return not step.is_sorted
+        case TopN():  # Its last rows are the same in any order, but not the updates on the way.
+            return not (is_final or step.input.is_table)
         case Aggregate() if not step.input.is_table:
             return _aggregate_needs_order(step, is_bounded, is_final)
     return False
@@ -27,7 +41,7 @@ def writes_grace(step: Step) -> bool:
     """Say whether a step has a GRACE PERIOD, and so judges each record by when it arrived."""
     if isinstance(step, Aggregate) and step.window is not None:
         return step.window.grace_ms not in (None, FOREVER)
-    return isinstance(step, StreamJoin) and step.grace_ms not in (None, FOREVER)
+    return isinstance(step, StreamJoin | Over) and step.grace_ms not in (None, FOREVER)
 
 
 def goes_by_arrival(function: AggregateFunction) -> bool:

@@ -14,6 +14,7 @@ from tailrace.sql import expressions as tree
 from tailrace.sql.cursor import MAX_DEPTH, Cursor, too_deep
 from tailrace.sql.expressions import Expression, Name, TypeName
 from tailrace.sql.literals import constant, interval, parameter
+from tailrace.sql.over_grammar import over_clause
 from tailrace.sql.tokens import Token
 from tailrace.sql.type_grammar import type_name
 
@@ -83,6 +84,8 @@ def _children(fields: tuple[object, ...]) -> Iterator[Expression | TypeName]:
     for field in fields:
         if isinstance(field, Expression | TypeName):
             yield field
+        elif isinstance(field, tree.SortItem):
+            yield field.expression
         elif isinstance(field, tuple):
             yield from _children(field)
 
@@ -249,18 +252,15 @@ def _call(cursor: Cursor, first: Token, name: Name) -> Expression:
         name, arguments = _distinct(cursor, name)
     else:
         arguments = () if cursor.accept("( * )") else cursor.enclosed(_argument, may_be_empty=True)
-    condition = over = None
+    condition = None
     if cursor.at("FILTER ("):
         cursor.expect("FILTER ( WHERE")
         condition = _inner(cursor)
         cursor.expect(")")
-    if cursor.at("OVER ("):
-        cursor.expect("OVER (")
-        over = cursor.separated(_inner) if cursor.begin("PARTITION BY") else ()
-        cursor.expect(")")
+    over = over_clause(cursor, _inner) if cursor.at("OVER (") else {}
     # A function's name ignores case even in quotes.
     name = Name(name.text.upper(), span=name.span)
-    return tree.FunctionCall(name, arguments, condition, over, span=cursor.since(first))
+    return tree.FunctionCall(name, arguments, condition, **over, span=cursor.since(first))
 
 
 def _distinct(cursor: Cursor, name: Name) -> tuple[Name, tuple[Expression, ...]]:

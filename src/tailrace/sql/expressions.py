@@ -150,6 +150,23 @@ class Lambda(Expression, frozen=True):
     body: Expression
 
 
+class SortItem(Node, frozen=True):
+    """One item of ORDER BY."""
+
+    expression: Expression
+    descending: bool = False
+    nulls_first: bool = False
+
+
+class Frame(Node, frozen=True):
+    """ROWS or RANGE. A bound is negative if PRECEDING, 0 for CURRENT ROW, and None if UNBOUNDED."""
+
+    unit: Literal["ROWS", "RANGE"]
+    start: int | None
+    end: int | None
+    has_interval: bool = False  # Its bounds were written as lengths of time, and are in ms.
+
+
 class FunctionCall(Expression, frozen=True):
     """`COUNT(*)` and `COUNT()` both have no arguments."""
 
@@ -157,6 +174,11 @@ class FunctionCall(Expression, frozen=True):
     arguments: tuple[Expression, ...]
     filter: Expression | None = None
     over: tuple[Expression, ...] | None = None  # OVER (PARTITION BY ...); empty for OVER ().
+    # The rest of OVER.
+    order_by: tuple[SortItem, ...] = ()
+    frame: Frame | None = None
+    grace_ms: int | None = None
+    idle_timeout_ms: int | None = None
 
 
 def nodes_in(parts: tuple[object, ...]) -> Iterator[Node]:

@@ -21,13 +21,13 @@ UNNAMED = "(subquery)"  # The name of a subquery that has no alias.
 _JoinKind = Literal["INNER", "LEFT", "RIGHT", "FULL"]
 _JOIN_KINDS: tuple[_JoinKind, ...] = ("INNER", "LEFT", "RIGHT", "FULL")
 CLAUSE_ORDER = (
-    *("JOIN", "WINDOW", "WHERE", "GROUP BY", "PARTITION BY", "HAVING"),
+    *("JOIN", "WINDOW", "WHERE", "GROUP BY", "PARTITION BY", "HAVING", "QUALIFY"),
     *("ORDER BY", "EMIT", "LIMIT", "OFFSET"),
 )
 CLAUSE_WORDS = frozenset(clause.split()[0] for clause in CLAUSE_ORDER)
 _AFTER_RELATION = CLAUSE_WORDS | {*_JOIN_KINDS, "OUTER", "WITHIN", "ON", ")", ";"}
-# These open a clause only before BY or a number. Anywhere else they can be an alias.
-_ALSO_ALIASES = ("ORDER", "OFFSET")
+# These open a clause only before BY, a number or a condition. Anywhere else they can be an alias.
+_ALSO_ALIASES = ("ORDER", "OFFSET", "QUALIFY")
 _MISTAKEN_FOR_ALIASES = (*CLAUSE_ORDER, "WITHIN", "CREATE", "INSERT", "DROP", "ASSERT")
 
 

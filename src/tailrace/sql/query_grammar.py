@@ -21,6 +21,7 @@ from tailrace.sql.from_grammar import (
     joined_relations,
 )
 from tailrace.sql.literals import limit
+from tailrace.sql.over_grammar import order_by
 from tailrace.sql.window_grammar import window_clause
 
 _WITHOUT_FROM = (";", ")", "WHERE", "ORDER BY", "LIMIT", "OFFSET")
@@ -93,7 +94,7 @@ def _union(cursor: Cursor) -> tree.Select:
     query = whole(distinct=False) if is_enclosed or len(branches) > 1 else branches[0]
     query = replace(
         query,
-        order_by=cursor.separated(_sort_item) if cursor.begin("ORDER BY") else (),
+        order_by=order_by(cursor, expression),
         emit=_emit(cursor),
         limit=limit(cursor),
         offset=limit(cursor, "OFFSET"),
@@ -122,6 +123,7 @@ def _one_select(cursor: Cursor) -> tree.Select:
         group_by=_keys(cursor) if cursor.begin("GROUP BY") else (),
         partition_by=_keys(cursor) if cursor.begin("PARTITION BY") else (),
         having=expression(cursor) if cursor.accept("HAVING") else None,
+        qualify=expression(cursor) if cursor.accept("QUALIFY") else None,
         distinct=distinct,
         span=cursor.since(first),
     )
@@ -143,13 +145,6 @@ def _item(cursor: Cursor) -> tree.SelectExpression | tree.SelectAll | tree.Selec
     implicit = cursor.token.is_name and cursor.peek(1).key in (",", "FROM", ")", "UNION", ";")
     alias = cursor.name("an alias") if implicit or cursor.accept("AS") else None
     return tree.SelectExpression(value, alias, span=cursor.since(first))
-
-
-def _sort_item(cursor: Cursor) -> tree.SortItem:
-    first, value = cursor.token, expression(cursor)
-    descending = not cursor.accept("ASC") and cursor.accept("DESC")
-    nulls_first = cursor.accept("NULLS") and cursor.choose(("FIRST", "LAST")) == "FIRST"
-    return tree.SortItem(value, descending, nulls_first, span=cursor.since(first))
 
 
 def _keys(cursor: Cursor) -> tuple[Expression, ...]:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from tailrace.model.windows import Window
-from tailrace.sql.expressions import Expression, Name, Node, TypeName
+from tailrace.sql.expressions import Expression, Name, Node, SortItem, TypeName
 
 
 class Property(Node, frozen=True):
@@ -70,14 +70,6 @@ class WindowClause(Node, frozen=True):
     window: Window
 
 
-class SortItem(Node, frozen=True):
-    """One item of ORDER BY."""
-
-    expression: Expression
-    descending: bool = False
-    nulls_first: bool = False
-
-
 class Statement(Node, frozen=True):
     pass
 
@@ -91,6 +83,7 @@ class Select(Statement, frozen=True):
     group_by: tuple[Expression, ...] = ()
     partition_by: tuple[Expression, ...] = ()
     having: Expression | None = None
+    qualify: Expression | None = None
     emit: Literal["CHANGES", "FINAL"] | None = None
     limit: int | None = None
     distinct: bool = False

@@ -18,6 +18,7 @@ from tailrace.dataflow.layouts import DELETED, ROWTIME
 from tailrace.dataflow.merge import merged_order
 from tailrace.dataflow.timed_rows import row_type
 from tailrace.formats.json_values import to_json
+from tailrace.operators.reordering import Reordering
 from tailrace.operators.state_store import StateStore
 from tailrace.operators.stream_joins import StreamJoiner
 from tailrace.operators.timed import Timed
@@ -63,6 +64,10 @@ class Receiver(RepartitionReader):
         super().__init__(stage, [side.decode for side in self._sides], store)
         operators = [op for each in dataflow.graph.queries.values() for op in each.all_operators()]
         self._windows = [each for each in operators if isinstance(each, Timed)]
+        timed = [each for each in operators if isinstance(each, Timed | Reordering)]
+        # Steps after an OVER take their time from the rows that it lets go.
+        self._reorderings = [each for each in timed[:1] if isinstance(each, Reordering)]
+        self._windows = [] if self._reorderings else self._windows
         self._minding_dropped = [
             each for each in self._windows if each.rules.final and each.rules.window.idle_timeout_ms
         ]
@@ -145,6 +150,8 @@ class Receiver(RepartitionReader):
         with self._dataflow.turn():
             for join in self._joins:
                 join.advance(max(time_ms, join.time_ms))
+            for reordering in () if self._joins else self._reorderings:
+                reordering.advance(time_ms)
             # An outer join writes its unmatched rows well behind the watermark. So that they are
             # not late, windows after a join take their time only from the rows that reach them.
             for windows in () if self._joins else self._windows:

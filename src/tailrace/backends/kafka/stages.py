@@ -24,6 +24,16 @@ from tailrace.plan.steps import Aggregate, Join, Lag, Output, Query, Scan, Step,
 from tailrace.plan.terms import Slot, Term, free_slots
 
 _UNWRITTEN = Format("NONE")
+# The steps, besides windows, whose results depend on the order of their rows.
+_ORDERED = (
+    Join,
+    Lag,
+    steps.Alert,
+    steps.Distinct,
+    steps.Over,
+    steps.TopN,
+    steps.Union,
+)
 
 
 class Exchange(Struct):
@@ -51,8 +61,7 @@ class Stage(Struct):
     def is_ordered(self) -> bool:
         """Say whether its results depend on the order of rows from different senders."""
         return self.is_merge or any(
-            isinstance(step, Join | Lag | steps.Alert | steps.Distinct | steps.Union)
-            or (isinstance(step, Aggregate) and step.window)
+            isinstance(step, _ORDERED) or (isinstance(step, Aggregate) and step.window)
             for step in all_steps(self.query.root)
         )
 
@@ -146,7 +155,7 @@ def _is_partitioned(step: Step, by: Sequence[Term]) -> bool:
     if isinstance(step, steps.Project):
         copied = dict(zip(step.columns, step.terms, strict=True))
         return _is_partitioned(step.input, [copied.get(t, t) for t in by if isinstance(t, Slot)])
-    if isinstance(step, Lag):
+    if isinstance(step, Lag | steps.Over):
         return all(term in by for term in step.partition)
     if isinstance(step, Scan):
         # A key that names its schema has other bytes, and another partition, once that changes.

@@ -15,7 +15,7 @@ from tailrace.engine.tables import stored_records
 from tailrace.model.errors import DataError
 from tailrace.model.positions import LAST, ReadOffset
 from tailrace.operators.base import FOREVER
-from tailrace.plan.steps import Lag, all_steps
+from tailrace.plan.steps import Lag, Over, TopN, all_steps
 from tailrace.state.backend import StateBackend
 
 _SCRATCH = "rebuild"  # The owner of state stores that never outlive a transaction.
@@ -48,7 +48,7 @@ class LoggedInput:
         lost_versions = any(first < log.compacted_through for log in logs.values())
         # With a LAG or a join, a lost record can change the rows of any group.
         reaches_all = len(logs) > 1 or any(
-            isinstance(s, Lag) for s in all_steps(running.query.root)
+            isinstance(s, Lag | Over | TopN) for s in all_steps(running.query.root)
         )
         if lost_versions or (reaches_all and any(gaps)):
             self.gap = Gap(LAST, FOREVER)

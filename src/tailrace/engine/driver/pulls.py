@@ -17,7 +17,7 @@ from tailrace.engine.tables import keep_table
 from tailrace.model.records import Record
 from tailrace.model.scans import ScanRequest
 from tailrace.plan.actions import PullQuery
-from tailrace.plan.analysis import is_row_by_row
+from tailrace.plan.analysis import is_row_by_row, top_n_of
 from tailrace.plan.builders import ONE_ROW, scan_of, select_all
 from tailrace.plan.steps import Aggregate, Filter, Output, Step, inputs, scans
 from tailrace.plan.terms import Value
@@ -120,6 +120,8 @@ def _coalesce(graph: Graph) -> None:
             ):
                 if isinstance(step, Aggregate):
                     running.coalesced = step.window is None or step.window.kind != "SLIDING"
+                elif top_n_of(step):
+                    running.coalesced = True
                 elif not inputs(step):
                     wants_last.add(running)
 

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator
 
 from msgspec.structs import replace
 
+from tailrace.plan.explain import explain
 from tailrace.plan.expressions.describe import describe
 from tailrace.plan.steps import (
     Aggregate,
@@ -15,12 +16,14 @@ from tailrace.plan.steps import (
     Join,
     Lag,
     LookupJoin,
+    Over,
     Project,
     Query,
     Rekey,
     Scan,
     Step,
     StreamJoin,
+    TopN,
     Union,
     all_steps,
     terms_of,
@@ -64,6 +67,20 @@ def aggregates_alike(old: Query, new: Query) -> bool:
         if list(map(call_identity, was.calls)) != list(map(call_identity, now.calls)):
             return False
     return True
+
+
+def keeps_rows_alike(old: Query, new: Query) -> bool:
+    """OVER and Top-N store just the columns that later steps read, so nothing may change."""
+
+    def shape(query: Query) -> object:
+        steps = all_steps(query.root)
+        if not any(isinstance(step, Over | TopN) for step in steps):
+            return None
+        terms = [term for step in steps for term in terms_of(step)]
+        terms += [output.term for output in query.outputs]
+        return explain(query), list(map(identity, terms))
+
+    return shape(old) == shape(new)
 
 
 def keys_state_alike(old: Query, new: Query) -> bool:

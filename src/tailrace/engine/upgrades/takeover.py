@@ -14,6 +14,7 @@ from tailrace.engine.upgrades.comparison import (
     call_identity,
     has_join,
     has_subquery,
+    keeps_rows_alike,
     keys_state_alike,
     subqueries_alike,
 )
@@ -48,6 +49,8 @@ def replace_source(
     is_same = aggregates_alike(old.query, query)
     if is_same and has_join(old.query) and explain(old.query) != explain(query):
         raise _refusal("A query with a join cannot be changed, but for its aggregates,", span)
+    if not keeps_rows_alike(old.query, query):
+        raise _refusal("A query with Top-N, or with ORDER BY in OVER, cannot be changed", span)
     keeps_state = was is None or now is None or is_same
     if not keys_state_alike(old.query, query) or (
         keeps_state and not subqueries_alike(old.query, query)

@@ -68,7 +68,7 @@ def collect_set(call: Call) -> AggregateFunction:
     The property ksql.functions.collect_set.limit keeps only the first so many.
     """
     limit = _limit(call)
-    return AggregateFunction(
+    function = AggregateFunction(
         label=call.name,
         type=ArrayType(call.types[0]),
         init=("dict()",),
@@ -79,12 +79,20 @@ def collect_set(call: Call) -> AggregateFunction:
         ordered=True,
         grows=True,
     )
+    over_table = replace(
+        _counted_values(call),
+        type=function.type,
+        result="list({s1}.values())[: {limit}]",
+        constants={**_COUNTING, "limit": limit},
+        ordered=True,
+    )
+    return replace(function, over_table=over_table)
 
 
 @aggregate("value ANY -> BIGINT", examples={"COUNT_DISTINCT(v) where v = 7, 8, NULL, 7": 2})
 def count_distinct(call: Call) -> AggregateFunction:
     """Count the distinct values that are not NULL. The count is exact, so each value is kept."""
-    return AggregateFunction(
+    function = AggregateFunction(
         label=call.name,
         type=BIGINT,
         init=("set()",),
@@ -96,6 +104,15 @@ def count_distinct(call: Call) -> AggregateFunction:
         strict=(0,),
         grows=True,
     )
+    over_table = replace(
+        function,
+        init=("dict()",),  # How many rows have each value.
+        add=f"{{t}} = {_identity(call)}\n" + "{s0}[{t}] = {s0}.get({t}, 0) + 1",
+        retract=f"{{uncount}}({{s0}}, {_identity(call)})",
+        merge="{merge_counts}({s0}, {o0})",
+        constants=_COUNTING,
+    )
+    return replace(function, over_table=over_table)
 
 
 @aggregate(
@@ -127,6 +144,11 @@ def histogram(call: Call) -> AggregateFunction:
 @aggregate("value T -> T", examples={"ATTR(v) where v = 4, 4": 4, "ATTR(v) where v = 4, 5": None})
 def attr(call: Call) -> AggregateFunction:
     """Return the value that every row of the group has, or NULL if they differ."""
+    return _counted_values(call)
+
+
+def _counted_values(call: Call) -> AggregateFunction:
+    """Return an aggregate that counts each distinct value. Its result is that of ATTR."""
     return AggregateFunction(
         label=call.name,
         type=call.types[0],
@@ -140,7 +162,7 @@ def attr(call: Call) -> AggregateFunction:
         ),
         merge="{merge_counts}({s0}, {o0})\n{s1}.update({o1})",
         result="(next(iter({s1}.values())) if len({s1}) == 1 else None)",
-        constants={"freeze": freeze, "uncount": _uncount, "merge_counts": _merge_counts},
+        constants=_COUNTING,
         grows=True,
     )
 
@@ -199,3 +221,6 @@ def _first_counts(counts: dict[str, int]) -> dict[str, int]:
     if len(counts) <= _HISTOGRAM_ENTRIES:
         return counts.copy()
     return dict(islice(counts.items(), _HISTOGRAM_ENTRIES))
+
+
+_COUNTING = {"freeze": freeze, "uncount": _uncount, "merge_counts": _merge_counts}

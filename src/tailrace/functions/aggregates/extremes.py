@@ -4,6 +4,7 @@ from math import inf, nan
 from typing import Any
 
 from tailrace.functions.aggregates.definition import Call, aggregate
+from tailrace.functions.aggregates.table_forms import with_sorted_rows, with_sorted_values
 from tailrace.functions.routines import AggregateFunction
 from tailrace.model.types import BOOLEAN, BYTES, DOUBLE, STRING
 
@@ -11,13 +12,15 @@ from tailrace.model.types import BOOLEAN, BYTES, DOUBLE, STRING
 @aggregate("value COMPARABLE -> COMPARABLE", examples={"MIN(v) where v = 4, NULL, 2, 9": 2})
 def min_(call: Call) -> AggregateFunction:
     """Return the least value that is not NULL. NaN counts as greater than any number."""
-    return _extreme(call, "<")
+    result = "({s0}[0] if {s0} else {nan} if {s1} else None)"
+    return with_sorted_values(_extreme(call, "<"), result, nan=nan)
 
 
 @aggregate("value COMPARABLE -> COMPARABLE", examples={"MAX(v) where v = 'fan', 'pump'": "pump"})
 def max_(call: Call) -> AggregateFunction:
     """Return the greatest value that is not NULL. NaN counts as greater than any number."""
-    return _extreme(call, ">")
+    result = "({nan} if {s1} else {s0}[-1] if {s0} else None)"
+    return with_sorted_values(_extreme(call, ">"), result, nan=nan)
 
 
 @aggregate(
@@ -29,7 +32,8 @@ def min_by(call: Call) -> AggregateFunction:
 
     A tie goes to the earliest time, and then to the first to arrive.
     """
-    return _extreme_by(call, ">")
+    order = "*{sort_key}({1}), {time}, {seq}"
+    return with_sorted_rows(_extreme_by(call, ">"), order, "{0}", "0", sort_key=sort_key)
 
 
 @aggregate(
@@ -41,7 +45,8 @@ def max_by(call: Call) -> AggregateFunction:
 
     A tie goes to the earliest time, and then to the first to arrive.
     """
-    return _extreme_by(call, "<")
+    order = "*{sort_key}({1}), -{time}, -{seq}"
+    return with_sorted_rows(_extreme_by(call, "<"), order, "{0}", "-1", sort_key=sort_key)
 
 
 def _extreme_by(call: Call, loses: str) -> AggregateFunction:

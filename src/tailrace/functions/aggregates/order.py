@@ -7,6 +7,7 @@ from math import inf
 from operator import itemgetter
 
 from tailrace.functions.aggregates.definition import Call, aggregate
+from tailrace.functions.aggregates.table_forms import with_sorted_rows
 from tailrace.functions.routines import AggregateFunction
 from tailrace.model.types import ArrayType
 
@@ -32,13 +33,14 @@ def earliest_by_offset(call: Call) -> AggregateFunction:
     """
     if "count" in call.literals:
         add = "if len({s0}) < {count}:\n    {s0}.append(({seq}, {0}))"
-        return _several(call, add, keep="[:{count}]")
-    return _one(
+        return _several(call, add, keep=":{count}")
+    function = _one(
         call,
         init=("None", "None"),
         add="if {s1} is None:\n    {s0}, {s1} = {0}, {seq}",
         merge="if {s1} is None or {o1} is not None and {o1} < {s1}:\n    {s0}, {s1} = {o0}, {o1}",
     )
+    return with_sorted_rows(function, "{seq}", "{0}", "0")
 
 
 @aggregate(
@@ -56,13 +58,14 @@ def latest_by_offset(call: Call) -> AggregateFunction:
     """
     if "count" in call.literals:
         add = "{s0}.append(({seq}, {0}))\nif len({s0}) > {count}:\n    del {s0}[0]"
-        return _several(call, add, keep="[-{count}:]")
-    return _one(
+        return _several(call, add, keep="-{count}:")
+    function = _one(
         call,
         init=("None", "-{inf}"),
         add="{s0} = {0}\n{s1} = {seq}",
         merge="if {o1} >= {s1}:\n    {s0}, {s1} = {o0}, {o1}",
     )
+    return with_sorted_rows(function, "{seq}", "{0}", "-1")
 
 
 @aggregate(*_ONE, examples={"EARLIEST_BY_TIME(v) where v = NULL, 5, 6": 5})
@@ -71,7 +74,7 @@ def earliest_by_time(call: Call) -> AggregateFunction:
 
     NULLs are left out unless ignore_nulls is FALSE.
     """
-    return _by_time(call, "<", never="{inf}")
+    return with_sorted_rows(_by_time(call, "<", never="{inf}"), "{time}, {seq}", "{0}", "0")
 
 
 @aggregate(*_ONE, examples={"LATEST_BY_TIME(v) where v = 5, 6, NULL": 6})
@@ -80,7 +83,7 @@ def latest_by_time(call: Call) -> AggregateFunction:
 
     NULLs are left out unless ignore_nulls is FALSE.
     """
-    return _by_time(call, ">=", never="-{inf}")
+    return with_sorted_rows(_by_time(call, ">=", never="-{inf}"), "{time}, {seq}", "{0}", "-1")
 
 
 def _by_time(call: Call, beats: str, never: str) -> AggregateFunction:
@@ -109,12 +112,12 @@ def _one(call: Call, *, init: tuple[str, ...], add: str, merge: str) -> Aggregat
 
 
 def _several(call: Call, add: str, keep: str) -> AggregateFunction:
-    return AggregateFunction(
+    function = AggregateFunction(
         label=call.name,
         type=ArrayType(call.types[0]),
         init=("[]",),
         add=add,
-        merge="{s0} = sorted({s0} + {o0}, key={arrival})" + keep,
+        merge="{s0} = sorted({s0} + {o0}, key={arrival})" + f"[{keep}]",
         result="list(map({value}, {s0}))",
         constants={
             "count": call.positive("count"),
@@ -123,6 +126,7 @@ def _several(call: Call, add: str, keep: str) -> AggregateFunction:
         },
         strict=_strict(call),
     )
+    return with_sorted_rows(function, "{seq}", "{0}", keep)
 
 
 def _strict(call: Call) -> tuple[int, ...]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from tailrace.functions.aggregates.definition import Call, aggregate
 from tailrace.functions.aggregates.extremes import sort_key
+from tailrace.functions.aggregates.table_forms import greatest, with_sorted_rows, with_sorted_values
 from tailrace.functions.routines import AggregateFunction
 from tailrace.model.errors import AnalysisError
 from tailrace.model.types import DOUBLE, ArrayType, SqlType, StructType
@@ -64,7 +65,7 @@ def percentile(call: Call) -> AggregateFunction:
             f"The fraction of PERCENTILE is {call.literals['fraction']}.",
             fix="Give a number from 0 to 1, such as 0.95 for the 95th percentile.",
         )
-    return AggregateFunction(
+    function = AggregateFunction(
         label=call.name,
         type=DOUBLE,
         init=("[]", "[]", "[]", "0"),  # See `_percentile`.
@@ -76,11 +77,12 @@ def percentile(call: Call) -> AggregateFunction:
         strict=(0,),
         grows=True,
     )
+    return with_sorted_values(function, "{of_sorted}({s0}, {s1}, {fraction})", of_sorted=_of_sorted)
 
 
 def _top(call: Call, item_type: SqlType, item: str, *, distinct: bool) -> AggregateFunction:
     tie = "0" if distinct else "-{seq}"
-    return AggregateFunction(
+    function = AggregateFunction(
         label=call.name,
         type=ArrayType(item_type),
         init=("[]",),
@@ -98,6 +100,10 @@ def _top(call: Call, item_type: SqlType, item: str, *, distinct: bool) -> Aggreg
         },
         strict=(0,),
     )
+    if item != "{0}":
+        return with_sorted_rows(function, "*{sort_key}({0}), -{seq}", item, ": -{k} - 1 : -1")
+    result = f"{{greatest}}({{s0}}, {{s1}}, {{k}}, {distinct})"
+    return with_sorted_values(function, result, greatest=greatest)
 
 
 def _enter(entries: list[Entry], entry: Entry, k: int, distinct: bool) -> None:
@@ -123,11 +129,23 @@ def _percentile(
     _split(fresh, lower, upper, min(int(index) + 1, numbers))
     if index + (between > 0) >= numbers:
         return nan
-    low = -lower[0]
-    if not between or low == upper[0]:
+    return _interpolate(-lower[0], upper[0], between) if between else -lower[0]
+
+
+def _of_sorted(values: list[float], nans: int, fraction: float) -> float | None:
+    if not values:
+        return nan if nans else None
+    index, between = divmod(fraction * (len(values) + nans - 1), 1)
+    if index + (between > 0) >= len(values):
+        return nan
+    return _interpolate(values[int(index)], values[int(index) + (between > 0)], between)
+
+
+def _interpolate(low: float, high: float, between: float) -> float:
+    if low == high:
         return low
-    gap = upper[0] - low
-    return low + gap * between if isfinite(gap) else low * (1 - between) + upper[0] * between
+    gap = high - low
+    return low + gap * between if isfinite(gap) else low * (1 - between) + high * between
 
 
 def _split(fresh: list[float], lower: list[float], upper: list[float], count: int) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from tailrace.functions.names import RANKINGS, ROW_FUNCTIONS
 from tailrace.functions.routines import Argument
 from tailrace.model.errors import AnalysisError, Span, suggest
 from tailrace.model.types import INTERVAL, NULL, TIME_UNIT, SqlType
@@ -33,9 +34,10 @@ def bind_call(binder: Binder, call: FunctionCall) -> Term:
         left, right = call.arguments
         return binder.bind(Arithmetic(left, (("%", right),), span=call.span))
     if kind is None and call.over is None:
-        if name == "LAG":
-            fix = f"Add OVER: {call.span.text} OVER (PARTITION BY key)."
-            raise AnalysisError("LAG needs to know whose rows to look at.", span=call.span, fix=fix)
+        if name in (*RANKINGS, *ROW_FUNCTIONS):
+            fix = f"Add OVER: {call.span.text} OVER (PARTITION BY key ORDER BY ROWTIME)."
+            cause = f"{name} needs to know whose rows to look at."
+            raise AnalysisError(cause, span=call.span, fix=fix)
         fix = suggest(name, binder.functions.names(with_aliases=True), "functions")
         raise AnalysisError(f"There is no function {name}.", span=call.name.span, fix=fix)
     with located(call.span):

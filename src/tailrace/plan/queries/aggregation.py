@@ -14,8 +14,10 @@ from tailrace.plan.expressions.calls import bind_arguments, widen_arguments
 from tailrace.plan.expressions.fingerprints import fingerprint
 from tailrace.plan.expressions.rewrite import replace
 from tailrace.plan.queries.keys import NewKey
+from tailrace.plan.queries.over_calls import OverCalls
+from tailrace.plan.queries.over_steps import OverSteps
 from tailrace.plan.queries.relations import WINDOW_BOUNDS
-from tailrace.plan.queries.scopes import Rows, RowScope
+from tailrace.plan.queries.scopes import Rows, RowScope, is_plain_lag
 from tailrace.plan.queries.window_rules import (
     check_window,
     until_the_end,
@@ -55,6 +57,8 @@ class Grouping(RowScope):
         self._bounds = new_bounds() if self._window else None
         self._calls: dict[Hashable, AggregateCall] = {}
         self._provided = {*self.key.slots, *(self._bounds or ())}
+        self.over = OverCalls(rows.context.settings)  # These read the groups.
+        self._allows_over = True
         self._check_groups()
 
     @property
@@ -75,6 +79,12 @@ class Grouping(RowScope):
 
     def special(self, call: FunctionCall, binder: Binder) -> Term:
         kind = self.rows.context.functions.kind(call.name.text.upper())
+        if call.over is not None and self._allows_over and not is_plain_lag(call):
+            self._allows_over = False
+            term = self.over.bind(call, binder)
+            self._allows_over = True
+            self._provided.update(self.over.slots)
+            return term
         if kind != "aggregate" or call.over is not None:
             return super().special(call, binder)
         new = self._bind_call(self._with_default_argument(call))
@@ -94,10 +104,11 @@ class Grouping(RowScope):
 
     def finish(self) -> Step:
         """Return the aggregate and its HAVING. Call it once the SELECT list is bound."""
+        self._allows_over = False
         condition = self._having()
         if self._drops_empty_groups():
             condition = self._with_rows(condition)
-        rows = self.rows.step
+        rows = OverSteps(self.rows.over, is_pull=self._is_pull).on_top_of(self.rows.step)
         if rows.is_table and not self._table:
             rows = as_stream(rows)
         needs_order = any(call.function.history for call in self._calls.values())
@@ -182,11 +193,11 @@ class Grouping(RowScope):
         if function.needs_window and self._window is None:
             fix = "Add, for example, WINDOW TUMBLING (SIZE 5 MINUTES) before GROUP BY."
             raise AnalysisError(f"{name} needs a window.", span=span, fix=fix)
-        if self._table and self._window is None and function.retract is None:
+        if self._table and self._window is None and not (function.over_table or function).retract:
             raise AnalysisError(
                 f"{name} cannot aggregate a table: it cannot take back a row that changes.",
                 span=span,
-                fix="Aggregate a stream instead, or use one that can, such as COUNT, SUM or AVG.",
+                fix="Aggregate a stream instead, or use one that can, such as COUNT, SUM or MAX.",
             )
 
     def _check_window(self) -> None:

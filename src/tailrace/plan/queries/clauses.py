@@ -13,7 +13,7 @@ def aggregates_all(select: Select, functions: Functions) -> bool:
         isinstance(node, FunctionCall)
         and node.over is None
         and functions.kind(node.name.text) == "aggregate"
-        for node in nodes_in((*select.items, *select.order_by))
+        for node in nodes_in((*select.items, *select.order_by, select.qualify))
     )
 
 
@@ -30,7 +30,10 @@ def _check_running(select: Select) -> None:
         cause = "A query that keeps running needs FROM."
         raise AnalysisError(cause, span=select.span, fix="Add FROM and a stream or table.")
     needs_end = {
-        "ORDER BY": (select.order_by, "Keep the largest values with TOPK."),
+        "ORDER BY": (
+            select.order_by,
+            "Keep the top rows with QUALIFY ROW_NUMBER() OVER (...) <= n.",
+        ),
         "OFFSET": (select.offset is not None, "Remove OFFSET."),
     }
     for name, (is_written, fix) in needs_end.items():

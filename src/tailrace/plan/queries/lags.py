@@ -14,8 +14,6 @@ from tailrace.sql.expressions import FunctionCall
 
 MAX_LAGS = 100  # Each LAG is a step, and so makes the plan one level deeper.
 
-_USAGE = "Write LAG(value[, rows back[, default]]) OVER (PARTITION BY ...)."
-
 
 def add_lag(
     step: Step,
@@ -31,7 +29,7 @@ def add_lag(
             span=call.span,
             fix="Declare a stream over the table's topic, and read that.",
         )
-    term, distance, default = _read_arguments(call, arguments, binder)
+    term, distance, default = read_arguments(call, arguments, binder)
     new = Lag(
         is_table=False,
         key=step.key,
@@ -57,20 +55,24 @@ def _lags(step: Step) -> list[Lag]:
     return [step, *_lags(step.input)] if isinstance(step, Lag) else []
 
 
-def _read_arguments(
+def read_arguments(
     call: FunctionCall, arguments: Sequence[Term], binder: Binder
 ) -> tuple[Term, int, Term]:
+    """Return the value, the distance and the default of a LAG or a LEAD."""
+    name = call.name.text.upper()
+    usage = f"Write {name}(value[, rows[, default]]) OVER (PARTITION BY ... ORDER BY ...)."
     if not 1 <= len(arguments) <= 3:
-        raise AnalysisError("LAG takes one to three arguments.", span=call.span, fix=_USAGE)
+        raise AnalysisError(f"{name} takes one to three arguments.", span=call.span, fix=usage)
     term, *rest = arguments
     distance = _distance(rest[0]) if rest else 1
     if distance < 1:
-        cause = "How many rows LAG goes back must be a constant whole number, 1 or more."
-        raise AnalysisError(cause, span=call.arguments[1].span, fix=_USAGE)
+        way = "back" if name == "LAG" else "ahead"
+        cause = f"How many rows {name} goes {way} must be a constant whole number, 1 or more."
+        raise AnalysisError(cause, span=call.arguments[1].span, fix=usage)
     default = rest[1] if len(rest) > 1 else Value(NULL, None)
     if (type_ := common_type(term.type, default.type)) is None:
         raise AnalysisError(
-            f"LAG's value is {term.type}, and its default is {default.type}.",
+            f"{name}'s value is {term.type}, and its default is {default.type}.",
             span=call.arguments[2].span,
             fix=f"CAST the default to {term.type}.",
         )

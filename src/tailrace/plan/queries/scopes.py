@@ -11,10 +11,11 @@ from tailrace.plan.expressions.binder import Binder, Scope
 from tailrace.plan.expressions.calls import bind_arguments, widen_arguments
 from tailrace.plan.expressions.rules import ExpressionBinder
 from tailrace.plan.queries.lags import add_lag
+from tailrace.plan.queries.over_calls import OverCalls
 from tailrace.plan.queries.relations import Relations
 from tailrace.plan.steps import Explode, Lag, Sort, Step, TableCall
 from tailrace.plan.terms import Slot, Term
-from tailrace.sql.expressions import ColumnName, Expression, FunctionCall
+from tailrace.sql.expressions import ColumnName, Expression, FunctionCall, nodes_in
 
 
 class Context(Struct, frozen=True):
@@ -35,17 +36,24 @@ class Context(Struct, frozen=True):
 class Rows:
     """The rows of a query before any grouping. Binding a LAG adds its step to them."""
 
-    __slots__ = ("context", "relations", "step")
+    __slots__ = ("context", "over", "relations", "step")
 
     def __init__(self, context: Context, relations: Relations, step: Step) -> None:
         self.context = context
         self.relations = relations
         self.step = step
+        self.over = OverCalls(context.settings)  # Their steps are added once all are bound.
 
     def binder(self, place: str, *, lag: bool = False) -> Binder:
         return self.context.binder(RowScope(self, place, lag=lag))
 
     def lag(self, call: FunctionCall) -> Slot:
+        if any(
+            isinstance(node, FunctionCall) and node.over is not None and not is_plain_lag(node)
+            for node in nodes_in((call.arguments, call.over))
+        ):
+            fix = "Select it in a subquery, and use that column."
+            raise AnalysisError("OVER cannot be used inside LAG.", span=call.span, fix=fix)
         inner = self.binder("the arguments of LAG", lag=True)
         arguments, partition = (
             list(map(inner.bind, part)) for part in (call.arguments, call.over or ())
@@ -75,11 +83,13 @@ class RowScope:
             raise self._misplaced(call, kind)
         if not self._allows_lag:
             raise AnalysisError(
-                f"LAG cannot be used in {self._place}.",
+                f"{name if is_plain_lag(call) else 'OVER'} cannot be used in {self._place}.",
                 span=call.span,
-                fix="Select it in a subquery, and use that column.",
+                fix="Select it in a subquery, and use that column. To filter by it, use QUALIFY.",
             )
-        return self.rows.lag(call)
+        if is_plain_lag(call):
+            return self.rows.lag(call)
+        return self.rows.over.bind(call, self.rows.binder("another call with OVER"))
 
     def _misplaced(self, call: FunctionCall, kind: str | None) -> AnalysisError:
         fix = "Select it in a subquery, and use that column."
@@ -121,18 +131,39 @@ class SelectScope(RowScope):
         """Return the step with the table functions met so far on top of it."""
         if not self._calls:
             return step
+        if step.is_table and not self.rows.context.is_pull:
+            cause = "A table function cannot read the rows of a Top-N, which are a table."
+            raise AnalysisError(
+                cause, fix="Use the table function in a subquery, and rank its rows."
+            )
         calls = tuple(self._calls)
         return Explode(is_table=False, key=step.key, bounds=step.bounds, input=step, calls=calls)
 
 
+class QualifyScope:
+    """QUALIFY reads what the SELECT list can, and also that list's aliases."""
+
+    def __init__(self, inner: RowScope, aliases: Mapping[str, Term]) -> None:
+        self._inner, self._aliases = inner, aliases
+
+    def column(self, node: ColumnName) -> Term:
+        is_own = node.qualifier or self._inner.rows.relations.having(node.name)
+        alias = None if is_own else self._aliases.get(node.name)
+        return alias or self._inner.column(node)
+
+    def special(self, call: FunctionCall, binder: Binder) -> Term:
+        if binder.functions.kind(call.name.text.upper()) == "table":
+            return self._inner.rows.binder("QUALIFY").bind(call)
+        return self._inner.special(call, binder)
+
+
+def is_plain_lag(call: FunctionCall) -> bool:
+    """With no ORDER BY, LAG goes by ROWTIME, and is a step of its own."""
+    return call.name.text.upper() == "LAG" and not (call.order_by or call.frame)
+
+
 def _check_suffixes(call: FunctionCall, kind: str | None) -> None:
     name = call.name.text.upper()
-    if call.over is not None and name != "LAG":
-        raise AnalysisError(
-            f"OVER is supported only after LAG, not after {name}.",
-            span=call.span,
-            fix="To aggregate recent rows, use WINDOW SLIDING (SIZE ...) with GROUP BY.",
-        )
     if call.filter is not None and kind != "aggregate":
         cause = f"FILTER is for aggregates, and {name} is not one."
         raise AnalysisError(cause, span=call.span, fix="Use CASE WHEN ... THEN ... END.")

@@ -1,6 +1,7 @@
-"""A SELECT as a tree of steps: joins, WHERE, LAG, then GROUP BY or PARTITION BY and EXPLODE."""
+"""A SELECT as a tree of steps: joins, WHERE, GROUP BY, OVER, then PARTITION BY and EXPLODE."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,9 +13,11 @@ from tailrace.plan.queries.clauses import aggregates_all, check_clauses
 from tailrace.plan.queries.joins import Joined, plan_joins
 from tailrace.plan.queries.keys import NewKey
 from tailrace.plan.queries.ordering import distinct_rows, ordered, sort_term
+from tailrace.plan.queries.over_calls import OverCalls
+from tailrace.plan.queries.over_steps import OverSteps
 from tailrace.plan.queries.projection import Projection, Selected
 from tailrace.plan.queries.relations import Relations, Side
-from tailrace.plan.queries.scopes import Context, Rows, SelectScope
+from tailrace.plan.queries.scopes import Context, QualifyScope, Rows, RowScope, SelectScope
 from tailrace.plan.queries.subqueries import check_size, plan_subquery
 from tailrace.plan.steps import Filter, Output, Query, Rekey, Step
 from tailrace.plan.terms import Slot, Term
@@ -129,14 +132,30 @@ def _grouped(select: Select, rows: Rows, persistent: bool) -> Selection:
         grouping.regroup(sort_term(item.expression, listed, binder), item.span)
         for item in select.order_by
     ]
-    root, texts = grouping.finish(), _texts(grouping.key)
-    return Selection(select, root, columns, rows, texts, sort_terms, grouping.is_standard)
+    over = _qualified(select, grouping.over, grouping, listed)
+    root = over.on_top_of(grouping.finish(), partial(grouping.regroup, span=select.span))
+    is_standard = grouping.is_standard or bool(grouping.over.clauses)
+    columns, texts = _keyed(columns, over.slot_for), _texts(grouping.key)
+    return Selection(select, root, columns, rows, texts, sort_terms, is_standard)
+
+
+def _qualified(
+    select: Select, calls: OverCalls, scope: RowScope, columns: list[Selected]
+) -> OverSteps:
+    context = scope.rows.context
+    over = OverSteps(calls, is_pull=context.is_pull)
+    if select.qualify is not None:
+        aliases = {column.name: column.term for column in columns}
+        over.qualify(select.qualify, context.binder(QualifyScope(scope, aliases)))
+    return over
 
 
 def _repartitioned(select: Select, rows: Rows, key: NewKey, persistent: bool) -> Selection:
     scope = SelectScope(rows)
     binder = rows.context.binder(scope)
     listed = Projection(select, rows, binder, key, persistent=persistent).columns()
+    rows.step = _qualified(select, rows.over, scope, listed).on_top_of(rows.step)
+    _check_stream(rows.step, select)
     step = Rekey(is_table=False, key=key.slots, input=rows.step, terms=key.terms)
     return Selection(select, scope.explode(step), _keyed(listed, key.slot_for), rows, _texts(key))
 
@@ -146,7 +165,12 @@ def _projected(select: Select, rows: Rows, joined: Joined, persistent: bool) -> 
     binder = rows.context.binder(scope)
     columns = Projection(select, rows, binder, None, persistent=persistent).columns()
     sort_terms = [sort_term(item.expression, columns, binder) for item in select.order_by]
-    key = rows.step.key
+    over, before = _qualified(select, rows.over, scope, columns), rows.step
+    rows.step = over.on_top_of(before)
+    key, is_standard = rows.step.key, joined.is_standard or bool(rows.over.clauses)
+    if over.top_n or key != before.key:  # The rows have a new key, or none.
+        columns = _keyed(columns, over.slot_for)
+        return Selection(select, scope.explode(rows.step), columns, rows, [], sort_terms, True)
     for slot, copy in joined.copies:
         terms = [column.term for column in columns]
         if slot not in terms and copy in terms and copy not in key:
@@ -158,7 +182,7 @@ def _projected(select: Select, rows: Rows, joined: Joined, persistent: bool) -> 
     else:
         texts = list(map(relations.qualified, key))
     return Selection(
-        select, scope.explode(rows.step), columns, rows, texts, sort_terms, joined.is_standard
+        select, scope.explode(rows.step), columns, rows, texts, sort_terms, is_standard
     )
 
 
@@ -186,12 +210,7 @@ def _partition_key(select: Select, rows: Rows, joined: Joined) -> NewKey | None:
     """Return the key of PARTITION BY, unless the rows have that key already."""
     if not (expressions := select.partition_by):
         return None
-    if rows.step.is_table:
-        raise AnalysisError(
-            "PARTITION BY cannot change the key of a table, which identifies its rows.",
-            span=expressions[0].span,
-            fix="Use GROUP BY with an aggregate.",
-        )
+    _check_stream(rows.step, select)
     if (
         len(expressions) == 1
         and isinstance(only := expressions[0], Constant)
@@ -200,6 +219,15 @@ def _partition_key(select: Select, rows: Rows, joined: Joined) -> NewKey | None:
         expressions = ()
     key = NewKey(expressions, rows.binder("PARTITION BY"), "PARTITION BY")
     return None if key.terms == joined.step.key else key
+
+
+def _check_stream(step: Step, select: Select) -> None:
+    if step.is_table:
+        raise AnalysisError(
+            "PARTITION BY cannot change the key of a table, which identifies its rows.",
+            span=select.partition_by[0].span,
+            fix="Use GROUP BY with an aggregate.",
+        )
 
 
 def _joins_of(select: Select) -> tuple[Join, ...]:

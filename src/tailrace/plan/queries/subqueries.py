@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from tailrace.model.errors import AnalysisError
 from tailrace.plan.builders import project
+from tailrace.plan.queries.rank_limits import with_outer_limits
 from tailrace.plan.queries.relations import Side
 from tailrace.plan.queries.scopes import Context
 from tailrace.plan.queries.unions import plan_union
@@ -28,7 +29,8 @@ def plan_subquery(relation: Relation, outer: Select, context: Context, plan: Pla
         query = plan_union(branches, is_pull=context.is_pull)
     else:
         assert relation.query is not None
-        query = _plan_nested(relation.query, outer, replace(context, is_union_branch=False), plan)
+        limited = with_outer_limits(relation.query, relation, outer)
+        query = _plan_nested(limited, outer, replace(context, is_union_branch=False), plan)
     step = project(query)
     return Side(relation, step, step.columns[: len(query.outputs)])
 

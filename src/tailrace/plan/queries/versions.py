@@ -14,6 +14,7 @@ from tailrace.plan.steps import (
     Project,
     Scan,
     Step,
+    TopN,
     Versions,
     all_steps,
     inputs,
@@ -33,6 +34,8 @@ def has_event_time(step: Step) -> bool:
         return step.source.time is not None or step.source.inherits_time
     if isinstance(step, LookupJoin):
         return has_event_time(step.left)
+    if isinstance(step, TopN) and not (step.keeps_one and step.newest_wins):
+        return False
     return not isinstance(step, Aggregate) and all(map(has_event_time, inputs(step)))
 
 

@@ -1,0 +1,106 @@
+"""Top-N. The rule is in `operators.top_n`; the loop itself turns away rows that are too low."""
+
+from tailrace.compile.code import Function, tuple_of
+from tailrace.compile.environment import QueryState
+from tailrace.compile.expressions import Code
+from tailrace.compile.paths import identity, paths_of, paths_read
+from tailrace.compile.sorting import sort_key
+from tailrace.compile.writer import Consumer, CurrentRow, Writer
+from tailrace.model.keys import rank
+from tailrace.model.windows import DAY_MS
+from tailrace.operators import top_n
+from tailrace.operators.base import FOREVER
+from tailrace.plan.steps import TopN, terms_of, window_of
+from tailrace.plan.terms import Term
+
+
+def _ranking(w: Writer, step: TopN) -> top_n.Ranking:
+    graph, window = w.graph, window_of(step)
+    changes = step.input.is_table and not (step.emit_final or graph.is_settled(step.input))
+    ranking = top_n.Ranking(step.function, step.limit, step.newest_wins, changes, False)
+    ranking.holds = graph.is_final(step)
+    if window is not None:
+        ranking.revisable_ms = window.revisable_ms
+        if graph.origin(step.input) is not None:  # It is told when each window closes.
+            ranking.holds |= not (changes or window.time_per_key)
+        else:
+            open_ms = window.size_ms + max(window.grace_ms or 0, DAY_MS) + window.delay_ms
+            ranking.expiry_ms = FOREVER if graph.bounded else open_ms
+    return ranking
+
+
+def top_n_consumer(
+    w: Writer, running: QueryState, name: str, step: TopN, consumer: Consumer
+) -> Consumer:
+    context = w.graph.context
+    operator = running.operator(name, lambda store: top_n.TopN(_ranking(w, step), context, store))
+    ranking, top = operator.ranking, w.constant(operator, "top")
+    kept = [path for path in paths_of(step.input, consumer.paths) if path not in identity(step)]
+    emit = _write_hooks(w, operator, step, kept, consumer)
+    # A table's primary key breaks ties, so that the order of its updates does not.
+    own = [slot for slot in identity(step.input) if slot not in (step.bounds or ())]
+    own = own if step.input.is_table else []
+
+    def write(out: Function, row: CurrentRow) -> None:
+        if row.deleted and not ranking.changes:
+            return
+        row = w.timed(out, row)
+        bounds = tuple_of(w.texts(step.bounds, row)) if step.bounds else "None"
+        tie = f"-{row.time}" if step.newest_wins else row.time
+        if step.input.is_table:
+            row_key = w.local(out, "key", w.key_in(own, row))
+            tie = f"{w.constant(rank, 'rank')}({row_key})"
+        if row.deleted:
+            out.write(f"{top}.put({bounds}, {row_key}, {row.time}, None, None)")
+            return
+        key = w.local(out, "key", w.key(step.groups, w.stored(out, step.groups, row)))
+        order = w.local(out, "order", tuple_of([*sort_key(w, out, step.by, row), tie]))
+        entry = tuple_of([order, row.time, *w.texts(kept, row)])
+        if ranking.changes:
+            out.write(f"{top}.put({bounds}, {row_key}, {row.time}, {key}, {entry})")
+        elif step.bounds:
+            out.write(f"{top}.add({bounds}, {key}, {entry})")
+        else:
+            write_addition(out, key, order, entry)
+
+    def write_addition(out: Function, key: str, order: str, entry: str) -> None:
+        heads, limit = w.constant(operator.heads, "heads"), w.constant(step.limit, "limit")
+        head = w.local(out, "head", f"{heads}.get({key})")
+        beats = f"{order} {'<=' if step.newest_wins else '<'} {head}[-1][0]"
+        if step.function != "ROW_NUMBER":
+            beats = f"{order}[:-1] <= {head}[-1][0][:-1]"
+        if step.keeps_one:
+            with out.block(f"if {head} is None or {beats}"):
+                entry = w.local(out, "entry", entry)
+                out.write(f"{heads}[{key}] = [{entry}]")
+                out.write("" if ranking.holds else f"{emit}(None, {key}, 1, 1, {entry})")
+            return
+        may_enter = f"{head} is None or len({head}) < {limit} or {beats}"
+        with out.when("" if step.function == "DENSE_RANK" else may_enter):
+            out.write(f"{top}.add(None, {key}, {entry})")
+
+    operator.close_listeners = consumer.close_listeners if step.bounds else []
+    read = [*kept, *paths_read(terms_of(step)), *own, *(step.bounds or ())]
+    return Consumer(
+        write=write,
+        paths=list(dict.fromkeys(read)),
+        needs_time=True,
+        interleaves=True,
+        close_listeners=[operator.close] if step.bounds else [],
+    )
+
+
+def _write_hooks(
+    w: Writer, operator: top_n.TopN, step: TopN, kept: list[Term], consumer: Consumer
+) -> str:
+    """Write the functions that emit a row and a deletion. Return the name of the first."""
+    values = w.unpack_key(step.key[: len(step.groups)], "key")
+    values |= {slot: Code(f"bounds[{at}]", False) for at, slot in enumerate(step.bounds or ())}
+    values |= {step.position: Code("position", False)}
+    delete = w.hook(operator, "delete", ["bounds", "key", "position", "time"])
+    w.call(delete, consumer, CurrentRow(values, "time", deleted=True))
+    emit = w.hook(operator, "emit", ["bounds", "key", "position", "rank", "entry"])
+    own = {path: Code(w.name("value")) for path in kept}
+    emit.write(f"{', '.join(['_', 'time', *(code.text for code in own.values())])} = entry")
+    w.send(emit, consumer, CurrentRow({step.slot: Code("rank", False), **own, **values}, "time"))
+    return emit.name
