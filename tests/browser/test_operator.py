@@ -12,7 +12,7 @@ def plants(count):
     return [f"plant-{n}" for n in range(count)]
 
 
-def is_above_the_fold(page, locator):
+def is_in_sight(page, locator):
     box = locator.bounding_box()
     return box["y"] + box["height"] <= page.viewport_size["height"]
 
@@ -27,7 +27,7 @@ def test_alert_says_what_was_seen_where_and_whether_it_still_fires(start_site, v
     )
     for page, fire in zip(pages, fires, strict=True):
         expect(fire.locator(".state")).to_have_text("Firing")
-        assert is_above_the_fold(page, fire)
+        assert is_in_sight(page, fire)
     expect(pages[1].get_by_role("link", name="Acknowledge or mute")).to_have_attribute(
         "href", "/alerts?alert=FACTORY&search=FACTORY_ID%3Dnorth"
     )
@@ -40,6 +40,11 @@ def test_alert_says_what_was_seen_where_and_whether_it_still_fires(start_site, v
             expect(fall.locator(".state")).to_have_text("Firing")
             expect(page.locator(".alert").last).to_contain_text("a fire")
             page.reload()
+
+    site.wait_until(310)  # By now only the log knows of the fire.
+    assert "fire" not in str(site.api("factories/north")["row"]["alerts"])
+    pages[0].reload()
+    expect(fires[0].locator(".state")).to_have_text("Ended 8 Jun 19:00:09")
 
 
 def test_why_names_every_cause_with_its_points_and_node_largest_first(start_site, visit, expect):
@@ -85,7 +90,7 @@ def test_fire_stays_in_sight_while_sixty_factories_are_cut_off(start_site, visit
         expect(top).to_contain_text("plant-19949DangerAI is nearly sure of a fire")
         expect(alerts.first).to_contain_text("plant-199AI is nearly sure of a fire")
         expect(alerts.nth(1)).to_contain_text("60 factoriesNo heartbeat")
-        assert is_above_the_fold(page, top) and is_above_the_fold(page, alerts.nth(1))
+        assert is_in_sight(page, top) and is_in_sight(page, alerts.nth(1))
     reasons = [it["reason"] for it in site.api("alerts")["alerts"]]
     assert reasons.count("pipeline_status") == 50 and "ai_score_critical_fire" in reasons
 
