@@ -4,7 +4,9 @@ import pytest
 from plan.planning import planned
 
 import tailrace
+from tailrace.formats.messages import MessageCodec
 from tailrace.model.errors import AnalysisError
+from tailrace.model.records import Record
 from tailrace.plan.explain import explain
 from tests.simulation.trials import eager_compaction
 
@@ -97,3 +99,13 @@ def test_windows_that_are_joined_late_find_the_oldest_row_that_compaction_has_le
             db.tick()
         db.execute("CREATE TABLE o AS SELECT w.k k, n FROM w JOIN t ON w.k = t.k;")
         assert db.query("SELECT n FROM o") == [{"N": 2}]
+
+
+@pytest.mark.parametrize("inherited", ["DELIMITED", "KAFKA"])
+def test_the_row_of_a_table_with_only_a_key_is_not_written_as_a_deletion(inherited):
+    stream = f"CREATE STREAM z (k INT) WITH (kafka_topic='z', value_format='{inherited}');"
+    create = stream + " CREATE TABLE o {} AS SELECT k FROM z GROUP BY k;"
+    codec = MessageCodec(planned(create.format("")).source)
+    assert codec.decode(codec.encode(Record([3], 5))) == Record([3], 5)
+    with pytest.raises(AnalysisError, match="only JSON"):
+        planned(create.format(f"WITH (value_format='{inherited}')"))

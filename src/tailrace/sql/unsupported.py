@@ -7,7 +7,7 @@ Refusals = dict[str, tuple[str, str]]  # Opening tokens: the feature's name, and
 
 _SUBQUERY = (
     "A subquery inside an expression",
-    "Put it after JOIN, as in JOIN (SELECT ...) alias ON ..., or name it with WITH and join that.",
+    "Join it instead. For IN or EXISTS, write JOIN (SELECT DISTINCT ...) alias ON ...",
 )
 _INTERSECT = ("INTERSECT", "Use SELECT DISTINCT over a JOIN on all the columns.")
 _EXCEPT = ("EXCEPT", "Use SELECT DISTINCT over a LEFT JOIN, with WHERE right.column IS NULL.")

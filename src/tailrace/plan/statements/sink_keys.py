@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from tailrace.model.sources import Format, Source
+from tailrace.model.sources import Column, Format, Source
 from tailrace.model.types import BIGINT, BYTES, DOUBLE, INTEGER, STRING
 from tailrace.plan.queries.names import unused_name
 from tailrace.plan.queries.projection import Selected
@@ -21,16 +21,18 @@ def is_composed(selection: Selection) -> bool:
     return selection.is_standard or any(side.is_subquery for side in selection.rows.relations.sides)
 
 
-def with_fitting_key_format(like: Source, keys: Sequence[Selected], root: Step) -> Source:
-    """Return the source to inherit formats from. A key that KAFKA cannot hold is JSON.
+def with_fitting_formats(like: Source, columns: Sequence[Column], root: Step) -> Source:
+    """Return the source to inherit formats from, with JSON for a part that its format cannot hold.
 
-    That includes the key of DISTINCT over a table, which may be NULL.
+    KAFKA holds one plain column. Only JSON can write the NULL key that DISTINCT over a table may
+    give, and the empty value of a table that has only key columns.
     """
-    types = [key.term.type for key in keys]
-    fits = not types[1:] and all(each in (INTEGER, BIGINT, DOUBLE, STRING, BYTES) for each in types)
-    fits &= not any(isinstance(step, Distinct) and step.is_table for step in all_steps(root))
-    is_plain = like.key_format.name in ("KAFKA", "NONE")
-    return replace(like, key_format=Format("JSON")) if is_plain and not fits else like
+    types = [column.type for column in columns if column.role == "key"]
+    is_plain = not types[1:] and all(it in (INTEGER, BIGINT, DOUBLE, STRING, BYTES) for it in types)
+    may_be_null = any(isinstance(step, Distinct) and step.is_table for step in all_steps(root))
+    if may_be_null or (like.key_format.name in ("KAFKA", "NONE") and not is_plain):
+        like = replace(like, key_format=Format("JSON"))
+    return replace(like, value_format=Format("JSON")) if len(types) == len(columns) else like
 
 
 def without_key(stream: Selection) -> Selection:

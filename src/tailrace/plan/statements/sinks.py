@@ -16,7 +16,7 @@ from tailrace.plan.statements.definitions import build_source
 from tailrace.plan.statements.properties import SINK_PROPERTIES, Properties
 from tailrace.plan.statements.sink_keys import (
     is_composed,
-    with_fitting_key_format,
+    with_fitting_formats,
     with_whole_key,
     without_key,
 )
@@ -39,7 +39,7 @@ def derive_source(create: Create, select: Select, context: Context) -> PutSource
     topic = written.text("KAFKA_TOPIC") or prefix + create.name.text
     like, window = scans(selection.root)[0].source, window_of(selection.root)
     if is_composed(selection):
-        like = with_fitting_key_format(like, keys, selection.root)
+        like = with_fitting_formats(like, columns, selection.root)
     source = build_source(create, columns, topic, window, written, context.settings, like)
     # A replacement keeps the kind of time that the queries which read it were planned for.
     old = context.catalog.sources.get(source.name)
@@ -121,6 +121,10 @@ def _check_sink(sink: Source, selection: Selection, written: Properties) -> None
     if "KEY_FORMAT" in written and not sink.key_columns and sink.key_format.name != "NONE":
         cause = f"{sink.name} has no key columns to write as {sink.key_format.name}."
         raise written.error("KEY_FORMAT", cause, "Remove KEY_FORMAT, or add PARTITION BY.")
+    if not sink.value_columns and sink.value_format.name != "JSON":
+        cause = f"{sink.name} has only key columns, and only JSON can write its empty value."
+        name = "VALUE_FORMAT" if "VALUE_FORMAT" in written else "FORMAT"
+        raise written.error(name, cause, "Use JSON, or select an aggregate such as COUNT(*).")
     for scan in scans(selection.root):
         if scan.source.topic == sink.topic:
             raise written.error(
