@@ -8,9 +8,15 @@ import polars as pl
 TOLERANCE = 1e-9
 
 
-def difference(expected_path: Path, actual_path: Path) -> str | None:
-    """Describe the first difference, if there is one."""
+def difference(expected_path: Path, actual_path: Path, totals_by: str | None = None) -> str | None:
+    """Describe the first difference, if there is one.
+
+    With `totals_by`, the actual rows are first added up for each value of that column. That is how
+    a query whose windows go by the clock is checked.
+    """
     expected, actual = _read(expected_path), _read(actual_path)
+    if totals_by and set(expected.columns) <= set(actual.columns):
+        actual = actual.select(expected.columns).group_by(totals_by).sum()
     if expected.height != actual.height:
         return f"{actual.height:,} rows, not {expected.height:,}"
     if set(expected.columns) != set(actual.columns):

@@ -136,35 +136,59 @@ def sales(data: Datasets, rng: Generator) -> pl.DataFrame:
 def persons(data: Datasets, rng: Generator) -> pl.DataFrame:
     """Nexmark's auction site: of 50 events, 1 is a person, 3 are auctions and 46 are bids."""
     ids = np.arange(max(1, data.events // 50))
-    states = rng.choice(["AZ", "CA", "ID", "OR", "WA", "WY"], len(ids))
-    frame = _in_arrival_order(rng, id=ids, ts=START_MS + ids * 50, state=states)
-    return frame.with_columns(name=pl.format("person-{}", "id"))
-
-
-def auctions(data: Datasets, rng: Generator) -> pl.DataFrame:
-    """Sellers are among the newest persons."""
-    ids = np.arange(max(1, data.events * 3 // 50))
     return _in_arrival_order(
         rng,
         id=ids,
-        ts=START_MS + ids * 50 // 3,
-        seller=np.maximum(ids // 3 - rng.integers(0, 1_000, len(ids)), 0),
+        ts=START_MS + ids * _ms_per_person(data),
+        city=rng.choice(SITES, len(ids)),
+        state=rng.choice(["AZ", "CA", "ID", "OR", "WA", "WY"], len(ids)),
+    ).with_columns(name=pl.format("person-{}", "id"))
+
+
+def auctions(data: Datasets, rng: Generator) -> pl.DataFrame:
+    """Sellers are among the newest persons. An auction expires within a minute."""
+    ids, step_ms = np.arange(max(1, data.events * 3 // 50)), _ms_per_person(data)
+    opened = START_MS + ids * step_ms // 3
+    return _in_arrival_order(
+        rng,
+        id=ids,
+        ts=opened,
+        expires=opened + rng.integers(10 * step_ms, 60 * step_ms, len(ids)),
+        seller=_recent(rng, ids // 3, 1_000),
         category=rng.integers(10, 15, len(ids)),
-    )
+        reserve=rng.integers(100, 1_000_000, len(ids)),
+    ).with_columns(item=pl.format("item-{}", "id"))
 
 
 def bids(data: Datasets, rng: Generator) -> pl.DataFrame:
-    """Bids go to the newest auctions, and come from the newest persons."""
+    """Bids go to the newest auctions, and come from the newest persons.
+
+    Half come through the site's own channels, and half through partners. Nine partners in ten
+    put their number in the URL.
+    """
     ids = np.arange(max(1, data.events * 46 // 50))
-    return _in_arrival_order(
+    frame = _in_arrival_order(
         rng,
-        auction=np.maximum(ids * 3 // 46 - rng.integers(0, 100, len(ids)), 0),
-        bidder=np.maximum(ids // 46 - rng.integers(0, 1_000, len(ids)), 0),
+        auction=_recent(rng, ids * 3 // 46, 100),
+        bidder=_recent(rng, ids // 46, 1_000),
         price=(10 ** rng.uniform(2, 8, len(ids))).astype(np.int64),
-        ts=START_MS + ids * 50 // 46,
-    ).with_columns(
-        url=pl.format("https://example.com/{}/{}/item", pl.col("auction") % 97, "bidder")
+        ts=START_MS + ids * _ms_per_person(data) // 46,
+        note=rng.choice(["", "cash on collection", "by post", "call once accepted"], len(ids)),
     )
+    partner = pl.lit(pl.Series(rng.integers(0, 10_000, len(ids))))
+    own = pl.lit(pl.Series(rng.choice(["Web", "App", "Phone", "Mail"], len(ids))))
+    is_own = pl.lit(pl.Series(rng.random(len(ids)) < 0.5))
+    number = pl.format("&channel_id={}", partner)
+    query = pl.when(is_own | (partner % 10 == 0)).then(pl.lit("")).otherwise(number)
+    folders = pl.col("auction") % 97, pl.col("bidder"), pl.col("price") % 13
+    return frame.with_columns(
+        channel=pl.when(is_own).then(own).otherwise(pl.format("partner-{}", partner)),
+        url=pl.format("https://example.com/{}/{}/{}/item?page=1{}", *folders, query),
+    )
+
+
+def labels(data: Datasets, rng: Generator) -> pl.DataFrame:
+    return pl.DataFrame({"id": np.arange(10_000)}).with_columns(label=pl.format("label-{}", "id"))
 
 
 MAKERS: dict[str, Callable[[Datasets, Generator], pl.DataFrame]] = {
@@ -183,7 +207,18 @@ MAKERS: dict[str, Callable[[Datasets, Generator], pl.DataFrame]] = {
     "persons.jsonl": persons,
     "auctions.jsonl": auctions,
     "bids.jsonl": bids,
+    "labels.jsonl": labels,
 }
+
+
+def _ms_per_person(data: Datasets) -> int:
+    """The auction site has 1,000 events a second, or as few as 50 to fill several windows."""
+    return 50 * min(max(1, 60_000 // data.events), 20)
+
+
+def _recent(rng: Generator, newest: np.ndarray, count: int) -> np.ndarray:
+    """Pick, for each of these ids, one of the last `count` ids up to it."""
+    return newest - rng.integers(0, np.minimum(newest + 1, count))
 
 
 def _in_arrival_order(rng: Generator, **columns: np.ndarray) -> pl.DataFrame:

@@ -37,7 +37,8 @@ class Engines:
             return ["python", PROGRAMS / "insert.py", workload.script, *inputs, rows, output]
         options = [f"--input={binding}" for binding in inputs]
         options += [f"--workers={self.workers}"] if self.workers else []
-        return ["tailrace", "run", workload.script, *options, f"--output={output}"]
+        sources = [QUERIES / workload.sources] if workload.sources else []
+        return ["tailrace", "run", *sources, workload.script, *options, f"--output={output}"]
 
     def _duckdb(self, workload: Workload, output: Path) -> Command:
         statements = [f"SET preserve_insertion_order = {workload.by_arrival}"]

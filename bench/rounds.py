@@ -69,7 +69,7 @@ def _add_run(
     except RunError as error:
         result.fault = str(error)
     else:
-        wrong = difference(scratch / f"{workload.name}.jsonl", output)
+        wrong = difference(scratch / f"{workload.name}.jsonl", output, workload.totals_by)
         result.fault = wrong and f"wrong answer: {wrong}"
 
 

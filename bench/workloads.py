@@ -16,6 +16,8 @@ class Workload:
     script: Path
     inputs: dict[str, str]  # Each topic's file.
     duckdb: str  # The query that gives the right answer.
+    sources: str | None = None  # A script that declares the streams, and runs first.
+    totals_by: str | None = None  # If set, only the totals for each value of this column count.
     by_arrival: bool = False  # Whether that query needs the rows in file order.
     pyclink: str | None = None
     pyclink_columns: str | None = None

@@ -1,7 +1,8 @@
 -- Each auction's figures for a day.
-CREATE STREAM bids (auction BIGINT, bidder BIGINT, price BIGINT, ts BIGINT, url VARCHAR)
-  WITH (KAFKA_TOPIC='bids', VALUE_FORMAT='JSON', TIMESTAMP='ts');
-
-SELECT auction, WINDOWSTART AS day, COUNT(*) AS cnt, COUNT(*) FILTER (WHERE price < 10000) AS low,
-       MIN(price) AS lo, MAX(price) AS hi, AVG(price) AS mean
-FROM bids WINDOW TUMBLING (SIZE 1 DAY) GROUP BY auction EMIT FINAL;
+SELECT auction, WINDOWSTART AS day,
+       COUNT(*) AS bids,
+       COUNT(*) FILTER (WHERE price < 10000) AS low_bids,
+       COUNT(*) FILTER (WHERE price BETWEEN 10000 AND 999999) AS middle_bids,
+       COUNT(*) FILTER (WHERE price >= 1000000) AS high_bids,
+       MIN(price) AS lowest, MAX(price) AS highest, AVG(price) AS mean, SUM(price) AS total
+FROM bids WINDOW TUMBLING (SIZE 1 DAY, GRACE PERIOD 10 SECONDS) GROUP BY auction EMIT FINAL;

@@ -1,8 +1,4 @@
 -- Bids with their auction, in one category.
-CREATE STREAM bids (auction BIGINT, bidder BIGINT, price BIGINT, ts BIGINT, url VARCHAR)
-  WITH (KAFKA_TOPIC='bids', VALUE_FORMAT='JSON', TIMESTAMP='ts');
-CREATE TABLE auctions (id BIGINT PRIMARY KEY, seller BIGINT, category INT)
-  WITH (KAFKA_TOPIC='auctions', VALUE_FORMAT='JSON');
-
-SELECT b.auction AS auction, b.bidder AS bidder, b.price AS price, a.seller AS seller
-FROM bids b JOIN auctions a ON b.auction = a.id WHERE a.category = 10 EMIT CHANGES;
+SELECT auction, bidder, price, channel, url, b.ts AS bid_ts, note, item, reserve, expires, seller
+FROM bids b JOIN auctions a WITHIN (1 MINUTE, 0 SECONDS) GRACE PERIOD 10 SECONDS
+ON auction = id WHERE category = 10 EMIT CHANGES;

@@ -1,6 +1,5 @@
--- The highest bid of each ten seconds.
-CREATE STREAM bids (auction BIGINT, bidder BIGINT, price BIGINT, ts BIGINT, url VARCHAR)
-  WITH (KAFKA_TOPIC='bids', VALUE_FORMAT='JSON', TIMESTAMP='ts');
-
-SELECT WINDOWSTART AS window_start, MAX(price) AS price FROM bids
-WINDOW TUMBLING (SIZE 10 SECONDS, GRACE PERIOD 10 SECONDS) GROUP BY 'all' EMIT FINAL;
+-- The highest bids of each ten seconds.
+WITH peaks AS (
+  SELECT MAX(price) AS peak FROM bids WINDOW TUMBLING (SIZE 10 SECONDS, GRACE PERIOD 10 SECONDS))
+SELECT auction, bidder, price, ts, note FROM bids b JOIN peaks p
+ON price = peak AND b.ts >= p.WINDOWSTART AND b.ts < p.WINDOWEND EMIT FINAL;

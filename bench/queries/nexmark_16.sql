@@ -1,0 +1,15 @@
+-- Each channel's last minute of a day, and its bids, bidders and auctions by band of price.
+SELECT channel, WINDOWSTART AS day, MAX(FORMAT_TIMESTAMP(FROM_UNIXTIME(ts), 'HH:mm')) AS minute,
+       COUNT(*) AS bids,
+       COUNT(*) FILTER (WHERE price < 10000) AS low_bids,
+       COUNT(*) FILTER (WHERE price BETWEEN 10000 AND 999999) AS middle_bids,
+       COUNT(*) FILTER (WHERE price >= 1000000) AS high_bids,
+       COUNT(DISTINCT bidder) AS bidders,
+       COUNT(DISTINCT bidder) FILTER (WHERE price < 10000) AS low_bidders,
+       COUNT(DISTINCT bidder) FILTER (WHERE price BETWEEN 10000 AND 999999) AS middle_bidders,
+       COUNT(DISTINCT bidder) FILTER (WHERE price >= 1000000) AS high_bidders,
+       COUNT(DISTINCT auction) AS auctions,
+       COUNT(DISTINCT auction) FILTER (WHERE price < 10000) AS low_auctions,
+       COUNT(DISTINCT auction) FILTER (WHERE price BETWEEN 10000 AND 999999) AS middle_auctions,
+       COUNT(DISTINCT auction) FILTER (WHERE price >= 1000000) AS high_auctions
+FROM bids WINDOW TUMBLING (SIZE 1 DAY, GRACE PERIOD 10 SECONDS) GROUP BY channel EMIT FINAL;
