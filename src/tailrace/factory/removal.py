@@ -1,5 +1,8 @@
 """Deletes all that the stores hold of one factory."""
 
+from msgspec import json
+
+from tailrace.factory.alerts.courier import Parcel
 from tailrace.factory.graph.pending import marked
 from tailrace.factory.settings import Settings
 from tailrace.factory.stores import layout
@@ -16,9 +19,11 @@ def remove_factory(stores: Stores, settings: Settings, factory_id: str) -> None:
             if bucket.factory_id == factory_id:
                 table.remove(item)
         for alert in list(table.query(layout.alert_log_pk(factory_id), layout.RAISED)):
-            for pk in (layout.UNSENT_ALERTS, layout.ALERT_LOG):
-                if copy := table.get(pk, alert.sk):
-                    table.remove(copy)
+            if copy := table.get(layout.ALERT_LOG, alert.sk):
+                table.remove(copy)
+        for item in list(table.query(layout.UNSENT_ALERTS, layout.RAISED)):
+            if json.decode(item.body, type=Parcel).alert.factory_id == factory_id:
+                table.remove(item)
         for pk_of in (layout.alert_log_pk, layout.cooldown_pk, layout.factory_pk):
             table.erase(pk_of(factory_id))
         if listing := table.get(layout.FACTORIES, layout.FACTORY + factory_id):

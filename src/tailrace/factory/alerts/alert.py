@@ -18,3 +18,4 @@ class Alert(Struct, gc=False):
     source_timestamp: str | None = None  # Only of one that was delivered late.
     since: str | None = None  # Only in a notification that is sent after its episode began.
     ended_at: str | None = None  # In the log, and in the notification that it is resolved.
+    node_id: str | None = None  # Of its last message that was a danger on its own.

@@ -173,7 +173,8 @@ class Dispatcher:
 def alert_of(factory_id: str, it: Episode) -> Alert:
     status = "critical" if it.severity == "danger" else "warning"
     scope = status if it.reason == PIPELINE else LIVE
-    return Alert(factory_id, it.severity, it.reason, scope, it.value, it.score, it.started_at)
+    fields = it.severity, it.reason, scope, it.value, it.score, it.started_at
+    return Alert(factory_id, *fields, node_id=it.node_id)
 
 
 def _widen(span: Span, first_ms: int, last_ms: int) -> None:
