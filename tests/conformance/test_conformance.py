@@ -24,6 +24,7 @@ OTHER_DEFAULTS = {
 STANDARD_SQL = dict.fromkeys(
     [
         "group-by/create table as select COUNT(*) with no group by",
+        "group-by/non-table udaf on table",
         "joins/self join",
         "joins/should not allow complex join conditions",
         "multi-col-keys/join on multi-column key",
