@@ -66,6 +66,15 @@ def top_n(d):
     return d.create("table", f"SELECT k, SUM(v) AS v FROM ({top}) GROUP BY k", source)
 
 
+def top_in_window(d):
+    window = f"TUMBLING (SIZE 4 SECONDS{d.maybe(0.5, ', GRACE PERIOD 2 SECONDS')})"
+    source, emit = d.stream(), d.pick("FINAL", "CHANGES")
+    sums = f"SELECT k AS own, SUM(v) AS v FROM {source} WINDOW {window} GROUP BY k"
+    rows = f"SELECT {REGROUPED} AS k, v FROM ({sums})"
+    rank = "ROW_NUMBER() OVER (PARTITION BY WINDOWSTART, k ORDER BY v DESC)"
+    return d.create("windows", f"SELECT k, v FROM ({rows}) QUALIFY {rank} = 1 EMIT {emit}", source)
+
+
 def shared_topic(d):
     """A stream is joined to a table that is declared over the same topic."""
     columns = "k STRING {}KEY, v BIGINT, ts BIGINT"
@@ -251,7 +260,7 @@ KINDS = [
     *(stream_join, stream_join, lookup, own_aggregate, three_way_join, table_join),
     *(table_filter, aggregate, table_aggregate),
     *(aligned_window, aligned_window, session_window, sliding_window, rollup, rollup),
-    *(window_over_join, over, keep_one, top_n),
+    *(window_over_join, over, keep_one, top_n, top_in_window),
 ]
 
 

@@ -99,3 +99,15 @@ def test_first_copy_wins_though_the_query_that_brings_it_is_paused(db, paused):
     db.insert("r", [at(0, v=1), at(1, v=2)])
     db.execute("RESUME ALL")
     assert values(rows.poll()) == [1]
+
+
+def test_a_row_that_an_operator_emits_reaches_its_readers_in_the_order_they_started(db):
+    db.execute("""
+      CREATE STREAM first AS SELECT k, v FROM r
+        QUALIFY ROW_NUMBER() OVER (PARTITION BY k ORDER BY ROWTIME) = 1;
+      CREATE TABLE peaks AS SELECT k, MAX(v) AS v FROM first GROUP BY k;
+      CREATE STREAM joined AS SELECT f.k, p.v AS v FROM first f JOIN peaks p ON f.k = p.k;
+    """)
+    rows = db.subscribe("SELECT v FROM joined EMIT CHANGES")
+    db.insert("r", [at(1, v=7)])
+    assert values(rows.poll()) == [7]

@@ -1,5 +1,6 @@
 """A graph of queries as one generated module, with a loop for each way that rows come in."""
 
+from bisect import insort
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from tailrace.dataflow.layouts import DELETED, ROWTIME, Layout
 from tailrace.dataflow.node_writer import NodeWriter
 from tailrace.dataflow.outputs import collector_consumer, node_consumer
 from tailrace.model.records import Instants
-from tailrace.plan.steps import Scan
+from tailrace.plan.steps import Scan, scans
 from tailrace.plan.terms import Term
 
 # A layout, and the kind of datetime that its rows' times have been parsed to.
@@ -54,6 +55,9 @@ class Program:
             writer.start_again(w)
         self._leaves: dict[str, list[Leaf]] = {}  # By query id.
         self._loops: dict[object, Loop] = {}
+        # A source gives each row to its queries in the order in which they were started.
+        read = (scan for running in graph.queries.values() for scan in scans(running.query.root))
+        self._ranks = {id(scan): place for place, scan in enumerate(read)}
         # A step's code depends on what later steps read, so downstream queries are compiled first.
         for running in reversed(graph.upstream_first()):
             if isinstance(running.sink, Collector):
@@ -61,11 +65,6 @@ class Program:
             else:
                 consumer = node_consumer(w, running, self._writer(running.sink.source.name))
             self._connect(running, consumer)
-        # A source gives each row to its queries in the order in which they were started.
-        leaves = (leaf for query_id in graph.queries for leaf in self._leaves[query_id])
-        rank = {id(scan): place for place, (scan, _) in enumerate(leaves)}
-        for writer in self._writers.values():
-            writer.readers.sort(key=lambda reader: rank[id(reader[0])])
         w.load()
 
     @property
@@ -206,7 +205,7 @@ class Program:
             writer = self._writer(scan.source.name)
             writer.node.counts_offsets |= scan.offset in consumer.paths
             if running.offset is None:
-                writer.readers.append((scan, consumer))
+                insort(writer.readers, (scan, consumer), key=lambda leaf: self._ranks[id(leaf[0])])
 
     def _at_instant(self, out: Function, row: CurrentRow, value: str, kind: Instants) -> CurrentRow:
         w = self._w
