@@ -80,3 +80,14 @@ ASSERT VALUES o VALUES (1, 2, 4);
 CREATE STREAM r (a INT, b INT) WITH (kafka_topic='r', value_format='JSON');
 CREATE TABLE o AS SELECT a FROM r QUALIFY RANK() OVER (ORDER BY a) = 1;
 CREATE OR REPLACE TABLE o AS SELECT a, b FROM r QUALIFY RANK() OVER (ORDER BY a) = 1;
+
+--@test: a row that changes but keeps its place is the only one written again
+CREATE TABLE lots (id STRING PRIMARY KEY, size INT, price INT) WITH (kafka_topic='l', value_format='JSON');
+CREATE TABLE top AS SELECT id, price, RANK() OVER (ORDER BY size DESC) AS place FROM lots QUALIFY place <= 2;
+INSERT INTO lots VALUES ('a', 9, 1), ('b', 5, 1), ('c', 5, 1), ('d', 2, 1);
+INSERT INTO lots VALUES ('c', 5, 7), ('d', 2, 8), ('a', 9, 6);
+ASSERT VALUES top (id, price, place) VALUES ('a', 1, 1);
+ASSERT VALUES top (id, price, place) VALUES ('b', 1, 2);
+ASSERT VALUES top (id, price, place) VALUES ('c', 1, 2);
+ASSERT VALUES top (id, price, place) VALUES ('c', 7, 2);
+ASSERT VALUES top (id, price, place) VALUES ('a', 6, 1);

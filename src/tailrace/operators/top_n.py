@@ -111,9 +111,20 @@ class TopN(BlockingOperator):
         if old_order is not None and (entry is None or not (old_key is key or old_key == key)):
             self._replace(maps, bounds, old_key, old_order, None, time_ms)
             old_order = None
-        if entry is not None:
-            maps[2][row_key] = key, entry[0]
+        if entry is None:
+            return
+        maps[2][row_key] = key, entry[0]
+        if old_order == entry[0] and old_order <= (head := maps[0][key])[-1][0]:
+            self._update(bounds, key, head, entry)
+        else:
             self._replace(maps, bounds, key, old_order, entry, time_ms)
+
+    def _update(self, bounds: Any, key: Any, head: list[Entry], entry: Entry) -> None:
+        """Give new values to a shown row that keeps its place, so that no other row moves."""
+        index = bisect_left(head, entry[0], key=order_of)
+        is_changed, head[index] = head[index] != entry, entry
+        if is_changed and not self.ranking.holds:
+            self.emit(bounds, key, index + 1, *self.ranking.ranked(head[: index + 1], index)[0])
 
     def _replace(
         self, maps: list[Map], bounds: Any, key: Any, old: Any, new: Entry | None, time_ms: int
