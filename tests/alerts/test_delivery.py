@@ -56,6 +56,7 @@ def test_an_episode_is_told_when_it_fires_and_when_it_is_resolved(plant, hook):
     assert len({row["id"] for row in hook.rows()}) == len(hook.calls) == 2
 
 
+@pytest.mark.filterwarnings("ignore:Alert A names nobody")
 def test_an_alert_goes_to_the_names_that_it_gives_or_else_to_all(plant, hook):
     with Webhook() as other:
         plant.notify("oncall", hook.url)
@@ -123,6 +124,9 @@ def test_a_final_refusal_is_not_repeated_and_is_shown(plant, hook):
     assert (count, "404" in error, "secret-path" in error) == (1, True, False)
     heat(plant, ["lathe"])
     assert (told(hook, 1), len(hook.calls)) == ([("lathe", "firing")], 2)
+    wait_until(lambda: set(plant.shown("UNDELIVERED", "DELIVERY_ERROR")) == {(1, error)})
+    plant.execute("ACKNOWLEDGE ALERT a")
+    assert set(plant.shown("UNDELIVERED", "DELIVERY_ERROR")) == {(0, None)}
 
 
 def test_a_storm_is_grouped_and_the_most_severe_goes_first(plant, hook, monkeypatch):
@@ -189,6 +193,18 @@ def test_a_mute_holds_back_its_keys_and_tells_of_what_still_fires_at_its_end(pla
     plant.at(120)
     plant.tick()
     assert told(hook, 2) == [("lathe", "firing"), ("press", "firing")]
+
+
+def test_an_end_that_a_mute_holds_back_is_told_afterwards(plant, hook):
+    plant.notify("oncall", hook.url)
+    plant.watch(AT_ONCE)
+    heat(plant, ["press"])
+    plant.execute("MUTE ALERT a FOR 1 HOUR")
+    heat(plant, ["press"], 20)
+    settle(plant)
+    assert told(hook) == [("press", "firing")]
+    plant.execute("UNMUTE ALERT a")
+    assert told(hook, 2)[1:] == [("press", "resolved")]
 
 
 def test_unmute_ends_a_mute_early(plant, hook):

@@ -71,6 +71,19 @@ def test_time_without_an_engine_is_no_silence(tmp_path):
     plant.close()
 
 
+def test_the_first_record_after_an_outage_shows_no_silence(tmp_path):
+    plant = Plant(tmp_path)
+    plant.watch(READINGS + QUIET)
+    plant.send(0, 1)
+    plant.send(1, 1)
+    plant.close()
+    plant.now_ms += 10 * MINUTE
+    plant.restart()
+    plant.send(12, 1)
+    assert plant.changes() == []
+    plant.close()
+
+
 def test_a_backlog_is_past_until_its_key_catches_up(plant):
     plant.watch(HOT)
     plant.backlog({-30: 95, -29: 95, -27: 95, -25: 70, -10: 95, -5: 95})
@@ -127,10 +140,40 @@ def test_a_replaced_alert_keeps_its_episodes(plant):
     plant.send(0, 95)
     plant.send(2, 95, "lathe")
     plant.execute("""CREATE OR REPLACE ALERT a ON readings BY machine
-        WHEN temp > 99 FOR 1 MINUTE WITH (message='{temp}')""")
+        WHEN temp > 90 FOR 1 MINUTE WITH (message='{temp}')""")
     plant.at(3)
-    plant.send(4, 95)
+    plant.send(4, 88)
     assert plant.changes() == [("firing", 0, 2), ("firing", 2, 3), ("resolved", 0, 4)]
+
+
+def test_a_raised_limit_does_not_fire_for_what_held_under_the_old_one(plant):
+    plant.watch(HOT)
+    plant.send(0, 95)
+    plant.at(1)
+    plant.execute(HOT.replace("CREATE", "CREATE OR REPLACE").replace("90", "100"))
+    plant.send(5, 95)
+    assert plant.changes() == []
+
+
+def test_a_clock_that_has_stuck_hides_no_heat(plant):
+    plant.watch(HOT)
+    for minute in range(5):
+        plant.at(minute / 2)
+        plant.backlog({0: 95})
+    assert plant.changes() == [("firing", 0, 2, "past")]
+
+
+@pytest.mark.parametrize("cool_at", [40.5, 50])
+def test_a_backlog_that_is_hot_to_its_end_is_resolved_by_a_later_record(plant, cool_at):
+    plant.watch(HOT)
+    plant.send(0, 70)
+    plant.send(40, 95)
+    plant.backlog({10: 95, 30: 95})
+    plant.send(cool_at, 70)
+    plant.at(60)
+    past = [each[:3] for each in plant.changes() if "past" in each]
+    assert past == [("firing", 10, 12), ("resolved", 10, cool_at)]
+    assert plant.shown("STATE") == [("ok",)]
 
 
 def test_a_row_that_leaves_a_table_ends_its_episode(plant):

@@ -142,7 +142,7 @@ def _read(driver: Driver, setup: RunSetup, options: Namespace, progress: Progres
 def _finish_notifying(engine: Engine) -> None:
     engine.alerts.close()
     with engine.transaction():
-        lacking = {name: count for name, count in engine.alerts.undelivered().items() if count}
+        lacking = engine.alerts.lacking()
     if lacking:
         cause = ", ".join(f"{name} lacks {count:,}" for name, count in lacking.items())
         fix = "The next run tries again." if engine.backend.is_durable else "--data keeps them."

@@ -9,6 +9,7 @@ from tailrace.compile.paths import paths_of, paths_read
 from tailrace.compile.writer import Consumer, CurrentRow, Writer, present
 from tailrace.operators.alerts import PAST_AFTER_MS, SHORTEST_LATE_GAP_MS, Alerts, Rule
 from tailrace.plan.analysis import delay_ms
+from tailrace.plan.expressions.describe import describe
 from tailrace.plan.steps import Alert, terms_of, window_of
 from tailrace.plan.terms import Term
 
@@ -17,7 +18,8 @@ def alert_consumer(
     w: Writer, running: QueryState, name: str, step: Alert, consumer: Consumer
 ) -> Consumer:
     operator = running.operator(name, partial(Alerts, w.graph.context))
-    rule = Rule(step.for_ms, step.when is None, PAST_AFTER_MS + _usual_delay_ms(step))
+    condition = describe(step.when) if step.when else ""
+    rule = Rule(step.for_ms, step.when is None, PAST_AFTER_MS + _usual_delay_ms(step), condition)
     operator.follow(rule, w.graph.guard_of(step))
     alerts, context = w.constant(operator, "alerts"), w.constant(w.graph.context, "context")
     _write_emit(w, w.hook(operator, "emit", ["key", "change"]), step, consumer)
@@ -46,9 +48,7 @@ def alert_consumer(
             w.constant(step.for_ms, "length"),
             w.constant(rule.past_after_ms, "past"),
         )
-        is_usual = (
-            f"{state} is not None and {newest} <= {time} <= {now} and {state}.fired_ms is None"
-        )
+        is_usual = f"{state} is not None and {newest} <= {time} <= {now} and {state}.is_usual"
         if step.when:
             gaps = rule.gap_ms, max(rule.gap_ms, SHORTEST_LATE_GAP_MS)
             short, long = (f"{time} - {newest} < {w.constant(gap, 'gap')}" for gap in gaps)
@@ -63,7 +63,7 @@ def alert_consumer(
             is_alike = f"{state}.is_live is {context}.is_live"
             with out.block(f"if {is_usual} and {time} - {newest} < {length} and {is_alike}"):
                 out.write(f"{newest} = {state}.since_ms = {time}")
-                out.write(f"{state}.seen_ms = {context}.steady_ms")
+                out.write(f"{state}.seen_ms, {state}.arrived_ms = {context}.steady_ms, {now}")
                 out.write(f"if {state}.is_live: {state}.is_late = {now} - {time} > {past_after}")
                 if step.shown:
                     out.write(f"{state}.values = {values(out, row)}")

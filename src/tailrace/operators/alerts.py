@@ -30,7 +30,9 @@ _BACKLOG_ENDS_AFTER_MS = 60_000
 
 class KeyState(Timeline, array_like=True):
     seen_ms: int = 0  # The steady time at which its newest record came.
+    arrived_ms: int = 0  # The same by the wall clock. The loop keeps it only for silence.
     is_live: bool = True  # False if that record was in a file.
+    is_usual: bool = True  # It does not fire, and no gap waits for a record that clears.
     gaps: tuple[Gap, ...] = ()
 
 
@@ -38,6 +40,7 @@ class Rule(Struct, frozen=True):
     for_ms: int
     is_silence: bool
     past_after_ms: int
+    condition: str  # It tells one WHEN from another.
 
     @property
     def gap_ms(self) -> int:
@@ -54,6 +57,8 @@ class Alerts(Operator):
     def __init__(self, context: Context, store: StateStore) -> None:
         self.states = store.map("keys", serde=serde_of(KeyState))
         self.due_ms = 0  # A record of a file with this time or more must call `advance`.
+        self.condition = ""  # The one that the states are about.
+        store.keep("rule", self, "condition")
         self._context = context
         self._waiting = store.map("waiting", in_place=False)  # The keys that time can change.
         # The keys whose timers are yet to be set, and the earliest time at which one is due.
@@ -66,7 +71,10 @@ class Alerts(Operator):
         """Set the rule, which CREATE OR REPLACE can change."""
         if getattr(self, "rule", None) != rule:
             self._unarmed, self._unarmed_ms, self.due_ms = set(self._waiting), 0, 0
-        self.rule, self._guard = rule, guard
+        if self.condition != rule.condition:  # What has held so far is not what is asked now.
+            for state in filter(None, map(self.states.get, list(self._waiting))):
+                state.since_ms = state.since_ms if state.fired_ms is not None else None
+        self.rule, self.condition, self._guard = rule, rule.condition, guard
 
     def take(
         self, key: Any, time_ms: int, holds: bool | None, clears: bool | None, values: Values
@@ -85,8 +93,10 @@ class Alerts(Operator):
         gap_ms = max(rule.gap_ms, SHORTEST_LATE_GAP_MS) if is_late else rule.gap_ms
         if capped_ms - state.newest_ms >= gap_ms and context.is_live and not rule.is_silence:
             _note_gap(state, reading)
-        state.seen_ms, state.is_live = context.steady_ms, context.is_live
+        self._note_arrival(state, capped_ms)
         changes = list(state.take(reading, rule.for_ms, is_silence=rule.is_silence))
+        for gap in state.gaps if reading.ends else ():
+            gap.cleared = gap.cleared or reading
         self._watch(key, state)
         for change in changes:
             self.emit(key, change)
@@ -96,7 +106,10 @@ class Alerts(Operator):
         context, rule = self._context, self.rule
         if state.since_ms is None:
             state.since_ms, self._waiting[key] = time_ms, True
-        state.newest_ms, state.seen_ms, state.values = time_ms, context.steady_ms, values
+            state.seen_ms = context.steady_ms
+        elif time_ms > state.newest_ms:
+            state.seen_ms = context.steady_ms
+        state.newest_ms, state.values = time_ms, values
         state.is_live = is_live = context.is_live
         state.is_late = is_live and context.now_ms - time_ms > rule.past_after_ms
         self._set_later(key, state.since_ms + rule.for_ms)
@@ -137,6 +150,18 @@ class Alerts(Operator):
         end_ms = max((state.newest_ms for state in self.states.values()), default=0)
         self._fire_by_time(in_order(list(self._waiting)), end_ms, even_live=True)
 
+    def _note_arrival(self, state: KeyState, time_ms: int) -> None:
+        context, rule = self._context, self.rule
+        if rule.is_silence and context.is_live and state.is_live and state.fired_ms is None:
+            # Where the steady time has stood still, nothing could have arrived.
+            deaf_ms = context.now_ms - state.arrived_ms - (context.steady_ms - state.seen_ms)
+            if time_ms - state.newest_ms - max(deaf_ms, 0) < rule.for_ms:
+                state.since_ms = None
+        # If a device's clock has stuck, its records do not hold the key's time still.
+        if rule.is_silence or state.since_ms is None or time_ms > state.newest_ms:
+            state.seen_ms = context.steady_ms
+        state.arrived_ms, state.is_live = context.now_ms, context.is_live
+
     def _take_older(self, key: Any, state: KeyState, reading: Reading) -> None:
         self._guard.late(reading.time_ms, "its key has a newer one, so no live episode changes")
         for gap in state.gaps if reading.is_late else ():
@@ -160,7 +185,8 @@ class Alerts(Operator):
             self.emit(key, change)
 
     def _watch(self, key: Any, state: KeyState) -> None:
-        """Note whether time alone can change a key."""
+        """Note whether time alone can change a key, and whether the loop may handle it."""
+        state.is_usual = state.fired_ms is None and all(gap.cleared for gap in state.gaps)
         if (due_ms := state.due_ms(self.rule.for_ms)) is None and not _has_open_gap(state):
             self._waiting.pop(key, None)
             return
@@ -194,11 +220,11 @@ class Alerts(Operator):
 
 
 def _has_open_gap(state: KeyState) -> bool:
-    return bool(state.gaps) and any(gap.timeline.since_ms is not None for gap in state.gaps)
+    return bool(state.gaps) and any(gap.is_open for gap in state.gaps)
 
 
 def _closes_at_ms(gap: Gap) -> int:
-    return FOREVER if gap.timeline.since_ms is None else gap.seen_ms + _BACKLOG_ENDS_AFTER_MS
+    return gap.seen_ms + _BACKLOG_ENDS_AFTER_MS if gap.is_open else FOREVER
 
 
 def _note_gap(state: KeyState, end: Reading) -> None:
@@ -207,5 +233,7 @@ def _note_gap(state: KeyState, end: Reading) -> None:
         floor_ms = end.time_ms - _GAP_KEPT_MS
         gaps = [gap for gap in state.gaps if gap.end.time_ms > floor_ms]
         if len(gaps) >= _MOST_GAPS:
-            gaps.remove(min(gaps, key=lambda gap: (_closes_at_ms(gap) < FOREVER, gap.length_ms)))
+            gaps.remove(
+                min(gaps, key=lambda gap: (gap.timeline.since_ms is not None, gap.length_ms))
+            )
         state.gaps = (*gaps, Gap(Timeline(state.newest_ms), end))

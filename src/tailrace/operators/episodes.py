@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 Values = dict[str, Any]  # The columns that the alert's message shows, by name.
 
@@ -24,6 +25,10 @@ class Reading(Struct, array_like=True):
     clears: bool | None
     values: Values
     is_late: bool
+
+    @property
+    def ends(self) -> bool:
+        return bool(self.clears and not self.holds)
 
 
 class Change(Struct):
@@ -59,7 +64,7 @@ class Timeline(Struct, array_like=True):
     def take(self, reading: Reading, for_ms: int, *, is_silence: bool) -> Iterator[Change]:
         """Take the next record, and yield the changes that it causes."""
         time_ms, is_late = reading.time_ms, reading.is_late
-        ends = is_silence or bool(reading.clears and not reading.holds)
+        ends = is_silence or reading.ends
         if (due_ms := self.due_ms(for_ms)) is not None and due_ms <= time_ms:
             yield self.fire(for_ms, is_past=is_late or (self.is_late and ends))
         self.newest_ms, self.is_late = time_ms, is_late
@@ -91,20 +96,25 @@ class Gap(Struct, array_like=True):
     timeline: Timeline  # Of the records that have come for it since.
     end: Reading  # The record after the gap.
     seen_ms: int = 0  # The steady time at which the last of those records came.
+    cleared: Reading | None = None  # The first record from `end` on that resolves an episode.
 
     @property
     def length_ms(self) -> int:
         return self.end.time_ms - self.timeline.newest_ms
 
+    @property
+    def is_open(self) -> bool:
+        """Whether `close` has anything to do."""
+        is_stuck = self.timeline.fired_ms is not None and self.cleared is None
+        return self.timeline.since_ms is not None and not is_stuck
+
     def close(self, for_ms: int) -> list[Change]:
         """No more of the backlog seems to come, so its last record holds until the gap's end."""
-        end, newest_ms = self.end, self.timeline.newest_ms
-        if end.holds:  # The episode goes on in the key's own timeline, which has told of it.
-            due_ms = self.timeline.due_ms(for_ms)
-            is_due = due_ms is not None and due_ms <= end.time_ms
-            changes = [self.timeline.fire(for_ms, is_past=True)] if is_due else []
-        else:
-            last = Reading(end.time_ms, end.holds, end.clears, end.values, is_late=True)
-            changes = list(self.timeline.take(last, for_ms, is_silence=False))
-        self.timeline = Timeline(newest_ms)
+        timeline, changes = self.timeline, []
+        if (due_ms := timeline.due_ms(for_ms)) is not None and due_ms <= self.end.time_ms:
+            changes.append(timeline.fire(for_ms, is_past=True))
+        if timeline.fired_ms is not None and self.cleared is not None:
+            changes.append(timeline.resolve(replace(self.cleared, is_late=True)))
+        if timeline.fired_ms is None:
+            timeline.since_ms = None
         return changes

@@ -106,7 +106,7 @@ def _alerts(engine: Engine) -> Iterator[str]:
     )
     yield _family(
         "notifications_undelivered",
-        "Rows of alerts that wait for a target, or that it has refused since its last success.",
+        "Rows of alerts that wait for a target, or that it has refused.",
         (({"target": name}, count) for name, count in alerts.undelivered().items()),
     )
 

@@ -25,6 +25,7 @@ _AFTER_FAULT_SECONDS = 1.0
 class Delivery:
     def __init__(self, tracker: AlertTracker, name: str, target: Target) -> None:
         self.name, self.target = name, target
+        self.given_up = 0  # Rows that the target has refused for good, in this run.
         self._tracker, self._engine = tracker, tracker.engine
         backend = self._engine.backend
         self.shared = SharedProgress(backend.catalog_store, name) if backend.is_shared else None
@@ -107,6 +108,7 @@ class Delivery:
             if failure is None:
                 queue.delivered(self.name, chosen)
             elif failure.is_final:
+                self.given_up += len(chosen)
                 queue.lose(self.name, chosen, f"{failure} That is final, so it was not repeated.")
             else:
                 seconds = max(failure.wait_seconds, retry_seconds(failures + 1))

@@ -1,7 +1,8 @@
 """The episodes that fire, the latest of those that have ended, and which of their rows are told.
 
 An episode that is known only from a backlog is told once, when it fires. A live one is told again
-when it is resolved. One that fires while it is muted is told when the mute ends, if it still fires.
+when it is resolved. A mute only delays what is still news at its end: that an episode fires, or
+that one which was told has been resolved.
 """
 
 from collections.abc import Callable, Iterator
@@ -34,6 +35,7 @@ class Episodes:
         self._ended = store.map("ended", in_place=False, serde=serde)  # By id.
         self._order = store.map("order", in_place=False)  # The ids of those, by number.
         self._newest_ms = store.map("newest", in_place=False)  # Each key's latest SINCE.
+        self._muted_ends = store.map("muted ends", in_place=False, serde=serde_of(AlertRow))
         self._counters = store.map("counters", in_place=False)
         self._is_muted, self._is_acknowledged, self._tell = is_muted, is_acknowledged, tell
 
@@ -68,8 +70,9 @@ class Episodes:
             self._firing[row.key], self._newest_ms[row.key] = episode, row.since_ms
             return
         episode = episode or self._ended.get(row.episode_id) or Episode(row, is_told=True)
-        if is_news and episode.is_told and not (row.is_past and episode.fired.is_past):
-            self._told(row)
+        is_owed = is_news and episode.is_told and not (row.is_past and episode.fired.is_past)
+        if is_owed and not self._told(row):
+            self._muted_ends[row.episode_id] = row
         episode.resolved = row
         if is_current:
             del self._firing[row.key]
@@ -82,6 +85,9 @@ class Episodes:
             self._archive(episode)
 
     def tell_unmuted(self) -> None:
+        for episode_id, row in list(self._muted_ends.items()):
+            if self._told(row):
+                del self._muted_ends[episode_id]
         for episode in [each for each in self.firing() if not each.is_told]:
             episode.is_told = self._told(episode.fired)
             if episode.is_told:

@@ -98,5 +98,8 @@ def undelivered(tracker: AlertTracker) -> tuple[Counter[str], dict[str, str]]:
         counts += lacking
         cause = state.cause if target in tracker.wakers else f"No --notify {target}=URL is given."
         if cause is not None:
-            errors |= dict.fromkeys(lacking, f"{target}: {cause}")
+            errors |= dict.fromkeys(
+                lacking if state.failures or cause != state.cause else state.lost,
+                f"{target}: {cause}",
+            )
     return counts, errors

@@ -28,8 +28,10 @@ class Entry(Struct):
 class TargetState(Struct):
     failures: int = 0  # Of the notification that is under way.
     due_ms: int = 0  # When it is tried again, by the system's clock.
-    cause: str | None = None  # Of the last failure. A success clears it.
-    lost: dict[str, int] = {}  # The rows that it will never get, by alert, since its last success.
+    cause: str | None = None  # Of the last failure.
+    lost: dict[
+        str, int
+    ] = {}  # The rows that it will never get, by alert, until that is acknowledged.
 
 
 class Queue:
@@ -83,7 +85,13 @@ class Queue:
 
     def delivered(self, target: str, numbers: Iterable[int]) -> None:
         self.remove(numbers)
-        self._states.pop(target, None)
+        if (old := self._states.pop(target, None)) and old.lost:
+            self._states[target] = TargetState(cause=old.cause, lost=old.lost)
+
+    def forget_lost(self, alert: str) -> None:
+        for target, state in list(self._states.items()):
+            if state.lost.pop(alert, None):
+                self._states[target] = state
 
     def failed(self, target: str, cause: str, due_ms: int) -> None:
         old = self.state(target)

@@ -1,6 +1,7 @@
 """An engine's alerts, with the threads that deliver them and that look for the built-in ones."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -24,6 +25,7 @@ class AlertService(AlertTracker):
         self.kinds |= {name: [kind.label] for name, kind in BUILT_IN.items()}
         self.deliveries: dict[str, Delivery] = {}
         self.monitor: Monitor | None = None
+        self._named_unbound: set[str] = set()
 
     def watch_engine(self) -> None:
         """Start the built-in alerts."""
@@ -47,6 +49,20 @@ class AlertService(AlertTracker):
             self.deliveries[name.lower()].target = target
         self.state.settings["targets"] = sorted(self.deliveries)
         self.watch_engine()
+
+    def follow(self) -> None:
+        super().follow()
+        for source in self.engine.catalog.sources.values() if self.deliveries else ():
+            for name in source.alert.notify if source.alert else ():
+                if name.lower() not in self.deliveries and name not in self._named_unbound:
+                    self._named_unbound.add(name)
+                    self.engine.log.warn(f"Alert {source.name} names {name}, which is not bound.")
+
+    def lacking(self) -> dict[str, int]:
+        """Return, for each target that lacks some, the rows that wait or that this run gave up."""
+        queue = self.state.queue
+        counts = Counter({name: len(queue.waiting(name)) for name in queue.targets()})
+        return counts + Counter({name: each.given_up for name, each in self.deliveries.items()})
 
     def close(self) -> None:
         """Give the targets a few seconds for the rows that wait."""

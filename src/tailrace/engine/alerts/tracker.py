@@ -142,6 +142,7 @@ class AlertTracker:
                 {*named, *(r.episode_id for r in rows if controls.is_acknowledged(r))}
             )
             self.state.episodes.end(lambda row: row.is_past and row.episode_id in named)
+            self.state.queue.forget_lost(name)
             return f"Acknowledged {len(named):,} {'episode' if len(named) == 1 else 'episodes'}."
         if statement.action == "MUTE":
             controls.mute(statement, variables, now_ms)

@@ -108,9 +108,10 @@ class History:
                 if history.get(key := ("inserts into", statement.name.text)):
                     history[key] = {}
             elif not (statement.or_replace or statement.if_not_exists):
+                kind = "alert" if old.alert else old.kind
                 place = "service" if engine.backend.is_shared else "data folder"
                 raise AnalysisError(
-                    f"The {place} already has {old.kind} {old.name}, with another definition.",
+                    f"The {place} already has {kind} {old.name}, with another definition.",
                     span=statement.name.span,
                     fix="Write CREATE OR REPLACE to change it and keep its state, "
                     f"or DROP it first, or use a new {place}.",

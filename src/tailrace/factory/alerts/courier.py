@@ -107,9 +107,10 @@ class Courier:
             self._woken.clear()
 
     def _unmuted(self) -> Waiting:
-        """Return the alerts that may be sent. A muted one waits for as long as its episode fires.
+        """Return the alerts that may be sent. A muted one waits, unless nobody needs it now.
 
-        A reminder of an episode that is muted or acknowledged is dropped.
+        That is so for an episode which has begun and ended within the mute, and for the reminder of
+        one that is muted or acknowledged.
         """
         items = list(self._table.query(UNSENT_ALERTS, RAISED))
         queued = [(item, json.decode(item.body, type=Parcel)) for item in items]
@@ -117,7 +118,10 @@ class Courier:
         if (controls := self.controls) is None:
             return queued
         rows = [row_of(parcel.alert) for _, parcel in queued]
-        over = {row.episode_id for row in rows if not row.is_firing}
+        untold = {
+            row.episode_id for row, (_, it) in zip(rows, queued, strict=True) if _is_first(it)
+        }
+        over = untold & {row.episode_id for row in rows if not row.is_firing}
         for (item, parcel), row in zip(queued, rows, strict=True):
             is_muted, alert = controls.is_muted(row), parcel.alert
             is_over = row.episode_id in over or alert.source_timestamp
@@ -184,3 +188,7 @@ class Courier:
 
 def _rank(alert: Alert) -> Rank:
     return alert.scope != PAST, SEVERITIES.index(alert.severity)
+
+
+def _is_first(parcel: Parcel) -> bool:
+    return not (parcel.alert.ended_at or parcel.alert.since)
