@@ -54,6 +54,15 @@ QUERIES = [
     ("STREAM", JOIN.format("r.k", "LEFT JOIN t o")),
     ("STREAM", JOIN.format("r.k", "LEFT JOIN u o")),
     ("STREAM", "SELECT k, LAG(v, 2) OVER (PARTITION BY k) AS before FROM r"),
+    ("STREAM", "SELECT k, MAX(v) OVER (PARTITION BY k ORDER BY ts ROWS 3 PRECEDING) FROM r"),
+    ("STREAM", "SELECT k, LEAD(v) OVER (PARTITION BY k ORDER BY ts GRACE PERIOD 2 SECONDS) FROM r"),
+    ("TABLE", "SELECT k, v FROM r QUALIFY RANK() OVER (PARTITION BY k ORDER BY v) <= 2"),
+    ("TABLE", "SELECT k, v FROM t QUALIFY ROW_NUMBER() OVER (ORDER BY v DESC) <= 3"),
+    (
+        "TABLE",
+        f"SELECT k, SUM(v) AS v FROM r WINDOW {WINDOWS[0]} GROUP BY k "
+        "QUALIFY RANK() OVER (PARTITION BY WINDOWSTART ORDER BY SUM(v)) = 1",
+    ),
     ("STREAM", "SELECT k, v FROM once"),
 ]
 

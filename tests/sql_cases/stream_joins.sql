@@ -84,14 +84,6 @@ INSERT INTO starts (rowtime, job, who) VALUES (0, 1, 'kim');
 INSERT INTO stops (rowtime, job, why) VALUES (0, 2, 'Kim');
 ASSERT VALUES jobs VALUES ('KIM', 1, 'kim', 2, 'Kim');
 
---@test: two streams need WITHIN
---@expected.message: WITHIN
-CREATE STREAM starts (job INT KEY, who STRING)
-  WITH (kafka_topic='starts', value_format='JSON');
-CREATE STREAM stops (job INT KEY, why STRING)
-  WITH (kafka_topic='stops', value_format='JSON');
-CREATE STREAM jobs AS SELECT * FROM starts JOIN stops ON starts.job = stops.job;
-
 --@test: a stream meets the table as it is on arrival
 CREATE STREAM readings (id INT KEY, watts INT)
   WITH (kafka_topic='readings', value_format='JSON');

@@ -109,3 +109,14 @@ def test_sorted_pages_give_their_entries_in_order(seed, monkeypatch):
     for number in present:
         pages.remove("k", number)
     assert stored == {}
+
+
+def test_a_files_last_rows_wait_for_their_peers_only_until_a_live_row_comes(tmp_path):
+    path, script, folder = tmp_path / "r.jsonl", tmp_path / "s.sql", tmp_path / "data"
+    path.write_text('{"v": 1, "ts": 1000}\n{"v": 2, "ts": 2000}\n')
+    script.write_text(f"{STREAM} CREATE STREAM o AS SELECT SUM(v) OVER (ORDER BY ts) AS n FROM r;")
+    arguments = ["run", script, "--input", f"r={path}", "--data", folder]
+    subprocess.run([sys.executable, "-m", "tailrace", *arguments], capture_output=True, check=True)
+    with tailrace.connect(folder) as db:
+        db.insert("r", [{"v": 4, "ts": 3000}])
+        assert [row["N"] for row in db.query("SELECT n FROM o")] == [1, 3, 7]

@@ -53,6 +53,8 @@ class Reordering(Operator):
             return
         wait_ms = self.waits.live_ms if context.is_live else self.waits.file_ms
         if wait_ms is None:
+            if self.timers.next_ms < FOREVER:  # These are a file's last rows.
+                self.release(FOREVER)
             self._push(time_ms, reached_ms, [row])
             return
         if (rows := self._rows.get(time_ms)) is None:
