@@ -105,3 +105,9 @@ class RollupWriter(WindowWriter):
             self.w.call(out, self.consumer, deletion)
         with out.block("else"):
             self.w.call(out, self.consumer, self._update(out, timed, "key", "acc", start, end))
+
+
+def rollup_consumer(
+    w: Writer, running: QueryState, name: str, step: Aggregate, consumer: Consumer
+) -> Consumer:
+    return RollupWriter(w, running, name, step, consumer).input

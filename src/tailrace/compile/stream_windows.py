@@ -77,3 +77,9 @@ class StreamWindowWriter(WindowWriter):
                 out.write(f"{name} = None")
         with out.when(present(codes)):
             yield self.w.local(out, "key", self.w.key(self.step.groups, codes))
+
+
+def window_consumer(
+    w: Writer, running: QueryState, name: str, step: Aggregate, consumer: Consumer
+) -> Consumer:
+    return StreamWindowWriter(w, running, name, step, consumer).input

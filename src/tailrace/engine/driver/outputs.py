@@ -37,7 +37,7 @@ class Outputs:
                 self._attach_directly(what, sink)
         if len({each.sink.key for each in self.writers}) < len(self.writers):
             raise UsageError("The same --output is given twice.")
-        if not self._offsets:
+        if self.pulls and not self._offsets:
             from tailrace.engine.driver import pulls  # Few runs need it.
 
             self._recordings = pulls.Recordings(engine)
