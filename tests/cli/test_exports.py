@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -23,6 +24,19 @@ EXPORTS = {
     "compact date and hour": "YYYYMMDD,HH,v\n20260314,11,1.5\n20260314,18,2.5\n",
     "compact": "date,v\n2026031411,1.5\n2026031418,2.5\n",
     "zone column": "time,tz,v\n2026-03-14 06:00,EST,1.5\n2026-03-14 14:00,EDT,2.5\n",
+    "AM or PM apart": "Date,Time,AM/PM,v\n3/14/2026,11:00,AM,1.5\n3/14/2026,06:00,PM,2.5\n",
+    "AM or PM after ISO": "ts,v,half\n2026-03-14 11:00:00,1.5,AM\n2026-03-14 06:00:00,2.5,PM\n",
+    "AM or PM after parts": "year,month,day,hour,p,v\n2026,3,14,11,AM,1.5\n2026,3,14,6,PM,2.5\n",
+    "offset column": "Date,Time,v,UTC offset\n2026-03-14,12:00,1.5,+0100\n"
+    "2026-03-14,20:00,2.5,+0200\n",
+    "offset after ISO": "ts,o,v\n2026-03-14 06:00,-05:00,1.5\n2026-03-14 14:00,-04:00,2.5\n",
+    "region column": "ts,timezone,v\n2026-03-14 20:00,Asia/Tokyo,1.5\n"
+    "2026-03-15 03:00,Asia/Tokyo,2.5\n",
+    "region above": "# zone: Europe/Berlin\nts,v\n2026-03-14 12:00,1.5\n2026-03-14 19:00,2.5\n",
+    "German zone": "Zeit (MEZ/MESZ);v\n14.03.2026 12:00;1,5\n14.03.2026 19:00;2,5\n",
+    "spans": "Datum;Intervall;v\n14.03.2026;11:00 - 11:15;1,5\n14.03.2026;18:00 - 18:15;2,5\n",
+    "serial numbers above": "sep=;\n;SN: 21;SN: 21\n;21;21\n;Yield;Power\n"
+    "dd.MM.yyyy HH:mm;kWh;v\n14.03.2026 11:00;7,25;1,5\n14.03.2026 18:00;8,25;2,5\n",
     "unnamed time": f",v\n{A},1.5\n{B},2.5\n",
     "unnamed seconds": f",v\n{FIRST // 1000},1.5\n{SECOND // 1000},2.5\n",
     "offset in the name": "Time (UTC-5),v\n2026-03-14 06:00:00,1.5\n2026-03-14 13:00:00,2.5\n",
@@ -218,6 +232,89 @@ def test_own_marks_hold_for_every_number_and_no_text(type_):
 def test_number_among_others_of_its_size_is_no_mark(inferred):
     done = inferred("n,v\n1,-999\n2,-1200\n3,-850\n", select="SELECT v FROM r EMIT CHANGES;")
     assert done.rows == [(-999,), (-1200,), (-850,)]
+
+
+def readings(values, separator=","):
+    return f"n{separator}v\n" + "".join(f"{n % 7}{separator}{v}\n" for n, v in enumerate(values))
+
+
+@pytest.mark.parametrize(
+    ("mark", "others"),
+    [(-9999, [-3970, 5765]), (65535, [1, 90]), (-32768, [-400, 9]), (6553.5, [2.5, 80])],
+)
+def test_number_far_from_the_others_is_a_mark(mark, others, inferred):
+    done = inferred(readings([mark, *others * 3]), select="SELECT v FROM r EMIT CHANGES;")
+    assert done.rows == [(None,), *zip(others * 3)]
+
+
+@pytest.mark.parametrize(("mark", "other"), [(-9999, -8000), (65535, 40000)])
+def test_number_that_may_be_a_mark_is_kept_and_named(mark, other, inferred):
+    done = inferred(readings([mark, *[other] * 5]), select="SELECT v FROM r EMIT CHANGES;")
+    assert done.rows[0] == (mark,) and f"v holds {mark}, which" in done.stream
+
+
+@pytest.mark.parametrize(("late", "value"), [(-9999, None), ("Err", None), (1.5, 1.5)])
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_value_that_first_comes_late_is_seen(late, value, name, inferred):
+    values = [-1000] * 10_100 + [late, -1000]
+    lines = "".join(json.dumps({"v": v}) + "\n" for v in values)
+    text = readings(values) if name == "a.csv" else lines
+    done = inferred(text, name=name, select="SELECT v FROM r EMIT CHANGES;")
+    assert done.rows[10_099:] == [(-1000,), (value,), (-1000,)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "values"),
+    [
+        (["1.449", "966", "1.240"], ";", [1449, 966, 1240]),
+        (['"1,449"', "966", '"1,240"'], ",", [1449, 966, 1240]),
+        (["1.449", "2.000.001"], ";", [1449, 2000001]),
+        ([*["1.240"] * 5, "999", "5"], ";", [*[1240] * 5, 999, 5]),
+        (["1.449", "966", "1.24"], ";", [1.449, 966, 1.24]),
+        (["1.449", "966"], ";", ["1.449", "966"]),
+    ],
+)
+def test_thousands_are_read_where_the_column_settles_it(cells, separator, values, inferred):
+    done = inferred(readings(cells, separator), select="SELECT v FROM r EMIT CHANGES;")
+    assert done.rows == list(zip(values))
+
+
+def test_numbers_with_a_unit_are_given_the_cast_that_reads_them(inferred):
+    text = readings(["12,3 kW", "7 kW"], ";")
+    cast = re.search(r"CAST.*DOUBLE\)", inferred(text).stream)[0].replace("column", "v")
+    assert inferred(text, select=f"SELECT {cast} FROM r EMIT CHANGES;").rows == [(12.3,), (7,)]
+    assert "several units" in inferred(readings(["900 W", "1.2 kW"])).stream
+
+
+def test_clock_as_a_number_has_lost_its_zeros(inferred):
+    minutes = {0: 0, 15: 15, 100: 60, 915: 555, 1815: 1095}
+    text = "Date,HHMM,v\n" + "".join(f"2026-03-14,{clock},1\n" for clock in minutes)
+    assert inferred(text).rows == [(FIRST + (m - 660) * 60_000, 1) for m in minutes.values()]
+
+
+def test_end_of_a_span_is_not_taken_for_an_offset(inferred):
+    text = "Date,Time,v\n" + "".join(f"2026-03-14,0{h}:00-0{h + 1}:00,1\n" for h in range(4))
+    stream = inferred(text).stream
+    assert "Time holds spans" in stream and "timestamp='Date')" in stream
+
+
+@pytest.mark.parametrize(
+    ("name", "clocks", "remarks"),
+    [
+        ("ts", "01:00 02:00 03:00", {"taken as UTC"}),
+        ("ts", "01:00 02:00 02:00 03:00", {"taken as UTC", "comes twice"}),
+        ("ts", "01:00 01:00 02:00 02:00 03:00 03:00", {"taken as UTC"}),
+        ("ts (CET)", "01:00 02:00 03:00", {"no summer time"}),
+        ("ts (CET/CEST)", "01:00 02:00 02:00 03:00", set()),
+        ("ts (UTC)", "01:00 02:00 03:00", set()),
+        ("ts", "01:00Z 02:00+01:00", set()),
+    ],
+)
+def test_doubts_about_the_zone_are_said(name, clocks, remarks, call, tmp_path):
+    rows = "".join(f"2025-10-26 {clock},1\n" for clock in clocks.split())
+    (tmp_path / "a.csv").write_text(f"{name},v\n{rows}")
+    said = call("infer", "a.csv").err
+    assert set(re.findall("taken as UTC|comes twice|no summer time", said)) == remarks
 
 
 @pytest.mark.parametrize("columns", ["`P`", "`P`, `p`"])

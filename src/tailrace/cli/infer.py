@@ -12,14 +12,14 @@ from tailrace.cli.reports import printable, remark
 from tailrace.cli.scripts import positive
 from tailrace.connectors.file.paths import input_paths
 from tailrace.connectors.file.samples import take_sample
+from tailrace.formats.guessing.clocks import are_half_days, are_tight_spans
 from tailrace.formats.guessing.columns import can_be_named
-from tailrace.formats.guessing.names import zone_in
 from tailrace.formats.guessing.patterns import Order
-from tailrace.formats.guessing.samples import Sample
+from tailrace.formats.guessing.samples import FIRST_RECORDS, Sample
 from tailrace.formats.guessing.times import TimeGuess, guess_times
+from tailrace.formats.guessing.zones import guess_zone
 from tailrace.model.errors import DataError, UsageError
-from tailrace.model.types import StructType
-from tailrace.model.zone_names import offset_in
+from tailrace.model.types import STRING, StructType
 from tailrace.plan.queries.relations import PSEUDO_COLUMNS
 from tailrace.plan.statements.source_files import is_encoding
 from tailrace.sql.tokens import is_bare_name, quote_string
@@ -37,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--name", help="of the stream and its topic; default: the file's")
     add("--dates", choices=get_args(Order), help="how to read a date such as 01/02/2026")
     add("--encoding", help="of a file that is not UTF-8, such as windows-1252")
-    add("--sample", type=positive, default=10_000, metavar="N", help="default: %(default)s records")
+    add("--sample", type=positive, metavar="N", help="look at only the first N records")
 
 
 def main(options: Namespace) -> int:
@@ -46,15 +46,17 @@ def main(options: Namespace) -> int:
         raise UsageError("--name is empty, or holds a control character.")
     if options.encoding is not None and not is_encoding(options.encoding):
         raise UsageError(f"There is no text encoding {options.encoding!r}.")
-    whole = take_sample(path, options.sample, options.encoding)
+    # Standard input may never end.
+    count = options.sample or (FIRST_RECORDS if path == "-" else None)
+    whole = take_sample(path, count, options.encoding)
     sample, times = _choose_records(whole, options.dates)
     if not (struct := _struct(sample)).fields:
         why = f" The first fault: {sample.faults[0]}" if sample.faults else ""
         raise DataError(f"No column was found in {path}.{why}")
     chosen = times[0] if times and not times[0].choices else None
-    zone = _zone(sample, chosen) if chosen else None
-    doubts = [*_doubts(sample), *_time_doubts(sample, times, zone)]
-    for note in [*_notes(sample, times), *doubts]:
+    zone, zone_doubts = guess_zone(sample, chosen) if chosen else (None, [])
+    doubts = [*_doubts(sample, count), *_time_doubts(sample, times), *zone_doubts]
+    for note in [*_notes(times), *doubts]:
         print(f"-- {printable(note)}")
     print(statement(options.name or _name_of(path), struct, sample, chosen, zone))
     if not sys.stdout.isatty():
@@ -79,17 +81,6 @@ def _struct(sample: Sample) -> StructType:
     return StructType(tuple(each for each in sample.columns.items() if _can_be_column(each[0])))
 
 
-def _zone(sample: Sample, guess: TimeGuess) -> str | None:
-    """Return the zone that the time's own heading names, or else the title."""
-    if guess.unit not in (None, "SPREADSHEET_DAYS") or re.search("[XZz]", guess.pattern or ""):
-        return None
-    names = (guess.path[-1], *guess.more)
-    heading = " ".join(f"{name} {sample.units.get(name, '')}" for name in names)
-    if re.search(r"(?i)(?<![a-z])(?:UTC|GMT)(?![a-z]| ?[+-] ?0*:?0*[1-9])", heading):
-        return None
-    return zone_in(heading) or offset_in(sample.titles)
-
-
 def _can_be_column(name: str) -> bool:
     return can_be_named(name) and name not in PSEUDO_COLUMNS
 
@@ -100,15 +91,18 @@ def _name_of(path: str) -> str:
     return name if is_bare_name(name.upper()) else f"s_{name}"
 
 
-def _notes(sample: Sample, times: Sequence[TimeGuess]) -> Iterator[str]:
-    if not sample.is_whole:
-        count = len(sample.rows) + len(sample.faults)
-        yield f"From the first {count:,} records. Later ones may differ: --sample N reads more."
+def _notes(times: Sequence[TimeGuess]) -> Iterator[str]:
     if others := [each.name for each in times[1:]]:
         yield f"These also hold times: {'; '.join(others)}."
 
 
-def _doubts(sample: Sample) -> Iterator[str]:
+def _doubts(sample: Sample, most: int | None) -> Iterator[str]:
+    if not sample.is_whole:
+        count = len(sample.rows) + len(sample.faults)
+        part = (
+            f"first {count:,} records" if count == (most or FIRST_RECORDS) else "start of the file"
+        )
+        yield f"From the {part}. Later records may differ."
     yield from sample.doubts
     for name in sample.columns:
         if not _can_be_column(name):
@@ -122,7 +116,7 @@ def _doubts(sample: Sample) -> Iterator[str]:
         yield f"The records are taken from {'->'.join(path)}. The fields around it are not read."
 
 
-def _time_doubts(sample: Sample, times: Sequence[TimeGuess], zone: str | None) -> Iterator[str]:
+def _time_doubts(sample: Sample, times: Sequence[TimeGuess]) -> Iterator[str]:
     if not times:
         yield "No time was found, so a record's time is when it is read. Windows need a TIMESTAMP."
         return
@@ -138,5 +132,9 @@ def _time_doubts(sample: Sample, times: Sequence[TimeGuess], zone: str | None) -
         yield f"{guess.name} has no time of day. If a column has, write TIMESTAMP='date, time'."
     if guess.unit == "SPREADSHEET_DAYS":
         yield f"{guess.name} is taken to count days as a spreadsheet does, from 1900."
-    if zone:
-        yield f"The heading names the zone {zone}, which is taken for that of {guess.name}."
+    for name in (name for name in sample.columns if name not in guess.more):
+        is_text = sample.columns[name] == STRING
+        if is_text and are_half_days(row[name] for row in sample.rows):
+            yield f"{name} holds AM or PM, but is not read as a part of the time."
+        if is_text and not guess.has_clock and are_tight_spans(row[name] for row in sample.rows):
+            yield f"{name} holds spans of time, which are read only if written as 18:00 - 18:15."

@@ -1,5 +1,6 @@
 """Times that are neither one text nor a count from 1970: split over columns, or a spreadsheet's."""
 
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
@@ -10,17 +11,21 @@ from tailrace.model.windows import DAY_MS
 
 PART_TYPES = (STRING, DATE, TIME, INTEGER, BIGINT)
 
+_SPAN = re.compile(r"\s*(\d\d?:\d\d(?::\d\d)?) - \d\d?:\d\d(?::\d\d)?\s*")
 _SERIAL_OF_1970 = 25_569  # A spreadsheet counts days from 30 December 1899.
 
 
 def joined_text(values: Sequence[Any], types: Sequence[SqlType]) -> str:
-    """Return the parts of a time with spaces between them. A DATE or a TIME is as in ISO 8601."""
+    """Return the parts of a time with spaces between them. A DATE or a TIME is as in ISO 8601.
+
+    A span such as `18:00 - 18:15` stands for its start.
+    """
     return " ".join(map(_text, values, types))
 
 
 def _text(value: Any, type_: SqlType) -> str:
     if type(value) is str:
-        return value.strip()
+        return span[1] if " - " in value and (span := _SPAN.fullmatch(value)) else value.strip()
     if type_ == DATE:
         return "{:04}-{:02}-{:02}".format(*calendar_date(value))
     if type_ != TIME:

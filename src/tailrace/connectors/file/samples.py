@@ -18,7 +18,8 @@ from tailrace.formats.csv_header import Header
 from tailrace.formats.csv_records import RecordCutter
 from tailrace.formats.guessing.documents import record_paths
 from tailrace.formats.guessing.layouts import guess_layout
-from tailrace.formats.guessing.samples import Found, Sample, of_cells, of_objects, of_typed
+from tailrace.formats.guessing.outliers import Found
+from tailrace.formats.guessing.samples import FIRST_RECORDS, Sample, of_cells, of_objects, of_typed
 from tailrace.formats.json_documents import DocumentCutter
 from tailrace.formats.json_paths import records_at
 from tailrace.formats.json_values import parse_json
@@ -29,9 +30,10 @@ from tailrace.model.sources import FileOptions
 MOST_SAMPLE_BYTES = 32 * 2**20
 
 
-def take_sample(path: str, count: int, encoding: str | None = None) -> Sample:
+def take_sample(path: str, count: int | None, encoding: str | None = None) -> Sample:
+    """With no count, all of a text is looked at, up to MOST_SAMPLE_BYTES."""
     if is_parquet(path):
-        return _sample_parquet(path, count)
+        return _sample_parquet(path, count or FIRST_RECORDS)
     return _Text(path, (), (), FileOptions(encoding=encoding)).sample(count)
 
 
@@ -48,20 +50,20 @@ def _sample_parquet(path: str, count: int) -> Sample:
 class _Text(InputFile):
     _is_cut = False  # The text goes on past the limit.
 
-    def sample(self, count: int) -> Sample:
+    def sample(self, count: int | None) -> Sample:
         with self._opened() as descriptor:
             rest = self._bounded(without_mark(self._plain_text(self._chunks(descriptor))[0]))
             blocks, lines = [], 0
             for block in rest:
                 blocks.append(block)
                 lines += block.count(b"\n")
-                if lines > count and sum(map(len, blocks)) >= BLOCK_BYTES:
+                if count and lines > count and sum(map(len, blocks)) >= BLOCK_BYTES:
                     break
             head, chunks, suffix = b"".join(blocks), chain(blocks, rest), extension(self._path)
             if not head.strip():
                 raise DataError("It is empty.")
             if is_csv(head[:BLOCK_BYTES], suffix):
-                sample = self._sample_csv(head, chunks, count, is_whole=lines <= count)
+                sample = self._sample_csv(head, chunks, count, is_whole=not count or lines <= count)
             else:
                 sample = self._sample_json(head, chunks, count)
         for each in (sample, *sample.nested):
@@ -69,7 +71,9 @@ class _Text(InputFile):
             each.options = replace(each.options, encoding=self._options.encoding)
         return sample
 
-    def _sample_csv(self, head: bytes, chunks: Chunks, count: int, *, is_whole: bool) -> Sample:
+    def _sample_csv(
+        self, head: bytes, chunks: Chunks, count: int | None, *, is_whole: bool
+    ) -> Sample:
         suffix = extension(self._path)
         lines = head.decode(errors="surrogateescape").split("\n")
         is_whole &= not self._is_cut
@@ -82,7 +86,7 @@ class _Text(InputFile):
         places = {name: header.names.index(name) for name in layout.names if name in header.names}
         return of_cells(layout, header, _cells(header, places, self._lines(chunks)), count)
 
-    def _sample_json(self, head: bytes, chunks: Chunks, count: int) -> Sample:
+    def _sample_json(self, head: bytes, chunks: Chunks, count: int | None) -> Sample:
         paths = record_paths(head)
         chunks, *copies = tee(chunks, 1 + len(paths))
         suffix = extension(self._path)

@@ -9,6 +9,7 @@ from tailrace.formats.csv_lines import (
     is_moment,
     is_padded,
     is_reading,
+    is_worded,
     split_line,
 )
 from tailrace.formats.missing import is_usual_mark
@@ -29,6 +30,21 @@ class Body:
         self.numeric = [n for n, cells in enumerate(self.columns) if _mostly_readings(cells)]
         self.timed = [n for n in self.numeric if is_moment(_usual(self.columns[n]))]
         self.records = [n for n, line in enumerate(lines) if self.is_record(line)]
+        del self.records[: self._count_in_heading()]
+
+    def _count_in_heading(self) -> int:
+        """Count the lines of a heading that pass for records, such as a row of serial numbers.
+
+        They have no time, and a line of names or units stands between them and the first time.
+        """
+        timed = (n for n in self.records if any(is_moment(self.rows[n][p]) for p in self.timed))
+        above = range(next(timed, 0))
+        worded = [n for n in above if self._is_full_of_words(self.rows[n])]
+        return sum(n < worded[-1] for n in self.records) if worded else 0
+
+    def _is_full_of_words(self, cells: Sequence[str]) -> bool:
+        is_wide = len(cells) >= self.width and not is_usual_mark(cells[self.numeric[-1]])
+        return is_wide and is_worded(cells)
 
     def cut(self, line: str) -> list[str]:
         if self.separator == ALIGNED:

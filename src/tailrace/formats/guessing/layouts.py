@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from tailrace.formats.csv_header import check_utf8, distinct_names
 from tailrace.formats.csv_lines import ALIGNED, is_moment, is_reading
-from tailrace.formats.decimal_marks import find_marks, is_local_number
+from tailrace.formats.decimal_marks import WITH_COMMAS, WITH_POINTS, find_marks, is_local_number
 from tailrace.formats.guessing.bodies import Body
 from tailrace.formats.guessing.names import likeness
 from tailrace.formats.guessing.tables import Table, guess_table
@@ -51,18 +51,25 @@ def guess_layout(lines: Sequence[str], separators: str, *, is_whole: bool) -> Gu
         if own or not (header and _is_filler(cells))
     ]
     top = header.line if header else 0
+    grouped = _mark_beside_thousands(columns, table.separator)
     options = FileOptions(
         separator=table.separator if table.separator == ALIGNED or not header else None,
         has_header=None if header else False,
         row_names=row_names,
         skip_lines=table.first - top if any(map(any, body.rows[top : table.first])) else 0,
         skip_prefixes=_skipped_prefixes(lines[table.first :], body, is_whole),
-        decimal_mark=None if table.separator == ";" else _decimal_mark(columns),
+        decimal_mark=grouped or (None if table.separator == ";" else _decimal_mark(columns)),
     )
     below = [row for row in body.rows[top : table.first] if header and len(row) == len(every)]
     units = dict(zip(every, map(" ".join, zip(*below, strict=True)), strict=False))
     titles = lines[: top - 1 if header else table.first]
-    return GuessedLayout(names, options, titles, units, _doubts(table, options))
+    doubts = _doubts(table, options)
+    if grouped:
+        example = "1.449" if grouped == "," else "1,449"
+        doubts.append(
+            f"DECIMAL_MARK is set so that {example} is 1449, as the other numbers suggest."
+        )
+    return GuessedLayout(names, options, titles, units, doubts)
 
 
 def _has_row_names(names: Sequence[str], body: Body) -> bool:
@@ -82,6 +89,29 @@ def _is_filler(cells: Sequence[str]) -> bool:
     if not all(cell.strip().isdecimal() and len(cell) < 9 for cell in cells):
         return not any(map(str.strip, cells))
     return all(int(after) - int(before) == 1 for before, after in pairwise(cells))
+
+
+def _mark_beside_thousands(columns: Sequence[Sequence[str]], separator: str) -> str | None:
+    """Return the decimal mark, if no fraction shows it but some column groups thousands."""
+    if set(find_marks(columns)) != {"unknown"} or any(map(_has_fraction, columns)):
+        return None
+    mark, grouped = (",", WITH_POINTS) if separator == ";" else (".", WITH_COMMAS)
+    return mark if any(_groups_thousands(cells, grouped) for cells in columns) else None
+
+
+def _has_fraction(cells: Sequence[str]) -> bool:
+    return any(re.fullmatch(r"\s*[-+]?[\d.,]*\d[.,]\d\d?\s*", cell) for cell in cells)
+
+
+def _groups_thousands(cells: Sequence[str], grouped: re.Pattern[str]) -> bool:
+    """1.240 beside 966 is no fraction: a writer that keeps that zero would write 966.000."""
+    numbers = [cell.strip() for cell in cells if is_reading(cell)]
+    large = list(filter(grouped.fullmatch, numbers))
+    small = [text for text in numbers if re.fullmatch(r"[-+]?\d{1,3}", text)]
+    if len(large) + len(small) < len(numbers):
+        return False
+    has_millions = any(len(re.findall("[.,]", text)) > 1 for text in large)
+    return has_millions or (any(map(int, small)) and any(text[-1] == "0" for text in large))
 
 
 def _decimal_mark(columns: Sequence[Sequence[str]]) -> str | None:

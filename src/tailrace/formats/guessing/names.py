@@ -13,6 +13,7 @@ _WEAK_WORDS = {
     *("date", "day", "when", "created", "updated", "ms", "millis", "unix"),
     *("datum", "fecha", "yyyymmdd"),
 }
+_GERMAN_ZONES = {"MEZ": "CET", "MESZ": "CEST", "OEZ": "EET", "OESZ": "EEST"}
 # The columns of a time that is split into numbers, in their order, by pattern letter.
 _PARTS = {
     "y": {"year", "yyyy", "yy", "yr", "jahr"},
@@ -42,7 +43,14 @@ def is_unnamed(name: str) -> bool:
 
 
 def is_hour(name: str) -> bool:
-    return name.lower() in _PARTS["H"]
+    return name.lower() in (*_PARTS["H"], "hhmm", "hhmmss")
+
+
+def is_zone_name(name: str) -> bool:
+    words = words_of(name)
+    return bool(words & {"tz", "timezone", "zeitzone"}) or any(
+        words >= pair for pair in ({"time", "zone"}, {"utc", "offset"}, {"gmt", "offset"})
+    )
 
 
 def time_parts(names: Sequence[str]) -> dict[str, str]:
@@ -67,7 +75,8 @@ def zone_in(text: str) -> str | None:
     """Return the one zone that a text names, as in `Date Time, GMT+02:00` or `Time (CET)`."""
     if offset := offset_in(text):
         return offset
-    names = set(re.findall(r"(?<![A-Za-z])[A-Z]{3,4}(?![A-Za-z])", text)) & REGIONS.keys()
+    words = re.findall(r"(?<![A-Za-z])[A-Z]{3,4}(?![A-Za-z])", text)
+    names = {_GERMAN_ZONES.get(word, word) for word in words} & REGIONS.keys()
     if len(regions := {REGIONS[name] for name in names - {"UTC", "GMT"}}) != 1:
         return None
     return names.pop() if len(names) == 1 else regions.pop()  # As in CET/CEST.

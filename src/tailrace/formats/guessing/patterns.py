@@ -1,5 +1,6 @@
 """The pattern that reads a column's texts as times. A few of them may be something else."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
@@ -28,8 +29,9 @@ _CLOCKS = (
     *("H:mm:ss", "H:mm", "H:mm[:ss]", "h:mm:ss a", "h:mm a", "H:mm:ss,SSS"),
     *(f"H:mm:ss{fraction}" for fraction in _FRACTIONS),
     *("H.mm.ss", "H.mm", "H-mm-ss", "h.mm.ss a", "h:mm:ss.SSS a", "h:mma", "h:mm:ssa"),
-    *("H:mm:ss:SSS", "HHmmss", "HHmm", "H"),
+    *("H:mm:ss:SSS", "HHmmss", "HHmm", "H", "h a"),
 )
+_NUMERIC_CLOCK = "[HHmm][Hmm][m]"  # As a number, 00:15 is 15 and 09:15 is 915.
 _ZONES = ("", "XXX", " XXX", " Z", "Z", " z", "X")
 
 
@@ -87,4 +89,6 @@ def _patterns(dates: Sequence[str], texts: Sequence[str]) -> Iterator[str]:
             if gap or date == "yyyyMMdd":
                 for start in filter(starts_one, (date + gap + clock for clock in _CLOCKS)):
                     yield from (start + zone for zone in _ZONES)
+        if any(re.search(r" \d{3,4}$", text) for text in texts):
+            yield f"{date} {_NUMERIC_CLOCK}"
         yield from (date, f"{date}[ H:mm[:ss]]", f"{date}[ h:mm[:ss] a]")

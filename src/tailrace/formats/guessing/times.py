@@ -8,9 +8,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tailrace.formats.guessing import clocks
 from tailrace.formats.guessing.names import (
     is_hour,
     is_unnamed,
+    is_zone_name,
     likeness,
     order_in,
     time_parts,
@@ -22,7 +24,6 @@ from tailrace.model.sources import TimeUnit
 from tailrace.model.time_parts import PART_TYPES, joined_text, serial_ms
 from tailrace.model.types import SqlType, StructType
 from tailrace.model.windows import DAY_MS
-from tailrace.model.zone_names import REGIONS
 
 Row = dict[str, Any]
 
@@ -51,6 +52,7 @@ class TimeGuess(Struct, frozen=True):
     has_clock: bool = True
     may_lack_clock: bool = False  # All are at midnight, and many are equal.
     more: tuple[str, ...] = ()  # The columns that hold the rest of the time.
+    repeated_hour: str | None = None
 
     @property
     def name(self) -> str:
@@ -70,9 +72,12 @@ def guess_times(struct: StructType, rows: Sequence[Row], order: Order | None) ->
                 found[index] = joined
                 break
     if parts := time_parts([name for name in fields if fields[name] in PART_TYPES]):
+        half = _half_day(fields, rows) if "H" in parts else []
+        letters = " ".join(list(parts)[1:])
+        letters = f"{letters.replace('H', 'h')} a" if half else letters
         for year in ("yyyy", "yy"):
-            pattern = " ".join([year, *list(parts)[1:]])
-            if joined := _guess_joined(list(parts.values()), fields, rows, order, pattern):
+            names = [*parts.values(), *half]
+            if joined := _guess_joined(names, fields, rows, order, f"{year} {letters}"):
                 found.append(replace(joined, has_clock="H" in parts))
     usable = [each for each in found if _is_filled(each, len(rows))]
     return sorted(usable, key=lambda guess: _rank(guess, len(rows)))
@@ -87,7 +92,9 @@ def _is_filled(guess: TimeGuess, total: int) -> bool:
 def _rank(guess: TimeGuess, total: int) -> tuple[int, ...]:
     has_gaps = total - guess.count > most_misfits(total)
     named = max(map(likeness, (guess.path[-1], *guess.more)))
-    is_in_parts = len(guess.more) > 2  # A whole time beside its parts may have an offset too.
+    is_in_parts = len(guess.more) > 2 and not likeness(
+        guess.path[-1]
+    )  # A whole time beside its parts may have an offset too.
     return not guess.has_clock, has_gaps, is_in_parts, -named, len(guess.path), len(guess.more)
 
 
@@ -109,6 +116,7 @@ def _timed(guess: TimeGuess, times: Sequence[int]) -> TimeGuess | None:
     if not usable:
         return None
     is_crowded = len(usable) > 2 * len(set(usable)) and not any(time % DAY_MS for time in usable)
+    guess = replace(guess, repeated_hour=clocks.repeated_hour(usable))
     return replace(guess, latest_ms=max(usable), count=len(usable), may_lack_clock=is_crowded)
 
 
@@ -175,12 +183,18 @@ def _completions(
     names = list(fields)
     place = names.index(guess.path[0])
 
-    def zone_after(name: str) -> list[str]:
-        following = [n for n in names[names.index(name) + 1 :][:1] if fields[n] == types.STRING]
-        return [n for n in following if all(row[n] in REGIONS for row in rows)]
+    half = _half_day(fields, rows)
+
+    def endings(clock: str) -> Iterator[list[str]]:
+        """Yield the columns for AM or PM and for the zone, then fewer of them."""
+        after = names.index(half[0] if half else clock) + 1
+        near = [n for n in names[after : after + 1] if fields[n] == types.STRING]
+        zones = (n for n in (*near, *filter(is_zone_name, names)) if fields[n] in PART_TYPES)
+        zone = [n for n in zones if clocks.are_zones(row[n] for row in rows)][:1]
+        yield from map(list, dict.fromkeys(map(tuple, (half + zone, half, zone, []))))
 
     if guess.has_clock:
-        yield from filter(None, [zone_after(guess.path[0])] if guess.type == types.STRING else [])
+        yield from filter(None, endings(guess.path[0]) if guess.type == types.STRING else [])
         return
     for name in names[place + 1 :] + names[:place][::-1]:
         values = [row[name] for row in rows if row[name] is not None]
@@ -190,8 +204,16 @@ def _completions(
         # With no header, 1015 just after 20260314 is its clock if the dates alone repeat.
         follows = guess.may_lack_clock and is_unnamed(name) and name in names[place + 1 : place + 2]
         is_compact = follows and all(re.fullmatch(r"\d{4}(?:\d\d)?", str(v)) for v in values)
+        if is_text and clocks.are_tight_spans(values):
+            continue
         if is_clock or fields[name] == types.TIME or is_called_so or is_compact:
-            yield [name, *zone_after(name)]
+            yield from ([name, *ending] for ending in endings(name))
+
+
+def _half_day(fields: dict[str, SqlType], rows: Sequence[Row]) -> list[str]:
+    """Return the column that holds AM or PM, if there is one."""
+    texts = (name for name in fields if fields[name] == types.STRING)
+    return [name for name in texts if clocks.are_half_days(row[name] for row in rows)][:1]
 
 
 def _with_fraction(guess: TimeGuess, fields: dict[str, SqlType], rows: Sequence[Row]) -> TimeGuess:
