@@ -219,6 +219,13 @@ def test_piped_statements_give_the_same_rows_everywhere(folder, place):
     assert done.stdout == '{"K":"a;\\u009b","AT":1772445600000,"D":1.50,"X":{"B":"YQ==","Y":2}}\n'
 
 
+def test_pull_query_says_how_many_records_it_skipped(folder, place):
+    script = STREAM + "CREATE TABLE t AS SELECT device, MAX(watts) w FROM readings GROUP BY device;"
+    script += "".join(insert(device, "NULL") for device in "abcde")
+    script += "SELECT w, COUNT(*) FROM t GROUP BY w;"
+    assert "The query skipped 5 records." in folder.call(f"shell {place}", stdin=script).stderr
+
+
 def test_set_lasts_and_deletions_are_marked(folder, server):
     server.ksql(STREAM + PEAKS.replace(";", " HAVING MAX(watts) < 9;"))
     server.ksql(insert("a", 1) + insert("a", 9))

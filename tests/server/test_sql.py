@@ -49,6 +49,14 @@ def test_rows_come_as_json_or_csv(plant):
     assert len(plant.call(path("SELECT * FROM readings ORDER BY ts"))[1]) == 20_003
 
 
+def test_a_header_counts_the_skipped_records(plant):
+    plant.insert("readings", [*MANY, *[{"device": "kiln", "ts": 1}] * 7])
+    for key, count in (("ts, watts", "7"), ("ts", None)):
+        with plant.open(path(f"SELECT COUNT(*) FROM readings GROUP BY {key}")) as reply:
+            assert reply.headers["Tailrace-Skipped"] == count
+            reply.read()
+
+
 def test_anything_but_one_pull_query_is_refused(plant):
     for address in [
         "/sql",

@@ -242,8 +242,9 @@ class Connection:
 def _log_example(entry: Skip) -> None:
     from logging import getLogger  # It is slow to import.
 
-    message = "%s record in %s, at %s: %s (`log` and `skipped` have all such records)"
-    getLogger("tailrace").warning(message, entry.reason, entry.topic, entry.position, entry.message)
+    place = f" in {entry.topic}, at {entry.position}" if entry.position else ""
+    message = "%s record%s: %s (`log` and `skipped` have all such records)"
+    getLogger("tailrace").warning(message, entry.reason, place, entry.message)
 
 
 def _warn(message: str) -> None:

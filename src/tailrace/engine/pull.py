@@ -54,6 +54,7 @@ class Pull:
         self._outer_log, self._lock, self._collector = outer.log, lock, collector
         self._span, self._stop_cause = action.query.span, ""
         self._log, self._buffer = ProcessingLog(), RowBuffer()
+        self._skipped_at_close = 0
         limit = action.query.limit
         self._wanted = inf if limit is None else action.query.offset + limit  # Rows yet to make.
         self._query = BoundedQuery(action, outer, self._log, self._take)
@@ -63,6 +64,12 @@ class Pull:
         self._snapshot = take_snapshot()
         self._spiller = Spiller(self._query.dataflow)
         self._steps = self._run(action.query.root)
+
+    @property
+    def skipped(self) -> int:
+        """The number of records that the query has left out so far."""
+        counts = (count for (what, _), count in self._log.tally.items() if what == "skipped")
+        return self._skipped_at_close + sum(counts)
 
     def steps(self) -> Iterator[None]:
         """Each step may give the collector some rows. Call `close` after the last."""
@@ -82,6 +89,7 @@ class Pull:
         self._snapshot.close()
         self._spiller.close()
         if self._log.tally:
+            self._skipped_at_close = self.skipped
             with self._lock:
                 self._outer_log.take_over(self._log)
 
@@ -173,6 +181,10 @@ class Pull:
 
 def _count_up_to(steps: Iterator[None], most: int) -> int:
     return len(list(islice(steps, most)))
+
+
+def about_skipped(count: int) -> str:
+    return f"The query skipped {count:,} record{'s' * (count > 1)}."
 
 
 def timeout_seconds(properties: Mapping[str, str], action: PullQuery) -> float:

@@ -94,8 +94,11 @@ class Answer:
                 pieces = await self._service.transact(self._open)
                 if self._pull:
                     pieces += await self._first_rows(self._pull)
-                count = self._push.passed_over if self._push else 0
-                headers = [(b"tailrace-passed-over", b"%d" % count)] if count else []
+                counts = {
+                    b"tailrace-passed-over": self._push.passed_over if self._push else 0,
+                    b"tailrace-skipped": self._pull.skipped if self._pull else 0,
+                }
+                headers = [(name, b"%d" % count) for name, count in counts.items() if count]
                 await wire.start(self._media_type, *self.headers, *headers)
                 if self._cursor.is_done and not self._splits:
                     await wire.end(b"".join([*pieces, self._completion()]))

@@ -17,6 +17,7 @@ from tailrace.sql.literals import constant, interval, parameter
 from tailrace.sql.over_grammar import over_clause
 from tailrace.sql.tokens import Token
 from tailrace.sql.type_grammar import type_name
+from tailrace.sql.unsupported import FUNCTION_HINTS
 
 _OR, _AND, _NOT, _PREDICATE, _CONCATENATION, _SUM, _PRODUCT, _SIGN = range(1, 9)
 
@@ -251,7 +252,9 @@ def _call(cursor: Cursor, first: Token, name: Name) -> Expression:
     if cursor.at("( DISTINCT"):
         name, arguments = _distinct(cursor, name)
     else:
-        arguments = () if cursor.accept("( * )") else cursor.enclosed(_argument, may_be_empty=True)
+        arguments = () if cursor.accept("( * )") else _arguments(cursor, name)
+    if cursor.at("WITHIN GROUP ("):
+        raise cursor.unexpected()
     condition = None
     if cursor.at("FILTER ("):
         cursor.expect("FILTER ( WHERE")
@@ -261,6 +264,18 @@ def _call(cursor: Cursor, first: Token, name: Name) -> Expression:
     # A function's name ignores case even in quotes.
     name = Name(name.text.upper(), span=name.span)
     return tree.FunctionCall(name, arguments, condition, **over, span=cursor.since(first))
+
+
+def _arguments(cursor: Cursor, name: Name) -> tuple[Expression, ...]:
+    try:
+        return cursor.enclosed(_argument, may_be_empty=True)
+    except ParseError as error:
+        # As in SUBSTRING(text FROM 2) and POSITION(part IN text).
+        word = "IN" if cursor.peek(-1).key == "IN" else cursor.token.key
+        fix = FUNCTION_HINTS.get(name.text.upper())
+        if fix is None or word not in ("IN", "FROM", "FOR") or error.fix in FUNCTION_HINTS.values():
+            raise
+        raise cursor.error(f"{name.text}(... {word} ...) is not supported.", fix) from None
 
 
 def _distinct(cursor: Cursor, name: Name) -> tuple[Name, tuple[Expression, ...]]:

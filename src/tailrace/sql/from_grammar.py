@@ -43,6 +43,8 @@ def first_relation(cursor: Cursor, subquery: ReadQuery) -> tree.Relation:
 def _relation(cursor: Cursor, subquery: ReadQuery) -> tree.Relation:
     first = cursor.token
     query: tree.Select | None
+    if cursor.at("TABLE (") and (refusal := cursor.refusal(CLAUSES)):
+        raise refusal
     if cursor.at("("):
         query = subquery(cursor)
         name = Name(UNNAMED, span=cursor.since(first))

@@ -108,6 +108,8 @@ def _union(cursor: Cursor) -> tree.Select:
 def _one_select(cursor: Cursor) -> tree.Select:
     first = cursor.token
     cursor.expect("SELECT")
+    if cursor.at("DISTINCT ON ("):
+        raise cursor.unexpected()
     distinct = cursor.at("DISTINCT") and cursor.peek(1).key not in (",", "AS", "FROM")
     if distinct:
         cursor.advance()

@@ -18,10 +18,37 @@ _VIEW = (
     "CREATE VIEW",
     "Name a query with WITH, or keep it running with CREATE STREAM or CREATE TABLE ... AS.",
 )
+_PERCENTILE = "Write PERCENTILE(value, 0.5) for the median, or another fraction from 0 to 1."
+_TUMBLING = (
+    "Write FROM source WINDOW TUMBLING (SIZE 1 HOUR) GROUP BY key, "
+    "and select WINDOWSTART or WINDOWEND."
+)
+_HOPPING = "Write FROM source WINDOW HOPPING (SIZE 1 HOUR, ADVANCE BY 5 MINUTES) GROUP BY key."
+_SESSION = "Write FROM source WINDOW SESSION (5 MINUTES) GROUP BY key."
+_WINDOWS = {"TUMBLE": _TUMBLING, "HOP": _HOPPING, "SESSION": _SESSION}
+
+# What to write for a function that is missing here, or whose arguments other engines join by words.
+FUNCTION_HINTS = {
+    **dict.fromkeys(("MEDIAN", "PERCENTILE_CONT", "QUANTILE", "QUANTILE_CONT"), _PERCENTILE),
+    **dict.fromkeys(
+        ("TO_CHAR", "STRFTIME", "DATE_FORMAT"),
+        "Write FORMAT_TIMESTAMP(time, 'yyyy-MM-dd HH:mm'), or CAST(value AS STRING).",
+    ),
+    **{name + end: fix for name, fix in _WINDOWS.items() for end in ("", "_START", "_END")},
+    **dict.fromkeys(("POSITION", "STRPOS"), "Write INSTR(text, part)."),
+    **dict.fromkeys(("SUBSTRING", "SUBSTR"), "Write SUBSTRING(text, position, length)."),
+}
 
 CLAUSES: Refusals = {
     "ORDER BY": ("ORDER BY in this place", "It sorts a result, and stands just before LIMIT."),
     "( SELECT": _SUBQUERY,
+    "WITHIN GROUP (": ("WITHIN GROUP", _PERCENTILE),
+    "DISTINCT ON (": (
+        "DISTINCT ON",
+        "Write QUALIFY ROW_NUMBER() OVER (PARTITION BY key ORDER BY ROWTIME DESC) = 1, "
+        "or GROUP BY key with LATEST_BY_OFFSET(value).",
+    ),
+    **{f"TABLE ( {name}": (f"TABLE({name}(...))", fix) for name, fix in _WINDOWS.items()},
     **{f"INTERSECT {word}": _INTERSECT for word in ("SELECT", "ALL", "DISTINCT", "(")},
     **{f"EXCEPT {word}": _EXCEPT for word in ("SELECT", "ALL", "DISTINCT", "(")},
     "CROSS JOIN": ("CROSS JOIN", f"{_JOIN_ON} To flatten an array, select EXPLODE(array)."),

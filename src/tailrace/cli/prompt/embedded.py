@@ -10,6 +10,7 @@ from tailrace.cli.reports import remark, show_skip
 from tailrace.dataflow.dict_rows import dict_collector
 from tailrace.engine.engine import Engine
 from tailrace.engine.listings import answer
+from tailrace.engine.pull import about_skipped
 from tailrace.engine.push import about_passed_over, push_start_ms
 from tailrace.engine.scripts.runner import run_scripts
 from tailrace.formats.frames import Row, Rows
@@ -80,6 +81,8 @@ class Embedded:
             view.end()
         elif isinstance(outcome, str):
             view.say(outcome)  # Only now has it been committed.
+        if pull and pull.skipped:
+            remark(about_skipped(pull.skipped))
         if self._skips > _SKIPS_SHOWN:
             remark(f"{self._skips - _SKIPS_SHOWN:,} more records were logged like these.")
 

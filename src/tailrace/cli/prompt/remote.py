@@ -11,6 +11,7 @@ from tailrace.cli.prompt.views import View
 from tailrace.cli.reports import remark
 from tailrace.connectors.file.chunks import line_blocks
 from tailrace.engine.engine import assign
+from tailrace.engine.pull import about_skipped
 from tailrace.engine.push import about_passed_over
 from tailrace.formats.coercion import coercer
 from tailrace.formats.frames import Row
@@ -85,6 +86,8 @@ class Remote:
         view.on_stop = exchange.abort
         if count := exchange.headers.get("Tailrace-Passed-Over"):
             remark(about_passed_over(int(count)))
+        if count := exchange.headers.get("Tailrace-Skipped"):
+            remark(about_skipped(int(count)))
         blocks = (block.splitlines() for block in line_blocks(exchange.chunks()))
         if isinstance(statement, Print):
             view.begin((), is_push=True)

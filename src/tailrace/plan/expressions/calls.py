@@ -20,6 +20,7 @@ from tailrace.sql.expressions import (
     Interval,
     Lambda,
 )
+from tailrace.sql.unsupported import FUNCTION_HINTS
 
 _TAKE_A_UNIT = frozenset(
     {"DATEADD", "DATESUB", "TIMEADD", "TIMESUB", "TIMESTAMPADD", "TIMESTAMPSUB"}
@@ -38,7 +39,8 @@ def bind_call(binder: Binder, call: FunctionCall) -> Term:
             fix = f"Add OVER: {call.span.text} OVER (PARTITION BY key ORDER BY ROWTIME)."
             cause = f"{name} needs to know whose rows to look at."
             raise AnalysisError(cause, span=call.span, fix=fix)
-        fix = suggest(name, binder.functions.names(with_aliases=True), "functions")
+        known = binder.functions.names(with_aliases=True)
+        fix = FUNCTION_HINTS.get(name) or suggest(name, known, "functions")
         raise AnalysisError(f"There is no function {name}.", span=call.name.span, fix=fix)
     with located(call.span):
         if kind != "scalar" or call.over is not None or call.filter is not None:
