@@ -24,10 +24,10 @@ def test_mistake_gets_its_position_cause_and_fix(folder):
 
 
 def test_what_is_not_supported_is_named_before_any_output_is_touched(folder):
-    folder.write("out.jsonl", "kept")
-    script = READINGS + "SELECT dev FROM readings ORDER BY dev;"
-    assert "ORDER BY is not supported" in folder.run(script, "--output out.jsonl", status=2).stderr
-    assert folder.read("out.jsonl") == "kept"
+    folder.write("out.jsonl", '{"DEV": "kept"}\n')
+    script = READINGS + "SELECT dev FROM readings ORDER BY dev EMIT CHANGES;"
+    assert "ORDER BY" in folder.run(script, "--output out.jsonl", status=2).stderr
+    assert folder.read("out.jsonl") == '{"DEV": "kept"}\n'
 
 
 @pytest.mark.parametrize(

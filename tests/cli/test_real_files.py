@@ -40,6 +40,7 @@ def test_spreadsheet_day_is_not_read_seventy_years_late(tmp_path):
     (path := tmp_path / "a.csv").write_text("v,w\n46083,a\n20514,b\n2096-03-03,c\n")
     days, messages = read(path, types.DATE)
     assert days == [20514, 46083] and "spreadsheets" in messages
+    path.unlink()
     output = open_output(str(path), None, [Column("V", types.DATE)])
     output.write_rows(list(map(output.row, days)))
     output.close()

@@ -53,7 +53,7 @@ def test_record_dated_a_day_after_its_like_is_new_however_soon_it_comes(hosts, f
 
 
 @COLUMNS
-def test_over_files_only_stream_time_counts(tmp_path, columns):
+def test_over_files_a_repeat_is_dropped_wherever_it_stands(tmp_path, columns):
     rows = [row | {"ts": row["ts"] - 1000 * DAY} for row in BACKLOG]
     path = write(tmp_path / "r.jsonl", [*rows, rows[0], rows[-1]])
-    assert run(tmp_path, script(columns) + "SELECT n FROM t;", [path]).rows == [{"N": 73}]
+    assert run(tmp_path, script(columns) + "SELECT n FROM t;", [path]).rows == [{"N": 72}]

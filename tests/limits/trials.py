@@ -83,7 +83,7 @@ TRIALS = {
         "sql.cursor.MAX_DEPTH",
         lambda n: value("ABS(" * n + "v" + ")" * n),
     ),
-    "Sources in a join": ("sql.query_grammar.MAX_JOINED_SOURCES", join),
+    "Sources in a join": ("sql.from_grammar.MAX_JOINED_SOURCES", join),
     "Digits in a number": ("sql.literals.MAX_DIGITS", lambda n: value("1" * (n - 1) + ".5")),
     "Precision of a declared": (
         "plan.expressions.type_names.MAX_PRECISION",

@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 
 from tailrace.dataflow.graph import TopicNode
 from tailrace.model.positions import LAST, Arrival, Marker, Segment
-from tailrace.model.records import Record, widened
+from tailrace.model.records import Position, Record, widened
 from tailrace.model.sources import Source
 from tailrace.operators.base import Context
 from tailrace.operators.state_store import Map, Serde, StateStore
@@ -62,6 +62,7 @@ class MemoryLog:
         self.pending: list[Record] = []
         self.markers: list[Marker] = []
         self.last_position = 0
+        self._end: Position = ()
         self._context, self._ids, self._store, self._node = context, ids, store, node
         self._blocks: list[_Block] = []
         self._segments = store.scratch(in_place=False, serde=Serde(_pack, _unpack))
@@ -77,13 +78,14 @@ class MemoryLog:
         if self._blocks and self._blocks[-1].names == names:
             names = self._blocks[-1].names
         block_id, count, first = next(self._ids), len(segment.records), segment.first
-        run = block_id if first < self.last_position else 0
+        run = block_id if segment.start < self._end else 0
         self._blocks.append(
             _Block(block_id, run, names, first, segment.last, count, self._segments)
         )
         self._segments[block_id] = segment
         self._store.note_set(count)
-        self.last_position = max(self.last_position, segment.last)
+        self._end = max(self._end, segment.end)
+        self.last_position = self._end[0]
 
     def bound(self, after: int, most_records: int) -> int:
         return LAST  # Nothing is committed, so there is no reason to read in steps.

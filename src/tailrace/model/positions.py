@@ -50,15 +50,24 @@ class Segment(Struct):
 
     @property
     def first(self) -> int:
-        return min(self._edge(slice(1)))
+        return self.start[0]
 
     @property
     def last(self) -> int:
+        return self.end[0]
+
+    @property
+    def start(self) -> Position:
+        """The whole position of its first entry. `first` is only the first number of that."""
+        return min(self._edge(slice(1)))
+
+    @property
+    def end(self) -> Position:
         return max(self._edge(slice(-1, None)))
 
-    def _edge(self, part: slice) -> list[int]:
+    def _edge(self, part: slice) -> list[Position]:
         records, markers = self.records[part], self.markers[part]
-        return [each.position[0] for each in records] + [each.position[0] for each in markers]
+        return [each.position for each in records] + [each.position for each in markers]
 
 
 class ReadOffset(Struct):

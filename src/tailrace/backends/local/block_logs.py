@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from tailrace.backends.local.tails import HURRIED_RECORDS, MOST_ROW_BLOCKS, RecentSegments, Tail
 from tailrace.dataflow.replay import StoredSegment
-from tailrace.model.positions import Segment
+from tailrace.model.positions import LAST, Segment
+from tailrace.model.records import Position
 from tailrace.model.sources import Source
 from tailrace.operators.base import FOREVER
 from tailrace.operators.state_store import StateStore
@@ -61,6 +62,7 @@ class BlockLog:
             self.cut_newest_ms = self.age_ms()
         self.last_position = max(self.logs.last_position(log_id, run) for run in self.runs)
         self.last_position = max(self.last_position, self.cut_position)
+        self._end: Position = (self.last_position, LAST)  # No entry is past this one.
         self._recent, self._is_hurried = context.recent, context.is_hurried
         self._loaded_tail: Tail | None = None
 
@@ -95,6 +97,7 @@ class BlockLog:
             elif tail.row_blocks >= MOST_ROW_BLOCKS:
                 self.merge_youngest()
         self.last_position = max(self.last_position, segment.last)
+        self._end = max(self._end, segment.end)
         if run not in self.runs:
             self.runs += (run,)
 

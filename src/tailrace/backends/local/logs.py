@@ -120,7 +120,7 @@ class TopicLog(BlockLog):
         if self.pending or self.markers:
             context = node.guard.context
             segment = Segment(context.arrival, self.pending, self.markers)
-            run = context.replaying if segment.first < self.last_position else 0
+            run = context.replaying if segment.start < self._end else 0
             self.append(segment, self.age_ms(), run)
             if self.source.is_table:
                 self.credit += len(self.pending) + 1
