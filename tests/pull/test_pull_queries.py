@@ -95,7 +95,7 @@ def test_time_weighted_averages_do_not_depend_on_the_stored_order(db):
 
 @pytest.mark.parametrize("limit", ["", "LIMIT 3 OFFSET 1", "LIMIT 6000"])
 def test_a_sort_that_leaves_memory_keeps_equal_rows_in_order(db, limit, monkeypatch):
-    monkeypatch.setattr("tailrace.engine.pull._SORT_BYTES", 100_000)
+    monkeypatch.setattr("tailrace.engine.sorts._SORT_BYTES", 100_000)
     random = Random(1)
     db.insert("limits", [{**row, "most": random.randrange(9)} for row in devices(7000)])
     everything = sorted(rows(db, "SELECT device, most FROM limits"), key=lambda row: -row[1])
