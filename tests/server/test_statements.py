@@ -91,14 +91,14 @@ def test_wrong_requests_get_ksqldbs_codes(plant):
 def test_properties_and_variables_end_with_their_request(plant):
     assert plant.ksql("INSERT INTO readings VALUES ('a', 1, 9);") == []
     sql = "DEFINE b = 'old'; CREATE STREAM ${b} AS SELECT * FROM readings WHERE watts > ${a};"
-    plant.ksql(sql, streamsProperties=EARLIEST, sessionVariables={"a": 5})
-    plant.ksql("SET 'auto.offset.reset' = 'earliest';")
+    plant.ksql(sql, streamsProperties={"auto.offset.reset": "latest"}, sessionVariables={"a": 5})
+    plant.ksql("SET 'auto.offset.reset' = 'latest';")
     plant.ksql("CREATE STREAM new AS SELECT * FROM readings;")
     assert plant.ksql("SHOW VARIABLES;")[0]["variables"] == []
     plant.restart()
-    plant.insert("r", [{"device": "b", "ts": 2, "watts": 1}])
-    assert plant.rows("SELECT device FROM old;") == [["a"]]
-    assert plant.rows("SELECT device FROM new;") == [["b"]]
+    plant.insert("r", [{"device": "b", "ts": 2, "watts": 1}, {"device": "c", "ts": 3, "watts": 6}])
+    assert plant.rows("SELECT device FROM old;") == [["c"]]
+    assert sorted(plant.rows("SELECT device FROM new;")) == [["a"], ["b"], ["c"]]
 
 
 @pytest.mark.parametrize(

@@ -137,7 +137,9 @@ def test_a_fire_is_told_at_once_and_a_failed_delivery_within_a_minute(deployment
     assert "DANGER at north: ai_score_critical" in failed["text"]
     deployment.publish(reading(3), 3)
     deployment.process(REFRESH, 50)
-    assert posted(webhook) == [failed]
+    again, resolved = posted(webhook)
+    assert again == failed
+    assert resolved["text"].startswith("RESOLVED at north: ai_score_critical_fire")
 
 
 def test_a_fire_that_arrives_late_is_told_as_past(deployment, webhook):
@@ -160,7 +162,9 @@ def test_a_fire_whose_snapshots_are_lost_is_told_with_the_next_one(compatible, w
     for second, sent in enumerate([infra(0), reading(1, fire=0.99), reading(2)]):
         compatible.processor(sent, second)
     compatible.publish(reading(30), 30)
-    assert ["ai_score_critical_fire" in it["text"] for it in posted(webhook)] == [True]
+    fire, resolved = (it["text"] for it in posted(webhook))
+    assert "DANGER at north: ai_score_critical_fire" in fire
+    assert resolved.startswith("RESOLVED at north: ai_score_critical_fire")
 
 
 def test_with_no_webhook_an_alert_is_only_logged(compatible):
@@ -198,7 +202,7 @@ def test_each_role_allows_exactly_the_calls_that_its_handler_makes(deployment, w
     """Every call of every test is checked against the role. Here none of the role is left over."""
     deployment.set_webhooks(webhook.url)
     late_fires = reading(-900, fire=0.99), reading(-903, fire=0.99)
-    for sent in infra(0), reading(0), *late_fires, b"no JSON":
+    for sent in infra(0), reading(0), *late_fires, reading(7200), b"no JSON":
         deployment.publish(sent, 0)
     for _ in range(2):  # Two snapshots that call for an alert, and each of them twice.
         deployment.process(REFRESH, 70)
