@@ -144,8 +144,8 @@ def test_which_joins_go_by_time(script, query, expected):
         ("s JOIN t FOR SYSTEM_TIME AS OF s.ts - 1", "needs the time of a stream"),
         ("s JOIN t x FOR SYSTEM_TIME AS OF s.ts", "out of place"),
         (f"s {AS_OF} JOIN t", "for a table after JOIN"),
-        (f"t2 s JOIN t {AS_OF}", "that a stream is joined to"),
-        (f"s JOIN s2 {AS_OF} t WITHIN 1 SECOND", "that a stream is joined to"),
+        (f"t2 s JOIN t {AS_OF}", "or a windowed table is joined to"),
+        (f"s JOIN s2 {AS_OF} t WITHIN 1 SECOND", "or a windowed table is joined to"),
     ],
 )
 def test_as_of_is_refused_where_it_has_no_meaning(relations, cause):

@@ -200,14 +200,19 @@ class Windows(Timed, PartialAggregate):
         for key, last_ms in stable_items(known):
             if last_ms <= floor_ms:
                 del known[key]
-        # A rollup's group is empty again if all of its children have been deleted.
-        used = (
-            (key for key, each in groups.items() if has_children(each))
-            if rules.replaces
-            else groups
-        )
+
+        def has_rows(group: Accumulator | None) -> bool:
+            """A rollup's group is empty again if all of its children have been deleted."""
+            return group is not None and (not rules.replaces or has_children(group))
+
+        used = (key for key, each in groups.items() if has_rows(each)) if rules.replaces else groups
         known.update(zip(used, repeat(end_ms)))
-        empty = (key for key, last_ms in known.items() if last_ms != end_ms)
+        # Where a time zone leaves out a day, several windows have the same end.
+        empty = (
+            key
+            for key, last_ms in known.items()
+            if last_ms != end_ms or not has_rows(groups.get(key))
+        )
         rules.stream_time_ms = self.stream_time_ms
         keys = self.store.in_order(known if emits_all else empty)
         rules.emit((start_ms, end_ms, key, groups.get(key)) for key in keys)
