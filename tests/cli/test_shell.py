@@ -44,7 +44,9 @@ class Terminal:
         self._pty, device = pty.openpty()
         self.screen.write_process_input = self.press
         fcntl.ioctl(device, termios.TIOCSWINSZ, struct.pack("4H", ROWS, COLUMNS, 0, 0))
-        start = "import fcntl, termios, runpy; fcntl.ioctl(0, termios.TIOCSCTTY, 0);"
+        start = "import fcntl, signal, termios, runpy; fcntl.ioctl(0, termios.TIOCSCTTY, 0);"
+        # Tests that run as a background job inherit an ignored SIGINT.
+        start += "signal.signal(signal.SIGINT, signal.default_int_handler);"
         start += "runpy.run_module('tailrace', run_name='__main__')"
         self.process = subprocess.Popen(
             [sys.executable, "-c", start, "shell", *map(str, arguments)],
