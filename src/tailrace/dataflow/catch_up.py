@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode
-from tailrace.dataflow.replay import Logs, fetch, replay
+from tailrace.dataflow.replay import Logs, fetch, is_read, replay
 from tailrace.model.positions import FINISHES, LAST, TICKS, ReadOffset
 from tailrace.operators.base import FOREVER
 
@@ -78,8 +78,7 @@ def read(
         with dataflow.running_only(queries):
             replay(dataflow, fetched)
     for running, offset in readers:
-        is_read = all(logs(name).last_position <= at for name, at in offset.positions.items())
-        if is_read and not offset.substitutes and not _holding(graph, running):
+        if is_read(logs, offset) and not offset.substitutes and not _holding(graph, running):
             running.offset = None
             dataflow.changed()
 

@@ -54,6 +54,11 @@ MAX_DECODED_RECORDS = 32_768
 Logs = Callable[[str], ReadableLog]  # By the name of a source, or TICKS, or FINISHES.
 
 
+def is_read(logs: Logs, offset: ReadOffset) -> bool:
+    """Whether an offset is at the end of each of its logs."""
+    return all(logs(name).last_position <= at for name, at in offset.positions.items())
+
+
 def own_dataflow(outer: Dataflow, running: RunningQuery, log: ProcessingLog) -> Dataflow:
     """Return a dataflow with just one query. Its code is made now, as that looks at the other."""
     dataflow = Dataflow(outer.clock, log=log, outer=outer.graph, budget=outer.budget)

@@ -207,12 +207,7 @@ class Windows(Timed, PartialAggregate):
 
         used = (key for key, each in groups.items() if has_rows(each)) if rules.replaces else groups
         known.update(zip(used, repeat(end_ms)))
-        # Where a time zone leaves out a day, several windows have the same end.
-        empty = (
-            key
-            for key, last_ms in known.items()
-            if last_ms != end_ms or not has_rows(groups.get(key))
-        )
+        empty = (key for key in known if not has_rows(groups.get(key)))
         rules.stream_time_ms = self.stream_time_ms
         keys = self.store.in_order(known if emits_all else empty)
         rules.emit((start_ms, end_ms, key, groups.get(key)) for key in keys)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from tailrace.model.errors import ParseError
 from tailrace.sql import statements as tree
@@ -15,18 +15,6 @@ from tailrace.sql.literals import count, duration_ms, limit
 from tailrace.sql.query_grammar import at_query, select
 from tailrace.sql.tokens import Token
 from tailrace.sql.unsupported import STATEMENTS
-
-_LISTS = (
-    "STREAMS",
-    "TABLES",
-    "TOPICS",
-    "QUERIES",
-    "FUNCTIONS",
-    "TYPES",
-    "PROPERTIES",
-    "VARIABLES",
-    "ALERTS",
-)
 
 
 def statement(cursor: Cursor) -> tree.Statement:
@@ -71,7 +59,7 @@ def _control(
 
 
 def _show(cursor: Cursor, first: Token) -> tree.Statement:
-    what: Any = "TOPICS" if cursor.begin("ALL TOPICS") else cursor.choose(_LISTS)
+    what: Any = "TOPICS" if cursor.begin("ALL TOPICS") else cursor.choose(get_args(tree.Listed))
     return tree.Show(what, cursor.accept("EXTENDED"), span=cursor.since(first))
 
 

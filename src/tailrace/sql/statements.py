@@ -162,20 +162,23 @@ class ControlAlert(Statement, frozen=True):
     for_ms: int = 0
 
 
+Listed = Literal[
+    "STREAMS",
+    "TABLES",
+    "TOPICS",
+    "QUERIES",
+    "FUNCTIONS",
+    "TYPES",
+    "PROPERTIES",
+    "VARIABLES",
+    "ALERTS",
+]
+
+
 class Show(Statement, frozen=True):
     """SHOW or LIST; also DESCRIBE STREAMS and DESCRIBE TABLES, which are extended."""
 
-    what: Literal[
-        "STREAMS",
-        "TABLES",
-        "TOPICS",
-        "QUERIES",
-        "FUNCTIONS",
-        "TYPES",
-        "PROPERTIES",
-        "VARIABLES",
-        "ALERTS",
-    ]
+    what: Listed
     extended: bool = False
 
 

@@ -9,7 +9,7 @@ from tailrace.dataflow.catch_up import complete_through
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Collector, RunningQuery
 from tailrace.dataflow.processing_log import ProcessingLog
-from tailrace.dataflow.replay import fetch, own_dataflow, replay
+from tailrace.dataflow.replay import fetch, is_read, own_dataflow, replay
 from tailrace.engine.backend import Chunk
 from tailrace.model.errors import DataError
 from tailrace.model.positions import LAST, ReadOffset
@@ -102,8 +102,7 @@ class LogReader:
         return [Chunk(partial(replay, self.dataflow, fetched))] if fetched else ()
 
     def is_current(self) -> bool:
-        log_of = self._store.log_of
-        return all(log_of(name).last_position <= at for name, at in self.offset.positions.items())
+        return is_read(self._store.log_of, self.offset)
 
     def lag(self) -> int:
         return self._store.lag(self.offset)
