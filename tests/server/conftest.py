@@ -2,7 +2,10 @@ import json
 import socket
 
 import pytest
+from server.roles import ROLES
 from servers.process import HOST
+
+from tailrace.server.hashes import token_entry
 
 SCRIPT = """
 CREATE STREAM readings (device STRING KEY, ts BIGINT, watts INT)
@@ -15,8 +18,9 @@ CREATE TABLE totals AS SELECT device, COUNT(*) AS n FROM readings GROUP BY devic
 def start_plant(start_server):
     """Start a server that has the stream READINGS and the table TOTALS."""
 
-    def start(*options, **more):
+    def start(*options, headers=None, **more):
         server = start_server(*options, **more)
+        server.headers = headers or {}
         server.ksql(SCRIPT)
         return server
 
@@ -26,6 +30,14 @@ def start_plant(start_server):
 @pytest.fixture
 def plant(start_plant):
     return start_plant()
+
+
+@pytest.fixture
+def roles(tmp_path):
+    """The options that make a server accept `as_role`."""
+    entries = (token_entry(role, f"token-of-{role}", role) for role in ROLES)
+    (file := tmp_path / "roles.txt").write_text("\n".join(entries))
+    return "--credentials", file
 
 
 class Upload:

@@ -20,6 +20,7 @@ COMMANDS = {
     "test": "Run SQL tests.",
     "explain": "Show a script's plans and the loops generated for them.",
     "backup": "Copy a data folder, also while it is in use.",
+    "credentials": "Print a hashed password or token with a role, for a server.",
     "factory": "Run and inspect the factory telemetry pipeline.",
     "edge": "Produce and publish a factory's messages.",
 }

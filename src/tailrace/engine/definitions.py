@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode, reachable
 from tailrace.engine.backend import Backend
 from tailrace.engine.push import TransientQueries, about_passed_over, passed_over, start_ms_of
+from tailrace.engine.skipped_text import forget_skipped_text, remember_skipped_text
 from tailrace.engine.stored_queries import StoredQuery, stored_query_of
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.sources import Source
@@ -37,6 +38,7 @@ class Definitions:
     ) -> str:
         """Make a change, and return a sentence that says what was done."""
         span, properties = statement.span, self._dataflow.properties
+        remember_skipped_text(self._backend)
         match action:
             case actions.RemoveSource():
                 return self._drop(action, span)
@@ -79,6 +81,7 @@ class Definitions:
         return f"Query {statement.action.lower()}d."
 
     def stop(self, running: RunningQuery) -> None:
+        remember_skipped_text(self._backend)
         if running.id in self._transients.by_id:
             self._transients.stop(running.id)
         elif self._graph.queries.pop(running.id, None):
@@ -182,6 +185,8 @@ class Definitions:
         for running in readers + writers:
             self.stop(running)
         self._store.drop_source(source, deletes_topic=action.deletes_topic)
+        if action.deletes_topic and not (source.alert or self._graph.on_topic(source.topic)):
+            forget_skipped_text(self._backend, source.topic)  # An alert's episodes stay.
         self._transients.stop_orphans()
         return f"{_title(source)} {source.name} was dropped."
 

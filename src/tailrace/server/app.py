@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Route
+from starlette.routing import BaseRoute
 
 from tailrace.api.connection import Connection
 from tailrace.model.errors import TailraceError
@@ -16,6 +16,7 @@ from tailrace.server.guard import Guard
 from tailrace.server.health import healthcheck
 from tailrace.server.metrics import metrics
 from tailrace.server.replies import error_reply, json_reply
+from tailrace.server.roles import ReadRoute, Role, RoleRoute, WriteRoute
 from tailrace.server.service import Service
 from tailrace.server.settings import Settings
 
@@ -27,21 +28,21 @@ def create_app(db: Connection, settings: Settings, routes: Sequence[BaseRoute] =
     """Build the application. Extra `routes` reach the engine with `service_of(request)`.
 
     They are matched after the engine's own routes. A TailraceError that one of them raises becomes
-    a reply in ksqlDB's form.
+    a reply in ksqlDB's form. A plain `Route` is for admins only.
     """
     own = [
-        Route("/query-stream", queries.query_stream, methods=["POST"]),
-        Route("/query", queries.query, methods=["POST"]),
-        Route("/sql", sql.sql),
-        Route("/close-query", queries.close_query, methods=["POST"]),
-        Route("/inserts-stream", inserts.inserts_stream, methods=["POST"]),
-        Route("/topics/{name}", inserts.post_topic, methods=["POST"]),
-        Route("/ksql", commands.ksql, methods=["POST"]),
-        Route("/status", commands.all_statuses),
-        Route("/status/{command:path}", commands.status),
-        Route("/info", _info),
-        Route("/healthcheck", healthcheck),
-        Route("/metrics", metrics),
+        ReadRoute("/query-stream", queries.query_stream, methods=["POST"]),
+        ReadRoute("/query", queries.query, methods=["POST"]),
+        ReadRoute("/sql", sql.sql),
+        ReadRoute("/close-query", queries.close_query, methods=["POST"]),
+        WriteRoute("/inserts-stream", inserts.inserts_stream, methods=["POST"]),
+        WriteRoute("/topics/{name}", inserts.post_topic, methods=["POST"]),
+        RoleRoute("/ksql", commands.ksql, methods=["POST"], roles=[Role.READ, Role.WRITE]),
+        ReadRoute("/status", commands.all_statuses),
+        ReadRoute("/status/{command:path}", commands.status),
+        ReadRoute("/info", _info),
+        ReadRoute("/healthcheck", healthcheck),
+        ReadRoute("/metrics", metrics),
     ]
     app = Starlette(
         routes=[*own, *routes, *alerts.routes(), *console.routes()],

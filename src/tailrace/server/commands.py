@@ -20,6 +20,7 @@ from tailrace.server.replies import (
     json_reply,
     negotiate,
 )
+from tailrace.server.roles import role_of
 from tailrace.server.scripts import RequestScript, SqlRequest
 from tailrace.server.service import Service, service_of
 from tailrace.sql import statements as sql
@@ -30,7 +31,8 @@ _COMMANDS_KEPT = 200
 
 async def ksql(request: Request) -> Response:
     service, media_type = service_of(request), negotiate(request, JSON, KSQL_JSON)
-    script = RequestScript(await read_json(request, SqlRequest, service.limits.request_bytes))
+    body = await read_json(request, SqlRequest, service.limits.request_bytes)
+    script = RequestScript(body, role_of(request))
     entities: list[Body] = []
     try:
         while statement := await service.in_thread(partial(_define, service, script, entities)):
@@ -76,7 +78,7 @@ def _run(
             started = next(iter(engine.graph.queries.keys() - before), None)
             entity = _record(engine, _command_id(statement), outcome, started)
         else:
-            entity = entity_of(engine, service.rates, statement, script.overrides)
+            entity = entity_of(engine, service.rates, statement, script.overrides, script.role)
         return [{**entity, "statementText": f"{statement.span.text};", "warnings": []}]
 
 

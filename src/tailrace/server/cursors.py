@@ -13,6 +13,7 @@ from tailrace.engine.engine import Engine
 from tailrace.model.errors import DataError
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.steps import Query
+from tailrace.server.replies import Refusal
 from tailrace.server.rows import tuple_collector
 from tailrace.server.service import Service
 
@@ -75,8 +76,11 @@ class PushCursor(Cursor):
         query: Query,
         start_ms: int | None,
         wake: Callable[[], object],
+        check: Callable[[], None],
     ) -> None:
+        """`check` raises a Refusal once the client may no longer read the query's sources."""
         super().__init__(service, query)
+        self._check = check
         self._transient = engine.transients.open(query, self.collector, start_ms, ProcessingLog())
         self.id, self._wake = self._transient.id, wake
         self.passed_over = self._transient.passed_over
@@ -96,15 +100,17 @@ class PushCursor(Cursor):
 
     def close(self, engine: Engine) -> None:
         engine.transients.stop(self.id)
+        self._service.owners.pop(self.id, None)
 
     def _fetch(self) -> Sequence[Chunk]:
         with self._service.db.engine.transaction() as engine:
             try:
+                self._check()
                 chunks = self._transient.fetch()
-            except DataError as error:  # Raised in here, it would undo the transaction.
-                overtaken = error
+            except (DataError, Refusal) as error:  # Raised in here, it would undo the transaction.
+                cause = error
             else:
                 if not (chunks or self._transient.is_done):
                     engine.transients.when_ready(self._transient, self._wake)
                 return chunks
-        raise overtaken
+        raise cause

@@ -11,13 +11,15 @@ from tailrace.server.descriptions import (
     summarise_query,
 )
 from tailrace.server.gauges import Rates
+from tailrace.server.privacy import AlertCensor, censor_queries
 from tailrace.server.replies import Body
+from tailrace.server.roles import Role
 from tailrace.sql.expressions import Name
 from tailrace.sql.statements import Describe, DescribeFunction, Explain, Show, Statement
 
 
 def entity_of(
-    engine: Engine, rates: Rates, statement: Statement, overrides: dict[str, str]
+    engine: Engine, rates: Rates, statement: Statement, overrides: dict[str, str], role: Role
 ) -> Body:
     """Return ksqlDB's entity for a statement, with one more field, `listing`.
 
@@ -27,6 +29,8 @@ def entity_of(
     rows = answer(engine, statement)
     match statement:
         case Show(what="ALERTS"):
+            if role is not Role.ADMIN:
+                AlertCensor(engine).censor_rows(rows)
             entity = _entity("alerts", alerts=list(rows))
         case Show():
             entity = _show(engine, rates, statement, overrides)
@@ -38,6 +42,8 @@ def entity_of(
             entity = _function(engine, statement.name.text)
         case Explain():
             entity = _explanation(engine, statement, overrides)
+    if role is not Role.ADMIN:
+        censor_queries(entity)
     names = [column.name for column in rows.columns]
     return entity | {"listing": {"columns": names, "rows": [list(row.values()) for row in rows]}}
 

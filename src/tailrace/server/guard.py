@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tailrace.server.replies import Refusal, error_reply
-from tailrace.server.roles import may_use
+from tailrace.server.roles import SCOPE_KEY, Role, may_use
 from tailrace.server.settings import Settings, is_loopback
 
 
@@ -28,14 +28,24 @@ class Guard:
         self._is_own = lru_cache(maxsize=16)(self._names_this_server)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        reply = self._refusal(scope) if "headers" in scope else None
+        reply = await self._refusal(scope) if "headers" in scope else None
         await (reply or self._app)(scope, receive, send)
 
-    def _refusal(self, scope: Scope) -> Response | None:
+    async def _refusal(self, scope: Scope) -> Response | None:
         headers = dict(scope["headers"])
         if refusal := self._check_site(headers):
             return error_reply(refusal)
-        return self._check_rights(headers.get(b"authorization", b""), scope)
+        try:
+            role = scope[SCOPE_KEY] = await self._role(headers.get(b"authorization", b""))
+        except Refusal as busy:
+            return error_reply(busy)
+        if role is None:
+            fix = "Send a user and password (Basic) or a token (Bearer)."
+            refusal = Refusal(401, "The credentials are missing or wrong.", fix)
+            return _challenge(refusal, 'Basic realm="tailrace", charset="UTF-8"')
+        if not may_use(role, scope):
+            return _challenge(role.refusal(), 'Bearer realm="tailrace", error="insufficient_scope"')
+        return None
 
     def _check_site(self, headers: dict[bytes, bytes]) -> Refusal | None:
         host = headers.get(b"host", b"").decode("latin-1").lower()
@@ -47,18 +57,11 @@ class Guard:
             return Refusal(403, "Pages of other sites may not use this server.")
         return None
 
-    def _check_rights(self, authorization: bytes, scope: Scope) -> Response | None:
+    async def _role(self, authorization: bytes) -> Role | None:
         for role, credentials in self._roles.items():
-            if credentials.admit(authorization):
-                if may_use(role, scope):
-                    return None
-                refusal = Refusal(403, f"These credentials may only {role.value}.")
-                return _challenge(refusal, 'Bearer realm="tailrace", error="insufficient_scope"')
-        if self._credentials and not self._credentials.admit(authorization):
-            fix = "Send a user and password (Basic) or a token (Bearer)."
-            refusal = Refusal(401, "The credentials are missing or wrong.", fix)
-            return _challenge(refusal, 'Basic realm="tailrace", charset="UTF-8"')
-        return None
+            if credentials.known_role(authorization):
+                return role
+        return await self._credentials.role(authorization) if self._credentials else Role.ADMIN
 
     def _names_this_server(self, host: str) -> bool:
         name, _, port = host.rpartition(":")

@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from tailrace.model.health import Health
 from tailrace.server.replies import Body, json_reply
+from tailrace.server.roles import ADMIN_ONLY, is_admin
 
 Faults = dict[str, str | None]
 
@@ -31,6 +32,8 @@ class HealthReports:
 
 async def healthcheck(request: Request) -> Response:
     faults = await request.app.state.service.health.faults()
+    if not is_admin(request):
+        faults = {part: fault and ADMIN_ONLY for part, fault in faults.items()}
     details = {"metastore": _detail(None)} | {part: _detail(faults[part]) for part in faults}
     is_healthy = not any(faults.values())
     return json_reply({"isHealthy": is_healthy, "details": details}, 200 if is_healthy else 503)

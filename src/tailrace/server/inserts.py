@@ -19,6 +19,7 @@ from tailrace.server.bodies import READ_AHEAD_BYTES, Lines, check_length, chunks
 from tailrace.server.names import QUOTES, unquoted
 from tailrace.server.receipts import Totals, acks, error_ack
 from tailrace.server.replies import DELIMITED, JSON, Refusal, error_reply, json_reply, negotiate
+from tailrace.server.roles import is_admin
 from tailrace.server.row_reader import RowReader
 from tailrace.server.service import Service, service_of
 from tailrace.server.streams import Framing, Streamed, Wire
@@ -45,7 +46,8 @@ def upload(request: Request, limit: int | None, *, takes_arrays: bool = False) -
 
 async def post_topic(request: Request) -> Response:
     service, name = service_of(request), request.path_params["name"]
-    totals, pace = Totals(), Pace(service.db.engine.demand, READ_AHEAD_BYTES)
+    totals = Totals(is_admin=is_admin(request))
+    pace = Pace(service.db.engine.demand, READ_AHEAD_BYTES)
     try:
         check_length(request, service.limits.bulk_bytes)
         with upload(request, service.limits.bulk_bytes, takes_arrays=True) as lines:

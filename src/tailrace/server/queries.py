@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from hashlib import sha256
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,7 +20,9 @@ from tailrace.plan.steps import Output, Query, scans
 from tailrace.server.bodies import read_json
 from tailrace.server.cursors import Cursor, PullCursor, PushCursor
 from tailrace.server.forms import Form, PrintForm, ReplyForm, WrappedForm
+from tailrace.server.privacy import check_query
 from tailrace.server.replies import DELIMITED, JSON, KSQL_JSON, Refusal, negotiate
+from tailrace.server.roles import Role, is_admin, role_of
 from tailrace.server.scripts import RequestScript, SqlRequest
 from tailrace.server.service import service_of
 from tailrace.server.streams import Streamed, Wire
@@ -51,15 +55,21 @@ async def close_query(request: Request) -> Response:
     def close(engine: Engine) -> None:
         if query_id not in engine.transients.by_id:
             raise Refusal(400, f"There is no push query {query_id}.", "SHOW QUERIES lists them.")
+        if not is_admin(request) and service.owners.get(query_id) != _caller(request):
+            raise Refusal(403, "Only an admin may close the query of another.")
         engine.transients.stop(query_id)
 
     await service.transact(close)
     return Response()
 
 
+def _caller(request: Request) -> bytes:
+    return sha256(request.headers.get("authorization", "").encode()).digest()
+
+
 async def _answer(request: Request, media_type: str, *, is_wrapped: bool) -> Response:
     limit = service_of(request).limits.request_bytes
-    script = RequestScript(await read_json(request, SqlRequest, limit))
+    script = RequestScript(await read_json(request, SqlRequest, limit), role_of(request))
     return Streamed(Answer(request, script, media_type, is_wrapped).send, script.failure)
 
 
@@ -111,6 +121,8 @@ class Answer:
         with self._script.scope(engine):
             action = engine.lookups.find(self._script.text) or self._plan(engine)
             statement = self._script.statement
+            check = partial(self._check, engine, action.query)
+            check()
             if isinstance(action, PullQuery):
                 self._cursor = cursor = PullCursor(self._service, engine, action)
                 self._pull = cursor.pull
@@ -120,10 +132,15 @@ class Answer:
                     push_start_ms(engine.properties, statement),
                     self._on_loop(self._woken.set),
                 )
-                self._push = PushCursor(self._service, engine, action.query, start_ms, wake)
+                self._push = PushCursor(self._service, engine, action.query, start_ms, wake, check)
+                self._service.owners[self._push.id] = _caller(self._request)
                 self._cursor, self._push.collector.end = self._push, self._on_loop(self._stop)
         self._form = self._form_of(action.query)
         return [self._form.header(self._cursor.id), *self._pieces()]
+
+    def _check(self, engine: Engine, query: Query) -> None:
+        if self._script.role is not Role.ADMIN:
+            check_query(engine, query)
 
     def _form_of(self, query: Query) -> ReplyForm:
         if isinstance(self._script.statement, Print):

@@ -4,12 +4,13 @@ from collections import Counter
 from heapq import nsmallest
 from operator import attrgetter
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from tailrace.engine.receipts import Fault, Receipt, record_lines
 from tailrace.formats.json_values import to_json
 from tailrace.model.errors import DataError
 from tailrace.server.replies import Body, Refusal, error_body
+from tailrace.server.roles import ADMIN_ONLY
 
 EXAMPLES = 10
 
@@ -19,7 +20,8 @@ _ACK = b'{"status":"ok","seq":%d}\n'
 class Totals:
     """The reply of `/topics/NAME`."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_admin: bool = False) -> None:
+        self._is_admin = is_admin
         self.lines = self._accepted = 0
         self._skipped: Counter[str] = Counter()
         self._logged: Counter[str] = Counter()
@@ -32,7 +34,15 @@ class Totals:
         self.lines += receipt.lines
         self._skipped.update(fault.reason for fault in receipt.refused.values())
         self._logged.update(fault.reason for fault in receipt.logged)
-        self._examples = nsmallest(EXAMPLES, self._examples + receipt.logged, attrgetter("line"))
+        examples = nsmallest(EXAMPLES, receipt.logged, attrgetter("line"))
+        if not self._is_admin:  # What a query says of a record can quote the rows that it joins.
+            examples = [
+                each
+                if receipt.refused.get(each.line) is each
+                else replace(each, message=ADMIN_ONLY)
+                for each in examples
+            ]
+        self._examples = nsmallest(EXAMPLES, self._examples + examples, attrgetter("line"))
         if receipt.unstored or receipt.uncertain:
             self._doubts = {"unstored": receipt.unstored, "uncertain": receipt.uncertain}
 

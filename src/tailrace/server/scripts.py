@@ -12,6 +12,7 @@ from tailrace.engine.push import OFFSET_RESETS
 from tailrace.formats.json_values import to_json
 from tailrace.model.errors import AnalysisError, Script
 from tailrace.server.replies import BAD_STATEMENT, Body, Refusal, error_reply
+from tailrace.server.roles import Role, check_statement
 from tailrace.sql.statements import Statement
 
 
@@ -32,11 +33,11 @@ class SqlRequest(Struct, rename="camel"):
 class RequestScript:
     """Gives a request's statements one at a time, with its own properties and variables."""
 
-    def __init__(self, request: SqlRequest) -> None:
+    def __init__(self, request: SqlRequest, role: Role) -> None:
         text = request.ksql or request.sql
         if not text:
             raise Refusal(400, "The request has no SQL.", 'Give it as "ksql" or "sql".')
-        self.text = text
+        self.text, self.role = text, role
         self.overrides = _texts((request.streams_properties or {}) | (request.properties or {}))
         self.statement: Statement | None = None  # The one that is being carried out.
         self._variables = {k.upper(): v for k, v in _texts(request.session_variables or {}).items()}
@@ -63,8 +64,11 @@ class RequestScript:
             self._variables = _restore(engine.variables, variables, self._variables)
 
     def advance(self) -> Statement | None:
+        """Return the next statement, or refuse it if the role may not run it."""
         self.statement = None
         self.statement = next(self._statements, None)
+        if self.statement is not None:
+            check_statement(self.role, self.statement)
         return self.statement
 
     def only_statement(self, first: Statement | None = None) -> Statement:

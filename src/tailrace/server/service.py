@@ -48,6 +48,7 @@ class Service:
         self.queries = Slots("open queries", settings.limits.queries)
         self.uploads = Slots("open uploads", settings.limits.uploads)
         self.pages = Slots("live pages", _MOST_PAGES)
+        self.owners: dict[str, bytes] = {}  # By push query: a digest of its client's credentials.
         self.rates = Rates()
         self.state_sizes = StateSizes()
         self.health = HealthReports(db.health)

@@ -28,7 +28,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     host: str = "127.0.0.1"
     port: int = 8088  # With 0, the system picks one.
     allowed_hosts: tuple[str, ...] = ()
-    credentials: Credentials | None = None  # With full rights. None lets anyone in.
+    credentials: Credentials | None = None  # None makes everyone an admin.
     roles: dict[Role, Credentials] = {}  # These are limited, even if `credentials` has them too.
     tls_cert: str | None = None
     tls_key: str | None = None

@@ -18,6 +18,7 @@ from tailrace.plan.analysis import result_columns
 from tailrace.plan.steps import Query
 from tailrace.server.queries import Answer
 from tailrace.server.replies import JSON, Refusal
+from tailrace.server.roles import role_of
 from tailrace.server.rows import encoder_for
 from tailrace.server.scripts import RequestScript, SqlRequest
 from tailrace.server.service import service_of
@@ -42,7 +43,7 @@ async def sql(request: Request) -> Response:
     is_foreign = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
     if is_foreign and request.headers.get("sec-fetch-dest") != "document":
         raise Refusal(403, "Pages of other sites may not use this server.")
-    script = RequestScript(SqlRequest(sql=texts[0]))
+    script = RequestScript(SqlRequest(sql=texts[0]), role_of(request))
     return Streamed(_TableAnswer(request, script, *_FORMATS[name.lower()]).send, script.failure)
 
 

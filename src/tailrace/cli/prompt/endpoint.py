@@ -119,7 +119,10 @@ def _split(url: str) -> SplitResult:
 
 
 def _authorization(path: str | None) -> dict[str, str]:
-    logins, tokens = read_secrets(path, {} if path else os.environ)
+    logins, tokens, _ = read_secrets(path, {} if path else os.environ)
+    if path and not (logins or tokens):
+        fix = "Give a file with your user:password or your token."
+        raise UsageError(f"{path} holds only hashes, which cannot be sent.", fix=fix)
     if logins:
         return {"Authorization": basic_authorization(logins[0])}
     # A header's text is sent as Latin-1.

@@ -15,16 +15,18 @@ from tailrace.factory.contract.envelope import is_safe_id
 from tailrace.factory.contract.latest import Latest
 from tailrace.factory.dashboard.broadcast import Broadcast, Watcher
 from tailrace.factory.dashboard.sheet import to_csv
-from tailrace.factory.dashboard.views import Series, Views
+from tailrace.factory.dashboard.views import Series, Views, without_text
 from tailrace.factory.live.hub import Live
 from tailrace.factory.stores.interfaces import content_type
 from tailrace.serving import (
     Folder,
     Page,
+    ReadRoute,
     Refusal,
     Streamed,
     Wire,
     browser_reply,
+    is_admin,
     service_of,
     text_reply,
 )
@@ -53,9 +55,9 @@ def routes(live: Live) -> list[Route]:
     return [
         Page("/", "Fleet", folder),
         folder.route(),
-        Route("/factory/api/events", api.events),
-        Route("/factory/api/factories/{id}/events", api.events),
-        *(Route(f"/factory/api/{path}", _on(threads, read)) for path, read in reads.items()),
+        ReadRoute("/factory/api/events", api.events),
+        ReadRoute("/factory/api/factories/{id}/events", api.events),
+        *(ReadRoute(f"/factory/api/{path}", _on(threads, read)) for path, read in reads.items()),
     ]
 
 
@@ -116,10 +118,12 @@ class _Api:
         return _json(request, {"alerts": self._views.alerts(_factory_id(request))})
 
     def refused(self, request: Request) -> Response:
-        return _json(request, {"refused": self._views.refused(_factory_id(request), self._clock())})
+        rows = self._views.refused(_factory_id(request), self._clock())
+        return _json(request, {"refused": rows if is_admin(request) else without_text(rows)})
 
     async def events(self, request: Request) -> Response:
-        return Streamed(partial(self._stream, request, Watcher(_factory_id(request))))
+        watcher = Watcher(_factory_id(request), is_admin=is_admin(request))
+        return Streamed(partial(self._stream, request, watcher))
 
     async def _stream(self, request: Request, watcher: Watcher, wire: Wire) -> None:
         async def write(frame: bytes) -> None:

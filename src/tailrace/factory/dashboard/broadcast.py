@@ -12,7 +12,7 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from logging import getLogger
 
 from msgspec import json
@@ -20,7 +20,7 @@ from msgspec import json
 from tailrace.factory.changes import Changes
 from tailrace.factory.contract.latest import Latest
 from tailrace.factory.dashboard.updates import FactoryUpdate, FleetUpdate, Update, share_out
-from tailrace.factory.dashboard.views import Views
+from tailrace.factory.dashboard.views import Views, without_text
 from tailrace.factory.live.hub import Live
 
 FRAME_SECONDS = 1.0
@@ -30,7 +30,8 @@ MOST_FRAMES_BEHIND = 10
 class Watcher:
     """One page. It belongs to the event loop."""
 
-    def __init__(self, factory_id: str | None) -> None:
+    def __init__(self, factory_id: str | None, *, is_admin: bool = False) -> None:
+        self.is_admin = is_admin
         self.factory_id = factory_id  # None for the fleet.
         self._frames: asyncio.Queue[bytes] = asyncio.Queue(MOST_FRAMES_BEHIND)
         self._deadline = asyncio.timeout(None)
@@ -108,9 +109,15 @@ class Broadcast:
             if due_ms := self._views.next_limit_ms(latest, now_ms):
                 self._due_ms[name] = due_ms
         updates: dict[str | None, Update] = {it: factories[it] if it else fleet for it in watched}
-        frames = {it: _frame({"now_ms": now_ms, **update.body()}) for it, update in updates.items()}
+        bodies = {it: {"now_ms": now_ms, **update.body()} for it, update in updates.items()}
+
+        @cache
+        def frame(factory_id: str | None, is_admin: bool) -> bytes:
+            body = bodies[factory_id]
+            return _frame(body if is_admin else body | {"refused": without_text(body["refused"])})
+
         for watcher in self._watchers:
-            watcher.offer(frames[watcher.factory_id])
+            watcher.offer(frame(watcher.factory_id, watcher.is_admin))
 
     async def _send(self) -> None:
         try:

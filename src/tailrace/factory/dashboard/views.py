@@ -26,6 +26,7 @@ from tailrace.factory.reader import Reader
 from tailrace.factory.settings import Settings
 from tailrace.factory.stores import layout
 from tailrace.factory.stores.interfaces import Stores
+from tailrace.serving import ADMIN_ONLY
 
 LISTED = 50  # Refused messages, or alerts of one concern.
 IMAGES = 12
@@ -75,6 +76,11 @@ def refused_row(refusal: Refusal) -> Refused:
         factory_id = None
     excerpt = refusal.message[:_EXCERPT_CHARACTERS]
     return Refused(refusal.received_at, refusal.reason, factory_id, excerpt)
+
+
+def without_text(rows: Iterable[Refused]) -> list[Refused]:
+    """Return what others than admins may see. A reason can quote its message, so it goes too."""
+    return [Refused(row.received_at, ADMIN_ONLY, None, "") for row in rows]
 
 
 def listed_alerts(newest_first: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -17,6 +17,7 @@ from tailrace.serving import (
     Refusal,
     Role,
     RoleRoute,
+    WriteRoute,
     check_length,
     chunks,
     error_reply,
@@ -34,7 +35,7 @@ _REFUSALS_LISTED = 1000
 def intake_routes(live: Live) -> list[Route]:
     camera_route = partial(RoleRoute, roles=[Role.UPLOAD])
     routes = [
-        Route("/factory/messages", partial(_take_messages, live), methods=["POST"]),
+        WriteRoute("/factory/messages", partial(_take_messages, live), methods=["POST"]),
         Route(_NODE, partial(_clear_node, live), methods=["DELETE"]),
         camera_route(
             "/image-snapshot/presign", partial(_presign, live), methods=["POST", "OPTIONS"]

@@ -14,7 +14,9 @@ from tailrace.engine.engine import Engine
 from tailrace.model.alerts import AlertRow
 from tailrace.model.errors import Script
 from tailrace.server.bodies import read_json
+from tailrace.server.privacy import AlertCensor
 from tailrace.server.replies import Body, Refusal, json_reply
+from tailrace.server.roles import ADMIN_ONLY, ReadRoute, is_admin
 from tailrace.server.service import service_of
 from tailrace.server.web.files import Folder
 from tailrace.server.web.pages import Page
@@ -51,8 +53,8 @@ def routes() -> list[Route]:
     folder = Folder(__name__)
     return [
         Page("/alerts", "Alerts", folder),
-        Route("/alerts/count", _count),
-        Route("/alerts/episodes", _episodes),
+        ReadRoute("/alerts/count", _count),
+        ReadRoute("/alerts/episodes", _episodes),
         Route("/alerts/control", _control, methods=["POST"]),
         folder.route(),
     ]
@@ -70,16 +72,19 @@ async def _episodes(request: Request) -> Response:
         wanted = convert(dict(request.query_params), Filter, strict=False)
     except ValidationError as error:
         raise Refusal(400, f"The filter is wrong: {error}.") from None
-    return json_reply(await service_of(request).transact(partial(_list, wanted)))
+    return json_reply(await service_of(request).transact(partial(_list, wanted, is_admin(request))))
 
 
-def _list(wanted: Filter, engine: Engine) -> Body:
+def _list(wanted: Filter, shows_all: bool, engine: Engine) -> Body:
     alerts = engine.alerts
     every = in_order(alerts, with_history=wanted.state != "firing")
+    counts, errors = undelivered(alerts)
+    if not shows_all:  # Before the search, which would otherwise tell what the text holds.
+        censor, errors = AlertCensor(engine), dict.fromkeys(errors, ADMIN_ONLY)
+        every = [(censor.episode(episode), state) for episode, state in every]
     found = [(episode, state) for episode, state in every if wanted.takes(episode.fired, state)]
     pages = max(-(-len(found) // _PAGE_ROWS), 1)
     start = (min(wanted.page, pages) - 1) * _PAGE_ROWS
-    counts, errors = undelivered(alerts)
     rules = list(quiet_rows(alerts, set(), Counter()))
     return {
         "episodes": [episode_row(alerts, *each) for each in found[start : start + _PAGE_ROWS]],

@@ -3,6 +3,7 @@
 from starlette.responses import RedirectResponse
 from starlette.routing import Route
 
+from tailrace.server.roles import ReadRoute
 from tailrace.server.web.files import Folder
 from tailrace.server.web.pages import SHARED, Page
 
@@ -14,5 +15,5 @@ def routes() -> list[Route]:
         Page("/console", "SQL console", folder),
         folder.route(),
         SHARED.route(),
-        Route("/", RedirectResponse("/console"), methods=["GET"]),
+        ReadRoute("/", RedirectResponse("/console"), methods=["GET"]),
     ]

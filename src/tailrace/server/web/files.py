@@ -12,6 +12,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from tailrace.server.roles import ReadRoute
+
 STYLES = "all.css"
 
 # Trusted Types make the browser refuse any text that a script would turn into markup.
@@ -62,7 +64,7 @@ class Folder:
         self.name, self._package = package.rpartition(".")[2], package
 
     def route(self) -> Route:
-        return Route(f"/static/{{version}}/{self.name}/{{file:path}}", self._serve)
+        return ReadRoute(f"/static/{{version}}/{self.name}/{{file:path}}", self._serve)
 
     def paths(self, suffix: str) -> list[str]:
         return [f"{self.name}/{file}" for file in self._bodies if file.endswith(suffix)]

@@ -2,8 +2,8 @@
 
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
+from tailrace.server.roles import ReadRoute
 from tailrace.server.web.files import STYLES, Folder, browser_reply
 
 SHARED = Folder("tailrace.server.web")
@@ -31,7 +31,7 @@ _FRAME = """<!doctype html>
 """
 
 
-class Page(Route):
+class Page(ReadRoute):
     """The route of one web page. Its navigation links to all pages of the application."""
 
     def __init__(self, path: str, title: str, folder: Folder) -> None:
