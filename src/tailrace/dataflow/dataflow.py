@@ -22,6 +22,7 @@ from tailrace.dataflow.origins import Origins
 from tailrace.dataflow.processing_log import Cursor, Place, ProcessingLog
 from tailrace.dataflow.program import Program
 from tailrace.formats.moments import with_times_beside
+from tailrace.formats.registry import unpacker_for
 from tailrace.model.memory import MemoryBudget
 from tailrace.model.positions import LAST, Arrival, Marker, Segment
 from tailrace.model.records import Batch, Field, Message, Record, Unreadable
@@ -31,6 +32,7 @@ from tailrace.plan.steps import Rekey
 
 if TYPE_CHECKING:
     from tailrace.formats.messages import MessageCodec
+    from tailrace.formats.unpacking import Unpacker
 
 Reader = TypeVar("Reader")
 
@@ -231,6 +233,16 @@ class Dataflow:
             layout = self.program.layout(topic, rowtime=True)
             self._readers[topic, kind] = layout, kind(layout.fields)
         return self._readers[topic, kind]
+
+    def unpacker(self, topic: str) -> "tuple[Layout, Unpacker] | None":
+        """Return what `reader` does for a topic whose format `is_unpacked`, and else None."""
+        sources = [node.source for node in self.graph.on_topic(topic)]
+        if not (sources and sources[0].value_format.is_unpacked):
+            return None
+        if (topic, unpacker_for) not in self._readers:
+            layout = self.program.layout(topic, rowtime=True)
+            self._readers[topic, unpacker_for] = layout, unpacker_for(layout.fields, sources[0])
+        return self._readers[topic, unpacker_for]
 
     def account(self, topic: str, name: str, batch: Batch, lines_before: int = 0) -> None:
         """Count a batch's records, and log those that gave no row."""

@@ -30,7 +30,7 @@ def time_warnings(graph: Graph, topic: str) -> Iterator[str]:
 def _untimed(graph: Graph, step: Step, topic: str) -> Iterator[Source]:
     """Yield the streams on a topic whose times of arrival reach a step."""
     for source in (scan.source for scan in scans(step)):
-        if source.time is None and not source.is_table:
+        if not (source.has_event_time or source.is_table):
             if source.topic == topic and not source.append_time:
                 yield source
             for running in graph.writers(source.name):

@@ -6,13 +6,17 @@ a run imports only the formats that it uses.
 
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace.formats.writers import Writer
-from tailrace.model.sources import Column, Format
+from tailrace.model.records import Field
+from tailrace.model.sources import Column, Format, Source
+
+if TYPE_CHECKING:
+    from tailrace.formats.unpacking import Unpacker
 
 
 class PayloadCodec(Protocol):
@@ -31,6 +35,7 @@ class Entry(Struct, frozen=True):
     writer: str = ""  # Writes it to a file.
     name: str = ""  # Its name as a KEY_FORMAT or a VALUE_FORMAT.
     codec: str = ""  # Reads and writes it in a topic.
+    unpacker: str = ""  # Reads its payloads from outside, if one may hold several rows.
 
 
 # A search takes the first line that fits.
@@ -43,6 +48,7 @@ FORMATS = (
     Entry("table", (), "table.TableWriter"),
     Entry(name="KAFKA", codec="payloads.KafkaCodec"),
     Entry(name="NONE", codec="payloads.NoneCodec"),
+    Entry(name="SIGNALS", codec="payloads.json_codec", unpacker="signals.unpacker.SignalUnpacker"),
 )
 
 
@@ -70,6 +76,12 @@ def payload_codec(format_: Format, columns: Sequence[Column], *, is_key: bool) -
     )
 
 
+def unpacker_for(fields: Sequence[Field], source: Source) -> "Unpacker":
+    """Return the reader of a source whose format `is_unpacked`."""
+    entry = next(entry for entry in FORMATS if entry.name == source.value_format.name)
+    return cast("Unpacker", _load(entry.unpacker)(fields, source))
+
+
 def _load(place: str) -> Any:
-    module, name = place.split(".")
+    module, name = place.rsplit(".", 1)
     return getattr(import_module(f"tailrace.formats.{module}"), name)

@@ -6,14 +6,21 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import force_setattr, replace
 
-from tailrace.model.types import TIMESTAMP, SqlType
+from tailrace.model.types import DOUBLE, STRING, TIMESTAMP, SqlType
 from tailrace.model.windows import DAY_MS, Window
 
 FormatName = Literal[
-    "JSON", "DELIMITED", "KAFKA", "NONE", "AVRO", "PROTOBUF", "PROTOBUF_NOSR", "JSON_SR"
+    "JSON", "DELIMITED", "KAFKA", "NONE", "AVRO", "PROTOBUF", "PROTOBUF_NOSR", "JSON_SR", "SIGNALS"
 ]
 Nulls = Literal["OPTIONAL", "WRAPPER"]
 TimeUnit = Literal["SECONDS", "MILLISECONDS", "MICROSECONDS", "NANOSECONDS", "SPREADSHEET_DAYS"]
+SIGNAL_COLUMNS: dict[str, SqlType] = {
+    "DEVICE": STRING,
+    "SIGNAL": STRING,
+    "VALUE": DOUBLE,
+    "TEXT": STRING,
+    "TIMED_BY": STRING,
+}
 
 # The first alternative finds the property. The others pass over comments, texts and quoted names.
 _PROPERTY_IN_SQL = r"""(?is)(['`"]?\b{}['`"]?\s*=\s*')|--[^\n]*|/\*.*?\*/|(['`"]).*?\2"""
@@ -36,6 +43,13 @@ class Format(Struct, frozen=True):
     full_name: str | None = None  # Of the Avro record or the Protobuf message.
     nulls: Nulls | None = None  # How Protobuf tells NULL from zero, if it does.
     null_values: tuple[str, ...] = ()  # More marks that stand for NULL in a numeric column.
+    device_pattern: str | None = None  # How SIGNALS names a device,
+    zone: str | None = None  # and the zone of its times that name none.
+
+    @property
+    def is_unpacked(self) -> bool:
+        """Whether a payload holds any number of rows, each with its own time."""
+        return self.name == "SIGNALS"
 
     @property
     def is_registered(self) -> bool:
@@ -146,6 +160,15 @@ class Source(Struct, frozen=True, kw_only=True):
     def writes_deduplicate_for(self) -> bool:
         rule = self.deduplication
         return rule is not None and (rule.for_ms != DAY_MS or self._writes("DEDUPLICATE_FOR"))
+
+    @property
+    def has_payload_times(self) -> bool:
+        """Whether its format, and not a TIMESTAMP, gives its records their event times."""
+        return self.time is None and self.value_format.name in ("SIGNALS", "INFLUX")
+
+    @property
+    def has_event_time(self) -> bool:
+        return self.time is not None or self.has_payload_times
 
     @property
     def kind(self) -> str:

@@ -128,8 +128,16 @@ class MqttSource:
         if messages := delivery.messages:
             if not (sources := tuple(node.source for node in dataflow.graph.on_topic(topic))):
                 raise DataError(f"{name} is read into topic {topic}, which no longer has a source.")
-            layout, reader = dataflow.reader(topic, _reader_for(sources))
-            dataflow.feed(topic, name, layout, reader.read(messages))
+            if found := dataflow.unpacker(topic):
+                (layout, unpacker), now_ms = found, dataflow.clock()
+                unpacker.memory = offsets
+                for message in messages:
+                    unpacker.add(message.topic, message.payload, message.sequence + 1, now_ms)
+                batch = unpacker.take()
+            else:
+                layout, reader = dataflow.reader(topic, _reader_for(sources))
+                batch = reader.read(messages)
+            dataflow.feed(topic, name, layout, batch)
         for key, offset in delivery.offsets.items() if self._is_durable else ():
             if offset is None:
                 offsets.pop((*self._key, *key), None)

@@ -31,7 +31,7 @@ def has_event_time(step: Step) -> bool:
     An aggregate's row has not: it is a running result, which changes in the order of arrival.
     """
     if isinstance(step, Scan):
-        return step.source.time is not None or step.source.inherits_time
+        return step.source.has_event_time or step.source.inherits_time
     if isinstance(step, LookupJoin):
         return has_event_time(step.left)
     if isinstance(step, TopN) and not (step.keeps_one and step.newest_wins):

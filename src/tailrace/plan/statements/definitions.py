@@ -19,6 +19,7 @@ from tailrace.plan.statements.source_times import (
     max_future_ms,
     time_rule,
 )
+from tailrace.plan.statements.unpacked_formats import check_shared_topic, with_unpacking
 from tailrace.sql.statements import ColumnDefinition, Create
 
 _HEADER_TYPES: dict[str, SqlType] = {
@@ -43,6 +44,7 @@ def define_source(
     window = declared_window(columns, written)
     source = build_source(create, columns, topic, window, written, properties, like=None)
     _check_complete(source, create)
+    check_shared_topic(source, catalog.sources.values(), written)
     return source
 
 
@@ -62,7 +64,8 @@ def build_source(
     written.integer("REPLICAS", minimum=1)
     limits = (written.integer(name, minimum=-1) for name in ("RETENTION_MS", "RETENTION_BYTES"))
     time_type = written.choice("TIMESTAMP_TYPE", ("CREATETIME", "LOGAPPENDTIME"))
-    return Source(
+    finds_time = value_format.name == "SIGNALS" and "TIMESTAMP" not in written
+    source = Source(
         name=create.name.text,
         is_table=create.is_table,
         columns=columns,
@@ -71,7 +74,7 @@ def build_source(
         value_format=value_format,
         partitions=partitions or (like.partitions if like else 1),
         partitions_known=partitions is not None or (like is not None and like.partitions_known),
-        time=time_rule(columns, written, is_derived=like is not None),
+        time=None if finds_time else time_rule(columns, written, is_derived=like is not None),
         window=window,
         deduplication=deduplication(columns, written, is_table=create.is_table),
         max_future_ms=max_future_ms(written, like.max_future_ms if like else DAY_MS),
@@ -83,6 +86,7 @@ def build_source(
         derived=like is not None,
         sql=create.span.text,
     )
+    return with_unpacking(source, written)
 
 
 def define_columns(

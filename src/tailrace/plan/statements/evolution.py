@@ -13,6 +13,7 @@ from tailrace.plan.catalog import Catalog
 from tailrace.plan.statements.definitions import define_columns
 from tailrace.plan.statements.properties import Properties
 from tailrace.plan.statements.source_formats import choose_formats
+from tailrace.plan.statements.unpacked_formats import check_signal_columns
 from tailrace.sql.statements import Alter
 
 _FIXED: dict[str, Callable[[Source], object]] = {
@@ -20,7 +21,9 @@ _FIXED: dict[str, Callable[[Source], object]] = {
     "its topic": lambda source: source.topic,
     "its key columns": lambda source: source.key_columns,
     "its key format": lambda source: source.key_format,
-    "its value format": lambda source: replace(source.value_format, schema_id=None, null_values=()),
+    "its value format": lambda source: replace(
+        source.value_format, schema_id=None, null_values=(), device_pattern=None, zone=None
+    ),
     "its TIMESTAMP": lambda source: source.time,
     "its window": lambda source: source.window and (source.window.kind, source.window.size_ms),
 }
@@ -45,7 +48,9 @@ def alter_source(old: Source, alter: Alter, catalog: Catalog) -> Source:
     columns = define_columns(alter.added, catalog, is_table=old.is_table, after=old.columns)
     new = replace(old, columns=columns, sql=f"{old.sql};\n{alter.span.text}")
     check_replacement(old, new, alter.name.span)
-    choose_formats(columns, Properties((), (), alter.span), {}, like=old)
+    choose_formats(columns, written := Properties((), (), alter.span), {}, like=old)
+    if old.value_format.name == "SIGNALS":
+        check_signal_columns(new, written)
     return new
 
 

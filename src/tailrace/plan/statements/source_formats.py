@@ -42,7 +42,12 @@ def choose_formats(
     if keys and inherited_key and inherited_key.name == "NONE":
         inherited_key = None
     key = choose_format("KEY", written, settings, inherited_key)
-    value = choose_format("VALUE", written, settings, like.value_format if like else None)
+    inherited = like.value_format if like else None
+    if inherited and inherited.is_unpacked:  # It is a format for input only.
+        inherited = Format("JSON")
+    value = choose_format("VALUE", written, settings, inherited)
+    if key.is_unpacked:
+        raise _error("KEY", written, f"{key.name} is a format for values.", "Use VALUE_FORMAT.")
     _check_fit("KEY", key, keys, written)
     _check_fit("VALUE", value, values, written)
     value = replace(value, null_values=written.texts("NULL_VALUES"))
