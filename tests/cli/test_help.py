@@ -14,7 +14,9 @@ def help_of(words, capsys):
 
 
 @pytest.mark.parametrize("command", ["", *COMMANDS])
-def test_help_ends_with_examples_that_parse(command, capsys):
+def test_help_ends_with_examples_that_parse(command, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tailrace.toml").touch()
     text = help_of(command.split(), capsys)
     examples = text.partition("\nexamples:\n")[2].splitlines()
     assert len(examples) >= 2

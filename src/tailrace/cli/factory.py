@@ -11,7 +11,8 @@ from typing import IO, cast
 
 from msgspec import json
 
-from tailrace.cli.scripts import add_functions, add_variables
+from tailrace.cli.config import file_or_table
+from tailrace.cli.scripts import add_bindings, add_functions, add_variables
 from tailrace.cli.serve import add_server_options
 from tailrace.factory.contract.envelope import read_time
 from tailrace.factory.contract.schema import json_schema
@@ -51,7 +52,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         own.add_argument("--data", metavar="DIR", help="the data folder")
         own.add_argument("--table", metavar="NAME", help="a DynamoDB table; see docs/aws.md")
         own.add_argument("--bucket", metavar="NAME", help="the S3 bucket that goes with --table")
-        own.add_argument("--settings", metavar="FILE", help="TOML; see docs/factory.md")
+        about = "TOML; see docs/factory.md"
+        own.add_argument("--settings", type=file_or_table, metavar="FILE", help=about)
         return own
 
     up = action("up", _up, "Run the pipeline, its dashboard and the SQL server.")
@@ -61,6 +63,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--mqtt", metavar="URL", help="mqtt[s]://HOST[:PORT]; the default topic is aegis/+/+")
     add("--kafka", metavar="URL", help="kafka://HOST:PORT[/TOPIC], keyed by factory_id")
     add("--simulate", action="store_true", help="three factories, with three hours of history")
+    add_bindings(up)
     add_functions(up)
     add_variables(up)
     add_server_options(up)

@@ -9,6 +9,7 @@ import os
 import sys
 from argparse import Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from types import ModuleType
 
@@ -78,6 +79,11 @@ def _parse(arguments: Sequence[str]) -> tuple[ModuleType, Namespace]:
             command.add_arguments(own)
             _add_examples(own, command.EXAMPLES)
     options = parser.parse_args(arguments)
+    if getattr(options, "config", None) is not None:
+        from tailrace.cli.config import with_config
+
+        options = with_config(options, partial(parser.parse_args, arguments))
+    options.parse_again = partial(_parse, arguments)  # To see what has changed in that file.
     return command, options
 
 

@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from tailrace.api.connection import Connection, connect
+from tailrace.cli.config import add_config
 from tailrace.cli.reports import report_skips
 from tailrace.cli.scripts import (
     add_bindings,
@@ -18,6 +19,7 @@ from tailrace.cli.scripts import (
     read_script,
     read_variables,
 )
+from tailrace.connectors.registry import Registry
 from tailrace.engine.driver.arguments import Arguments
 from tailrace.engine.driver.driver import Driver
 from tailrace.engine.scripts.runner import ScriptRunner
@@ -40,6 +42,7 @@ tailrace serve
 tailrace serve setup.sql --data plant/ --input 'readings=mqtt://localhost/plant/#'
 tailrace serve --host 0.0.0.0 --credentials logins.txt --tls-cert cert.pem --tls-key key.pem
 tailrace serve --kafka localhost:9092
+tailrace serve --config tailrace.toml
 """
 
 
@@ -61,6 +64,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def add_server_options(parser: ArgumentParser) -> None:
     """Add the options that `server_settings` reads, and the engine's memory limit and targets."""
+    add_config(parser)
     add_max_memory(parser)
     add_notify(parser)
     defaults, add = Settings(), parser.add_argument_group("server").add_argument
@@ -111,12 +115,20 @@ def main(options: Namespace) -> int:
             runner.insert()
             serve(app)
             return 0
-        secrets = filter(None, [options.credentials, options.tls_cert, options.tls_key])
-        protected = [*options.scripts, *options.functions, *options.connectors, *secrets]
-        arguments = Arguments(options.input, options.output, None, protected, connectors)
-        driver = Driver(db.engine, runner, arguments, on_failure=_report)
+        driver = server_driver(db, runner, options, connectors)
         serve(app, alongside=[driver])
     return 1 if driver.failures else 0
+
+
+def server_driver(
+    db: Connection, runner: ScriptRunner, options: Namespace, connectors: Registry
+) -> Driver:
+    """Return what runs a server's `--input` and `--output` while it is entered."""
+    named = ("config", "settings", "credentials", "tls_cert", "tls_key")
+    files = [each for each in map(vars(options).get, named) if isinstance(each, str)]
+    protected = [*options.scripts, *options.functions, *options.connectors, *files]
+    arguments = Arguments(options.input, options.output, None, protected, connectors)
+    return Driver(db.engine, runner, arguments, on_failure=_report)
 
 
 def _on_folder(options: Namespace) -> Connection:

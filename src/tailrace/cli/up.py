@@ -8,10 +8,11 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from msgspec.structs import replace
 
 from tailrace.api.connection import connect
+from tailrace.cli.reloading import reloading_risk
 from tailrace.cli.reports import report_skips
-from tailrace.cli.scripts import bind_targets, read_script, read_variables
-from tailrace.cli.serve import server_settings
-from tailrace.engine.scripts.runner import run_scripts
+from tailrace.cli.scripts import bind_targets, read_connectors, read_script, read_variables
+from tailrace.cli.serve import server_driver, server_settings
+from tailrace.engine.scripts.runner import ScriptRunner
 from tailrace.factory.dashboard.api import routes as dashboard_routes
 from tailrace.factory.edge.generators import fleet
 from tailrace.factory.live.episodes import SharedEpisodes
@@ -34,6 +35,7 @@ def up(options: Namespace, open_stores: AbstractContextManager[Stores]) -> int:
     if token := (settings.presign_shared_token or "").strip():
         server = replace(server, roles={Role.UPLOAD: Credentials(tokens=[token])})
     scripts, variables = list(map(read_script, options.scripts)), read_variables(options.define)
+    connectors = read_connectors(options.connectors)
     with ExitStack() as stack:
         stores = local = stack.enter_context(open_stores)
         if not isinstance(stores.table, EmbeddedTable):
@@ -50,10 +52,16 @@ def up(options: Namespace, open_stores: AbstractContextManager[Stores]) -> int:
         episodes = SharedEpisodes(db, live)
         routes = [*intake_routes(live), *dashboard_routes(live)]
         app = create_app(db, server, routes)
-        run_scripts(engine, scripts, variables)
-        running: list[AbstractContextManager[object]] = [streams.running(), episodes.running()]
-        serve(app, alongside=[*running, live, *_inputs(options, live, local)])
-    return 0
+        runner = ScriptRunner(engine)
+        runner.define(scripts, variables)
+        # The driver is the last to stop, so that its outputs get the pipeline's last rows.
+        driver = server_driver(db, runner, options, connectors)
+        running: list[AbstractContextManager[object]] = [driver, streams.running()]
+        running += [episodes.running(), live]
+        if options.config or options.settings:
+            running.append(reloading_risk(options, live))
+        serve(app, alongside=[*running, *_inputs(options, live, local)])
+    return 1 if driver.failures else 0
 
 
 def _inputs(

@@ -125,6 +125,11 @@ class Pipeline:
         """
         return Replay(self.processor, self.aggregator, self.schedule).run(bodies, finish, where)
 
+    def change_risk(self, settings: Settings) -> None:
+        """Take the risk thresholds of other settings. The next tick scores each factory by them."""
+        self.settings.take_risk(settings)
+        self._unrefreshed = list(self.schedule.since_ms)
+
     def adopt(self, factory_ids: Iterable[str]) -> None:
         """Take over these factories' schedules, with the buckets that nobody has closed."""
         adopted = Schedule(self._last_changes(factory_ids), self.settings.bucket_ms)

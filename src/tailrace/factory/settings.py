@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from msgspec import Meta, MsgspecError, Struct, convert, json, to_builtins, toml
+from msgspec import Meta, MsgspecError, Struct, convert, json, structs, to_builtins, toml
 
 from tailrace import UsageError
 from tailrace.factory.contract.readings import AI_SCORES, SENSOR_READINGS
@@ -105,9 +105,16 @@ class Settings(_Group, frozen=True):
     def risk_of(self, factory_id: str) -> RiskSettings:
         return self.factory_risk.get(factory_id, self.risk)
 
+    def take_risk(self, other: "Settings") -> None:
+        """Change the risk thresholds for all who hold these settings. Nothing else ever changes."""
+        structs.force_setattr(self, "risk", other.risk)
+        structs.force_setattr(self, "factory_risk", other.factory_risk)
 
-def load_settings(path: str | None = None, environment: Mapping[str, str] = os.environ) -> Settings:
-    """Read a TOML file, and over it the variables: a setting's name in upper case.
+
+def load_settings(
+    path: str | dict[str, Any] | None = None, environment: Mapping[str, str] = os.environ
+) -> Settings:
+    """Read a TOML file or its table, and over it the variables: a setting's name in upper case.
 
     A list's variable has commas, and a table's is JSON. `factory_risk.ID` changes `risk` for one.
     """
@@ -124,9 +131,9 @@ def load_settings(path: str | None = None, environment: Mapping[str, str] = os.e
         raise UsageError(f"A setting is wrong: {error}.", fix=fix) from None
 
 
-def _from_file(path: str | None) -> dict[str, Any]:
-    if path is None:
-        return {}
+def _from_file(path: str | dict[str, Any] | None) -> dict[str, Any]:
+    if not isinstance(path, str):
+        return path or {}
     with open(path, "rb") as file:
         return toml.decode(file.read(), type=dict[str, Any])
 
