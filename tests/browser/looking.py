@@ -5,7 +5,7 @@ from factory.plant import ms
 _WITH_MARGIN = 1.005  # An axis runs on a little after the present.
 
 # The rows of one column of the canvas that have a line's colour. A band is too faint to count.
-_INK = """(plot, [share, hue]) => {
+INK = """(plot, [share, hue]) => {
   const [canvas, over] = [plot.querySelector("canvas"), plot.querySelector(".u-over")];
   const x = Math.round(over.offsetLeft + share * over.clientWidth);
   const column = [x, over.offsetTop, 1, over.clientHeight + 1];
@@ -31,7 +31,7 @@ class Chart:
 
     def ink(self, second, hue):
         """Return the heights, from 0 to 1, at which this colour is painted at a time."""
-        return self.panel.locator(".plot").evaluate(_INK, [self._share(second), hue])
+        return self.panel.locator(".plot").evaluate(INK, [self._share(second), hue])
 
     def point_at(self, second):
         over = self.panel.locator(".u-over")

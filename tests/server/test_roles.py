@@ -22,7 +22,7 @@ METHODS = ("GET", "POST", "PUT", "DELETE", "PATCH", "OPTIONS")
 READS = """
 POST /query; POST /query-stream; POST /close-query; POST /ksql; GET /sql; GET /status;
 GET /status/x; GET /info; GET /healthcheck; GET /metrics; GET /; GET /console; GET /alerts;
-GET /alerts/count; GET /alerts/episodes; GET /static/.*; GET /factory/api/.*"""
+GET /charts(/.*)?; GET /alerts/count; GET /alerts/episodes; GET /static/.*; GET /factory/api/.*"""
 WRITES = "POST /ksql; POST /topics/x; POST /inserts-stream; POST /factory/messages"
 OPEN = {
     role: re.compile("|".join(each.strip() for each in routes.split(";")))

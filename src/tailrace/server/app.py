@@ -11,7 +11,7 @@ from starlette.routing import BaseRoute
 
 from tailrace.api.connection import Connection
 from tailrace.model.errors import TailraceError
-from tailrace.server import alerts, commands, console, inserts, queries, sql
+from tailrace.server import alerts, charts, commands, console, inserts, queries, sql
 from tailrace.server.guard import Guard
 from tailrace.server.health import healthcheck
 from tailrace.server.metrics import metrics
@@ -45,7 +45,7 @@ def create_app(db: Connection, settings: Settings, routes: Sequence[BaseRoute] =
         ReadRoute("/metrics", metrics),
     ]
     app = Starlette(
-        routes=[*own, *routes, *alerts.routes(), *console.routes()],
+        routes=[*own, *routes, *charts.routes(), *alerts.routes(), *console.routes()],
         middleware=[Middleware(Guard, settings)],
         exception_handlers=dict.fromkeys((TailraceError, HTTPException, Exception), _explain),
     )

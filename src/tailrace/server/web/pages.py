@@ -15,8 +15,7 @@ _FRAME = """<!doctype html>
 <title>{title} · tailrace</title>
 <link rel="icon" href="{root}web/icon.svg">
 <script src="{root}web/theme.js"></script>
-<link rel="stylesheet" href="{root}web/{styles}">
-<link rel="stylesheet" href="{root}{own}/{styles}">
+{styles}
 <script defer src="{root}web/vendor/uPlot.iife.min.js"></script>
 <script type="module" src="{root}{own}/main.js"></script>
 {modules}
@@ -32,23 +31,27 @@ _FRAME = """<!doctype html>
 
 
 class Page(ReadRoute):
-    """The route of one web page. Its navigation links to all pages of the application."""
+    """The route of one web page. Its navigation links to all pages of the application.
 
-    def __init__(self, path: str, title: str, folder: Folder) -> None:
+    `used` are the folders, besides the shared one, whose modules and styles the page needs.
+    """
+
+    def __init__(self, path: str, title: str, folder: Folder, *used: Folder) -> None:
         super().__init__(path, self._serve)
-        self.title, self._folder = title, folder
+        self.title, self._folder, self._folders = title, folder, (SHARED, *used, folder)
 
     async def _serve(self, request: Request) -> Response:
         pages = (route for route in request.app.routes if isinstance(route, Page))
-        root = f"/static/{SHARED.digest}{self._folder.digest}/"
+        root = f"/static/{''.join(folder.digest for folder in self._folders)}/"
         # Naming every module at once saves a round trip for each level of imports.
-        scripts = SHARED.paths(".js") + self._folder.paths(".js")
+        scripts = (path for folder in self._folders for path in folder.paths(".js"))
         modules = (path for path in scripts if not path.endswith((".min.js", "/theme.js")))
+        sheets = (f"{folder.name}/{STYLES}" for folder in self._folders)
         html = _FRAME.format(
             title=self.title,
             root=root,
             own=self._folder.name,
-            styles=STYLES,
+            styles="\n".join(f'<link rel="stylesheet" href="{root}{it}">' for it in sheets),
             modules="\n".join(f'<link rel="modulepreload" href="{root}{it}">' for it in modules),
             navigation="".join(map(self._link_to, pages)),
         )

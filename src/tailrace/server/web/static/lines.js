@@ -1,10 +1,13 @@
 // From points to what is plotted. A point is [time, value], or [start, mean, min, max] of a bucket.
 
+const STEP_EDGE_MS = 0.005;
+
 /**
  * Return a line's columns, with a null wherever points are over `gapMs` apart. A bucket is drawn
  * at its middle, and reaches out to its own edge where it has no neighbour.
  */
-export function columnsOf(points, { gapMs, bucketMs }) {
+export function columnsOf(points, { gapMs, bucketMs, isStep, untilMs }) {
+  if (isStep && !bucketMs) return stepsOf(points, untilMs);
   const columns = bucketMs ? [[], [], [], []] : [[], []];
   const add = (time, point) =>
     columns.forEach((column, i) => column.push(i ? (point?.[i] ?? null) : time));
@@ -20,8 +23,21 @@ export function columnsOf(points, { gapMs, bucketMs }) {
   return columns;
 }
 
+/** Each value holds until just before the next, and the last one until `untilMs`. */
+function stepsOf(points, untilMs) {
+  const [times, values] = [[], []];
+  points.forEach(([time, value], i) => {
+    const end = i + 1 < points.length ? points[i + 1][0] - STEP_EDGE_MS : untilMs;
+    for (const at of end > time ? [time, end] : [time]) {
+      times.push(at);
+      values.push(value);
+    }
+  });
+  return [times, values];
+}
+
 /** Return the point that holds at a time, if any does. Nothing holds in a gap. */
-export function pointAt(points, time, { gapMs, bucketMs }) {
+export function pointAt(points, time, { gapMs, bucketMs, isStep, untilMs }) {
   let [low, high] = [0, points.length];
   while (low < high) {
     const middle = (low + high) >> 1;
@@ -30,6 +46,7 @@ export function pointAt(points, time, { gapMs, bucketMs }) {
   }
   const [before, after] = [points[low - 1], points[low]];
   if (bucketMs) return before && time < before[0] + bucketMs ? before : undefined;
+  if (isStep) return after || time <= untilMs ? before : undefined;
   const nearest = !before || (after && after[0] - time < time - before[0]) ? after : before;
   return nearest && Math.abs(nearest[0] - time) <= gapMs / 2 ? nearest : undefined;
 }

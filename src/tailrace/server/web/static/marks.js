@@ -1,5 +1,6 @@
 // What is painted on a chart besides its lines: limits, and the quality of each stretch of time.
-// A mark is {from, to, kind, share, text}. Complete is solid, partial is hatched, empty is blank.
+// A mark is {from, to, kind, share, text}. Complete is solid, partial is hatched, empty is blank,
+// and firing is red.
 
 const LEAST_WIDTH = 2;
 const HATCH_STEP = 5;
@@ -16,7 +17,7 @@ export function colour(name) {
 export const font = (size) => `${size}px ${colour("sans")}`;
 
 /** Paint inside the plot's frame, in CSS pixels. */
-function inFrame(plot, paint) {
+export function inFrame(plot, paint) {
   const { ctx, bbox } = plot;
   const [width, height] = [bbox.width / uPlot.pxRatio, bbox.height / uPlot.pxRatio];
   ctx.save();
@@ -31,7 +32,7 @@ function inFrame(plot, paint) {
   ctx.restore();
 }
 
-function extent(plot, { from, to }) {
+export function extent(plot, { from, to }) {
   const left = plot.valToPos(from, "x");
   return [left, Math.max(plot.valToPos(to, "x") - left, LEAST_WIDTH)];
 }
@@ -56,7 +57,7 @@ function hatch(ctx, left, top, width, height, alpha) {
 function label(ctx, text, left, width, frameWidth, top) {
   const [from, to] = [Math.max(left, 0), Math.min(left + width, frameWidth)];
   const [middle, needed] = [(from + to) / 2, ctx.measureText(text).width + 8];
-  if (needed > to - from) return;
+  if (!text || needed > to - from) return;
   Object.assign(ctx, { fillStyle: colour("panel") }).fillRect(
     middle - needed / 2,
     top - 2,
@@ -71,7 +72,7 @@ export function paintStretches(plot, marks) {
   inFrame(plot, (ctx, frameWidth, height) => {
     for (const mark of marks.filter(({ kind }) => kind !== "complete")) {
       const [left, width] = extent(plot, mark);
-      ctx.fillStyle = colour("shade");
+      ctx.fillStyle = mark.kind === "firing" ? `${colour("danger")}38` : colour("shade");
       if (mark.kind === "partial") hatch(ctx, left, 0, width, height, 0.45);
       else ctx.fillRect(left, 0, width, height);
       label(ctx, mark.text, left, width, frameWidth, height / 2 - 6);

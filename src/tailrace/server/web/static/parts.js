@@ -6,8 +6,13 @@ export const NOTHING = "–";
 
 const formats = new Map();
 
+/** With null for `digits`, it has six significant ones, for a value whose scale is not known. */
 export function number(value, digits = 2) {
   if (value == null) return NOTHING;
+  if (digits === null) {
+    const magnitude = value ? Math.floor(Math.log10(Math.abs(value))) : 0;
+    return magnitude < -5 ? value.toExponential(2) : number(value, Math.max(5 - magnitude, 0));
+  }
   if (Math.abs(value) >= 1e15) return value.toExponential(2);
   if (!formats.has(digits))
     formats.set(digits, new Intl.NumberFormat("en", { maximumFractionDigits: digits }));

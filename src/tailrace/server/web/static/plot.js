@@ -1,5 +1,6 @@
 // uPlot's options for a chart.
 
+import { paintLanes } from "./lanes.js";
 import { loners } from "./lines.js";
 import { colour, font, paintBars, paintGuides, paintStretches } from "./marks.js";
 import { number } from "./parts.js";
@@ -8,7 +9,7 @@ import { MINUTE, clock, day, isUtc } from "./time.js";
 export const MOST_LINES = 8;
 
 export function plotOptions(chart, onCursor) {
-  const { lines, bucketMs } = chart.content;
+  const { lines, lanes, bucketMs } = chart.content;
   const { isStrip, timeline } = chart;
   const stride = bucketMs ? 3 : 1;
   const hues = lines.map((line) => colour(`line-${line.hue}`));
@@ -23,25 +24,28 @@ export function plotOptions(chart, onCursor) {
       y: false,
       points: { show: false },
       drag: { setScale: false, dist: 8 },
-      bind: { dblclick: () => () => timeline.zoomTo(null) },
+      bind: { dblclick: () => () => timeline.zoomTo(null, true) },
       sync: { key: timeline.key, filters: { pub: (type) => !/^mouse(down|up)$/.test(type) } },
     },
     scales: {
       x: { time: timeline.isTime, range: () => timeline.shown() },
       y: { range: (_, low, high) => valueRange(chart, low, high) },
     },
-    axes: [timeAxis(timeline), valueAxis(isStrip)],
+    axes: [timeAxis(timeline), valueAxis(isStrip || (lanes.length > 0 && !lines.length))],
     series: [
       {},
       ...(hues.length
-        ? hues.flatMap((hue) => [lineOf(hue), edge(), edge()].slice(0, stride))
-        : [edge()]),
+        ? hues.flatMap((hue) => [lineOf(hue), edge(`${hue}99`), edge(`${hue}99`)].slice(0, stride))
+        : [edge("transparent")]),
     ],
     bands: bucketMs
       ? hues.map((hue, i) => ({ series: [3 * i + 3, 3 * i + 2], fill: `${hue}2e` }))
       : [],
     hooks: {
-      drawAxes: [(plot) => paintMarks(plot, chart.content.marks)],
+      drawAxes: [
+        (plot) => paintMarks(plot, chart.content.marks),
+        (plot) => paintLanes(plot, chart.content.lanes, lines.length > 0),
+      ],
       draw: [(plot) => paintGuides(plot, chart.content.guides)],
       setCursor: [onCursor],
       setSelect: [(plot) => zoom(plot, timeline)],
@@ -49,7 +53,8 @@ export function plotOptions(chart, onCursor) {
   };
 }
 
-const edge = () => ({ stroke: "transparent", points: { show: false } });
+/** A band's edges have a stroke of their own, or a peak one pixel wide would be too faint to see. */
+const edge = (stroke) => ({ stroke, width: 0.75, points: { show: false } });
 
 function lineOf(hue) {
   const filter = (plot, index) => loners(plot.data[index]);
@@ -83,10 +88,10 @@ const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignif
 
 function valueAxis(isStrip) {
   const text = (value) =>
-    Math.abs(value) < 1e5 || Math.abs(value) >= 1e15 ? number(value, 3) : COMPACT.format(value);
+    Math.abs(value) < 1e5 || Math.abs(value) >= 1e15 ? number(value, null) : COMPACT.format(value);
   const splits = isStrip ? () => [] : undefined;
   return axis({
-    size: 52,
+    size: (_, texts) => Math.max(52, ...(texts ?? []).map((it) => 12 + 6.5 * it.length)),
     space: 26,
     values: (_, values) => values.map(text),
     ...(splits && { splits }),
@@ -97,5 +102,5 @@ function zoom(plot, timeline) {
   const { left, width } = plot.select;
   if (!width) return;
   plot.setSelect({ width: 0, height: 0 }, false);
-  timeline.zoomTo([plot.posToVal(left, "x"), plot.posToVal(left + width, "x")]);
+  timeline.zoomTo([plot.posToVal(left, "x"), plot.posToVal(left + width, "x")], true);
 }

@@ -10,7 +10,8 @@ export class Timeline {
   span = [0, 1];
   nowMs = 0;
   isTime = true;
-  reset = h("button", { hidden: true, onclick: () => this.zoomTo(null) }, "Reset zoom");
+  reset = h("button", { hidden: true, onclick: () => this.zoomTo(null, true) }, "Reset zoom");
+  onZoom = null; // If set, it is told of each zoom, so that finer data can be loaded.
   #zoom = null;
 
   /** A little room after the present keeps the newest value off the frame. */
@@ -23,10 +24,11 @@ export class Timeline {
     return this.#zoom ?? this.span;
   }
 
-  zoomTo(span) {
+  zoomTo(span, isByUser = false) {
     if (span && span[1] - span[0] < 5) return; // An axis has no ticks finer than a millisecond.
     this.#zoom = span;
     this.reset.hidden = !span;
     for (const chart of this.charts) chart.repaint();
+    if (isByUser) this.onZoom?.(span);
   }
 }
