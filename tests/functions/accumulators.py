@@ -33,6 +33,7 @@ class Aggregate:
         self.function = bound
         self.history = bound.history() if bound.history else None
         names = {name: name for name in ("t", "time", "seq", "start", "end", "history", "key")}
+        names |= {"notes": "{}", "write_again": "None"}
         names["now"] = "end"
         names |= {name: f"constant_{name}" for name in bound.constants}
         names |= {f"{side}{i}": f"{side}[{i}]" for side in "so" for i in range(len(bound.init))}

@@ -218,7 +218,8 @@ def samples(arguments, *, finite):
 
 def test_every_aggregate_has_a_model():
     across_windows = {"TIME_WEIGHTED_AVG", "INCREASE", "RATE", "DURATION_WHERE"}  # Tested apart.
-    assert {name for name, *_ in MODELS} | across_windows == set(definitions())
+    learnt = {"RHYTHM", "EXPECTED_COUNT"}  # In test_rhythms.py.
+    assert {name for name, *_ in MODELS} | across_windows | learnt == set(definitions())
 
 
 def test_only_the_aggregates_that_accept_a_table_can_retract():

@@ -16,6 +16,7 @@ from types import ModuleType
 COMMANDS = {
     "run": "Run SQL scripts over files, standard input or MQTT.",
     "serve": "Run a durable server with ksqlDB's REST API.",
+    "watch": "Chart every signal of a broker or a file, with history and alerts.",
     "shell": "Type SQL at a prompt, embedded or against a server.",
     "infer": "Print a CREATE STREAM that reads a file.",
     "test": "Run SQL tests.",

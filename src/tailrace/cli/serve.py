@@ -3,6 +3,8 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tailrace.api.connection import Connection, connect
 from tailrace.cli.config import add_config
@@ -23,10 +25,13 @@ from tailrace.connectors.registry import Registry
 from tailrace.engine.driver.arguments import Arguments
 from tailrace.engine.driver.driver import Driver
 from tailrace.engine.scripts.runner import ScriptRunner
-from tailrace.model.errors import UsageError
+from tailrace.model.errors import Script, UsageError
 from tailrace.model.memory import MemoryBudget
 from tailrace.server.credentials import read_credentials
 from tailrace.server.settings import Limits, Settings
+
+if TYPE_CHECKING:
+    from starlette.routing import BaseRoute
 
 _LIMITS = {
     "request_bytes": "a JSON request, and so its SQL",
@@ -48,6 +53,11 @@ tailrace serve --config tailrace.toml
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("scripts", nargs="*", metavar="SCRIPT.sql", help="run at every start")
+    add_options(parser)
+
+
+def add_options(parser: ArgumentParser) -> None:
+    """Add all the options of `serve`, which `run` reads."""
     parser.add_argument(
         "--data", default="tailrace-data", metavar="DIR", help="default: ./%(default)s"
     )
@@ -97,18 +107,26 @@ def server_settings(options: Namespace) -> Settings:
 
 
 def main(options: Namespace) -> int:
+    return run(options)
+
+
+def run(
+    options: Namespace, own_scripts: Sequence[Script] = (), routes: Sequence["BaseRoute"] = ()
+) -> int:
+    """Serve until a signal comes. An application's `own_scripts` run before the user's."""
     from tailrace.server.app import create_app  # These are slow to import, and --help needs none.
     from tailrace.server.hosting import serve
 
     settings, variables = server_settings(options), read_variables(options.define)
-    scripts = list(map(read_script, options.scripts))
+    scripts = [*own_scripts, *map(read_script, options.scripts)]
     connectors = read_connectors(options.connectors)
     with _on_kafka(options) if options.kafka else _on_folder(options) as db:
         report_skips(db.engine.log)
         for path in options.functions:
             db.engine.functions.load(path)
         bind_targets(db.engine, options.notify)
-        app = create_app(db, settings)  # First, so that scripts can read the processing log.
+        # This comes first, so that scripts can read the processing log.
+        app = create_app(db, settings, routes)
         runner = ScriptRunner(db.engine)
         runner.define(scripts, variables)
         if options.kafka:

@@ -9,6 +9,7 @@ from tailrace.compile.environment import QueryState
 from tailrace.compile.expressions import Code
 from tailrace.compile.paths import identity, paths_read
 from tailrace.compile.writer import Consumer, CurrentRow, Writer, present
+from tailrace.operators.notes import Notes
 from tailrace.operators.state_store import MEMORY
 from tailrace.operators.totals import Histories, Totals
 from tailrace.plan.steps import Aggregate
@@ -42,6 +43,13 @@ class Grouping:
         self.accumulators = AccumulatorWriter(
             w, step.calls, kept, consumer.needs_time and not by_end, on_disk
         )
+        for number, (call, names) in enumerate(
+            zip(step.calls, self.accumulators.names, strict=True)
+        ):
+            if call.function.keeps_notes:
+                notes = running.operator(f"{name}:notes-{number}", Notes)
+                names["notes"] = w.constant(notes.by_key, "notes")
+                names["write_again"] = w.constant(lambda start_ms, key: None, "write_again")
         self.paths = paths_read([*step.groups, *self.accumulators.terms])
 
     @contextmanager

@@ -100,6 +100,9 @@ class AggregateFunction(Struct, frozen=True, kw_only=True):
     - `{now}`: in `result` and `empty` of a function with a history, stream time. A window that
       ends after it is still open.
     - `{history}`, `{key}`: the object that `history` made, and the group's hashable key.
+    - `{notes}`: in `result` of a function that `keeps_notes`, a map that lasts across windows, by
+      `{key}`. `{write_again}(start, key)` asks for another window's row to be computed again, and
+      does nothing in a query that cannot.
 
     `result` must not hand out a field that a later `add` changes. It may raise, which is logged and
     gives NULL; `add` and `merge` may only raise if `can_fail` is set.
@@ -126,6 +129,7 @@ class AggregateFunction(Struct, frozen=True, kw_only=True):
     # The state grows with the number of rows.
     grows: bool = False
     needs_window: bool = False
+    keeps_notes: bool = False
     history: Callable[[], History] | None = None
 
     def __eq__(self, other: object) -> bool:

@@ -20,6 +20,7 @@ _FAMILIES = {
     "rankings": "TOPK TOPKDISTINCT PERCENTILE",
     "statistics": "VAR_SAMP STDDEV_SAMP STDDEV_SAMPLE CORRELATION",
     "series": "SUMMARY QUALITY TIME_WEIGHTED_AVG",
+    "periods": "RHYTHM EXPECTED_COUNT",
     "counters": "INCREASE RATE DURATION_WHERE",
 }
 _FAMILY_OF = {name: family for family, names in _FAMILIES.items() for name in names.split()}
