@@ -1,5 +1,6 @@
 -- The highest bids of each ten seconds.
-WITH peaks AS (
-  SELECT MAX(price) AS peak FROM bids WINDOW TUMBLING (SIZE 10 SECONDS, GRACE PERIOD 10 SECONDS))
-SELECT auction, bidder, price, ts, note FROM bids b JOIN peaks p
-ON price = peak AND b.ts >= p.WINDOWSTART AND b.ts < p.WINDOWEND EMIT FINAL;
+CREATE TABLE results AS
+SELECT auction, bidder, price, ts, note FROM bids
+QUALIFY RANK() OVER (PARTITION BY ts / 10000 ORDER BY price DESC) = 1;
+
+SELECT auction, bidder, price, ts, note FROM results;

@@ -16,6 +16,8 @@ SMALL = {
     "operators.span_pages.PAGE_ROWS": 1,
     "state.entries._PAGE_ROWS": 3,
     "state.maps._FEWEST_TO_FILTER": 2,
+    "state.partial_runs.FEWEST_GROUPS": 2,
+    "state.partial_runs.PAGE_BYTES": 200,
     "state.sorted_runs.PAGE_ROWS": 2,
     "state.timers.FEWEST_PER_RUN": 2,
 }

@@ -9,6 +9,8 @@ from tailrace.compile.environment import QueryState
 from tailrace.compile.expressions import Code
 from tailrace.compile.paths import identity, paths_read
 from tailrace.compile.writer import Consumer, CurrentRow, Writer, present
+from tailrace.functions.routines import AggregateFunction
+from tailrace.model.types import DOUBLE, is_nested
 from tailrace.operators.notes import Notes
 from tailrace.operators.state_store import MEMORY
 from tailrace.operators.totals import Histories, Totals
@@ -30,6 +32,7 @@ class Grouping:
         # be logged at the record where one process would log it.
         can_fail = any(call.function.can_fail for call in step.calls)
         self.splits = not (can_fail or step.input.is_table)
+        self.merges_exactly = all(_merges_exactly(call.function) for call in step.calls)
         makers = [call.function.history for call in step.calls]
         self.histories = Histories(MEMORY, [])
         if any(makers):
@@ -96,6 +99,12 @@ class Grouping:
             yield out
 
 
+def _merges_exactly(function: AggregateFunction) -> bool:
+    """The last digits of a sum of DOUBLEs depend on how its terms are grouped."""
+    may_round = function.type == DOUBLE or is_nested(function.type)
+    return function.history is None and (not may_round or function.label in ("MIN", "MAX"))
+
+
 def totals_consumer(
     w: Writer, running: QueryState, name: str, step: Aggregate, consumer: Consumer
 ) -> Consumer:
@@ -111,6 +120,7 @@ def totals_consumer(
             w.send(emit, consumer, grouping.row(emit, "key", "acc", may_be_empty=has_empty_row))
         if grouping.splits:
             accumulators.merge(w.hook(totals, "merge", ["acc", "other"]), "acc", "other")
+            totals.merges_exactly = grouping.merges_exactly
 
     init = accumulators.init
     if running.is_durable and w.graph.keeps_order and not step.input.is_table:

@@ -1,7 +1,7 @@
 """The generated code for joins. A stored row holds its time and the values read later."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 
 from tailrace.compile.code import Function, tuple_of
 from tailrace.compile.environment import QueryState
@@ -17,12 +17,6 @@ from tailrace.plan.steps import ForeignKeyJoin, Join, StreamJoin, window_of
 from tailrace.plan.terms import Term
 
 Write = Callable[[Function, CurrentRow], None]
-
-
-@lru_cache(maxsize=1024)
-def _shared(text: str | None) -> str | None:
-    """Return one shared copy of a text, as stored rows mostly repeat a few texts."""
-    return text
 
 
 class JoinInput:
@@ -68,8 +62,9 @@ class JoinInput:
         return row, value, self.w.local(out, "key", key)
 
     def entry(self, row: CurrentRow, *more: str) -> str:
+        share = self.w.constant(self.w.graph.context.texts.setdefault, "share")
         values = (
-            f"{self.w.constant(_shared, 'shared')}({text})" if path.type == STRING else text
+            f"{share}(text := {text}, text)" if path.type == STRING else text
             for path, text in zip(self.kept, self.w.texts(self.kept, row), strict=True)
         )
         entry = tuple_of([row.time, *values, *more])

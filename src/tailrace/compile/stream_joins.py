@@ -152,7 +152,11 @@ def _write_storing(
     if operator.stored is not None:
         out.write(f"{w.constant(operator.stored, 'stored')}.add({key}, {entry})")
         return
-    out.write(f"if {rows}.setdefault({key}, {entry}) is not {entry}: {side}.add({key}, {entry})")
+    own = w.name("own")
+    with out.block(f"if ({own} := {rows}.setdefault({key}, {entry})) is not {entry}"):
+        is_newest = f"{own}.__class__ is list and {own}[-1].time_ms <= {time}"
+        out.write(f"if {is_newest}: {own}.append({entry})")
+        out.write(f"else: {side}.add({key}, {entry})")
     if operator.keep_ms < FOREVER:
         out.write(f"{w.constant(operator.recent, 'recent')}.append({key})")
 

@@ -20,8 +20,9 @@ def _ranking(w: Writer, step: TopN) -> top_n.Ranking:
     ranking = top_n.Ranking(step.function, step.limit, step.newest_wins, changes, False)
     ranking.holds = graph.is_final(step)
     if window is not None:
-        ranking.revisable_ms = window.revisable_ms
-        if graph.origin(step.input) is not None:  # It is told when each window closes.
+        ranking.is_windowed, ranking.revisable_ms = True, window.revisable_ms
+        ranking.is_told_of_closing = graph.origin(step.input) is not None
+        if ranking.is_told_of_closing:
             ranking.holds |= not (changes or window.time_per_key)
         else:
             open_ms = window.size_ms + max(window.grace_ms or 0, DAY_MS) + window.delay_ms

@@ -108,7 +108,7 @@ class WindowWriter(Grouping):
         rules.driven, rules.replaces = lineage.driven, lineage.replaces
         rules.grows = any(call.function.grows for call in step.calls)
         rules.carries = bool(self.histories.each)
-        rules.splits = self.splits
+        rules.splits, rules.merges_exactly = self.splits, self.merges_exactly
         if window.revise_ms:
             rules.revisable = store.series("revisable", in_place=True)
         kind = self._kind(rules)

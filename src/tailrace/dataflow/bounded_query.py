@@ -57,6 +57,7 @@ class BoundedQuery:
             result = work(*arguments)
             for operator in self._running.operators.values():
                 operator.flush()
+        self.context.texts.clear()
         self._collector.flush()
         return result
 

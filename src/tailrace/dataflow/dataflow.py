@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 Reader = TypeVar("Reader")
 
 MAX_ROWS_PER_TURN = 32_768  # State in memory is measured only between turns.
+_MOST_SHARED_TEXTS = 1024
 
 
 def pieces_of(batch: Batch, layout: Layout) -> list[Batch]:
@@ -197,6 +198,8 @@ class Dataflow:
         program, context = self.program, self.context
         is_live, context.outputs, self.turns = context.is_live, count(), self.turns + 1
         wall_ms = context.wall_ms
+        if len(context.texts) > _MOST_SHARED_TEXTS:
+            context.texts.clear()
         if arrival is None:
             context.wall_ms, context.now_ms, context.steady_ms = self.clock.read()
             context.take_position()
@@ -288,6 +291,17 @@ class Dataflow:
     def finish(self) -> None:
         """Close every open window, upstream first."""
         self._step_live_queries("finish")
+
+    def finishing_order(self) -> list[Operator]:
+        self.compile()
+        return list(chain.from_iterable(self._operators.values()))
+
+    def finish_some(self, places: slice) -> None:
+        """Finish a part of `finishing_order`, where another process finishes the rest."""
+        with self.turn():
+            self.context.is_finishing = True
+            for operator in self.finishing_order()[places]:
+                operator.finish()
 
     def step_time(self, running: RunningQuery, kind: Literal["tick", "finish"]) -> None:
         """Give one query a step of time, inside a turn."""

@@ -180,9 +180,6 @@ class RunningQuery:
         # By step id, such as `aggregate-1`. A step's further operators add a suffix, as in
         # `aggregate-1:history`.
         self.operators: dict[str, Operator] = {}
-        # If set, nothing reads the updates of its table, so it emits only the last version of each
-        # row.
-        self.coalesced = False
         self.idle_timeouts_ms = analysis.idle_timeouts_ms(query)
         self.stores: StoreFactory = MemoryStores()
         self.gaps: list[int] = []  # The places of the aggregates that `plan.gaps` is about.
@@ -245,6 +242,8 @@ class Graph:
         self.bounded = bounded  # The input ends, so no window needs to close before then.
         self.reads_rows_once = False  # True for a pull query, which sees each row of a table once.
         self.versioned_steps: set[int] = set()  # By `id()`: its steps that see every version.
+        # By `id()`: the steps whose updates nothing reads, so that they emit only final rows.
+        self.coalesced: set[int] = outer.coalesced if outer else set()
         self.keeps_order = False  # Records get positions, because some query may read logs.
         self.last_number = 0  # Of the query that was added last.
         # If all input is files: their topics, each with whether it is read in time order.
@@ -421,8 +420,7 @@ class Graph:
             return False
         if isinstance(aggregate, Aggregate) and aggregate.window and aggregate.window.revise_ms:
             return False
-        owner = self.owner(aggregate)
-        return aggregate.emit_final or (owner is not None and owner.coalesced)
+        return aggregate.emit_final or id(aggregate) in self.coalesced
 
     def is_settled(self, step: Step) -> bool:
         # A sliding window is emitted once for each record that has its end time.

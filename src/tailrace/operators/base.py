@@ -1,6 +1,6 @@
 """What all operators share: how they are driven, and how they report what they leave out."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import count
 from typing import Any, Protocol
 
@@ -49,6 +49,7 @@ class Context:
         "sequence",
         "skip",
         "steady_ms",
+        "texts",
         "wall_ms",
         "warn",
     )
@@ -81,6 +82,8 @@ class Context:
         self.sequence: Iterator[int] = count()  # Numbers rows in order of arrival.
         self.skip = skip  # Logs that the current record was left out.
         self.warn = warn
+        # One copy of each recent text that a join stores, as its rows mostly repeat a few.
+        self.texts: dict[str | None, str | None] = {}
         self.nulled = nulled  # Logs that a NaN or an infinity in the current record became NULL.
 
     @property
@@ -153,34 +156,3 @@ class BlockingOperator(Operator):
     def finish(self) -> None:
         for _ in self.drain():
             pass
-
-
-class PartialAggregate(Operator):
-    """An aggregate that workers can each compute over a part of the input, and then merge.
-
-    That works only if it emits nothing before the input ends, which `is_mergeable` tells.
-    """
-
-    __slots__ = ()
-
-    @property
-    def is_mergeable(self) -> bool:
-        raise NotImplementedError
-
-    def parts(self) -> Mapping[int, MutableMapping[Any, Accumulator]]:
-        """Return the groups, by the start of their window."""
-        raise NotImplementedError
-
-    def merge_part(self, start_ms: int, groups: Iterable[tuple[Any, Accumulator]]) -> None:
-        """Merge in another worker's groups, whose rows all came after this one's."""
-        raise NotImplementedError
-
-
-def merge_groups(
-    groups: MutableMapping[Any, Accumulator],
-    others: Iterable[tuple[Any, Accumulator]],
-    merge: Callable[[Accumulator, Accumulator], None],
-) -> None:
-    for key, acc in others:
-        if (own := groups.setdefault(key, acc)) is not acc:
-            merge(own, acc)

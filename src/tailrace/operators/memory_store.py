@@ -66,13 +66,14 @@ class KeyedState(StateStore):
 class MemoryStore(KeyedState):
     """The state store of an operator, until its query's state has to move to disk."""
 
-    __slots__ = ("_owners", "all_series", "all_timers")
+    __slots__ = ("_owners", "_runs", "all_series", "all_timers")
 
     def __init__(self) -> None:
         super().__init__()
         self._owners: dict[str, tuple[object, tuple[str, ...]]] = {}
         self.all_series: dict[str, tuple[MapSeries, bool, Serde | None]] = {}
         self.all_timers: list[Timers[Any]] = []
+        self._runs: dict[int, Any] = {}
 
     @property
     def is_used(self) -> bool:
@@ -95,6 +96,9 @@ class MemoryStore(KeyedState):
 
     def keep(self, name: str, owner: object, *attributes: str) -> None:
         self._owners[name] = owner, attributes
+
+    def runs(self) -> dict[int, Any]:
+        return self._runs
 
     def attributes(self) -> dict[str, dict[str, Any]]:
         return {name: values_of(*kept) for name, kept in self._owners.items()}

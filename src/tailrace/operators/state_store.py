@@ -9,7 +9,7 @@ attributes are therefore part of the stored format.
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec import Struct, convert, to_builtins
 
@@ -20,6 +20,13 @@ from tailrace.operators.timers import Timers
 
 # Some keys of a map in order, and their values.
 Page = tuple[list[Any], Iterable[Any]]
+
+
+class Runs(Protocol):
+    """Parts of a map's groups that are on disk: see `state.partial_runs`."""
+
+    def merged(self, own: Iterable[Page]) -> Iterable[Page]:
+        """Return the groups in order, with those that are still in the map merged in."""
 
 
 class Serde(Struct, frozen=True):
@@ -86,6 +93,15 @@ class StateStore:
         """Return a map's entries in the order of their keys. The values must not be changed."""
         keys = in_order(list(entries))
         return [(keys, map(entries.get, keys))] if keys else []
+
+    def runs(self) -> dict[int, Any]:
+        """Return the `Runs` of a partial aggregate, by the number of their map."""
+        return {}
+
+    def last_pages(self, entries: Map, number: int) -> Iterable[Page]:
+        """Like `pages`, for the end of the input: a map's runs are merged in, and dropped."""
+        runs: Runs | None = self.runs().pop(number, None)
+        return self.pages(entries) if runs is None else runs.merged(self.pages(entries))
 
     def writable(self, entries: Map) -> Map:
         """Return the fastest object for setting a map's keys. It is valid until the next commit."""

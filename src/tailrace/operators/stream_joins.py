@@ -20,6 +20,8 @@ from tailrace.operators.stored_rows import ENTRIES, TIME, Entry, Journal, Stored
 from tailrace.operators.timers import Timers
 
 _SWEEPS_PER_RETENTION = 64
+_SWEEPS_IF_KEYS_REPEAT = 16  # A sweep visits each key once, so fewer of them are less work.
+_SAMPLED_KEYS = 128
 
 
 class Side:
@@ -101,7 +103,13 @@ class Side:
             if self.keep_ms < FOREVER and self.stored is None:
                 self.unordered.add(time_ms, [key])  # It outlasts the rows that came with it.
         if reached_ms > self.sweep_ms:
-            self.sweep_ms = reached_ms + self.keep_ms // _SWEEPS_PER_RETENTION
+            some = self.recent[:_SAMPLED_KEYS]
+            keys_repeat = 4 * len(set(some)) < 3 * len(some)
+            sweeps = _SWEEPS_IF_KEYS_REPEAT if keys_repeat else _SWEEPS_PER_RETENTION
+            self.sweep_ms = reached_ms + self.keep_ms // sweeps
+            swept = list(set(self.recent)) if keys_repeat else self.recent.copy()
+            self.sealed.append((self.newest_ms, swept))
+            self.recent.clear()
             passed_ms = min(reached_ms, self.partner.newest_ms) if self.partner else reached_ms
             self._forget_before(passed_ms - self.keep_ms)
         self.due_ms = cap_ms if cap_ms < self.sweep_ms else self.sweep_ms
@@ -109,8 +117,6 @@ class Side:
 
     def _forget_before(self, floor_ms: int) -> None:
         sealed = self.sealed
-        sealed.append((self.newest_ms, self.recent.copy()))
-        self.recent.clear()
         while sealed and sealed[0][0] < floor_ms:
             self._sweep(sealed.popleft()[1], floor_ms)
         if self.unordered.times:

@@ -49,6 +49,7 @@ class Rules:
         self.carries = False
         self.stream_time_ms = -1  # For such results: that of the windows being given to `emit`.
         self.splits = False  # True if parts of the input can be aggregated apart, then merged.
+        self.merges_exactly = False
         self.close_listeners: list[CloseListener] = []
         # Under TIME PER KEY: these take a key and its watermark. Rollups by the same key listen.
         self.key_close_listeners: list[Callable[[Any, int], None]] = []

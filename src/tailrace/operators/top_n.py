@@ -14,6 +14,7 @@ from typing import Any
 from msgspec import Struct
 
 from tailrace.operators.base import FOREVER, BlockingOperator, Context
+from tailrace.operators.partial_aggregates import PartialAggregate
 from tailrace.operators.sorted_pages import Entry, SortedPages, order_of
 from tailrace.operators.state_store import Map, StateStore
 from tailrace.operators.timed import CloseListener
@@ -30,6 +31,8 @@ class Ranking(Struct):
     # With no word of which windows have closed, one is dropped when another starts this much later.
     expiry_ms: int = FOREVER
     revisable_ms: int = 0
+    is_windowed: bool = False
+    is_told_of_closing: bool = False  # Its input says when each window has closed.
 
     def size(self, head: list[Entry]) -> int:
         """Return how many of some sorted entries are within the limit."""
@@ -64,7 +67,7 @@ def _end_of_ties(head: list[Entry], index: int) -> int:
     return bisect_right(head, _sort_key(head[index]), index, key=_sort_key)
 
 
-class TopN(BlockingOperator):
+class TopN(BlockingOperator, PartialAggregate):
     """An entry is a tuple of a row's order, its time and its values.
 
     `bounds` is the row's window, or None. Partitions are stored by the start of their window.
@@ -74,7 +77,7 @@ class TopN(BlockingOperator):
     delete: Callable[[Any, Any, int, int], None]  # The bounds, the partition, a position, the time.
 
     def __init__(self, ranking: Ranking, context: Context, store: StateStore) -> None:
-        self.ranking, self._context, self._store = ranking, context, store
+        self.ranking, self._context, self.store = ranking, context, store
         self.close_listeners: list[CloseListener] = []
         # Three maps: the heads, the entries below them, and each row's partition and order.
         names = ("heads", "rest", "rows")
@@ -95,10 +98,14 @@ class TopN(BlockingOperator):
         if (head := heads.get(key)) is None:
             head = heads[key] = []
         ranking = self.ranking
+        is_full = len(head) >= ranking.limit and ranking.function != "DENSE_RANK"
+        if is_full and entry[0][:-1] > head[-1][0][:-1]:
+            return
         index = (bisect_left if ranking.newest_wins else bisect_right)(head, entry[0], key=order_of)
         before = [] if ranking.holds else ranking.ranked(head, index)
         head.insert(index, entry)
-        del head[ranking.size(head) :]
+        if len(head) > ranking.limit:
+            del head[ranking.size(head) :]
         if not ranking.holds:
             self._emit_changes(bounds, key, head, index, before, entry[1])
 
@@ -205,7 +212,7 @@ class TopN(BlockingOperator):
     def _emit_all(self, bounds: Any, heads: Map) -> Iterator[None]:
         emit, ranked = self.emit, self.ranking.ranked
         is_numbered = self.ranking.function == "ROW_NUMBER"
-        for keys, values in self._store.pages(heads):
+        for keys, values in self.store.last_pages(heads, 0):
             for key, head in zip(keys, values, strict=True):
                 if is_numbered and len(head) == 1:  # As for each key of keep-last.
                     emit(bounds, key, 1, 1, head[0])
@@ -215,7 +222,26 @@ class TopN(BlockingOperator):
                     emit(bounds, key, position, rank, entry)
                     yield
 
+    @property
+    def is_mergeable(self) -> bool:
+        ranking = self.ranking
+        return ranking.holds and not (ranking.changes or ranking.is_windowed)
+
+    takes_runs = is_mergeable
+
+    def parts(self) -> dict[int, Map]:
+        return {0: self.heads}
+
+    def merge_group(self, own: list[Entry], later: list[Entry]) -> None:
+        own[:] = sorted(later + own if self.ranking.newest_wins else own + later, key=order_of)
+        del own[self.ranking.size(own) :]
+
+    @property
+    def memory_ms(self) -> int:
+        return self.ranking.revisable_ms if self.ranking.is_told_of_closing else FOREVER
+
     def snapshot(self) -> Iterable[object]:
+        yield self.open_from_ms
         for place, (plain, series) in enumerate(zip(self._plain, self._windows, strict=True)):
             for start_ms, entries in [(None, plain), *series.between()]:
                 yield from ((place, start_ms, entry) for entry in entries.items())

@@ -9,10 +9,9 @@ from tailrace.operators.base import (
     FOREVER,
     Accumulator,
     Operator,
-    PartialAggregate,
     Place,
-    merge_groups,
 )
+from tailrace.operators.partial_aggregates import PartialAggregate
 from tailrace.operators.state_store import Map, Serde, StateStore
 
 
@@ -21,6 +20,7 @@ class Totals(PartialAggregate):
 
     emit: Callable[[Iterable[tuple[None, None, Any, Accumulator | None]]], None]
     merge: Callable[[Accumulator, Accumulator], None] | None = None  # Set if parts can be merged.
+    merges_exactly = False
     # Over a table, for state of the first release. One returns a group's accumulator in today's
     # shape, and the other takes an entry of `added` into the aggregates that are computed anew.
     reshape: Callable[[Accumulator], Accumulator]
@@ -29,7 +29,7 @@ class Totals(PartialAggregate):
     def __init__(self, store: StateStore, final: bool, *, is_grouped: bool = True) -> None:
         self._is_grouped = is_grouped  # If not, there is one group, even over no rows.
         self.final = final  # If set, each group is emitted once, at the end of the input.
-        self._store = store
+        self.store = store
         self.groups = store.map("groups")
         # Over a table: the group and the arguments that each row last added, so that they can be
         # retracted when the row changes.
@@ -46,22 +46,26 @@ class Totals(PartialAggregate):
         self.is_migrated = True
 
     def finish(self) -> None:
-        if not (self._is_grouped or self.groups):
+        if not (self._is_grouped or self.groups or self.store.runs()):
             self.emit([(None, None, (), None)])
         elif self.final:
-            for keys, accumulators in self._store.pages(self.groups):
+            for keys, accumulators in self.store.last_pages(self.groups, 0):
                 self.emit(zip(repeat(None), repeat(None), keys, accumulators))
 
     @property
     def is_mergeable(self) -> bool:
         return self.merge is not None
 
+    @property
+    def takes_runs(self) -> bool:
+        return self.is_mergeable and self.merges_exactly
+
     def parts(self) -> dict[int, Map]:
         return {0: self.groups}
 
-    def merge_part(self, start_ms: int, groups: Iterable[tuple[Any, Accumulator]]) -> None:
+    def merge_group(self, own: Accumulator, later: Accumulator) -> None:
         assert self.merge is not None
-        merge_groups(self.groups, groups, self.merge)
+        self.merge(own, later)
 
     def accumulators(self) -> Iterable[tuple[Place, Accumulator]]:
         return (((None, key), self.groups[key]) for key in self.groups)

@@ -16,9 +16,10 @@ from heapq import heappop, heappush
 from itertools import repeat
 from typing import Any
 
-from tailrace.operators.base import FOREVER, Accumulator, PartialAggregate, Place, merge_groups
+from tailrace.operators.base import FOREVER, Accumulator, Place
 from tailrace.operators.guard import USUAL_LEAD_MS
 from tailrace.operators.map_series import stable_items
+from tailrace.operators.partial_aggregates import PartialAggregate
 from tailrace.operators.rollups import has_children
 from tailrace.operators.state_store import Map, StateStore
 from tailrace.operators.timed import Rules, Timed
@@ -49,6 +50,8 @@ class Windows(Timed, PartialAggregate):
         if rules.carries:
             store.keep("stream time", self, "stream_time_ms")
         self.starts = store.numbers("groups")  # The keys of `open`, as a heap.
+        if runs := store.runs():
+            self.starts = sorted({*self.starts, *runs})
         self.open = {start_ms: store.map("groups", start_ms) for start_ms in self.starts}
         # For FILL EMPTY: the end of each key's last window that had rows.
         self.known = store.map("known", in_place=False)
@@ -107,11 +110,20 @@ class Windows(Timed, PartialAggregate):
         rules = self.rules
         return rules.final and rules.grace_ms >= FOREVER and rules.splits
 
+    @property
+    def takes_runs(self) -> bool:
+        is_plain = type(self) is Windows and self.rules.window.fill_for_ms is None
+        return is_plain and self.is_mergeable and self.rules.merges_exactly
+
     def parts(self) -> dict[int, Groups]:
         return self.open
 
-    def merge_part(self, start_ms: int, groups: Iterable[tuple[Any, Accumulator]]) -> None:
-        merge_groups(Windows._groups_at(self, start_ms), groups, self.rules.merge)
+    def part_at(self, start_ms: int) -> Groups:
+        groups: Groups = Windows._groups_at(self, start_ms)
+        return groups
+
+    def merge_group(self, own: Accumulator, later: Accumulator) -> None:
+        self.rules.merge(own, later)
 
     def accumulators(self) -> Iterable[tuple[Place, Accumulator]]:
         return self.rules.accumulators_in(self.open.items())
@@ -216,7 +228,7 @@ class Windows(Timed, PartialAggregate):
         rules = self.rules
         rules.stream_time_ms = self.stream_time_ms
         if self.key is None:
-            for keys, accumulators in self.store.pages(groups):
+            for keys, accumulators in self.store.last_pages(groups, start_ms):
                 rules.emit(zip(repeat(start_ms), repeat(end_ms), keys, accumulators))
         elif groups:
             rules.emit([(start_ms, end_ms, self.key, groups.get(self.key))])

@@ -40,7 +40,7 @@ def read_with_workers(
         return False
     if engine.dataflow.regenerations:  # Some state is on disk, which processes cannot share.
         return False
-    if (split := plan_split(engine.graph, files.groups[0], workers)) is None:
+    if (split := plan_split(engine.dataflow, files.groups[0], workers)) is None:
         return False
     # These are imported late, so that a small run starts faster.
     from tailrace.parallel.workers import WorkerPool

@@ -134,7 +134,7 @@ def _serve(order: _Order) -> NoReturn:
         assert files is not None
         files.read_up_to_last_group(lambda: None)
         engine.log.on_skip = (lambda skip: None) if order.logs_all else None
-        split = plan_split(engine.graph, files.groups[0], order.workers)
+        split = plan_split(engine.dataflow, files.groups[0], order.workers)
         assert split is not None
         pool = WorkerPool(driver, files.groups[0], replace(split, shares=order.shares))
         worker, *later = _workers(order.folder, order.shares, stack)[order.number :]

@@ -2,15 +2,18 @@
 
 import os
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from math import ceil
 
 from msgspec import Struct
 
 from tailrace.connectors.file.readers import FileReader
+from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Graph, TopicNode
-from tailrace.operators.base import FOREVER, Operator, PartialAggregate
-from tailrace.plan.steps import LookupJoin, Scan, all_steps, scans
+from tailrace.dataflow.partial_aggregates import is_partial_aggregate
+from tailrace.operators.base import FOREVER, Operator
+from tailrace.operators.partial_aggregates import PartialAggregate
+from tailrace.plan.steps import LookupJoin, Scan, all_steps, inputs
 
 _RANGES = 256
 _MAX_FILES = 16
@@ -30,24 +33,37 @@ class Share(Struct):
 class Split(Struct):
     lead: FileReader
     shares: list[Share]  # Those after the first, which starts at the beginning.
-    operators: list[Operator]  # All whose state the readers can change.
-    aggregates: list[PartialAggregate]  # Instead of those, if all state can be merged at the end.
+    operators: list[Operator]  # Those whose state the readers change, and which forget.
+    aggregates: list[PartialAggregate]  # The others, whose state is merged at the end.
+    # The process that reads the end of the input finishes this many operators, in their order.
+    # The first process finishes the rest, once it has merged the aggregates.
+    finished_by_last: int
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def plan_split(graph: Graph, readers: Sequence[FileReader], workers: int | None) -> Split | None:
+def plan_split(
+    dataflow: Dataflow, readers: Sequence[FileReader], workers: int | None
+) -> Split | None:
     """With no number of workers given, split only where that is likely to be faster."""
+    graph = dataflow.graph
     size = sum(reader.file.size or 0 for reader in readers)
     count = workers or min(usable_cores(), size // _MIN_BYTES_PER_WORKER)
     if count < 2 or len(readers) > _MAX_FILES or _counts_rows(graph):
         return None
     if any(reader.sorted for reader in readers):  # Its rows no longer come from ranges of a file.
         return None
-    aggregates = _partial_aggregates(graph, readers)
-    operators = [] if aggregates else _changing_operators(graph, readers)
+    changing = _changing_operators(graph, readers)
+    aggregates = [each for each in changing if is_partial_aggregate(each)]
+    operators = [each for each in changing if each not in aggregates]
+    if any(each.store.runs() for each in aggregates):  # Processes cannot share their file.
+        return None
+    order = dataflow.finishing_order()
+    finished_by_last = min(map(order.index, aggregates), default=len(order))
+    if aggregates and not _all_come_before(graph, operators, order, finished_by_last):
+        return None
     memory_ms = sum(operator.memory_ms for operator in operators)
     lead = max(readers, key=lambda reader: reader.file.size or 0)
     if memory_ms >= FOREVER or (operators and not lead.is_timed):
@@ -68,7 +84,7 @@ def plan_split(graph: Graph, readers: Sequence[FileReader], workers: int | None)
         return None
     shares = []
     for start in range(stride, stride * count, stride):
-        tries = _TRIES[:1] if aggregates else _TRIES
+        tries = _TRIES if operators else _TRIES[:1]
         checks = {start + warm_up * times for times in tries if warm_up * (times - 1) < stride}
         starts = [
             start if reader is lead else _start_by(reader, _time_before(lead, start))
@@ -78,7 +94,7 @@ def plan_split(graph: Graph, readers: Sequence[FileReader], workers: int | None)
         if any(at and each.follows_repeat((each.ranges or ())[at][0]) for each, at in pairs):
             return None
         shares.append(Share(starts, sorted(check for check in checks if check < total)))
-    return Split(lead, shares, operators, aggregates)
+    return Split(lead, shares, operators, aggregates, finished_by_last)
 
 
 def _counts_rows(graph: Graph) -> bool:
@@ -92,35 +108,41 @@ def _counts_rows(graph: Graph) -> bool:
     ) or any(node.counts_offsets for node in graph.nodes.values())
 
 
-def _partial_aggregates(graph: Graph, readers: Sequence[FileReader]) -> list[PartialAggregate]:
-    """Return all operators that change before the input ends, if each of them gathers."""
-    operators = _changing_operators(graph, readers, before_end=True)
-    aggregates = _mergeable(operators)
-    return aggregates if len(aggregates) == len(operators) else []
-
-
-def _mergeable(operators: Iterable[Operator]) -> list[PartialAggregate]:
-    return [each for each in operators if isinstance(each, PartialAggregate) and each.is_mergeable]
-
-
-def _changing_operators(
-    graph: Graph, readers: Sequence[FileReader], *, before_end: bool = False
-) -> list[Operator]:
+def _changing_operators(graph: Graph, readers: Sequence[FileReader]) -> list[Operator]:
+    """Return the operators whose state some files can change before the input ends."""
     operators: list[Operator] = []
     topics = {reader.topic for reader in readers}
     for running in graph.upstream_first():
+        emitting: set[int] = set()  # By `id()`: the steps that give rows meanwhile.
         for step in all_steps(running.query.root):
-            inputs: list[Scan] = scans(step.right if isinstance(step, LookupJoin) else step)
-            if any(scan.source.topic in topics for scan in inputs):
-                operators += running.operators_of(step)
-        is_fed = any(scan.source.topic in topics for scan in scans(running.query.root))
-        is_silent = before_end and _mergeable(running.operators.values())
-        if is_fed and not is_silent and isinstance(running.sink, TopicNode):
+            fed = [each for each in inputs(step) if id(each) in emitting]
+            if not (fed or (isinstance(step, Scan) and step.source.topic in topics)):
+                continue
+            own = running.operators_of(step)
+            if not isinstance(step, LookupJoin) or id(step.right) in emitting:
+                operators += own
+            if not any(map(is_partial_aggregate, own)):
+                emitting.add(id(step))
+        if id(running.query.root) in emitting and isinstance(running.sink, TopicNode):
             topics.add(running.sink.source.topic)
     for node in graph.nodes.values():
         if node.source.topic in topics:
             operators += filter(None, (node.deduplicator, node.table))
     return operators
+
+
+def _all_come_before(
+    graph: Graph, operators: list[Operator], order: list[Operator], place: int
+) -> bool:
+    """Say whether the input's end can be handled in two steps, the second from a place in `order`.
+
+    The first process has an old state of `operators`, so the second step must not reach them. The
+    first step must pass on only their rows, as other rows could change state that is not merged.
+    """
+    nodes = (node for node in graph.nodes.values() if graph.writers(node.source.name))
+    later = [*order[place:], *(each for node in nodes for each in (node.deduplicator, node.table))]
+    emitting = (each for each in order[:place] if type(each).finish is not Operator.finish)
+    return not any(each in later for each in operators) and all(op in operators for op in emitting)
 
 
 def _time_before(reader: FileReader, index: int) -> int:

@@ -6,14 +6,15 @@ publishes a digest of its state at a few agreed places. The worker before it rea
 share, and stops at the first such place where their digests are equal: from there the spool is
 right. If they never are, it just keeps going. So a wrong guess costs time and nothing else.
 
-Aggregates that give nothing before the end never forget. There a worker empties them at its check,
-and spools them when it stops. The first process merges them in order, and only it finishes.
+Aggregates that give nothing before the end never forget, and are left out of the digests. A worker
+moves their groups to its spool at each check, and when it stops. The first process merges those
+that follow the check at which the worker took over, and emits them.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from itertools import count, islice
+from itertools import count
 from typing import IO, Protocol
 
 from msgspec import Struct, msgpack
@@ -26,15 +27,13 @@ from tailrace.connectors.file.sink import FileSink
 from tailrace.engine.driver.driver import Driver
 from tailrace.model.errors import DataError, TailraceError
 from tailrace.model.records import Skip
-from tailrace.operators.base import PartialAggregate
+from tailrace.parallel.parts import Part, Parts
 from tailrace.parallel.splitting import Split
 from tailrace.parallel.state_digest import state_digest
-from tailrace.state.values import pack_all, unpack, unpack_key
 
 _LENGTH_BYTES = 8
 # Row numbers restart from the input's position, so that they are the same in every worker.
 _ROWS_PER_RANGE = 2**40
-_GROUPS_PER_ENTRY = 4096
 
 
 class _Unsure(Exception):
@@ -50,15 +49,6 @@ class Mark(Struct):
     lines: list[int]  # For each reader, before its current range.
     successor: tuple[int, int] | None = None  # The worker that takes over, and at which check.
     error: tuple[str, str | None] | None = None
-
-
-class Part(Struct, array_like=True):
-    """Some groups of a partial aggregate, packed."""
-
-    aggregate: int
-    start_ms: int
-    keys: list[bytes]
-    accumulators: list[bytes]
 
 
 class Entry(Struct, array_like=True):
@@ -111,14 +101,7 @@ class WorkerPool:
         self._outputs = [(each, sink.file) for each, sink in direct if isinstance(sink, FileSink)]
         self._split = split
         self._later: list[Worker] = []
-        # An operator is replaced if its state leaves memory, so the aggregates are known by name.
-        self._aggregates = [
-            (running, name)
-            for aggregate in split.aggregates
-            for running in self._dataflow.graph.queries.values()
-            for name, operator in running.operators.items()
-            if operator is aggregate
-        ]
+        self._parts = Parts(self._dataflow, split.aggregates)
 
     def run(
         self, workers: AbstractContextManager[list[Worker]], on_round: Callable[[], None]
@@ -130,7 +113,7 @@ class WorkerPool:
             while mark.successor is not None:
                 mark, shifts = self._collect(mark, shifts)
         if self._split.aggregates:
-            self._dataflow.finish()
+            self._dataflow.finish_some(slice(self._split.finished_by_last, None))
 
     def serve(self, worker: Worker, later: list[Worker], on_round: Callable[[], None]) -> None:
         """Do a share in a process of its own. `later` are the workers of the shares after it."""
@@ -147,8 +130,7 @@ class WorkerPool:
             reader.range_index = start
         try:
             successor = self._work(worker, on_round).successor
-            for part in self._parts():
-                worker.write(Entry(part=part))
+            self._spool_parts(worker)
             mark = replace(self._mark(worker, b""), successor=successor)
         except _Unsure:
             return
@@ -156,22 +138,9 @@ class WorkerPool:
             mark = replace(self._mark(worker, b""), error=(error.cause, error.fix))
         worker.end.post(msgpack.encode(mark))
 
-    def _parts(self) -> Iterator[Part]:
-        for place, aggregate in enumerate(self._split.aggregates):
-            for start_ms, groups in aggregate.parts().items():
-                keys, states = iter(groups), iter(groups.values())
-                while some := list(islice(keys, _GROUPS_PER_ENTRY)):
-                    accumulators = pack_all(list(islice(states, len(some))))
-                    yield Part(place, start_ms, pack_all(some), accumulators)
-
-    def _merge_part(self, part: Part) -> None:
-        keys = map(unpack_key, part.keys)
-        with self._dataflow.turn(rows=len(part.keys)):
-            running, name = self._aggregates[part.aggregate]
-            aggregate = running.operators[name]
-            assert isinstance(aggregate, PartialAggregate)
-            groups = zip(keys, map(unpack, part.accumulators), strict=True)
-            aggregate.merge_part(part.start_ms, groups)
+    def _spool_parts(self, me: Worker) -> None:
+        for part in self._parts.take():
+            me.write(Entry(part=part))
 
     def _work(self, me: Worker | None, on_round: Callable[[], None]) -> Mark:
         """Read until a later worker can take over, or to the end."""
@@ -191,8 +160,9 @@ class WorkerPool:
             for check in passed:
                 if mark := self._check(me, check):
                     return mark
-        if not self._split.aggregates:
-            self._dataflow.finish()
+        self._dataflow.finish_some(slice(self._split.finished_by_last))
+        if me is not None and self._dataflow.regenerations and self._split.aggregates:
+            raise _Unsure
         return self._mark(me, b"")
 
     def _check(self, me: Worker | None, check: int) -> Mark | None:
@@ -201,13 +171,12 @@ class WorkerPool:
         is_mine = me is not None and check in me.checks
         if not others and not is_mine:
             return None
+        if me is not None and is_mine:
+            self._spool_parts(me)
         mark = self._mark(me, self._digest())
         if me is not None and is_mine:
             me.checks[check].post(msgpack.encode(mark))
             self._dataflow.log.show_more()
-            for aggregate in self._split.aggregates:
-                for groups in aggregate.parts().values():
-                    groups.clear()
         for number, worker in reversed(others.items()):
             theirs = _mark_in(worker.checks[check])
             if theirs and theirs.digest == mark.digest and worker.end.wait():
@@ -247,7 +216,7 @@ class WorkerPool:
             elif entry.warning is not None:
                 log.warn(entry.warning)
             elif entry.part is not None:
-                self._merge_part(entry.part)
+                self._parts.merge(entry.part)
             else:
                 self._outputs[entry.output][1].write(entry.data)
         log.tally.update(Counter(dict(last.tally)) - Counter(dict(first.tally)))

@@ -233,6 +233,7 @@ class Aggregate(Transform, frozen=True, kw_only=True):
     calls: tuple[AggregateCall, ...]
     window: Window | None = None
     emit_final: bool = False
+    drops_empty_groups: bool = False  # The filter after it does so, as in standard SQL.
 
 
 class Join(Step, frozen=True, kw_only=True):

@@ -36,7 +36,10 @@ class Spill:
         weakref.finalize(self, self._file.close)
 
     def write(self, items: list[Any]) -> Block:
-        data = memoryview(pickle.dumps(items, pickle.HIGHEST_PROTOCOL))
+        return self.write_bytes(pickle.dumps(items, pickle.HIGHEST_PROTOCOL))
+
+    def write_bytes(self, whole: bytes) -> Block:
+        data = memoryview(whole)
         block = self._size, len(data)
         with _explained():
             self._file.seek(self._size)
@@ -46,10 +49,13 @@ class Spill:
         return block
 
     def read(self, block: Block) -> list[Any]:
+        items: list[Any] = pickle.loads(self.read_bytes(block))
+        return items
+
+    def read_bytes(self, block: Block) -> bytes:
         with _explained():
             self._file.seek(block[0])
-            items: list[Any] = pickle.loads(self._file.read(block[1]))
-        return items
+            return self._file.read(block[1])
 
 
 @contextmanager

@@ -26,10 +26,11 @@ class TemporaryStore(SqliteStateStore):
         super().__init__(backend, owner, name)
         self._values: dict[str, dict[str, Any]] = {}
         self._series: dict[str, MapSeries] = {}
+        self._runs: dict[int, Any] = {}
 
     def fill(self, store: MemoryStore) -> None:
         """Copy a store, and leave it as it is."""
-        self._values = store.attributes()
+        self._values, self._runs = store.attributes(), store.runs()
         for name, number, entries, serde in store.maps.values():
             self.map(name, number, serde=serde).write(entries)
         for name, (series, _, serde) in store.all_series.items():
@@ -48,6 +49,9 @@ class TemporaryStore(SqliteStateStore):
         series = self._series.pop(name, None) or in_memory()
         series.move(partial(self.map, name, in_place=in_place, serde=serde), self.drop)
         return series
+
+    def runs(self) -> dict[int, Any]:
+        return self._runs
 
     def writable(self, entries: Map) -> Map:
         return entries

@@ -4,6 +4,8 @@ State starts in plain dictionaries, which are the fastest. Between turns their s
 When it is past the budget, the largest query or table *spills*: its maps are written to a state
 backend like that of a data folder, and its operators are made again from there, as after a restart.
 
+A partial aggregate with no state after it has a cheaper way, which `partial_runs` explains.
+
 A turn cannot be interrupted for that. So a query that can make very many entries out of one record
 spills before its first. Whatever a spilled query feeds spills with it, because one closing window
 can give it any number of rows.
@@ -15,6 +17,7 @@ from typing import TYPE_CHECKING
 
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery, TopicNode, reachable
+from tailrace.dataflow.partial_aggregates import taking_runs
 from tailrace.model.errors import DataError
 from tailrace.model.memory import MemoryShare
 from tailrace.operators.memory_store import MemoryStores
@@ -22,6 +25,7 @@ from tailrace.operators.state_store import StateStore
 from tailrace.plan.steps import Aggregate, all_steps
 
 if TYPE_CHECKING:
+    from tailrace.state.spill import Spill
     from tailrace.state.spilled import SpilledState
 
 Owner = RunningQuery | TopicNode
@@ -45,6 +49,9 @@ class Spiller:
         self._share = MemoryShare(dataflow.budget)
         self._countdown = self._share.rows_to_next_check
         self._spilled: SpilledState | None = None
+        self._runs_file: Spill | None = None
+        self._rows_in_run = 0  # Since runs were last written.
+        self._has_short_runs = False
         self._has_changed = True
         dataflow.before_turn = self._before_turn
         dataflow.on_change.append(self._note_change)
@@ -76,6 +83,7 @@ class Spiller:
         if self._countdown < 0:
             self._check()
         self._countdown -= rows
+        self._rows_in_run += rows
         if self._spilled is not None:
             too_large = self._spilled.after_rows(rows)
             for owner, stores in list(self._owners()) if too_large else ():
@@ -99,6 +107,26 @@ class Spiller:
         self._spill(has_many, feeding=[*multiplying, *(q for q in queries if q.is_on_disk)])
 
     def _check(self) -> None:
+        share = self._share
+        sizes, maps = self._measure()
+        if (share.is_too_large or self._has_short_runs) and self._write_runs():
+            sizes, maps = self._measure()
+        moving, moved_bytes = [], 0
+        # Once some state is on disk, half of the budget is left for its cache.
+        is_full = share.is_too_large or self._spilled is not None
+        while (
+            is_full and sizes and (share.is_too_large or 2 * share.bytes > share.budget.state_bytes)
+        ):
+            size, owner = sizes.pop()
+            share.bytes, moved_bytes = share.bytes - size, moved_bytes + size
+            moving.append(owner)
+        self._spill(moving, feeding=[each for each in moving if isinstance(each, RunningQuery)])
+        if moved_bytes > _COLLECTS_FROM_BYTES:
+            gc.collect()  # The old operators and their generated code refer to each other.
+        self._countdown = share.rows_to_next_check + (maps if share.budget.state_bytes else 0)
+
+    def _measure(self) -> tuple[list[tuple[int, Owner]], int]:
+        """Return each owner's size, the largest last, and how many maps they have."""
         from tailrace.state.footprint import dictionary_bytes
 
         sizes, share, maps = [], self._share, 0
@@ -116,20 +144,33 @@ class Spiller:
                 sizes.append((size, owner))
                 maps += sum(map(len, groups))
         sizes.sort(key=lambda each: each[0])
-        share.bytes, moving = sum(size for size, _ in sizes), []
-        moved_bytes = 0
-        # Once some state is on disk, half of the budget is left for its cache.
-        is_full = share.is_too_large or self._spilled is not None
-        while (
-            is_full and sizes and (share.is_too_large or 2 * share.bytes > share.budget.state_bytes)
-        ):
-            size, owner = sizes.pop()
-            share.bytes, moved_bytes = share.bytes - size, moved_bytes + size
-            moving.append(owner)
-        self._spill(moving, feeding=[each for each in moving if isinstance(each, RunningQuery)])
-        if moved_bytes > _COLLECTS_FROM_BYTES:
-            gc.collect()  # The old operators and their generated code refer to each other.
-        self._countdown = share.rows_to_next_check + (maps if share.budget.state_bytes else 0)
+        share.bytes = sum(size for size, _ in sizes)
+        return sizes, maps
+
+    def _write_runs(self) -> bool:
+        """Move partial aggregates' groups to runs, if that frees enough. Say whether it did."""
+        from tailrace.state.footprint import dictionary_bytes
+        from tailrace.state.partial_runs import encoded, runs_of, worth_a_run
+        from tailrace.state.spill import Spill
+
+        parts = [
+            (aggregate, start_ms, groups)
+            for aggregate in taking_runs(self._dataflow.graph)
+            for start_ms, groups in aggregate.parts().items()
+            if isinstance(groups, dict) and not aggregate.store.is_on_disk and worth_a_run(groups)
+        ]
+        self._has_short_runs = False
+        if 4 * dictionary_bytes([groups for *_, groups in parts])[0] <= self._share.bytes:
+            return False
+        # If most rows start a group, long runs merge nothing. Short ones are written much sooner,
+        # because their groups are still in the processor's cache.
+        self._has_short_runs = 2 * sum(len(groups) for *_, groups in parts) > self._rows_in_run
+        self._runs_file, self._rows_in_run = self._runs_file or Spill(), 0
+        for aggregate, start_ms, groups in parts:
+            runs = runs_of(aggregate, start_ms, self._runs_file, self._share.budget)
+            runs.add(encoded(aggregate.store.pages(groups)))
+            groups.clear()
+        return True
 
     def _spill(self, chosen: Iterable[Owner], feeding: list[RunningQuery]) -> None:
         """Spill some owners, and all that the `feeding` queries could fill within one turn."""

@@ -1,8 +1,4 @@
-"""Gets a run in memory ready for its pull query, which is answered once the input has ended.
-
-A table whose updates nothing reads, only its final rows, is computed as if it said EMIT FINAL.
-That is several times faster.
-"""
+"""Gets a run in memory ready for its pull query, which is answered once the input has ended."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,16 +6,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tailrace.dataflow.graph import Collector, Graph, RunningQuery, TopicNode
+from tailrace.dataflow.graph import Collector, Graph
 from tailrace.engine.backend import Batches, Snapshot
+from tailrace.engine.driver.coalescing import coalesce
 from tailrace.engine.engine import Engine
 from tailrace.engine.tables import keep_table
 from tailrace.model.records import Record
 from tailrace.model.scans import ScanRequest
 from tailrace.plan.actions import PullQuery
-from tailrace.plan.analysis import is_row_by_row, top_n_of
+from tailrace.plan.analysis import is_row_by_row
 from tailrace.plan.builders import ONE_ROW, scan_of, select_all
-from tailrace.plan.steps import Aggregate, Filter, Output, Step, inputs, scans
+from tailrace.plan.steps import Output, scans
 from tailrace.plan.terms import Value
 from tailrace.state.spill import Run, Spill
 
@@ -81,7 +78,7 @@ def prepare_pulls(engine: Engine, pulls: list[Pull], recordings: Recordings) -> 
         if request.wants_versions:
             recordings.record(request)
     if graph.bounded:
-        _coalesce(graph)
+        coalesce(graph, pulls)
     waiting = []
     for action, collector in pulls:
         if _reads_as_rows_come(graph, action):
@@ -105,38 +102,3 @@ def _reads_as_rows_come(graph: Graph, action: PullQuery) -> bool:
         return graph.bounded or is_row_by_row(action.query)
     expires = scan.source.window is not None and scan.source.window.retention_ms is not None
     return graph.bounded and not expires and graph.is_settled(scan)
-
-
-def _coalesce(graph: Graph) -> None:
-    """Call it before the pull queries are in the graph: they want only the state at the end."""
-    wants_last: set[RunningQuery] = set()
-    for running in reversed(graph.upstream_first()):
-        sink, step = running.sink, _below_filters(running.query.root)
-        if isinstance(sink, TopicNode) and sink.source.is_table:
-            readers = graph.readers(sink.source.name)
-            is_shared = len(graph.on_topic(sink.source.topic)) > 1
-            if not is_shared and all(
-                each in wants_last or _is_final_rollup(each) for each in readers
-            ):
-                if isinstance(step, Aggregate):
-                    running.coalesced = step.window is None or step.window.kind != "SLIDING"
-                elif top_n_of(step):
-                    running.coalesced = True
-                elif not inputs(step):
-                    wants_last.add(running)
-
-
-def _below_filters(step: Step) -> Step:
-    while isinstance(step, Filter):
-        step = step.input
-    return step
-
-
-def _is_final_rollup(running: RunningQuery) -> bool:
-    step = _below_filters(running.query.root)
-    if not isinstance(step, Aggregate) or step.window is None or not step.input.is_table:
-        return False
-    # Final rows come in another order than updates do.
-    accumulators = (call.function for call in step.calls)
-    by_arrival = any(each.ordered or each.history or "{seq}" in each.add for each in accumulators)
-    return not by_arrival and (step.emit_final or running.coalesced)

@@ -123,6 +123,7 @@ class Grouping(RowScope):
             calls=tuple(self._calls.values()),
             window=self._window,
             emit_final=self._is_pull or (self._select.emit == "FINAL" and self._window is not None),
+            drops_empty_groups=self._drops_empty_groups(),
         )
         if condition is None:
             return step
