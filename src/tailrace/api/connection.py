@@ -1,35 +1,39 @@
 """The library: an engine inside the caller's process."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from math import inf
 from os import PathLike, fspath
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 from warnings import warn_explicit
 
+from tailrace.api.inserts import insert
 from tailrace.api.results import Subscription
 from tailrace.backends.memory import MemoryBackend
 from tailrace.dataflow.dict_rows import dict_collector
 from tailrace.engine.backend import Backend
 from tailrace.engine.engine import Engine, Outcome
-from tailrace.engine.inserts import writable_source
 from tailrace.engine.listings import answer
 from tailrace.engine.pull import Pull
 from tailrace.engine.push import push_start_ms
-from tailrace.formats.absent import absent_from_frame
-from tailrace.formats.frames import Row, Rows, is_frame, to_rows
-from tailrace.formats.json_lines import JsonReader
-from tailrace.formats.objects import ObjectReader
+from tailrace.formats.frames import Row, Rows
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, UsageError
 from tailrace.model.memory import DEFAULT_MAX_MEMORY, MemoryBudget, memory_bytes
 from tailrace.model.records import Skip
+from tailrace.model.sources import Column
 from tailrace.plan.actions import PullQuery, PushQuery
 from tailrace.plan.analysis import result_columns
 from tailrace.sql.statements import Print, Statement
 
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+    from tailrace.api.named import NamedSubscription
+
+OwnRow = TypeVar("OwnRow")
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
@@ -68,6 +72,8 @@ class Connection:
         self.engine = engine = Engine(backend, ticks=ticks)  # For tailrace's own commands.
         self.health = engine.health  # A server reports on the parts that are added to this.
         self.log: deque[Skip] = deque(maxlen=LOG_LENGTH)  # The latest of the processing log.
+        self._named: dict[str, NamedSubscription] = {}
+        self._inserter: ThreadPoolExecutor | None = None
         engine.log.on_skip = self.log.append
         engine.log.on_example = _log_example
         engine.log.on_warning = _warn
@@ -76,7 +82,10 @@ class Connection:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
+        with ExitStack() as stack:
+            stack.callback(self.engine.close)
+            for named in list(self._named.values()):
+                stack.callback(named.__exit__, *exception)
 
     @property
     def skipped(self) -> dict[str, int]:
@@ -105,10 +114,33 @@ class Connection:
                 pull.run()
         return rows
 
+    @overload
     def query(
         self, sql: str, parameters: Sequence[object] = (), *, timeout: float | None = None
-    ) -> Rows:
-        """Run one pull query, SHOW, DESCRIBE or EXPLAIN. `timeout` is in seconds."""
+    ) -> Rows: ...
+
+    @overload
+    def query(
+        self,
+        sql: str,
+        parameters: Sequence[object] = (),
+        *,
+        timeout: float | None = None,
+        row_type: type[OwnRow],
+    ) -> list[OwnRow]: ...
+
+    def query(
+        self,
+        sql: str,
+        parameters: Sequence[object] = (),
+        *,
+        timeout: float | None = None,
+        row_type: type | None = None,
+    ) -> list[Any]:
+        """Run one pull query, SHOW, DESCRIBE or EXPLAIN.
+
+        `timeout` is in seconds, and `row_type` is a dataclass.
+        """
         seconds = inf if timeout is None else timeout
         with self.engine.transaction() as engine:
             if lookup := engine.lookups.find(sql, parameters):
@@ -118,48 +150,78 @@ class Connection:
                 rows, pull = self._answer(engine.inquire(statement), statement, seconds)
         if pull:
             pull.run()
-        return rows
+        make = _row_maker(row_type, rows.columns, deletes=False)
+        return list(map(make, rows)) if make else rows
 
     def cancel(self) -> None:
         """Make the pull queries that other threads are running raise QueryStopped."""
         self.engine.cancel_pulls("The query was cancelled.")
 
-    def subscribe(self, sql: str, parameters: Sequence[object] = ()) -> Subscription:
-        """Start a push query, which sees what is inserted from now on."""
-        with self.engine.transaction() as engine:
-            statement = self._only(sql, parameters)
-            query, start_ms = (
-                engine.plan_push(statement),
-                push_start_ms(engine.properties, statement),
-            )
-            subscription = Subscription(query)
-            transient = engine.transients.subscribe(query, subscription.collector, start_ms)
-            subscription.passed_over = transient.passed_over
-            subscription.on_close = partial(self._unsubscribe, transient.id)
+    def subscribe(
+        self,
+        sql: str,
+        parameters: Sequence[object] = (),
+        *,
+        name: str | None = None,
+        row_type: type | None = None,
+    ) -> Subscription:
+        """Start a push query, which sees what is inserted from now on.
+
+        One with a `name` goes on from where it last stopped. `row_type` is a dataclass.
+        """
+        with self.engine.lock:
+            with self.engine.transaction() as engine:
+                statement = self._only(sql, parameters)
+                query = engine.plan_push(statement)
+                deletes = row_type is not None and engine.graph.may_delete(query)
+                make = _row_maker(row_type, result_columns(query), deletes=deletes)
+                if name is None:
+                    subscription = Subscription(query, make)
+                    start_ms = push_start_ms(engine.properties, statement)
+                    transient = engine.transients.subscribe(query, subscription.collector, start_ms)
+                    subscription.passed_over = transient.passed_over
+                    subscription.on_close = partial(self._stop_push_query, transient.id)
+            if name is not None:
+                from tailrace.api.named import NamedSubscription  # Few runs need it.
+
+                if name in self._named and not self._named[name].is_closed:
+                    raise UsageError(f"The subscription {name} is open.", fix="Close it first.")
+                subscription = named = NamedSubscription(engine, name, query, make)
+                named.start(statement)
+                self._named[name] = named
         return subscription
 
+    def subscriptions(self) -> list[str]:
+        """Return the names of the subscriptions that the data folder keeps rows for."""
+        from tailrace.api.named import subscription_names
+
+        with self.engine.transaction() as engine:
+            return subscription_names(engine)
+
+    def unsubscribe(self, name: str) -> None:
+        """Remove a named subscription, with its state and the rows that wait for it."""
+        from tailrace.api.named import forget_subscription
+
+        with self.engine.lock:
+            if named := self._named.pop(name, None):
+                named.close()
+            forget_subscription(self.engine, name)
+
     def insert(self, name: str, rows: Any) -> None:
-        """Process dicts, JSON Lines as bytes, or a pandas, Polars or Arrow table.
+        """Process dicts or dataclasses, JSON Lines as bytes, or a pandas, Polars or Arrow table.
 
         Bad rows go to `log`.
         """
-        engine, first = self.engine, 1
-        chunks: Iterator[list[Row] | bytes]
-        chunks = self._blocks_of_lines(rows) if isinstance(rows, bytes) else to_rows(rows)
-        chunk = next(chunks, None)
-        while True:  # Each chunk is a transaction, so that other threads have turns in between.
-            with engine.transaction():
-                topic = writable_source(engine.catalog, name).topic
-                if chunk is None:
-                    return
-                if first == 1 and is_frame(rows) and not isinstance(chunk, bytes) and chunk:
-                    layout, _ = engine.backend.intake(topic).reader(topic, ObjectReader)
-                    if message := absent_from_frame(layout.fields, chunk[0]):
-                        engine.log.warn(message)
-                engine.backend.atomically(partial(self._feed, topic, chunk, first))
-            first += chunk.count(b"\n") if isinstance(chunk, bytes) else len(chunk)
-            if (chunk := next(chunks, None)) is None:
-                return
+        insert(self.engine, name, rows)
+
+    async def insert_async(self, name: str, rows: Any) -> None:
+        """Like `insert`, in a thread. Such inserts are done in the order in which they start."""
+        import asyncio
+        from concurrent.futures import ThreadPoolExecutor
+
+        if self._inserter is None:
+            self._inserter = ThreadPoolExecutor(1, "insert")
+        await asyncio.get_running_loop().run_in_executor(self._inserter, self.insert, name, rows)
 
     def notify(self, name: str, url: str) -> None:
         """Send alerts to an address, as `--notify NAME=URL` does, and start the built-in ones."""
@@ -181,7 +243,7 @@ class Connection:
 
     def close(self) -> None:
         """Stop all queries. No window is closed."""
-        self.engine.close()
+        self.__exit__(None)
 
     def function(self, function: Function) -> Function:
         """Register a scalar function, or a table function if it yields, by its annotations."""
@@ -198,20 +260,6 @@ class Connection:
     def _functions_to_change(self) -> Functions:
         self.engine.lookups.forget()
         return self.engine.functions
-
-    def _blocks_of_lines(self, lines: bytes) -> Iterator[bytes]:
-        start = 0
-        while start < len(lines):
-            about_bytes = 2**17 if self.engine.demand.is_high else 2**24
-            end = lines.find(b"\n", start + about_bytes) + 1 or len(lines)
-            yield lines[start:end]
-            start = end
-
-    def _feed(self, topic: str, chunk: list[Row] | bytes, first: int) -> None:
-        kind: Any = JsonReader if isinstance(chunk, bytes) else ObjectReader
-        dataflow = self.engine.backend.intake(topic)
-        layout, reader = dataflow.reader(topic, kind)
-        dataflow.feed(topic, "<insert>", layout, reader.read(chunk, first))
 
     def _only(self, sql: str, parameters: Sequence[object]) -> Statement:
         statements = list(self.engine.parse(Script("<sql>", sql), parameters))
@@ -234,9 +282,19 @@ class Connection:
         rows = Rows((), result_columns(action.query))
         return rows, self.engine.pull(action, dict_collector(action.query, rows.extend), seconds)
 
-    def _unsubscribe(self, query_id: str) -> None:
+    def _stop_push_query(self, query_id: str) -> None:
         with self.engine.lock:
             self.engine.transients.stop(query_id)
+
+
+def _row_maker(
+    row_type: type | None, columns: Sequence[Column], *, deletes: bool
+) -> Callable[[Row], Any] | None:
+    if row_type is None:
+        return None
+    from tailrace.formats.row_types import row_maker  # `dataclasses` is slow to import.
+
+    return row_maker(row_type, columns, deletes=deletes)
 
 
 def _log_example(entry: Skip) -> None:

@@ -1,9 +1,11 @@
-"""Query results as dicts: all at once for a pull query, and as they come for a subscription."""
+"""A subscription: the rows of a push query, as they come."""
 
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator
-from threading import Condition
-from typing import Self
+from collections.abc import Callable
+from math import inf
+from threading import TIMEOUT_MAX, Condition
+from time import monotonic
+from typing import Any, Self
 
 from tailrace.dataflow.dict_rows import dict_collector
 from tailrace.formats.frames import Row, Rows
@@ -15,28 +17,29 @@ class Subscription:
     """The rows of a push query. They wait here until they are read, from any thread.
 
     Iterating, with `for` or `async for`, waits for more rows. It ends at the query's LIMIT, or
-    when the subscription or its connection is finished or closed.
+    when the subscription or its connection is finished or closed. A wait that is cancelled, as by
+    `asyncio.wait_for`, takes no row and ends nothing.
     """
 
-    def __init__(self, query: Query) -> None:
+    def __init__(self, query: Query, make: Callable[[Row], Any] | None = None) -> None:
+        """`make` turns each dict into the caller's own type of row."""
         self.columns = tuple(result_columns(query))
         self.passed_over = 0  # How many stored records it does not read, as it starts from now.
         self.collector = dict_collector(query, self._deliver)
         self.collector.end = self._end
         self.on_close: Callable[[], None] = lambda: None  # The connection sets it.
+        self._make = make
         self._rows: deque[Row] = deque()
+        self._given = 0  # How many rows the caller has been given.
+        self._done = 0  # How many of those it has dealt with, as it has asked for more since.
         self._ended = query.limit == 0
         self._changed = Condition()
         self._wakers: list[Callable[[], object]] = []
 
-    def poll(self, timeout: float = 0) -> Rows:
+    def poll(self, timeout: float = 0) -> Any:
         """Return the rows that have come since the last call, waiting up to `timeout` s for one."""
-        with self._changed:
-            if timeout:
-                self._changed.wait_for(self._is_ready, timeout)
-            rows = Rows(self._rows, self.columns)
-            self._rows.clear()
-        return rows
+        rows = self._take(inf, timeout)
+        return rows if self._make else Rows(rows, self.columns)
 
     def close(self) -> None:
         """Stop the query. Rows that have already come can still be read."""
@@ -48,16 +51,41 @@ class Subscription:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __iter__(self) -> Iterator[Row]:
-        while True:
-            with self._changed:
-                self._changed.wait_for(self._is_ready)
-                if not self._rows:
-                    return
-                row = self._rows.popleft()
-            yield row
+    async def __aenter__(self) -> Self:
+        return self
 
-    async def __aiter__(self) -> AsyncIterator[Row]:
+    async def __aexit__(self, *exception: object) -> None:
+        import asyncio
+
+        await asyncio.to_thread(self.__exit__, *exception)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        for row in self._take(1, inf):
+            return row
+        raise StopIteration
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Any:
+        """No `await` stands between taking a row and returning it, so none is lost to a timeout."""
+        import asyncio
+
+        self._done = self._given
+        while True:
+            if self._must_read():
+                await asyncio.to_thread(self._read)
+            with self._changed:
+                if self._rows:
+                    return self._pop(1)[0]
+                if self._ended and not self._must_read():
+                    raise StopAsyncIteration
+            await self._until_ready()
+
+    async def _until_ready(self) -> None:
         import asyncio
 
         loop, changed = asyncio.get_running_loop(), asyncio.Event()
@@ -66,23 +94,51 @@ class Subscription:
             if not loop.is_closed():
                 loop.call_soon_threadsafe(changed.set)
 
-        self._wakers.append(wake)
+        with self._changed:
+            if self._is_ready():
+                return
+            self._wakers.append(wake)
         try:
-            while True:
-                with self._changed:
-                    changed.clear()
-                    ended, row = self._ended, self._rows.popleft() if self._rows else None
-                if row is not None:
-                    yield row
-                elif ended:
-                    return
-                else:
-                    await changed.wait()
+            await changed.wait()
         finally:
             self._wakers.remove(wake)
 
+    def _take(self, most: float, timeout: float) -> list[Any]:
+        self._done, deadline = self._given, monotonic() + timeout
+        while True:
+            if self._must_read():
+                self._read()
+            with self._changed:
+                if not self._rows:
+                    self._changed.wait_for(self._is_ready, min(deadline - monotonic(), TIMEOUT_MAX))
+                if self._rows or not self._must_read():
+                    return self._pop(most)
+
+    def _pop(self, most: float) -> list[Any]:
+        """If `make` raises, the row is not given again, but those before it are not lost."""
+        taken: list[Any] = []
+        while self._rows and len(taken) < most:
+            try:
+                taken.append(self._make(self._rows[0]) if self._make else self._rows[0])
+            except Exception:
+                if taken:
+                    break
+                self._rows.popleft()
+                self._given += 1
+                raise
+            self._rows.popleft()
+        self._given += len(taken)
+        return taken
+
+    def _must_read(self) -> bool:
+        """Say whether `_read` has work. It has none here, where the engine delivers the rows."""
+        return False
+
+    def _read(self) -> None:
+        pass
+
     def _is_ready(self) -> bool:
-        return bool(self._rows) or self._ended
+        return bool(self._rows) or self._ended or self._must_read()
 
     def _deliver(self, rows: list[Row]) -> None:
         with self._changed:

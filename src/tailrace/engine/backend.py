@@ -26,6 +26,10 @@ from tailrace.plan.catalog import Catalog
 from tailrace.plan.statements.inference import SchemaLookup
 
 Result = TypeVar("Result")
+SUBSCRIPTION_PREFIX = (
+    "subscription "  # Starts the output name of the library's named subscriptions.
+)
+
 Metadata = MutableMapping[Any, Any]  # Plain data, by a text or a tuple.
 # Each list must be quick to get, so that a query can be stopped in between. It may be empty.
 Batches = Iterable[list[Record]]
@@ -146,7 +150,13 @@ class OutputOffsets(Protocol):
         """Keep a sink's own offset. With `advances`, all that was processed has been written."""
 
     def keep_only(self, names: Collection[str]) -> None:
-        """Stop keeping records for all other outputs."""
+        """Stop keeping records for all other outputs. Named subscriptions keep theirs."""
+
+    def is_held(self, name: str) -> bool:
+        """Say whether a log keeps an output's records. It no longer does after a DROP."""
+
+    def forget(self, name: str) -> None:
+        """Remove an output's offset, and stop keeping records for it."""
 
 
 class Snapshot(Struct):

@@ -10,6 +10,7 @@ from msgspec import Struct, defstruct
 from tailrace.formats.json_values import shown
 from tailrace.formats.missing import NotFinite
 from tailrace.formats.scalars import Coercer, refuse, scalar_coercer
+from tailrace.model.python_values import builtin
 from tailrace.model.records import Field
 from tailrace.model.types import ArrayType, MapType, SqlType, StructType, is_numeric
 
@@ -47,11 +48,11 @@ def coercer(type_: SqlType, finite: bool = False, marks: Marks = ()) -> Coercer:
 
 
 def nullable(convert: Coercer, *, nan_is_null: bool = True, finite: bool = False) -> Coercer:
-    """Extend a coercer to None, and to the values of numpy and pandas."""
+    """Extend a coercer to None, and to the values that `builtin` knows."""
 
     def coerce(value: Any) -> Any:
         if value is not None and type(value) not in _JSON_TYPES:
-            value = _builtin(value)
+            value = builtin(value)
             if nan_is_null and isinstance(value, float) and value != value:
                 return None
         try:
@@ -62,15 +63,6 @@ def nullable(convert: Coercer, *, nan_is_null: bool = True, finite: bool = False
             return error.number
 
     return coerce
-
-
-def _builtin(value: Any) -> Any:
-    kind = type(value).__name__
-    if kind in ("NaTType", "NAType"):
-        return None
-    if kind == "datetime64":
-        return value.astype("datetime64[us]").tolist()  # In nanoseconds it would give an int.
-    return value.tolist() if hasattr(value, "dtype") and hasattr(value, "tolist") else value
 
 
 def _array(type_: ArrayType, finite: bool, marks: Marks) -> Coercer:

@@ -8,6 +8,7 @@ from typing import Any
 from tailrace.formats.frame_columns import arrow_type, pandas_column, polars_type, typed_values
 from tailrace.formats.writers import DELETED
 from tailrace.model.errors import UsageError
+from tailrace.model.python_values import builtin
 from tailrace.model.sources import Column
 from tailrace.model.types import BOOLEAN
 
@@ -23,9 +24,11 @@ def is_frame(data: Any) -> bool:
 
 def to_rows(data: Any) -> Iterator[list[Row]]:
     """Yield the rows of one dict, an iterable of dicts, or a table, some thousands at a time."""
-    libraries = {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
     if isinstance(data, Mapping):
         return iter([[data if isinstance(data, dict) else dict(data)]])
+    if hasattr(type(data), "__dataclass_fields__") and not isinstance(data, Iterable):
+        return iter([[builtin(data)]])
+    libraries = {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
     if "pandas" in libraries and hasattr(data, "columns"):
         return _pandas_rows(data)
     if "polars" in libraries and hasattr(data, "collect"):
@@ -37,7 +40,7 @@ def to_rows(data: Any) -> Iterator[list[Row]]:
     if isinstance(data, str | bytes) or not isinstance(data, Iterable):
         raise UsageError(
             f"Rows cannot be read from {type(data).__name__}.",
-            fix="Give a dict, an iterable of dicts, or a pandas, Polars or Arrow table.",
+            fix="Give dicts or dataclasses, or a pandas, Polars or Arrow table.",
         )
     rows = iter(data)
     return iter(lambda: list(islice(rows, _CHUNK_ROWS)), [])
@@ -76,6 +79,21 @@ class Rows(list[Row]):
     def __init__(self, rows: Iterable[Row] = (), columns: Sequence[Column] = ()) -> None:
         super().__init__(rows)
         self.columns = tuple(columns)
+
+    def __str__(self) -> str:
+        from tailrace.formats.display import as_text  # Few runs need it.
+
+        return as_text(self, self.columns)
+
+    def _repr_html_(self) -> str:
+        """Jupyter shows this."""
+        from tailrace.formats.display import as_html
+
+        return as_html(self, self.columns)
+
+    def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
+        """IPython shows this."""
+        printer.text(str(self))
 
     def to_pandas(self) -> Any:
         pandas = _library("pandas")

@@ -8,6 +8,7 @@ from msgspec import convert
 
 from tailrace.formats.adaptive import AdaptiveReader, Decode
 from tailrace.formats.json_values import ENCODER, REFUSALS, shown
+from tailrace.model.python_values import builtin
 from tailrace.model.records import Batch
 
 
@@ -19,6 +20,8 @@ class ObjectReader(AdaptiveReader):
     foreign = True
 
     def read(self, rows: Sequence[Mapping[str, Any]], first_line: int) -> Batch:
+        if rows and type(rows[0]) is not dict:  # Such as dataclasses.
+            rows = list(map(builtin, rows))
         batch = self._read_together(
             rows, len(rows), lambda at: (first_line + at, self._text(rows[at]))
         )
@@ -42,7 +45,7 @@ class ObjectReader(AdaptiveReader):
         return decode
 
     def _parse(self, record: Any) -> Any:
-        return record
+        return record if type(record) is dict else builtin(record)
 
     def _text(self, record: Any) -> str:
         try:

@@ -21,9 +21,11 @@ _EPOCH = datetime(1970, 1, 1)
 _WIDEST_PADDING = 60  # One long value should not push every other row off the screen.
 
 
-def render(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+def render(
+    names: Sequence[str], rows: Sequence[Sequence[Any]], kinds: Sequence[SqlType] = ()
+) -> str:
     """Return a whole table; each of its lines ends with a line break."""
-    return _Grid(names, [None] * len(names), widest=None).lines(rows)
+    return _Grid(names, kinds or [None] * len(names), widest=None).lines(rows)
 
 
 class TableWriter(Writer):
@@ -56,7 +58,7 @@ class _Grid:
 
     def lines(self, rows: Sequence[Sequence[Any]]) -> str:
         """A row with one value too many is marked as a deletion if that value is true."""
-        texts = [list(map(_text, row, self._kinds)) for row in rows]
+        texts = [list(map(cell_text, row, self._kinds)) for row in rows]
         for place, column in enumerate(zip(*texts, strict=True)):
             needed = max(map(_width, column))
             self._widths[place] = max(self._widths[place], min(needed, self._widest or needed))
@@ -85,7 +87,7 @@ def _is_number(value: Any) -> bool:
     return type(value) in (int, float, Decimal)
 
 
-def _text(value: Any, kind: SqlType | None) -> str:
+def cell_text(value: Any, kind: SqlType | None) -> str:
     if value is None:
         return "NULL"
     if isinstance(value, str):

@@ -26,6 +26,7 @@ from msgspec import Struct
 from tailrace.functions.conversions import rounder
 from tailrace.functions.shapes import Variable, split_optional
 from tailrace.model import types
+from tailrace.model.python_values import builtin, is_numpy_scalar
 from tailrace.model.types import ArrayType, DecimalType, MapType, SqlType, StructType
 
 Convert = Callable[[Any], Any]
@@ -34,6 +35,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _DEFAULT_DECIMAL = DecimalType(38, 9)
 _ANY_DECIMAL = Variable("DECIMAL", lambda given: types.is_numeric(given) and given != types.DOUBLE)
+# By the name of a NumPy scalar type, or of a class that it derives from.
+_NUMPY_KINDS: dict[str, type] = {"bool": bool, "bool_": bool, "integer": int, "floating": float}
 
 
 class PythonType(Struct, frozen=True):
@@ -61,6 +64,9 @@ def python_type_of(annotation: Any, *, is_parameter: bool) -> PythonType:
         return PythonType(_ANY_DECIMAL, fixed.to_sql, Decimal) if is_parameter else fixed
     if isinstance(annotation, type) and annotation in _PRIMITIVES:
         return _PRIMITIVES[annotation]
+    if isinstance(annotation, type) and annotation.__module__ == "numpy":
+        for name in _NUMPY_KINDS.keys() & (each.__name__ for each in annotation.__mro__):
+            return _PRIMITIVES[_NUMPY_KINDS[name]]
     shown = annotation if get_origin(annotation) else getattr(annotation, "__name__", annotation)
     raise ValueError(f"{shown} is not a SQL type")
 
@@ -91,12 +97,15 @@ def _wrong(value: object, wanted: object) -> ValueError:
 def _checked(
     type_: SqlType, accepted: type | tuple[type, ...], to_sql: Convert, to_python: Convert | None
 ) -> PythonType:
-    def check(value: object) -> object:
+    def check(value: Any) -> object:
         # To Python a bool is an int, and a datetime is a date.
         passes_for = isinstance(value, bool | datetime) and accepted not in (bool, datetime)
-        if passes_for or not isinstance(value, accepted):
+        if not passes_for and isinstance(value, accepted):
+            return to_sql(value)
+        plain = value.item() if accepted is date and is_numpy_scalar(value) else builtin(value)
+        if type(plain) is type(value):
             raise _wrong(value, type_)
-        return to_sql(value)
+        return check(plain)
 
     return PythonType(type_, check, to_python)
 

@@ -20,6 +20,7 @@ from tailrace.functions.signatures import Definition
 from tailrace.functions.user import Annotations, guard, result_check
 from tailrace.functions.user_retraction import with_retraction
 from tailrace.model.errors import UsageError
+from tailrace.model.python_values import is_numpy_scalar
 from tailrace.model.windows import Window
 
 METHODS = ("init", "add", "merge", "result")
@@ -120,7 +121,7 @@ def _updating(step: Callable[..., Any]) -> Callable[..., Any]:
     return update
 
 
-def _is_plain(state: object) -> bool:
+def _is_plain(state: Any) -> bool:
     if isinstance(state, _CONTAINERS):
         return all(map(_is_plain, state.items() if isinstance(state, dict) else state))
-    return isinstance(state, _SCALARS)
+    return isinstance(state.item() if is_numpy_scalar(state) else state, _SCALARS)

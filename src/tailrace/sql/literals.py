@@ -5,6 +5,7 @@ from decimal import Decimal
 from math import isinf
 
 from tailrace.model.errors import ParseError, Span
+from tailrace.model.python_values import builtin
 from tailrace.model.types import BIGINT, EXACT, INTEGER_RANGES
 from tailrace.model.windows import UNITS_MONTHS, UNITS_MS
 from tailrace.sql.cursor import Cursor
@@ -37,7 +38,7 @@ def constant(cursor: Cursor) -> Constant | None:
 
 def parameter(cursor: Cursor) -> Parameter:
     for value in cursor.parameters:
-        return Parameter(value, span=cursor.since(cursor.advance()))
+        return Parameter(builtin(value), span=cursor.since(cursor.advance()))
     raise cursor.error("There is no parameter for this ?.", "Pass one value for each ?, in order.")
 
 

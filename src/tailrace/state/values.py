@@ -11,6 +11,8 @@ from typing import Any
 
 from msgspec import msgpack
 
+from tailrace.model.python_values import is_numpy_scalar
+
 _TUPLE, _SET, _DECIMAL, _BIG_INTEGER, _FROZEN_SET, _PAIRS = range(1, 7)
 _SCALARS = frozenset({type(None), bool, int, float, str, bytes})
 
@@ -56,6 +58,8 @@ def _tagged(value: Any, has_big_integers: bool) -> Any:
     if kind is Decimal:
         return msgpack.Ext(_DECIMAL, str(value).encode())
     if kind not in _CONTAINERS:
+        if is_numpy_scalar(value) and type(plain := value.item()) in _SCALARS:
+            return _tagged(plain, has_big_integers)
         raise TypeError(f"State must be plain data, and a {kind.__name__} is not.")
     return msgpack.Ext(_CONTAINERS[kind], pack(list(value)))
 

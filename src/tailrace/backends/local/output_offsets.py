@@ -16,7 +16,7 @@ from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.dataflow.replay import Fetched, own_dataflow, replay
-from tailrace.engine.backend import Chunk
+from tailrace.engine.backend import SUBSCRIPTION_PREFIX, Chunk
 from tailrace.model.positions import ReadOffset
 from tailrace.state.logs import LoggedSegment
 
@@ -114,6 +114,7 @@ class StoredOutputOffsets:
 
     def keep_only(self, names: Collection[str]) -> None:
         blocks = self._store.output_blocks
+        names = {*names, *(each for each in self.names() if each.startswith(SUBSCRIPTION_PREFIX))}
         for key in [key for key in blocks if key.removeprefix(OUTPUT_PREFIX) not in names]:
             started_after = self._store.metadata.get(_STARTED_AFTER, self._store.last_block)
             waiting = (self._store.logs.segments(*each) for each in blocks.pop(key).blocks.items())
@@ -124,6 +125,14 @@ class StoredOutputOffsets:
                     "write to. Name it again before retention removes them."
                 )
         self._store.metadata.pop(_STARTED_AFTER, None)
+
+    def is_held(self, name: str) -> bool:
+        return OUTPUT_PREFIX + name in self._store.output_blocks
+
+    def forget(self, name: str) -> None:
+        for stored in self._store.metadata, self._store.output_blocks:
+            stored.pop(OUTPUT_PREFIX + name, None)
+        self._open.pop(name, None)
 
     def _saved(self, name: str) -> _Saved | None:
         saved: _Saved | None = convert(

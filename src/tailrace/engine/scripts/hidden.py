@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tailrace.dataflow.outputs import deletion_outputs
 from tailrace.engine.engine import Engine
-from tailrace.model.errors import Span
+from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.sources import Column, Format, Source
 from tailrace.plan.actions import PutSource
 from tailrace.plan.builders import scan_of
@@ -28,12 +28,21 @@ def has_state(query: Query) -> bool:
 
 
 def hide(engine: Engine, statement: Statement, query: Query, digest: str) -> Query:
-    """Start a query's stream, unless it is there. Return the query that shows it."""
+    """Run a script's last query as a stream. Return the query that shows that stream."""
     source = _stream_for(query, f"{PREFIX}{digest[:12].upper()}")
     if (old := engine.catalog.sources.get(source.name)) and old.columns != source.columns:
         drop_hidden(engine, source.name, statement.span)  # Its * stands for more columns now.
-    if source.name not in engine.catalog.sources:
+    return run_as_stream(engine, statement, query, source.name)
+
+
+def run_as_stream(engine: Engine, statement: Statement, query: Query, name: str) -> Query:
+    """Start a query's stream, unless it is there. Return the query that shows it."""
+    source = _stream_for(query, name)
+    if (old := engine.catalog.sources.get(name)) is None:
         engine.apply(PutSource(source, query), statement)
+    elif old.columns != source.columns:
+        cause = "The query's * stands for other columns than when its state was stored."
+        raise AnalysisError(cause, span=statement.span, fix="Start it afresh, under a new name.")
     scan = scan_of(source)
     outputs = tuple(Output(slot.name, slot) for slot in scan.columns)
     return replace(query, root=scan, outputs=outputs)

@@ -1,0 +1,48 @@
+"""The library's `insert`."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from tailrace.engine.engine import Engine
+from tailrace.engine.inserts import writable_source
+from tailrace.formats.absent import absent_from_frame
+from tailrace.formats.frames import Row, is_frame, to_rows
+from tailrace.formats.json_lines import JsonReader
+from tailrace.formats.objects import ObjectReader
+
+
+def insert(engine: Engine, name: str, rows: Any) -> None:
+    first = 1
+    chunks: Iterator[list[Row] | bytes]
+    chunks = _blocks_of_lines(engine, rows) if isinstance(rows, bytes) else to_rows(rows)
+    chunk = next(chunks, None)
+    while True:  # Each chunk is a transaction, so that other threads have turns in between.
+        with engine.transaction():
+            topic = writable_source(engine.catalog, name).topic
+            if chunk is None:
+                return
+            if first == 1 and is_frame(rows) and not isinstance(chunk, bytes) and chunk:
+                layout, _ = engine.backend.intake(topic).reader(topic, ObjectReader)
+                if message := absent_from_frame(layout.fields, chunk[0]):
+                    engine.log.warn(message)
+            engine.backend.atomically(partial(_feed, engine, topic, chunk, first))
+        first += chunk.count(b"\n") if isinstance(chunk, bytes) else len(chunk)
+        if (chunk := next(chunks, None)) is None:
+            return
+
+
+def _blocks_of_lines(engine: Engine, lines: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(lines):
+        about_bytes = 2**17 if engine.demand.is_high else 2**24
+        end = lines.find(b"\n", start + about_bytes) + 1 or len(lines)
+        yield lines[start:end]
+        start = end
+
+
+def _feed(engine: Engine, topic: str, chunk: list[Row] | bytes, first: int) -> None:
+    kind: Any = JsonReader if isinstance(chunk, bytes) else ObjectReader
+    dataflow = engine.backend.intake(topic)
+    layout, reader = dataflow.reader(topic, kind)
+    dataflow.feed(topic, "<insert>", layout, reader.read(chunk, first))
