@@ -89,7 +89,7 @@ class MemoryBackend:
         queries, nodes = graph.queries.values(), graph.nodes.values()
         for node in nodes:
             node.offsets[:] = [0] * len(node.offsets)
-        parts: list[Operator] = [p for each in nodes for p in (each.deduplicator, each.table) if p]
+        parts: list[Operator] = [part for each in nodes for part in each.operators]
         parts += (operator for running in queries for operator in running.operators.values())
         self._backlog.clear()
         self.alert_store = StateStore()
@@ -98,7 +98,7 @@ class MemoryBackend:
         for running in queries:
             running.operators.clear()
         for node in nodes:
-            node.deduplicator = None
+            node.deduplicator = node.known_series = None
             node.redefine(node.source)
             if node.table:
                 keep_table(node, bounded=graph.bounded)

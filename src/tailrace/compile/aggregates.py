@@ -1,7 +1,8 @@
 """GROUP BY without a window, and what windowed aggregates share with it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from tailrace.compile.accumulators import AccumulatorWriter
 from tailrace.compile.code import Function, tuple_of
@@ -11,8 +12,9 @@ from tailrace.compile.paths import identity, paths_read
 from tailrace.compile.writer import Consumer, CurrentRow, Writer, present
 from tailrace.functions.routines import AggregateFunction
 from tailrace.model.types import DOUBLE, is_nested
+from tailrace.operators.held_updates import NO_WINDOW, HeldUpdates
 from tailrace.operators.notes import Notes
-from tailrace.operators.state_store import MEMORY
+from tailrace.operators.state_store import MEMORY, Map
 from tailrace.operators.totals import Histories, Totals
 from tailrace.plan.steps import Aggregate
 from tailrace.plan.terms import Term
@@ -46,14 +48,32 @@ class Grouping:
         self.accumulators = AccumulatorWriter(
             w, step.calls, kept, consumer.needs_time and not by_end, on_disk
         )
-        for number, (call, names) in enumerate(
-            zip(step.calls, self.accumulators.names, strict=True)
-        ):
-            if call.function.keeps_notes:
-                notes = running.operator(f"{name}:notes-{number}", Notes)
-                names["notes"] = w.constant(notes.by_key, "notes")
-                names["write_again"] = w.constant(lambda start_ms, key: None, "write_again")
         self.paths = paths_read([*step.groups, *self.accumulators.terms])
+        self.held: HeldUpdates | None = None
+        if step.every_ms is not None:
+            self.held = running.operator(f"{name}:held", partial(HeldUpdates, w.graph.context))
+            self.held.every_ms = step.every_ms
+        self._give_notes(running, name)
+
+    def _give_notes(self, running: QueryState, name: str) -> None:
+        write_again = self.held.write_again if self.held else lambda start_ms, key: None
+        calls = zip(self.step.calls, self.accumulators.names, strict=True)
+        for number, names in enumerate(names for call, names in calls if call.function.keeps_notes):
+            notes = running.operator(f"{name}:notes-{number}", Notes)
+            names["notes"] = self.w.constant(notes.by_key, "notes")
+            names["write_again"] = self.w.constant(write_again, "write_again")
+
+    def hold_rows(self, window_at: Callable[[int], tuple[int, Map | None]]) -> None:
+        """Write the function that emits the rows which EMIT CHANGES EVERY has held back."""
+        assert self.held is not None
+        self.held.window_at = window_at
+        with self.emitter(self.held) as out:
+            bounds = ("start", "end") if self.step.window else ()
+            self.w.send(out, self.consumer, self.row(out, "key", "acc", *bounds))
+
+    def note_change(self, out: Function, key: str, start: str) -> None:
+        assert self.held is not None
+        out.write(f"{self.w.constant(self.held.changed, 'changed')}[{start}][{key}] = None")
 
     @contextmanager
     def keyed(self, out: Function, row: CurrentRow, otherwise: str = "") -> Iterator[str]:
@@ -122,6 +142,9 @@ def totals_consumer(
             accumulators.merge(w.hook(totals, "merge", ["acc", "other"]), "acc", "other")
             totals.merges_exactly = grouping.merges_exactly
 
+    if grouping.held:
+        grouping.hold_rows(lambda _: (NO_WINDOW, totals.groups))
+
     init = accumulators.init
     if running.is_durable and w.graph.keeps_order and not step.input.is_table:
         # A last field has the position at which the group began. It tells CREATE OR REPLACE whether
@@ -137,7 +160,10 @@ def totals_consumer(
         accumulators.add(out, group, values, row.time, key, row_key)
         if not totals.final:
             with out.when(is_new):
-                w.send(out, consumer, grouping.row(out, key, group))
+                if grouping.held:
+                    grouping.note_change(out, key, str(NO_WINDOW))
+                else:
+                    w.send(out, consumer, grouping.row(out, key, group))
 
     def write_stream(out: Function, row: CurrentRow) -> None:
         if not row.deleted:

@@ -8,15 +8,20 @@ from tailrace.compile.expressions import Code
 from tailrace.compile.paths import paths_of, paths_read
 from tailrace.compile.writer import Consumer, CurrentRow, Writer, present
 from tailrace.operators.alerts import PAST_AFTER_MS, SHORTEST_LATE_GAP_MS, Alerts, Rule
+from tailrace.operators.silences import Silences
 from tailrace.plan.analysis import delay_ms
 from tailrace.plan.expressions.describe import describe
 from tailrace.plan.steps import Alert, terms_of, window_of
 from tailrace.plan.terms import Term
 
+_NULL_KEY = "A BY value is NULL, so it has no episode."
+
 
 def alert_consumer(
     w: Writer, running: QueryState, name: str, step: Alert, consumer: Consumer
 ) -> Consumer:
+    if step.silent_for is not None:
+        return _silence_consumer(w, running, name, step, consumer)
     operator = running.operator(name, partial(Alerts, w.graph.context))
     condition = describe(step.when) if step.when else ""
     rule = Rule(step.for_ms, step.when is None, PAST_AFTER_MS + _usual_delay_ms(step), condition)
@@ -33,7 +38,7 @@ def alert_consumer(
         is_due = f"{row.time} >= {alerts}.due_ms and not {context}.is_live"
         out.write(f"if {is_due}: {alerts}.advance({row.time})")
         codes = w.stored(out, step.partition, row)
-        with out.when(present(codes), w.skip("bad", "A BY value is NULL, so it has no episode.")):
+        with out.when(present(codes), w.skip("bad", _NULL_KEY)):
             key = w.local(out, "key", w.key(step.partition, codes))
             if row.deleted:
                 out.write(f"{alerts}.delete({key}, {row.time})")
@@ -73,12 +78,37 @@ def alert_consumer(
                 clears = w.stored(out, [step.clear_when], row)[0].text
             out.write(f"{alerts}.take({key}, {time}, {holds}, {clears}, {values(out, row)})")
 
-    def values(out: Function, row: CurrentRow) -> str:
-        pairs = zip(step.kept, w.stored(out, step.shown, row), strict=True)
-        return "{" + ", ".join(f"{w.constant(s.name, 'name')}: {c.text}" for s, c in pairs) + "}"
+    values = partial(_shown_values, w, step)
+    paths = paths_of(step.input, paths_read(terms_of(step)))
+    return Consumer(write=write, paths=paths, needs_time=True, interleaves=True)
+
+
+def _silence_consumer(
+    w: Writer, running: QueryState, name: str, step: Alert, consumer: Consumer
+) -> Consumer:
+    """SILENT FOR (expression), whose rules are in `operators.silences`."""
+    operator = running.operator(name, partial(Silences, w.graph.context))
+    operator.guard, operator.sees_every_record = w.graph.guard_of(step), not step.input.is_table
+    operator.past_after_ms = PAST_AFTER_MS + _usual_delay_ms(step)
+    _write_emit(w, w.hook(operator, "emit", ["key", "change"]), step, consumer)
+    take = w.constant(operator.take, "take")
+
+    def write(out: Function, row: CurrentRow) -> None:
+        if row.deleted:
+            return
+        codes = w.stored(out, step.partition, row)
+        with out.when(present(codes), w.skip("bad", _NULL_KEY)):
+            [length] = w.stored(out, filter(None, [step.silent_for]), row)
+            key, values = w.key(step.partition, codes), _shown_values(w, step, out, row)
+            out.write(f"{take}({key}, {row.time}, {length.text}, {values})")
 
     paths = paths_of(step.input, paths_read(terms_of(step)))
     return Consumer(write=write, paths=paths, needs_time=True, interleaves=True)
+
+
+def _shown_values(w: Writer, step: Alert, out: Function, row: CurrentRow) -> str:
+    pairs = zip(step.kept, w.stored(out, step.shown, row), strict=True)
+    return "{" + ", ".join(f"{w.constant(s.name, 'name')}: {c.text}" for s, c in pairs) + "}"
 
 
 def _write_emit(w: Writer, out: Function, step: Alert, consumer: Consumer) -> None:

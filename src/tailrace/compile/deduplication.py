@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from tailrace.compile.code import Function
 from tailrace.compile.expressions import Code
 from tailrace.compile.writer import CurrentRow, Writer, present
+from tailrace.model.types import DOUBLE
 from tailrace.operators.deduplication import USUAL_DELAY_MS, Deduplicator, TimedDeduplicator
+from tailrace.operators.repeated_records import FULL_TAIL, RepeatedRecords, digest_of
 from tailrace.plan.terms import Slot
 
 
@@ -36,6 +38,50 @@ def write_duplicate_test(
             out.write(f"{is_new} = {first} is None or ({has_expired})")
             out.write(f"if {is_new}: {seen}[{key}] = {dedup}.time_ms")
     return is_new
+
+
+def write_repeat_test(
+    w: Writer,
+    out: Function,
+    operator: RepeatedRecords,
+    columns: Mapping[str, Slot],
+    row: CurrentRow,
+) -> str:
+    """The same, for DEDUPLICATE_BY='*'. The loop takes a record that is its series' newest."""
+    rule, repeats, time = operator.rule, w.constant(operator, "repeats"), row.time
+    codes = dict(zip(columns, w.stored(out, list(columns.values()), row), strict=True))
+    series = [columns[name] for name in rule.series or ()]
+    is_new, has_time = (
+        w.name("is_new"),
+        f"{codes.pop(rule.unless).text} is None" if rule.unless else "",
+    )
+    rest = {name: code.text for name, code in codes.items() if columns[name] not in series}
+    out.write(f"{is_new} = True")
+    with out.when(has_time):
+        key = w.local(out, "key", w.key_in(series, row))
+        mark = w.local(out, "mark", _mark(w, rest, columns))
+        out.write(
+            f"if not {repeats}.low_ms <= {time} < {repeats}.high_ms: {repeats}.locate({time})"
+        )
+        offset = w.local(out, "offset", f"{time} - {repeats}.low_ms")
+        found = f"{repeats}.tails.get({key})"
+        if operator.is_on_disk:  # Looking among the keys that were touched first saves a call.
+            found = f"{repeats}.tails.touched.get({key}) or {found}"
+        tail = w.local(out, "tail", found)
+        in_order = f"{tail} is not None and {tail}[0] < {offset} and len({tail}) < {FULL_TAIL:d}"
+        with out.when(in_order, f"{is_new} = {repeats}.is_new({key}, {offset}, {mark})"):
+            out.write(f"{tail}.append({offset}); {tail}.append({mark}); {tail}[0] = {offset}")
+    return is_new
+
+
+def _mark(w: Writer, values: Mapping[str, str], columns: Mapping[str, Slot]) -> str:
+    """Return the code of a record's mark. A number that is its only value is its own mark."""
+    digest = f"{w.constant(digest_of, 'digest_of')}({', '.join(values.values())})"
+    number = next((text for name, text in values.items() if columns[name].type == DOUBLE), None)
+    if number is None:
+        return digest
+    others = (f" and {text} is None" for text in values.values() if text != number)
+    return f"{number} if {number} is not None{''.join(others)} else {digest}"
 
 
 def _key(w: Writer, out: Function, codes: Mapping[Slot, Code]) -> str:

@@ -35,7 +35,9 @@ def grace_ms(window: Window, *, final: bool, bounded: bool) -> int:
         return window.grace_ms + window.delay_ms
     if bounded:
         return FOREVER
-    return window.delay_ms if final else max(DAY_MS - window.size_ms, window.delay_ms)
+    if final or window.revise_ms:
+        return window.delay_ms
+    return max(DAY_MS - window.size_ms, window.delay_ms)
 
 
 class _Lineage(Struct):
@@ -79,6 +81,10 @@ class WindowWriter(Grouping):
         # For each loop that keeps the current pane in variables: the code that forgets the pane.
         self._pane_resets: dict[Function, str] = {}
         self._write_hooks()
+        if self.held:
+            assert isinstance(operator, Windows)
+            self.hold_rows(operator.window_at)
+            rules.before_closing = self.held.release_before
         self.input = Consumer(
             write=self._write_row,
             paths=self.paths,
@@ -292,7 +298,9 @@ class WindowWriter(Grouping):
             with self._each_window(out, located) as (start, end, groups):
                 acc = self.accumulators.group(out, groups, key)
                 self.accumulators.add(out, acc, values, row.time, key)
-                if self._emits_updates:
+                if self.held and self._emits_updates:
+                    self.note_change(out, key, start)
+                elif self._emits_updates:
                     with out.when(self._is_revision(timed, start)):
                         result = self._update(out, timed, key, acc, start, end)
                         self.w.send(out, self.consumer, result)

@@ -20,7 +20,9 @@ from tailrace.model.sources import Source
 from tailrace.operators.base import FOREVER, Context, Operator
 from tailrace.operators.deduplication import Deduplicator, deduplicator_for
 from tailrace.operators.guard import TimestampGuard
+from tailrace.operators.known_series import KnownSeries
 from tailrace.operators.memory_store import MemoryStores
+from tailrace.operators.repeated_records import RepeatedRecords
 from tailrace.operators.state_store import MEMORY, StateStore
 from tailrace.operators.tables import TableState
 from tailrace.plan import analysis
@@ -41,6 +43,8 @@ from tailrace.plan.steps import (
 
 # Takes a name, such as `aggregate-1`, and returns that state store of a query or a source.
 StoreFactory = Callable[[str], StateStore]
+
+_HOLDS_UPDATES = object()  # A label of the queries that have EMIT CHANGES EVERY.
 
 
 def in_memory(name: str) -> StateStore:
@@ -117,7 +121,8 @@ class TopicNode:
         self.is_whole = False
         self.log: Log | None = None
         self.guard = TimestampGuard(context, source)
-        self.deduplicator: Deduplicator | None = None
+        self.deduplicator: Deduplicator | RepeatedRecords | None = None
+        self.known_series: KnownSeries | None = None
         self.table: TableState | None = None  # A table's current records, if they are kept.
         # These are called with each record that a query writes to this source.
         self.listeners: list[Callable[[Record], None]] = []
@@ -140,9 +145,19 @@ class TopicNode:
             self.deduplicator = deduplicator_for(rule, path, self.guard, self.stores("repeats"))
         if self.deduplicator:
             self.deduplicator.has_written_span = source.writes_deduplicate_for
+        if source.series_limit is None:
+            self.known_series = None
+        else:
+            self.known_series = self.known_series or KnownSeries(self.stores("series"))
+            self.known_series.follow(source.series_limit)
+
+    @property
+    def operators(self) -> list[Operator]:
+        return list(filter(None, (self.deduplicator, self.known_series, self.table)))
 
     def has_store(self, name: str) -> bool:
-        return (self.table if name == "rows" else self.deduplicator) is not None
+        own = {"rows": self.table, "series": self.known_series}
+        return own.get(name, self.deduplicator) is not None
 
     def reopen(self, names: Collection[str]) -> None:
         """Make the operators of these state stores again."""
@@ -150,6 +165,9 @@ class TopicNode:
             self.open_table(self)
         if "repeats" in names:
             self.deduplicator = None
+        if "series" in names:
+            self.known_series = None
+        if "repeats" in names or "series" in names:
             self.redefine(self.source)
 
     def seal_early(self) -> None:
@@ -181,6 +199,8 @@ class RunningQuery:
         # `aggregate-1:history`.
         self.operators: dict[str, Operator] = {}
         self.idle_timeouts_ms = analysis.idle_timeouts_ms(query)
+        steps = all_steps(query.root)
+        self.holds_updates = any(isinstance(step, Aggregate) and step.every_ms for step in steps)
         self.stores: StoreFactory = MemoryStores()
         self.gaps: list[int] = []  # The places of the aggregates that `plan.gaps` is about.
         self.text = ""  # The statement that started it.
@@ -365,6 +385,10 @@ class Graph:
             query.root, self._producer, lambda scan: len(self.on_topic(scan.source.topic)) > 1
         )
 
+    def holds_updates(self) -> bool:
+        """Say whether any query has EMIT CHANGES EVERY."""
+        return bool(self.queries.labelled(_HOLDS_UPDATES))
+
     def has_idle_timeout(self) -> bool:
         return shortest_idle_timeout(self.queries.values()) is not None
 
@@ -438,6 +462,7 @@ def _labels(running: RunningQuery) -> list[Hashable]:
         *running.source_names,
         running.sink,
         id(analysis.origin(root) or analysis.top_n_of(root)),
+        *([_HOLDS_UPDATES] if running.holds_updates else []),
     ]
 
 

@@ -12,7 +12,7 @@ from msgspec import convert
 from msgspec.structs import replace
 
 from tailrace.compile.code import Function, tuple_of
-from tailrace.compile.deduplication import write_duplicate_test
+from tailrace.compile.deduplication import write_duplicate_test, write_repeat_test
 from tailrace.compile.event_time import LARGEST_SCALED
 from tailrace.compile.expressions import Code
 from tailrace.compile.instants import milliseconds
@@ -21,6 +21,7 @@ from tailrace.compile.writer import Consumer, CurrentRow, Writer, present
 from tailrace.dataflow.graph import Graph, Log, TopicNode
 from tailrace.model.records import Record
 from tailrace.model.types import StructType
+from tailrace.operators.repeated_records import RepeatedRecords
 from tailrace.plan.builders import scan_of
 from tailrace.plan.steps import Scan
 from tailrace.plan.terms import Member, Term
@@ -83,6 +84,8 @@ class NodeWriter:
         paths: list[Term] = [*self.scan.key] if source.is_table else []
         if source.deduplication:
             paths += [self.by_name[name] for name in source.deduplication.columns]
+        if source.series_limit:
+            paths += [self.by_name[name] for name in source.series_limit.columns]
         for scan, consumer in self.readers:
             paths += self._renamed(scan, consumer).values()
         columns = set(self.scan.columns)
@@ -105,7 +108,7 @@ class NodeWriter:
         with self._stamped(out, row) as row:
             for listener in self._listeners if written else ():
                 out.write(f"{w.constant(listener, 'listener')}({self._record(row)})")
-            with self._keyed(out, row), self._fresh(out, row) as row:
+            with self._keyed(out, row), self._admitted(out, row), self._fresh(out, row) as row:
                 self._keep(out, row, written=written)
                 if written and self.node.log is not None:
                     self._write_seal(out, self.node.log)
@@ -244,6 +247,17 @@ class NodeWriter:
             yield
 
     @contextmanager
+    def _admitted(self, out: Function, row: CurrentRow) -> Iterator[None]:
+        w, series = self.w, self.node.known_series
+        if series is None or row.deleted:
+            yield
+            return
+        key = w.local(out, "key", w.key_in([self.by_name[n] for n in series.limit.columns], row))
+        known, admit = w.constant(series.keys, "known"), w.constant(series.admit, "admit")
+        with out.when(f"{key} in {known} or {admit}({key})", w.skip("refused", series.message)):
+            yield
+
+    @contextmanager
     def _fresh(self, out: Function, row: CurrentRow) -> Iterator[CurrentRow]:
         w, operator = self.w, self.node.deduplicator
         if operator is None or row.deleted:
@@ -251,7 +265,10 @@ class NodeWriter:
             return
         row = w.timed(out, row)
         columns = {name: self.by_name[name] for name in operator.rule.columns}
-        condition = write_duplicate_test(w, out, operator, columns, row)
+        if isinstance(operator, RepeatedRecords):
+            condition = write_repeat_test(w, out, operator, columns, row)
+        else:
+            condition = write_duplicate_test(w, out, operator, columns, row)
         with out.when(condition, w.skip("duplicate", operator.message)):
             yield row
 

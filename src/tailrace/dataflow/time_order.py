@@ -48,7 +48,7 @@ def _steps(graph: Graph, sources: list[Source]) -> list[Step]:
 
 def _deduplicates_by_time(source: Source) -> bool:
     """If a repeat has the time of its original and is never forgotten, any order finds it."""
-    if source.deduplication is None:
+    if source.deduplication is None or source.deduplication.series is not None:
         return False
     rule, columns = source.time, set(source.deduplication.columns)
     is_same_time = rule is not None and {rule.path[0], *rule.more} <= columns

@@ -236,6 +236,10 @@ class Engine:
         `snapshot` stands in for the backend's own.
         """
         self.demand.note()
+        if self.graph.holds_updates():
+            from tailrace.engine.held_rows import write_held_rows  # Few runs need it.
+
+            write_held_rows(self.backend, action.requests)
         if snapshot is None and look_up(self.backend, action, collector):
             return None
         # A run with no pull query starts faster without these.

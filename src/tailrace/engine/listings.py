@@ -9,6 +9,7 @@ from tailrace.formats.frames import Rows
 from tailrace.model.errors import AnalysisError
 from tailrace.model.sources import Column, Source
 from tailrace.model.types import BOOLEAN, INTEGER, STRING
+from tailrace.operators.known_series import KnownSeries
 from tailrace.plan import actions
 from tailrace.plan.explain import explain
 from tailrace.plan.steps import Query
@@ -110,10 +111,20 @@ def _describe(engine: Engine, statement: Describe) -> Rows:
             "written by": ", ".join(each.id for each in engine.graph.writers(source.name)),
             "read by": ", ".join(each.id for each in engine.graph.readers(source.name)),
             **_disk_facts(engine.backend.disk_usage(source)),
+            **_series_facts(engine.graph.nodes[source.name].known_series),
             "statement": source.sql,
         }
         rows += [(f"({name})", None, value) for name, value in facts.items() if value]
     return _rows(["FIELD", "TYPE", "DETAIL"], rows)
+
+
+def _series_facts(series: KnownSeries | None) -> dict[str, str]:
+    if series is None:
+        return {}
+    return {
+        "series": f"{len(series.keys):,} of at most {series.limit.most:,}",
+        "records refused": f"{series.refused:,}",
+    }
 
 
 def _disk_facts(usage: DiskUsage | None) -> dict[str, str]:

@@ -105,6 +105,16 @@ class TimeRule(Struct, frozen=True):
 class Deduplication(Struct, frozen=True):
     columns: tuple[str, ...]
     for_ms: int = DAY_MS
+    # Set for DEDUPLICATE_BY='*', which compares whole records: the columns that name a series.
+    series: tuple[str, ...] | None = None
+    unless: str | None = None  # A record that has a value in this column is never a repeat.
+
+
+class SeriesLimit(Struct, frozen=True):
+    """MAX_SERIES: a stream takes only so many different values of some columns."""
+
+    columns: tuple[str, ...]
+    most: int
 
 
 class Retention(Struct, frozen=True):
@@ -134,6 +144,7 @@ class Source(Struct, frozen=True, kw_only=True):
     inherits_time: bool = False  # Its query passes on the times of sources that name a TIMESTAMP.
     window: Window | None = None  # Set if a window is part of the key.
     deduplication: Deduplication | None = None
+    series_limit: SeriesLimit | None = None
     max_future_ms: int | None = DAY_MS
     # MAX_FUTURE was written, here or on a source of this one, so times up to it move stream time.
     # Format 1 did not store this. For None, it is worked out from the SQL.

@@ -17,6 +17,7 @@ from tailrace.model.sources import Deduplication
 from tailrace.operators.arrivals import Arrivals
 from tailrace.operators.base import FOREVER, LAST_TIME_MS, Operator
 from tailrace.operators.guard import TimestampGuard
+from tailrace.operators.repeated_records import RepeatedRecords
 from tailrace.operators.state_store import Serde, StateStore
 
 # Records are rarely later than this. Workers compare only this much of their timelines, which lets
@@ -219,11 +220,13 @@ class TimedDeduplicator(Deduplicator):
 
 def deduplicator_for(
     rule: Deduplication, time_path: tuple[str, ...], guard: TimestampGuard, store: StateStore
-) -> Deduplicator:
+) -> Deduplicator | RepeatedRecords:
     """Return the deduplicator that fits a source.
 
     Timelines are used only in memory. On disk, each commit would write a whole timeline again.
     """
+    if rule.series is not None:
+        return RepeatedRecords(rule, guard.context, store)
     if len(time_path) == 1 and time_path[0] in rule.columns and not store.is_durable:
         return TimedDeduplicator(rule, time_path[0], guard, store)
     return Deduplicator(rule, guard, store)

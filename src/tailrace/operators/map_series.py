@@ -68,6 +68,14 @@ class MapSeries:
             self._delete_map(self.maps.pop(each))
         del self._numbers[:count]
 
+    def drop(self, number: int) -> None:
+        if number in self.maps:
+            self._delete_map(self.maps.pop(number))
+            del self._numbers[bisect_left(self._numbers, number)]
+
+    def release_before(self, number: int) -> None:
+        """Be told that the maps with lower numbers will rarely be used, and need no cache."""
+
     def clear(self) -> None:
         self.drop_before(FOREVER)
 

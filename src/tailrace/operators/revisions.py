@@ -82,6 +82,7 @@ class Revised(Overlapping):
         )
         if self.key is None:  # Keys share the series, so `PerKey` drops from it.
             rules.revisable.drop_before(self.first_kept_ms)
+            rules.revisable.release_before(self.first_open_ms)
 
     def _take(self, start_ms: int, end_ms: int, next_ms: int) -> Groups:
         if start_ms not in self.open:

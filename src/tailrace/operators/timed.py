@@ -50,6 +50,8 @@ class Rules:
         self.stream_time_ms = -1  # For such results: that of the windows being given to `emit`.
         self.splits = False  # True if parts of the input can be aggregated apart, then merged.
         self.merges_exactly = False
+        # Is called before the windows that start before some time are closed.
+        self.before_closing: CloseListener | None = None
         self.close_listeners: list[CloseListener] = []
         # Under TIME PER KEY: these take a key and its watermark. Rollups by the same key listen.
         self.key_close_listeners: list[Callable[[Any, int], None]] = []

@@ -125,6 +125,12 @@ class Windows(Timed, PartialAggregate):
     def merge_group(self, own: Accumulator, later: Accumulator) -> None:
         self.rules.merge(own, later)
 
+    def window_at(self, start_ms: int) -> tuple[int, Groups | None]:
+        """Return a window's end, and its groups if it can still change."""
+        groups = self.open.get(start_ms)
+        closed = self.rules.revisable
+        return self.rules.grid.end(start_ms), closed.get(start_ms) if groups is None else groups
+
     def accumulators(self) -> Iterable[tuple[Place, Accumulator]]:
         return self.rules.accumulators_in(self.open.items())
 
@@ -170,6 +176,8 @@ class Windows(Timed, PartialAggregate):
         grid = self.rules.grid
         start_ms = self.first_open_ms
         limit_ms = max(limit_ms, start_ms)  # The state may be from a shorter wait.
+        if self.rules.before_closing is not None:
+            self.rules.before_closing(limit_ms)
         while start_ms < limit_ms:
             if not self.known:  # Nothing to fill, so jump to the next window that has rows.
                 used_ms = self._first_used_ms() if self.open else limit_ms

@@ -127,7 +127,7 @@ def _changing_operators(graph: Graph, readers: Sequence[FileReader]) -> list[Ope
             topics.add(running.sink.source.topic)
     for node in graph.nodes.values():
         if node.source.topic in topics:
-            operators += filter(None, (node.deduplicator, node.table))
+            operators += node.operators
     return operators
 
 

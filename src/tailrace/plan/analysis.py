@@ -52,6 +52,7 @@ def idle_timeouts_ms(query: Query) -> list[int]:
     joins = [step for step in steps if isinstance(step, StreamJoin) and step.holds_rows]
     timeouts = [each.idle_timeout_ms for each in windows] + [each.idle_timeout_ms for each in joins]
     timeouts += [step.idle_timeout_ms for step in steps if isinstance(step, Over)]
+    timeouts += [step.every_ms for step in steps if isinstance(step, Aggregate)]
     timeouts += [_ALERT_IDLE_MS for step in steps if isinstance(step, Alert)]
     return list(filter(None, timeouts))
 

@@ -132,6 +132,8 @@ class _Explainer:
     def _alert(self, step: steps.Alert) -> Iterator[str]:
         yield f"Alert by {self._list(step.partition)}" if step.partition else "Alert"
         length = f" for {duration_text(step.for_ms)}" if step.for_ms else ""
+        if step.silent_for:
+            length = f" for {self._text(step.silent_for)}"
         yield f"when: {self._text(step.when) if step.when else 'silent'}{length}"
         if step.clear_when:
             yield f"clear when: {self._text(step.clear_when)}"
@@ -141,7 +143,8 @@ class _Explainer:
         yield f"{verb} by {self._list(step.groups) or 'nothing'}"
         if step.window:
             yield f"window: {_window(step.window)}"
-        yield f"emit: {'FINAL' if step.emit_final else 'CHANGES'}"
+        every = f" EVERY {duration_text(step.every_ms)}" if step.every_ms else ""
+        yield f"emit: {'FINAL' if step.emit_final else 'CHANGES'}{every}"
         yield from (f"{call.slot.name}: {call.slot.type}" for call in step.calls)
 
     def _join(self, step: steps.Join) -> Iterator[str]:
@@ -183,6 +186,8 @@ def _scan(source: Source) -> Iterator[str]:
         yield f"time: {', '.join((rule.text, *options))}"
     if repeats := source.deduplication:
         yield f"deduplicate by: {', '.join(repeats.columns)} for {duration_text(repeats.for_ms)}"
+    if limit := source.series_limit:
+        yield f"at most {limit.most:,} series by: {', '.join(limit.columns)}"
 
 
 def _reach(length_ms: int) -> str:

@@ -146,6 +146,7 @@ class Alert(Transform, frozen=True, kw_only=True):
     shown: tuple[Term, ...]
     kept: tuple[Slot, ...]
     change: tuple[Slot, Slot, Slot, Slot]  # STATE, SINCE, CHANGED_AT and PAST.
+    silent_for: Term | None = None  # In place of `for_ms`, if each record gives the length.
 
 
 class AggregateCall(Struct, frozen=True):
@@ -234,6 +235,7 @@ class Aggregate(Transform, frozen=True, kw_only=True):
     window: Window | None = None
     emit_final: bool = False
     drops_empty_groups: bool = False  # The filter after it does so, as in standard SQL.
+    every_ms: int | None = None  # A group gives at most about one row in this time.
 
 
 class Join(Step, frozen=True, kw_only=True):
@@ -393,7 +395,8 @@ def terms_of(step: Step) -> tuple[Term, ...]:
             by = (key.term for key in step.by)
             return *step.partition, *by, *filter(None, (*read, step.time))
         case Alert():
-            return *step.partition, *step.shown, *filter(None, (step.when, step.clear_when))
+            rule = step.when, step.clear_when, step.silent_for
+            return *step.partition, *step.shown, *filter(None, rule)
         case Aggregate():
             read = (term for call in step.calls for term in (*call.arguments, call.filter))
             return *step.groups, *(term for term in read if term is not None)

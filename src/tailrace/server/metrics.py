@@ -62,6 +62,17 @@ def _topics(service: Service, engine: Engine) -> Iterator[str]:
     )
     yield _family("log_records", "Records that are kept.", ((k, sizes[n][0]) for k, n in logs))
     yield _family("log_bytes", "Their size.", ((labels, sizes[name][1]) for labels, name in logs))
+    limited = [(labels, series) for labels, name in logs if (series := nodes[name].known_series)]
+    yield _family(
+        "series",
+        "Series of a stream that has MAX_SERIES.",
+        ((labels, len(series.keys)) for labels, series in limited),
+    )
+    yield _family(
+        "series_refused_records_total",
+        "Records that MAX_SERIES has refused, also before a restart.",
+        ((labels, series.refused) for labels, series in limited),
+    )
     tally = engine.log.by_topic
     topics = {labels["topic"] for labels, _ in logs} | {topic for _, topic in tally}
     yield _family(

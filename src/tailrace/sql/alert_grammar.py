@@ -26,9 +26,11 @@ def alert_rule(cursor: Cursor, name: Name) -> tree.CreateAlert:
     if cursor.at("SILENT ;") or cursor.at("SILENT WITH"):
         raise cursor.error("SILENT needs a length of time.", "Write WHEN SILENT FOR 5 MINUTES.")
     when = None if is_silence and cursor.accept("SILENT") else expression(cursor)
-    for_ms = duration_ms(cursor) if cursor.accept("FOR") else 0
+    has_length = bool(cursor.accept("FOR"))
+    silent_for = expression(cursor) if is_silence and cursor.at("(") else None
+    for_ms = duration_ms(cursor) if has_length and silent_for is None else 0
     rule = cursor.since(start)
-    if is_silence and not for_ms:
+    if is_silence and not for_ms and silent_for is None:
         raise ParseError("A silence cannot be zero long.", span=rule, fix="Write FOR 1 MINUTE.")
     if is_silence and cursor.at("CLEAR"):
         raise cursor.error("Any record ends a silence.", "Remove CLEAR WHEN.")
@@ -41,6 +43,7 @@ def alert_rule(cursor: Cursor, name: Name) -> tree.CreateAlert:
         for_ms=for_ms,
         clear_when=clear_when,
         rule_text=" ".join(rule.text.split()),
+        silent_for=silent_for,
         span=rule,
     )
 

@@ -20,7 +20,7 @@ from tailrace.sql.from_grammar import (
     first_relation,
     joined_relations,
 )
-from tailrace.sql.literals import limit
+from tailrace.sql.literals import duration_ms, limit
 from tailrace.sql.over_grammar import order_by
 from tailrace.sql.window_grammar import window_clause
 
@@ -92,10 +92,12 @@ def _union(cursor: Cursor) -> tree.Select:
         if distinct:
             branches, is_enclosed = [whole(distinct=True)], False
     query = whole(distinct=False) if is_enclosed or len(branches) > 1 else branches[0]
+    ordered, emit = order_by(cursor, expression), _emit(cursor)
     query = replace(
         query,
-        order_by=order_by(cursor, expression),
-        emit=_emit(cursor),
+        order_by=ordered,
+        emit=emit,
+        every_ms=_every_ms(cursor) if emit == "CHANGES" else None,
         limit=limit(cursor),
         offset=limit(cursor, "OFFSET"),
     )
@@ -171,3 +173,13 @@ def _emit(cursor: Cursor) -> Literal["CHANGES", "FINAL"] | None:
     if not cursor.accept("EMIT"):
         return None
     return "FINAL" if cursor.choose(("CHANGES", "FINAL")) == "FINAL" else "CHANGES"
+
+
+def _every_ms(cursor: Cursor) -> int | None:
+    first = cursor.token
+    if not cursor.accept("EVERY"):
+        return None
+    if every_ms := duration_ms(cursor):
+        return every_ms
+    fix = "Leave it out, for a row at every change."
+    raise ParseError("EVERY must be longer than zero.", span=cursor.since(first), fix=fix)

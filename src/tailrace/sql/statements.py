@@ -89,6 +89,7 @@ class Select(Statement, frozen=True):
     distinct: bool = False
     order_by: tuple[SortItem, ...] = ()
     offset: int | None = None
+    every_ms: int | None = None  # Of EMIT CHANGES EVERY.
 
 
 class Create(Statement, frozen=True):
@@ -111,6 +112,7 @@ class CreateAlert(Create, frozen=True, kw_only=True):
     for_ms: int
     clear_when: Expression | None
     rule_text: str  # What follows WHEN, as it was written.
+    silent_for: Expression | None = None  # In place of `for_ms`, if each record gives the length.
 
 
 class InsertSelect(Statement, frozen=True):

@@ -61,9 +61,16 @@ class StoredSeries(MapSeries):
         if number <= max(self._lowest, -_LARGEST):
             return
         for each in self.numbers(high=number - 1):
-            entries = self._open.pop(each, None)
-            self._drop_map(self._open_map(each) if entries is None else entries)
+            self.drop(each)
         self._lowest = number
+
+    def drop(self, number: int) -> None:
+        entries = self._open.pop(number, None)
+        self._drop_map(self._open_map(number) if entries is None else entries)
+
+    def release_before(self, number: int) -> None:
+        kept = [entries for entries in self._recent if entries.address[-1] >= number]
+        self._recent = deque(kept, maxlen=_RECENT_MAPS)
 
     def _keep_open(self, number: int, entries: StoredMap) -> None:
         self._open[number] = entries

@@ -50,7 +50,8 @@ class _Intake(Dataflow):
         super().__init__(outer.clock, log=outer.log)
         self.source, self._schemas = source, schemas
         self.buffer = RecordBuffer()
-        node = TopicNode(replace(source, deduplication=None, append_time=False), self.context)
+        plain = replace(source, deduplication=None, series_limit=None, append_time=False)
+        node = TopicNode(plain, self.context)
         self.graph.nodes[source.name], node.log = node, self.buffer
         self._turn = 0
 

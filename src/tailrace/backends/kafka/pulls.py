@@ -135,7 +135,9 @@ class TableCopy:
         self.source, self._only = source, only
         self._broker, self._dataflow = broker, Dataflow(clock, budget=budget)
         self._spiller = Spiller(self._dataflow)
-        self.node = open_node(self._dataflow, replace(source, deduplication=None))
+        self.node = open_node(
+            self._dataflow, replace(source, deduplication=None, series_limit=None)
+        )
         keep_table(self.node, bounded=only is not None)
         self._decoder, self._reader = (
             Decoder(source, self._dataflow.log, broker.schemas),

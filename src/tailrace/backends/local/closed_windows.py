@@ -71,6 +71,7 @@ class ClosedWindows(ByWindow):
 
     def forget(self, before_ms: int) -> None:
         self.close(before_ms)
+        self.windows.release_before(before_ms)
         if self.keep_ms < FOREVER:
             expired_ms = self._table.first_kept(before_ms, self._last_start)
             self.expired_before = max(self.expired_before, expired_ms)

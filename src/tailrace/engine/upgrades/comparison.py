@@ -158,11 +158,11 @@ def _shape(step: Step) -> Hashable:
     if isinstance(step, Scan):
         return step.source.name
     if isinstance(step, Aggregate):
-        return tuple(map(identity, step.groups)), step.window, step.emit_final
+        return tuple(map(identity, step.groups)), step.window, step.emit_final, not step.every_ms
     if isinstance(step, Lag):
         return tuple(map(identity, (step.term, *step.partition))), step.distance
     if isinstance(step, Alert):
-        return tuple(map(identity, step.partition)), step.when is None
+        return tuple(map(identity, step.partition)), step.when is None, step.silent_for is None
     assert isinstance(step, Join)
     shape = type(step), step.kind, *map(identity, terms_of(step))
     if isinstance(step, StreamJoin):

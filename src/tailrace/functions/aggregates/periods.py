@@ -8,13 +8,16 @@ from bisect import bisect_left
 from collections.abc import Callable, Hashable, MutableMapping
 from typing import Any
 
+from msgspec import Struct, convert
+
 from tailrace.functions.aggregates.definition import Call, aggregate
-from tailrace.functions.aggregates.rhythms import SAMPLE_TIMES, Rhythm, count_expected, rhythm_of
+from tailrace.functions.aggregates.rhythms import SAMPLE_TIMES, count_expected, rhythm_of
 from tailrace.functions.routines import AggregateFunction
 from tailrace.model.errors import AnalysisError
 from tailrace.model.types import BIGINT
 
 _NEVER = 2**62
+_SAME_PERIOD = 0.05  # A period that moves by a smaller share has not changed.
 _NO_TIME = -1  # It fills the unused places of RHYTHM's sample, so that the loop needs no `len`.
 
 _RHYTHM_ADD = """\
@@ -38,6 +41,15 @@ _EXPECTED_MERGE = """\
 {s2} = max({s2}, {o2})
 for {t} in {o0}:
     {s1} = {keep_oldest}({s0}, {t})"""
+
+
+class _Note(Struct, array_like=True):
+    """What EXPECTED_COUNT remembers of a group, for windows that show no rhythm of their own."""
+
+    times: list[int]  # The newest of its windows' samples.
+    most: int  # About the highest count of a window.
+    period_ms: float | None  # That of `times`.
+    borrowers: list[int]  # The starts of the newest such windows.
 
 
 @aggregate(
@@ -128,20 +140,25 @@ def _expected(
     notes: MutableMapping[Any, Any],
     write_again: Callable[[int, Hashable], None],
 ) -> int | None:
-    """A group's note has its newest sampled times, and the windows that wait for a rhythm."""
     if not times:
         return None
-    note = notes.get(key) or [[], 0, []]
-    newest, most, waiting = _newest(note[0], times), max(note[1], count), note[2]
-    found: Rhythm | None = rhythm_of(times, count) or rhythm_of(newest, max(most, len(newest)))
-    # A window that is older than the sample says nothing about the rhythm that is found later.
-    waiting = [each for each in waiting if each[0] != start_ms and each[1] >= newest[0]]
-    if found is None:
-        waiting = [*waiting, [start_ms, times[-1]]][-SAMPLE_TIMES:]
-    elif waiting and rhythm_of(newest, max(most, len(newest))):
-        for other_ms, _ in waiting:
-            write_again(other_ms, key)
-        waiting = []
-    if (newest, waiting) != (note[0], note[2]) or most >= 2 * note[1]:
-        notes[key] = [newest, most, waiting]
+    own = rhythm_of(times, count)
+    known = convert(stored, _Note) if (stored := notes.get(key)) else _Note([], 0, None, [])
+    others = [time_ms for time_ms in known.times if not start_ms <= time_ms < end_ms]
+    newest, most = _newest(others, times), max(known.most, count)
+    found = own if newest == times else rhythm_of(newest, max(most, len(newest)))
+    borrowers = [each for each in known.borrowers if each != start_ms]
+    if found and abs(found.period_ms - (known.period_ms or 0)) > _SAME_PERIOD * found.period_ms:
+        # A rhythm that begins later was not that of a window before the sample. But if a backlog
+        # has filled holes in the sample, all that was learnt from it may have been wrong.
+        is_filled = any(t < known.times[-1] and t not in known.times for t in newest if known.times)
+        for other_ms in borrowers:
+            if is_filled or other_ms + end_ms - start_ms > known.times[0]:
+                write_again(other_ms, key)
+    if own is None:
+        borrowers = sorted([*borrowers, start_ms])[-SAMPLE_TIMES:]
+    period_ms = found and found.period_ms
+    if [newest, period_ms, borrowers] != [known.times, known.period_ms, known.borrowers]:
+        notes[key] = [newest, most, period_ms, borrowers]
+    found = own or found
     return count_expected(found, count, times[0], last_ms, start_ms, end_ms) if found else None

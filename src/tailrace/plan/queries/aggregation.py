@@ -13,6 +13,7 @@ from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.expressions.calls import bind_arguments, widen_arguments
 from tailrace.plan.expressions.fingerprints import fingerprint
 from tailrace.plan.expressions.rewrite import replace
+from tailrace.plan.queries.clauses import check_every
 from tailrace.plan.queries.keys import NewKey
 from tailrace.plan.queries.over_calls import OverCalls
 from tailrace.plan.queries.over_steps import OverSteps
@@ -124,7 +125,9 @@ class Grouping(RowScope):
             window=self._window,
             emit_final=self._is_pull or (self._select.emit == "FINAL" and self._window is not None),
             drops_empty_groups=self._drops_empty_groups(),
+            every_ms=self._select.every_ms,
         )
+        check_every(step, self._select.span)
         if condition is None:
             return step
         return Filter(
@@ -205,7 +208,8 @@ class Grouping(RowScope):
         select = self._select
         if select.window is not None:
             is_final = self._is_pull or select.emit == "FINAL"
-            check_window(select.window, self._table, emit_final=is_final)
+            is_held = select.every_ms is not None
+            check_window(select.window, self._table, emit_final=is_final or is_held)
         elif self._table and self._table.window and not (self._window or self._table.is_subquery):
             raise AnalysisError(
                 f"{self._table.name} is a windowed table, so aggregating it needs a WINDOW.",

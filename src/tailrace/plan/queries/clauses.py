@@ -1,8 +1,9 @@
 """Which clauses of a SELECT go together. A pull query ends, and so may have more of them."""
 
 from tailrace.functions.registry import Functions
-from tailrace.model.errors import AnalysisError
+from tailrace.model.errors import AnalysisError, Span
 from tailrace.plan.queries.subqueries import has_window
+from tailrace.plan.steps import Aggregate
 from tailrace.sql.expressions import FunctionCall, nodes_in
 from tailrace.sql.statements import Select, SelectAll
 
@@ -55,3 +56,24 @@ def _check_running(select: Select) -> None:
             span=select.span,
             fix="Use EMIT CHANGES, or add a WINDOW.",
         )
+    if select.every_ms is not None and not (select.group_by or select.window):
+        raise AnalysisError(
+            "EMIT CHANGES EVERY merges the updates of a group, and this query has no GROUP BY.",
+            span=select.span,
+            fix="Remove EVERY, or put it on the query that has the GROUP BY.",
+        )
+
+
+def check_every(step: Aggregate, span: Span) -> None:
+    """Refuse EMIT CHANGES EVERY where a row can change or go without a record of its own."""
+    window = step.window
+    refused = {
+        "an aggregate of a table": step.input.is_table,
+        "SESSION and SLIDING windows": window and window.kind in ("SESSION", "SLIDING"),
+        "TIME PER KEY": window and window.time_per_key,
+        "FILL EMPTY": window and window.fill_for_ms is not None,
+        **{call.function.label: window and call.function.history for call in step.calls},
+    }
+    for what in filter(refused.get, refused) if step.every_ms is not None else ():
+        cause = f"EMIT CHANGES EVERY does not work with {what}."
+        raise AnalysisError(cause, span=span, fix="Remove EVERY.")

@@ -78,7 +78,7 @@ def _faults(window: Window, over: Side | None, emit_final: bool) -> _Faults:
     if window.revise_ms is not None and not emit_final:
         yield (
             "REVISE FOR has no meaning under EMIT CHANGES, which emits a row for every record.",
-            "Use EMIT FINAL, or add the time to the GRACE PERIOD.",
+            "Use EMIT FINAL or EMIT CHANGES EVERY, or add the time to the GRACE PERIOD.",
         )
     if over is not None:
         yield from _rollup_faults(window, over)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tailrace.model.alerts import SEVERITIES
 from tailrace.model.errors import AnalysisError, ParseError, Span, SqlError
 from tailrace.model.sources import AlertSettings, Column, Format
-from tailrace.model.types import BOOLEAN, STRING, TIMESTAMP
+from tailrace.model.types import BOOLEAN, INTEGER_RANGES, INTERVAL, STRING, TIMESTAMP
 from tailrace.plan.actions import PutSource
 from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.queries.keys import NewKey
@@ -55,6 +55,7 @@ def plan_alert(create: CreateAlert, context: Context) -> PutSource:
         shown=tuple(message.shown.values()),
         kept=tuple(message.shown),
         change=(state, since, changed_at, past),
+        silent_for=_length(create.silent_for, rows) if create.silent_for else None,
     )
     severity = (written.choice("SEVERITY", list(map(str.upper, SEVERITIES))) or "WARNING").lower()
     values = state, since, changed_at, Value(STRING, severity), text, past
@@ -72,6 +73,14 @@ def plan_alert(create: CreateAlert, context: Context) -> PutSource:
     settings = AlertSettings(severity, tuple(filter(None, notify)))
     query = Query(root=step, outputs=outputs, span=create.span)
     return PutSource(replace(source, alert=settings), query)
+
+
+def _length(expression: sql.Expression, rows: Rows) -> Term:
+    term = rows.binder("SILENT FOR").bind(expression)
+    if term.type not in (*INTEGER_RANGES, INTERVAL):
+        cause = f"The length of a silence is a whole number of milliseconds, not {term.type}."
+        raise AnalysisError(cause, span=expression.span, fix="CAST it AS BIGINT.")
+    return term
 
 
 def _key_names(items: list[SelectExpression], rows: Rows) -> list[str]:

@@ -17,6 +17,7 @@ from tailrace.plan.statements.source_times import (
     declared_window,
     deduplication,
     max_future_ms,
+    series_limit,
     time_rule,
 )
 from tailrace.plan.statements.unpacked_formats import check_shared_topic, with_unpacking
@@ -76,7 +77,8 @@ def build_source(
         partitions_known=partitions is not None or (like is not None and like.partitions_known),
         time=None if finds_time else time_rule(columns, written, is_derived=like is not None),
         window=window,
-        deduplication=deduplication(columns, written, is_table=create.is_table),
+        deduplication=deduplication(columns, written, value_format, is_table=create.is_table),
+        series_limit=series_limit(columns, written, is_table=create.is_table),
         max_future_ms=max_future_ms(written, like.max_future_ms if like else DAY_MS),
         trusts_future="MAX_FUTURE" in written or bool(like and like.trusts_future),
         retention=Retention(*limits),

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import get_args
 
 from tailrace.model.instants import find_zone
-from tailrace.model.sources import Column, Deduplication, TimeRule, TimeUnit
+from tailrace.model.sources import Column, Deduplication, Format, SeriesLimit, TimeRule, TimeUnit
 from tailrace.model.time_parts import PART_TYPES
 from tailrace.model.types import BIGINT, DOUBLE, INTEGER, STRING, TIMESTAMP, SqlType, StructType
 from tailrace.model.windows import DAY_MS, Window, WindowKind
@@ -43,7 +43,7 @@ def time_rule(
 
 
 def deduplication(
-    columns: Sequence[Column], written: Properties, *, is_table: bool
+    columns: Sequence[Column], written: Properties, value_format: Format, *, is_table: bool
 ) -> Deduplication | None:
     written.require_with("DEDUPLICATE_BY", "DEDUPLICATE_FOR")
     if (text := written.text("DEDUPLICATE_BY")) is None:
@@ -54,10 +54,42 @@ def deduplication(
             "DEDUPLICATE_BY is for streams: in a table, a repeat replaces the row it repeats.",
             "Remove it, or set it on the stream that the table is made from.",
         )
-    types = {column.name: column.type for column in columns}
-    names = [_find_name(part, types, "DEDUPLICATE_BY", written) for part in text.split(",")]
     for_ms = written.duration_ms("DEDUPLICATE_FOR") or DAY_MS
-    return Deduplication(tuple(dict.fromkeys(names)), for_ms)
+    if text.strip() != "*":
+        return Deduplication(_find_columns("DEDUPLICATE_BY", columns, written), for_ms)
+    names = tuple(column.name for column in columns if column.role != "header")
+    # Two signals that were timed by their arrival are two readings, even in one millisecond.
+    unless = "TIMED_BY" if value_format.name == "SIGNALS" and "TIMED_BY" in names else None
+    return Deduplication(names, for_ms, _series_columns(columns, written), unless)
+
+
+def series_limit(
+    columns: Sequence[Column], written: Properties, *, is_table: bool
+) -> SeriesLimit | None:
+    for name in ("SERIES_BY", "MAX_SERIES"):
+        if is_table and name in written:
+            fix = "Set it on the stream that the table is made from."
+            raise written.error(name, f"{name} is for streams.", fix)
+    names = _series_columns(columns, written)
+    if (most := written.integer("MAX_SERIES", minimum=1)) is None:
+        return None
+    if not names:
+        cause = "MAX_SERIES needs to know which columns name a series."
+        raise written.error("MAX_SERIES", cause, "Add SERIES_BY='device', or a KEY column.")
+    return SeriesLimit(names, most)
+
+
+def _series_columns(columns: Sequence[Column], written: Properties) -> tuple[str, ...]:
+    keys = tuple(column.name for column in columns if column.role == "key")
+    return _find_columns("SERIES_BY", columns, written) if "SERIES_BY" in written else keys
+
+
+def _find_columns(owner: str, columns: Sequence[Column], written: Properties) -> tuple[str, ...]:
+    types, parts = (
+        {each.name: each.type for each in columns},
+        (written.text(owner) or "").split(","),
+    )
+    return tuple(dict.fromkeys(_find_name(part, types, owner, written) for part in parts))
 
 
 def max_future_ms(written: Properties, default: int | None) -> int | None:
