@@ -1,6 +1,6 @@
 """Reading a Kafka topic in a group, with a commit after processing. It needs `tailrace[kafka]`."""
 
-from tailrace.connectors.kafka.broker import KafkaFailure
+from tailrace.connectors.kafka.failures import KafkaFailure
 from tailrace.connectors.kafka.settings import KafkaAddress
 from tailrace.connectors.kafka.subscriber import Message, Subscriber
 

@@ -51,6 +51,24 @@ class Cluster:
         config = {name.replace("_", "."): value for name, value in config.items()}
         self.broker.create(self.named(topic), partitions, config)
 
+    def deny(self, operation, kind, name, *, is_denied=True, pattern="LITERAL"):
+        """Take one right on a resource away, or give it back. All else stays allowed."""
+        from confluent_kafka import admin
+
+        client = admin.AdminClient({"bootstrap.servers": self.address})
+        on = admin.ResourceType[kind], self.named(name), admin.ResourcePatternType[pattern]
+        on, rights = (*on, "User:ANONYMOUS", "*"), admin.AclPermissionType
+        allow = *on, admin.AclOperation.ALL, rights.ALLOW
+        deny = *on, admin.AclOperation[operation], rights.DENY
+        denials = admin.AclBindingFilter(*deny)
+        if is_denied:
+            changes = client.create_acls([admin.AclBinding(*allow), admin.AclBinding(*deny)])
+        else:
+            changes = client.delete_acls([denials])
+        for change in changes.values():
+            change.result()
+        wait_until(lambda: bool(client.describe_acls(denials).result()) == is_denied)
+
     def send(self, topic, values, **options):
         """A value that is not bytes or None is sent as JSON."""
         producer = self.broker.producer({"queue.buffering.max.messages": 10**6})

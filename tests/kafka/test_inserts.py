@@ -24,7 +24,7 @@ HEADER = b'{"target": "s"}\n'
 def kafka(tmp_path_factory):
     """These tests stop their broker, so they share it with no others."""
     pytest.importorskip("confluent_kafka")
-    with Kafka(tmp_path_factory.mktemp("kafka"), has_acls=True) as broker:
+    with Kafka(tmp_path_factory.mktemp("kafka")) as broker:
         yield broker
 
 
@@ -65,20 +65,7 @@ def frozen(broker):
 
 
 def set_writable(cluster, topic, *, is_writable):
-    from confluent_kafka import admin
-
-    client = admin.AdminClient({"bootstrap.servers": cluster.address})
-    on = admin.ResourceType.TOPIC, cluster.named(topic), admin.ResourcePatternType.LITERAL
-    allow = *on, "User:ANONYMOUS", "*", admin.AclOperation.ALL, admin.AclPermissionType.ALLOW
-    deny = *on, "User:ANONYMOUS", "*", admin.AclOperation.WRITE, admin.AclPermissionType.DENY
-    if is_writable:
-        changes = client.delete_acls([admin.AclBindingFilter(*deny)])
-    else:
-        changes = client.create_acls([admin.AclBinding(*allow), admin.AclBinding(*deny)])
-    for change in changes.values():
-        change.result()
-    denials = admin.AclBindingFilter(*deny)
-    wait_until(lambda: bool(client.describe_acls(denials).result()) != is_writable)
+    cluster.deny("WRITE", "TOPIC", topic, is_denied=not is_writable)
 
 
 def test_only_the_rows_that_kafka_refuses_are_missing_and_order_is_kept(cluster, plant):
@@ -121,8 +108,9 @@ def test_refusals_of_other_kinds_spare_their_neighbours(cluster, serve):
 
 
 def test_rows_that_a_broker_leaves_unanswered_are_uncertain(kafka, cluster):
-    from tailrace.connectors.kafka.broker import Broker, KafkaFailure
+    from tailrace.connectors.kafka.broker import Broker
     from tailrace.connectors.kafka.delivery import Delivery
+    from tailrace.connectors.kafka.failures import KafkaFailure
     from tailrace.connectors.kafka.settings import KafkaSettings
 
     cluster.create("@s", 1)
@@ -223,13 +211,13 @@ def test_bindings_outlast_a_full_disk_and_a_refusal(cluster, relay):
 
 
 @pytest.mark.parametrize("data", [[], ["--data", "d"]])
-def test_run_fails_if_kafka_refuses_a_row_of_its_output(cluster, tmp_path, data):
+def test_run_logs_a_row_that_its_output_refuses_and_goes_on(cluster, tmp_path, data):
     cluster.create("@s", 1, max_message_bytes="20000")
     (tmp_path / "s.sql").write_text(cluster.named(STREAM))
     (tmp_path / "in.jsonl").write_bytes(body([{"n": 1}, {"n": 2, "pad": "x" * 30_000}, {"n": 3}]))
     command = f"-m tailrace run s.sql --input in.jsonl --output s=kafka://{cluster.address}".split()
     done = subprocess.run([sys.executable, *command, *data], cwd=tmp_path, capture_output=True)
-    assert done.returncode == 1 and b"refused 1 of its rows" in done.stderr
+    assert done.returncode == 0 and b"too large" in done.stderr and b"Skipped 1" in done.stderr
     assert numbers(cluster) == [1, 3]
 
 

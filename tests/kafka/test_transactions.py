@@ -6,8 +6,9 @@ import pytest
 
 pytest.importorskip("confluent_kafka")
 
-from tailrace.connectors.kafka.broker import KafkaFailure
-from tailrace.connectors.kafka.writer import NOW, Transactor
+from tailrace.connectors.kafka.failures import KafkaFailure
+from tailrace.connectors.kafka.limits import NOW
+from tailrace.connectors.kafka.writer import Transactor
 
 
 class Stuck:

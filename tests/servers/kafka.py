@@ -33,8 +33,6 @@ group.min.session.timeout.ms=1000
 log.cleaner.dedupe.buffer.size=8000000
 log.index.size.max.bytes=1000000
 log.retention.ms=-1
-"""
-_ACL_SETTINGS = """
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 allow.everyone.if.no.acl.found=true
 """
@@ -52,15 +50,13 @@ class Kafka(Server):
 
     start_seconds = 180
 
-    def __init__(self, folder, *, secure=False, has_acls=False, jvm=SMALL_JVM):
+    def __init__(self, folder, *, secure=False, jvm=SMALL_JVM):
         port, self.secure_port = free_port(), free_port()
         self.address = f"{HOST}:{port}"
         self.certificate = folder / "certificate.pem"
         listener = f",SECURE://{HOST}:{self.secure_port}" if secure else ""
         places = {"host": HOST, "port": port, "controller": free_port(), "folder": folder}
         text = _SETTINGS.format(secure=listener, **places)
-        if has_acls:
-            text += _ACL_SETTINGS
         if secure:
             text += _SECURE_SETTINGS.format(user=USER, password=PASSWORD, **places)
             self._certify(folder)

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Collector
+from tailrace.model.records import Skip
 from tailrace.model.sources import Column
 from tailrace.operators.base import Context
 from tailrace.plan.steps import Query
@@ -145,6 +146,8 @@ class Output(Struct, kw_only=True):
     deletes: bool  # Whether a row can be a deletion,
     deletion: Sequence[str]  # and the columns that one shows.
     context: Context
+    # Takes the sink's name, a number of rows, and an entry for each that was refused for good.
+    on_written: Callable[[str, int, Sequence[Skip]], None]
     is_resumed: bool  # Its offset is committed, and a later run goes on from there.
     is_ending: Callable[[], bool]  # Once this is true, no wait may be endless.
     read: Sequence[str]  # The files and addresses that the run reads,

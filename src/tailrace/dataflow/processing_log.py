@@ -54,6 +54,7 @@ class ProcessingLog:
         self.cursor: Cursor | None = None  # None while no record is being processed.
         # The keys are ("skipped" or "failed", a reason) and ("read" or "dropped", an input's name).
         # "read from" and "dropped from" count the same by topic.
+        # "written to" and "refused by" count results, by the topic or output that they were for.
         # ("nulled", "bad") counts those of the failed that were a NaN or an infinity in input.
         self.tally: Counter[tuple[str, str]] = Counter()
         self.by_topic: Counter[tuple[str, str]] = Counter()  # By reason and topic, if listened to.
@@ -108,6 +109,14 @@ class ProcessingLog:
         self.tally["nulled", "bad"] += 1
         if self._is_wanted("bad"):
             self.add(self._entry("bad", message, Nulled))
+
+    def written(self, target: str, count: int, refused: Sequence[Skip]) -> None:
+        """Count the rows that were sent to a topic or an output, and log those that it refused."""
+        self.tally["written to", target] += count
+        for entry in refused:
+            self.tally["skipped", entry.reason] += 1
+            self.tally["refused by", target] += 1
+            self.add(entry)
 
     def with_nulled(self, rows: Iterator[T], nulled: Mapping[int, Sequence[str]]) -> Iterator[T]:
         """Return rows for a loop, such that the messages at each index are logged after its row."""

@@ -60,6 +60,8 @@ class Engine:
         self.variables: dict[str, str] = {}
         self.functions = Functions()
         self.health = Health()
+        if backend.is_shared:  # The cluster can hold a query up, and no caller would notice.
+            self.health.watch("queries", self._failed_queries)
         self.lookups = Lookups(self.dataflow, self.plan)
         self._pulls: WeakSet[Pull] = WeakSet()
         self._pulls_lock = Lock()
@@ -302,6 +304,10 @@ class Engine:
                 self.cancel_pulls("The connection was closed.")
                 self.transients.stop_all()
                 self.backend.close()
+
+    def _failed_queries(self) -> str:
+        queries = list(self.graph.queries.values())
+        return " ".join(f"{each.id} has stopped: {each.error}" for each in queries if each.error)
 
     def _control(self, statement: sql.ControlQuery) -> str:
         named = self.query(statement.query_id) if statement.query_id else None

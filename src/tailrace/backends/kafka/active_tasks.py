@@ -5,23 +5,22 @@ from collections.abc import Iterator
 
 from tailrace.backends.kafka.changelogs import Changelog
 from tailrace.backends.kafka.input_channels import RepartitionReader
-from tailrace.backends.kafka.tasks import Send, Task, Topology
+from tailrace.backends.kafka.tasks import Task
+from tailrace.backends.kafka.topologies import Topology
+from tailrace.backends.kafka.transactions import Transactions
 from tailrace.backends.kafka.worker_context import WorkerContext
 from tailrace.connectors.kafka.broker import Place
 from tailrace.connectors.kafka.reader import Reader
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.processing_log import ProcessingLog
-from tailrace.model.records import Skip
 
 
 class ActiveTasks:
     """Restores tasks from their changelogs, and gives each the messages of its partition."""
 
-    def __init__(self, context: WorkerContext, topology: Topology, send: Send) -> None:
+    def __init__(self, context: WorkerContext, topology: Topology, writes: Transactions) -> None:
         self.by_number: dict[int, tuple[Task, Changelog]] = {}
-        self.skips: list[Skip] = []  # What the tasks have logged since the last commit.
         self._context, self._broker = context, context.broker
-        self._topology, self._send = topology, send
+        self._topology, self._writes = topology, writes
         # A reader for each stage, because two stages can read one topic at different offsets.
         self._readers: dict[int, tuple[Reader, dict[Place, Task]]] = {}
 
@@ -32,6 +31,10 @@ class ActiveTasks:
     def is_behind(self) -> bool:
         """Say whether some partition has not been read to its end."""
         return any(len(each.at_end) < len(each.offsets) for each, _ in self._readers.values())
+
+    @property
+    def is_current(self) -> bool:
+        return bool(self._readers) and not self.is_behind
 
     def with_readers(self) -> Iterator[tuple[Task, Reader]]:
         for reader, tasks in self._readers.values():
@@ -92,7 +95,6 @@ class ActiveTasks:
         for reader, _ in self._readers.values():
             reader.close()
         self.by_number, self._readers = {}, {}
-        self.skips.clear()
 
     def _poll(self, reader: Reader, tasks: dict[Place, Task]) -> bool:
         rewound = set()
@@ -115,15 +117,13 @@ class ActiveTasks:
                 reader.close()
 
     def _add(self, number: int, changelog: Changelog) -> None:
-        log = ProcessingLog()
-        log.on_skip, log.on_warning = self.skips.append, self._context.on_warning
-        dataflow = Dataflow(self._context.clock, log=log)
+        dataflow = Dataflow(self._context.clock, log=self._writes.log)
         task = Task(
             self._topology,
             number,
             dataflow,
             changelog.open(self._context.budget),
-            self._send,
+            self._writes,
             self._broker.schemas,
             self._context.idle_seconds / 2,
         )

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from secrets import token_hex
 
+from msgspec.structs import replace
+
 from tailrace.backends.kafka.catalog import SharedCatalog
 from tailrace.backends.kafka.inserts import Inserts
 from tailrace.backends.kafka.pulls import PullReader
@@ -18,7 +20,8 @@ from tailrace.backends.kafka.readers import PushReader
 from tailrace.backends.kafka.stages import waiting_for_children
 from tailrace.backends.kafka.task_manager import TaskManager
 from tailrace.backends.kafka.worker_context import WorkerContext
-from tailrace.connectors.kafka.broker import Broker, KafkaFailure
+from tailrace.connectors.kafka.broker import Broker
+from tailrace.connectors.kafka.failures import KafkaFailure
 from tailrace.connectors.kafka.settings import KafkaSettings
 from tailrace.connectors.kafka.topics import places_of
 from tailrace.dataflow.dataflow import Dataflow
@@ -36,6 +39,8 @@ from tailrace.plan.catalog import Catalog
 from tailrace.state.backend import StateBackend
 from tailrace.state.database import Database
 from tailrace.state.sqlite_file import check_not_unfinished
+
+_LOGGED_CHARACTERS = 2**16  # An entry must fit in a message, whatever its record was.
 
 
 class KafkaBackend:
@@ -80,7 +85,8 @@ class KafkaBackend:
         self._inserts = Inserts(self.broker, self.dataflow)
         self._pulls = PullReader(self.broker, self.dataflow.clock, self.dataflow.budget)
         self._log, self._remind = self.dataflow.log, Reminder(self.dataflow.log.report)
-        self._skipped: deque[list[Skip]] = deque()  # From the workers, not yet logged.
+        # From the workers, and not yet in this server's log.
+        self._logged: deque[tuple[Counter[tuple[str, str]], list[Skip]]] = deque()
         self._skips: list[Skip] = []  # Logged, and not yet written to the log's topic.
         self._log.to_stream = self._skips.append
         server_id = self.metadata.setdefault("server id", token_hex(8))
@@ -89,7 +95,7 @@ class KafkaBackend:
             folder,
             server_id,
             self.dataflow.clock,
-            self._skipped.append,
+            lambda tally, skips: self._logged.append((tally, skips)),
             self._remind,
             self.dataflow.budget,
         )
@@ -100,9 +106,11 @@ class KafkaBackend:
         self.catalog_store.poll(functions)
         for name, worker in self._tasks.workers.items():
             running = self.dataflow.graph.queries.get(name)
-            if worker.error and running and not running.error:
-                running.error = worker.error
-                self._log.report(f"Query {name} has stopped on this server: {worker.error}")
+            if running and running.error != (error := worker.error):
+                was, running.error = running.error, error
+                if not (was and error):
+                    news = f"has stopped on this server: {error}" if error else "runs again."
+                    self._log.report(f"Query {name} {news}")
         try:
             yield
         finally:
@@ -114,7 +122,8 @@ class KafkaBackend:
         source, skips = self.catalog.sources.get(PROCESSING_LOG), self._skips.copy()
         self._skips.clear()
         if source and skips:
-            records = skip_records(source, skips, self.dataflow.clock())
+            short = [replace(s, record=s.record and s.record[:_LOGGED_CHARACTERS]) for s in skips]
+            records = skip_records(source, short, self.dataflow.clock())
             try:
                 self.atomically(lambda: self.intake(source.topic).put(source.name, records, None))
             except DataError as error:  # Only the logging failed, so this is just a warning.
@@ -136,9 +145,9 @@ class KafkaBackend:
 
     def tick(self, *, is_routine: bool) -> None:
         """Log what the workers have skipped, and clean up. Workers read the clock themselves."""
-        for _ in range(len(self._skipped)):
-            skips = self._skipped.popleft()
-            self._log.tally.update(Counter(("skipped", skip.reason) for skip in skips))
+        for _ in range(len(self._logged)):
+            tally, skips = self._logged.popleft()
+            self._log.tally.update(tally)
             for skip in skips:
                 self._log.add(skip)
         self.catalog_store.topics.delete_unused()

@@ -20,8 +20,8 @@ from tailrace.backends.kafka.query_entries import (
     new_entry,
     topology_of,
 )
-from tailrace.backends.kafka.tasks import Topology
 from tailrace.backends.kafka.topics import TopicAdmin, on_its_topic
+from tailrace.backends.kafka.topologies import Topology
 from tailrace.connectors.kafka.broker import Broker
 from tailrace.connectors.kafka.writer import Writer
 from tailrace.dataflow.dataflow import Dataflow

@@ -16,7 +16,8 @@ from confluent_kafka import Message
 from msgspec import json
 
 from tailrace.connectors.kafka.broker import Place
-from tailrace.connectors.kafka.writer import NOW, Writer
+from tailrace.connectors.kafka.limits import NOW
+from tailrace.connectors.kafka.writer import Writer
 from tailrace.model.memory import MemoryBudget
 from tailrace.state.backend import StateBackend
 from tailrace.state.database import Database

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 from msgspec import MsgspecError, Struct, field, msgpack
 
 from tailrace.connectors.kafka.broker import Broker
+from tailrace.connectors.kafka.limits import NOW
 from tailrace.connectors.kafka.reader import Reader
-from tailrace.connectors.kafka.writer import NOW, Writer
+from tailrace.connectors.kafka.writer import Writer
 from tailrace.engine.stored_queries import StoredQuery
 from tailrace.model.errors import DataError
 from tailrace.model.sources import Source

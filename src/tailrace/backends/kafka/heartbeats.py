@@ -13,7 +13,7 @@ from time import monotonic
 
 from tailrace.backends.kafka.active_tasks import ActiveTasks
 from tailrace.backends.kafka.blocks import Idleness
-from tailrace.backends.kafka.tasks import Topology
+from tailrace.backends.kafka.topologies import Topology
 from tailrace.backends.kafka.upstream import Upstream, writers_of
 from tailrace.backends.kafka.worker_context import WorkerContext
 
@@ -22,7 +22,7 @@ class Heartbeats:
     """Works out the idleness of one worker's tasks, and measures their lag along the way."""
 
     def __init__(self, context: WorkerContext, topology: Topology) -> None:
-        self.lag = 0  # Unread records of the source topics, at the last heartbeat.
+        self.lag = 0  # Records of the source topics that were not committed, at the last heartbeat.
         self._context, self._topology = context, topology
         self._idle_seconds = context.idle_seconds
         self._upstreams: dict[str, Upstream] = {}  # By the topic that they write.
@@ -56,13 +56,12 @@ class Heartbeats:
             if not is_quiet or caught_up_at.get(place[0], inf) > task.arrived_at:
                 task.heartbeat(idleness if place in reader.at_end else Idleness.BEHIND)
             task.is_changed |= task.progress(offset) > task.committed
-            lag += unread
+            lag += 0 if task.stage.inputs else max(ends[place] - task.done_to, 0)
         self.lag, self._sent_at = lag, monotonic()
 
     def reset(self) -> None:
         while self._upstreams:
             self._upstreams.popitem()[1].close()
-        self.lag = 0
 
     def _check_upstream(self, topic: str) -> float:
         """Return the monotonic time up to which the queries that write a topic have caught up.

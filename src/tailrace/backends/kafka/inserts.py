@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from tailrace.backends.kafka.nodes import RecordBuffer
-from tailrace.connectors.kafka.broker import Broker, KafkaFailure
+from tailrace.connectors.kafka.broker import Broker
 from tailrace.connectors.kafka.delivery import Delivery
 from tailrace.connectors.kafka.encoding import Encoder
+from tailrace.connectors.kafka.failures import KafkaFailure
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import TopicNode
 from tailrace.formats.schemas import Schemas
@@ -73,7 +74,7 @@ class _Intake(Dataflow):
                 refused[index] = str(error)
         # Fail before sending if the broker is down. Once messages are sent and not acknowledged,
         # nobody can tell the client whether they are stored.
-        broker.reach(self.source.topic)
+        broker.describe([self.source.topic])
         delivery.start(self.source.topic, encoder.addressed(encoded.values()))
         failure, indexes = None, list(encoded)
         try:

@@ -15,13 +15,14 @@ from msgspec import Struct, msgpack
 from tailrace.backends.kafka.blocks import Idleness
 from tailrace.backends.kafka.input_channels import WATERMARK, RepartitionReader
 from tailrace.backends.kafka.routes import follows_sink
-from tailrace.backends.kafka.senders import BlockSender
+from tailrace.backends.kafka.senders import BlockSender, BlockTopic
 from tailrace.backends.kafka.stages import Stage
 from tailrace.compile.windows import grace_ms
 from tailrace.connectors.kafka.broker import Broker
+from tailrace.connectors.kafka.limits import Outgoing
 from tailrace.connectors.kafka.reader import Reader
 from tailrace.connectors.kafka.wire import WindowedKeys, java_partitions
-from tailrace.connectors.kafka.writer import BY_KEY, Outgoing
+from tailrace.connectors.kafka.writer import BY_KEY
 from tailrace.model.sources import Source
 from tailrace.operators.guard import TimestampGuard
 from tailrace.operators.state_store import StateStore
@@ -108,9 +109,9 @@ class Forwarder(BlockSender):
         partition: int,
         guard: TimestampGuard,
         store: StateStore,
-        send: Callable[[int, bytes], None],
+        topic: BlockTopic,
     ) -> None:
-        super().__init__(stage, partition, guard, store, send)
+        super().__init__(stage, partition, guard, store, topic)
         self._keys, self._delay_ms = None, 0
         for step in all_steps(stage.query.root):
             if isinstance(step, Aggregate) and step.window and step.emit_final:

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from tailrace.backends.kafka.nodes import RecordBuffer, open_node
 from tailrace.compile.windows import grace_ms
-from tailrace.connectors.kafka.broker import Broker, KafkaFailure, Place
+from tailrace.connectors.kafka.broker import Broker, Place
+from tailrace.connectors.kafka.failures import KafkaFailure
 from tailrace.connectors.kafka.reader import Reader
 from tailrace.connectors.kafka.records import Decoder, put_records
 from tailrace.connectors.kafka.schema_registry import RegistryFailure

@@ -11,7 +11,7 @@ from secrets import token_hex
 from tailrace.backends.kafka.commands import QueryEntry
 from tailrace.backends.kafka.merges import needs_merge
 from tailrace.backends.kafka.stages import cut, waiting_for_children, with_merge
-from tailrace.backends.kafka.tasks import Topology
+from tailrace.backends.kafka.topologies import Topology
 from tailrace.compile.windows import grace_ms
 from tailrace.connectors.kafka.broker import Broker
 from tailrace.connectors.kafka.topics import places_of

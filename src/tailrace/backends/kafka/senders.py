@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from tailrace.backends.kafka.blocks import (
@@ -32,6 +32,13 @@ def _stored_name_of(attribute: str) -> property:
     return property(attrgetter(attribute), lambda owner, value: setattr(owner, attribute, value))
 
 
+class BlockTopic(Struct):
+    """The repartition topic of the next stage."""
+
+    send: Callable[[int, bytes], None]  # It takes a partition and a block.
+    most_bytes: int
+
+
 class BlockSender:
     """Buffers rows for each partition of the next stage, and sends them with its watermark."""
 
@@ -45,13 +52,14 @@ class BlockSender:
         partition: int,
         guard: TimestampGuard,
         store: StateStore,
-        send: Callable[[int, bytes], None],
+        topic: BlockTopic,
     ) -> None:
         assert stage.target is not None
         self.watermark_ms = -1  # Of the rows that were sent.
         self.input_watermark_ms = -1  # Of all rows read, also those that gave no output.
         store.keep("sender", self, "high_ms", "reached_ms")
-        self._sender_id, self._guard, self._send = (stage.side, partition), guard, send
+        self._sender_id, self._guard, self._send = (stage.side, partition), guard, topic.send
+        self._most_bytes = topic.most_bytes - HEADER.size
         self._is_awaited = stage.target.is_ordered
         self._waiting: list[list[Any]] = [[] for _ in range(stage.target.partitions)]
         self._capacity = min(_ROWS_PER_BLOCK * stage.target.partitions, _MOST_WAITING_ROWS)
@@ -100,13 +108,15 @@ class BlockSender:
 
     def _send_rows(self, partition: int, rows: list[Any], time_ms: int) -> None:
         data, half = _encode(rows), len(rows) // 2
-        if len(data) > _BLOCK_BYTES and half:
+        if len(data) > min(_BLOCK_BYTES, self._most_bytes) and half:
             self._send_rows(partition, rows[:half], rows[half - 1].watermark)
             self._send_rows(partition, rows[half:], time_ms)
-            return
-        self._send(
-            partition, HEADER.pack(*self._sender_id, Idleness.BEHIND, time_ms, len(rows)) + data
-        )
+        elif len(data) > self._most_bytes:
+            cause = f"A row of {len(data):,} bytes is too large for the query's repartition topic."
+            self._guard.context.skip("bad", f"{cause} Raise that topic's max.message.bytes.")
+        else:
+            header = HEADER.pack(*self._sender_id, Idleness.BEHIND, time_ms, len(rows))
+            self._send(partition, header + data)
 
 
 class Sender(BlockSender):
@@ -119,9 +129,9 @@ class Sender(BlockSender):
         route: Route | None,
         guard: TimestampGuard,
         store: StateStore,
-        send: Callable[[int, bytes], None],
+        topic: BlockTopic,
     ) -> None:
-        super().__init__(stage, partition, guard, store, send)
+        super().__init__(stage, partition, guard, store, topic)
         assert stage.target is not None
         self.collector = timed_collector(stage.query, self._take)
         exchange, outputs = stage.target.inputs[stage.side], stage.query.outputs

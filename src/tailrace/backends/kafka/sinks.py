@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from tailrace.backends.kafka.blocks import Idleness
 from tailrace.connectors.kafka.encoding import RowEncoder
-from tailrace.connectors.kafka.writer import Outgoing
+from tailrace.connectors.kafka.limits import Outgoing
 from tailrace.dataflow.timed_rows import timed_collector
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from time import monotonic
 
 from tailrace.backends.kafka.commands import QueryEntry
-from tailrace.backends.kafka.tasks import Topology
+from tailrace.backends.kafka.topologies import Topology
 from tailrace.backends.kafka.worker_context import WorkerContext
 from tailrace.backends.kafka.workers import Worker
 

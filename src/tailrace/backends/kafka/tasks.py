@@ -1,13 +1,12 @@
 """A task: one stage of a query on one partition, with a dataflow and state of its own."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 from time import monotonic
 from typing import Any
 
 from confluent_kafka import Message
-from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace.backends.kafka.blocks import Idleness
@@ -16,55 +15,25 @@ from tailrace.backends.kafka.merges import Forwarder, Merger
 from tailrace.backends.kafka.nodes import open_node
 from tailrace.backends.kafka.receivers import Receiver
 from tailrace.backends.kafka.routes import route_of
-from tailrace.backends.kafka.senders import BlockSender, Sender
+from tailrace.backends.kafka.senders import BlockSender, BlockTopic, Sender
 from tailrace.backends.kafka.sinks import TopicSender
 from tailrace.backends.kafka.sources import SourceReader
-from tailrace.backends.kafka.stages import Stage
 from tailrace.backends.kafka.task_clocks import TaskClock
+from tailrace.backends.kafka.topologies import Topology
+from tailrace.backends.kafka.transactions import Transactions
 from tailrace.connectors.kafka.broker import Place
 from tailrace.connectors.kafka.encoding import RowEncoder
-from tailrace.connectors.kafka.writer import NOW, Outgoing
+from tailrace.connectors.kafka.limits import NOW, Outgoing
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.timed_rows import timed_collector
 from tailrace.formats.schemas import Schemas
-from tailrace.model.sources import Source
 from tailrace.operators.state_store import StateStore
 from tailrace.plan.analysis import revision_span_ms
 from tailrace.plan.steps import Aggregate, Explode, Filter, Query, all_steps, scans
 from tailrace.state.backend import StateBackend
 
 _ROWS_PER_OPENING = 2**40
-
-Send = Callable[[str, Iterable[Outgoing]], None]
-
-
-class Topology(Struct):
-    """A query as it runs on a cluster. Its internal topics and consumer group have its name."""
-
-    name: str
-    stages: list[Stage]
-    sink: Source
-    starts: dict[str, list[int]]  # The first offsets, by the name of the source.
-    properties: dict[str, str]
-
-    @property
-    def changelog(self) -> str:
-        return f"{self.name}-changelog"
-
-    @property
-    def tasks(self) -> list[tuple[Stage, int]]:
-        """The stage and partition of each task. Task n uses partition n of the changelog."""
-        return [(stage, number) for stage in self.stages for number in range(stage.partitions)]
-
-    @property
-    def repartitions(self) -> dict[str, int]:
-        return {self.topic_of(stage): stage.partitions for stage in self.stages if stage.inputs}
-
-    def topic_of(self, stage: Stage) -> str:
-        if stage.inputs:
-            return f"{self.name}-repartition-{stage.number}"
-        return scans(stage.query.root)[0].source.topic
 
 
 class Task:
@@ -79,7 +48,7 @@ class Task:
         number: int,
         dataflow: Dataflow,
         state_backend: StateBackend,
-        send: Send,
+        writes: Transactions,
         schemas: Schemas,
         heartbeat_seconds: float,
     ) -> None:
@@ -93,8 +62,9 @@ class Task:
         store = state_backend.store("task", "task")
         self._ticks = False
         if self.stage.is_merge:
-            to_sink = partial(send, topology.sink.topic)
+            to_sink = partial(writes.send, topology.sink.topic)
             self.input = self.output = Merger(self.stage, partition, store, to_sink)
+            self._opened_at = self.input.first_needed
             return
         store.keep("task", self, "openings")
         self.openings += 1  # Rows are numbered in order of arrival, across restarts too.
@@ -107,7 +77,7 @@ class Task:
             node = open_node(dataflow, source, partial(state_backend.store, "source"))
             if node.deduplicator:
                 node.deduplicator.extend(max(revision_span_ms(s.query) for s in topology.stages))
-        running = self._open_output(topology, store, send)
+        running = self._open_output(topology, store, writes)
         dataflow.graph.queries[running.id], running.stores = (
             running,
             partial(state_backend.store, "query"),
@@ -118,6 +88,7 @@ class Task:
         else:
             start = topology.starts[source.name][partition]
             self.input = SourceReader(dataflow, running, partition, start, store, schemas)
+        self._opened_at = self.input.first_needed
         self._ticks = dataflow.graph.has_idle_timeout()
         if self._ticks:
             dataflow.clock = self._clock = TaskClock(dataflow.clock, heartbeat_seconds)
@@ -126,6 +97,11 @@ class Task:
     @property
     def needs_idleness(self) -> bool:
         return self._ticks or self.stage.target is not None
+
+    @property
+    def done_to(self) -> int:
+        """The offset below which its work is committed."""
+        return max(self.committed, self._opened_at)
 
     def progress(self, read_to: int) -> int:
         """Return the offset to commit, given how far the reader has come.
@@ -152,7 +128,9 @@ class Task:
             self._dataflow.tick()
         self.output.heartbeat(idleness)
 
-    def _open_output(self, topology: Topology, store: StateStore, send: Send) -> RunningQuery:
+    def _open_output(
+        self, topology: Topology, store: StateStore, writes: Transactions
+    ) -> RunningQuery:
         stage, dataflow, partition = self.stage, self._dataflow, self.place[1]
 
         def open_sink(take: Callable[[list[Outgoing]], None]) -> TopicSender:
@@ -161,21 +139,22 @@ class Task:
             return TopicSender(encoder, take)
 
         if stage.target is None:
-            self.output = sink = open_sink(partial(send, topology.sink.topic))
+            self.output = sink = open_sink(partial(writes.send, topology.sink.topic))
             return RunningQuery("stage", sink.query, sink.collector)
         topic = topology.topic_of(stage.target)
 
         def send_block(to: int, block: bytes) -> None:
-            send(topic, [(None, block, to, NOW)])
+            writes.send(topic, [(None, block, to, NOW)])
 
+        blocks = BlockTopic(send_block, writes.most_bytes(topic))
         guards = (node.guard for node in dataflow.graph.nodes.values())
         self._guard = max(guards, key=lambda guard: guard.max_future_ms)
         if stage.target.is_merge:
-            self.output = Forwarder(stage, partition, self._guard, store, send_block)
+            self.output = Forwarder(stage, partition, self._guard, store, blocks)
             sink = open_sink(self.output.take)
             return RunningQuery("stage", sink.query, sink.collector)
         route = route_of(stage, topology.sink, self._schemas)
-        self.output = Sender(stage, partition, route, self._guard, store, send_block)
+        self.output = Sender(stage, partition, route, self._guard, store, blocks)
         return RunningQuery("stage", stage.query, self.output.collector)
 
     def _watch_time(self) -> None:

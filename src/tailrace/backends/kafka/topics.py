@@ -6,7 +6,7 @@ from time import monotonic
 from msgspec.structs import replace
 
 from tailrace.backends.kafka.changelogs import TOPIC_CONFIG
-from tailrace.backends.kafka.tasks import Topology
+from tailrace.backends.kafka.topologies import Topology
 from tailrace.connectors.kafka.broker import Broker
 from tailrace.connectors.kafka.topics import create_topic
 from tailrace.model.errors import AnalysisError, Span, suggest

@@ -9,7 +9,7 @@ out. So an upstream query need not be idle to pass. It only has to keep up.
 from collections.abc import Iterator, Sequence
 from time import monotonic
 
-from tailrace.backends.kafka.tasks import Topology
+from tailrace.backends.kafka.topologies import Topology
 from tailrace.connectors.kafka.broker import Broker, Place
 from tailrace.connectors.kafka.groups import Progress
 

@@ -1,10 +1,11 @@
 """What the workers of one server have in common."""
 
+from collections import Counter
 from collections.abc import Callable
 
 from msgspec import Struct, field
 
-from tailrace.backends.kafka.tasks import Topology
+from tailrace.backends.kafka.topologies import Topology
 from tailrace.connectors.kafka.broker import Broker
 from tailrace.dataflow.clock import Clock
 from tailrace.model.memory import MemoryBudget
@@ -18,7 +19,8 @@ class WorkerContext(Struct):
     folder: str  # For the local copies of the tasks' state.
     server_id: str
     clock: Clock
-    on_skips: Callable[[list[Skip]], None]  # Given the processing log's entries after each commit.
+    # It is given the counts and the entries of the processing log after each commit.
+    on_log: Callable[[Counter[tuple[str, str]], list[Skip]], None]
     on_warning: Callable[[str], None]
     budget: MemoryBudget = field(default_factory=MemoryBudget)
     topologies: list[Topology] = []  # Of all queries, also those that are paused.

@@ -15,7 +15,8 @@ from time import time
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from tailrace.connectors.kafka.broker import Broker
-from tailrace.connectors.kafka.writer import Outgoing
+from tailrace.connectors.kafka.failures import SPOILED, Access
+from tailrace.connectors.kafka.limits import Outgoing, refusal, size_of
 
 _PIECE_MESSAGES = 5000
 _PIECE_BYTES = 2**19
@@ -26,14 +27,6 @@ _SETTINGS = {
     # The producer tries for as long as it lives. It is idempotent, so that doubles nothing.
     "message.timeout.ms": 0,
 }
-_TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
-# These are the fault of one message in a batch. Any other error would meet every message.
-_SPOILED = (
-    *_TOO_LARGE,
-    KafkaError.INVALID_TIMESTAMP,
-    KafkaError.INVALID_RECORD,
-    KafkaError._INVALID_DIFFERENT_RECORD,
-)
 
 Listener = Callable[[KafkaError | None, Message], None]
 
@@ -70,11 +63,6 @@ class Delivery:
                 for place in range(len(self._sent)):
                     self._answers.setdefault(place, fatal.args[0])
             self._take_answers()
-
-    def retry_refused(self) -> None:
-        """Have `finish` offer the refused messages again."""
-        self._pieces.extendleft([index] for index in sorted(self.refused, reverse=True))
-        self.refused = {}
 
     def abandon(self) -> tuple[list[int], list[int]]:
         """Give up. Return the messages that are not stored, and those that may be."""
@@ -124,13 +112,13 @@ class Delivery:
         errors, self._sent = self._errors(), ()
         self._answers.clear()
         for error in errors.values():
-            if error.code() not in _SPOILED:
+            if error.code() not in SPOILED:
                 self._pieces.appendleft(list(errors))
                 self._producer = None  # It would remember a topic's error for minutes.
-                raise self._broker.failure(error, f" for {self._topic}")
+                raise self._broker.failure(error, Access("Write", self._topic))
         for index, error in errors.items():
             if error.code() == KafkaError.INVALID_RECORD or len(errors) == 1:
-                self.refused[index] = self._refusal(index, error)
+                self.refused[index] = refusal(self._topic, self._messages[index], error)
                 if error.code() == KafkaError.INVALID_TIMESTAMP:
                     self._refuse_times_beyond(index)
         # The client does not say whose size or time spoiled a batch, so each half is tried alone.
@@ -148,25 +136,11 @@ class Delivery:
         pieces = ([index for index in piece if index not in self.refused] for piece in self._pieces)
         self._pieces = deque(filter(None, pieces))
 
-    def _refusal(self, index: int, error: KafkaError) -> str:
-        if error.code() in _TOO_LARGE:
-            (size,) = _sizes([self._messages[index]])
-            fix = "Raise message.max.bytes, in the properties and on the broker."
-            return f"A message of {size:,} bytes is too large for {self._topic}. {fix}"
-        refusal = f"Kafka does not take it into {self._topic}: {error.str().rstrip('.')}."
-        if error.code() == KafkaError.INVALID_TIMESTAMP:
-            return f"{refusal} See the topic's message.timestamp.after.max.ms and before.max.ms."
-        return refusal
-
 
 def _pieces_of(messages: Sequence[Outgoing]) -> Iterator[range]:
-    before, start = [0, *accumulate(_sizes(messages))], 0
+    before, start = [0, *accumulate(map(size_of, messages))], 0
     while start < len(messages):
         fitting = bisect_right(before, before[start] + _PIECE_BYTES) - 1 - start
         stop = start + min(max(fitting, 1), _PIECE_MESSAGES)
         yield range(start, stop)
         start = stop
-
-
-def _sizes(messages: Sequence[Outgoing]) -> list[int]:
-    return [len(key or b"") + len(value or b"") for key, value, _, _ in messages]

@@ -9,8 +9,9 @@ from typing import Any
 from msgspec.structs import astuple, replace
 
 from tailrace.compile.event_time import TimeReader
+from tailrace.connectors.kafka.limits import Outgoing
 from tailrace.connectors.kafka.wire import WindowedKeys, java_partitions
-from tailrace.connectors.kafka.writer import BY_KEY, Outgoing
+from tailrace.connectors.kafka.writer import BY_KEY
 from tailrace.dataflow.timed_rows import value_names
 from tailrace.formats.messages import MessageCodec
 from tailrace.formats.registry import payload_codec

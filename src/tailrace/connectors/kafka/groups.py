@@ -6,6 +6,7 @@ from typing import Any
 from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
 from tailrace.connectors.kafka.broker import Broker, Place
+from tailrace.connectors.kafka.failures import Access
 
 _MAX_POLL_INTERVAL_MS = 3_600_000  # Restoring a large state takes time.
 
@@ -14,7 +15,8 @@ class Member:
     def __init__(self, broker: Broker, group: str, topic: str) -> None:
         self.owned: set[int] = set()
         self.has_lost = False  # Some partition was taken away since the caller last reset this.
-        self._broker = broker
+        self.has_failed = False  # The client tells of an error only once, so it needs replacing.
+        self._broker, self._access = broker, Access("Read", topic, group)
         self._consumer = broker.consumer(
             {
                 "group.id": group,
@@ -26,10 +28,11 @@ class Member:
         self._consumer.subscribe([topic], self._assign, self._revoke, self._revoke)
 
     def poll(self) -> None:
-        with self._broker.explained():
+        with self._broker.explained(self._access):
             message = self._consumer.poll(0)
         if message is not None and (error := message.error()) is not None:
-            raise self._broker.failure(error)
+            self.has_failed = True
+            raise self._broker.failure(error, self._access)
 
     def proof(self) -> Any:
         """Return what a commit shows the group. It counts only if `has_lost` is still false."""
@@ -57,12 +60,12 @@ class Progress:
     """What a group has committed, seen from outside it."""
 
     def __init__(self, broker: Broker, group: str) -> None:
-        self._broker = broker
+        self._broker, self._access = broker, Access(group=group)
         # Otherwise it would wait for an open transaction, instead of giving the last commit.
         self._consumer = broker.consumer({"group.id": group, "isolation.level": "read_uncommitted"})
 
     def has_reached(self, ends: Mapping[Place, int]) -> bool:
-        with self._broker.explained():
+        with self._broker.explained(self._access):
             asked = [TopicPartition(*place) for place in ends]
             found = self._consumer.committed(asked, self._broker.timeout_seconds)
         return all(max(each.offset, 0) >= ends[each.topic, each.partition] for each in found)

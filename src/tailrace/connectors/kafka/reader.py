@@ -6,12 +6,20 @@ from time import monotonic
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
-from tailrace.connectors.kafka.broker import Broker, KafkaFailure, Place, log
+from tailrace.connectors.kafka.broker import Broker, Place
+from tailrace.connectors.kafka.clients import log
+from tailrace.connectors.kafka.failures import Access, KafkaFailure
 
 _POLL_MESSAGES = 2000
 _WAIT_SECONDS = 0.005
 # An open transaction holds a reader back until it times out, which is a minute by default.
 _STALL_SECONDS = 75
+# The client connects again by itself. It also looks its group up, which a reader has no use for.
+_HARMLESS = (
+    KafkaError._TRANSPORT,
+    KafkaError._ALL_BROKERS_DOWN,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+)
 
 
 class Reader:
@@ -20,7 +28,7 @@ class Reader:
         self.at_end: set[Place] = set()  # As far as the latest fetch could tell.
         self.is_drained = False  # The latest poll took all that had been fetched.
         self._broker = broker
-        self._error: KafkaError | None = None
+        self._failure: KafkaFailure | None = None
         self._consumer = broker.consumer()
 
     def add(self, offsets: Mapping[Place, int]) -> None:
@@ -37,9 +45,9 @@ class Reader:
 
     def poll(self, seconds: float = 0) -> list[tuple[Place, list[Message]]]:
         """Return runs of messages, each from one partition."""
-        if (error := self._error) is not None:
-            self._error = None
-            raise self._broker.failure(error)
+        if (failure := self._failure) is not None:
+            self._failure = None
+            raise failure
         with self._broker.explained():
             messages = self._consumer.consume(_POLL_MESSAGES, seconds)
         self.is_drained = len(messages) < _POLL_MESSAGES
@@ -72,10 +80,10 @@ class Reader:
     def _is_record(self, place: Place, message: Message) -> bool:
         error, offset = message.error(), message.offset() or 0
         if error is not None and error.code() != KafkaError._PARTITION_EOF:
-            if error.code() in (KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN):
-                log.debug(error.str())  # The client connects again by itself.
+            if error.code() in _HARMLESS:
+                log.debug(error.str())
             else:  # The next poll raises it, so that no record beside it is lost.
-                self._error = error
+                self._failure = self._broker.failure(error, Access("Read", place[0]))
             return False
         if place in self.offsets:
             self.offsets[place] = offset if error else offset + 1

@@ -36,6 +36,7 @@ class KafkaSettings(Struct, frozen=True):
     servers: str  # HOST:PORT, or several with commas between.
     client: dict[str, str] = {}  # In librdkafka's names.
     own: dict[str, str] = {}
+    reader_group: str = "_tailrace-reader"
 
     def __repr__(self) -> str:  # The properties may hold a password.
         return f"KafkaSettings({self.servers!r})"
@@ -54,6 +55,10 @@ class KafkaSettings(Struct, frozen=True):
             if name in others:
                 own[f"tailrace.{name}"] = others.pop(name)
         return cls(servers, _from_java(others), own)
+
+    def of(self, role: str) -> dict[str, str]:
+        """Return the settings of a "consumer", a "producer" or an "admin"."""
+        return self.client
 
     def number(self, name: str, default: int) -> int:
         text = self.own.get(name, str(default))

@@ -1,6 +1,7 @@
 """A Kafka topic as a sink. It has no offset, so after a crash the last rows may come twice.
 
-A whole stream or table is written in its own formats, and any other query as flat JSON.
+A whole stream or table is written in its own formats, and any other query as flat JSON. A row that
+the topic refuses is logged, and the others go on.
 """
 
 from collections.abc import Sequence
@@ -9,13 +10,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tailrace.connectors.kafka.broker import Broker, KafkaFailure
+from tailrace.connectors.kafka.broker import Broker
 from tailrace.connectors.kafka.delivery import Delivery
 from tailrace.connectors.kafka.encoding import RowEncoder
+from tailrace.connectors.kafka.limits import NOW, Outgoing, skip_of
 from tailrace.connectors.kafka.schema_registry import schemas_of
 from tailrace.connectors.kafka.settings import KafkaAddress
 from tailrace.connectors.kafka.topics import create_topic
-from tailrace.connectors.kafka.writer import NOW, Outgoing
 from tailrace.connectors.protocols import Deliver, Output, Sink
 from tailrace.dataflow.graph import Collector
 from tailrace.dataflow.timed_rows import timed_collector
@@ -40,6 +41,8 @@ class KafkaSink(Sink):
         self._rows = _WholeRows(output, scan, self._address) if scan else _FlatRows(output)
         self._broker: Broker | None = None
         self._delivery: Delivery | None = None
+        self._messages: list[Outgoing] = []  # Those that are being delivered.
+        self._on_written = output.on_written
 
     def collector(self, query: Query, deliver: Deliver) -> Collector:
         return self._rows.collector(query, deliver)
@@ -52,16 +55,16 @@ class KafkaSink(Sink):
 
     def write(self, rows: Sequence[Any]) -> None:
         assert self._delivery is not None
-        self._delivery.start(self._topic, self._rows.messages(rows))
+        self._messages = self._rows.messages(rows)
+        self._delivery.start(self._topic, self._messages)
         self.flush()
 
     def flush(self) -> None:
-        if (delivery := self._delivery) is not None:
-            delivery.retry_refused()
+        if (delivery := self._delivery) is not None and (messages := self._messages):
             delivery.finish()
-            if refusals := list(delivery.refused.values()):
-                cause = f"{self.name} refused {len(refusals):,} of its rows. {refusals[0]}"
-                raise KafkaFailure(cause)
+            refused, self._messages = sorted(delivery.refused.items()), []
+            skips = [skip_of(self.name, messages[index], cause) for index, cause in refused]
+            self._on_written(self.name, len(messages), skips)
 
     def fault(self) -> str | None:
         return self._broker.fault(self._topic) if self._broker else None

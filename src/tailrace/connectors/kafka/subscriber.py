@@ -7,7 +7,9 @@ from typing import Self
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 from msgspec import Struct
 
-from tailrace.connectors.kafka.broker import Broker, log
+from tailrace.connectors.kafka.broker import Broker
+from tailrace.connectors.kafka.clients import log
+from tailrace.connectors.kafka.failures import Access
 from tailrace.connectors.kafka.settings import KafkaAddress
 from tailrace.model.errors import UsageError
 
@@ -45,6 +47,7 @@ class Subscriber:
             raise UsageError(f"{address} needs a topic and a group.", fix=fix)
         self._broker, self._topic = Broker(address.settings), address.topic
         self._broker.partitions(address.topic)
+        self._access = Access("Read", address.topic, address.group or group or "")
         self._lock, self._is_closed = RLock(), False
         self._owned: set[int] = set()
         self._on_assign, self._on_revoke = on_assign, on_revoke
@@ -77,7 +80,7 @@ class Subscriber:
             received = [] if first is None else [first, *self._consumer.consume(_BATCH_MESSAGES, 0)]
             for each in received:
                 if (error := each.error()) is not None:
-                    log.warning("%s", self._broker.failure(error))
+                    log.warning("%s", self._broker.failure(error, self._access))
             return [
                 Message(m.key(), m.value() or b"", partition, m.offset() or 0, m.timestamp()[1])
                 for m in received
@@ -96,7 +99,7 @@ class Subscriber:
                         if answer.error is not None:
                             raise KafkaException(answer.error)
             except KafkaException as exception:
-                log.warning("%s", self._broker.failure(exception.args[0]))
+                log.warning("%s", self._broker.failure(exception.args[0], self._access))
                 return False
         return True
 

@@ -21,7 +21,7 @@ def create_topic(broker: Broker, source: Source) -> None:
     if not source.derived and source.max_future_ms is not None:
         ahead_ms = min(source.max_future_ms + _HOUR_MS, _NO_LIMIT)
     newer = {"message.timestamp.after.max.ms": str(ahead_ms)}
-    broker.create(source.topic, source.partitions, config, if_known=newer)
+    broker.create(source.topic, source.partitions, config, preferred=[newer])
 
 
 def places_of(source: Source) -> list[tuple[str, int]]:

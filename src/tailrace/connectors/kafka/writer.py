@@ -4,33 +4,37 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from functools import partial
 from threading import Thread
+from time import monotonic
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+from msgspec.structs import replace
 
-from tailrace.connectors.kafka.broker import Broker, KafkaFailure, Place
-from tailrace.model.errors import DataError
+from tailrace.connectors.kafka.broker import Broker, Place
+from tailrace.connectors.kafka.clients import LARGEST_MESSAGE_BYTES
+from tailrace.connectors.kafka.failures import SPOILED, Access, KafkaFailure
+from tailrace.connectors.kafka.limits import NOW, Outgoing
 
 BY_KEY = -1  # As a partition: the one that Java's producer would pick.
-NOW = 0  # As a time.
-
-# A key, a value, a partition and a time.
-Outgoing = tuple[bytes | None, bytes | None, int, int]
 
 _FULL_SECONDS = 0.005
+_LOOK_SECONDS = 0.2
+# After a refusal, an abort can wait in vain for the batches that were sent behind the refused one.
+_ABORT_SECONDS = 1
+_ALONE_MESSAGES = 500
 # One entry of a query's state is one message, however large.
 _TRANSACTING = {
     "retry.backoff.ms": 20,
-    "message.max.bytes": 64 * 2**20,
-    "queue.buffering.max.kbytes": 65 * 1024,
+    "message.max.bytes": LARGEST_MESSAGE_BYTES,
+    "queue.buffering.max.kbytes": LARGEST_MESSAGE_BYTES // 1024 + 1024,
 }
 
 
 class Writer:
     def __init__(self, broker: Broker, settings: Mapping[str, Any] | None = None) -> None:
-        self._broker = broker
+        self._broker, self._access = broker, Access("Write")
         self._producer = broker.producer(settings)
-        self._error: KafkaError | None = None
+        self._failure: KafkaFailure | None = None
         self._on_delivery: Any = self._note
 
     def send(self, topic: str, messages: Iterable[Outgoing]) -> None:
@@ -44,7 +48,8 @@ class Writer:
                 except BufferError:
                     self._producer.poll(_FULL_SECONDS)
                 except KafkaException as exception:
-                    raise self._refusal(topic, value, exception.args[0]) from None
+                    self._fail(topic, exception.args[0])
+                    raise self._first_failure() from None
         self._producer.poll(0)
 
     def append(self, topic: str, partition: int, key: bytes, value: bytes) -> list[int]:
@@ -63,51 +68,80 @@ class Writer:
         return offsets
 
     def flush(self) -> None:
-        if self._producer.flush(self._broker.timeout_seconds):
-            self._producer.purge()
-            self._producer.poll(0)
-            self._error = KafkaError(KafkaError._TIMED_OUT)
-        self.check()
+        deadline = monotonic() + self._broker.timeout_seconds
+        with self._broker.explained(self._access):
+            while self._producer.flush(_LOOK_SECONDS):
+                if doom := self._doom():
+                    raise doom
+                if monotonic() > deadline:
+                    self._producer.purge()
+                    self._producer.poll(0)
+                    self._failure = self._broker.failure(KafkaError(KafkaError._TIMED_OUT))
+                    break
+        if self._failure is not None:
+            raise self._first_failure()
 
-    def check(self) -> None:
-        """Raise if a message has been refused."""
-        if (error := self._error) is not None:
-            self._error = None
-            raise self._broker.failure(error)
+    def _doom(self) -> KafkaFailure | None:
+        """Return why no further message will be sent, if that is so."""
+        return None
+
+    def _first_failure(self) -> KafkaFailure:
+        failure, self._failure = self._doom() or self._failure, None
+        assert failure is not None
+        return failure
 
     def _note(self, error: KafkaError | None, message: Message) -> None:
-        self._error = self._error or error
+        if error is not None:
+            self._fail(message.topic() or "", error)
 
-    def _refusal(self, topic: str, value: bytes | None, error: KafkaError) -> DataError:
-        if error.code() != KafkaError.MSG_SIZE_TOO_LARGE:
-            return self._broker.failure(error)
-        cause = f"A message of {len(value or b''):,} bytes is too large for {topic}."
-        return DataError(cause, fix="Raise message.max.bytes, in the properties and on the broker.")
+    def _fail(self, topic: str, error: KafkaError) -> None:
+        access = replace(self._access, topic=topic)
+        self._failure = self._failure or self._broker.failure(error, access)
 
 
 class Transactor(Writer):
     """Making it ends what an earlier writer of the same name left open, and fences that one."""
 
-    def __init__(self, broker: Broker, name: str) -> None:
-        super().__init__(broker, {"transactional.id": name, **_TRANSACTING})
+    def __init__(
+        self, broker: Broker, name: str, group: str = "", *, batch_bytes: int | None = None
+    ) -> None:
+        """With `batch_bytes` of 1, each message goes alone, and `refused` names a culprit."""
+        settings: dict[str, Any] = {"transactional.id": name, **_TRANSACTING}
+        if batch_bytes is not None:
+            settings["batch.size"] = batch_bytes
+        self.sends_alone = batch_bytes == 1
+        if self.sends_alone:  # A long queue would outlast the transaction.
+            settings |= {"queue.buffering.max.messages": _ALONE_MESSAGES, "linger.ms": 0}
+        super().__init__(broker, settings)
         self.is_open = False
+        self._access = Access("Write", group=group, transactional_id=name)
+        self.refused: list[tuple[str, Outgoing, KafkaError]] = []  # Each with its topic.
         self._on_delivery = None  # A message that fails makes the commit fail.
-        with broker.explained():
+        with broker.explained(self._access):
             self._producer.init_transactions(broker.timeout_seconds)
 
     def send(self, topic: str, messages: Iterable[Outgoing]) -> None:
         if not self.is_open:
-            with self._broker.explained():
+            with self._broker.explained(self._access):
                 self._producer.begin_transaction()
             self.is_open = True
-        super().send(topic, messages)
+        if not self.sends_alone:
+            super().send(topic, messages)
+            return
+        usual = self._on_delivery
+        for message in messages:
+            self._on_delivery = usual or partial(self._note_refusal, topic, message)
+            try:
+                super().send(topic, [message])
+            finally:
+                self._on_delivery = usual
 
     def commit(self, offsets: Mapping[Place, int], member: Any) -> None:
         """The group refuses the offsets, and so the whole, if `member` is no longer current."""
         seconds = self._broker.timeout_seconds
         positions = [TopicPartition(*place, offset) for place, offset in offsets.items()]
         send = partial(self._producer.send_offsets_to_transaction, positions, member, seconds)
-        with self._broker.explained():
+        with self._broker.explained(self._access):
             try:
                 # librdkafka (issues 5456 and 5511) never returns from this if the group's
                 # coordinator shuts down meanwhile.
@@ -120,11 +154,24 @@ class Transactor(Writer):
 
     def abort(self) -> None:
         if self.is_open:
-            try:
-                self._producer.abort_transaction(self._broker.timeout_seconds)
-            except KafkaException as exception:
-                raise KafkaFailure(exception.args[0].str()) from None
+            with self._broker.explained(self._access):
+                self._producer.abort_transaction(_ABORT_SECONDS)
             self.is_open = False
+
+    def _note_refusal(self, topic: str, sent: Outgoing, error: KafkaError | None, _: Any) -> None:
+        """A delivery report lacks the message's time, so `sent` is kept beside it."""
+        if error is not None and error.code() in SPOILED:
+            self.refused.append((topic, sent, error))
+
+    def _doom(self) -> KafkaFailure | None:
+        """The client tells what spoiled a transaction only in reply to a call about it."""
+        try:
+            if self.is_open:
+                self._producer.begin_transaction()  # It cannot succeed, as one is open.
+        except KafkaException as exception:
+            if (error := exception.args[0]).txn_requires_abort() or error.fatal():
+                return self._broker.failure(error, self._access)
+        return None
 
 
 def _in_background(call: Callable[[], None]) -> Future[None]:

@@ -58,6 +58,7 @@ class Monitor:
             known = {(name, about) for name, about, _ in findings}
             # A part that is gone is well. But no records are no news of whether they are skipped.
             topics = {source.topic for source in self._engine.catalog.sources.values()}
+            topics |= {about for _, about, _ in parts}
             gone = (n for n in firing - known if n[0] != "RECORDS_SKIPPED" or n[1] not in topics)
             for name, about, fault in [*findings, *((*each, None) for each in gone)]:
                 self._judge(name, about, fault, now)
@@ -106,10 +107,11 @@ class Monitor:
             tallies.popleft()
         recent = tally - tallies[0][1]
         tallies.append((now, tally.copy()))
-        for (what, topic), read in recent.items():
-            skipped = min(recent["dropped from", topic], read)
+        for topic in dict.fromkeys(t for what, t in recent if what in ("read from", "written to")):
+            read = recent["read from", topic] + recent["written to", topic]
+            skipped = min(recent["dropped from", topic] + recent["refused by", topic], read)
             fault = f"{skipped:,} of the last {read:,} records of {topic} were skipped."
-            if what == "read from" and 2 * skipped <= read:
+            if 2 * skipped <= read:
                 yield "RECORDS_SKIPPED", topic, None
-            elif what == "read from" and skipped >= _LEAST_SKIPS:
+            elif skipped >= _LEAST_SKIPS:
                 yield "RECORDS_SKIPPED", topic, f"{fault} The processing log says why."

@@ -1,6 +1,6 @@
 """Makes the sources and sinks of a run, each by the connector that its address calls for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tailrace.connectors import protocols
 from tailrace.connectors.file.source import FileSource
@@ -11,6 +11,7 @@ from tailrace.engine.engine import Engine
 from tailrace.engine.scripts.hidden import behind
 from tailrace.engine.scripts.runner import LastQuery
 from tailrace.model.errors import UsageError
+from tailrace.model.records import Skip
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.analysis import result_columns
 from tailrace.plan.steps import Query, scans
@@ -51,11 +52,16 @@ class Bindings:
             deletes=deletes,
             deletion=[each.name for each in deletion_outputs(query)] if deletes else [],
             context=engine.dataflow.context,
+            on_written=self._note_written,
             is_resumed=engine.backend.is_durable and not is_pull,
             is_ending=self._is_ending,
             read=self.read,
             written=self.written.copy(),
         )
+
+    def _note_written(self, name: str, count: int, refused: Sequence[Skip]) -> None:
+        with self._engine.transaction(is_routine=True) as engine:
+            engine.log.written(name, count, refused)
 
 
 def _sources(engine: Engine, arguments: Arguments) -> list[protocols.Source]:
