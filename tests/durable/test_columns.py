@@ -9,13 +9,15 @@ import pytest
 from msgspec.structs import astuple, replace
 
 from tailrace.model import types
+from tailrace.model.flat_records import FlatSegment
 from tailrace.model.positions import LAST, Arrival, Marker, Segment
 from tailrace.model.records import Record
 from tailrace.model.scans import ColumnTest, ScanRequest
 from tailrace.model.sources import Column, Format, Source
 from tailrace.model.windows import Window
-from tailrace.state.blocks import pages
-from tailrace.state.blocks.columns import ColumnEncoder, decode_from
+from tailrace.state.blocks import pages, rows
+from tailrace.state.blocks.columns import decode_from, plain_counts
+from tailrace.state.blocks.compression import ColumnEncoder
 from tailrace.state.blocks.merged import ColumnBlock, encode_columns
 from tailrace.state.blocks.search import Search
 
@@ -56,7 +58,7 @@ def test_any_column_and_any_slice_of_it_comes_back_exactly(seed):
 
 @pytest.mark.parametrize("values", [[5], [5, 5], [3, 4, 5, 6], [3, 5, 4, 6], [0, LAST, -1]])
 def test_counts_come_back_exactly(values):
-    encoded = [ColumnEncoder().encode_counts(values)]
+    encoded = [ColumnEncoder().encode_counts([[plain_counts(values)]], 0)]
     assert list(decode_from(encoded, 0)) == values
     assert list(decode_from(encoded, 0, len(values) - 1, len(values))) == values[-1:]
 
@@ -113,6 +115,31 @@ def test_merging_keeps_every_segment_and_a_search_finds_each_key(seed, keys, mon
     result = chain(*Search(ScanRequest(source, test=test)).in_columns(block))
     expected = [astuple(each)[:6] for each in records if each.values[0] < 0.3]
     assert [astuple(each)[:6] for each in result] == expected
+
+
+@pytest.mark.parametrize("keys", KEYS)
+@pytest.mark.parametrize("seed", range(6))
+def test_blocks_of_rows_of_either_form_are_read_and_merged_exactly(seed, keys, monkeypatch):
+    monkeypatch.setattr(pages, "_PAGE_RECORDS", 12)
+    monkeypatch.setattr(rows, "FEWEST_FOR_COLUMNS", 3)
+    source, segments = random_log(random := Random(seed), keys)
+    source = replace(source, columns=(Column("COPY", types.STRING), *source.columns))
+    for segment in segments.values():
+        is_copy = random.random() < 0.8 or seed % 2
+        for record in segment.records:
+            copy = record.values[1 if seed % 3 else 0] if is_copy else 1
+            record.values = (copy, *record.values)
+    blocks = {}
+    for number, each in segments.items():
+        encoded = rows.encode_rows(source, FlatSegment.of(each))
+        blocks[number] = rows.RowBlock(
+            number, 0, each.first, each.last, len(each.records), *encoded
+        )
+        records = blocks[number].read(source).records
+        assert [replace(own, values=tuple(own.values)) for own in records] == each.records
+    parts = {number: each.read_to_merge(source) for number, each in blocks.items()}
+    block = ColumnBlock(0, 0, *encode_columns(source, parts))
+    assert {each.id: each.read(source) for each in block.segments_from(0)} == segments
 
 
 def test_column_that_was_added_later_or_is_not_asked_for_is_null():

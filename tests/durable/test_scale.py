@@ -6,6 +6,7 @@ import pytest
 
 from tailrace.dataflow import program
 from tailrace.operators import deduplication
+from tailrace.state.journaled_entries import JournaledEntries
 
 KEYS = 20_000
 
@@ -49,8 +50,8 @@ def test_expired_repeats_are_swept_in_steps(db, monkeypatch):
     for ts in range(2000, 2005):
         db.insert("once", [{"id": -1, "ts": ts}])
         with db.sqlite() as sql:
-            query = "SELECT count(*) FROM entries JOIN maps ON map = id WHERE name = 'seen'"
-            left += sql.execute(query).fetchone()
+            [[seen]] = sql.execute("SELECT id FROM maps WHERE name = 'seen'")
+            left.append(JournaledEntries(sql, 0).count(seen))
     assert left[:2] == [701, 401]
     assert left[-1] == 1
 

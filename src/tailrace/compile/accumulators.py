@@ -70,12 +70,17 @@ class AccumulatorWriter:
 
     def group(self, out: Function, groups: str, key: str, init: str | None = None) -> str:
         """Write the code that finds or starts a key's accumulator, and return its variable."""
-        found = f"{groups}.get({key})"
-        if self.on_disk:  # Looking among the keys that were touched first saves a call.
-            found = f"{groups}.touched.get({key}) or {found}"
-        acc = self.w.local(out, "acc", found)
+        init = init or self.init
+        acc = self.w.local(out, "acc", f"{groups}{'.touched' * self.on_disk}.get({key})")
         with out.block(f"if {acc} is None"):
-            out.write(f"{acc} = {groups}[{key}] = {init or self.init}")
+            if not self.on_disk:
+                out.write(f"{acc} = {groups}[{key}] = {init}")
+                return acc
+            with out.block(f"if {groups}.room"):  # This saves a call. See `StoredMap`.
+                out.write(f"{groups}.room -= 1")
+                cached = f"{groups}.cached.pop({key}, None)"
+                out.write(f"{acc} = {groups}.touched[{key}] = {cached} or {init}")
+            out.write(f"else: {acc} = {groups}.group({key}, {init})")
         return acc
 
     def add(

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 from tailrace.compile.environment import Op
 from tailrace.compile.event_time import TimeReader, region_of
 from tailrace.dataflow.indexed import Indexed
+from tailrace.model.flat_records import FlatRecords
 from tailrace.model.positions import LAST, Marker, ReadOffset
 from tailrace.model.records import Record
 from tailrace.model.repeated_hour import Hours
@@ -98,8 +99,11 @@ class Collector:
 class Log(Protocol):
     """A topic log: it keeps a source's records for queries that read them later."""
 
-    pending: list[Record]  # The loop adds each record here.
-    markers: list[Marker]  # And here, that windows have closed.
+    markers: list[Marker]  # The loop notes here that windows have closed.
+
+    @property
+    def pending(self) -> list[Record] | FlatRecords:
+        """The loop adds each record here."""
 
     def seal(self) -> None:
         """Store the pending records."""

@@ -7,6 +7,7 @@ then runs each query that reads the source.
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
+from typing import Any
 
 from msgspec import convert
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from tailrace.compile.instants import milliseconds
 from tailrace.compile.paths import unroll
 from tailrace.compile.writer import Consumer, CurrentRow, Writer, present
 from tailrace.dataflow.graph import Graph, Log, TopicNode
+from tailrace.model.flat_records import FlatRecords
 from tailrace.model.records import Record
 from tailrace.model.types import StructType
 from tailrace.operators.repeated_records import RepeatedRecords
@@ -276,24 +278,41 @@ class NodeWriter:
         w, bounds = self.w, self.scan.bounds
         window = tuple_of(w.texts(bounds, row)) if bounds else "None"
         values = tuple_of(w.texts(self.scan.columns, row))
-        fields = [values, row.time, window, str(row.deleted)]
+        fields = [values, row.time, window, *self._last_fields(row)]
+        return f"{w.constant(Record, 'Record')}({', '.join(fields)})"
+
+    def _flat_record(self, row: CurrentRow) -> str:
+        w, bounds = self.w, self.scan.bounds
+        window = w.texts(bounds, row) if bounds else ["None", "None"]
+        values = w.texts(self.scan.columns, row)
+        return tuple_of([*values, row.time, *window, *self._last_fields(row)])
+
+    def _last_fields(self, row: CurrentRow) -> list[str]:
+        w, fields = self.w, [str(row.deleted)]
         if self.scan.offset in row.values:
             fields += w.texts([self.scan.partition, self.scan.offset], row)
             if self.graph.keeps_order:
                 fields.append(f"{w.constant(self.graph.context, 'context')}.cause")
-        return f"{w.constant(Record, 'Record')}({', '.join(fields)})"
+        return fields
 
     def _write_seal(self, out: Function, log: Log) -> None:
         """One record can cause any number of rows, so they do not wait for the turn's end."""
-        pending, node = self.w.constant(log.pending, "log"), self.w.constant(self.node, "node")
-        out.write(f"if len({pending}) >= {MAX_PENDING_RECORDS:d}: {node}.seal_early()")
+        items: Any = log.pending
+        most = MAX_PENDING_RECORDS
+        if isinstance(items, FlatRecords):
+            most, items = most * items.width, items.fields
+        pending, node = self.w.constant(items, "log"), self.w.constant(self.node, "node")
+        out.write(f"if len({pending}) >= {most:d}: {node}.seal_early()")
 
     def _keep(self, out: Function, row: CurrentRow, *, written: bool) -> None:
         if not self._keeps_records:
             return
         w, table, log = self.w, self.node.table, self.node.log
-        record = w.local(out, "record", self._record(row))
-        if log is not None:
+        record = self._record(row)
+        if log is not None and isinstance(log.pending, FlatRecords):
+            out.write(f"{w.constant(log.pending.fields, 'log')}.extend({self._flat_record(row)})")
+        elif log is not None:
+            record = w.local(out, "record", record)
             out.write(f"{w.constant(log.pending, 'log')}.append({record})")
         if table is None:
             return

@@ -44,10 +44,10 @@ class Receipt(Struct):
         line = cursor.index + 1 if isinstance(cursor, StatementCursor) else cursor.origin()[0]
         self.logged.append(fault := Fault(line, entry.reason, entry.message))
         partition, offset = node.partition, node.offsets[node.partition]
-        latest = []
+        latest: list[Record] = []
         # A line that was unreadable has taken no offset, and Kafka gives out offsets itself.
         if not isinstance(cursor, Place) and node.log is not None:
-            offset, latest = offset - 1, node.log.pending[-1:]
+            offset, latest = offset - 1, list(node.log.pending[-1:])
         is_stored = [(record.partition, record.offset) for record in latest] == [
             (partition, offset)
         ]

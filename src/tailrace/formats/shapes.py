@@ -236,12 +236,13 @@ def _can_hide(field: Field) -> bool:
 
 
 def _finisher(finishes: Sequence[tuple[str, Coercer]], unread: Sequence[str]) -> Coercer:
-    def finish_row(row: Any) -> None:
-        for name in unread:
-            setattr(row, name, None)
-        for name, finish in finishes:
-            value = getattr(row, name)
-            if value is not None:
-                setattr(row, name, finish(value))
-
-    return finish_row
+    """Return the function that completes each row. A loop over the names takes thrice as long."""
+    lines = ["def finish_row(row):", *(f"    row.{name} = None" for name in unread)]
+    for name, finish in finishes:
+        is_unfinished = f"type(row.{name}) is not str and " if finish is str.__str__ else ""
+        lines.append(
+            f"    if {is_unfinished}row.{name} is not None: row.{name} = {name}(row.{name})"
+        )
+    names: dict[str, Coercer] = dict(finishes)  # They are ours, such as `c0`, and not the user's.
+    exec("\n".join(lines), names)
+    return names["finish_row"]

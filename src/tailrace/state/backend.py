@@ -16,6 +16,7 @@ from tailrace.operators.map_series import MapSeries
 from tailrace.operators.state_store import Map, Page, Serde, StateStore, restore, values_of
 from tailrace.state.cache import StateCache
 from tailrace.state.database import Database
+from tailrace.state.entries import Entries
 from tailrace.state.maps import Address, StoredMap
 from tailrace.state.series import StoredSeries
 from tailrace.state.sorted_runs import Pair, paged, sorted_pages
@@ -31,8 +32,9 @@ class StateBackend:
         database: Database | TemporaryDatabase,
         budget: MemoryBudget | None = None,
         cache: StateCache | None = None,
+        entries: Entries | None = None,
     ) -> None:
-        self.database = database
+        self.database, self._entries = database, entries
         self.cache = cache or StateCache(budget or MemoryBudget())
         self.changed: set[StoredMap] = set()
         self.scratch_numbers = count()
@@ -41,6 +43,10 @@ class StateBackend:
     @property
     def sql(self) -> Connection:
         return self.database.sql
+
+    @cached_property
+    def entries(self) -> Entries:
+        return self._entries or Entries(self.sql)
 
     @cached_property
     def temporary(self) -> TemporaryDatabase:
@@ -71,8 +77,9 @@ class StateBackend:
     def discard(self, owner: str, name: str | None = None) -> None:
         """Delete one of an owner's state stores, or all."""
         where = "owner = ?1 AND (?2 IS NULL OR shelf = ?2)"
-        ids = f"SELECT id FROM maps WHERE {where}"
-        self.sql.execute(f"DELETE FROM entries WHERE map IN ({ids})", (owner, name))
+        ids = self.sql.execute(f"SELECT id FROM maps WHERE {where}", (owner, name)).fetchall()
+        for (map_id,) in ids:
+            self.entries.drop(map_id)
         self.sql.execute(f"DELETE FROM maps WHERE {where}", (owner, name))
 
         def is_gone(place: tuple[Any, ...]) -> bool:
@@ -100,22 +107,13 @@ class StateBackend:
             while self.changed:
                 written += len((entries := self.changed.pop()).touched)
                 entries.save()
+        if written:
+            self.entries.settle()
         self.cache.note(written)
 
     def save_early(self, entries: StoredMap) -> None:
         with self.cache.paused(), self.database.explained():
             entries.save(is_commit=False)
-
-    def sizes(self) -> dict[str, int]:
-        """Return the number of entries of each owner. It reads all keys."""
-        query = "SELECT owner, count(*) FROM maps JOIN entries ON map = id GROUP BY owner"
-        return dict(self.sql.execute(query))
-
-    def stored_bytes(self, owner: str) -> int:
-        """Return the size of an owner's keys and values, as of the last save."""
-        size = "total(length(key) + length(value))"
-        query = f"SELECT {size} FROM maps JOIN entries ON map = id WHERE owner = ?"
-        return int(self.sql.execute(query, [owner]).fetchone()[0])
 
     def find(self, address: Address) -> int | None:
         query = "SELECT id FROM maps WHERE (owner, shelf, name, number) = (?, ?, ?, ?)"
@@ -128,10 +126,11 @@ class StateBackend:
         )
 
     def drop(self, entries: StoredMap) -> None:
+        entries.room = 0
         self.changed.discard(entries)
         self.cache.members.discard(entries)
         if entries.id is not None:
-            self.sql.execute("DELETE FROM entries WHERE map = ?", [entries.id])
+            self.entries.drop(entries.id)
             self.sql.execute("DELETE FROM maps WHERE id = ?", [entries.id])
             entries.id = None
 
@@ -199,7 +198,7 @@ class SqliteStateStore(StateStore):
         if not isinstance(entries, StoredMap):
             return super().pages(entries)
         if entries.is_whole:
-            return super().pages(dict(entries.items()))
+            return super().pages(entries.copy())
         return (
             ([key for key, _ in page], [entries.unpacked(*pair) for pair in page])
             for page in self._sorted(entries.packed_pages())
@@ -217,7 +216,7 @@ class SqliteStateStore(StateStore):
         assert isinstance(entries, StoredMap)
         if not entries.is_whole:
             return entries
-        taken = dict(entries.items())
+        taken = entries.copy()
         entries.drop()
         entries.touched, entries.cached = {}, {}  # The last window's map may still be referred to.
         return taken

@@ -21,6 +21,12 @@ CREATE INDEX blocks_by_position ON blocks (log, run, last);
 CREATE INDEX blocks_by_window ON blocks (log, last_window, first_window)
     WHERE last_window NOT NULL;
 """
+# The first folders of format 2 lack it, so it is added at any start.
+_JOURNAL = """
+CREATE TABLE IF NOT EXISTS journal (
+    id INTEGER PRIMARY KEY, map INTEGER NOT NULL, count INTEGER NOT NULL, changes BLOB NOT NULL);
+CREATE INDEX IF NOT EXISTS journal_by_map ON journal (map);
+"""
 # The backend converts the old blocks, and then drops their table.
 _FROM_FORMAT_1 = f"""
 ALTER TABLE blocks RENAME TO format_1_blocks;
@@ -55,6 +61,9 @@ class Database(SqliteFile):
 
     def __init__(self, folder: str, *, read_only: bool = False) -> None:
         super().__init__(folder, _FORMAT, read_only=read_only)
+        if not read_only:
+            with self.explained():
+                self.sql.executescript(f"BEGIN; {_JOURNAL} COMMIT;")
 
     def commit(self) -> None:
         self.sql.commit()

@@ -1,61 +1,85 @@
-"""Reading and writing many rows of `entries`, the table that has the entries of all maps."""
+"""Reading and writing `entries`, the table that has the entries of all maps as packed bytes."""
 
-from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Iterator
 from operator import itemgetter
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, cast
 
-from tailrace.state.values import pack_all
+Pair = tuple[bytes, bytes]
 
 _PAGE_ROWS = 1024
 _PAGE_BYTES = 2**20
-_ROWS_PER_STATEMENT = 256  # One statement of many rows takes half the time of one for each.
+ROWS_PER_STATEMENT = 256  # One statement of many rows takes half the time of one for each.
 _PUT_ONE = "INSERT OR REPLACE INTO entries VALUES (?, ?, ?)"
 _PUT_MANY = "INSERT OR REPLACE INTO entries VALUES " + ", ".join(
-    ["(?1, ?, ?)"] * _ROWS_PER_STATEMENT
+    ["(?1, ?, ?)"] * ROWS_PER_STATEMENT
 )
 
 
-def write_entries(
-    sql: Connection, map_id: int, entries: Mapping[Any, Any], plain: Callable[[Any], Any] | None
-) -> int:
-    """Return the values' bytes. They go in the table's order, so each page is visited once."""
-    keys, values, data = pack_all(list(entries)), iter(entries.values()), []
-    while some := list(islice(values, _PAGE_ROWS)):  # In their own order, which is that in memory.
-        data += pack_all(list(map(plain, some)) if plain else some)
-    order = sorted(range(len(keys)), key=keys.__getitem__)
-    parameters: list[Any] = [map_id] * (1 + 2 * _ROWS_PER_STATEMENT)
-    whole = len(order) - len(order) % _ROWS_PER_STATEMENT
-    for start in range(0, whole, _ROWS_PER_STATEMENT):
-        pick = itemgetter(*order[start : start + _ROWS_PER_STATEMENT])
-        # `sqlite3` looks for an adapter for each `bytes`, but not for a `bytearray`.
-        parameters[1::2], parameters[2::2] = map(bytearray, pick(keys)), map(bytearray, pick(data))
-        sql.execute(_PUT_MANY, parameters)
-    sql.executemany(_PUT_ONE, [(map_id, keys[at], data[at]) for at in order[whole:]])
-    return sum(map(len, data))
+class Entries:
+    def __init__(self, sql: Connection) -> None:
+        self._sql = sql
 
+    def get(self, map_id: int, key: bytes) -> bytes | None:
+        query = "SELECT value FROM entries WHERE map = ? AND key = ?"
+        row = self._sql.execute(query, (map_id, key)).fetchone()
+        return None if row is None else cast(bytes, row[0])
 
-def delete_entries(sql: Connection, map_id: int | None, keys: list[Any]) -> None:
-    rows = ((map_id, key) for key in sorted(pack_all(keys)))
-    sql.executemany("DELETE FROM entries WHERE map = ? AND key = ?", rows)
+    def put(self, map_id: int, keys: list[bytes], values: list[bytes]) -> None:
+        """They go in the table's order, so each page is visited once."""
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        parameters: list[Any] = [map_id] * (1 + 2 * ROWS_PER_STATEMENT)
+        whole = len(order) - len(order) % ROWS_PER_STATEMENT
+        for start in range(0, whole, ROWS_PER_STATEMENT):
+            pick = itemgetter(*order[start : start + ROWS_PER_STATEMENT])
+            # `sqlite3` looks for an adapter for each `bytes`, but not for a `bytearray`.
+            parameters[1::2] = map(bytearray, pick(keys))
+            parameters[2::2] = map(bytearray, pick(values))
+            self._sql.execute(_PUT_MANY, parameters)
+        self._sql.executemany(_PUT_ONE, [(map_id, keys[at], values[at]) for at in order[whole:]])
 
+    def delete(self, map_id: int, keys: list[bytes]) -> None:
+        rows = ((map_id, key) for key in sorted(keys))
+        self._sql.executemany("DELETE FROM entries WHERE map = ? AND key = ?", rows)
 
-def read_entries(sql: Connection, map_id: int | None) -> Iterator[list[tuple[bytes, bytes]]]:
-    """Yield pages of keys and values. The table may change between two pages."""
-    query = "SELECT key, value FROM entries WHERE map = ? AND key > ? ORDER BY key LIMIT ?"
-    last, count = b"", 8
-    while page := sql.execute(query, (map_id, last, count)).fetchall():
-        yield page
-        if len(page) < count:
-            return
-        last, size = page[-1][0], sum(len(data) for _, data in page)
-        count = max(1, min(16 * count, _PAGE_ROWS, count * _PAGE_BYTES // size))
+    def drop(self, map_id: int) -> None:
+        self._sql.execute("DELETE FROM entries WHERE map = ?", [map_id])
 
+    def settle(self) -> None:
+        """Be told that all changes of a commit have been written."""
 
-def read_keys(sql: Connection, map_id: int | None) -> Iterator[bytes]:
-    query = f"SELECT key FROM entries WHERE map = ? AND key > ? ORDER BY key LIMIT {_PAGE_ROWS}"
-    last = b""
-    while page := sql.execute(query, (map_id, last)).fetchall():
-        yield from (key for (key,) in page)
-        last = page[-1][0]
+    def pages(self, map_id: int) -> Iterator[list[Pair]]:
+        """Yield keys and values, in the order of the keys. The map may change between two pages."""
+        query = "SELECT key, value FROM entries WHERE map = ? AND key > ? ORDER BY key LIMIT ?"
+        last, count = b"", 8
+        while page := self._read(query, map_id, last, count):
+            yield page
+            if len(page) < count:
+                return
+            last, size = page[-1][0], sum(len(data) for _, data in page)
+            count = max(1, min(16 * count, _PAGE_ROWS, count * _PAGE_BYTES // size))
+
+    def keys(self, map_id: int) -> Iterator[bytes]:
+        query = f"SELECT key FROM entries WHERE map = ? AND key > ? ORDER BY key LIMIT {_PAGE_ROWS}"
+        last = b""
+        while page := self._read(query, map_id, last):
+            yield from (key for (key,) in page)
+            last = page[-1][0]
+
+    def count(self, map_id: int) -> int:
+        query = "SELECT count(*) FROM entries WHERE map = ?"
+        return int(self._sql.execute(query, [map_id]).fetchone()[0])
+
+    def counts(self) -> dict[str, int]:
+        """Return the number of entries of each owner. It reads all keys."""
+        query = "SELECT owner, count(*) FROM maps JOIN entries ON map = id GROUP BY owner"
+        return dict(self._sql.execute(query))
+
+    def stored_bytes(self, owner: str) -> int:
+        size = "total(length(key) + length(value))"
+        query = f"SELECT {size} FROM maps JOIN entries ON map = id WHERE owner = ?"
+        return int(self._sql.execute(query, [owner]).fetchone()[0])
+
+    def _read(self, query: str, map_id: int, *parameters: object) -> list[Any]:
+        """Return the next page of a map."""
+        return self._sql.execute(query, (map_id, *parameters)).fetchall()

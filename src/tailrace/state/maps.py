@@ -1,15 +1,15 @@
 """A dictionary on disk, with a cache in front that also records what has changed."""
 
 from collections.abc import ItemsView, Iterator, Mapping, MutableMapping, ValuesView
-from itertools import chain, compress
-from sqlite3 import Connection
+from itertools import chain, compress, islice, repeat
+from operator import is_
 from sys import getrefcount
 from typing import Any, Protocol
 
 from tailrace.operators.state_store import Serde
 from tailrace.state.cache import StateCache
-from tailrace.state.entries import delete_entries, read_entries, read_keys, write_entries
-from tailrace.state.values import pack, unpack, unpack_key
+from tailrace.state.entries import Entries
+from tailrace.state.values import pack, pack_all, unpack, unpack_key
 
 Address = tuple[str, str, str, int]  # Owner, state store, name and number.
 
@@ -18,6 +18,8 @@ _UNCHANGING = frozenset({type(None), bool, int, float, str, bytes, tuple, object
 # The reference count that `_in_use` sees for a value that only its dictionary refers to.
 [_UNUSED] = map(getrefcount, {0: [0]}.values())
 _FEWEST_TO_FILTER = 1024
+_PACKED_AT_ONCE = 1024
+_MOST_ROOM = 256
 
 
 class MapOwner(Protocol):
@@ -27,7 +29,7 @@ class MapOwner(Protocol):
     changed: set["StoredMap"]  # The maps that the next commit must save.
 
     @property
-    def sql(self) -> Connection: ...
+    def entries(self) -> Entries: ...
 
     def register(self, address: Address) -> int:
         """Add a map to the database, and return its id."""
@@ -60,6 +62,7 @@ class StoredMap(MutableMapping[Any, Any]):
         "in_place",
         "is_resident",
         "is_whole",
+        "room",
         "shares_values",
         "touched",
     )
@@ -83,6 +86,8 @@ class StoredMap(MutableMapping[Any, Any]):
         # Copies of entries on disk. An entry in `touched` is newer.
         self.cached: dict[Any, Any] = {}
         self.is_whole = map_id is None  # Whether every entry on disk is in the cache.
+        # How many keys a loop may itself put into `touched`, from `cached` or as new ones.
+        self.room = 0
         self._backend, self._cache, self._serde = backend, backend.cache, serde
         self._salt = 0  # If set, the cache's key filter has all keys that are only on disk.
         if resident:
@@ -107,6 +112,22 @@ class StoredMap(MutableMapping[Any, Any]):
         if self.is_whole or (self._salt and not self._cache.key_filter.may_have(self._salt, key)):
             return default
         return self._load(key, default)
+
+    def group(self, key: Any, new: Any) -> Any:
+        """Return a value that is to be changed in place. If the key has none, it gets `new`."""
+        if (value := self.get(key)) is None:
+            value = self[key] = new
+        if self.is_whole:  # It is counted in advance, so it must be small beside what is there.
+            self.room = min(len(self.touched) // 8, _MOST_ROOM)
+            self._cache.countdown -= self.room
+        return value
+
+    def copy(self) -> dict[Any, Any]:
+        """Return the entries of a map that is whole in memory."""
+        entries = self.cached | self.touched
+        if _has_deletions(self.touched):
+            return {key: value for key, value in entries.items() if value is not _ABSENT}
+        return entries
 
     def __getitem__(self, key: Any) -> Any:
         if (value := self.get(key, _ABSENT)) is _ABSENT:
@@ -141,16 +162,15 @@ class StoredMap(MutableMapping[Any, Any]):
 
     def __iter__(self) -> Iterator[Any]:
         if self.is_whole:
-            return iter([key for key, _ in self.pairs()])
+            return iter(self.copy())
         self._backend.save_early(self)
-        return map(unpack_key, read_keys(self._backend.sql, self.id))
+        return map(unpack_key, self._backend.entries.keys(self.id or 0))
 
     def __len__(self) -> int:
         if self.id is None:
             return len(self.touched)
         self._backend.save_early(self)
-        query = "SELECT count(*) FROM entries WHERE map = ?"
-        return int(self._backend.sql.execute(query, [self.id]).fetchone()[0])
+        return self._backend.entries.count(self.id)
 
     def __bool__(self) -> bool:
         if any(value is not _ABSENT for value in self.touched.values()):
@@ -172,12 +192,12 @@ class StoredMap(MutableMapping[Any, Any]):
         if not self.is_whole:
             self._backend.save_early(self)
             return self._stored()
-        return (pair for pair in (self.cached | self.touched).items() if pair[1] is not _ABSENT)
+        return iter(self.copy().items())
 
     def packed_pages(self) -> Iterator[list[tuple[Any, bytes]]]:
         """Yield the entries, with values that `unpacked` reads."""
         self._backend.save_early(self)
-        for page in read_entries(self._backend.sql, self.id):
+        for page in self._backend.entries.pages(self.id or 0):
             yield [(unpack_key(key), data) for key, data in page]
 
     def unpacked(self, key: Any, data: bytes) -> Any:
@@ -190,14 +210,16 @@ class StoredMap(MutableMapping[Any, Any]):
 
     def save(self, *, is_commit: bool = True) -> None:
         """Write the entries that changed, in the open transaction."""
+        self.room = 0
         if not (touched := self.touched):
             return
         in_use = {} if is_commit or self.shares_values else self._in_use()
-        if gone := [key for key, value in touched.items() if value is _ABSENT]:
+        if _has_deletions(touched):
+            gone = [key for key, value in touched.items() if value is _ABSENT]
             for key in gone:
                 del touched[key]
                 self.cached.pop(key, None)
-            delete_entries(self._backend.sql, self.id, gone)
+            self._backend.entries.delete(self.id or 0, pack_all(gone))
         if touched:
             self.write(touched)
         self.cached.update(touched)
@@ -209,8 +231,11 @@ class StoredMap(MutableMapping[Any, Any]):
     def write(self, entries: Mapping[Any, Any]) -> None:
         """Put entries on disk, and not in the cache."""
         self.id = self.id or self._backend.register(self.address)
-        pack_value = self._serde.pack if self._serde else None
-        self._cache.note_written(write_entries(self._backend.sql, self.id, entries, pack_value))
+        values, data = iter(entries.values()), list[bytes]()
+        while some := list(islice(values, _PACKED_AT_ONCE)):
+            data += pack_all(list(map(self._serde.pack, some)) if self._serde else some)
+        self._backend.entries.put(self.id, pack_all(list(entries)), data)
+        self._cache.note_written(sum(map(len, data)))
 
     def drop(self) -> None:
         self._backend.drop(self)
@@ -235,24 +260,26 @@ class StoredMap(MutableMapping[Any, Any]):
         return {key: touched[key] for key in keys if type(touched[key]) not in _UNCHANGING}
 
     def _load(self, key: Any, default: Any) -> Any:
-        query = "SELECT value FROM entries WHERE map = ? AND key = ?"
-        row = self._backend.sql.execute(query, (self.id, pack(key))).fetchone()
-        if row is None:
+        if (data := self._backend.entries.get(self.id or 0, pack(key))) is None:
             return default
-        value = self.unpacked(key, row[0])
+        value = self.unpacked(key, data)
         if self.in_place:
             self[key] = value
         else:
             if not self.cached:
                 self._cache.members.add(self)
             self.cached[key] = value
-        self._cache.note_loaded(len(row[0]))
+        self._cache.note_loaded(len(data))
         return value
 
     def _stored(self) -> Iterator[tuple[Any, Any]]:
-        for packed, data in chain.from_iterable(read_entries(self._backend.sql, self.id)):
+        for packed, data in chain.from_iterable(self._backend.entries.pages(self.id or 0)):
             key = unpack_key(packed)
             yield key, self.unpacked(key, data)
+
+
+def _has_deletions(touched: dict[Any, Any]) -> bool:
+    return any(map(is_, touched.values(), repeat(_ABSENT)))
 
 
 class _Items(ItemsView[Any, Any]):

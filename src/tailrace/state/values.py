@@ -4,9 +4,12 @@ Extension types hold what MessagePack has no form for, such as tuples, sets and 
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
-from itertools import chain
+from functools import reduce
+from itertools import repeat
 from math import nan
+from operator import iadd
 from typing import Any
 
 from msgspec import msgpack
@@ -28,16 +31,23 @@ def pack(value: Any) -> bytes:
 
 
 def pack_all(values: list[Any]) -> list[bytes]:
-    """Pack each value. Most are flat, and checking that for all at once is quicker."""
+    """Pack each value. Most need no extension inside, and checking that for all is quicker."""
     kinds = set(map(type, values))
-    if kinds == {list}:
-        kinds = set(map(type, chain.from_iterable(values)))
-    if kinds <= _SCALARS:
-        try:
+    with suppress(OverflowError):
+        if kinds == {tuple} and _are_plain(reduce(iadd, values, [])):
+            return list(map(_encode, map(msgpack.Ext, repeat(_TUPLE), map(_encode, values))))
+        if _are_plain(values):
             return list(map(_encode, values))
-        except OverflowError:
-            pass
     return list(map(pack, values))
+
+
+def _are_plain(values: list[Any]) -> bool:
+    """Say whether some values are only scalars, and lists of such values."""
+    kinds = set(map(type, values))
+    if kinds - _SCALARS != {list}:
+        return kinds <= _SCALARS
+    lists = values if len(kinds) == 1 else [each for each in values if type(each) is list]
+    return _are_plain(reduce(iadd, lists, []))
 
 
 def _tagged(value: Any, has_big_integers: bool) -> Any:

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from tailrace.backends.local.block_logs import MAX_SEGMENT_RECORDS, BlockLog, LogContext
 from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode
-from tailrace.model.positions import Arrival, Segment
+from tailrace.model.flat_records import FlatRecords, FlatSegment
+from tailrace.model.positions import Arrival
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.operators.base import FOREVER
@@ -41,7 +42,7 @@ class Archive(BlockLog):
     def add(self, records: Iterable[Record]) -> None:
         rows = (replace(record, position=(0,)) for record in records)
         while batch := list(islice(rows, MAX_SEGMENT_RECORDS)):
-            self.append(Segment(_NO_ARRIVAL, batch, []), self.age_ms())
+            self.append(FlatSegment(_NO_ARRIVAL, FlatRecords.of(batch), []), self.age_ms())
 
     def change_all(self, change: Callable[[Record], Record]) -> None:
         after_id = 0

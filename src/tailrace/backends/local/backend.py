@@ -206,6 +206,7 @@ class LocalBackend:
         with suppress(StorageError), self.database.explained():
             self.catalog_store.merge_tails(_FEWEST_TO_MERGE_AT_CLOSE)
             self.catalog_store.save()
+            self.catalog_store.entries.end_short_journals()
             self.database.commit()
             self.database.give_back_space()
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 
-from tailrace.backends.local.tails import HURRIED_RECORDS, MOST_ROW_BLOCKS, RecentSegments, Tail
+from tailrace.backends.local.tails import HURRIED_RECORDS, MOST_ROW_BLOCKS, Tail
 from tailrace.dataflow.replay import StoredSegment
+from tailrace.model.flat_records import POSITION, FlatSegment
 from tailrace.model.positions import LAST, Segment
 from tailrace.model.records import Position
 from tailrace.model.sources import Source
@@ -38,7 +39,6 @@ class LogContext(Struct):
 
     logs: Logs
     age_ms: Callable[[], int]  # The clock that retention goes by.
-    recent: RecentSegments
     is_hurried: Callable[[], bool] = bool  # Queries are waiting for their turns.
 
 
@@ -63,7 +63,7 @@ class BlockLog:
         self.last_position = max(self.logs.last_position(log_id, run) for run in self.runs)
         self.last_position = max(self.last_position, self.cut_position)
         self._end: Position = (self.last_position, LAST)  # No entry is past this one.
-        self._recent, self._is_hurried = context.recent, context.is_hurried
+        self._is_hurried = context.is_hurried
         self._loaded_tail: Tail | None = None
 
     def shortest_retention(self) -> tuple[int, int]:
@@ -79,7 +79,7 @@ class BlockLog:
     def count_after(self, position: int) -> int:
         return sum(self.logs.count_after(self.id, run, position) for run in self.runs)
 
-    def append(self, segment: Segment, appended_ms: int, run: int = 0, own_id: int = 0) -> None:
+    def append(self, segment: FlatSegment, appended_ms: int, run: int = 0, own_id: int = 0) -> None:
         """Write a segment, which takes the next id unless it has one from an older format."""
         tail, (keep_ms, keep_bytes) = self._tail, self.shortest_retention()
         if tail.ends_before(run, appended_ms, keep_ms // _BLOCKS_PER_RETENTION):
@@ -90,14 +90,13 @@ class BlockLog:
             block.id = own_id
             self._insert(block, header, data)
             tail.add(block)
-            self._recent.add(block, piece, self.source)
             is_hurried = self._is_hurried() and tail.row_records >= HURRIED_RECORDS
             if is_hurried or tail.is_full(keep_bytes // _BLOCKS_PER_RETENTION):
                 self._end_tail()
             elif tail.row_blocks >= MOST_ROW_BLOCKS:
                 self.merge_youngest()
-        self.last_position = max(self.last_position, segment.last)
-        self._end = max(self._end, segment.end)
+        self.last_position = max(self.last_position, (end := segment.end)[0])
+        self._end = max(self._end, end)
         if run not in self.runs:
             self.runs += (run,)
 
@@ -110,8 +109,8 @@ class BlockLog:
 
     def read(self, blocks: Sequence[Outline], after_id: int) -> dict[int, Segment]:
         """Return, by id, the segments of the blocks that follow an id."""
-        stored, source = self.logs.segments(self.id, after_id, blocks[-1].id), self.source
-        return {each.id: self._recent.take(each.id, source) or each.read(source) for each in stored}
+        stored = self.logs.segments(self.id, after_id, blocks[-1].id)
+        return {each.id: each.read(self.source) for each in stored}
 
     def rewrite(self, blocks: Sequence[Outline], segments: dict[int, Segment]) -> None:
         """Put some of their segments in the place of consecutive blocks, never to be merged."""
@@ -164,7 +163,9 @@ class BlockLog:
     def _merge(self, blocks: list[Outline]) -> Outline:
         """Make one block of the last few of the tail."""
         before = self._tail.blocks[: -len(blocks)]
-        segments = self.read(blocks, before[-1].id if before else self.tail_after)
+        after_id = before[-1].id if before else self.tail_after
+        stored = self.logs.segments(self.id, after_id, blocks[-1].id)
+        segments = {each.id: each.read_to_merge(self.source) for each in stored}
         self._delete(blocks)
         self._insert(block := merged_outline(blocks), *encode_columns(self.source, segments))
         return block
@@ -181,12 +182,15 @@ class BlockLog:
             self.blocks -= block.segments
 
 
-def _pieces(segment: Segment) -> Iterator[Segment]:
+def _pieces(segment: FlatSegment) -> Iterator[FlatSegment]:
     """Cut a segment into smaller ones, each with the markers that belong between its records."""
     records, markers, taken = segment.records, segment.markers, 0
-    for start in range(0, len(records) or 1, MAX_SEGMENT_RECORDS):
+    if len(records) <= MAX_SEGMENT_RECORDS:
+        yield segment
+        return
+    for start in range(0, len(records), MAX_SEGMENT_RECORDS):
         some, stop = records[start : start + MAX_SEGMENT_RECORDS], len(markers)
         if start + MAX_SEGMENT_RECORDS < len(records):
-            stop = bisect_right(markers, some[-1].position, key=lambda each: each.position)
-        yield Segment(segment.arrival, some, markers[taken:stop])
+            stop = bisect_right(markers, some.fields[POSITION], key=lambda each: each.position)
+        yield FlatSegment(segment.arrival, some, markers[taken:stop])
         taken = stop

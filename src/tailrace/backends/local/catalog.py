@@ -23,7 +23,6 @@ from tailrace.backends.local.closed_windows import (
 from tailrace.backends.local.logs import LogEntry, StepLog, TopicLog
 from tailrace.backends.local.starts import Start, first_offset
 from tailrace.backends.local.stored_input import LoggedInput
-from tailrace.backends.local.tails import RecentSegments
 from tailrace.dataflow.catch_up import detach, has_passed, logs_read_by
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Graph, RunningQuery, StoreFactory, TopicNode
@@ -40,6 +39,7 @@ from tailrace.plan.builders import select_all
 from tailrace.plan.catalog import Catalog
 from tailrace.state.backend import StateBackend
 from tailrace.state.database import Database
+from tailrace.state.journaled_entries import JournaledEntries
 from tailrace.state.logs import Logs
 
 OUTPUT_PREFIX = "output "
@@ -114,14 +114,11 @@ class StoredCatalog:
         dataflow.graph.keeps_order = True
         dataflow.changed()
         self.state.close()
-        self.state, self.topics = StateBackend(self._database, dataflow.budget), {}
+        self.entries = JournaledEntries(self._database.sql, dataflow.budget.sort_bytes)
+        self.state = StateBackend(self._database, dataflow.budget, entries=self.entries)
+        self.topics = {}
         self.logs.release()
-        self._log_context = LogContext(
-            self.logs,
-            self._clocks.age_ms,
-            RecentSegments(dataflow.budget),
-            dataflow.is_hurried,
-        )
+        self._log_context = LogContext(self.logs, self._clocks.age_ms, dataflow.is_hurried)
         store = self.state.store("engine", "catalog")
         whole = partial(store.map, in_place=False, resident=True)
         self._types = whole("types", serde=_typed(SqlType))
@@ -195,7 +192,8 @@ class StoredCatalog:
 
     def replace_source(self, old: Source, new: Source) -> None:
         log, node = self._topic_of(new.name), self._dataflow.graph.nodes[new.name]
-        log.source, self._log_entries[log.id] = new, LogEntry(new)
+        log.redefine(new)
+        self._log_entries[log.id] = LogEntry(new)
         self.touch_all()
         if isinstance(node.table, ClosedWindows) and new.retention != old.retention:
             node.table.keep_apart()
@@ -327,12 +325,12 @@ class StoredCatalog:
         log = self._topic_of(name)
         table, owners = log.node and log.node.table, self._dataflow.graph.writers(name)
         archived = table.archive.size if isinstance(table, ClosedWindows) else 0
-        state = (self.state.stored_bytes(_owner(running)) for running in owners)
-        rows = archived + self.state.stored_bytes(f"source {log.id}")
+        state = (self.entries.stored_bytes(_owner(running)) for running in owners)
+        rows = archived + self.entries.stored_bytes(f"source {log.id}")
         return DiskUsage(log.count, log.size, rows, sum(state))
 
     def state_sizes(self) -> dict[tuple[str, str], int]:
-        sizes, logs = self.state.sizes(), (log for log in self.topics.values() if log.node)
+        sizes, logs = self.entries.counts(), (log for log in self.topics.values() if log.node)
         owners = {("query", q.id): _owner(q) for q in self._dataflow.graph.queries.values()}
         owners |= {("source", log.source.name): f"source {log.id}" for log in logs}
         return {label: sizes.get(owner, 0) for label, owner in owners.items()}

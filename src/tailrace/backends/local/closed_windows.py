@@ -21,6 +21,7 @@ from tailrace.backends.local.block_logs import BlockLog, LogContext
 from tailrace.backends.local.logs import TopicLog
 from tailrace.dataflow.graph import TopicNode
 from tailrace.engine.tables import RECORD_SERDE, in_batches
+from tailrace.model.flat_records import START
 from tailrace.model.keys import key_of, thaw
 from tailrace.model.records import Record
 from tailrace.model.scans import ScanRequest
@@ -170,7 +171,7 @@ class ClosedWindows(ByWindow):
             self.closed_before = before_ms
 
     def _last_start(self) -> int | None:
-        starts = [self.windows.last(), self._reopened.last(), *map(_start, self._log.pending)]
+        starts = [self.windows.last(), self._reopened.last(), *self._log.pending.column(START)]
         starts.append(self._log.logs.last_window(self._blocks.id))
         return max((each for each in starts if each is not None), default=None)
 

@@ -9,7 +9,8 @@ from sqlite3 import Connection
 
 from tailrace.backends.local.closed_windows import ClosedWindows
 from tailrace.backends.local.logs import TopicLog
-from tailrace.model.positions import Arrival, Marker, Segment
+from tailrace.model.flat_records import FlatRecords, FlatSegment
+from tailrace.model.positions import Arrival, Marker
 from tailrace.state.blocks.rows import decode_records
 from tailrace.state.values import unpack
 
@@ -63,5 +64,6 @@ def _convert(sql: Connection, log: TopicLog) -> None:
         # It did not cap stream time at the clock either, so its records count as a file's.
         arrival = Arrival(clock_ms, clock_ms, clock_ms, is_live=False)
         if records or markers:
-            log.append(Segment(arrival, records, markers), appended_ms, own_id=block_id)
+            segment = FlatSegment(arrival, FlatRecords.of(records), markers)
+            log.append(segment, appended_ms, own_id=block_id)
     log.merge_youngest()

@@ -9,8 +9,8 @@ from tailrace.backends.local.block_logs import BlockLog, LogContext
 from tailrace.dataflow.graph import TopicNode
 from tailrace.dataflow.memory_log import MemorySegment
 from tailrace.dataflow.replay import StoredSegment
+from tailrace.model.flat_records import OWN_FIELDS, FlatRecords, FlatSegment
 from tailrace.model.positions import LAST, Marker, Segment
-from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.base import FOREVER
@@ -55,7 +55,7 @@ class StepLog(BlockLog):
         """Write the step that waits, and say whether there was one."""
         waiting, self._waiting = self._waiting, None
         if waiting is not None:
-            self.append(waiting, self.age_ms())
+            self.append(FlatSegment.of(waiting), self.age_ms())
         return waiting is not None
 
     def between(self, after: int, through: int) -> list[StoredSegment]:
@@ -81,7 +81,7 @@ class TopicLog(BlockLog):
     def __init__(self, log_id: int, source: Source, context: LogContext, store: StateStore) -> None:
         self.source = source
         self.node: TopicNode | None = None  # None once its source has been dropped.
-        self.pending: list[Record] = []
+        self.pending = FlatRecords(len(source.columns) + OWN_FIELDS, [])
         self.markers: list[Marker] = []
         self.offsets: tuple[int, ...] = (0,) * min(source.partitions, MAX_PARTITIONS)
         self.partition = 0  # The next to be filled, if records have no key.
@@ -103,6 +103,10 @@ class TopicLog(BlockLog):
         keep_ms = min((each for each in limits if each is not None), default=FOREVER)
         return keep_ms, FOREVER if most_bytes is None or most_bytes < 0 else most_bytes
 
+    def redefine(self, source: Source) -> None:
+        assert not self.pending
+        self.source, self.pending.width = source, len(source.columns) + OWN_FIELDS
+
     def attach(self, node: TopicNode) -> None:
         self.node, node.log = node, self
         node.offsets[:], node.partition = self.offsets, self.partition
@@ -119,12 +123,12 @@ class TopicLog(BlockLog):
                 self.partition = node.partition = (node.partition + 1) % len(self.offsets)
         if self.pending or self.markers:
             context = node.guard.context
-            segment = Segment(context.arrival, self.pending, self.markers)
+            segment = FlatSegment(context.arrival, self.pending, self.markers)
             run = context.replaying if segment.start < self._end else 0
             self.append(segment, self.age_ms(), run)
             if self.source.is_table:
                 self.credit += len(self.pending) + 1
-            self.pending.clear()
+            self.pending.fields.clear()
             self.markers.clear()
 
 

@@ -12,7 +12,6 @@ from tailrace.backends.local.block_logs import LogContext
 from tailrace.backends.local.catalog import StoredCatalog
 from tailrace.backends.local.closed_windows import ClosedWindows, archive_closed_windows
 from tailrace.backends.local.logs import TopicLog
-from tailrace.backends.local.tails import RecentSegments
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import TopicNode
 from tailrace.engine.backend import Batches, Snapshot
@@ -21,6 +20,7 @@ from tailrace.model.scans import ScanRequest
 from tailrace.model.sources import Source
 from tailrace.state.backend import StateBackend
 from tailrace.state.database import Database
+from tailrace.state.entries import Entries
 from tailrace.state.logs import Logs
 
 
@@ -40,16 +40,22 @@ def take_snapshot(
                 batches: Batches = Logs(database).search(log_id, request)
             else:
                 node = dataflow.graph.nodes[name]
-                batches = _table_rows(database, log_id, node.source, dataflow, request)
+                entries = store.entries.for_snapshot(database.sql, f"source {log_id}")
+                batches = _table_rows(database, entries, log_id, node.source, dataflow, request)
             scans.append(_explained(database, batches))
         return Snapshot(scans, opened.pop_all().close)
 
 
 def _table_rows(
-    database: Database, log_id: int, source: Source, dataflow: Dataflow, request: ScanRequest
+    database: Database,
+    entries: Entries,
+    log_id: int,
+    source: Source,
+    dataflow: Dataflow,
+    request: ScanRequest,
 ) -> Batches:
-    state = StateBackend(database, dataflow.budget)
-    logs = LogContext(Logs(database), int, RecentSegments(dataflow.budget))
+    state = StateBackend(database, dataflow.budget, entries=entries)
+    logs = LogContext(Logs(database), int)
     node = TopicNode(source, dataflow.context, partial(state.store, f"source {log_id}"))
     keep_table(node, bounded=False)
     if source.window:

@@ -6,10 +6,6 @@ them the merged blocks before them that are not much larger. So a tail has few b
 is encoded only a few times.
 """
 
-from tailrace.model.memory import MemoryBudget
-from tailrace.model.positions import Segment
-from tailrace.model.sources import Source
-from tailrace.model.types import is_nested
 from tailrace.state.blocks.outlines import Outline
 
 FULL_ENTRIES = 32_768  # Of records and segments together.
@@ -20,7 +16,6 @@ HURRIED_RECORDS = 4096
 FEWEST_ENTRIES, _FEWEST_BYTES = 64, 2**16  # Less would hardly get smaller as columns.
 
 _RATIO = 2
-_FEWEST_RECENT_RECORDS = 2048
 
 
 class Tail:
@@ -69,31 +64,3 @@ class Tail:
                 break
             start, taken = start - 1, taken + block.count + block.segments
         return self.blocks[start:]
-
-
-class RecentSegments:
-    """Large segments that were just written as rows, so that a merge need not decode them.
-
-    All logs of a folder share it, and so share its limit.
-    """
-
-    def __init__(self, budget: MemoryBudget) -> None:
-        self._most_bytes = budget.sort_bytes // 8  # As objects they take several times this.
-        self._segments: dict[int, tuple[Segment, Source | None, int]] = {}
-        self._raw_size = 0
-
-    def add(self, block: Outline, segment: Segment, source: Source | None) -> None:
-        """A segment with lists or maps is left out, as a query could still change those."""
-        if block.count < _FEWEST_RECENT_RECORDS or not source:
-            return
-        if not any(is_nested(column.type) for column in source.columns):
-            self._segments[block.id] = segment, source, block.raw_size
-            self._raw_size += block.raw_size
-            while self._raw_size > self._most_bytes:
-                self.take(next(iter(self._segments)), None)
-
-    def take(self, segment_id: int, source: Source | None) -> Segment | None:
-        """Remove a segment, and return it if its source has not changed since."""
-        segment, written_for, raw_size = self._segments.pop(segment_id, (None, None, 0))
-        self._raw_size -= raw_size
-        return segment if written_for is source else None

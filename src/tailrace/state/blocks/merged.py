@@ -13,21 +13,33 @@ page. The data has these sections, each a list of encoded columns:
 The header has the names of the columns, the range of keys in each page, and where sections end.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate, chain, count, islice, repeat, zip_longest
+from itertools import accumulate, count, groupby, islice, repeat
 from sqlite3 import Blob
 from typing import Any
 
 from msgspec import Struct, msgpack
 from msgspec.structs import astuple
 
+from tailrace.model.flat_records import FlatRecords
 from tailrace.model.positions import Arrival, Marker, Segment
-from tailrace.model.records import Position, Record
+from tailrace.model.records import Record
 from tailrace.model.sources import Source
-from tailrace.state.blocks.columns import ColumnEncoder, decode, decode_from, transposed
-from tailrace.state.blocks.pages import Layout, Page, encode_pages, joined, picked, records_of
-from tailrace.state.blocks.rows import column_names
+from tailrace.state.blocks.columns import CONSTANT, Encoded, decode, decode_from
+from tailrace.state.blocks.compression import ColumnEncoder
+from tailrace.state.blocks.pages import (
+    FIRST_VALUE,
+    Layout,
+    Page,
+    column_names,
+    encode_pages,
+    joined,
+    picked,
+    records_of,
+)
+from tailrace.state.blocks.plain import PlainSegment, plain_columns, position_columns, positions_of
+from tailrace.state.blocks.rows import serializer
 from tailrace.state.values import pack, unpack
 
 _SEGMENTS, _MARKERS, _NUMBERS, _ORDER, _FIRST_PAGE = range(5)
@@ -53,6 +65,8 @@ class MergedSegment(Struct):
 
     def read(self, source: Source | None) -> Segment:
         return self.block.read(source)[self.place]
+
+    read_to_merge = read
 
 
 class ColumnBlock:
@@ -107,11 +121,11 @@ class ColumnBlock:
         records: list[Record] = []
         if source and (pages := self.pages()):
             fields = joined([page.columns(source) for page in pages])
-            numbers = *self.numbers(), _positions(self._columns(_NUMBERS, 2))
+            numbers = *self.numbers(), positions_of(self._columns(_NUMBERS, 2))
             records = records_of(picked(fields, self.order(pages)), *numbers)
         markers: list[Marker] = []
         if columns := self._columns(_MARKERS):
-            markers = list(map(Marker, _positions(columns[3:]), *columns[:3]))
+            markers = list(map(Marker, positions_of(columns[3:]), *columns[:3]))
         record_counts, marker_counts, *clocks = self._columns(_SEGMENTS, 3)
         parts = _cut(records, record_counts), _cut(markers, marker_counts)
         return list(map(Segment, map(Arrival, *clocks), *parts))
@@ -125,45 +139,46 @@ class ColumnBlock:
         return msgpack.decode(data)
 
 
-def encode_columns(source: Source | None, segments: dict[int, Segment]) -> tuple[bytes, bytes]:
+def encode_columns(
+    source: Source | None, segments: Mapping[int, Segment | PlainSegment]
+) -> tuple[bytes, bytes]:
     """Return the header and the data of a block that holds some segments, which are by id."""
     encoder, sections = ColumnEncoder(), list[Any]()
     entries = (
-        (at, each.first, each.last, len(each.records), len(each.markers), *astuple(each.arrival))
+        (at, each.first, each.last, _count(each), len(each.markers), *astuple(each.arrival))
         for at, each in segments.items()
     )
     sections.append(encoder.encode_all(list(zip(*entries, strict=True))))
     markers = [marker for each in segments.values() for marker in each.markers]
     positions, *fields = zip(*map(astuple, markers), strict=True) if markers else [()]
-    sections.append(encoder.encode_all([*fields, *_position_columns(positions)]))
-    records = list(chain.from_iterable(each.records for each in segments.values()))
-    if source and records:
-        numbers = [each.partition for each in records], [each.offset for each in records]
-        parts = _position_columns([each.position for each in records])
-        layout, order, pages = encode_pages(encoder, source, records)
-        sections += [list(map(encoder.encode_counts, [*numbers, *parts])), order, *pages]
+    sections.append(encoder.encode_all([*fields, *position_columns(positions)]))
+    if source and (length := sum(map(_count, segments.values()))):
+        encoder, parts = ColumnEncoder(serializer(source)), _parts(source, segments.values())
+        layout, order, pages = encode_pages(encoder, source, parts, length)
+        numbers = range(FIRST_VALUE + len(source.columns), len(parts[0]))
+        sections += [[encoder.encode_counts(parts, place) for place in numbers], order, *pages]
     else:
         layout, sections = Layout([], None, []), [*sections, [], []]
     data = list(map(msgpack.encode, sections))
     return pack([*astuple(layout), list(accumulate(map(len, data), initial=0))]), b"".join(data)
 
 
-def _position_columns(positions: Sequence[Position]) -> list[Sequence[int]]:
-    """Return the lengths of some positions, then their first parts, their second, and so on."""
-    if not positions:
-        return []
-    lengths = list(map(len, positions))
-    if lengths.count(width := lengths[0]) < len(lengths):
-        return [lengths, *zip_longest(*positions, fillvalue=0)]
-    return [lengths, *transposed(positions, width)]
+def _count(segment: Segment | PlainSegment) -> int:
+    return len(segment.records) if isinstance(segment, Segment) else segment.count
 
 
-def _positions(columns: list[Sequence[int]]) -> list[Position]:
-    lengths, *parts = columns
-    padded: list[Position] = list(zip(*parts, strict=True)) if parts else [()] * len(lengths)
-    if lengths.count(len(parts)) == len(lengths):
-        return padded
-    return [each[:length] for each, length in zip(padded, lengths, strict=True)]
+def _parts(source: Source, segments: Iterable[Segment | PlainSegment]) -> list[list[Encoded]]:
+    """Return all records as plain columns. Short positions are filled up with zeros."""
+    parts: list[tuple[int, list[Encoded]]] = []
+    used: Iterator[Any] = filter(_count, segments)
+    for kind, alike in groupby(used, type):
+        if kind is PlainSegment:
+            parts += ((each.count, each.columns) for each in alike)
+        else:
+            records = FlatRecords.of([record for each in alike for record in each.records])
+            parts.append((len(records), plain_columns(records, serializer(source))))
+    width = max(len(columns) for _, columns in parts)
+    return [[*own, *[[CONSTANT, length, pack(0)]] * (width - len(own))] for length, own in parts]
 
 
 def _cut(items: list[Any], counts: Sequence[int]) -> list[list[Any]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from tailrace.model.positions import Segment
+from tailrace.model.flat_records import START, TIME, FlatSegment
 from tailrace.model.windows import Range
 
 _LARGEST = 2**63 - 1  # Of SQLite's integers.
@@ -31,15 +31,14 @@ class Outline(Struct):
 OUTLINE_COLUMNS = Outline.__struct_fields__
 
 
-def outline_of(segment: Segment, run: int, appended_ms: int, raw_size: int) -> Outline:
+def outline_of(segment: FlatSegment, run: int, appended_ms: int, raw_size: int) -> Outline:
     """Return the outline of a new block, which has no id yet."""
     records = segment.records
-    times = [record.time_ms for record in records]
-    starts = {record.window[0] for record in records if record.window}
+    times, starts = records.column(TIME), set(records.column(START)) - {None}
     span = stored_range((min(times), max(times))) if times else (_LARGEST, -1)
     first_window, last_window = stored_range((min(starts), max(starts))) if starts else (None, None)
     return Outline(
-        *(0, run, segment.first, segment.last, appended_ms, appended_ms, *span),
+        *(0, run, segment.start[0], segment.end[0], appended_ms, appended_ms, *span),
         *(first_window, last_window, len(records), 1, raw_size),
     )
 

@@ -12,18 +12,17 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property, reduce
-from itertools import chain, repeat
+from itertools import accumulate, chain, count, pairwise, repeat
 from operator import iadd, itemgetter
 from types import NoneType
 from typing import Any
 
-from msgspec import Struct, msgpack
+from msgspec import Struct
 
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
-from tailrace.state.blocks.columns import ColumnEncoder, Encoded, decode, decode_from, transposed
-from tailrace.state.blocks.rows import column_names, has_decimals
-from tailrace.state.values import pack
+from tailrace.state.blocks.columns import COPY, Encoded, decode, decode_from, plain, plain_counts
+from tailrace.state.blocks.compression import ColumnEncoder, Parts, joined_values
 
 TIME, START, END, DELETED, FIRST_VALUE = range(5)
 
@@ -119,55 +118,74 @@ def records_of(columns: Columns, *later_fields: Sequence[Any]) -> list[Record]:
     if (own := columns[START]) is not None:
         windows = zip(starts, ends, strict=True)
         if None in own:
-            windows = [None if each[0] is None else each for each in windows]
+            is_unused = own.count(None) == len(own)
+            windows = own if is_unused else [None if each[0] is None else each for each in windows]
     fields: Any = zip(*values, strict=False), times, windows, deleted, *later_fields
     return list(map(Record, *fields))
 
 
 def encode_pages(
-    encoder: ColumnEncoder, source: Source, records: list[Record]
+    encoder: ColumnEncoder, source: Source, parts: Parts, length: int
 ) -> tuple[Layout, Encoded, list[list[Encoded]]]:
     """Return the layout, the encoded number of each record's key, and the pages."""
     place = next((at for at, each in enumerate(source.columns) if each.role == "key"), None)
-    keys = [] if place is None else [record.values[place] for record in records]
-    groups: dict[Any, list[Record]] = defaultdict(list)
-    if set(map(type, keys)) - {NoneType} in ({str}, {int}):
-        for key, record in zip(keys, records, strict=True):
-            groups[key].append(record)
-    else:
-        place, keys, groups[None] = None, [None], records
-    paged = list(_paged(groups))
-    numbers = {key: number for number, key in enumerate(chain.from_iterable(paged))}
-    layout = Layout(column_names(source), place, [[each[0], each[-1]] for each in paged])
-    serialize, pages = pack if has_decimals(source) else msgpack.encode, []
-    for page_keys in paged:
-        own = list(map(groups.__getitem__, page_keys))
-        columns = _columns(list(chain.from_iterable(own)), source, place)
-        heads = map(encoder.encode, (page_keys, list(map(len, own))))
-        pages.append([*heads, *encoder.encode_all(columns, serialize)])
-    return layout, encoder.encode_counts(list(map(numbers.__getitem__, keys))), pages
+    column = [] if place is None else joined_values(parts, FIRST_VALUE + place)
+    places, names = range(FIRST_VALUE + len(source.columns)), column_names(source)
+    if place is None or not (groups := _grouped(column, source)):
+        page = encoder.encode_all([[None], [length]])
+        page += (encoder.encode(parts, at, [(0, length)])[0] for at in places)
+        return Layout(names, None, [[None, None]]), plain_counts([0]), [page]
+    nulls = groups.pop(None, None)
+    keys = sorted(groups)
+    indexes = list(map(groups.__getitem__, keys))
+    if nulls:
+        keys, indexes = [*keys, None], [*indexes, nulls]
+    lengths = list(map(len, indexes))
+    starts = list(accumulate(lengths, initial=0))
+    key_spans = list(pairwise(_page_edges(starts, has_nulls=bool(nulls))))
+    spans = [(starts[first], starts[stop]) for first, stop in key_spans]
+    order: Any = itemgetter(*reduce(iadd, indexes, [])) if len(keys) > 1 else None
+    columns = [encoder.encode([plain([each])], 0, key_spans) for each in (keys, lengths)]
+    parts = _without(parts, FIRST_VALUE + place)
+    columns += (encoder.encode(parts, at, spans, order) for at in places)
+    numbers = itemgetter(*column, keys[0])(dict(zip(keys, count())))[:-1]
+    layout = Layout(names, place, [[keys[first], keys[stop - 1]] for first, stop in key_spans])
+    [key_numbers] = encoder.encode_values(numbers, [(0, length)], {int})
+    return layout, key_numbers, list(map(list, zip(*columns, strict=True)))
 
 
-def _paged(groups: dict[Any, list[Record]]) -> Iterator[list[Any]]:
-    """Yield the keys of each page."""
-    keys, taken = list[Any](), 0
-    for key in sorted(key for key in groups if key is not None):
-        keys.append(key)
-        if (taken := taken + len(groups[key])) >= _PAGE_RECORDS:
-            yield keys
-            keys, taken = [], 0
-    if keys:
-        yield keys
-    if None in groups:
-        yield [None]
+def column_names(source: Source | None) -> list[str]:
+    return [column.name for column in source.columns] if source else []
 
 
-def _columns(records: list[Record], source: Source, key_place: int | None) -> list[Sequence[Any]]:
-    values = transposed([record.values for record in records], len(source.columns))
-    if key_place is not None:
-        values[key_place] = [None]
-    bounds: list[list[Any]] = [[None] * len(records)] * 2
-    if source.window:
-        bounds = transposed([record.window or (None, None) for record in records], 2)
-    times, deleted = [each.time_ms for each in records], [each.deleted for each in records]
-    return [times, *bounds, deleted, *values]
+def _without(parts: Parts, place: int) -> Parts:
+    """Make a column NULL. Its copies, as `AS_VALUE` makes them, get its values instead."""
+    changed = [[own[place] if each == [COPY, place] else each for each in own] for own in parts]
+    for columns in changed:
+        columns[place] = plain([[None]])[0]
+    return changed
+
+
+def _grouped(keys: list[Any], source: Source) -> dict[Any, list[int]] | None:
+    """Return the indexes of each key's records, or None if they are to stay in their order."""
+    if set(map(type, keys)) - {NoneType} not in ({str}, {int}):
+        return None
+    # A lookup reads the rows of such a table, and not its log. So groups only save space.
+    if source.is_table and not source.window and 2 * len(set(keys)) > len(keys):
+        return None
+    groups = defaultdict(list)
+    for index, key in enumerate(keys):
+        groups[key].append(index)
+    return groups
+
+
+def _page_edges(starts: list[int], *, has_nulls: bool) -> Iterator[int]:
+    """Yield the number of each page's first key, and then the number of all keys.
+
+    `starts` has the index of each key's first record, and then the number of all records.
+    """
+    number, keyed = 0, len(starts) - 1 - has_nulls
+    while number < keyed:
+        yield number
+        number = bisect_left(starts, starts[number] + _PAGE_RECORDS)
+    yield from range(keyed, len(starts))
