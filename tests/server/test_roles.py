@@ -22,7 +22,8 @@ METHODS = ("GET", "POST", "PUT", "DELETE", "PATCH", "OPTIONS")
 READS = """
 POST /query; POST /query-stream; POST /close-query; POST /ksql; GET /sql; GET /status;
 GET /status/x; GET /info; GET /healthcheck; GET /metrics; GET /; GET /console; GET /alerts;
-GET /charts(/.*)?; GET /alerts/count; GET /alerts/episodes; GET /static/.*; GET /factory/api/.*"""
+GET /charts(/.*)?; GET /alerts/count; GET /alerts/episodes; GET /static/.*;
+GET /factory/api/.*; GET /watch/.*"""
 WRITES = "POST /ksql; POST /topics/x; POST /inserts-stream; POST /factory/messages"
 OPEN = {
     role: re.compile("|".join(each.strip() for each in routes.split(";")))
@@ -74,7 +75,7 @@ def status_of(server, method, path, headers):
         return connection.getresponse().status
 
 
-@pytest.mark.parametrize("command", [("serve",), ("factory", "up")])
+@pytest.mark.parametrize("command", [("serve",), ("factory", "up"), ("watch",)])
 def test_each_role_has_its_routes_and_no_other(command, start_server, roles, tmp_path, monkeypatch):
     server = start_server(*roles, command=command)
     tries = [(m, p) for m in METHODS for p in paths_of(command, tmp_path / "d", monkeypatch)]

@@ -46,7 +46,9 @@ def main(options: Namespace) -> int:
     named = options.scripts
     options.scripts = [each for each in named if _is_script(each)]
     options.input += [f"signals={each}" for each in named if not _is_script(each)]
-    return serve.run(options, [Script(SCRIPT_NAME, sql)])
+    from tailrace.watch.pages import routes  # It is slow to import, and --help does not need it.
+
+    return serve.run(options, [Script(SCRIPT_NAME, sql)], routes())
 
 
 def _is_script(argument: str) -> bool:

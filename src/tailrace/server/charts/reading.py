@@ -28,9 +28,14 @@ Row = Sequence[Any]
 class PullReader:
     """Runs the pull queries of one request, under the server's limits on queries."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, *, is_shared: bool = False) -> None:
+        self._is_shared = is_shared
         self._request, self.service = request, service_of(request)
         self.now_ms = self.service.db.engine.clock()
+
+    def shared(self) -> "PullReader":
+        """Return a reader for queries that other requests wait for too. It outlives the client."""
+        return PullReader(self._request, is_shared=True)
 
     def question(self, shape: type[T]) -> T:
         """Return what the page asks for, which is JSON in the address's parameter `q`."""
@@ -56,8 +61,10 @@ class PullReader:
                     await service.in_scan_thread(cursor.step)
                     if rows := cursor.drain():
                         yield rows
-                    if stops or await self._request.is_disconnected():
-                        raise stops[0] if stops else QueryStopped("The client has gone.")
+                    if stops:
+                        raise stops[0]
+                    if not self._is_shared and await self._request.is_disconnected():
+                        raise QueryStopped("The client has gone.")
                 yield cursor.drain()
             finally:
                 if cursor.pull:

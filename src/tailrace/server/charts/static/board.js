@@ -73,11 +73,15 @@ export class Board {
 
   #describe() {
     const { now_ms: nowMs, from_ms: from, to_ms: to, window_ms: windowMs } = this.series;
+    const bucketMs = this.series.bucket_ms;
+    const length = (ms) => (ms % HOUR ? `${ms / MINUTE} min` : `${ms / HOUR} h`);
     const text = (ms) => full(to - from > 10_000 ? ms - (ms % 1000) : ms);
-    const windows = windowMs === HOUR ? "Hourly" : `${windowMs / MINUTE}-minute`;
+    const windows = windowMs === HOUR ? "hourly" : `${windowMs / MINUTE}-minute`;
     const parts = [
       `${text(from)} to ${to === nowMs ? "now" : text(to)}`,
-      windowMs ? `${windows} means, shaded from min to max` : "Raw values, with every peak",
+      windowMs
+        ? `Means of ${length(bucketMs)} from ${windows} rows, shaded from min to max`
+        : "Raw values, with every peak",
       this.#note,
     ];
     show(this.#caption, parts.filter(Boolean).join(" · "));

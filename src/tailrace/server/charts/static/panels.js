@@ -67,7 +67,7 @@ export function contentOf({ tracks, guides = [], marks = [] }, bucketMs) {
   const lines = tracks
     .filter(({ points, bands }) => points.length || (!bands.length && (hasPoints || !hasBands)))
     .map(({ label, points, gap_ms: gapMs, until_ms: untilMs }) => ({
-      label,
+      label: label || (bucketMs ? "mean" : ""),
       points,
       gapMs: Math.max(gapMs ?? 0, bucketMs),
       isStep: gapMs === null,

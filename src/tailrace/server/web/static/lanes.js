@@ -15,7 +15,7 @@ const MEANINGS = [
 const HUES = [0, 1, 3, 2, 4, 6, 7, 5];
 
 /** Return the name of each state's colour. Common words have their own, and the rest take turns. */
-function coloursOf(lanes) {
+export function coloursOf(lanes) {
   const texts = lanes.flatMap(({ bands }) => bands.filter((it) => !it[3]).map((it) => it[2]));
   let turn = 0;
   const nameOf = (text) =>
