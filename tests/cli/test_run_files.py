@@ -123,7 +123,10 @@ def test_output_without_a_topic_gets_the_last_query(folder):
     assert done.stdout == ""
     assert json.loads(folder.read("last.json")) == [{"DEV": "a", "W": 10}]
     table = gzip.decompress((folder.path / "sums.csv.gz").read_bytes()).decode()
-    assert table.split() == ["DEV,WINDOWSTART,WINDOWEND,TOTAL", "a,0,1000,5"]
+    assert table.split() == [
+        "DEV,WINDOWSTART,WINDOWEND,TOTAL",
+        "a,1970-01-01T00:00:00.000Z,1970-01-01T00:00:01.000Z,5",
+    ]
 
 
 def test_input_is_never_overwritten(folder):

@@ -24,7 +24,7 @@ from tailrace.state.database import Database
 READINGS = """CREATE STREAM r (dev STRING, ts BIGINT)
   WITH (kafka_topic='r', value_format='JSON', timestamp='ts');"""
 COPY = READINGS + "SELECT dev, ts FROM r EMIT CHANGES;"
-COUNTS = f"""{READINGS} SELECT dev, WINDOWSTART AS ts, COUNT(*) AS n FROM r
+COUNTS = f"""{READINGS} SELECT dev, WINDOWSTART + 0 AS ts, COUNT(*) AS n FROM r
   WINDOW TUMBLING (SIZE 10 MILLISECONDS) GROUP BY dev EMIT FINAL;"""
 
 

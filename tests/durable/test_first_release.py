@@ -67,6 +67,22 @@ def test_input_and_output_files_go_on_from_their_offsets(releases, tmp_path):
         assert counts(tmp_path / "out.jsonl") == [(n, 10) for n in range(0, times[-1] - 9, 10)]
 
 
+def test_csv_output_keeps_its_numeric_times_until_it_is_moved_away(releases, tmp_path):
+    def run(release, time):
+        with (tmp_path / "in.jsonl").open("a") as file:
+            file.writelines(f"{json.dumps(each)}\n" for each in readings(time, time + 10))
+        release.call("run counts.sql --input in.jsonl --output out.csv")
+        return [line.split(",")[1] for line in (tmp_path / "out.csv").read_text().split()]
+
+    first, current = releases
+    assert run(first, 0) == ["TS", "0"]
+    assert run(current, 10) == ["TS", "0", "10"]
+    assert run(current, 20) == ["TS", "0", "10", "20"]
+    (tmp_path / "out.csv").unlink()
+    run(current, 30)
+    assert run(current, 40) == ["TS", "1970-01-01T00:00:00.030Z", "1970-01-01T00:00:00.040Z"]
+
+
 def test_mqtt_session_goes_on_with_what_came_meanwhile(releases, tmp_path, broker):
     arguments, out = f"run counts.sql --input {broker.url('in/#')} --output out.jsonl", []
     for release, times in zip(releases, [range(21), range(25, 41)], strict=True):

@@ -25,7 +25,7 @@ from tailrace.model.memory import DEFAULT_MAX_MEMORY, MemoryBudget, memory_bytes
 from tailrace.model.records import Skip
 from tailrace.model.sources import Column
 from tailrace.plan.actions import PullQuery, PushQuery
-from tailrace.plan.analysis import result_columns
+from tailrace.plan.analysis import result_columns, shown_columns
 from tailrace.sql.statements import Print, Statement
 
 if TYPE_CHECKING:
@@ -279,7 +279,7 @@ class Connection:
         return answer(self.engine, outcome), None
 
     def _pull(self, action: PullQuery, seconds: float) -> _Answer:
-        rows = Rows((), result_columns(action.query))
+        rows = Rows((), shown_columns(action.query))
         return rows, self.engine.pull(action, dict_collector(action.query, rows.extend), seconds)
 
     def _stop_push_query(self, query_id: str) -> None:

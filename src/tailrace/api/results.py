@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from tailrace.dataflow.dict_rows import dict_collector
 from tailrace.formats.frames import Row, Rows
-from tailrace.plan.analysis import result_columns
+from tailrace.plan.analysis import shown_columns
 from tailrace.plan.steps import Query
 
 
@@ -23,7 +23,7 @@ class Subscription:
 
     def __init__(self, query: Query, make: Callable[[Row], Any] | None = None) -> None:
         """`make` turns each dict into the caller's own type of row."""
-        self.columns = tuple(result_columns(query))
+        self.columns = tuple(shown_columns(query))
         self.passed_over = 0  # How many stored records it does not read, as it starts from now.
         self.collector = dict_collector(query, self._deliver)
         self.collector.end = self._end

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Collector
+from tailrace.dataflow.processing_log import PROCESSING_LOG
 from tailrace.model.records import Skip
 from tailrace.model.sources import Column
 from tailrace.operators.base import Context
@@ -36,6 +37,11 @@ class Source(Protocol):
     names: Sequence[str]  # The addresses that it reads, with no password in them.
     is_live: bool  # It has no known end. Sources that have one are read first.
     has_ended: bool  # Nothing more will come, even if it is opened again.
+    # It is live, but is still reading what was there at its start. Later sources wait for that.
+    is_loading: bool = False
+    # It keeps a table up to date for the other sources. So it is read before them, and is live only
+    # while they are. It has to end after its first reading if the driver clears `is_live`.
+    is_lookup: bool = False
 
     def open(self, offsets: Offsets) -> None:
         """Learn where to go on from. The engine is locked, so this must not wait."""
@@ -88,6 +94,8 @@ class Sink(Protocol):
 
     name: str  # Its address, with no password in it.
     key: str  # What a data folder keeps its offset under.
+    # Whether a run in memory also calls `flush` again after an error that may pass.
+    retries_in_memory: bool = False
 
     def collector(self, query: Query, deliver: Deliver) -> Collector:
         """Return a collector that makes the query's rows in the form that `write` takes."""
@@ -111,6 +119,13 @@ class Sink(Protocol):
     def write(self, rows: Sequence[Any]) -> None:
         """Send rows, or keep them for `flush`. It also keeps them if it raises."""
 
+    def wait_seconds(self) -> float:
+        """Return how long the rows that it keeps may wait for more, before `flush` is due.
+
+        The log keeps them meanwhile. The end of a run does not wait.
+        """
+        return 0
+
     def flush(self) -> Offset | None:
         """Return once all rows are safe. After a failure, send only those that did not arrive."""
 
@@ -132,6 +147,7 @@ class Input(Struct, frozen=True):
     topic: str
     location: str
     folder: str | None = None  # The data folder, if there is one.
+    is_followed: bool = False  # What it gains later is read too, as in a server or with --follow.
 
 
 class Output(Struct, kw_only=True):
@@ -152,6 +168,13 @@ class Output(Struct, kw_only=True):
     is_ending: Callable[[], bool]  # Once this is true, no wait may be endless.
     read: Sequence[str]  # The files and addresses that the run reads,
     written: Sequence[str]  # and those that it writes otherwise.
+
+    def refuse(self, name: str, cause: str, row: str) -> None:
+        """Log a row that the sink of this name could never write."""
+        if self.source_name == PROCESSING_LOG:  # The entry would come to the same sink.
+            self.context.warn(f"{name} refused an entry of the processing log. {cause}")
+        else:
+            self.on_written(name, 1, [Skip("refused", self.source_name, name, cause, row)])
 
     def key_for(self, name: str) -> str:
         """Return the key of a sink that several streams or tables can be written to."""

@@ -10,6 +10,7 @@ from tailrace.dataflow.node_writer import NodeWriter
 from tailrace.model.records import Field, TimeText
 from tailrace.model.sources import NO_OPTIONS
 from tailrace.model.types import BIGINT, BOOLEAN, STRING, TIMESTAMP, SqlType, StructType
+from tailrace.plan.analysis import is_window_bound
 from tailrace.plan.terms import Member, Slot, Term
 
 DELETED = Slot(BOOLEAN, "$deleted")
@@ -132,6 +133,8 @@ class Layout:
                 part.optional = part.uses == 1 and rule is not None and slot.name not in rule.more
 
     def _key(self, link: Slot | Member) -> tuple[str, SqlType]:
+        if is_window_bound(link):  # A CSV or Parquet file has it as a time.
+            return link.name, TIMESTAMP
         return link.name, STRING if link in self._as_text else link.type
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tailrace.formats.cells import SPREADSHEET_DAYS, cell_writer, quoted
+from tailrace.formats.iso_times import TIME_TYPES, iso_texts
 from tailrace.formats.json_values import ENCODER, non_finite_text
 from tailrace.formats.scalars import WHOLE_RANGES
 from tailrace.formats.writers import DELETED, Writer
@@ -20,10 +21,15 @@ _FORMULA_START = re.compile(r"\n[-+=@\s]")
 class CsvWriter(Writer):
     format_name = "CSV"
     _separator = ","
+    has_numeric_times = False  # For a file that was begun in stored format 1, which had those.
 
     def __init__(self, columns: Sequence[Column], deletion: Sequence[str], deletes: bool) -> None:
         super().__init__(columns, deletion, deletes)
         self._types = [column.type for column in columns] + [BOOLEAN] * self._deletes
+
+    @property
+    def has_times(self) -> bool:
+        return any(each in TIME_TYPES for each in self._types)
 
     def encode(self, rows: Sequence[Any]) -> bytes:
         if not rows:
@@ -39,6 +45,8 @@ class CsvWriter(Writer):
         return f"{self._separator.join(names)}\n".encode(errors="replace") + data
 
     def _column(self, type_: SqlType, values: Sequence[Any]) -> Sequence[str]:
+        if type_ in TIME_TYPES and not self.has_numeric_times:
+            return [text or "" for text in iso_texts(type_, values)]
         if type_ == DATE:  # Written as numbers, these would not be read back.
             cells = _numbers(values)
             return [

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from tailrace.model.sources import Column
+from tailrace.model.types import BIGINT, TIMESTAMP
 from tailrace.model.windows import Window
 from tailrace.plan.steps import (
     Aggregate,
@@ -39,6 +40,22 @@ _ALERT_IDLE_MS = 1000  # An alert minds any silence.
 
 def result_columns(query: Query) -> list[Column]:
     return [Column(output.name, output.term.type) for output in query.outputs]
+
+
+def shown_columns(query: Query) -> list[Column]:
+    """Return a result's columns for a file, a database or a data frame.
+
+    SQL has window bounds as BIGINTs. Here they are TIMESTAMPs, which have the same values.
+    """
+    return [
+        Column(each.name, TIMESTAMP if is_window_bound(each.term) else each.term.type)
+        for each in query.outputs
+    ]
+
+
+def is_window_bound(term: Term) -> bool:
+    is_named = isinstance(term, Slot) and term.name in ("WINDOWSTART", "WINDOWEND")
+    return is_named and term.type == BIGINT
 
 
 def is_row_by_row(query: Query) -> bool:

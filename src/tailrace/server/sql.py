@@ -14,7 +14,7 @@ from tailrace.model.errors import AnalysisError
 from tailrace.model.sources import Column
 from tailrace.model.types import DATE, STRING, TIME, TIMESTAMP
 from tailrace.plan.actions import PullQuery
-from tailrace.plan.analysis import result_columns
+from tailrace.plan.analysis import result_columns, shown_columns
 from tailrace.plan.steps import Query
 from tailrace.server.queries import Answer
 from tailrace.server.replies import JSON, Refusal
@@ -93,4 +93,5 @@ class _TableAnswer(Answer):
         return action
 
     def _form_of(self, query: Query) -> _TableForm:
-        return _TableForm(result_columns(query), self._writer)
+        columns_of = shown_columns if self._writer is CsvWriter else result_columns
+        return _TableForm(columns_of(query), self._writer)

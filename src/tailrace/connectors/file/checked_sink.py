@@ -20,6 +20,7 @@ from tailrace.connectors.file.offsets import SAMPLE_BYTES
 from tailrace.connectors.file.output_file import GZIP_LEVEL, OutputFile
 from tailrace.connectors.protocols import Deliver, Offset, Sink
 from tailrace.dataflow.graph import Collector
+from tailrace.formats.csv_writer import CsvWriter
 from tailrace.model.errors import DataError, UsageError
 from tailrace.plan.steps import Query
 from tailrace.state.disk import sync_folder
@@ -31,6 +32,7 @@ class Checkpoint(Struct, frozen=True):
     sample: Digest = 0  # A digest of the first and the last bytes before `size`.
     announced_size: int = 0  # Of what may follow.
     announced: Digest = 0  # Its digest.
+    has_iso_times: bool = False  # Format 1 lacks this, and wrote times in CSV as numbers.
 
 
 class CheckedFileSink(Sink):
@@ -43,6 +45,7 @@ class CheckedFileSink(Sink):
         self.name, self.key = output.name, os.path.realpath(output.path)
         self._output, self._say = output, say
         self._heading = digest(output.writer.opening(b""))
+        self._start = Checkpoint(self._heading, has_iso_times=True)
         self._unwritten = b""
 
     def collector(self, query: Query, deliver: Deliver) -> Collector:
@@ -50,7 +53,7 @@ class CheckedFileSink(Sink):
 
     def open(self, offset: Offset | None, announce: Callable[[Offset], None]) -> None:
         self._announce, self._is_new = announce, offset is None
-        self._checkpoint = convert(offset, Checkpoint) if offset else Checkpoint(self._heading)
+        self._checkpoint = convert(offset, Checkpoint) if offset else self._start
         if self._is_new:
             self._check_unused()
         elif os.path.exists(self._output.path):
@@ -58,6 +61,9 @@ class CheckedFileSink(Sink):
                 self._check(file)
 
     def write(self, rows: Sequence[Any]) -> None:
+        writer = self._output.writer
+        if not self._checkpoint.has_iso_times and isinstance(writer, CsvWriter):
+            self._keep_form_of_times(writer)
         self._unwritten += self._output.encode(rows)
 
     def flush(self) -> Offset | None:
@@ -68,6 +74,19 @@ class CheckedFileSink(Sink):
 
     def close(self) -> None:
         self._append(self._unwritten, is_closing=True)
+
+    def _keep_form_of_times(self, writer: CsvWriter) -> None:
+        """No program could read a column that has numbers and then text."""
+        path = self._output.path
+        is_begun = self._checkpoint.size and os.path.exists(path) and os.path.getsize(path)
+        writer.has_numeric_times = bool(is_begun) and writer.has_times
+        if writer.has_numeric_times:
+            self._say(
+                f"{self.name} was begun with times as numbers, and so it goes on. "
+                "Move it away, and a new file has ISO 8601."
+            )
+        else:
+            self._checkpoint = replace(self._checkpoint, has_iso_times=True)
 
     def _append(self, data: bytes, *, is_closing: bool) -> None:
         output = self._output
@@ -87,7 +106,8 @@ class CheckedFileSink(Sink):
             os.fsync(file.fileno())
             if not is_closing:
                 size += len(data)
-                self._checkpoint = Checkpoint(self._heading, size, digest(_sample(file, size)))
+                sample, is_iso = digest(_sample(file, size)), self._checkpoint.has_iso_times
+                self._checkpoint = Checkpoint(self._heading, size, sample, has_iso_times=is_iso)
 
     def _open(self) -> FileIO:
         """It is opened for each write, so that it can be rotated."""
@@ -107,7 +127,7 @@ class CheckedFileSink(Sink):
         if not (size := os.fstat(file.fileno()).st_size):
             if self._checkpoint.size:
                 self._say(f"{self._output.name} is gone or empty, so it starts with the next row.")
-            self._checkpoint = Checkpoint(self._heading)
+            self._checkpoint = replace(self._start, has_iso_times=self._checkpoint.has_iso_times)
         elif size > self._checkpoint.size:
             file.truncate(self._checkpoint.size)
             os.fsync(file.fileno())

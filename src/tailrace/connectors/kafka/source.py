@@ -26,6 +26,7 @@ class KafkaSource:
         self._inputs = [(each.topic, _address_of(each)) for each in inputs]
         self._addresses = {str(address): address for _, address in self._inputs}
         self.names: Sequence[str] = list(self._addresses)
+        self.is_loading = self.is_lookup = False
         self.is_live = any(address.until != "end" for _, address in self._inputs)
         self.has_ended = False
         self._dataflow, self._is_durable = dataflow, is_durable

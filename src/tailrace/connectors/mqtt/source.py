@@ -6,6 +6,7 @@ from functools import cache, partial
 from hashlib import sha256
 from time import monotonic
 
+from tailrace.connectors import protocols
 from tailrace.connectors.mqtt.address import MqttAddress
 from tailrace.connectors.mqtt.consumer import Consumer
 from tailrace.connectors.mqtt.intake import Delivery
@@ -58,7 +59,7 @@ class Backlog:
         self._largest = 0
 
 
-class MqttSource:
+class MqttSource(protocols.Source):
     """Its offsets say which messages it has taken, so that it knows one that is sent again."""
 
     is_live, has_ended = True, False

@@ -26,6 +26,7 @@ class Arguments(Struct):
     format: str | None = None
     protected: Sequence[str] = ()  # Files that no output may be, such as the scripts.
     connectors: Registry = field(default_factory=Registry)
+    follows: bool = False  # Whether inputs are read on as they change. A server's always are.
 
 
 def output_of(catalog: Catalog, binding: str, last: LastQuery) -> tuple[Query | PullQuery, str]:

@@ -13,7 +13,7 @@ from tailrace.engine.scripts.runner import LastQuery
 from tailrace.model.errors import UsageError
 from tailrace.model.records import Skip
 from tailrace.plan.actions import PullQuery
-from tailrace.plan.analysis import result_columns
+from tailrace.plan.analysis import shown_columns
 from tailrace.plan.steps import Query, scans
 
 
@@ -48,7 +48,7 @@ class Bindings:
             query=query,
             is_pull=is_pull,
             source_name=scans(running.root)[0].source.name,
-            columns=result_columns(query),
+            columns=shown_columns(query),
             deletes=deletes,
             deletion=[each.name for each in deletion_outputs(query)] if deletes else [],
             context=engine.dataflow.context,
@@ -70,10 +70,15 @@ def _sources(engine: Engine, arguments: Arguments) -> list[protocols.Source]:
         raise UsageError("Standard input can be read only once.")
     groups: dict[Connector, list[Input]] = {}
     for each in sorted(inputs, key=lambda each: "://" in each.location):  # Files are read first.
-        bound = Input(each.topic, each.location, engine.backend.folder)
+        bound = Input(each.topic, each.location, engine.backend.folder, arguments.follows)
         groups.setdefault(arguments.connectors.find(each.location), []).append(bound)
-    return [
+    sources = [
         source
         for connector, own in groups.items()
         for source in connector.sources(own, engine.dataflow, is_durable=engine.backend.is_durable)
     ]
+    others = [each for each in sources if not each.is_lookup]
+    if others and not (arguments.follows or any(each.is_live for each in others)):
+        for each in sources:
+            each.is_live = False
+    return sources

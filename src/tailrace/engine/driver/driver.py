@@ -16,7 +16,9 @@ from functools import partial
 from threading import Thread
 from typing import Self
 
-from tailrace.connectors.protocols import POLL_SECONDS
+from msgspec.structs import replace
+
+from tailrace.connectors.protocols import POLL_SECONDS, Source
 from tailrace.dataflow.time_order import is_read_in_time_order
 from tailrace.engine.driver.arguments import Arguments
 from tailrace.engine.driver.bindings import Bindings
@@ -44,12 +46,13 @@ class Driver:
         """
         self.engine, self._scripts = engine, scripts
         self._is_server, self._is_durable = on_failure is not None, engine.backend.is_durable
+        arguments = replace(arguments, follows=arguments.follows or self._is_server)
         with engine.transaction():
             self.bindings = bindings = Bindings(engine, scripts.last, arguments, self._is_ending)
             engine.graph.bounded = not (self._is_durable or bindings.is_live)
             if bindings.files:
                 bindings.files.has_engine_alone = len(bindings.sources) == 1 and not self._is_server
-            self.outputs = Outputs(engine, bindings.sinks)
+            self.outputs = Outputs(engine, bindings.sinks, self._is_ending)
             has_only_files = len(bindings.sources) == 1 and not scripts.has_inserts
             if engine.graph.bounded and bindings.files and has_only_files:
                 topics = {each.topic for each in bindings.files.files}
@@ -58,7 +61,7 @@ class Driver:
                 }
         self._supervisor = Supervisor(engine, on_failure, is_live=bindings.is_live)
         self.failures = self._supervisor.failures
-        sources = sorted(bindings.sources, key=lambda source: source.is_live)
+        sources = sorted(bindings.sources, key=_place_of)
         self._readers = [SourceReader(engine, each, place) for place, each in enumerate(sources)]
         self._reading: list[Thread] = []
         self._stack = ExitStack()
@@ -114,12 +117,17 @@ class Driver:
             self._reading = [start(self._job_of(reader)) for reader in self._readers]
         # In memory the engine has no ticker, as a tick writes to the sinks, and that can fail.
         ticks = not self._is_durable and self.engine.graph.has_idle_timeout()
-        for thread in self._reading:
+        threads = list(zip(self._reading, self._readers, strict=False))
+        for thread in [each for each, at in threads if not at.source.is_lookup] or self._reading:
             while thread.is_alive():
                 thread.join(POLL_SECONDS)
                 on_progress()
                 if ticks and self.bindings.is_live:
                     self._tick()
+        if any(each.source.is_lookup for each in self._readers):  # They end with the others.
+            self._supervisor.stops_reading = True
+            for thread in self._reading:
+                thread.join()
         has_more = self.bindings.is_live or self.is_unfinished or self.failures
         if not (self._is_durable or (self._supervisor.is_interrupted and has_more)):
             self.engine.finish()
@@ -129,8 +137,7 @@ class Driver:
 
     def _read_in_turn(self, reader: SourceReader, on_turn: Job, retries: Retries) -> None:
         for earlier in self._readers[: self._readers.index(reader)]:
-            if not earlier.source.is_live:
-                earlier.lets_others_start.wait()
+            earlier.lets_others_start.wait()
         reader.read(self.is_stopping, retries, on_turn)
 
     def _tick(self) -> None:
@@ -146,4 +153,10 @@ class Driver:
     def _is_ending(self) -> bool:
         if self._is_durable:
             return self._supervisor.stops_reading or self._supervisor.stops_writing
-        return self._supervisor.is_interrupted or not self.bindings.is_live
+        is_stopped = self._supervisor.is_interrupted or self._supervisor.stops_reading
+        return is_stopped or not self.bindings.is_live
+
+
+def _place_of(source: Source) -> tuple[bool, bool]:
+    """Lookup tables are read first, then what is there already, and then live input."""
+    return not source.is_lookup, source.is_live and not source.is_loading

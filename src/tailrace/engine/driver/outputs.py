@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from tailrace.connectors.protocols import Sink
 from tailrace.dataflow.graph import Collector
 from tailrace.engine.backend import OutputOffsets
+from tailrace.engine.driver.retries import Retries
+from tailrace.engine.driver.supervisor import is_worth_waiting
 from tailrace.engine.driver.writers import SinkWriter
 from tailrace.engine.engine import Engine
 from tailrace.model.errors import UsageError
@@ -20,8 +23,14 @@ if TYPE_CHECKING:
 class Outputs:
     """A sink follows a data folder's log. In memory or for a pull query, it gets rows at once."""
 
-    def __init__(self, engine: Engine, sinks: Sequence[tuple[Query | PullQuery, Sink]]) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        sinks: Sequence[tuple[Query | PullQuery, Sink]],
+        is_ending: Callable[[], bool],
+    ) -> None:
         """Call it inside a transaction."""
+        self._is_ending = is_ending
         self.writers: list[SinkWriter] = []
         self.direct: list[tuple[Collector, Sink]] = []
         self.pulls: list[tuple[PullQuery, Collector]] = []  # They are run at the end.
@@ -78,15 +87,28 @@ class Outputs:
                 pull.run()
         with ExitStack() as stack:
             for _, sink in reversed(self.direct):
-                stack.callback(sink.close)
+                stack.callback(self._try, sink, sink.close, sink.close)
 
     def abandon(self) -> None:
         for _, sink in self.direct:
             sink.abandon()
 
+    def _try(self, sink: Sink, step: Callable[[], object], again: Callable[[], object]) -> None:
+        """No log keeps a direct sink's rows, so the run waits while that is tried again."""
+
+        def gives_up(error: Exception, seconds: float) -> bool:
+            waited_seconds = seconds if self._is_ending() else 0
+            return not (sink.retries_in_memory and is_worth_waiting(error, waited_seconds))
+
+        Retries(f"output {sink.name}", gives_up, self._engine.log.report).run(step, again)
+
     def _attach_directly(self, what: Query | PullQuery, sink: Sink) -> None:
         sink.open(None, lambda offset: None)
-        collector = sink.collector(what.query if isinstance(what, PullQuery) else what, sink.write)
+
+        def write(rows: Sequence[Any]) -> None:
+            self._try(sink, partial(sink.write, rows), sink.flush)
+
+        collector = sink.collector(what.query if isinstance(what, PullQuery) else what, write)
         self.direct.append((collector, sink))
         if isinstance(what, PullQuery):
             self.pulls.append((what, collector))

@@ -17,7 +17,7 @@ _STALL_SECONDS = 0.25
 class SourceReader:
     def __init__(self, engine: Engine, source: Source, number: int) -> None:
         self.source = source
-        # Is set when later sources need not wait for this one: it has ended, or it has failed.
+        # Is set when later sources need not wait for this one: it is live, has ended or has failed.
         self.lets_others_start = Event()
         self._engine, self._key = engine, ("last commit of", number)
         run = os.urandom(8).hex()
@@ -26,6 +26,7 @@ class SourceReader:
         self._put_token: str | None = None  # The latest that has been put.
         self._is_open = False
         self._polled_at = self._current_at = float("-inf")
+        self._note_loaded()
 
     @property
     def has_ended(self) -> bool:
@@ -63,8 +64,13 @@ class SourceReader:
         try:
             while self._token or not (self.source.has_ended or is_stopping()):
                 retries.run(turn, recover)
+                self._note_loaded()
                 on_turn()
         finally:
+            self.lets_others_start.set()
+
+    def _note_loaded(self) -> None:
+        if self.source.is_live and not self.source.is_loading:
             self.lets_others_start.set()
 
     def _turn(self, is_stopping: Callable[[], bool]) -> bool:

@@ -67,13 +67,13 @@ class Supervisor:
             return False
         if self._is_live and isinstance(error, DataError):
             return not (reader.source.is_live or error.may_pass or isinstance(error, StorageError))
-        return not _is_worth_waiting(error, seconds)
+        return not is_worth_waiting(error, seconds)
 
     def _writer_gives_up(self, error: Exception, seconds: float) -> bool:
         if not self.stops_writing:
             return self._on_failure is None and not isinstance(error, DataError)
         is_hurried = self.is_interrupted or self._on_failure is not None
-        return is_hurried or not _is_worth_waiting(error, seconds)
+        return is_hurried or not is_worth_waiting(error, seconds)
 
 
 def start(job: Job) -> Thread:
@@ -82,5 +82,5 @@ def start(job: Job) -> Thread:
     return thread
 
 
-def _is_worth_waiting(error: Exception, seconds: float) -> bool:
+def is_worth_waiting(error: Exception, seconds: float) -> bool:
     return isinstance(error, DataError) and error.may_pass and seconds < _PATIENCE_SECONDS

@@ -29,6 +29,7 @@ class SinkWriter:
         self._engine, self._offsets, self._query = engine, offsets, query
         self._wakeup, self._side_log = Event(), SideLog(engine.log)
         self._rows: list[Any] = []
+        self._is_flushed = True  # Whether the committed offset follows all that was processed.
         is_copy = isinstance(query.root, Scan) and all(type(o.term) is Slot for o in query.outputs)
         engine.dataflow.origins.is_wanted |= not is_copy  # Only what computes can fail on a record.
         self.collector = sink.collector(query, self._rows.extend)
@@ -46,12 +47,17 @@ class SinkWriter:
             while self.collector.remaining != 0:
                 self._wakeup.clear()
                 was_ending = is_ending()
+                if self._transient.is_stopped:  # It will go on from the committed offset.
+                    self._commit(retries)
                 if chunks := retries.run(partial(self._fetch, is_ending)):
                     self._deliver(chunks, retries)
                 elif was_ending:
                     break
                 else:
                     self._wakeup.wait(_LOOK_EVERY_SECONDS)
+                if self.sink.wait_seconds() <= 0:
+                    self._commit(retries)
+            self._commit(retries)
             retries.run(self.sink.close)
         except DataError as error:
             kept = "The rows are kept, and the next run sends them."
@@ -79,6 +85,8 @@ class SinkWriter:
 
     def _fetch(self, is_ending: Callable[[], bool]) -> Sequence[Chunk]:
         if self._transient.is_stopped:
+            if not self._is_flushed:
+                return ()
             self._follow_again()
         with self._engine.transaction(is_routine=True) as engine:  # It commits if there are rows.
             if not (chunks := self._transient.fetch()):
@@ -88,20 +96,23 @@ class SinkWriter:
         return chunks
 
     def _deliver(self, chunks: Sequence[Chunk], retries: Retries) -> None:
-        def send() -> Offset:
-            if self._rows:
-                self.sink.write(self._rows)
-            return self.sink.flush()
-
         # 1. The query makes its rows from the log's blocks.
         for chunk in chunks:
             if self.collector.remaining != 0:
                 chunk.process()
-        # 2. The sink makes them safe.
-        offset = retries.run(send, self.sink.flush)
+        # 2. The sink takes them.
+        if self._rows:
+            retries.run(partial(self.sink.write, self._rows), self.sink.flush)
         self._rows.clear()
-        # 3. The sink's offset is committed, together with the place in the log.
-        retries.run(partial(self._save, offset, advances=True))
+        self._is_flushed = False
+
+    def _commit(self, retries: Retries) -> None:
+        if not self._is_flushed:
+            # 3. The sink makes them safe.
+            offset = retries.run(self.sink.flush)
+            # 4. The sink's offset is committed, together with the place in the log.
+            retries.run(partial(self._save, offset, advances=True))
+            self._is_flushed = True
 
     def _save(self, offset: Offset, *, advances: bool) -> None:
         with self._engine.transaction():
