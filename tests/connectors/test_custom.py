@@ -104,7 +104,7 @@ def test_server_is_unhealthy_until_a_connector_works_again(folder, listed, start
         ("", 2, "c.py defines no source or sink."),
         ("@source\ndef f(url, offset): yield", 2, "@source needs a URL scheme"),
         ("@sink('count')\nclass F: pass", 2, "c.py defines no source for count://."),
-        ("@source('other')\ndef f(url, offset): yield", 2, "mqtts://, other://. --connectors"),
+        ("@source('other')\ndef f(url, offset): yield", 2, "sqlite://, other://. --connectors"),
         ("@source('count')\ndef f(url, offset): yield {'n': 1}, 1", 1, "a list of dicts and an"),
         ("@source('count')\ndef f(url, offset): yield [], f", 1, "TypeError"),
     ],

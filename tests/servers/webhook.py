@@ -11,6 +11,8 @@ class Webhook:
     def __init__(self):
         self.calls = []  # The body of each request, taken or not.
         self.taken = []
+        self.headers = []  # Of each request.
+        self.status_for = lambda body: self.status
         self.answers = []  # A status and headers for each of the next requests. Then `status`.
         self.status = 200
         self.is_answering = Event()
@@ -43,8 +45,9 @@ class _Handler(BaseHTTPRequestHandler):
         hook = self.server.hook
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         hook.calls.append(body)
+        hook.headers.append(self.headers)
         hook.is_answering.wait()
-        status, headers = hook.answers.pop(0) if hook.answers else (hook.status, {})
+        status, headers = hook.answers.pop(0) if hook.answers else (hook.status_for(body), {})
         if status == 200:
             hook.taken.append(body)
         self.send_response(status)

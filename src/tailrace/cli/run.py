@@ -38,6 +38,7 @@ from tailrace.parallel.sharing import Progress, read_with_workers
 if TYPE_CHECKING:
     from tailrace.formats.frames import Rows
 
+_FORMATS = ("table", "jsonl", "csv", "parquet")
 _MAX_WORKERS = 64
 _OBJECTS_PER_COLLECTION = 100_000
 
@@ -53,7 +54,7 @@ tailrace run alerts.sql --input 'mqtt://localhost/plant/#' --data plant/
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("scripts", nargs="+", metavar="SCRIPT.sql")
     add_bindings(parser)
-    parser.add_argument("--format", choices=["table", "jsonl", "csv"], help="default: by file name")
+    parser.add_argument("--format", choices=_FORMATS, help="default: by file name")
     parser.add_argument("--workers", type=_workers, metavar="N", help="default: what is fastest")
     parser.add_argument("--data", metavar="DIR", help="keep state and read positions here")
     parser.add_argument("--log", metavar="PATH", help="write every skipped record here")

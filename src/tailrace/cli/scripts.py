@@ -20,8 +20,15 @@ def add_variables(parser: ArgumentParser) -> None:
 
 
 def add_bindings(parser: ArgumentParser) -> None:
-    _add_list(parser, "--input", "[TOPIC=]SOURCE", "a file, a glob, mqtt://HOST/TOPIC, or -")
-    _add_list(parser, "--output", "[TOPIC=]SINK", "a file, mqtt://HOST/TOPIC, or -")
+    _add_list(
+        parser, "--input", "[TOPIC=]SOURCE", "a file, a glob, -, or an mqtt, kafka or database URL"
+    )
+    _add_list(
+        parser,
+        "--output",
+        "[TOPIC=]SINK",
+        "a file, -, DIR/, or a URL, such as postgresql://HOST/DB?table=T",
+    )
     _add_list(parser, "--connectors", "FILE.py", "Python sources and sinks for other addresses")
 
 

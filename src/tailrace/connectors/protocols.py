@@ -170,11 +170,11 @@ class Output(Struct, kw_only=True):
     written: Sequence[str]  # and those that it writes otherwise.
 
     def refuse(self, name: str, cause: str, row: str) -> None:
-        """Log a row that the sink of this name could never write."""
+        """Log a row that the sink of this name could never write. `on_written` still counts it."""
         if self.source_name == PROCESSING_LOG:  # The entry would come to the same sink.
             self.context.warn(f"{name} refused an entry of the processing log. {cause}")
         else:
-            self.on_written(name, 1, [Skip("refused", self.source_name, name, cause, row)])
+            self.on_written(name, 0, [Skip("refused", self.source_name, name, cause, row)])
 
     def key_for(self, name: str) -> str:
         """Return the key of a sink that several streams or tables can be written to."""

@@ -1,4 +1,5 @@
-"""Finds the connector for an address by its URL scheme. What has no scheme is a file.
+"""Finds the connector for an address by its URL scheme. What has no scheme is a file,
+except that an output which ends in a slash is a folder of Parquet files.
 
 A new connector is a folder whose `connector.py` has the functions of `Connector`, and a line in
 `_FOLDERS`. A folder is named as text, so that a run imports only the connectors that it uses.
@@ -13,9 +14,15 @@ from tailrace.model.errors import UsageError
 
 _FOLDERS = {
     "": "file",
+    "http": "http",
+    "https": "http",
     "kafka": "kafka",
     "mqtt": "mqtt",
     "mqtts": "mqtt",
+    "postgres": "postgresql",
+    "postgresql": "postgresql",
+    "s3": "parquet",
+    "sqlite": "sqlite",
 }
 
 
@@ -31,8 +38,10 @@ class Registry:
             raise UsageError(f"Two files define a connector for {scheme}://.", fix="Give only one.")
         self._added[scheme] = connector
 
-    def find(self, location: str) -> Connector:
+    def find(self, location: str, *, is_output: bool = False) -> Connector:
         scheme = _scheme_of(location)
+        if is_output and not scheme and re.search(r"/(\?every=.*)?\Z", location):
+            return _built_in("parquet")
         if scheme in self._added:
             return self._added[scheme]
         if scheme not in _FOLDERS:
@@ -41,12 +50,25 @@ class Registry:
                 f"An address that starts with {scheme}:// cannot be read or written.",
                 fix=f"Give a file, -, or one of {known}. --connectors FILE.py adds others.",
             )
-        connector: Connector = import_module(f"tailrace.connectors.{_FOLDERS[scheme]}.connector")
-        return connector
+        return _built_in(_FOLDERS[scheme])
+
+
+def _built_in(folder: str) -> Connector:
+    connector: Connector = import_module(f"tailrace.connectors.{folder}.connector")
+    return connector
+
+
+def address_digest(location: str) -> str:
+    """Tell addresses apart by their options too, but store no password and survive a new one."""
+    from hashlib import sha256  # It is slow to import.
+
+    return sha256(ascii(re.sub(r"(?<=://)[^/?]*@", "", location)).encode()).hexdigest()[:16]
 
 
 def shown(location: str) -> str:
     """Return an address without its login and options, which may hold a password."""
+    if re.match(r"(?i)https?://", location):  # A webhook's path is its password.
+        location = re.sub(r"(?s)(?<!/)/(?!/)[^@]*\Z", "", location)
     return re.sub(r"(?s)(?<=://).*@|\?.*", "", location) if _scheme_of(location) else location
 
 

@@ -15,7 +15,7 @@ from tailrace.model.records import Field
 from tailrace.model.sources import Column
 from tailrace.model.types import ArrayType, DecimalType, MapType, SqlType, StructType
 
-_GROUP_ROWS = 128 * 2**10
+GROUP_ROWS = 128 * 2**10
 _GROUP_BYTES = 32 * 2**20
 _ARRAY_BYTES = 512  # What an array costs beyond its values, which counts when rows come singly.
 
@@ -147,7 +147,7 @@ class ParquetWriter(Writer):
             self._held.append(batch := self._arrow.record_batch(arrays, schema=self._schema))
         self._held_rows += len(rows)
         self._held_bytes += batch.get_total_buffer_size() + _ARRAY_BYTES * len(arrays)
-        is_full = self._held_rows >= _GROUP_ROWS or self._held_bytes >= _GROUP_BYTES
+        is_full = self._held_rows >= GROUP_ROWS or self._held_bytes >= _GROUP_BYTES
         return self._release() if is_full else b""
 
     def closing(self) -> bytes:

@@ -44,7 +44,7 @@ FORMATS = (
     Entry("", (".json",), "writers.JsonArrayWriter", "JSON"),
     Entry("csv", (".csv",), "csv_writer.CsvWriter", "DELIMITED", "payloads.DelimitedCodec"),
     Entry("csv", (".tsv",), "csv_writer.TsvWriter", "DELIMITED"),
-    Entry("", (".parquet",), "parquet.ParquetWriter"),
+    Entry("parquet", (".parquet",), "parquet.ParquetWriter"),
     Entry("table", (), "table.TableWriter"),
     Entry(name="KAFKA", codec="payloads.KafkaCodec"),
     Entry(name="NONE", codec="payloads.NoneCodec"),

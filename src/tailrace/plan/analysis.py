@@ -5,7 +5,7 @@ into the query that fills that table.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from tailrace.model.sources import Column
 from tailrace.model.types import BIGINT, TIMESTAMP
@@ -53,9 +53,8 @@ def shown_columns(query: Query) -> list[Column]:
     ]
 
 
-def is_window_bound(term: Term) -> bool:
-    is_named = isinstance(term, Slot) and term.name in ("WINDOWSTART", "WINDOWEND")
-    return is_named and term.type == BIGINT
+def is_window_bound(term: Term, names: Collection[str] = ("WINDOWSTART", "WINDOWEND")) -> bool:
+    return isinstance(term, Slot) and term.name in names and term.type == BIGINT
 
 
 def is_row_by_row(query: Query) -> bool:

@@ -5,7 +5,6 @@ import re
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from hashlib import sha256
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct, json
@@ -69,8 +68,3 @@ class Definition(Struct):
 def plain_offset(offset: object) -> Any:
     """Return a copy of an offset, as it will be after a restart."""
     return json.decode(json.encode(offset))
-
-
-def address_digest(location: str) -> str:
-    """Tell addresses apart by their options too, but store no password and survive a new one."""
-    return sha256(ascii(re.sub(r"(?<=://)[^/?]*@", "", location)).encode()).hexdigest()[:16]

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from tailrace.connectors.custom.definitions import Definition, address_digest, plain_offset
+from tailrace.connectors.custom.definitions import Definition, plain_offset
 from tailrace.connectors.protocols import Deliver, Offset, Output, Sink
-from tailrace.connectors.registry import shown
+from tailrace.connectors.registry import address_digest, shown
 from tailrace.connectors.threaded import OwnThread
 from tailrace.dataflow.dict_rows import dict_collector
 from tailrace.dataflow.graph import Collector

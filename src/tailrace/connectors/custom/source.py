@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tailrace.connectors.custom.definitions import Definition, address_digest, plain_offset
+from tailrace.connectors.custom.definitions import Definition, plain_offset
 from tailrace.connectors.protocols import Input, Offset, Offsets, Source
-from tailrace.connectors.registry import shown
+from tailrace.connectors.registry import address_digest, shown
 from tailrace.connectors.threaded import ThreadedIterator
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.formats.coercion import no_column_message, spellings

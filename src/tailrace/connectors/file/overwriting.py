@@ -47,6 +47,8 @@ def check_suffix(path: str, format_name: str) -> None:
     named = next((k for k, known in _FOREIGN_SUFFIXES.items() if suffix in known.split()), None)
     if named:
         fix = "End its name in .jsonl, .json, .csv, .tsv or .parquet."
+        if named == "a database":
+            fix = f"Write sqlite:///{path}?table=NAME for SQLite. For a file: {fix}"
         cause = f"{path} is named as {named}, and tailrace does not write {suffix} files."
         raise UsageError(cause, fix=fix)
     if suffix == ".parquet" and format_name != "Parquet":

@@ -17,6 +17,7 @@ from tailrace.model.errors import UsageError
 
 _TIMEOUT_SECONDS = 10
 _WORTH_REPEATING = (408, 425, 429)  # Besides all from 500 on.
+_REPLY_BYTES = 200
 _LONGEST_WAIT_SECONDS = 86_400
 _SLACK_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _SLACK_PLAIN = {
@@ -30,6 +31,9 @@ _SLACK_PLAIN = {
 
 class NotDelivered(Exception):
     """`wait_seconds` is how long the target has asked to be left alone."""
+
+    status: int | None = None  # Of a reply, if there was one,
+    reply = ""  # and the start of its body.
 
     def __init__(self, cause: str, *, is_final: bool = False, wait_seconds: float = 0) -> None:
         super().__init__(cause)
@@ -59,19 +63,29 @@ class Webhook:
         self.post(notification.id, {**fields, **slack_text(notification.text)})
 
     def post(self, notification_id: str, fields: Mapping[str, Any]) -> None:
-        headers = {"Content-Type": "application/json", "Idempotency-Key": notification_id}
-        body, seconds = to_json(fields), self._timeout_seconds
-        try:
-            reply = send("POST", self._url, body, headers, timeout_seconds=seconds, uses_proxy=True)
-        except HttpFailure as failure:
-            raise NotDelivered(f"It did not answer: {failure}.") from None
-        reply.close()
-        if not 200 <= reply.status < 300:
-            raise NotDelivered(
-                f"It answered {reply.status}.",
-                is_final=reply.status < 500 and reply.status not in _WORTH_REPEATING,
-                wait_seconds=_wait_seconds(reply.headers.get("Retry-After", "").strip()),
-            )
+        post_json(self._url, to_json(fields), notification_id, self._timeout_seconds, {})
+
+
+def post_json(url: str, body: bytes, key: str, seconds: float, headers: Mapping[str, str]) -> None:
+    """Return once it has been accepted, or raise NotDelivered. `key` is its Idempotency-Key."""
+    headers = {"Content-Type": "application/json", "Idempotency-Key": key, **headers}
+    try:
+        reply = send("POST", url, body, headers, timeout_seconds=seconds, uses_proxy=True)
+    except HttpFailure as failure:
+        raise NotDelivered(f"It did not answer: {failure}.") from None
+    with reply:
+        if 200 <= reply.status < 300:
+            return
+        error = NotDelivered(
+            f"It answered {reply.status}.",
+            is_final=reply.status < 500 and reply.status not in _WORTH_REPEATING,
+            wait_seconds=_wait_seconds(reply.headers.get("Retry-After", "").strip()),
+        )
+        error.status = reply.status
+        with suppress(HttpFailure):
+            text = reply.read(_REPLY_BYTES) if error.is_final else b""
+            error.reply = " ".join(text.decode(errors="replace").split())
+    raise error
 
 
 def slack_text(text: str) -> dict[str, Any]:

@@ -33,7 +33,8 @@ class Bindings:
         self._engine, self._format, self._is_ending = engine, arguments.format, is_ending
         for binding in arguments.outputs:
             what, location = output_of(engine.catalog, binding, last)
-            sink = arguments.connectors.find(location).sink(self._output(what, location))
+            connector = arguments.connectors.find(location, is_output=True)
+            sink = connector.sink(self._output(what, location))
             self.sinks.append((what, sink))
             self.written.append(location)
 
@@ -79,6 +80,6 @@ def _sources(engine: Engine, arguments: Arguments) -> list[protocols.Source]:
     ]
     others = [each for each in sources if not each.is_lookup]
     if others and not (arguments.follows or any(each.is_live for each in others)):
-        for each in sources:
-            each.is_live = False
+        for source in sources:
+            source.is_live = False
     return sources

@@ -1,0 +1,1 @@
+"""What the connectors for SQL databases share: the output, and the lookup table."""

@@ -1,0 +1,1 @@
+"""A web address as an output."""

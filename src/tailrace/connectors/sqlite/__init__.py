@@ -1,0 +1,1 @@
+"""A SQLite file as an output and as a lookup table."""
