@@ -16,12 +16,12 @@ resource "aws_lambda_permission" "snapshots" {
 resource "aws_s3_bucket_notification" "snapshots" {
   bucket = aws_s3_bucket.data.id
   dynamic "lambda_function" {
-    for_each = var.factory_ids
+    for_each = local.snapshot_prefixes
     content {
       id                  = lambda_function.key
       lambda_function_arn = aws_lambda_function.this["alerts"].arn
       events              = ["s3:ObjectCreated:*"]
-      filter_prefix       = "processed/${lambda_function.key}/state_snapshot/"
+      filter_prefix       = lambda_function.value
       filter_suffix       = ".json"
     }
   }

@@ -1,6 +1,5 @@
 locals {
-  zip_path          = coalesce(var.zip_path, "${path.module}/../../dist/tailrace-lambda.zip")
-  image_factory_ids = var.image_factory_ids == null ? var.factory_ids : var.image_factory_ids
+  zip_path = coalesce(var.zip_path, "${path.module}/../../dist/tailrace-lambda.zip")
 
   defaults = {
     processor  = { name = "DataProcessor", memory_mb = 512, timeout_seconds = 60 }
@@ -21,14 +20,13 @@ locals {
     DYNAMODB_TABLE_NAME = aws_dynamodb_table.status.name
     S3_BUCKET_NAME      = aws_s3_bucket.data.id
     S3_OUTPUT_PREFIX    = var.output_prefix
-    FACTORY_IDS         = join(",", var.factory_ids)
     BUCKET_MINUTES      = var.bucket_minutes
     WRITE_LAG_SECONDS   = local.functions.processor.timeout_seconds
   }
   own_variables = {
     processor  = { for queue in aws_sqs_queue.batches : "BATCH_QUEUE_URL" => queue.url }
     aggregator = {}
-    presigner  = { ALLOWED_FACTORY_IDS = join(",", local.image_factory_ids), PRESIGN_SHARED_TOKEN = var.presign_token }
+    presigner  = merge(local.presigner_list_variables, { PRESIGN_SHARED_TOKEN = var.presign_token })
     alerts     = { ALERT_WEBHOOK_SECRET_ID = aws_secretsmanager_secret.webhooks.arn }
   }
 }
@@ -51,9 +49,9 @@ resource "aws_lambda_function" "this" {
   memory_size      = each.value.memory_mb
   timeout          = each.value.timeout_seconds
   environment {
-    variables = merge(var.settings, local.common_variables, local.own_variables[each.key])
+    variables = merge(var.settings, local.common_variables, local.list_variables, local.own_variables[each.key])
   }
-  depends_on = [aws_iam_role_policy.function, aws_iam_role_policy.platform]
+  depends_on = [aws_iam_role_policy.function, aws_iam_role_policy.platform, aws_dynamodb_table_item.factory_lists]
 }
 
 resource "aws_lambda_function_event_invoke_config" "this" {

@@ -5,17 +5,17 @@ locals {
   # By action, the partition keys that it may touch.
   table_access = {
     processor = {
-      GetItem        = ["FACTORY#*", "ALERT#*"]
+      GetItem        = concat(["FACTORY#*", "ALERT#*"], local.list_keys)
       PutItem        = ["FACTORY#*", "ALERT#*", "UNSENT_ALERTS"]
       BatchWriteItem = ["FACTORY#*", "FACTORIES", "PENDING", "ALERT_LOG", "ALERT_LOG#*"]
     }
     aggregator = {
       Query      = ["FACTORY#*", "PENDING"]
-      GetItem    = ["FACTORY#*"]
+      GetItem    = concat(["FACTORY#*"], local.list_keys)
       PutItem    = ["FACTORY#*"]
       DeleteItem = ["PENDING"]
     }
-    presigner = {}
+    presigner = { GetItem = local.list_keys }
     alerts = {
       Query          = ["UNSENT_ALERTS"]
       GetItem        = ["ALERT#*"]
@@ -43,7 +43,7 @@ locals {
       "s3:ListBucket" = [local.bucket_arn] # Without it, S3 answers 403 for an absent object.
     }
     presigner = {
-      "s3:PutObject" = [for id in local.image_factory_ids : "${local.bucket_arn}/image_snapshot/factory_id=${id}/*"]
+      "s3:PutObject" = [for id in local.image_folders : "${local.bucket_arn}/image_snapshot/factory_id=${id}/*"]
     }
     alerts = {
       "s3:GetObject"                  = ["${local.bucket_arn}/processed/*/state_snapshot/*"]
@@ -70,7 +70,7 @@ resource "aws_iam_role_policy" "function" {
         Action    = "dynamodb:${action}"
         Resource  = [aws_dynamodb_table.status.arn]
         Condition = { "ForAllValues:StringLike" = { "dynamodb:LeadingKeys" = keys } }
-      }],
+      } if length(keys) > 0],
       [for action, arns in local.other_access[each.key] : {
         Effect   = "Allow"
         Action   = action

@@ -31,3 +31,20 @@ module "batched" {
   functions               = { processor = { memory_mb = 256, timeout_seconds = 20 } }
   settings                = { HISTORY_TTL_HOURS = 3, OBJECT_TTL_DAYS = 90 }
 }
+
+# A large fleet, of which a test applies the parts that all factories share.
+variable "fleet" {
+  type    = list(string)
+  default = []
+}
+
+module "fleet" {
+  count             = length(var.fleet) > 0 ? 1 : 0
+  source            = "./module"
+  bucket_name       = "a-bucket-for-a-fleet-with-a-name-that-is-as-long-as-s3-takes-it"
+  name_prefix       = "Fleet"
+  zip_path          = var.zip_path
+  presign_token     = var.token
+  factory_ids       = var.fleet
+  image_factory_ids = slice(var.fleet, 1, length(var.fleet))
+}

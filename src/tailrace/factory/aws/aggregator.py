@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from tailrace.factory.aws.fleet import function_settings
 from tailrace.factory.aws.stores import function_stores
 from tailrace.factory.contract.envelope import read_time
 from tailrace.factory.contract.times import system_clock
 from tailrace.factory.graph.aggregator import Aggregator
-from tailrace.factory.settings import load_settings
 
 
 def handler(event: Any, context: object = None) -> dict[str, Any]:
@@ -14,4 +14,4 @@ def handler(event: Any, context: object = None) -> dict[str, Any]:
     now_ms = system_clock()
     if isinstance(event, dict) and (scheduled := event.get("scheduled_time")):
         now_ms = min(now_ms, read_time("scheduled_time", scheduled))
-    return Aggregator(function_stores(), load_settings()).handle(event, now_ms)
+    return Aggregator(function_stores(), function_settings()).handle(event, now_ms)

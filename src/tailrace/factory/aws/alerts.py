@@ -30,8 +30,9 @@ _SECRET_KEPT_MS = 300_000
 def handler(event: dict[str, Any], context: object = None) -> dict[str, Any]:
     table, settings = function_stores().table, load_settings()
     keys = [unquote_plus(it["s3"]["object"]["key"]) for it in event.get("Records", ())]
-    snapshots = list(map(_snapshot, keys))
-    if snapshots and all(map(_is_quiet, snapshots)):
+    # In a large fleet, one trigger covers all processed objects.
+    snapshots = [_snapshot(key) for key in keys if key.split("/")[2:3] == ["state_snapshot"]]
+    if keys and all(map(_is_quiet, snapshots)):
         return {"status": "ok", "raised": 0}
     # Queued before the secret is read, so that a wrong secret delays alerts and loses none.
     told = Dispatcher(table, settings, queues_all=True).on_snapshots(snapshots, may_have_gaps=True)

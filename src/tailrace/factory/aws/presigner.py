@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import json
 
+from tailrace.factory.aws.fleet import function_settings
 from tailrace.factory.aws.objects import S3Objects, bucket_name
 from tailrace.factory.presigner import HEADERS, presign
-from tailrace.factory.settings import load_settings
 
 _objects = cache(S3Objects)
 
@@ -16,7 +16,7 @@ _objects = cache(S3Objects)
 def handler(event: dict[str, Any], context: object = None) -> dict[str, Any]:
     method = event.get("requestContext", {}).get("http", {}).get("method", "POST")
     headers, objects = event.get("headers") or {}, _objects(bucket_name())
-    status, answer = presign(method, headers, _body(event), objects, load_settings())
+    status, answer = presign(method, headers, _body(event), objects, function_settings())
     body = "" if answer is None else json.encode(answer).decode()
     return {"statusCode": status, "headers": HEADERS, "body": body}
 

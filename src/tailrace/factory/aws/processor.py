@@ -9,16 +9,16 @@ from typing import Any, cast
 
 from tailrace.factory.alerts.dispatcher import Dispatcher
 from tailrace.factory.aws.batches import BothLayouts
+from tailrace.factory.aws.fleet import function_settings
 from tailrace.factory.aws.stores import function_stores
 from tailrace.factory.contract.latest import REFRESH
 from tailrace.factory.contract.times import system_clock
 from tailrace.factory.processor.processor import Delivery, Processor
 from tailrace.factory.processor.writes import snapshot_object
-from tailrace.factory.settings import load_settings
 
 
 def handler(event: Any, context: object = None) -> dict[str, Any]:
-    stores, settings, now_ms = function_stores(), load_settings(), system_clock()
+    stores, settings, now_ms = function_stores(), function_settings(), system_clock()
     objects, processor = cast(BothLayouts, stores.objects), Processor(stores, settings)
     keys = event.keys() if isinstance(event, dict) else ()
     if keys == {"Records"} and objects.queue_url:
