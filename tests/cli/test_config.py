@@ -9,7 +9,7 @@ from tailrace.cli.config import file_or_table
 from tailrace.cli.main import _parse, main
 from tailrace.model.errors import UsageError
 
-COMMANDS = ["serve", "factory up"]
+COMMANDS = ["serve", "watch", "factory up"]
 
 
 @pytest.fixture
@@ -73,6 +73,11 @@ def test_paths_start_from_the_files_folder(parse, tmp_path):
     ]
     sqlite = f"t=sqlite:///{tmp_path}/plant.db?table=t"
     assert options.output == [f"{tmp_path}/out/", sqlite, "-", "t=s3://bucket/a/"]
+
+
+def test_watch_takes_its_sources_and_scripts_under_their_own_names(parse, tmp_path):
+    options = parse('sources = ["mqtt://broker/#", "a.csv"]\nscripts = ["a.sql"]', command="watch")
+    assert options.scripts == ["mqtt://broker/#", f"{tmp_path}/a.csv", f"{tmp_path}/a.sql"]
 
 
 def test_secrets_come_from_the_environment(parse, monkeypatch):

@@ -58,6 +58,11 @@ def test_no_query_of_a_reader_reads_it(plant):
         assert text_of(plant, "read", f"/sql?q={quote(sql)}")[0] == 403, sql
 
 
+def test_no_chart_of_a_reader_shows_it(plant):
+    question = quote(json.dumps({"source": LOG, "columns": ["RECORD"], "is_all": True}))
+    assert_admins_alone_see(plant, f"/charts/series?q={question}", status=403)
+
+
 def test_a_reader_may_count_skipped_records(plant):
     plant.ksql(f"CREATE TABLE skips AS SELECT reason, COUNT(*) AS n FROM {LOG} GROUP BY reason;")
     plant.headers = as_role("read")

@@ -15,7 +15,7 @@ from tailrace.server.roles import Role
 
 ROLES = {"read": Role.READ, "write": Role.WRITE, "admin": Role.ADMIN}
 
-# OWASP's choice for 16 MiB of memory. Other parameters would need a scheme of another name.
+# A hash takes 16 MiB of memory. Other parameters would need a scheme of another name.
 _SCRYPT = "$scrypt$ln=14,r=8,p=5$"
 _SHA256 = "$sha256$"
 _ENTRY = re.compile(
