@@ -84,6 +84,10 @@ class Lookups:
     def forget(self) -> None:
         self.prepared.clear()
 
+    def knows(self, sql: str) -> bool:
+        """Say whether a statement has been prepared. Any thread may ask, without the lock."""
+        return any(prepared.pattern.fullmatch(sql) for prepared in self.prepared)
+
     def find(self, sql: str, parameters: Sequence[object] = ()) -> PullQuery | None:
         for prepared in self.prepared:
             if (found := prepared.pattern.fullmatch(sql)) and (

@@ -101,7 +101,9 @@ class Answer:
     async def send(self, wire: Wire) -> None:
         with self._service.queries.hold(self._stop):
             try:
-                pieces = await self._service.transact(self._open)
+                service = self._service
+                is_lookup = service.db.engine.lookups.knows(self._script.text)
+                pieces = await (service.lookups.read if is_lookup else service.transact)(self._open)
                 if self._pull:
                     pieces += await self._first_rows(self._pull)
                 counts = {

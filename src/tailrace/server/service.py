@@ -22,6 +22,7 @@ from tailrace.server.gauges import Rates, StateSizes
 from tailrace.server.health import HealthReports
 from tailrace.server.replies import Refusal
 from tailrace.server.settings import Settings
+from tailrace.server.shared_reads import SharedReads
 
 T = TypeVar("T")
 Stop = Callable[[Refusal], None]
@@ -50,6 +51,7 @@ class Service:
         self.pages = Slots("live pages", _MOST_PAGES)
         self.owners: dict[str, bytes] = {}  # By push query: a digest of its client's credentials.
         self.rates = Rates()
+        self.lookups = SharedReads(self.transact)
         self.state_sizes = StateSizes()
         self.health = HealthReports(db.health)
         # The data folder does Kafka's job, so it is reported under the name that ksqlDB uses.
