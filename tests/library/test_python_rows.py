@@ -1,5 +1,6 @@
 """Dataclasses in and out, NumPy's values from functions, and results shown as tables."""
 
+import random
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -169,3 +170,28 @@ def test_a_long_result_shows_its_ends_and_its_length(db):
     for shown in (str(rows), rows._repr_html_()):
         assert shown.index("d0029") < shown.index("...") < shown.index("d0970")
         assert "d0030" not in shown and "d0999" in shown and "(1,000 rows)" in shown
+
+
+def test_rows_one_at_a_time_give_what_a_list_gives():
+    chance = random.Random(1)
+    times = [f"2026-01-01T00:{n // 60:02}:{n % 60:02}Z" for n in range(600)]
+    values = [1.5, 2, None, float("nan"), "x", np.float32(3)]
+    rows = [
+        {chance.choice("kkkK"): n % 3, "at": chance.choice([at] * 9 + [None, times[0]]), "v": v}
+        for n, at in enumerate(times)
+        for v in [chance.choice(values)]
+    ]
+
+    def run(inserts):
+        with tailrace.connect() as db:
+            db.execute("""CREATE STREAM s (k INT, at STRING, v DOUBLE)
+                WITH (kafka_topic='s', value_format='JSON', timestamp='at');
+                CREATE STREAM copy AS SELECT * FROM s""")
+            sums = db.subscribe("""SELECT k, SUM(v) FROM copy
+                WINDOW TUMBLING (SIZE 1 MINUTE) GROUP BY k EMIT FINAL""")
+            for each in inserts:
+                db.insert("s", each)
+            return sums.poll(), [(it.reason, it.message, it.record) for it in db.log]
+
+    sums, log = run(rows)
+    assert (sums, log) == run([rows]) and len(sums) > 20 and len(log) > 100

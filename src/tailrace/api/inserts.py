@@ -13,6 +13,9 @@ from tailrace.formats.objects import ObjectReader
 
 
 def insert(engine: Engine, name: str, rows: Any) -> None:
+    if type(rows) is dict and not engine.backend.is_durable:
+        engine.take_in(partial(_feed_one, engine, name, rows))
+        return
     first = 1
     chunks: Iterator[list[Row] | bytes]
     chunks = _blocks_of_lines(engine, rows) if isinstance(rows, bytes) else to_rows(rows)
@@ -39,6 +42,13 @@ def _blocks_of_lines(engine: Engine, lines: bytes) -> Iterator[bytes]:
         end = lines.find(b"\n", start + about_bytes) + 1 or len(lines)
         yield lines[start:end]
         start = end
+
+
+def _feed_one(engine: Engine, name: str, row: Row) -> None:
+    topic = writable_source(engine.catalog, name).topic
+    dataflow = engine.backend.intake(topic)
+    layout, reader = dataflow.reader(topic, ObjectReader)
+    dataflow.feed_piece(topic, "<insert>", layout, reader.read_one(row))
 
 
 def _feed(engine: Engine, topic: str, chunk: list[Row] | bytes, first: int) -> None:

@@ -193,10 +193,19 @@ class Dataflow:
         self, cursor: Cursor | None = None, arrival: Arrival | None = None, *, rows: int = 1
     ) -> Iterator[Program]:
         """Run generated code. With an `arrival`, that of records which have come earlier."""
+        is_live, program = self.context.is_live, self._start_turn(cursor, arrival, rows)
+        with localcontext(EXACT):
+            try:
+                yield program
+                self._flush()
+            finally:
+                self._end_turn(is_live)
+
+    def _start_turn(self, cursor: Cursor | None, arrival: Arrival | None, rows: int) -> Program:
         if self.before_turn is not None:
             self.before_turn(rows)
         program, context = self.program, self.context
-        is_live, context.outputs, self.turns = context.is_live, count(), self.turns + 1
+        context.outputs, self.turns = count(), self.turns + 1
         wall_ms = context.wall_ms
         if len(context.texts) > _MOST_SHARED_TEXTS:
             context.texts.clear()
@@ -208,25 +217,35 @@ class Dataflow:
         cap_ms, self._cap_ms = self._cap_ms, context.now_ms if context.is_live else FOREVER
         if self._cap_ms < cap_ms or context.wall_ms < wall_ms:
             self._recheck()
-        with localcontext(EXACT):
-            self.log.cursor = cursor
-            try:
-                yield program
-                self.log.cursor, context.cause = None, (context.cause[0], LAST)
-                for flush in self._flushes:
-                    flush()
-            finally:
-                self.log.cursor, context.is_live, context.is_finishing = None, is_live, False
+        self.log.cursor = cursor
+        return program
+
+    def _flush(self) -> None:
+        self.log.cursor, self.context.cause = None, (self.context.cause[0], LAST)
+        for flush in self._flushes:
+            flush()
+
+    def _end_turn(self, is_live: bool) -> None:
+        self.log.cursor, self.context.is_live, self.context.is_finishing = None, is_live, False
 
     def feed(self, topic: str, name: str, layout: Layout, batch: Batch) -> None:
         """Take in a reader's rows. `name` says where they are from, for the log."""
         for piece in pieces_of(batch, layout):
-            self.account(topic, name, piece)
-            with self.turn(
-                cursor := BatchCursor(topic, name, piece), rows=len(piece.rows)
-            ) as program:
-                rows = self.log.with_nulled(cursor.rows, piece.nulled)
+            self.feed_piece(topic, name, layout, piece)
+
+    def feed_piece(self, topic: str, name: str, layout: Layout, piece: Batch) -> None:
+        """Take in one of `pieces_of` a batch, or a batch of one record."""
+        self.account(topic, name, piece)
+        cursor = BatchCursor(topic, name, piece)
+        rows = self.log.with_nulled(cursor.rows, piece.nulled) if piece.nulled else cursor.rows
+        # This is `turn` written out, because a generator is slow beside a single record.
+        is_live, program = self.context.is_live, self._start_turn(cursor, None, len(piece.rows))
+        with localcontext(EXACT):
+            try:
                 program.row_loop((layout, piece.instants))(rows, piece.beside)
+                self._flush()
+            finally:
+                self._end_turn(is_live)
 
     def reader(
         self, topic: str, kind: Callable[[tuple[Field, ...]], Reader]

@@ -131,6 +131,29 @@ class Engine:
         if self.transients.delivered:
             self._between_transactions(self.transients.deliver)
 
+    def take_in(self, work: Callable[[], None]) -> None:
+        """Give a backend that is not durable some records, as `atomically` in a transaction does.
+
+        There is nothing to commit, and the other steps of a transaction cost more than one record
+        does. So they are done only if the work has given them something to do.
+        """
+        with self.lock:
+            is_busy = self._is_in_transaction or self._is_in_script or self._is_catching_up
+            is_short = not (is_busy or self._is_closed)
+            if is_short:
+                self._is_in_transaction = True
+                try:
+                    self.backend.atomically(work)
+                finally:
+                    self._is_in_transaction = False
+                self.transients.wake_waiting()
+                is_same = self.dataflow.changes + self.transients.opened == self._changes
+                if is_same and not self.backend.catch_up(1):
+                    return
+        with self.transaction():
+            if not is_short:
+                self.backend.atomically(work)
+
     @contextmanager
     def script(self) -> Iterator[None]:
         """Run statements, each in a `transaction` that names it, with no other thread in between.

@@ -27,6 +27,14 @@ class ObjectReader(AdaptiveReader):
         )
         return batch or self.read_records(rows, range(first_line, first_line + len(rows)))
 
+    def read_one(self, row: dict[str, Any]) -> Batch:
+        """Like `read`, with less to do for each call."""
+        try:
+            rows = [self._decoder(self._instants)(row)]
+        except REFUSALS:
+            return self.read_records([row], [1])
+        return self._noted(Batch(rows, lambda _: (1, self._text(row)), (), self._instants))
+
     def text_of(self, record: Any) -> str:
         """Return a record as the log shows it."""
         return self._text(record)
