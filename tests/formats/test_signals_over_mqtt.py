@@ -1,6 +1,7 @@
 import json
 import time
 
+from formats.sparkplug_payloads import payload
 from formats.unpacked import declaration
 from paho.mqtt.publish import multiple
 from servers.process import HOST, wait_until
@@ -40,3 +41,14 @@ def test_messages_become_rows_and_retained_ones_are_not_read_again(
         ["z/fan", "speed", 3.0, None, "wrong clock"],
     ]
     assert server.rows("SELECT ROWTIME FROM signals WHERE timed_by IS NULL;") == [[then * 1000]]
+
+
+def test_sparkplug_aliases_survive_a_kill(start_server, mosquitto, tmp_path):
+    server = serve(start_server, mosquitto, tmp_path, "spBv1.0/#")
+    birth = payload({"name": "Temp", "alias": 1, "datatype": 3, "int_value": 20})
+    publish(mosquitto, ("spBv1.0/g/NBIRTH/n", birth))
+    rows_after(server, 2)
+    server.kill()
+    server.start()
+    publish(mosquitto, ("spBv1.0/g/NDATA/n", payload({"alias": 1, "int_value": 2**32 - 3})))
+    assert rows_after(server, 3)[2][:3] == ["g/n", "Temp", -3.0]

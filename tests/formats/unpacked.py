@@ -4,6 +4,7 @@ import json
 from operator import attrgetter
 
 import tailrace
+from tailrace.cli.main import main
 from tailrace.formats.registry import unpacker_for
 from tailrace.model.records import Field
 from tailrace.model.types import BIGINT
@@ -45,3 +46,13 @@ class Signals:
         [row] = self.rows("plant/a", {"time": value, "x": 1}, now)
         assert (row[4] is None) != (row[5] is None)
         return row[4] or row[5]
+
+
+def run_file(folder, capfd, name, content, sql, *options):
+    """Return the rows of `tailrace run` over a file as tuples, and what else it says."""
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    (folder / "q.sql").write_text(sql)
+    status = main(["run", str(folder / "q.sql"), "--input", str(folder / name), *map(str, options)])
+    out, err = capfd.readouterr()
+    assert status == 0, err
+    return [tuple(json.loads(line).values()) for line in out.splitlines()], err

@@ -22,9 +22,11 @@ METHODS = ("GET", "POST", "PUT", "DELETE", "PATCH", "OPTIONS")
 READS = """
 POST /query; POST /query-stream; POST /close-query; POST /ksql; GET /sql; GET /status;
 GET /status/x; GET /info; GET /healthcheck; GET /metrics; GET /; GET /console; GET /alerts;
-GET /charts(/.*)?; GET /alerts/count; GET /alerts/episodes; GET /static/.*;
+GET /charts(/.*)?; GET /alerts/count; GET /alerts/episodes; GET /static/.*; GET /ping;
 GET /factory/api/.*; GET /watch/.*"""
-WRITES = "POST /ksql; POST /topics/x; POST /inserts-stream; POST /factory/messages"
+WRITES = """
+POST /ksql; POST /topics/x(/x)?; POST /inserts-stream; POST /factory/messages; POST /write;
+POST /api/v2/write; GET /ping"""
 OPEN = {
     role: re.compile("|".join(each.strip() for each in routes.split(";")))
     for role, routes in {"read": READS, "write": WRITES, "admin": ".*"}.items()

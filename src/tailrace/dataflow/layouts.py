@@ -88,6 +88,7 @@ class Layout:
                 elif reader.is_iso or (part.type == TIMESTAMP and not plain_time):
                     part.instant = self.has_instant = True
         self.deletes = any(writer.scan.is_table for writer in writers)
+        rowtime |= any(each.node.source.has_payload_times for each in writers)
         self.rowtime = rowtime and any(writer.time_path is None for writer in writers)
         for slot, wanted in ((DELETED, self.deletes), (ROWTIME, self.rowtime)):
             if wanted:

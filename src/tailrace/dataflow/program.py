@@ -181,7 +181,10 @@ class Program:
     def _time_of(self, shape: Shape) -> str:
         """Return the code for the time of `row`, by the first source that names a TIMESTAMP."""
         layout, instants = shape
-        writer = next(each for each in layout.writers if each.time_path is not None)
+        writer = next((each for each in layout.writers if each.time_path is not None), None)
+        if writer is None:  # The format gives the time.
+            given = layout.locate(self._w.expressions, ROWTIME)[1].text
+            return f"(-1 if {given} is None else {given})"
         reader, path, w = writer.node.time, writer.time_path, self._w
         assert reader is not None and path is not None
         value = w.expressions.code(path, values := layout.values(w.expressions, writer)).text

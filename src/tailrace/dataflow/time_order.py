@@ -13,7 +13,9 @@ from tailrace.plan.time_order import needs_time_order, writes_grace
 def is_read_in_time_order(graph: Graph, topic: str) -> bool:
     sources = [node.source for node in graph.on_topic(topic)]
     rule = next((source.time for source in sources if source.time), None)
-    if rule is None or any(map(writes_grace, _steps(graph, _downstream(graph, sources)))):
+    if not any(source.has_event_time for source in sources):
+        return False
+    if any(map(writes_grace, _steps(graph, _downstream(graph, sources)))):
         return False
     timed = _downstream(graph, [each for each in sources if each.time == rule], keeps_time=True)
     return any(map(_deduplicates_by_time, timed)) or any(
@@ -60,4 +62,6 @@ def _looks_up_fixed_table(graph: Graph, step: Step) -> bool:
     if not isinstance(step, LookupJoin):
         return False
     read = (scan.source for each in graph.upstream_steps(step.right) for scan in scans(each))
-    return all(node.source.time is None for each in read for node in graph.on_topic(each.topic))
+    return all(
+        not node.source.has_event_time for each in read for node in graph.on_topic(each.topic)
+    )

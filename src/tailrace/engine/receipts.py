@@ -1,7 +1,7 @@
 """Inserts that tell what became of each record, as a client over the network needs."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Protocol
 
@@ -16,7 +16,7 @@ from tailrace.model.errors import DataError, RowsNotStored, Span
 from tailrace.model.records import Batch, Field, Nulled, Record, Skip
 from tailrace.model.sources import Source
 
-_INPUT = "<http>"
+INPUT = "<http>"
 _BYTES_PER_TURN = 2**17
 _EXCERPT_BYTES = 1000  # Of a record that Kafka refuses, as it may be too large for the log too.
 
@@ -34,6 +34,7 @@ class Receipt(Struct):
     records: int = 0
     refused: dict[int, Fault] = {}  # By line: the records that the topic did not take.
     logged: list[Fault] = []  # Those, and also what its queries left out.
+    nulled: list[Fault] = []  # The values that were left out of records that it took.
     # Only Kafka can fail after it has stored some of the lines. No later line is stored then.
     failure: DataError | None = None
     unstored: list[int] = []
@@ -51,7 +52,9 @@ class Receipt(Struct):
         is_stored = [(record.partition, record.offset) for record in latest] == [
             (partition, offset)
         ]
-        if not is_stored and not isinstance(entry, Nulled):
+        if isinstance(entry, Nulled):
+            self.nulled.append(fault)
+        elif not is_stored:
             self.refused.setdefault(line, fault)
         return f"{partition}:{offset}"
 
@@ -78,11 +81,11 @@ def insert_lines(
         nonlocal receipt
         receipt, start, dataflow = Receipt(), 0, backend.intake(topic)
         layout, reader = dataflow.reader(topic, reader_type)
-        with dataflow.log.observed_by(_observer(backend, topic, receipt)):
+        with dataflow.log.observed_by(observer(backend, topic, receipt)):
             while start < len(block):
                 end = block.find(b"\n", start + _BYTES_PER_TURN) + 1 or len(block)
                 batch = reader.read(block[start:end], first_line + receipt.lines)
-                dataflow.feed(topic, _INPUT, layout, batch)
+                dataflow.feed(topic, INPUT, layout, batch)
                 receipt.lines += reader.lines
                 receipt.records += len(batch.rows) + len(batch.unreadable)
                 start = end
@@ -90,7 +93,7 @@ def insert_lines(
     try:
         backend.atomically(feed)
     except RowsNotStored as error:
-        _amend(receipt, error, backend, topic, dict(record_lines(block, first_line)), first_line)
+        amend(receipt, error, backend, topic, dict(record_lines(block, first_line)), first_line)
     return receipt
 
 
@@ -126,24 +129,28 @@ def record_lines(block: bytes, first_line: int) -> Iterator[tuple[int, bytes]]:
             yield number, line
 
 
-def _observer(backend: Backend, topic: str, receipt: Receipt) -> Observer:
+def observer(backend: Backend, topic: str, receipt: Receipt) -> Observer:
     return partial(receipt.note, backend.dataflow.graph.on_topic(topic)[0])
 
 
-def _amend(
+def amend(
     receipt: Receipt,
     error: RowsNotStored,
     backend: Backend,
     topic: str,
     texts: dict[int, bytes],
     first_line: int,
+    row_lines: Sequence[int] = (),
 ) -> None:
-    """Put into a receipt what Kafka made of the records that were sent to it."""
-    log, sent = backend.dataflow.log, [line for line in texts if line not in receipt.refused]
-    with log.observed_by(_observer(backend, topic, receipt)):
+    """Put into a receipt what Kafka made of the records that were sent to it.
+
+    `row_lines` has each row's line, if a line can give several rows.
+    """
+    log, sent = backend.dataflow.log, [n for n in row_lines or texts if n not in receipt.refused]
+    with log.observed_by(observer(backend, topic, receipt)):
         for index, message in sorted(error.refused.items()):
             text = partial(texts[sent[index]][:_EXCERPT_BYTES].decode, errors="replace")
-            log.cursor = Place(topic, _INPUT, sent[index], text)
+            log.cursor = Place(topic, INPUT, sent[index], text)
             log.skip("bad", message)
         log.cursor = None
     if error.failure is None:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from tailrace.formats.coercion import explain
 from tailrace.formats.non_finite import Cleaner
 from tailrace.formats.registry import PayloadCodec, payload_codec
@@ -29,6 +31,8 @@ class MessageCodec:
         self._width = len(source.columns)
         self._key_places = _places(source, "key")
         self._value_places = _places(source, "value")
+        if source.value_format.is_unpacked:  # Its value is a whole row, as JSON.
+            self._value_places = list(range(self._width))
         self._headers = [(place, source.columns[place]) for place in _places(source, "header")]
         self._key = _codec(source, schemas, is_key=True)
         self._value = _codec(source, schemas, is_key=False)
@@ -75,6 +79,8 @@ class MessageCodec:
 def _codec(source: Source, schemas: "Schemas | None", *, is_key: bool) -> PayloadCodec:
     format_ = source.key_format if is_key else source.value_format
     columns = source.key_columns if is_key else source.value_columns
+    if format_.is_unpacked:
+        columns, format_ = source.columns, replace(format_, wrapped=True)
     if schemas is not None and format_.has_schema and columns:
         return schemas.codec(source, is_key=is_key)
     if source.time and source.time.is_local_timestamp:  # The dataflow makes it an instant.

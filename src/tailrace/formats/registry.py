@@ -49,6 +49,12 @@ FORMATS = (
     Entry(name="KAFKA", codec="payloads.KafkaCodec"),
     Entry(name="NONE", codec="payloads.NoneCodec"),
     Entry(name="SIGNALS", codec="payloads.json_codec", unpacker="signals.unpacker.SignalUnpacker"),
+    Entry(name="INFLUX", codec="payloads.json_codec", unpacker="influx.unpacker.InfluxUnpacker"),
+    Entry(
+        name="DEBEZIUM_JSON",
+        codec="payloads.json_codec",
+        unpacker="debezium.unpacker.DebeziumUnpacker",
+    ),
 )
 
 

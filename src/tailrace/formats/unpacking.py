@@ -14,6 +14,7 @@ from tailrace.model.sources import Source
 MOST_PAYLOAD_BYTES = 16 * 2**20
 _MOST_FAULTS_LISTED = 100  # For one payload. The rest are counted in one last message.
 _EXCERPT_BYTES = 2000
+_MOST_REMEMBERED = 200_000
 
 
 class Unpacker:
@@ -24,6 +25,7 @@ class Unpacker:
         # What must be known of earlier payloads. The caller may put a map here that it commits
         # together with the rows.
         self.memory: MutableMapping[Any, Any] = {}
+        self.unit_ns: int | None = None  # If set, payloads are line protocol with times in this.
         self.rows: list[Any] = []
         self.faults: list[str] = []  # About the parts of the current payload that were left out.
         self._starts: list[int] = []  # For each payload that gave rows, the index of its first.
@@ -47,6 +49,14 @@ class Unpacker:
             self.unpack(topic, payload, now_ms)
         except ValueError as error:
             self.faults.append(str(error))
+        self.end_payload(start, line, payload)
+
+    def add_keyed(self, key: bytes | None, payload: bytes | None, line: int, now_ms: int) -> None:
+        """Add a Kafka message. Bridges from MQTT make the topic its key."""
+        self.add(key.decode(errors="replace") if key else None, payload or b"", line, now_ms)
+
+    def end_payload(self, start: int, line: int, payload: bytes) -> None:
+        """Say that the rows from index `start` on, and the faults, came from this payload."""
         if self.faults:
             self._note_faults(start, line, payload)
         if len(self.rows) > start:
@@ -65,6 +75,18 @@ class Unpacker:
         self.rows.clear()
         self._starts, self._origins, self._unreadable, self._nulled = [], [], [], {}
         return batch
+
+    def recall(self, kind: str, name: str) -> Any:
+        return self.memory.get(("unpacked", self.source.topic, kind, name))
+
+    def remember(self, kind: str, name: str, value: Any) -> bool:
+        """Return False if there is no room for a new name, as ids in topics could be endless."""
+        if self.recall(kind, name) is None:
+            if (count := self.recall("count", "") or 0) >= _MOST_REMEMBERED:
+                return False
+            self.memory["unpacked", self.source.topic, "count", ""] = count + 1
+        self.memory["unpacked", self.source.topic, kind, name] = value
+        return True
 
     def _note_faults(self, start: int, line: int, payload: bytes) -> None:
         """A payload that gave no row is a skipped record. Otherwise each fault is logged alone."""

@@ -10,7 +10,17 @@ from tailrace.model.types import DOUBLE, STRING, TIMESTAMP, SqlType
 from tailrace.model.windows import DAY_MS, Window
 
 FormatName = Literal[
-    "JSON", "DELIMITED", "KAFKA", "NONE", "AVRO", "PROTOBUF", "PROTOBUF_NOSR", "JSON_SR", "SIGNALS"
+    "JSON",
+    "DELIMITED",
+    "KAFKA",
+    "NONE",
+    "AVRO",
+    "PROTOBUF",
+    "PROTOBUF_NOSR",
+    "JSON_SR",
+    "SIGNALS",
+    "INFLUX",
+    "DEBEZIUM_JSON",
 ]
 Nulls = Literal["OPTIONAL", "WRAPPER"]
 TimeUnit = Literal["SECONDS", "MILLISECONDS", "MICROSECONDS", "NANOSECONDS", "SPREADSHEET_DAYS"]
@@ -44,12 +54,14 @@ class Format(Struct, frozen=True):
     nulls: Nulls | None = None  # How Protobuf tells NULL from zero, if it does.
     null_values: tuple[str, ...] = ()  # More marks that stand for NULL in a numeric column.
     device_pattern: str | None = None  # How SIGNALS names a device,
-    zone: str | None = None  # and the zone of its times that name none.
+    zone: str | None = None  # the zone of its times that name none,
+    time_pattern: str | None = None  # and how the times in its CSV files are written.
+    unit: TimeUnit | None = None  # Of the times in INFLUX lines.
 
     @property
     def is_unpacked(self) -> bool:
-        """Whether a payload holds any number of rows, each with its own time."""
-        return self.name == "SIGNALS"
+        """Whether a payload holds any number of rows. Such a format is for input only."""
+        return self.name in ("SIGNALS", "INFLUX", "DEBEZIUM_JSON")
 
     @property
     def is_registered(self) -> bool:
@@ -77,6 +89,7 @@ class FileOptions(Struct, frozen=True):
     decimal_mark: str | None = None
     records_at: tuple[str, ...] = ()  # The names that lead to the records in a JSON document.
     topic_separator: str | None = None  # Of a DELIMITED source, whose file may lack a header.
+    unpacked: "Source | None" = None  # The source, if its format says how files are read.
 
 
 NO_OPTIONS = FileOptions()
@@ -194,6 +207,8 @@ class Source(Struct, frozen=True, kw_only=True):
 
     @property
     def file_options(self) -> FileOptions:
+        if self.value_format.is_unpacked:
+            return replace(self.files, unpacked=self)
         if self.value_format.name != "DELIMITED":
             return self.files
         return replace(self.files, topic_separator=self.value_format.delimiter)

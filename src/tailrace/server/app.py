@@ -11,7 +11,7 @@ from starlette.routing import BaseRoute
 
 from tailrace.api.connection import Connection
 from tailrace.model.errors import TailraceError
-from tailrace.server import alerts, charts, commands, console, inserts, queries, sql
+from tailrace.server import alerts, charts, commands, console, influx, inserts, queries, sql
 from tailrace.server.guard import Guard
 from tailrace.server.health import healthcheck
 from tailrace.server.metrics import metrics
@@ -37,6 +37,7 @@ def create_app(db: Connection, settings: Settings, routes: Sequence[BaseRoute] =
         ReadRoute("/close-query", queries.close_query, methods=["POST"]),
         WriteRoute("/inserts-stream", inserts.inserts_stream, methods=["POST"]),
         WriteRoute("/topics/{name}", inserts.post_topic, methods=["POST"]),
+        WriteRoute("/topics/{name}/{sender:path}", inserts.post_topic, methods=["POST"]),
         RoleRoute("/ksql", commands.ksql, methods=["POST"], roles=[Role.READ, Role.WRITE]),
         ReadRoute("/status", commands.all_statuses),
         ReadRoute("/status/{command:path}", commands.status),
@@ -45,7 +46,14 @@ def create_app(db: Connection, settings: Settings, routes: Sequence[BaseRoute] =
         ReadRoute("/metrics", metrics),
     ]
     app = Starlette(
-        routes=[*own, *routes, *charts.routes(), *alerts.routes(), *console.routes()],
+        routes=[
+            *own,
+            *routes,
+            *charts.routes(),
+            *alerts.routes(),
+            *influx.routes(),
+            *console.routes(),
+        ],
         middleware=[Middleware(Guard, settings)],
         exception_handlers=dict.fromkeys((TailraceError, HTTPException, Exception), _explain),
     )

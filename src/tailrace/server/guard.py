@@ -5,7 +5,9 @@ comes from another site's page (cross-site request forgery). The `Host` header s
 pointed its own name at this machine (DNS rebinding). After those two, credentials are checked.
 """
 
+from base64 import b64encode
 from functools import lru_cache
+from urllib.parse import parse_qsl
 
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -36,7 +38,7 @@ class Guard:
         if refusal := self._check_site(headers):
             return error_reply(refusal)
         try:
-            role = scope[SCOPE_KEY] = await self._role(headers.get(b"authorization", b""))
+            role = scope[SCOPE_KEY] = await self._role(_authorization(headers, scope))
         except Refusal as busy:
             return error_reply(busy)
         if role is None:
@@ -67,6 +69,19 @@ class Guard:
         name, _, port = host.rpartition(":")
         name = (name if port.isdecimal() else host).removeprefix("[").removesuffix("]")
         return self._takes_any_name or name in self._names or is_loopback(name)
+
+
+def _authorization(headers: dict[bytes, bytes], scope: Scope) -> bytes:
+    """Return the credentials as Basic or Bearer, also if they come in one of InfluxDB's ways."""
+    header = headers.get(b"authorization", b"")
+    scheme, _, secret = header.partition(b" ")
+    if scheme.lower() == b"token":
+        return b"Basic " + b64encode(secret) if b":" in secret else b"Bearer " + secret
+    if not header and scope["path"] == "/write":
+        query = dict(parse_qsl(scope["query_string"].decode("latin-1")))
+        if "p" in query:
+            return b"Basic " + b64encode(f"{query.get('u', '')}:{query['p']}".encode())
+    return header
 
 
 def _challenge(refusal: Refusal, challenge: str) -> Response:

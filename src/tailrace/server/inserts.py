@@ -11,12 +11,16 @@ from starlette.responses import Response
 
 from tailrace.engine.engine import Engine
 from tailrace.engine.inserts import writable_source
+from tailrace.engine.payloads import insert_payloads
 from tailrace.engine.receipts import Receipt, insert_lines
 from tailrace.engine.turns import Pace
+from tailrace.formats.payload_lines import Payloads
 from tailrace.model.errors import UsageError
+from tailrace.model.sources import Source
 from tailrace.server.arrays import as_lines
 from tailrace.server.bodies import READ_AHEAD_BYTES, Lines, check_length, chunks, decode
 from tailrace.server.names import QUOTES, unquoted
+from tailrace.server.payloads import in_commits, payloads_in, read_body
 from tailrace.server.receipts import Totals, acks, error_ack
 from tailrace.server.replies import DELIMITED, JSON, Refusal, error_reply, json_reply, negotiate
 from tailrace.server.roles import is_admin
@@ -47,24 +51,49 @@ def upload(request: Request, limit: int | None, *, takes_arrays: bool = False) -
 async def post_topic(request: Request) -> Response:
     service, name = service_of(request), request.path_params["name"]
     totals = Totals(is_admin=is_admin(request))
-    pace = Pace(service.db.engine.demand, READ_AHEAD_BYTES)
     try:
-        check_length(request, service.limits.bulk_bytes)
-        with upload(request, service.limits.bulk_bytes, takes_arrays=True) as lines:
-            await service.transact(partial(_check_topic, name))
-            while block := await lines.take(pace.size):
-                totals.add(receipt := await _take(service, name, block, totals.lines + 1, pace))
-                if receipt.failure:
-                    raise receipt.failure
+        source = await service.transact(partial(_check_topic, name))
+        if source.value_format.is_unpacked:
+            await _post_payloads(request, source.topic, totals)
+        else:
+            await _post_lines(request, name, totals)
         totals.check_some_good()
     except Exception as error:
         return error_reply(error, **totals.body())
     return json_reply(totals.body())
 
 
-def _check_topic(name: str, engine: Engine) -> None:
+async def _post_lines(request: Request, name: str, totals: Totals) -> None:
+    service = service_of(request)
+    pace = Pace(service.db.engine.demand, READ_AHEAD_BYTES)
+    if request.path_params.get("sender"):
+        raise Refusal(404, "Only a SIGNALS stream takes a device's topic after its name.")
+    check_length(request, service.limits.bulk_bytes)
+    with upload(request, service.limits.bulk_bytes, takes_arrays=True) as lines:
+        while block := await lines.take(pace.size):
+            totals.add(receipt := await _take(service, name, block, totals.lines + 1, pace))
+            if receipt.failure:
+                raise receipt.failure
+
+
+async def _post_payloads(request: Request, topic: str, totals: Totals) -> None:
+    service, sender = service_of(request), request.path_params.get("sender") or None
+
+    def insert(some: Payloads, engine: Engine) -> Receipt:
+        return insert_payloads(engine.backend, topic, some, sender=sender)
+
+    body = await read_body(request)
+    for some in in_commits(await service.in_thread(partial(payloads_in, body, sender))):
+        receipt = await service.store(partial(insert, some))
+        totals.lines = some[0][0] - 1  # Blank lines and comments before it are done with too.
+        totals.add(receipt)
+        if receipt.failure:
+            raise receipt.failure
+
+
+def _check_topic(name: str, engine: Engine) -> Source:
     try:
-        writable_source(engine.catalog, name)
+        return writable_source(engine.catalog, name)
     except UsageError as error:
         raise Refusal(404 if error.fix else 400, error.cause, error.fix) from None
 

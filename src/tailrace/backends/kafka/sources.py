@@ -49,6 +49,8 @@ class SourceReader:
         scan = scans(running.query.root)[0]
         self._dataflow, self._source, self._partition = dataflow, scan.source, partition
         self._decoder = Decoder(scan.source, dataflow.log, schemas)
+        if self._decoder.unpacker:
+            self._decoder.unpacker.memory = store.map("unpacked", in_place=False)
         self._json: _JsonValues | None = None
         [(_, consumer)] = dataflow.program.leaves(running, scan.source.name)
         if {scan.partition, scan.offset} & set(consumer.paths):

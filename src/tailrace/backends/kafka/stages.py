@@ -159,7 +159,9 @@ def _is_partitioned(step: Step, by: Sequence[Term]) -> bool:
         return all(term in by for term in step.partition)
     if isinstance(step, Scan):
         # A key that names its schema has other bytes, and another partition, once that changes.
-        key = () if step.source.key_format.is_registered else step.key
+        # An unpacked row has its key from the payload, whatever the message's key is.
+        is_loose = step.source.key_format.is_registered or step.source.value_format.is_unpacked
+        key = () if is_loose else step.key
         return step.source.partitions == 1 or (bool(key) and all(k in by for k in key))
     return isinstance(step, Join) and step.kind == "INNER" and _is_matched_on(step, by)
 

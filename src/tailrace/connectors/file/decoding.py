@@ -3,30 +3,45 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from tailrace.connectors.file.chunks import MOST_RECORD_BYTES, Chunks, Overlong, line_blocks
 from tailrace.formats.json_lines import JsonReader
+from tailrace.formats.payload_lines import PayloadLines
 from tailrace.model.records import Batch, Field
 
 if TYPE_CHECKING:
     from tailrace.connectors.file.sniffing import Layout
+
+
+class TableReader(Protocol):
+    """Reads the lines below a header."""
+
+    lines: int  # In the latest block.
+
+    def read(self, block: bytes, first_line: int) -> Batch: ...
+
+    def finish(self, next_line: int) -> Batch:
+        """Read what has been waiting for a closing quote."""
+
+
+RecordReader = JsonReader | PayloadLines  # Reads lines, or documents that have been cut apart.
+Reader = RecordReader | TableReader
+
+
+def reader_for(layout: "Layout", fields: Sequence[Field]) -> Reader:
+    if isinstance(layout, str):
+        return JsonReader(fields)
     from tailrace.formats.csv_rows import CsvReader
+
+    return CsvReader(fields, layout)
 
 
 class Decoder:
-    def __init__(self, layout: "Layout", fields: Sequence[Field]) -> None:
+    def __init__(self, layout: "Layout", reader: Reader) -> None:
         self.lines = 0  # Consumed by the latest run.
-        self.heading_lines = 0
-        self._layout = layout
-        self._reader: JsonReader | CsvReader
-        if isinstance(layout, str):
-            self._reader = JsonReader(fields)
-        else:
-            from tailrace.formats import csv_rows
-
-            self._reader = csv_rows.CsvReader(fields, layout)
-            self.heading_lines = layout.line
+        self.heading_lines = 0 if isinstance(layout, str) else layout.line
+        self._layout, self._reader = layout, reader
 
     def batches(self, chunks: Chunks, *, at_start: bool) -> Iterator[Batch]:
         self.lines = 0
@@ -66,7 +81,7 @@ class Decoder:
         yield from self._held_back()
 
     def _held_back(self) -> Iterator[Batch]:
-        if not isinstance(self._reader, JsonReader):
+        if not isinstance(self._reader, RecordReader):
             yield self._reader.finish(self.lines + 1)
 
     def _overlong(self, start: bytes) -> Batch:
@@ -79,7 +94,7 @@ class Decoder:
     def _from_documents(self, chunks: Chunks) -> Iterator[Batch]:
         from tailrace.formats.json_documents import DocumentCutter
 
-        assert isinstance(self._reader, JsonReader)
+        assert isinstance(self._reader, RecordReader)
         cutter = DocumentCutter(MOST_RECORD_BYTES)
         for chunk in chain(chunks, [b""]):
             found = cutter.cut(chunk)

@@ -9,13 +9,12 @@ import stat
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from itertools import chain, pairwise
 from time import monotonic
 from typing import TYPE_CHECKING, Self
 
 from tailrace.connectors.file.chunks import BLOCK_BYTES, Chunks, line_blocks, plain_text
-from tailrace.connectors.file.decoding import Decoder
+from tailrace.connectors.file.decoding import Decoder, Reader, reader_for
 from tailrace.connectors.file.disk import read_at
 from tailrace.connectors.file.sniffing import extension, sniff
 from tailrace.formats.absent import AbsentFields
@@ -25,6 +24,7 @@ from tailrace.model.sources import NO_OPTIONS, FileOptions
 
 if TYPE_CHECKING:
     from tailrace.connectors.file.sniffing import Layout
+    from tailrace.connectors.file.unpacked import UnpackedFile
 
 _LIVE_LINES_SNIFFED = 10
 _LIVE_RECORDS_WATCHED = 100
@@ -49,6 +49,11 @@ class InputFile:
         self._column_names = column_names
         self._options = options
         self._say = say
+        self._unpacked: UnpackedFile | None = None
+        if options.unpacked:
+            from tailrace.connectors.file import unpacked
+
+            self._unpacked = unpacked.UnpackedFile(options.unpacked, path, say)
         with self._explained():
             status = os.fstat(0) if path == "-" else os.stat(path)
             is_file = stat.S_ISREG(status.st_mode)
@@ -86,7 +91,7 @@ class InputFile:
 
     def ranges(self, size: int) -> list[tuple[int, int]] | None:
         """Return ranges of whole records, of about this many bytes, or None if there are none."""
-        if self.size is None:
+        if self.size is None or self._unpacked:
             return None
         with self._opened() as descriptor:
             decoder = self._prepared(descriptor)
@@ -125,8 +130,11 @@ class InputFile:
     def _begin(self, chunks: Chunks) -> tuple[Decoder, Chunks]:
         chunks, self._is_plain = self._plain_text(chunks)
         layout, chunks = self._sniff(without_mark(chunks))
-        self._decoder = Decoder(layout, self._fields)
+        self._decoder = Decoder(layout, self._reader(layout, self._fields))
         return self._decoder, chunks
+
+    def _reader(self, layout: "Layout", fields: Sequence[Field]) -> Reader:
+        return self._unpacked.reader(fields) if self._unpacked else reader_for(layout, fields)
 
     def _plain_text(self, chunks: Chunks) -> tuple[Chunks, bool]:
         """Return the records' text in UTF-8, and whether that is just what the file holds."""
@@ -139,7 +147,7 @@ class InputFile:
 
     def _watched(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         """Name the columns that no record has: at the end or, as a pipe has none, after a while."""
-        absent = AbsentFields(self._fields)
+        absent = AbsentFields(() if self._unpacked else self._fields)
         for batch in batches:
             if not self._has_header:  # A header has been checked already.
                 absent.look_at(batch)
@@ -161,17 +169,25 @@ class InputFile:
     def _sniff(self, chunks: Chunks) -> tuple["Layout", Chunks]:
         """Read no further than it takes to know the layout, so that a live input starts at once."""
         head, layout = b"", None
-        look = partial(sniff, suffix=extension(self._path), names=self._column_names)
         for chunk in chunks:
             head += chunk
             is_long = self.live and head.count(b"\n") >= _LIVE_LINES_SNIFFED
             is_all = is_long or len(head) >= BLOCK_BYTES
-            if layout := look(head, options=self._options, is_all=is_all):
+            if layout := self._layout_of(head, is_all=is_all):
                 break
-        layout = layout or look(head, options=self._options, is_all=True)
+        layout = layout or self._layout_of(head, is_all=True)
         assert layout is not None
         self._has_header = not isinstance(layout, str)
         return layout, chain([head] if head else [], chunks)
+
+    def _layout_of(self, head: bytes, *, is_all: bool) -> "Layout | None":
+        if self._unpacked:
+            return self._unpacked.sniff(head, None if self.live else self._all_text, is_all=is_all)
+        return sniff(head, extension(self._path), self._column_names, self._options, is_all=is_all)
+
+    def _all_text(self) -> Chunks:
+        with self._opened() as descriptor:
+            yield from self._plain_text(self._chunks(descriptor))[0]
 
     def _records_start(self, descriptor: int, decoder: Decoder) -> int:
         position = 0

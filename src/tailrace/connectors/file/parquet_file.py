@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 from tailrace.connectors.file.input_file import InputFile
 from tailrace.formats.frames import Row
+from tailrace.formats.json_values import to_json
 from tailrace.formats.objects import ObjectReader
-from tailrace.formats.parquet import for_python, libraries, needed_paths
+from tailrace.formats.parquet import for_python, libraries, needed_paths, sql_type
 from tailrace.model.errors import DataError
 from tailrace.model.records import Batch, Field
 
@@ -26,6 +28,18 @@ class ParquetFile(InputFile):
         return None
 
     def batches(self) -> Iterator[Batch]:
+        return self._unpacked_batches() if self._unpacked else self._batches()
+
+    def _unpacked_batches(self) -> Iterator[Batch]:
+        """Each row is a payload."""
+        assert self._unpacked is not None
+        unpacker, numbers = self._unpacked.unpacker(self._fields), count(1)
+        for rows in self.objects([Field(c.name, sql_type(c.type)) for c in self.columns()]):
+            for row in rows:
+                unpacker.add(None, to_json(row), next(numbers), None)
+            yield unpacker.take()
+
+    def _batches(self) -> Iterator[Batch]:
         reader, first = ObjectReader(self._fields), 1
         for rows in self.objects(self._fields):
             yield reader.read(rows, first)
@@ -38,11 +52,11 @@ class ParquetFile(InputFile):
 
     def objects(self, fields: Sequence[Field]) -> Iterator[list[Row]]:
         with self._file() as file:
-            paths, count = needed_paths(fields, list(file.schema_arrow)), 0
+            paths, read = needed_paths(fields, list(file.schema_arrow)), 0
             for group in range(file.num_row_groups):
                 for batch in file.iter_batches(_BATCH_ROWS, [group], paths, use_threads=False):
-                    count += batch.num_rows
-                    self.done = (self.size or 0) * count // max(file.metadata.num_rows, count)
+                    read += batch.num_rows
+                    self.done = (self.size or 0) * read // max(file.metadata.num_rows, read)
                     yield for_python(batch, fields).to_pylist()
 
     @contextmanager

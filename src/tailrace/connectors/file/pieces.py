@@ -1,17 +1,14 @@
 """Text in pieces that end between records, so that reading can go on after any of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from tailrace.connectors.file.chunks import MOST_RECORD_BYTES, Chunks
+from tailrace.connectors.file.decoding import Reader, RecordReader
 from tailrace.connectors.file.offsets import Position
-from tailrace.formats.csv_rows import CsvReader
 from tailrace.formats.json_documents import DocumentCutter, too_long
-from tailrace.formats.json_lines import JsonReader
 from tailrace.formats.json_values import parse_json
-from tailrace.model.records import Batch, Field
+from tailrace.model.records import Batch
 
 if TYPE_CHECKING:
     from tailrace.connectors.file.sniffing import Layout
@@ -22,15 +19,14 @@ Piece = tuple[Batch, bytes, Position]
 
 class Pieces:
     def __init__(
-        self, layout: "Layout", fields: Sequence[Field], start: Position, *, is_whole: bool
+        self, layout: "Layout", reader: Reader, start: Position, *, is_whole: bool
     ) -> None:
         """`is_whole` says that the text cannot end in the middle of being written."""
         self.is_waiting = False  # The text ends with a part of a record.
         self._layout = layout
         self._spot = start
         self._is_whole = is_whole
-        plain = [replace(field, instant=False) for field in fields]  # Its batches get joined.
-        self._reader = JsonReader(fields) if isinstance(layout, str) else CsvReader(plain, layout)
+        self._reader = reader
 
     def read(self, chunks: Chunks) -> Iterator[Piece]:
         return self._documents(chunks) if self._layout == "documents" else self._lines(chunks)
@@ -65,7 +61,7 @@ class Pieces:
         while not isinstance(self._layout, str) and block and lines < self._layout.line:
             block, lines = block.partition(b"\n")[2], lines + 1
         batch = reader.read(block, lines + 1)
-        if isinstance(reader, CsvReader):
+        if not isinstance(reader, RecordReader):
             next_line = lines + reader.lines + 1
             rest = reader.finish(next_line)
             if rest.unreadable and is_last:
@@ -84,7 +80,7 @@ class Pieces:
 
     def _documents(self, chunks: Chunks) -> Iterator[Piece]:
         """A piece ends with a record, since an array's closing bracket moves as it grows."""
-        assert isinstance(self._reader, JsonReader)
+        assert isinstance(self._reader, RecordReader)
         cutter, held, dropped = DocumentCutter(MOST_RECORD_BYTES), b"", 0
         cutter.line += self._spot.lines
         if self._spot.offset:

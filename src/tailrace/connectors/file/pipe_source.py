@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from tailrace.connectors.file.input_file import InputFile
 from tailrace.connectors.protocols import Input, Offsets, Source
@@ -49,7 +49,9 @@ class PipeSource(Source):
             self._program, self._layout = program, program.layout(topic, rowtime=self._rowtime)
         if self._layout.fields != self._fields:  # The source has gained columns.
             names = [field.name for field in self._fields]
-            rows = [dict(zip(names, astuple(row), strict=False)) for row in batch.rows]
+            rows = [
+                {name: getattr(row, f"c{n}") for n, name in enumerate(names)} for row in batch.rows
+            ]
             wider = ObjectReader(self._layout.fields).read(rows, 1)
             batch = replace(batch, rows=wider.rows, instants=wider.instants, beside=wider.beside)
         self._dataflow.feed(topic, self._file.name, self._layout, batch)

@@ -29,7 +29,7 @@ class FileReader:
         self.topic = topic
         self.file = file
         self.layout = layout
-        self.is_timed = any(node.time_path is not None for node in layout.writers)
+        self.is_timed = any(each.node.source.has_event_time for each in layout.writers)
         self.is_table = any(node.scan.is_table for node in layout.writers)
         self.ranges: list[tuple[int, int]] | None = None  # Set if it is to be read range by range.
         self.range_index = 0

@@ -82,7 +82,9 @@ class ResumedFile(InputFile):
         start = self.first.start
         layout, _ = self._sniff(self._text(descriptor, 0))
         is_packed = read_at(descriptor, 2, 0) == b"\x1f\x8b"
-        pieces = Pieces(layout, self._fields, start, is_whole=is_packed)
+        plain = [replace(field, instant=False) for field in self._fields]  # Batches get joined.
+        reader = self._reader(layout, self._fields if isinstance(layout, str) else plain)
+        pieces = Pieces(layout, reader, start, is_whole=is_packed)
         head = self._sample(descriptor, 0, SAMPLE_BYTES)
         tail = self._sample(descriptor, max(0, start.offset - SAMPLE_BYTES), start.offset)
         self.done = start.offset

@@ -13,21 +13,17 @@ from tailrace.connectors.file.chunks import (
 )
 from tailrace.connectors.file.input_file import InputFile, without_mark
 from tailrace.connectors.file.paths import is_parquet
-from tailrace.connectors.file.sniffing import extension, is_csv, separators_for, sniff
-from tailrace.formats.csv_header import Header
-from tailrace.formats.csv_records import RecordCutter
+from tailrace.connectors.file.sniffing import extension, is_csv, sniff
+from tailrace.connectors.file.table_samples import MOST_SAMPLE_BYTES, sample_table
 from tailrace.formats.guessing.documents import record_paths
-from tailrace.formats.guessing.layouts import guess_layout
 from tailrace.formats.guessing.outliers import Found
-from tailrace.formats.guessing.samples import FIRST_RECORDS, Sample, of_cells, of_objects, of_typed
+from tailrace.formats.guessing.samples import FIRST_RECORDS, Sample, of_objects, of_typed
 from tailrace.formats.json_documents import DocumentCutter
 from tailrace.formats.json_paths import records_at
 from tailrace.formats.json_values import parse_json
 from tailrace.model.errors import DataError
 from tailrace.model.records import Field
 from tailrace.model.sources import FileOptions
-
-MOST_SAMPLE_BYTES = 32 * 2**20
 
 
 def take_sample(path: str, count: int | None, encoding: str | None = None) -> Sample:
@@ -63,28 +59,16 @@ class _Text(InputFile):
             if not head.strip():
                 raise DataError("It is empty.")
             if is_csv(head[:BLOCK_BYTES], suffix):
-                sample = self._sample_csv(head, chunks, count, is_whole=not count or lines <= count)
+                is_whole = (not count or lines <= count) and not self._is_cut
+                sample, _ = sample_table(
+                    head, self._lines(chunks), suffix, count, is_whole=is_whole
+                )
             else:
                 sample = self._sample_json(head, chunks, count)
         for each in (sample, *sample.nested):
             each.is_whole &= not self._is_cut
             each.options = replace(each.options, encoding=self._options.encoding)
         return sample
-
-    def _sample_csv(
-        self, head: bytes, chunks: Chunks, count: int | None, *, is_whole: bool
-    ) -> Sample:
-        suffix = extension(self._path)
-        lines = head.decode(errors="surrogateescape").split("\n")
-        is_whole &= not self._is_cut
-        lines = lines if is_whole else lines[:-1]
-        layout = guess_layout(lines, separators_for(suffix), is_whole=is_whole)
-        # This is the header that a run will find.
-        header = sniff(head[:BLOCK_BYTES], suffix, layout.names, layout.options, is_all=True)
-        if not isinstance(header, Header):
-            raise DataError("It holds neither a table nor a JSON record.")
-        places = {name: header.names.index(name) for name in layout.names if name in header.names}
-        return of_cells(layout, header, _cells(header, places, self._lines(chunks)), count)
 
     def _sample_json(self, head: bytes, chunks: Chunks, count: int | None) -> Sample:
         paths = record_paths(head)
@@ -131,16 +115,3 @@ def _objects(texts: Iterator[tuple[int, bytes]]) -> Iterator[Found]:
                 yield value if isinstance(value, dict) else f"line {line}: It is not an object."
         except ValueError as error:
             yield f"line {line}: {error}"
-
-
-def _cells(header: Header, places: dict[str, int], blocks: Chunks) -> Iterator[Found]:
-    cutter, line = RecordCutter(header), 1
-    for block in chain(blocks, [b""]):
-        text = block.decode(errors="surrogateescape")
-        while text and line <= header.line:
-            text, line = text.partition("\n")[2], line + 1
-        records = cutter.cut(text, line, is_last=not block)
-        line += text.count("\n")
-        yield from (f"line {bad.line}: {bad.message}" for bad in records.unreadable)
-        for index in range(len(records.lines)):
-            yield {name: records.columns[place][index] for name, place in places.items()}

@@ -35,6 +35,8 @@ _Row = tuple[Any, _Place, list[Any] | None]
 def is_compared_whole(layout: Layout) -> bool:
     """A topic that also feeds another source, or a table of windows, is a log of records."""
     sources = [writer.node.source for writer in layout.writers]
+    if any(source.value_format.is_unpacked for source in sources):  # Its lines are changes.
+        return False
     return len(sources) == 1 and sources[0].is_table and sources[0].window is None
 
 

@@ -3,17 +3,22 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from operator import attrgetter
 
 from confluent_kafka import Message
 
 from tailrace.connectors.kafka.wire import WindowedKeys, message_of
 from tailrace.dataflow.cursors import RecordCursor
 from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.layouts import DELETED, ROWTIME
 from tailrace.dataflow.processing_log import Place, ProcessingLog
 from tailrace.formats.messages import MessageCodec
+from tailrace.formats.registry import unpacker_for
 from tailrace.formats.schemas import Schemas
-from tailrace.model.records import Record
+from tailrace.formats.unpacking import Unpacker
+from tailrace.model.records import Field, Record
 from tailrace.model.sources import Source
+from tailrace.model.types import STRING
 
 
 class Decoder:
@@ -21,9 +26,19 @@ class Decoder:
         self._source, self._log = source, log
         self._codec = MessageCodec(source, schemas=schemas)
         self._keys = WindowedKeys(source.window) if source.window else None
+        self.unpacker: Unpacker | None = None
+        if source.value_format.is_unpacked:
+            fields = [Field(column.name, column.type) for column in source.columns]
+            fields += [Field(each.name, each.type, optional=True) for each in (ROWTIME, DELETED)]
+            if source.time and source.time.is_local_timestamp:  # The dataflow makes it an instant.
+                name = source.time.path[0]
+                fields = [Field(name, STRING) if each.name == name else each for each in fields]
+            self.unpacker = unpacker_for(fields, source)
 
     def records(self, partition: int, messages: Iterable[Message]) -> list[Record]:
         """A message that cannot be read is logged and left out."""
+        if self.unpacker:
+            return self._unpacked(self.unpacker, partition, list(messages))
         records, nulled = [], list[str]()
         for message in messages:
             offset = message.offset() or 0
@@ -40,6 +55,31 @@ class Decoder:
             while nulled:
                 with self._at(partition, message):
                     self._log.nulled(nulled.pop(0))
+        return records
+
+    def _unpacked(
+        self, unpacker: Unpacker, partition: int, messages: list[Message]
+    ) -> list[Record]:
+        """The records of one message share its offset. Its timestamp is their time of arrival."""
+        for index, message in enumerate(messages):
+            unpacker.add_keyed(message.key(), message.value(), index, message.timestamp()[1])
+        batch, records = unpacker.take(), []
+        for bad in batch.unreadable:
+            with self._at(partition, messages[bad.line]):
+                self._log.skip("bad", bad.message)
+        cells = attrgetter(*(f"c{place}" for place in range(len(unpacker.fields))))
+        for index, (*values, time_ms, deleted) in enumerate(map(cells, batch.rows)):
+            message = messages[batch.origin(index)[0]]
+            time_ms = message.timestamp()[1] if time_ms is None else time_ms
+            offset = message.offset() or 0
+            if time_ms >= 0:
+                records.append(Record(values, time_ms, None, bool(deleted), partition, offset))
+            if time_ms < 0 or index in batch.nulled:
+                with self._at(partition, message):
+                    if time_ms < 0:
+                        self._log.skip("bad", "It has no time from 1970 on.")
+                    for nulled in batch.nulled.get(index, ()):
+                        self._log.nulled(nulled)
         return records
 
     @contextmanager

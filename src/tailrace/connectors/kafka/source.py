@@ -1,6 +1,8 @@
 """All of a run's Kafka topics as one source. It reads every partition, and merges them by time."""
 
+from collections import ChainMap
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -36,9 +38,13 @@ class KafkaSource:
         self._tail = Tail([])
         self._runs: list[Run] = []
         self._offsets: dict[_Key, int] = {}  # Those that go with the runs.
+        # What unpackers remember. Their changes collect in the first map until they are committed.
+        self._memory: ChainMap[Any, Any] = ChainMap({}, {})
 
     def open(self, offsets: Offsets) -> None:
         self._stored = {key: offset for key, offset in offsets.items() if key[0] == "kafka"}
+        remembered = {key: each for key, each in offsets.items() if key[0] == "unpacked"}
+        self._memory = ChainMap({}, remembered)
         self._sources: list[tuple[KafkaAddress, Source]] = []
         for topic, address in self._inputs:
             for node in self._dataflow.graph.on_topic(topic):
@@ -49,6 +55,8 @@ class KafkaSource:
         decoding = Dataflow(self._dataflow.clock, log=self._side_log.log)
         decoding.properties.update(self._dataflow.properties)
         self._tail = Tail([self._part(*each, decoding) for each in self._sources])
+        for unpacker in filter(None, (part.decoder.unpacker for part in self._tail.parts)):
+            unpacker.memory = self._memory
 
     def poll(self) -> bool:
         self._runs = self._tail.take()
@@ -65,10 +73,13 @@ class KafkaSource:
         for source, records in self._runs:
             (_append if self._is_durable else put_records)(self._dataflow, source, records)
         offsets.update(self._offsets)
+        offsets.update(self._memory.maps[0])
 
     def acknowledge(self) -> None:
         self._runs, self._offsets = [], {}
         self._side_log.clear()
+        self._memory.maps[1].update(self._memory.maps[0])
+        self._memory.maps[0].clear()
 
     def wait_seconds(self) -> float:
         return 0

@@ -56,7 +56,7 @@ class Part:
         self.source = source
         self.partitions = {place: _Partition(offset) for place, offset in starts.items()}
         self._history, self._ends = history or {}, ends
-        self._dataflow, self._decoder = dataflow, Decoder(source, dataflow.log, broker.schemas)
+        self._dataflow, self.decoder = dataflow, Decoder(source, dataflow.log, broker.schemas)
         self._guard = TimestampGuard(dataflow.context, source)
         self._guard.may_warn = False  # The source's own guard does that.
         self._times = TimeReader(source, dataflow.context) if source.time else None
@@ -76,7 +76,7 @@ class Part:
         for place, messages in reader.poll():
             if self._ends is not None:
                 messages = [each for each in messages if (each.offset() or 0) < self._ends[place]]
-            self._add(place, self._decoder.records(place[1], messages))
+            self._add(place, self.decoder.records(place[1], messages))
         for place, partition in self.partitions.items():
             is_dry = place in reader.at_end and reader.is_drained and self._ends is None
             partition.bound_ms = (
@@ -96,11 +96,14 @@ class Part:
     def _add(self, place: Place, records: list[Record]) -> None:
         partition, first = self.partitions[place], self._history.get(place, 0)
         watermark_ms, cap_ms = partition.watermark_ms, self._guard.cap_ms
+        offset, shared_ms = -1, watermark_ms
         for record in records:
             if record.offset >= first and watermark_ms < (time_ms := self._time(record)):
                 reached_ms = time_ms if time_ms <= cap_ms else self._guard.capped(time_ms)
                 watermark_ms = max(watermark_ms, reached_ms)
-            partition.waiting.append((watermark_ms, self.source, record))
+            if record.offset != offset:  # The records of one message are taken together.
+                offset, shared_ms = record.offset, watermark_ms
+            partition.waiting.append((shared_ms, self.source, record))
         partition.watermark_ms = watermark_ms
 
     def _time(self, record: Record) -> int:

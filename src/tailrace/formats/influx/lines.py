@@ -25,16 +25,37 @@ _WHOLE = re.compile(r"-?\d{1,20}", re.ASCII)
 _WHOLE_LINE = re.compile(
     rf"[ \t]*+(?!#){_SERIES} ++(?:{_NAME}=(?:{_QUOTED}|[^\", \n]*+),?+)++[^\n]*+|[^\n]++"
 )
+_START = re.compile(
+    rf'\s*+(?:#[^\n]*+\s++)*+{_SERIES} ++{_NAME}=(?:[-+.\d"]|(?i:true|false|t|f|nan)(?![^,\s]))'
+)
+_MEASUREMENT = re.compile(rb"(?:[^\\, ]|\\.)++")
 _NO_LINE = "It is not line protocol, which is: measurement,tag=a field=1 time."
 
 
 def is_line(text: str) -> bool:
     """Say whether a text starts as line protocol does, after any comments."""
-    first = next((line for _, line in lines_of(text)), "")
-    found = _LINE.fullmatch(first)
-    return found is not None and any(
-        _value(value) is not None for _, value in _FIELDS.findall(found[2])
-    )
+    return _START.match(text) is not None
+
+
+def text_of(payload: bytes) -> str:
+    try:
+        text = payload.decode()
+    except UnicodeDecodeError:
+        raise ValueError("It is not UTF-8 text.") from None
+    if not text.strip():
+        raise ValueError("The message is empty.")
+    return text
+
+
+def measurement_of(line: bytes) -> str:
+    found = _MEASUREMENT.match(line)
+    return _plain(found[0].decode(errors="replace")) if found else ""
+
+
+def to_ms(time: int, unit_ns: int) -> int:
+    if not -(2**63) < time * unit_ns < 2**63:
+        raise ValueError("Its time is out of range. Check the precision.")
+    return time * unit_ns // 10**6
 
 
 def lines_of(text: str) -> Iterator[tuple[int, str]]:

@@ -53,10 +53,9 @@ class Clocks:
 
     def _is_counter(self, sender: str, time_ms: int, now_ms: int) -> bool:
         """Follow a count of milliseconds, which seems to gain a second in each of them."""
-        memory, key = self._owner.memory, ("uptime of", self._owner.source.topic, sender)
         if time_ms in _COUNTER_NEARS_MS:
-            memory[key] = now_ms - time_ms // 1000
-        started_ms = memory.get(key)
+            self._owner.remember("started", sender, now_ms - time_ms // 1000)
+        started_ms = self._owner.recall("started", sender)
         return started_ms is not None and abs(now_ms - time_ms // 1000 - started_ms) < _RECENT_MS
 
     def _stamp_text(self, sender: str, text: str, now_ms: int | None) -> Stamp:

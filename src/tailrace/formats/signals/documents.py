@@ -1,6 +1,5 @@
 """A JSON object to readings. Its leaves are the signals, unless it has a shape that is known."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -55,7 +54,7 @@ class Documents:
     def __init__(self, readings: Readings, clocks: Clocks, pattern: DevicePattern | None) -> None:
         self._readings, self._clocks, self._pattern = readings, clocks, pattern
         self._by_fields = pattern if pattern and pattern.fields else None
-        self.ids: Callable[[tuple[str, ...]], list[str]] = _ids
+        self.row_ids: set[str] = set()  # Fields that number the rows, though they sound like ids.
 
     def add(self, sender: Sender, document: Document, now_ms: int | None, *, by_id: bool) -> None:
         """With `by_id`, the message has no topic, so an id field names the device if it has one."""
@@ -109,8 +108,12 @@ class Documents:
             for name in pattern.fields:
                 document.pop(name, None)
             return _checked(named[0]), named[1]
-        for name in self.ids(tuple(document)) if by_id and sender.device is sender.topic else ():
-            if type(document[name]) in (str, int) and document[name] != "":
+        for name in _ids(tuple(document)) if by_id and sender.device is sender.topic else ():
+            if (
+                type(document[name]) in (str, int)
+                and document[name] != ""
+                and name not in self.row_ids
+            ):
                 return _checked(str(document.pop(name))), ""
         return sender.device, sender.prefix
 

@@ -22,8 +22,7 @@ class LocalTimes:
 
     def instant(self, sender: str, local_ms: int, now_ms: int) -> int:
         """Return the instant of a local time. With nothing to go by, it is taken as UTC."""
-        memory, key = self._owner.memory, ("zone of", self._owner.source.topic, sender)
-        known: int | None = memory.get(key)
+        known: int | None = self._owner.recall("zone", sender)
         shown = _offset_shown(local_ms - now_ms)
         last_ms, last_shown, since_ms = self._seen.get(sender, (local_ms, None, now_ms))
         since_ms = since_ms if shown == last_shown else now_ms
@@ -36,9 +35,9 @@ class LocalTimes:
             has_lasted = now_ms - since_ms > 2 * _SLACK_MS
             summer_ended = last_shown == known == shown + _HOUR_MS and local_ms < last_ms
             if known is None or is_ahead or has_lasted or summer_ended:
-                known = memory[key] = shown
+                self._owner.remember("zone", sender, known := shown)
         elif is_ahead and local_ms <= now_ms:  # The offset was learnt from a backlog in UTC.
-            known = memory[key] = 0
+            self._owner.remember("zone", sender, known := 0)
         return local_ms - (known or 0)
 
 

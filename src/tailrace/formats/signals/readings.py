@@ -73,7 +73,7 @@ class Readings:
         if value is not None:
             value = float(Decimal(value) if kind is int else value)  # No overflow, but infinity.
             if not isfinite(value):
-                return self.refuse(signal, "it is not a finite number")
+                return self.refuse(signal, "it is missing, or not a finite number")
         return self.rows.append(self.row(device, signal, value, text, stamp[1], stamp[0]))
 
     def add_online(self, device: str, is_online: bool, stamp: Stamp) -> None:

@@ -32,7 +32,9 @@ class Senders(dict[str, Sender]):
         parent, _, last = topic.rpartition("/")
         sender = self[topic] = Sender(topic, topic, "", parent or topic, last)
         sender.status = last.lower() if parent and last.lower() in STATUS_LEVELS else None
-        sender.is_sparkplug = topic.startswith("spBv1.0/")
+        sender.is_sparkplug = topic.startswith("spBv1.0/") and not topic.startswith(
+            "spBv1.0/STATE/"
+        )
         if is_discovery(topic):
             sender.refusal = "It describes devices for discovery, and holds no reading."
         if self._pattern and (named := self._pattern.name(topic.split("/"), {})):

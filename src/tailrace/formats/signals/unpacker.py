@@ -7,13 +7,21 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import astuple
 
-from tailrace.formats.influx.lines import is_line, lines_of, parse_line, parse_series
+from tailrace.formats.influx.lines import (
+    is_line,
+    lines_of,
+    parse_line,
+    parse_series,
+    text_of,
+    to_ms,
+)
 from tailrace.formats.json_values import REFUSALS, parse_json
 from tailrace.formats.signals.clocks import NO_CLOCK, Clocks
 from tailrace.formats.signals.devices import DevicePattern
 from tailrace.formats.signals.documents import Documents
 from tailrace.formats.signals.readings import Readings
 from tailrace.formats.signals.senders import Sender, Senders
+from tailrace.formats.signals.sparkplug import Sparkplug
 from tailrace.formats.signals.statuses import is_online
 from tailrace.formats.unpacking import Unpacker
 from tailrace.model.records import Field
@@ -31,6 +39,7 @@ class SignalUnpacker(Unpacker):
         self.readings, self.clocks = Readings(fields, self.rows, self.faults), Clocks(self)
         self.documents = Documents(self.readings, self.clocks, self.pattern)
         self.default_topic = source.topic  # For payloads that come with none.
+        self._sparkplug = Sparkplug(self, self.readings, self.clocks, self.pattern)
         self._senders = Senders(self.pattern)
         self._series = lru_cache(_MOST_SERIES)(self._name_series)
 
@@ -38,12 +47,17 @@ class SignalUnpacker(Unpacker):
         sender, start = self._senders[topic or self.default_topic], len(self.rows)
         if sender.refusal:
             raise ValueError(sender.refusal)
-        try:
-            value = _decode(payload)
-        except REFUSALS:
-            self._add_text(sender, payload, now_ms, by_id=not topic)
+        if sender.is_sparkplug and payload[:1] != b"{":
+            self._sparkplug.add(sender.topic, payload, now_ms)
+        elif self.unit_ns:
+            self._add_lines(sender.topic, text_of(payload), now_ms)
         else:
-            self._add_value(sender, value, now_ms, by_id=not topic)
+            try:
+                value = _decode(payload)
+            except REFUSALS:
+                self._add_text(sender, payload, now_ms, by_id=not topic)
+            else:
+                self._add_value(sender, value, now_ms, by_id=not topic)
         if len(self.rows) == start and not self.faults:
             raise ValueError("It holds no value.")
 
@@ -80,7 +94,9 @@ class SignalUnpacker(Unpacker):
         except UnicodeDecodeError:
             raise ValueError("It is neither text nor Sparkplug B.") from None
         if "=" in text and is_line(text):
-            self.add_lines(sender.topic, text, now_ms)
+            self._add_lines(sender.topic, text, now_ms)
+        elif by_id:
+            raise ValueError("It is neither JSON nor line protocol, and has no topic to name it.")
         elif text.replace("\n", "").replace("\r", "").replace("\t", "").isprintable():
             self._add_value(sender, text, now_ms, by_id=by_id)
         else:
@@ -109,10 +125,12 @@ class SignalUnpacker(Unpacker):
                 else:
                     self.readings.refuse(values[1], "it is not a finite number")
 
-    def add_lines(self, topic: str, text: str, now_ms: int | None) -> None:
+    def _add_lines(self, topic: str, text: str, now_ms: int | None) -> None:
         for _, line in lines_of(text):
             try:
                 series, fields, time = parse_line(line, self.faults)
+                if self.unit_ns and self.unit_ns > 1 and time is not None:
+                    time = to_ms(time, self.unit_ns) * 10**6
                 device, prefix = self._series(topic if self.pattern else "", series)
             except ValueError as error:
                 self.faults.append(str(error))

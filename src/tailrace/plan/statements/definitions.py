@@ -65,7 +65,7 @@ def build_source(
     written.integer("REPLICAS", minimum=1)
     limits = (written.integer(name, minimum=-1) for name in ("RETENTION_MS", "RETENTION_BYTES"))
     time_type = written.choice("TIMESTAMP_TYPE", ("CREATETIME", "LOGAPPENDTIME"))
-    finds_time = value_format.name == "SIGNALS" and "TIMESTAMP" not in written
+    finds_time = value_format.name in ("SIGNALS", "INFLUX") and "TIMESTAMP" not in written
     source = Source(
         name=create.name.text,
         is_table=create.is_table,

@@ -22,7 +22,13 @@ _FIXED: dict[str, Callable[[Source], object]] = {
     "its key columns": lambda source: source.key_columns,
     "its key format": lambda source: source.key_format,
     "its value format": lambda source: replace(
-        source.value_format, schema_id=None, null_values=(), device_pattern=None, zone=None
+        source.value_format,
+        schema_id=None,
+        null_values=(),
+        device_pattern=None,
+        zone=None,
+        time_pattern=None,
+        unit=None,
     ),
     "its TIMESTAMP": lambda source: source.time,
     "its window": lambda source: source.window and (source.window.kind, source.window.size_ms),

@@ -1,0 +1,1 @@
+"""VALUE_FORMAT=DEBEZIUM_JSON: the change events of a database table."""
