@@ -81,7 +81,7 @@ def test_only_a_factorys_own_images_are_served(site):
         ("/factory/api/factories/nowhere/series", 404),
         ("/factory/api/factories/north%23x/alerts", 400),
         (f"{NORTH}/image", 404),
-        *((f"{NORTH}/series?hours={it}", 400) for it in ("0", "49", "1.5", "", "%C2%B2")),
+        *((f"{NORTH}/series?hours={it}", 400) for it in ("0", "2161", "1.5", "", "%C2%B2")),
         ("/static/1/web/..%2Ffiles.py", 404),
     ],
 )

@@ -1,9 +1,10 @@
 import csv
 import re
+import time
 from urllib.parse import quote
 
 from browser.looking import Chart, overflows, panel
-from factory.plant import empty, infra, message, reading, steady
+from factory.plant import empty, infra, message, ms, reading, steady
 from servers.process import wait_until
 
 HEAT, RISK = "line-1", "line-0"  # The colours of those two lines.
@@ -220,3 +221,29 @@ def test_text_from_devices_stays_text_on_the_page_and_in_the_csv(start_site, vis
     assert {row["factory_id"] for row in rows} == {f"'{factory}"}
     assert {row["node"] for row in rows} == {"", f"'{formula}", markup, *names[2:]}
     assert {row["value"] for row in rows if row["node"]} == {"-1e+99"}
+
+
+def test_a_month_is_zoomed_down_to_samples_and_the_address_restores_it(start_site, visit, expect):
+    site = start_site(steady(0, 1220), now=1220)
+    page = visit(site, "/?factory=north")
+    page.get_by_role("button", name="30 d").click()
+    expect(page.locator(".resolution")).to_contain_text("60-minute buckets")
+    heat = Chart(page, "Temperature", site, 720)
+    heat.point_at(1220 - 86_400)
+    page.mouse.down()
+    heat.point_at(1220)
+    page.mouse.up()
+    expect(page.locator(".resolution")).to_contain_text("5-minute buckets")
+    page.go_back()
+    expect(page.locator(".resolution")).to_contain_text("60-minute buckets")
+    page.goto(f"{site.url}/?factory=north&hours=720&from={ms(100)}&to={ms(200)}")
+    expect(page.locator(".resolution")).to_have_text("Every sample")
+
+
+def test_a_field_that_the_contract_does_not_name_gets_a_chart(start_server, visit, expect):
+    server = start_server(command=("factory", "up"))
+    message = reading(time.time() - ms(0) / 1000, factory="factory-a")
+    message["payload"]["sensor"]["<i>co2</i>"] = 412
+    assert server.call("/factory/messages", message)[0] == 200
+    page = visit(server, "/?factory=factory-a")
+    expect(panel(page, "sensor.<i>co2</i>").locator(".legend")).to_contain_text("pi412")

@@ -2,7 +2,8 @@
 
 import json
 
-from factory.plant import Plant, at, infra, message, ms, reading
+import pytest
+from factory.plant import Plant, at, infra, message, ms, reading, steady
 
 from tailrace.factory.dashboard.views import Views
 from tailrace.factory.stores.interfaces import Item
@@ -48,3 +49,20 @@ def test_what_the_first_release_stored_for_a_dead_sensor_is_neither_safe_nor_com
     views = Views(plant.stores, plant.pipeline.settings)
     assert views.row(views.latest("north"), ms(0)).level is None
     assert views.series("north", 6, ms(400)).quality == [(ms(0), 0, 100)]
+
+
+def test_a_long_range_is_read_from_objects_and_keeps_its_peak_and_its_lack(plant, clock):
+    timed = [it for it in steady(0, 1200) if not 600 <= it[0] < 630]
+    plant.play(sorted([*timed, (601, reading(601, 39))], key=lambda it: it[0]))
+    plant.wait_until(1240)
+
+    clock.now_ms = now_ms = ms(10 * 86_400)
+    assert plant.graph() == []
+    views = Views(plant.stores, plant.pipeline.settings)
+    month = views.series("north", 720, now_ms)
+    (heat,) = (it.points for it in month.tracks if it.metric == "temperature_celsius")
+    assert (month.bucket_ms, [point[2:] for point in heat]) == (3_600_000, [(24, 39)])
+    assert heat[0][1] == pytest.approx(24 + 15 / 391, abs=0.01)
+    assert month.quality == [(ms(0), 391, 400)]
+    zoomed = views.between("north", ms(310), ms(610), now_ms)
+    assert zoomed.quality == [(ms(300), 100, 100), (ms(600), 91, 100)]

@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from tailrace.charting import CHARTS
 from tailrace.factory.contract.envelope import is_safe_id
 from tailrace.factory.contract.latest import Latest
 from tailrace.factory.dashboard.broadcast import Broadcast, Watcher
@@ -18,6 +19,7 @@ from tailrace.factory.dashboard.sheet import to_csv
 from tailrace.factory.dashboard.views import Series, Views, without_text
 from tailrace.factory.live.hub import Live
 from tailrace.factory.stores.interfaces import content_type
+from tailrace.factory.stores.layout import HOUR_MS
 from tailrace.serving import (
     Folder,
     Page,
@@ -31,7 +33,7 @@ from tailrace.serving import (
     text_reply,
 )
 
-_MOST_HOURS = 48
+_MOST_HOURS = 90 * 24
 _RISK_SHARED_MS = 5000
 _THREADS = 3  # Its own, so that no number of pages can take those of the intake.
 
@@ -53,7 +55,7 @@ def routes(live: Live) -> list[Route]:
     }
     threads = ThreadPoolExecutor(_THREADS, "dashboard")
     return [
-        Page("/", "Fleet", folder),
+        Page("/", "Fleet", folder, CHARTS),
         folder.route(),
         ReadRoute("/factory/api/events", api.events),
         ReadRoute("/factory/api/factories/{id}/events", api.events),
@@ -93,7 +95,8 @@ class _Api:
 
     def series_csv(self, request: Request) -> Response:
         series = self._series(request)
-        name = quote(f"{series.factory_id}-{_hours(request)}h.csv", safe="")
+        hours = -((series.from_ms - series.to_ms) // HOUR_MS)
+        name = quote(f"{series.factory_id}-{hours}h.csv", safe="")
         saving = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
         return text_reply(request, to_csv(series), "text/csv", saving)
 
@@ -146,8 +149,8 @@ class _Api:
         return latest
 
     def _series(self, request: Request) -> Series:
-        factory_id, hours = self._latest(request).factory_id, _hours(request)
-        series = self._views.series(factory_id, hours, self._clock())
+        factory_id, now_ms = self._latest(request).factory_id, self._clock()
+        series = self._views.between(factory_id, *_range(request, now_ms), now_ms)
         if metrics := request.query_params.getlist("metric"):
             series.tracks = [track for track in series.tracks if track.metric in metrics]
         return series
@@ -171,8 +174,20 @@ def _factory_id(request: Request) -> str | None:
     return factory_id
 
 
+def _range(request: Request, now_ms: int) -> tuple[int, int]:
+    texts = [request.query_params.get(name, "") for name in ("from_ms", "to_ms")]
+    if not any(texts):
+        return now_ms - _hours(request) * HOUR_MS, now_ms
+    if all(text.isdecimal() and len(text) < 15 for text in texts):
+        from_ms, to_ms = map(int, texts)
+        if 0 < to_ms - from_ms <= _MOST_HOURS * HOUR_MS:
+            return from_ms, to_ms
+    fix = f"Give both, in epoch milliseconds, at most {_MOST_HOURS} hours apart."
+    raise Refusal(400, "from_ms and to_ms are no range.", fix)
+
+
 def _hours(request: Request) -> int:
     text = request.query_params.get("hours", "1")
-    if not (text.isdecimal() and len(text) < 3 and 1 <= int(text) <= _MOST_HOURS):
+    if not (text.isdecimal() and len(text) < 5 and 1 <= int(text) <= _MOST_HOURS):
         raise Refusal(400, f"hours cannot be {text!r}.", f"Give a number from 1 to {_MOST_HOURS}.")
     return int(text)

@@ -72,7 +72,7 @@ class FactoryUpdate(Update):
         self._add(risk_point(latest))
 
     def body(self) -> dict[str, Any]:
-        buckets, quality, _ = bucket_tracks(self.graph)
+        buckets, quality, _ = bucket_tracks(item.body for item in self.graph)
         return super().body() | {
             "latest": self.latest,
             "row": self.latest and self._row_of(self.latest),

@@ -31,6 +31,7 @@ from tailrace.serving import ADMIN_ONLY
 LISTED = 50  # Refused messages, or alerts of one concern.
 IMAGES = 12
 
+_MOST_BUCKETS = 720  # About. Past this many, neighbours are merged.
 _IMAGE_DAYS = 2
 _ALERTS_SEARCHED = 5000
 _REFUSALS_SEARCHED = 200
@@ -125,21 +126,43 @@ class Views:
         }
 
     def series(self, factory_id: str, hours: int, now_ms: int) -> Series:
+        return self.between(factory_id, now_ms - hours * layout.HOUR_MS, now_ms, now_ms)
+
+    def between(self, factory_id: str, from_ms: int, to_ms: int, now_ms: int) -> Series:
         """An hour is drawn from what snapshots held, filed by its own time: so a backlog heals it.
 
-        It runs on past now, since a device's clock may be ahead.
+        It runs on past its end, since a device's clock may be ahead.
         """
-        from_ms, bucket_ms = now_ms - hours * layout.HOUR_MS, self._settings.bucket_ms
-        items = self.reader.graph(factory_id, from_ms - from_ms % bucket_ms, now_ms)
-        tracks, quality, counts = bucket_tracks(items)
-        if hours > 1:
-            return Series(
-                factory_id, from_ms, now_ms, bucket_ms, "buckets", tracks, quality, counts
+        settings = self._settings
+        merged = -((from_ms - to_ms) // (_MOST_BUCKETS * settings.bucket_ms))
+        bucket_ms = settings.bucket_ms * max(merged, 1)
+        kept_from_ms = now_ms - round(settings.graph_ttl_hours * layout.HOUR_MS)
+        bodies = self._graph(factory_id, from_ms - from_ms % bucket_ms, to_ms, kept_from_ms)
+        tracks, quality, counts = bucket_tracks(bodies, bucket_ms)
+        series = Series(factory_id, from_ms, to_ms, bucket_ms, "buckets", tracks, quality, counts)
+        if to_ms - from_ms <= layout.HOUR_MS and from_ms >= kept_from_ms:
+            span_ms = to_ms - from_ms + round(settings.future_tolerance_seconds * 1000)
+            samples = stored_observations(self._table, span_ms, Bucket(factory_id, from_ms))
+            series.resolution, series.tracks = "samples", sample_tracks(samples)
+        return series
+
+    def _graph(
+        self, factory_id: str, from_ms: int, to_ms: int, kept_from_ms: int
+    ) -> Iterator[bytes]:
+        """Yield the graph items of a range in order. Their objects stand in once they expire."""
+        prefix, minutes = self._settings.s3_output_prefix.strip("/"), self._settings.bucket_minutes
+        # An item lives from when it is written, which is after its bucket has ended.
+        cut_ms = max(kept_from_ms - kept_from_ms % self._settings.bucket_ms, from_ms)
+        end_ms = min(cut_ms, to_ms - to_ms % self._settings.bucket_ms + self._settings.bucket_ms)
+        first, end = (layout.graph_key(prefix, factory_id, minutes, ms) for ms in (from_ms, end_ms))
+        days = range(from_ms - from_ms % layout.DAY_MS, end_ms, layout.DAY_MS)
+        for day_ms in days if from_ms < end_ms else ():
+            folder = layout.graph_day_folder(prefix, factory_id, minutes, day_ms)
+            yield from (
+                body for key, body in sorted(self._objects.scan(folder)) if first <= key < end
             )
-        span_ms = layout.HOUR_MS + round(self._settings.future_tolerance_seconds * 1000)
-        samples = stored_observations(self._table, span_ms, Bucket(factory_id, from_ms))
-        tracks = sample_tracks(samples)
-        return Series(factory_id, from_ms, now_ms, bucket_ms, "samples", tracks, quality, counts)
+        if cut_ms <= to_ms:
+            yield from (item.body for item in self.reader.graph(factory_id, cut_ms, to_ms))
 
     def risk(self, factory_id: str, now_ms: int) -> list[Point]:
         tracks = self.series(factory_id, 1, now_ms).tracks

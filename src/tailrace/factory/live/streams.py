@@ -18,6 +18,7 @@ from msgspec import Raw, json, structs
 
 from tailrace import Connection, StorageError, UsageError
 from tailrace.factory.changes import Changes
+from tailrace.factory.contract.extras import extra_fields
 from tailrace.factory.contract.messages import Message
 from tailrace.factory.contract.readings import AI_SCORES, SENSOR_READINGS
 from tailrace.factory.contract.states import FactoryState
@@ -49,6 +50,7 @@ class Streams:
     def record(self, changes: Changes) -> None:
         rows: list[tuple[str, Row | Raw]] = [
             *((it.source_type, _message_row(it)) for it in changes.first_seen),
+            *(("factory_fields", row) for it in changes.first_seen for row in _field_rows(it)),
             *(("factory_graph", Raw(it.body)) for it in changes.graph),
         ]
         parts = (rows[at : at + _ROWS_PER_ITEM] for at in range(0, len(rows), _ROWS_PER_ITEM))
@@ -112,6 +114,16 @@ def _message_row(message: Message) -> Row:
     row.update((name, getattr(message.envelope, name)) for name in _ENVELOPE + _ORIGIN)
     row["source_timestamp"] = message.source_timestamp
     return row
+
+
+def _field_rows(message: Message) -> list[Row]:
+    if not isinstance(message.state, FactoryState) or not (extras := extra_fields(message.body)):
+        return []
+    origin = {name: getattr(message.envelope, name) for name in ("factory_id", "node_id")}
+    origin["source_timestamp"] = message.source_timestamp
+    return [
+        origin | {"field": field, "value": value, "text": text} for field, value, text in extras
+    ]
 
 
 def _number(item: Item) -> int:

@@ -62,3 +62,12 @@ CREATE STREAM IF NOT EXISTS factory_graph (
   KAFKA_TOPIC = 'factory_graph', VALUE_FORMAT = 'JSON', TIMESTAMP = 'bucket_start',
   RETENTION_MS = 604800000, RETENTION_BYTES = 1073741824
 );
+
+-- A row for each field of a factory_state payload that the contract does not name.
+CREATE STREAM IF NOT EXISTS factory_fields (
+  factory_id VARCHAR KEY, node_id VARCHAR, source_timestamp VARCHAR,
+  field VARCHAR, value DOUBLE, text VARCHAR
+) WITH (
+  KAFKA_TOPIC = 'factory_fields', VALUE_FORMAT = 'JSON', TIMESTAMP = 'source_timestamp',
+  RETENTION_MS = 2592000000, RETENTION_BYTES = 1073741824
+);

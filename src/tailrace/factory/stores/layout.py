@@ -70,9 +70,13 @@ def image_key(factory_id: str, source_ms: int, filename: str) -> str:
     return f"image_snapshot/factory_id={factory_id}/{hour_folder(source_ms)}/{filename}"
 
 
+def graph_day_folder(prefix: str, factory_id: str, bucket_minutes: int, time_ms: int) -> str:
+    return f"{prefix}/{factory_id}/metrics_{bucket_minutes}m/{day_folder(time_ms)}/"
+
+
 def graph_key(prefix: str, factory_id: str, bucket_minutes: int, start_ms: int) -> str:
-    folder = f"{prefix}/{factory_id}/metrics_{bucket_minutes}m/{hour_folder(start_ms)}"
-    return f"{folder}/mm={start_ms // 60_000 % 60:02}.json"
+    folder = graph_day_folder(prefix, factory_id, bucket_minutes, start_ms)
+    return f"{folder}hh={start_ms // HOUR_MS % 24:02}/mm={start_ms // 60_000 % 60:02}.json"
 
 
 def factory_folders(graph_prefix: str, factory_id: str) -> list[str]:

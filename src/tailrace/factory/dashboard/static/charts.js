@@ -2,7 +2,6 @@
 
 import { Chart } from "../web/chart.js";
 import { h } from "../web/dom.js";
-import { HOUR } from "../web/time.js";
 import { Timeline } from "../web/timeline.js";
 import { QualityStrip, flaws, marksOf } from "./quality.js";
 
@@ -79,10 +78,9 @@ export class Charts {
     ),
   );
 
-  draw(series, limits, nowMs) {
-    this.timeline.endAt(nowMs, series.hours * HOUR);
+  draw(series, limits) {
     const bucketMs = series.isBucketed ? series.bucketMs : 0;
-    const all = marksOf(series).filter(({ to }) => to > this.timeline.span[0]);
+    const all = marksOf(series).filter(({ to }) => to > this.timeline.shown()[0]);
     const marks = bucketMs ? [...flaws(all), ...all.filter(({ kind }) => kind === "complete")] : [];
     const content = (gapMs, own) => ({
       bucketMs,

@@ -7,6 +7,6 @@ import { follow } from "./live.js";
 
 const asked = new URLSearchParams(location.search);
 const id = asked.get("factory");
-const view = id ? new FactoryView(id, Number(asked.get("hours"))) : new FleetView(asked);
+const view = id ? new FactoryView(id) : new FleetView(asked);
 openShell().append(view.element);
 follow(`${view.path}/events`, view);

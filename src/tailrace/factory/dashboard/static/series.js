@@ -3,6 +3,8 @@
 import { HOUR } from "../web/time.js";
 import { READINGS } from "./words.js";
 
+const LONGEST_UNMERGED_HOURS = 48; // A frame's buckets do not fit those of a longer range.
+
 const byValue = (a, b) => a[1] - b[1];
 
 export class Series {
@@ -12,12 +14,14 @@ export class Series {
     this.hours = Math.round((to_ms - from_ms) / HOUR);
     this.bucketMs = bucket_ms;
     this.isBucketed = resolution === "buckets";
+    this.isMerged = this.hours > LONGEST_UNMERGED_HOURS;
     this.quality = quality;
     this.merge(tracks);
   }
 
   /** Return whether anything that is drawn has changed. */
   apply({ samples, buckets, quality, now_ms }) {
+    if (this.isMerged) return false;
     const since = now_ms - this.hours * HOUR - this.bucketMs;
     const tracks = this.isBucketed ? buckets : samples;
     this.quality = merged(this.quality, quality, since);

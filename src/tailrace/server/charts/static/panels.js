@@ -25,6 +25,10 @@ export class Panels {
     return Math.min(Math.max(Math.round(width), 100), 4000);
   }
 
+  charts() {
+    return [...this.#charts.values()].map(({ chart }) => chart);
+  }
+
   draw(panels, bucketMs) {
     const wanted = new Set(panels.map(({ id }) => id));
     for (const [id, { chart }] of this.#charts) {

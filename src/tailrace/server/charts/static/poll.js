@@ -18,9 +18,12 @@ export class Poll {
   #abort = new AbortController();
   #timer = null;
 
-  /** `read(signal)` asks and draws, and may return the least rest. `onRefusal` shows an error. */
-  constructor(read, onRefusal = lost) {
-    Object.assign(this, { read, onRefusal });
+  /**
+   * `read(signal)` asks and draws, and may return the least rest. `onRefusal` shows an error. A
+   * page that watches its connection by other means turns `reportsConnection` off.
+   */
+  constructor(read, onRefusal = lost, { reportsConnection = true } = {}) {
+    Object.assign(this, { read, onRefusal, reportsConnection });
   }
 
   /** Ask now, and give up the answer that is on its way. */
@@ -36,12 +39,12 @@ export class Poll {
       const leastMs = (await this.read(signal)) ?? 1000;
       const workMs = performance.now() - started;
       restMs = Math.min(Math.max(leastMs, REST_PER_WORK * workMs), LONGEST_REST_MS);
-      connected();
+      if (this.reportsConnection) connected();
     } catch (error) {
       if (abort.signal.aborted) return;
       const isOwn = error instanceof Refusal && ![401, 403, 503].includes(error.status);
-      if (isOwn) connected();
-      (isOwn ? this.onRefusal : lost)(error);
+      if (this.reportsConnection) (isOwn ? connected : lost)(error);
+      if (isOwn) this.onRefusal(error);
     }
     if (!abort.signal.aborted) this.#timer = setTimeout(() => this.now(), restMs);
   }
