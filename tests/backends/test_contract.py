@@ -13,8 +13,9 @@ from servers.process import wait_until
 from tailrace.api.connection import Connection
 from tailrace.backends.local.backend import LocalBackend
 from tailrace.backends.memory import MemoryBackend
+from tailrace.dataflow.skip_counts import SkipCounts
 from tailrace.engine.scripts.runner import run_scripts
-from tailrace.model.errors import AnalysisError, Script, UsageError
+from tailrace.model.errors import AnalysisError, RowsNotStored, Script, UsageError
 
 KAFKA = pytest.param("kafka", marks=[pytest.mark.slow, pytest.mark.xdist_group("kafka")])
 durable = pytest.mark.parametrize("site", ["local", KAFKA], indirect=True)
@@ -135,6 +136,53 @@ def test_bad_row_is_counted_and_the_others_are_processed(site):
     site.db.insert("readings", rows)
     assert site.db.skipped["bad"] == 1
     site.expect("SELECT * FROM totals;", [("north", 3)])
+
+
+def test_insert_of_a_row_that_is_left_out_is_an_error_and_the_others_are_stored(site):
+    site.run(READINGS + DEVICES + TOTALS.format(""))
+    columns = "INSERT INTO readings (device, site, watts, ts) VALUES"
+    with pytest.raises(RowsNotStored, match=r"no usable time.* row 2 of 3\. The others"):
+        site.run(f"{columns} ('a', 'n', 1, 1), ('b', 'n', 2, NULL), ('c', 'n', 4, 1);")
+    with pytest.raises((RowsNotStored, AnalysisError), match="NULL"):
+        site.run("INSERT INTO devices VALUES (NULL, 'a');")
+    site.run(f"{columns} ('d', NULL, 8, 1);")  # The stream has it, though the query does not.
+    site.expect("SELECT * FROM totals;", [("n", 5)])
+
+
+def test_script_with_a_bad_row_fails_at_every_start_and_stores_no_row_twice(site):
+    script = READINGS + TOTALS.format("")
+    script += "INSERT INTO readings (device, site, watts, ts) VALUES ('a', 'n', 1, 1), ({});"
+    is_durable = site.db.engine.backend.is_durable
+    for _ in range(1 + is_durable):
+        with pytest.raises(AnalysisError, match=r"(?s)start.sql.*no usable time"):
+            site.run_script(script.format("'b', 'n', 2, NULL"))
+    if is_durable:
+        site.run_script(script.format("'b', 'n', 2, 1"))
+        site.expect("SELECT * FROM totals;", [("n", 3)])
+
+
+@pytest.mark.parametrize("site", ["local", KAFKA], indirect=True)
+def test_skip_counts_have_each_record_once_and_last_until_the_drop(site):
+    def counted():
+        with site.db.engine.transaction() as engine:
+            skips = SkipCounts(engine.backend.metadata).of(f"{site._prefix}readings")
+        return skips and (skips.total.records, skips.by_reason["bad"].records)
+
+    log = "CREATE STREAM ksql_processing_log (message STRING) WITH (kafka_topic='@log', {});"
+    site.run(log.format("value_format='JSON', partitions=1") + READINGS + TOTALS.format("") + PEAKS)
+    for name in (None, "north", None):
+        site.read(1, site=name)
+    site.read("unreadable")
+    site.run("SET 'auto.offset.reset'='earliest';" + TOTALS.format("").replace("totals", "again"))
+    site._await(lambda: site.db.skipped["bad"] == 7)
+    # On Kafka, what is skipped after a repartition counts under its query.
+    expected = (1, 1) if site.db.engine.backend.is_shared else (3, 3)
+    assert (site.db.skipped["bad"], counted()) == (7, expected)
+    site.reopen()
+    assert counted() == expected
+    site.run("DROP TABLE again; DROP TABLE totals; DROP TABLE peaks; DROP STREAM readings;")
+    site.run(READINGS)
+    assert counted() is None
 
 
 def test_push_query_gives_new_rows_in_order_until_it_is_closed(site):

@@ -22,6 +22,7 @@ METHODS = ("GET", "POST", "PUT", "DELETE", "PATCH", "OPTIONS")
 READS = """
 POST /query; POST /query-stream; POST /close-query; POST /ksql; GET /sql; GET /status;
 GET /status/x; GET /info; GET /healthcheck; GET /metrics; GET /; GET /console; GET /alerts;
+GET /v1/metadata(/id)?; GET /is_valid_property/x;
 GET /charts(/.*)?; GET /alerts/count; GET /alerts/episodes; GET /static/.*; GET /ping;
 GET /factory/api/.*; GET /watch/.*"""
 WRITES = """
@@ -53,6 +54,7 @@ STATEMENTS = {
     "AssertValues": ("", "ASSERT VALUES readings (ts) VALUES (1)"),
     "AssertSource": ("", "ASSERT STREAM s (n INT) WITH (kafka_topic='s', value_format='JSON')"),
     "AssertExists": ("", "ASSERT TOPIC r"),
+    "AssertSchema": ("", "ASSERT SCHEMA ID 1"),
 }
 
 
@@ -101,7 +103,7 @@ def test_each_role_has_its_statements_and_no_other(start_plant, roles):
         path = "/query" if text.startswith(("SELECT", "PRINT")) else "/ksql"
         for role in ROLES:
             with server.open(path, {"ksql": f"{text};"}, **as_role(role)) as reply:
-                done = 400 if text.startswith("ASSERT") else 200
+                done = 400 if text.startswith("ASSERT") and "TOPIC r" not in text else 200
                 assert reply.status == (done if role in f"{allowed} admin" else 403), (role, text)
         if not allowed:  # Nor does it get through after another statement, or on another route.
             for path in ("/ksql", "/query", "/query-stream"):

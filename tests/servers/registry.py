@@ -66,6 +66,8 @@ class Registry:
                 return formatted(self.schemas[int(id_) - 1], query)
             case "GET", "subjects", subject, "versions", version:
                 return formatted(self.version(subject, version), query)
+            case "GET", "subjects", subject, "versions":
+                return list(range(1, self.version(subject)["version"] + 1))
             case "POST", "subjects", subject, "versions":
                 language, references = body.get("schemaType", "AVRO"), body.get("references")
                 return {"id": self.add(subject, body["schema"], language, references)}

@@ -100,7 +100,6 @@ def test_a_mistake_is_pointed_at_and_explained(text, at, says):
         ("SHOW CONNECTORS", "connector"),
         ("RUN SCRIPT 'a.sql'", "RUN SCRIPT"),
         ("SPOOL 'a.txt'", "SPOOL"),
-        ("ASSERT SCHEMA ID 1", "ASSERT SCHEMA"),
         ("ALTER SYSTEM 'a'='b'", "ALTER SYSTEM"),
     ],
 )

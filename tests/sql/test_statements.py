@@ -162,9 +162,9 @@ def plain(value):
         ("TERMINATE csas_x_0", tree.ControlQuery, ["TERMINATE", "CSAS_X_0"]),
         ("PAUSE ALL", tree.ControlQuery, ["PAUSE", None]),
         ("RESUME `my-query`", tree.ControlQuery, ["RESUME", "my-query"]),
-        ("LIST ALL TOPICS EXTENDED", tree.Show, ["TOPICS", True]),
-        ("SHOW variables", tree.Show, ["VARIABLES", False]),
-        ("DESCRIBE TABLES", tree.Show, ["TABLES", True]),
+        ("LIST ALL TOPICS EXTENDED", tree.Show, ["TOPICS", True, True]),
+        ("SHOW variables", tree.Show, ["VARIABLES", False, False]),
+        ("DESCRIBE TABLES", tree.Show, ["TABLES", True, False]),
         ("DESCRIBE s EXTENDED", tree.Describe, ["S", True]),
         ("DESCRIBE EXTENDED s", tree.Describe, ["S", True]),
         ("DESCRIBE connector", tree.Describe, ["CONNECTOR", False]),
@@ -181,7 +181,8 @@ def plain(value):
         ("ASSERT VALUES t (a) VALUES (1)", tree.AssertValues, ["T", ["A"], ["1"], False]),
         ("ASSERT NULL VALUES t KEY (1)", tree.AssertValues, ["T", [], ["1"], True]),
         ("ASSERT TABLE t (a INT)", tree.AssertSource, ["TABLE t (a INT)"]),
-        ("ASSERT NOT EXISTS TOPIC t TIMEOUT 1 SECOND", tree.AssertExists, ["t", False, []]),
+        ("ASSERT NOT EXISTS TOPIC t TIMEOUT 1 SECOND", tree.AssertExists, ["t", False, [], 1000]),
+        ("ASSERT SCHEMA SUBJECT 't-value' ID 3", tree.AssertSchema, ["t-value", 3, True, None]),
     ],
 )
 def test_a_statement_fills_its_node(text, kind, fields):

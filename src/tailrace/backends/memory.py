@@ -36,7 +36,7 @@ from tailrace.state.spilling import Spiller
 class MemoryBackend:
     """Every query, push queries too, runs in one dataflow as each record comes in."""
 
-    commit_group = None
+    cluster = commit_group = None
     is_durable = is_shared = False
     output_offsets = folder = None
 
@@ -69,7 +69,7 @@ class MemoryBackend:
     def intake(self, topic: str, *, only: str | None = None) -> Dataflow:
         return self.dataflow
 
-    def atomically(self, work: Callable[[], None]) -> None:
+    def atomically(self, work: Callable[[], object]) -> None:
         work()
         self._stop_failed()
 

@@ -217,7 +217,7 @@ class Dataflow:
         cap_ms, self._cap_ms = self._cap_ms, context.now_ms if context.is_live else FOREVER
         if self._cap_ms < cap_ms or context.wall_ms < wall_ms:
             self._recheck()
-        self.log.cursor = cursor
+        self.log.cursor, self.log.context = cursor, context
         return program
 
     def _flush(self) -> None:
@@ -275,14 +275,20 @@ class Dataflow:
             self.log.skip("bad", bad.message)
         self.log.cursor = None
 
-    def put(self, name: str, records: Iterable[Record], cursor: Cursor | None) -> None:
-        """Take in records of one source. Other sources on its topic get them too."""
+    def put(self, name: str, records: Iterable[Record], cursor: Cursor | None) -> list[int]:
+        """Take in records of one source, and return the indexes of those that it has left out.
+
+        Other sources on its topic get them too.
+        """
+        left_out = []
         with self.turn(cursor, rows=length_hint(records, 1)) as program:
             take, relay = program.record_taker(name), self.graph.nodes[name].relay
-            for record in records:
-                take(record)
+            for index, record in enumerate(records):
+                if not take(record):
+                    left_out.append(index)
                 if relay:
                     relay(record, is_first=False)
+        return left_out
 
     def send(self, topic: str, message: Message, cursor: Cursor) -> None:
         """Take in one message, which each source on the topic decodes in its own format."""

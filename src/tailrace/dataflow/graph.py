@@ -386,7 +386,7 @@ class Graph:
     def may_delete(self, query: Query) -> bool:
         """Say whether a query over files can give deletions."""
         return analysis.may_delete(
-            query.root, self._producer, lambda scan: len(self.on_topic(scan.source.topic)) > 1
+            query.root, self.producer, lambda scan: len(self.on_topic(scan.source.topic)) > 1
         )
 
     def holds_updates(self) -> bool:
@@ -432,7 +432,7 @@ class Graph:
         return before_ms
 
     def origin(self, step: Step) -> Aggregate | None:
-        return analysis.origin(step, self._producer)
+        return analysis.origin(step, self.producer)
 
     def owner(self, aggregate: Aggregate | TopN) -> RunningQuery | None:
         """Return the query whose result is an aggregate's groups, or the rows of a Top-N."""
@@ -443,7 +443,7 @@ class Graph:
     def is_final(self, step: Step) -> bool:
         if self.reads_rows_once:
             return id(step) not in self.versioned_steps
-        aggregate = self.origin(step) or analysis.top_n_of(step, self._producer)
+        aggregate = self.origin(step) or analysis.top_n_of(step, self.producer)
         if aggregate is None:
             return False
         if isinstance(aggregate, Aggregate) and aggregate.window and aggregate.window.revise_ms:
@@ -455,7 +455,8 @@ class Graph:
         window = window_of(step)
         return self.is_final(step) and (window is None or window.kind != "SLIDING")
 
-    def _producer(self, name: str) -> Query | None:
+    def producer(self, name: str) -> Query | None:
+        """Return the first query that writes to a source."""
         return next((running.query for running in self.writers(name)), None)
 
 

@@ -94,9 +94,18 @@ class NodeWriter:
         return [path for path in dict.fromkeys(paths) if unroll(path)[0] in columns]
 
     def write(
-        self, out: Function, row: CurrentRow, *, written: bool = False, is_new: bool = True
+        self,
+        out: Function,
+        row: CurrentRow,
+        *,
+        written: bool = False,
+        is_new: bool = True,
+        if_taken: str = "",
     ) -> None:
-        """Write the code for one record. A source's TIMESTAMP column replaces the row's time."""
+        """Write the code for one record. A source's TIMESTAMP column replaces the row's time.
+
+        `if_taken` is a last statement, for a record that the source has not left out.
+        """
         w = self.w
         if is_new and not written and self.graph.keeps_order:  # This is `take_position`, inlined.
             context, position = w.constant(self.graph.context, "context"), w.name("position")
@@ -116,6 +125,8 @@ class NodeWriter:
                     self._write_seal(out, self.node.log)
                 for scan, consumer in self.readers:
                     self.deliver(out, row, scan, consumer)
+                if if_taken:
+                    out.write(if_taken)
 
     def _numbered(self, out: Function, row: CurrentRow) -> CurrentRow:
         w, partitioner = self.w, self.node.partitioner

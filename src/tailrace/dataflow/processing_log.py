@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 from tailrace.model.records import Nulled, Record, Skip, SkipReason
 from tailrace.model.sources import Source
 from tailrace.model.types import STRING
+from tailrace.operators.base import Context
 from tailrace.plan.expressions.describe import describe
 from tailrace.plan.terms import Slot, Term
 
@@ -52,6 +53,7 @@ class ProcessingLog:
 
     def __init__(self) -> None:
         self.cursor: Cursor | None = None  # None while no record is being processed.
+        self.context: Context | None = None  # Of the dataflow that processes it.
         # The keys are ("skipped" or "failed", a reason) and ("read" or "dropped", an input's name).
         # "read from" and "dropped from" count the same by topic.
         # "written to" and "refused by" count results, by the topic or output that they were for.
@@ -59,6 +61,7 @@ class ProcessingLog:
         self.tally: Counter[tuple[str, str]] = Counter()
         self.by_topic: Counter[tuple[str, str]] = Counter()  # By reason and topic, if listened to.
         self.examples: list[Skip] = []  # The first few of each reason.
+        self.newest: dict[str, Skip] = {}  # The latest of each reason, if it is listened to.
         self.warnings: list[str] = []
         self.on_skip: Callable[[Skip], None] | None = None  # Is called with every entry.
         self.to_stream: Callable[[Skip], None] | None = None  # Writes each entry to PROCESSING_LOG.
@@ -77,6 +80,13 @@ class ProcessingLog:
             if what in ("skipped", "failed"):
                 counts[reason] += number
         return dict(counts)
+
+    @property
+    def position(self) -> int | None:
+        """The position of the current record. A line that was unreadable has none."""
+        if self.context is None or self.cursor is None or isinstance(self.cursor, Place):
+            return None
+        return self.context.cause[0]
 
     def skip(self, reason: SkipReason, message: str) -> None:
         """Log that the current record was left out."""
@@ -193,6 +203,7 @@ class ProcessingLog:
 
     def _publish(self, entry: Skip) -> None:
         self.by_topic[entry.reason, entry.topic] += 1
+        self.newest[entry.reason] = entry
         if self.on_skip:
             self.on_skip(entry)
 

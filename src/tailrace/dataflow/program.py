@@ -125,7 +125,7 @@ class Program:
     def record_taker(
         self, name: str, only: RunningQuery | None = None, *, is_copy: bool = False
     ) -> Loop:
-        """Return the function that takes one record into a source.
+        """Return the function that takes one record into a source, and says if it was taken.
 
         With `only`, the record goes to that query alone, and the source does not store it again.
         A record that `is_copy` of one in another source on the topic takes no new position.
@@ -139,7 +139,7 @@ class Program:
                 with out.block(header):
                     row = CurrentRow(values, "record.time_ms", deleted)
                     if only is None:
-                        writer.write(out, row, is_new=not is_copy)
+                        writer.write(out, row, is_new=not is_copy, if_taken="return True")
                     else:
                         numbers = Code("record.partition", False), Code("record.offset", False)
                         row = row.adding(zip((scan.partition, scan.offset), numbers, strict=True))

@@ -200,6 +200,22 @@ class CommitGroup(Protocol):
         """Commit now, between transactions. A failure undoes them, and is not raised."""
 
 
+class Cluster(Protocol):
+    """The Kafka cluster that a backend runs on. Any thread may ask it, with no transaction."""
+
+    id: str
+    service_id: str
+
+    def replicas(self) -> dict[str, list[int]]:
+        """Return the number of replicas of each partition of each topic."""
+
+    def consumers(self) -> dict[str, tuple[int, int]]:
+        """Return how many consumers, and how many groups, now read each topic that any do."""
+
+    def has_schema(self, subject: str | None, schema_id: int | None) -> bool | None:
+        """Say whether a schema has this subject and this id. None means there is no registry."""
+
+
 class Backend(Protocol):
     """Holds a catalog, the records of its topics and the state of its queries."""
 
@@ -229,6 +245,9 @@ class Backend(Protocol):
     def schemas(self) -> SchemaLookup | None: ...
 
     @property
+    def cluster(self) -> Cluster | None: ...
+
+    @property
     def commit_group(self) -> CommitGroup | None:
         """It is None where a commit costs no write to a local disk."""
 
@@ -248,7 +267,7 @@ class Backend(Protocol):
         `only` names a source, if the records have just that source's columns.
         """
 
-    def atomically(self, work: Callable[[], None]) -> None:
+    def atomically(self, work: Callable[[], object]) -> None:
         """Take in records and commit them. A query that fails on them does not stop the others.
 
         `work` may be done twice, with the graph built anew in between, so it must hold on to no

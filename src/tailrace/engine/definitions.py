@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode, reachable
+from tailrace.dataflow.skip_counts import SkipCounts
 from tailrace.engine.backend import Backend
 from tailrace.engine.push import TransientQueries, about_passed_over, passed_over, start_ms_of
 from tailrace.engine.skipped_text import forget_skipped_text, remember_skipped_text
@@ -19,6 +20,9 @@ from tailrace.sql.statements import ControlQuery, CreateAlert, Select, Statement
 
 if TYPE_CHECKING:
     from tailrace.engine.upgrades.takeover import Takeover
+
+# With the id of a query, the key in the metadata of how many stored records it did not read.
+PASSED_OVER = "passed over by"
 
 
 class Definitions:
@@ -83,9 +87,10 @@ class Definitions:
     def stop(self, running: RunningQuery) -> None:
         remember_skipped_text(self._backend)
         if running.id in self._transients.by_id:
-            self._transients.stop(running.id)
+            self._transients.stop(running.id, "It was ended with TERMINATE.")
         elif self._graph.queries.pop(running.id, None):
             self._store.drop_query(running)
+            self._backend.metadata.pop((PASSED_OVER, running.id), None)
             self._dataflow.changed()
 
     def _put_type(self, action: actions.PutType) -> str:
@@ -121,7 +126,7 @@ class Definitions:
                 if old is None:
                     self._store.drop_source(source, deletes_topic=False)
                 raise
-            message += self._about_start(query, start_ms)
+            message += self._about_start(running, start_ms)
         return message
 
     def _replace(
@@ -146,7 +151,7 @@ class Definitions:
         running = RunningQuery(query_id, action.query, self._graph.nodes[action.target.name])
         self._start(running, stored, start_ms, span)
         self._note_delay(action.target, delay_ms(action.query.root))
-        return f"Query {query_id} was started.{self._about_start(action.query, start_ms)}"
+        return f"Query {query_id} was started.{self._about_start(running, start_ms)}"
 
     def _note_delay(self, target: Source, held_ms: int) -> None:
         """Have the later readers of a stream wait for the rows that an INSERT INTO holds back."""
@@ -167,8 +172,9 @@ class Definitions:
         self._dataflow.changed()
         self._store.add_query(running, stored, start_ms)
 
-    def _about_start(self, query: Query, start_ms: int | None) -> str:
-        count = passed_over(self._backend, query, start_ms)
+    def _about_start(self, running: RunningQuery, start_ms: int | None) -> str:
+        if count := passed_over(self._backend, running.query, start_ms):
+            self._backend.metadata[PASSED_OVER, running.id] = count
         return f" {about_passed_over(count)}" if count else ""
 
     def _drop(self, action: actions.RemoveSource, span: Span) -> str:
@@ -187,6 +193,8 @@ class Definitions:
         self._store.drop_source(source, deletes_topic=action.deletes_topic)
         if action.deletes_topic and not (source.alert or self._graph.on_topic(source.topic)):
             forget_skipped_text(self._backend, source.topic)  # An alert's episodes stay.
+        if not self._graph.on_topic(source.topic):
+            SkipCounts(self._backend.metadata).forget(source.topic)
         self._transients.stop_orphans()
         return f"{_title(source)} {source.name} was dropped."
 

@@ -20,9 +20,10 @@ from tailrace.dataflow.graph import Collector, Graph, RunningQuery
 from tailrace.engine.backend import Backend, Snapshot
 from tailrace.engine.definitions import Definitions
 from tailrace.engine.demand import Demand
-from tailrace.engine.inserts import put_records, records_of
+from tailrace.engine.inserts import insert_all, records_of
 from tailrace.engine.lookups import Lookups, look_up
-from tailrace.engine.push import TransientQueries, print_query
+from tailrace.engine.prints import print_query
+from tailrace.engine.push import TransientQueries
 from tailrace.engine.sorts import new_sort
 from tailrace.engine.ticker import Ticker
 from tailrace.engine.turns import FairLock, Pace
@@ -199,7 +200,7 @@ class Engine:
 
     def plan_push(self, statement: sql.Statement) -> Query:
         if isinstance(statement, sql.Print):
-            return print_query(self.catalog, statement)
+            return print_query(self.backend, statement)
         action = self.plan(statement) if isinstance(statement, sql.Select) else None
         if not isinstance(action, actions.PushQuery):
             fix = "Write SELECT ... EMIT CHANGES or EMIT FINAL, or use `query` or `execute`."
@@ -216,9 +217,14 @@ class Engine:
                 return assign(self.properties, statement.name, statement.value)
             case sql.Define():
                 return assign(self.variables, statement.name, statement.value)
-            case sql.AssertValues() | sql.AssertSource() | sql.AssertExists():
+            case sql.AssertExists() | sql.AssertSchema():
+                from tailrace.engine.topics import await_assertion  # Few runs need it.
+
+                return await_assertion(self.backend, statement)
+            case sql.AssertValues() | sql.AssertSource():
                 fix = "Run this file with `tailrace test`."
-                raise AnalysisError("ASSERT is only for SQL tests.", span=statement.span, fix=fix)
+                cause = "This kind of ASSERT is only for SQL tests."
+                raise AnalysisError(cause, span=statement.span, fix=fix)
             case sql.ControlQuery():
                 return change(lambda: self._control(statement))
             case sql.ControlAlert():
@@ -233,9 +239,7 @@ class Engine:
             return action
         if isinstance(action, actions.InsertRows):
             records = records_of(action, statement.span, self.clock())
-            self.backend.atomically(
-                partial(put_records, self.backend, action.target, records, statement.span)
-            )
+            insert_all(self.backend, action.target, records, statement.span)
             return "Inserted."
         return self.definitions.apply(action, statement, self._script_variables)
 
@@ -325,7 +329,7 @@ class Engine:
             if not self._is_closed:
                 self._is_closed = True
                 self.cancel_pulls("The connection was closed.")
-                self.transients.stop_all()
+                self.transients.stop_all("The connection was closed.")
                 self.backend.close()
 
     def _failed_queries(self) -> str:

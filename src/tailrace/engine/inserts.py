@@ -1,20 +1,30 @@
 """INSERT ... VALUES, and the stream or table that rows from outside may go to."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace.compile.evaluate import evaluate
 from tailrace.dataflow.cursors import StatementCursor
-from tailrace.dataflow.processing_log import explain_failure
+from tailrace.dataflow.processing_log import Cursor, explain_failure
 from tailrace.engine.backend import Backend
 from tailrace.formats.non_finite import Cleaner
-from tailrace.model.errors import AnalysisError, Span, UsageError, suggest
-from tailrace.model.records import Record
+from tailrace.model.errors import AnalysisError, RowsNotStored, Span, UsageError, suggest
+from tailrace.model.records import Record, Skip
 from tailrace.model.sources import Source
 from tailrace.plan.actions import InsertRows, RowTerms
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.terms import Term
+
+
+class Inserted(Struct):
+    """What became of the rows of an INSERT. A row is known by its index."""
+
+    refused: dict[int, str] = {}  # Why the stream or table has left each of these out.
+    repeats: list[int] = []  # It has left these out too, as it already has them.
+    logged: dict[int, list[Skip]] = {}  # It has stored these, but they are in the processing log.
 
 
 def writable_source(catalog: Catalog, name: str) -> Source:
@@ -43,7 +53,30 @@ def records_of(action: InsertRows, span: Span, now_ms: int) -> list[Record]:
     return records
 
 
-def put_records(backend: Backend, target: Source, records: list[Record], span: Span) -> None:
+def insert_all(backend: Backend, target: Source, records: list[Record], span: Span) -> Inserted:
+    """Commit the rows of an INSERT. Raise if any but a repeat is not stored."""
+    inserted, outcome = Inserted(), None
+
+    def put() -> None:
+        nonlocal inserted
+        inserted = put_records(backend, target, records, span)
+
+    try:
+        backend.atomically(put)
+    except RowsNotStored as error:
+        outcome = error
+    refused = inserted.refused
+    if outcome:
+        sent = [index for index in range(len(records)) if index not in refused]
+        refused |= {sent[index]: message for index, message in outcome.refused.items()}
+        doubts = ([sent[i] for i in each] for each in (outcome.unstored, outcome.uncertain))
+        raise RowsNotStored(len(records), refused, outcome.failure, *doubts, span=span)
+    if refused:
+        raise RowsNotStored(len(records), refused, span=span)
+    return inserted
+
+
+def put_records(backend: Backend, target: Source, records: list[Record], span: Span) -> Inserted:
     """Take in the rows of an INSERT. Call it inside the backend's `atomically`."""
     cursor = StatementCursor(target, records, span)
     dataflow, cleaner = backend.intake(target.topic, only=target.name), Cleaner(target.columns)
@@ -55,7 +88,18 @@ def put_records(backend: Backend, target: Source, records: list[Record], span: S
             for message in messages:
                 dataflow.log.nulled(message)
 
-    dataflow.put(target.name, finite(), cursor)
+    entries = defaultdict[int, list[Skip]](list)
+
+    def note(at: Cursor, entry: Skip) -> str:
+        entries[cursor.index].append(entry)
+        return entry.position
+
+    with dataflow.log.observed_by(note):
+        left_out = dataflow.put(target.name, finite(), cursor)
+    causes = {index: entries.pop(index)[0] for index in left_out}
+    repeats = [index for index, entry in causes.items() if entry.reason == "duplicate"]
+    refused = {index: each.message for index, each in causes.items() if each.reason != "duplicate"}
+    return Inserted(refused, repeats, dict(entries))
 
 
 def value_of(term: Term | None, span: Span, now_ms: int) -> object:

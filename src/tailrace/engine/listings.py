@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from tailrace.dataflow.graph import RunningQuery, TopicNode
-from tailrace.engine.backend import DiskUsage
+from tailrace.engine.backend import Backend, DiskUsage
 from tailrace.engine.engine import Engine, Inquiry
+from tailrace.engine.topics import replicas_by_topic
 from tailrace.formats.frames import Rows
 from tailrace.model.errors import AnalysisError
 from tailrace.model.sources import Column, Source
@@ -16,7 +17,8 @@ from tailrace.plan.steps import Query
 from tailrace.sql.expressions import Name
 from tailrace.sql.statements import Describe, DescribeFunction, Explain, Show
 
-_TYPES = {"PARTITIONS": INTEGER, "WINDOWED": BOOLEAN}
+_COUNTS = ("PARTITIONS", "REPLICAS", "CONSUMERS", "CONSUMER_GROUPS")
+_TYPES = dict.fromkeys(_COUNTS, INTEGER) | {"WINDOWED": BOOLEAN}
 
 
 def answer(engine: Engine, inquiry: Inquiry) -> Rows:
@@ -60,9 +62,7 @@ def _show(engine: Engine, show: Show) -> Rows:
 
             return show_alerts(engine.alerts, with_history=show.extended)
         case "TOPICS":
-            return _rows(
-                ["TOPIC", "PARTITIONS"], sorted({s.topic: s.partitions for s in sources}.items())
-            )
+            return _show_topics(engine.backend, show)
         case "QUERIES":
             queries = (_query_row(running) for running in engine.all_queries())
             return _rows(["ID", "TYPE", "STATUS", "SINK", "STATEMENT"], queries)
@@ -79,6 +79,18 @@ def _show(engine: Engine, show: Show) -> Rows:
             )
     values = engine.properties if show.what == "PROPERTIES" else engine.variables
     return _rows(["NAME", "VALUE"], sorted(values.items()))
+
+
+def _show_topics(backend: Backend, show: Show) -> Rows:
+    topics = replicas_by_topic(backend, with_hidden=show.with_hidden).items()
+    if backend.cluster is None:
+        return _rows(["TOPIC", "PARTITIONS"], ((name, len(each)) for name, each in topics))
+    readers = backend.cluster.consumers() if show.extended else {}
+    names = ["TOPIC", "PARTITIONS", "REPLICAS", "CONSUMERS", "CONSUMER_GROUPS"]
+    rows = (
+        (name, len(each), max(each, default=0), *readers.get(name, (0, 0))) for name, each in topics
+    )
+    return _rows(names if show.extended else names[:3], rows)
 
 
 def _source_row(source: Source) -> list[object]:

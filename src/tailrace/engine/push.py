@@ -9,15 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from time import monotonic
 
-from msgspec.structs import replace
-
 from tailrace.dataflow.graph import Collector, RunningQuery
+from tailrace.dataflow.open_windows import OpenWindow
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.engine.backend import Backend, Chunk, TopicReader
-from tailrace.model.errors import AnalysisError, Span, StorageError, suggest
-from tailrace.plan.builders import select_all
-from tailrace.plan.catalog import Catalog
-from tailrace.plan.steps import Output, Query, scans
+from tailrace.engine.prints import is_raw
+from tailrace.model.errors import AnalysisError, Span, StorageError
+from tailrace.plan.steps import Query, scans
 from tailrace.sql.statements import Print, Statement
 
 OFFSET_RESETS = ("auto.offset.reset", "ksql.streams.auto.offset.reset")
@@ -33,6 +31,9 @@ class TransientQuery:
         self.running, self.collector, self.reader = running, collector, reader
         self.passed_over = 0  # How many stored records it does not read, as it starts from now.
         self.is_stopped = False  # By TERMINATE, by DROP of a source, or as the engine has closed.
+        self.stop_cause = ""  # A sentence that says which, unless its own reader has stopped it.
+        # As the thread that runs it last found. No other thread may look at its operators.
+        self.open_window: OpenWindow | None = None
 
     @property
     def id(self) -> str:
@@ -91,23 +92,24 @@ class TransientQueries:
         self.by_id[running.id] = TransientQuery(running, collector, read(running))
         return self.by_id[running.id]
 
-    def stop(self, query_id: str) -> None:
+    def stop(self, query_id: str, cause: str = "") -> None:
         if transient := self.by_id.pop(query_id, None):
             self.delivered = [each for each in self.delivered if each is not transient]
             self._waiting.pop(transient, None)
-            transient.is_stopped = True
+            transient.is_stopped, transient.stop_cause = True, cause
             transient.reader.close()
             transient.collector.end()
 
     def stop_orphans(self) -> None:
         """Stop the queries that read a source which has been dropped."""
         for transient in list(self.by_id.values()):
-            if not self._backend.catalog.sources.keys() >= set(transient.running.source_names):
-                self.stop(transient.id)
+            for source in (scan.source for scan in scans(transient.running.query.root)):
+                if source.name not in self._backend.catalog.sources and not is_raw(source):
+                    self.stop(transient.id, f"{source.name}, which it read, was dropped.")
 
-    def stop_all(self) -> None:
+    def stop_all(self, cause: str) -> None:
         for query_id in list(self.by_id):
-            self.stop(query_id)
+            self.stop(query_id, cause)
 
     def when_ready(self, transient: TransientQuery, wake: Callable[[], object]) -> None:
         """Call `wake` once, in the thread that commits, when a query has more to fetch."""
@@ -178,17 +180,3 @@ def push_start_ms(properties: Mapping[str, str], statement: Statement) -> int | 
     if isinstance(statement, Print):
         return 0 if statement.from_beginning else None
     return start_ms_of(properties, statement.span)
-
-
-def print_query(catalog: Catalog, statement: Print) -> Query:
-    """Return the query that shows a topic's records, through the first source that reads it."""
-    sources, topic = catalog.sources.values(), statement.topic.text
-    exact = [source for source in sources if source.topic == topic]
-    found = exact or [source for source in sources if source.topic.upper() == topic.upper()]
-    if not found:
-        fix = suggest(topic, sorted({source.topic for source in sources}), "topics")
-        raise AnalysisError(f"There is no topic {topic}.", span=statement.topic.span, fix=fix)
-    query = select_all(found[0])
-    outputs = (Output("ROWTIME", scans(query.root)[0].time), *query.outputs)
-    limit, interval = statement.limit, statement.interval
-    return replace(query, outputs=outputs, span=statement.span, limit=limit, interval=interval)

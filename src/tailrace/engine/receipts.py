@@ -7,14 +7,11 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from tailrace.dataflow.cursors import StatementCursor
 from tailrace.dataflow.graph import TopicNode
 from tailrace.dataflow.processing_log import Cursor, Observer, Place
 from tailrace.engine.backend import Backend
-from tailrace.engine.inserts import put_records
-from tailrace.model.errors import DataError, RowsNotStored, Span
+from tailrace.model.errors import DataError, RowsNotStored
 from tailrace.model.records import Batch, Field, Nulled, Record, Skip
-from tailrace.model.sources import Source
 
 INPUT = "<http>"
 _BYTES_PER_TURN = 2**17
@@ -42,7 +39,7 @@ class Receipt(Struct):
 
     def note(self, node: TopicNode, cursor: Cursor, entry: Skip) -> str:
         """List a log entry about the record in hand, and return its `partition:offset`."""
-        line = cursor.index + 1 if isinstance(cursor, StatementCursor) else cursor.origin()[0]
+        line = cursor.origin()[0]
         self.logged.append(fault := Fault(line, entry.reason, entry.message))
         partition, offset = node.partition, node.offsets[node.partition]
         latest: list[Record] = []
@@ -95,31 +92,6 @@ def insert_lines(
     except RowsNotStored as error:
         amend(receipt, error, backend, topic, dict(record_lines(block, first_line)), first_line)
     return receipt
-
-
-def insert_all(backend: Backend, target: Source, records: list[Record], span: Span) -> None:
-    """Commit the rows of an INSERT. Raise if the topic has not taken them all."""
-    receipt, outcome = Receipt(), None
-
-    def put() -> None:
-        nonlocal receipt
-        receipt, node = Receipt(), backend.dataflow.graph.nodes[target.name]
-        with backend.dataflow.log.observed_by(partial(receipt.note, node)):
-            put_records(backend, target, records, span)
-
-    try:
-        backend.atomically(put)
-    except RowsNotStored as error:
-        outcome = error
-    faults = receipt.refused.items()
-    refused = {row - 1: fault.message for row, fault in faults if fault.reason != "duplicate"}
-    if outcome:
-        sent = [index for index in range(len(records)) if index not in refused]
-        refused |= {sent[index]: message for index, message in outcome.refused.items()}
-        doubts = ([sent[i] for i in each] for each in (outcome.unstored, outcome.uncertain))
-        raise RowsNotStored(len(records), refused, outcome.failure, *doubts)
-    if refused:
-        raise RowsNotStored(len(records), refused)
 
 
 def record_lines(block: bytes, first_line: int) -> Iterator[tuple[int, bytes]]:

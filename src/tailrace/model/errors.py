@@ -99,7 +99,7 @@ class StorageError(DataError):
 
 
 class RowsNotStored(DataError):
-    """Kafka has stored the rows of an insert, except for these. A row is known by its index."""
+    """The rows of an insert are stored, except for these. A row is known by its index."""
 
     def __init__(
         self,
@@ -108,6 +108,8 @@ class RowsNotStored(DataError):
         failure: DataError | None = None,
         unstored: Sequence[int] = (),
         uncertain: Sequence[int] = (),
+        *,
+        span: Span | None = None,
     ) -> None:
         self.refused = refused  # What is wrong with each of these rows.
         self.failure = failure  # What kept the `unstored` rows out, and the `uncertain` perhaps.
@@ -121,7 +123,7 @@ class RowsNotStored(DataError):
         if len(missing) + len(uncertain) < count:
             told.append("The others are stored.")
         fix, may_pass = (failure.fix, failure.may_pass) if failure else (None, False)
-        super().__init__(" ".join(told), fix=fix, may_pass=may_pass)
+        super().__init__(" ".join(told), span=span, fix=fix, may_pass=may_pass)
 
 
 def _rows(indexes: Sequence[int]) -> str:

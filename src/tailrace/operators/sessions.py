@@ -7,7 +7,7 @@ The loop itself extends a key's latest session with a record that arrives in ord
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from operator import attrgetter
 from typing import Any
 
@@ -17,7 +17,7 @@ from tailrace.model.keys import in_order
 from tailrace.operators.base import FOREVER, Accumulator, Place
 from tailrace.operators.paged_queues import PagedQueues
 from tailrace.operators.state_store import Serde, StateStore
-from tailrace.operators.timed import Continuous, Rules
+from tailrace.operators.timed import SAMPLED_KEYS, Continuous, Rules
 
 _START = attrgetter("start_ms")
 # A guess at the length of a session, in gaps. It is used only to divide files among workers.
@@ -99,6 +99,10 @@ class Sessions(Continuous):
     def next_close_ms(self) -> int:
         closes_ms = self.timers.next_ms + self.gap_ms + self.rules.grace_ms + 1
         return min(closes_ms, self._next_announcement_ms())
+
+    def held_until_ms(self) -> int:
+        ends = (session.end_ms for session in islice(self._all(), SAMPLED_KEYS))
+        return min(ends, default=FOREVER) + self.gap_ms + self.rules.grace_ms + 1
 
     def flush(self) -> None:
         floor_ms = self.time_ms - self.gap_ms - self.rules.grace_ms

@@ -18,6 +18,8 @@ from tailrace.operators.state_store import Map, StateStore
 # Takes a windowed table's watermark: windows that start before this time will not change again.
 CloseListener = Callable[[int], None]
 
+SAMPLED_KEYS = 1000  # A report on the open windows looks at no more keys than this.
+
 
 class Rules:
     """The settings and generated functions of one windowed aggregate. All keys share them."""
@@ -117,6 +119,10 @@ class Timed(Operator):
 
     def next_close_ms(self) -> int:
         return self.due_ms
+
+    def held_until_ms(self) -> int:
+        """Return the stream time at which a window with rows closes next, or else FOREVER."""
+        return self.next_close_ms()
 
     def notify_closed(self, before_ms: int) -> None:
         if self.key is None:

@@ -92,6 +92,12 @@ class Windows(Timed, PartialAggregate):
     def recheck(self) -> None:
         self.low_ms = self.high_ms = 0
 
+    def held_until_ms(self) -> int:
+        if not self.open:
+            return FOREVER
+        start_ms = max(self._first_used_ms(), self.first_open_ms)
+        return self.rules.grid.end(start_ms) + self.rules.grace_ms
+
     def finish(self) -> None:
         if self.open:
             grid = self.rules.grid

@@ -11,17 +11,14 @@ from starlette.routing import BaseRoute
 
 from tailrace.api.connection import Connection
 from tailrace.model.errors import TailraceError
-from tailrace.server import alerts, charts, commands, console, influx, inserts, queries, sql
+from tailrace.server import about, alerts, charts, commands, console, influx, inserts, queries, sql
 from tailrace.server.guard import Guard
 from tailrace.server.health import healthcheck
 from tailrace.server.metrics import metrics
-from tailrace.server.replies import error_reply, json_reply
+from tailrace.server.replies import error_reply
 from tailrace.server.roles import ReadRoute, Role, RoleRoute, WriteRoute
 from tailrace.server.service import Service
 from tailrace.server.settings import Settings
-
-# The release of ksqlDB whose API this is. Clients choose features by it.
-_API_VERSION = "0.29.0"
 
 
 def create_app(db: Connection, settings: Settings, routes: Sequence[BaseRoute] = ()) -> Starlette:
@@ -41,13 +38,13 @@ def create_app(db: Connection, settings: Settings, routes: Sequence[BaseRoute] =
         RoleRoute("/ksql", commands.ksql, methods=["POST"], roles=[Role.READ, Role.WRITE]),
         ReadRoute("/status", commands.all_statuses),
         ReadRoute("/status/{command:path}", commands.status),
-        ReadRoute("/info", _info),
         ReadRoute("/healthcheck", healthcheck),
         ReadRoute("/metrics", metrics),
     ]
     app = Starlette(
         routes=[
             *own,
+            *about.routes(),
             *routes,
             *charts.routes(),
             *alerts.routes(),
@@ -63,16 +60,3 @@ def create_app(db: Connection, settings: Settings, routes: Sequence[BaseRoute] =
 
 async def _explain(request: Request, error: Exception) -> Response:
     return error_reply(error)
-
-
-async def _info(request: Request) -> Response:
-    from importlib.metadata import version  # It is slow to import.
-
-    info = {
-        "version": _API_VERSION,
-        "kafkaClusterId": "embedded",
-        "ksqlServiceId": "default_",
-        "serverStatus": "RUNNING",
-        "tailraceVersion": version("tailrace"),
-    }
-    return json_reply({"KsqlServerInfo": info})

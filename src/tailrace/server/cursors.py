@@ -7,6 +7,7 @@ from threading import Lock
 from time import monotonic
 from typing import Any
 
+from tailrace.dataflow.open_windows import open_window
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.engine.backend import Chunk
 from tailrace.engine.engine import Engine
@@ -81,11 +82,20 @@ class PushCursor(Cursor):
         """`check` raises a Refusal once the client may no longer read the query's sources."""
         super().__init__(service, query)
         self._check = check
-        self._transient = engine.transients.open(query, self.collector, start_ms, ProcessingLog())
+        log = ProcessingLog()
+        log.on_skip = lambda entry: None  # With a listener, it keeps its newest entries.
+        self._transient = engine.transients.open(query, self.collector, start_ms, log)
+        self.reports_windows = False
+        self.starts_now = start_ms is None
+        self.has_caught_up = False  # At some time it had read all that was stored.
         self.id, self._wake = self._transient.id, wake
         self.passed_over = self._transient.passed_over
         if engine.backend.is_shared:  # Nothing tells of new records on Kafka.
             self.patience_seconds = _POLL_SECONDS
+
+    @property
+    def stop_cause(self) -> str:
+        return self._transient.stop_cause
 
     def step(self) -> None:
         # Rows that a client has been waiting for leave at once. A backlog goes in larger pieces.
@@ -97,16 +107,24 @@ class PushCursor(Cursor):
                 break
         self.is_waiting = not chunks
         self.is_done = transient.is_done
+        if self.reports_windows and self.is_waiting and not self.is_done:
+            self._note_open_window()
 
     def close(self, engine: Engine) -> None:
         engine.transients.stop(self.id)
         self._service.owners.pop(self.id, None)
+
+    def _note_open_window(self) -> None:
+        """Only this thread may look at the operators, so it leaves the answer for SHOW QUERIES."""
+        transient = self._transient
+        transient.open_window = open_window(transient.running, transient.reader.dataflow.context)
 
     def _fetch(self) -> Sequence[Chunk]:
         with self._service.db.engine.transaction() as engine:
             try:
                 self._check()
                 chunks = self._transient.fetch()
+                self.has_caught_up = self.has_caught_up or self._transient.reader.is_current()
             except (DataError, Refusal) as error:  # Raised in here, it would undo the transaction.
                 cause = error
             else:

@@ -1,19 +1,25 @@
-"""Types, sources and queries in the JSON shapes of ksqlDB's API."""
+"""Types, sources, queries and functions in the JSON shapes of ksqlDB's API.
 
-from typing import get_args
+ksqlDB's own CLI refuses a reply that lacks one of its lists or texts, so those that we have nothing
+for are there, and empty.
+"""
+
+import re
 
 from tailrace.dataflow.graph import RunningQuery, TopicNode
-from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.engine.engine import Engine
-from tailrace.model.records import SkipReason
+from tailrace.functions.registry import Description
 from tailrace.model.sources import Column, Source
 from tailrace.model.types import ArrayType, DecimalType, MapType, SqlType, StructType
+from tailrace.model.windows import Window
 from tailrace.plan.explain import explain
-from tailrace.plan.steps import Query, scans
+from tailrace.plan.steps import Query, scans, window_of
+from tailrace.server.figures import query_figures, source_figures, window_figures
 from tailrace.server.gauges import Rates
 from tailrace.server.replies import Body
 
-REASONS: tuple[SkipReason, ...] = get_args(SkipReason)
+# One parameter of a signature such as "F(map MAP<K, V>, keep (K, V) => BOOLEAN, [n INTEGER])".
+_PARAMETER = re.compile(r"\[?([a-z_]\w*) (.+?)(\.\.\.)?(\])?(?:, (?=\[?[a-z_])|$)")
 
 
 def schema_of(type_: SqlType) -> Body:
@@ -32,7 +38,14 @@ def schema_of(type_: SqlType) -> Body:
 
 def _field(column: Column) -> Body:
     field: Body = {"name": column.name, "schema": schema_of(column.type)}
+    if column.header_key is not None:
+        field["headerKey"] = column.header_key
     return field if column.role == "value" else field | {"type": column.role.upper()}
+
+
+def _window_type(window: Window | None) -> str | None:
+    """ksqlDB has no name for SLIDING. Its windows, too, have one size and overlap."""
+    return ("HOPPING" if window.kind == "SLIDING" else window.kind) if window else None
 
 
 def describe_source(engine: Engine, rates: Rates, source: Source, *, extended: bool) -> Body:
@@ -40,7 +53,7 @@ def describe_source(engine: Engine, rates: Rates, source: Source, *, extended: b
     described = {
         "name": source.name,
         "type": source.kind.upper(),
-        "windowType": source.window and source.window.kind,
+        "windowType": _window_type(source.window),
         "readQueries": [summarise_query(engine, each) for each in readers],
         "writeQueries": [summarise_query(engine, q) for q in engine.graph.writers(source.name)],
         "fields": list(map(_field, source.columns)),
@@ -56,24 +69,21 @@ def describe_source(engine: Engine, rates: Rates, source: Source, *, extended: b
         "extended": extended,
         "statistics": "",
         "errorStats": "",
+        # What has to be dropped before it can be.
+        "sourceConstraints": [sink.name for each in readers for sink in _sinks(each)],
+        "queryOffsetSummaries": [],
+        "clusterStatistics": [],
+        "clusterErrorStats": [],
     }
-    return described | _figures(engine, rates, source) if extended else described
+    return described | source_figures(engine, rates, source) if extended else described
 
 
-def _figures(engine: Engine, rates: Rates, source: Source) -> Body:
-    total, rate = sum(engine.graph.nodes[source.name].offsets), rates.of(source.name)
-    skipped = {reason: engine.log.by_topic[reason, source.topic] for reason in REASONS}
-    return {
-        "statistics": f"messages-per-sec: {rate}  total-messages: {total}",
-        "errorStats": "  ".join(f"{reason}-messages: {n}" for reason, n in skipped.items()),
-        "records": total,
-        "recordsPerSecond": rate,
-        "skipped": skipped,
-    }
+def _sinks(running: RunningQuery) -> list[Source]:
+    return [running.sink.source] if isinstance(running.sink, TopicNode) else []
 
 
 def summarise_query(engine: Engine, running: RunningQuery) -> Body:
-    sinks = [running.sink.source] if isinstance(running.sink, TopicNode) else []
+    sinks = _sinks(running)
     summary = {
         "id": running.id,
         "queryString": f"{running.text};",
@@ -83,42 +93,63 @@ def summarise_query(engine: Engine, running: RunningQuery) -> Body:
         "state": running.status,
         "statusCount": {running.status: 1},
         "error": running.error,
-        "lag": engine.lag(running),
     }
-    if log := own_log(engine, running.id):
-        examples = [f"{skip.position}: {skip.message}" for skip in list(log.examples)]
-        summary |= {"skipped": skips_of(log), "examples": examples}
-    return summary
+    return summary | query_figures(engine, running)
 
 
-def own_log(engine: Engine, query_id: str) -> ProcessingLog | None:
-    """Return the processing log of a push query that has one to itself."""
-    transient = engine.transients.by_id.get(query_id)
-    log = transient.reader.dataflow.log if transient else None
-    return None if log is engine.log else log
-
-
-def skips_of(log: ProcessingLog) -> dict[str, int]:
-    """Count a log's entries by reason.
-
-    A push query adds to its tally from another thread, so iterating over the tally here could fail.
-    Keys are looked up one by one.
-    """
-    return {
-        reason: log.tally["skipped", reason] + log.tally["failed", reason] for reason in REASONS
-    }
-
-
-def describe_query(engine: Engine, running: RunningQuery) -> Body:
+def describe_query(engine: Engine, running: RunningQuery, host: str) -> Body:
+    """`host` is the HOST:PORT of this server."""
     errors = [{"errorMessage": running.error, "type": "UNKNOWN"}] if running.error else []
-    own = {"statementText": f"{running.text};", "queryErrors": errors}
-    return summarise_query(engine, running) | describe_plan(running.query) | own
+    own = {"queryErrors": errors, "ksqlHostQueryStatus": {host: running.status}}
+    described = describe_plan(running.query, running.text) | summarise_query(engine, running)
+    return described | own | window_figures(engine, running)
 
 
-def describe_plan(query: Query) -> Body:
+def describe_plan(query: Query, text: str) -> Body:
+    """Describe a query that does not run."""
+    fields = (
+        Column(output.name, output.term.type, "key" if output.term in query.root.key else "value")
+        for output in query.outputs
+    )
     return {
-        "fields": [_field(Column(output.name, output.term.type)) for output in query.outputs],
+        "id": "",
+        "statementText": f"{text};",
+        "queryType": "PUSH",
+        "windowType": _window_type(window_of(query.root)),
+        "fields": list(map(_field, fields)),
         "sources": list(dict.fromkeys(scan.source.name for scan in scans(query.root))),
+        "sinks": [],
         "executionPlan": explain(query),
         "topology": "",
+        "overriddenProperties": {},
+        "ksqlHostQueryStatus": {},
+        "queryErrors": [],
+        "tasksMetadata": [],
+        "consumerGroupId": "",
     }
+
+
+def describe_function(found: Description) -> Body:
+    return {
+        "name": found.name,
+        "type": found.kind.upper(),
+        "description": " ".join(found.doc.split()),
+        "author": "",
+        "version": "",
+        "path": "",
+        "functions": list(map(_overload, found.signatures)),
+    }
+
+
+def _overload(signature: str) -> Body:
+    parameters, _, result = signature.partition("(")[2].rpartition(") -> ")
+    arguments = [
+        {
+            "name": name,
+            "type": type_,
+            "description": "It may be left out." if is_optional else "",
+            "isVariadic": bool(is_variadic),
+        }
+        for name, type_, is_variadic, is_optional in _PARAMETER.findall(parameters)
+    ]
+    return {"arguments": arguments, "returnType": result, "description": signature}

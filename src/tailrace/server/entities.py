@@ -2,8 +2,12 @@
 
 from tailrace.engine.engine import Engine, Inquiry
 from tailrace.engine.listings import answer, explained_query
+from tailrace.engine.push import OFFSET_RESETS
+from tailrace.engine.topics import replicas_by_topic
+from tailrace.formats.frames import Rows
 from tailrace.model.sources import Source
 from tailrace.server.descriptions import (
+    describe_function,
     describe_plan,
     describe_query,
     describe_source,
@@ -14,34 +18,36 @@ from tailrace.server.gauges import Rates
 from tailrace.server.privacy import AlertCensor, censor_queries
 from tailrace.server.replies import Body
 from tailrace.server.roles import Role
+from tailrace.server.scripts import RequestScript
 from tailrace.sql.expressions import Name
-from tailrace.sql.statements import Describe, DescribeFunction, Explain, Show, Statement
+from tailrace.sql.statements import Describe, DescribeFunction, Explain, Show, Statement, filled_by
 
 
 def entity_of(
-    engine: Engine, rates: Rates, statement: Statement, overrides: dict[str, str], role: Role
+    engine: Engine, rates: Rates, statement: Statement, script: RequestScript, host: str
 ) -> Body:
     """Return ksqlDB's entity for a statement, with one more field, `listing`.
 
     That holds the same answer as a plain table, for clients such as the shell that only show it.
     """
     assert isinstance(statement, Inquiry)
-    rows = answer(engine, statement)
+    rows, overrides, role = answer(engine, statement), script.overrides, script.role
     match statement:
         case Show(what="ALERTS"):
             if role is not Role.ADMIN:
                 AlertCensor(engine).censor_rows(rows)
             entity = _entity("alerts", alerts=list(rows))
+        case Show(what="TOPICS"):
+            entity = _topics(engine, statement, rows)
         case Show():
-            entity = _show(engine, rates, statement, overrides)
+            entity = _show(engine, rates, statement, overrides, host)
         case Describe():
-            source = engine.catalog.source(statement.name)
-            described = describe_source(engine, rates, source, extended=statement.extended)
-            entity = _entity("sourceDescription", sourceDescription=described)
+            entity = _description(engine, rates, statement)
         case DescribeFunction():
-            entity = _function(engine, statement.name.text)
+            found = engine.functions.describe(statement.name.text)
+            entity = _entity("describe_function", **describe_function(found))
         case Explain():
-            entity = _explanation(engine, statement, overrides)
+            entity = _explanation(engine, statement, overrides, host)
     if role is not Role.ADMIN:
         censor_queries(entity)
     names = [column.name for column in rows.columns]
@@ -52,7 +58,7 @@ def _entity(kind: str, **fields: object) -> Body:
     return {"@type": kind, **fields}
 
 
-def _show(engine: Engine, rates: Rates, show: Show, overrides: dict[str, str]) -> Body:
+def _show(engine: Engine, rates: Rates, show: Show, overrides: dict[str, str], host: str) -> Body:
     sources = sorted(engine.catalog.sources.values(), key=lambda source: source.name)
     queries, functions = engine.all_queries(), engine.functions
     match show.what:
@@ -62,12 +68,8 @@ def _show(engine: Engine, rates: Rates, show: Show, overrides: dict[str, str]) -
                 described = [describe_source(engine, rates, s, extended=True) for s in sources]
                 return _entity("source_descriptions", sourceDescriptions=described)
             return _entity(show.what.lower(), **{show.what.lower(): list(map(_source, sources))})
-        case "TOPICS":
-            partitions = {source.topic: source.partitions for source in sources}
-            topics = [{"name": t, "replicaInfo": [1] * n} for t, n in sorted(partitions.items())]
-            return _entity("kafka_topics", topics=topics)
         case "QUERIES" if show.extended:
-            described = [describe_query(engine, running) for running in queries]
+            described = [describe_query(engine, running, host) for running in queries]
             return _entity("query_descriptions", queryDescriptions=described)
         case "QUERIES":
             return _entity("queries", queries=[summarise_query(engine, each) for each in queries])
@@ -81,8 +83,7 @@ def _show(engine: Engine, rates: Rates, show: Show, overrides: dict[str, str]) -
         case "VARIABLES":
             variables = [{"name": k, "value": v} for k, v in sorted(engine.variables.items())]
             return _entity("variables", variables=variables)
-    properties = {"ksql.streams.auto.offset.reset": "latest"} | engine.properties
-    return _entity("properties", properties=properties, overwrittenProperties=list(overrides))
+    return _properties(engine, overrides)
 
 
 def _source(source: Source) -> Body:
@@ -97,22 +98,45 @@ def _source(source: Source) -> Body:
     }
 
 
-def _function(engine: Engine, name: str) -> Body:
-    found = engine.functions.describe(name)
+def _topics(engine: Engine, show: Show, rows: Rows) -> Body:
+    replicas = replicas_by_topic(engine.backend, with_hidden=show.with_hidden)
+    topics: list[Body] = [{"name": name, "replicaInfo": each} for name, each in replicas.items()]
+    if not show.extended:
+        return _entity("kafka_topics", topics=topics)
+    by_name = {row["TOPIC"]: row for row in rows}
+    for topic in topics:
+        row = by_name.get(topic["name"], {})
+        topic["consumerCount"] = row.get("CONSUMERS", 0)
+        topic["consumerGroupCount"] = row.get("CONSUMER_GROUPS", 0)
+    return _entity("kafka_topics_extended", topics=topics)
+
+
+def _properties(engine: Engine, overrides: dict[str, str]) -> Body:
+    is_set = any(name in engine.properties for name in OFFSET_RESETS)
+    defaults = {} if is_set else {"ksql.streams.auto.offset.reset": "latest"}
+    values = sorted((defaults | engine.properties).items())
     return _entity(
-        "describe_function",
-        name=found.name,
-        type=found.kind.upper(),
-        description=" ".join(found.doc.split()),
-        functions=[{"description": signature} for signature in found.signatures],
+        "properties",
+        properties=[{"name": name, "scope": "KSQL", "value": value} for name, value in values],
+        overwrittenProperties=list(overrides),
+        defaultProperties=list(defaults),
     )
 
 
-def _explanation(engine: Engine, statement: Explain, overrides: dict[str, str]) -> Body:
-    if isinstance(statement.subject, Name):
-        described = describe_query(engine, engine.query(statement.subject))
+def _description(engine: Engine, rates: Rates, statement: Describe) -> Body:
+    source = engine.catalog.source(statement.name)
+    described = describe_source(engine, rates, source, extended=statement.extended)
+    if statement.extended and (replicas := replicas_by_topic(engine.backend).get(source.topic)):
+        described["replication"] = replicas[0]
+    return _entity("sourceDescription", sourceDescription=described)
+
+
+def _explanation(engine: Engine, statement: Explain, overrides: dict[str, str], host: str) -> Body:
+    if isinstance(subject := statement.subject, Name):
+        described = describe_query(engine, engine.query(subject), host)
     else:
-        described = describe_plan(explained_query(engine, statement))
-        described |= {"id": "", "statementText": f"{statement.subject.span.text};", "sinks": []}
+        described = describe_plan(explained_query(engine, statement), subject.span.text)
+        if sink := filled_by(subject):
+            described |= {"queryType": "PERSISTENT", "sinks": [sink]}
     described["overriddenProperties"] = overrides
     return _entity("queryDescription", queryDescription=described, overriddenProperties=overrides)

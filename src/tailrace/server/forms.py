@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from tailrace.engine.prints import is_raw
 from tailrace.formats.json_values import ENCODER, to_json
 from tailrace.model.text import timestamp_text
 from tailrace.plan.steps import Query, scans
-from tailrace.server.replies import DELIMITED, error_body
+from tailrace.server.replies import DELIMITED, Body, error_body
 from tailrace.server.rows import Deletion, column_text, encoder_for
 from tailrace.server.streams import Framing
 
 
-def _line(value: object) -> bytes:
+def json_line(value: object) -> bytes:
     return to_json(value) + b"\n"
 
 
@@ -38,13 +39,15 @@ class Form:
         self._encoder = encoder_for(tuple(output.term.type for output in query.outputs))
 
     def header(self, query_id: str) -> bytes:
+        return self.framing.items(ENCODER.encode_lines([self.header_fields(query_id)]))
+
+    def header_fields(self, query_id: str) -> Body:
         outputs = self._query.outputs
-        header = {
+        return {
             "queryId": query_id if self._is_push else None,
             "columnNames": [output.name for output in outputs],
             "columnTypes": self._encoder.type_texts,
         }
-        return self.framing.items(ENCODER.encode_lines([header]))
 
     def rows(self, rows: Sequence[Any]) -> bytes:
         return self.framing.items(self._encoder.lines(rows))
@@ -53,7 +56,7 @@ class Form:
         return self.framing.end()
 
     def failure(self, error: Exception) -> bytes:
-        return self.framing.end(_line(error_body(error)))
+        return self.framing.end(json_line(error_body(error)))
 
 
 class WrappedForm(Form):
@@ -69,7 +72,7 @@ class WrappedForm(Form):
             column_text(output.name, output.term.type) + (" KEY" if output.term in keys else "")
             for output in self._query.outputs
         )
-        return self.framing.items(_line({"header": {"queryId": query_id, "schema": schema}}))
+        return self.framing.items(json_line({"header": {"queryId": query_id, "schema": schema}}))
 
     def rows(self, rows: Sequence[Any]) -> bytes:
         lines = (
@@ -80,10 +83,10 @@ class WrappedForm(Form):
         return self.framing.items(b"".join(lines))
 
     def end(self, message: str) -> bytes:
-        return self.framing.end(_line({"finalMessage": message}) if self._is_push else b"")
+        return self.framing.end(json_line({"finalMessage": message}) if self._is_push else b"")
 
     def failure(self, error: Exception) -> bytes:
-        return self.framing.end(_line({"errorMessage": error_body(error)}))
+        return self.framing.end(json_line({"errorMessage": error_body(error)}))
 
 
 class PrintForm(Form):
@@ -104,16 +107,32 @@ class PrintForm(Form):
         return b"".join(map(self._record, rows))
 
     def _record(self, row: Sequence[Any]) -> bytes:
-        values = dict(zip(self._names, self._encoder.values(row), strict=True))
-        key = {column.name: values[column.name] for column in self._source.key_columns}
-        value = {column.name: values[column.name] for column in self._source.value_columns}
+        key, value = map(_raw, row[1:3]) if is_raw(self._source) else self._decoded(row)
         time = "N/A" if row[0] is None else f"{timestamp_text(row[0])} Z"
         return b"rowtime: %b, key: %b, value: %b, partition: %d\n" % (
             time.replace("-", "/").replace("T", " ").encode(),
-            _shown(key if len(key) > 1 else next(iter(key.values()), None)),
-            _shown(None if type(row) is Deletion else value),
+            key,
+            value,
             row[-1] or 0,
         )
+
+    def _decoded(self, row: Sequence[Any]) -> tuple[bytes, bytes]:
+        values = dict(zip(self._names, self._encoder.values(row), strict=True))
+        key = {column.name: values[column.name] for column in self._source.key_columns}
+        value = {column.name: values[column.name] for column in self._source.value_columns}
+        return (
+            _shown(key if len(key) > 1 else next(iter(key.values()), None)),
+            _shown(None if type(row) is Deletion else value),
+        )
+
+
+def _raw(data: bytes | None) -> bytes:
+    """Show text as it is, on one line, and anything else as hexadecimal digits."""
+    if data is None:
+        return b"<null>"
+    text = data.decode(errors="surrogateescape")
+    text = text.replace("\n", "\\n").replace("\r", "\\r").replace("\t", "\\t")
+    return (text if text.isprintable() else f"0x{data.hex().upper()}").encode()
 
 
 def _shown(value: object) -> bytes:

@@ -121,6 +121,7 @@ async def _acknowledge(request: Request, framing: Framing, wire: Wire) -> None:
         header, _, block = (await lines.take(pace.size)).partition(b"\n")
         target = await service.transact(partial(_target, decode(header, InsertsHeader).target))
         await wire.start(framing.media_type)
+        await wire.flush()  # ksqlDB's Java client sends no row before it has the headers.
         try:
             while block or (block := await lines.take(pace.size)):
                 receipt = await _take(service, target, block, 1, pace)

@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from tailrace.engine.engine import Engine
 from tailrace.model.errors import StorageError
-from tailrace.server.descriptions import REASONS, own_log, skips_of
+from tailrace.server.figures import REASONS, own_log, skips_of
 from tailrace.server.service import Service, service_of
 
 Sample = tuple[Mapping[str, str], float]

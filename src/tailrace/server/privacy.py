@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from tailrace.engine.alerts.episodes import Episode
 from tailrace.engine.engine import Engine
+from tailrace.engine.prints import is_raw
 from tailrace.engine.skipped_text import source_of_skipped_text, topics_with_skipped_text
 from tailrace.formats.frames import Row
-from tailrace.plan.steps import Query
+from tailrace.plan.steps import Query, scans
 from tailrace.server.replies import Refusal
 from tailrace.server.roles import ADMIN_ONLY
 
@@ -21,6 +22,8 @@ _ALERTS_WITH_CAUSES = {"INPUT_DOWN", "OUTPUT_FAILING", "QUERY_FAILING"}
 
 def check_query(engine: Engine, query: Query) -> None:
     """Refuse a query that reads the text, even if only to filter by it."""
+    if is_raw(scans(query.root)[0].source):
+        raise Refusal(403, "Only an admin may PRINT a topic that has no stream or table.")
     if source := source_of_skipped_text(query, topics_with_skipped_text(engine.backend)):
         cause = f"Only an admin may read the text of skipped records, which {source.name} holds."
         fix = "Others may read REASON, TOPIC and POSITION of KSQL_PROCESSING_LOG."
@@ -28,13 +31,14 @@ def check_query(engine: Engine, query: Query) -> None:
 
 
 def censor_queries(entity: object) -> None:
-    """Take the causes out of each query that a reply to SHOW, DESCRIBE or EXPLAIN describes."""
+    """Take the causes out of the queries and sources that SHOW, DESCRIBE or EXPLAIN describes."""
     if isinstance(entity, dict) and entity.keys() >= {"queryString", "error"}:
         entity["error"] = entity["error"] and ADMIN_ONLY
-        entity.pop("examples", None)
         for error in entity.get("queryErrors", ()):
             error["errorMessage"] = ADMIN_ONLY
-    elif isinstance(entity, dict | list):
+    if isinstance(entity, dict) and "skipped" in entity:
+        entity.pop("examples", None)
+    if isinstance(entity, dict | list):
         for part in entity.values() if isinstance(entity, dict) else entity:
             censor_queries(part)
 

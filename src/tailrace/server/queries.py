@@ -12,13 +12,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from tailrace.engine.engine import Engine
+from tailrace.engine.prints import print_query
 from tailrace.engine.pull import Pull
-from tailrace.engine.push import print_query, push_start_ms
+from tailrace.engine.push import push_start_ms
 from tailrace.model.errors import AnalysisError, QueryStopped, StorageError
 from tailrace.plan.actions import PullQuery, PushQuery
 from tailrace.plan.steps import Output, Query, scans
 from tailrace.server.bodies import read_json
 from tailrace.server.cursors import Cursor, PullCursor, PushCursor
+from tailrace.server.details import CAUGHT_UP, DetailedForm
 from tailrace.server.forms import Form, PrintForm, ReplyForm, WrappedForm
 from tailrace.server.privacy import check_query
 from tailrace.server.replies import DELIMITED, JSON, KSQL_JSON, Refusal, negotiate
@@ -57,7 +59,7 @@ async def close_query(request: Request) -> Response:
             raise Refusal(400, f"There is no push query {query_id}.", "SHOW QUERIES lists them.")
         if not is_admin(request) and service.owners.get(query_id) != _caller(request):
             raise Refusal(403, "Only an admin may close the query of another.")
-        engine.transients.stop(query_id)
+        engine.transients.stop(query_id, "Another client closed it.")
 
     await service.transact(close)
     return Response()
@@ -88,7 +90,7 @@ class Answer:
         self._service = service_of(request)
         self._loop = asyncio.get_running_loop()
         self._woken = asyncio.Event()
-        self._is_stopped = False
+        self._is_stopped = self._owes_caught_up = False
         self._error: Exception | None = None
         self._deadline: asyncio.Timeout | None = None
         self._timer: asyncio.TimerHandle | None = None  # It stops a pull query at its time limit.
@@ -137,15 +139,20 @@ class Answer:
                 self._push = PushCursor(self._service, engine, action.query, start_ms, wake, check)
                 self._service.owners[self._push.id] = _caller(self._request)
                 self._cursor, self._push.collector.end = self._push, self._on_loop(self._stop)
-        self._form = self._form_of(action.query)
+                self._push.reports_windows = self._owes_caught_up = self._script.wants_details
+        self._form = self._form_of(engine, action.query)
         return [self._form.header(self._cursor.id), *self._pieces()]
 
     def _check(self, engine: Engine, query: Query) -> None:
         if self._script.role is not Role.ADMIN:
             check_query(engine, query)
 
-    def _form_of(self, query: Query) -> ReplyForm:
-        if isinstance(self._script.statement, Print):
+    def _form_of(self, engine: Engine, query: Query) -> ReplyForm:
+        is_print = isinstance(self._script.statement, Print)
+        if self._script.wants_details:
+            self._media_type = DELIMITED
+            return DetailedForm(engine, query, self._push, is_print=is_print)
+        if is_print:
             return PrintForm(query)
         form = WrappedForm if self._is_wrapped else Form
         return form(query, self._media_type, is_push=self._push is not None)
@@ -158,7 +165,7 @@ class Answer:
             return action
         if self._request.scope["path"] != "/query":
             self._media_type = negotiate(self._request, DELIMITED)
-        printed = print_query(engine.catalog, statement)
+        printed = print_query(engine.backend, statement)
         partition = Output("ROWPARTITION", scans(printed.root)[0].partition)
         return PushQuery(replace(printed, outputs=(*printed.outputs, partition)))
 
@@ -182,6 +189,8 @@ class Answer:
                 _LAST_WRITE_SECONDS if self._is_stopped else None
             ) as deadline:
                 self._deadline = deadline
+                if not any(pieces):  # PRINT has no first line, and its topic may be quiet.
+                    await wire.flush()
                 while True:
                     for piece in pieces:
                         await wire.write(piece)
@@ -217,7 +226,11 @@ class Answer:
 
     def _step(self) -> list[bytes]:
         self._cursor.step()
-        return self._pieces()
+        pieces, push = self._pieces(), self._push
+        if self._owes_caught_up and push and push.has_caught_up and not push.is_done:
+            self._owes_caught_up = False
+            pieces.append(CAUGHT_UP)
+        return pieces
 
     def _pieces(self) -> list[bytes]:
         rows = self._cursor.drain()

@@ -28,6 +28,7 @@ class SqlRequest(Struct, rename="camel"):
     streams_properties: dict[str, Any] | None = None
     properties: dict[str, Any] | None = None
     session_variables: dict[str, Any] | None = None
+    details: bool = False  # See `details.py`.
 
 
 class RequestScript:
@@ -37,7 +38,7 @@ class RequestScript:
         text = request.ksql or request.sql
         if not text:
             raise Refusal(400, "The request has no SQL.", 'Give it as "ksql" or "sql".')
-        self.text, self.role = text, role
+        self.text, self.role, self.wants_details = text, role, request.details
         self.overrides = _texts((request.streams_properties or {}) | (request.properties or {}))
         self.statement: Statement | None = None  # The one that is being carried out.
         self._variables = {k.upper(): v for k, v in _texts(request.session_variables or {}).items()}

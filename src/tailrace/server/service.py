@@ -21,6 +21,7 @@ from tailrace.model.errors import Script, StorageError, UsageError
 from tailrace.server.gauges import Rates, StateSizes
 from tailrace.server.health import HealthReports
 from tailrace.server.replies import Refusal
+from tailrace.server.resends import Resends
 from tailrace.server.settings import Settings
 from tailrace.server.shared_reads import SharedReads
 
@@ -50,6 +51,7 @@ class Service:
         self.uploads = Slots("open uploads", settings.limits.uploads)
         self.pages = Slots("live pages", _MOST_PAGES)
         self.owners: dict[str, bytes] = {}  # By push query: a digest of its client's credentials.
+        self.resends = Resends()
         self.rates = Rates()
         self.lookups = SharedReads(self.transact)
         self.state_sizes = StateSizes()

@@ -92,6 +92,6 @@ class _TableAnswer(Answer):
         assert isinstance(action, PullQuery)
         return action
 
-    def _form_of(self, query: Query) -> _TableForm:
+    def _form_of(self, engine: Engine, query: Query) -> _TableForm:
         columns_of = shown_columns if self._writer is CsvWriter else result_columns
         return _TableForm(columns_of(query), self._writer)

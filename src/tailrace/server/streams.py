@@ -44,6 +44,10 @@ class Wire:
         headers += more_headers
         await self._send({"type": "http.response.start", "status": 200, "headers": headers})
 
+    async def flush(self) -> None:
+        """Send the headers now. granian would hold them until the first piece of the body."""
+        await self._send({"type": "http.response.body", "body": b"", "more_body": True})
+
     async def write(self, data: bytes) -> None:
         if data:
             await self._send({"type": "http.response.body", "body": data, "more_body": True})

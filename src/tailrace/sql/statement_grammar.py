@@ -59,8 +59,9 @@ def _control(
 
 
 def _show(cursor: Cursor, first: Token) -> tree.Statement:
-    what: Any = "TOPICS" if cursor.begin("ALL TOPICS") else cursor.choose(get_args(tree.Listed))
-    return tree.Show(what, cursor.accept("EXTENDED"), span=cursor.since(first))
+    is_all = cursor.begin("ALL TOPICS")
+    what: Any = "TOPICS" if is_all else cursor.choose(get_args(tree.Listed))
+    return tree.Show(what, cursor.accept("EXTENDED"), is_all, span=cursor.since(first))
 
 
 def _describe(cursor: Cursor, first: Token) -> tree.Statement:
@@ -134,16 +135,32 @@ def _assigned(cursor: Cursor) -> str:
 def _assert(cursor: Cursor, first: Token) -> tree.Statement:
     if cursor.token.key in ("STREAM", "TABLE"):
         return tree.AssertSource(source_definition(cursor, cursor.token), span=cursor.since(first))
-    what = cursor.choose(("VALUES", "NULL VALUES", "STREAM", "TABLE", "TOPIC", "NOT EXISTS TOPIC"))
-    if what.endswith("TOPIC"):
-        topic, settings = _topic(cursor), properties(cursor)
-        if cursor.accept("TIMEOUT"):
-            duration_ms(cursor)  # Topics appear and vanish at once, so there is nothing to await.
-        return tree.AssertExists(topic, what == "TOPIC", settings, span=cursor.since(first))
+    kinds = "TOPIC", "SCHEMA"
+    what = cursor.choose(("VALUES", "NULL VALUES", "STREAM", "TABLE", *kinds, "NOT EXISTS"))
+    if not (exists := what != "NOT EXISTS"):
+        what = cursor.choose(kinds)
+    if what == "SCHEMA":
+        return _assert_schema(cursor, first, exists)
+    if what == "TOPIC":
+        topic, settings, timeout_ms = _topic(cursor), properties(cursor), _timeout_ms(cursor)
+        return tree.AssertExists(topic, exists, settings, timeout_ms, span=cursor.since(first))
     target, columns = cursor.name("a stream or table"), _column_names(cursor)
     deleted = what == "NULL VALUES"
     cursor.expect("KEY" if deleted else "VALUES")
     return tree.AssertValues(target, columns, _row(cursor), deleted, span=cursor.since(first))
+
+
+def _assert_schema(cursor: Cursor, first: Token, exists: bool) -> tree.Statement:
+    subject = _topic(cursor).text if cursor.accept("SUBJECT") else None
+    schema_id = count(cursor, "a schema's id") if cursor.accept("ID") else None
+    if subject is None and schema_id is None:
+        raise cursor.unexpected("SUBJECT or ID")
+    timeout_ms = _timeout_ms(cursor)
+    return tree.AssertSchema(subject, schema_id, exists, timeout_ms, span=cursor.since(first))
+
+
+def _timeout_ms(cursor: Cursor) -> int | None:
+    return duration_ms(cursor) if cursor.accept("TIMEOUT") else None
 
 
 _RULES: dict[str, Callable[[Cursor, Token], tree.Statement]] = {

@@ -182,6 +182,7 @@ class Show(Statement, frozen=True):
 
     what: Listed
     extended: bool = False
+    with_hidden: bool = False  # SHOW ALL TOPICS.
 
 
 class Describe(Statement, frozen=True):
@@ -235,6 +236,16 @@ class AssertExists(Statement, frozen=True):
     topic: Name
     exists: bool = True
     properties: tuple[Property, ...] = ()
+    timeout_ms: int | None = None
+
+
+class AssertSchema(Statement, frozen=True):
+    """ASSERT [NOT EXISTS] SCHEMA, which names a subject, an id or both."""
+
+    subject: str | None
+    schema_id: int | None
+    exists: bool = True
+    timeout_ms: int | None = None
 
 
 def filled_by(statement: Statement) -> str | None:

@@ -13,7 +13,6 @@ _INTERSECT = ("INTERSECT", "Use SELECT DISTINCT over a JOIN on all the columns."
 _EXCEPT = ("EXCEPT", "Use SELECT DISTINCT over a LEFT JOIN, with WHERE right.column IS NULL.")
 _JOIN_ON = "Write JOIN source ON left.column = right.column."
 _CONNECTOR = ("A connector", "Bind files, MQTT and Kafka with --input and --output.")
-_SCHEMA = ("ASSERT SCHEMA", "Check columns with ASSERT STREAM, or ask the Schema Registry.")
 _VIEW = (
     "CREATE VIEW",
     "Name a query with WITH, or keep it running with CREATE STREAM or CREATE TABLE ... AS.",
@@ -70,8 +69,6 @@ STATEMENTS: Refusals = {
     "RUN SCRIPT": ("RUN SCRIPT", "SQL cannot name files; pass the script to `tailrace run`."),
     "SPOOL": ("SPOOL", "SQL cannot name files; use --output, or redirect standard output."),
     "ALTER SYSTEM": ("ALTER SYSTEM", "Use SET 'name' = 'value'."),
-    "ASSERT SCHEMA": _SCHEMA,
-    "ASSERT NOT EXISTS SCHEMA": _SCHEMA,
     "CREATE VIEW": _VIEW,
     "CREATE MATERIALIZED VIEW": _VIEW,
     "CREATE FUNCTION": ("CREATE FUNCTION", "Write it in Python and load it with --functions."),

@@ -9,11 +9,13 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import starmap
 from secrets import token_hex
 
 from msgspec.structs import replace
 
 from tailrace.backends.kafka.catalog import SharedCatalog
+from tailrace.backends.kafka.cluster import KafkaCluster
 from tailrace.backends.kafka.inserts import Inserts
 from tailrace.backends.kafka.pulls import PullReader
 from tailrace.backends.kafka.readers import PushReader
@@ -27,6 +29,7 @@ from tailrace.connectors.kafka.topics import places_of
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.processing_log import PROCESSING_LOG, ProcessingLog, skip_records
+from tailrace.dataflow.skip_counts import RecordId, SkipCounts, of_query
 from tailrace.engine.backend import Metadata, Snapshot, Usage
 from tailrace.engine.clock import Reminder, clock_of
 from tailrace.functions.registry import Functions
@@ -71,6 +74,7 @@ class KafkaBackend:
             Catalog(),
             self.broker.schemas,
         )
+        self.cluster = KafkaCluster(self.broker, service_id)
         self.catalog_store = SharedCatalog(
             self.broker, service_id, self.dataflow, self.catalog, self._follow_catalog
         )
@@ -87,8 +91,10 @@ class KafkaBackend:
         self._log, self._remind = self.dataflow.log, Reminder(self.dataflow.log.report)
         # From the workers, and not yet in this server's log.
         self._logged: deque[tuple[Counter[tuple[str, str]], list[Skip]]] = deque()
-        self._skips: list[Skip] = []  # Logged, and not yet written to the log's topic.
-        self._log.to_stream = self._skips.append
+        # Logged, and not yet written to the log's topic. Each says if it is about an inserted row.
+        self._skips: list[tuple[Skip, bool]] = []
+        self._log.to_stream = lambda entry: self._skips.append((entry, bool(self._log.cursor)))
+        self._counted: set[str] = set()  # The topics and queries whose skips are counted.
         server_id = self.metadata.setdefault("server id", token_hex(8))
         context = WorkerContext(
             self.broker,
@@ -118,11 +124,13 @@ class KafkaBackend:
 
     def commit(self) -> None:
         """Statements and inserted rows went to their topics at once. This saves the rest."""
-        # 1. What was skipped goes to the processing log's topic.
+        # 1. What was skipped is counted, and goes to the processing log's topic.
         source, skips = self.catalog.sources.get(PROCESSING_LOG), self._skips.copy()
         self._skips.clear()
+        SkipCounts(self.metadata).add(starmap(self._identified, skips), self.dataflow.clock())
         if source and skips:
-            short = [replace(s, record=s.record and s.record[:_LOGGED_CHARACTERS]) for s in skips]
+            entries = [entry for entry, _ in skips]
+            short = [replace(s, record=s.record and s.record[:_LOGGED_CHARACTERS]) for s in entries]
             records = skip_records(source, short, self.dataflow.clock())
             try:
                 self.atomically(lambda: self.intake(source.topic).put(source.name, records, None))
@@ -137,7 +145,7 @@ class KafkaBackend:
     def intake(self, topic: str, *, only: str | None = None) -> Dataflow:
         return self._inserts.intake(topic, only)
 
-    def atomically(self, work: Callable[[], None]) -> None:
+    def atomically(self, work: Callable[[], object]) -> None:
         self._inserts.send(work)
 
     def catch_up(self, most_records: int) -> bool:
@@ -213,6 +221,21 @@ class KafkaBackend:
             except KafkaFailure as failure:
                 self._remind(f"Topics of ended queries may be left. {failure.cause}")
 
+    def _identified(self, entry: Skip, is_inserted: bool) -> tuple[Skip, RecordId | None]:
+        """What a query skips after a repartition counts under that query."""
+        if not self.dataflow.graph.on_topic(entry.topic):
+            queries = self.catalog_store.commands.queries.items()
+            owners = (of_query(name) for name, q in queries if entry.topic.startswith(q.name))
+            return replace(entry, topic=next(owners, "")), None
+        partition, _, offset = entry.position.partition(":")
+        has_offset = offset.isdecimal() and not is_inserted
+        return entry, (partition, int(offset)) if has_offset else None
+
     def _follow_catalog(self) -> None:
+        names = {*map(of_query, self.catalog_store.commands.queries)}
+        names.update(source.topic for source in self.catalog.sources.values())
+        for gone in self._counted - names:  # Another server may have dropped it.
+            SkipCounts(self.metadata).forget(gone)
+        self._counted = names
         self._tasks.match(self.catalog_store.commands.queries, self.catalog_store.topology)
         self._pulls.keep_only(self.catalog.sources)

@@ -33,7 +33,7 @@ class Inserts:
         self._filled[intake := self._intakes[topic, only]] = None
         return intake
 
-    def send(self, work: Callable[[], None]) -> None:
+    def send(self, work: Callable[[], object]) -> None:
         """Take in records, and return once Kafka has them. It may store some and not others."""
         try:
             work()

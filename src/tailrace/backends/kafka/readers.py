@@ -12,6 +12,7 @@ from tailrace.connectors.kafka.topics import places_of
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.engine.backend import Chunk
+from tailrace.engine.prints import is_raw
 from tailrace.model.sources import Source
 from tailrace.plan.analysis import remembers_tables
 from tailrace.plan.steps import scans
@@ -40,9 +41,12 @@ class PushReader:
         self._tail = Tail(list(self._parts.values()))
 
     def fetch(self) -> list[Chunk]:
+        runs = self._tail.take()
+        for record in (each for source, records in runs if is_raw(source) for each in records):
+            record.deleted = False  # PRINT shows a message with no value like any other.
         chunks = [
             Chunk(partial(put_records, self.dataflow, source, list(run)), is_history)
-            for source, records in self._tail.take()
+            for source, records in runs
             for is_history, run in groupby(records, self._parts[source.name].is_history)
         ]
         if self._running.idle_timeouts_ms and self._tail.is_current and monotonic() > self._tick_at:

@@ -20,6 +20,7 @@ from tailrace.backends.local.snapshots import take_snapshot
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.processing_log import PROCESSING_LOG, ProcessingLog, skip_records
+from tailrace.dataflow.skip_counts import RecordId, SkipCounts
 from tailrace.engine.backend import DiskUsage, Metadata, Snapshot, TopicReader, Usage
 from tailrace.engine.clock import clock_of
 from tailrace.engine.tables import stored_records
@@ -46,7 +47,7 @@ class LocalBackend:
     """Keeps everything in the SQLite file of a data folder, which one process has to itself."""
 
     is_durable, is_shared = True, False
-    schemas = None
+    cluster = schemas = None
 
     def __init__(
         self,
@@ -66,7 +67,8 @@ class LocalBackend:
         self._functions = Functions()  # Those that stored queries are planned with.
         self._is_loaded = self._is_routine = self._may_have_space = False
         self._fault: str | None = None  # It lasts until a write has succeeded.
-        self._skips: list[Skip] = []  # On their way to the processing log's stream.
+        # These are on their way to the processing log's stream.
+        self._skips: list[tuple[Skip, RecordId | None]] = []
         self._last_block = 0  # The last one that has been committed.
         self._retained_ms = -_RETENTION_EVERY_MS
 
@@ -106,7 +108,7 @@ class LocalBackend:
             self._is_loaded &= not self.catalog_store.has_unplanned
 
     def commit(self) -> None:
-        # 1. What was skipped joins the processing log's stream.
+        # 1. What was skipped is counted, and joins the processing log's stream.
         self._write_skips()
         # 2. Blocks that are past their retention are deleted, and tables' logs are compacted.
         now_ms = self.dataflow.clock.monotonic_ms()
@@ -134,7 +136,7 @@ class LocalBackend:
     def intake(self, topic: str, *, only: str | None = None) -> Dataflow:
         return self.dataflow
 
-    def atomically(self, work: Callable[[], None]) -> None:
+    def atomically(self, work: Callable[[], object]) -> None:
         self._isolation.take_in(work)
 
     def catch_up(self, most_records: int) -> bool:
@@ -258,11 +260,21 @@ class LocalBackend:
 
     def _write_skips(self) -> None:
         dataflow, source = self.dataflow, self.catalog.sources.get(PROCESSING_LOG)
-        dataflow.log.to_stream = self._skips.append if source else None
+        dataflow.log.to_stream = self._note_skip if source else None
         if source and self._skips:
-            dataflow.put(PROCESSING_LOG, skip_records(source, self._skips, dataflow.clock()), None)
+            entries, now_ms = [entry for entry, _ in self._skips], dataflow.clock()
+            SkipCounts(self.metadata).add(self._skips, now_ms)
+            dataflow.put(PROCESSING_LOG, skip_records(source, entries, now_ms), None)
         # What the stream's own readers skip is not written to it, or there would be no end.
         self._skips.clear()
+
+    def _note_skip(self, entry: Skip) -> None:
+        """If several queries say the same of a record, the stream has it once."""
+        position = self.dataflow.log.position
+        if position is None:
+            self._skips.append((entry, None))
+        elif [noted := (entry, ("", position))] != self._skips[-1:]:
+            self._skips.append(noted)
 
     def _keep_step(self, segment: Segment) -> None:
         name = TICKS if segment.markers[0].kind == "tick" else FINISHES

@@ -58,6 +58,8 @@ class Remote:
             entity = self._command(script)
             if "listing" in entity:
                 view.listing(_listed(entity), entity["listing"]["columns"])
+            elif "exists" in entity:
+                view.say("The assertion holds.")
             else:
                 view.say(entity["commandStatus"]["message"] if entity else "Inserted.")
 

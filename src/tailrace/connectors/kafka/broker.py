@@ -43,11 +43,23 @@ class Broker(Clients):
         self.schemas = schemas_of(settings.own)
         self.topics()
 
+    def metadata(self) -> Any:
+        """Return the cluster's id, and its topics with their partitions."""
+        with self.explained():
+            return self._admin.list_topics(timeout=self.timeout_seconds)
+
+    def groups(self) -> list[Any]:
+        """Return a description of each consumer group."""
+        admin, timeout = self._admin, self.timeout_seconds
+        with self.explained():
+            listed = admin.list_consumer_groups(request_timeout=timeout).result().valid
+            ids = [each.group_id for each in listed]
+            waiting = admin.describe_consumer_groups(ids, request_timeout=timeout) if ids else {}
+            return [each.result() for each in waiting.values()]
+
     def topics(self) -> dict[str, int]:
         """Return the number of partitions of each topic that the ACLs let us see."""
-        with self.explained():
-            found = self._admin.list_topics(timeout=self.timeout_seconds).topics
-        return {name: len(topic.partitions) for name, topic in found.items()}
+        return {name: len(topic.partitions) for name, topic in self.metadata().topics.items()}
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
         """Raises NoTopic if one of them does not exist."""

@@ -102,6 +102,14 @@ class SchemaRegistry:
         found = self._ask(f"{_versions(subject)}/latest", _Schema)
         return None if found is None else (found.id, self._document(found))
 
+    def has(self, subject: str | None, schema_id: int | None) -> bool:
+        """Say whether some schema has this subject, or this id, or both."""
+        if subject is None:
+            return schema_id is not None and self.by_id(schema_id) is not None
+        versions = self._ask(_versions(subject), list[int]) or []
+        found = (self._ask(f"{_versions(subject)}/{each}", _Schema) for each in reversed(versions))
+        return any(schema_id in (None, each.id) for each in found if each)
+
     def register(self, subject: str, document: Document) -> int:
         links = [_Link(each.name, each.subject, each.version) for each in document.references]
         body = {"schema": document.text, "schemaType": document.language, "references": links}

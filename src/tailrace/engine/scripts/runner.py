@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from tailrace.engine.engine import Engine
 from tailrace.engine.inserts import put_records, records_of
-from tailrace.engine.push import print_query
+from tailrace.engine.prints import print_query
 from tailrace.model.errors import AnalysisError, RowsNotStored, Script, Span, TailraceError
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
@@ -100,7 +100,7 @@ class ScriptRunner:
             if name := filled_by(statement):
                 self._set_last(name)
         elif isinstance(outcome, Print):
-            self._set_last(print_query(engine.catalog, outcome))
+            self._set_last(print_query(engine.backend, outcome))
         elif isinstance(outcome, PushQuery | PullQuery):
             self._set_last(outcome.query if isinstance(outcome, PushQuery) else outcome)
         else:
@@ -122,8 +122,10 @@ class ScriptRunner:
 
         def put_once() -> None:
             claimed[:] = history.claim(place, target, records) if history else records
-            if claimed:
-                put_records(backend, target, claimed, span)
+            if claimed and (refused := put_records(backend, target, claimed, span).refused):
+                # This undoes the other rows and the claim, so the next start fails the same way.
+                cause = f"A row cannot be inserted. {refused[min(refused)]}"
+                raise AnalysisError(cause, span=span, fix="Correct the row, or remove it.")
 
         try:
             backend.atomically(put_once)

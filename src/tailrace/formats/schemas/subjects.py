@@ -38,7 +38,7 @@ class Schemas:
     """All that Kafka's topics need for these formats. PROTOBUF_NOSR works without a registry."""
 
     def __init__(self, registry: Registry | None) -> None:
-        self._registry = registry
+        self.registry = registry
 
     def type_of(self, format_: Format, subject: str) -> SqlType | None:
         if format_.schema_id is not None:
@@ -106,12 +106,12 @@ class Schemas:
         return document
 
     def _registry_for(self, format_: Format) -> Registry:
-        if self._registry is None:
+        if self.registry is None:
             raise UsageError(
                 f"On Kafka the {format_.name} format needs a Schema Registry.",
                 fix="Give --schema-registry URL, or ksql.schema.registry.url in the properties.",
             )
-        return self._registry
+        return self.registry
 
 
 def _root(format_: Format, document: Document, path: tuple[int, ...] | None = None) -> Root:

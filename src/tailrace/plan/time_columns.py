@@ -1,0 +1,54 @@
+"""Which BIGINT columns of a query are times, whatever they are called.
+
+ROWTIME, WINDOWSTART and WINDOWEND are epoch milliseconds, as is a TIMESTAMP column in that unit.
+So is a column that only passes one of them on, through subqueries and other queries too.
+"""
+
+from collections.abc import Callable
+
+from tailrace.model.types import BIGINT
+from tailrace.plan.steps import Aggregate, Project, Query, Scan, Step, Union, all_steps
+from tailrace.plan.terms import Contained, Slot, Term
+
+# Returns the query that fills a stream or table, if one does.
+Producer = Callable[[str], Query | None]
+
+_PICK_A_VALUE = ("MIN", "MAX", "EARLIEST_BY_OFFSET", "LATEST_BY_OFFSET")
+
+
+def time_columns(query: Query, producer: Producer) -> list[str]:
+    """Return the names of the outputs that are epoch milliseconds."""
+    times: set[Slot] = set()
+    for step in all_steps(query.root):
+        times.update(_new_times(step, times, producer))
+    return [output.name for output in query.outputs if _is_time(output.term, times)]
+
+
+def _new_times(step: Step, times: set[Slot], producer: Producer) -> list[Slot]:
+    bounds = list(step.bounds or ())
+    match step:
+        case Scan(source=source):
+            feeding = producer(source.name)
+            names = time_columns(feeding, producer) if feeding else []
+            rule = source.time
+            if rule and rule.unit in (None, "MILLISECONDS") and not rule.more:
+                names.append(rule.path[0])
+            return [*bounds, step.time, *(slot for slot in step.columns if slot.name in names)]
+        case Project():
+            bounds.append(step.time)
+            filled = list(zip(step.columns, step.terms, strict=True))
+        case Union():
+            filled = list(zip(step.columns, step.terms[0], strict=True))
+        case Aggregate():
+            calls = (each for each in step.calls if each.function.label in _PICK_A_VALUE)
+            filled = [(each.slot, each.arguments[0]) for each in calls]
+            filled += zip(step.key, step.groups, strict=False)
+        case _:
+            filled = []
+    return bounds + [slot for slot, term in filled if _is_time(term, times)]
+
+
+def _is_time(term: Term, times: set[Slot]) -> bool:
+    if isinstance(term, Contained):
+        return _is_time(term.inner, times)
+    return term.type == BIGINT and isinstance(term, Slot) and term in times
