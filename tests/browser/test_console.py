@@ -82,7 +82,7 @@ def test_page_says_why_there_is_no_output(server, page, expect):
     writer, why = created["commandStatus"]["queryId"], page.locator(".why")
     run(page, "SELECT * FROM peaks EMIT CHANGES;")
     expect(why).to_contain_text("READINGS has had no record yet.")
-    expect(why).to_contain_text("PEAKS has EMIT FINAL.")
+    expect(why).not_to_contain_text("window")
 
     server.insert("readings", [row(70, 1), row(10, 2), row(71, "many")])
     expect(why).to_contain_text("READINGS has skipped 1 as late")
@@ -98,6 +98,8 @@ def test_page_says_why_there_is_no_output(server, page, expect):
     expect(page.locator(".grid")).to_contain_text("many")
     run(page, "SELECT * FROM readings WHERE watts > 9 EMIT CHANGES;")
     expect(why).to_contain_text("reads only what arrives after its start")
+    expect(why).not_to_contain_text("may match nothing")
+    server.insert("readings", [row(131, 3)])
     expect(why).to_contain_text("may match nothing")
 
 

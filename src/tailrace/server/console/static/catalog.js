@@ -7,23 +7,28 @@ import { skipsOf } from "./reasons.js";
 import { quoted } from "./sql.js";
 
 const POLL_MS = 2000;
-const SQL = "SHOW STREAMS EXTENDED; SHOW TABLES EXTENDED; SHOW QUERIES;";
+const SQL = "SHOW STREAMS EXTENDED; SHOW TABLES EXTENDED; SHOW QUERIES";
 const TONES = { RUNNING: "good", PAUSED: "warning", ERROR: "danger" };
 
 export class Catalog {
-  current = null; // {sources, queries}
+  current = null; // {sources, queries}, while it has the queries' windows.
+  #asked = 0;
+  #answered = 0;
   #bodies = [h(".scroll"), h(".scroll"), h(".scroll")];
   element = h(
     "aside",
     ["Streams", "Tables", "Queries"].map((title, i) => panel(title, this.#bodies[i])),
   );
 
-  /** `onPick` is given the SQL that a button stands for. */
-  constructor(onPick, onChange) {
-    this.onChange = onChange;
-    this.element.addEventListener("click", ({ target }) => {
+  /**
+   * `onPick` is given the SQL that a button stands for. While `wantsWindows` says so, the queries
+   * come with their sources and open windows, which cost the server more.
+   */
+  constructor(onPick, onChange, wantsWindows) {
+    Object.assign(this, { onChange, wantsWindows });
+    this.element.addEventListener("click", ({ target, detail }) => {
       const sql = target.closest("button")?.dataset.sql;
-      if (sql) onPick(sql);
+      if (sql && detail < 2) onPick(sql);
     });
   }
 
@@ -36,16 +41,21 @@ export class Catalog {
   }
 
   async refresh() {
+    const isExtended = this.wantsWindows();
+    const turn = ++this.#asked;
     let entities;
     try {
-      entities = await json("/ksql", { body: { sql: SQL } });
+      entities = await json("/ksql", { body: { sql: `${SQL}${isExtended ? " EXTENDED" : ""};` } });
     } catch (error) {
       return lost(error);
     }
     connected();
+    if (turn < this.#answered) return; // A later request was answered first.
+    this.#answered = turn;
     const [streams, tables] = entities.map((entity) => entity.sourceDescriptions);
-    const [sources, { queries }] = [[...streams, ...tables], entities[2]];
-    this.current = { sources, queries };
+    const sources = [...streams, ...tables];
+    const queries = entities[2].queries ?? entities[2].queryDescriptions;
+    this.current = isExtended ? { sources, queries } : null;
     show(this.#bodies[0], sourceTable(streams, "No streams yet. CREATE STREAM makes one."));
     show(this.#bodies[1], sourceTable(tables, "No tables yet. CREATE TABLE makes one."));
     show(this.#bodies[2], queryTable(queries, sources));
@@ -57,9 +67,11 @@ const pick = (sql, title, text) => h("button.link.text", { "data-sql": sql, titl
 
 function sourceTable(sources, whenEmpty) {
   const rows = sources.map((source) => {
-    const { name, fields, topic } = source;
+    const { name, fields, topic, skippedSince } = source;
     const columns = fields.map((field) => `${field.name} ${field.schema.type}`).join("\n");
-    const log = `SELECT * FROM KSQL_PROCESSING_LOG WHERE topic = '${topic.replaceAll("'", "''")}' LIMIT 100;`;
+    const log = `SELECT ROW_NUMBER() OVER (ORDER BY ROWTIME) AS entry, ROWTIME, *
+  FROM KSQL_PROCESSING_LOG WHERE topic = '${topic.replaceAll("'", "''")}' AND ROWTIME >= ${skippedSince}
+  ORDER BY entry DESC LIMIT 100;`;
     return h(
       "tr",
       { "data-key": name },
@@ -102,7 +114,7 @@ function queryTable(queries, sources) {
 
 function skips(owner, wrap) {
   const found = skipsOf(owner);
-  const total = found.reduce((sum, [, n]) => sum + n, 0);
+  const total = owner.skippedRecords ?? found.reduce((sum, [, n]) => sum + n, 0);
   return total
     ? wrap(found.map(([reason, n]) => `${n} ${reason}`).join(", "), badge("warning", number(total)))
     : "0";

@@ -1,7 +1,7 @@
 // A plain text area over a coloured copy of its text, so typing, undo and screen readers are native.
 
 import { h, show } from "../web/dom.js";
-import { recall, remember } from "../web/memory.js";
+import { draft, keep } from "./drafts.js";
 import { tokens } from "./sql.js";
 
 const MOST_COLOURED = 20_000; // Characters. A longer script would make typing slow.
@@ -23,11 +23,11 @@ export class Editor {
       onkeydown: (event) => {
         if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
         event.preventDefault();
-        onRun();
+        if (!event.repeat) onRun();
       },
     });
     this.area.value =
-      recall("sql") ?? "-- Ctrl+Enter runs the selection, or else everything.\nSHOW STREAMS;\n";
+      draft() ?? "-- Ctrl+Enter runs the selection, or else everything.\nSHOW STREAMS;\n";
     this.element = h(
       "div",
       h(".editor", this.#gutter, h(".sheet", this.#copy, this.area)),
@@ -39,7 +39,8 @@ export class Editor {
   /** Return the text to run, and where it starts. */
   chosen() {
     const { value, selectionStart: from, selectionEnd: to } = this.area;
-    return from < to ? { text: value.slice(from, to), start: from } : { text: value, start: 0 };
+    const [text, start] = from < to ? [value.slice(from, to), from] : [value, 0];
+    return { text, start, firstLine: value.slice(0, start).split("\n").length };
   }
 
   /** Add a statement at the end and select it, so that nothing that was written is lost. */
@@ -77,7 +78,7 @@ export class Editor {
   }
 
   #edited() {
-    remember("sql", this.area.value);
+    keep(this.area.value);
     this.clear();
   }
 

@@ -2,30 +2,23 @@
 
 import { h } from "../web/dom.js";
 import { full } from "../web/time.js";
+import { timeOf } from "./table.js";
 
 const SHOWN_ROWS = 200;
-const NUMERIC = /^(INTEGER|BIGINT|DOUBLE|DECIMAL)/;
-
-export const isNumeric = (type = "") => NUMERIC.test(type);
-export const isEpoch = (name, type) =>
-  type === "BIGINT" && ["ROWTIME", "WINDOWSTART", "WINDOWEND"].includes(name);
+const TIMESTAMP = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}$/;
 
 /** A live query shows its newest rows first, and only those that anyone could read in time. */
-export function grid({ columns, types, rows, total }, { isPush, isLive }) {
-  const first = total - rows.length + 1;
-  const kinds = columns.map((name, i) =>
-    isEpoch(name, types[i]) ? "time" : isNumeric(types[i]) ? "number" : "text",
+export function grid({ columns, rows }, { isPush, isLive }) {
+  const shown = rows.slice(isLive ? -SHOWN_ROWS : 0);
+  const head = columns.map(({ name, type, kind }) =>
+    h(`th.${kind}`, { scope: "col" }, name, h("small", type)),
   );
-  const numbered = rows.map((row, i) => [first + i, row]).slice(isLive ? -SHOWN_ROWS : 0);
-  const head = columns.map((name, i) =>
-    h(`th.${kinds[i]}`, { scope: "col" }, name, h("small", types[i])),
-  );
-  const body = (isPush ? numbered.reverse() : numbered).map(([place, row]) =>
+  const body = (isPush ? shown.reverse() : shown).map(({ place, values, isDeleted }) =>
     h(
-      "tr",
+      isDeleted ? "tr.deleted" : "tr",
       { "data-key": place },
-      h("td.place", place),
-      row.map((value, i) => cell(value, kinds[i])),
+      h("td.place", place, isDeleted && h("span.mark", " deleted")),
+      columns.map((it, i) => (isDeleted && !it.isKey ? h("td") : cell(values[i], it))),
     ),
   );
   return h(
@@ -35,8 +28,13 @@ export function grid({ columns, types, rows, total }, { isPush, isLive }) {
   );
 }
 
-function cell(value, kind) {
+function cell(value, { kind, type }) {
   if (value === null) return h(`td.null.${kind}`, "null");
-  if (kind === "time" && Math.abs(value) < 8e15) return h("td.time", { title: value }, full(value));
-  return h(`td.${kind}`, typeof value === "object" ? JSON.stringify(value) : String(value));
+  if (kind === "time" && !Number.isNaN(timeOf(value)))
+    return h("td.time", { title: value }, full(timeOf(value)));
+  if (typeof value !== "object") return h(`td.${kind}`, String(value));
+  const isTime = (part) => type.includes("TIMESTAMP") && TIMESTAMP.test(part);
+  const inZone = (_, part) =>
+    typeof part === "string" && isTime(part) ? full(timeOf(part)) : part;
+  return h(`td.${kind}`, JSON.stringify(value, inZone));
 }

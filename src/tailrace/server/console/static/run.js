@@ -1,119 +1,91 @@
-// One run of a script. Each statement goes to the endpoint that takes it, in order.
+// One run of a script. Its statements are sent one at a time, in order.
+//
+// A push query has no end to wait for. The next statement is sent once it has read the stored
+// records, and it goes on beside the rest.
 
-import { Refusal, json, lines, request } from "../web/server.js";
-import { isQuery, isSetting, statements } from "./sql.js";
+import { Step } from "./step.js";
+import { isReadOnly, isSetting, statements } from "./sql.js";
 
-export const KEPT_ROWS = 1000;
+// Without TLS a browser has six connections to a server, and the page needs some for itself.
+const MOST_LIVE = 4;
+const TOO_MANY = {
+  cause: `A run can have only ${MOST_LIVE} push queries open at once.`,
+  fix: "Give some a LIMIT, or run them apart.",
+};
 
 export class Run {
-  state = "running"; // Then done, stopped or failed.
-  messages = [];
-  result = null; // {columns, types, rows, arrivals, total} of the last statement that had rows.
-  query = null; // {statement, id, fromStart} of the last query.
-  failure = null; // {error, place}
-  #abort = new AbortController();
+  current = null; // The step that the script waits for.
+  halted = null; // The step that kept the rest from being sent.
+  #isStopping = false;
   #settings = ""; // SET and DEFINE last for one request, so they are sent with each.
 
+  /** `script` is {text, start, firstLine}: a part of the editor's text, and where it begins. */
   constructor(script, fromStart, onChange) {
     Object.assign(this, { script, fromStart, onChange });
+    this.steps = statements(script.text, script.firstLine).map((it) => new Step(it, onChange));
   }
 
-  async start() {
-    for (const statement of statements(this.script.text)) {
-      try {
-        await (isQuery(statement) ? this.#query(statement) : this.#command(statement));
-      } catch (error) {
-        if (this.state === "running") this.#fail(error, statement);
-        break;
-      }
-    }
-    if (this.state === "running") this.state = "done";
-    this.onChange();
+  /** One of running, unknown, failed, ended, stopped and done. */
+  get state() {
+    if (this.current) return "running";
+    const states = new Set(this.steps.map((step) => step.state));
+    const first = ["running", "unknown", "failed", "ended", "stopped"].find((it) => states.has(it));
+    return first ?? (states.has("waiting") ? "stopped" : "done");
   }
 
-  stop() {
-    if (this.state === "running") this.state = "stopped";
-    this.#abort.abort();
+  /** Whether statements that change something are on their way, or yet to be sent. */
+  get isBusy() {
+    const rest = this.current ? this.steps.slice(this.steps.indexOf(this.current)) : [];
+    return rest.some(({ statement }) => !isReadOnly(statement));
   }
 
-  #options(statement) {
-    const properties = this.fromStart ? { "auto.offset.reset": "earliest" } : {};
-    return {
-      body: { sql: this.#settings + statement.text, properties },
-      signal: this.#abort.signal,
-    };
-  }
-
-  async #command(statement) {
-    const entities = await json("/ksql", this.#options(statement));
-    if (isSetting(statement)) this.#settings += statement.text;
-    if (statement.words[0] === "INSERT" && !entities.length) this.messages.push("Row inserted.");
-    for (const { listing, commandStatus } of entities) {
-      if (commandStatus) this.messages.push(commandStatus.message);
-      if (!listing) continue;
-      this.#open(listing.columns, []);
-      this.#add(listing.rows, listing.rows.length);
-      this.query = null;
-    }
-    this.onChange();
-  }
-
-  async #query(statement) {
-    const reply = await request("/query-stream", this.#options(statement));
-    const isText = statement.words[0] === "PRINT";
-    const fromStart = this.fromStart || /earliest/i.test(this.#settings);
-    this.query = { statement, fromStart, id: null };
-    this.result = null;
-    if (isText) this.#open(["RECORD"], []);
-    for await (const batch of lines(reply)) {
-      if (!this.result && batch.length) this.#header(JSON.parse(batch.shift()));
-      const failure = batch.at(-1)?.startsWith("{") && JSON.parse(batch.pop());
-      if (batch.length)
-        this.#add(batch.slice(-KEPT_ROWS).map(isText ? (line) => [line] : parseRow), batch.length);
-      if (failure) throw new Refusal(failure);
+  /** Send the statements from this one on. `onSent` is given each as the script moves past it. */
+  async start(first, onSent) {
+    [this.halted, this.#isStopping] = [null, false];
+    if (this.steps[first]?.state !== "waiting" && this.steps[first])
+      this.steps[first] = new Step(this.steps[first].statement, this.onChange);
+    for (const step of this.steps.slice(first)) {
+      if (this.#isStopping) break;
+      this.current = step;
       this.onChange();
+      await this.#send(step);
+      onSent(step);
+      if (step.state === "done" && isSetting(step.statement)) this.#settings += step.statement.text;
+      if (!["failed", "unknown"].includes(step.state)) continue;
+      this.halted = step;
+      break;
     }
+    this.current = null;
+    this.onChange();
   }
 
-  #header({ queryId, columnNames, columnTypes }) {
-    this.query.id = queryId;
-    this.#open(columnNames, columnTypes);
+  /** A statement that changes something is waited for, to learn its outcome, unless asked twice. */
+  stop() {
+    for (const step of this.steps) {
+      if (this.#isStopping || isReadOnly(step.statement)) step.stop();
+    }
+    this.#isStopping = true;
+    this.onChange();
   }
 
-  #open(columns, types) {
-    this.result = { columns, types, rows: [], arrivals: [], total: 0 };
-  }
-
-  #add(rows, count) {
-    const { result } = this;
-    result.rows = [...result.rows, ...rows].slice(-KEPT_ROWS);
-    result.arrivals = [...result.arrivals, ...rows.map(() => Date.now())].slice(-KEPT_ROWS);
-    result.total += count;
-  }
-
-  #fail(error, statement) {
-    this.state = "failed";
-    const lost = {
-      cause: "The connection to the server was lost.",
-      fix: "Run it again once the server is back.",
-    };
-    const { position } = error.body ?? {};
+  /** Return where a step's error is in the editor, as {start, end}, if it has a place. */
+  placeOf({ error, statement, prefix }) {
+    if (!error?.position) return null;
     // The server counts code points, and JavaScript counts halves of some.
-    const sent = [...(this.#settings + statement.text)];
-    const shift = this.script.start + statement.start - this.#settings.length;
-    const at = (offset) =>
-      Math.max(sent.slice(0, offset).join("").length, this.#settings.length) + shift;
-    const place = position && { start: at(position.start), end: at(position.end) };
-    this.failure = { error: error.body ?? lost, place };
+    const sent = [...(prefix + statement.text)];
+    const shift = this.script.start + statement.start - prefix.length;
+    const at = (offset) => Math.max(sent.slice(0, offset).join("").length, prefix.length) + shift;
+    return { start: at(error.position.start), end: at(error.position.end) };
   }
-}
 
-/** A BIGINT or DECIMAL can have more digits than a double holds. Such a one is kept as written. */
-function parseRow(line) {
-  if (!/[\d.]{16}/.test(line) || !JSON.rawJSON) return JSON.parse(line);
-  return JSON.parse(line, (_, value, { source }) =>
-    typeof value === "number" && source.length > 15 && String(value) !== source
-      ? JSON.rawJSON(source)
-      : value,
-  );
+  #send(step) {
+    const isPush = ({ words }) => words.includes("EMIT") || words[0] === "PRINT";
+    const live = this.steps.filter(({ state }) => state === "running");
+    if (live.length >= MOST_LIVE && isPush(step.statement) && isReadOnly(step.statement))
+      return Object.assign(step, { state: "failed", error: TOO_MANY });
+    const properties = this.fromStart ? { "auto.offset.reset": "earliest" } : {};
+    step.prefix = this.#settings;
+    const body = { sql: step.prefix + step.statement.text, properties };
+    return new Promise((goOn) => step.run(body, goOn).then(goOn));
+  }
 }

@@ -34,8 +34,11 @@ export function tokens(script) {
   });
 }
 
-/** Return each statement's `text`, its `start` in the script, and its `words` as the catalog spells them. */
-export function statements(script) {
+/** Return each statement's `text`, its `start` and `line`, and its `words` as the catalog spells them. */
+export function statements(script, firstLine = 1) {
+  let [line, counted] = [firstLine, 0];
+  const lineAt = (start) =>
+    (line += script.slice(counted, (counted = start)).split("\n").length - 1);
   const groups = [[]];
   for (const token of tokens(script).filter(({ kind }) => kind !== "comment")) {
     groups.at(-1).push(token);
@@ -45,6 +48,7 @@ export function statements(script) {
     .filter((group) => group.length && group[0].text !== ";")
     .map((group) => ({
       start: group[0].start,
+      line: lineAt(group[0].start),
       text: script.slice(group[0].start, group.at(-1).end) + (group.at(-1).text === ";" ? "" : ";"),
       words: group.map(spelling),
     }));
@@ -56,10 +60,12 @@ function spelling({ kind, text }) {
     : text.toUpperCase();
 }
 
-export const isQuery = ({ words }) => ["SELECT", "PRINT"].includes(words[0]);
+export const isQuery = ({ words }) => ["SELECT", "WITH", "(", "PRINT"].includes(words[0]);
 export const isSetting = ({ words }) => ["SET", "UNSET", "DEFINE", "UNDEFINE"].includes(words[0]);
-export const sourcesOf = ({ words }) =>
-  words.filter((_, i) => ["FROM", "JOIN"].includes(words[i - 1]));
+export const isReadOnly = (statement) =>
+  isQuery(statement) ||
+  isSetting(statement) ||
+  ["SHOW", "LIST", "DESCRIBE", "EXPLAIN", "ASSERT"].includes(statement.words[0]);
 
 export function quoted(name) {
   const isPlain = /^[A-Z_][A-Z0-9_]*$/.test(name) && !KEYWORDS.has(name);

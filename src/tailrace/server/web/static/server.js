@@ -14,11 +14,13 @@ export class Refusal extends Error {
   }
 }
 
-export async function request(path, { body, signal = AbortSignal.timeout(PATIENCE_MS) } = {}) {
+export async function request(path, options = {}) {
+  const { body, headers, signal = AbortSignal.timeout(PATIENCE_MS) } = options;
   // A page opened with a password in its address may not pass that on to fetch().
   const url = new URL(path, location.origin);
   const reply = await fetch(url, {
     signal,
+    headers,
     ...(body && { method: "POST", body: JSON.stringify(body) }),
   });
   if (!reply.ok) throw new Refusal(await reply.json());
