@@ -36,7 +36,7 @@ def test_every_type_comes_back_as_it_went(folder):
 def test_only_needed_columns_and_fields_are_read(folder):
     path = save(folder, k=["a"] * 5, Box=[{"N": n, "pad": "x"} for n in range(5)])
     fields = [Field("BOX", types.STRING, (Field("N", types.INTEGER),))]
-    batches = list(open_file(path, (), ()).objects(fields))
+    batches = [frame.dicts() for frame in open_file(path, (), ()).frames(2, fields)]
     assert list(map(len, batches)) == [2, 2, 1] and batches[2] == [{"Box": {"N": 4}}]
 
 

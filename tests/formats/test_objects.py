@@ -6,7 +6,9 @@ from types import MappingProxyType
 import pytest
 from msgspec.structs import astuple
 
+from tailrace.formats.frame_reader import FrameReader
 from tailrace.formats.frames import Rows, to_rows
+from tailrace.formats.input_frames import frames_of
 from tailrace.formats.objects import ObjectReader
 from tailrace.model import types as t
 from tailrace.model.errors import UsageError
@@ -102,8 +104,11 @@ def test_dict_or_iterable_becomes_chunks():
 def test_every_type_survives_a_table(library):
     pytest.importorskip(library)
     rows = [{c.name: value for c, (_, value) in zip(COLUMNS, TYPED, strict=True)}, {}]
-    [chunk] = to_rows(LIBRARIES[library](Rows(rows, COLUMNS)))
-    batch = ObjectReader([Field(c.name, c.type) for c in COLUMNS]).read(chunk, 1)
+    [frame] = frames_of(LIBRARIES[library](Rows(rows, COLUMNS)))
+    fields = [Field(c.name, c.type) for c in COLUMNS]
+    for field, (_, value) in zip(fields, TYPED, strict=True):
+        assert [row.c0 for row in FrameReader([field]).read(frame, [1, 2]).rows] == [value, None]
+    batch = FrameReader(fields).read(frame, [1, 2])
     assert batch.unreadable in ([], ())
     back = [[getattr(row, c.name.lower()) for c in COLUMNS] for row in batch.rows]
     assert back == [[value for _, value in TYPED], [None] * len(TYPED)]
@@ -121,7 +126,7 @@ def test_empty_table_has_the_types_of_a_full_one(library):
 def test_named_pandas_index_is_a_column():
     pandas = pytest.importorskip("pandas")
     frame = pandas.DataFrame({"ts": [5], "v": [float("nan")]}).set_index("ts")
-    assert list(to_rows(frame)) == [[{"ts": 5, "v": None}]]
+    assert [each.dicts() for each in frames_of(frame)] == [[{"ts": 5, "v": None}]]
 
 
 def test_row_does_not_hold_a_value_that_is_not_read():

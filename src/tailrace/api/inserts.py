@@ -4,17 +4,23 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from tailrace.dataflow.frame_feeds import FrameFeed
 from tailrace.engine.engine import Engine
 from tailrace.engine.inserts import writable_source
 from tailrace.formats.absent import absent_from_frame
-from tailrace.formats.frames import Row, is_frame, to_rows
+from tailrace.formats.frames import Row, to_rows
+from tailrace.formats.input_frames import Frame, frames_of
 from tailrace.formats.json_lines import JsonReader
 from tailrace.formats.objects import ObjectReader
+from tailrace.model.cycles import cycles_uncollected
 
 
 def insert(engine: Engine, name: str, rows: Any) -> None:
     if type(rows) is dict and not engine.backend.is_durable:
         engine.take_in(partial(_feed_one, engine, name, rows))
+        return
+    if not isinstance(rows, dict | list | bytes) and (frames := frames_of(rows)) is not None:
+        _insert_frames(engine, name, frames)
         return
     first = 1
     chunks: Iterator[list[Row] | bytes]
@@ -25,14 +31,31 @@ def insert(engine: Engine, name: str, rows: Any) -> None:
             topic = writable_source(engine.catalog, name).topic
             if chunk is None:
                 return
-            if first == 1 and is_frame(rows) and not isinstance(chunk, bytes) and chunk:
-                layout, _ = engine.backend.intake(topic).reader(topic, ObjectReader)
-                if message := absent_from_frame(layout.fields, chunk[0]):
-                    engine.log.warn(message)
             engine.backend.atomically(partial(_feed, engine, topic, chunk, first))
         first += chunk.count(b"\n") if isinstance(chunk, bytes) else len(chunk)
         if (chunk := next(chunks, None)) is None:
             return
+
+
+def _insert_frames(engine: Engine, name: str, frames: Iterator[Frame]) -> None:
+    with engine.transaction():
+        topic, first = writable_source(engine.catalog, name).topic, 1
+    for frame in frames:
+        feed = FrameFeed(frame, topic, "<insert>", first)
+        while not feed.has_ended:
+            with engine.transaction(), cycles_uncollected():
+                writable_source(engine.catalog, name)
+                if first == 1 and not feed.taken:
+                    layout, _ = engine.backend.intake(topic).reader(topic, ObjectReader)
+                    if message := absent_from_frame(layout.fields, frame.names):
+                        engine.log.warn(message)
+                engine.backend.atomically(partial(_step, engine, topic, feed, feed.taken))
+        first += len(frame)
+
+
+def _step(engine: Engine, topic: str, feed: FrameFeed, start: int) -> None:
+    feed.taken = start  # A step that was rolled back is done again.
+    feed.step(engine.backend.intake(topic))
 
 
 def _blocks_of_lines(engine: Engine, lines: bytes) -> Iterator[bytes]:

@@ -117,6 +117,9 @@ class Subscription:
     def _pop(self, most: float) -> list[Any]:
         """If `make` raises, the row is not given again, but those before it are not lost."""
         taken: list[Any] = []
+        if self._make is None and most >= len(self._rows):
+            taken += self._rows
+            self._rows.clear()
         while self._rows and len(taken) < most:
             try:
                 taken.append(self._make(self._rows[0]) if self._make else self._rows[0])

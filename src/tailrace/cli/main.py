@@ -27,11 +27,21 @@ COMMANDS = {
     "edge": "Produce and publish a factory's messages.",
 }
 
+_USERS_CODE = ("functions", "connectors")  # Options whose files may import anything.
+
 EXAMPLES = """
 tailrace infer readings.csv > readings.sql
 tailrace run readings.sql peaks.sql --input readings.csv
 tailrace shell
 """
+
+
+class _WithoutPandas:
+    """pyarrow imports pandas and NumPy if it finds them, which takes a third of a short run."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name in ("numpy", "pandas"):
+            raise ModuleNotFoundError(name=name)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -40,6 +50,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     try:
         command, options = _parse(sys.argv[1:] if arguments is None else arguments)
+        if arguments is None and not any(vars(options).get(each) for each in _USERS_CODE):
+            sys.meta_path.insert(0, _WithoutPandas())
         gc.freeze()
         gc.enable()
         return int(command.main(options))

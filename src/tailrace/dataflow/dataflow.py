@@ -268,12 +268,15 @@ class Dataflow:
 
     def account(self, topic: str, name: str, batch: Batch, lines_before: int = 0) -> None:
         """Count a batch's records, and log those that gave no row."""
-        self.log.tally["read", name] += (read := len(batch.rows) + len(batch.unreadable))
-        self.log.tally["read from", topic] += read
+        self.count_read(topic, name, len(batch.rows) + len(batch.unreadable))
         for bad in batch.unreadable:
             self.log.cursor = Place(topic, name, bad.line + lines_before, partial(str, bad.text))
             self.log.skip("bad", bad.message)
         self.log.cursor = None
+
+    def count_read(self, topic: str, name: str, records: int) -> None:
+        self.log.tally["read", name] += records
+        self.log.tally["read from", topic] += records
 
     def put(self, name: str, records: Iterable[Record], cursor: Cursor | None) -> list[int]:
         """Take in records of one source, and return the indexes of those that it has left out.

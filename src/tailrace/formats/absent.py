@@ -3,7 +3,7 @@
 In JSON an absent field is NULL, so a misspelled column would otherwise go unnoticed.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -59,8 +59,9 @@ class AbsentFields:
                 names.update(dict.fromkeys(value))
 
 
-def absent_from_frame(fields: Sequence[Field], row: Mapping[str, Any]) -> str | None:
-    """Return a message if a data frame lacks some fields, given one of its rows."""
+def absent_from_frame(fields: Sequence[Field], names: Sequence[str]) -> str | None:
+    """Return a message if a data frame lacks some fields, given the names of its columns."""
+    row = dict.fromkeys(names)
     lacking = [f.name for f in fields if not f.optional and f.name not in spellings(row, f.taken)]
     return _message("the data frame", lacking, row) if lacking else None
 

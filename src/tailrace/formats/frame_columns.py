@@ -22,8 +22,16 @@ _PANDAS_TYPES: dict[SqlType, str] = {
 
 def pandas_column(pandas: Any, type_: SqlType, values: list[Any]) -> Any:
     if type_ == types.TIMESTAMP:
-        return pandas.Series(typed_values(type_, values), dtype="datetime64[ms, UTC]")
+        return pandas.Series(values, dtype="Int64").astype("datetime64[ms]").dt.tz_localize("UTC")
     return pandas.Series(typed_values(type_, values), dtype=_PANDAS_TYPES.get(type_, object))
+
+
+def polars_column(polars: Any, name: str, type_: SqlType, values: list[Any]) -> Any:
+    if type_ == types.TIMESTAMP:
+        return polars.Series(name, values, polars.Int64).cast(polars_type(polars, type_))
+    return polars.Series(
+        name, typed_values(type_, values, entries=True), polars_type(polars, type_)
+    )
 
 
 def arrow_type(arrow: Any, type_: SqlType) -> Any:

@@ -1,11 +1,12 @@
-"""pandas, Polars and Arrow tables in and out. A library is imported only to make its table."""
+"""Rows as dicts, and results as tables. A library is imported only to make its table."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import import_module
-from itertools import islice
+from itertools import islice, repeat
+from operator import contains
 from typing import Any
 
-from tailrace.formats.frame_columns import arrow_type, pandas_column, polars_type, typed_values
+from tailrace.formats.frame_columns import arrow_type, pandas_column, polars_column
 from tailrace.formats.writers import DELETED
 from tailrace.model.errors import UsageError
 from tailrace.model.python_values import builtin
@@ -17,26 +18,12 @@ _CHUNK_ROWS = 4096
 Row = dict[str, Any]
 
 
-def is_frame(data: Any) -> bool:
-    """Tell a table, whose rows all have the same fields, from dicts."""
-    return hasattr(data, "columns") or hasattr(data, "schema")
-
-
 def to_rows(data: Any) -> Iterator[list[Row]]:
-    """Yield the rows of one dict, an iterable of dicts, or a table, some thousands at a time."""
+    """Yield the rows of one dict or an iterable of dicts, some thousands at a time."""
     if isinstance(data, Mapping):
         return iter([[data if isinstance(data, dict) else dict(data)]])
     if hasattr(type(data), "__dataclass_fields__") and not isinstance(data, Iterable):
         return iter([[builtin(data)]])
-    libraries = {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
-    if "pandas" in libraries and hasattr(data, "columns"):
-        return _pandas_rows(data)
-    if "polars" in libraries and hasattr(data, "collect"):
-        data = data.collect()
-    if "polars" in libraries and hasattr(data, "iter_slices"):
-        return (part.to_dicts() for part in data.iter_slices(_CHUNK_ROWS))
-    if "pyarrow" in libraries and hasattr(data, "schema"):
-        return _arrow_rows([data] if hasattr(data, "num_rows") else data)
     if isinstance(data, str | bytes) or not isinstance(data, Iterable):
         raise UsageError(
             f"Rows cannot be read from {type(data).__name__}.",
@@ -44,30 +31,6 @@ def to_rows(data: Any) -> Iterator[list[Row]]:
         )
     rows = iter(data)
     return iter(lambda: list(islice(rows, _CHUNK_ROWS)), [])
-
-
-def _pandas_rows(frame: Any) -> Iterator[list[Row]]:
-    # A named index is data, such as the time of a series; row numbers are not.
-    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    if levels:
-        frame = frame.reset_index(level=levels)
-    names = list(map(str, frame.columns))
-    for start in range(0, len(frame), _CHUNK_ROWS):
-        columns = [_pandas_values(c) for _, c in frame.iloc[start : start + _CHUNK_ROWS].items()]
-        yield [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
-def _pandas_values(column: Any) -> list[Any]:
-    values: list[Any] = column.tolist()
-    for index in column.isna().to_numpy().nonzero()[0].tolist():
-        values[index] = None
-    return values
-
-
-def _arrow_rows(tables: Iterable[Any]) -> Iterator[list[Row]]:
-    for table in tables:
-        for start in range(0, table.num_rows, _CHUNK_ROWS):
-            yield table.slice(start, _CHUNK_ROWS).to_pylist()
 
 
 class Rows(list[Row]):
@@ -104,12 +67,7 @@ class Rows(list[Row]):
     def to_polars(self) -> Any:
         polars = _library("polars")
         return polars.DataFrame(
-            [
-                polars.Series(
-                    c.name, typed_values(c.type, values, entries=True), polars_type(polars, c.type)
-                )
-                for c, values in self._by_column()
-            ]
+            [polars_column(polars, c.name, c.type, values) for c, values in self._by_column()]
         )
 
     def to_arrow(self) -> Any:
@@ -123,9 +81,9 @@ class Rows(list[Row]):
 
     def _by_column(self) -> Iterator[tuple[Column, list[Any]]]:
         columns = list(self.columns)
-        if all(c.name != DELETED for c in columns) and any(DELETED in row for row in self):
+        if all(c.name != DELETED for c in columns) and any(map(contains, self, repeat(DELETED))):
             columns.append(Column(DELETED, BOOLEAN))
-        return ((column, [row.get(column.name) for row in self]) for column in columns)
+        return ((column, list(map(dict.get, self, repeat(column.name)))) for column in columns)
 
 
 def _library(name: str) -> Any:

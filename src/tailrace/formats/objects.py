@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import convert
 
-from tailrace.formats.adaptive import AdaptiveReader, Decode
+from tailrace.formats.adaptive import AdaptiveReader, Decode, Origin
 from tailrace.formats.json_values import ENCODER, REFUSALS, shown
 from tailrace.model.python_values import builtin
 from tailrace.model.records import Batch
@@ -22,9 +22,7 @@ class ObjectReader(AdaptiveReader):
     def read(self, rows: Sequence[Mapping[str, Any]], first_line: int) -> Batch:
         if rows and type(rows[0]) is not dict:  # Such as dataclasses.
             rows = list(map(builtin, rows))
-        batch = self._read_together(
-            rows, len(rows), lambda at: (first_line + at, self._text(rows[at]))
-        )
+        batch = self.read_together(rows, lambda at: (first_line + at, self._text(rows[at])))
         return batch or self.read_records(rows, range(first_line, first_line + len(rows)))
 
     def read_one(self, row: dict[str, Any]) -> Batch:
@@ -34,6 +32,10 @@ class ObjectReader(AdaptiveReader):
         except REFUSALS:
             return self.read_records([row], [1])
         return self._noted(Batch(rows, lambda _: (1, self._text(row)), (), self._instants))
+
+    def read_together(self, rows: Sequence[Mapping[str, Any]], origin: Origin) -> Batch | None:
+        """Return None unless all rows fit what the reader has learnt."""
+        return self._read_together(rows, len(rows), origin)
 
     def text_of(self, record: Any) -> str:
         """Return a record as the log shows it."""

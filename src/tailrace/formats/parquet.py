@@ -52,28 +52,12 @@ def _paths(fields: Sequence[Field], columns: Sequence[Any]) -> Iterator[str]:
         yield from [f"{column.name}.{path}" for path in inner] or [column.name]
 
 
-def for_python(batch: Any, fields: Sequence[Field]) -> Any:
-    """Return a batch whose values Python can hold. Times that SQL counts are made numbers here."""
-    arrow = libraries()[0]
-    known = spellings(dict.fromkeys(batch.schema.names))
-    wanted: dict[str | None, set[SqlType]] = {}
-    for field in fields:
-        wanted.setdefault(known.get(field.name), set()).add(field.type)
-    for place, (name, column) in enumerate(zip(batch.schema.names, batch.columns, strict=True)):
-        declared = wanted.get(name, {types.STRING})
-        if arrow.types.is_timestamp(column.type) and declared <= {types.TIMESTAMP, types.BIGINT}:
-            column = column.cast(arrow.timestamp("ms"), safe=False).view(arrow.int64())
-        elif arrow.types.is_date32(column.type) and declared == {types.DATE}:
-            column = column.view(arrow.int32())
-        elif (coarser := _without_nanoseconds(arrow, column.type)) != column.type:
-            column = column.cast(coarser, safe=False)
-        batch = batch.set_column(place, name, column)
-    return batch
+def without_nanoseconds(type_: Any) -> Any:
+    """Return a type whose values Python's times can hold."""
+    arrow = import_module("pyarrow")
 
-
-def _without_nanoseconds(arrow: Any, type_: Any) -> Any:
     def inner(field: Any) -> Any:
-        return field.with_type(_without_nanoseconds(arrow, field.type))
+        return field.with_type(without_nanoseconds(field.type))
 
     if arrow.types.is_struct(type_):
         return arrow.struct(list(map(inner, type_)))

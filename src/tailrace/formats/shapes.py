@@ -51,6 +51,13 @@ def native_type(type_: SqlType) -> Any:
     return _NATIVE.get(type_)
 
 
+def finite_type(type_: SqlType) -> Any:
+    """Like `native_type`, for Python's values. In JSON, msgspec refuses NaN and infinity itself."""
+    if type_ == types.DOUBLE:
+        return Annotated[float, Meta(ge=-float_info.max, le=float_info.max)]
+    return native_type(type_)
+
+
 def can_name_field(name: object) -> bool:
     """Tell whether msgspec takes this as the name of a Struct's field in JSON."""
     return isinstance(name, str) and name.isprintable() and '"' not in name and "\\" not in name
@@ -66,13 +73,11 @@ class Shape:
         marks = dialect.null_values
         self._coerce = scalar_coercer(type_, marks) if is_plain else coercer(type_, True, marks)
         self._oddities = 0
-        self._native = native_type(type_)
+        self._native = finite_type(type_) if dialect.foreign else native_type(type_)
         self._finish = str.__str__ if dialect.foreign and type_ == types.STRING else None
         self._forms: tuple[type, ...] = (_NATIVE.get(type_, int),)
         if type_ == types.DOUBLE:
             self._forms = (int, dialect.fraction)
-            if dialect.foreign:  # In JSON, msgspec refuses what is not finite by itself.
-                self._native = Annotated[float, Meta(ge=-float_info.max, le=float_info.max)]
         if marks and is_numeric(type_):
             self._native = None
 

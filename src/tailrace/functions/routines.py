@@ -128,6 +128,9 @@ class AggregateFunction(Struct, frozen=True, kw_only=True):
     ordered: bool = False
     # The state grows with the number of rows.
     grows: bool = False
+    # For each field, the Arrow aggregate that gives it for a group's rows, or "" if it stays as it
+    # began. With these, `dataflow.column_windows` can do without `add`.
+    by_columns: tuple[str, ...] = ()
     needs_window: bool = False
     keeps_notes: bool = False
     history: Callable[[], History] | None = None

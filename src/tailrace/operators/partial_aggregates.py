@@ -1,6 +1,6 @@
 """What an operator offers if its state can be made in parts: by workers, or when memory is full."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tailrace.operators.base import Operator
@@ -41,8 +41,11 @@ class PartialAggregate(Operator):
         """Add to a group's state that of rows which all came after its own."""
         raise NotImplementedError
 
-    def merge_part(self, start_ms: int, later: Iterable[tuple[Any, Any]]) -> None:
+    def merge_part(self, start_ms: int, later: Iterator[tuple[Any, Any]]) -> None:
+        """Merge in groups, each with another key, whose rows all came after this one's."""
         groups, merge = self.part_at(start_ms), self.merge_group
+        if type(groups) is dict and not groups:
+            groups.update(later)
         for key, state in later:
             if (own := groups.setdefault(key, state)) is not state:
                 merge(own, state)

@@ -4,7 +4,6 @@ If a transaction fails for any reason but wrong SQL, it is rolled back, and ever
 read again from the last commit. So the two never disagree.
 """
 
-import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import chain, islice
@@ -25,6 +24,7 @@ from tailrace.engine.backend import DiskUsage, Metadata, Snapshot, TopicReader, 
 from tailrace.engine.clock import clock_of
 from tailrace.engine.tables import stored_records
 from tailrace.functions.registry import Functions
+from tailrace.model.cycles import cycles_uncollected
 from tailrace.model.errors import SqlError, StorageError, UsageError
 from tailrace.model.memory import MemoryBudget
 from tailrace.model.positions import FINISHES, TICKS, Segment
@@ -233,7 +233,7 @@ class LocalBackend:
         """Do and commit some work, or undo it and return the error. A failing disk raises."""
         committed = False
         try:
-            with self.dataflow.log.deferred(), self.database.explained(), _cycles_uncollected():
+            with self.dataflow.log.deferred(), self.database.explained(), cycles_uncollected():
                 work()
                 self.commit()
                 committed = True
@@ -279,19 +279,3 @@ class LocalBackend:
     def _keep_step(self, segment: Segment) -> None:
         name = TICKS if segment.markers[0].kind == "tick" else FINISHES
         self.catalog_store.steps[name].add(segment, may_replace=self._is_routine)
-
-
-@contextmanager
-def _cycles_uncollected() -> Iterator[None]:
-    """Put off Python's search for cycles until after a commit.
-
-    A batch makes thousands of small objects, and few outlive its commit. Searching them meanwhile
-    finds nothing, and takes a fifth of the time.
-    """
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -23,6 +23,9 @@ from tailrace.model.records import Batch, Field
 from tailrace.model.sources import NO_OPTIONS, FileOptions
 
 if TYPE_CHECKING:
+    from tailrace.formats.input_frames import Frame
+
+if TYPE_CHECKING:
     from tailrace.connectors.file.sniffing import Layout
     from tailrace.connectors.file.unpacked import UnpackedFile
 
@@ -82,6 +85,14 @@ class InputFile:
     def is_behind(self) -> bool:
         """Say whether a pipe was so full just now that more is likely to be waiting."""
         return monotonic() < self._caught_up_at
+
+    @property
+    def has_columns(self) -> bool:
+        return False
+
+    def frames(self, most_rows: int) -> Iterator["Frame"]:
+        """Yield the rows as tables. Only a file that `has_columns` can."""
+        raise NotImplementedError
 
     def batches(self) -> Iterator[Batch]:
         self.done = 0

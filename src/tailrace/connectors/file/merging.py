@@ -17,6 +17,7 @@ from tailrace.dataflow.origins import FilePart
 _MAX_OPEN_AT_ONCE = 16
 # Larger batches cost less per row. A merge keeps them small, as it holds one for each file.
 _BLOCKS_WHEN_ALONE = 4
+_ROWS_PER_FRAME = 2**18
 
 
 class _MergedCursor:
@@ -54,6 +55,9 @@ def rounds(dataflow: Dataflow, readers: Sequence[FileReader]) -> Iterator[None]:
     for reader in readers:
         for _ in reader.put_in_order():
             yield
+    if len(readers) == 1 and _suits_columns(dataflow, readers[0]):
+        yield from _put_columns(dataflow, readers[0])
+        return
     if len(readers) == 1:
         readers[0].file.blocks_per_read = _BLOCKS_WHEN_ALONE
         while readers[0].load(merged=False):
@@ -81,6 +85,26 @@ def rounds(dataflow: Dataflow, readers: Sequence[FileReader]) -> Iterator[None]:
         parts, _ = take_ready(active)
         _put_together(dataflow, [part for part in parts if part.stop > part.start])
         yield
+
+
+def _suits_columns(dataflow: Dataflow, reader: FileReader) -> bool:
+    if not reader.file.has_columns or reader.sorter or dataflow.origins.is_wanted:
+        return False
+    from tailrace.dataflow.column_windows import ColumnWindows
+
+    return ColumnWindows.of(dataflow, reader.topic) is not None
+
+
+def _put_columns(dataflow: Dataflow, reader: FileReader) -> Iterator[None]:
+    from tailrace.dataflow.frame_feeds import FrameFeed
+
+    first_line = 1
+    for frame in reader.file.frames(_ROWS_PER_FRAME):
+        feed = FrameFeed(frame, reader.topic, reader.file.name, first_line)
+        while not feed.has_ended:
+            feed.step(dataflow)
+            yield
+        first_line += len(frame)
 
 
 @contextmanager

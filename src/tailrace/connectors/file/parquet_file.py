@@ -1,4 +1,4 @@
-"""A Parquet file as batches of rows. Only needed columns are read, a row group at a time."""
+"""A Parquet file as batches of rows. Only needed columns are read, some rows at a time."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -6,10 +6,10 @@ from itertools import count
 from typing import Any
 
 from tailrace.connectors.file.input_file import InputFile
-from tailrace.formats.frames import Row
+from tailrace.formats.frame_reader import FrameReader
+from tailrace.formats.input_frames import ArrowFrame, Frame
 from tailrace.formats.json_values import to_json
-from tailrace.formats.objects import ObjectReader
-from tailrace.formats.parquet import for_python, libraries, needed_paths, sql_type
+from tailrace.formats.parquet import libraries, needed_paths, sql_type
 from tailrace.model.errors import DataError
 from tailrace.model.records import Batch, Field
 
@@ -24,6 +24,10 @@ class ParquetFile(InputFile):
         super().__init__(*arguments)
         self._arrow, self._parquet = libraries()
 
+    @property
+    def has_columns(self) -> bool:
+        return self._unpacked is None
+
     def ranges(self, size: int) -> None:
         return None
 
@@ -34,30 +38,31 @@ class ParquetFile(InputFile):
         """Each row is a payload."""
         assert self._unpacked is not None
         unpacker, numbers = self._unpacked.unpacker(self._fields), count(1)
-        for rows in self.objects([Field(c.name, sql_type(c.type)) for c in self.columns()]):
-            for row in rows:
+        fields = [Field(column.name, sql_type(column.type)) for column in self.columns()]
+        for frame in self.frames(_BATCH_ROWS, fields):
+            for row in frame.dicts():
                 unpacker.add(None, to_json(row), next(numbers), None)
             yield unpacker.take()
 
     def _batches(self) -> Iterator[Batch]:
-        reader, first = ObjectReader(self._fields), 1
-        for rows in self.objects(self._fields):
-            yield reader.read(rows, first)
-            first += len(rows)
+        reader, first = FrameReader(self._fields), 1
+        for frame in self.frames(_BATCH_ROWS):
+            yield reader.read(frame, range(first, first + len(frame)))
+            first += len(frame)
 
     def columns(self) -> list[Any]:
         """Return Arrow's fields."""
         with self._file() as file:
             return list(file.schema_arrow)
 
-    def objects(self, fields: Sequence[Field]) -> Iterator[list[Row]]:
+    def frames(self, most_rows: int, fields: Sequence[Field] | None = None) -> Iterator[Frame]:
         with self._file() as file:
-            paths, read = needed_paths(fields, list(file.schema_arrow)), 0
-            for group in range(file.num_row_groups):
-                for batch in file.iter_batches(_BATCH_ROWS, [group], paths, use_threads=False):
-                    read += batch.num_rows
-                    self.done = (self.size or 0) * read // max(file.metadata.num_rows, read)
-                    yield for_python(batch, fields).to_pylist()
+            wanted = self._fields if fields is None else fields
+            paths, read = needed_paths(wanted, list(file.schema_arrow)), 0
+            for batch in file.iter_batches(most_rows, columns=paths, use_threads=False):
+                read += batch.num_rows
+                self.done = (self.size or 0) * read // max(file.metadata.num_rows, read)
+                yield ArrowFrame(batch)
 
     @contextmanager
     def _file(self) -> Iterator[Any]:

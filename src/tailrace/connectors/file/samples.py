@@ -39,7 +39,8 @@ def _sample_parquet(path: str, count: int) -> Sample:
 
     file = ParquetFile(path, (), ())
     columns = {each.name: sql_type(each.type) for each in file.columns()}
-    batches = file.objects([Field(*column) for column in columns.items()])
+    fields = [Field(*column) for column in columns.items()]
+    batches = (frame.dicts() for frame in file.frames(min(count, FIRST_RECORDS), fields))
     return of_typed(columns, chain.from_iterable(batches), count)
 
 

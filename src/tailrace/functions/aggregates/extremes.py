@@ -104,6 +104,7 @@ def _extreme_from_infinity(call: Call, beats: str) -> AggregateFunction:
         result="(None if {s0} == {none} else {s0})",
         constants={"none": inf if beats == "<" else -inf},
         strict=(0,),
+        by_columns=(call.name.lower(),),
     )
 
 
@@ -151,4 +152,5 @@ def _extreme_double(call: Call, beats: str) -> AggregateFunction:
         ),
         constants={"nan": nan},
         strict=(0,),
+        by_columns=(call.name.lower(), ""),
     )

@@ -28,6 +28,7 @@ def count(call: Call) -> AggregateFunction:
         result="{s0}",
         empty="0",
         strict=(0,) if call.types else (),
+        by_columns=("count" if call.types else "count_all",),
     )
 
 
@@ -67,6 +68,7 @@ def avg(call: Call) -> AggregateFunction:
         merge="{s0} += {o0}\n{s1} += {o1}",
         result="(float({s0}) / {s1} if {s1} else None)",
         strict=(0,),
+        by_columns=("sum", "count"),
     )
     if call.types[0] != DOUBLE:
         return function
@@ -89,6 +91,7 @@ def _total(label: str, item: SqlType, term: str) -> AggregateFunction:
         constants={"zero": zero, "type": type_, "overflow": _overflow}
         | dict(zip(("low", "high"), bounds, strict=False)),
         strict=(0,),
+        by_columns=("sum",) if term == "{0}" else (),
     )
     if item != DOUBLE:
         return function
