@@ -88,6 +88,12 @@ def test_what_is_derived_from_it_stays_an_admins_until_its_topic_is_deleted(plan
     assert text_of(plant, "read", "/sql?q=SELECT+*+FROM+fresh")[0] == 200
 
 
+def test_the_logs_topic_stays_an_admins_under_another_name(plant):
+    plant.ksql(f"""DROP STREAM {LOG}; CREATE STREAM other (record STRING)
+        WITH (kafka_topic='default_ksql_processing_log', value_format='JSON');""")
+    assert_admins_alone_see(plant, "/sql?q=SELECT+*+FROM+other", status=403)
+
+
 def test_a_readers_open_query_ends_when_its_stream_is_given_the_text(plant):
     plant.ksql("CREATE STREAM notes (text STRING) WITH (kafka_topic='n', value_format='JSON');")
     query = {"sql": "SELECT * FROM notes EMIT CHANGES;"}

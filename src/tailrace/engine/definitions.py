@@ -9,7 +9,7 @@ from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode, reachable
 from tailrace.dataflow.skip_counts import SkipCounts
 from tailrace.engine.backend import Backend
 from tailrace.engine.push import TransientQueries, about_passed_over, passed_over, start_ms_of
-from tailrace.engine.skipped_text import forget_skipped_text, remember_skipped_text
+from tailrace.engine.skipped_text import note_drop, remember_skipped_text
 from tailrace.engine.stored_queries import StoredQuery, stored_query_of
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.sources import Source
@@ -191,8 +191,7 @@ class Definitions:
         for running in readers + writers:
             self.stop(running)
         self._store.drop_source(source, deletes_topic=action.deletes_topic)
-        if action.deletes_topic and not (source.alert or self._graph.on_topic(source.topic)):
-            forget_skipped_text(self._backend, source.topic)  # An alert's episodes stay.
+        note_drop(self._backend, source, deletes_topic=action.deletes_topic)
         if not self._graph.on_topic(source.topic):
             SkipCounts(self._backend.metadata).forget(source.topic)
         self._transients.stop_orphans()

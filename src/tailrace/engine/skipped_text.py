@@ -15,12 +15,12 @@ from tailrace.plan.steps import Query, all_steps, scans, terms_of
 from tailrace.plan.terms import walk
 
 _TEXT_COLUMNS = ("MESSAGE", "RECORD")
-_REMEMBERED = "topics with skipped text"
+_REMEMBERED = "topics with", "skipped text"  # In the script history, which all servers share.
 
 
 def topics_with_skipped_text(backend: Backend) -> set[str]:
     graph, topics = backend.dataflow.graph, set[str]()
-    pending = list(backend.metadata.get(_REMEMBERED) or ())
+    pending = list(_remembered(backend))
     if log := backend.catalog.sources.get(PROCESSING_LOG):
         pending.append(log.topic)
     while pending:
@@ -57,11 +57,19 @@ def remember_skipped_text(backend: Backend) -> None:
     _store(backend, topics_with_skipped_text(backend) - {log.topic if log else ""})
 
 
-def forget_skipped_text(backend: Backend, topic: str) -> None:
-    """Call it when a topic has been deleted."""
-    _store(backend, set(backend.metadata.get(_REMEMBERED) or ()) - {topic})
+def note_drop(backend: Backend, source: Source, *, deletes_topic: bool) -> None:
+    """Call it after a DROP. The text stays on a topic until that is deleted."""
+    # An alert's episodes stay even then.
+    if deletes_topic and not (source.alert or backend.dataflow.graph.on_topic(source.topic)):
+        _store(backend, _remembered(backend) - {source.topic})
+    elif source.name == PROCESSING_LOG:
+        _store(backend, _remembered(backend) | {source.topic})
+
+
+def _remembered(backend: Backend) -> set[str]:
+    return set(backend.catalog_store.script_history.get(_REMEMBERED) or ())
 
 
 def _store(backend: Backend, topics: set[str]) -> None:
-    if topics != set(backend.metadata.get(_REMEMBERED) or ()):
-        backend.metadata[_REMEMBERED] = sorted(topics)
+    if topics != _remembered(backend):
+        backend.catalog_store.script_history[_REMEMBERED] = sorted(topics)
