@@ -57,7 +57,7 @@ class Cluster:
 
         client = admin.AdminClient({"bootstrap.servers": self.address})
         on = admin.ResourceType[kind], self.named(name), admin.ResourcePatternType[pattern]
-        on, rights = (*on, "User:ANONYMOUS", "*"), admin.AclPermissionType
+        on, rights = (*on, "User:*", "*"), admin.AclPermissionType
         allow = *on, admin.AclOperation.ALL, rights.ALLOW
         deny = *on, admin.AclOperation[operation], rights.DENY
         denials = admin.AclBindingFilter(*deny)

@@ -36,6 +36,12 @@ def test_javas_names_become_librdkafkas(tmp_path):
     assert "p=;" not in repr(settings)
 
 
+def test_a_prefix_gives_a_setting_to_one_kind_of_client(tmp_path):
+    settings = read(tmp_path, "linger.ms=1\nproducer.linger.ms=2\nproducer.buffer.memory=9\ntypo=1")
+    assert settings.of("producer") == {"linger.ms": "2", "typo": "1"}
+    assert settings.of("consumer") == {"linger.ms": "1", "typo": "1"}
+
+
 def test_a_store_that_only_java_can_read_is_refused(tmp_path):
     with pytest.raises(UsageError, match="is JKS, and only PEM"):
         read(tmp_path, "ssl.truststore.location=trust.jks")

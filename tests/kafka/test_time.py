@@ -27,7 +27,7 @@ def test_rows_that_where_drops_close_a_window(cluster):
 
 
 def test_topic_is_created_without_a_setting_that_the_broker_does_not_know(cluster):
-    cluster.broker.create(cluster.named("@plain"), 2, {}, if_known={"no.such.setting": "1"})
+    cluster.broker.create(cluster.named("@plain"), 2, {}, preferred=[{"no.such.setting": "1"}])
     assert cluster.broker.partitions(cluster.named("@plain")) == 2
 
 

@@ -69,7 +69,7 @@ def add_options(parser: ArgumentParser) -> None:
     add("--kafka", metavar="HOST:PORT", help="run on this cluster's topics")
     add("--kafka-properties", metavar="FILE", help="SASL, TLS and other settings of the clients")
     add("--schema-registry", metavar="URL", help="for AVRO, PROTOBUF and JSON_SR")
-    add("--service-id", default="default", metavar="ID", help="servers with one id share the work")
+    add("--service-id", metavar="ID", help="servers with one id share the work; default: default")
 
 
 def add_server_options(parser: ArgumentParser) -> None:
@@ -167,6 +167,7 @@ def _on_kafka(options: Namespace) -> Connection:
     if options.schema_registry:
         cluster.own[URL_PROPERTY] = options.schema_registry
     budget = MemoryBudget(options.max_memory)
+    options.service_id = options.service_id or cluster.own.get("ksql.service.id", "default")
     return Connection(KafkaBackend(cluster, options.data, options.service_id, budget=budget))
 
 

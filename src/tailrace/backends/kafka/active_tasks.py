@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from tailrace.backends.kafka.changelogs import Changelog
 from tailrace.backends.kafka.input_channels import RepartitionReader
+from tailrace.backends.kafka.source_topics import SourceTopics
+from tailrace.backends.kafka.sources import SourceReader
 from tailrace.backends.kafka.tasks import Task
 from tailrace.backends.kafka.topologies import Topology
 from tailrace.backends.kafka.transactions import Transactions
@@ -19,6 +21,7 @@ class ActiveTasks:
 
     def __init__(self, context: WorkerContext, topology: Topology, writes: Transactions) -> None:
         self.by_number: dict[int, tuple[Task, Changelog]] = {}
+        self.topics = SourceTopics(context, topology)
         self._context, self._broker = context, context.broker
         self._topology, self._writes = topology, writes
         # A reader for each stage, because two stages can read one topic at different offsets.
@@ -44,6 +47,7 @@ class ActiveTasks:
     def open(self, numbers: list[int]) -> None:
         """Bring the local state of these tasks up to date, and start reading for them."""
         topology = self._topology
+        self.topics.check()
         ends = self._broker.ends((topology.changelog, number) for number in numbers)
         changelogs: dict[Place, Changelog] = {}
         try:
@@ -57,7 +61,7 @@ class ActiveTasks:
         finally:
             for changelog in changelogs.values():
                 changelog.close()
-        self._warn_of_gaps([self.by_number[number][0] for number in numbers])
+        self._start_reading([self.by_number[number][0] for number in numbers])
 
     def poll(self) -> bool:
         """Process the messages that have arrived. Return False if there were none."""
@@ -95,6 +99,7 @@ class ActiveTasks:
         for reader, _ in self._readers.values():
             reader.close()
         self.by_number, self._readers = {}, {}
+        self.topics.opened.clear()
 
     def _poll(self, reader: Reader, tasks: dict[Place, Task]) -> bool:
         rewound = set()
@@ -129,16 +134,21 @@ class ActiveTasks:
         )
         if task.stage.number not in self._readers:
             self._readers[task.stage.number] = Reader(self._broker), {}
-        reader, tasks = self._readers[task.stage.number]
-        reader.add({task.place: task.input.offset})
+        tasks = self._readers[task.stage.number][1]
         tasks[task.place], self.by_number[number] = task, (task, changelog)
 
-    def _warn_of_gaps(self, tasks: list[Task]) -> None:
-        sources = [task for task in tasks if not task.stage.inputs]
-        firsts = self._broker.starts({task.place for task in sources}, 0)
-        for task in sources:
-            if (first := firsts[task.place]) > (offset := task.input.offset):
-                self._context.on_warning(
-                    f"Offsets {offset} to {first - 1} of partition {task.place[1]} of "
-                    f"{task.place[0]} were deleted before they were read."
-                )
+    def _start_reading(self, tasks: list[Task]) -> None:
+        places, warn = {t.place for t in tasks if not t.stage.inputs}, self._context.on_warning
+        firsts, ends = self._broker.starts(places, 0), self._broker.ends(places)
+        for task in tasks:
+            (topic, partition), source = task.place, task.input
+            if isinstance(source, SourceReader):
+                if source.follow(self.topics.opened[topic].id, ends[task.place]):
+                    warn(f"Topic {topic} was deleted and made again. It is read from its start.")
+                if (first := firsts[task.place]) > source.offset:
+                    warn(
+                        f"Offsets {source.offset} to {first - 1} of partition {partition} of "
+                        f"{topic} were deleted before they were read."
+                    )
+            task.opened_at = source.first_needed
+            self._readers[task.stage.number][0].add({task.place: source.offset})

@@ -68,6 +68,7 @@ class KafkaBackend:
             cause = f"{service_id!r} cannot be a service id, as it is a part of topics' names."
             raise UsageError(cause, fix="Use letters, digits, dots, hyphens and underscores.")
         check_not_unfinished(folder)
+        settings = replace(settings, reader_group=f"_tailrace-{service_id}-reader")
         self.broker, folder = Broker(settings), os.path.join(folder, f"kafka-{service_id}")
         self.dataflow, self.catalog, self.schemas = (
             Dataflow(clock_of(clock), budget=budget),
@@ -96,7 +97,7 @@ class KafkaBackend:
         self._log.to_stream = lambda entry: self._skips.append((entry, bool(self._log.cursor)))
         self._counted: set[str] = set()  # The topics and queries whose skips are counted.
         server_id = self.metadata.setdefault("server id", token_hex(8))
-        context = WorkerContext(
+        self._context = context = WorkerContext(
             self.broker,
             folder,
             server_id,
@@ -158,6 +159,9 @@ class KafkaBackend:
             self._log.tally.update(tally)
             for skip in skips:
                 self._log.add(skip)
+        if self._context.topics_changed.is_set():
+            self._context.topics_changed.clear()
+            self.catalog_store.follow_topics()
         self.catalog_store.topics.delete_unused()
         self._tasks.delete_unused_state()
 

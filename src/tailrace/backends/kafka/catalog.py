@@ -8,21 +8,26 @@ listed, and to be planned against.
 
 from collections import ChainMap
 from collections.abc import Callable
+from contextlib import suppress
 from secrets import token_hex
 from typing import Any
 
 from msgspec.structs import replace
 
+from tailrace.backends.kafka.command_topic import CommandTopic
 from tailrace.backends.kafka.commands import Command, Commands, QueryEntry, changes
 from tailrace.backends.kafka.query_entries import (
     check_replacement,
     child_grace_ms,
     new_entry,
     topology_of,
+    with_partitions_of,
 )
+from tailrace.backends.kafka.source_topics import with_added_tasks
 from tailrace.backends.kafka.topics import TopicAdmin, on_its_topic
 from tailrace.backends.kafka.topologies import Topology
 from tailrace.connectors.kafka.broker import Broker
+from tailrace.connectors.kafka.failures import Denied
 from tailrace.connectors.kafka.writer import Writer
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery, TopicNode
@@ -49,7 +54,8 @@ class SharedCatalog:
         catalog: Catalog,
         on_load: Callable[[], None],
     ) -> None:
-        self.commands = Commands(broker, Writer(broker), f"_tailrace-{service_id}-commands")
+        topic = CommandTopic(broker, f"_tailrace-{service_id}-commands", dataflow.log.report)
+        self.commands = Commands(broker, Writer(broker), topic)
         self.topics = TopicAdmin(broker)
         self._broker, self._service_id, self._on_load = broker, service_id, on_load
         self._dataflow, self._graph, self._catalog = dataflow, dataflow.graph, catalog
@@ -80,23 +86,39 @@ class SharedCatalog:
     def change(self, work: Callable[[], Result]) -> Result:
         if self._is_changing:
             return work()
-        while True:
-            self.refresh()
-            try:
-                self._is_changing = True
-                result = work()
-                if self._publish():
-                    return result
-            finally:
-                self._is_changing, self._loaded, self._new_history = False, -1, {}
-                self._deleted.clear()
-                self._load()
+        with suppress(Denied):  # The query that is held up by that says so.
+            self.follow_topics()
+        return self._change(work)
+
+    def follow_topics(self) -> None:
+        """Give the sources the partitions that their topics have now, and the queries tasks."""
+        self.refresh()
+        if not self._catalog.sources:
+            return
+        counts = self._broker.topics()
+
+        def changed() -> tuple[dict[str, Source], dict[str, QueryEntry]]:
+            sources = {
+                name: replace(source, partitions=counts.get(source.topic, source.partitions))
+                for name, source in self._catalog.sources.items()
+            }
+            entries = {
+                name: with_added_tasks(entry, self.topology(name), counts)
+                for name, entry in self._entries.items()
+            }
+            return sources, entries
+
+        def follow() -> None:
+            self._catalog.sources, self._entries = changed()
+
+        if changed() != (self._catalog.sources, self._entries):
+            self._change(follow)
 
     def check_source(self, source: Source, span: Span) -> Source:
         if source.name == PROCESSING_LOG and not source.partitions_known:
             topic = f"{self._service_id}_tailrace_processing_log"
             source = replace(source, topic=topic, partitions_known=True)
-        return on_its_topic(source, self._broker.topics(), span)
+        return on_its_topic(source, self._broker, span)
 
     def add_source(self, source: Source) -> TopicNode:
         return open_node(self._dataflow, self._catalog, source, keeps_table=False)
@@ -127,8 +149,10 @@ class SharedCatalog:
 
     def replace_query(self, running: RunningQuery, stored: StoredQuery) -> None:
         assert isinstance(running.sink, TopicNode)
-        check_replacement(self._plans[running.id][1], running.query, running.query.span)
         entry = self._entries[running.id]
+        stored = with_partitions_of(entry.stored, stored)
+        new = replan(running.id, stored, self._functions)
+        check_replacement(self._plans[running.id][1], new, running.query.span)
         self._entries[running.id] = replace(entry, stored=stored, sink=running.sink.source)
 
     def drop_query(self, running: RunningQuery) -> None:
@@ -146,6 +170,19 @@ class SharedCatalog:
 
     def child_grace_ms(self, query: Query) -> int:
         return child_grace_ms(query, self._graph, self._entries)
+
+    def _change(self, work: Callable[[], Result]) -> Result:
+        while True:
+            self.refresh()
+            try:
+                self._is_changing = True
+                result = work()
+                if self._publish():
+                    return result
+            finally:
+                self._is_changing, self._loaded, self._new_history = False, -1, {}
+                self._deleted.clear()
+                self._load()
 
     def _load(self) -> None:
         """Rebuild this server's copy from the commands that have been read."""
@@ -192,6 +229,10 @@ class SharedCatalog:
         # 1. The schemas and topics that the change needs are made.
         started = [self.topology(name) for name in self._entries.keys() - commands.queries.keys()]
         self.topics.create(filter(None, command.sources.values()), started)
+        for name, old in commands.queries.items():
+            if name in self._entries and self._entries[name].added_tasks != old.added_tasks:
+                grown = self.topology(name)
+                self._broker.add_partitions(grown.changelog, len(grown.tasks))
         ended = [
             topology_of(commands.queries[name], self._plans[name][1])
             for name in commands.queries.keys() - self._entries.keys()

@@ -29,7 +29,6 @@ TOPIC_CONFIG = {
     "cleanup.policy": "compact",
     "delete.retention.ms": str(2 * _TRUSTED_SECONDS * 1000),
     "segment.bytes": str(64 * 2**20),
-    "max.message.bytes": str(64 * 2**20),
 }
 
 # A message's key is a map's id and an entry's key. Map 0 lists the maps themselves. The key

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from msgspec import MsgspecError, Struct, field, msgpack
 
+from tailrace.backends.kafka.command_topic import CommandTopic
 from tailrace.connectors.kafka.broker import Broker
 from tailrace.connectors.kafka.limits import NOW
 from tailrace.connectors.kafka.reader import Reader
@@ -19,8 +20,6 @@ from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
 
 Value = TypeVar("Value")
-
-_FOREVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 
 
 class QueryEntry(Struct, frozen=True):
@@ -35,6 +34,9 @@ class QueryEntry(Struct, frozen=True):
     merges: bool = False  # It ends with a merge stage: see merges.py.
     paused: bool = False
     resumes: int = 0  # Counts RESUMEs. A server on which it failed restarts it when this changes.
+    topic_ids: dict[str, str] = {}  # Of the topics that `starts` is about. Format 1 has none.
+    # The stage and the partition of each task for a partition that was added later, in that order.
+    added_tasks: list[tuple[int, int]] = []
 
 
 class Command(Struct):
@@ -53,19 +55,21 @@ class Command(Struct):
 class Commands:
     """Reads and appends to the command topic, and holds the catalog that results from it."""
 
-    def __init__(self, broker: Broker, writer: Writer, topic: str) -> None:
+    def __init__(self, broker: Broker, writer: Writer, topic: CommandTopic) -> None:
         self.count = self.next_query_number = 0
         self.sources: dict[str, Source] = {}
         self.types: dict[str, SqlType] = {}
         self.queries: dict[str, QueryEntry] = {}
         self.script_history: dict[Any, Any] = {}
         self._tokens: set[str] = set()
-        self._broker, self._writer, self._place = broker, writer, (topic, 0)
-        if topic not in broker.topics():
-            broker.create(topic, 1, _FOREVER)
+        self._broker, self._writer, self._place = broker, writer, (topic.name, 0)
+        self._topic, self._first_needed = topic, 0  # The offset of the first command that counts.
         self._reader = Reader(broker)
-        self._reader.add({self._place: 0})
+        self._reader.add({self._place: (first := topic.first_offset())})
         self.catch_up()
+        if first and not self.count:
+            self._reader.close()
+            raise topic.loss()
 
     def poll(self) -> None:
         for _, messages in self._reader.poll():
@@ -77,13 +81,14 @@ class Commands:
 
     def append(self, command: Command) -> bool:
         """Write a command. Return False if it does not count, as another server was first."""
+        self._topic.check()
         self._writer.send(self._place[0], [(None, msgpack.encode(command), 0, NOW)])
         self._writer.flush()
         self.catch_up()
         return command.token in self._tokens
 
     def fault(self) -> str | None:
-        return self._broker.fault(self._place[0])
+        return self._topic.fault(self._first_needed)
 
     def close(self) -> None:
         self._reader.close()
@@ -97,6 +102,7 @@ class Commands:
                 fix = "Upgrade tailrace, or choose another --service-id."
                 raise DataError(cause, fix=fix) from None
             if command.after == self.count:
+                self._first_needed = self._first_needed if self.count else message.offset()
                 self.count, self.next_query_number = self.count + 1, command.next_query_number
                 self._tokens.add(command.token)
                 self.script_history.update(command.script_history)

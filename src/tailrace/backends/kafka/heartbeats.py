@@ -70,7 +70,7 @@ class Heartbeats:
         """
         writers = writers_of(topic, self._context.topologies, self._topology.name)
         known = self._upstreams.get(topic)
-        if known and known.names != [each.name for each in writers]:
+        if known and not known.is_about(writers):
             self._upstreams.pop(topic).close()
         if not writers:
             return inf

@@ -24,6 +24,7 @@ from msgspec import Struct
 
 from tailrace.backends.kafka.blocks import HEADER, Idleness
 from tailrace.backends.kafka.stages import Stage
+from tailrace.connectors.kafka.failures import KafkaFailure
 from tailrace.dataflow.merge import take_ready
 from tailrace.operators.base import FOREVER
 from tailrace.operators.state_store import StateStore
@@ -91,9 +92,12 @@ class InputChannel:
 class InputGate:
     """Merges the input channels of one partition by watermark."""
 
-    def __init__(self, inputs: Sequence[tuple[int, Decode]], *, is_ordered: bool) -> None:
+    def __init__(
+        self, inputs: Sequence[tuple[int, Decode]], added: Sequence[int] = (), *, is_ordered: bool
+    ) -> None:
         """Each input is given as its number of senders, and a function that decodes their rows.
 
+        `added` gives the input of each sender that came later than the others, in that order.
         Without `is_ordered`, as for an aggregate with no window, rows are released as they come.
         """
         self._by_side = [
@@ -101,6 +105,10 @@ class InputGate:
             for side, (senders, decode) in enumerate(inputs)
         ]
         self.channels = [channel for channels in self._by_side for channel in channels]
+        # A sender that came later is saved last, so that earlier saves still fit.
+        firsts = [list(channels) for channels in self._by_side]
+        lasts = [firsts[side].pop() for side in reversed(added)]
+        self._in_saved_order = [*(each for channels in firsts for each in channels), *lasts[::-1]]
         self.offset = 0  # The next to be read.
         self.time_ms = -1  # All rows with a lower watermark have been released.
         self._is_ordered = is_ordered
@@ -123,18 +131,20 @@ class InputGate:
             [each.blocks[0].offset - 1, each.taken, -1, -1]
             if each.blocks
             else [each.last, each.taken, each.time_ms, each.watermark_ms]
-            for each in self.channels
+            for each in self._in_saved_order
         ]
         return [self.first_needed, self._max_offset, self._max_time_ms, channels]
 
     @saved.setter
     def saved(self, saved: list[Any]) -> None:
         self.offset, self._max_offset, self._max_time_ms, channels = saved
-        for channel, values in zip(self.channels, channels, strict=True):
+        for channel, values in zip(self._in_saved_order, channels, strict=False):
             channel.last, channel.taken, channel.time_ms, channel.watermark_ms = values
 
     def add(self, offset: int, data: bytes) -> None:
         side, sender, idleness, time_ms, count = HEADER.unpack_from(data)
+        if sender >= len(self._by_side[side]):
+            raise KafkaFailure("Another server has given the query more tasks.")
         channel, is_new = self._by_side[side][sender], offset > self._max_offset
         self.offset, self._max_offset = offset + 1, max(offset, self._max_offset)
         self._max_time_ms = max(self._max_time_ms, time_ms)
@@ -201,7 +211,9 @@ class RepartitionReader:
     def __init__(self, stage: Stage, decoders: Sequence[Decode], store: StateStore) -> None:
         senders = [each.senders for each in stage.inputs]
         self.gate = InputGate(
-            list(zip(senders, decoders, strict=True)), is_ordered=stage.is_ordered
+            list(zip(senders, decoders, strict=True)),
+            stage.added_senders,
+            is_ordered=stage.is_ordered,
         )
         store.keep("lanes", self.gate, "saved")  # Both are stored names.
 

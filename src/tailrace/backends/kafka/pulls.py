@@ -15,7 +15,7 @@ from tailrace.connectors.kafka.reader import Reader
 from tailrace.connectors.kafka.records import Decoder, put_records
 from tailrace.connectors.kafka.schema_registry import RegistryFailure
 from tailrace.connectors.kafka.tails import Part, Tail
-from tailrace.connectors.kafka.topics import places_of
+from tailrace.connectors.kafka.topics import as_it_is, places_of
 from tailrace.dataflow.clock import Clock
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.engine.backend import Batches, Snapshot
@@ -52,7 +52,8 @@ class PullReader:
         name = request.source.name
         if (copy := self._copies.get(name)) is None:
             return None
-        if copy.source != request.source:  # It was made while its table was being changed.
+        now, topic_id = as_it_is(self._broker, request.source)
+        if copy.source != request.source or copy.topic != (now.partitions, topic_id):
             self._copies.pop(name).close()
             return None
         try:
@@ -98,7 +99,7 @@ class PullReader:
                 copy.close()
 
     def _ends(self, source: Source) -> Ends:
-        return self._broker.ends(places_of(source), stable=True)
+        return self._broker.ends(places_of(as_it_is(self._broker, source)[0]), stable=True)
 
     def _table_rows(
         self, request: ScanRequest, ends: Ends, *, is_copied: bool
@@ -144,7 +145,9 @@ class TableCopy:
             Decoder(source, self._dataflow.log, broker.schemas),
             Reader(broker),
         )
-        self._reader.add(dict.fromkeys(places_of(source), 0))
+        now, topic_id = as_it_is(broker, source)
+        self.topic = now.partitions, topic_id
+        self._reader.add(dict.fromkeys(places_of(now), 0))
 
     def catch_up(self, ends: Ends) -> Iterator[None]:
         """Take in the records up to these offsets, with a pause after each batch."""
@@ -189,7 +192,7 @@ def topic_records(
     broker: Broker, source: Source, clock: Clock, ends: Ends
 ) -> Generator[list[Record], None, None]:
     """Yield a source's records up to some offsets, with the times that its queries would see."""
-    places, dataflow, taken = places_of(source), Dataflow(clock), RecordBuffer()
+    places, dataflow, taken = list(ends), Dataflow(clock), RecordBuffer()
     open_node(dataflow, source).log = taken
     tail = Tail([Part(broker, dataflow, source, broker.starts(places, 0), ends=ends)])
     try:

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from re import sub
 from secrets import token_hex
 
+from msgspec.structs import replace
+
 from tailrace.backends.kafka.commands import QueryEntry
 from tailrace.backends.kafka.merges import needs_merge
 from tailrace.backends.kafka.stages import cut, waiting_for_children, with_merge
@@ -41,6 +43,7 @@ def new_entry(
         places = places_of(source)
         found = broker.starts(places, 0 if source.is_table and not sink.alert else start_ms)
         starts[source.name] = [found[place] for place in places]
+    topics = {scan.source.topic for scan in scans(running.query.root)}
     name = sub(r"[^\w.-]", "_", running.id.encode("ascii", "replace").decode())[:100]
     return QueryEntry(
         f"{prefix}-{name}-{token_hex(4)}",
@@ -50,6 +53,7 @@ def new_entry(
         starts,
         child_grace_ms,
         needs_merge(cut(running.query)[-1], sink, broker),
+        topic_ids={topic: each.id for topic, each in broker.describe(topics).items()},
     )
 
 
@@ -72,7 +76,24 @@ def topology_of(entry: QueryEntry, query: Query) -> Topology:
     stages = cut(waiting_for_children(query, entry.child_grace_ms))
     if entry.merges:
         stages = with_merge(stages, entry.sink)
-    return Topology(entry.name, stages, entry.sink, entry.starts, entry.stored.properties)
+    for number, _ in entry.added_tasks:
+        stages[number].add_partition()
+    return Topology(
+        entry.name,
+        stages,
+        entry.sink,
+        entry.starts,
+        entry.topic_ids,
+        entry.added_tasks,
+        entry.stored.properties,
+    )
+
+
+def with_partitions_of(old: StoredQuery, new: StoredQuery) -> StoredQuery:
+    """A replacement is cut into stages as the old query was, before any partitions were added."""
+    counts = {source.name: source.partitions for source in old.sources}
+    sources = [replace(s, partitions=counts.get(s.name, s.partitions)) for s in new.sources]
+    return replace(new, sources=sources)
 
 
 def check_replacement(old: Query, new: Query, span: Span) -> None:

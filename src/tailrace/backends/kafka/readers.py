@@ -1,11 +1,16 @@
 """Push queries. Each server reads their topics itself, so any gives the whole answer."""
 
+from concurrent.futures import Future
 from functools import partial
 from itertools import groupby
 from time import monotonic
 
+from msgspec.structs import replace
+
 from tailrace.backends.kafka.nodes import open_node
-from tailrace.connectors.kafka.broker import Broker
+from tailrace.connectors.kafka.broker import Broker, Topic
+from tailrace.connectors.kafka.clients import in_background
+from tailrace.connectors.kafka.failures import KafkaFailure, NoTopic
 from tailrace.connectors.kafka.records import put_records
 from tailrace.connectors.kafka.tails import Part, Tail
 from tailrace.connectors.kafka.topics import places_of
@@ -13,12 +18,14 @@ from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.engine.backend import Chunk
 from tailrace.engine.prints import is_raw
+from tailrace.model.errors import DataError
 from tailrace.model.sources import Source
 from tailrace.plan.analysis import remembers_tables
 from tailrace.plan.steps import scans
 from tailrace.state.spilling import Spiller
 
 _TICK_SECONDS = 0.05
+_ASK_SECONDS = 0.5
 
 
 class PushReader:
@@ -37,10 +44,14 @@ class PushReader:
         for source in sources:
             open_node(dataflow, source).counts_offsets = True
         dataflow.graph.queries[running.id] = running
+        self._broker, self._topics = broker, broker.describe({source.topic for source in sources})
+        self._asking: Future[dict[str, Topic]] | None = None
+        self._asked_at = monotonic()
         self._parts = {source.name: self._part(broker, source, start_ms) for source in sources}
         self._tail = Tail(list(self._parts.values()))
 
     def fetch(self) -> list[Chunk]:
+        self._follow_topics()
         runs = self._tail.take()
         for record in (each for source, records in runs if is_raw(source) for each in records):
             record.deleted = False  # PRINT shows a message with no value like any other.
@@ -64,8 +75,25 @@ class PushReader:
         self._spiller.close()
         self._tail.close()
 
+    def _follow_topics(self) -> None:
+        """The cluster is asked in another thread, as the engine is locked here."""
+        if self._asking is None and monotonic() - self._asked_at >= _ASK_SECONDS:
+            self._asking = in_background(partial(self._broker.describe, self._topics))
+        if self._asking is None or not self._asking.done():
+            return
+        answer, self._asking, self._asked_at = self._asking, None, monotonic()
+        failure = answer.exception()
+        if isinstance(failure, KafkaFailure) and not isinstance(failure, NoTopic):
+            return
+        for part in self._parts.values():
+            topic = answer.result()[name := part.source.topic]
+            if topic.id != self._topics[name].id:
+                cause = f"Topic {name} was deleted and made again."
+                raise DataError(cause, fix="Start the query again.")
+            part.grow(topic.partitions)
+
     def _part(self, broker: Broker, source: Source, start_ms: int | None) -> Part:
-        places = places_of(source)
+        places = places_of(replace(source, partitions=self._topics[source.topic].partitions))
         if not source.is_table or (start_ms is None and not remembers_tables(self._running.query)):
             return Part(broker, self.dataflow, source, broker.starts(places, start_ms))
         history = broker.starts(places, None) if start_ms is None else None

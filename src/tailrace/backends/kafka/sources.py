@@ -15,6 +15,7 @@ from confluent_kafka import Message
 from msgspec.structs import replace
 
 from tailrace.backends.kafka.blocks import Idleness
+from tailrace.backends.kafka.source_topics import made_again
 from tailrace.connectors.kafka.encoding import PLAIN_FORMATS
 from tailrace.connectors.kafka.records import Decoder, put_records, text_of
 from tailrace.dataflow.dataflow import Dataflow
@@ -40,12 +41,13 @@ class SourceReader:
         dataflow: Dataflow,
         running: RunningQuery,
         partition: int,
-        start: int,
+        start: tuple[str | None, int],
         store: StateStore,
         schemas: Schemas,
     ):
-        self.offset = start
-        store.keep("source", self, "offset")
+        """`start` is the topic's id and the offset, for a task that has not run before."""
+        self.topic_id, self.offset = start
+        store.keep("source", self, "offset", "topic_id")
         scan = scans(running.query.root)[0]
         self._dataflow, self._source, self._partition = dataflow, scan.source, partition
         self._decoder = Decoder(scan.source, dataflow.log, schemas)
@@ -61,6 +63,17 @@ class SourceReader:
     @property
     def first_needed(self) -> int:
         return self.offset
+
+    def follow(self, topic_id: str, end: int) -> bool:
+        """Go to the start of a topic that was deleted and made again. Return whether it was.
+
+        Format 1 stored no id, so only an offset past the end can tell there.
+        """
+        is_new = self.offset > end if self.topic_id is None else self.topic_id != topic_id
+        if is_new and self._source.is_table:
+            raise made_again(self._source.topic)
+        self.topic_id, self.offset = topic_id, 0 if is_new else self.offset
+        return is_new
 
     def take(self, messages: list[Message]) -> bool:
         for batch, run in self._json.read(messages) if self._json else [(None, messages)]:

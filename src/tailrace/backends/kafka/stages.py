@@ -56,6 +56,12 @@ class Stage(Struct):
     target: "Stage | None" = None  # None for the last, which writes the query's sink.
     side: int = 0  # Which of the target's inputs it gives.
     is_merge: bool = False  # It only puts the sink's messages in order, and runs no query.
+    added_senders: list[int] = []  # The input of each sender that came with an added partition.
+
+    @property
+    def source(self) -> Source:
+        """The stream or table that it reads, if it has no inputs."""
+        return scans(self.query.root)[0].source
 
     @property
     def is_ordered(self) -> bool:
@@ -70,6 +76,13 @@ class Stage(Struct):
         """What a replacement must keep the same, to understand stored state and unread blocks."""
         shown = [(each.names, each.source.columns, each.route) for each in self.inputs]
         return self.partitions, shown
+
+    def add_partition(self) -> None:
+        """Read one more partition of the source. The later stages keep the partitions they have."""
+        self.partitions += 1
+        if self.target is not None:
+            self.target.inputs[self.side].senders += 1
+            self.target.added_senders.append(self.side)
 
 
 def cut(query: Query) -> list[Stage]:

@@ -57,6 +57,7 @@ class Task:
         self.is_changed = False  # Since the last commit.
         self.arrived_at = monotonic()
         self.committed = -1  # The offset that its group was last given.
+        self.opened_at = 0  # The offset from which it began to read on this server.
         self.openings = 0  # How often the task has been started, on any server. A stored name.
         self._dataflow, self._schemas = dataflow, schemas
         store = state_backend.store("task", "task")
@@ -64,7 +65,6 @@ class Task:
         if self.stage.is_merge:
             to_sink = partial(writes.send, topology.sink.topic)
             self.input = self.output = Merger(self.stage, partition, store, to_sink)
-            self._opened_at = self.input.first_needed
             return
         store.keep("task", self, "openings")
         self.openings += 1  # Rows are numbered in order of arrival, across restarts too.
@@ -86,9 +86,8 @@ class Task:
         if self.stage.inputs:
             self.input = Receiver(dataflow, self.stage, self.place, store)
         else:
-            start = topology.starts[source.name][partition]
+            start = topology.topic_ids.get(source.topic), topology.starts[source.name][partition]
             self.input = SourceReader(dataflow, running, partition, start, store, schemas)
-        self._opened_at = self.input.first_needed
         self._ticks = dataflow.graph.has_idle_timeout()
         if self._ticks:
             dataflow.clock = self._clock = TaskClock(dataflow.clock, heartbeat_seconds)
@@ -101,7 +100,7 @@ class Task:
     @property
     def done_to(self) -> int:
         """The offset below which its work is committed."""
-        return max(self.committed, self._opened_at)
+        return max(self.committed, self.opened_at)
 
     def progress(self, read_to: int) -> int:
         """Return the offset to commit, given how far the reader has come.

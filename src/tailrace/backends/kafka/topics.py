@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tailrace.backends.kafka.changelogs import TOPIC_CONFIG
 from tailrace.backends.kafka.topologies import Topology
 from tailrace.connectors.kafka.broker import Broker
+from tailrace.connectors.kafka.clients import LARGEST_MESSAGE_BYTES
 from tailrace.connectors.kafka.topics import create_topic
 from tailrace.model.errors import AnalysisError, Span, suggest
 from tailrace.model.sources import Source
@@ -19,8 +20,11 @@ _REPARTITION_CONFIG = {
     "cleanup.policy": "delete",
     "retention.ms": "-1",
     "segment.bytes": str(64 * 2**20),
-    "max.message.bytes": TOPIC_CONFIG["max.message.bytes"],
 }
+# One key's state is one message. Managed clusters cap this setting, so each size is tried in turn.
+_MESSAGE_SIZES = [{"max.message.bytes": str(LARGEST_MESSAGE_BYTES >> n)} for n in range(6)]
+
+_FIXED = ("cleanup.policy", "retention.ms", "delete.retention.ms")  # Others would lose data.
 
 
 class TopicAdmin:
@@ -32,15 +36,15 @@ class TopicAdmin:
 
     def create(self, sources: Iterable[Source], topologies: Iterable[Topology]) -> None:
         """Register the sources' schemas, and create the topics that do not exist yet."""
-        broker, existing = self._broker, self._broker.topics()
+        broker = self._broker
         for source in sources:
             broker.schemas.register(source)
-            if source.topic not in existing:
+            if broker.find(source.topic) is None:
                 create_topic(broker, source)
         for topology in topologies:
-            broker.create(topology.changelog, len(topology.tasks), TOPIC_CONFIG)
+            self._create_internal(topology.changelog, len(topology.tasks), TOPIC_CONFIG)
             for topic, partitions in topology.repartitions.items():
-                broker.create(topic, partitions, _REPARTITION_CONFIG)
+                self._create_internal(topic, partitions, _REPARTITION_CONFIG)
 
     def delete_sources(self, sources: Iterable[Source]) -> None:
         for source in sources:
@@ -60,12 +64,17 @@ class TopicAdmin:
         while self._unused and (at_once or self._unused[0][0] <= monotonic()):
             self._broker.delete(self._unused.pop(0)[1])
 
+    def _create_internal(self, topic: str, partitions: int, config: dict[str, str]) -> None:
+        written = self._broker.settings.internal_topics
+        config = config | written | {n: config[n] for n in _FIXED if n in config}
+        self._broker.create(topic, partitions, config, _MESSAGE_SIZES)
 
-def on_its_topic(source: Source, topics: dict[str, int], span: Span) -> Source:
+
+def on_its_topic(source: Source, broker: Broker, span: Span) -> Source:
     """Return a source with the partitions that its topic has, or is about to have."""
-    found = topics.get(source.topic)
+    found = topic.partitions if (topic := broker.find(source.topic)) else None
     if found is None and not (source.partitions_known or source.derived):
-        others = suggest(source.topic, sorted(n for n in topics if n[0] != "_"), "topics")
+        others = suggest(source.topic, sorted(n for n in broker.topics() if n[0] != "_"), "topics")
         fix = f"{others} To create it, add PARTITIONS=n to WITH (...)."
         raise AnalysisError(f"Kafka has no topic {source.topic}.", span=span, fix=fix)
     if found is not None and source.partitions_known and found != source.partitions:

@@ -4,7 +4,6 @@ from msgspec import Struct
 
 from tailrace.backends.kafka.stages import Stage
 from tailrace.model.sources import Source
-from tailrace.plan.steps import scans
 
 
 class Topology(Struct):
@@ -14,6 +13,8 @@ class Topology(Struct):
     stages: list[Stage]
     sink: Source
     starts: dict[str, list[int]]  # The first offsets, by the name of the source.
+    topic_ids: dict[str, str]  # Of the topics that those offsets are in, as far as is known.
+    added_tasks: list[tuple[int, int]]  # The stage and partition of those for added partitions.
     properties: dict[str, str]
 
     @property
@@ -23,7 +24,9 @@ class Topology(Struct):
     @property
     def tasks(self) -> list[tuple[Stage, int]]:
         """The stage and partition of each task. Task n uses partition n of the changelog."""
-        return [(stage, number) for stage in self.stages for number in range(stage.partitions)]
+        every = [(s.number, partition) for s in self.stages for partition in range(s.partitions)]
+        first = [each for each in every if each not in self.added_tasks]
+        return [(self.stages[number], partition) for number, partition in first + self.added_tasks]
 
     @property
     def repartitions(self) -> dict[str, int]:
@@ -32,4 +35,4 @@ class Topology(Struct):
     def topic_of(self, stage: Stage) -> str:
         if stage.inputs:
             return f"{self.name}-repartition-{stage.number}"
-        return scans(stage.query.root)[0].source.topic
+        return stage.source.topic

@@ -34,9 +34,9 @@ class Upstream:
     """Checks, again and again, that the queries that write one topic have caught up."""
 
     def __init__(self, broker: Broker, writers: list[Topology]) -> None:
-        self.names = [each.name for each in writers]
+        self._shapes = _shapes(writers)
         self._broker = broker
-        self._groups = {name: Progress(broker, name) for name in self.names}
+        self._groups = {each.name: Progress(broker, each.name) for each in writers}
         self._stages: list[tuple[str, list[Place]]] = []
         self._sources: set[Place] = set()
         for writer in writers:
@@ -45,6 +45,9 @@ class Upstream:
                 self._stages.append((writer.name, places))
                 self._sources.update(() if stage.inputs else places)
         self._checks = self._check()
+
+    def is_about(self, writers: list[Topology]) -> bool:
+        return self._shapes == _shapes(writers)
 
     def advance(self) -> float | None:
         """Take the check as far as it goes without waiting. If it ends, return when it started."""
@@ -67,3 +70,7 @@ class Upstream:
             is_quiet = self._broker.ends(self._sources) == before
             yield started_at if is_quiet or not was_quiet else None
             was_quiet = is_quiet
+
+
+def _shapes(writers: list[Topology]) -> list[tuple[str, int]]:
+    return [(each.name, len(each.added_tasks)) for each in writers]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from threading import Event
 
 from msgspec import Struct, field
 
@@ -24,6 +25,7 @@ class WorkerContext(Struct):
     on_warning: Callable[[str], None]
     budget: MemoryBudget = field(default_factory=MemoryBudget)
     topologies: list[Topology] = []  # Of all queries, also those that are paused.
+    topics_changed: Event = field(default_factory=Event)  # The catalog has yet to follow them.
 
     @property
     def idle_seconds(self) -> float:

@@ -120,6 +120,7 @@ class Worker(Thread):
         self._follow_assignment()
         has_read = self._tasks.poll()
         if self._heartbeats.is_due:
+            self._tasks.topics.check()
             self._tasks.apply_backpressure()
             self._heartbeats.send(self._tasks)
         if self._is_commit_due():
@@ -161,6 +162,7 @@ class Worker(Thread):
             task.output.flush()
             changelog.send(writer)
         writer.flush()
+        self._tasks.topics.check()
         # 2. Commit them with the offsets. Kafka refuses if the group has moved our tasks meanwhile.
         membership = self._member.proof()
         if self._member.has_lost:

@@ -23,6 +23,7 @@ Place = tuple[str, int]  # A topic and a partition.
 _REQUESTS: Any = requests  # Many of its names have no annotations.
 _RETRY_SECONDS = 0.05
 _HEALTH_SECONDS = 3
+_SPREAD_SECONDS = 2  # By then, all brokers know of a new topic.
 # After a leader has changed, an admin client goes on asking the old one for minutes.
 _MOVES = (KafkaError.FENCED_LEADER_EPOCH, KafkaError.NOT_LEADER_FOR_PARTITION)
 _WRONG_SETTINGS = (KafkaError.INVALID_CONFIG, KafkaError.POLICY_VIOLATION)
@@ -195,7 +196,7 @@ class Broker(Clients):
             sleep(_RETRY_SECONDS)
 
     def _offsets(self, places: list[Place], spec: Any, level: IsolationLevel) -> dict[Place, int]:
-        deadline = monotonic() + self.timeout_seconds
+        deadline, spread_at = monotonic() + self.timeout_seconds, monotonic() + _SPREAD_SECONDS
         while places:
             admin = self._admin  # It must outlive its requests, though another thread replaces it.
             waiting = admin.list_offsets(
@@ -213,7 +214,8 @@ class Broker(Clients):
                     self._retired, self._admin = admin, self._new_admin()
                 if is_overdue:
                     raise self.failure(error) from None
-            self.describe({topic for topic, _ in places})  # It names one that is gone, or hidden.
+            if monotonic() > spread_at:  # This names a topic that is gone, or hidden by the ACLs.
+                self.describe({topic for topic, _ in places})
             sleep(_RETRY_SECONDS)
         return {}
 

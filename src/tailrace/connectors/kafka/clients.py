@@ -1,8 +1,10 @@
 """Clients that are set up for one cluster, and their errors in plain words."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from threading import Thread
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
@@ -13,6 +15,7 @@ from tailrace.connectors.kafka.settings import KafkaSettings
 from tailrace.model.errors import UsageError
 
 Client = TypeVar("Client", AdminClient, Consumer, Producer)
+Result = TypeVar("Result")
 
 log = logging.getLogger("tailrace.kafka")
 
@@ -99,6 +102,20 @@ class Clients:
             return kind(settings)
         except KafkaException as exception:
             raise UsageError(f"The Kafka properties are wrong: {exception.args[0].str()}") from None
+
+
+def in_background(call: Callable[[], Result]) -> Future[Result]:
+    """An executor's threads would be waited for when the process ends."""
+    outcome = Future[Result]()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return outcome
 
 
 class _Complaints(logging.Logger):

@@ -4,31 +4,38 @@ The file may use librdkafka's names or Java's, so one written for Kafka's own to
 """
 
 import re
-from collections.abc import Mapping
 from typing import Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from msgspec import Struct
 
+from tailrace.connectors.kafka.java_properties import from_java
 from tailrace.model.errors import UsageError
 
 # These are for tailrace itself, or for the Schema Registry, and never reach a client.
 _OWN_PREFIXES = ("tailrace.", "ksql.", "schema.registry.", "basic.auth.")
 _STREAMS_PREFIX = "ksql.streams."
-_RENAMED = {
-    "max.request.size": "message.max.bytes",
-    "fetch.max.wait.ms": "fetch.wait.max.ms",
-    "ssl.truststore.certificates": "ssl.ca.pem",
-    "ssl.keystore.certificate.chain": "ssl.certificate.pem",
-    "ssl.keystore.key": "ssl.key.pem",
+# Kafka Streams' prefixes for one kind of client. A later one wins over an earlier.
+_ROLES = {
+    "global.consumer.": "consumer",
+    "restore.consumer.": "consumer",
+    "consumer.": "consumer",
+    "main.consumer.": "consumer",
+    "producer.": "producer",
+    "admin.": "admin",
 }
-# The formats of a source say how to read it, and tailrace keeps its own positions.
-_UNUSED = re.compile(
-    r"(key|value)\.(de)?serializer|client\.dns\.lookup|bootstrap\.servers|ssl\.protocol"
-    r"|ssl\.enabled\.protocols|listeners"
-)
+_TOPIC_PREFIX = "topic."
+_CLIENT_TOPIC_NAMES = ("topic.metadata.", "topic.blacklist")  # These are librdkafka's.
+# Names in ksqlDB's files for settings that are tailrace's own.
+_OWN_NAMES = {
+    "ksql.internal.topic.replicas": "tailrace.replication.factor",
+    "ksql.internal.topic.min.insync.replicas": "topic.min.insync.replicas",
+    "consumer.auto.offset.reset": "tailrace.auto.offset.reset",
+    "auto.offset.reset": "tailrace.auto.offset.reset",
+    "commit.interval.ms": "tailrace.commit.interval.ms",
+    "replication.factor": "tailrace.replication.factor",
+}
 _LINE = re.compile(r"\s*([^\s=:#!][^\s=:]*)\s*[=:\s]\s*(.*)")
-_LOGIN = re.compile(r"""\b(username|password)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s;]+))""")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
 
@@ -36,6 +43,8 @@ class KafkaSettings(Struct, frozen=True):
     servers: str  # HOST:PORT, or several with commas between.
     client: dict[str, str] = {}  # In librdkafka's names.
     own: dict[str, str] = {}
+    by_role: dict[str, dict[str, str]] = {}  # In place of `client`, where a kind has its own.
+    internal_topics: dict[str, str] = {}  # Settings of changelogs and repartition topics.
     reader_group: str = "_tailrace-reader"
 
     def __repr__(self) -> str:  # The properties may hold a password.
@@ -49,16 +58,23 @@ class KafkaSettings(Struct, frozen=True):
             raise UsageError("That is not the address of a Kafka broker.", fix=fix)
         written = read_properties(path) if path else {}
         written = {name.removeprefix(_STREAMS_PREFIX): value for name, value in written.items()}
-        own = {name: value for name, value in written.items() if name.startswith(_OWN_PREFIXES)}
-        others = {name: value for name, value in written.items() if name not in own}
-        for name in ("auto.offset.reset", "commit.interval.ms", "replication.factor"):
-            if name in others:
-                own[f"tailrace.{name}"] = others.pop(name)
-        return cls(servers, _from_java(others), own)
+        written = {_OWN_NAMES.get(name, name): value for name, value in written.items()}
+        own = {name: written.pop(name) for name in list(written) if name.startswith(_OWN_PREFIXES)}
+        topics = {
+            name.removeprefix(_TOPIC_PREFIX): written.pop(name)
+            for name in list(written)
+            if name.startswith(_TOPIC_PREFIX) and not name.startswith(_CLIENT_TOPIC_NAMES)
+        }
+        by_role: dict[str, dict[str, str]] = {}
+        for prefix, role in _ROLES.items():
+            for name in [name for name in written if name.startswith(prefix)]:
+                by_role.setdefault(role, {})[name.removeprefix(prefix)] = written.pop(name)
+        by_role = {role: from_java(written | names) for role, names in by_role.items()}
+        return cls(servers, from_java(written), own, by_role, topics)
 
     def of(self, role: str) -> dict[str, str]:
         """Return the settings of a "consumer", a "producer" or an "admin"."""
-        return self.client
+        return self.by_role.get(role, self.client)
 
     def number(self, name: str, default: int) -> int:
         text = self.own.get(name, str(default))
@@ -104,33 +120,3 @@ def read_properties(path: str) -> dict[str, str]:
 
 def _unescaped(escape: re.Match[str]) -> str:
     return _ESCAPES.get(escape[1], escape[1])
-
-
-def _from_java(written: Mapping[str, str]) -> dict[str, str]:
-    client = {_RENAMED.get(k, k): value for k, value in written.items() if not _UNUSED.fullmatch(k)}
-    for name, *spellings in _LOGIN.findall(client.pop("sasl.jaas.config", "")):
-        client[f"sasl.{name}"] = "".join(spellings)
-    if client.get("ssl.endpoint.identification.algorithm") == "":
-        client["ssl.endpoint.identification.algorithm"] = "none"
-    if _store_type(client, "truststore", "PEM"):
-        client["ssl.ca.location"] = client.pop("ssl.truststore.location")
-    client.pop("ssl.truststore.password", None)
-    if _store_type(client, "keystore", "PEM", "PKCS12") == "PEM":
-        client["ssl.key.location"] = client.pop("ssl.keystore.location")
-        client["ssl.certificate.location"] = client["ssl.key.location"]
-    return client
-
-
-def _store_type(client: dict[str, str], store: str, *readable: str) -> str | None:
-    """Take out the type of a key or trust store, and return it if the store is a file."""
-    written, path = client.pop(f"ssl.{store}.type", None), client.get(f"ssl.{store}.location")
-    if path is None:
-        return None
-    by_suffix = {"jks": "JKS", "p12": "PKCS12", "pfx": "PKCS12"}
-    kind = (written or by_suffix.get(path.rpartition(".")[2].lower(), "PEM")).upper()
-    if kind not in readable:
-        raise UsageError(
-            f"The {store} {path} is {kind}, and only {' or '.join(readable)} can be read.",
-            fix="Convert it, with `keytool -list -rfc` or `keytool -importkeystore`.",
-        )
-    return kind

@@ -115,7 +115,7 @@ class _WholeRows:
 
     def prepare_topic(self, broker: Broker, topic: str) -> None:
         source = replace(self._source, topic=topic)
-        if topic not in broker.topics():
+        if broker.find(topic) is None:
             create_topic(broker, source)
         source = replace(source, partitions=broker.partitions(topic))
         untimed = replace(source, time=None)  # The rows have their times already.

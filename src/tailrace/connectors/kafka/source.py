@@ -2,16 +2,17 @@
 
 from collections import ChainMap
 from collections.abc import Sequence
+from time import monotonic
 from typing import Any
 
 from msgspec.structs import replace
 
-from tailrace.connectors.kafka.broker import Broker, Place
+from tailrace.connectors.kafka.broker import Broker, Place, Topic
 from tailrace.connectors.kafka.records import put_records
 from tailrace.connectors.kafka.settings import KafkaAddress
 from tailrace.connectors.kafka.tails import Part, Run, Tail
 from tailrace.connectors.kafka.topics import places_of
-from tailrace.connectors.protocols import Input, Offsets
+from tailrace.connectors.protocols import Input, Offset, Offsets
 from tailrace.dataflow.cursors import RecordCursor
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.processing_log import SideLog
@@ -20,7 +21,10 @@ from tailrace.model.records import Record
 from tailrace.model.sources import Source
 
 # "kafka", the name of a stream or table, its topic in Kafka, and a partition.
-_Key = tuple[str, str, str, int]
+# In place of a partition, "id" holds the id of the topic that the offsets are in.
+_Key = tuple[str, str, str, int | str]
+
+_ASK_SECONDS = 0.5
 
 
 class KafkaSource:
@@ -37,9 +41,11 @@ class KafkaSource:
         self._ends: dict[str, dict[Place, int]] = {}  # As they were at the first connection.
         self._tail = Tail([])
         self._runs: list[Run] = []
-        self._offsets: dict[_Key, int] = {}  # Those that go with the runs.
         # What unpackers remember. Their changes collect in the first map until they are committed.
         self._memory: ChainMap[Any, Any] = ChainMap({}, {})
+        self._offsets: dict[_Key, Offset] = {}  # Those that go with the runs.
+        self._topics: dict[str, Topic] = {}  # By address, as they were when the tail was made.
+        self._asked_at = monotonic()
 
     def open(self, offsets: Offsets) -> None:
         self._stored = {key: offset for key, offset in offsets.items() if key[0] == "kafka"}
@@ -60,6 +66,9 @@ class KafkaSource:
 
     def poll(self) -> bool:
         self._runs = self._tail.take()
+        if self._has_a_topic_changed():  # What has just been read may be from the wrong offsets.
+            self.close()
+            self.connect()
         for source, records in self._runs:
             last = {record.partition: record.offset for record in records}
             self._offsets |= {_key(source, partition): at + 1 for partition, at in last.items()}
@@ -74,6 +83,7 @@ class KafkaSource:
             (_append if self._is_durable else put_records)(self._dataflow, source, records)
         offsets.update(self._offsets)
         offsets.update(self._memory.maps[0])
+        self._stored |= self._offsets
 
     def acknowledge(self) -> None:
         self._runs, self._offsets = [], {}
@@ -96,21 +106,51 @@ class KafkaSource:
         tail.close()
         self.acknowledge()  # What was not committed is read again.
 
+    def _has_a_topic_changed(self) -> bool:
+        if not self._runs and monotonic() - self._asked_at < _ASK_SECONDS:
+            return False
+        self._asked_at = monotonic()
+        return any(self._topic_at(name) != topic for name, topic in self._topics.items())
+
+    def _topic_at(self, name: str) -> Topic:
+        topic = self._addresses[name].topic or ""
+        return self._brokers[name].describe([topic])[topic]
+
     def _part(self, address: KafkaAddress, source: Source, decoding: Dataflow) -> Part:
         if (name := str(address)) not in self._brokers:
             self._brokers[name] = Broker(address.settings)
         broker = self._brokers[name]
-        source = replace(source, partitions=broker.partitions(source.topic))
-        places = places_of(source)
-        is_whole = address.start == "earliest" or source.is_table
-        starts = broker.starts(places, 0 if is_whole else None)
-        for place in places:
-            key = _key(source, place[1])
-            starts[place] = self._offsets[key] = self._stored.get(key, starts[place])
+        broker.partitions(source.topic)  # If there is no such topic, it names the nearest.
+        if self._topics.get(name) != (topic := self._topic_at(name)):
+            self._topics[name], self._ends[name] = topic, {}
+        places = places_of(source := replace(source, partitions=topic.partitions))
+        stored = self._stored_offsets(source, topic, broker.ends(places))
+        # A partition that has come since the last run is read whole.
+        is_whole = address.start == "earliest" or source.is_table or bool(stored)
+        firsts = broker.starts(places, 0 if is_whole else None)
+        starts = {place: stored.get(place[1], firsts[place]) for place in places}
+        offsets: dict[int | str, Offset] = {"id": topic.id, **stored}
+        offsets |= {partition: start for (_, partition), start in starts.items()}
+        self._offsets |= {_key(source, partition): each for partition, each in offsets.items()}
         if address.until != "end":
             return Part(broker, decoding, source, starts)
-        self._ends[name] = broker.ends(places, stable=True) | self._ends.get(name, {})
+        self._ends[name] = broker.ends(places, stable=True) | self._ends[name]
         return Part(broker, decoding, source, starts, ends=self._ends[name])
+
+    def _stored_offsets(
+        self, source: Source, topic: Topic, ends: dict[Place, int]
+    ) -> dict[Any, int]:
+        """Return the offset of each partition. They are 0 if the topic has been made again."""
+        stored = {key[3]: at for key, at in self._stored.items() if key == _key(source, key[3])}
+        if (topic_id := stored.pop("id", None)) is None:  # Format 1 stored none.
+            is_same = all(at <= ends.get((source.topic, n), 0) for n, at in stored.items())
+        else:
+            is_same = topic_id == topic.id
+        if not is_same:
+            kept = f" {source.name} keeps the rows that it has." if source.is_table else ""
+            news = f"Topic {source.topic} was deleted and made again. It is read from its start."
+            self._dataflow.log.report(news + kept)
+        return stored if is_same else dict.fromkeys(stored, 0)
 
 
 def _address_of(input_: Input) -> KafkaAddress:
@@ -121,7 +161,7 @@ def _address_of(input_: Input) -> KafkaAddress:
     return replace(address, topic=address.topic or input_.topic)
 
 
-def _key(source: Source, partition: int) -> _Key:
+def _key(source: Source, partition: int | str) -> _Key:
     return "kafka", source.name, source.topic, partition
 
 

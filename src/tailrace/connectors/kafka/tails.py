@@ -83,6 +83,11 @@ class Part:
                 FOREVER if is_dry or self._has_ended(place) else partition.watermark_ms
             )
 
+    def grow(self, partitions: int) -> None:
+        """Also read the partitions that the topic has gained, from their start."""
+        for number in range(len(self.partitions), partitions):
+            self.partitions[self.source.topic, number] = _Partition(0)
+
     def is_history(self, record: Record) -> bool:
         return record.offset < self._history.get((self.source.topic, record.partition), 0)
 

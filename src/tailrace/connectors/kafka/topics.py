@@ -1,5 +1,7 @@
 """The topic of a stream or table."""
 
+from msgspec.structs import replace
+
 from tailrace.connectors.kafka.broker import Broker
 from tailrace.model.sources import Source
 
@@ -26,3 +28,9 @@ def create_topic(broker: Broker, source: Source) -> None:
 
 def places_of(source: Source) -> list[tuple[str, int]]:
     return [(source.topic, partition) for partition in range(source.partitions)]
+
+
+def as_it_is(broker: Broker, source: Source) -> tuple[Source, str]:
+    """Return a source with the partitions that its topic has now, and the topic's id."""
+    topic = broker.describe([source.topic])[source.topic]
+    return replace(source, partitions=topic.partitions), topic.id

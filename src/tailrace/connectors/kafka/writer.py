@@ -1,9 +1,7 @@
 """Writing messages: acknowledged when flushed, or together with offsets in a transaction."""
 
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future
+from collections.abc import Iterable, Mapping
 from functools import partial
-from threading import Thread
 from time import monotonic
 from typing import Any
 
@@ -11,7 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 from msgspec.structs import replace
 
 from tailrace.connectors.kafka.broker import Broker, Place
-from tailrace.connectors.kafka.clients import LARGEST_MESSAGE_BYTES
+from tailrace.connectors.kafka.clients import LARGEST_MESSAGE_BYTES, in_background
 from tailrace.connectors.kafka.failures import SPOILED, Access, KafkaFailure
 from tailrace.connectors.kafka.limits import NOW, Outgoing
 
@@ -145,7 +143,7 @@ class Transactor(Writer):
             try:
                 # librdkafka (issues 5456 and 5511) never returns from this if the group's
                 # coordinator shuts down meanwhile.
-                _in_background(send).result(seconds)
+                in_background(send).result(seconds)
             except TimeoutError:
                 self.is_open = False  # It can take no more calls. The next writer ends its work.
                 raise self._broker.failure(KafkaError(KafkaError._TIMED_OUT)) from None
@@ -172,18 +170,3 @@ class Transactor(Writer):
             if (error := exception.args[0]).txn_requires_abort() or error.fatal():
                 return self._broker.failure(error, self._access)
         return None
-
-
-def _in_background(call: Callable[[], None]) -> Future[None]:
-    """An executor's threads would be waited for when the process ends."""
-    outcome = Future[None]()
-
-    def run() -> None:
-        try:
-            call()
-            outcome.set_result(None)
-        except Exception as error:
-            outcome.set_exception(error)
-
-    Thread(target=run, daemon=True).start()
-    return outcome
