@@ -27,6 +27,21 @@ def test_plainly_wrong_clock_is_timed_by_arrival(time):
     assert Signals().time(time) == "wrong clock"
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["2026-05-28 20:26:40 UTC", "2026-05-28 20:26:40 +0000 UTC", "2026/05/28 22:26:40",
+     "28.5.2026 22:26:40", "Thu, 28 May 2026 20:26:40 GMT", "2026-05-28 22:26:40.000"],
+)  # fmt: skip
+def test_other_usual_texts_are_read(text):
+    assert Signals().time(text, NOW + 1) == NOW
+
+
+def test_stream_may_say_how_its_times_are_written():
+    assert Signals().time("05/28/2026 20:26:40") == "wrong clock"
+    signals = Signals(", timestamp_format='MM/dd/yyyy HH:mm:ss'")
+    assert signals.time("05/28/2026 20:26:40") == NOW
+
+
 def test_null_time_is_no_clock():
     assert Signals().time(None) == "no clock"
 

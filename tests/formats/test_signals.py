@@ -119,6 +119,17 @@ def test_opc_ua_fields_are_unwrapped_and_a_bad_status_is_no_reading(signals):
         assert signals.faults == ['The value of "Broken" was left out: its OPC UA status is bad.']
 
 
+def test_opc_publisher_samples_are_named_by_their_nodes(signals):
+    samples = [{"NodeId": f"s={name}", "Value": {"Value": 1}} for name in "ab"]
+    assert signals.values("ua", samples) == {("ua", "s=a"): 1, ("ua", "s=b"): 1}
+    assert signals.rows("ua", {"MessageType": "ua-metadata", "MetaData": {"Name": "x"}}) == []
+
+
+def test_sparkplug_as_json_is_named_by_its_metrics(signals):
+    payload = {"timestamp": NOW, "metrics": [{"name": "Speed", "value": 12}], "seq": 2}
+    assert signals.rows("a", payload) == [("a", "Speed", 12, None, None, NOW)]
+
+
 def test_kepware_tags_are_named_by_id_and_not_by_place(signals):
     tags = [{"id": "Ch.Temp", "v": 5, "q": True, "t": NOW - 1}, {"id": "B", "v": 0, "q": False}]
     assert signals.rows("k", {"timestamp": NOW, "values": tags}) == [
@@ -189,6 +200,8 @@ def test_no_payload_is_dropped_unseen_or_gives_a_row_of_the_wrong_types():
     ]
     names += [
         "Payload",
+        "NodeId",
+        "MessageType",
         "Messages",
         "DataSetWriterId",
         "Value",

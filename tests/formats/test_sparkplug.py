@@ -5,6 +5,8 @@ import pytest
 from formats.sparkplug_payloads import payload, session
 from formats.unpacked import NOW, Signals
 
+from tailrace.formats.signals.sparkplug_wire import METRICS, read_message, read_metric
+
 TEMP = {"name": "Motor/Temp", "alias": 300, "datatype": 2, "int_value": 20}
 
 
@@ -114,3 +116,13 @@ def test_damaged_payload_gives_rows_or_a_cause(signals):
         rows = signals.rows(topic, bytes(data))
         assert rows or signals.faults
         assert all(row[2] is None or type(row[2]) is float for row in rows)
+
+
+def test_quick_way_to_read_a_metric_agrees_with_the_general_one():
+    chance = random.Random(4)
+    options = {"alias": 300, "timestamp": NOW, "datatype": 10, "is_null": False, "name": "a"}
+    for _ in range(500):
+        metric = {name: value for name, value in options.items() if chance.random() < 0.6}
+        value = {chance.choice(["double_value", "float_value", "int_value"]): chance.randrange(999)}
+        [data] = read_message(payload(metric | value), (METRICS,))[METRICS]
+        assert read_metric(data) == read_message(data)

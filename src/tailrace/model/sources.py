@@ -55,7 +55,7 @@ class Format(Struct, frozen=True):
     null_values: tuple[str, ...] = ()  # More marks that stand for NULL in a numeric column.
     device_pattern: str | None = None  # How SIGNALS names a device,
     zone: str | None = None  # the zone of its times that name none,
-    time_pattern: str | None = None  # and how the times in its CSV files are written.
+    time_pattern: str | None = None  # and how its times are written, if not in a usual way.
     unit: TimeUnit | None = None  # Of the times in INFLUX lines.
 
     @property

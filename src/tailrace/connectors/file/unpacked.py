@@ -37,6 +37,7 @@ class UnpackedFile:
         self._source, self._path, self._say = source, path, say
         self._name = "stdin" if path == "-" else os.path.basename(path)
         self._table: SignalTable | None = None
+        self._has_rows = False  # A table that had only its header must be looked at again.
         self._row_ids: set[str] = set()
 
     def sniff(
@@ -44,7 +45,7 @@ class UnpackedFile:
     ) -> "Layout | None":
         """Return what `sniffing.sniff` does. `whole` reads the text again, unless it is a pipe."""
         suffix = extension(self._path)
-        if self._table:
+        if self._table and self._has_rows:
             return self._table.header
         if b"\n" not in head.lstrip() and not is_all:
             return None
@@ -99,6 +100,7 @@ class UnpackedFile:
             guess = choose_time(
                 sample, int(written * 1000), lambda m: self._say(f"{self._name}: {m}")
             )
+        self._has_rows = bool(sample.rows)
         if guess is None and sample.rows:
             self._say(f"No time was found in {self._name}, so its rows are timed as they are read.")
         return describe(sample, header, guess, format_.zone)

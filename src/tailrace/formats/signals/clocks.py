@@ -4,6 +4,7 @@ A time is wrong if it is before September 2001, as are 1970, 2000-01-01 and coun
 if it is well ahead of its arrival. Any time between those is believed, so a backlog keeps its own.
 """
 
+import re
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -24,15 +25,23 @@ _MOST_AHEAD_MS = 10 * 60_000  # Less than the smallest step between time zones.
 _RECENT_MS = 3_600_000
 # Milliseconds of uptime look like seconds since 1970 once they pass this range, after 11 days.
 _COUNTER_NEARS_MS = range(990 * 10**9, _EARLIEST_MS)
+_MAIL_DATE = re.compile(r"(?:\w{3}, )?\d\d? [A-Za-z]{3} \d{4} ")  # Thu, 28 May 2026 20:26:40 GMT
+_DOTTED_DATE = re.compile(r"(\d\d?)\.(\d\d?)\.(\d{4}),? (.+)")
+_NAMED_UTC = re.compile(r"(?: \+0000)? ?(?:UTC|GMT)$")
 
 
 class Clocks:
     def __init__(self, owner: Unpacker) -> None:
         self._owner, self._zone = owner, owner.source.value_format.zone
         self._local = LocalTimes(owner, _MOST_AHEAD_MS)
+        self._pattern = None
+        if pattern := owner.source.value_format.time_pattern:
+            from tailrace.model.patterns import compile_pattern
+
+            self._pattern = compile_pattern(pattern).parse
 
     def stamp(self, sender: str, value: Any, now_ms: int | None) -> Stamp:
-        """Read a time in any unit from seconds to nanoseconds, or as ISO 8601 text."""
+        """Read a time in any unit from seconds to nanoseconds, or as text."""
         kind = type(value)
         try:
             if kind is str:
@@ -61,20 +70,30 @@ class Clocks:
     def _stamp_text(self, sender: str, text: str, now_ms: int | None) -> Stamp:
         try:
             moment = convert(text, datetime)
-            time_ms, is_local = epoch_ms(moment), moment.tzinfo is None
         except ValidationError:
-            if text.replace(".", "", 1).isdecimal():
+            if not self._pattern and text.replace(".", "", 1).isdecimal():
                 return self.check(sender, _number_ms(Decimal(text)), now_ms)
-            if ":" not in text:  # A date alone does not say when a reading was taken.
+            if not self._pattern and ":" not in text:  # A date alone is not a reading's time.
                 return NO_CLOCK
-            text = text.replace("/", "-")
-            time_ms = parse_iso(text)
-            is_local = time_ms != parse_iso(text, "+01:00")
-        if is_local and self._zone:
-            time_ms = parse_iso(text, self._zone)
-        elif is_local and now_ms is not None:
+            parse = self._pattern or _parse_text
+            time_ms = parse(text, self._zone)
+            is_local = not self._zone and time_ms != parse(text, "+01:00")
+        else:
+            time_ms, is_local = epoch_ms(moment, self._zone), not (moment.tzinfo or self._zone)
+        if is_local and now_ms is not None:
             time_ms = self._local.instant(sender, time_ms, now_ms)
         return self.check(sender, time_ms, now_ms)
+
+
+def _parse_text(text: str, zone: str | None) -> int:
+    """Read the forms other than strict ISO 8601 that can mean only one date."""
+    if _MAIL_DATE.match(text):
+        from email.utils import parsedate_to_datetime
+
+        return epoch_ms(parsedate_to_datetime(text), zone)
+    if found := _DOTTED_DATE.fullmatch(text):
+        text = f"{found[3]}-{found[2]:0>2}-{found[1]:0>2} {found[4]}"
+    return parse_iso(_NAMED_UTC.sub("Z", text.replace("/", "-")), zone)
 
 
 def _number_ms(number: Any) -> int:

@@ -7,6 +7,7 @@ from tailrace.formats.influx.lines import series_name
 from tailrace.formats.signals import opc_ua
 from tailrace.formats.signals.clocks import NO_CLOCK, WRONG_CLOCK, Clocks
 from tailrace.formats.signals.devices import DevicePattern, id_names
+from tailrace.formats.signals.listed_values import listed_values
 from tailrace.formats.signals.readings import MOST_NAME_LENGTH, Readings, Stamp
 from tailrace.formats.signals.senders import Sender
 
@@ -42,7 +43,9 @@ _POSSIBLE_TIMES = _spellings(
 )
 _TIME_RANKS = {name: rank for rank, name in enumerate(dict.fromkeys(_SURE_TIMES + _POSSIBLE_TIMES))}
 _SURE = frozenset(_SURE_TIMES)
-_SHAPE_NAMES = frozenset(("fields", "metrics", "Messages", "Payload", "signal", "SIGNAL", "values"))
+_SHAPE_NAMES = frozenset(
+    ("fields", "metrics", "Messages", "Payload", "MetaData", "NodeId", "signal", "SIGNAL", "values")
+)
 _NOTABLE = frozenset(_TIME_RANKS) | _SHAPE_NAMES
 # These wrap a whole message, with its time: Shelly's notifications and Tasmota's status replies.
 _ENVELOPES = frozenset(("params", "StatusSNS", "StatusSTS", "data", "payload", "d"))
@@ -119,17 +122,21 @@ class Documents:
 
     def _add_shaped(self, sender: Sender, document: Document, now_ms: int | None) -> bool:
         """Add a document that has a known shape, and say whether it had one."""
-        metrics, values = document.get("metrics"), document.get("values")
+        metrics = document.get("metrics")
         if _is_metric(document):
             metrics = [document]
         if type(metrics) is list and any(map(_is_metric, metrics)):
             for metric in metrics:
                 self._add_metric(sender, metric, now_ms)
-        elif type(values) is list and values and all(map(_is_tag, values)):
-            self._add_tags(sender, values, document.get("timestamp"), now_ms)
-        elif opc_ua.is_message(document):
+        elif found := listed_values(document) or opc_ua.values_in(document):
             device, prefix = self._take_name(sender, document, by_id=False)
-            opc_ua.add(self._readings, self._clocks, device, prefix, document, now_ms)
+            for each in found:
+                own = device if device.endswith(each.device) else device + each.device
+                if each.fault:
+                    self._readings.refuse(each.name, each.fault)
+                else:
+                    stamp = self._clocks.stamp(own, each.time, now_ms)
+                    self._readings.add(own, prefix + each.name, each.value, stamp)
         else:
             return self._add_row(sender, document, now_ms)
         return True
@@ -145,15 +152,6 @@ class Documents:
             return self._readings.faults.append(str(error))
         stamp = self._clocks.stamp(device, metric.get("timestamp"), now_ms)
         return self._readings.add_all(device, prefix, metric["fields"], stamp)
-
-    def _add_tags(self, sender: Sender, tags: list[Any], time: Any, now_ms: int | None) -> None:
-        """Add a list of tags from Kepware's gateway, whose order changes with each message."""
-        for tag in tags:
-            if tag.get("q") is False:
-                self._readings.refuse(tag["id"], "its quality is bad")
-            else:
-                stamp = self._clocks.stamp(sender.topic, tag.get("t", time), now_ms)
-                self._readings.add(sender.device, sender.prefix + tag["id"], tag["v"], stamp)
 
     def _add_row(self, sender: Sender, document: Document, now_ms: int | None) -> bool:
         """Add an object that is a row of the stream already, which is how rows go to Kafka."""
@@ -184,10 +182,6 @@ def _is_metric(value: Any) -> bool:
         and type(value.get("name")) is str
         and type(value.get("tags", {})) is dict
     )
-
-
-def _is_tag(value: Any) -> bool:
-    return type(value) is dict and type(value.get("id")) is str and "v" in value
 
 
 def _checked(device: str) -> str:

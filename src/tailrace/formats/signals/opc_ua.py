@@ -6,8 +6,8 @@ data set's `Payload` are plain values, variants, or data values with a status an
 
 from typing import Any
 
-from tailrace.formats.signals.clocks import Clocks
-from tailrace.formats.signals.readings import MOST_NAME_LENGTH, Readings
+from tailrace.formats.signals.listed_values import NamedValue
+from tailrace.formats.signals.readings import MOST_NAME_LENGTH
 
 _BAD = 0x8000_0000  # The bit of a status code that says so.
 _WRAPPER_NAMES = frozenset(
@@ -19,43 +19,48 @@ _WRAPPER_NAMES = frozenset(
 _HEADER_NAMES = ("DataSetWriterId", "DataSetWriterName", "SequenceNumber", "MetaDataVersion")
 
 
-def is_message(document: dict[str, Any]) -> bool:
-    if "Messages" in document:
-        return document.get("MessageType") == "ua-data"
-    is_typed = str(document.get("MessageType")).startswith("ua-")
-    has_header = is_typed or any(name in document for name in _HEADER_NAMES)
-    return has_header and type(document.get("Payload")) is dict
+def values_in(document: dict[str, Any]) -> list[NamedValue]:
+    """Return a document's values, or none if it is no such message."""
+    kind = str(document.get("MessageType"))
+    if kind == "ua-metadata":
+        return [NamedValue("MetaData", fault="it describes a data set, and holds no reading")]
+    if "NodeId" in document and _is_wrapper(document.get("Value")):  # Azure's OPC Publisher.
+        name = str(document.get("DisplayName") or document["NodeId"])
+        return [_value(name, document["Value"], document, "")]
+    if kind == "ua-data" and "Messages" in document:
+        messages = document["Messages"]
+    elif "Payload" in document and (kind.startswith("ua-") or _has_header(document)):
+        messages = document
+    else:
+        return []
+    listed = messages if type(messages) is list else [messages]
+    found = [value for message in listed for value in _data_set(message)]
+    return found or [NamedValue("Messages", fault="it holds no field")]
 
 
-def add(
-    readings: Readings,
-    clocks: Clocks,
-    topic: str,
-    prefix: str,
-    document: dict[str, Any],
-    now_ms: int | None,
-) -> None:
+def _data_set(message: Any) -> list[NamedValue]:
     """Each writer is a device below the topic, as two writers may use the same field names."""
-    messages = document.get("Messages", document)
-    for message in messages if type(messages) is list else [messages]:
-        if type(message) is not dict:
-            readings.refuse("Messages", "an item is not an object")
-            continue
-        writer = str(message.get("DataSetWriterName", message.get("DataSetWriterId", "")))
-        writer = writer[:MOST_NAME_LENGTH]
-        device = topic if not writer or topic.endswith(f"/{writer}") else f"{topic}/{writer}"
-        has_header = "Payload" in message or any(name in message for name in _HEADER_NAMES)
-        fields = message.get("Payload") if has_header else message
-        for name, field in fields.items() if type(fields) is dict else ():
-            outer = field if _is_wrapper(field) else {}
-            if _is_bad(outer) or _is_bad(message):
-                readings.refuse(name, "its OPC UA status is bad")
-                continue
-            while _is_wrapper(field):
-                field = field.get("Value", field.get("Body"))
-            time = outer.get("SourceTimestamp") or outer.get("ServerTimestamp")
-            stamp = clocks.stamp(device, time or message.get("Timestamp"), now_ms)
-            readings.add(device, prefix + name, field, stamp)
+    if type(message) is not dict:
+        return [NamedValue("Messages", fault="an item is not an object")]
+    writer = str(message.get("DataSetWriterName") or message.get("DataSetWriterId") or "")
+    device = writer and f"/{writer[:MOST_NAME_LENGTH]}"
+    fields = message.get("Payload") if "Payload" in message or _has_header(message) else message
+    pairs = fields.items() if type(fields) is dict else ()
+    return [_value(name, field, message, device) for name, field in pairs]
+
+
+def _value(name: str, field: Any, message: dict[str, Any], device: str) -> NamedValue:
+    outer = field if _is_wrapper(field) else {}
+    if _is_bad(outer) or _is_bad(message):
+        return NamedValue(name, fault="its OPC UA status is bad")
+    while _is_wrapper(field):
+        field = field.get("Value", field.get("Body"))
+    time = outer.get("SourceTimestamp") or outer.get("ServerTimestamp") or message.get("Timestamp")
+    return NamedValue(name, field, time, device=device)
+
+
+def _has_header(message: dict[str, Any]) -> bool:
+    return any(name in message for name in _HEADER_NAMES)
 
 
 def _is_wrapper(value: Any) -> bool:

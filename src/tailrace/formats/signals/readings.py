@@ -58,6 +58,8 @@ class Readings:
         kind, text = type(value), None
         if len(signal) > MOST_NAME_LENGTH:
             return self.refuse(signal, f"its name has over {MOST_NAME_LENGTH} characters")
+        if kind is float and value - value == 0:
+            return self.rows.append(self.row(device, signal, value, None, stamp[1], stamp[0]))
         if kind is str:
             if len(value) > MOST_TEXT_LENGTH:
                 return self.refuse(signal, f"its text has over {MOST_TEXT_LENGTH:,} characters")

@@ -111,7 +111,7 @@ def _members(
     if depth > MOST_DEPTH or len(prefix) > MOST_NAME_LENGTH:
         raise ValueError("Its templates are nested too deeply, or their names are too long.")
     for data in message[wire.METRICS]:
-        yield (metric := wire.read_message(data)), prefix
+        yield (metric := wire.read_metric(data)), prefix
         if wire.TEMPLATE in metric and (name := _name_of(metric, prefix, names)):
             template = wire.read_message(metric[wire.TEMPLATE], (wire.METRICS,))
             if not template.get(wire.IS_DEFINITION):

@@ -4,6 +4,8 @@ A message is read as a map from field numbers to values. The numbers are those o
 specification's `Payload`, `Metric` and `Template` messages.
 """
 
+import re
+from functools import lru_cache
 from struct import Struct as Layout
 from struct import error as LayoutError
 from typing import Any
@@ -18,6 +20,11 @@ _FLOAT, _DOUBLE = Layout("<f"), Layout("<d")
 _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}  # By datatype: Int8, Int16, Int32 and Int64.
 _ARRAYS = dict(zip(range(22, 32), "bhiqBHIQfd", strict=True))  # Int8Array to DoubleArray.
 _BAD_QUALITIES = (0, 500)  # Bad, and stale.
+_VARINT = rb"[\x80-\xff]{0,9}+[\x00-\x7f]"
+_USUAL_METRIC = re.compile(
+    rb"(\x10%b)((?:[\x18\x20\x28\x30\x38]%b){0,5}+)(?:\x69(.{8})|(.*+))" % (_VARINT, _VARINT),
+    re.DOTALL,
+)
 
 
 def read_message(data: bytes, repeated: tuple[int, ...] = ()) -> Fields:
@@ -45,6 +52,25 @@ def read_message(data: bytes, repeated: tuple[int, ...] = ()) -> Fields:
     except (IndexError, LayoutError):
         raise ValueError("It is not a Sparkplug B payload, or it is cut short.") from None
     return fields
+
+
+_read_part = lru_cache(maxsize=2**14)(read_message)
+
+
+def read_metric(data: bytes) -> Fields:
+    """Return what `read_message` does, but faster for the usual metric, which ends in a number.
+
+    The bytes before that number are its alias, its time and its datatype. The alias repeats from
+    message to message and the rest from metric to metric, so each is decoded only once.
+    """
+    if (found := _USUAL_METRIC.fullmatch(data)) is None:
+        return read_message(data)
+    alias, rest, double, other = found.groups()
+    fields = _read_part(alias) | _read_part(rest)
+    if double:
+        fields[DOUBLE] = _DOUBLE.unpack(double)[0]
+        return fields
+    return fields | read_message(other)
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
