@@ -180,6 +180,12 @@ def test_payload_that_gives_no_row_is_counted(signals, topic, payload, cause):
     assert cause in fault
 
 
+def test_payload_gives_only_so_many_rows(signals):
+    assert len(signals.rows("a", {"x": [[1] * 1000] * 300})) == 200_000
+    assert signals.faults == ["It has over 200,000 values, and the rest were left out."]
+    assert len(signals.rows("a", {"x": 1})) == 1
+
+
 def test_no_payload_is_dropped_unseen_or_gives_a_row_of_the_wrong_types():
     chance, readers = random.Random(1), [Signals(), Signals(", device_pattern='{1}/{name}'")]
     names = [

@@ -61,6 +61,7 @@ class SignalRows:
         stamps, devices = self._stamps(cells, len(records.lines)), self._devices(cells)
         for index, line in enumerate(records.lines):
             start, values, stamp = len(unpacker.rows), next(rows, ()), stamps[index]
+            unpacker.readings.start = start
             if stamp is None:
                 unpacker.faults.append(f"It has no usable time in {', '.join(self._time_names)}.")
             elif len(device := devices(index)) > MOST_NAME_LENGTH:

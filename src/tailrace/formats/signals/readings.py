@@ -15,6 +15,7 @@ from tailrace.model.sources import SIGNAL_COLUMNS
 # The time of some readings and their `timed_by`. No time means that of their arrival.
 Stamp = tuple[int | None, str | None]
 
+MOST_VALUES = 200_000  # In one payload. A row takes far more memory than the bytes that give it.
 MOST_DEPTH = 16
 MOST_ITEMS = 1000  # In an array of values. A longer one is a waveform, not so many signals.
 MOST_NAME_LENGTH = 512
@@ -36,6 +37,7 @@ class Readings:
 
     def __init__(self, fields: Sequence[Field], rows: list[Any], faults: list[str]) -> None:
         self.rows, self.faults = rows, faults
+        self.start = 0  # The index of the current payload's first row.
         # Takes the device, the signal, the value, the text, `timed_by` and the time.
         self.row = _row_class(fields)
 
@@ -43,6 +45,8 @@ class Readings:
         self, device: str, prefix: str, values: dict[str, Any], stamp: Stamp, depth: int = 1
     ) -> None:
         """Add each leaf of an object. Its signal is the prefix and then its path."""
+        if len(self.rows) - self.start + len(values) > MOST_VALUES:
+            raise ValueError(f"It has over {MOST_VALUES:,} values, and the rest were left out.")
         append, row, (time_ms, timed_by) = self.rows.append, self.row, stamp
         room = MOST_NAME_LENGTH - len(prefix)
         for name, value in values.items():

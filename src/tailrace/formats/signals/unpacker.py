@@ -45,6 +45,7 @@ class SignalUnpacker(Unpacker):
 
     def unpack(self, topic: str | None, payload: bytes, now_ms: int | None) -> None:
         sender, start = self._senders[topic or self.default_topic], len(self.rows)
+        self.readings.start = start
         if sender.refusal:
             raise ValueError(sender.refusal)
         if sender.is_sparkplug and payload[:1] != b"{":
