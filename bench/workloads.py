@@ -16,6 +16,7 @@ class Workload:
     script: Path
     inputs: dict[str, str]  # Each topic's file.
     duckdb: str  # The query that gives the right answer.
+    events: int = 2_000_000  # The size of its inputs, unless --events gives one.
     sources: str | None = None  # A script that declares the streams, and runs first.
     totals_by: str | None = None  # If set, only the totals for each value of this column count.
     by_arrival: bool = False  # Whether that query needs the rows in file order.
@@ -40,11 +41,11 @@ def _load(suite: str) -> Iterator[Workload]:
 WORKLOADS = {workload.name: workload for suite in SUITES for workload in _load(suite)}
 
 
-def select(names: Sequence[str]) -> list[Workload]:
+def select(names: Sequence[str], *, baselines: bool = True) -> list[Workload]:
     """Return the named workloads and suites, with the baselines that they are measured against."""
     if unknown := [name for name in names if name not in WORKLOADS and name not in SUITES]:
         known = ", ".join([*SUITES, *WORKLOADS])
         raise LookupError(f"there is no suite or workload {unknown[0]}; choose from {known}")
     chosen = [it for it in WORKLOADS.values() if it.name in names or it.suite in names]
-    baselines = {it.baseline for it in chosen}
-    return [it for it in WORKLOADS.values() if it in chosen or it.name in baselines]
+    needed = {it.baseline for it in chosen if baselines}
+    return [it for it in WORKLOADS.values() if it in chosen or it.name in needed]
