@@ -3,13 +3,16 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: aws-tools lambda clients help demo demo-sql check test lint format bench clean kafka
+.PHONY: aws-tools lambda clients help demo demo-watch demo-sql check test lint format bench clean kafka
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile
 
 demo: $(VENV)/.installed ## Run three simulated factories, and print the dashboard's address
 	$(BIN)/tailrace factory up --simulate --data examples/demo-data $(ARGS)
+
+demo-watch: $(VENV)/.installed ## Watch a simulated plant of mixed devices, and print the address
+	$(BIN)/python examples/plant.py $(ARGS)
 
 demo-sql: $(VENV)/.installed ## Show windowed results over generated sensor readings
 	$(BIN)/python examples/sensors.py > examples/readings.jsonl

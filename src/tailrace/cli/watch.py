@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add = parser.add_argument
     add("--print-sql", action="store_true", help="show the script that it runs, and exit")
-    add("--device", metavar="PATTERN", help="how a device is named")
+    add("--device", metavar="PATTERN", help="how a device is named, as in '{2}/{serial}'")
     add(
         "--max-signals",
         type=positive,

@@ -44,6 +44,7 @@ class AccumulatorWriter:
         self.w = w
         self.calls = calls
         self.keeps_time = keeps_time
+        self.is_never_merged = False
         self.starts = [0, *accumulate(len(call.function.init) for call in calls)]
         self.names = [w.expressions.names(call.function.constants) for call in calls]
         for names, history in zip(self.names, histories, strict=True):
@@ -182,7 +183,10 @@ class AccumulatorWriter:
             return values[self.terms.index(term)]
 
         row = {"time": time, "key": key, "row": row_key}
-        if self._uses("{seq}"):
+        numbered = [call.function for call in self.calls if "{seq}" in call.function.add]
+        if self.is_never_merged and all(each.numbers_for_merge for each in numbered):
+            row["seq"] = "0"
+        elif numbered:
             context = self.w.constant(self.w.graph.context, "context")
             row["seq"] = self.w.local(out, "seq", f"next({context}.sequence)")
         updates = []

@@ -53,6 +53,7 @@ class Grouping:
         if step.every_ms is not None:
             self.held = running.operator(f"{name}:held", partial(HeldUpdates, w.graph.context))
             self.held.every_ms = step.every_ms
+            self.accumulators.is_never_merged = not self.final
         self._give_notes(running, name)
 
     def _give_notes(self, running: QueryState, name: str) -> None:

@@ -63,14 +63,14 @@ def write_repeat_test(
         out.write(
             f"if not {repeats}.low_ms <= {time} < {repeats}.high_ms: {repeats}.locate({time})"
         )
-        offset = w.local(out, "offset", f"{time} - {repeats}.low_ms")
+        offset = w.local(out, "offset", f"{time} - {repeats}.low_ms + 0.0")
         found = f"{repeats}.tails.get({key})"
         if operator.is_on_disk:  # Looking among the keys that were touched first saves a call.
             found = f"{repeats}.tails.touched.get({key}) or {found}"
         tail = w.local(out, "tail", found)
-        in_order = f"{tail} is not None and {tail}[0] < {offset} and len({tail}) < {FULL_TAIL:d}"
+        in_order = f"{tail} is not None and {tail}[-2] < {offset} and len({tail}) < {FULL_TAIL:d}"
         with out.when(in_order, f"{is_new} = {repeats}.is_new({key}, {offset}, {mark})"):
-            out.write(f"{tail}.append({offset}); {tail}.append({mark}); {tail}[0] = {offset}")
+            out.write(f"{tail}.append({offset}); {tail}.append({mark})")
     return is_new
 
 

@@ -8,7 +8,8 @@ So a source's loop contains all its queries, and each row goes all the way throu
 next row starts.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import cycle
 from typing import Any
 
@@ -85,6 +86,7 @@ class Writer:
         self.name = self.module.name
         self._calls: dict[tuple[int, bool], tuple[Consumer, Function]] = {}
         self._steps_inline = 0
+        self._shared_keys: dict[str, str] = {}
         self._unwritten: list[Callable[[], None]] = []
         self._hooks: list[tuple[object, str, Function]] = []
 
@@ -159,7 +161,15 @@ class Writer:
             else code.text
             for term, code in zip(terms, codes, strict=True)
         ]
-        return texts[0] if len(texts) == 1 else tuple_of(texts)
+        text = texts[0] if len(texts) == 1 else tuple_of(texts)
+        return self._shared_keys.get(text, text)
+
+    @contextmanager
+    def sharing_key(self, text: str, variable: str) -> Iterator[None]:
+        """Have the code that is written meanwhile use a variable for a key that it has at hand."""
+        outer, self._shared_keys = self._shared_keys, {**self._shared_keys, text: variable}
+        yield
+        self._shared_keys = outer
 
     def key_in(self, slots: Sequence[Slot], row: CurrentRow) -> str:
         return self.key(slots, [self.expressions.code(slot, row.values) for slot in slots])

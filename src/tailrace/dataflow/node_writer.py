@@ -119,7 +119,11 @@ class NodeWriter:
         with self._stamped(out, row) as row:
             for listener in self._listeners if written else ():
                 out.write(f"{w.constant(listener, 'listener')}({self._record(row)})")
-            with self._keyed(out, row), self._admitted(out, row), self._fresh(out, row) as row:
+            with (
+                self._keyed(out, row),
+                self._admitted(out, row) as row,
+                self._fresh(out, row) as row,
+            ):
                 self._keep(out, row, written=written)
                 if written and self.node.log is not None:
                     self._write_seal(out, self.node.log)
@@ -260,15 +264,19 @@ class NodeWriter:
             yield
 
     @contextmanager
-    def _admitted(self, out: Function, row: CurrentRow) -> Iterator[None]:
+    def _admitted(self, out: Function, row: CurrentRow) -> Iterator[CurrentRow]:
         w, series = self.w, self.node.known_series
         if series is None or row.deleted:
-            yield
+            yield row
             return
-        key = w.local(out, "key", w.key_in([self.by_name[n] for n in series.limit.columns], row))
+        slots = [self.by_name[name] for name in series.limit.columns]
+        row = row.adding(zip(slots, w.stored(out, slots, row), strict=True))
+        given = w.local(out, "key", text := w.key_in(slots, row))
         known, admit = w.constant(series.keys, "known"), w.constant(series.admit, "admit")
-        with out.when(f"{key} in {known} or {admit}({key})", w.skip("refused", series.message)):
-            yield
+        key = w.local(out, "key", f"{known}.get({given})")
+        is_admitted = f"{key} is not None or {admit}({key} := {given})"
+        with out.when(is_admitted, w.skip("refused", series.message)), w.sharing_key(text, key):
+            yield row
 
     @contextmanager
     def _fresh(self, out: Function, row: CurrentRow) -> Iterator[CurrentRow]:

@@ -126,6 +126,8 @@ class AggregateFunction(Struct, frozen=True, kw_only=True):
     can_fail: bool = False
     # `merge` is only right if all the other state's rows arrived after this one's.
     ordered: bool = False
+    # `add` only stores `{seq}`, for `merge` to read. A state that is never merged can do without.
+    numbers_for_merge: bool = False
     # The state grows with the number of rows.
     grows: bool = False
     # For each field, the Arrow aggregate that gives it for a group's rows, or "" if it stays as it

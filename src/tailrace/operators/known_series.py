@@ -18,7 +18,9 @@ class KnownSeries(Operator):
 
     def __init__(self, store: StateStore) -> None:
         self._stored = store.map("series", in_place=False)
-        self.keys = set(self._stored)  # The limit bounds it, so it can all be in memory.
+        # The limit bounds these, so all are in memory. Each key is also its own value, so that the
+        # loop can use one object for a series, which other maps then find without comparing text.
+        self.keys = {key: key for key in self._stored}
         self.refused = 0  # Records, not series.
         self.columns: tuple[str, ...] = ()
         store.keep("series", self, "refused", "columns")
@@ -35,10 +37,12 @@ class KnownSeries(Operator):
         return f"Its series ({names}) is new, and MAX_SERIES allows only {self.limit.most:,}."
 
     def admit(self, key: Any) -> bool:
+        if key in self.keys:  # The loop cannot tell a NULL key from an absent one.
+            return True
         if len(self.keys) >= self.limit.most:
             self.refused += 1
             return False
-        self.keys.add(key)
+        self.keys[key] = key
         self._stored[key] = True
         return True
 
@@ -49,4 +53,4 @@ class KnownSeries(Operator):
         return True
 
     def snapshot(self) -> Iterable[object]:
-        return self.keys
+        return self.keys.keys()

@@ -22,9 +22,9 @@ from tailrace.operators.map_series import Map, stable_items
 from tailrace.operators.state_store import Serde, StateStore
 
 SPAN_MS = 900_000
-# A tail is the highest offset of its series in the span, and then an offset and a mark for each
-# record. With this many numbers it is full.
-FULL_TAIL = 1 + 2 * 64
+# A tail has an offset and a mark for each record, and ends with the latest record of its series in
+# the span. With this many numbers it is full.
+FULL_TAIL = 2 * 65
 
 _RECORD = Struct("dd")
 _TAIL = Serde(array.tobytes, lambda key, data: array("d", data))
@@ -67,17 +67,17 @@ class RepeatedRecords(Operator):
         if self._used.get(low_ms, -FOREVER) < now_ms:
             self._used[low_ms] = now_ms + min(SPAN_MS, self.rule.for_ms // 16)
 
-    def is_new(self, series: Any, offset_ms: int, mark: float) -> bool:
+    def is_new(self, series: Any, offset_ms: float, mark: float) -> bool:
         """Remember a record of the current span, unless it is a repeat."""
         if (tail := self.tails.get(series)) is None:
-            self.tails[series] = array("d", (offset_ms, offset_ms, mark))
+            self.tails[series] = array("d", (offset_ms, mark))
             return True
-        if offset_ms <= tail[0] and self._was_seen(series, tail, offset_ms, mark):
+        if offset_ms <= tail[-2] and self._was_seen(series, tail, offset_ms, mark):
             return False
         if len(tail) >= FULL_TAIL:
             self._add_page(series, tail)
-        tail.extend((offset_ms, mark))
-        tail[0] = max(tail[0], offset_ms)
+        at = len(tail) if offset_ms >= tail[-2] else 0
+        tail[at:at] = array("d", (offset_ms, mark))
         return True
 
     def flush(self) -> None:
@@ -97,9 +97,9 @@ class RepeatedRecords(Operator):
             for low_ms, entries in series.between():
                 yield from ((low_ms, key, list(value)) for key, value in entries.items())
 
-    def _was_seen(self, series: Any, tail: "array[float]", offset_ms: int, mark: float) -> bool:
+    def _was_seen(self, series: Any, tail: "array[float]", offset_ms: float, mark: float) -> bool:
         record = _RECORD.pack(offset_ms, mark)
-        if _holds(tail[1:].tobytes(), record):
+        if _holds(tail.tobytes(), record):
             return True
         if (pages := self._pages.get(self.low_ms)) is None:
             return False
@@ -110,11 +110,11 @@ class RepeatedRecords(Operator):
         )
 
     def _add_page(self, series: Any, tail: "array[float]") -> None:
-        pages, offsets = self._pages.at(self.low_ms), tail[1::2]
+        pages, offsets = self._pages.at(self.low_ms), tail[:-2:2]
         ranges = pages.get((series, _RANGES), [])
-        pages[series, len(ranges)] = zlib.compress(tail[1:].tobytes(), 1)
+        pages[series, len(ranges)] = zlib.compress(tail[:-2].tobytes(), 1)
         pages[series, _RANGES] = [*ranges, [int(min(offsets)), int(max(offsets))]]
-        del tail[1:]
+        del tail[:-2]
         self._pages.release_before(FOREVER)  # Pages are seldom read, and so are not cached.
 
 

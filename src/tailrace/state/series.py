@@ -1,5 +1,6 @@
 """A series of maps on disk. Neither memory nor opening time grows with the number of its maps."""
 
+from bisect import bisect_left, bisect_right, insort
 from collections import deque
 from collections.abc import Callable
 from sqlite3 import Connection
@@ -30,6 +31,7 @@ class StoredSeries(MapSeries):
         self._sql, self._address = sql, address
         self._open_map, self._drop_map = open_map, drop_map
         self._open: WeakValueDictionary[int, StoredMap] = WeakValueDictionary()
+        self._opened: list[int] = []  # In order. It has the keys of `_open`, and some older ones.
         self._recent: deque[StoredMap] = deque(maxlen=_RECENT_MAPS)
         self._lowest = -FOREVER  # No map has a lower number.
 
@@ -49,7 +51,8 @@ class StoredSeries(MapSeries):
         query = f"SELECT number FROM maps {_WHERE} AND number BETWEEN ? AND ?"
         bounds = (max(-_LARGEST, min(bound, _LARGEST)) for bound in (low, high))
         saved = {number for (number,) in self._sql.execute(query, (*self._address, *bounds))}
-        return sorted(saved.union(number for number in self._open if low <= number <= high))
+        opened = self._opened[bisect_left(self._opened, low) : bisect_right(self._opened, high)]
+        return sorted(saved.union(filter(self._open.__contains__, opened)))
 
     def last(self) -> int | None:
         query = f"SELECT number FROM maps {_WHERE} ORDER BY number DESC LIMIT 1"
@@ -62,6 +65,7 @@ class StoredSeries(MapSeries):
             return
         for each in self.numbers(high=number - 1):
             self.drop(each)
+        del self._opened[: bisect_left(self._opened, number)]
         self._lowest = number
 
     def drop(self, number: int) -> None:
@@ -75,4 +79,7 @@ class StoredSeries(MapSeries):
     def _keep_open(self, number: int, entries: StoredMap) -> None:
         self._open[number] = entries
         self._recent.append(entries)
+        insort(self._opened, number)
+        if len(self._opened) > 2 * len(self._open) + _RECENT_MAPS:
+            self._opened = sorted(self._open)
         self._lowest = min(self._lowest, number)

@@ -14,5 +14,5 @@ def watch_sql(device_pattern: str | None = None, max_signals: int = DEFAULT_MAX_
     text = text.replace(f"max_series = {DEFAULT_MAX_SIGNALS}", f"max_series = {max_signals:d}")
     if device_pattern is None:
         return text
-    quoted = device_pattern.replace("'", "''")
+    quoted = device_pattern.replace("'", "''").replace("${", "$${")
     return text.replace(_FORMAT, f"{_FORMAT} device_pattern = '{quoted}',")

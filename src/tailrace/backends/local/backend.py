@@ -213,11 +213,15 @@ class LocalBackend:
             self.database.give_back_space()
 
     def _save_in_group(self) -> None:
-        """A tick that has added nothing to a log is not saved, as a later one makes up for it."""
+        """State waits for the group's commit, so that a busy key is written only once.
+
+        A tick that has added nothing to a log is not saved, as a later one makes up for it.
+        """
         positions = sum(log.last_position for log in self.catalog_store.topics.values())
         if positions != self._positions:
             self._positions = positions
-            self.catalog_store.save()
+            for steps in self.catalog_store.steps.values():
+                steps.write()
         if self.database.sql.in_transaction:
             self.commit_group.note_entries()
 

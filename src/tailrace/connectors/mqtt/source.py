@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from hashlib import sha256
-from time import monotonic
+from time import monotonic, sleep
 
 from tailrace.connectors import protocols
 from tailrace.connectors.mqtt.address import MqttAddress
@@ -73,7 +73,7 @@ class MqttSource(protocols.Source):
         self._consumer: Consumer | None = None
         # Those that are not acknowledged yet, each with a token that is stored when it is put.
         self._deliveries: dict[bytes, Delivery] = {}
-        self._trickle = Trickle()
+        self._trickle, self._polled_at = Trickle(), 0.0
         self._backlog = Backlog(monotonic())
 
     def open(self, offsets: Offsets) -> None:
@@ -100,10 +100,14 @@ class MqttSource(protocols.Source):
     def poll(self) -> bool:
         assert self._consumer is not None
         self._consumer.hold()
+        self._trickle.most_busy = self._consumer.subscriber.window * 4 // 5
+        if self._trickle.may_gather(monotonic()):  # Each turn of the engine has a fixed cost.
+            sleep(max(0, self._polled_at + POLL_SECONDS - monotonic()))
         delivery = self._consumer.poll(POLL_SECONDS)
         count = len(delivery.messages) + len(delivery.repeats)
         self._backlog.note(monotonic(), count, is_connected=self._consumer.subscriber.is_connected)
-        self._trickle.note(monotonic(), count)
+        self._polled_at = monotonic()
+        self._trickle.note(self._polled_at, count, sum([len(m.payload) for m in delivery.messages]))
         if has_news := bool(count or delivery.offsets):
             self._deliveries[os.urandom(8)] = delivery
         return has_news

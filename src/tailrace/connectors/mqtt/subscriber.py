@@ -17,7 +17,7 @@ from tailrace.connectors.mqtt.takeovers import Takeovers
 from tailrace.connectors.mqtt.wire import Message
 from tailrace.model.errors import UsageError
 
-_WINDOW = 10_000  # Messages sent and not yet acknowledged. mosquitto 2.0.11 exceeds it.
+_WINDOW = 30_000  # Messages sent and not yet acknowledged. mosquitto 2.0.11 exceeds it.
 _MAX_WAITING_BYTES = 8 * 1024 * 1024
 _MESSAGE_OVERHEAD_BYTES = 200
 _NAMED_SESSION_SECONDS = 7 * 24 * 3600
@@ -81,6 +81,11 @@ class Subscriber(Link):
         self._committed = 0  # The first sequence that the user has not acknowledged.
         self._unacknowledged = array("H")  # Packet ids of this connection's latest messages.
         super().__init__(address, client_id, timeout_seconds)
+
+    @property
+    def window(self) -> int:
+        """How many messages it has asked to be sent ahead of their acknowledgements, if it can."""
+        return _WINDOW if self._is_v5 else 0
 
     def batches(self) -> Iterator[list[Message]]:
         """Yield messages as soon as any have arrived, until `close`."""

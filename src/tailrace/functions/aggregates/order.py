@@ -6,6 +6,8 @@ Each value is kept with its place in the order, so states merge rightly whicheve
 from math import inf
 from operator import itemgetter
 
+from msgspec.structs import replace
+
 from tailrace.functions.aggregates.definition import Call, aggregate
 from tailrace.functions.aggregates.table_forms import with_sorted_rows
 from tailrace.functions.routines import AggregateFunction
@@ -87,7 +89,7 @@ def latest_by_time(call: Call) -> AggregateFunction:
 
 
 def _by_time(call: Call, beats: str, never: str) -> AggregateFunction:
-    return _one(
+    function = _one(
         call,
         init=("None", never, "0"),
         add=f"if {{time}} {beats} {{s1}}:\n" + "    {s0}, {s1}, {s2} = {0}, {time}, {seq}",
@@ -96,6 +98,7 @@ def _by_time(call: Call, beats: str, never: str) -> AggregateFunction:
             "    {s0}, {s1}, {s2} = {o0}, {o1}, {o2}"
         ),
     )
+    return replace(function, numbers_for_merge=True)
 
 
 def _one(call: Call, *, init: tuple[str, ...], add: str, merge: str) -> AggregateFunction:
