@@ -1,6 +1,6 @@
 """MQTT with acknowledged delivery in both directions."""
 
-from tailrace.connectors.mqtt.address import MqttAddress
+from tailrace.connectors.mqtt.address import IOT_CORE_PER_SECOND, MqttAddress
 from tailrace.connectors.mqtt.consumer import Consumer
 from tailrace.connectors.mqtt.link import Backoff, MqttError
 from tailrace.connectors.mqtt.marks import OffsetKey, Offsets
@@ -11,6 +11,7 @@ from tailrace.connectors.mqtt.trickle import Trickle
 from tailrace.connectors.mqtt.wire import Message
 
 __all__ = [
+    "IOT_CORE_PER_SECOND",
     "Backoff",
     "Consumer",
     "Message",

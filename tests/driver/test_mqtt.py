@@ -242,3 +242,17 @@ def test_nan_and_infinity_are_null(folder, broker, properties, payloads):
     publish(broker, *payloads)
     assert [folder.next_row(process)["V"] for _ in range(3)] == [1, None, None]
     assert "read as NULL 2 times" in end(process)
+
+
+@pytest.mark.slow
+def test_session_that_the_broker_lost_between_runs_is_reported(folder, broker):
+    def said_by_a_run():
+        process = listen(folder, broker, COPY, "--data d")
+        publish(broker, {"n": 1})
+        folder.next_row(process)
+        return end(process)
+
+    assert "lost the session" not in said_by_a_run() + said_by_a_run()
+    broker.kill()
+    broker.start()
+    assert "lost the session" in said_by_a_run()

@@ -31,6 +31,7 @@ from tailrace.sql.statements import Print, Statement
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
 
+    from tailrace.api.attachment import Attachment
     from tailrace.api.named import NamedSubscription
 
 OwnRow = TypeVar("OwnRow")
@@ -73,6 +74,7 @@ class Connection:
         self.health = engine.health  # A server reports on the parts that are added to this.
         self.log: deque[Skip] = deque(maxlen=LOG_LENGTH)  # The latest of the processing log.
         self._named: dict[str, NamedSubscription] = {}
+        self._attachment: Attachment | None = None
         self._inserter: ThreadPoolExecutor | None = None
         engine.log.on_skip = self.log.append
         engine.log.on_example = _log_example
@@ -84,12 +86,14 @@ class Connection:
     def __exit__(self, *exception: object) -> None:
         with ExitStack() as stack:
             stack.callback(self.engine.close)
+            if self._attachment:
+                stack.callback(self._attachment.close)
             for named in list(self._named.values()):
                 stack.callback(named.__exit__, *exception)
 
     @property
     def skipped(self) -> dict[str, int]:
-        """How many records have been logged as `bad`, `late`, `early` and `duplicate`."""
+        """How many records have been logged as `bad`, `late`, `early`, `duplicate` and so on."""
         return self.engine.log.counts
 
     def execute(
@@ -222,6 +226,18 @@ class Connection:
         if self._inserter is None:
             self._inserter = ThreadPoolExecutor(1, "insert")
         await asyncio.get_running_loop().run_in_executor(self._inserter, self.insert, name, rows)
+
+    def attach(self, *, inputs: Sequence[str] = (), outputs: Sequence[str] = ()) -> "Attachment":
+        """Read and write addresses as `serve` does. Each is `NAME=ADDRESS`, as after `--input`."""
+        from tailrace.api.attachment import Attachment  # Few programs need it.
+
+        if isinstance(inputs, str) or isinstance(outputs, str):
+            raise UsageError("`inputs` and `outputs` are lists.", fix="Put the address in [].")
+        if self._attachment and not self._attachment.is_closed:
+            fix = "Close that first, or name all inputs and outputs in one call."
+            raise UsageError("The connection has an attachment already.", fix=fix)
+        self._attachment = Attachment(self.engine, inputs, outputs)
+        return self._attachment
 
     def notify(self, name: str, url: str) -> None:
         """Send alerts to an address, as `--notify NAME=URL` does, and start the built-in ones."""

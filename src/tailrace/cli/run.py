@@ -46,7 +46,7 @@ EXAMPLES = """
 tailrace run peaks.sql --input readings.csv
 tailrace run peaks.sql --input 'logs/*.jsonl.gz' --output peaks.parquet --log skipped.jsonl
 tailrace run join.sql --input orders=orders.jsonl --input customers=customers.csv
-tail -f readings.jsonl | tailrace run alerts.sql --input - --define limit=75
+tailrace run alerts.sql --input readings.jsonl --follow --define limit=75
 tailrace run alerts.sql --input 'mqtt://localhost/plant/#' --data plant/
 """
 
@@ -56,6 +56,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_bindings(parser)
     parser.add_argument("--format", choices=_FORMATS, help="default: by file name")
     parser.add_argument("--workers", type=_workers, metavar="N", help="default: what is fastest")
+    parser.add_argument("--follow", action="store_true", help="read on as files grow and rotate")
     parser.add_argument("--data", metavar="DIR", help="keep state and read positions here")
     parser.add_argument("--log", metavar="PATH", help="write every skipped record here")
     add_notify(parser)
@@ -89,11 +90,14 @@ def main(options: Namespace) -> int:
         runner.define(scripts, variables)
         inputs, outputs = options.input, options.output or (["-"] if runner.last else [])
         protected = [*options.scripts, *options.functions, *options.connectors]
-        arguments = Arguments(inputs, outputs, options.format, protected, connectors)
+        arguments = Arguments(
+            inputs, outputs, options.format, protected, connectors, options.follow
+        )
         driver = Driver(engine, runner, arguments)
         written = driver.bindings.written
         if options.log:
             check_apart(options.log, [*driver.bindings.read, *written])
+            driver.bindings.check_apart(options.log)
         _show_answers(runner.answers, written)
         if options.data is not None or driver.bindings.is_live:
             _collect_rarely()

@@ -71,6 +71,10 @@ class Source(Protocol):
         """
         return 0
 
+    def check_apart(self, location: str) -> None:
+        """Raise UsageError if it would read back what is written there, by another of its names."""
+        return
+
     def is_behind(self) -> bool:
         """Say whether records may be waiting, in which case their absence is not silence."""
         return False

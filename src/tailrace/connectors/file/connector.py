@@ -1,5 +1,6 @@
 """The connector for a path, a glob, or `-` for a standard stream."""
 
+import os
 from collections.abc import Sequence
 
 from tailrace.connectors.file.input_file import InputFile
@@ -16,9 +17,14 @@ def sources(inputs: Sequence[Input], dataflow: Dataflow, *, is_durable: bool) ->
     """Return one source that merges all files, and one for each pipe."""
     found: list[Source] = []
     files, names = [], []
-    for each in inputs:
+    followed = [each for each in inputs if each.is_followed and not _is_pipe(each.location)]
+    if followed:
+        from tailrace.connectors.file.followed_source import FollowedFiles
+
+        found.append(FollowedFiles(followed, dataflow))
+    for each in (it for it in inputs if it not in followed):
         for path in input_paths(each.location):
-            if InputFile(path, (), ()).live or (is_durable and path == "-"):
+            if InputFile(path, (), ()).live or (path == "-" and (is_durable or each.is_followed)):
                 from tailrace.connectors.file.pipe_source import PipeSource
 
                 found.append(PipeSource(Input(each.topic, path), dataflow, rowtime=is_durable))
@@ -30,6 +36,13 @@ def sources(inputs: Sequence[Input], dataflow: Dataflow, *, is_durable: bool) ->
 
         return [ResumedFileSource(names, files, dataflow), *found]
     return [FileSource(names, files, dataflow), *found] if files else found
+
+
+def _is_pipe(location: str) -> bool:
+    path = os.path.expanduser(location)
+    return path == "-" or (
+        os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    )
 
 
 def sink(output: Output) -> Sink:

@@ -44,7 +44,7 @@ def input_paths(location: str) -> list[str]:
     if os.path.isdir(path):
         pattern = os.path.join(location, "*.jsonl")
         raise DataError(f"{location} is a directory.", fix=f"Name its files, as in '{pattern}'.")
-    if os.path.lexists(path) or not any(mark in path for mark in "*?["):
+    if not is_glob(path):
         return [path]
     from glob import glob
 
@@ -52,6 +52,10 @@ def input_paths(location: str) -> list[str]:
     if not paths:
         raise DataError(f"No file matches {location}.")
     return paths
+
+
+def is_glob(path: str) -> bool:
+    return any(mark in path for mark in "*?[") and not os.path.lexists(path)
 
 
 def open_output(

@@ -6,6 +6,7 @@ A last record that may be incomplete is left for the next run.
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from time import time_ns
 
 from msgspec.structs import replace
 
@@ -19,15 +20,21 @@ from tailrace.model.errors import DataError
 from tailrace.model.records import Batch, Field
 from tailrace.model.sources import FileOptions
 
+# A followed file's last record is often half written. It is worth a word once it has stayed so.
+INCOMPLETE_SECONDS = 5.0
+
 
 class ResumedFile(InputFile):
+    is_followed = False
+    is_newly_incomplete = False  # Its last record waits, and nothing has been said of that yet.
+
     def __init__(
         self,
         path: str,
         fields: Sequence[Field],
         column_names: Sequence[str],
         options: FileOptions,
-        say: Callable[[str], None],
+        say: Callable[[str], None] = lambda warning: None,
     ) -> None:
         super().__init__(path, fields, column_names, options, say)
         self.real_path = os.path.realpath(path)
@@ -94,10 +101,14 @@ class ResumedFile(InputFile):
             if end.offset > seen.end.offset:
                 seen = replace(seen, end=end, head=digest(head[: end.offset]), tail=digest(tail))
             yield self._unused(batch, replace(seen, start=end, stamp=()))
-        if pieces.is_waiting:
+        is_fresh = 0 <= time_ns() - self._stamp[2] < INCOMPLETE_SECONDS * 0.9e9
+        if pieces.is_waiting and self.is_followed and is_fresh:
+            self.is_newly_incomplete = True
+        elif pieces.is_waiting:
+            until = "its end" if self.is_followed else "a later run"
             self._say(
                 f"{self.name}:{self._after.start.lines + 1}: The last record may be incomplete, "
-                "so it waits for a later run. If it is whole, end it with a line break."
+                f"so it waits for {until}. If it is whole, end it with a line break."
             )
         else:
             self._after = replace(self._after, stamp=self._stamp)

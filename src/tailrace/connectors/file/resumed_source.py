@@ -67,13 +67,15 @@ class _ResumedReader(FileReader):
 class ResumedFileSource(FileSource):
     """If the graph changes, as it does after a rollback, reading starts over from the offsets."""
 
+    is_followed = False  # It is one pass over files that are followed.
+
     def __init__(self, names: Sequence[str], files: Sequence[Input], dataflow: Dataflow) -> None:
         super().__init__(names, list(dict.fromkeys(files)), dataflow)
         self._program: Program | None = None
         self._resumed: list[_ResumedReader] = []
         self._tables: list[TableFiles] = []
         self._put_at: float | None = None
-        self._failure: DataError | None = None
+        self.failure: DataError | None = None
         self._failed_at, self._failed_stamps = 0.0, list[object]()
 
     def open(self, offsets: Offsets) -> None:
@@ -81,16 +83,16 @@ class ResumedFileSource(FileSource):
         self._program = None
         # Finding the same fault again can mean unpacking a whole file while holding the engine.
         if monotonic() > self._failed_at + _REREAD_SECONDS or self._stamps() != self._failed_stamps:
-            self._failure = None
+            self.failure = None
 
     def poll(self) -> bool:
-        if self._failure:
-            raise self._failure.with_traceback(None)
+        if self.failure:
+            raise self.failure.with_traceback(None)
         sleep(0.001)  # Let other threads have the engine.
         return not self.has_ended
 
     def put(self, offsets: Offsets) -> None:
-        self._failure = None
+        self.failure = None
         try:
             if self._dataflow.program is not self._program:
                 self._resume(offsets)
@@ -98,7 +100,7 @@ class ResumedFileSource(FileSource):
         except StorageError:
             raise
         except DataError as error:  # The rows before it are committed, and then `poll` raises it.
-            self._failure, self.has_ended = error, False
+            self.failure, self.has_ended = error, False
             self._failed_at, self._failed_stamps = monotonic(), self._stamps()
         for reader in self._resumed:
             if (offset := reader.offset).end.offset and offset != reader.saved:
@@ -108,7 +110,11 @@ class ResumedFileSource(FileSource):
         self._put_at = monotonic()
 
     def is_behind(self) -> bool:
-        return not (self.has_ended or self._failure)
+        return not (self.has_ended or self.failure)
+
+    def newly_incomplete(self) -> list[Input]:
+        waiting = (each for each in self._resumed if each.file.is_newly_incomplete)
+        return [Input(each.topic, each.file.name) for each in waiting]
 
     def _reading_seconds(self) -> float:
         if not self.has_engine_alone or self._put_at is None:
@@ -150,15 +156,22 @@ class ResumedFileSource(FileSource):
             say=say,
         )
         files = [make(each.location) for each in inputs]
-        stored = {
-            key[2]: convert(value, FileOffset)
-            for key, value in offsets.items()
-            if key[:2] == (_OFFSET, topic)
-        }
-        numbers = list(assign(files, stored, make, say))
+        for file in files:
+            file.is_followed = self.is_followed
+        stored = stored_offsets(offsets, topic)
+        numbers = assign(files, stored, make, (lambda _: None) if self.is_followed else say)
         is_half_sorted = any(file.first.given for file in files)
         sorter = sorter_for(self._dataflow, layout, insists=is_half_sorted)
         for file, number in zip(files, numbers, strict=True):
             reader = _ResumedReader(self._dataflow, topic, file, layout)
             reader.key, reader.sorter = (_OFFSET, topic, number), sorter
             yield reader
+
+
+def stored_offsets(offsets: Offsets, topic: str) -> dict[int, FileOffset]:
+    """Return the offsets of a topic's files. A file that was met later has a higher number."""
+    return {
+        key[2]: convert(value, FileOffset)
+        for key, value in offsets.items()
+        if key[:2] == (_OFFSET, topic)
+    }

@@ -18,6 +18,7 @@ class FileSource(Source):
 
     is_live = False
     has_engine_alone = False  # No client and no other source waits while it reads.
+    is_backlog = True  # Its records were there before the run, as against just being written.
 
     def __init__(self, names: Sequence[str], files: Sequence[Input], dataflow: Dataflow) -> None:
         self.names: Sequence[str] = list(dict.fromkeys(names))
@@ -85,7 +86,7 @@ class FileSource(Source):
         """Give the dataflow about one batch, or move on to the next group."""
         context = self._dataflow.context
         self._rounds = self._rounds or rounds(self._dataflow, self.groups[0])
-        was_live, context.is_live = context.is_live, False
+        was_live, context.is_live = context.is_live, context.is_live and not self.is_backlog
         try:
             next(self._rounds)
         except StopIteration:

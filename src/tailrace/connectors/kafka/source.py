@@ -94,6 +94,9 @@ class KafkaSource:
     def wait_seconds(self) -> float:
         return 0
 
+    def check_apart(self, location: str) -> None:
+        return
+
     def is_behind(self) -> bool:
         return not self._tail.is_current
 

@@ -22,8 +22,11 @@ _URL = (
     r"(?:/(?P<topic>[^?@]*))?(?:\?(?P<options>[^@]*))?"
 )
 _TLS_OPTIONS = ("ca_file", "cert_file", "key_file")
-_OPTIONS = (*_TLS_OPTIONS, "client_id", "protocol")
+_OPTIONS = (*_TLS_OPTIONS, "client_id", "protocol", "max_per_second")
 _MAX_TOPIC_BYTES = 65_535
+_IOT_CORE_HOST = r"(?i).*\.iot(-fips)?\.[\w-]+\.amazonaws\.com(\.cn)?\.?"
+
+IOT_CORE_PER_SECOND = 90  # AWS IoT Core discards what one connection publishes beyond 100.
 
 
 class MqttAddress(Struct, frozen=True):
@@ -38,6 +41,7 @@ class MqttAddress(Struct, frozen=True):
     key_file: str | None = None
     client_id: str | None = None
     protocol: str | None = None  # "5", "3.1.1", or None for 5 unless the broker refuses it.
+    max_per_second: str | None = None  # As it was written.
 
     @classmethod
     def parse(cls, url: str, environment: Mapping[str, str] = os.environ) -> Self:
@@ -65,6 +69,13 @@ class MqttAddress(Struct, frozen=True):
     def broker(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{'mqtts' if self.tls else 'mqtt'}://{host}:{self.port}"
+
+    @property
+    def publish_rate(self) -> float:
+        """How many messages may be published in a second, or 0 for no limit."""
+        if self.max_per_second is not None:
+            return float(self.max_per_second)
+        return IOT_CORE_PER_SECOND if re.fullmatch(_IOT_CORE_HOST, self.host) else 0
 
     def __str__(self) -> str:
         return f"{self.broker}/{self.topic}" if self.topic else self.broker
@@ -104,4 +115,6 @@ def _options(query: str, tls: bool) -> dict[str, str]:
         raise UsageError("The MQTT address has a key_file but no cert_file.", fix="Give both.")
     if options.get("protocol", "5") not in ("5", "3.1.1"):
         raise UsageError("The MQTT protocol is unknown.", fix="Write protocol=5 or protocol=3.1.1.")
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", options.get("max_per_second", "0")):
+        raise UsageError("max_per_second is not a number.", fix="Give one, or 0 for no limit.")
     return options

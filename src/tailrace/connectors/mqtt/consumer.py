@@ -10,6 +10,8 @@ from tailrace.connectors.mqtt.owner import SessionOwner
 from tailrace.connectors.mqtt.subscriber import Subscriber
 from tailrace.connectors.mqtt.wire import Message
 
+_SESSION = ("session",)  # This offset says that the broker has been asked to keep one.
+
 
 class Consumer:
     """Poll a delivery, commit its messages and offsets together, and then acknowledge it.
@@ -28,8 +30,14 @@ class Consumer:
         self._waiting: list[Message] = []
         self._next_sequence = 0
         self._uncommitted: Delivery | None = None
+        self._is_noted = bool(read(_SESSION))
+        had_session = self._is_noted or self._intake.has_taken_any
         self.subscriber = Subscriber(
-            address, client_id, on_connect=self._intake.connected, owner=owner
+            address,
+            client_id,
+            on_connect=self._intake.connected,
+            owner=owner,
+            had_session=had_session,
         )
 
     def __enter__(self) -> Self:
@@ -45,6 +53,8 @@ class Consumer:
             messages, self._waiting = waiting[:max_messages], waiting[max_messages:]
             self._next_sequence += len(messages)
             self._uncommitted = self._intake.prepare(messages, self._next_sequence)
+            if not self._is_noted:
+                self._is_noted = self._uncommitted.offsets[_SESSION] = True
         return self._uncommitted
 
     def hold(self) -> None:

@@ -43,6 +43,10 @@ class Intake:
         self._unacknowledged: deque[_Step] = deque()
         self._unconfirmed: deque[_Step] = deque()
 
+    @property
+    def has_taken_any(self) -> bool:
+        return self._marks.end > 0
+
     def connected(self, connection: Connection) -> None:
         """Any thread may call this, before the connection's first message is prepared."""
         self._later_connections.append(connection)

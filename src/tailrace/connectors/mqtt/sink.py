@@ -5,17 +5,21 @@ from itertools import count
 from time import monotonic
 from typing import Any
 
-from tailrace.connectors.mqtt.address import MqttAddress, topic_fault
-from tailrace.connectors.mqtt.link import MqttError, log
+from tailrace.connectors.mqtt.address import MqttAddress
+from tailrace.connectors.mqtt.link import MqttError
 from tailrace.connectors.mqtt.publisher import Publisher
+from tailrace.connectors.mqtt.topics import Topics
 from tailrace.connectors.protocols import Deliver, Output, Sink
 from tailrace.dataflow.graph import Collector
 from tailrace.formats.writers import JsonLinesWriter
-from tailrace.model.errors import UsageError
 from tailrace.plan.steps import Query
 
 _TURN_SECONDS = 0.1
 _PATIENCE_SECONDS = 5.0  # With a broker that does not answer, once the run is ending.
+# MQTT 5's reason codes: not authorized, topic name invalid; payload format invalid.
+_TOPIC_FAULTS, _BAD_PAYLOAD = (135, 144), 153
+
+_Message = tuple[str, bytes]  # A topic and a payload.
 
 
 class MqttSink(Sink):
@@ -23,27 +27,35 @@ class MqttSink(Sink):
         self._address = MqttAddress.parse(output.location)
         self.name = str(self._address)
         self.key = output.key_for(self.name)
-        if fault := topic_fault(self._address.topic, wildcards=False):
-            fix = f"Write it as in {self._address.broker}/plant/alerts."
-            raise UsageError(f"Cannot publish to the topic of {self.name}: {fault}.", fix=fix)
+        self._topics, self._output = Topics(self._address, output), output
         self._writer = JsonLinesWriter(output.columns, output.deletion, output.deletes)
         self._is_ending = output.is_ending
         self._publisher: Publisher | None = None
         self._numbers = count()
-        self._unaccepted: dict[int, bytes] = {}  # By number, until the broker has taken them.
-        self._unsent: dict[int, bytes] = {}  # Those that the present publisher has not been given.
+        self._unaccepted: dict[int, _Message] = {}  # By number, until the broker has taken them.
+        self._unsent: dict[int, _Message] = {}  # Those that the present publisher has not got.
         self._refusal: str | None = None
 
     def collector(self, query: Query, deliver: Deliver) -> Collector:
         return Collector(query, self._writer.row, self._writer.deletion, deliver)
 
     def connect(self) -> None:
-        self._publisher = self._publisher or Publisher(self._address)
+        rate = self._address.publish_rate
+        self._publisher = self._publisher or Publisher(self._address, max_per_second=rate)
 
     def write(self, rows: Sequence[Any]) -> None:
-        payloads = {next(self._numbers): line for line in self._writer.encode(rows).splitlines()}
-        self._unaccepted |= payloads
-        self._unsent |= payloads
+        refused = []
+        for row, line in zip(rows, self._writer.encode(rows).splitlines(), strict=True):
+            try:
+                topic = self._topics.of(row, is_deletion=type(row) is not self._writer.row)
+            except ValueError as error:
+                refused.append((str(error), line.decode()))
+            else:
+                number = next(self._numbers)
+                self._unaccepted[number] = self._unsent[number] = topic, line
+        for cause, text in refused:
+            self._output.refuse(self.name, cause, text)
+        self._output.on_written(self.name, len(rows), ())
         self._publish()
 
     def flush(self) -> None:
@@ -70,8 +82,8 @@ class MqttSink(Sink):
         self.connect()
         publisher, payloads, self._unsent = self._publisher, self._unsent, {}
         assert publisher is not None
-        for number, payload in payloads.items():
-            while not publisher.publish(self._address.topic, payload, number, 0):
+        for number, (topic, payload) in payloads.items():
+            while not publisher.publish(topic, payload, number, 0):
                 self._wait(self._is_ending)
         self._check_receipts(publisher, 0)
         if self._refusal:
@@ -95,11 +107,14 @@ class MqttSink(Sink):
             raise MqttError(f"{self.name} refused a row: {refusal}.", fix=fix)
 
     def _check_receipts(self, publisher: Publisher, timeout_seconds: float) -> int:
-        """A row that can never be sent is passed over. A broker's refusal may be for all."""
+        """A row that can never be sent is logged. Any other refusal may be for all, or may pass."""
         receipts = publisher.receipts(timeout_seconds)
         for receipt in receipts:
-            if receipt.refusal and receipt.reason_code is None:
-                log.warning("A row was not sent to %s. %s.", self.name, receipt.refusal)
+            code = receipt.reason_code
+            is_topics_fault = code in _TOPIC_FAULTS and not self._topics.is_fixed
+            if receipt.refusal and (code is None or code == _BAD_PAYLOAD or is_topics_fault):
+                payload = self._unaccepted[receipt.token][1]
+                self._output.refuse(self.name, f"{receipt.refusal}.", payload.decode())
             elif receipt.refusal:
                 self._refusal = receipt.refusal
                 continue

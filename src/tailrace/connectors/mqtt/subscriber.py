@@ -49,7 +49,8 @@ class Subscriber(Link):
     With a client id (the address's comes first), the broker keeps messages while the process is
     down. It keeps old subscriptions too, so one id should stay with one topic. Without an id, the
     session only bridges reconnects. Any thread may call any method. `on_connect` is told of each
-    connection before its first message can be polled, and must not wait.
+    connection before its first message can be polled, and must not wait. `had_session` says that an
+    earlier run left a session, so that its loss is worth a warning.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class Subscriber(Link):
         timeout_seconds: float = 10.0,
         on_connect: Callable[[Connection], None] = lambda _: None,
         owner: SessionOwner | None = None,
+        had_session: bool = False,
     ) -> None:
         if fault := topic_fault(address.topic, wildcards=True):
             raise UsageError(
@@ -70,7 +72,7 @@ class Subscriber(Link):
         if owner:
             owner.check()
         self._owner, self._takeovers = owner, Takeovers()
-        self._has_subscribed = False
+        self._has_subscribed, self._had_session = False, had_session
         self._on_connect = on_connect
         self._connection: Connection | None = None
         self._ping = _Ping()
@@ -145,11 +147,11 @@ class Subscriber(Link):
     def _begin(self, session: Session) -> None:
         self._takeovers.connected(monotonic())
         self._current(session)
-        if self._has_subscribed:
-            if session.is_resumed:
-                return
+        if self._has_subscribed and session.is_resumed:
+            return
+        if (self._has_subscribed or self._had_session) and not session.is_resumed:
             log.warning("%s lost the session, and any messages in it.", self.address.broker)
-        self._has_subscribed = False
+        self._has_subscribed = self._had_session = False
         session.on_subscribe = lambda _client, _data, _id, codes, _more: self._grants.extend(codes)
         # Retained messages come once, not again on every restart.
         once = SubscribeOptions(qos=1, retainHandling=SubscribeOptions.RETAIN_SEND_IF_NEW_SUB)

@@ -10,6 +10,7 @@ from tailrace.engine.driver.arguments import Arguments, input_of, output_of
 from tailrace.engine.engine import Engine
 from tailrace.engine.scripts.hidden import behind
 from tailrace.engine.scripts.runner import LastQuery
+from tailrace.engine.tables import keep_table
 from tailrace.model.errors import UsageError
 from tailrace.model.records import Skip
 from tailrace.plan.actions import PullQuery
@@ -33,10 +34,15 @@ class Bindings:
         self._engine, self._format, self._is_ending = engine, arguments.format, is_ending
         for binding in arguments.outputs:
             what, location = output_of(engine.catalog, binding, last)
+            self.check_apart(location)
             connector = arguments.connectors.find(location, is_output=True)
             sink = connector.sink(self._output(what, location))
             self.sinks.append((what, sink))
             self.written.append(location)
+
+    def check_apart(self, location: str) -> None:
+        for source in self.sources:
+            source.check_apart(location)
 
     def _output(self, what: Query | PullQuery, location: str) -> Output:
         engine, is_pull = self._engine, isinstance(what, PullQuery)
@@ -69,6 +75,11 @@ def _sources(engine: Engine, arguments: Arguments) -> list[protocols.Source]:
     inputs = [input_of(engine.catalog, binding) for binding in arguments.inputs]
     if [each.location for each in inputs].count("-") > 1:
         raise UsageError("Standard input can be read only once.")
+    for each in inputs if arguments.follows else ():
+        for node in engine.graph.on_topic(each.topic):
+            if node.source.is_table and not node.source.window and node.table is None:
+                keep_table(node, bounded=False)  # Its file is compared with it.
+                engine.dataflow.changed()
     groups: dict[Connector, list[Input]] = {}
     for each in sorted(inputs, key=lambda each: "://" in each.location):  # Files are read first.
         bound = Input(each.topic, each.location, engine.backend.folder, arguments.follows)

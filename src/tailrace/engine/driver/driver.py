@@ -49,7 +49,8 @@ class Driver:
         arguments = replace(arguments, follows=arguments.follows or self._is_server)
         with engine.transaction():
             self.bindings = bindings = Bindings(engine, scripts.last, arguments, self._is_ending)
-            engine.graph.bounded = not (self._is_durable or bindings.is_live)
+            if not self._is_server:
+                engine.graph.bounded = not (self._is_durable or bindings.is_live)
             if bindings.files:
                 bindings.files.has_engine_alone = len(bindings.sources) == 1 and not self._is_server
             self.outputs = Outputs(engine, bindings.sinks, self._is_ending)
@@ -80,6 +81,9 @@ class Driver:
             self._scripts.insert()
             if self._is_server:
                 self._reading = [start(self._job_of(reader)) for reader in self._readers]
+                for reader in self._readers:  # No client's record may be joined before these.
+                    if reader.source.is_lookup:
+                        reader.lets_others_start.wait()
             self._stack = stack.pop_all()
         return self
 
@@ -100,6 +104,11 @@ class Driver:
     def is_unfinished(self) -> bool:
         """Whether a source that has an end has not been read to it."""
         return any(not (each.source.is_live or each.has_ended) for each in self._readers)
+
+    def wait_until_loaded(self) -> None:
+        """For a server: return once each source has read what was there, or has failed."""
+        for reader in self._readers:
+            reader.lets_others_start.wait()
 
     def stop(self) -> None:
         """End the run after the batch in hand, closing no window. A signal handler may call it."""

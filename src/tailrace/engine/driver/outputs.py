@@ -35,6 +35,7 @@ class Outputs:
         self.direct: list[tuple[Collector, Sink]] = []
         self.pulls: list[tuple[PullQuery, Collector]] = []  # They are run at the end.
         self._engine, self._offsets = engine, engine.backend.output_offsets
+        self._transients: list[str] = []  # The ids of the direct sinks' queries.
         self._recordings: Recordings | None = None
         if self._offsets:
             followers = [sink for what, sink in sinks if not isinstance(what, PullQuery)]
@@ -93,6 +94,12 @@ class Outputs:
         for _, sink in self.direct:
             sink.abandon()
 
+    def detach(self) -> None:
+        """Stop the direct sinks' queries, for an engine that goes on without them."""
+        with self._engine.lock:
+            for each in self._transients:
+                self._engine.transients.stop(each)
+
     def _try(self, sink: Sink, step: Callable[[], object], again: Callable[[], object]) -> None:
         """No log keeps a direct sink's rows, so the run waits while that is tried again."""
 
@@ -113,7 +120,7 @@ class Outputs:
         if isinstance(what, PullQuery):
             self.pulls.append((what, collector))
         else:
-            self._engine.transients.subscribe(what, collector, None)
+            self._transients.append(self._engine.transients.subscribe(what, collector, None).id)
 
 
 def _follow_new_options(

@@ -7,10 +7,8 @@ from msgspec.structs import replace
 
 from tailrace import UsageError
 from tailrace.factory.edge.settings import Settings
-from tailrace.mqtt import MqttAddress
+from tailrace.mqtt import IOT_CORE_PER_SECOND, MqttAddress
 
-_IOT_CORE_PER_SECOND = 90  # It discards what exceeds 100.
-_IOT_CORE_HOSTS = (".amazonaws.com", ".amazonaws.com.cn")
 _IOT_FIX = "Give --mqtt URL, or set AEGIS_IOT_ENDPOINT, _CA_FILE, _CERT_FILE and _KEY_FILE."
 
 
@@ -33,8 +31,7 @@ class Destination(Struct, frozen=True):
                 f"Cannot publish under the wildcard of {address}.",
                 fix="Leave the topic out, or give a prefix to use instead of aegis.",
             )
-        is_iot_core = not url or address.host.lower().endswith(_IOT_CORE_HOSTS)
-        pace = _IOT_CORE_PER_SECOND if is_iot_core else 0
+        pace = address.publish_rate if url else IOT_CORE_PER_SECOND
         instance_id = settings.instance_id("edge-iot-publisher")
         # Never 3.1.1 unasked: it acknowledges a message that it drops, whose file would be deleted.
         protocol = address.protocol or "5"
