@@ -91,6 +91,13 @@ def test_windows_are_upserted_by_key_and_window_and_merged_sessions_go(run, db):
     assert numbers(db) == [1, 3]
 
 
+def test_new_output_of_a_table_gets_the_rows_that_it_had_before(run, sqlite):
+    script = f"{STREAM} CREATE TABLE sums AS {SUMS}"
+    run(script, "--data d", rows([1, 2]))
+    run(script, f"--data d --output {sqlite.url}?table=t", rows([5], "b"))
+    assert sqlite.execute("SELECT * FROM t") == [("a", 3), ("b", 5)]
+
+
 def test_key_with_a_null_in_it_is_one_row(run, db):
     script = """CREATE TABLE r (a STRING PRIMARY KEY, b INT PRIMARY KEY, n INT)
         WITH (kafka_topic='r', format='JSON'); SELECT * FROM r EMIT CHANGES;"""

@@ -100,6 +100,8 @@ class Sink(Protocol):
     key: str  # What a data folder keeps its offset under.
     # Whether a run in memory also calls `flush` again after an error that may pass.
     retries_in_memory: bool = False
+    # Its target is a copy of a table. So a new one starts with all that the log holds.
+    is_copy_of_table: bool = False
 
     def collector(self, query: Query, deliver: Deliver) -> Collector:
         """Return a collector that makes the query's rows in the form that `write` takes."""

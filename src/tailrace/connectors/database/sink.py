@@ -33,6 +33,7 @@ class TableSink(Sink):
     def __init__(self, output: Output, table: Table) -> None:
         self.name, self.key = table.name, output.key_for(table.name)
         self._output, self._table, self._shape = output, table, Shape(output, table)
+        self.is_copy_of_table = self._shape.key is not None
         self._rows: list[Row] = []
 
     def collector(self, query: Query, deliver: Deliver) -> Collector:

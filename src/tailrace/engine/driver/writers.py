@@ -36,7 +36,8 @@ class SinkWriter:
         sink.open(offsets.sink_offset(sink.key), partial(self._save, advances=False))
 
     def start(self) -> None:
-        self._follow(start_ms_of(self._engine.properties, self._query.span))
+        start_ms = start_ms_of(self._engine.properties, self._query.span)
+        self._follow(0 if self.sink.is_copy_of_table else start_ms)
 
     def wake(self) -> None:
         self._wakeup.set()
