@@ -24,7 +24,7 @@ from browser.chromium import chromium
 from servers.watching import HOUR, Watching
 
 ROUNDS = 5
-YEAR_DEVICES, TREE_DEVICES, SIGNALS = 10, 10_000, 10
+YEAR_DEVICES, TREE_DEVICES, SIGNALS = 2, 10_000, 10
 TO_YEAR = f"""async () => {{
   const [start, drawn] = [performance.now(), ({UNTIL})("a[href*=SIGNALS_1H]")];
   [...document.querySelectorAll("button")].find((it) => it.textContent === "1 y").click();
@@ -53,42 +53,52 @@ def plant(folder: str, devices: int, hours: int) -> Watching:
     return server
 
 
-def report(what: str, measure: Callable[[], float]) -> None:
-    times = [measure() for _ in range(ROUNDS)]
-    print(
-        f"{what}: median {median(times):.0f} ms, best {min(times):.0f} ms, first {times[0]:.0f} ms"
-    )
+def report(what: str, measure: Callable[[], dict[str, float]]) -> None:
+    rounds = [measure() for _ in range(ROUNDS)]
+    figures = (f"{name} {median(it[name] for it in rounds):.0f}" for name in rounds[0])
+    print(f"{what}, in ms: {', '.join(figures)}")
 
 
-def answer_ms(server: Watching, path: str, **question: Any) -> float:
-    start = perf_counter()
+def server_ms(server: Watching) -> float:
+    """Return the CPU time of the server's threads, as Linux counts it."""
+    threads = Path(f"/proc/{server.process.pid}/task").glob("*/schedstat")
+    return sum(int(it.read_text().split()[0]) for it in threads) / 1e6
+
+
+def answer(server: Watching, path: str, **question: Any) -> dict[str, float]:
+    start, cpu_ms = perf_counter(), server_ms(server)
     server.ask(path, **question)
-    return (perf_counter() - start) * 1000
+    return {"wall": (perf_counter() - start) * 1000, "server CPU": server_ms(server) - cpu_ms}
 
 
 def year() -> None:
-    key = ["plant/hall-0/machine-3", "signal-3"]
+    key = ["plant/hall-0/machine-1", "signal-3"]
 
-    def click_ms() -> float:
+    def click() -> dict[str, float]:
         with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
             page = context.new_page()
             page.goto(f"{server.url}/?range=15m&signal={quote(json.dumps(key))}")
             page.wait_for_selector(".board[aria-busy=false]")
-            return float(page.evaluate(TO_YEAR))
+            session, cpu_ms = context.new_cdp_session(page), server_ms(server)
+            session.send("Performance.enable", {"timeDomain": "threadTicks"})
+            figures = {"wall": page.evaluate(TO_YEAR), "server CPU": server_ms(server) - cpu_ms}
+            metrics = {it["name"]: it for it in session.send("Performance.getMetrics")["metrics"]}
+            return figures | {"page CPU": metrics["TaskDuration"]["value"] * 1000}
 
     with TemporaryDirectory() as folder, plant(folder, YEAR_DEVICES, 365 * 24) as server:
         asked = {"signals": [key], "last_ms": 365 * 24 * HOUR, "pixels": 1000}
-        report("a year of one signal, the reply", lambda: answer_ms(server, "series", **asked))
+        report("a year of one signal, the reply", lambda: answer(server, "series", **asked))
         with chromium() as browser:
-            report("a year of one signal, from the click to the chart", click_ms)
+            report("a year of one signal, from the click to the chart", click)
 
 
 def tree() -> None:
     with TemporaryDirectory() as folder, plant(folder, TREE_DEVICES, 1) as server:
         opened = {"fplant/hall-7/": True, "dplant/hall-7/machine-700": True}
-        report("the tree, with a device open", lambda: answer_ms(server, "tree", is_open=opened))
+        print("the first request, in ms:", answer(server, "tree"))
+        report("the tree, with a device open", lambda: answer(server, "tree", is_open=opened))
         words = iter(f"machine-{n}23 signal-4" for n in range(1, ROUNDS + 1))
-        report("a search", lambda: answer_ms(server, "tree", search=next(words)))
+        report("a search", lambda: answer(server, "tree", search=next(words)))
 
 
 if __name__ == "__main__":

@@ -64,7 +64,8 @@ def test_a_peak_and_a_gap_show_and_a_zoom_is_in_the_address(server, visit, expec
 def test_lines_and_columns_are_chosen_by_keyboard_on_a_phone(server, visit, expect):
     server.ksql(STREAM)
     server.insert("r", [{"machine": f"m{n:02}", "temp": n, "t": T0} for n in range(30)])
-    page = settled(visit(server, "/charts", **PHONE))
+    page = visit(server, "/console", **PHONE)
+    panel(page, "Streams").locator("[data-key=R]").get_by_role("link", name="Chart").click()
     lines = page.locator("summary", has_text="Lines")
     expect(lines).to_contain_text("8 of 30")
     lines.press("Enter")

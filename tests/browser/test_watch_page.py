@@ -57,6 +57,15 @@ def test_the_first_message_ends_the_waiting_and_what_is_wrong_is_said(
     expect(page.locator("#lost")).to_contain_text("Lost the server")
 
 
+def test_a_files_rows_open_at_their_own_times(start_server, visit, expect, tmp_path):
+    rows = (f"2019-03-0{day}T12:00:00Z,{day}.5" for day in range(1, 10))
+    (tmp_path / "export.csv").write_text("\n".join(["time,level", *rows, ""]))
+    page = visit(start_server(tmp_path / "export.csv", command=("watch",)))
+    expect(page.locator(".caption")).to_contain_text("2019-03-01 17:09:36 to 2019-03-10")
+    expect(page.locator(".signal.stale .value")).to_have_text("9.5")
+    expect(page.locator(".signal .spark path[d^=M]")).to_be_attached()
+
+
 def test_buckets_show_the_peak_and_the_outage_and_a_zoom_loads_raw_values(plant, visit, expect):
     page = visit(plant, address(device="hall/press"))
     temp = Plot(page, "temp")

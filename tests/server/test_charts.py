@@ -109,6 +109,12 @@ def test_tables_are_drawn_from_their_windows_or_their_updates(server, stream):
     assert tracks(server, "STOCK")["a", "V"]["points"] == [[T0, 1], [T0 + 9000, 2]]
 
 
+def test_a_row_that_was_deleted_keeps_its_earlier_updates(server, stream):
+    name = stream("k STRING KEY, v INT", [{"k": "a", "v": 1, "t": t} for t in range(4)])
+    server.ksql(f"CREATE TABLE few AS SELECT k, SUM(v) n FROM {name} GROUP BY k HAVING SUM(v) < 3;")
+    assert tracks(server, "FEW")["a", "N"]["points"] == [[T0, 1], [T0 + 1, 2]]
+
+
 def test_the_download_has_every_record_and_no_formula(server, stream):
     name = stream("k STRING KEY, v INT", [{"k": "=1+1", "v": v, "t": v} for v in range(100)])
     sql = ask(server, "series", source=name, pixels=10)["series"]["sql"]

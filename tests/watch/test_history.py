@@ -88,6 +88,11 @@ def test_buckets_of_such_a_signal_have_no_gap(plant):
     assert position["shortfalls"] == mode["points"] == []
 
 
+def test_the_charts_of_the_stream_itself_keep_signals_apart(plant):
+    question = quote('{"source": "SIGNALS"}')
+    assert plant.call(f"/charts/series?q={question}")[1]["by"] == ["DEVICE", "SIGNAL"]
+
+
 def test_old_data_opens_at_its_own_range(plant):
     reply = plant.ask("series", device=ODD)
     series, newest_ms = reply["series"], OLD + 479 * HOUR

@@ -45,6 +45,7 @@ def question_route(
 
 async def _sources(reader: PullReader, _: Range) -> object:
     def listed(engine: Engine) -> list[tuple[str, str]]:
-        return sorted((name, source.kind) for name, source in engine.catalog.sources.items())
+        sources = engine.catalog.sources.values()
+        return sorted((it.name, "alert" if it.alert else it.kind) for it in sources)
 
     return await reader.service.transact(listed)

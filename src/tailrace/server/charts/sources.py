@@ -162,8 +162,10 @@ async def _own_span(reader: PullReader, selection: Selection, question: Range) -
 async def _usual_by(
     reader: PullReader, source: Source, free: dict[str, Leaf], selection: Selection, span: Span
 ) -> list[str]:
-    """Return the key columns. With none, the first text column whose values repeat stands in."""
-    if keys := [column.name for column in source.key_columns if column.name in free]:
+    """Return SERIES_BY or the key, or else the first text column whose values repeat."""
+    limit = source.series_limit
+    named = limit.columns if limit else [it.name for it in source.key_columns]
+    if keys := [name for name in named if name in free]:
         return keys
     texts = [leaf for leaf in free.values() if leaf.type == STRING][:_MOST_MEASURES]
     sql = f"SELECT {', '.join(leaf.sql for leaf in texts)} {selection.within(span)} LIMIT 5000"

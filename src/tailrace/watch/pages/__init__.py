@@ -67,9 +67,8 @@ class _Api:
 
     async def series(self, reader: PullReader, question: SeriesQuestion) -> object:
         index = await self._indexer.index(reader)
-        names = sorted(
-            (it.signal for it in index.devices.get(question.device, ())), key=in_natural_order
-        )
+        own = (it.signal for it in index.devices.get(question.device, ()))
+        names = await reader.service.in_scan_thread(lambda: sorted(own, key=in_natural_order))
         pages = max(-(-len(names) // _CHARTS_PER_PAGE), 1)
         start = (min(question.page, pages) - 1) * _CHARTS_PER_PAGE
         page = [(question.device, name) for name in names[start : start + _CHARTS_PER_PAGE]]

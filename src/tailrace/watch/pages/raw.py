@@ -1,6 +1,7 @@
 """Tracks from the stream `signals`, and the values that held when a range began."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from tailrace.charting import (
     GAP_PERIODS,
@@ -23,6 +24,7 @@ from tailrace.watch.pages.rollups import FIVE_MINUTES, HOURS
 
 # A boolean has a value and a text, and is drawn by its text.
 _READING = Measure("", number="CASE WHEN TEXT IS NULL THEN VALUE END", text="TEXT")
+_LOOK_BACK_HOURS = 24, 24 * 30
 
 Held = tuple[float | None, str | None]  # A value and a text.
 
@@ -76,7 +78,9 @@ async def held_at(reader: PullReader, statuses: Sequence[Status], time_ms: int) 
     window_ms = time_ms - time_ms % FIVE_MINUTES.window_ms
     hour_ms = time_ms - time_ms % HOURS.window_ms
     held |= await _last_raw(reader, [*wanted.keys() - held], Span(window_ms, time_ms - 1))
-    for rollup, span in (FIVE_MINUTES, Span(hour_ms, window_ms - 1)), (HOURS, Span(0, hour_ms - 1)):
+    ends = [hour_ms, *(max(hour_ms - hours * HOURS.window_ms, 0) for hours in _LOOK_BACK_HOURS), 0]
+    earlier = [(HOURS, Span(start_ms, end_ms - 1)) for end_ms, start_ms in pairwise(ends)]
+    for rollup, span in (FIVE_MINUTES, Span(hour_ms, window_ms - 1)), *earlier:
         if keys := [*wanted.keys() - held]:
             sql = f"""SELECT DEVICE, SIGNAL, MAX(WINDOWSTART), MAX_BY(LAST, WINDOWSTART)
               {rollup.selection(keys).within(span)} AND N > 0 GROUP BY DEVICE, SIGNAL"""

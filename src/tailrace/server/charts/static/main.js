@@ -88,7 +88,7 @@ function alertOf(source, column) {
 
 const listing = new Poll(async (signal) => {
   const all = await ask("/charts/sources", {}, signal);
-  const first = all.find(([name]) => name !== "KSQL_PROCESSING_LOG");
+  const first = all.find(([name, kind]) => name !== "KSQL_PROCESSING_LOG" && kind !== "alert");
   if (!asked() && first) go({ source: first[0] }, { isSmall: true });
   const option = ([name, kind]) =>
     h("option", { value: name, "data-key": name }, `${name} (${kind})`);

@@ -19,7 +19,8 @@ export class Picker {
       });
     const onchange = ({ target: { value, checked } }) => {
       const others = this.#chosen.filter((it) => it !== value);
-      onChoice((this.#chosen = checked ? [...others, value] : others));
+      this.#tick(checked ? [...others, value] : others);
+      onChoice(this.#chosen);
     };
     this.#list.addEventListener("change", onchange);
     const button = h("summary.button", h("span.muted", title), this.#summary);
@@ -41,16 +42,20 @@ export class Picker {
 
   /** `labels` is a Map from each value to its text. */
   draw(labels, chosen, summary) {
-    this.#chosen = chosen;
-    const box = (value) => {
-      const disabled = chosen.length >= this.most && !chosen.includes(value);
-      return h("input", { type: "checkbox", value, disabled });
-    };
+    const box = (value) => h("input", { type: "checkbox", value });
     const rows = [...labels].map(([value, text]) =>
       h("label", { "data-key": value }, box(value), h("span.text", text)),
     );
     show(this.#list, rows);
-    for (const it of this.#list.querySelectorAll("input")) it.checked = chosen.includes(it.value);
     show(this.#summary, summary);
+    this.#tick(chosen);
+  }
+
+  #tick(chosen) {
+    this.#chosen = chosen;
+    for (const box of this.#list.querySelectorAll("input")) {
+      box.checked = chosen.includes(box.value);
+      box.disabled = !box.checked && chosen.length >= this.most;
+    }
   }
 }

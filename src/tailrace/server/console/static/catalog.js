@@ -82,9 +82,11 @@ function sourceTable(sources, whenEmpty) {
         "td.number",
         skips(source, (title, text) => pick(log, title, text)),
       ),
+      h("td", h("a", { href: `/charts?source=${encodeURIComponent(name)}` }, "Chart")),
     );
   });
-  return rows.length ? table(["Name", "Records#", "Per s#", "Skipped#"], rows) : empty(whenEmpty);
+  const headings = ["Name", "Records#", "Per s#", "Skipped#", ""];
+  return rows.length ? table(headings, rows) : empty(whenEmpty);
 }
 
 function queryTable(queries, sources) {
