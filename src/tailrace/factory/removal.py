@@ -28,3 +28,4 @@ def remove_factory(stores: Stores, settings: Settings, factory_id: str) -> None:
             table.erase(pk_of(factory_id))
         if listing := table.get(layout.FACTORIES, layout.FACTORY + factory_id):
             table.remove(listing)
+    stores.shrink()

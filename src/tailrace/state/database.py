@@ -1,8 +1,5 @@
 """`tailrace.db`, which holds an engine's logs, catalog and state."""
 
-import sqlite3
-from contextlib import suppress
-
 from tailrace.state.sqlite_file import FileFormat, SqliteFile
 
 # `blocks.outlines` explains the columns. `data` is last, so that reading the others never walks it.
@@ -34,7 +31,6 @@ ALTER TABLE blocks RENAME TO format_1_blocks;
 INSERT INTO sqlite_sequence
     SELECT 'blocks', seq FROM sqlite_sequence WHERE name = 'format_1_blocks';
 """
-_MOST_PAGES_AT_ONCE = 2**14  # Giving back more while there is other work would hold that up.
 
 _FORMAT = FileFormat(
     name="tailrace",
@@ -67,35 +63,6 @@ class Database(SqliteFile):
 
     def commit(self) -> None:
         self.sql.commit()
-
-    def give_back_space(self, spare_bytes: int = 0) -> None:
-        """Shrink the file if more than so much of it is free, unless a transaction is open.
-
-        With `spare_bytes`, a call gives back only a part of a large space. A full disk may refuse
-        the work, which loses nothing.
-        """
-        query = (
-            "SELECT freelist_count * page_size, auto_vacuum"
-            " FROM pragma_freelist_count, pragma_page_size, pragma_auto_vacuum"
-        )
-        free_bytes, can_shrink = self.sql.execute(query).fetchone()
-        if self.sql.in_transaction or free_bytes <= spare_bytes or (spare_bytes and not can_shrink):
-            return
-        pages = _MOST_PAGES_AT_ONCE if spare_bytes else 0
-        with suppress(sqlite3.OperationalError):
-            # A file of format 1 lacks the index of pages that shrinking needs. VACUUM adds it.
-            anew = "PRAGMA auto_vacuum = INCREMENTAL; VACUUM"
-            self.sql.executescript(f"PRAGMA incremental_vacuum({pages})" if can_shrink else anew)
-            # The file is cut at a checkpoint. That must not wait for readers.
-            self.sql.executescript(
-                "PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE);"
-                "PRAGMA busy_timeout = 5000"
-            )
-
-    def size(self) -> int:
-        """Return how many bytes the file has, with what is still in its write-ahead log."""
-        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-        return int(self.sql.execute(query).fetchone()[0])
 
 
 SCHEMA = _FORMAT.schema

@@ -7,7 +7,7 @@ is SQLite's own, which works on every system and ends with the process that hold
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from os import PathLike
 
 from msgspec import Struct
@@ -18,6 +18,7 @@ from tailrace.model.errors import DataError, StorageError
 UNFINISHED_BACKUP = "unfinished-backup"
 
 _CACHE_KIB = 16_384
+_MOST_PAGES_AT_ONCE = 2**14  # Giving back more while there is other work would hold that up.
 
 
 class FileFormat(Struct, frozen=True, kw_only=True):
@@ -30,6 +31,7 @@ class FileFormat(Struct, frozen=True, kw_only=True):
     migrations: dict[int, str] = {}  # For each older version, the statements that make the next.
     pragmas: str  # What the writer sets at each start.
     shrinks: bool = False  # Whether it is laid out so that its free pages can be given back.
+    page_bytes: int = 4096  # Of a new file. A commit writes each page that it has changed, whole.
     in_use: tuple[str, str]  # The cause and the fix for a second writer. {} is the folder.
 
 
@@ -53,6 +55,36 @@ class SqliteFile:
 
     def close(self) -> None:
         self._opened.close()
+
+    def give_back_space(self, spare_bytes: int = 0) -> None:
+        """Shrink the file if more than so much of it is free, unless a transaction is open.
+
+        With `spare_bytes`, a call gives back only a part of a large space. A full disk may refuse
+        the work, which loses nothing.
+        """
+        [can_shrink] = self.sql.execute("PRAGMA auto_vacuum").fetchone()
+        free_bytes = self.free_bytes()
+        if self.sql.in_transaction or free_bytes <= spare_bytes or (spare_bytes and not can_shrink):
+            return
+        pages = _MOST_PAGES_AT_ONCE if spare_bytes else 0
+        with suppress(sqlite3.OperationalError):
+            # A file of release 0.1.0 lacks the index of pages that shrinking needs. VACUUM adds it.
+            anew = "PRAGMA auto_vacuum = INCREMENTAL; VACUUM"
+            self.sql.executescript(f"PRAGMA incremental_vacuum({pages})" if can_shrink else anew)
+            # The file is cut at a checkpoint. That must not wait for readers.
+            self.sql.executescript(
+                "PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE);"
+                "PRAGMA busy_timeout = 5000"
+            )
+
+    def free_bytes(self) -> int:
+        query = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+        return int(self.sql.execute(query).fetchone()[0])
+
+    def size(self) -> int:
+        """Return how many bytes the file has, with what is still in its write-ahead log."""
+        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        return int(self.sql.execute(query).fetchone()[0])
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -101,8 +133,9 @@ class SqliteFile:
 
     def _prepare(self, version: int) -> None:
         own = self._format
-        if own.shrinks and not version:  # It counts only before a file's first page is written.
-            self.sql.execute("PRAGMA auto_vacuum = INCREMENTAL")
+        if not version:  # These count only before a file's first page is written.
+            self.sql.execute(f"PRAGMA page_size = {own.page_bytes}")
+            self.sql.execute(f"PRAGMA auto_vacuum = {'INCREMENTAL' if own.shrinks else 'NONE'}")
         self.sql.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
             f"PRAGMA cache_size = -{_CACHE_KIB}; {own.pragmas}"

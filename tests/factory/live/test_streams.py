@@ -10,6 +10,7 @@ from factory.plant import encoded, infra, ms, reading, steady
 import tailrace
 from tailrace.factory.live.streams import Streams
 from tailrace.factory.pipeline import Pipeline
+from tailrace.factory.stores.interfaces import Item
 from tailrace.serving import Appender
 
 
@@ -32,7 +33,7 @@ def ids(db):
 def test_shuffled_repeats_and_failures_leave_one_row_each(db, local, pipeline, seed):
     random, messages = Random(seed), list(map(reading, range(-60, 0)))
     deliveries, streams = random.sample(messages * 3, 180), Streams(db, local)
-    places = [(local.table, "remove"), (Appender, "append"), (local.objects, "put")]
+    places = [(local.queue, "discard"), (Appender, "append"), (local.objects, "put")]
     while batch := deliveries[: random.randint(1, 20)]:
         owner, method = random.choice(places)
         failure = patch.object(owner, method, side_effect=tailrace.StorageError("A crash."))
@@ -71,3 +72,26 @@ def test_a_count_too_large_for_its_column_does_not_cost_the_row(db, local, pipel
     pipeline.ingest(encoded(message), ms(0), streams.record)
     streams.relay()
     assert db.query("SELECT fire_score FROM factory_state;") == [{"FIRE_SCORE": 0.99}]
+
+
+def test_relaying_hurries_no_commit_and_passes_on_only_what_is_committed(db, local, pipeline):
+    streams, first, second = Streams(db, local), reading(-2), reading(-1)
+    pipeline.ingest(encoded(first), ms(0), streams.record)
+    with local.deferral.deferred():
+        pipeline.ingest(encoded(second), ms(0), streams.record)
+    streams.relay()
+    assert local.deferral.is_waiting
+    assert ids(db) == [first["message_id"]]
+    local.deferral.commit()
+    streams.relay()
+    assert ids(db) == [first["message_id"], second["message_id"]]
+    assert local.queue.last_number() == -1
+
+
+def test_rows_that_the_first_release_has_queued_are_passed_on(db, local):
+    row = b'{"factory_id":"a","message_id":"old","source_timestamp":"2026-06-08T10:00:00Z"}'
+    body = b'{"rows":[["factory_state",%b]]}' % row
+    local.table.put([Item("STREAMS", f"ROWS#{7:016}", body, revision=1)])
+    Streams(db, local).relay()
+    assert ids(db) == ["old"]
+    assert local.queue.last_number() == -1

@@ -1,10 +1,13 @@
 import sqlite3
 from contextlib import closing
+from random import Random
 
 import pytest
 from factory.plant import encoded, reading, steady
 
 from tailrace import StorageError, UsageError
+from tailrace.factory.removal import remove_factory
+from tailrace.factory.settings import Settings
 from tailrace.factory.stores.embedded import open_embedded
 
 
@@ -78,3 +81,27 @@ def test_deferred_batch_that_a_later_failure_has_undone_is_reported(local):
     with pytest.raises(StorageError, match="a later batch failed"):
         local.deferral.commit()
     assert local.objects.get("a") is None
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+@pytest.mark.parametrize("way", ["removal", "retention"])
+def test_the_file_gives_back_the_space_of_what_is_deleted(tmp_path, way, is_old):
+    path, noise = tmp_path / "factory.db", Random(1).randbytes
+    key = "raw/{}/factory_state/yyyy={}/mm=01/dd=01/{}.json".format
+    with closing(open_embedded(tmp_path)) as stores:
+        stores.objects.put({key("gone", 2001, number): noise(2**16) for number in range(100)})
+        stores.objects.put({key("kept", 2030, 0): b"kept"})
+    if is_old:
+        with closing(sqlite3.connect(path)) as sql:
+            sql.executescript("PRAGMA auto_vacuum = NONE; VACUUM")
+    assert path.stat().st_size > 6_000_000
+    with closing(open_embedded(tmp_path)) as stores:
+        if way == "removal":
+            remove_factory(stores, Settings(), "gone")
+        else:
+            with stores.batch():
+                assert [*stores.expire_objects(1_700_000_000_000), *stores.tidy()]
+        assert path.stat().st_size < 100_000 or (is_old and way == "retention")
+    with closing(open_embedded(tmp_path)) as stores:
+        assert path.stat().st_size < 100_000
+        assert stores.objects.get(key("kept", 2030, 0)) == b"kept"

@@ -1,17 +1,17 @@
 """The messages and the graph as streams of the engine, which has a database of its own.
 
-1. Rows are queued in the table, in the commit that makes them. A repeated message makes none.
+1. Rows are queued in the stores, in the commit that makes them. A repeated message makes none.
 2. A thread appends them to the streams, so that users' SQL never holds up the pipeline. The engine
    commits them along with their number in the queue.
-3. It removes them from the queue. If a crash comes first, that number tells which to leave out.
+3. It removes them from the queue, with whatever commit comes next. If a crash comes first, that
+   number tells which to leave out.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.resources import files
-from itertools import count
-from time import monotonic
+from itertools import accumulate, count
 from typing import Any
 
 from msgspec import Raw, json, structs
@@ -23,29 +23,29 @@ from tailrace.factory.contract.messages import Message
 from tailrace.factory.contract.readings import AI_SCORES, SENSOR_READINGS
 from tailrace.factory.contract.states import FactoryState
 from tailrace.factory.live.workers import Worker
-from tailrace.factory.stores.interfaces import Item, Stores
+from tailrace.factory.stores.interfaces import Stores
 from tailrace.serving import Appender
 
 Row = dict[str, Any]
 
-_QUEUE, _ROWS = "STREAMS", "ROWS#"
 _ENVELOPE = "factory_id", "node_id", "message_id", "published_at"
 _ORIGIN = "environment_type", "input_module_type"
 _SUMMARY = """STRUCT<count BIGINT, min DOUBLE, min_at VARCHAR, max DOUBLE, max_at VARCHAR,
   mean DOUBLE, first DOUBLE, last DOUBLE>"""
-_ROWS_PER_ITEM, _ITEMS_PER_TURN = 100, 50
-_REST_SECONDS, _LONGEST_SECONDS = 0.25, 9.5
+_ROWS_PER_ITEM, _ITEMS_PER_TURN, _BYTES_PER_TURN = 100, 256, 2**21
+_REST_SECONDS = 0.25
 _QUEUED = json.Decoder(dict[str, list[tuple[str, Raw]]])
 
 
 class Streams:
     def __init__(self, db: Connection, local: Stores) -> None:
         """`local` is the data folder's own stores."""
-        self._db, self._local, self._appender = db, local, Appender(db, "factory")
-        queued = local.table.query(_QUEUE, _ROWS, descending=True, limit=1)
-        self._numbers = count(max([self._appender.last_number(), *map(_number, queued)]) + 1)
+        assert local.queue is not None
+        self._db, self._queue, self._appender = db, local.queue, Appender(db, "factory")
+        self._numbers = count(max(self._appender.last_number(), self._queue.last_number()) + 1)
         self._create()
-        self.is_awaited, self._relayed_at = self._appender.is_awaited, 0.0
+        self.is_awaited = self._appender.is_awaited
+        self._relayed = -1  # The engine is known to have the items up to this number.
 
     def record(self, changes: Changes) -> None:
         rows: list[tuple[str, Row | Raw]] = [
@@ -54,52 +54,43 @@ class Streams:
             *(("factory_graph", Raw(it.body)) for it in changes.graph),
         ]
         parts = (rows[at : at + _ROWS_PER_ITEM] for at in range(0, len(rows), _ROWS_PER_ITEM))
-        if items := list(map(self._item, parts)):
-            self._local.table.put(items)
+        if bodies := {next(self._numbers): json.encode({"rows": part}) for part in parts}:
+            self._queue.add(bodies)
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with Worker("stream feed", self._relay_if_due, self._db.health):
+        with Worker("stream feed", self.relay, self._db.health):
             yield
         with suppress(StorageError):  # The rows stay queued for the next start.
             self.relay()
 
-    def _relay_if_due(self) -> float:
-        """Reading the queue would commit the messages that are waiting to share a commit."""
-        deferral = self._local.deferral
-        if deferral and deferral.is_waiting and monotonic() < self._relayed_at + _LONGEST_SECONDS:
-            return _REST_SECONDS
-        self._relayed_at = monotonic()
-        return self.relay()
-
     def relay(self) -> float:
         """Move some rows from the queue to the engine, and return how long to rest."""
-        items = list(self._local.table.query(_QUEUE, _ROWS, limit=_ITEMS_PER_TURN))
-        if not items:
+        queued = self._queue.read(self._relayed, _ITEMS_PER_TURN)
+        if not queued:
             return _REST_SECONDS
+        sizes = accumulate(map(len, queued.values()), initial=0)
+        numbers = [
+            number for number, size in zip(queued, sizes, strict=False) if size < _BYTES_PER_TURN
+        ]
         last_number = self._appender.last_number()
-        if new := [it for it in items if _number(it) > last_number]:
-            self._append(new)
-        with self._local.batch():
-            for item in items:
-                self._local.table.remove(item)
-        return _REST_SECONDS if len(items) < _ITEMS_PER_TURN else 0
+        if new := [queued[number] for number in numbers if number > last_number]:
+            self._append(new, numbers[-1])
+        self._queue.discard(numbers[-1])
+        self._relayed = numbers[-1]
+        return _REST_SECONDS if len(numbers) == len(queued) < _ITEMS_PER_TURN else 0
 
-    def _item(self, rows: list[tuple[str, Row | Raw]]) -> Item:
-        sk = f"{_ROWS}{next(self._numbers):016}"
-        return Item(_QUEUE, sk, json.encode({"rows": rows}), revision=1)
-
-    def _append(self, items: list[Item]) -> None:
+    def _append(self, bodies: list[bytes], number: int) -> None:
         streams = defaultdict[str, list[Raw]](list)
-        for item in items:
-            for name, row in _QUEUED.decode(item.body)["rows"]:
+        for body in bodies:
+            for name, row in _QUEUED.decode(body)["rows"]:
                 streams[name].append(row)
         lines = {name: b"\n".join(rows) for name, rows in streams.items()}
         try:
-            self._appender.append(lines, _number(items[-1]))
+            self._appender.append(lines, number)
         except UsageError:  # A user has dropped a stream.
             self._create()
-            self._appender.append(lines, _number(items[-1]))
+            self._appender.append(lines, number)
 
     def _create(self) -> None:
         script = files(__package__).joinpath("streams.sql").read_text()
@@ -124,7 +115,3 @@ def _field_rows(message: Message) -> list[Row]:
     return [
         origin | {"field": field, "value": value, "text": text} for field, value, text in extras
     ]
-
-
-def _number(item: Item) -> int:
-    return int(item.sk.removeprefix(_ROWS))

@@ -25,12 +25,16 @@ CREATE INDEX packs_by_name ON packs (folder, last, first, loose);
 CREATE INDEX packs_by_ttl ON packs (ttl) WHERE ttl IS NOT NULL;
 CREATE TABLE secret AS SELECT randomblob(32) AS signing_key;
 """,
-    pragmas=f"PRAGMA secure_delete = OFF; PRAGMA journal_size_limit = {32 * 2**20};",
+    pragmas="PRAGMA secure_delete = OFF; PRAGMA wal_autocheckpoint = 8192;"
+    f"PRAGMA journal_size_limit = {32 * 2**20};",
+    shrinks=True,
+    page_bytes=1024,  # A commit changes a little in each of many places of the indexes.
     in_use=(
         "Another pipeline is writing {}.",
         "Stop it first. `show`, `export` and `tailrace backup` work beside it.",
     ),
 )
+_SPARE_BYTES = 2**22  # The file may have this much free space, which it will soon use again.
 
 
 class Database:
@@ -42,6 +46,7 @@ class Database:
         self.is_deferring = False  # The batch that is running is such a one.
         self.before_commit: Callable[[], None] = lambda: None
         self.after_rollback: Callable[[], None] = lambda: None
+        self.may_have_space = False  # If set, the file shrinks after the next commit.
         self._loss: str | None = None  # Why such a batch was undone.
         if read_only and not os.path.isfile(os.path.join(folder, f"{_FORMAT.name}.db")):
             fix = "Give the --data of `tailrace factory up` or `replay`."
@@ -49,6 +54,11 @@ class Database:
         self._file = SqliteFile(folder, _FORMAT, read_only=read_only)
         self._sql = self._file.sql
         self._sql.isolation_level = None  # Only `batch` begins a transaction.
+        # A file of the first release must be rewritten to shrink, which cannot be done later.
+        if not read_only:
+            with self._file.explained():
+                if self._file.free_bytes() > max(self._file.size() // 4, _SPARE_BYTES):
+                    self._file.give_back_space()
 
     def run(self, statement: str, parameters: Sequence[object] = ()) -> list[Any]:
         with self._lock:
@@ -92,6 +102,12 @@ class Database:
                 self._loss = None
                 raise StorageError(cause)
 
+    def shrink(self) -> None:
+        """Commit, and give back all free space."""
+        with self._lock, self._file.explained():
+            self.commit()
+            self._file.give_back_space()
+
     def close(self) -> None:
         with self._lock:
             self._file.close()
@@ -117,3 +133,7 @@ class Database:
                 raise
             finally:
                 self._in_batch, self.is_waiting = False, self._sql.in_transaction
+            if self.may_have_space and not self.is_waiting:
+                self.may_have_space = False
+                with suppress(sqlite3.Error):  # The batch is committed, so it must not fail now.
+                    self._file.give_back_space(_SPARE_BYTES)

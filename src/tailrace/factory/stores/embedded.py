@@ -6,6 +6,8 @@ An item with a revision is a row. All else, which is nearly everything, is in co
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from functools import cache
 from itertools import islice
 from operator import attrgetter
 from os import PathLike
@@ -15,6 +17,7 @@ from tailrace.factory.stores.database import Database
 from tailrace.factory.stores.interfaces import LAST_KEY, Item, Stores, Upload
 from tailrace.factory.stores.layout import day_folder, day_in
 from tailrace.factory.stores.packs import Entries, Packs
+from tailrace.factory.stores.queue import EmbeddedQueue
 from tailrace.factory.stores.uploads import UploadTarget
 
 _ITEMS, _OBJECTS = "items:", "objects:"
@@ -31,7 +34,8 @@ def open_embedded(
     upload_url: str = "http://127.0.0.1:8088/factory/uploads",
 ) -> Stores:
     """Items expire by `clock`. `upload_url` is where a server calls `objects.uploads.accept`."""
-    database = Database(folder, read_only=read_only)
+    opened = ExitStack()
+    database = opened.enter_context(closing(Database(folder, read_only=read_only)))
     packs = Packs(database, clock)
     [[signing_key]] = database.run("SELECT signing_key FROM secret")
 
@@ -42,10 +46,26 @@ def open_embedded(
             while database.change(delete, [[clock() // 1000]]):
                 yield
         yield from packs.merge()
+        database.may_have_space = True
+
+    @cache
+    def committed() -> Stores:
+        return opened.enter_context(closing(open_embedded(folder, read_only=True, clock=clock)))
 
     objects = EmbeddedObjects(packs, bucket, upload_url, signing_key, clock)
     table = EmbeddedTable(database, packs, clock)
-    return Stores(table, objects, database.batch, tidy, database.close, objects.expire, database)
+    queue = EmbeddedQueue(table, table.trim, database, lambda: committed().table)
+    return Stores(
+        table,
+        objects,
+        database.batch,
+        tidy,
+        opened.close,
+        objects.expire,
+        database,
+        queue,
+        database.shrink,
+    )
 
 
 class EmbeddedTable:
@@ -108,6 +128,13 @@ class EmbeddedTable:
     def remove(self, item: Item) -> None:
         statement = "DELETE FROM items WHERE pk = ? AND sk = ? AND revision = ?"
         self._database.change(statement, [(item.pk, item.sk, item.revision)])
+
+    def trim(self, pk: str, first: str, last: str) -> None:
+        """Delete a range of items. Those that share a pack with a later one stay for now."""
+        with self._database.batch():
+            statement = "DELETE FROM items WHERE pk = ? AND sk BETWEEN ? AND ?"
+            self._database.change(statement, [(pk, first, last)])
+            self._packs.trim(_folder(pk, last), last)
 
     def erase(self, pk: str) -> None:
         with self._database.batch():

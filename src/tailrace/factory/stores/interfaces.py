@@ -112,6 +112,22 @@ class Deferral(Protocol):
         """Raise if any batch that was put off since the last call has been lost."""
 
 
+class Queue(Protocol):
+    """Bodies that wait to be passed on. Each is added in a batch, and read after its commit."""
+
+    def add(self, bodies: Mapping[int, bytes]) -> None:
+        """Each has a number, which is higher than all before it."""
+
+    def read(self, after: int, limit: int) -> dict[int, bytes]:
+        """Return the first bodies past a number. It does not hurry a commit that was put off."""
+
+    def last_number(self) -> int:
+        """Return that of the newest body, or -1."""
+
+    def discard(self, through: int) -> None:
+        """Allow the bodies up to a number to be deleted. That has no commit of its own."""
+
+
 class Stores(Struct, frozen=True):
     table: Table
     objects: Objects
@@ -123,6 +139,8 @@ class Stores(Struct, frozen=True):
     # Deletes, in steps, the objects of the days that have ended by a time. S3 has a rule for that.
     expire_objects: Callable[[int], Iterator[None]] = lambda before_ms: iter(())
     deferral: Deferral | None = None
+    queue: Queue | None = None  # Only a data folder's own stores have one.
+    shrink: Callable[[], None] = lambda: None  # Gives the space of what was deleted back.
 
 
 def content_type(key: str) -> str:

@@ -89,6 +89,10 @@ class Packs:
             for folder in folders:
                 self._loose_folders().pop(folder, None)
 
+    def trim(self, folder: str, last: str) -> None:
+        """Delete the packs that have no name after this one."""
+        self._database.change("DELETE FROM packs WHERE folder = ? AND last <= ?", [(folder, last)])
+
     def merge(self) -> Iterator[None]:
         """Merge the loose packs that are due, a folder at each step."""
         with self._database.batch():
