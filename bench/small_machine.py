@@ -13,6 +13,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter, sleep, time
@@ -23,7 +24,7 @@ from tailrace.mqtt import MqttAddress, Publisher
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from servers.mosquitto import Mosquitto
-from servers.process import wait_until
+from servers.process import HOST, wait_until
 from servers.tailrace import Tailrace
 
 STREAM = """CREATE STREAM readings (device STRING, ts BIGINT, temperature DOUBLE)
@@ -34,6 +35,11 @@ LATEST = """CREATE TABLE latest AS SELECT device, LATEST_BY_OFFSET(temperature) 
   FROM readings GROUP BY device;"""
 WRITING_SECONDS = 240  # Long enough for SQLite to copy its write-ahead log into the file.
 LOOKUP = "SELECT * FROM latest WHERE device = 'device-1';"
+HEAVY = {
+    "an aggregate": "SELECT COUNT(*) FROM (SELECT ts, COUNT(*) AS n FROM readings GROUP BY ts) g;",
+    "a sort": "SELECT ts FROM readings ORDER BY temperature, ts LIMIT 1 OFFSET 400000;",
+    "a self join": "SELECT COUNT(*) FROM readings a JOIN readings b ON a.ts = b.ts;",
+}
 
 
 @contextmanager
@@ -65,6 +71,30 @@ def lookups(events: int = 500_000) -> None:
         _beside(server, "an upload", lambda: server.call("/topics/readings", body))
         create = PEAKS.format("peaks", "", "CHANGES") + "SHOW QUERIES;"
         _beside(server, "a catch-up", lambda: server.ksql(create, **earliest))
+        _after_pause(server, body)
+        for what, query in HEAVY.items():
+            _beside(server, what, lambda query=query: server.rows(query))
+
+
+def _after_pause(server: Tailrace, body: bytes) -> None:
+    """With no query lately, an upload goes in longer steps. A restart stands for the pause."""
+    server.ksql(
+        STREAM.replace("readings", "more")
+        + PEAKS.format("m", "", "CHANGES").replace("readings", "more")
+    )
+    delays = []
+    for _ in range(5):
+        server.kill()
+        server.start()
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(server.call, "/topics/more", body[: body.index(b"\n", len(body) // 2)])
+            sleep(0.3)
+            start = perf_counter()
+            assert len(server.rows(LOOKUP)) == 1
+            delays.append((perf_counter() - start) * 1000)
+    print(
+        f"A first lookup beside an upload: {', '.join(f'{each:.0f}' for each in sorted(delays))} ms"
+    )
 
 
 def _beside(server: Tailrace, what: str, work: Callable[[], object]) -> None:
@@ -148,7 +178,24 @@ def _bytes_written(server: Tailrace) -> int:
     return int(re.search(r"^write_bytes: (\d+)", counters, re.MULTILINE)[1])
 
 
-PARTS = {part.__name__: part for part in (queries, lookups, writes, factory_writes)}
+def hopping() -> None:
+    """Each record is in 8,640 windows. 347 lines are the most that one request may have."""
+    window = "HOPPING (SIZE 1 DAY, ADVANCE BY 10 SECONDS)"
+    select = f"SELECT device, COUNT(*) AS n FROM readings WINDOW {window} GROUP BY device"
+    for count, keys in ((2000, 2000), (347, 10), (347, 347)):
+        body = b"".join(
+            b'{"device":"%d","ts":%d}\n' % (n % keys, 17 * 10**11 + n * 1000) for n in range(count)
+        )
+        with server_in() as server:
+            server.ksql(f"{STREAM} CREATE TABLE n AS {select};")
+            connection, start = HTTPConnection(HOST, server.port), perf_counter()
+            connection.request("POST", "/topics/readings", body)
+            status = connection.getresponse().status
+            seconds = perf_counter() - start
+            print(f"{count} records of {keys} keys into {window}: {status} after {seconds:.2f} s")
+
+
+PARTS = {part.__name__: part for part in (queries, lookups, hopping, writes, factory_writes)}
 
 
 def main() -> None:

@@ -1,12 +1,15 @@
 """Long work lets other threads in, and a client that stalls holds nothing for ever."""
 
+import gc
 from threading import Thread
+from types import SimpleNamespace
 
 import pytest
 
 from tailrace import DataError
 from tailrace.dataflow.dict_rows import dict_collector
 from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.engine.turns import Pace
 from tailrace.model.errors import Script
 from tests.durable.hosts import MINUTE
 
@@ -73,3 +76,24 @@ def test_lookup_that_waits_is_answered_before_long_work_ends(db, work):
         assert db.execute(f"{create} SELECT n FROM watched WHERE k = '0';") == [{"N": 3000}]
     asker.join()
     assert 0 < seen[0] < 3000
+
+
+@pytest.mark.parametrize(("is_asked", "seconds"), [(True, 0.012), (False, 0.036)])
+def test_steps_settle_on_a_time_whether_or_not_queries_are_asked(is_asked, seconds):
+    pace, seconds_per_byte = Pace(SimpleNamespace(is_high=is_asked), 2**21), 1e-7
+    for _ in range(9):
+        pace.note(pace.size, pace.size * seconds_per_byte)
+    pace.note(50, 0.001)
+    assert pace.size * seconds_per_byte == pytest.approx(seconds, rel=0.01)
+
+
+def test_state_of_a_pull_query_is_freed_when_it_ends_and_not_by_the_collector(db):
+    db.insert("r", ({"k": str(v), "v": v} for v in range(10_000)))
+    query = "SELECT COUNT(*) FROM r a JOIN r b ON a.v = b.v"
+    gc.collect()
+    gc.disable()
+    try:
+        assert db.column(query) == [10_000]
+        assert gc.collect() < 5000
+    finally:
+        gc.enable()

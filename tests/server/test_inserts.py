@@ -96,3 +96,19 @@ def test_record_with_a_nan_is_accepted_and_logged_at_its_offset(server):
     assert acks == [{"status": "ok", "seq": 0}]
     assert server.rows("SELECT * FROM readings;") == [[1], [None], [None]]
     assert server.rows("SELECT position FROM ksql_processing_log;") == [["0:1"], ["0:2"]]
+
+
+def test_upload_that_would_update_windows_for_minutes_is_refused_before_any_work(server):
+    server.ksql("""CREATE STREAM r (k STRING, ts BIGINT)
+        WITH (kafka_topic='r', value_format='JSON', timestamp='ts');
+        CREATE STREAM copied AS SELECT * FROM r;
+        CREATE TABLE t AS SELECT k, COUNT(*) AS n FROM copied
+        WINDOW HOPPING (SIZE 1500 SECONDS, ADVANCE BY 1 SECOND) GROUP BY k;""")
+    line = b'{"k": "a", "ts": 1700000000000}\n'
+    status, reply = server.call("/topics/r", line * 2001)
+    assert (status, reply["accepted"]) == (413, 0)
+    assert "1,500 hopping windows, so one request may have 2,000 lines" in reply["message"]
+    assert server.call("/topics/r", line * 2)[1]["accepted"] == 2
+    assert server.rows("SELECT COUNT(*), MAX(n) FROM t;") == [[1500, 2]]
+    server.ksql("PAUSE ALL;")
+    assert server.call("/topics/r", line * 2001)[1]["accepted"] == 2001

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from time import thread_time
 from typing import Any
 
 from tailrace.dataflow.frame_feeds import FrameFeed
@@ -24,7 +25,7 @@ def insert(engine: Engine, name: str, rows: Any) -> None:
         return
     first = 1
     chunks: Iterator[list[Row] | bytes]
-    chunks = _blocks_of_lines(engine, rows) if isinstance(rows, bytes) else to_rows(rows)
+    chunks = _blocks_of_lines(engine, name, rows) if isinstance(rows, bytes) else to_rows(rows)
     chunk = next(chunks, None)
     while True:  # Each chunk is a transaction, so that other threads have turns in between.
         with engine.transaction():
@@ -58,12 +59,12 @@ def _step(engine: Engine, topic: str, feed: FrameFeed, start: int) -> None:
     feed.step(engine.backend.intake(topic))
 
 
-def _blocks_of_lines(engine: Engine, lines: bytes) -> Iterator[bytes]:
-    start = 0
+def _blocks_of_lines(engine: Engine, name: str, lines: bytes) -> Iterator[bytes]:
+    start, pace = 0, engine.pace_of_lines(name)
     while start < len(lines):
-        about_bytes = 2**17 if engine.demand.is_high else 2**24
-        end = lines.find(b"\n", start + about_bytes) + 1 or len(lines)
+        end, started = lines.find(b"\n", start + pace.size) + 1 or len(lines), thread_time()
         yield lines[start:end]
+        pace.note(end - start, thread_time() - started)
         start = end
 
 

@@ -1,7 +1,8 @@
 """The graph of one pull query. It shares no state with the engine's own, so it needs no lock."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import localcontext
+from itertools import chain
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -11,11 +12,14 @@ from tailrace.dataflow.graph import Collector, RunningQuery, TopicNode
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.dataflow.program import Loop
 from tailrace.model.types import EXACT
+from tailrace.operators.memory_store import MemoryStores
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.queries.scan_requests import versioned_steps
 from tailrace.plan.steps import Scan, scans
 
 Result = TypeVar("Result")
+
+_ENTRIES_PER_STEP = 4096
 
 
 class BoundedQuery:
@@ -60,6 +64,22 @@ class BoundedQuery:
         self.context.texts.clear()
         self._collector.flush()
         return result
+
+    def release(self) -> Iterator[None]:
+        """Free its state, a little at each step.
+
+        Generated code refers to the state in cycles. So it would stay until Python next looks for
+        those, which would then stop every thread for as long as all of it takes.
+        """
+        stores = self._running.stores
+        assert isinstance(stores, MemoryStores)
+        for store in stores.by_name.values():
+            for entries in chain.from_iterable(store.dictionaries()):
+                while len(entries) > _ENTRIES_PER_STEP:
+                    for _ in range(_ENTRIES_PER_STEP):
+                        entries.popitem()
+                    yield
+                entries.clear()
 
 
 def _gather(*values: Any) -> tuple[Any, ...]:

@@ -26,7 +26,7 @@ from tailrace.engine.prints import print_query
 from tailrace.engine.push import TransientQueries
 from tailrace.engine.sorts import new_sort
 from tailrace.engine.ticker import Ticker
-from tailrace.engine.turns import FairLock, Pace
+from tailrace.engine.turns import MOST_BYTES_PER_STEP, FairLock, Pace
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Script, UsageError, suggest
 from tailrace.model.health import Health
@@ -73,6 +73,8 @@ class Engine:
         self.demand = Demand()
         self.dataflow.is_hurried = self.demand.is_steady
         self._pace = Pace(self.demand, RECORDS_PER_STEP)
+        self._line_paces: dict[str, Pace] = {}
+        self.dataflow.on_change.append(self._line_paces.clear)
         self._script_variables: Mapping[str, str] = {}  # Those of the script that is being read.
         self._is_closed = self._is_in_transaction = self._is_in_script = False
         self._alerts: AlertService | None = None
@@ -282,6 +284,10 @@ class Engine:
         with self._pulls_lock:
             self._pulls.add(pull)
         return pull
+
+    def pace_of_lines(self, name: str) -> Pace:
+        """Return how many bytes of JSON Lines a commit should take for a stream or a table."""
+        return self._line_paces.setdefault(name, Pace(self.demand, MOST_BYTES_PER_STEP))
 
     def cancel_pulls(self, cause: str) -> None:
         """Stop the pull queries that are open. Any thread may call it, with no transaction."""

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tailrace.compile.evaluate import evaluate
 from tailrace.dataflow.cursors import StatementCursor
+from tailrace.dataflow.graph import Graph, reachable
 from tailrace.dataflow.processing_log import Cursor, explain_failure
 from tailrace.engine.backend import Backend
 from tailrace.formats.non_finite import Cleaner
@@ -16,6 +17,7 @@ from tailrace.model.records import Record, Skip
 from tailrace.model.sources import Source
 from tailrace.plan.actions import InsertRows, RowTerms
 from tailrace.plan.catalog import Catalog
+from tailrace.plan.steps import Aggregate, all_steps
 from tailrace.plan.terms import Term
 
 
@@ -38,6 +40,22 @@ def writable_source(catalog: Catalog, name: str) -> Source:
     if source.read_only:
         raise UsageError(f"{source.name} is a SOURCE {source.kind}, so it is read-only.")
     return source
+
+
+def windows_per_record(graph: Graph, topic: str) -> int:
+    """Return the most hopping windows that one running query updates for a topic's record."""
+    readers = (each for node in graph.on_topic(topic) for each in graph.readers(node.source.name))
+    live = (each for each in reachable(readers, graph.fed_by) if each.status == "RUNNING")
+    steps = (step for each in live for step in all_steps(each.query.root))
+    windows = (each.window for each in steps if isinstance(each, Aggregate) and not each.emit_final)
+    return max(
+        (
+            -(-each.size_ms // each.advance_ms)
+            for each in windows
+            if each and each.kind == "HOPPING"
+        ),
+        default=1,
+    )
 
 
 def records_of(action: InsertRows, span: Span, now_ms: int) -> list[Record]:

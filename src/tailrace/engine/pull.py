@@ -88,6 +88,8 @@ class Pull:
         self._steps.close()
         self._snapshot.close()
         self._spiller.close()
+        for _ in self._query.release():
+            sleep(0)
         if self._log.tally:
             self._skipped_at_close = self.skipped
             with self._lock:

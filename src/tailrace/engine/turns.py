@@ -4,10 +4,13 @@ from threading import Condition, RLock, get_ident
 
 from tailrace.engine.demand import Demand
 
+MOST_BYTES_PER_STEP = 2**21
+
 _HANDOVER_SECONDS = 0.0002
-# A step aims at this CPU time while clients ask queries. Otherwise it is as large as it may be,
-# because each step ends with a commit.
+# A step aims at this CPU time while clients ask queries. Otherwise it is some times larger, because
+# each step ends with a commit, but a first query after a pause still has to wait for only one.
 _SHORT_STEP_SECONDS = 0.012
+_SHORT_STEPS_PER_LONG = 3
 _FIRST_SHORT_SHARE = 32
 
 
@@ -60,10 +63,12 @@ class Pace:
 
     @property
     def size(self) -> int:
-        return self._short if self._demand.is_high else self._most
+        return min(self._short * (1 if self._demand.is_high else _SHORT_STEPS_PER_LONG), self._most)
 
     def note(self, size: int, seconds: float) -> None:
         """Learn from a step that took in so much, and this much of its thread's CPU time."""
         fitting = size * _SHORT_STEP_SECONDS / max(seconds, 1e-6)
+        if seconds < _SHORT_STEP_SECONDS:  # A tiny step's time is mostly that of its commit.
+            fitting = max(fitting, self._short)
         # The least size keeps the work going where a commit alone takes longer than a step should.
         self._short = int(max(min(fitting, 2 * self._short, self._most), self._most // 128, 1))

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from tailrace.engine.engine import Engine
-from tailrace.engine.inserts import writable_source
+from tailrace.engine.inserts import windows_per_record, writable_source
 from tailrace.engine.payloads import insert_payloads
 from tailrace.engine.receipts import Receipt, insert_lines
 from tailrace.engine.turns import Pace
@@ -27,6 +27,11 @@ from tailrace.server.roles import is_admin
 from tailrace.server.row_reader import RowReader
 from tailrace.server.service import Service, service_of
 from tailrace.server.streams import Framing, Streamed, Wire
+
+_HEADER_BYTES = 2**16  # The header is read together with about this much of the first rows.
+# A request to `/topics/NAME` has one reply, at its end. If each record is in very many windows,
+# even a small request could keep its client waiting for minutes, so the work is limited.
+_MANY_WINDOWS, _MOST_WINDOW_UPDATES = 1000, 3_000_000
 
 
 class InsertsHeader(Struct):
@@ -52,25 +57,27 @@ async def post_topic(request: Request) -> Response:
     service, name = service_of(request), request.path_params["name"]
     totals = Totals(is_admin=is_admin(request))
     try:
-        source = await service.transact(partial(_check_topic, name))
+        source, windows = await service.transact(partial(_check_topic, name))
         if source.value_format.is_unpacked:
             await _post_payloads(request, source.topic, totals)
         else:
-            await _post_lines(request, name, totals)
+            await _post_lines(request, source.name, windows, totals)
         totals.check_some_good()
     except Exception as error:
         return error_reply(error, **totals.body())
     return json_reply(totals.body())
 
 
-async def _post_lines(request: Request, name: str, totals: Totals) -> None:
+async def _post_lines(request: Request, name: str, windows: int, totals: Totals) -> None:
     service = service_of(request)
-    pace = Pace(service.db.engine.demand, READ_AHEAD_BYTES)
+    pace, is_limited = service.db.engine.pace_of_lines(name), windows > _MANY_WINDOWS
     if request.path_params.get("sender"):
         raise Refusal(404, "Only a SIGNALS stream takes a device's topic after its name.")
     check_length(request, service.limits.bulk_bytes)
     with upload(request, service.limits.bulk_bytes, takes_arrays=True) as lines:
-        while block := await lines.take(pace.size):
+        while block := await (
+            _checked(lines, totals, windows) if is_limited else lines.take(pace.size)
+        ):
             totals.add(receipt := await _take(service, name, block, totals.lines + 1, pace))
             if receipt.failure:
                 raise receipt.failure
@@ -91,11 +98,28 @@ async def _post_payloads(request: Request, topic: str, totals: Totals) -> None:
             raise receipt.failure
 
 
-def _check_topic(name: str, engine: Engine) -> Source:
+def _check_topic(name: str, engine: Engine) -> tuple[Source, int]:
     try:
-        return writable_source(engine.catalog, name)
+        source = writable_source(engine.catalog, name)
     except UsageError as error:
         raise Refusal(404 if error.fix else 400, error.cause, error.fix) from None
+    return source, windows_per_record(engine.graph, source.topic)
+
+
+async def _checked(lines: Lines, totals: Totals, windows: int) -> bytes:
+    """Return lines that each update many windows. It reads ahead, to refuse before any work."""
+    block, most = bytearray(), max(_MOST_WINDOW_UPDATES // windows, 1)
+    while len(block) < READ_AHEAD_BYTES and (more := await lines.take()):
+        block += more
+        if totals.lines + block.count(b"\n") > most:
+            raise Refusal(
+                413,
+                f"Each record updates {windows:,} hopping windows, so one request may have "
+                f"{most:,} lines. More would take minutes to answer.",
+                "Send it in parts or to /inserts-stream. A larger ADVANCE BY, or EMIT FINAL, "
+                "makes far fewer rows.",
+            )
+    return bytes(block)
 
 
 async def _take(
@@ -116,10 +140,10 @@ async def inserts_stream(request: Request) -> Response:
 
 async def _acknowledge(request: Request, framing: Framing, wire: Wire) -> None:
     service, seq = service_of(request), 0
-    pace = Pace(service.db.engine.demand, READ_AHEAD_BYTES)
     with upload(request, None) as lines:
-        header, _, block = (await lines.take(pace.size)).partition(b"\n")
+        header, _, block = (await lines.take(_HEADER_BYTES)).partition(b"\n")
         target = await service.transact(partial(_target, decode(header, InsertsHeader).target))
+        pace = service.db.engine.pace_of_lines(target)
         await wire.start(framing.media_type)
         await wire.flush()  # ksqlDB's Java client sends no row before it has the headers.
         try:
