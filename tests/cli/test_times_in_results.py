@@ -22,6 +22,7 @@ def test_texts_agree_with_pythons_own():
     times = [rng.randrange(-(10**13), 10**14) for _ in range(2000)] + [0, -1, 999]
     texts = [(epoch + timedelta(milliseconds=ms)).isoformat("T", "milliseconds") for ms in times]
     assert iso_texts(TIMESTAMP, [*times, None]) == [*(f"{text}Z" for text in texts), None]
+    assert iso_texts(TIMESTAMP, times[:9] * 3) == iso_texts(TIMESTAMP, times[:9]) * 3
     assert iso_texts(DATE, [ms // 86_400_000 for ms in times]) == [text[:10] for text in texts]
     assert iso_texts(TIME, [ms % 86_400_000 for ms in times]) == [text[11:] for text in texts]
 
@@ -49,7 +50,7 @@ def test_window_bounds_read_back_into_a_windowed_table(folder, name):
 
 def test_bound_is_a_time_under_any_name_and_a_number_once_it_is_computed_with(folder):
     folder.write("in.jsonl", [ROW])
-    query = "SELECT WINDOWSTART AS s, WINDOWEND + 0 AS e FROM c;"
+    query = "SELECT * FROM (SELECT WINDOWSTART AS s, WINDOWEND + 0 AS e FROM c);"
     printed = folder.run(STREAM + COUNTS + query, "--input in.jsonl --format csv").stdout
     assert printed == "S,E\n2026-03-02T10:00:00.000Z,1772449200000\n"
 

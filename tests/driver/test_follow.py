@@ -10,10 +10,11 @@ import signal
 import pytest
 
 import tailrace
-from tailrace.connectors.file import followed_source, resumed_file
+from tailrace.connectors.file import followed_source, forgetting, resumed_file
+from tailrace.connectors.file.resumed_source import stored_offsets
 from tailrace.engine.driver.arguments import Arguments
 from tailrace.engine.driver.bindings import Bindings
-from tailrace.model.errors import UsageError
+from tailrace.model.errors import DataError, UsageError
 
 STREAM = "CREATE STREAM r (n INT) WITH (kafka_topic='r', value_format='JSON');"
 TABLE = "CREATE TABLE r (k STRING PRIMARY KEY, n INT) WITH (kafka_topic='r', value_format='JSON');"
@@ -131,11 +132,13 @@ def test_copy_that_is_made_before_the_log_is_emptied_is_not_read_as_new(followin
 
 
 def test_half_a_line_waits_and_is_mentioned_only_if_it_stays(following, monkeypatch):
-    monkeypatch.setattr(resumed_file, "time_ns", lambda: 10**18 + int((following.now + 3) * 1e9))
-    following.add("app.csv", "n\n1\n2")
+    monkeypatch.setattr(resumed_file, "time_ns", lambda: 10**18 + int((following.now + 2) * 1e9))
+    following.add("app.csv", "other,")
     following.start("app.csv")
+    assert following.read() == []
+    following.add("app.csv", "n\nx,1\nx,2")
     assert following.read() == [1]
-    following.add("app.csv", "3\n4")
+    following.add("app.csv", "3\nx,4")
     assert (following.read(), following.said) == ([23], [])
     assert following.read(6) == [] and "app.csv:4" in following.said[0]
 
@@ -159,6 +162,34 @@ def test_tables_file_is_compared_once_it_has_stopped_changing(following):
     assert following.read(0.25) == []
     following.add("t.csv", "b,5\n")
     assert following.read() == [None, 5]
+
+
+def test_file_that_cannot_be_read_is_tried_again_once_it_is_mended(following):
+    following.add("a.csv", "other,more\n1,2\n")
+    following.start("a.csv")
+    for _ in range(2):
+        with pytest.raises(DataError, match="the columns are N"):
+            following.read()
+    os.truncate("a.csv", 0)
+    following.add("a.csv", "n\n1\n")
+    assert following.read() == [1]
+
+
+def test_offsets_of_files_that_are_long_gone_are_dropped(following, monkeypatch):
+    monkeypatch.setattr(forgetting, "KEPT", 2)
+    following.add("kept.jsonl", 100)
+    following.start("*.jsonl")
+    assert following.read() == [100]
+    for n in range(9):
+        following.now += forgetting.CHECK_EVERY_SECONDS
+        following.add(f"{n}.jsonl", n)
+        assert following.read() == [n]
+        os.remove(f"{n}.jsonl")
+    following.add("kept.jsonl", 101)
+    assert following.read() == [101]
+    with following.db.engine.transaction() as engine:
+        paths = [it.path for it in stored_offsets(engine.backend.metadata, "r").values()]
+    assert sorted(os.path.basename(it)[0] for it in paths) == ["5", "6", "7", "8", "k"]
 
 
 def test_output_that_the_glob_would_match_is_refused(following):

@@ -204,6 +204,22 @@ def test_kills_and_outages_leave_each_row_once(folder, pg):
     assert PASSWORD.encode() not in (folder.path / "d" / "tailrace.db").read_bytes()
 
 
+@pytest.mark.slow
+def test_run_in_memory_waits_for_a_database_that_restarts(folder, pg):
+    process = folder.start(COPY, f"--input - --output {pg.url}?table=t")
+    process.stdin.write(b'{"k": "a", "ts": 1, "n": 1}\n')
+    wait_until(lambda: pg.execute("SELECT to_regclass('t')") != [(None,)] and numbers(pg))
+    pg.kill()
+    try:
+        process.stdin.write(b'{"k": "a", "ts": 2, "n": 2}\n')
+        assert b"will be tried again" in process.stderr.readline()
+    finally:
+        pg.start()
+    process.communicate(timeout=60)
+    assert (process.returncode, numbers(pg)) == (0, [1, 2])
+    assert pg.execute("SELECT * FROM tailrace_offsets") == []
+
+
 @pytest.mark.parametrize(
     "url",
     [

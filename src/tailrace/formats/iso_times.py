@@ -15,6 +15,14 @@ TIME_TYPES = (TIMESTAMP, DATE, TIME)
 
 def iso_texts(type_: SqlType, values: Sequence[int | None]) -> list[str | None]:
     """Return texts such as 2026-03-02T10:15:00.000Z, 2026-03-02 or 10:15:00.000."""
+    distinct = list(set(values))
+    if len(distinct) * 2 > len(values):
+        return _texts(type_, values)
+    known = dict(zip(distinct, _texts(type_, distinct), strict=True))  # As window bounds repeat.
+    return list(map(known.__getitem__, values))
+
+
+def _texts(type_: SqlType, values: Sequence[int | None]) -> list[str | None]:
     if type_ == DATE:
         return [None if days is None else _date(days) for days in values]
     second, fractions = _second, _fractions()

@@ -47,8 +47,17 @@ def shown_columns(query: Query) -> list[Column]:
 
     SQL has window bounds as BIGINTs. Here they are TIMESTAMPs, which have the same values.
     """
+    projects = (step for step in all_steps(query.root) if isinstance(step, Project))
+    fillers: dict[Term, Term] = {
+        slot: term for step in projects for slot, term in zip(step.columns, step.terms, strict=True)
+    }
+
+    def is_bound(term: Term) -> bool:
+        is_passed_on = isinstance(term, Slot) and term in fillers
+        return is_window_bound(term) or (is_passed_on and is_bound(fillers[term]))
+
     return [
-        Column(each.name, TIMESTAMP if is_window_bound(each.term) else each.term.type)
+        Column(each.name, TIMESTAMP if is_bound(each.term) else each.term.type)
         for each in query.outputs
     ]
 

@@ -14,6 +14,7 @@ from time import monotonic, sleep
 
 from msgspec.structs import astuple
 
+from tailrace.connectors.file.forgetting import Forgetter
 from tailrace.connectors.file.paths import check_apart, input_paths, is_glob
 from tailrace.connectors.file.resumed_file import INCOMPLETE_SECONDS, ResumedFile
 from tailrace.connectors.file.resumed_source import ResumedFileSource, stored_offsets
@@ -39,6 +40,7 @@ class FollowedFiles(Source):
         sources = [node.source for it in self._topics for node in dataflow.graph.on_topic(it)]
         self._tables = {each.topic for each in sources if each.is_table and not each.window}
         self._watcher = Watcher(inputs, self._tables)
+        self._forgetters = {topic: Forgetter(topic) for topic in self._topics}
         self._changes: list[Change] = []  # Those of the pass that is under way, or that failed.
         self._pass: ResumedFileSource | None = None
         self._failure: DataError | None = None
@@ -90,6 +92,7 @@ class FollowedFiles(Source):
         for each in self._changes if self._pass.has_ended else ():
             if each.status and each.file not in self._watcher.rotated:
                 offsets[_status_key(each.file)] = list(astuple(each.status))
+                self._forgetters[each.file.topic].check(offsets, monotonic())
             else:
                 offsets.pop(_status_key(each.file), None)
 

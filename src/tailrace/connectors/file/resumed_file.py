@@ -86,6 +86,8 @@ class ResumedFile(InputFile):
     def _read(self, descriptor: int) -> Iterator[Batch]:
         if os.fstat(descriptor).st_ino != self._stamp[0]:
             raise DataError("It has just been replaced.", fix="Run the command again.")
+        if self.is_followed and self._has_half_a_header():
+            return self._note_incomplete()
         start = self.first.start
         layout, _ = self._sniff(self._text(descriptor, 0))
         is_packed = read_at(descriptor, 2, 0) == b"\x1f\x8b"
@@ -101,17 +103,27 @@ class ResumedFile(InputFile):
             if end.offset > seen.end.offset:
                 seen = replace(seen, end=end, head=digest(head[: end.offset]), tail=digest(tail))
             yield self._unused(batch, replace(seen, start=end, stamp=()))
-        is_fresh = 0 <= time_ns() - self._stamp[2] < INCOMPLETE_SECONDS * 0.9e9
-        if pieces.is_waiting and self.is_followed and is_fresh:
+        if pieces.is_waiting:
+            return self._note_incomplete()
+        self._after = replace(self._after, stamp=self._stamp)
+        return None
+
+    def _has_half_a_header(self) -> bool:
+        head = self._head.strip(b" ")
+        is_all = self.size is not None and self.size < SAMPLE_BYTES
+        is_packed = self.name.lower().endswith(".gz")
+        return is_all and not is_packed and head[:1] not in b"{[" and b"\n" not in head
+
+    def _note_incomplete(self) -> None:
+        age_seconds = (time_ns() - self._stamp[2]) / 1e9
+        if self.is_followed and 0 <= age_seconds < 0.9 * INCOMPLETE_SECONDS:
             self.is_newly_incomplete = True
-        elif pieces.is_waiting:
-            until = "its end" if self.is_followed else "a later run"
-            self._say(
-                f"{self.name}:{self._after.start.lines + 1}: The last record may be incomplete, "
-                f"so it waits for {until}. If it is whole, end it with a line break."
-            )
-        else:
-            self._after = replace(self._after, stamp=self._stamp)
+            return
+        until = "its end" if self.is_followed else "a later run"
+        self._say(
+            f"{self.name}:{self._after.start.lines + 1}: The last record may be incomplete, "
+            f"so it waits for {until}. If it is whole, end it with a line break."
+        )
 
     def _unused(self, batch: Batch, stored: FileOffset) -> Batch:
         """Leave out what an earlier run has dealt with."""

@@ -27,7 +27,7 @@ _COMMIT_EVERY_SECONDS = 0.1
 _READING_PER_COMMIT = 5
 _MOST_TIMES_USUAL = 30
 _REREAD_SECONDS = 60  # For a faulty file that has not changed.
-_OFFSET = "bookmark"  # The stored name of a file's offset.
+OFFSET = "bookmark"  # The stored name of a file's offset.
 
 
 class _ResumedReader(FileReader):
@@ -164,7 +164,7 @@ class ResumedFileSource(FileSource):
         sorter = sorter_for(self._dataflow, layout, insists=is_half_sorted)
         for file, number in zip(files, numbers, strict=True):
             reader = _ResumedReader(self._dataflow, topic, file, layout)
-            reader.key, reader.sorter = (_OFFSET, topic, number), sorter
+            reader.key, reader.sorter = (OFFSET, topic, number), sorter
             yield reader
 
 
@@ -173,5 +173,5 @@ def stored_offsets(offsets: Offsets, topic: str) -> dict[int, FileOffset]:
     return {
         key[2]: convert(value, FileOffset)
         for key, value in offsets.items()
-        if key[:2] == (_OFFSET, topic)
+        if key[:2] == (OFFSET, topic)
     }

@@ -160,7 +160,7 @@ class Driver:
             writer.wake()
 
     def _is_ending(self) -> bool:
-        if self._is_durable:
+        if self._is_durable or self._is_server:
             return self._supervisor.stops_reading or self._supervisor.stops_writing
         is_stopped = self._supervisor.is_interrupted or self._supervisor.stops_reading
         return is_stopped or not self.bindings.is_live
