@@ -34,6 +34,7 @@ PEAKS = """CREATE TABLE {} AS SELECT device, COUNT(*) AS n, MAX(temperature) AS 
 LATEST = """CREATE TABLE latest AS SELECT device, LATEST_BY_OFFSET(temperature) AS temperature
   FROM readings GROUP BY device;"""
 WRITING_SECONDS = 240  # Long enough for SQLite to copy its write-ahead log into the file.
+FACTORY_SECONDS = 540  # Likewise. `factory.db` has a longer one.
 LOOKUP = "SELECT * FROM latest WHERE device = 'device-1';"
 HEAVY = {
     "an aggregate": "SELECT COUNT(*) FROM (SELECT ts, COUNT(*) AS n FROM readings GROUP BY ts) g;",
@@ -134,7 +135,7 @@ def writes(seconds: int = WRITING_SECONDS) -> None:
                 _publishing(server, "no messages", broker, None, seconds // 12)
 
 
-def factory_writes(seconds: int = WRITING_SECONDS) -> None:
+def factory_writes(seconds: int = FACTORY_SECONDS) -> None:
     factories = fleet()
 
     def state(number: int) -> tuple[str, bytes]:

@@ -97,6 +97,7 @@ def test_journals_that_a_close_has_left_are_read_at_the_next_start(tmp_path, mon
     [
         [("a", 1), ("b", None), ()],
         [("a", (1,)), ("b", [2.5])],
+        [[1, [2]], [1, [3]], [1, [(4,)]]],
         [(2**70,), (1,)],
         [[1, [2, [3]]], [[], "x"], None],
         [[1, [2, (3,)]], [{4}]],

@@ -9,7 +9,7 @@ import pytest
 from tailrace import DataError
 from tailrace.dataflow.dict_rows import dict_collector
 from tailrace.dataflow.processing_log import ProcessingLog
-from tailrace.engine.turns import Pace
+from tailrace.engine.turns import FairLock, LineStep, Pace
 from tailrace.model.errors import Script
 from tests.durable.hosts import MINUTE
 
@@ -78,13 +78,26 @@ def test_lookup_that_waits_is_answered_before_long_work_ends(db, work):
     assert 0 < seen[0] < 3000
 
 
-@pytest.mark.parametrize(("is_asked", "seconds"), [(True, 0.012), (False, 0.036)])
-def test_steps_settle_on_a_time_whether_or_not_queries_are_asked(is_asked, seconds):
-    pace, seconds_per_byte = Pace(SimpleNamespace(is_high=is_asked), 2**21), 1e-7
+def test_steps_settle_on_a_short_time_while_queries_are_asked():
+    pace, seconds_per_byte = Pace(SimpleNamespace(is_high=True), 2**21), 1e-7
     for _ in range(9):
         pace.note(pace.size, pace.size * seconds_per_byte)
     pace.note(50, 0.001)
-    assert pace.size * seconds_per_byte == pytest.approx(seconds, rel=0.01)
+    assert pace.size * seconds_per_byte == pytest.approx(0.012, rel=0.01)
+
+
+def test_large_step_ends_early_for_a_thread_that_waits_and_loses_no_line(db, monkeypatch):
+    monkeypatch.setattr("tailrace.engine.turns._SHORT_STEP_SECONDS", -1)
+    monkeypatch.setattr("tailrace.engine.turns._BYTES_PER_TURN", 50)
+    lines = b"".join(b'{"k":"a","v":%d}\n' % v for v in range(99)) + b"{"
+    step = LineStep(lines, lock := SimpleNamespace(is_wanted=False))
+    assert (b"".join(step), step.rest) == (lines, b"")
+    lock.is_wanted = True
+    assert list(step) == [step.taken] == [b"".join(lines.splitlines(keepends=True)[:4])]
+    monkeypatch.setattr(FairLock, "is_wanted", True)
+    db.insert("r", lines)
+    assert db.column("SELECT v FROM r") == list(range(99))
+    assert [each.position for each in db.log] == ["<insert>:100"]
 
 
 def test_state_of_a_pull_query_is_freed_when_it_ends_and_not_by_the_collector(db):

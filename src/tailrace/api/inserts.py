@@ -8,6 +8,7 @@ from typing import Any
 from tailrace.dataflow.frame_feeds import FrameFeed
 from tailrace.engine.engine import Engine
 from tailrace.engine.inserts import writable_source
+from tailrace.engine.turns import LineStep
 from tailrace.formats.absent import absent_from_frame
 from tailrace.formats.frames import Row, to_rows
 from tailrace.formats.input_frames import Frame, frames_of
@@ -23,19 +24,41 @@ def insert(engine: Engine, name: str, rows: Any) -> None:
     if not isinstance(rows, dict | list | bytes) and (frames := frames_of(rows)) is not None:
         _insert_frames(engine, name, frames)
         return
-    first = 1
-    chunks: Iterator[list[Row] | bytes]
-    chunks = _blocks_of_lines(engine, name, rows) if isinstance(rows, bytes) else to_rows(rows)
+    if isinstance(rows, bytes):
+        _insert_lines(engine, name, rows)
+        return
+    first, chunks = 1, to_rows(rows)
     chunk = next(chunks, None)
     while True:  # Each chunk is a transaction, so that other threads have turns in between.
         with engine.transaction():
             topic = writable_source(engine.catalog, name).topic
             if chunk is None:
                 return
-            engine.backend.atomically(partial(_feed, engine, topic, chunk, first))
-        first += chunk.count(b"\n") if isinstance(chunk, bytes) else len(chunk)
+            engine.backend.atomically(partial(_feed, engine, topic, ObjectReader, chunk, first))
+        first += len(chunk)
         if (chunk := next(chunks, None)) is None:
             return
+
+
+def _insert_lines(engine: Engine, name: str, lines: bytes) -> None:
+    start, first = 0, 1
+    while True:
+        with engine.transaction():
+            source, started = writable_source(engine.catalog, name), thread_time()
+            pace = engine.pace_of_lines(source.name)
+            end = lines.find(b"\n", start + pace.size) + 1 or len(lines)
+            step = LineStep(lines[start:end], engine.lock)
+            engine.backend.atomically(partial(_feed_lines, engine, source.topic, step, first))
+            pace.note(len(taken := step.taken), thread_time() - started)
+        start, first = start + len(taken), first + taken.count(b"\n")
+        if start == len(lines):
+            return
+
+
+def _feed_lines(engine: Engine, topic: str, step: LineStep, first: int) -> None:
+    for lines in step:
+        _feed(engine, topic, JsonReader, lines, first)
+        first += lines.count(b"\n")
 
 
 def _insert_frames(engine: Engine, name: str, frames: Iterator[Frame]) -> None:
@@ -59,15 +82,6 @@ def _step(engine: Engine, topic: str, feed: FrameFeed, start: int) -> None:
     feed.step(engine.backend.intake(topic))
 
 
-def _blocks_of_lines(engine: Engine, name: str, lines: bytes) -> Iterator[bytes]:
-    start, pace = 0, engine.pace_of_lines(name)
-    while start < len(lines):
-        end, started = lines.find(b"\n", start + pace.size) + 1 or len(lines), thread_time()
-        yield lines[start:end]
-        pace.note(end - start, thread_time() - started)
-        start = end
-
-
 def _feed_one(engine: Engine, name: str, row: Row) -> None:
     topic = writable_source(engine.catalog, name).topic
     dataflow = engine.backend.intake(topic)
@@ -75,8 +89,7 @@ def _feed_one(engine: Engine, name: str, row: Row) -> None:
     dataflow.feed_piece(topic, "<insert>", layout, reader.read_one(row))
 
 
-def _feed(engine: Engine, topic: str, chunk: list[Row] | bytes, first: int) -> None:
-    kind: Any = JsonReader if isinstance(chunk, bytes) else ObjectReader
+def _feed(engine: Engine, topic: str, kind: Any, chunk: list[Row] | bytes, first: int) -> None:
     dataflow = engine.backend.intake(topic)
     layout, reader = dataflow.reader(topic, kind)
     dataflow.feed(topic, "<insert>", layout, reader.read(chunk, first))

@@ -10,11 +10,11 @@ from msgspec import Struct
 from tailrace.dataflow.graph import TopicNode
 from tailrace.dataflow.processing_log import Cursor, Observer, Place
 from tailrace.engine.backend import Backend
+from tailrace.engine.turns import LineStep
 from tailrace.model.errors import DataError, RowsNotStored
 from tailrace.model.records import Batch, Field, Nulled, Record, Skip
 
 INPUT = "<http>"
-_BYTES_PER_TURN = 2**17
 _EXCERPT_BYTES = 1000  # Of a record that Kafka refuses, as it may be too large for the log too.
 
 
@@ -67,7 +67,7 @@ class LineReader(Protocol):
 def insert_lines(
     backend: Backend,
     topic: str,
-    block: bytes,
+    step: LineStep,
     first_line: int,
     reader_type: Callable[[tuple[Field, ...]], LineReader],
 ) -> Receipt:
@@ -76,21 +76,20 @@ def insert_lines(
 
     def feed() -> None:
         nonlocal receipt
-        receipt, start, dataflow = Receipt(), 0, backend.intake(topic)
+        receipt, dataflow = Receipt(), backend.intake(topic)
         layout, reader = dataflow.reader(topic, reader_type)
         with dataflow.log.observed_by(observer(backend, topic, receipt)):
-            while start < len(block):
-                end = block.find(b"\n", start + _BYTES_PER_TURN) + 1 or len(block)
-                batch = reader.read(block[start:end], first_line + receipt.lines)
+            for lines in step:
+                batch = reader.read(lines, first_line + receipt.lines)
                 dataflow.feed(topic, INPUT, layout, batch)
                 receipt.lines += reader.lines
                 receipt.records += len(batch.rows) + len(batch.unreadable)
-                start = end
 
     try:
         backend.atomically(feed)
     except RowsNotStored as error:
-        amend(receipt, error, backend, topic, dict(record_lines(block, first_line)), first_line)
+        texts = dict(record_lines(step.taken, first_line))
+        amend(receipt, error, backend, topic, texts, first_line)
     return receipt
 
 

@@ -1,17 +1,19 @@
 """How threads share an engine: each waits its turn, and long work goes in short steps."""
 
+from collections.abc import Iterator
 from threading import Condition, RLock, get_ident
+from time import thread_time
 
 from tailrace.engine.demand import Demand
 
 MOST_BYTES_PER_STEP = 2**21
 
 _HANDOVER_SECONDS = 0.0002
-# A step aims at this CPU time while clients ask queries. Otherwise it is some times larger, because
-# each step ends with a commit, but a first query after a pause still has to wait for only one.
+# A step aims at this CPU time while clients ask queries. Otherwise it is as large as it may be,
+# because each step ends with a commit.
 _SHORT_STEP_SECONDS = 0.012
-_SHORT_STEPS_PER_LONG = 3
 _FIRST_SHORT_SHARE = 32
+_BYTES_PER_TURN = 2**16
 
 
 class FairLock:
@@ -43,6 +45,11 @@ class FairLock:
             self._owner = None
         self._lock.release()
 
+    @property
+    def is_wanted(self) -> bool:
+        """Whether another thread is waiting for it."""
+        return self._is_wanted
+
     def step_aside(self) -> None:
         """Let a thread that waits have its turn, however often this thread holds the lock."""
         depth, turns = self._depth, self._turns
@@ -63,7 +70,7 @@ class Pace:
 
     @property
     def size(self) -> int:
-        return min(self._short * (1 if self._demand.is_high else _SHORT_STEPS_PER_LONG), self._most)
+        return self._short if self._demand.is_high else self._most
 
     def note(self, size: int, seconds: float) -> None:
         """Learn from a step that took in so much, and this much of its thread's CPU time."""
@@ -72,3 +79,32 @@ class Pace:
             fitting = max(fitting, self._short)
         # The least size keeps the work going where a commit alone takes longer than a step should.
         self._short = int(max(min(fitting, 2 * self._short, self._most), self._most // 128, 1))
+
+
+class LineStep:
+    """The lines of one commit, a turn's worth at a time.
+
+    It ends early if it has taken a short step's time and another thread waits. So a first query
+    after a pause does not wait for a large step, though none was expected.
+    """
+
+    def __init__(self, block: bytes, lock: FairLock) -> None:
+        self._block, self._lock = block, lock
+        self._taken = 0
+
+    def __iter__(self) -> Iterator[bytes]:
+        """It starts over each time, because a failed transaction may be done again."""
+        block, self._taken, due = self._block, 0, thread_time() + _SHORT_STEP_SECONDS
+        while (start := self._taken) < len(block):
+            self._taken = block.find(b"\n", start + _BYTES_PER_TURN) + 1 or len(block)
+            yield block[start : self._taken]
+            if self._lock.is_wanted and thread_time() > due:
+                return
+
+    @property
+    def taken(self) -> bytes:
+        return self._block[: self._taken]
+
+    @property
+    def rest(self) -> bytes:
+        return self._block[self._taken :]

@@ -13,7 +13,7 @@ from tailrace.engine.engine import Engine
 from tailrace.engine.inserts import windows_per_record, writable_source
 from tailrace.engine.payloads import insert_payloads
 from tailrace.engine.receipts import Receipt, insert_lines
-from tailrace.engine.turns import Pace
+from tailrace.engine.turns import LineStep, Pace
 from tailrace.formats.payload_lines import Payloads
 from tailrace.model.errors import UsageError
 from tailrace.model.sources import Source
@@ -75,12 +75,15 @@ async def _post_lines(request: Request, name: str, windows: int, totals: Totals)
         raise Refusal(404, "Only a SIGNALS stream takes a device's topic after its name.")
     check_length(request, service.limits.bulk_bytes)
     with upload(request, service.limits.bulk_bytes, takes_arrays=True) as lines:
-        while block := await (
+        block = b""
+        while block := block or await (
             _checked(lines, totals, windows) if is_limited else lines.take(pace.size)
         ):
-            totals.add(receipt := await _take(service, name, block, totals.lines + 1, pace))
+            step, receipt = await _take(service, name, block, totals.lines + 1, pace)
+            totals.add(receipt)
             if receipt.failure:
                 raise receipt.failure
+            block = step.rest
 
 
 async def _post_payloads(request: Request, topic: str, totals: Totals) -> None:
@@ -124,14 +127,17 @@ async def _checked(lines: Lines, totals: Totals, windows: int) -> bytes:
 
 async def _take(
     service: Service, target: str, block: bytes, first_line: int, pace: Pace
-) -> Receipt:
+) -> tuple[LineStep, Receipt]:
+    """Commit some lines, or as many as there is time for."""
+    step = LineStep(block, service.db.engine.lock)
+
     def take(engine: Engine) -> Receipt:
         topic, started = writable_source(engine.catalog, target).topic, thread_time()
-        receipt = insert_lines(engine.backend, topic, block, first_line, RowReader)
-        pace.note(len(block), thread_time() - started)
+        receipt = insert_lines(engine.backend, topic, step, first_line, RowReader)
+        pace.note(len(step.taken), thread_time() - started)
         return receipt
 
-    return await service.store(take)
+    return step, await service.store(take)
 
 
 async def inserts_stream(request: Request) -> Response:
@@ -148,9 +154,9 @@ async def _acknowledge(request: Request, framing: Framing, wire: Wire) -> None:
         await wire.flush()  # ksqlDB's Java client sends no row before it has the headers.
         try:
             while block or (block := await lines.take(pace.size)):
-                receipt = await _take(service, target, block, 1, pace)
-                await wire.write(framing.items(acks(block, receipt, seq)))
-                seq, block = seq + receipt.records, b""
+                step, receipt = await _take(service, target, block, 1, pace)
+                await wire.write(framing.items(acks(step.taken, receipt, seq)))
+                seq, block = seq + receipt.records, step.rest
                 if receipt.failure:
                     raise receipt.failure
         except Exception as error:

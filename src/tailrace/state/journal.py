@@ -13,7 +13,7 @@ from msgspec import msgpack
 
 Changes = dict[bytes, bytes | None]  # By packed key. None is a deletion.
 
-_BYTES_PER_CHANGE = 120  # In memory, apart from the contents of its key and value.
+_BYTES_PER_CHANGE = 160  # In memory, apart from the contents of its key and value.
 _ROW_BYTES = 2**20
 
 _decode = msgpack.Decoder(tuple[list[bytes], list[bytes | None]]).decode
@@ -52,8 +52,8 @@ class Journal:
         return keys, list(map(self.changes.pop, keys))
 
     def shorten(self, unwritten: int = 0) -> bool:
-        """Write the rows anew, if a third of what they hold is not needed. Say whether it was."""
-        if 2 * (self._written + unwritten) <= 3 * len(self.changes):
+        """Write the rows anew, if half of what they hold is not needed. Say whether it was."""
+        if self._written + unwritten <= 2 * len(self.changes):
             return False
         self.erase()
         self._write(list(self.changes), list(self.changes.values()))

@@ -47,7 +47,11 @@ def _are_plain(values: list[Any]) -> bool:
     if kinds - _SCALARS != {list}:
         return kinds <= _SCALARS
     lists = values if len(kinds) == 1 else [each for each in values if type(each) is list]
-    return _are_plain(reduce(iadd, lists, []))
+    items, width = reduce(iadd, lists, list[Any]()), len(lists[0])
+    if 1 < width < len(lists) and list in map(type, lists[0]) and len(items) == width * len(lists):
+        # Accumulators have their lists in the same places, so this saves picking those out.
+        return all(_are_plain(items[place::width]) for place in range(width))
+    return _are_plain(items)
 
 
 def _tagged(value: Any, has_big_integers: bool) -> Any:
