@@ -11,7 +11,8 @@ from typing import Any
 from msgspec import Struct, convert, field, to_builtins
 from msgspec.structs import replace
 
-from tailrace.backends.local.catalog import OUTPUT_PREFIX, BlockOffset, StoredCatalog
+from tailrace.backends.local.catalog import OUTPUT_PREFIX, StoredCatalog
+from tailrace.backends.local.catalog_entries import BlockOffset
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.processing_log import ProcessingLog
