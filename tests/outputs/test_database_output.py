@@ -237,6 +237,20 @@ def test_wrong_address_is_refused_without_its_password(run, url):
     assert "cret" not in run.said
 
 
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://u:secret@127.0.0.1/db?table=t",
+        "postgresql://127.0.0.1/db?password=se@cret&table=t",
+        "https://u:secret@127.0.0.1/secret?secret",
+        "https://127.0.0.1/se@cret",
+    ],
+)
+def test_error_about_a_binding_shows_no_secret(run, url):
+    run(STREAM, f"--output {url}", status=2)
+    assert "no query to write" in run.said and "cret" not in run.said
+
+
 @pytest.mark.slow
 def test_wrong_password_is_said_at_once_and_not_shown(run, pg):
     run(COPY, f"--data d --output {pg.url.replace('pw-', 'no-')}?table=t", rows([1]), status=1)

@@ -67,9 +67,14 @@ def address_digest(location: str) -> str:
 
 def shown(location: str) -> str:
     """Return an address without its login and options, which may hold a password."""
-    if re.match(r"(?i)https?://", location):  # A webhook's path is its password.
-        location = re.sub(r"(?s)(?<!/)/(?!/)[^@]*\Z", "", location)
-    return re.sub(r"(?s)(?<=://).*@|\?.*", "", location) if _scheme_of(location) else location
+    if not _scheme_of(location):
+        return location
+    scheme, _, rest = location.partition("://")
+    is_web = scheme.lower() in ("http", "https")  # A webhook's path is its password.
+    login, _, rest = rest.rpartition("@")
+    end = r"[/?#]" if is_web else r"\?"
+    # An @ after that end may be in a password on either side of it.
+    return f"{scheme}://{'...' if re.search(end, login) else re.split(end, rest)[0]}"
 
 
 def _scheme_of(location: str) -> str:
