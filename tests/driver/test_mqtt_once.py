@@ -8,6 +8,8 @@ from driver.test_mqtt import STREAM, broker, end, listen, publish
 from paho.mqtt import publish as paho
 from servers.process import HOST, wait_until
 
+import tailrace
+
 __all__ = ["broker"]
 
 pytestmark = pytest.mark.parametrize("protocol", ["5", "3.1.1"])
@@ -55,6 +57,20 @@ def test_backlog_of_equal_messages_counts_exactly_over_kills(folder, broker, pro
     wait_until(lambda: {"N": 2, "SEEN": 1} in last_rows(out), 60)
     end(process)
     assert last_rows(out)[-2] == {"N": 1, "SEEN": count}
+
+
+@pytest.mark.slow
+def test_message_at_qos_0_outlives_a_kill_before_its_commit(folder, broker, protocol):
+    stream = STREAM.format("n INT", "value_format='JSON'")
+    process = listen(folder, broker, stream, "--data d", protocol=protocol)
+    paho.single("in/a", '{"n": 7}', qos=0, hostname=HOST, port=broker.port)
+    wait_until(lambda: any(b": 7" in each.read_bytes() for each in folder.path.glob("d/*.journal")))
+    process.kill()
+    process.wait()
+    for _ in range(2):
+        end(listen(folder, broker, stream, "--data d", protocol=protocol))
+    with tailrace.connect(folder.path / "d") as db:
+        assert db.query("SELECT n FROM r") == [{"N": 7}]
 
 
 @pytest.mark.parametrize("qos", [0, 1])

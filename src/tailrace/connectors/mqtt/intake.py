@@ -65,6 +65,11 @@ class Intake:
         delivery.offsets = self._marks.take_offsets() | self._retained.take_offsets()
         return delivery
 
+    def recover(self, messages: list[Message]) -> Delivery:
+        """Sort messages that an earlier run received at QoS 0, and did not commit."""
+        messages, repeats = self._retained.sort(messages, [])
+        return Delivery(messages, repeats, self._retained.take_offsets())
+
     def release(self) -> int | None:
         """Return the sequence up to which messages may now be acknowledged, if it has moved."""
         sequence, limit = None, self._marks.start + MAX_UNCONFIRMED

@@ -8,6 +8,7 @@ had the session to itself.
 
 import os
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 
 from msgspec import MsgspecError, Struct, json
@@ -45,6 +46,11 @@ class SessionOwner:
                 f"{self._folder} is a copy of {original}, which is running. "
                 "The two have one MQTT session, so the copy would take messages from it."
             )
+
+    def journal_path(self, broker: str, client_id: str | None) -> Path:
+        """Return where a session's messages wait for their commit."""
+        digest = sha256(ascii((broker, client_id)).encode()).hexdigest()
+        return Path(self._folder, f"mqtt-{digest[:16]}.journal")
 
     def give_way(self, broker: str) -> UsageError:
         self._refusal = self._error(
