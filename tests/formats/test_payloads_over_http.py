@@ -135,3 +135,19 @@ def test_change_events_can_be_posted(server):
     events = [event("c", None, {"id": n}) for n in (1, 2)] + [event("d", {"id": 1})]
     assert server.call("/topics/parts", "\n".join(events).encode())[0] == 200
     assert server.rows("SELECT id FROM parts;") == [[2]]
+
+
+def test_create_database_succeeds_as_each_client_sends_it(server):
+    client = version_1(server)
+    client.create_database('a "plant"; b')
+    assert client.query("create database plant WITH DURATION 1d").raw == {"statement_id": 0}
+    with pytest.raises(influxdb.exceptions.InfluxDBClientError, match="only CREATE DATABASE"):
+        client.query("CREATE DATABASE a; DROP DATABASE b")
+    client.close()
+    as_telegraf = b"q=CREATE+DATABASE+%22telegraf%22"
+    assert server.call("/query", as_telegraf) == (200, {"results": [{"statement_id": 0}]})
+
+
+def test_ksqldb_request_is_never_taken_for_influxdbs(server):
+    status, body = server.call("/query?q=x", json.dumps({"ksql": "SELECT '&q=1' AS a;"}).encode())
+    assert (status, body[1]["row"]["columns"]) == (200, ["&q=1"])

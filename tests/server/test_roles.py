@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 METHODS = ("GET", "POST", "PUT", "DELETE", "PATCH", "OPTIONS")
 # Every other route is an admin's. A route that is opened to a role must be added here.
 READS = """
-POST /query; POST /query-stream; POST /close-query; POST /ksql; GET /sql; GET /status;
+(GET|POST) /query; POST /query-stream; POST /close-query; POST /ksql; GET /sql; GET /status;
 GET /status/x; GET /info; GET /healthcheck; GET /metrics; GET /; GET /console; GET /alerts;
 GET /v1/metadata(/id)?; GET /is_valid_property/x;
 GET /charts(/.*)?; GET /alerts/count; GET /alerts/episodes; GET /static/.*; GET /ping;
@@ -77,6 +77,11 @@ def status_of(server, method, path, headers):
     with closing(HTTPConnection(HOST, server.port, timeout=20)) as connection:
         connection.request(method, path, headers=headers)
         return connection.getresponse().status
+
+
+def test_writer_may_create_an_influxdb_database(start_server, roles):
+    server = start_server(*roles)
+    assert status_of(server, "POST", "/query?q=CREATE+DATABASE+a", as_role("write")) == 200
 
 
 @pytest.mark.parametrize("command", [("serve",), ("factory", "up"), ("watch",)])

@@ -11,7 +11,18 @@ from starlette.routing import BaseRoute
 
 from tailrace.api.connection import Connection
 from tailrace.model.errors import TailraceError
-from tailrace.server import about, alerts, charts, commands, console, influx, inserts, queries, sql
+from tailrace.server import (
+    about,
+    alerts,
+    charts,
+    commands,
+    console,
+    influx,
+    influx_queries,
+    inserts,
+    queries,
+    sql,
+)
 from tailrace.server.guard import Guard
 from tailrace.server.health import healthcheck
 from tailrace.server.metrics import metrics
@@ -29,7 +40,9 @@ def create_app(db: Connection, settings: Settings, routes: Sequence[BaseRoute] =
     """
     own = [
         ReadRoute("/query-stream", queries.query_stream, methods=["POST"]),
-        ReadRoute("/query", queries.query, methods=["POST"]),
+        RoleRoute(
+            "/query", influx_queries.query, methods=["GET", "POST"], roles=[Role.READ, Role.WRITE]
+        ),
         ReadRoute("/sql", sql.sql),
         ReadRoute("/close-query", queries.close_query, methods=["POST"]),
         WriteRoute("/inserts-stream", inserts.inserts_stream, methods=["POST"]),

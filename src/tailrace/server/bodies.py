@@ -20,10 +20,14 @@ _JSON_SECONDS = 30
 
 async def read_json(request: Request, shape: type[T], limit: int) -> T:
     """Read and decode a whole body. Content-Type is ignored, as ksqlDB's clients differ in it."""
+    return decode(await read_whole(request, limit), shape)
+
+
+async def read_whole(request: Request, limit: int) -> bytes:
     check_length(request, limit)
     try:
         async with asyncio.timeout(_JSON_SECONDS):
-            return decode(b"".join([chunk async for chunk in chunks(request, limit)]), shape)
+            return b"".join([chunk async for chunk in chunks(request, limit)])
     except TimeoutError:
         raise Refusal(408, f"The request did not arrive within {_JSON_SECONDS} seconds.") from None
 

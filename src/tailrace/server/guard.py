@@ -77,7 +77,7 @@ def _authorization(headers: dict[bytes, bytes], scope: Scope) -> bytes:
     scheme, _, secret = header.partition(b" ")
     if scheme.lower() == b"token":
         return b"Basic " + b64encode(secret) if b":" in secret else b"Bearer " + secret
-    if not header and scope["path"] == "/write":
+    if not header and scope["path"] in ("/write", "/query"):
         query = dict(parse_qsl(scope["query_string"].decode("latin-1")))
         if "p" in query:
             return b"Basic " + b64encode(f"{query.get('u', '')}:{query['p']}".encode())

@@ -24,7 +24,7 @@ from tailrace.server.replies import Refusal, error_body, json_reply
 from tailrace.server.roles import Role, RoleRoute, WriteRoute
 from tailrace.server.service import service_of
 
-_HEADERS = {"X-Influxdb-Version": "1.8-compatible", "X-Influxdb-Build": "tailrace"}
+HEADERS = {"X-Influxdb-Version": "1.8-compatible", "X-Influxdb-Build": "tailrace"}
 _UNITS_NS = {
     "n": 1,
     "ns": 1,
@@ -54,7 +54,7 @@ def routes() -> Sequence[BaseRoute]:
 
 
 async def _ping(request: Request) -> Response:
-    return Response(status_code=204, headers=_HEADERS)
+    return Response(status_code=204, headers=HEADERS)
 
 
 async def _write(request: Request) -> Response:
@@ -68,9 +68,9 @@ async def _write(request: Request) -> Response:
         reply = json_reply(
             {"code": code, "message": message} if is_v2 else {"error": message}, status
         )
-        reply.headers.update(_HEADERS | ({"Retry-After": "1"} if status in (429, 503) else {}))
+        reply.headers.update(HEADERS | ({"Retry-After": "1"} if status in (429, 503) else {}))
         return reply
-    return Response(status_code=204, headers=_HEADERS)
+    return Response(status_code=204, headers=HEADERS)
 
 
 async def _store(request: Request) -> None:

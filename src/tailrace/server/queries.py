@@ -18,7 +18,7 @@ from tailrace.engine.push import push_start_ms
 from tailrace.model.errors import AnalysisError, QueryStopped, StorageError
 from tailrace.plan.actions import PullQuery, PushQuery
 from tailrace.plan.steps import Output, Query, scans
-from tailrace.server.bodies import read_json
+from tailrace.server.bodies import decode, read_json, read_whole
 from tailrace.server.cursors import Cursor, PullCursor, PushCursor
 from tailrace.server.details import CAUGHT_UP, DetailedForm
 from tailrace.server.forms import Form, PrintForm, ReplyForm, WrappedForm
@@ -41,13 +41,14 @@ class CloseRequest(Struct, rename="camel"):
     query_id: str
 
 
-async def query(request: Request) -> Response:
-    return await _answer(request, negotiate(request, JSON, KSQL_JSON, DELIMITED), is_wrapped=True)
+def query(request: Request, body: bytes) -> Response:
+    return _answer(request, body, negotiate(request, JSON, KSQL_JSON, DELIMITED), is_wrapped=True)
 
 
 async def query_stream(request: Request) -> Response:
     media_type = negotiate(request, DELIMITED, JSON, KSQL_JSON)
-    return await _answer(request, media_type, is_wrapped=media_type == KSQL_JSON)
+    body = await read_whole(request, service_of(request).limits.request_bytes)
+    return _answer(request, body, media_type, is_wrapped=media_type == KSQL_JSON)
 
 
 async def close_query(request: Request) -> Response:
@@ -69,9 +70,8 @@ def _caller(request: Request) -> bytes:
     return sha256(request.headers.get("authorization", "").encode()).digest()
 
 
-async def _answer(request: Request, media_type: str, *, is_wrapped: bool) -> Response:
-    limit = service_of(request).limits.request_bytes
-    script = RequestScript(await read_json(request, SqlRequest, limit), role_of(request))
+def _answer(request: Request, body: bytes, media_type: str, *, is_wrapped: bool) -> Response:
+    script = RequestScript(decode(body, SqlRequest), role_of(request))
     return Streamed(Answer(request, script, media_type, is_wrapped).send, script.failure)
 
 
