@@ -4,6 +4,7 @@ import json
 
 TABLE = """CREATE TABLE parts (id INT PRIMARY KEY, name STRING, price DECIMAL(8, 2))
   WITH (kafka_topic='parts', value_format='DEBEZIUM_JSON');"""
+UNAVAILABLE = "__debezium_unavailable_value"
 
 
 def event(op, before=None, after=None, fields=None):

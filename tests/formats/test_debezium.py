@@ -6,6 +6,8 @@ import tailrace
 
 ROWS = "SELECT id, name FROM parts ORDER BY id;"
 MS = 1_529_507_596_945  # 2018-06-20 15:13:16.945 UTC.
+DAY = {"year": 2018, "month": 6, "day": 20, "specialValue": None}
+CLOCK = {"hour": 17, "minute": 13, "second": 16, "nanos": 945_104_000, "offsetSeconds": 7200}
 
 
 @pytest.fixture
@@ -81,6 +83,22 @@ def test_unwrapped_rows_are_read_too(read):
             "2018-06-20T15:13:16.945104Z",
             "2018-06-20T15:13:16.945",
         ),
+        ("DATE", "io.debezium.time.IsoDate", "2018-06-20Z", "2018-06-20"),
+        ("TIME", "io.debezium.time.IsoTime", "15:13:16Z", "15:13:16"),
+        ("DATE", "io.debezium.time.StructuredDate", DAY, "2018-06-20"),
+        ("TIME", "io.debezium.time.StructuredZonedTime", CLOCK | {"nanos": 0}, "15:13:16"),
+        (
+            "TIMESTAMP",
+            "io.debezium.time.StructuredZonedTimestamp",
+            DAY | CLOCK,
+            "2018-06-20T15:13:16.945",
+        ),
+        ("TIMESTAMP", "io.debezium.time.MicroTimestamp", 9223372036825200000, None),
+        ("TIMESTAMP", "io.debezium.time.MicroTimestamp", -9223372036832400000, None),
+        ("TIMESTAMP", "io.debezium.time.NanoTimestamp", 2**63 - 1, None),
+        ("TIMESTAMP", "io.debezium.time.ZonedTimestamp", "infinity", None),
+        ("DATE", "io.debezium.time.Date", -2147472692, None),
+        ("DATE", "io.debezium.time.StructuredDate", {"specialValue": "POSITIVE_INFINITY"}, None),
         ("ARRAY<INT>", "io.debezium.data.Json", "[1, 2]", "[1, 2]"),
     ],
 )
@@ -108,7 +126,6 @@ def test_unchanged_large_value_comes_from_before_and_is_never_the_placeholder(re
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        (event("t"), "TRUNCATE"),
         (event("m"), "not a change of a row"),
         (event("d"), "no value for the key ID"),
         (event("u", {"id": 1}), "no `after`"),

@@ -2,7 +2,7 @@
 
 import json
 
-from formats.change_events import TABLE, event
+from formats.change_events import TABLE, UNAVAILABLE, event
 from formats.sparkplug_payloads import payload
 from formats.unpacked import declaration
 
@@ -58,3 +58,30 @@ def test_change_events_and_tombstones_make_a_table(cluster):
     db.run("INSERT INTO parts VALUES (9, 'a', 1.25);")
     assert rows(db, "SELECT id FROM parts;") == [(3,), (4,), (9,)]
     cluster.eventually(lambda: rows(db, "SELECT * FROM totals;"), [("a", 22.25)])
+
+
+def test_truncate_and_unchanged_value_are_completed_from_the_tables_rows(cluster):
+    def send(op, number=None, name="a"):
+        after = number and {"id": number, "name": name, "price": number}
+        cluster.send("@parts", [event(op, None, after).encode()], key=number and str(number))
+
+    cluster.create("@parts", partitions=1)
+    send("c", 1), send("c", 2), send("t"), send("c", 3)
+    db = cluster.connect()
+    db.run(f"""{EARLIEST} {TABLE.replace("'parts'", "'@parts'")}
+        CREATE TABLE totals WITH (kafka_topic='@totals') AS
+          SELECT name, SUM(price) AS total FROM parts GROUP BY name;""")
+    cluster.eventually(lambda: rows(db, "SELECT * FROM totals;"), [("a", 3)])
+    db.close()
+    send("u", 3, UNAVAILABLE), send("c", 4)
+    db = cluster.connect()
+    assert rows(db, "SELECT id, name FROM parts;") == [(3, "a"), (4, "a")]
+    cluster.eventually(lambda: rows(db, "SELECT * FROM totals;"), [("a", 7)])
+
+
+def test_truncate_in_one_of_several_partitions_deletes_nothing(cluster):
+    cluster.create("@parts")
+    cluster.send("@parts", [event("c", None, {"id": 1}).encode(), event("t").encode()], partition=0)
+    db = cluster.connect()
+    db.run(TABLE.replace("'parts'", "'@parts'"))
+    assert rows(db, "SELECT id FROM parts;") == [(1,)]

@@ -9,12 +9,15 @@ from tailrace.compile.paths import unroll
 from tailrace.dataflow.node_writer import NodeWriter
 from tailrace.model.records import Field, TimeText
 from tailrace.model.sources import NO_OPTIONS
-from tailrace.model.types import BIGINT, BOOLEAN, STRING, TIMESTAMP, SqlType, StructType
+from tailrace.model.types import BIGINT, BOOLEAN, STRING, TIMESTAMP, ArrayType, SqlType, StructType
 from tailrace.plan.analysis import is_window_bound
 from tailrace.plan.terms import Member, Slot, Term
 
 DELETED = Slot(BOOLEAN, "$deleted")
 ROWTIME = Slot(BIGINT, "ROWTIME")
+# The fields of a `PartialChange`.
+UNCHANGED = Slot(ArrayType(STRING), "$unchanged")
+TRUNCATES = Slot(BOOLEAN, "$truncates")
 
 
 class _Part(Struct):
@@ -90,9 +93,11 @@ class Layout:
         self.deletes = any(writer.scan.is_table for writer in writers)
         rowtime |= any(each.node.source.has_payload_times for each in writers)
         self.rowtime = rowtime and any(writer.time_path is None for writer in writers)
-        for slot, wanted in ((DELETED, self.deletes), (ROWTIME, self.rowtime)):
-            if wanted:
-                self._add(slot).optional = True
+        extras = [DELETED] * self.deletes + [ROWTIME] * self.rowtime
+        if any(each.node.source.value_format.has_partial_changes for each in writers):
+            extras += [UNCHANGED, TRUNCATES]
+        for slot in extras:
+            self._add(slot).optional = True
         # The sources on one topic share its reader, and so what they say about reading.
         sources = [writer.node.source for writer in writers]
         self.column_names = list(dict.fromkeys(c.name for each in sources for c in each.columns))

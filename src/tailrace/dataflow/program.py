@@ -6,17 +6,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tailrace.compile.code import Function
+from tailrace.compile.code import Function, tuple_of
 from tailrace.compile.expressions import Code, Report
 from tailrace.compile.instants import EPOCHS, epoch_in, milliseconds
 from tailrace.compile.paths import identity
 from tailrace.compile.tree import Leaf, compile_tree
 from tailrace.compile.writer import Consumer, CurrentRow, Instant, Writer
 from tailrace.dataflow.graph import Collector, Graph, RunningQuery
-from tailrace.dataflow.layouts import DELETED, ROWTIME, Layout
+from tailrace.dataflow.layouts import DELETED, ROWTIME, TRUNCATES, UNCHANGED, Layout
 from tailrace.dataflow.node_writer import NodeWriter
 from tailrace.dataflow.outputs import collector_consumer, node_consumer
-from tailrace.model.records import Instants
+from tailrace.dataflow.partial_changes import PartialChanges
+from tailrace.model.records import Instants, PartialChange
 from tailrace.plan.steps import Scan, scans
 from tailrace.plan.terms import Term
 
@@ -135,6 +136,9 @@ class Program:
 
         def write(out: Function) -> None:
             values = _record_values(scan)
+            if only is None and scan.source.value_format.has_partial_changes:
+                with out.block(f"if type(record) is {self._w.constant(PartialChange, 'Partial')}"):
+                    out.write(f"return {self._partial_changes(writer)}.apply(record)")
             for header, deleted in (("if record.deleted", True), ("else", False)):
                 with out.block(header):
                     row = CurrentRow(values, "record.time_ms", deleted)
@@ -230,6 +234,7 @@ class Program:
         for writer in layout.writers:
             values = layout.values(w.expressions, writer)
             alone = len(layout.writers) == 1 and not self.graph.writers(writer.node.source.name)
+            alone &= not writer.node.source.value_format.has_partial_changes
             row = CurrentRow(values, now, direct=direct and alone)
             checks = [f"{values[slot].text} is not None" for slot in writer.scan.bounds or ()]
             if instants and writer.time_path is not None:
@@ -277,4 +282,26 @@ class Program:
             dated = replace(row, time=self._deletion_time(out, writer, row, now), instant=None)
             writer.write(out, dated.deleting(identity(writer.scan)))
         with out.block("else"):
-            writer.write(out, row)
+            if writer.node.source.value_format.has_partial_changes:
+                self._write_partial_change(out, layout, writer, row, now)
+            else:
+                writer.write(out, row)
+
+    def _write_partial_change(
+        self, out: Function, layout: Layout, writer: NodeWriter, row: CurrentRow, now: str
+    ) -> None:
+        w, columns, changes = self._w, writer.scan.columns, self._partial_changes(writer)
+        with out.block(f"if {layout.locate(w.expressions, TRUNCATES)[1].text}"):
+            out.write(f"{changes}.truncate({self._deletion_time(out, writer, row, now)})")
+        with out.block("else"):
+            unchanged, values = layout.locate(w.expressions, UNCHANGED)[1].text, w.name("values")
+            out.write(f"{values} = {tuple_of(w.texts(columns, row))}")
+            out.write(f"if {unchanged}: {values} = {changes}.completed({values}, {unchanged})")
+            with out.block(f"if {values} is not None"):
+                whole = ((slot, Code(f"{values}[{at}]")) for at, slot in enumerate(columns))
+                writer.write(out, row.adding(whole))
+
+    def _partial_changes(self, writer: NodeWriter) -> str:
+        name = writer.node.source.name
+        changes = PartialChanges(writer.node, lambda record: self.record_taker(name)(record))
+        return self._w.constant(changes, "changes")

@@ -106,7 +106,7 @@ def open_node(
     """Add a stream or table to a catalog and to its graph."""
     node = dataflow.graph.nodes[source.name] = TopicNode(source, dataflow.context, stores)
     catalog.sources[source.name] = source
-    if source.is_table and keeps_table:
+    if source.is_table and (keeps_table or source.value_format.has_partial_changes):
         keep_table(node, bounded=dataflow.graph.bounded)
     dataflow.changed()
     return node

@@ -36,6 +36,13 @@ class Record(Struct, gc=False, array_like=True):
     position: Position = ()  # Only records in a log have one.
 
 
+class PartialChange(Record, gc=False):
+    """A change that must be completed from its table's rows; see `dataflow.partial_changes`."""
+
+    unchanged: Sequence[str] = ()  # The columns that keep their values.
+    truncates: bool = False  # It deletes every row.
+
+
 def widened(record: Record, names: Sequence[str], source: Source) -> Record:
     """Return a record that had the named columns with those that a source has now."""
     values = dict(zip(names, record.values, strict=True))

@@ -64,6 +64,11 @@ class Format(Struct, frozen=True):
         return self.name in ("SIGNALS", "INFLUX", "DEBEZIUM_JSON")
 
     @property
+    def has_partial_changes(self) -> bool:
+        """Whether a payload's meaning can depend on the table's rows, which must so be kept."""
+        return self.name == "DEBEZIUM_JSON"
+
+    @property
     def is_registered(self) -> bool:
         """Whether a payload names its schema, which is in a Schema Registry."""
         return self.name in ("AVRO", "PROTOBUF", "JSON_SR")

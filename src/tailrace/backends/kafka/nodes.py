@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import StoreFactory, TopicNode
+from tailrace.engine.tables import keep_table
 from tailrace.model.positions import Marker
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
@@ -13,6 +14,8 @@ def open_node(dataflow: Dataflow, source: Source, stores: StoreFactory | None = 
     """A broker has given a message its time already, if the topic says LogAppendTime."""
     own = replace(source, append_time=False, topic=source.name)
     node = dataflow.graph.nodes[source.name] = TopicNode(own, dataflow.context, stores)
+    if source.value_format.has_partial_changes:
+        keep_table(node, bounded=False)
     return node
 
 

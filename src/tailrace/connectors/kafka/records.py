@@ -10,15 +10,20 @@ from confluent_kafka import Message
 from tailrace.connectors.kafka.wire import WindowedKeys, message_of
 from tailrace.dataflow.cursors import RecordCursor
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.layouts import DELETED, ROWTIME
+from tailrace.dataflow.layouts import DELETED, ROWTIME, TRUNCATES, UNCHANGED
 from tailrace.dataflow.processing_log import Place, ProcessingLog
 from tailrace.formats.messages import MessageCodec
 from tailrace.formats.registry import unpacker_for
 from tailrace.formats.schemas import Schemas
 from tailrace.formats.unpacking import Unpacker
-from tailrace.model.records import Field, Record
+from tailrace.model.records import Field, PartialChange, Record
 from tailrace.model.sources import Source
 from tailrace.model.types import STRING
+
+_UNORDERED_TRUNCATE = (
+    "It is a TRUNCATE, and Kafka cannot say which changes in other partitions came before it. "
+    "The table keeps its rows. Give the topic one partition."
+)
 
 
 class Decoder:
@@ -29,7 +34,8 @@ class Decoder:
         self.unpacker: Unpacker | None = None
         if source.value_format.is_unpacked:
             fields = [Field(column.name, column.type) for column in source.columns]
-            fields += [Field(each.name, each.type, optional=True) for each in (ROWTIME, DELETED)]
+            extras = ROWTIME, DELETED, UNCHANGED, TRUNCATES
+            fields += [Field(each.name, each.type, optional=True) for each in extras]
             if source.time and source.time.is_local_timestamp:  # The dataflow makes it an instant.
                 name = source.time.path[0]
                 fields = [Field(name, STRING) if each.name == name else each for each in fields]
@@ -68,12 +74,21 @@ class Decoder:
             with self._at(partition, messages[bad.line]):
                 self._log.skip("bad", bad.message)
         cells = attrgetter(*(f"c{place}" for place in range(len(unpacker.fields))))
-        for index, (*values, time_ms, deleted) in enumerate(map(cells, batch.rows)):
+        for index, row in enumerate(map(cells, batch.rows)):
+            *values, time_ms, deleted, unchanged, truncates = row
             message = messages[batch.origin(index)[0]]
             time_ms = message.timestamp()[1] if time_ms is None else time_ms
             offset = message.offset() or 0
-            if time_ms >= 0:
-                records.append(Record(values, time_ms, None, bool(deleted), partition, offset))
+            if truncates and max(partition + 1, self._source.partitions or 1) > 1:
+                with self._at(partition, message):
+                    self._log.skip("bad", _UNORDERED_TRUNCATE)
+            elif time_ms >= 0:
+                parts = values, time_ms, None, bool(deleted), partition, offset
+                records.append(
+                    PartialChange(*parts, unchanged=unchanged or (), truncates=bool(truncates))
+                    if unchanged or truncates
+                    else Record(*parts)
+                )
             if time_ms < 0 or index in batch.nulled:
                 with self._at(partition, message):
                     if time_ms < 0:

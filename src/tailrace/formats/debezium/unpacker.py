@@ -2,6 +2,7 @@
 
 `after` is the whole new row, so a field that it lacks is NULL. An update whose key has changed
 also deletes the old key. A row with no `op` around it has been unwrapped on its way here.
+A TRUNCATE, and an update that leaves out a value, are completed by `dataflow.partial_changes`.
 """
 
 from collections.abc import Sequence
@@ -9,24 +10,27 @@ from contextlib import suppress
 from typing import Any
 
 from tailrace.formats.coercion import Misfit, explain
-from tailrace.formats.debezium.values import Schema, as_object, decoded
+from tailrace.formats.debezium.values import Infinite, Schema, as_object, decoded, is_unavailable
 from tailrace.formats.json_values import parse_json, shown
 from tailrace.formats.object_unpacking import ObjectUnpacker
 from tailrace.formats.registry import payload_codec
 from tailrace.model.records import Field
-from tailrace.model.sources import Source
+from tailrace.model.sources import Column, Source
 
 Row = dict[str, Any]
 
-# PostgreSQL leaves a large value out of an update that did not change it. This stands in for it.
-_UNAVAILABLE = ("__debezium_unavailable_value", "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==")
+_NO_COLUMNS = ("ROWTIME", "$deleted", "$unchanged", "$truncates")
 
 
 class DebeziumUnpacker(ObjectUnpacker):
     def __init__(self, fields: Sequence[Field], source: Source) -> None:
         super().__init__(fields, source)
-        self._columns = {column.name.upper(): column for column in source.columns}
-        self._columns |= {column.name: column for column in source.columns}
+        # Another table on the topic may read more fields than this source has.
+        types = {each.name: each.type for each in fields}
+        types |= {column.name: column.type for column in source.columns}
+        columns = [Column(*each) for each in types.items() if each[0] not in _NO_COLUMNS]
+        self._columns = {column.name.upper(): column for column in columns}
+        self._columns |= {column.name: column for column in columns}
         self._key_names = [column.name for column in source.key_columns]
         self._key_codec = payload_codec(source.key_format, source.key_columns, is_key=True)
         self._key: bytes | None = None  # Of the Kafka message that is being added.
@@ -53,7 +57,8 @@ class DebeziumUnpacker(ObjectUnpacker):
         operation, before, after = event["op"], event.get("before"), event.get("after")
         schema = schemas.get("after") or schemas.get("before") or {}
         if operation == "t":
-            raise ValueError("It is a TRUNCATE, which names no keys. The table keeps its rows.")
+            self.rows.append({"$truncates": True})
+            return
         if operation not in ("c", "r", "u", "d"):
             raise ValueError(f"Its op {shown(operation)} is not a change of a row.")
         old_key = self._row(before, schema, only_key=True)
@@ -62,18 +67,10 @@ class DebeziumUnpacker(ObjectUnpacker):
             return
         if type(after) is not dict:
             raise ValueError("It has no `after` object.")
-        row = self._row(self._with_unchanged(after, as_object(before)), schema)
-        self._upsert(row, old_key)
-
-    def _with_unchanged(self, after: Row, before: Row) -> Row:
-        for name in [name for name, value in after.items() if value in _UNAVAILABLE]:
-            after[name] = None if before.get(name) in _UNAVAILABLE else before.get(name)
-            if after[name] is None and name.upper() in self._columns:
-                self.faults.append(
-                    f"The event lacks the unchanged value of {shown(name)}, which is now NULL. "
-                    "Set REPLICA IDENTITY FULL on its table."
-                )
-        return after
+        for name, value in as_object(before).items():  # It may have what `after` leaves out.
+            if value and is_unavailable(after.get(name)):
+                after[name] = value
+        self._upsert(self._row(after, schema), old_key)
 
     def _upsert(self, row: Row, old_key: Row) -> None:
         key = self._key_of(row)
@@ -101,14 +98,21 @@ class DebeziumUnpacker(ObjectUnpacker):
         return dict(zip(self._key_names, self._key_codec.decode(key) or (), strict=False))
 
     def _row(self, fields: Any, schema: Schema, *, only_key: bool = False) -> Row:
-        row, schemas = {}, _fields(schema)
+        row: Row = {}
+        schemas = _fields(schema)
         for name, value in as_object(fields).items():
             column = self._columns.get(name) or self._columns.get(name.upper())
-            if column and (column.role == "key" or not only_key):
-                try:
-                    row[column.name] = decoded(value, column.type, schemas.get(name, {}))
-                except ValueError as error:
-                    raise ValueError(explain(Misfit(column.name, error))) from None
+            if column is None or (only_key and column.name not in self._key_names):
+                continue
+            if is_unavailable(value):
+                row.setdefault("$unchanged", []).append(column.name)
+                continue
+            try:
+                row[column.name] = decoded(value, column.type, schemas.get(name, {}))
+            except Infinite:
+                self.faults.append(f"Column {column.name} is infinite, and was read as NULL.")
+            except ValueError as error:
+                raise ValueError(explain(Misfit(column.name, error))) from None
         return row
 
 
