@@ -78,18 +78,18 @@ def lookups(events: int = 500_000) -> None:
 
 
 def _after_pause(server: Tailrace, body: bytes) -> None:
-    """With no query lately, an upload goes in longer steps. A restart stands for the pause."""
+    """With no query lately, an upload goes in longer steps."""
     server.ksql(
         STREAM.replace("readings", "more")
         + PEAKS.format("m", "", "CHANGES").replace("readings", "more")
     )
-    delays = []
-    for _ in range(5):
-        server.kill()
-        server.start()
+    delays, lines = [], body.splitlines(keepends=True)
+    for part in range(3):
+        some = b"".join(lines[part * len(lines) // 3 : (part + 1) * len(lines) // 3])
+        sleep(10.1)
         with ThreadPoolExecutor(1) as pool:
-            pool.submit(server.call, "/topics/more", body[: body.index(b"\n", len(body) // 2)])
-            sleep(0.3)
+            pool.submit(server.call, "/topics/more", some)
+            sleep(0.15)
             start = perf_counter()
             assert len(server.rows(LOOKUP)) == 1
             delays.append((perf_counter() - start) * 1000)

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 import tailrace
+from tailrace.model.memory import MemoryBudget
 from tailrace.state import journaled_entries
 from tailrace.state.database import Database
 from tailrace.state.journaled_entries import JournaledEntries
@@ -22,11 +23,12 @@ def test_entries_are_those_that_were_last_written(seed, most_bytes, tmp_path, mo
     for name, value in {"_MANY_CHANGES": 6, "_BUSY_COMMITS": 3, "_CHANGES_PER_MOVE": 5}.items():
         monkeypatch.setattr(journaled_entries, name, value)
     random, expected = Random(seed), {1: {}, 2: {}}
+    budget = MemoryBudget(state_bytes=3 * most_bytes)
     all_keys = [b"%d" % number for number in range(60)]
     with closing(Database(str(tmp_path))) as database:
         sql = database.sql
         sql.executemany("INSERT INTO maps VALUES (?1, ?1, '', '', 0)", [[1], [2]])
-        entries = JournaledEntries(sql, most_bytes)
+        entries = JournaledEntries(sql, budget)
         for step in range(150):
             map_id, action = random.choice([1, 2]), random.random()
             own, keys = expected[map_id], random.sample(all_keys, random.choice([1, 2, 3, 20]))
@@ -40,9 +42,10 @@ def test_entries_are_those_that_were_last_written(seed, most_bytes, tmp_path, mo
                 entries.drop(map_id)
                 own.clear()
             elif action < 0.9:
-                entries = JournaledEntries(sql, most_bytes)
+                entries = JournaledEntries(sql, budget)
             entries.settle()
-            for seen in (entries, JournaledEntries(sql, most_bytes)):
+            assert sum(budget.shares.values()) <= most_bytes or action >= 0.83
+            for seen in (entries, JournaledEntries(sql, budget)):
                 own = expected[map_id]
                 assert list(chain(*seen.pages(map_id))) == sorted(own.items())
                 assert list(seen.keys(map_id)) == sorted(own)
@@ -53,7 +56,7 @@ def test_entries_are_those_that_were_last_written(seed, most_bytes, tmp_path, mo
 def test_reading_in_order_sees_the_changes_that_are_made_meanwhile(tmp_path):
     keys = [b"%04d" % number for number in range(500)]
     with closing(Database(str(tmp_path))) as database:
-        entries = JournaledEntries(database.sql, 10**6)
+        entries = JournaledEntries(database.sql, MemoryBudget())
         entries.put(1, keys, keys)
         first = next(pages := entries.pages(1))
         entries.delete(1, keys[100:])

@@ -5,6 +5,7 @@ import tracemalloc
 import pytest
 
 from tailrace.dataflow import program
+from tailrace.model.memory import MemoryBudget
 from tailrace.operators import deduplication
 from tailrace.state.journaled_entries import JournaledEntries
 
@@ -51,7 +52,7 @@ def test_expired_repeats_are_swept_in_steps(db, monkeypatch):
         db.insert("once", [{"id": -1, "ts": ts}])
         with db.sqlite() as sql:
             [[seen]] = sql.execute("SELECT id FROM maps WHERE name = 'seen'")
-            left.append(JournaledEntries(sql, 0).count(seen))
+            left.append(JournaledEntries(sql, MemoryBudget()).count(seen))
     assert left[:2] == [701, 401]
     assert left[-1] == 1
 

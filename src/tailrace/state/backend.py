@@ -64,6 +64,8 @@ class StateBackend:
     def close(self) -> None:
         """Give up its share of the budget, and remove its temporary file."""
         self.cache.close()
+        if self._entries:
+            self._entries.close()
         self.temporary.close()
 
     def store(self, owner: str, name: str) -> "SqliteStateStore":

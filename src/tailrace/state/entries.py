@@ -45,6 +45,9 @@ class Entries:
     def drop(self, map_id: int) -> None:
         self._sql.execute("DELETE FROM entries WHERE map = ?", [map_id])
 
+    def close(self) -> None:
+        """Give up what it holds in memory."""
+
     def settle(self) -> None:
         """Be told that all changes of a commit have been written."""
 

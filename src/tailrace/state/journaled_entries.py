@@ -13,6 +13,7 @@ from itertools import chain
 from sqlite3 import Connection
 from typing import Any
 
+from tailrace.model.memory import MemoryBudget, MemoryShare
 from tailrace.state.entries import ROWS_PER_STATEMENT, Entries, Pair
 from tailrace.state.journal import Changes, Journal
 
@@ -24,10 +25,10 @@ _SHORT_BYTES = 2**22
 
 
 class JournaledEntries(Entries):
-    def __init__(self, sql: Connection, most_bytes: int) -> None:
-        """`most_bytes` is the memory that all journals together may take."""
+    def __init__(self, sql: Connection, budget: MemoryBudget) -> None:
+        """The journals take up to a third of the budget for state, and the caches get the rest."""
         super().__init__(sql)
-        self._most_bytes = most_bytes
+        self._share = MemoryShare(budget)
         self._commits = self._added = 0  # `_added` counts the changes of the open commit.
 
     @cached_property
@@ -40,7 +41,7 @@ class JournaledEntries(Entries):
         ids = self._sql.execute(
             "SELECT DISTINCT map FROM journal JOIN maps ON map = maps.id WHERE owner = ?", [owner]
         )
-        copy = JournaledEntries(sql, self._most_bytes)
+        copy = JournaledEntries(sql, self._share.budget)
         copy._journals = {map_id: Journal(sql, map_id) for (map_id,) in ids.fetchall()}
         for map_id, journal in copy._journals.items():
             journal.changes = self._journals[map_id].changes.copy()
@@ -69,6 +70,10 @@ class JournaledEntries(Entries):
             journal.erase()
         super().drop(map_id)
 
+    def close(self) -> None:
+        self._share.close()
+        vars(self).pop("_journals", None)
+
     def settle(self) -> None:
         self._commits += 1
         idle = [j for j in self._journals.values() if j.busy_at < self._commits - _BUSY_COMMITS]
@@ -77,6 +82,7 @@ class JournaledEntries(Entries):
             allowed -= self._move(idle[-1])
             if not idle[-1].changes:
                 idle.pop()
+        self._measure()
 
     def pages(self, map_id: int) -> Iterator[list[Pair]]:
         journal, pages = self._remaining(map_id), super().pages(map_id)
@@ -115,9 +121,16 @@ class JournaledEntries(Entries):
         self._added += len(keys)
         if are_many:
             journal.busy_at = self._commits
-        while sum(each.memory_bytes for each in journals.values()) > self._most_bytes:
+        while self._measure() > self._share.budget.state_bytes // 3:
             self._move(max(journals.values(), key=lambda each: each.memory_bytes))
         return True
+
+    def _measure(self) -> int:
+        if size := sum(each.memory_bytes for each in self._journals.values()):
+            self._share.bytes = size
+        else:
+            self._share.close()
+        return size
 
     def _remaining(self, map_id: int) -> Journal | None:
         """Return the journal of a map that is about to be read in order, unless it can be ended.

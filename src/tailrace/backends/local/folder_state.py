@@ -76,7 +76,7 @@ class FolderState:
     def _load_state(self) -> None:
         dataflow = self._dataflow
         self.state.close()
-        self.entries = JournaledEntries(self._database.sql, dataflow.budget.sort_bytes)
+        self.entries = JournaledEntries(self._database.sql, dataflow.budget)
         self.state = StateBackend(self._database, dataflow.budget, entries=self.entries)
         self.logs.release()
         self._log_context = LogContext(self.logs, self._clocks.age_ms, dataflow.is_hurried)
