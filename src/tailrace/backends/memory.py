@@ -38,6 +38,7 @@ class MemoryBackend:
 
     cluster = commit_group = None
     is_durable = is_shared = False
+    is_settled = True
     output_offsets = folder = None
 
     def __init__(

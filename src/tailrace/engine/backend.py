@@ -225,6 +225,10 @@ class Backend(Protocol):
     is_shared: bool  # Other processes change it too, so the engine has to keep looking.
 
     @property
+    def is_settled(self) -> bool:
+        """Whether its tables are just as the last commit left them, with no transaction to ask."""
+
+    @property
     def metadata(self) -> Metadata:
         """It is committed together with the records. Inputs keep their offsets here."""
 

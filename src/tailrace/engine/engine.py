@@ -12,7 +12,7 @@ from itertools import count
 from math import inf
 from threading import Lock
 from time import thread_time
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 from weakref import WeakSet
 
 from tailrace.dataflow.catch_up import RECORDS_PER_STEP
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from tailrace.engine.alerts.service import AlertService
     from tailrace.engine.pull import Pull
 
+T = TypeVar("T")
 # Statements that only report, and are answered by `listings`.
 Inquiry = sql.Show | sql.Describe | sql.DescribeFunction | sql.Explain
 # What is left to the caller, because it needs somewhere to put rows. Text is a plain "done".
@@ -133,6 +134,22 @@ class Engine:
             self._catch_up()
         if self.transients.delivered:
             self._between_transactions(self.transients.deliver)
+
+    def read_now(self, work: Callable[[Self], T]) -> T | None:
+        """Do a short read of tables with no transaction, or return None if that would mean a wait.
+
+        It sees what a transaction would see: it is not done if one would first have to commit
+        something, load the data folder, or catch up with other servers.
+        """
+        if not self.lock.enter_if_free():
+            return None
+        try:
+            if self._is_closed or not self.backend.is_settled or self.graph.holds_updates():
+                return None
+            self.demand.note()
+            return work(self)
+        finally:
+            self.lock.__exit__()
 
     def take_in(self, work: Callable[[], None]) -> None:
         """Give a backend that is not durable some records, as `atomically` in a transaction does.

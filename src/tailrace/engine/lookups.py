@@ -16,6 +16,7 @@ from tailrace.dataflow.bounded_query import BoundedQuery
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import Collector
 from tailrace.engine.backend import Backend
+from tailrace.functions.routines import Routine
 from tailrace.model.records import Record
 from tailrace.model.types import INTEGER_RANGES, STRING, SqlType
 from tailrace.plan.actions import Action, PullQuery
@@ -69,6 +70,7 @@ class _Prepared(Struct):
     pattern: re.Pattern[str]  # The statement, with a group for each key that is a literal.
     parts: list[tuple[int, SqlType, bool]]  # In the text's order: place in the key, type, is a `?`.
     action: PullQuery  # Without the tests of the key.
+    is_simple: bool  # It calls nothing that can fail, and so no function of a user's.
 
 
 class Lookups:
@@ -88,11 +90,15 @@ class Lookups:
         """Say whether a statement has been prepared. Any thread may ask, without the lock."""
         return any(prepared.pattern.fullmatch(sql) for prepared in self.prepared)
 
-    def find(self, sql: str, parameters: Sequence[object] = ()) -> PullQuery | None:
+    def find(
+        self, sql: str, parameters: Sequence[object] = (), *, only_simple: bool = False
+    ) -> PullQuery | None:
         for prepared in self.prepared:
             if (found := prepared.pattern.fullmatch(sql)) and (
                 key := _key(prepared, found, parameters)
             ):
+                if only_simple and not prepared.is_simple:
+                    return None
                 request = replace(prepared.action.requests[0], keys=(key,))
                 return replace(prepared.action, requests=(request,))
         return None
@@ -110,7 +116,8 @@ class Lookups:
             or len(action.requests[0].keys or ()) != 1
             or not is_row_by_row(action.query)
             or not _is_plain(select)
-            or _reads_clock(action.query)  # A prepared loop runs in no turn, which would read it.
+            # A prepared loop runs in no turn, which would read the clock.
+            or any(routine.label == "NOW" for routine in _routines(action.query))
         ):
             return
         tests = (
@@ -146,17 +153,18 @@ class Lookups:
         rest = self._plan(replace(select, where=others))
         assert isinstance(rest, PullQuery)
         rest = replace(rest, loop=_compile(self._dataflow, rest))
+        is_simple = not any(routine.can_fail for routine in _routines(rest.query))
         self.prepared = [
-            _Prepared(re.compile(pattern), parts, rest),
+            _Prepared(re.compile(pattern), parts, rest, is_simple),
             *self.prepared[: _MAX_PREPARED - 1],
         ]
 
 
-def _reads_clock(query: Query) -> bool:
+def _routines(query: Query) -> list[Routine]:
     steps = all_steps(query.root)
     terms = [*(each.term for each in query.outputs), *(t for s in steps for t in terms_of(s))]
     parts = (part for term in terms for part in walk(term))
-    return any(isinstance(part, Apply) and part.routine.label == "NOW" for part in parts)
+    return [part.routine for part in parts if isinstance(part, Apply)]
 
 
 def _is_plain(select: Select) -> bool:

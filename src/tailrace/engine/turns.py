@@ -39,6 +39,18 @@ class FairLock:
             self._owner, self._turns = get_ident(), self._turns + 1
         self._depth += 1
 
+    def enter_if_free(self) -> bool:
+        """Take the lock, unless some thread has it or waits for it. `__exit__` lets it go."""
+        if not self._next.acquire(blocking=False):
+            return False
+        try:
+            if self._owner is not None or not self._lock.acquire(blocking=False):
+                return False
+        finally:
+            self._next.release()
+        self._owner, self._depth = get_ident(), 1
+        return True
+
     def __exit__(self, *_: object) -> None:
         self._depth -= 1
         if not self._depth:

@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator
 from typing import TypeVar
 
 from msgspec import json
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 
 from tailrace.formats.json_values import REFUSALS
-from tailrace.server.replies import Refusal
+from tailrace.server.replies import Refusal, headers_of
 
 T = TypeVar("T")
 
@@ -40,23 +40,35 @@ def decode(data: bytes, shape: type[T]) -> T:
 
 
 def check_length(request: Request, limit: int) -> None:
-    length = request.headers.get("content-length", "")
-    if length.isdecimal() and int(length) > limit:
+    headers = headers_of(request.scope)
+    if (length := headers.get(b"content-length", b"")).isdigit() and int(length) > limit:
         raise _too_large(limit)
-    if request.headers.get("content-encoding", "identity") != "identity":
+    if headers.get(b"content-encoding", b"identity") != b"identity":
         raise Refusal(415, "The body is compressed.", "Send it as it is.")
 
 
 async def chunks(request: Request, limit: int | None) -> AsyncIterator[bytes]:
-    size = 0
-    try:
-        async for chunk in request.stream():
-            size += len(chunk)
-            if limit is not None and size > limit:
-                raise _too_large(limit)
+    size, length = 0, _known_length(request)
+    while True:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise Refusal(400, "The connection was lost before the request's end.")
+        size += len(chunk := message.get("body", b""))
+        if limit is not None and size > limit:
+            raise _too_large(limit)
+        if chunk:
             yield chunk
-    except ClientDisconnect:
-        raise Refusal(400, "The connection was lost before the request's end.") from None
+        if size == length or not message.get("more_body"):
+            return
+
+
+def _known_length(request: Request) -> int | None:
+    """Return the length at which a body ends for sure. To wait for its end takes one more read."""
+    headers = headers_of(request.scope)
+    if request.scope.get("http_version") != "1.1" or b"transfer-encoding" in headers:
+        return None
+    length = headers.get(b"content-length", b"")
+    return int(length) if length.isdigit() else None
 
 
 def _too_large(limit: int) -> Refusal:

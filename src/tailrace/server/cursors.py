@@ -24,6 +24,10 @@ _POLL_SECONDS = 0.1
 _pull_numbers = count()
 
 
+def new_pull_id() -> str:
+    return f"PULL_{next(_pull_numbers)}"
+
+
 class Cursor(ABC):
     id: str
 
@@ -51,7 +55,7 @@ class PullCursor(Cursor):
 
     def __init__(self, service: Service, engine: Engine, action: PullQuery) -> None:
         super().__init__(service, action.query)
-        self.id = f"PULL_{next(_pull_numbers)}"
+        self.id = new_pull_id()
         self.pull = engine.pull(action, self.collector, service.limits.query_seconds)
         self.is_done = self.pull is None  # A lookup has been answered by now.
         self._stepping = Lock()

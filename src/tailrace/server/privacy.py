@@ -15,9 +15,14 @@ from tailrace.engine.skipped_text import source_of_skipped_text, topics_with_ski
 from tailrace.formats.frames import Row
 from tailrace.plan.steps import Query, scans
 from tailrace.server.replies import Refusal
-from tailrace.server.roles import ADMIN_ONLY
+from tailrace.server.roles import ADMIN_ONLY, Role
 
 _ALERTS_WITH_CAUSES = {"INPUT_DOWN", "OUTPUT_FAILING", "QUERY_FAILING"}
+
+
+def check_query_of(role: Role, engine: Engine, query: Query) -> None:
+    if role is not Role.ADMIN:
+        check_query(engine, query)
 
 
 def check_query(engine: Engine, query: Query) -> None:

@@ -22,9 +22,10 @@ from tailrace.server.bodies import decode, read_json, read_whole
 from tailrace.server.cursors import Cursor, PullCursor, PushCursor
 from tailrace.server.details import CAUGHT_UP, DetailedForm
 from tailrace.server.forms import Form, PrintForm, ReplyForm, WrappedForm
-from tailrace.server.privacy import check_query
+from tailrace.server.lookups import answer_now
+from tailrace.server.privacy import check_query_of
 from tailrace.server.replies import DELIMITED, JSON, KSQL_JSON, Refusal, negotiate
-from tailrace.server.roles import Role, is_admin, role_of
+from tailrace.server.roles import is_admin, role_of
 from tailrace.server.scripts import RequestScript, SqlRequest
 from tailrace.server.service import service_of
 from tailrace.server.streams import Streamed, Wire
@@ -71,8 +72,31 @@ def _caller(request: Request) -> bytes:
 
 
 def _answer(request: Request, body: bytes, media_type: str, *, is_wrapped: bool) -> Response:
-    script = RequestScript(decode(body, SqlRequest), role_of(request))
-    return Streamed(Answer(request, script, media_type, is_wrapped).send, script.failure)
+    service, role = service_of(request), role_of(request)
+    asked = decode(body, SqlRequest)
+    form = WrappedForm if is_wrapped else Form
+    if not asked.details and (parts := answer_now(service, asked.text, role, form, media_type)):
+        return Streamed(partial(_send_whole, media_type, _splits(request, media_type), *parts))
+    script = RequestScript(asked, role)
+    return Streamed(Answer(request, script, media_type, form).send, script.failure)
+
+
+async def _send_whole(
+    media_type: str, splits: bool, header: bytes, rows: bytes, end: bytes, wire: Wire
+) -> None:
+    await wire.start(media_type)
+    if not splits:
+        await wire.end(header + rows + end)
+        return
+    for piece in header, *_split(rows):
+        await wire.write(piece)
+    await wire.end(end)
+
+
+def _splits(request: Request, media_type: str) -> bool:
+    """Say whether each row needs a chunk of its own, as for ksqlDB's Python and Node clients."""
+    is_delimited_h2 = media_type == DELIMITED and request.scope["http_version"] == "2"
+    return bool(is_delimited_h2 or request.scope["path"] == "/query")
 
 
 class Answer:
@@ -83,10 +107,10 @@ class Answer:
     headers: tuple[tuple[bytes, bytes], ...] = ()
 
     def __init__(
-        self, request: Request, script: RequestScript, media_type: str, is_wrapped: bool
+        self, request: Request, script: RequestScript, media_type: str, form: type[Form] = Form
     ) -> None:
         self._request, self._script, self._media_type = request, script, media_type
-        self._is_wrapped = is_wrapped
+        self._form_type = form
         self._service = service_of(request)
         self._loop = asyncio.get_running_loop()
         self._woken = asyncio.Event()
@@ -96,9 +120,7 @@ class Answer:
         self._timer: asyncio.TimerHandle | None = None  # It stops a pull query at its time limit.
         self._push: PushCursor | None = None
         self._pull: Pull | None = None  # Set for a pull query that is not a lookup.
-        # ksqlDB's Python and Node clients take each chunk for one row.
-        is_delimited_h2 = media_type == DELIMITED and request.scope["http_version"] == "2"
-        self._splits = is_delimited_h2 or request.scope["path"] == "/query"
+        self._splits = _splits(request, media_type)
 
     async def send(self, wire: Wire) -> None:
         with self._service.queries.hold(self._stop):
@@ -125,7 +147,7 @@ class Answer:
         with self._script.scope(engine):
             action = engine.lookups.find(self._script.text) or self._plan(engine)
             statement = self._script.statement
-            check = partial(self._check, engine, action.query)
+            check = partial(check_query_of, self._script.role, engine, action.query)
             check()
             if isinstance(action, PullQuery):
                 self._cursor = cursor = PullCursor(self._service, engine, action)
@@ -143,10 +165,6 @@ class Answer:
         self._form = self._form_of(engine, action.query)
         return [self._form.header(self._cursor.id), *self._pieces()]
 
-    def _check(self, engine: Engine, query: Query) -> None:
-        if self._script.role is not Role.ADMIN:
-            check_query(engine, query)
-
     def _form_of(self, engine: Engine, query: Query) -> ReplyForm:
         is_print = isinstance(self._script.statement, Print)
         if self._script.wants_details:
@@ -154,8 +172,7 @@ class Answer:
             return DetailedForm(engine, query, self._push, is_print=is_print)
         if is_print:
             return PrintForm(query)
-        form = WrappedForm if self._is_wrapped else Form
-        return form(query, self._media_type, is_push=self._push is not None)
+        return self._form_type(query, self._media_type, is_push=self._push is not None)
 
     def _plan(self, engine: Engine) -> PullQuery | PushQuery:
         statement = _only_query(engine, self._script)

@@ -8,6 +8,7 @@ from typing import Any
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import Scope
 
 from tailrace.formats.json_values import to_json
 from tailrace.model.errors import (
@@ -91,15 +92,20 @@ def _code(error: TailraceError) -> int:
     return 50300 if may_pass or isinstance(error, StorageError) else 50000
 
 
+def headers_of(scope: Scope) -> dict[bytes, bytes]:
+    """Return a request's headers, the first of each name. It is quicker than `request.headers`."""
+    return dict(reversed(scope["headers"]))
+
+
 def negotiate(request: Request, *offered: str) -> str:
     """Return the content type that the client likes best; of equals, the first offered."""
-    return _best(request.headers.get("accept") or "*/*", offered)
+    return _best(headers_of(request.scope).get(b"accept") or b"*/*", offered)
 
 
 @lru_cache(maxsize=64)
-def _best(accept: str, offered: Sequence[str]) -> str:
+def _best(accept: bytes, offered: Sequence[str]) -> str:
     weights = {}
-    for entry in accept.lower().replace(" ", "").split(","):
+    for entry in accept.decode("latin-1").lower().replace(" ", "").split(","):
         name, *parameters = entry.split(";")
         try:
             weights[name] = next((float(p[2:]) for p in parameters if p.startswith("q=")), 1.0)

@@ -30,13 +30,16 @@ class SqlRequest(Struct, rename="camel"):
     session_variables: dict[str, Any] | None = None
     details: bool = False  # See `details.py`.
 
+    @property
+    def text(self) -> str:
+        return self.ksql or self.sql or ""
+
 
 class RequestScript:
     """Gives a request's statements one at a time, with its own properties and variables."""
 
     def __init__(self, request: SqlRequest, role: Role) -> None:
-        text = request.ksql or request.sql
-        if not text:
+        if not (text := request.text):
             raise Refusal(400, "The request has no SQL.", 'Give it as "ksql" or "sql".')
         self.text, self.role, self.wants_details = text, role, request.details
         self.overrides = _texts((request.streams_properties or {}) | (request.properties or {}))

@@ -138,12 +138,16 @@ class Slots:
     def __len__(self) -> int:
         return len(self._stops)
 
+    @property
+    def has_room(self) -> bool:
+        return not self._is_closed and len(self._stops) < self._limit
+
     @contextmanager
     def hold(self, stop: Stop) -> Iterator[None]:
         """Take a slot, or refuse at once. `stop` is called if the server shuts down meanwhile."""
         if self._is_closed:
             raise _shutting_down()
-        if len(self) >= self._limit:
+        if not self.has_room:
             cause = f"The server has reached its limit of {self._limit} {self._what}."
             raise Refusal(429, cause, "Try again when one has ended.")
         self._stops.add(stop)

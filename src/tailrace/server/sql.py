@@ -79,7 +79,7 @@ class _TableAnswer(Answer):
     def __init__(
         self, request: Request, script: RequestScript, media_type: str, writer: type[Writer]
     ) -> None:
-        super().__init__(request, script, media_type, is_wrapped=False)
+        super().__init__(request, script, media_type)
         self._writer = writer
 
     def _plan(self, engine: Engine) -> PullQuery:

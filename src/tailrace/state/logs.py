@@ -10,17 +10,20 @@ blocks changes no segment, so those who read by id or by position never notice i
 """
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import starmap, takewhile
 from typing import Any
 
 from msgspec.structs import astuple
 
+from tailrace.model.keys import key_of
 from tailrace.model.positions import LAST
 from tailrace.model.records import Record
 from tailrace.model.scans import ScanRequest
 from tailrace.model.sources import Source
 from tailrace.model.windows import Range
+from tailrace.state.blocks.lookup_cache import MOST_BLOCKS, LookupCache
 from tailrace.state.blocks.merged import ColumnBlock, MergedSegment
 from tailrace.state.blocks.outlines import OUTLINE_COLUMNS, Outline, stored_range
 from tailrace.state.blocks.rows import RowBlock
@@ -50,10 +53,12 @@ class Logs:
         self._sql = database.sql
         # The merged blocks that were read last, by id. A reader takes one in several steps.
         self._open: dict[int, ColumnBlock] = {}
+        self._lookups = defaultdict[int, LookupCache](LookupCache)  # By log.
 
     def release(self) -> None:
         """Forget the blocks that have been decoded. Call it after a rollback too."""
         self._open.clear()
+        self._lookups.clear()
 
     def last_id(self, log: int | None = None) -> int:
         """Return the id of the newest segment of one log, or of any that there has been."""
@@ -66,10 +71,7 @@ class Logs:
 
     def count_blocks(self, log: int, starts: Range) -> int:
         """Return how many blocks may have windows that start in a range."""
-        query = (
-            "SELECT count(*) FROM blocks WHERE log = ? AND last_window >= ? AND first_window <= ?"
-        )
-        return self._number(query, log, *stored_range(starts))
+        return len(self._ids(log, None, starts))
 
     def last_position(self, log: int, run: int) -> int:
         return self._number("SELECT max(last) FROM blocks WHERE log = ? AND run = ?", log, run)
@@ -82,12 +84,14 @@ class Logs:
     def insert(self, log: int, outline: Outline, header: bytes, data: bytes) -> None:
         """Write a block. If the outline's id is 0, it gets the next one."""
         outline.size = len(data)
+        self._lookups[log].ids.clear()
         row = log, outline.id or None, *astuple(outline)[1:], header, data
         outline.id = self._sql.execute(_INSERT, row).lastrowid or 0
 
     def delete(self, log: int, after_id: int, through_id: int) -> None:
         query = "DELETE FROM blocks WHERE log = ? AND id > ? AND id <= ?"
         self._sql.execute(query, (log, after_id, through_id))
+        self._lookups.pop(log, None)
         self._open = {n: each for n, each in self._open.items() if not after_id < n <= through_id}
 
     def outlines(self, log: int, after_id: int = 0) -> Iterator[Outline]:
@@ -156,26 +160,46 @@ class Logs:
 
     def search(self, log: int, request: ScanRequest) -> Iterator[list[Record]]:
         """Yield batches of the records that may match. The log must not change meanwhile."""
-        where, bounds = "log = ?", [log]
-        if request.times:
-            where += " AND newest_ms >= ? AND oldest_ms <= ?"
-            bounds += stored_range(request.times)
-        if request.windows:
-            where += " AND last_window >= ? AND first_window <= ?"
-            bounds += stored_range(request.windows.starts)
-        search, execute = Search(request), self._sql.execute
-        index = "blocks_by_window" if request.windows else "blocks_by_id"
-        ids = execute(f"SELECT id FROM blocks INDEXED BY {index} WHERE {where} ORDER BY id", bounds)
+        ids = self._ids(log, request.times, request.windows.starts if request.windows else None)
+        source, keys, search = request.source, request.keys or (), None
+        is_lookup = len(keys) == 1 and len(ids) <= MOST_BLOCKS and not request.reads_log
+        cache, key = self._lookups[log], key_of(keys[0]) if is_lookup else None
         query = "SELECT is_merged, header, iif(is_merged, '', data) FROM blocks WHERE id = ?"
-        for (block_id,) in ids.fetchall():
-            is_merged, header, data = execute(query, [block_id]).fetchone()
+        for block_id in ids:
+            if is_lookup and (by_key := cache.get(block_id, source)):
+                yield list(by_key.get(key, ()))
+                continue
+            search = search or Search(request)
+            is_merged, header, data = self._sql.execute(query, [block_id]).fetchone()
             if is_merged:
                 with self._sql.blobopen("blocks", "data", block_id, readonly=True) as blob:
                     batches = search.in_columns(ColumnBlock(0, 0, header, blob))
             else:
-                batches = search.in_rows(RowBlock(block_id, 0, 0, 0, 0, header, data))
+                records = RowBlock(block_id, 0, 0, 0, 0, header, data).read(source).records
+                if is_lookup:
+                    records = cache.add(block_id, source, records).get(key, [])
+                batches = search.in_rows(records)
             yield next(batches, [])  # Even if a block has none, its query gets a chance to stop.
             yield from batches
+
+    def _ids(self, log: int, times: Range | None, starts: Range | None) -> list[int]:
+        """Return the ids of the blocks that may have some times, and windows with some starts."""
+        known = self._lookups[log].ids
+        if (ids := known.get((times, starts))) is not None:
+            return ids
+        where, bounds = "log = ?", [log]
+        if times:
+            where += " AND newest_ms >= ? AND oldest_ms <= ?"
+            bounds += stored_range(times)
+        if starts:
+            where += " AND last_window >= ? AND first_window <= ?"
+            bounds += stored_range(starts)
+        index = "blocks_by_window" if starts else "blocks_by_id"
+        query = f"SELECT id FROM blocks INDEXED BY {index} WHERE {where} ORDER BY id"
+        ids = [block_id for (block_id,) in self._sql.execute(query, bounds)]
+        if len(ids) <= MOST_BLOCKS:
+            known[times, starts] = ids
+        return ids
 
     def _after(self, log: int, run: int, position: int) -> Iterator[LoggedSegment]:
         query = f"{_BLOCK} WHERE {_BY_POSITION} ORDER BY last"

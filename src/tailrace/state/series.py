@@ -34,6 +34,8 @@ class StoredSeries(MapSeries):
         self._opened: list[int] = []  # In order. It has the keys of `_open`, and some older ones.
         self._recent: deque[StoredMap] = deque(maxlen=_RECENT_MAPS)
         self._lowest = -FOREVER  # No map has a lower number.
+        # The last answer of `_saved`, and what it holds for: a count of changes, and two bounds.
+        self._last_saved: tuple[tuple[int, int, int] | None, frozenset[int]] = None, frozenset()
 
     def get(self, number: int) -> Map | None:
         if (entries := self._open.get(number)) is None:
@@ -48,9 +50,7 @@ class StoredSeries(MapSeries):
         return entries
 
     def numbers(self, low: int = -FOREVER, high: int = FOREVER) -> list[int]:
-        query = f"SELECT number FROM maps {_WHERE} AND number BETWEEN ? AND ?"
-        bounds = (max(-_LARGEST, min(bound, _LARGEST)) for bound in (low, high))
-        saved = {number for (number,) in self._sql.execute(query, (*self._address, *bounds))}
+        saved = self._saved(low, high)
         opened = self._opened[bisect_left(self._opened, low) : bisect_right(self._opened, high)]
         return sorted(saved.union(filter(self._open.__contains__, opened)))
 
@@ -75,6 +75,19 @@ class StoredSeries(MapSeries):
     def release_before(self, number: int) -> None:
         kept = [entries for entries in self._recent if entries.address[-1] >= number]
         self._recent = deque(kept, maxlen=_RECENT_MAPS)
+
+    def _saved(self, low: int, high: int) -> frozenset[int]:
+        """Key lookups ask the same again and again, so the answer is kept until the next write."""
+        asked = self._sql.total_changes, low, high
+        if asked == self._last_saved[0]:
+            return self._last_saved[1]
+        query = f"SELECT number FROM maps {_WHERE} AND number BETWEEN ? AND ?"
+        bounds = (max(-_LARGEST, min(bound, _LARGEST)) for bound in (low, high))
+        rows = self._sql.execute(query, (*self._address, *bounds))
+        saved = frozenset(number for (number,) in rows)
+        if not self._sql.in_transaction and len(saved) <= _RECENT_MAPS:  # No rollback can undo it.
+            self._last_saved = asked, saved
+        return saved
 
     def _keep_open(self, number: int, entries: StoredMap) -> None:
         self._open[number] = entries

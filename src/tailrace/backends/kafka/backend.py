@@ -54,6 +54,7 @@ class KafkaBackend:
 
     commit_group = None
     is_durable = is_shared = True
+    is_settled = False
     output_offsets = None
 
     def __init__(

@@ -84,6 +84,11 @@ class LocalBackend:
     def alert_store(self) -> StateStore:
         return self.catalog_store.alert_store
 
+    @property
+    def is_settled(self) -> bool:
+        is_uncommitted = self.commit_group.is_open or self.database.sql.in_transaction
+        return self._is_loaded and not is_uncommitted
+
     @contextmanager
     def transaction(self, functions: Functions, *, removes: bool) -> Iterator[None]:
         self._functions = functions

@@ -8,7 +8,6 @@ from tailrace.model.records import Record
 from tailrace.model.scans import ScanRequest
 from tailrace.state.blocks.merged import ColumnBlock
 from tailrace.state.blocks.pages import START, Columns, Page, joined, picked, records_of
-from tailrace.state.blocks.rows import RowBlock
 
 _BATCH_RECORDS = 512  # Records are made a few at a time, so that they are used while in the cache.
 
@@ -26,8 +25,8 @@ class Search:
         if self._keys is not None and self._places is not None:
             self._places = self._places.union(self._key_places)
 
-    def in_rows(self, block: RowBlock) -> Iterator[list[Record]]:
-        return iter([self._of_keys(block.read(self._source).records)])
+    def in_rows(self, records: list[Record]) -> Iterator[list[Record]]:
+        return iter([self._of_keys(list(records))])
 
     def in_columns(self, block: ColumnBlock) -> Iterator[list[Record]]:
         """The block is read at once. Only the records are made later, batch by batch."""
