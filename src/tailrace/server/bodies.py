@@ -82,8 +82,10 @@ class Lines:
     previous one.
     """
 
-    def __init__(self, body: AsyncIterator[bytes], record_bytes: int) -> None:
-        self._record_bytes = record_bytes
+    def __init__(
+        self, body: AsyncIterator[bytes], record_bytes: int, ahead_bytes: int = READ_AHEAD_BYTES
+    ) -> None:
+        self._record_bytes, self._ahead_bytes = record_bytes, ahead_bytes
         self._whole = bytearray()
         self._partial = bytearray()
         self._error: Exception | None = None
@@ -119,7 +121,7 @@ class Lines:
                 # A line that lies within one piece is then within the limit.
                 for start in range(0, len(chunk), self._record_bytes):
                     self._add(chunk[start : start + self._record_bytes])
-                while len(self._whole) >= READ_AHEAD_BYTES:
+                while len(self._whole) >= self._ahead_bytes:
                     self._taken.clear()
                     await self._taken.wait()
             if self._partial:

@@ -41,11 +41,18 @@ class InsertsHeader(Struct):
 
 
 @contextmanager
-def upload(request: Request, limit: int | None, *, takes_arrays: bool = False) -> Iterator[Lines]:
-    """Give a request's lines, within the server's limits. An array gives a line for each item."""
+def upload(
+    request: Request, limit: int | None, *, takes_arrays: bool = False, ahead_bytes: int = 0
+) -> Iterator[Lines]:
+    """Give a request's lines, within the server's limits. An array gives a line for each item.
+
+    `ahead_bytes` asks to read further ahead than usual. The more uploads are open, the less of that
+    is granted, so that together they take little more memory.
+    """
     service, body = service_of(request), chunks(request, limit)
     record_bytes = service.limits.record_bytes
-    lines = Lines(as_lines(body, record_bytes) if takes_arrays else body, record_bytes)
+    ahead_bytes = max(ahead_bytes // (len(service.uploads) + 1), READ_AHEAD_BYTES)
+    lines = Lines(as_lines(body, record_bytes) if takes_arrays else body, record_bytes, ahead_bytes)
     try:
         with service.uploads.hold(lines.stop):
             yield lines

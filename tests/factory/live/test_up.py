@@ -29,6 +29,24 @@ def test_lines_are_numbered_across_commits(up):
     assert (receipt["accepted"], receipt["refusals"][0]["line"]) == (3000, 3001)
 
 
+def test_a_large_fleets_lines_are_all_taken_and_numbered(up):
+    messages = [reading(3 * n, factory=f"f{number}") for n in range(20) for number in range(120)]
+    receipt = up().post(*messages[:1500], b"{}", *messages[1500:], b"{}")
+    assert (receipt["accepted"], receipt["lines"]) == (2400, 2402)
+    assert [it["line"] for it in receipt["refusals"]] == [1501, 2402]
+
+
+def test_one_factorys_messages_do_not_make_anothers_late(up, tmp_path):
+    (script := tmp_path / "own.sql").write_text(
+        "CREATE TABLE seen AS SELECT factory_id, COUNT(*) AS n FROM factory_state"
+        " WINDOW TUMBLING (SIZE 3 SECONDS, GRACE PERIOD 0 SECONDS) GROUP BY factory_id;"
+    )
+    server = up(script)
+    server.post(*(reading(3 * n, factory=it) for n in range(5) for it in ("north", "south")))
+    wait_until(lambda: len(server.message_ids()) == 10)
+    assert len(server.rows("SELECT * FROM seen;")) == 10
+
+
 def test_the_servers_guard_and_limits_cover_the_factorys_routes(up):
     server = up("--max-bulk-bytes", 10, environment={"TAILRACE_TOKEN": "a-token-for-this-test"})
     [body] = encoded(reading(0))

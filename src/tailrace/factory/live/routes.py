@@ -28,7 +28,10 @@ from tailrace.serving import (
 
 _UPLOADS = "/factory/uploads"
 _NODE = "/factory/held/{factory_id}/{node_id:path}"
-_MOST_PER_COMMIT = 500
+# A commit writes several rows for each factory in it, which costs more than a message does. So a
+# large fleet gets larger commits, although other inputs then wait longer for their turn.
+_COMMIT_PER_FACTORY, _SMALLEST_COMMIT, _LARGEST_COMMIT = 10, 500, 10_000
+_READ_AHEAD_BYTES = 2**23  # About the largest commit.
 _REFUSALS_LISTED = 1000
 
 
@@ -54,14 +57,19 @@ async def _take_messages(live: Live, request: Request) -> Response:
     receipt: dict[str, Any] = {"accepted": 0, "refused": 0, "lines": 0, "refusals": []}
     try:
         check_length(request, limit)
-        with upload(request, limit) as body:
-            while block := await body.take():
+        with upload(request, limit, ahead_bytes=_READ_AHEAD_BYTES) as body:
+            while block := await body.take(_READ_AHEAD_BYTES):
                 lines = block.removesuffix(b"\n").split(b"\n")
-                for start in range(0, len(lines), _MOST_PER_COMMIT):
-                    await _commit(live, lines[start : start + _MOST_PER_COMMIT], receipt)
+                while some := lines[: _commit_size(live)]:
+                    await _commit(live, some, receipt)
+                    del lines[: len(some)]
     except Exception as error:
         return error_reply(error, **receipt)
     return json_reply(receipt)
+
+
+def _commit_size(live: Live) -> int:
+    return min(max(_COMMIT_PER_FACTORY * live.fleet_size, _SMALLEST_COMMIT), _LARGEST_COMMIT)
 
 
 async def _commit(live: Live, lines: list[bytes], receipt: dict[str, Any]) -> None:

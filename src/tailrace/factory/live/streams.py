@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.resources import files
 from itertools import accumulate, count
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Raw, json, structs
@@ -48,9 +49,11 @@ class Streams:
         self._relayed = -1  # The engine is known to have the items up to this number.
 
     def record(self, changes: Changes) -> None:
+        # They come factory by factory. In that order, one's rows would make the next one's late.
+        messages = sorted(changes.first_seen, key=attrgetter("source_ms"))
         rows: list[tuple[str, Row | Raw]] = [
-            *((it.source_type, _message_row(it)) for it in changes.first_seen),
-            *(("factory_fields", row) for it in changes.first_seen for row in _field_rows(it)),
+            *((it.source_type, _message_row(it)) for it in messages),
+            *(("factory_fields", row) for it in messages for row in _field_rows(it)),
             *(("factory_graph", Raw(it.body)) for it in changes.graph),
         ]
         parts = (rows[at : at + _ROWS_PER_ITEM] for at in range(0, len(rows), _ROWS_PER_ITEM))
