@@ -24,6 +24,7 @@ class ActiveTasks:
         self.topics = SourceTopics(context, topology)
         self._context, self._broker = context, context.broker
         self._topology, self._writes = topology, writes
+        self._expected = context.topologies  # Those whose writers the tasks know of.
         # A reader for each stage, because two stages can read one topic at different offsets.
         self._readers: dict[int, tuple[Reader, dict[Place, Task]]] = {}
 
@@ -62,11 +63,20 @@ class ActiveTasks:
             for changelog in changelogs.values():
                 changelog.close()
         self._start_reading([self.by_number[number][0] for number in numbers])
+        self.expect_writers()
 
     def poll(self) -> bool:
         """Process the messages that have arrived. Return False if there were none."""
+        if self._expected is not self._context.topologies:
+            self.expect_writers()
         has_read = [self._poll(*each) for each in self._readers.values()]
         return any(has_read)
+
+    def expect_writers(self) -> None:
+        self._expected = self._context.topologies
+        for task in self:
+            if isinstance(task.input, SourceReader):
+                task.input.expect(self._expected)
 
     def apply_backpressure(self) -> None:
         """Pause a task's input while its blocks pile up in a later task on this server."""
@@ -106,10 +116,13 @@ class ActiveTasks:
         for place, messages in (runs := reader.poll()):
             if place not in rewound and tasks[place].take(messages):
                 rewound.add(place)
+        for place, offset in reader.offsets.items():
+            if tasks[place].reach(offset, is_at_end=place in reader.at_end):
+                rewound.add(place)
         for place in rewound:
             reader.remove(place)
             reader.add({place: tasks[place].input.offset})
-        return bool(runs)
+        return bool(runs or rewound)
 
     def _restore(self, changelogs: dict[Place, Changelog], ends: dict[Place, int]) -> None:
         if any(ends.values()):

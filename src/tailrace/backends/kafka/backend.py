@@ -78,7 +78,12 @@ class KafkaBackend:
         )
         self.cluster = KafkaCluster(self.broker, service_id)
         self.catalog_store = SharedCatalog(
-            self.broker, service_id, self.dataflow, self.catalog, self._follow_catalog
+            self.broker,
+            service_id,
+            self.dataflow,
+            self.catalog,
+            lambda: self._tasks.await_change(),
+            self._follow_catalog,
         )
         if start := settings.own.get("tailrace.auto.offset.reset"):
             self.dataflow.properties["auto.offset.reset"] = start

@@ -52,12 +52,14 @@ class SharedCatalog:
         service_id: str,
         dataflow: Dataflow,
         catalog: Catalog,
+        on_change: Callable[[], None],
         on_load: Callable[[], None],
     ) -> None:
         topic = CommandTopic(broker, f"_tailrace-{service_id}-commands", dataflow.log.report)
         self.commands = Commands(broker, Writer(broker), topic)
         self.topics = TopicAdmin(broker)
         self._broker, self._service_id, self._on_load = broker, service_id, on_load
+        self._on_change = on_change
         self._dataflow, self._graph, self._catalog = dataflow, dataflow.graph, catalog
         self._functions = Functions()  # Those that stored queries are planned with.
         self._loaded = -1  # How many commands this server's copy includes.
@@ -176,6 +178,7 @@ class SharedCatalog:
             self.refresh()
             try:
                 self._is_changing = True
+                self._on_change()
                 result = work()
                 if self._publish():
                     return result

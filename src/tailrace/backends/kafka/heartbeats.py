@@ -8,13 +8,16 @@ A partition is idle if it has been read to its end and nothing has come for `tai
 another query writes to it, that query must also have caught up: see `upstream.py`.
 """
 
+from collections.abc import Sequence
 from math import inf
 from time import monotonic
 
 from tailrace.backends.kafka.active_tasks import ActiveTasks
 from tailrace.backends.kafka.blocks import Idleness
+from tailrace.backends.kafka.silences import Silences
+from tailrace.backends.kafka.sources import SourceReader
 from tailrace.backends.kafka.topologies import Topology
-from tailrace.backends.kafka.upstream import Upstream, writers_of
+from tailrace.backends.kafka.upstream import Upstream, with_feeders
 from tailrace.backends.kafka.worker_context import WorkerContext
 
 
@@ -25,7 +28,9 @@ class Heartbeats:
         self.lag = 0  # Records of the source topics that were not committed, at the last heartbeat.
         self._context, self._topology = context, topology
         self._idle_seconds = context.idle_seconds
-        self._upstreams: dict[str, Upstream] = {}  # By the topic that they write.
+        self._upstreams: dict[tuple[str, str], Upstream] = {}  # By topic, and which of its writers.
+        self._checked: set[tuple[str, str]] = set()  # Those that this heartbeat has used.
+        self._silences = Silences(context, self._check_upstream)
         self._sent_at = monotonic()
 
     @property
@@ -44,8 +49,20 @@ class Heartbeats:
         sources = [task for task in tasks if not task.stage.inputs]
         # The writers are checked first, so that the ends include all that they have committed.
         topics = {task.place[0] for task in sources if task.needs_idleness}
-        caught_up_at = {topic: self._check_upstream(topic) for topic in topics}
+        every, self._checked = self._context.topologies, set()
+        caught_up_at = {
+            topic: self._check_upstream((topic, "all"), [t for t in every if t.sink.topic == topic])
+            for topic in topics
+        }
+        tasks.expect_writers()
+        merging = [(t.place, t.input) for t in sources if isinstance(t.input, SourceReader)]
+        merging = [(place, source) for place, source in merging if source.merge]
+        by_writer = {t: self._silences.caught_up_at(t) for t in {place[0] for place, _ in merging}}
+        for key in self._upstreams.keys() - self._checked:
+            self._upstreams.pop(key).close()
         ends, lag = self._context.broker.ends({task.place for task in sources}), 0
+        for place, source in merging:
+            self._silences.tell(source, place, ends[place], by_writer[place[0]])
         for task, reader in tasks.with_readers():
             place = task.place
             offset = reader.offsets.get(place, task.input.offset)
@@ -62,18 +79,20 @@ class Heartbeats:
     def reset(self) -> None:
         while self._upstreams:
             self._upstreams.popitem()[1].close()
+        self._silences = Silences(self._context, self._check_upstream)
 
-    def _check_upstream(self, topic: str) -> float:
-        """Return the monotonic time up to which the queries that write a topic have caught up.
+    def _check_upstream(self, key: tuple[str, str], direct: Sequence[Topology]) -> float:
+        """Return the monotonic time up to which some queries that write a topic have caught up.
 
         It is infinite if there are none, and minus infinity while the check is still under way.
         """
-        writers = writers_of(topic, self._context.topologies, self._topology.name)
-        known = self._upstreams.get(topic)
+        writers = with_feeders(direct, self._context.topologies, self._topology.name)
+        self._checked.add(key)
+        known = self._upstreams.get(key)
         if known and not known.is_about(writers):
-            self._upstreams.pop(topic).close()
+            self._upstreams.pop(key).close()
         if not writers:
             return inf
-        if topic not in self._upstreams:
-            self._upstreams[topic] = Upstream(self._context.broker, writers)
-        return self._upstreams[topic].advance() or -inf
+        if key not in self._upstreams:
+            self._upstreams[key] = Upstream(self._context.broker, writers)
+        return self._upstreams[key].advance() or -inf

@@ -86,6 +86,7 @@ def topology_of(entry: QueryEntry, query: Query) -> Topology:
         entry.topic_ids,
         entry.added_tasks,
         entry.stored.properties,
+        is_insert=not entry.fills_own_source,
     )
 
 

@@ -8,6 +8,7 @@ from time import monotonic
 from msgspec.structs import replace
 
 from tailrace.backends.kafka.nodes import open_node
+from tailrace.backends.kafka.stages import minds_order
 from tailrace.connectors.kafka.broker import Broker, Topic
 from tailrace.connectors.kafka.clients import in_background
 from tailrace.connectors.kafka.failures import KafkaFailure, NoTopic
@@ -95,6 +96,8 @@ class PushReader:
     def _part(self, broker: Broker, source: Source, start_ms: int | None) -> Part:
         places = places_of(replace(source, partitions=self._topics[source.topic].partitions))
         if not source.is_table or (start_ms is None and not remembers_tables(self._running.query)):
-            return Part(broker, self.dataflow, source, broker.starts(places, start_ms))
+            starts = broker.starts(places, start_ms)
+            merges = minds_order(self._running.query) and not source.is_table
+            return Part(broker, self.dataflow, source, starts, merges_writers=merges)
         history = broker.starts(places, None) if start_ms is None else None
         return Part(broker, self.dataflow, source, broker.starts(places, 0), history=history)

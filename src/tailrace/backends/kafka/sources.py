@@ -1,34 +1,25 @@
-"""The start of a stage that reads a source's topic.
+"""The start of a stage that reads a source's topic."""
 
-JSON has a fast path: all values of a poll are decoded together, and only the fields that the query
-reads. A message that the fast path cannot take, such as a tombstone or one with a NaN, is decoded
-by itself with the general decoder, which also logs what is wrong with it.
-"""
-
-from collections import deque
-from collections.abc import Iterable, Iterator
-from itertools import groupby, repeat
-from operator import itemgetter
+from collections.abc import Sequence
 from typing import Any
 
 from confluent_kafka import Message
-from msgspec.structs import replace
 
 from tailrace.backends.kafka.blocks import Idleness
+from tailrace.backends.kafka.json_values import JsonValues
 from tailrace.backends.kafka.source_topics import made_again
-from tailrace.connectors.kafka.encoding import PLAIN_FORMATS
-from tailrace.connectors.kafka.records import Decoder, put_records, text_of
+from tailrace.backends.kafka.topologies import Topology
+from tailrace.connectors.kafka.records import Decoder, put_records
+from tailrace.connectors.kafka.watermarks import SourceWatermarks
+from tailrace.connectors.kafka.wire import label_of
+from tailrace.connectors.kafka.writer_merge import WriterMerge
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import RunningQuery
-from tailrace.dataflow.layouts import DELETED, ROWTIME
-from tailrace.formats.json_lines import JsonReader
-from tailrace.formats.non_finite import Cleaner
-from tailrace.formats.registry import payload_codec
 from tailrace.formats.schemas import Schemas
-from tailrace.model.records import Batch, Field
-from tailrace.model.sources import Source
 from tailrace.operators.state_store import StateStore
 from tailrace.plan.steps import scans
+
+_MESSAGES_PER_TURN = 2000
 
 
 class SourceReader:
@@ -47,22 +38,34 @@ class SourceReader:
     ):
         """`start` is the topic's id and the offset, for a task that has not run before."""
         self.topic_id, self.offset = start
-        store.keep("source", self, "offset", "topic_id")
         scan = scans(running.query.root)[0]
         self._dataflow, self._source, self._partition = dataflow, scan.source, partition
+        self.merge: WriterMerge | None = None  # It is there while several queries write the topic.
+        self._watermarks = SourceWatermarks(dataflow, scan.source, schemas)
+        store.keep("source", self, "offset", "topic_id", "writers")
         self._decoder = Decoder(scan.source, dataflow.log, schemas)
         if self._decoder.unpacker:
             self._decoder.unpacker.memory = store.map("unpacked", in_place=False)
-        self._json: _JsonValues | None = None
+        self._json: JsonValues | None = None
         [(_, consumer)] = dataflow.program.leaves(running, scan.source.name)
         if {scan.partition, scan.offset} & set(consumer.paths):
             dataflow.graph.nodes[scan.source.name].counts_offsets = True
-        elif _JsonValues.can_read(scan.source, dataflow):
-            self._json = _JsonValues(scan.source, dataflow)
+        elif JsonValues.can_read(scan.source, dataflow):
+            self._json = JsonValues(scan.source, dataflow)
 
     @property
     def first_needed(self) -> int:
-        return self.offset
+        return self.merge.first_needed if self.merge else self.offset
+
+    @property
+    def writers(self) -> list[Any] | None:
+        """How far each writer's messages have been processed. A stored name."""
+        return self.merge.saved if self.merge else None
+
+    @writers.setter
+    def writers(self, saved: list[Any] | None) -> None:
+        if saved is not None:
+            self._merging().saved = saved
 
     def follow(self, topic_id: str, end: int) -> bool:
         """Go to the start of a topic that was deleted and made again. Return whether it was.
@@ -72,108 +75,58 @@ class SourceReader:
         is_new = self.offset > end if self.topic_id is None else self.topic_id != topic_id
         if is_new and self._source.is_table:
             raise made_again(self._source.topic)
-        self.topic_id, self.offset = topic_id, 0 if is_new else self.offset
+        if is_new:
+            self.offset, self.merge = 0, None
+        self.topic_id, self.offset = topic_id, self.first_needed
         return is_new
 
+    def expect(self, topologies: Sequence[Topology]) -> None:
+        """Learn which of the service's queries write to its topic, and label their messages."""
+        writers = [each for each in topologies if each.sink.topic == self._source.topic]
+        stamping = (each for each in writers if each.sink.time == self._source.time)
+        self._watermarks.stamping = {label for each in stamping for label in each.labels}
+        labels = [label for each in writers for label in each.labels]
+        if (labels or self.merge) and not self._source.is_table:
+            (merge := self._merging()).expect(labels)
+            if merge.labels == [b""] and merge.is_empty and merge.offset == merge.first_needed:
+                self.merge = None
+
     def take(self, messages: list[Message]) -> bool:
-        for batch, run in self._json.read(messages) if self._json else [(None, messages)]:
-            if batch is not None and self._json is not None:
-                self._dataflow.feed(
-                    self._source.topic, str(self._partition), self._json.layout, batch
-                )
-            else:
-                put_records(
-                    self._dataflow, self._source, self._decoder.records(self._partition, run)
-                )
-        self.offset = (messages[-1].offset() or 0) + 1
+        end = (messages[-1].offset() or 0) + 1
+        if self.merge or (label_of(messages[-1]) and not self._source.is_table):
+            messages = self._merging().add(messages, end)
+        self._feed(messages)
+        self.offset = end
         return False
 
+    def reach(self, offset: int) -> bool:
+        """Take the offset that its reader has come to. Return whether that let any message go."""
+        self.offset = max(offset, self.offset)
+        self._feed(messages := self._merging().add([], self.offset))
+        return bool(messages)
+
+    def seek(self, *, is_at_end: bool) -> bool:
+        """Return True if the partition must be read from a new `offset`."""
+        offset = self._merging().next_offset(is_at_end=is_at_end)
+        self.offset = self._merging().offset
+        return offset is not None
+
     def idleness(self, own: Idleness) -> Idleness:
-        return own
+        if self.merge is None or self.merge.is_empty:
+            return own
+        return Idleness.BEHIND if self.merge.has_passed_over else min(own, Idleness.CURRENT)
 
+    def _merging(self) -> WriterMerge:
+        watermarks, partitions = self._watermarks.of_messages, self._source.partitions
+        self.merge = self.merge or WriterMerge(self.offset, watermarks, partitions)
+        return self.merge
 
-class _JsonValues:
-    """The fast path for JSON values."""
-
-    def __init__(self, source: Source, dataflow: Dataflow) -> None:
-        self.layout = dataflow.program.layout(source.name, rowtime=True)
-        keys = [column.name for column in source.key_columns]
-        fields = list(self.layout.fields)
-        self._key_places: list[tuple[str, int]] = []
-        self._time: str | None = None
-        for index, field in enumerate(fields):
-            if field.name in keys:
-                self._key_places.append((f"c{index}", keys.index(field.name)))
-            elif field.name == ROWTIME.name:
-                self._time = f"c{index}"
-            elif field.name != DELETED.name:
-                continue
-            # It does not come from the value, so it gets a name that no value has.
-            fields[index] = Field(f"$tailrace unread {index}", field.type, optional=True)
-        self._reader = JsonReader(fields)
-        self._key = payload_codec(source.key_format, source.key_columns, is_key=True)
-        self._key_cleaner = Cleaner(source.key_columns)
-
-    @staticmethod
-    def can_read(source: Source, dataflow: Dataflow) -> bool:
-        roles = {column.name: column.role for column in source.columns}
-        fields = dataflow.program.layout(source.name).fields
-        return (
-            source.value_format.name == "JSON"
-            and source.value_format.wrapped
-            and source.key_format.name in PLAIN_FORMATS
-            and source.window is None
-            and not any(roles.get(field.name) == "header" for field in fields)
-            and not any(roles.get(f.name) == "key" and (f.children or f.instant) for f in fields)
-        )
-
-    def read(self, messages: list[Message]) -> Iterator[tuple[Batch | None, list[Message]]]:
-        """Yield runs of messages in order, each with its rows, or None for the general decoder."""
-        values = list(map(Message.value, messages))
-        batch = self._reader.read_records(
-            values if all(values) else [value or b"" for value in values], range(len(values))
-        )
-        keys = self._keys(messages) if self._key_places else []
-        if len(batch.rows) == len(messages) and None not in keys and not batch.nulled:
-            yield self._completed(batch, messages, keys), messages
-            return
-        rows = {
-            batch.origin(place)[0]: row
-            for place, row in enumerate(batch.rows)
-            if place not in batch.nulled
-        }
-        fits = [i in rows and not (keys and keys[i] is None) for i in range(len(messages))]
-        for fit, run in groupby(range(len(messages)), fits.__getitem__):
-            indexes = list(run)
-            part = slice(indexes[0], indexes[-1] + 1)
-            if fit:
-                some = replace(batch, rows=[rows[index] for index in indexes])
-                yield self._completed(some, messages[part], keys[part]), messages[part]
-            else:
-                yield None, messages[part]
-
-    def _keys(self, messages: list[Message]) -> list[list[Any] | None]:
-        """Return each key's values, or None for a key that is absent, unreadable or not finite."""
-        keys = []
-        for key in map(Message.key, messages):
-            try:
-                values = None if key is None else self._key.decode(key)
-                keys.append(None if values and self._key_cleaner.clean(values) else values)
-            except ValueError:
-                keys.append(None)
-        return keys
-
-    def _completed(self, batch: Batch, messages: list[Message], keys: list[Any]) -> Batch:
-        for name, place in self._key_places:
-            _fill(batch.rows, name, map(itemgetter(place), keys))
-        if self._time:
-            _fill(batch.rows, self._time, map(itemgetter(1), map(Message.timestamp, messages)))
-
-        def origin(index: int) -> tuple[int, str]:
-            return messages[index].offset() or 0, text_of(messages[index]) or ""
-
-        return Batch(batch.rows, origin, (), batch.instants)
-
-
-def _fill(rows: list[Any], name: str, values: Iterable[Any]) -> None:
-    deque(map(setattr, rows, repeat(name), values), maxlen=0)
+    def _feed(self, messages: list[Message]) -> None:
+        dataflow, source, json = self._dataflow, self._source, self._json
+        for start in range(0, len(messages), _MESSAGES_PER_TURN):
+            some = messages[start : start + _MESSAGES_PER_TURN]
+            for batch, run in json.read(some) if json else [(None, some)]:
+                if batch is not None and json is not None:
+                    dataflow.feed(source.topic, str(self._partition), json.layout, batch)
+                else:
+                    put_records(dataflow, source, self._decoder.records(self._partition, run))

@@ -66,10 +66,7 @@ class Stage(Struct):
     @property
     def is_ordered(self) -> bool:
         """Say whether its results depend on the order of rows from different senders."""
-        return self.is_merge or any(
-            isinstance(step, _ORDERED) or (isinstance(step, Aggregate) and step.window)
-            for step in all_steps(self.query.root)
-        )
+        return self.is_merge or minds_order(self.query)
 
     @property
     def layout(self) -> object:
@@ -83,6 +80,13 @@ class Stage(Struct):
         if self.target is not None:
             self.target.inputs[self.side].senders += 1
             self.target.added_senders.append(self.side)
+
+
+def minds_order(query: Query) -> bool:
+    return any(
+        isinstance(step, _ORDERED) or (isinstance(step, Aggregate) and step.window)
+        for step in all_steps(query.root)
+    )
 
 
 def cut(query: Query) -> list[Stage]:

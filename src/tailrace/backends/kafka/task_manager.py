@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Mapping
+from math import inf
 from time import monotonic
 
 from tailrace.backends.kafka.commands import QueryEntry
@@ -22,10 +23,18 @@ class TaskManager:
         self._entries: dict[str, QueryEntry] = {}
         self._stopping: list[Worker] = []
         self._is_clean = False
+        self._added_at = 0.0
+
+    def await_change(self) -> None:
+        """A statement is under way, which may add a query. It ends with `match`."""
+        self._context.query_added_at = inf
 
     def match(self, entries: Mapping[str, QueryEntry], topology: Callable[[str], Topology]) -> None:
         """Start, stop and restart workers until they match these queries."""
         self._context.topologies = list(map(topology, entries))
+        if entries.keys() - self._entries.keys():
+            self._added_at = monotonic()
+        self._context.query_added_at = self._added_at
         outdated = [name for name, entry in self._entries.items() if entries.get(name) != entry]
         self._stop([self.workers[name] for name in outdated if name in self.workers])
         for name in self._entries.keys() - entries.keys():

@@ -62,9 +62,9 @@ class Task:
         self._dataflow, self._schemas = dataflow, schemas
         store = state_backend.store("task", "task")
         self._ticks = False
+        self._to_sink = partial(writes.send, topology.sink.topic, label=topology.label(partition))
         if self.stage.is_merge:
-            to_sink = partial(writes.send, topology.sink.topic)
-            self.input = self.output = Merger(self.stage, partition, store, to_sink)
+            self.input = self.output = Merger(self.stage, partition, store, self._to_sink)
             return
         store.keep("task", self, "openings")
         self.openings += 1  # Rows are numbered in order of arrival, across restarts too.
@@ -117,6 +117,14 @@ class Task:
         self.output.input_watermark_ms = max(self.output.input_watermark_ms, self.input.time_ms)
         return rewinds
 
+    def reach(self, offset: int, *, is_at_end: bool) -> bool:
+        """Take how far its reader has come. Return True if that must go to the input's offset."""
+        source = self.input
+        if not isinstance(source, SourceReader) or source.merge is None:
+            return False
+        self.is_changed |= source.reach(offset)
+        return source.seek(is_at_end=is_at_end)
+
     def heartbeat(self, idleness: Idleness) -> None:
         """Take the idleness of its own partition: apply IDLE TIMEOUT, and tell the next stage."""
         idleness = self.input.idleness(idleness)
@@ -138,7 +146,7 @@ class Task:
             return TopicSender(encoder, take)
 
         if stage.target is None:
-            self.output = sink = open_sink(partial(writes.send, topology.sink.topic))
+            self.output = sink = open_sink(self._to_sink)
             return RunningQuery("stage", sink.query, sink.collector)
         topic = topology.topic_of(stage.target)
 

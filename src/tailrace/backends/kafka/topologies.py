@@ -16,6 +16,7 @@ class Topology(Struct):
     topic_ids: dict[str, str]  # Of the topics that those offsets are in, as far as is known.
     added_tasks: list[tuple[int, int]]  # The stage and partition of those for added partitions.
     properties: dict[str, str]
+    is_insert: bool  # INSERT INTO, so other queries may write its sink too.
 
     @property
     def changelog(self) -> str:
@@ -31,6 +32,18 @@ class Topology(Struct):
     @property
     def repartitions(self) -> dict[str, int]:
         return {self.topic_of(stage): stage.partitions for stage in self.stages if stage.inputs}
+
+    @property
+    def labels(self) -> list[bytes]:
+        """What its messages in the sink are labelled with, for a reader to tell writers apart."""
+        return list(filter(None, dict.fromkeys(map(self.label, range(self.stages[-1].partitions)))))
+
+    def label(self, partition: int) -> bytes:
+        """With added partitions, several tasks of a lone stage can write to one partition."""
+        token = self.name.rpartition("-")[2]
+        if self.added_tasks and len(self.stages) == 1:
+            return f"{token}:{partition}".encode()
+        return token.encode() if self.is_insert else b""
 
     def topic_of(self, stage: Stage) -> str:
         if stage.inputs:

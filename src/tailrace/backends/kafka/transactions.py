@@ -43,13 +43,13 @@ class Transactions:
         size = 1 if self._suspects else size
         self.writer = Transactor(self._broker, self._name, topology.name, batch_bytes=size)
 
-    def send(self, topic: str, messages: Iterable[Outgoing]) -> None:
+    def send(self, topic: str, messages: Iterable[Outgoing], label: bytes = b"") -> None:
         assert self.writer is not None
         if topic == self._topology.sink.topic:
             messages, skips = self.limits[topic].screen(results := list(messages))
             self.log.written(topic, len(results), skips)
             self._sent += len(messages)
-        self.writer.send(topic, messages)
+        self.writer.send(topic, messages, label)
 
     def most_bytes(self, topic: str) -> int:
         """Return how large a message for one of the query's topics may be."""

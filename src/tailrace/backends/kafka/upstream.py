@@ -14,19 +14,23 @@ from tailrace.connectors.kafka.broker import Broker, Place
 from tailrace.connectors.kafka.groups import Progress
 
 
-def writers_of(topic: str, topologies: Sequence[Topology], reader: str) -> list[Topology]:
-    """Return the other queries whose rows reach a topic, upstream first."""
+def with_feeders(
+    writers: Sequence[Topology], topologies: Sequence[Topology], reader: str
+) -> list[Topology]:
+    """Return some queries and all whose rows reach them, upstream first, but not the reader."""
     seen, found = {reader}, []
 
-    def visit(topic: str) -> None:
-        for each in topologies:
-            if each.sink.topic == topic and each.name not in seen:
-                seen.add(each.name)
-                for stage in each.stages:
-                    visit(each.topic_of(stage))
-                found.append(each)
+    def visit(writer: Topology) -> None:
+        if writer.name not in seen:
+            seen.add(writer.name)
+            topics = set(map(writer.topic_of, writer.stages))
+            for each in topologies:
+                if each.sink.topic in topics:
+                    visit(each)
+            found.append(writer)
 
-    visit(topic)
+    for writer in writers:
+        visit(writer)
     return found
 
 

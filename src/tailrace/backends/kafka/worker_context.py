@@ -25,6 +25,7 @@ class WorkerContext(Struct):
     on_warning: Callable[[str], None]
     budget: MemoryBudget = field(default_factory=MemoryBudget)
     topologies: list[Topology] = []  # Of all queries, also those that are paused.
+    query_added_at: float = 0  # A monotonic time. It is infinite while a statement is under way.
     topics_changed: Event = field(default_factory=Event)  # The catalog has yet to follow them.
 
     @property

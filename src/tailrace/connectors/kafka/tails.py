@@ -3,26 +3,29 @@
 A partition that has nothing waiting holds the others back only while Kafka has more of it to give.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from itertools import chain, groupby
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from time import sleep
 
-from tailrace.compile.event_time import TimeReader
+from confluent_kafka import Message
+
 from tailrace.connectors.kafka.broker import Broker, Place
 from tailrace.connectors.kafka.reader import Reader
 from tailrace.connectors.kafka.records import Decoder
+from tailrace.connectors.kafka.watermarks import SourceWatermarks
+from tailrace.connectors.kafka.wire import label_of
+from tailrace.connectors.kafka.writer_merge import WriterMerge
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.merge import merged_order, take_ready
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
 from tailrace.operators.base import FOREVER
-from tailrace.operators.guard import TimestampGuard
 
 _WAITING_RECORDS = 10_000  # Of a partition, before it is left until the others have caught up.
 _REST_SECONDS = 0.005
-_WATERMARK = itemgetter(0)
+_WATERMARK, _OFFSET = itemgetter(0), attrgetter("offset")
 
 Run = tuple[Source, list[Record]]
 
@@ -33,6 +36,7 @@ class _Partition:
         self.watermark_ms = -1
         self.bound_ms = -1  # The watermark while Kafka has more of it, and else FOREVER.
         self.offset = offset  # To go on from, while it is not being read.
+        self.merge: WriterMerge | None = None
 
     def take(self, limit_ms: int) -> list[tuple[int, Source, Record]]:
         stop = bisect_right(self.waiting, limit_ms, key=_WATERMARK)
@@ -52,14 +56,15 @@ class Part:
         *,
         history: Mapping[Place, int] | None = None,
         ends: Mapping[Place, int] | None = None,
+        merges_writers: bool = False,
     ) -> None:
+        """With `merges_writers`, a partition's records may not come in the order of offsets."""
         self.source = source
         self.partitions = {place: _Partition(offset) for place, offset in starts.items()}
         self._history, self._ends = history or {}, ends
-        self._dataflow, self.decoder = dataflow, Decoder(source, dataflow.log, broker.schemas)
-        self._guard = TimestampGuard(dataflow.context, source)
-        self._guard.may_warn = False  # The source's own guard does that.
-        self._times = TimeReader(source, dataflow.context) if source.time else None
+        self._merges_writers = merges_writers
+        self.decoder = Decoder(source, dataflow.log, broker.schemas)
+        self._watermarks = SourceWatermarks(dataflow, source, broker.schemas)
         self._reader = Reader(broker)
 
     def poll(self) -> None:
@@ -72,13 +77,19 @@ class Part:
                 reader.remove(place)
             elif place not in reader.offsets and wanted:
                 reader.add({place: partition.offset})
-        self._dataflow.context.now_ms = self._dataflow.clock()
+        polled: dict[Place, list[Message]] = {place: [] for place in reader.offsets}
         for place, messages in reader.poll():
+            polled[place] += messages
+        for place, messages in polled.items():
             if self._ends is not None:
                 messages = [each for each in messages if (each.offset() or 0) < self._ends[place]]
-            self._add(place, self.decoder.records(place[1], messages))
+            elif self._merges_writers:
+                messages = self._merge_writers(place, messages)
+            if messages:
+                self._add(place, self.decoder.records(place[1], messages))
         for place, partition in self.partitions.items():
             is_dry = place in reader.at_end and reader.is_drained and self._ends is None
+            is_dry = is_dry and (partition.merge is None or partition.merge.is_empty)
             partition.bound_ms = (
                 FOREVER if is_dry or self._has_ended(place) else partition.watermark_ms
             )
@@ -98,24 +109,34 @@ class Part:
         offset = self._reader.offsets.get(place, self.partitions[place].offset)
         return self._ends is not None and offset >= self._ends[place]
 
+    def _merge_writers(self, place: Place, messages: list[Message]) -> list[Message]:
+        """Return those that may go on. At the end of the partition, no writer is waited for."""
+        reader, partition = self._reader, self.partitions[place]
+        if partition.merge is None and messages and label_of(messages[-1]):
+            start, watermarks = messages[0].offset() or 0, self._watermarks.of_messages
+            partition.merge = WriterMerge(start, watermarks, len(self.partitions))
+        if (merge := partition.merge) is None:
+            return messages
+        end, is_at_end = reader.offsets[place], place in reader.at_end
+        for label in merge.labels if is_at_end else ():
+            merge.note_silence(label, range(end, end))
+        released = merge.add(messages, end)
+        if (offset := merge.next_offset(is_at_end=is_at_end)) is not None:
+            reader.remove(place)
+            reader.add({place: offset})
+        return released
+
     def _add(self, place: Place, records: list[Record]) -> None:
         partition, first = self.partitions[place], self._history.get(place, 0)
-        watermark_ms, cap_ms = partition.watermark_ms, self._guard.cap_ms
-        offset, shared_ms = -1, watermark_ms
-        for record in records:
-            if record.offset >= first and watermark_ms < (time_ms := self._time(record)):
-                reached_ms = time_ms if time_ms <= cap_ms else self._guard.capped(time_ms)
-                watermark_ms = max(watermark_ms, reached_ms)
+        old = bisect_left(records, first, key=_OFFSET) if first else 0
+        watermarks = [partition.watermark_ms] * old
+        watermarks += self._watermarks.of_records(records[old:], partition.watermark_ms)
+        offset, shared_ms = -1, -1
+        for record, watermark_ms in zip(records, watermarks, strict=True):
             if record.offset != offset:  # The records of one message are taken together.
                 offset, shared_ms = record.offset, watermark_ms
             partition.waiting.append((shared_ms, self.source, record))
-        partition.watermark_ms = watermark_ms
-
-    def _time(self, record: Record) -> int:
-        if self._times is None or self.source.time is None or record.deleted:
-            return record.time_ms if self._times is None else -1
-        row = dict(zip((column.name for column in self.source.columns), record.values, strict=True))
-        return self._times.peek(*self._times.arguments(row.__getitem__))
+        partition.watermark_ms = watermarks[-1] if records else partition.watermark_ms
 
 
 class Tail:

@@ -4,12 +4,15 @@ from collections.abc import Iterable
 from itertools import groupby
 from struct import Struct as Layout
 from struct import unpack
+from typing import Any
 
 from confluent_kafka import Message as KafkaMessage
 
 from tailrace.model.records import Message
 from tailrace.model.windows import Window
 from tailrace.operators.grids import grid_of
+
+LABEL = "tailrace.writer"  # The header that names a message's writer: see writer_merge.py.
 
 _START = Layout(">q")
 _END_AND_START = Layout(">qq")
@@ -75,4 +78,12 @@ def message_of(received: KafkaMessage, keys: WindowedKeys | None) -> Message:
     key, window = received.key(), None
     if keys is not None:
         key, window = keys.split(key or b"")
-    return Message(key, received.value(), received.timestamp()[1], window, received.headers() or ())  # type: ignore[arg-type]
+    headers: Any = received.headers() or ()
+    if headers and headers[-1][0] == LABEL:
+        headers = headers[:-1]
+    return Message(key, received.value(), received.timestamp()[1], window, headers)
+
+
+def label_of(received: KafkaMessage) -> bytes:
+    headers: Any = received.headers()
+    return (headers[-1][1] or b"") if headers and headers[-1][0] == LABEL else b""

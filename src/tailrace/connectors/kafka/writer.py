@@ -12,6 +12,7 @@ from tailrace.connectors.kafka.broker import Broker, Place
 from tailrace.connectors.kafka.clients import LARGEST_MESSAGE_BYTES, in_background
 from tailrace.connectors.kafka.failures import SPOILED, Access, KafkaFailure
 from tailrace.connectors.kafka.limits import NOW, Outgoing
+from tailrace.connectors.kafka.wire import LABEL
 
 BY_KEY = -1  # As a partition: the one that Java's producer would pick.
 
@@ -35,13 +36,14 @@ class Writer:
         self._failure: KafkaFailure | None = None
         self._on_delivery: Any = self._note
 
-    def send(self, topic: str, messages: Iterable[Outgoing]) -> None:
+    def send(self, topic: str, messages: Iterable[Outgoing], label: bytes = b"") -> None:
         produce, note = self._producer.produce, self._on_delivery
+        headers: Any = [(LABEL, label)] if label else None
         for key, value, partition, time_ms in messages:
             while True:
                 try:
                     # Names for the arguments would add a fifth to the cost.
-                    produce(topic, value, key, partition, note, None, time_ms)
+                    produce(topic, value, key, partition, note, None, time_ms, headers)
                     break
                 except BufferError:
                     self._producer.poll(_FULL_SECONDS)
@@ -118,19 +120,19 @@ class Transactor(Writer):
         with broker.explained(self._access):
             self._producer.init_transactions(broker.timeout_seconds)
 
-    def send(self, topic: str, messages: Iterable[Outgoing]) -> None:
+    def send(self, topic: str, messages: Iterable[Outgoing], label: bytes = b"") -> None:
         if not self.is_open:
             with self._broker.explained(self._access):
                 self._producer.begin_transaction()
             self.is_open = True
         if not self.sends_alone:
-            super().send(topic, messages)
+            super().send(topic, messages, label)
             return
         usual = self._on_delivery
         for message in messages:
             self._on_delivery = usual or partial(self._note_refusal, topic, message)
             try:
-                super().send(topic, [message])
+                super().send(topic, [message], label)
             finally:
                 self._on_delivery = usual
 
