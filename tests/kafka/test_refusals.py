@@ -43,7 +43,7 @@ def test_only_the_results_that_the_topic_refuses_are_missing(cluster, sees_setti
     db.insert("s", rows)
     db.run("SET 'auto.offset.reset' = 'earliest';" + COPY)
     assert numbers(cluster, len(rows) - 4) == [n for n in range(len(rows)) if n not in (3, 5, 7, 9)]
-    cluster.eventually(lambda: db.skipped, {"bad": 4})
+    cluster.eventually(lambda: db.skipped, {"refused": 4})
     assert [each.record[:6] for each in list(db.log)[:3]] == ['{"N":3', '{"N":5', '{"N":7']
     assert "timestamp" in db.log[0].message and "too large" in db.log[1].message
     cluster.eventually(errors(db), [None])
@@ -67,7 +67,7 @@ def test_results_that_are_all_refused_fire_an_alert(cluster):
     cluster.create("@out", 1, cleanup_policy="compact")
     (db := cluster.connect()).run(STREAM + COPY)
     db.insert("s", [{"n": n, "ts": 1} for n in range(20)])
-    cluster.eventually(lambda: db.skipped, {"bad": 20})
+    cluster.eventually(lambda: db.skipped, {"refused": 20})
     Monitor(db.engine.alerts).look(0)
     (alert,) = [each for each in db.query("SHOW ALERTS") if each["STATE"] == "firing"]
     assert f"20 of the last 20 records of {cluster.id}-out" in alert["MESSAGE"]

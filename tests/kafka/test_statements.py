@@ -39,8 +39,6 @@ def test_a_query_is_paused_replaced_and_dropped_from_any_server(cluster):
     assert first.query("SHOW QUERIES")[0]["STATUS"] == "PAUSED"
     first.execute("INSERT INTO s VALUES ('a', 2); INSERT INTO s VALUES ('a', -50);")
     replace = "CREATE OR REPLACE TABLE sums WITH (KAFKA_TOPIC='@sums') AS SELECT k, {} GROUP BY k;"
-    with pytest.raises(AnalysisError, match="cannot change aggregates"):
-        first.run(replace.format("COUNT(v) AS n FROM s"))
     first.run(replace.format("SUM(v) AS n FROM s WHERE v > 0") + "RESUME ALL;")
     cluster.eventually(sums(second), {"a": 3})
     second.execute("DROP TABLE sums DELETE TOPIC;")

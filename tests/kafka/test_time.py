@@ -46,8 +46,7 @@ def test_late_record_revises_a_window_and_its_rollup(cluster):
     assert db.skipped == {}
 
 
-def test_pull_query_reads_windows_that_memory_does_not_keep(cluster, monkeypatch):
-    monkeypatch.setattr("tailrace.operators.map_series.BUDGET_ROWS", 10)
+def test_pull_query_reads_windows_of_more_than_a_day_ago(cluster):
     cluster.create("@readings")
     cluster.send("@readings", readings(*range(0, 201 * HOUR, HOUR)), partition=0)
     db = cluster.connect()

@@ -7,6 +7,8 @@ import signal
 import pytest
 from servers.process import wait_until
 
+from tests.simulation.simulation import failure_on_kafka
+
 pytest.importorskip("confluent_kafka")
 
 from bench.datasets import Datasets
@@ -71,3 +73,8 @@ def test_results_are_exactly_once_through_every_fault(kafka, cluster, serve, dat
         wait_until(lambda r=each, n=job.expected_rows: r.count() >= n, PATIENCE_SECONDS)
     wait_until(lambda: all(each.count(0) == each.count(0.5) for each in results))
     assert [each.difference() for each in results] == [None] * len(jobs)
+
+
+@pytest.mark.parametrize("seed", [1, 8, 23])
+def test_a_generated_script_gives_the_rows_that_it_gives_embedded(kafka, seed):
+    assert failure_on_kafka(seed, kafka.address) is None

@@ -4,6 +4,7 @@ import logging
 import os
 import traceback
 import warnings
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from random import Random
@@ -11,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 from tests.simulation import files, late_starts, ways
 from tests.simulation.kinds import random_script
+from tests.simulation.on_kafka import on_kafka
 from tests.simulation.steps import random_steps
 from tests.simulation.trials import Trial
 
@@ -32,6 +34,12 @@ def failures(seed, names=WAYS, *, shrinks=True):
             small = _shrunk(WAYS[name], script, steps) if shrinks else (script, steps)
             fault = fault_of(WAYS[name], *small) or fault
             yield f"Seed {seed}, way {name}:\n{small[0].sql}\n\n{fault}\n"
+
+
+def failure_on_kafka(seed, address):
+    """Return a report, or None. It is not shrunk, as each run takes seconds."""
+    fault = fault_of(partial(on_kafka, address), *case_of(seed))
+    return fault and f"Seed {seed}, on Kafka:\n{fault}\n"
 
 
 def fault_of(way, script, steps):

@@ -34,8 +34,8 @@ class MessageCodec:
         if source.value_format.is_unpacked:  # Its value is a whole row, as JSON.
             self._value_places = list(range(self._width))
         self._headers = [(place, source.columns[place]) for place in _places(source, "header")]
-        self._key = _codec(source, schemas, is_key=True)
-        self._value = _codec(source, schemas, is_key=False)
+        self._key = codec_of(source, schemas, is_key=True)
+        self._value = codec_of(source, schemas, is_key=False)
         self._cleaner = Cleaner(source.columns, keeps_doubles=source.derived)
 
     def decode(self, message: Message, log_nulled: Callable[[str], None] | None = None) -> Record:
@@ -76,7 +76,7 @@ class MessageCodec:
         )
 
 
-def _codec(source: Source, schemas: "Schemas | None", *, is_key: bool) -> PayloadCodec:
+def codec_of(source: Source, schemas: "Schemas | None", *, is_key: bool) -> PayloadCodec:
     format_ = source.key_format if is_key else source.value_format
     columns = source.key_columns if is_key else source.value_columns
     if format_.is_unpacked:

@@ -94,7 +94,7 @@ class KafkaBackend:
         )
         self.folder, self.alert_store = folder, self._state.store("engine", "alerts")
         self._inserts = Inserts(self.broker, self.dataflow)
-        self._pulls = PullReader(self.broker, self.dataflow.clock, self.dataflow.budget)
+        self._pulls = PullReader(self.broker, folder, self.dataflow.clock, self.dataflow.budget)
         self._log, self._remind = self.dataflow.log, Reminder(self.dataflow.log.report)
         # From the workers, and not yet in this server's log.
         self._logged: deque[tuple[Counter[tuple[str, str]], list[Skip]]] = deque()

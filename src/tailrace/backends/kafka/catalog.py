@@ -17,12 +17,11 @@ from msgspec.structs import replace
 from tailrace.backends.kafka.command_topic import CommandTopic
 from tailrace.backends.kafka.commands import Command, Commands, QueryEntry, changes
 from tailrace.backends.kafka.query_entries import (
-    check_replacement,
     child_grace_ms,
     new_entry,
     topology_of,
-    with_partitions_of,
 )
+from tailrace.backends.kafka.replacements import replaced, with_partitions_of
 from tailrace.backends.kafka.source_topics import with_added_tasks
 from tailrace.backends.kafka.topics import TopicAdmin, on_its_topic
 from tailrace.backends.kafka.topologies import Topology
@@ -154,8 +153,10 @@ class SharedCatalog:
         entry = self._entries[running.id]
         stored = with_partitions_of(entry.stored, stored)
         new = replan(running.id, stored, self._functions)
-        check_replacement(self._plans[running.id][1], new, running.query.span)
-        self._entries[running.id] = replace(entry, stored=stored, sink=running.sink.source)
+        entry = replace(entry, stored=stored, sink=running.sink.source)
+        old, span = self._plans[running.id][1], running.query.span
+        self._entries[running.id] = replaced(self._broker, entry, old, new, span)
+        running.query = new
 
     def drop_query(self, running: RunningQuery) -> None:
         del self._entries[running.id]
@@ -230,15 +231,19 @@ class SharedCatalog:
         if not (command.sources or command.types or command.queries or command.script_history):
             return True
         # 1. The schemas and topics that the change needs are made.
-        started = [self.topology(name) for name in self._entries.keys() - commands.queries.keys()]
+        before, after = (
+            {e.name for e in each.values()} for each in (commands.queries, self._entries)
+        )
+        started = [self.topology(id_) for id_, e in self._entries.items() if e.name not in before]
         self.topics.create(filter(None, command.sources.values()), started)
         for name, old in commands.queries.items():
             if name in self._entries and self._entries[name].added_tasks != old.added_tasks:
                 grown = self.topology(name)
                 self._broker.add_partitions(grown.changelog, len(grown.tasks))
         ended = [
-            topology_of(commands.queries[name], self._plans[name][1])
-            for name in commands.queries.keys() - self._entries.keys()
+            topology_of(entry, self._plans[query_id][1])
+            for query_id, entry in commands.queries.items()
+            if entry.name not in after
         ]
         # 2. The command is appended. It counts only if no other has come before it meanwhile.
         if not commands.append(command):

@@ -24,10 +24,10 @@ from tailrace.state.database import Database
 
 # Compaction removes tombstones after a while, so a local copy that was left for longer could miss a
 # deletion. A copy older than this is rebuilt, and the topic keeps tombstones for twice as long.
-_TRUSTED_SECONDS = 12 * 3600
+TRUSTED_SECONDS = 12 * 3600
 TOPIC_CONFIG = {
     "cleanup.policy": "compact",
-    "delete.retention.ms": str(2 * _TRUSTED_SECONDS * 1000),
+    "delete.retention.ms": str(2 * TRUSTED_SECONDS * 1000),
     "segment.bytes": str(64 * 2**20),
 }
 
@@ -62,7 +62,7 @@ class Changelog:
         self.place = place
         self._state_backend: StateBackend | None = None
         self.offset, seconds = self._connect(folder)
-        if self.offset > end or (self.offset and time() - seconds > _TRUSTED_SECONDS):
+        if self.offset > end or (self.offset and time() - seconds > TRUSTED_SECONDS):
             self.close()
             shutil.rmtree(folder)
             self.offset, _ = self._connect(folder)

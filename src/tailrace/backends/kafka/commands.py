@@ -37,6 +37,8 @@ class QueryEntry(Struct, frozen=True):
     topic_ids: dict[str, str] = {}  # Of the topics that `starts` is about. Format 1 has none.
     # The stage and the partition of each task for a partition that was added later, in that order.
     added_tasks: list[tuple[int, int]] = []
+    rebuilds: bool = False  # It has replaced a query with other aggregates: see rebuilds.py.
+    is_refiltered: bool = False  # A replacement has changed its WHERE or HAVING.
 
 
 class Command(Struct):

@@ -14,11 +14,13 @@ from time import monotonic
 
 from tailrace.backends.kafka.active_tasks import ActiveTasks
 from tailrace.backends.kafka.blocks import Idleness
+from tailrace.backends.kafka.rebuilds import forget_written
 from tailrace.backends.kafka.silences import Silences
 from tailrace.backends.kafka.sources import SourceReader
 from tailrace.backends.kafka.topologies import Topology
 from tailrace.backends.kafka.upstream import Upstream, with_feeders
 from tailrace.backends.kafka.worker_context import WorkerContext
+from tailrace.engine.upgrades.comparison import aggregate_of
 
 
 class Heartbeats:
@@ -58,6 +60,7 @@ class Heartbeats:
         merging = [(t.place, t.input) for t in sources if isinstance(t.input, SourceReader)]
         merging = [(place, source) for place, source in merging if source.merge]
         by_writer = {t: self._silences.caught_up_at(t) for t in {place[0] for place, _ in merging}}
+        self._release_held(tasks)
         for key in self._upstreams.keys() - self._checked:
             self._upstreams.pop(key).close()
         ends, lag = self._context.broker.ends({task.place for task in sources}), 0
@@ -81,12 +84,28 @@ class Heartbeats:
             self._upstreams.popitem()[1].close()
         self._silences = Silences(self._context, self._check_upstream)
 
+    def _release_held(self, tasks: ActiveTasks) -> None:
+        """A query that is being rebuilt writes its results once all its stages have caught up."""
+        topology, broker = self._topology, self._context.broker
+        holding = {task: task.held for task in tasks if task.held and task.held.is_holding}
+        if not holding or self._check(("", "own"), [topology]) == -inf:
+            return
+        aggregate, window = aggregate_of(topology.stages[-1].query), topology.sink.window
+        if aggregate and aggregate.emit_final and window and not window.revisable_ms:
+            forget_written(broker, topology.sink, list(holding.values()))
+        for task, held in holding.items():
+            held.release()
+            task.is_changed = True
+
     def _check_upstream(self, key: tuple[str, str], direct: Sequence[Topology]) -> float:
         """Return the monotonic time up to which some queries that write a topic have caught up.
 
         It is infinite if there are none, and minus infinity while the check is still under way.
         """
         writers = with_feeders(direct, self._context.topologies, self._topology.name)
+        return self._check(key, writers)
+
+    def _check(self, key: tuple[str, str], writers: list[Topology]) -> float:
         self._checked.add(key)
         known = self._upstreams.get(key)
         if known and not known.is_about(writers):

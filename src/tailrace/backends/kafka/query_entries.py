@@ -8,8 +8,6 @@ from collections.abc import Mapping
 from re import sub
 from secrets import token_hex
 
-from msgspec.structs import replace
-
 from tailrace.backends.kafka.commands import QueryEntry
 from tailrace.backends.kafka.merges import needs_merge
 from tailrace.backends.kafka.stages import cut, waiting_for_children, with_merge
@@ -19,9 +17,7 @@ from tailrace.connectors.kafka.broker import Broker
 from tailrace.connectors.kafka.topics import places_of
 from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode
 from tailrace.engine.stored_queries import StoredQuery
-from tailrace.engine.upgrades.comparison import call_identity
-from tailrace.model.errors import AnalysisError, Span
-from tailrace.plan.steps import Aggregate, Query, all_steps, scans
+from tailrace.plan.steps import Query, scans
 
 
 def new_entry(
@@ -46,7 +42,7 @@ def new_entry(
     topics = {scan.source.topic for scan in scans(running.query.root)}
     name = sub(r"[^\w.-]", "_", running.id.encode("ascii", "replace").decode())[:100]
     return QueryEntry(
-        f"{prefix}-{name}-{token_hex(4)}",
+        new_name(f"{prefix}-{name}"),
         stored,
         sink,
         running.fills_own_source,
@@ -86,26 +82,10 @@ def topology_of(entry: QueryEntry, query: Query) -> Topology:
         entry.topic_ids,
         entry.added_tasks,
         entry.stored.properties,
+        rebuilds=entry.rebuilds,
         is_insert=not entry.fills_own_source,
     )
 
 
-def with_partitions_of(old: StoredQuery, new: StoredQuery) -> StoredQuery:
-    """A replacement is cut into stages as the old query was, before any partitions were added."""
-    counts = {source.name: source.partitions for source in old.sources}
-    sources = [replace(s, partitions=counts.get(s.name, s.partitions)) for s in new.sources]
-    return replace(new, sources=sources)
-
-
-def check_replacement(old: Query, new: Query, span: Span) -> None:
-    """Refuse a new plan that could not use the state and the repartition topics of the old one."""
-
-    def layout(query: Query) -> object:
-        aggregates = (step for step in all_steps(query.root) if isinstance(step, Aggregate))
-        calls = [list(map(call_identity, step.calls)) for step in aggregates]
-        return calls, [stage.layout for stage in cut(query)]
-
-    if layout(old) != layout(new):
-        cause = "On Kafka, CREATE OR REPLACE cannot change aggregates, or what they are given."
-        fix = "DROP it and create it again, which starts from no state."
-        raise AnalysisError(cause, span=span, fix=fix)
+def new_name(prefix: str) -> str:
+    return f"{prefix}-{token_hex(4)}"

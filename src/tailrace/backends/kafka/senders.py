@@ -21,6 +21,7 @@ from tailrace.model.keys import key_of
 from tailrace.operators.guard import TimestampGuard
 from tailrace.operators.state_store import StateStore
 from tailrace.operators.tables import ByWindow
+from tailrace.plan.steps import Aggregate, LookupJoin, all_steps
 
 _ROWS_PER_BLOCK, _MOST_WAITING_ROWS = 512, 8192
 _BLOCK_BYTES = 256 * 1024
@@ -113,7 +114,7 @@ class BlockSender:
             self._send_rows(partition, rows[half:], time_ms)
         elif len(data) > self._most_bytes:
             cause = f"A row of {len(data):,} bytes is too large for the query's repartition topic."
-            self._guard.context.skip("bad", f"{cause} Raise that topic's max.message.bytes.")
+            self._guard.context.skip("refused", f"{cause} Raise that topic's max.message.bytes.")
         else:
             header = HEADER.pack(*self._sender_id, Idleness.BEHIND, time_ms, len(rows))
             self._send(partition, header + data)
@@ -139,8 +140,13 @@ class Sender(BlockSender):
         self._packer, self._route = Packer(names, types), route
         root, window = stage.query.root, exchange.source.window
         self._key = names[: len(root.key)]
-        # For a rollup, the time of a windowed table's row is the start of its window.
         self._start = names[len(exchange.names)] if root.is_table and window else None
+        # For a rollup, the time of a windowed table's row is the start of its window. A lookup
+        # needs the row's own time, to find the version of its table that held then.
+        later = all_steps(stage.target.query.root)
+        self._keeps_time = any(isinstance(step, LookupJoin) for step in later) and not any(
+            isinstance(step, Aggregate) and step.window for step in later
+        )
         self._moves: ByWindow | None = None
         if root.is_table and any(
             outputs[i].term not in identity(root) for i in exchange.route or ()
@@ -153,7 +159,7 @@ class Sender(BlockSender):
     def _take(self, rows: list[Any]) -> None:
         if not self._is_table and any(map(attrgetter("deleted"), rows)):
             rows = [row for row in rows if not row.deleted]
-        if self._start:
+        if self._start and not self._keeps_time:
             for row in rows:
                 row.time = getattr(row, self._start)
         self._assign_watermarks(rows)
@@ -170,7 +176,7 @@ class Sender(BlockSender):
     def _place_changes(self, rows: list[Any], partitions: list[int], moves: ByWindow) -> None:
         """Send a table's changes. A row that changes partition is deleted from the old one."""
         for row, partition in zip(rows, partitions, strict=True):
-            placed = moves.at(row.time if self._start else 0)
+            placed = moves.at(getattr(row, self._start) if self._start else 0)
             key = key_of([getattr(row, name) for name in self._key])
             old, new = placed.get(key), None if row.deleted else partition
             if old is not None and old != new:

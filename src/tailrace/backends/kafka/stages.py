@@ -84,9 +84,14 @@ class Stage(Struct):
 
 def minds_order(query: Query) -> bool:
     return any(
-        isinstance(step, _ORDERED) or (isinstance(step, Aggregate) and step.window)
+        isinstance(step, _ORDERED) or (isinstance(step, Aggregate) and _goes_by_order(step))
         for step in all_steps(query.root)
     )
+
+
+def _goes_by_order(step: Aggregate) -> bool:
+    functions = (call.function for call in step.calls)
+    return step.window is not None or any(f.ordered or "{seq}" in f.add for f in functions)
 
 
 def cut(query: Query) -> list[Stage]:

@@ -37,9 +37,10 @@ class TaskManager:
         self._context.query_added_at = self._added_at
         outdated = [name for name, entry in self._entries.items() if entries.get(name) != entry]
         self._stop([self.workers[name] for name in outdated if name in self.workers])
-        for name in self._entries.keys() - entries.keys():
-            self._stopping += filter(None, [self.workers.pop(name, None)])
-            self._is_clean = False
+        for name in outdated:
+            if name not in entries or entries[name].name != self._entries[name].name:
+                self._stopping += filter(None, [self.workers.pop(name, None)])
+                self._is_clean = False
         for name, entry in entries.items():
             if self._entries.get(name) != entry and not entry.paused:
                 self.workers[name] = Worker(self._context, topology(name), self.workers.get(name))

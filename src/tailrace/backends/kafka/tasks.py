@@ -1,6 +1,6 @@
 """A task: one stage of a query on one partition, with a dataflow and state of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import count
 from time import monotonic
@@ -13,6 +13,7 @@ from tailrace.backends.kafka.blocks import Idleness
 from tailrace.backends.kafka.input_channels import RepartitionReader
 from tailrace.backends.kafka.merges import Forwarder, Merger
 from tailrace.backends.kafka.nodes import open_node
+from tailrace.backends.kafka.rebuilds import HeldResults
 from tailrace.backends.kafka.receivers import Receiver
 from tailrace.backends.kafka.routes import route_of
 from tailrace.backends.kafka.senders import BlockSender, BlockTopic, Sender
@@ -62,7 +63,12 @@ class Task:
         self._dataflow, self._schemas = dataflow, schemas
         store = state_backend.store("task", "task")
         self._ticks = False
+        self._to_sink: Callable[[Iterable[Outgoing]], None]
         self._to_sink = partial(writes.send, topology.sink.topic, label=topology.label(partition))
+        self.held: HeldResults | None = None
+        if topology.rebuilds and self.stage.target is None:
+            self.held = HeldResults(store, self._to_sink)
+            self._to_sink = self.held.send
         if self.stage.is_merge:
             self.input = self.output = Merger(self.stage, partition, store, self._to_sink)
             return

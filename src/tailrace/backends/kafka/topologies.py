@@ -16,6 +16,7 @@ class Topology(Struct):
     topic_ids: dict[str, str]  # Of the topics that those offsets are in, as far as is known.
     added_tasks: list[tuple[int, int]]  # The stage and partition of those for added partitions.
     properties: dict[str, str]
+    rebuilds: bool  # It holds its results back until it has caught up: see rebuilds.py.
     is_insert: bool  # INSERT INTO, so other queries may write its sink too.
 
     @property

@@ -127,7 +127,7 @@ def refusal(topic: str, message: Outgoing, error: KafkaError) -> str:
 def skip_of(topic: str, message: Outgoing, cause: str) -> Skip:
     """Return the processing log's entry for a refused message. It shows the start of the value."""
     text = (message[1] or b"")[:_SHOWN_BYTES].decode(errors="backslashreplace")
-    return Skip("bad", topic, "", cause, text)
+    return Skip("refused", topic, "", cause, text)
 
 
 def size_of(message: Outgoing) -> int:

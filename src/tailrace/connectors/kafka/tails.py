@@ -4,10 +4,11 @@ A partition that has nothing waiting holds the others back only while Kafka has 
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, groupby
 from operator import attrgetter, itemgetter
 from time import sleep
+from typing import Any
 
 from confluent_kafka import Message
 
@@ -26,6 +27,7 @@ from tailrace.operators.base import FOREVER
 _WAITING_RECORDS = 10_000  # Of a partition, before it is left until the others have caught up.
 _REST_SECONDS = 0.005
 _WATERMARK, _OFFSET = itemgetter(0), attrgetter("offset")
+_MESSAGE_OFFSET: Any = Message.offset
 
 Run = tuple[Source, list[Record]]
 
@@ -62,6 +64,7 @@ class Part:
         self.source = source
         self.partitions = {place: _Partition(offset) for place, offset in starts.items()}
         self._history, self._ends = history or {}, ends
+        self.wants: Callable[[Message], bool] | None = None  # If set, others are passed over.
         self._merges_writers = merges_writers
         self.decoder = Decoder(source, dataflow.log, broker.schemas)
         self._watermarks = SourceWatermarks(dataflow, source, broker.schemas)
@@ -82,10 +85,10 @@ class Part:
             polled[place] += messages
         for place, messages in polled.items():
             if self._ends is not None:
-                messages = [each for each in messages if (each.offset() or 0) < self._ends[place]]
+                del messages[bisect_left(messages, self._ends[place], key=_MESSAGE_OFFSET) :]
             elif self._merges_writers:
                 messages = self._merge_writers(place, messages)
-            if messages:
+            if messages := list(filter(self.wants, messages)) if self.wants else messages:
                 self._add(place, self.decoder.records(place[1], messages))
         for place, partition in self.partitions.items():
             is_dry = place in reader.at_end and reader.is_drained and self._ends is None
@@ -93,6 +96,15 @@ class Part:
             partition.bound_ms = (
                 FOREVER if is_dry or self._has_ended(place) else partition.watermark_ms
             )
+
+    def reached(self) -> dict[Place, int]:
+        """Return the offset of each partition below which all records have been taken."""
+        return {
+            place: each.waiting[0][2].offset
+            if each.waiting
+            else self._reader.offsets.get(place, each.offset)
+            for place, each in self.partitions.items()
+        }
 
     def grow(self, partitions: int) -> None:
         """Also read the partitions that the topic has gained, from their start."""

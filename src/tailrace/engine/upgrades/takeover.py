@@ -61,6 +61,10 @@ def replace_source(
     if was is None or now is None or is_same:
         _redefine(node, source)
         takeover = Takeover(_successor(old, query, old.gaps))
+    elif backend.is_shared:  # Its state is not here. The backend runs the query again.
+        _redefine(node, source)
+        note = "Its aggregates are being computed again from the stored input."
+        takeover = Takeover(_successor(old, query, []), note)
     else:
         takeover = _change_aggregates(backend, old, query, source, was, now)
     takeover.running.text, graph.queries[old.id] = span.text, takeover.running
