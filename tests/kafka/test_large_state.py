@@ -61,6 +61,7 @@ def readings(*times):
 
 
 def test_an_added_aggregate_is_computed_from_the_topic_and_no_value_goes_back(cluster):
+    cluster.create("@sums", 2)  # It is not compacted, so it shows all that was written.
     (db := cluster.connect()).run(STREAM)
     db.insert("s", readings(99_000))  # It is from before the query, and stays left out.
     db.run(SUMS.format("site, COUNT(*) AS n FROM s GROUP BY site"))

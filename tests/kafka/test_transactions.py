@@ -34,7 +34,7 @@ def test_a_commit_that_hangs_fails_and_the_next_writer_undoes_it(cluster, monkey
     with monkeypatch.context() as patch:
         patch.setattr(cluster.broker, "timeout_seconds", 0.1)
         with pytest.raises(KafkaFailure, match="Cannot reach Kafka"):
-            writer.commit({}, None)
+            writer.commit({(topic, 0): 1}, None)
     assert not writer.is_open
     stuck.release.set()
     Transactor(cluster.broker, name)

@@ -14,9 +14,10 @@ import tailrace
 from tailrace.api.connection import Connection
 from tests.simulation.driver import EARLIEST
 from tests.simulation.scripts import sql_of
-from tests.simulation.steps import START_MS
 
 DAY_MS = 86_400_000
+# A broker rolls a segment with times of a week ago at once, and then compacts it.
+START_MS = (int(time.time() * 1000) // DAY_MS - 5) * DAY_MS
 END_MS = START_MS + DAY_MS
 QUIET_SECONDS = 12  # A wrong result is one that has stayed as it is for this long.
 # What goes by the clock or by arrival, and so has no one answer on Kafka.
@@ -67,10 +68,10 @@ def _rows_in_time_order(script, steps):
         time_ms += min(max(step.wait_ms, 0), 12_000) + step.random("gap").choice([1, 300, 1500])
         if step.action in names and dict(step.row)["k"] is not None:
             yield dated(step.action, dict(step.row))
-    for days, key, v, source in product((2, 5, 8), "abcd", range(2), sources):
-        time_ms = max(time_ms + 1, START_MS + days * DAY_MS)
+    for step, key, v, source in product((1, 2, 3), "abcd", range(2), sources):
+        time_ms = max(time_ms + 1, START_MS + step * DAY_MS * 3 // 2)
         if source.shape == "stream":
-            yield dated(source.target, {"k": key, "v": v + days})
+            yield dated(source.target, {"k": key, "v": v + step})
 
 
 def _final_rows(db, script):

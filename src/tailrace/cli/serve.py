@@ -26,7 +26,6 @@ from tailrace.engine.driver.arguments import Arguments
 from tailrace.engine.driver.driver import Driver
 from tailrace.engine.scripts.runner import ScriptRunner
 from tailrace.model.errors import Script, UsageError
-from tailrace.model.memory import MemoryBudget
 from tailrace.server.credentials import read_credentials
 from tailrace.server.settings import Limits, Settings
 
@@ -70,6 +69,7 @@ def add_options(parser: ArgumentParser) -> None:
     add("--kafka-properties", metavar="FILE", help="SASL, TLS and other settings of the clients")
     add("--schema-registry", metavar="URL", help="for AVRO, PROTOBUF and JSON_SR")
     add("--service-id", metavar="ID", help="servers with one id share the work; default: default")
+    add("--workers", type=positive, default=1, metavar="N", help="cores for queries; default: 1")
 
 
 def add_server_options(parser: ArgumentParser) -> None:
@@ -130,8 +130,10 @@ def run(
         runner = ScriptRunner(db.engine)
         runner.define(scripts, variables)
         if options.kafka:
-            runner.insert()
-            serve(app)
+            from tailrace.cli.serve_kafka import background_work
+
+            arguments = _arguments(options, connectors)
+            serve(app, alongside=background_work(db.engine, runner, options, arguments))
             return 0
         driver = server_driver(db, runner, options, connectors)
         serve(app, alongside=[driver])
@@ -142,33 +144,28 @@ def server_driver(
     db: Connection, runner: ScriptRunner, options: Namespace, connectors: Registry
 ) -> Driver:
     """Return what runs a server's `--input` and `--output` while it is entered."""
+    return Driver(db.engine, runner, _arguments(options, connectors), on_failure=_report)
+
+
+def _arguments(options: Namespace, connectors: Registry) -> Arguments:
     named = ("config", "settings", "credentials", "tls_cert", "tls_key")
     files = [each for each in map(vars(options).get, named) if isinstance(each, str)]
     protected = [*options.scripts, *options.functions, *options.connectors, *files]
-    arguments = Arguments(options.input, options.output, None, protected, connectors)
-    return Driver(db.engine, runner, arguments, on_failure=_report)
+    return Arguments(options.input, options.output, None, protected, connectors)
 
 
 def _on_folder(options: Namespace) -> Connection:
     if options.kafka_properties or options.schema_registry:
         raise UsageError("--kafka-properties and --schema-registry need --kafka HOST:PORT.")
+    if options.workers > 1:
+        raise UsageError("--workers needs --kafka HOST:PORT, as a data folder has one writer.")
     return connect(options.data, max_memory=options.max_memory)
 
 
 def _on_kafka(options: Namespace) -> Connection:
-    from tailrace.backends.kafka.backend import KafkaBackend  # It needs the `kafka` extra.
-    from tailrace.connectors.kafka.schema_registry import URL_PROPERTY
-    from tailrace.connectors.kafka.settings import KafkaSettings
+    from tailrace.cli.serve_kafka import open_backend  # It needs the `kafka` extra.
 
-    if options.input or options.output:
-        fix = f"Copy rows with `tailrace run`, which reads and writes kafka://{options.kafka}."
-        raise UsageError("With --kafka, topics take the place of --input and --output.", fix=fix)
-    cluster = KafkaSettings.read(options.kafka, options.kafka_properties)
-    if options.schema_registry:
-        cluster.own[URL_PROPERTY] = options.schema_registry
-    budget = MemoryBudget(options.max_memory)
-    options.service_id = options.service_id or cluster.own.get("ksql.service.id", "default")
-    return Connection(KafkaBackend(cluster, options.data, options.service_id, budget=budget))
+    return Connection(open_backend(options))
 
 
 def _report(error: Exception) -> None:

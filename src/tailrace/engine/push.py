@@ -119,7 +119,8 @@ class TransientQueries:
         return not all(each.is_done or each.reader.is_current() for each in self.by_id.values())
 
     def wake_waiting(self) -> None:
-        if self._waiting and (turns := self._backend.dataflow.turns) != self._turns_seen:
+        turns = self._backend.dataflow.turns  # On a shared backend, records come without one.
+        if self._waiting and (turns != self._turns_seen or self._backend.is_shared):
             self._turns_seen = turns
             for transient in [each for each in self._waiting if not each.reader.is_current()]:
                 self._waiting.pop(transient)()

@@ -19,6 +19,10 @@ class Health:
         """
         self._checks.setdefault(part, []).append(check)
 
+    def forget(self, part: str, *, but_for: Check) -> None:
+        """Drop the checks of something that has ended, and keep one."""
+        self._checks[part] = [but_for]
+
     def parts(self) -> list[str]:
         return list(self._checks)
 

@@ -7,7 +7,7 @@ from tailrace.model.errors import DataError, UsageError
 DEFAULT_MAX_MEMORY = "512MB"
 
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
-_LEAST_BYTES = 64 * 2**20
+LEAST_BYTES = 64 * 2**20
 # Python, the package and a batch of rows take this much before there is any state.
 _BASE_BYTES = 48 * 2**20
 _MOST_BYTES_PER_ROW = 8192  # A row rarely adds more than this to the state.
@@ -19,8 +19,8 @@ def memory_bytes(size: int | str) -> int:
     if found is None:
         raise UsageError(f"{size!r} is not an amount of memory.", fix="Write it as 256MB or 2GB.")
     count = int(float(found[1]) * _UNITS[found[2] or ""])
-    if count < _LEAST_BYTES:
-        cause = f"{size} is too little memory: the least is {_LEAST_BYTES >> 20}MB."
+    if count < LEAST_BYTES:
+        cause = f"{size} is too little memory: the least is {LEAST_BYTES >> 20}MB."
         raise UsageError(cause, fix="Write it with a unit, as in 256MB.")
     return count
 

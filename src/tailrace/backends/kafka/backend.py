@@ -17,6 +17,8 @@ from msgspec.structs import replace
 from tailrace.backends.kafka.catalog import SharedCatalog
 from tailrace.backends.kafka.cluster import KafkaCluster
 from tailrace.backends.kafka.inserts import Inserts
+from tailrace.backends.kafka.output_offsets import SharedOutputOffsets
+from tailrace.backends.kafka.processes import Setup, WorkerProcess
 from tailrace.backends.kafka.pulls import PullReader
 from tailrace.backends.kafka.readers import PushReader
 from tailrace.backends.kafka.stages import waiting_for_children
@@ -55,7 +57,7 @@ class KafkaBackend:
     commit_group = None
     is_durable = is_shared = True
     is_settled = False
-    output_offsets = None
+    output_offsets: SharedOutputOffsets | None = None
 
     def __init__(
         self,
@@ -113,13 +115,28 @@ class KafkaBackend:
             self.dataflow.budget,
         )
         self._tasks = TaskManager(context)
+        self._processes: list[WorkerProcess] = []
+
+    def keep_output_offsets(self) -> None:
+        topic = f"_tailrace-{self.cluster.service_id}-outputs"
+        self.output_offsets = SharedOutputOffsets(self.broker, topic, self.dataflow, self.catalog)
+
+    def add_processes(self, count: int, functions: Sequence[str]) -> list[WorkerProcess]:
+        """Return more processes for this server's tasks. Each runs while it is entered."""
+        context, service_id = self._context, self.cluster.service_id
+        for number in range(2, count + 2):
+            place = f"{context.server_id}-{number}", os.path.join(self.folder, f"worker-{number}")
+            limit = context.budget.limit_bytes
+            setup = Setup(self.broker.settings, service_id, *place, limit, list(functions))
+            self._processes.append(WorkerProcess(setup, context))
+        return self._processes
 
     @contextmanager
     def transaction(self, functions: Functions, *, removes: bool) -> Iterator[None]:
         self.catalog_store.poll(functions)
-        for name, worker in self._tasks.workers.items():
+        for name in self._tasks.workers:
             running = self.dataflow.graph.queries.get(name)
-            if running and running.error != (error := worker.error):
+            if running and running.error != (error := self._status(name)[0]):
                 was, running.error = running.error, error
                 if not (was and error):
                     news = f"has stopped on this server: {error}" if error else "runs again."
@@ -165,11 +182,8 @@ class KafkaBackend:
             self._log.tally.update(tally)
             for skip in skips:
                 self._log.add(skip)
-        if self._context.topics_changed.is_set():
-            self._context.topics_changed.clear()
-            self.catalog_store.follow_topics()
         self.catalog_store.topics.delete_unused()
-        self._tasks.delete_unused_state()
+        self._tasks.tend(self.catalog_store.follow_topics)
 
     def finish(self) -> None:
         raise UsageError("A topic's input never ends, so its windows cannot all be closed.")
@@ -204,8 +218,7 @@ class KafkaBackend:
 
     def lag(self, running: RunningQuery) -> int:
         """Only this server's share of the query is known."""
-        worker = self._tasks.workers.get(running.id)
-        return worker.lag if worker else 0
+        return self._status(running.id)[1]
 
     def fault(self) -> str | None:
         return self.catalog_store.commands.fault()
@@ -230,6 +243,13 @@ class KafkaBackend:
                 self.commit()
             except KafkaFailure as failure:
                 self._remind(f"Topics of ended queries may be left. {failure.cause}")
+
+    def _status(self, query_id: str) -> tuple[str | None, int]:
+        """Return a query's error and its lag, over all of this server's processes."""
+        own = self._tasks.workers.get(query_id)
+        found = [(own.error, own.lag)] if own else []
+        found += filter(None, (each.statuses.get(query_id) for each in self._processes))
+        return next((error for error, _ in found if error), None), sum(lag for _, lag in found)
 
     def _identified(self, entry: Skip, is_inserted: bool) -> tuple[Skip, RecordId | None]:
         """What a query skips after a repartition counts under that query."""

@@ -13,6 +13,8 @@ from tailrace.backends.kafka.workers import Worker
 
 _STOP_SECONDS = 5
 
+Statuses = dict[str, tuple[str | None, int]]  # The error and the lag, by query id.
+
 
 class TaskManager:
     """Starts and stops the workers of one server."""
@@ -47,7 +49,17 @@ class TaskManager:
                 self.workers[name].start()
         self._entries = dict(entries)
 
-    def delete_unused_state(self) -> None:
+    def statuses(self) -> Statuses:
+        return {name: (worker.error, worker.lag) for name, worker in list(self.workers.items())}
+
+    def tend(self, follow_topics: Callable[[], None]) -> None:
+        """Have the catalog follow a topic that a worker has found changed, and clean up."""
+        if self._context.topics_changed.is_set():
+            self._context.topics_changed.clear()
+            follow_topics()
+        self._delete_unused_state()
+
+    def _delete_unused_state(self) -> None:
         """Delete the local copies of queries that are gone."""
         if self._is_clean or any(worker.is_alive() for worker in self._stopping):
             return

@@ -15,6 +15,7 @@ class Member:
     def __init__(self, broker: Broker, group: str, topic: str) -> None:
         self.owned: set[int] = set()
         self.has_lost = False  # Some partition was taken away since the caller last reset this.
+        self.has_joined = False
         self.has_failed = False  # The client tells of an error only once, so it needs replacing.
         self._broker, self._access = broker, Access("Read", topic, group)
         self._consumer = broker.consumer(
@@ -49,6 +50,7 @@ class Member:
         unread = [TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions]
         consumer.incremental_assign(unread)
         consumer.pause(unread)
+        self.has_joined = True
         self.owned.update(each.partition for each in partitions)
 
     def _revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:

@@ -145,7 +145,8 @@ class Transactor(Writer):
             try:
                 # librdkafka (issues 5456 and 5511) never returns from this if the group's
                 # coordinator shuts down meanwhile.
-                in_background(send).result(seconds)
+                if positions:
+                    in_background(send).result(seconds)
             except TimeoutError:
                 self.is_open = False  # It can take no more calls. The next writer ends its work.
                 raise self._broker.failure(KafkaError(KafkaError._TIMED_OUT)) from None
