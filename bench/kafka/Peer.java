@@ -8,11 +8,11 @@ import java.time.Duration;
 import java.time.LocalDateTime;
 import java.time.ZoneOffset;
 import java.util.Properties;
+import java.util.function.Function;
 import java.util.function.ToLongFunction;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KafkaStreams;
-import org.apache.kafka.streams.KeyValue;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.kstream.*;
 
@@ -20,7 +20,8 @@ import org.apache.kafka.streams.kstream.*;
  * The five workloads on Kafka Streams, as one would write them by hand: typed JSON, only the needed
  * fields through repartition topics, binary aggregates, RocksDB, and exactly once.
  *
- * <p>Arguments: the workload, the broker, the prefix of its topics, the sink, and a state folder.
+ * <p>Arguments: the workload, the broker, the prefix of its topics, the sink, a state folder, and
+ * "keyed" if records have the key that they are grouped or joined by.
  */
 public class Peer {
   static final Duration GRACE = Duration.ofSeconds(10);
@@ -63,14 +64,16 @@ public class Peer {
   final StreamsBuilder builder = new StreamsBuilder();
   final String prefix;
   final String sink;
+  final boolean isKeyed;
 
-  Peer(String prefix, String sink) {
+  Peer(String prefix, String sink, boolean isKeyed) {
+    this.isKeyed = isKeyed;
     this.prefix = prefix;
     this.sink = sink;
   }
 
   public static void main(String[] arguments) {
-    Peer peer = new Peer(arguments[2], arguments[3]);
+    Peer peer = new Peer(arguments[2], arguments[3], arguments[5].equals("keyed"));
     switch (arguments[0]) {
       case "filter" -> peer.filter();
       case "tumbling" -> peer.summarise(TimeWindows.ofSizeAndGrace(MINUTE, GRACE));
@@ -96,7 +99,7 @@ public class Peer {
     readings()
         .filter((key, reading) -> reading.temperature > 30)
         .mapValues(r -> new Hot(r.device_id, r.temperature * 1.8 + 32, r.power_watt))
-        .to(sink, Produced.with(Serdes.ByteArray(), json(Hot.class)));
+        .to(sink, Produced.with(Serdes.String(), json(Hot.class)));
   }
 
   void summarise(TimeWindows windows) {
@@ -105,8 +108,8 @@ public class Peer {
             (topic, value) -> value == null ? null : value.bytes(),
             (topic, bytes) -> bytes == null ? null : Totals.of(bytes));
     Totals none = new Totals(0, Double.POSITIVE_INFINITY, Double.NEGATIVE_INFINITY, 0);
-    readings()
-        .map((key, r) -> KeyValue.pair("" + r.device_id, r.temperature))
+    byKey(readings(), reading -> "" + reading.device_id)
+        .mapValues(Reading::temperature)
         .groupByKey(Grouped.with(Serdes.String(), Serdes.Double()))
         .windowedBy(windows)
         .emitStrategy(EmitStrategy.onWindowClose())
@@ -124,8 +127,8 @@ public class Peer {
   }
 
   void sessions() {
-    stream("clicks", Click.class, Click::ts)
-        .map((key, click) -> KeyValue.pair(click.user_id, ""))
+    byKey(stream("clicks", Serdes.String(), Click.class, Click::ts), Click::user_id)
+        .mapValues(click -> "")
         .groupByKey(Grouped.with(Serdes.String(), Serdes.String()))
         .windowedBy(SessionWindows.ofInactivityGapAndGrace(MINUTE, GRACE))
         .emitStrategy(EmitStrategy.onWindowClose())
@@ -139,11 +142,9 @@ public class Peer {
 
   void join() {
     KStream<Long, String> methods =
-        stream("payments", Payment.class, Payment::ts)
-            .selectKey((key, payment) -> payment.order_id)
+        byKey(stream("payments", Serdes.Long(), Payment.class, Payment::ts), Payment::order_id)
             .mapValues(Payment::method);
-    stream("orders", Order.class, Order::ts)
-        .selectKey((key, order) -> order.order_id)
+    byKey(stream("orders", Serdes.Long(), Order.class, Order::ts), Order::order_id)
         .mapValues(Order::amount)
         .join(
             methods,
@@ -153,18 +154,24 @@ public class Peer {
         .to(sink, Produced.with(Serdes.Long(), json(Paid.class)));
   }
 
-  KStream<byte[], Reading> readings() {
+  /** Giving records a key has them repartitioned. */
+  <K, T> KStream<K, T> byKey(KStream<K, T> records, Function<T, K> key) {
+    return isKeyed ? records : records.selectKey((none, value) -> key.apply(value));
+  }
+
+  KStream<String, Reading> readings() {
     return stream(
         "readings",
+        Serdes.String(),
         Reading.class,
         reading -> LocalDateTime.parse(reading.create_ts).toInstant(ZoneOffset.UTC).toEpochMilli());
   }
 
-  <T> KStream<byte[], T> stream(
-      String topic, Class<T> type, ToLongFunction<T> time) {
+  <K, T> KStream<K, T> stream(
+      String topic, Serde<K> keys, Class<T> type, ToLongFunction<T> time) {
     return builder.stream(
         prefix + topic,
-        Consumed.with(Serdes.ByteArray(), json(type))
+        Consumed.with(keys, json(type))
             .withTimestampExtractor((record, before) -> time.applyAsLong(type.cast(record.value()))));
   }
 

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 from argparse import ArgumentParser
+from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
@@ -18,6 +20,7 @@ from bench.kafka.jobs import NAMES, Job  # noqa: E402
 from bench.kafka.runs import Figures, Run  # noqa: E402
 
 PARTS = ("tailrace", "streams", "two", "takeover")
+INPUTS = ("unkeyed", "keyed")
 
 
 def main() -> None:
@@ -25,6 +28,8 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", default=NAMES, help=", ".join(NAMES))
     parser.add_argument("--events", type=int, default=2_000_000)
     parser.add_argument("--only", action="append", choices=PARTS, help="default: all")
+    parser.add_argument("--input", action="append", choices=INPUTS, help="default: both")
+    parser.add_argument("--broker", metavar="HOST:PORT", help="default: start one")
     options = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each start would compile the source.
     name = f"{options.events}-events-1000-devices-seed-1"
@@ -32,12 +37,16 @@ def main() -> None:
         Datasets(HERE.parent / "data" / name, options.events, 1000, 1),
         options.only or PARTS,
     )
-    with TemporaryDirectory() as text, Kafka(folder := Path(text), jvm=["-Xmx1g"]) as broker:
-        subprocess.run(["javac", "-cp", f"{JARS}/*", "-d", folder, HERE / "Peer.java"], check=True)
-        print("| Workload | Engine | Events per CPU second | Seconds | Peak MB | Answer |")
-        print("|---|---|--:|--:|--:|---|")
-        for workload in options.workloads:
-            job = Job(workload, broker.address, data, folder)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory()))
+        address = options.broker or stack.enter_context(Kafka(folder, jvm=["-Xmx1g"])).address
+        if "streams" in parts:
+            javac = ["javac", "-cp", f"{JARS}/*", "-d", folder, HERE / "Peer.java"]
+            subprocess.run(javac, check=True)
+        print("| Workload | Input | Engine | Events per CPU second | Seconds | Peak MB | Answer |")
+        print("|---|---|---|--:|--:|--:|---|")
+        for kind, workload in product(options.input or INPUTS, options.workloads):
+            job = Job(workload, address, data, folder, is_keyed=kind == "keyed")
             job.load()
             job.end()
             if "tailrace" in parts:
@@ -47,7 +56,7 @@ def main() -> None:
             if "streams" in parts:
                 show(job, "Kafka Streams", on_streams(job, folder))
         if "takeover" in parts:
-            seconds = take_over(Job("tumbling", broker.address, data, folder))
+            seconds = take_over(Job("tumbling", address, data, folder))
             print(f"\nResults went on {seconds:.1f} s after one of two servers was killed.")
 
 
@@ -83,8 +92,10 @@ def take_over(job: Job) -> float:
 
 def show(job: Job, engine: str, figures: Figures) -> None:
     rate, answer = job.events / figures.cpu_seconds, figures.difference or "DuckDB's"
-    cells = job.name, engine, f"{rate:,.0f}", f"{figures.seconds:.1f}", f"{figures.peak_mb:.0f}"
-    print("|", " | ".join([*cells, answer]), "|", flush=True)
+    cells = f"{rate:,.0f}", f"{figures.seconds:.1f}", f"{figures.peak_mb:.0f}"
+    print(
+        "|", " | ".join([job.name, INPUTS[job.is_keyed], engine, *cells, answer]), "|", flush=True
+    )
 
 
 if __name__ == "__main__":

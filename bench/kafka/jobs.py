@@ -7,11 +7,13 @@ import sys
 from datetime import datetime, timedelta
 from itertools import cycle
 from pathlib import Path
+from struct import Struct as Layout
 from struct import unpack
 from uuid import uuid4
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
+from msgspec.json import decode
 
 from bench.answers import difference
 from bench.datasets import START_MS, Datasets
@@ -23,16 +25,24 @@ PARTITIONS = 3
 
 _LATER_MS = START_MS + 30 * 86_400_000
 _LATER = (datetime(1970, 1, 1) + timedelta(milliseconds=_LATER_MS)).isoformat("T", "milliseconds")
+_LAST_KEYS = 24
 # A record for each topic that closes every window of the data, and gives no row itself.
 _LAST_RECORDS = {
-    "readings": {"device_id": -1, "create_ts": _LATER, "temperature": 0, "power_watt": 0},
-    "clicks": {"user_id": "nobody", "ts": _LATER_MS, "page": "/"},
-    "orders": {"order_id": -1, "ts": _LATER_MS, "amount": 0},
-    "payments": {"order_id": -2, "ts": _LATER_MS, "method": "cash"},
+    "readings": {"create_ts": _LATER, "temperature": 0, "power_watt": 0},
+    "clicks": {"ts": _LATER_MS, "page": "/"},
+    "orders": {"ts": _LATER_MS, "amount": 0},
+    "payments": {"ts": _LATER_MS, "method": "cash"},
+}
+# The column that keyed input has as its key, and that key's bytes.
+_INPUT_KEYS = {
+    "readings": ("device_id", lambda value: b"%d" % int(value)),
+    "clicks": ("user_id", lambda value: str(value).encode()),
+    "orders": ("order_id", Layout(">q").pack),
+    "payments": ("order_id", Layout(">q").pack),
 }
 # The key column that a message's key holds. A window takes its last 8 bytes, a session 16.
 _KEYS = {
-    "filter": lambda key: {},
+    "filter": lambda key: {"DEVICE_ID": int(key)} if key else {},
     "tumbling": lambda key: {"DEVICE_ID": int(key[:-8])},
     "hopping": lambda key: {"DEVICE_ID": int(key[:-8])},
     "session": lambda key: {"USER_ID": key[:-16].decode()},
@@ -41,17 +51,22 @@ _KEYS = {
 
 
 class Job:
-    """Records have no key and are dealt to the partitions in turn, so each GROUP BY re-keys."""
+    """Records with no key are dealt to the partitions in turn, so each GROUP BY re-keys.
 
-    def __init__(self, name: str, address: str, data: Datasets, folder: Path) -> None:
+    Keyed records have the key that they are grouped or joined by, and go where Java would put it.
+    """
+
+    def __init__(
+        self, name: str, address: str, data: Datasets, folder: Path, *, is_keyed: bool = False
+    ) -> None:
+        self.is_keyed = is_keyed
         self.name, self.address, self.folder = name, address, folder
         self.workload, self.prefix = WORKLOADS[name], f"{name}-{uuid4().hex[:6]}-"
         self.files = {topic: data.path(file) for topic, file in self.workload.inputs.items()}
         self.events = data.count(self.workload.inputs.values())
         self.admin = AdminClient({"bootstrap.servers": address, "log_level": 0})
-        self._producer = Producer(
-            {"bootstrap.servers": address, "enable.idempotence": True, "log_level": 0}
-        )
+        settings = {"bootstrap.servers": address, "enable.idempotence": True, "log_level": 0}
+        self._producer = Producer(settings | {"partitioner": "murmur2_random"})
         self.create(*(self.prefix + topic for topic in self.files))
         self.expected = folder / f"{self.prefix}expected.jsonl"
         engines = Engines(data.folder, programs=lambda _: Path(sys.executable).parent)
@@ -68,22 +83,26 @@ class Job:
             lines = path.read_bytes().splitlines()
             some = lines[len(lines) * part // parts : len(lines) * (part + 1) // parts]
             for count, (line, partition) in enumerate(zip(some, cycle(range(PARTITIONS))), 1):
-                self._producer.produce(self.prefix + topic, line, partition=partition)
+                self._send(topic, line, partition)
                 if count % 50_000 == 0:
                     self._producer.flush()
         assert self._producer.flush(60) == 0
 
     def end(self, partitions: int = PARTITIONS) -> None:
-        for topic in self.files:
-            for partition in range(partitions):
-                record = json.dumps(_LAST_RECORDS[topic])
-                self._producer.produce(self.prefix + topic, record, partition=partition)
+        """There are enough keys for every partition to get one. No two topics share any."""
+        for place, topic in enumerate(self.files):
+            for number in range(_LAST_KEYS):
+                key = {_INPUT_KEYS[topic][0]: -1 - number - place * _LAST_KEYS}
+                key = {name: str(n) if topic == "clicks" else n for name, n in key.items()}
+                self._send(topic, json.dumps(_LAST_RECORDS[topic] | key), number % partitions)
         assert self._producer.flush(60) == 0
 
     def script(self, sink: str) -> Path:
         """Return the workload's script, on this job's topics and writing to another."""
         text = self.workload.script.read_text()
         text = re.sub(r"KAFKA_TOPIC='", f"KAFKA_TOPIC='{self.prefix}", text)
+        if self.is_keyed:
+            text = re.sub(r"(CREATE STREAM \w+ \(\w+ \w+)", r"\1 KEY", text)
         kind = "TABLE" if "GROUP BY" in text else "STREAM"
         text = text.replace(
             "SELECT", f"CREATE {kind} results WITH (KAFKA_TOPIC='{sink}') AS SELECT"
@@ -91,6 +110,13 @@ class Job:
         path = self.folder / f"{sink}.sql"
         path.write_text(f"SET 'auto.offset.reset' = 'earliest';\n{text}")
         return path
+
+    def _send(self, topic: str, line: bytes | str, partition: int) -> None:
+        if self.is_keyed:
+            column, encode = _INPUT_KEYS[topic]
+            self._producer.produce(self.prefix + topic, line, encode(decode(line)[column]))
+        else:
+            self._producer.produce(self.prefix + topic, line, partition=partition)
 
 
 class Results:

@@ -44,7 +44,8 @@ class Run(ExitStack):
 
     def start_peer(self, classes: Path) -> None:
         job, jvm = self.job, [*_PEER_JVM, "-cp", f"{JARS}/*{os.pathsep}{classes}"]
-        self._start(java(*jvm, "Peer", job.name, job.address, job.prefix, self.sink, job.folder))
+        places = job.address, job.prefix, self.sink, job.folder
+        self._start(java(*jvm, "Peer", job.name, *places, "keyed" if job.is_keyed else "no keys"))
 
     def wait_for_rows(self, count: int) -> None:
         while self.results.count() < count:
@@ -55,10 +56,16 @@ class Run(ExitStack):
         settings = {"group.id": f"{self.sink}-streams", "isolation.level": "read_uncommitted"}
         group = Consumer({"bootstrap.servers": self.job.address, "log_level": 0, **settings})
         self.callback(group.close)
-        while not (self._peer_has_read_all(group) and self._peer_has_read_all(group)):
-            self._check()
-            self.results.count(0)
-            sleep(0.5)
+        for is_last in (False, True):
+            while not (self._peer_has_read_all(group) and self._peer_has_read_all(group)):
+                self._check()
+                self.results.count(0)
+                sleep(0.5)
+            if (
+                not is_last
+            ):  # It closes windows at most once a second, and only when a record comes.
+                sleep(1)
+                self.job.end()
 
     def figures(self) -> Figures:
         seconds, cpu_seconds, peak_mb = monotonic() - self.started_at, 0.0, 0.0
