@@ -1,5 +1,6 @@
 """A result that Kafka refuses is logged and the rest go on. A failure that lasts is shown."""
 
+import random
 import time
 
 import pytest
@@ -97,12 +98,18 @@ def test_a_missing_acl_is_named_until_it_is_granted(cluster, operation, kind, na
     assert db.health.fault("queries") is None
 
 
-def test_state_that_its_changelog_refuses_stops_the_query_and_says_so(cluster):
-    db = cluster.connect()
-    db.run(f"""{STREAM} CREATE TABLE t WITH (kafka_topic='@t') AS
-        SELECT k, ARRAY_LENGTH(COLLECT_LIST(pad)) AS n FROM s GROUP BY k;""")
-    (changelog,) = [t for t in cluster.broker.topics() if f"{cluster.id}-CTAS" in t]
-    cluster.broker.configure(changelog, {"max.message.bytes": "5000"})
-    cluster.eventually(lambda: cluster.broker.config(changelog)["max.message.bytes"], "5000")
-    db.insert("s", [{"k": "a", "ts": 1, "pad": f"{n:>1000}"} for n in range(10)])
-    cluster.eventually(lambda: f"too large for {changelog}" in (errors(db)()[0] or ""), True)
+def test_state_that_is_larger_than_a_message_is_stored_in_parts(cluster):
+    cluster.settings.internal_topics["max.message.bytes"] = "5000"
+    latest = "LEN(LATEST_BY_OFFSET(pad)) AS n, COUNT(*) AS seen"
+    script = f"CREATE TABLE t WITH (kafka_topic='@t') AS SELECT k, {latest} FROM s GROUP BY k;"
+    steps = [("a", 50_000), ("b", None), ("a", 20_000), ("c", None), ("b", 9), ("a", None)]
+    size = 0
+    for seen, (folder, new_size) in enumerate(steps, 1):
+        with cluster.connect(folder) as db:
+            if seen == 1:
+                db.run(STREAM + script)
+            pad = new_size and random.Random(seen).randbytes(new_size).hex()
+            size = len(pad) if pad else size
+            db.insert("s", [{"k": "a", "ts": now_ms(), "pad": pad}])
+            expected = [{"N": size, "SEEN": seen}]
+            cluster.eventually(lambda db=db: db.query("SELECT n, seen FROM t"), expected)

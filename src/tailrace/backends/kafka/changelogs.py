@@ -15,6 +15,7 @@ from time import time
 from confluent_kafka import Message
 from msgspec import json
 
+from tailrace.backends.kafka.value_parts import ValueParts
 from tailrace.connectors.kafka.broker import Place
 from tailrace.connectors.kafka.limits import NOW
 from tailrace.connectors.kafka.writer import Writer
@@ -72,26 +73,30 @@ class Changelog:
         changes = (((m.key() or b"").partition(b":"), m.value()) for m in messages)
         with self.database.explained():
             for (map_id, is_gone), run in groupby(changes, lambda c: (c[0][0], c[1] is None)):
-                if map_id != _END:
+                if ValueParts.is_part(map_id):
+                    self._parts.restore(map_id, ((key[2], value) for key, value in run))
+                elif map_id != _END:
                     self._apply(map_id, is_gone, ((key[2], value) for key, value in run))
         self._sent = [messages[-1].offset() or 0]
 
     def open(self, budget: MemoryBudget) -> StateBackend:
         """Return the restored state, and start recording its changes."""
-        self.commit()
         with self.database.explained():
+            self._parts.join()
+            self.commit()
             self.database.sql.executescript(_WATCH)
         self._state_backend = StateBackend(self.database, budget)
         return self._state_backend
 
-    def send(self, writer: Writer) -> None:
+    def send(self, writer: Writer, most_bytes: int) -> None:
         """Save the state in the file's open transaction, and send the changed rows to the topic."""
         assert self._state_backend is not None
         (topic, partition), sql = self.place, self.database.sql
         with self.database.explained():
             self._state_backend.save()
             changes = sql.execute("SELECT map, key, value FROM changes ORDER BY rowid")
-            writer.send(topic, ((b"%d:%b" % (m, k), v, partition, NOW) for m, k, v in changes))
+            messages = self._parts.messages(changes, most_bytes)
+            writer.send(topic, ((key, value, partition, NOW) for key, value in messages))
             sql.execute("DELETE FROM changes")
         self._sent = writer.append(topic, partition, _END, b"")
 
@@ -112,6 +117,7 @@ class Changelog:
         self.database = Database(folder)
         with self.database.explained():
             self.database.sql.executescript(_PREPARE)
+            self._parts = ValueParts(self.database.sql)
             query = "SELECT next_offset, seconds FROM progress"
             return self.database.sql.execute(query).fetchone() or (0, 0.0)
 

@@ -21,7 +21,8 @@ _REPARTITION_CONFIG = {
     "retention.ms": "-1",
     "segment.bytes": str(64 * 2**20),
 }
-# One key's state is one message. Managed clusters cap this setting, so each size is tried in turn.
+# A block holds at least one row, however large. Managed clusters cap this setting, so each size is
+# tried in turn.
 _MESSAGE_SIZES = [{"max.message.bytes": str(LARGEST_MESSAGE_BYTES >> n)} for n in range(6)]
 
 _FIXED = ("cleanup.policy", "retention.ms", "delete.retention.ms")  # Others would lose data.

@@ -70,7 +70,7 @@ class Transactions:
             self.open()
 
     def discard(self, *, was_refused: bool = False) -> None:
-        """Abort the open transaction. Raises DataError if Kafka does not take the query's state."""
+        """Abort the open transaction. Raises DataError if the query's own topics refuse it."""
         (writer, sent), self.writer, self._sent = (self.writer, self._sent), None, 0
         if writer is None:
             return
@@ -80,7 +80,7 @@ class Transactions:
             self._suspects, self._has_culprit = sent + 1, False
         for topic, message, error in writer.refused if was_refused and writer.sends_alone else ():
             if topic != self._topology.sink.topic:
-                cause = f"Its state cannot be stored. {refusal(topic, message, error)}"
-                raise DataError(cause, fix="Then RESUME the query, or keep less for each key.")
+                cause = f"One of its own topics is unfit. {refusal(topic, message, error)}"
+                raise DataError(cause, fix="Then RESUME the query.")
             self.limits[topic].learn(message, error)
             self._has_culprit = True

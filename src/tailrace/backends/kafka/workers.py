@@ -160,7 +160,7 @@ class Worker(Thread):
         #    finds an open transaction in its changelog, and waits for the outcome.
         for task, changelog in changed:
             task.output.flush()
-            changelog.send(writer)
+            changelog.send(writer, self._writes.most_bytes(self._topology.changelog))
         writer.flush()
         self._tasks.topics.check()
         # 2. Commit them with the offsets. Kafka refuses if the group has moved our tasks meanwhile.

@@ -21,7 +21,7 @@ _LOOK_SECONDS = 0.2
 # After a refusal, an abort can wait in vain for the batches that were sent behind the refused one.
 _ABORT_SECONDS = 1
 _ALONE_MESSAGES = 500
-# One entry of a query's state is one message, however large.
+# How large a message may be is left to its topic, whatever the properties say.
 _TRANSACTING = {
     "retry.backoff.ms": 20,
     "message.max.bytes": LARGEST_MESSAGE_BYTES,
