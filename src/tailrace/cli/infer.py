@@ -16,7 +16,8 @@ from tailrace.formats.guessing.clocks import are_half_days, are_tight_spans
 from tailrace.formats.guessing.columns import can_be_named
 from tailrace.formats.guessing.patterns import Order
 from tailrace.formats.guessing.samples import FIRST_RECORDS, Sample
-from tailrace.formats.guessing.times import TimeGuess, guess_times
+from tailrace.formats.guessing.time_columns import TimeGuess
+from tailrace.formats.guessing.times import guess_times
 from tailrace.formats.guessing.zones import guess_zone
 from tailrace.model.errors import DataError, UsageError
 from tailrace.model.types import STRING, StructType

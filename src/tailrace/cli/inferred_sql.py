@@ -6,7 +6,7 @@ from time import time
 
 from tailrace.formats.guessing.columns import can_be_named
 from tailrace.formats.guessing.samples import Sample
-from tailrace.formats.guessing.times import TimeGuess
+from tailrace.formats.guessing.time_columns import TimeGuess
 from tailrace.model.types import BIGINT, STRING, ArrayType, MapType, SqlType, StructType
 from tailrace.model.windows import DAY_MS
 from tailrace.plan.queries.relations import PSEUDO_COLUMNS

@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from tailrace.dataflow.graph import TopicNode
-from tailrace.model.positions import LAST, Arrival, Marker, Segment
-from tailrace.model.records import Position, Record, widened
+from tailrace.model.positions import LAST, Arrival, LogEnd, Marker, Segment
+from tailrace.model.records import Record, widened
 from tailrace.model.sources import Source
 from tailrace.operators.base import Context
 from tailrace.operators.state_store import Map, Serde, StateStore
@@ -53,7 +53,7 @@ class _Block(Struct):
         return MemorySegment(self.id, self.names, self.segments[self.id]).read(source)
 
 
-class MemoryLog:
+class MemoryLog(LogEnd):
     """Its segments are in a scratch map, so they leave memory when the budget is used up."""
 
     def __init__(
@@ -61,8 +61,6 @@ class MemoryLog:
     ) -> None:
         self.pending: list[Record] = []
         self.markers: list[Marker] = []
-        self.last_position = 0
-        self._end: Position = ()
         self._context, self._ids, self._store, self._node = context, ids, store, node
         self._blocks: list[_Block] = []
         self._segments = store.scratch(in_place=False, serde=Serde(_pack, _unpack))
@@ -78,14 +76,13 @@ class MemoryLog:
         if self._blocks and self._blocks[-1].names == names:
             names = self._blocks[-1].names
         block_id, count, first = next(self._ids), len(segment.records), segment.first
-        run = block_id if segment.start < self._end else 0
+        run = block_id if segment.start < self.end else 0
         self._blocks.append(
             _Block(block_id, run, names, first, segment.last, count, self._segments)
         )
         self._segments[block_id] = segment
         self._store.note_set(count)
-        self._end = max(self._end, segment.end)
-        self.last_position = self._end[0]
+        self.extend_to(segment.end)
 
     def bound(self, after: int, most_records: int) -> int:
         return LAST  # Nothing is committed, so there is no reason to read in steps.

@@ -40,7 +40,8 @@ class StoredSegment(Protocol):
 
 
 class ReadableLog(Protocol):
-    last_position: int
+    @property
+    def last_position(self) -> int: ...
 
     def bound(self, after: int, most_records: int) -> int:
         """Return the position up to which it has about so many entries, or LAST if it has fewer."""

@@ -41,6 +41,19 @@ class Marker(Struct, array_like=True):
     key: Any = None  # Under TIME PER KEY, the key whose windows those are.
 
 
+class LogEnd:
+    """How far a log has been written. Both kinds of log have it."""
+
+    end: Position = (0,)  # No entry is past this one.
+
+    @property
+    def last_position(self) -> int:
+        return self.end[0]
+
+    def extend_to(self, end: Position) -> None:
+        self.end = max(self.end, end)
+
+
 class Segment(Struct):
     """Entries of one log that arrived together, each list in the order of its positions."""
 

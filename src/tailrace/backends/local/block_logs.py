@@ -8,8 +8,7 @@ from msgspec import Struct
 from tailrace.backends.local.tails import HURRIED_RECORDS, MOST_ROW_BLOCKS, Tail
 from tailrace.dataflow.replay import StoredSegment
 from tailrace.model.flat_records import POSITION, FlatSegment
-from tailrace.model.positions import LAST, Segment
-from tailrace.model.records import Position
+from tailrace.model.positions import LAST, LogEnd, Segment
 from tailrace.model.sources import Source
 from tailrace.operators.base import FOREVER
 from tailrace.operators.state_store import StateStore
@@ -42,7 +41,7 @@ class LogContext(Struct):
     is_hurried: Callable[[], bool] = bool  # Queries are waiting for their turns.
 
 
-class BlockLog:
+class BlockLog(LogEnd):
     """The blocks of one log, and what is known of them without reading any."""
 
     source: Source | None = None
@@ -60,9 +59,8 @@ class BlockLog:
         store.keep("cut", self, "cut_newest_ms", "tail_after")
         if self.cut_through and self.cut_newest_ms < 0:  # Format 1 did not store it.
             self.cut_newest_ms = self.age_ms()
-        self.last_position = max(self.logs.last_position(log_id, run) for run in self.runs)
-        self.last_position = max(self.last_position, self.cut_position)
-        self._end: Position = (self.last_position, LAST)  # No entry is past this one.
+        stored = (self.logs.last_position(log_id, run) for run in self.runs)
+        self.end = (max(self.cut_position, *stored), LAST)
         self._is_hurried = context.is_hurried
         self._loaded_tail: Tail | None = None
 
@@ -95,8 +93,7 @@ class BlockLog:
                 self._end_tail()
             elif tail.row_blocks >= MOST_ROW_BLOCKS:
                 self.merge_youngest()
-        self.last_position = max(self.last_position, (end := segment.end)[0])
-        self._end = max(self._end, end)
+        self.extend_to(segment.end)
         if run not in self.runs:
             self.runs += (run,)
 

@@ -42,7 +42,7 @@ class StepLog(BlockLog):
         if not may_replace:
             self.write()
         self._waiting = self._latest = segment
-        self.last_position = segment.last
+        self.extend_to(segment.end)
         if not may_replace:
             self.write()
 
@@ -124,7 +124,7 @@ class TopicLog(BlockLog):
         if self.pending or self.markers:
             context = node.guard.context
             segment = FlatSegment(context.arrival, self.pending, self.markers)
-            run = context.replaying if segment.start < self._end else 0
+            run = context.replaying if segment.start < self.end else 0
             self.append(segment, self.age_ms(), run)
             if self.source.is_table:
                 self.credit += len(self.pending) + 1

@@ -11,7 +11,8 @@ from msgspec import Struct
 
 from tailrace.formats.csv_header import Header
 from tailrace.formats.guessing.samples import Sample
-from tailrace.formats.guessing.times import TimeGuess, guess_times
+from tailrace.formats.guessing.time_columns import TimeGuess
+from tailrace.formats.guessing.times import guess_times
 from tailrace.formats.guessing.zones import guess_zone
 from tailrace.formats.signals.devices import id_names
 from tailrace.model.sources import TimeRule

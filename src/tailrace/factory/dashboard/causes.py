@@ -6,11 +6,11 @@ takes off. So the points add up to what the score has lost. For example, a fire 
 penalty of 15 and a cap of 49, and is one cause of 51 points.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from msgspec import Struct
+from msgspec.structs import asdict
 
-from tailrace.factory.contract.latest import Gate, Latest, NodeReadings, Risk, Value
+from tailrace.factory.contract.latest import Cause, Gate, Latest, NodeReadings, Risk
 from tailrace.factory.contract.readings import AI_KINDS
 from tailrace.factory.contract.states import Node, Workload
 from tailrace.factory.processor import held
@@ -34,17 +34,13 @@ _FIELDS = "temperature", "humidity", "pressure", DETECTION, DETECTION, DETECTION
 _SEEN = None, None, None, *AI_KINDS
 
 
-class Explained(Struct, gc=False):
-    field: str
-    reason: str
-    value: Value
-    contribution: float
-    severity: str
-    source: str  # weighted or gate
+class Explained(Cause, gc=False):
+    """A cause with what the page shows beside it."""
+
     concern: str
     score_cap: float | None = None
     seen: str | None = None  # fire, fall or bend
-    nodes: list[str] = []
+    nodes: Sequence[str] = ()
 
 
 def concern_of(reason: str) -> str:
@@ -65,8 +61,7 @@ def explain(latest: Latest, risk: Risk, rules: RiskSettings) -> list[Explained]:
         if gate := next((g for g in same if g.value == it.value or g.concern != READINGS), None):
             gate.contribution = it.contribution
         else:
-            own = it.field, it.reason, it.value, it.contribution, it.severity, it.source
-            causes.append(Explained(*own, concern_of(it.reason)))
+            causes.append(Explained(**asdict(it), concern=concern_of(it.reason)))
     if gates := causes[: len(risk.gates)]:
         lowest = min(gates, key=lambda it: (it.score_cap, _urgency(it), -it.contribution))
         lowest.contribution = round(lowest.contribution + risk.base_score - risk.score, 2)

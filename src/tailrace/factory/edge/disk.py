@@ -4,6 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from tailrace.disk import sync_folder
+
 _MODE = 0o640
 _PREFETCH_BYTES = 8192
 
@@ -22,17 +24,7 @@ def write_atomically(path: Path, data: bytes, scratch: Path) -> None:
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
-    _sync_folder(path.parent)
-
-
-def _sync_folder(folder: Path) -> None:
-    """Syncing a file does not make its name durable. Windows cannot open a folder."""
-    if os.name != "nt":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    sync_folder(str(path.parent))
 
 
 def prefetch(path: str) -> None:

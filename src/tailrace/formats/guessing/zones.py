@@ -6,7 +6,7 @@ from typing import Any
 
 from tailrace.formats.guessing.names import is_zone_name, zone_in
 from tailrace.formats.guessing.samples import Sample
-from tailrace.formats.guessing.times import TimeGuess
+from tailrace.formats.guessing.time_columns import TimeGuess
 from tailrace.model.instants import find_zone
 from tailrace.model.zone_names import offset_in
 
