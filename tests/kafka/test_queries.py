@@ -49,6 +49,8 @@ QUERIES = {
     "rises": "STREAM SELECT shop, price - LAG(price) OVER (PARTITION BY item) rise FROM sales",
     "named": "STREAM SELECT s.item, s.ts, name FROM sales s LEFT JOIN items "
     "FOR SYSTEM_TIME AS OF s.ts i ON s.item = i.item",
+    "named_if_made": "STREAM SELECT s.item, s.ts, name FROM sales s LEFT JOIN "
+    "(SELECT * FROM items WHERE maker IS NOT NULL) FOR SYSTEM_TIME AS OF s.ts i ON s.item = i.item",
     "dearest": "TABLE SELECT item, price FROM sales "
     "QUALIFY DENSE_RANK() OVER (PARTITION BY item ORDER BY price DESC) <= 2",
     "last_sale": "TABLE SELECT item, ts FROM sales "

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from functools import partial
+from itertools import permutations
 
 import pytest
 
@@ -241,3 +242,13 @@ def test_rows_that_a_lookup_by_arrival_has_stored_hold_for_all_earlier_times(tmp
         host.insert("t", [{"id": "a", "ts": 30, "v": 2}])
         host.insert("s", [{"id": "a", "ts": ts} for ts in (10, 25, 35)])
         assert ([row["V"] for row in host.topic("O")], host.skipped) == ([1, 1, 2], {})
+
+
+@pytest.mark.parametrize("order", list(permutations([(10, 1), (20, -1), (30, 3), (40, -1)])))
+def test_subquerys_filter_ends_a_version_in_whatever_order_the_changes_come(order):
+    with tailrace.connect() as db:
+        db.execute(sources())
+        joined = db.subscribe(f"{select(table='(SELECT * FROM t WHERE v > 0)')} EMIT CHANGES")
+        db.insert("t", [{"id": "a", "ts": ts, "v": v} for ts, v in order])
+        db.insert("s", [{"id": "a", "ts": ts} for ts in (15, 25, 35, 45)])
+        assert [row["V"] for row in joined.poll()] == [1, None, 3, None]

@@ -40,6 +40,8 @@ def passes(w: Writer, out: Function, condition: Term, row: CurrentRow) -> str:
 def filter_consumer(
     w: Writer, running: QueryState, name: str, step: Filter, consumer: Consumer
 ) -> Consumer:
+    if step.reads_versions:
+        return _versions_filter_consumer(w, step, consumer)
     if step.is_table and not w.graph.is_final(step):
         return _table_filter_consumer(w, running, name, step, consumer)
 
@@ -52,6 +54,21 @@ def filter_consumer(
                     consumer.write_dropped(out, row, step)
 
     return _before(consumer, step.input, [step.condition], write)
+
+
+def _versions_filter_consumer(w: Writer, step: Filter, consumer: Consumer) -> Consumer:
+    """Filter a table's versions, which can come in any order. Each that fails is a deletion."""
+
+    def write(out: Function, row: CurrentRow) -> None:
+        if row.deleted:
+            w.call(out, consumer, row)
+            return
+        with out.block(f"if {passes(w, out, step.condition, row)}"):
+            w.send(out, consumer, row)
+        with out.block("else"):
+            w.call(out, consumer, row.deleting(identity(step)))
+
+    return _before(consumer, step.input, [step.condition, *identity(step)], write)
 
 
 def _table_filter_consumer(

@@ -65,6 +65,9 @@ class Filter(Transform, frozen=True, kw_only=True):
     """WHERE or HAVING."""
 
     condition: Term
+    # A join orders the table's changes by their times. So each change that fails the condition
+    # ends a version, even if the key's previous change has failed too.
+    reads_versions: bool = False
 
 
 class Rekey(Transform, frozen=True, kw_only=True):

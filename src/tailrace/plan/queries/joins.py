@@ -20,7 +20,12 @@ from tailrace.plan.queries.join_rules import (
 from tailrace.plan.queries.names import unused_name
 from tailrace.plan.queries.relations import Relations
 from tailrace.plan.queries.standard_joins import plan_standard_join
-from tailrace.plan.queries.versions import has_stored_versions, keeping_all_versions, plan_versions
+from tailrace.plan.queries.versions import (
+    as_versions,
+    has_stored_versions,
+    keeping_all_versions,
+    plan_versions,
+)
 from tailrace.plan.steps import (
     ForeignKeyJoin,
     LookupJoin,
@@ -184,6 +189,8 @@ def _keyed_join(
     if left.is_table:
         return TableJoin(key=(key,), **shared)
     if join.within is None:
+        if versions:
+            shared = shared | {"right": as_versions(shared["right"])}
         return LookupJoin(key=(key,), versions=versions, **shared)
     return StreamJoin(
         key=(key,),

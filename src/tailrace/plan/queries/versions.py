@@ -63,6 +63,13 @@ def has_stored_versions(table: Step) -> bool:
     return all(isinstance(step, Scan | Filter | Project) for step in all_steps(table))
 
 
+def as_versions(table: Step) -> Step:
+    """Return the table of a join by time, with its filters made to pass on every deletion."""
+    if isinstance(table, Filter):
+        return replace(table, input=as_versions(table.input), reads_versions=table.is_table)
+    return replace(table, input=as_versions(table.input)) if isinstance(table, Project) else table
+
+
 def keeping_all_versions(step: Step) -> Step:
     """A pull query reads the whole table before the stream, so it may drop none of its versions."""
     if isinstance(step, Filter):
