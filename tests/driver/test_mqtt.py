@@ -52,6 +52,15 @@ def end(process):
     return said
 
 
+@pytest.mark.parametrize(
+    ("wildcard", "topic"), [("#", "out"), ("in/+/peak", "in/{n}/peak"), ("$share/a/in/#", "in/out")]
+)
+def test_output_that_an_inputs_wildcard_would_read_back_is_refused(folder, wildcard, topic):
+    url = f"mqtt://127.0.0.1:{free_port()}"
+    done = folder.run(COPY, f"--input {url}/{wildcard} --output {url}/{topic}", status=2)
+    assert "would also be read as" in done.stderr
+
+
 @BOTH
 def test_payload_is_an_object_an_array_or_lines_and_bad_ones_block_nothing(folder, broker, data):
     process = listen(folder, broker, COPY, data)

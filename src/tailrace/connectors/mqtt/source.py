@@ -1,10 +1,13 @@
 """An MQTT subscription as a source. A message is acknowledged only once it has been committed."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from hashlib import sha256
 from time import monotonic, sleep
+
+from paho.mqtt.client import topic_matches_sub
 
 from tailrace.connectors import protocols
 from tailrace.connectors.mqtt.address import MqttAddress
@@ -16,7 +19,7 @@ from tailrace.connectors.mqtt.trickle import LONGEST_WAIT_SECONDS, Trickle
 from tailrace.connectors.protocols import POLL_SECONDS, Input, Offsets
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.processing_log import Place
-from tailrace.model.errors import DataError
+from tailrace.model.errors import DataError, UsageError
 from tailrace.model.records import Field
 from tailrace.model.sources import Source
 
@@ -154,6 +157,18 @@ class MqttSource(protocols.Source):
         self._consumer.acknowledge()
         self._deliveries.clear()
         self._trickle.committed(monotonic())
+
+    def check_apart(self, location: str) -> None:
+        """Refuse an output whose rows a wildcard would bring back as input."""
+        own = self._address
+        if location.lower().startswith(("mqtt://", "mqtts://")) and {"+", "#"} & set(own.topic):
+            output, wildcard = (
+                MqttAddress.parse(location),
+                re.sub(r"^\$share/[^/]+/", "", own.topic),
+            )
+            if output.broker == own.broker and topic_matches_sub(wildcard, output.topic):
+                cause = f"{output} is written, and would also be read as {own}."
+                raise UsageError(cause, fix="Publish to a topic that the input does not match.")
 
     def is_behind(self) -> bool:
         is_connected = self._consumer and self._consumer.subscriber.is_connected
