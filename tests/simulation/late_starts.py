@@ -69,13 +69,13 @@ def late_after_compaction(trial):
         for q in late
         if q.target in thinned and (q in looks_up or expiring.intersection(q.reads))
     )
-    # As in ksqlDB, a group whose rows have all left a table stays, with a total of 0. Nothing of
-    # such a group survives compaction.
+    # As in ksqlDB, a group whose rows have all left a table stays, with a total of 0 or NULL.
+    # Nothing of such a group survives compaction.
     totals = {q.target for q in late if q.shape == "table" and "GROUP BY" in q.select} & thinned
     unsure |= script.downstream(q.target for q in late if totals.intersection(q.reads))
     expected = dict(trial.live())
     for results, name in product([expected, got], totals):
-        results[f"table {name}"] = [row for row in results[f"table {name}"] if row["V"] != 0]
+        results[f"table {name}"] = [row for row in results[f"table {name}"] if row["V"]]
     promised = [f"rows of {q.target}" for q in late if q.target not in thinned]
     promised += [f"table {name}" for name in script.targets if name not in unsure]
     return {label: rows for label, rows in expected.items() if label in promised}, got

@@ -4,6 +4,7 @@ import pytest
 
 import tailrace
 from tests.simulation.steps import START_MS
+from tests.simulation.trials import eager_compaction
 from tests.time.runs import run, write
 
 R = "CREATE STREAM r (k STRING KEY, v INT) WITH (kafka_topic='r', format='JSON');"
@@ -111,3 +112,20 @@ def test_a_row_that_an_operator_emits_reaches_its_readers_in_the_order_they_star
     rows = db.subscribe("SELECT v FROM joined EMIT CHANGES")
     db.insert("r", [at(1, v=7)])
     assert values(rows.poll()) == [7]
+
+
+def test_aggregate_that_drops_emptied_groups_is_the_same_after_compaction(tmp_path):
+    def counts(name, having):
+        db.execute(f"CREATE TABLE {name} AS SELECT v, COUNT(*) AS n FROM t GROUP BY v {having}")
+
+    now_ms = NOW_MS
+    with eager_compaction(), tailrace.connect(tmp_path, clock=lambda: now_ms) as db:
+        db.execute(R + "CREATE TABLE t AS SELECT k, MAX(v) AS v FROM r GROUP BY k")
+        counts("live", ""), counts("live_having", "HAVING COUNT(*) > 0")
+        for minutes, v in [(0, 1), (0, 2), (11, 2), (1, 2)]:
+            now_ms += minutes * 60_000
+            db.insert("r", {"k": "a", "v": v})
+        counts("late", ""), counts("late_having", "HAVING COUNT(*) > 0")
+        names = "live", "late", "live_having", "late_having"
+        rows = [values(db.query(f"SELECT v FROM {name} ORDER BY v")) for name in names]
+    assert rows == [[1, 2], [2], [2], [2]]
