@@ -1,4 +1,4 @@
-"""Reading a Kafka topic in a group, with a commit after processing. It needs `tailrace[kafka]`."""
+"""Reading a Kafka topic in a group, with a commit after processing. It needs the kafka extra."""
 
 from tailrace.connectors.kafka.failures import KafkaFailure
 from tailrace.connectors.kafka.settings import KafkaAddress

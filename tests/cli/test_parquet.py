@@ -99,4 +99,4 @@ def test_missing_library_names_the_extra(folder, monkeypatch, capsys):
     path = save(folder, k=["a"])
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     assert main(["infer", path]) == 2
-    assert "tailrace[parquet]" in capsys.readouterr().err
+    assert "pip install 'pyarrow" in capsys.readouterr().err

@@ -25,7 +25,7 @@ def libraries() -> tuple[Any, Any]:
     try:
         return import_module("pyarrow"), import_module("pyarrow.parquet")
     except ImportError:
-        fix = "Run: pip install 'tailrace[parquet]'"
+        fix = "Run: pip install 'pyarrow>=17'"
         raise UsageError("Parquet needs pyarrow, which is not installed.", fix=fix) from None
 
 

@@ -115,7 +115,7 @@ class _AppriseTarget:
             from apprise import Apprise
         except ImportError:
             cause = f"The address of {name} is not http(s), so it needs Apprise."
-            raise UsageError(cause, fix="Run: pip install 'tailrace[notify]'") from None
+            raise UsageError(cause, fix="Run: pip install 'apprise>=1.9'") from None
         self._apprise = Apprise()
         if not self._apprise.add(url):
             cause = f"Apprise cannot use the address of {name}."

@@ -72,7 +72,7 @@ class Bucket(Store):
             import boto3
             from botocore.config import Config
         except ImportError:
-            fix = "Run: pip install 'tailrace[aws,parquet]'"
+            fix = "Run: pip install 'boto3>=1.36' 'pyarrow>=17'"
             raise UsageError("S3 needs boto3, which is not installed.", fix=fix) from None
         self._session = boto3.Session
         self._config = Config(

@@ -12,7 +12,7 @@ try:
 except ImportError:
     raise UsageError(
         "PostgreSQL needs psycopg, which is not installed.",
-        fix="Run: pip install 'tailrace[postgres]'",
+        fix="Run: pip install 'psycopg[binary]>=3.2,<4'",
     ) from None
 
 Connection = psycopg.Connection[tuple[Any, ...]]

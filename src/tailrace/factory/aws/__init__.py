@@ -5,4 +5,4 @@ from importlib.util import find_spec
 from tailrace import UsageError
 
 if not find_spec("boto3"):
-    raise UsageError("AWS needs one more package.", fix="Run: pip install 'tailrace[aws]'")
+    raise UsageError("AWS needs one more package.", fix="Run: pip install 'boto3>=1.36'")

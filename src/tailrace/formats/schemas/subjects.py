@@ -24,11 +24,17 @@ from tailrace.model.errors import UsageError
 from tailrace.model.sources import Format, Source
 from tailrace.model.types import SqlType
 
-_PROTOBUF = ("PROTOBUF", "protobuf", ("google.protobuf", "google.type", "grpc_tools"))
-# What a registry calls a format's language, the module for it, and the libraries that it needs.
+_PROTOBUF = (
+    "PROTOBUF",
+    "protobuf",
+    ("google.protobuf", "google.type", "grpc_tools"),
+    "pip install 'protobuf>=6.33' 'googleapis-common-protos>=1.70' 'grpcio-tools>=1.76'",
+)
+# What a registry calls a format's language, the module for it, the libraries that it needs, and
+# the command that installs them.
 _LANGUAGES = {
-    "AVRO": ("AVRO", "avro", ("fastavro",)),
-    "JSON_SR": ("JSON", "json_schema", ()),
+    "AVRO": ("AVRO", "avro", ("fastavro",), "pip install 'fastavro>=1.10'"),
+    "JSON_SR": ("JSON", "json_schema", (), ""),
     "PROTOBUF": _PROTOBUF,
     "PROTOBUF_NOSR": _PROTOBUF,
 }
@@ -126,11 +132,11 @@ def _own_document(payload: Payload) -> Document:
 
 
 def _language(format_: Format) -> Language:
-    _, module, libraries = _LANGUAGES[format_.name]
+    _, module, libraries, command = _LANGUAGES[format_.name]
     for library in libraries:
         if not _is_installed(library):
             cause = f"The {format_.name} format needs {library}, which is not installed."
-            raise UsageError(cause, fix="Install it with: pip install 'tailrace[kafka]'")
+            raise UsageError(cause, fix=f"Run: {command}")
     return cast(Language, import_module(f"{__package__}.{module}"))
 
 
