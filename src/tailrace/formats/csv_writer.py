@@ -16,6 +16,8 @@ from tailrace.model.types import BOOLEAN, BYTES, DATE, DOUBLE, STRING, SqlType
 # A spreadsheet runs a cell that starts so, unless it is just a number.
 _FORMULA = re.compile(r"[\t\r]|\s*(?:[=@]|[-+](?!\d*\.?\d+\Z))")
 _FORMULA_START = re.compile(r"\n[-+=@\s]")
+# A blank line would be no record, and PostgreSQL's COPY takes the other for the end of the file.
+_QUOTED_WHEN_ALONE = {"": '""', "\\.": '"\\."'}
 
 
 class CsvWriter(Writer):
@@ -36,7 +38,7 @@ class CsvWriter(Writer):
             return b""
         columns = list(map(self._column, self._types, zip(*self._cells(rows), strict=True)))
         if len(columns) == 1:
-            columns = [[cell or '""' for cell in columns[0]]]  # A blank line would be no record.
+            columns = [[_QUOTED_WHEN_ALONE.get(cell, cell) for cell in columns[0]]]
         lines = map(self._separator.join, zip(*columns, strict=True))
         return ("\n".join(lines) + "\n").encode(errors="replace")
 
@@ -46,17 +48,17 @@ class CsvWriter(Writer):
 
     def _column(self, type_: SqlType, values: Sequence[Any]) -> Sequence[str]:
         if type_ in TIME_TYPES and not self.has_numeric_times:
-            return [text or "" for text in iso_texts(type_, values)]
+            return iso_texts(type_, values, null="")
         if type_ == DATE:  # Written as numbers, these would not be read back.
-            cells = _numbers(values)
             return [
                 text_writer(DATE)(day) if day is not None and day in SPREADSHEET_DAYS else cell
-                for day, cell in zip(values, cells, strict=True)
+                for day, cell in zip(values, _numbers(values), strict=True)
             ]
         if type_ == DOUBLE or type_ in WHOLE_RANGES:
             return _numbers(values)
+        cells: Sequence[str]
         if type_ == STRING:
-            cells = [value or "" for value in values]
+            cells = values if all(values) else [value or "" for value in values]
         else:
             write = cell_writer(type_)
             cells = ["" if value is None else write(value) for value in values]
@@ -64,9 +66,13 @@ class CsvWriter(Writer):
             "\n" + "\n".join(filter(None, cells))
         ):
             cells = [f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells]
-        if not self._needs_quotes("".join(cells)):
-            return cells
-        return [quoted(cell) if self._needs_quotes(cell) else cell for cell in cells]
+        may_have_empty_text = type_ == STRING and cells is not values
+        if self._needs_quotes("".join(cells)):
+            cells = [quoted(cell) if self._needs_quotes(cell) else cell for cell in cells]
+        if may_have_empty_text and self._separator == "," and "" in values:
+            # PostgreSQL's COPY reads an empty cell as NULL, unless it is quoted.
+            return ['""' if it == "" else cell for it, cell in zip(values, cells, strict=True)]
+        return cells
 
     def _needs_quotes(self, text: str) -> bool:
         return self._separator in text or '"' in text or "\n" in text or "\r" in text
