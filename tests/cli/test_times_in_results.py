@@ -66,3 +66,35 @@ def test_data_frames_have_timestamps_for_window_bounds_and_dicts_have_numbers():
             assert rows.to_arrow()["WINDOWSTART"].to_pylist() == [START]
             assert rows.to_pandas()["WINDOWSTART"].tolist() == [START]
             assert rows.to_polars()["WINDOWEND"].to_list() == [START + timedelta(hours=1)]
+
+
+STORED = """CREATE TABLE a AS SELECT dev, WINDOWSTART AS s, WINDOWEND + 0 AS e, COUNT(*) AS n FROM r
+    WINDOW TUMBLING (SIZE 1 HOUR) GROUP BY dev EMIT FINAL;
+    CREATE TABLE b AS SELECT dev, s AS began, e FROM a;"""
+
+
+@pytest.mark.parametrize("data", ["", "--data d"])
+def test_bound_that_a_query_has_stored_under_another_name_is_a_time(folder, data):
+    folder.write("in.jsonl", [ROW, {**ROW, "at": ROW["at"] + 2 * 86_400_000}])
+    folder.run(STREAM + STORED, f"{data} --input in.jsonl --output b=b.csv")
+    assert folder.read("b.csv").splitlines()[1].endswith("Z,2026-03-02T10:00:00.000Z,1772449200000")
+
+
+@pytest.mark.parametrize(
+    ("query", "is_time"),
+    [
+        ("SELECT began AS t FROM b", True),
+        ("SELECT MAX(s) AS t FROM a", True),
+        ("SELECT s AS t, SUM(n) AS n FROM a GROUP BY s", True),
+        ("SELECT s AS t FROM a UNION ALL SELECT began FROM b", True),
+        ("SELECT s AS t FROM a UNION ALL SELECT n FROM a", False),
+        ("SELECT COUNT(s) AS t FROM a", False),
+        ("SELECT e AS t FROM b", False),
+    ],
+)
+def test_stored_bound_is_a_time_in_a_frame_after_a_restart(tmp_path, query, is_time):
+    with tailrace.connect(tmp_path) as db:
+        db.execute(STREAM + STORED)
+        db.insert("r", [ROW, {**ROW, "at": ROW["at"] + 2 * 86_400_000}])
+    with tailrace.connect(tmp_path) as db:
+        assert (db.query(query).to_arrow()["T"].to_pylist()[0] == START) is is_time

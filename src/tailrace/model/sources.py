@@ -160,6 +160,7 @@ class Source(Struct, frozen=True, kw_only=True):
     partitions_known: bool = False  # PARTITIONS was written, here or on a source of this one.
     time: TimeRule | None = None
     inherits_time: bool = False  # Its query passes on the times of sources that name a TIMESTAMP.
+    bound_columns: tuple[str, ...] = ()  # The BIGINTs in which its query stores a window's bound.
     window: Window | None = None  # Set if a window is part of the key.
     deduplication: Deduplication | None = None
     series_limit: SeriesLimit | None = None

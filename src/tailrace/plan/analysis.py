@@ -30,7 +30,8 @@ from tailrace.plan.steps import (
     inputs,
     scans,
 )
-from tailrace.plan.terms import Slot, Term, free_slots
+from tailrace.plan.terms import Contained, Slot, Term, free_slots
+from tailrace.plan.time_columns import copied_columns
 
 # Takes a source's name. Returns the query that fills it, or None if its rows come from outside.
 Producer = Callable[[str], Query | None]
@@ -47,19 +48,32 @@ def shown_columns(query: Query) -> list[Column]:
 
     SQL has window bounds as BIGINTs. Here they are TIMESTAMPs, which have the same values.
     """
-    projects = (step for step in all_steps(query.root) if isinstance(step, Project))
-    fillers: dict[Term, Term] = {
-        slot: term for step in projects for slot, term in zip(step.columns, step.terms, strict=True)
-    }
-
-    def is_bound(term: Term) -> bool:
-        is_passed_on = isinstance(term, Slot) and term in fillers
-        return is_window_bound(term) or (is_passed_on and is_bound(fillers[term]))
-
+    bounds = bound_columns(query)
     return [
-        Column(each.name, TIMESTAMP if is_bound(each.term) else each.term.type)
+        Column(each.name, TIMESTAMP if each.name in bounds else each.term.type)
         for each in query.outputs
     ]
+
+
+def bound_columns(query: Query) -> tuple[str, ...]:
+    """Return the names of the outputs that only pass on a window's bound, from any query."""
+    fillers: dict[Term, list[Term]] = {}
+    stored: set[Term] = set()
+    for step in all_steps(query.root):
+        if isinstance(step, Scan):
+            stored.update(it for it in step.columns if it.name in step.source.bound_columns)
+        for slot, term in copied_columns(step):
+            fillers.setdefault(slot, []).append(term)
+
+    def is_bound(term: Term) -> bool:
+        if isinstance(term, Contained):
+            return is_bound(term.inner)
+        if not isinstance(term, Slot) or term.type != BIGINT:
+            return False
+        is_passed_on = term in fillers and all(map(is_bound, fillers[term]))
+        return is_window_bound(term) or term in stored or is_passed_on
+
+    return tuple(each.name for each in query.outputs if is_bound(each.term))
 
 
 def is_window_bound(term: Term, names: Collection[str] = ("WINDOWSTART", "WINDOWEND")) -> bool:

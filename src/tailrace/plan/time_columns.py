@@ -36,16 +36,21 @@ def _new_times(step: Step, times: set[Slot], producer: Producer) -> list[Slot]:
             return [*bounds, step.time, *(slot for slot in step.columns if slot.name in names)]
         case Project():
             bounds.append(step.time)
-            filled = list(zip(step.columns, step.terms, strict=True))
+    return bounds + [slot for slot, term in copied_columns(step) if _is_time(term, times)]
+
+
+def copied_columns(step: Step) -> list[tuple[Slot, Term]]:
+    """Return each column of a step that takes a term's value as it is, with that term."""
+    match step:
+        case Project():
+            return list(zip(step.columns, step.terms, strict=True))
         case Union():
-            filled = list(zip(step.columns, step.terms[0], strict=True))
+            return [pair for terms in step.terms for pair in zip(step.columns, terms, strict=True)]
         case Aggregate():
             calls = (each for each in step.calls if each.function.label in _PICK_A_VALUE)
-            filled = [(each.slot, each.arguments[0]) for each in calls]
-            filled += zip(step.key, step.groups, strict=False)
-        case _:
-            filled = []
-    return bounds + [slot for slot, term in filled if _is_time(term, times)]
+            picked = [(each.slot, each.arguments[0]) for each in calls]
+            return [*picked, *zip(step.key, step.groups, strict=False)]
+    return []
 
 
 def _is_time(term: Term, times: set[Slot]) -> bool:

@@ -7,7 +7,7 @@ from tailrace.model.sources import Column, Source
 from tailrace.model.types import DecimalType
 from tailrace.model.widening import widens
 from tailrace.plan.actions import PutSource, StartInsert
-from tailrace.plan.analysis import delay_ms
+from tailrace.plan.analysis import bound_columns, delay_ms
 from tailrace.plan.queries.projection import Selected
 from tailrace.plan.queries.scopes import Context
 from tailrace.plan.queries.select import Selection, plan_select
@@ -47,7 +47,8 @@ def derive_source(create: Create, select: Select, context: Context) -> PutSource
     source = replace(source, inherits_time=inherits_time and not source.append_time)
     source = replace(source, delay_ms=delay_ms(selection.root))
     _check_sink(source, selection, written)
-    return PutSource(source, selection.query([*keys, *values]))
+    query = selection.query([*keys, *values])
+    return PutSource(replace(source, bound_columns=bound_columns(query)), query)
 
 
 def plan_insert(insert: InsertSelect, context: Context) -> StartInsert:
