@@ -14,7 +14,7 @@ from tailrace.connectors.file import followed_source, forgetting, resumed_file
 from tailrace.connectors.file.resumed_source import stored_offsets
 from tailrace.engine.driver.arguments import Arguments
 from tailrace.engine.driver.bindings import Bindings
-from tailrace.model.errors import DataError, UsageError
+from tailrace.model.errors import UsageError
 
 STREAM = "CREATE STREAM r (n INT) WITH (kafka_topic='r', value_format='JSON');"
 TABLE = "CREATE TABLE r (k STRING PRIMARY KEY, n INT) WITH (kafka_topic='r', value_format='JSON');"
@@ -22,6 +22,8 @@ TABLE = "CREATE TABLE r (k STRING PRIMARY KEY, n INT) WITH (kafka_topic='r', val
 
 class Following:
     """Calls the source as the driver does, with a clock of its own."""
+
+    column = "N"  # The one that `read` returns.
 
     def __init__(self, db, folder):
         self.db, self.folder, self.now, self.said = db, folder, 0.0, []
@@ -45,7 +47,7 @@ class Following:
                 with self.db.engine.transaction() as engine:
                     self.source.put(engine.backend.metadata)
                 self.source.acknowledge()
-        return [row.get("N") for row in self._rows.poll()]
+        return [row.get(self.column) for row in self._rows.poll()]
 
     def add(self, name, *values):
         with open(name, "a") as file:
@@ -167,12 +169,92 @@ def test_tables_file_is_compared_once_it_has_stopped_changing(following):
 def test_file_that_cannot_be_read_is_tried_again_once_it_is_mended(following):
     following.add("a.csv", "other,more\n1,2\n")
     following.start("a.csv")
-    for _ in range(2):
-        with pytest.raises(DataError, match="the columns are N"):
-            following.read()
+    assert following.read(130) == []
+    assert "the columns are N" in following.source.fault("a.csv") and len(following.said) == 1
     os.truncate("a.csv", 0)
     following.add("a.csv", "n\n1\n")
     assert following.read() == [1]
+    assert following.source.fault("a.csv") is None and "read again" in following.said[-1]
+
+
+@pytest.mark.parametrize("comes_later", [False, True])
+@pytest.mark.parametrize("faulty", ["a.csv", "m.csv", "z.csv", "a.csv.gz"])
+def test_file_that_cannot_be_read_holds_up_no_other(following, faulty, comes_later):
+    def damage():
+        with open(faulty, "ab") as file:
+            file.write(b"\x1f\x8bnot gzip" if faulty.endswith(".gz") else b"other,more\n1,2\n")
+
+    for name, n in ("b.csv", 1), ("y.csv", 2):
+        following.add(name, f"n\n{n}\n")
+    if not comes_later:
+        damage()
+    following.start("*.csv*")
+    assert following.read() == [1, 2]
+    for n in 3, 5:
+        damage()
+        following.add("b.csv", f"{n}\n")
+        following.add("y.csv", f"{n + 1}\n")
+        assert following.read() == [n, n + 1]
+    assert faulty in following.source.fault("*.csv*") and not following.source.is_behind()
+    os.remove(faulty)
+    assert following.read() == [] and following.source.fault("*.csv*") is None
+
+
+def test_log_goes_on_when_its_unreadable_file_is_rotated_away(following):
+    following.add("app.log", 1)
+    following.start("app.log")
+    assert following.read() == [1]
+    os.rename("app.log", "app.log.2")
+    (following.folder / "app.log.1.gz").write_bytes(b"\x1f\x8bnot gzip")
+    following.add("app.log.2", 2)
+    following.add("app.log", 3)
+    assert following.read() == [2, 3]
+    following.add("app.log", 4)
+    assert following.read() == [4] and "app.log.1.gz" in following.source.fault("app.log")
+
+
+def test_table_keeps_its_rows_while_one_of_its_files_cannot_be_read(following):
+    following.add("a.csv", "k,n\na,1\n")
+    following.add("b.csv", "k,n\nb,2\n")
+    following.start("*.csv", TABLE)
+    assert following.read() == [1, 2]
+    (following.folder / "a.csv").write_text("other,more\n1,2\n")
+    assert following.read(3) == [] and "a.csv" in following.source.fault("*.csv")
+    (following.folder / "a.csv").write_text("k,n\na,3\n")
+    assert following.read(3) == [3] and following.source.fault("*.csv") is None
+
+
+SIGNALS = """CREATE STREAM r (device STRING KEY, signal STRING, value DOUBLE)
+    WITH (kafka_topic='r', value_format='SIGNALS');"""
+
+
+@pytest.mark.parametrize(
+    ("header", "line"),
+    [
+        ("", '{{"device": "press", "ts": {ts}, "a": {n}, "b": {{"c": -{n}}}}}\n'),
+        ("", "press a={n},b=-{n} {ts}000000000\n"),
+        ("time,device,a,b\n", "{ts},press,{n},-{n}\n"),
+        ("time;a;b\n", "{ts};{n},0;-{n},0\n"),
+    ],
+)
+def test_signals_are_read_once_through_half_lines_rotations_and_restarts(following, header, line):
+    rng, read = random.Random(line), []
+    following.column = "VALUE"
+    following.add("app.log", header)
+    following.start("app.log", SIGNALS)
+    for n in range(1, 25):
+        text = line.format(n=n, ts=1_780_000_000 + n)
+        cut = rng.randrange(len(text) - 1)
+        for part in text[:cut], text[cut:]:
+            following.add("app.log", part)
+            read += following.read()
+        if n % 5 == 0:
+            following.rotate(rng.choice(["rename", "copy", "compress"]))
+            following.add("app.log", header)
+        if n % 7 == 0:
+            following.start("app.log")
+    assert read == [each for n in range(1, 25) for each in (n, -n)]
+    assert following.db.skipped == {}
 
 
 def test_offsets_of_files_that_are_long_gone_are_dropped(following, monkeypatch):

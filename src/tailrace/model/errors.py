@@ -90,6 +90,12 @@ class DataError(TailraceError):
         self.may_pass = may_pass  # Waiting may be enough, as with a full disk or an absent broker.
 
 
+class UnreadableFile(DataError):
+    """One input file cannot be read on."""
+
+    path = ""
+
+
 class QueryStopped(TailraceError):
     """A pull query was cancelled, or has reached its time limit. It has changed nothing."""
 

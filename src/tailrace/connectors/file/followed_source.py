@@ -1,32 +1,31 @@
 """Files as live input: what they gain is read as it comes, also across a rotation.
 
 Each time that some have changed, those are read just as a new run would read them, from their
-offsets. That is a *pass*. The first one reads what was there at the start.
+offsets. That is a *pass*. The first one reads what was there at the start. If a file cannot be
+read, the pass is made again without it.
 """
 
 import os
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from functools import partial
 from math import inf
-from pathlib import PurePath
 from time import monotonic, sleep
 
 from msgspec.structs import astuple
 
+from tailrace.connectors.file.faults import REREAD_SECONDS, Faults
 from tailrace.connectors.file.forgetting import Forgetter
-from tailrace.connectors.file.paths import check_apart, input_paths, is_glob
+from tailrace.connectors.file.paths import check_apart, input_paths, is_glob, matches
 from tailrace.connectors.file.resumed_file import INCOMPLETE_SECONDS, ResumedFile
 from tailrace.connectors.file.resumed_source import ResumedFileSource, stored_offsets
 from tailrace.connectors.file.rotation import Rotations, Successor
 from tailrace.connectors.file.watching import Change, Status, Watcher, status_of
 from tailrace.connectors.protocols import POLL_SECONDS, Input, Offsets, Source
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.model.errors import DataError, UsageError
+from tailrace.model.errors import DataError, UnreadableFile, UsageError
 
 _LOOK_EVERY_SECONDS = 0.1
 _REST_PER_LOOK = 20  # With very many files, looking takes only this share of the time.
-_REREAD_SECONDS = 60  # For a faulty file that has not changed.
 _ROTATED = "rotated files"
 
 
@@ -43,18 +42,17 @@ class FollowedFiles(Source):
         self._forgetters = {topic: Forgetter(topic) for topic in self._topics}
         self._changes: list[Change] = []  # Those of the pass that is under way, or that failed.
         self._pass: ResumedFileSource | None = None
-        self._failure: DataError | None = None
+        self._failure: DataError | None = None  # One that is no single file's.
+        self._inputs, self._faults = inputs, Faults(dataflow.log.report)
+        self._left_out: set[str] = set()  # Of this pass, as they are faulty.
         self._look_at = self._failed_at = -inf
         self._paths = [path for name in self.names for path in self._present(name)]
 
     def check_apart(self, location: str) -> None:
         """Refuse to write a file that is followed, or that would be once it is there."""
         check_apart(location, self._paths)
-        path = os.path.abspath(os.path.expanduser(location))
         for name in self.names if "://" not in location and location != "-" else ():
-            pattern = os.path.abspath(os.path.expanduser(name))
-            matches = PurePath(path).match(pattern)
-            if matches or ("**" in name and fnmatchcase(path, pattern.replace("**/", "*"))):
+            if matches(location, name):
                 cause = f"{location} is written, and would also be read as {name}."
                 raise UsageError(cause, fix="Write to another folder.")
 
@@ -66,15 +64,15 @@ class FollowedFiles(Source):
     def poll(self) -> bool:
         if self._pass and not self._pass.failure:
             return self._pass.poll()
-        if self._pass:
-            self._failure, self._failed_at, self._pass = self._pass.failure, monotonic(), None
-            # A file that was rotated between the look and the reading is no fault.
-            if self._failure and all(map(_is_same_file, self._changes)):
-                raise self._failure
+        if failed := self._pass:
+            self._pass = None
+            self._note_failure(failed)
         elif not self._failure and monotonic() < self._look_at:
             sleep(POLL_SECONDS)
             return False
-        changes, is_recent = self._look(), monotonic() < self._failed_at + _REREAD_SECONDS
+        # After a failure the sound files come first, however many others are due for a try.
+        self._left_out = self._faults.left_out(None if failed else monotonic())
+        changes, is_recent = self._look(), monotonic() < self._failed_at + REREAD_SECONDS
         if self._failure and changes == self._changes and is_recent:
             raise self._failure.with_traceback(None)
         self._changes, self._failure = changes, None
@@ -99,6 +97,7 @@ class FollowedFiles(Source):
     def acknowledge(self) -> None:
         if self._pass and self._pass.has_ended:
             self._watcher.note_read(self._changes)
+            self._faults.note_read(each.location for each in self._pass.files)
             for file in self._pass.newly_incomplete():  # If it stays so, that pass will say so.
                 self._watcher.read_again(file, monotonic() + INCOMPLETE_SECONDS)
             self._pass, self._changes, self.is_loading = None, [], False
@@ -106,11 +105,33 @@ class FollowedFiles(Source):
     def is_behind(self) -> bool:
         return self.is_loading or (bool(self._changes) and self._failure is None)
 
+    def fault(self, name: str) -> str | None:
+        return self._faults.cause(name)
+
+    def _note_failure(self, failed: ResumedFileSource) -> None:
+        error = failed.failure
+        file = None
+        if isinstance(error, UnreadableFile):
+            file = next((each for each in failed.files if each.location == error.path), None)
+        own = [each for each in self._changes if file in (None, each.file)]
+        if not all(map(_is_same_file, own)):  # It was rotated between the look and the reading.
+            return
+        if file is None or not isinstance(error, UnreadableFile):
+            assert error is not None
+            self._failure, self._failed_at = error, monotonic()
+            raise error
+        names = [each.location for each in self._inputs if each.topic == file.topic]
+        name = next((each for each in names if matches(file.location, each)), names[0])
+        status = own[0].status if own else status_of(file.location)
+        self._faults.add(error, name, status, monotonic())
+
     def _look(self) -> list[Change]:
         changes = self._watcher.look(started := monotonic(), is_first=self.is_loading)
         seconds = monotonic() - started
         self._look_at = monotonic() + max(_LOOK_EVERY_SECONDS, _REST_PER_LOOK * seconds)
-        return changes
+        faulty = {each.file for each in changes if each.file.location in self._left_out}
+        tables = {each.topic for each in faulty} & self._tables  # Their files are read together.
+        return [it for it in changes if it.file not in faulty and it.file.topic not in tables]
 
     def _files(self, offsets: Offsets) -> list[Input]:
         """Return the files that have changed, after those that a rotation has made of them."""
@@ -121,7 +142,7 @@ class FollowedFiles(Source):
                 files.setdefault((topic, os.path.realpath(each.path)), file)
         for file in (change.file for change in self._changes if change.status):
             files.setdefault((file.topic, os.path.realpath(file.location)), file)
-        return list(files.values())
+        return [each for each in files.values() if each.location not in self._left_out]
 
     def _successors(self, topic: str, offsets: Offsets) -> Iterator[Successor]:
         options = self._dataflow.program.layout(topic).file_options

@@ -18,7 +18,7 @@ from tailrace.connectors.file.decoding import Decoder, Reader, reader_for
 from tailrace.connectors.file.disk import read_at
 from tailrace.connectors.file.sniffing import extension, sniff
 from tailrace.formats.absent import AbsentFields
-from tailrace.model.errors import DataError
+from tailrace.model.errors import DataError, UnreadableFile
 from tailrace.model.records import Batch, Field
 from tailrace.model.sources import NO_OPTIONS, FileOptions
 
@@ -252,9 +252,13 @@ class InputFile:
         try:
             yield
         except OSError as error:
-            raise DataError(f"Cannot read {self.name}: {error.strerror or error}.") from None
+            failure = UnreadableFile(f"Cannot read {self.name}: {error.strerror or error}.")
         except DataError as error:
-            raise DataError(f"Cannot read {self.name}. {error.cause}", fix=error.fix) from None
+            failure = UnreadableFile(f"Cannot read {self.name}. {error.cause}", fix=error.fix)
+        else:
+            return
+        failure.path = self._path
+        raise failure from None
 
 
 def _read_when_ready(descriptor: int, size: int) -> bytes:

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import PurePath
 
 from tailrace.connectors.file.input_file import InputFile
 from tailrace.connectors.file.output_file import OutputFile
@@ -99,3 +101,10 @@ def _identity(location: str) -> object:
     except OSError:
         return os.path.realpath(path)
     return status.st_dev, status.st_ino
+
+
+def matches(location: str, name: str) -> bool:
+    """Say whether a file is, or would be, among those of an input's path or glob."""
+    path, pattern = (os.path.abspath(os.path.expanduser(each)) for each in (location, name))
+    is_below = "**" in name and fnmatchcase(path, pattern.replace("**/", "*"))
+    return is_below or PurePath(path).match(pattern)
