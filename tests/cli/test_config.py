@@ -101,6 +101,7 @@ def test_secrets_come_from_the_environment(parse, monkeypatch):
     [
         ("prot = 1", "has no setting prot.\nDid you mean port?"),
         ("[server]\nport = 1", "has no setting server"),
+        ('[input]\nmax-memory = "1GB"', "max-memory, which must stand above the first table"),
         ('config = "other.toml"', "has no setting config"),
         ("help = true", "has no setting help"),
         ('port = "80"', "port is wrong: write a number, with no quotes"),

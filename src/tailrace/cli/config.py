@@ -6,7 +6,7 @@ option needs no code here. What is given on the command line replaces the file's
 
 import os
 from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from tailrace.cli.config_values import expanded, relative_to
@@ -50,6 +50,7 @@ def _read(parser: ArgumentParser, path: str) -> dict[Action, Any]:
             cause = f"{path}: `{parser.prog}` has no setting {key}."
             raise UsageError(cause, fix=suggest(key, actions, "settings"))
         try:
+            _check_no_setting_in(written, action, actions)
             value = _value(action, written, folder)
             if action in values and not _is_list(action):
                 raise ValueError("it is given twice")
@@ -78,6 +79,16 @@ def _keys(parser: ArgumentParser) -> Iterator[tuple[str, Action]]:
             yield f"{str(action.metavar).partition('.')[0].lower()}s", action
         elif action.default is not SUPPRESS and not isinstance(action, _Config):
             yield action.option_strings[-1].removeprefix("--"), action
+
+
+def _check_no_setting_in(written: object, action: Action, settings: Collection[str]) -> None:
+    """A line that is added at the end of a file belongs to its last table.
+
+    A word such as `port` could be a topic's or a variable's name, and so is let through.
+    """
+    for name in written if isinstance(written, dict) and _is_list(action) else ():
+        if "-" in name and name in settings:
+            raise ValueError(f"it holds the setting {name}, which must stand above the first table")
 
 
 def _is_list(action: Action) -> bool:
