@@ -1,4 +1,4 @@
-"""A thousand factories stay within AWS's limits, which moto does not enforce."""
+"""A large fleet stays within AWS's limits, which moto does not enforce."""
 
 import json
 from contextlib import closing
@@ -9,11 +9,13 @@ from factory.aws.test_functions import REFRESH, presign_event
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("terraform")]
 
-IDS = [f"{number:04}".rjust(36, "f") for number in range(1000)]
+# The fewest whose list alone is over Lambda's 4 KB, and who share one trigger.
+IDS = [f"{number:04}".rjust(36, "f") for number in range(111)]
 BUCKET = "a-bucket-for-a-fleet-with-a-name-that-is-as-long-as-s3-takes-it"
 
 
-def test_a_thousand_factories_fit_and_each_function_knows_them(tofu, package, moto, aws):
+def test_large_fleet_fits_and_each_function_knows_it(tofu, package, moto, aws):
+    assert len(",".join(IDS)) > 4096
     (tofu.folder / "fleet.json").write_text(json.dumps({"fleet": IDS}))
     shared = ("aws_lambda_function.this", "aws_s3_bucket_notification.snapshots")
     targets = [f"-target=module.fleet[0].{each}" for each in shared]
