@@ -257,3 +257,24 @@ def test_wrong_password_is_said_at_once_and_not_shown(run, pg):
     assert "authentication failed" in run.said and PASSWORD[3:] not in run.said
     run(COPY, f"--data d --output {pg.url}?table=t", [])
     assert numbers(pg) == [1]
+
+
+def test_misspelt_option_is_refused_by_name(run):
+    pytest.importorskip("psycopg")
+    run(COPY, "--output postgresql://127.0.0.1:1/db?tabel=t", [], status=2)
+    assert "no option tabel" in run.said and "Did you mean table?" in run.said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("columns", ["n, k", "k"])
+def test_copy_reads_a_csv_file_with_its_empty_texts_and_nulls(run, pg, tmp_path, columns):
+    import psycopg
+
+    texts = ["a", "", "\\.", 'x,"y"\nz', *[None] * ("n" in columns)]
+    given = [{"k": text, "ts": 0, "n": 1} for text in texts]
+    run(f"{STREAM} SELECT {columns} FROM r EMIT CHANGES;", "--output out.csv", given)
+    pg.execute("CREATE TABLE t (n int, k text)")
+    sql = f"COPY t ({columns}) FROM STDIN (FORMAT csv, HEADER)"
+    with psycopg.connect(pg.url) as connection, connection.cursor().copy(sql) as copy:
+        copy.write((tmp_path / "out.csv").read_bytes())
+    assert [k for (k,) in pg.execute("SELECT k FROM t")] == texts

@@ -50,6 +50,8 @@ def test_server_goes_on_while_its_database_is_away(start_server, pg, limits, tmp
             file.write('{"k": "a", "n": 7}\n')
         wait_until(lambda: read(tmp_path / "lake") == [(6,), (7,)])
         health = str(wait_until(server.faults))
+        lags = {name: n for name, n in server.metrics().items() if name.startswith("output_lag")}
+        assert any(n for name, n in lags.items() if "table=t" in name) and len(lags) == 2
     finally:
         pg.start()
     assert "table=t" in health and PASSWORD not in health + server.log()

@@ -6,8 +6,8 @@ restart. A source or a sink is used by one thread at a time, except that any thr
 `fault` and `is_behind`. It may subclass its protocol, and leave out the steps it does not need.
 """
 
-from collections.abc import Callable, MutableMapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
+from typing import Any, Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -102,6 +102,8 @@ class Sink(Protocol):
     retries_in_memory: bool = False
     # Its target is a copy of a table. So a new one starts with all that the log holds.
     is_copy_of_table: bool = False
+    # Such a copy has been lost, and needs all of that again. The driver clears this.
+    needs_refill: bool = False
 
     def collector(self, query: Query, deliver: Deliver) -> Collector:
         """Return a collector that makes the query's rows in the form that `write` takes."""
@@ -145,6 +147,18 @@ class Sink(Protocol):
     def abandon(self) -> None:
         """Let go of the other end without waiting."""
         return
+
+
+@runtime_checkable
+class Transactional(Protocol):
+    """A sink whose target has transactions.
+
+    A run that has an end and keeps no offset would append its rows twice if it were killed and run
+    again. So it holds them back, and calls this once in place of `write`.
+    """
+
+    def write_at_once(self, blocks: Iterable[Sequence[Any]], count: int) -> None:
+        """Write all these rows, or none. After a failure it is given the same ones again."""
 
 
 class Input(Struct, frozen=True):

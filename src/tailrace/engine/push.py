@@ -30,6 +30,8 @@ class TransientQuery:
     def __init__(self, running: RunningQuery, collector: Collector, reader: TopicReader) -> None:
         self.running, self.collector, self.reader = running, collector, reader
         self.passed_over = 0  # How many stored records it does not read, as it starts from now.
+        self.output: str | None = None  # The name of the sink that it feeds, if it is an output's.
+        self.unflushed = 0  # How many rows that sink has been given and has not yet made safe.
         self.is_stopped = False  # By TERMINATE, by DROP of a source, or as the engine has closed.
         self.stop_cause = ""  # A sentence that says which, unless its own reader has stopped it.
         # As the thread that runs it last found. No other thread may look at its operators.

@@ -1,6 +1,6 @@
-"""Holds the rows that a pull query has made until its client takes them."""
+"""Holds the rows that a query has made until its client or its sink takes them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -13,11 +13,13 @@ class RowBuffer:
     """One step can make any number of rows, as when all windows close. Most then wait on disk."""
 
     def __init__(self) -> None:
+        self.count = 0
         self._rows: list[Any] = []
         self._spill: Spill | None = None
         self._blocks: Run = []
 
     def add(self, rows: list[Any]) -> None:
+        self.count += len(rows)
         self._rows += rows
         if len(self._rows) > _MAX_ROWS_IN_MEMORY:
             from tailrace.state.spill import Spill  # Few queries need it.
@@ -26,9 +28,17 @@ class RowBuffer:
             self._blocks.append(self._spill.write(self._rows))
             self._rows = []
 
-    def drain(self) -> Iterator[list[Any]]:
+    def __iter__(self) -> Iterator[list[Any]]:
         """Yield the rows in their order, as one or more lists."""
-        if self._spill is not None:
-            yield from map(self._spill.read, self._blocks)
+        yield from self._spilled()
+        yield self._rows
+
+    def drain(self) -> Iterator[list[Any]]:
+        """Yield the same lists, and forget them."""
+        yield from self._spilled()
         rows, self._rows, self._spill, self._blocks = self._rows, [], None, []
+        self.count = 0
         yield rows
+
+    def _spilled(self) -> Iterable[list[Any]]:
+        return map(self._spill.read, self._blocks) if self._spill else ()

@@ -94,6 +94,15 @@ def _queries(engine: Engine) -> Iterator[str]:
         "Records that a query has yet to read.",
         (({"query": running.id}, engine.lag(running)) for running in queries),
     )
+    lags = Counter[str]()
+    for each in engine.transients.by_id.values():
+        if each.output:
+            lags[each.output] += each.reader.lag() + each.unflushed
+    yield _family(
+        "output_lag_records",
+        "Records that wait for an output.",
+        (({"output": name}, lag) for name, lag in lags.items()),
+    )
     yield _family(
         "query_skipped_total",
         "Records that a push query has left out, and expressions of it that failed.",

@@ -8,7 +8,7 @@ A table's rows are upserted and deleted by key. Doing that again changes nothing
 is needed.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -25,6 +25,7 @@ from tailrace.model.errors import DataError
 from tailrace.plan.steps import Query
 
 _OFFSETS_COLUMNS = "writer text PRIMARY KEY, output text, batch text, row_count bigint"
+_NEEDS_REFILL = "needs_refill"  # In the offset, so that a crash cannot leave a copy half full.
 
 
 class TableSink(Sink):
@@ -46,7 +47,8 @@ class TableSink(Sink):
         return Collector(query, lambda *values: values, deletion, deliver)
 
     def open(self, offset: Offset | None, announce: Callable[[Offset], None]) -> None:
-        self._batches = Batches(offset, announce)
+        self._batches, self._announce = Batches(offset, announce), announce
+        self.needs_refill = bool(offset and offset.get(_NEEDS_REFILL))
 
     def had_key(self, key: str) -> bool:
         return key.endswith(self._output.key_for(self._table.place))
@@ -58,13 +60,12 @@ class TableSink(Sink):
         with table.explained():
             table.open(writes=True)
             with table.transaction():
-                if is_missing := not table.columns():
+                if not table.columns():
+                    self._note_missing()
                     self._shape.create()
                 self._writer = RowWriter(table, self._shape, self._shape.match(table.columns()))
                 if self._shape.key is None and not table.exists(table.offsets_sql_name):
                     table.execute(f"CREATE TABLE {table.offsets_sql_name} ({_OFFSETS_COLUMNS})")
-        if is_missing and self._batches.rows:
-            self._output.context.warn(f"{self.name} is gone, so it starts with the next row.")
 
     def write(self, rows: Sequence[Any]) -> None:
         self._rows += rows
@@ -74,19 +75,32 @@ class TableSink(Sink):
     def wait_seconds(self) -> float:
         return self._batches.wait_seconds(len(self._rows))
 
-    def flush(self) -> Offset:
-        if rows := self._rows:
-            self.connect()
-            batches = self._batches.cut(len(rows)) if self._shape.key is None else []
-            with self._table.explained(), self._table.transaction():
-                new_rows = rows[self._claim(batches) :] if batches else rows
+    def write_at_once(self, blocks: Iterable[Sequence[Any]], count: int) -> None:
+        if not count:
+            return
+        self.connect()
+        table = self._table
+        batches = self._batches.cut(count) if self._shape.key is None else []
+        with table.explained(), table.transaction():
+            had = self._claim(batches) if batches else 0
+            for rows in blocks:
+                refusals = list(self._writer.write(rows[had:]))
+                had = max(0, had - len(rows))
+                if refusals:  # If the table has been altered, no row is to blame.
+                    self._shape.match(table.columns())
                 # Logged before the commit, so that no crash can leave a row out unseen.
-                for row, cause in list(self._writer.write(new_rows)):
+                for row, cause in refusals:
                     self._output.refuse(self.name, cause, self._text(row))
-            self._batches.advance(len(rows))
-            self._rows = []
-            self._output.on_written(self.name, len(rows), ())
-        return self._batches.offset
+        self._batches.advance(count)
+        self._output.on_written(self.name, count, ())
+
+    def flush(self) -> Offset:
+        rows, flushed = self._rows, self._batches.rows
+        try:
+            self.write_at_once([rows], len(rows))
+        finally:
+            self._rows = rows[self._batches.rows - flushed :]
+        return self._offset()
 
     def close(self) -> None:
         self.flush()
@@ -99,6 +113,18 @@ class TableSink(Sink):
 
     def abandon(self) -> None:
         self._table.close()
+
+    def _offset(self) -> Offset:
+        return self._batches.offset | {_NEEDS_REFILL: self.needs_refill}
+
+    def _note_missing(self) -> None:
+        if not self._batches.rows:
+            return
+        if self.is_copy_of_table and self._output.is_resumed:
+            self.needs_refill = True
+            self._announce(self._offset())
+        then = "is filled again" if self.needs_refill else "starts with the next row"
+        self._output.context.warn(f"{self.name} is gone, so it {then}.")
 
     def _claim(self, batches: Sequence[Batch]) -> int:
         """Note that the table has these batches, and return how many of their rows it had before.

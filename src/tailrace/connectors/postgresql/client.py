@@ -1,6 +1,7 @@
 """Connections to PostgreSQL, and their errors. None quotes a URL, as it may hold a password."""
 
 import re
+from difflib import get_close_matches
 from typing import Any
 
 from tailrace.model.errors import DataError, UsageError
@@ -42,6 +43,7 @@ def parameters_of(url: str) -> dict[str, Any]:
     scheme, _, rest = url.partition("://")
     try:
         if re.fullmatch(r"([^@/?]*@)?[^@]*", rest):
+            _check_options(rest)
             parameters = conninfo_to_dict(f"{scheme.lower()}://{rest}")
             if re.fullmatch(r"[0-9,]*", str(parameters.get("port", ""))):
                 return parameters
@@ -52,6 +54,16 @@ def parameters_of(url: str) -> dict[str, Any]:
         "or has an option that libpq does not know.",
         fix="In a password, write @ as %40, / as %2F, ? as %3F and % as %25; or set PGPASSWORD.",
     )
+
+
+def _check_options(address: str) -> None:
+    """Only a word that is much like an option is quoted, as any other could be of a password."""
+    known = [each.keyword.decode() for each in psycopg.pq.Conninfo.get_defaults()]
+    for name in re.findall(r"[?&](\w+)=", address):
+        alike = get_close_matches(name, [*known, "table", "refresh"], n=1, cutoff=0.75)
+        if alike and name not in (*known, "ssl", "requiressl"):
+            cause = f"A PostgreSQL address has no option {name}."
+            raise UsageError(cause, fix=f"Did you mean {alike[0]}?")
 
 
 def connect(parameters: dict[str, Any]) -> Connection:

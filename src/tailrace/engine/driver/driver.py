@@ -53,7 +53,8 @@ class Driver:
                 engine.graph.bounded = not (self._is_durable or bindings.is_live)
             if bindings.files:
                 bindings.files.has_engine_alone = len(bindings.sources) == 1 and not self._is_server
-            self.outputs = Outputs(engine, bindings.sinks, self._is_ending)
+            has_end = not (arguments.follows or bindings.is_live)
+            self.outputs = Outputs(engine, bindings.sinks, self._is_ending, has_end=has_end)
             has_only_files = len(bindings.sources) == 1 and not scripts.has_inserts
             if engine.graph.bounded and bindings.files and has_only_files:
                 topics = {each.topic for each in bindings.files.files}

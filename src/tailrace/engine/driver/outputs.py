@@ -5,13 +5,14 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from tailrace.connectors.protocols import Sink
+from tailrace.connectors.protocols import Deliver, Sink, Transactional
 from tailrace.dataflow.graph import Collector
 from tailrace.engine.backend import OutputOffsets
 from tailrace.engine.driver.retries import Retries
 from tailrace.engine.driver.supervisor import is_worth_waiting
 from tailrace.engine.driver.writers import SinkWriter
 from tailrace.engine.engine import Engine
+from tailrace.engine.row_buffer import RowBuffer
 from tailrace.model.errors import UsageError
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.steps import Query
@@ -28,9 +29,12 @@ class Outputs:
         engine: Engine,
         sinks: Sequence[tuple[Query | PullQuery, Sink]],
         is_ending: Callable[[], bool],
+        *,
+        has_end: bool,
     ) -> None:
-        """Call it inside a transaction."""
-        self._is_ending = is_ending
+        """Call it inside a transaction. `has_end` says that no input is live."""
+        self._is_ending, self._has_end = is_ending, has_end
+        self._held: dict[Sink, RowBuffer] = {}  # The rows of sinks that take them all at the end.
         self.writers: list[SinkWriter] = []
         self.direct: list[tuple[Collector, Sink]] = []
         self.pulls: list[tuple[PullQuery, Collector]] = []  # They are run at the end.
@@ -89,6 +93,8 @@ class Outputs:
         with ExitStack() as stack:
             for _, sink in reversed(self.direct):
                 stack.callback(self._try, sink, sink.close, sink.close)
+                if sink in self._held:
+                    stack.callback(self._write_held, sink, is_whole=answers)
 
     def abandon(self) -> None:
         for _, sink in self.direct:
@@ -109,13 +115,26 @@ class Outputs:
 
         Retries(f"output {sink.name}", gives_up, self._engine.log.report).run(step, again)
 
+    def _write_held(self, sink: Sink, *, is_whole: bool) -> None:
+        """A run that is cut short appends nothing, so that it can just be run again."""
+        assert isinstance(sink, Transactional)
+        if is_whole:
+            write = partial(sink.write_at_once, self._held[sink], self._held[sink].count)
+            self._try(sink, write, write)
+        else:
+            self._engine.log.warn(f"The run was stopped, so {sink.name} gets none of its rows.")
+
     def _attach_directly(self, what: Query | PullQuery, sink: Sink) -> None:
         sink.open(None, lambda offset: None)
 
         def write(rows: Sequence[Any]) -> None:
             self._try(sink, partial(sink.write, rows), sink.flush)
 
-        collector = sink.collector(what.query if isinstance(what, PullQuery) else what, write)
+        deliver: Deliver = write
+        appends = isinstance(sink, Transactional) and not sink.is_copy_of_table
+        if appends and (self._has_end or isinstance(what, PullQuery)):
+            deliver = self._held.setdefault(sink, RowBuffer()).add
+        collector = sink.collector(what.query if isinstance(what, PullQuery) else what, deliver)
         self.direct.append((collector, sink))
         if isinstance(what, PullQuery):
             self.pulls.append((what, collector))

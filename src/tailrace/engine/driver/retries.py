@@ -50,6 +50,10 @@ class Retries:
                     self._tell(f"The {self._name} works again.")
                 return result
 
+    def forget(self) -> None:
+        """Note that a step which was failing is no longer needed, which is not to say it works."""
+        self._fault = None
+
     def end(self, error: Exception) -> None:
         """Note a failure that trying again cannot mend."""
         self._fault = cause_of(error)

@@ -50,14 +50,16 @@ class SinkWriter:
                 was_ending = is_ending()
                 if self._transient.is_stopped:  # It will go on from the committed offset.
                     self._commit(retries)
-                if chunks := retries.run(partial(self._fetch, is_ending)):
+                if chunks := retries.run(partial(self._fetch, is_ending, retries)):
                     self._deliver(chunks, retries)
-                elif was_ending:
+                elif was_ending and not self.sink.needs_refill:
                     break
-                else:
+                elif not self.sink.needs_refill:
                     self._wakeup.wait(_LOOK_EVERY_SECONDS)
-                if self.sink.wait_seconds() <= 0:
+                if self.sink.needs_refill or self.sink.wait_seconds() <= 0:
                     self._commit(retries)
+                if self.sink.needs_refill:
+                    retries.run(self._forget_offset)
             self._commit(retries)
             retries.run(self.sink.close)
         except DataError as error:
@@ -73,6 +75,15 @@ class SinkWriter:
         log = self._side_log.log
         read = partial(self._offsets.open_reader, self.sink.key, start_ms=start_ms, log=log)
         self._transient = self._engine.transients.open_with(self._query, self.collector, read)
+        self._transient.output = self.sink.name
+        self._transient.running.text = f"--output {self.sink.name}"
+
+    def _forget_offset(self) -> None:
+        """The next fetch then starts from the beginning of the log."""
+        with self._engine.transaction() as engine:
+            engine.transients.stop(self._transient.id)
+            self._offsets.forget(self.sink.key)
+        self.sink.needs_refill = False
 
     def _follow_again(self) -> None:
         """Go on after TERMINATE, or once a source that was dropped is there again as it was."""
@@ -84,7 +95,7 @@ class SinkWriter:
         if not is_there:
             raise DataError(f"{source.name}, which {self.sink.name} shows, has been dropped.")
 
-    def _fetch(self, is_ending: Callable[[], bool]) -> Sequence[Chunk]:
+    def _fetch(self, is_ending: Callable[[], bool], retries: Retries) -> Sequence[Chunk]:
         if self._transient.is_stopped:
             if not self._is_flushed:
                 return ()
@@ -94,6 +105,8 @@ class SinkWriter:
                 engine.transients.when_ready(self._transient, self.wake)
         if chunks or not is_ending():  # A wrong address is reported before the first row comes.
             self.sink.connect()
+        else:
+            retries.forget()
         return chunks
 
     def _deliver(self, chunks: Sequence[Chunk], retries: Retries) -> None:
@@ -103,6 +116,7 @@ class SinkWriter:
                 chunk.process()
         # 2. The sink takes them.
         if self._rows:
+            self._transient.unflushed += len(self._rows)
             retries.run(partial(self.sink.write, self._rows), self.sink.flush)
         self._rows.clear()
         self._is_flushed = False
@@ -113,7 +127,7 @@ class SinkWriter:
             offset = retries.run(self.sink.flush)
             # 4. The sink's offset is committed, together with the place in the log.
             retries.run(partial(self._save, offset, advances=True))
-            self._is_flushed = True
+            self._is_flushed, self._transient.unflushed = True, 0
 
     def _save(self, offset: Offset, *, advances: bool) -> None:
         with self._engine.transaction():
