@@ -5,7 +5,7 @@ import json
 from datetime import UTC, datetime
 
 import pytest
-from formats.change_events import TABLE, event
+from formats.change_events import TABLE, UNAVAILABLE, event
 from formats.unpacked import declaration
 from servers.process import HOST
 from servers.tailrace import Tailrace
@@ -151,3 +151,12 @@ def test_create_database_succeeds_as_each_client_sends_it(server):
 def test_ksqldb_request_is_never_taken_for_influxdbs(server):
     status, body = server.call("/query?q=x", json.dumps({"ksql": "SELECT '&q=1' AS a;"}).encode())
     assert (status, body[1]["row"]["columns"]) == (200, ["&q=1"])
+
+
+def test_posted_change_events_can_truncate_and_leave_a_value_out(server):
+    events = [event("t"), event("c", None, {"id": 70, "name": "kept"})]
+    for each in [*events, event("u", None, {"id": 70, "name": UNAVAILABLE})]:
+        assert server.call("/topics/parts", each.encode())[1]["accepted"] == 1
+    assert server.rows("SELECT id, name FROM parts;") == [[70, "kept"]]
+    server.call("/topics/parts", event("t").encode())
+    assert server.rows("SELECT id FROM parts;") == []
