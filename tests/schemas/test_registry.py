@@ -122,7 +122,7 @@ def test_missing_registry_and_library_name_their_fix(create, monkeypatch):
     with pytest.raises(UsageError, match="--schema-registry URL"):
         schemas_of({}).register(source)
     monkeypatch.setitem(sys.modules, "fastavro", None)
-    with pytest.raises(UsageError, match=r"(?s)needs fastavro.*tailrace\[kafka\]"):
+    with pytest.raises(UsageError, match=r"(?s)needs fastavro.*pip install .fastavro"):
         create("CREATE STREAM o AS SELECT * FROM s;")
 
 
