@@ -67,6 +67,14 @@ class Writer(ABC):
         return (*map(known.get, self._names), True)
 
 
+def may_hide_non_finite(rows: Sequence[Any], data: bytes) -> bool:
+    """In the JSON of some rows, NaN and the infinities are null. MessagePack shows their bits."""
+    # A search for one byte is many times faster than one for a word.
+    if not (b"u" in data and b"l" in data and b"null" in data):
+        return False
+    return re.search(_PACKED_NON_FINITE, msgpack.encode(rows)) is not None
+
+
 class JsonLinesWriter(Writer):
     format_name = "JSON Lines"
 
@@ -82,18 +90,11 @@ class JsonLinesWriter(Writer):
         if self._is_plain:
             try:
                 data = ENCODER.encode_lines(rows)
-                if not self._may_hide_non_finite(rows, data):
+                if not (self._has_doubles and may_hide_non_finite(rows, data)):
                     return data
             except (TypeError, UnicodeEncodeError):  # A map's key is not text; half a surrogate.
                 pass
         return b"".join(map(self._encode_with_care, rows))
-
-    def _may_hide_non_finite(self, rows: Sequence[Any], data: bytes) -> bool:
-        """msgspec writes NaN and the infinities as null; MessagePack shows their bits."""
-        # A search for one byte is many times faster than one for a word.
-        if not (self._has_doubles and b"u" in data and b"l" in data and b"null" in data):
-            return False
-        return re.search(_PACKED_NON_FINITE, msgpack.encode(rows)) is not None
 
     def _encode_with_care(self, row: Any) -> bytes:
         names = self._names if type(row) is self.row else [*self._deletion_names, DELETED]

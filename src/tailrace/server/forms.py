@@ -117,7 +117,7 @@ class PrintForm(Form):
         )
 
     def _decoded(self, row: Sequence[Any]) -> tuple[bytes, bytes]:
-        values = dict(zip(self._names, self._encoder.values(row), strict=True))
+        values = dict(zip(self._names, self._encoder.shown([row])[0], strict=True))
         key = {column.name: values[column.name] for column in self._source.key_columns}
         value = {column.name: values[column.name] for column in self._source.value_columns}
         return (

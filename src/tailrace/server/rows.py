@@ -6,7 +6,9 @@ from typing import Any
 
 from tailrace.dataflow.graph import Collector
 from tailrace.dataflow.outputs import deletion_outputs
+from tailrace.formats.iso_times import iso_texts
 from tailrace.formats.json_values import ENCODER, to_json
+from tailrace.formats.writers import may_hide_non_finite
 from tailrace.model import types
 from tailrace.model.text import text_writer
 from tailrace.model.types import ArrayType, DecimalType, MapType, SqlType, StructType, nested_types
@@ -34,26 +36,43 @@ class RowEncoder:
         self._types = column_types
         parts = [part for type_ in column_types for part in nested_types(type_)]
         self.type_texts = list(map(type_text, column_types))
-        self._has_moments = any(part in _MOMENTS for part in parts)
+        self._places_of_moments = [
+            place
+            for place, type_ in enumerate(column_types)
+            if any(part in _MOMENTS for part in nested_types(type_))
+        ]
         self._has_doubles = types.DOUBLE in parts
-        self._is_plain = not self._has_moments and DecimalType not in map(type, parts)
+        self._is_plain = DecimalType not in map(type, parts)
 
     def lines(self, rows: Sequence[Any]) -> bytes:
+        rows = self.shown(rows)
         if self._is_plain:
             try:
                 data = ENCODER.encode_lines(rows)
-                if not (self._has_doubles and b"null" in data):  # That may have been a NaN.
+                if not (self._has_doubles and may_hide_non_finite(rows, data)):
                     return data
             except (TypeError, UnicodeEncodeError):  # A map's key is not text; half a surrogate.
                 pass
-        return b"".join(to_json(self.values(row)) + b"\n" for row in rows)
+        return b"".join(to_json(list(row)) + b"\n" for row in rows)
 
-    def values(self, row: Sequence[Any]) -> list[Any]:
-        return list(map(_shown, row, self._types) if self._has_moments else row)
+    def shown(self, rows: Sequence[Any]) -> Sequence[Any]:
+        """Return the rows with their times and dates as text. It works a column at a time."""
+        if not (self._places_of_moments and rows):
+            return rows
+        columns: list[Sequence[Any]] = list(zip(*rows, strict=True))
+        for place in self._places_of_moments:
+            columns[place] = _shown_column(columns[place], self._types[place])
+        return list(zip(*columns, strict=True))
 
 
 # Encoders are cached, because making one takes a good part of the time of a key lookup.
 encoder_for = lru_cache(maxsize=64)(RowEncoder)
+
+
+def _shown_column(values: Sequence[Any], type_: SqlType) -> list[Any]:
+    if type_ == types.TIMESTAMP:
+        return [text and text.removesuffix("Z") for text in iso_texts(type_, values)]
+    return iso_texts(type_, values) if type_ == types.DATE else [_shown(it, type_) for it in values]
 
 
 def _shown(value: Any, type_: SqlType) -> Any:

@@ -62,7 +62,7 @@ class _TableForm:
         return b""
 
     def rows(self, rows: Sequence[Any]) -> bytes:
-        data = self._writer.encode(list(starmap(self._writer.row, map(self._encoder.values, rows))))
+        data = self._writer.encode(list(starmap(self._writer.row, self._encoder.shown(rows))))
         was_open, self._is_open = self._is_open, True
         return data if was_open else self._writer.opening(data)
 
