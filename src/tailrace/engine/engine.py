@@ -136,7 +136,7 @@ class Engine:
             self._between_transactions(self.transients.deliver)
 
     def read_now(self, work: Callable[[Self], T]) -> T | None:
-        """Do a short read of tables with no transaction, or return None if that would mean a wait.
+        """Do a short read with no transaction, or return None if that would mean a wait.
 
         It sees what a transaction would see: it is not done if one would first have to commit
         something, load the data folder, or catch up with other servers.
@@ -146,7 +146,6 @@ class Engine:
         try:
             if self._is_closed or not self.backend.is_settled or self.graph.holds_updates():
                 return None
-            self.demand.note()
             return work(self)
         finally:
             self.lock.__exit__()

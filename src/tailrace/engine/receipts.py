@@ -76,20 +76,33 @@ def insert_lines(
 
     def feed() -> None:
         nonlocal receipt
-        receipt, dataflow = Receipt(), backend.intake(topic)
-        layout, reader = dataflow.reader(topic, reader_type)
-        with dataflow.log.observed_by(observer(backend, topic, receipt)):
-            for lines in step:
-                batch = reader.read(lines, first_line + receipt.lines)
-                dataflow.feed(topic, INPUT, layout, batch)
-                receipt.lines += reader.lines
-                receipt.records += len(batch.rows) + len(batch.unreadable)
+        feed_lines(backend, topic, step, first_line, reader_type, receipt := Receipt())
 
     try:
         backend.atomically(feed)
     except RowsNotStored as error:
         texts = dict(record_lines(step.taken, first_line))
         amend(receipt, error, backend, topic, texts, first_line)
+    return receipt
+
+
+def feed_lines(
+    backend: Backend,
+    topic: str,
+    step: LineStep,
+    first_line: int,
+    reader_type: Callable[[tuple[Field, ...]], LineReader],
+    receipt: Receipt,
+) -> Receipt:
+    """Process whole lines, and fill in a new receipt. Call it inside `Backend.atomically`."""
+    dataflow = backend.intake(topic)
+    layout, reader = dataflow.reader(topic, reader_type)
+    with dataflow.log.observed_by(observer(backend, topic, receipt)):
+        for lines in step:
+            batch = reader.read(lines, first_line + receipt.lines)
+            dataflow.feed(topic, INPUT, layout, batch)
+            receipt.lines += reader.lines
+            receipt.records += len(batch.rows) + len(batch.unreadable)
     return receipt
 
 

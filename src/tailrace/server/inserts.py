@@ -12,7 +12,7 @@ from starlette.responses import Response
 from tailrace.engine.engine import Engine
 from tailrace.engine.inserts import windows_per_record, writable_source
 from tailrace.engine.payloads import insert_payloads
-from tailrace.engine.receipts import Receipt, insert_lines
+from tailrace.engine.receipts import Receipt, feed_lines, insert_lines
 from tailrace.engine.turns import LineStep, Pace
 from tailrace.formats.payload_lines import Payloads
 from tailrace.model.errors import UsageError
@@ -31,6 +31,7 @@ from tailrace.server.streams import Framing, Streamed, Wire
 _HEADER_BYTES = 2**16  # The header is read together with about this much of the first rows.
 # A request to `/topics/NAME` has one reply, at its end. If each record is in very many windows,
 # even a small request could keep its client waiting for minutes, so the work is limited.
+_SMALL_BYTES = 4096  # Lines up to this size share a commit with those of other requests.
 _MANY_WINDOWS, _MOST_WINDOW_UPDATES = 1000, 3_000_000
 
 
@@ -64,7 +65,8 @@ async def post_topic(request: Request) -> Response:
     service, name = service_of(request), request.path_params["name"]
     totals = Totals(is_admin=is_admin(request))
     try:
-        source, windows = await service.transact(partial(_check_topic, name))
+        check = partial(_check_topic, name)
+        source, windows = service.db.engine.read_now(check) or await service.lookups.read(check)
         if source.value_format.is_unpacked:
             await _post_payloads(request, source.topic, totals)
         else:
@@ -144,6 +146,12 @@ async def _take(
         pace.note(len(step.taken), thread_time() - started)
         return receipt
 
+    def feed(engine: Engine) -> Receipt:
+        topic = writable_source(engine.catalog, target).topic
+        return feed_lines(engine.backend, topic, step, first_line, RowReader, Receipt())
+
+    if len(block) <= _SMALL_BYTES and not service.db.engine.backend.is_shared:
+        return step, await service.small_inserts.submit(feed)
     return step, await service.store(take)
 
 

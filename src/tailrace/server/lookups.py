@@ -35,6 +35,7 @@ def _answer(
     if (action := engine.lookups.find(sql, only_simple=True)) is None:
         return None
     check_query_of(role, engine, action.query)
+    engine.demand.note()
     rows: list[Any] = []
     if not look_up(engine.backend, action, tuple_collector(action.query, rows.extend)):
         return None

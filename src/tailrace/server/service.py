@@ -23,6 +23,7 @@ from tailrace.server.health import HealthReports
 from tailrace.server.replies import Refusal
 from tailrace.server.resends import Resends
 from tailrace.server.settings import Settings
+from tailrace.server.shared_inserts import SharedInserts
 from tailrace.server.shared_reads import SharedReads
 
 T = TypeVar("T")
@@ -54,6 +55,7 @@ class Service:
         self.resends = Resends()
         self.rates = Rates()
         self.lookups = SharedReads(self.transact)
+        self.small_inserts = SharedInserts(self.store)
         self.state_sizes = StateSizes()
         self.health = HealthReports(db.health)
         # The data folder does Kafka's job, so it is reported under the name that ksqlDB uses.
