@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Thread
-from time import perf_counter, sleep
+from time import perf_counter, process_time, sleep
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
@@ -47,10 +47,11 @@ def running(emit: str = "CHANGES", size: str = "10 SECONDS") -> Iterator[Tailrac
 
 @contextmanager
 def rate(server: Tailrace, what: str, count: int) -> Iterator[None]:
-    cpu, start = server.metrics()["cpu_seconds_total"], perf_counter()
+    cpu, own_cpu, start = server.metrics()["cpu_seconds_total"], process_time(), perf_counter()
     yield
     seconds, cpu = perf_counter() - start, server.metrics()["cpu_seconds_total"] - cpu
-    print(f"{what}: {count / seconds:,.0f}/s, {count / cpu:,.0f} per CPU second")
+    client = f"the client took {(process_time() - own_cpu) / seconds:.0%} of a core"
+    print(f"{what}: {count / seconds:,.0f}/s, {count / cpu:,.0f} per CPU second; {client}")
 
 
 def connect(server: Tailrace) -> socket.socket:
@@ -122,14 +123,19 @@ def latency(seconds: int = 5, per_ms: int = 10) -> None:
     print(f"latency at {per_ms * 1000:,} events/s: median {median:.1f} ms, p99 {p99:.1f} ms")
 
 
-def lookups(count: int = 20_000, clients: int = 16) -> None:
+def lookups() -> None:
+    look_up("key lookups", 5000)
+    look_up("key lookups, with five closed windows", 55_000)
+
+
+def look_up(what: str, events: int, count: int = 50_000, clients: int = 16) -> None:
     sql = "SELECT * FROM peaks WHERE device = 'device-{}';"
     bodies = (json.dumps({"sql": sql.format(n % DEVICES)}).encode() for n in range(count))
     waiting = [request("/query-stream", body) for body in bodies]
     with running() as server, selectors.DefaultSelector() as selector:
-        server.call("/topics/readings", readings(range(5000)))
+        server.call("/topics/readings", readings(range(events)))
         connections = [connect(server) for _ in range(clients)]
-        with rate(server, "key lookups", count):
+        with rate(server, what, count):
             for connection in connections:
                 selector.register(connection, selectors.EVENT_READ, bytearray())
                 connection.sendall(waiting.pop())

@@ -23,6 +23,7 @@ from tailrace.server import (
     queries,
     sql,
 )
+from tailrace.server.direct import DirectRoute
 from tailrace.server.guard import Guard
 from tailrace.server.health import healthcheck
 from tailrace.server.metrics import metrics
@@ -38,8 +39,9 @@ def create_app(db: Connection, settings: Settings, routes: Sequence[BaseRoute] =
     They are matched after the engine's own routes. A TailraceError that one of them raises becomes
     a reply in ksqlDB's form. A plain `Route` is for admins only.
     """
+    busiest = ReadRoute("/query-stream", queries.query_stream, methods=["POST"])
     own = [
-        ReadRoute("/query-stream", queries.query_stream, methods=["POST"]),
+        busiest,
         RoleRoute(
             "/query", influx_queries.query, methods=["GET", "POST"], roles=[Role.READ, Role.WRITE]
         ),
@@ -64,7 +66,7 @@ def create_app(db: Connection, settings: Settings, routes: Sequence[BaseRoute] =
             *influx.routes(),
             *console.routes(),
         ],
-        middleware=[Middleware(Guard, settings)],
+        middleware=[Middleware(Guard, settings), Middleware(DirectRoute, busiest)],
         exception_handlers=dict.fromkeys((TailraceError, HTTPException, Exception), _explain),
     )
     app.state.service = Service(db, settings)
