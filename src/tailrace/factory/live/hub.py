@@ -90,10 +90,6 @@ class Live:
 
         return self._change(ingest)
 
-    @property
-    def fleet_size(self) -> int:
-        return len(self.pipeline.schedule.since_ms)
-
     def is_watched(self) -> bool:
         """Say whether a page or a query waits for the next message."""
         return bool(self._listeners) or self._is_awaited()

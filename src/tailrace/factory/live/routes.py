@@ -1,5 +1,6 @@
 """What changes factories over HTTP: messages, images by way of the presigner, and clearing."""
 
+import re
 from asyncio import wrap_future
 from functools import cache, partial
 from logging import getLogger
@@ -29,9 +30,10 @@ from tailrace.serving import (
 _UPLOADS = "/factory/uploads"
 _NODE = "/factory/held/{factory_id}/{node_id:path}"
 # A commit writes several rows for each factory in it, which costs more than a message does. So a
-# large fleet gets larger commits, although other inputs then wait longer for their turn.
+# body with many gets larger commits, although other inputs then wait longer for their turn.
 _COMMIT_PER_FACTORY, _SMALLEST_COMMIT, _LARGEST_COMMIT = 10, 500, 10_000
 _READ_AHEAD_BYTES = 2**23  # About the largest commit.
+_FACTORY_ID = re.compile(rb'"factory_id": ?"([^"]{1,128}+)')
 _REFUSALS_LISTED = 1000
 
 
@@ -60,16 +62,18 @@ async def _take_messages(live: Live, request: Request) -> Response:
         with upload(request, limit, ahead_bytes=_READ_AHEAD_BYTES) as body:
             while block := await body.take(_READ_AHEAD_BYTES):
                 lines = block.removesuffix(b"\n").split(b"\n")
-                while some := lines[: _commit_size(live)]:
-                    await _commit(live, some, receipt)
-                    del lines[: len(some)]
+                size = _commit_size(block)
+                for start in range(0, len(lines), size):
+                    await _commit(live, lines[start : start + size], receipt)
     except Exception as error:
         return error_reply(error, **receipt)
     return json_reply(receipt)
 
 
-def _commit_size(live: Live) -> int:
-    return min(max(_COMMIT_PER_FACTORY * live.fleet_size, _SMALLEST_COMMIT), _LARGEST_COMMIT)
+def _commit_size(block: bytes) -> int:
+    """The count of factories may be rough, as only speed depends on it."""
+    factories = len(set(_FACTORY_ID.findall(block)))
+    return min(max(_COMMIT_PER_FACTORY * factories, _SMALLEST_COMMIT), _LARGEST_COMMIT)
 
 
 async def _commit(live: Live, lines: list[bytes], receipt: dict[str, Any]) -> None:
