@@ -1,7 +1,7 @@
 """The data processor, over any stores.
 
 However many messages a factory has in a batch, they cost one read and one conditional write of its
-LATEST, and the whole batch one more write of the table. If another processor got there first, the
+LATEST, and a small batch one more write of the table. If another processor got there first, the
 factory's messages are applied again to what that one left. A reading that is far from the clock
 costs one more read, to tell a wrong clock from a backlog.
 """
@@ -33,6 +33,7 @@ from tailrace.factory.stores.interfaces import Item, Stores
 Event = tuple[Trigger, int]  # With the time at which it is handled.
 
 _MOST_ATTEMPTS = 50
+_OBJECTS_PER_WRITE = 1000  # A large batch is written in parts, so that it needs little memory.
 _LATEST = json.Decoder(Latest)
 
 
@@ -170,11 +171,17 @@ class Processor:
                     outcome.first_seen += self._first_seen(writes)
                 if self._standalone:
                     objects |= _raw_objects(factory_id, own)
-            if items:
-                self._stores.table.put(items)
-            if objects:
-                self._stores.objects.put(objects)
+                if len(objects) >= _OBJECTS_PER_WRITE:
+                    self._put(items, objects)
+                    items, objects = [], {}
+            self._put(items, objects)
         return outcome
+
+    def _put(self, items: list[Item], objects: dict[str, bytes]) -> None:
+        if items:
+            self._stores.table.put(items)
+        if objects:
+            self._stores.objects.put(objects)
 
     def _take(
         self, message: Message, now_ms: int, clocks: Clocks, events: defaultdict[str, list[Event]]
