@@ -78,11 +78,13 @@ def check(server: Tailrace, values: int) -> None:
 
 
 def wait_for_the_end(server: Tailrace) -> None:
-    """A lookup sees only what is on disk, and the last message is for this signal."""
-    while not server.rows(
-        "SELECT value FROM signals_latest WHERE device = 'plant' AND signal = 'end';"
-    ):
-        sleep(0.25)
+    """Wait for the last message. A query forces a commit, so it waits for a rest."""
+    last = "SELECT value FROM signals_latest WHERE device = 'plant' AND signal = 'end';"
+    while True:
+        before = cpu_seconds(server)
+        sleep(0.05)
+        if cpu_seconds(server) == before and server.rows(last):
+            return
 
 
 def top_rate(messages, seconds: int) -> str:
@@ -150,9 +152,9 @@ def year_of_one_signal() -> str:
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["rate", "steady", "year"])
-    parser.add_argument("--seconds", type=int, default=30, help="of each steady case")
+    parser.add_argument("--seconds", type=int, default=25, help="of each steady case")
     options = parser.parse_args()
-    for (kind, messages), seconds in zip(KINDS.items(), (200, 60), strict=True):
+    for (kind, messages), seconds in zip(KINDS.items(), (200, 30), strict=True):
         if options.only in (None, "rate"):
             print(f"Top rate, {kind}: {top_rate(messages, seconds)}", flush=True)
     for kind, messages in KINDS.items():

@@ -70,13 +70,16 @@ def meter(at_ms: int) -> str:
     return json.dumps({"ts": at_ms, "kw": wave(at_ms, 340, 120, DAY, 15)})
 
 
-def door(at_ms: int) -> str | None:
+class Door:
     """It reports only when it opens or closes, which is at no regular times."""
-    was_open, is_open = (
-        random.Random(each // (37 * SECOND)).random() < 0.06 for each in (at_ms - SECOND, at_ms)
-    )
-    moved_ms = at_ms - chance.randrange(SECOND)
-    return json.dumps({"ts": moved_ms, "open": is_open}) if is_open != was_open else None
+
+    is_open = False
+
+    def __call__(self, at_ms: int) -> str | None:
+        if chance.random() > (1 / 40 if self.is_open else 1 / 300):
+            return None
+        self.is_open = not self.is_open
+        return json.dumps({"ts": at_ms - chance.randrange(SECOND), "open": self.is_open})
 
 
 def boiler(at_ms: int) -> str:
@@ -116,7 +119,7 @@ class Device:
 DEVICES = [
     Device("plant/hall-1/press", press, 2 * SECOND, DAY),
     Device("plant/hall-1/oven", oven, 10 * SECOND, DAY),
-    Device("plant/hall-1/door", door, SECOND, DAY // 4),
+    Device("plant/hall-1/door", Door(), SECOND, DAY // 4),
     Device("plant/hall-2/pump", pump, SECOND, DAY // 4),
     Device("plant/hall-2/compressor", compressor, 5 * SECOND, DAY),
     Device("plant/hall-2/boiler/temperature", boiler, 3 * SECOND),

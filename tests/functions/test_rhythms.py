@@ -61,6 +61,15 @@ def test_changes_at_random_times_hardly_ever_have_a_rhythm(count):
     assert sum(bool(result("RHYTHM", times(random.Random(seed)))) for seed in range(300)) <= 1
 
 
+def test_a_sensor_that_goes_off_after_a_fixed_time_has_no_rhythm():
+    gaps = [gap for wait in (3, 7, 2, 12, 5, 9) for gap in (wait * 90_000, 90_000)]
+    assert result("RHYTHM", list(accumulate(gaps))) is None
+
+
+def test_records_that_were_held_up_do_not_end_a_rhythm():
+    assert result("RHYTHM", [3000 * n + 1200 * (n in (3, 8)) for n in range(12)]) == 3000
+
+
 def test_a_burst_is_no_rhythm():
     assert result("RHYTHM", list(range(5000, 5100))) is None
     assert result("EXPECTED_COUNT", list(range(5000, 5100))) is None

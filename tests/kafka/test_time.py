@@ -85,3 +85,13 @@ def test_alert_fires_for_the_silent_key_and_its_episode_survives_a_restart(clust
     cluster.send("@readings", readings(system_clock()), partition=1)
     cluster.connect().run("")
     assert [row["STATE"] for row in cluster.values("@quiet", 3)] == ["firing", "resolved", "firing"]
+
+
+def test_merged_updates_end_with_the_whole_count(cluster):
+    cluster.create("@readings")
+    cluster.send("@readings", readings(*range(1000, 1300)), partition=0)
+    db = cluster.connect()
+    db.run(READINGS.format(options="").replace("EMIT FINAL", "EMIT CHANGES EVERY 1 SECOND"))
+    cluster.values("@counts", 1)
+    cluster.send("@readings", readings(*range(1300, 1400)), partition=0)
+    cluster.eventually(lambda: sum(row["N"] for row in db.query("SELECT n FROM counts")), 400)

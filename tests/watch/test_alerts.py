@@ -1,5 +1,9 @@
 """The alerts of the shipped script."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 
 SECOND, MINUTE, HOUR = 1000, 60_000, 3_600_000
@@ -14,7 +18,7 @@ def run(plant, period_ms, count, signals=("temp",)):
 
 @pytest.mark.parametrize(
     ("period_ms", "quiet_ms", "loud_ms"),
-    [(SECOND, 14 * SECOND, 26 * SECOND), (HOUR, 2 * HOUR, 4 * HOUR)],
+    [(SECOND, 9 * SECOND, 16 * SECOND), (HOUR, 2 * HOUR, 4 * HOUR)],
 )
 def test_a_device_that_stops_is_told_after_a_time_that_fits_its_rhythm(
     plant, period_ms, quiet_ms, loud_ms
@@ -75,3 +79,20 @@ def test_a_death_is_told_once_and_a_birth_resolves_it(plant):
     run(plant, SECOND, 40)
     plant.wait(30 * SECOND)
     assert plant.rows(SILENT) == [("press", "firing")]
+
+
+def test_over_a_file_the_times_show_each_silence(tmp_path):
+    (script := tmp_path / "quiet.sql").write_text("""
+      CREATE STREAM r (k STRING, ts BIGINT, p BIGINT)
+        WITH (kafka_topic='r', value_format='DELIMITED', timestamp='ts');
+      CREATE ALERT quiet ON r BY k WHEN SILENT FOR (3 * p);""")
+    start_ms, readings = 10**12, [("a", 0, 1000), ("a", 1, 1000), ("a", 9, 1000), ("b", 20, "")]
+    lines = [f"{key},{start_ms + at * SECOND},{period}\n" for key, at, period in readings]
+    (data := tmp_path / "r.csv").write_text("".join(["k,ts,p\n", *lines]))
+    command = [sys.executable, "-m", "tailrace", "run", script, "--input", data]
+    rows = map(json.loads, subprocess.check_output(command).splitlines())
+    assert [(row["K"], row["STATE"], row["CHANGED_AT"] - start_ms) for row in rows] == [
+        ("a", "firing", 4000),
+        ("a", "resolved", 9000),
+        ("a", "firing", 12_000),
+    ]

@@ -3,6 +3,10 @@
 import random
 
 import pytest
+from memory.budgets import tiny_budget
+
+import tailrace
+from tailrace.watch.script import watch_sql
 
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
 TEN = 1_772_445_600_000
@@ -105,3 +109,22 @@ def test_signals_past_the_limit_are_refused_and_counted_across_a_restart(new_pla
     plant.open(max_signals=3)
     plant.send([("id-8", "t", TEN + 2, 8), ("id-9", "t", TEN + 2, 9)])
     assert plant.rows(latest) == [("id-0", 1), ("id-1", 2), ("id-8", 8)]
+
+
+def test_the_script_gives_the_same_rows_in_memory_and_when_its_state_has_to_leave(plant):
+    readings = every(5 * SECOND, 0, 20 * MINUTE) + every(MINUTE, 0, 20 * MINUTE, "kw")
+    plant.now_ms += HOUR
+    plant.send(readings)
+    wanted = list(map(plant.rows, TABLES))
+    plant.db.close()
+    with tiny_budget():
+        plant.db = tailrace.connect(clock=lambda: plant.now_ms)
+    plant.db.execute(watch_sql(max_signals=2))
+    plant.send(readings[:100])
+    for start in range(0, len(readings), 50):
+        plant.send(readings[start : start + 50])
+    plant.send([("one", "too many", TEN, 1)])
+    assert all(
+        each.is_on_disk for each in plant.db.engine.graph.queries.values() if each.holds_updates
+    )
+    assert list(map(plant.rows, TABLES)) == wanted

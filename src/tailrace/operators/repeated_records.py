@@ -24,8 +24,9 @@ from tailrace.operators.state_store import Serde, StateStore
 SPAN_MS = 900_000
 # A tail has an offset and a mark for each record, and ends with the latest record of its series in
 # the span. With this many numbers it is full.
-FULL_TAIL = 2 * 65
+FULL_TAIL = 2 * 41
 
+_USUAL_DELAY_MS = 10_000  # A span stays in memory for this long after its end.
 _RECORD = Struct("dd")
 _TAIL = Serde(array.tobytes, lambda key, data: array("d", data))
 _RANGES = -1  # In place of a page's number: the lowest and the highest offset of each page.
@@ -43,7 +44,7 @@ class RepeatedRecords(Operator):
 
     def __init__(self, rule: Deduplication, context: Context, store: StateStore) -> None:
         self.rule, self.is_on_disk, self._context = rule, store.is_on_disk, context
-        self.has_written_span = True
+        self.has_written_span, self._store = True, store
         self._tails = store.series("tails", in_place=True, serde=_TAIL)
         self._pages = store.series("pages", in_place=False)
         self._used = store.map("used", in_place=False)  # When each span last had a record.
@@ -90,7 +91,7 @@ class RepeatedRecords(Operator):
                     self._tails.drop(low_ms)
                     self._pages.drop(low_ms)
                     del self._used[low_ms]
-            self._tails.release_before(now_ms - SPAN_MS)
+        self._tails.release_before(now_ms - SPAN_MS - _USUAL_DELAY_MS)
 
     def snapshot(self) -> Iterator[object]:
         for series in (self._tails, self._pages):
@@ -111,6 +112,7 @@ class RepeatedRecords(Operator):
 
     def _add_page(self, series: Any, tail: "array[float]") -> None:
         pages, offsets = self._pages.at(self.low_ms), tail[:-2:2]
+        self._store.write_through(pages)
         ranges = pages.get((series, _RANGES), [])
         pages[series, len(ranges)] = zlib.compress(tail[:-2].tobytes(), 1)
         pages[series, _RANGES] = [*ranges, [int(min(offsets)), int(max(offsets))]]

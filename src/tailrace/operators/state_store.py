@@ -107,6 +107,9 @@ class StateStore:
         """Return the fastest object for setting a map's keys. It is valid until the next commit."""
         return entries
 
+    def write_through(self, entries: Map) -> None:
+        """Say that a map's entries are large and seldom change. Call it before any is set."""
+
     def note_set(self, count: int) -> None:
         """Be told, in a long turn, how many keys were set through `writable`."""
 

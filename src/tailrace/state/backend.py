@@ -179,6 +179,10 @@ class SqliteStateStore(StateStore):
         entries.mark_changed()
         return entries.touched
 
+    def write_through(self, entries: Map) -> None:
+        assert isinstance(entries, StoredMap)
+        entries.may_journal = False
+
     def note_set(self, count: int) -> None:
         self._backend.cache.note(count)
 

@@ -1,6 +1,7 @@
 """A dictionary on disk, with a cache in front that also records what has changed."""
 
 from collections.abc import ItemsView, Iterator, Mapping, MutableMapping, ValuesView
+from functools import partial
 from itertools import chain, compress, islice, repeat
 from operator import is_
 from sys import getrefcount
@@ -62,6 +63,7 @@ class StoredMap(MutableMapping[Any, Any]):
         "in_place",
         "is_resident",
         "is_whole",
+        "may_journal",
         "room",
         "shares_values",
         "touched",
@@ -80,6 +82,7 @@ class StoredMap(MutableMapping[Any, Any]):
         self.address = address
         self.id = map_id  # Its id in the database, or None until it is first saved.
         self.in_place, self.is_resident = in_place, resident
+        self.may_journal = True  # A journal takes memory, and saves little on large, new entries.
         self.shares_values = False  # If set, its values never change, and other maps may have them.
         # The entries that changed since the last save. The value _ABSENT marks a deletion.
         self.touched: dict[Any, Any] = {}
@@ -234,7 +237,9 @@ class StoredMap(MutableMapping[Any, Any]):
         values, data = iter(entries.values()), list[bytes]()
         while some := list(islice(values, _PACKED_AT_ONCE)):
             data += pack_all(list(map(self._serde.pack, some)) if self._serde else some)
-        self._backend.entries.put(self.id, pack_all(list(entries)), data)
+        stored = self._backend.entries
+        put = stored.put if self.may_journal else partial(Entries.put, stored)
+        put(self.id, pack_all(list(entries)), data)
         self._cache.note_written(sum(map(len, data)))
 
     def drop(self) -> None:

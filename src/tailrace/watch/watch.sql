@@ -21,7 +21,7 @@ SELECT device, signal,
        LATEST_BY_TIME(timed_by, FALSE) AS timed_by,
        RHYTHM(*) AS period_ms
 FROM signals GROUP BY device, signal
-EMIT CHANGES EVERY 10 SECONDS;
+EMIT CHANGES EVERY 5 SECONDS;
 
 -- A bucket has a row from its first value on, so a gap has no rows. expected is the count of the
 -- whole bucket at the signal's rhythm, and quality is n / expected. Both are NULL for a signal that
@@ -54,5 +54,5 @@ WITH (message = '{device} is offline');
 -- A device may be silent for three periods of its fastest signal, and a little more. One with no
 -- rhythm is not watched, and nor is one that has said it is offline.
 CREATE OR REPLACE ALERT device_silent ON signals_latest BY device
-WHEN SILENT FOR (CASE WHEN signal = 'online' AND value = 0 THEN 0 ELSE 3 * period_ms + 12000 END)
+WHEN SILENT FOR (CASE WHEN signal = 'online' AND value = 0 THEN 0 ELSE 3 * period_ms + 7000 END)
 WITH (message = '{device} has stopped sending');

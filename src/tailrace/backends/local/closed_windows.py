@@ -10,6 +10,7 @@ map, which from then on is read in place of what the archive has for that window
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from heapq import merge
 from itertools import chain
 from typing import Any
@@ -48,7 +49,10 @@ class ClosedWindows(ByWindow):
         # Windows that start before these times are in the archive, and have expired.
         self.closed_before = self.expired_before = -FOREVER
         self._closing_before = -FOREVER  # At the next commit.
-        store.before_saving(self._archive_closed)  # It changes what the next two lines save.
+        store.before_saving(self._archive_closed)  # It changes what `keep` saves, here and below.
+        if node.source.window and node.source.window.revise_ms:
+            # Its query has the groups that it needs, so a second copy in memory would go unused.
+            store.before_saving(partial(self.windows.release_before, FOREVER))
         store.keep("windows", self, "closed_before", "expired_before")
         self.archive = Archive(log.id, node, context, store)
         self._use_log(self.closed_before == FOREVER)

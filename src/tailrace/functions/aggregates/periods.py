@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Hashable, MutableMapping
 from typing import Any
 
-from msgspec import Struct, convert
+from msgspec import Struct, msgpack
 
 from tailrace.functions.aggregates.definition import Call, aggregate
 from tailrace.functions.aggregates.rhythms import SAMPLE_TIMES, count_expected, rhythm_of
@@ -50,6 +50,10 @@ class _Note(Struct, array_like=True):
     most: int  # About the highest count of a window.
     period_ms: float | None  # That of `times`.
     borrowers: list[int]  # The starts of the newest such windows.
+
+
+# A note is seldom read, and as bytes it takes a fifth of the memory.
+_decode_note = msgpack.Decoder(_Note).decode
 
 
 @aggregate(
@@ -143,7 +147,7 @@ def _expected(
     if not times:
         return None
     own = rhythm_of(times, count)
-    known = convert(stored, _Note) if (stored := notes.get(key)) else _Note([], 0, None, [])
+    known = _decode_note(stored) if (stored := notes.get(key)) else _Note([], 0, None, [])
     others = [time_ms for time_ms in known.times if not start_ms <= time_ms < end_ms]
     newest, most = _newest(others, times), max(known.most, count)
     found = own if newest == times else rhythm_of(newest, max(most, len(newest)))
@@ -157,8 +161,8 @@ def _expected(
                 write_again(other_ms, key)
     if own is None:
         borrowers = sorted([*borrowers, start_ms])[-SAMPLE_TIMES:]
-    period_ms = found and found.period_ms
+    period_ms = found.period_ms if found else None
     if [newest, period_ms, borrowers] != [known.times, known.period_ms, known.borrowers]:
-        notes[key] = [newest, most, period_ms, borrowers]
+        notes[key] = msgpack.encode(_Note(newest, most, period_ms, borrowers))
     found = own or found
     return count_expected(found, count, times[0], last_ms, start_ms, end_ms) if found else None

@@ -29,7 +29,8 @@ class Rhythm(Struct, frozen=True):
 
 def rhythm_of(times: Sequence[int], count: int) -> Rhythm | None:
     """Return the rhythm of distinct times in rising order, which are some of `count` records."""
-    gaps = sorted([later - earlier for earlier, later in pairwise(times)])
+    in_order = [later - earlier for earlier, later in pairwise(times)]
+    gaps = sorted(in_order)
     if len(gaps) < _FEWEST_GAPS:
         return None
     usual = gaps[(len(gaps) - 1) // 2]
@@ -42,15 +43,25 @@ def rhythm_of(times: Sequence[int], count: int) -> Rhythm | None:
         alike = [gap for gap in gaps if abs(gap - usual) <= _LOOSE * usual + 1]
         if len(alike) >= 0.8 * len(gaps):
             return _mean(alike)
-    return _with_records_missing(gaps)
+        # A record that was held up makes one gap longer and the next shorter, and the mean stays.
+        is_steady = 2 * sum(abs(gap - usual) <= tight for gap in gaps) > len(gaps)
+        if is_steady and abs(sum(gaps) / len(gaps) - usual) <= tight / 2:
+            return _mean(gaps)
+    return _with_records_missing(gaps, in_order)
 
 
-def _with_records_missing(gaps: list[int]) -> Rhythm | None:
-    """The shortest gaps are the period, and nearly all others are whole multiples of it."""
+def _with_records_missing(gaps: list[int], in_order: list[int]) -> Rhythm | None:
+    """The shortest gaps are the period, and nearly all others are whole multiples of it.
+
+    Two of the shortest must follow each other. A motion sensor that goes off again after a fixed
+    time has as many equal gaps, but with another between each two.
+    """
     usual = gaps[len(gaps) // 4]
     tight = _TIGHT * usual + 1
     alike = [gap for gap in gaps if abs(gap - usual) <= tight]
-    if len(alike) < _FEWEST_GAPS:
+    if len(alike) < _FEWEST_GAPS or not any(
+        a in alike and b in alike for a, b in pairwise(in_order)
+    ):
         return None
     period_ms = sum(alike) / len(alike)
     fitting = sum(abs(gap - max(round(gap / period_ms), 1) * period_ms) <= tight for gap in gaps)
