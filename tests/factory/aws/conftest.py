@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from factory.aws.accounts import point_at, session
-from factory.aws.deployed import Deployment, Package
+from factory.aws.deployed import FLEET_IDS, Deployment, Package
 from servers.process import program
 from servers.tofu import MODULE, Tofu
 
@@ -34,7 +34,12 @@ def tofu(moto, package, tmp_path_factory):
     values = {"zip_path": str(package.zip), "certificate_request": request}
     (folder / "terraform.tfvars.json").write_text(json.dumps(values))
     tofu = Tofu(folder, moto.url)
-    tofu.check("apply", "-auto-approve", "-parallelism=30")
+    # The provider's own waits take most of the time, so the large fleet shares this one apply.
+    (folder / "fleet.json").write_text(json.dumps({"fleet": FLEET_IDS}))
+    shared = ("aws_lambda_function.this", "aws_s3_bucket_notification.snapshots")
+    parts = ("compatible", "batched", *(f"fleet[0].{each}" for each in shared))
+    targets = [f"-target=module.{each}" for each in parts]
+    tofu.check("apply", "-auto-approve", "-parallelism=40", "-var-file=fleet.json", *targets)
     return tofu
 
 

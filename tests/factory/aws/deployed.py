@@ -24,6 +24,9 @@ NAMES = {
 }
 _IN_LAMBDA = ("boto3", "botocore", "dateutil", "jmespath", "s3transfer", "six", "urllib3")
 
+# The fewest factories whose list alone is over Lambda's 4 KB, and who share one trigger.
+FLEET_IDS = [f"{number:04}".rjust(36, "f") for number in range(111)]
+
 
 class Package:
     """The zip, unpacked beside what Lambda's runtime has and nothing else."""

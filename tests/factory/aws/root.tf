@@ -32,7 +32,7 @@ module "batched" {
   settings                = { HISTORY_TTL_HOURS = 3, OBJECT_TTL_DAYS = 90 }
 }
 
-# A large fleet, of which a test applies the parts that all factories share.
+# A large fleet, of which only the parts that all factories share are applied.
 variable "fleet" {
   type    = list(string)
   default = []
