@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from factory.plant import encoded, steady
+from servers.process import wait_until
 from servers.tailrace import Tailrace
 
 ROOT = Path(__file__).parents[2]
@@ -64,15 +65,39 @@ def test_rollup_sql_makes_the_graph(programs, tmp_path):
     assert json.loads(graph.splitlines()[0])["quality"]["source_count"] == 100
 
 
-def test_dashboard_and_console_come_with_their_files(programs, tmp_path):
-    server = Tailrace(tmp_path, command=("factory", "up"), environment={"PYTHONPATH": ""})
+def installed(programs, folder, *command):
+    server = Tailrace(folder, command=command, environment={"PYTHONPATH": ""})
     server.command[0] = programs / "python"
-    with server:
-        for page in "/", "/console":
-            with server.open(page) as reply:
-                files = re.findall(r'(?:src|href)="(/static/[^"]+)"', reply.read().decode())
-            assert files
-            for path in files:
-                with server.open(path) as reply:
-                    assert reply.status == 200 and reply.read()
-        assert server.ksql("SHOW STREAMS;")[0]["streams"]
+    return server
+
+
+def fetch_pages(server):
+    for page in "/", "/console", "/charts", "/alerts":
+        with server.open(page) as reply:
+            files = re.findall(r'(?:src|href)="(/static/[^"]+)"', reply.read().decode())
+        assert files
+        for path in files:
+            with server.open(path) as reply:
+                assert reply.status == 200 and reply.read()
+
+
+def test_every_script_style_and_query_is_installed(programs):
+    def data_files(package):
+        paths = (path for path in package.rglob("*") if path.is_file())
+        return {path.relative_to(package) for path in paths if path.suffix not in (".py", ".pyc")}
+
+    (package,) = programs.parent.glob("lib/*/site-packages/tailrace")
+    assert data_files(package) == data_files(ROOT / "src" / "tailrace")
+
+
+def test_simulated_factories_come_with_their_pages(programs, tmp_path):
+    with installed(programs, tmp_path, "factory", "up", "--simulate") as server:
+        fetch_pages(server)
+        wait_until(lambda: len(server.call("/factory/api/factories")[1]["factories"]) == 3)
+
+
+def test_watch_comes_with_its_script_and_pages(programs, tmp_path):
+    with installed(programs, tmp_path, "watch") as server:
+        fetch_pages(server)
+        server.insert("signals/press", [{"temp": 71.5}])
+        assert server.rows("SELECT device, value FROM signals_latest;") == [["press", 71.5]]
