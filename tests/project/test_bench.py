@@ -73,7 +73,7 @@ def test_a_time_counts_only_with_the_right_answer():
 
 
 def test_a_language_workload_may_meet_either_target():
-    targets = WORKLOADS["decimal"].targets
+    targets = WORKLOADS["nested"].targets
     assert not missed(targets, {"events_per_core_second": 1, "times_duckdb": 4})
     assert not missed(targets, {"events_per_core_second": 500_000, "times_duckdb": 9})
     assert missed(targets, {"events_per_core_second": 1, "times_duckdb": 9})
