@@ -1,6 +1,6 @@
-"""Do `serve` and `factory up` stay level under a steady load?
+"""Do `serve`, `watch` and `factory up` stay level under a steady load?
 
-Run it as `python -m bench.soak [--minutes N]`. Both run from a copy of the source, so it may be
+Run it as `python -m bench.soak [--minutes N]`. They run from a copy of the source, so it may be
 edited meanwhile. Each line is a sample; the exit status is 1 if the last third stands above the
 middle one. It needs Linux.
 """
@@ -78,6 +78,20 @@ def factory_load(server: Tailrace) -> Iterator[None]:
             yield from [None] * 10
 
 
+def watch_load(server: Tailrace) -> Iterator[None]:
+    """A hundred devices with five signals each, and a reader of one device's rollups."""
+    for step in count():
+        now_ms = int(time() * 1000)
+        fields = ",".join(f"s{n}={(step * n) % 97}" for n in range(1, 6))
+        lines = "\n".join(f"machine,id={n} {fields} {now_ms}" for n in range(100))
+        assert server.call("/write?precision=ms", lines.encode())[0] == 204
+        if step % 10 == 0:
+            assert server.rows(
+                f"SELECT n FROM signals_5m WHERE device = 'machine,id={step % 100}';"
+            )
+        yield
+
+
 def sample(server: Tailrace) -> dict[str, float]:
     process = Path(f"/proc/{server.process.pid}")
     status = dict(line.split(":", 1) for line in (process / "status").read_text().splitlines())
@@ -108,7 +122,9 @@ def soak(folder: Path, minutes: float) -> dict[str, list[dict[str, float]]]:
 
         servers = {"serve": start("serve", "serve")}
         servers["factory"] = start("factory", "factory", "up", "--simulate")
-        loads = zip(sql_load(servers["serve"]), factory_load(servers["factory"]), strict=True)
+        servers["watch"] = start("watch", "watch")
+        kinds = zip((sql_load, factory_load, watch_load), servers.values(), strict=True)
+        loads = zip(*(load(server) for load, server in kinds), strict=True)
         samples: dict[str, list[dict[str, float]]] = {name: [] for name in servers}
         began = monotonic()
         for number in range(1, 31):
@@ -131,8 +147,8 @@ def main() -> int:
         f"{name}: {figure} grew by {growth(series, figure):.1f}"
         for name, series in samples.items()
         for figure, allowed in ALLOWED.items()
-        # The factory keeps its objects for good.
-        if growth(series, figure) > allowed and (name, figure) != ("factory", "folder_mb")
+        # The factory keeps its objects for good, and `watch` its values for a week.
+        if growth(series, figure) > allowed and (figure != "folder_mb" or name == "serve")
     ]
     print("\n".join(grown) or "All level.")
     return bool(grown)
