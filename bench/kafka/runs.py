@@ -88,8 +88,9 @@ class Run(ExitStack):
 
     def _check(self) -> None:
         has_died = any(process.poll() is not None for process in self.processes)
-        if has_died or monotonic() - self.started_at > _PATIENCE_SECONDS:
-            raise SystemExit((self.job.folder / f"{self.sink}.log").read_text() or "It is stuck.")
+        log = (self.job.folder / f"{self.sink}.log").read_text()
+        if has_died or "has stopped" in log or monotonic() - self.started_at > _PATIENCE_SECONDS:
+            raise SystemExit(log or "It is stuck.")
 
     def _peer_has_read_all(self, group: Consumer) -> bool:
         job, own = self.job, f"{self.sink}-streams"

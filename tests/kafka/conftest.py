@@ -35,13 +35,13 @@ class Cluster:
     def named(self, text):
         return text.replace("@", f"{self.id}-")
 
-    def connect(self, folder=None):
+    def connect(self, folder=None, budget=None):
         """Start an engine of this test's service, inside this process."""
         from tailrace.api.connection import Connection
         from tailrace.backends.kafka.backend import KafkaBackend
 
         path = self._folder / (folder or uuid4().hex)
-        backend = KafkaBackend(self.settings, str(path), self.id)
+        backend = KafkaBackend(self.settings, str(path), self.id, budget=budget)
         db = self._stack.enter_context(Connection(backend))
         db.engine.log.on_warning = self.warnings.append
         db.run = lambda sql: db.execute(self.named(sql))

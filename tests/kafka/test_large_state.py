@@ -3,6 +3,8 @@
 import pytest
 
 from tailrace.model.errors import AnalysisError
+from tailrace.model.memory import MemoryBudget
+from tailrace.operators.stream_joins import Side
 
 TABLE = """CREATE TABLE t (k STRING PRIMARY KEY, v INT)
   WITH (kafka_topic='@t', value_format='JSON', partitions=2);"""
@@ -97,3 +99,22 @@ def test_a_replacement_is_refused_if_a_second_run_would_lose_what_the_first_has(
     with pytest.raises(AnalysisError, match="no longer has all of it"):
         db.run(more.format(""))
     assert [row["FIELD"] for row in db.query("DESCRIBE sums")] == ["K", "N"]
+
+
+def test_a_join_finds_its_rows_in_memory_after_they_have_left_it_and_after_a_restart(
+    cluster, monkeypatch
+):
+    leave, left = Side.leave_memory, []
+    monkeypatch.setattr(Side, "leave_memory", lambda side: (left.append(side), leave(side)))
+    other = STREAM.replace(" s ", " r ").replace("@s", "@r")
+    join = "SELECT s.v, s.k FROM s JOIN r WITHIN 1 HOUR ON s.v = r.v"
+    script = f"{STREAM} {other} CREATE STREAM j WITH (kafka_topic='@j') AS {join};"
+    for turn, state_bytes in enumerate([2**26, 2**26, 400_000, 0]):
+        with cluster.connect(budget=MemoryBudget(state_bytes=state_bytes)) as db:
+            db.run("" if turn else script)
+            for name, start in (("s", 10**5 * (turn + 1)), ("r", 10**5 * turn)):
+                count = 10_000 if name == "s" and turn == 2 else 50
+                db.insert(name, [{"k": "a", "v": start + n, "ts": 1} for n in range(count)])
+            db.insert("s", [{"k": "a", "v": 10**5 * turn + 7, "ts": 1}])
+            assert len(cluster.messages("@j", 51 * turn + 1)) == 51 * turn + 1
+        assert bool(left) == (turn >= 2)

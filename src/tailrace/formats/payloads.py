@@ -69,6 +69,7 @@ class KafkaCodec:
         self._layout = next(
             (Layout(code) for type_, code in _KAFKA_LAYOUTS.items() if type_ == column.type), None
         )
+        self.is_numeric = self._layout is not None
 
     def decode(self, payload: bytes) -> list[Any]:
         if self._layout is None:
@@ -92,6 +93,11 @@ class KafkaCodec:
         if self._layout is None:
             raise ValueError(f"The KAFKA format cannot hold {self._column.type}.")
         return self._layout.pack(value)
+
+    def encode_column(self, values: list[Any]) -> list[bytes | None]:
+        if self._layout is not None and None not in values:
+            return list(map(self._layout.pack, values))
+        return list(map(self.encode, zip(values)))
 
 
 class DelimitedCodec:

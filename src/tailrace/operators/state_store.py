@@ -49,6 +49,8 @@ class StateStore:
 
     is_on_disk = False  # Its maps and timers may hold more than fits in memory.
     is_durable = False  # It outlives the process, too.
+    # A stream join has all its rows in memory as well, until its owner calls `leave_memory`.
+    loads_joins = False
 
     def map(
         self,

@@ -4,6 +4,7 @@ from bisect import insort
 from collections import deque
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from operator import attrgetter
 from typing import Any, cast
 
@@ -15,6 +16,7 @@ from tailrace.operators.state_store import Serde, StateStore
 TIME = attrgetter("time_ms")
 
 _SHORTEST_SPAN_MS = 1000
+_ROWS_PER_CHUNK = 4096
 
 
 class Entry(Struct, gc=False, eq=False, array_like=True):
@@ -71,7 +73,7 @@ class StoredRows:
 
 
 class Journal:
-    """Saves a side's rows as one chunk per commit, so a busy key's rows are written only once."""
+    """Saves a side's new rows in chunks at each commit, so a busy key's are written only once."""
 
     def __init__(self, store: StateStore) -> None:
         self.added: deque[tuple[Any, Entry]] = deque()  # The loop adds each key and entry here.
@@ -83,9 +85,11 @@ class Journal:
 
     def read(self) -> Iterator[tuple[Any, Entry]]:
         for number in self._numbers:
-            newest_ms, stored = self._chunks[number]
+            newest_ms, keys, *columns = self._chunks[number]
             self._by_newest.add(newest_ms, number)
             self._next_number = number + 1
+            # Format 1 has a pair of a key and a row in place of each key, and no columns.
+            stored = zip(keys, zip(*columns, strict=True), strict=True) if columns else keys
             yield from ((key, _entry(data)) for key, data in stored)
 
     def expire(self, floor_ms: int) -> None:
@@ -97,9 +101,12 @@ class Journal:
             self.added.popleft()
 
     def seal(self) -> None:
-        if self.added:
+        """A chunk holds its newest time, its keys and its columns, as flat lists pack fastest."""
+        added = iter(self.added)
+        while some := list(islice(added, _ROWS_PER_CHUNK)):
+            keys, entries = zip(*some, strict=True)
+            columns = list(map(list, zip(*map(astuple, entries), strict=True)))
             number, self._next_number = self._next_number, self._next_number + 1
-            newest_ms = max(entry.time_ms for _, entry in self.added)
-            self._chunks[number] = [newest_ms, [(key, astuple(entry)) for key, entry in self.added]]
+            self._chunks[number] = [newest_ms := max(columns[0]), list(keys), *columns]
             self._by_newest.add(newest_ms, number)
-            self.added.clear()
+        self.added.clear()

@@ -28,6 +28,7 @@ class Side:
     """The recent rows of one input of a stream join, by key."""
 
     __slots__ = (
+        "_store",
         "back_ms",
         "due_ms",
         "forward_ms",
@@ -73,13 +74,36 @@ class Side:
         store.keep("side", self, "newest_ms")
         self.journal = Journal(store) if store.is_durable else None
         self.stored: StoredRows | None = None  # On disk, it takes the place of `rows`.
-        if store.is_on_disk:
+        self._store = store
+        if self.journal and store.loads_joins:
+            self._load(self.journal)
+        elif store.is_on_disk:
             self.stored = stored = StoredRows(back_ms + forward_ms, store)
             spilled = ((key, entry) for key, entries in self.rows.items() for entry in entries)
             for key, entry in self.journal.read() if self.journal else spilled:
                 stored.add(key, entry)
             store.drop(self.rows)
             self.rows = {}
+
+    def _load(self, journal: Journal) -> None:
+        self.rows, keys = {}, []
+        for key, entry in journal.read():
+            if self.rows.setdefault(key, entry) is not entry:
+                self.add(key, entry)
+            if entry.time_ms > self.newest_ms:
+                self.unordered.add(entry.time_ms, [key])
+            keys.append(key)
+        self.sealed.append((self.newest_ms, keys))
+
+    def leave_memory(self) -> None:
+        """Move rows that were loaded to disk. The loop must then be generated again."""
+        self.stored = StoredRows(self.back_ms + self.forward_ms, self._store)
+        while self.rows:
+            key, entries = self.rows.popitem()
+            for entry in entries if entries.__class__ is list else [entries]:
+                self.stored.add(key, entry)
+        self.rows = {}
+        self.sealed.clear()
 
     @property
     def time_ms(self) -> int:

@@ -38,6 +38,7 @@ class StateBackend:
         self.cache = cache or StateCache(budget or MemoryBudget())
         self.changed: set[StoredMap] = set()
         self.scratch_numbers = count()
+        self.loads_joins = False  # As in `StateStore`, for the stores that are yet to be made.
         self._stores: dict[tuple[str, str], SqliteStateStore] = {}
 
     @property
@@ -146,6 +147,7 @@ class SqliteStateStore(StateStore):
         self.callbacks: list[Callable[[], None]] = []
         self._backend = backend
         self._place = owner, name
+        self.loads_joins = backend.loads_joins
         self._attributes: Map | None = None
 
     def map(

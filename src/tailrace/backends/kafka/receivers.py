@@ -11,6 +11,7 @@ from msgspec import msgpack
 
 from tailrace.backends.kafka.blocks import Packer
 from tailrace.backends.kafka.input_channels import WATERMARK, RepartitionReader
+from tailrace.backends.kafka.join_memory import JoinMemory
 from tailrace.backends.kafka.stages import Exchange, Stage
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.graph import TopicNode
@@ -18,6 +19,7 @@ from tailrace.dataflow.layouts import DELETED, ROWTIME
 from tailrace.dataflow.merge import merged_order
 from tailrace.dataflow.timed_rows import row_type
 from tailrace.formats.json_values import to_json
+from tailrace.model.memory import MemoryBudget
 from tailrace.operators.reordering import Reordering
 from tailrace.operators.state_store import StateStore
 from tailrace.operators.stream_joins import StreamJoiner
@@ -57,7 +59,12 @@ class Receiver(RepartitionReader):
     """
 
     def __init__(
-        self, dataflow: Dataflow, stage: Stage, place: tuple[str, int], store: StateStore
+        self,
+        dataflow: Dataflow,
+        stage: Stage,
+        place: tuple[str, int],
+        store: StateStore,
+        budget: MemoryBudget,
     ) -> None:
         self._dataflow, self._place = dataflow, place
         self._sides = [_Side(dataflow, exchange) for exchange in stage.inputs]
@@ -72,6 +79,7 @@ class Receiver(RepartitionReader):
             each for each in self._windows if each.rules.final and each.rules.window.idle_timeout_ms
         ]
         self._joins = [each for each in operators if isinstance(each, StreamJoiner)]
+        self._join_memory = JoinMemory(dataflow, self._joins, budget)
         self._rows: list[Any] = []
         self._order: list[int] | None = None
         self._first_end = 0
@@ -100,6 +108,7 @@ class Receiver(RepartitionReader):
 
     def _feed(self, released: list[list[Any]]) -> None:
         (self._feed_alone if len(released) == 1 else self._feed_together)(*released)
+        self._join_memory.check()
 
     def _feed_alone(self, rows: list[Any]) -> None:
         rows.sort(key=WATERMARK)

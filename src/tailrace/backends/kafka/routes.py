@@ -8,15 +8,17 @@ Other keys use CRC-32, which is quicker.
 from collections.abc import Callable
 from decimal import Decimal
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 from zlib import crc32
 
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from tailrace.backends.kafka.stages import Stage
 from tailrace.connectors.kafka.wire import java_partitions
 from tailrace.dataflow.timed_rows import value_names
-from tailrace.formats.registry import payload_codec
+from tailrace.formats.messages import codec_of
+from tailrace.formats.payloads import KafkaCodec
 from tailrace.formats.schemas import Schemas
 from tailrace.model.keys import freeze
 from tailrace.model.sources import Source
@@ -58,21 +60,23 @@ def _has_several_encodings(type_: SqlType) -> bool:
 
 
 def _in_sink(sink: Source, schemas: Schemas, count: int) -> Route:
-    if sink.key_format.has_schema:
-        encode = schemas.codec(sink, is_key=True).encode
-    else:
-        encode = payload_codec(sink.key_format, sink.key_columns, is_key=True).encode
+    codec = codec_of(replace(sink, time=None), schemas, is_key=True)
     known: dict[Any, int] = {}
+
+    def encode(key: Any) -> bytes:
+        try:
+            return codec.encode((key,) if len(sink.key_columns) == 1 else key) or b""
+        except ValueError:  # The sink logs it.
+            return b""
 
     def partitions(keys: list[Any]) -> list[int]:
         if len(known) > _REMEMBERED_KEYS:
             known.clear()
-        new, encoded = list(set(keys).difference(known)), []
-        for key in zip(new) if len(sink.key_columns) == 1 else new:
-            try:
-                encoded.append(encode(key) or b"")
-            except ValueError:  # The sink logs it.
-                encoded.append(b"")
+        new = list(set(keys).difference(known))
+        if isinstance(codec, KafkaCodec) and codec.is_numeric and None not in new:
+            encoded = cast("list[bytes]", codec.encode_column(new))
+        else:
+            encoded = list(map(encode, new))
         found = java_partitions(encoded, count)
         known.update(zip(new, map(found.__getitem__, encoded), strict=True))
         return list(map(known.__getitem__, keys))

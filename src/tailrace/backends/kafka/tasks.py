@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from tailrace.backends.kafka.blocks import Idleness
 from tailrace.backends.kafka.input_channels import RepartitionReader
+from tailrace.backends.kafka.join_memory import fits_in_memory
 from tailrace.backends.kafka.merges import Forwarder, Merger
 from tailrace.backends.kafka.nodes import open_node
 from tailrace.backends.kafka.rebuilds import HeldResults
@@ -31,7 +32,7 @@ from tailrace.dataflow.timed_rows import timed_collector
 from tailrace.formats.schemas import Schemas
 from tailrace.operators.state_store import StateStore
 from tailrace.plan.analysis import revision_span_ms
-from tailrace.plan.steps import Aggregate, Explode, Filter, Query, all_steps, scans
+from tailrace.plan.steps import Aggregate, Explode, Filter, Query, StreamJoin, all_steps, scans
 from tailrace.state.backend import StateBackend
 
 _ROWS_PER_OPENING = 2**40
@@ -77,6 +78,8 @@ class Task:
         dataflow.context.sequence = count(self.openings * _ROWS_PER_OPENING)
         dataflow.properties.update(topology.properties)
         source = scans(self.stage.query.root)[0].source
+        if any(isinstance(step, StreamJoin) for step in all_steps(self.stage.query.root)):
+            state_backend.loads_joins = fits_in_memory(state_backend)
         if self.stage.inputs:
             Receiver.open_nodes(dataflow, self.stage)
         else:
@@ -90,7 +93,9 @@ class Task:
         )
         self._watch_time()
         if self.stage.inputs:
-            self.input = Receiver(dataflow, self.stage, self.place, store)
+            self.input = Receiver(
+                dataflow, self.stage, self.place, store, state_backend.cache.budget
+            )
         else:
             start = topology.topic_ids.get(source.topic), topology.starts[source.name][partition]
             self.input = SourceReader(dataflow, running, partition, start, store, schemas)

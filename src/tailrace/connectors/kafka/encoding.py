@@ -14,6 +14,7 @@ from tailrace.connectors.kafka.wire import WindowedKeys, java_partitions
 from tailrace.connectors.kafka.writer import BY_KEY
 from tailrace.dataflow.timed_rows import value_names
 from tailrace.formats.messages import MessageCodec
+from tailrace.formats.payloads import KafkaCodec
 from tailrace.formats.registry import payload_codec
 from tailrace.formats.schemas import Schemas
 from tailrace.formats.writers import JsonLinesWriter
@@ -137,7 +138,10 @@ class RowEncoder:
         if any(map(attrgetter("deleted"), rows)):
             texts = [None if row.deleted else text for row, text in zip(rows, texts, strict=False)]
         encode, absent = self._key.encode, None if self._is_rekeyed else (None,) * len(keys)
-        encoded = [None if key == absent else encode(key) for key in zip(*keys, strict=True)]
+        if isinstance(self._key, KafkaCodec) and keys:
+            encoded = self._key.encode_column(list(keys[0]))
+        else:
+            encoded = [None if key == absent else encode(key) for key in zip(*keys, strict=True)]
         windows = map(self._window, rows) if self._window else repeat(None)
         times = map(attrgetter("time"), rows)
         return zip(encoded or repeat(None), texts, windows, times, strict=False)
