@@ -12,9 +12,12 @@ import java.util.function.Function;
 import java.util.function.ToLongFunction;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
+import org.apache.kafka.common.utils.Bytes;
 import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.kstream.*;
+import org.apache.kafka.streams.state.SessionStore;
+import org.apache.kafka.streams.state.WindowStore;
 
 /**
  * The five workloads on Kafka Streams, as one would write them by hand: typed JSON, only the needed
@@ -26,6 +29,8 @@ import org.apache.kafka.streams.kstream.*;
 public class Peer {
   static final Duration GRACE = Duration.ofSeconds(10);
   static final Duration MINUTE = Duration.ofMinutes(1);
+  // Closed windows are written once a second. In a backlog, the default retention drops most first.
+  static final Duration KEPT = Duration.ofDays(60);
   static final ObjectMapper JSON =
       new ObjectMapper().disable(DeserializationFeature.FAIL_ON_UNKNOWN_PROPERTIES);
 
@@ -116,7 +121,8 @@ public class Peer {
         .aggregate(
             () -> none,
             (key, value, total) -> total.plus(value),
-            Materialized.with(Serdes.String(), totals))
+            Materialized.<String, Totals, WindowStore<Bytes, byte[]>>with(Serdes.String(), totals)
+                .withRetention(KEPT))
         .toStream()
         .mapValues((k, t) -> new Summary(k.window().start(), t.count, t.low, t.high, t.sum / t.count))
         .to(
@@ -132,7 +138,9 @@ public class Peer {
         .groupByKey(Grouped.with(Serdes.String(), Serdes.String()))
         .windowedBy(SessionWindows.ofInactivityGapAndGrace(MINUTE, GRACE))
         .emitStrategy(EmitStrategy.onWindowClose())
-        .count()
+        .count(
+            Materialized.<String, Long, SessionStore<Bytes, byte[]>>with(Serdes.String(), Serdes.Long())
+                .withRetention(KEPT))
         .toStream()
         .mapValues((key, count) -> new Visit(key.window().start(), count))
         .to(

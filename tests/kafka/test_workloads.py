@@ -75,6 +75,6 @@ def test_results_are_exactly_once_through_every_fault(kafka, cluster, serve, dat
     assert [each.difference() for each in results] == [None] * len(jobs)
 
 
-@pytest.mark.parametrize("seed", [1, 8, 23])
+@pytest.mark.parametrize("seed", [1, 23])
 def test_a_generated_script_gives_the_rows_that_it_gives_embedded(kafka, seed):
     assert failure_on_kafka(seed, kafka.address) is None

@@ -51,7 +51,10 @@ class TableRows:
 
     def put(self, records: list[Record]) -> None:
         put_records(self._dataflow, self._source, records)
-        if (window := self._source.window) and (table := self.node.table) and records:
+        table = self.node.table
+        assert table is not None
+        table.writable.store.note_set(len(records))
+        if (window := self._source.window) and records:
             newest_ms = max(record.window[0] for record in records if record.window)
             open_ms = grace_ms(window, final=False, bounded=False)
             open_ms += KEY_TIMEOUT_MS * window.time_per_key
