@@ -18,6 +18,7 @@ from typing import Any
 
 from tailrace.model.sources import Deduplication
 from tailrace.operators.base import FOREVER, Context, Operator
+from tailrace.operators.coarse_clocks import TICKS_MS, CoarseClocks
 from tailrace.operators.map_series import Map, stable_items
 from tailrace.operators.state_store import Serde, StateStore
 
@@ -48,6 +49,8 @@ class RepeatedRecords(Operator):
         self._tails = store.series("tails", in_place=True, serde=_TAIL)
         self._pages = store.series("pages", in_place=False)
         self._used = store.map("used", in_place=False)  # When each span last had a record.
+        # Only a SIGNALS stream has `unless`. Any other stream's equal records are always repeats.
+        self._coarse = CoarseClocks(store) if rule.unless else None
         self._sweep_at_ms = 0
         # The span of the latest record, and its tails by series.
         self.low_ms = self.high_ms = 0
@@ -70,7 +73,20 @@ class RepeatedRecords(Operator):
 
     def is_new(self, series: Any, offset_ms: float, mark: float) -> bool:
         """Remember a record of the current span, unless it is a repeat."""
-        if (tail := self.tails.get(series)) is None:
+        tail = self.tails.get(series)
+        newest_ms = -1 if tail is None else tail[-2]
+        is_new = self._remember(series, tail, offset_ms, mark)
+        if self._coarse is None or offset_ms % TICKS_MS[0] or 0 <= newest_ms < offset_ms:
+            return is_new
+        span = range(self.low_ms, self.high_ms)
+        return self._coarse.keeps(
+            series, span.start + int(offset_ms), span.start + int(newest_ms), span, is_new=is_new
+        )
+
+    def _remember(
+        self, series: Any, tail: "array[float] | None", offset_ms: float, mark: float
+    ) -> bool:
+        if tail is None:
             self.tails[series] = array("d", (offset_ms, mark))
             return True
         if offset_ms <= tail[-2] and self._was_seen(series, tail, offset_ms, mark):
@@ -97,6 +113,8 @@ class RepeatedRecords(Operator):
         for series in (self._tails, self._pages):
             for low_ms, entries in series.between():
                 yield from ((low_ms, key, list(value)) for key, value in entries.items())
+        if self._coarse:
+            yield from self._coarse.runs.items()
 
     def _was_seen(self, series: Any, tail: "array[float]", offset_ms: float, mark: float) -> bool:
         record = _RECORD.pack(offset_ms, mark)
