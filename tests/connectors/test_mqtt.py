@@ -258,3 +258,12 @@ def test_backoff_doubles_to_its_limit_and_resets():
     assert [backoff.next_seconds() for _ in range(6)] == [5, 10, 20, 40, 60, 60]
     backoff.reset()
     assert backoff.next_seconds() == 5
+
+
+def test_outage_is_logged_once_however_many_tries_it_takes(mosquitto, caplog, monkeypatch):
+    tries = []
+    monkeypatch.setattr(Backoff, "next_seconds", lambda _: tries.append(1) or 0.01)
+    with Subscriber(parse(mosquitto.url("t")), "me"):
+        mosquitto.kill()
+        wait_until(lambda: len(tries) > 10)
+    assert caplog.text.count("Connection refused. Trying again.") == 1

@@ -163,8 +163,9 @@ class Link(ABC):
             try:
                 session = self._connect()
             except MqttError as error:
+                if error.cause != self.fault:  # A long outage would fill the log.
+                    log.warning("%s Trying again.", error.cause)
                 self.fault = error.cause
-                log.warning("%s Trying again.", error.cause)
             else:
                 log.warning("Connected to %s again.", self.address)
                 return session
