@@ -69,3 +69,11 @@ def test_each_word_of_a_search_is_in_the_devices_name_or_the_signals():
 def test_a_value_is_live_only_while_its_device_is_heard_from(signals, states):
     presence = presence_of(signals, NOW)
     assert [status_of(it, presence, NOW).state for it in signals] == states.split()
+
+
+def test_a_last_will_speaks_for_the_topics_below_it_that_have_not_sent_since():
+    ages = {"tele/plug/SENSOR": 60, "tele/plug/a/b": 60, "tele/plug/STATE": 1, "tele/plug2/x": 60}
+    devices = {name: [latest(name, "s", age, 300)] for name, age in ages.items()}
+    devices["tele/plug"] = [latest("tele/plug", "online", 5, value=0)]
+    presences = Index(devices, NOW).presences
+    assert [presences[name].state for name in ages] == ["offline", "offline", "live", "live"]

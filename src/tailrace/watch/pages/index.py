@@ -18,7 +18,7 @@ from tailrace.watch.pages.latest import (
     Presence,
     Status,
     look_up,
-    presence_of,
+    presences_of,
     status_of,
 )
 
@@ -34,7 +34,7 @@ class Index:
     def __init__(self, devices: dict[str, list[Latest]], now_ms: int) -> None:
         self.devices, self.now_ms = devices, now_ms
         self.signals = sum(map(len, devices.values()))
-        self.presences = {name: presence_of(own, now_ms) for name, own in devices.items()}
+        self.presences = presences_of(devices, now_ms)
         self.read_at = monotonic()
 
     async def statuses(self, reader: PullReader, keys: Iterable[Key]) -> list[Status]:

@@ -1,7 +1,7 @@
 """Each signal's latest value, and whether that can be taken for the present one."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -86,6 +86,21 @@ def presence_of(signals: Sequence[Latest], now_ms: int) -> Presence:
         is_any_due = any(it.period_ms and not it.is_silent(now_ms) for it in signals)
         state = "live" if is_any_due else "silent"
     return Presence(state, newest_ms)
+
+
+def presences_of(devices: Mapping[str, Sequence[Latest]], now_ms: int) -> dict[str, Presence]:
+    """A last will also speaks for the topics below its device, unless they have sent since.
+
+    For example, Tasmota's will is that of `tele/plug`, and its readings are on `tele/plug/SENSOR`.
+    """
+    presences = {name: presence_of(own, now_ms) for name, own in devices.items()}
+    wills = {name: it.newest_ms for name, it in presences.items() if it.state == "offline"}
+    for name, presence in presences.items() if wills else ():
+        above = name
+        while above := above.rpartition("/")[0]:
+            if wills.get(above, -1) >= presence.newest_ms:
+                presence.state = "offline"
+    return presences
 
 
 def status_of(latest: Latest, presence: Presence, now_ms: int) -> Status:
