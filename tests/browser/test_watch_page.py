@@ -122,3 +122,23 @@ def test_a_phone_shows_the_tree_or_the_charts_and_the_keyboard_is_enough(plant, 
     assert not overflows(page) and asked(page)["search"] == "PRESS te"
     page.locator("main").get_by_role("link", name="Devices").click()
     expect(page.get_by_label("Search devices")).to_have_value("PRESS te")
+
+
+def test_only_what_is_unreadable_is_a_notice_and_its_link_says_why(
+    mosquitto, start_server, visit, expect
+):
+    messages = {
+        "homeassistant/sensor/a/config": '{"name": "a"}',
+        "plant/press": '{"temp": NaN, "rpm": 1}',
+        "plant/tank": f'{{"ts": {now_ms()}, "level": 1}}',
+    }
+    for topic, payload in messages.items():
+        single(topic, payload, qos=1, retain=True, hostname="127.0.0.1", port=mosquitto.port)
+    server = start_server(f"mqtt://127.0.0.1:{mosquitto.port}/#", command=("watch",))
+    both = [("signal", '["plant/tank","level"]'), ("signal", '["plant/press","rpm"]')]
+    page = visit(server, f"/?{urlencode(both)}")
+    expect(page.locator(".facts")).to_contain_text("plant/press: Timed by arrival")
+    expect(page.get_by_role("list", name="Notices")).to_contain_text("Unreadable1 message or value")
+    page.get_by_role("link", name="The SQL console says why").click()
+    expect(page.locator(".work")).to_contain_text('The value of "temp" was left out')
+    expect(page.locator(".work")).not_to_contain_text("discovery")

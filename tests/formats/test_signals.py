@@ -277,3 +277,27 @@ def test_device_pattern_names_the_device_where_it_fits(pattern, topic, payload, 
 def test_declaration_that_does_not_suit_the_format_is_refused(sql, cause):
     with tailrace.connect() as db, pytest.raises(tailrace.TailraceError, match=cause):
         db.execute(sql)
+
+
+@pytest.mark.parametrize(
+    ("topic", "payload", "reason"),
+    [
+        ("homeassistant/sensor/a/config", b'{"name":"a"}', "ignored"),
+        ("plant/homeassistant/sensor/a/t/config", b"", "ignored"),
+        ("plant/tasmota/discovery/A1/config", b'{"ip":"a"}', "ignored"),
+        ("zigbee2mqtt/bridge/devices", b'[{"type":"Router"}]', "ignored"),
+        ("zigbee2mqtt/bridge/logging", b'{"level":"info","message":"a"}', "ignored"),
+        ("zigbee2mqtt/bridge/response/permit_join", b'{"status":"ok"}', "ignored"),
+        ("spBv1.0/g/NCMD/n", b"\x08\x01", "ignored"),
+        ("spBv1.0/g/DCMD/n/d", b"\x08\x01", "ignored"),
+        ("ua", b'{"MessageType":"ua-metadata","MetaData":{}}', "ignored"),
+        ("spBv1.0/g/NDAT/n", b"\x08\x01", "bad"),
+        ("plant/press/config", b"{", "bad"),
+    ],
+)
+def test_sound_message_that_holds_no_reading_is_counted_but_is_not_bad(
+    signals, topic, payload, reason
+):
+    signals.unpacker.add(topic, payload, 1, NOW)
+    batch = signals.unpacker.take()
+    assert (batch.rows, [each.reason for each in batch.unreadable]) == ([], [reason])

@@ -271,7 +271,7 @@ class Dataflow:
         self.count_read(topic, name, len(batch.rows) + len(batch.unreadable))
         for bad in batch.unreadable:
             self.log.cursor = Place(topic, name, bad.line + lines_before, partial(str, bad.text))
-            self.log.skip("bad", bad.message)
+            self.log.skip(bad.reason, bad.message)
         self.log.cursor = None
 
     def count_read(self, topic: str, name: str, records: int) -> None:

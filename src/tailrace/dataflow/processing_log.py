@@ -91,8 +91,8 @@ class ProcessingLog:
     def skip(self, reason: SkipReason, message: str) -> None:
         """Log that the current record was left out."""
         self.tally["skipped", reason] += 1
-        # A repeat is no sign of a wrong input, even if a file holds nothing else.
-        cursor = None if reason == "duplicate" else self.cursor
+        # These are no sign of a wrong input, even if it holds nothing else.
+        cursor = None if reason in ("duplicate", "ignored") else self.cursor
         if cursor is not None and (where := cursor.where()) != self._last_dropped:
             self._last_dropped = where
             self.tally["dropped", where[1]] += 1

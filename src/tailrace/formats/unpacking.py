@@ -17,6 +17,10 @@ _EXCERPT_BYTES = 2000
 _MOST_REMEMBERED = 200_000
 
 
+class NoReading(ValueError):
+    """A payload is sound, but is of a kind that holds no reading. It is logged as `ignored`."""
+
+
 class Unpacker:
     """Collects the rows of payloads. A subclass implements `unpack` for its format."""
 
@@ -47,6 +51,8 @@ class Unpacker:
             if len(payload) > MOST_PAYLOAD_BYTES:
                 raise ValueError(f"It is larger than {MOST_PAYLOAD_BYTES >> 20} MiB.")
             self.unpack(topic, payload, now_ms)
+        except NoReading as error:
+            self._unreadable.append(Unreadable(line, str(error), _excerpt(payload), "ignored"))
         except ValueError as error:
             self.faults.append(str(error))
         self.end_payload(start, line, payload)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
 
-SkipReason = Literal["bad", "late", "early", "duplicate", "old", "refused"]
+SkipReason = Literal["bad", "late", "early", "duplicate", "old", "refused", "ignored"]
 Position = tuple[int, ...]  # `model.positions` explains it.
 Instants = Literal["naive", "aware"]
 
@@ -83,6 +83,7 @@ class Unreadable(Struct):
     line: int
     message: str
     text: str
+    reason: SkipReason = "bad"
 
 
 class Batch(Struct):

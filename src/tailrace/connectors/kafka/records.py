@@ -72,7 +72,7 @@ class Decoder:
         batch, records = unpacker.take(), []
         for bad in batch.unreadable:
             with self._at(partition, messages[bad.line]):
-                self._log.skip("bad", bad.message)
+                self._log.skip(bad.reason, bad.message)
         cells = attrgetter(*(f"c{place}" for place in range(len(unpacker.fields))))
         for index, row in enumerate(map(cells, batch.rows)):
             *values, time_ms, deleted, unchanged, truncates = row

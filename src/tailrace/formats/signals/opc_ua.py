@@ -8,6 +8,7 @@ from typing import Any
 
 from tailrace.formats.signals.listed_values import NamedValue
 from tailrace.formats.signals.readings import MOST_NAME_LENGTH
+from tailrace.formats.unpacking import NoReading
 
 _BAD = 0x8000_0000  # The bit of a status code that says so.
 _WRAPPER_NAMES = frozenset(
@@ -23,7 +24,7 @@ def values_in(document: dict[str, Any]) -> list[NamedValue]:
     """Return a document's values, or none if it is no such message."""
     kind = str(document.get("MessageType"))
     if kind == "ua-metadata":
-        return [NamedValue("MetaData", fault="it describes a data set, and holds no reading")]
+        raise NoReading("It describes an OPC UA data set, and holds no reading.")
     if "NodeId" in document and _is_wrapper(document.get("Value")):  # Azure's OPC Publisher.
         name = str(document.get("DisplayName") or document["NodeId"])
         return [_value(name, document["Value"], document, "")]

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from tailrace.formats.signals.devices import DevicePattern
 from tailrace.formats.signals.readings import MOST_NAME_LENGTH
-from tailrace.formats.signals.statuses import STATUS_LEVELS, is_discovery
+from tailrace.formats.signals.statuses import STATUS_LEVELS, why_ignored
 
 _MOST_TOPICS = 200_000
 
@@ -35,8 +35,7 @@ class Senders(dict[str, Sender]):
         sender.is_sparkplug = topic.startswith("spBv1.0/") and not topic.startswith(
             "spBv1.0/STATE/"
         )
-        if is_discovery(topic):
-            sender.refusal = "It describes devices for discovery, and holds no reading."
+        sender.refusal = why_ignored(topic)
         if self._pattern and (named := self._pattern.name(topic.split("/"), {})):
             sender.device, sender.prefix = named
             sender.parent, sender.signal = named[0], named[1][:-1] or last

@@ -12,7 +12,7 @@ from tailrace.formats.signals import sparkplug_wire as wire
 from tailrace.formats.signals.clocks import NO_CLOCK, Clocks
 from tailrace.formats.signals.devices import DevicePattern
 from tailrace.formats.signals.readings import MOST_DEPTH, MOST_NAME_LENGTH, Readings
-from tailrace.formats.unpacking import Unpacker
+from tailrace.formats.unpacking import NoReading, Unpacker
 
 _KINDS = {level + kind for level in "ND" for kind in ("BIRTH", "DATA", "DEATH")}
 _SESSION = "bdSeq"  # The metric that pairs a node's death with its birth.
@@ -31,9 +31,7 @@ class Sparkplug:
         levels = topic.split("/")
         kind = levels[2] if len(levels) > 3 else ""
         if kind not in _KINDS or len(levels) != (4 if kind[0] == "N" else 5):
-            raise ValueError(
-                "It is not a Sparkplug birth, death or data message, but for example a command."
-            )
+            raise ValueError("It is not a Sparkplug birth, death, data message or command.")
         node, name = f"{levels[1]}/{levels[3]}", "/".join([levels[1], *levels[3:]])
         message = wire.read_message(payload, (wire.METRICS,))
         try:
@@ -73,7 +71,7 @@ class Sparkplug:
     def _add_death(self, node: str, name: str, message: wire.Fields) -> None:
         session, devices = (name == node and self._owner.recall("session", node)) or (None, [])
         if session is not None and _session_of(message) not in (session, None):
-            raise ValueError(f"It is the death of an earlier session of {node}, by its bdSeq.")
+            raise NoReading(f"It is the death of an earlier session of {node}, by its bdSeq.")
         for each in (name, *devices):
             self._readings.add_online(self._named(each)[0], False, NO_CLOCK)
 

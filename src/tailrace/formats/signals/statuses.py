@@ -1,4 +1,4 @@
-"""Messages that are about a device, and hold no measurement: last wills, and discovery."""
+"""Messages that are about a device, and hold no measurement: last wills, discovery, commands."""
 
 import re
 from typing import Any
@@ -11,9 +11,11 @@ _ONLINE = {"online": True, "connected": True, "offline": False, "disconnected": 
 _HOMIE = {"ready": True, "lost": False}
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _DISCOVERY = re.compile(
-    r"homeassistant/.+/config|tasmota/discovery/.+"
-    r"|(?:.+/)?zigbee2mqtt/bridge/(?:devices|definitions|groups|extensions|converters|info)"
+    r"(?:.+/)?(?:homeassistant/.+/config|tasmota/discovery/.+"
+    r"|zigbee2mqtt/bridge/(?:devices|definitions|groups|extensions|converters|info))"
 )
+_BRIDGE = re.compile(r"(?:.+/)?zigbee2mqtt/bridge/(?:logging|event|request/.+|response/.+)")
+_COMMAND = re.compile(r"spBv1\.0/[^/]+/[ND]CMD/.+")
 
 
 def is_online(level: str, value: Any) -> bool | None:
@@ -28,6 +30,12 @@ def is_online(level: str, value: Any) -> bool | None:
     return _HOMIE[word] if level == "$state" and word in _HOMIE else _ONLINE.get(word)
 
 
-def is_discovery(topic: str) -> bool:
-    """Say whether a topic lists devices and their settings, which would be thousands of signals."""
-    return _DISCOVERY.fullmatch(topic) is not None
+def why_ignored(topic: str) -> str | None:
+    """Return why a topic's messages give no signals, or None if they may."""
+    if _DISCOVERY.fullmatch(topic):
+        return "It describes devices for discovery, and holds no reading."
+    if _BRIDGE.fullmatch(topic):
+        return "It tells of the work of Zigbee2MQTT's bridge, and holds no reading."
+    if _COMMAND.fullmatch(topic):
+        return "It is a Sparkplug command, and holds no reading."
+    return None

@@ -23,7 +23,7 @@ from tailrace.formats.signals.readings import Readings
 from tailrace.formats.signals.senders import Sender, Senders
 from tailrace.formats.signals.sparkplug import Sparkplug
 from tailrace.formats.signals.statuses import is_online
-from tailrace.formats.unpacking import Unpacker
+from tailrace.formats.unpacking import NoReading, Unpacker
 from tailrace.model.records import Field
 from tailrace.model.sources import Source
 
@@ -47,7 +47,7 @@ class SignalUnpacker(Unpacker):
         sender, start = self._senders[topic or self.default_topic], len(self.rows)
         self.readings.start = start
         if sender.refusal:
-            raise ValueError(sender.refusal)
+            raise NoReading(sender.refusal)
         if sender.is_sparkplug and payload[:1] != b"{":
             self._sparkplug.add(sender.topic, payload, now_ms)
         elif self.unit_ns:

@@ -14,6 +14,7 @@ export class Catalog {
   current = null; // {sources, queries}, while it has the queries' windows.
   #asked = 0;
   #answered = 0;
+  #wanted = new URLSearchParams(location.search).get("bad"); // A source whose bad records to list.
   #bodies = [h(".scroll"), h(".scroll"), h(".scroll")];
   element = h(
     "aside",
@@ -25,7 +26,7 @@ export class Catalog {
    * come with their sources and open windows, which cost the server more.
    */
   constructor(onPick, onChange, wantsWindows) {
-    Object.assign(this, { onChange, wantsWindows });
+    Object.assign(this, { onPick, onChange, wantsWindows });
     this.element.addEventListener("click", ({ target, detail }) => {
       const sql = target.closest("button")?.dataset.sql;
       if (sql && detail < 2) onPick(sql);
@@ -60,18 +61,24 @@ export class Catalog {
     show(this.#bodies[1], sourceTable(tables, "No tables yet. CREATE TABLE makes one."));
     show(this.#bodies[2], queryTable(queries, sources));
     this.onChange();
+    const wanted = sources.find(({ name, skippedSince }) => name === this.#wanted && skippedSince);
+    this.#wanted = null;
+    if (wanted) this.onPick(skipsSql(wanted, " AND reason = 'bad'"));
   }
 }
 
 const pick = (sql, title, text) => h("button.link.text", { "data-sql": sql, title }, text);
 
+/** Return the query for a source's newest skipped records. `more` adds to its condition. */
+const skipsSql = ({ topic, skippedSince }, more = "") =>
+  `SELECT ROW_NUMBER() OVER (ORDER BY ROWTIME) AS entry, ROWTIME, *
+  FROM KSQL_PROCESSING_LOG WHERE topic = '${topic.replaceAll("'", "''")}' AND ROWTIME >= ${skippedSince}${more}
+  ORDER BY entry DESC LIMIT 100;`;
+
 function sourceTable(sources, whenEmpty) {
   const rows = sources.map((source) => {
-    const { name, fields, topic, skippedSince } = source;
+    const { name, fields } = source;
     const columns = fields.map((field) => `${field.name} ${field.schema.type}`).join("\n");
-    const log = `SELECT ROW_NUMBER() OVER (ORDER BY ROWTIME) AS entry, ROWTIME, *
-  FROM KSQL_PROCESSING_LOG WHERE topic = '${topic.replaceAll("'", "''")}' AND ROWTIME >= ${skippedSince}
-  ORDER BY entry DESC LIMIT 100;`;
     return h(
       "tr",
       { "data-key": name },
@@ -80,7 +87,7 @@ function sourceTable(sources, whenEmpty) {
       h("td.number", number(source.recordsPerSecond, 1)),
       h(
         "td.number",
-        skips(source, (title, text) => pick(log, title, text)),
+        skips(source, (title, text) => pick(skipsSql(source), title, text)),
       ),
       h("td", h("a", { href: `/charts?source=${encodeURIComponent(name)}` }, "Chart")),
     );
@@ -117,7 +124,8 @@ function queryTable(queries, sources) {
 function skips(owner, wrap) {
   const found = skipsOf(owner);
   const total = owner.skippedRecords ?? found.reduce((sum, [, n]) => sum + n, 0);
+  const tone = found.every(([reason]) => reason === "ignored") ? "none" : "warning";
   return total
-    ? wrap(found.map(([reason, n]) => `${n} ${reason}`).join(", "), badge("warning", number(total)))
+    ? wrap(found.map(([reason, n]) => `${n} ${reason}`).join(", "), badge(tone, number(total)))
     : "0";
 }

@@ -14,6 +14,8 @@ const SKIPS = {
   early: "were dated too far ahead",
   duplicate: "were repeats",
   old: "were older than the versions of a joined table",
+  refused: "were past a limit, or that their target would not take",
+  ignored: "hold no reading, such as commands",
 };
 
 export const skipsOf = ({ skipped = {} }) => Object.entries(skipped).filter(([, n]) => n > 0);

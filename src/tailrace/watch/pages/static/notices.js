@@ -42,7 +42,7 @@ function firing({ episodes, total, stopped }) {
 
 function skips({ refused, bad }) {
   const overLimit = "of new signals, as the limit on signals is reached. --max-signals raises it.";
-  const log = h("a", { href: "/console" }, "The SQL console says why");
+  const log = h("a", { href: "/console?bad=SIGNALS" }, "The SQL console says why");
   return [
     refused > 0 && h("li", badge("danger", "Refused"), `${count(refused, "value")} ${overLimit}`),
     bad > 0 &&

@@ -94,8 +94,11 @@ export class View {
   }
 
   #describe({ signals, page }, { statuses, pages }) {
+    const hasOneDevice = new Set(statuses.map(({ latest }) => latest.device)).size === 1;
     const clocks = new Set(
-      statuses.map(({ latest }) => clockText(latest.timed_by)).filter(Boolean),
+      statuses
+        .filter(({ latest }) => clockText(latest.timed_by))
+        .map(({ latest }) => (hasOneDevice ? "" : `${latest.device}: `) + clockText(latest.timed_by)),
     );
     const isApart = address().has("apart");
     const layout = (text, apart) => {
