@@ -120,7 +120,7 @@ def test_the_download_has_every_record_and_no_formula(server, stream):
     sql = ask(server, "series", source=name, pixels=10)["series"]["sql"]
     with server.open(f"/sql?format=csv&q={quote(sql)}") as reply:
         lines = reply.read().decode().splitlines()
-    assert lines[:2] == ["time,K,V", "2023-11-14T22:13:20.000,'=1+1,0"]
+    assert lines[:2] == ["time,K,V", "2023-11-14T22:13:20.000Z,'=1+1,0"]
     assert len(lines) == 101
 
 

@@ -37,8 +37,8 @@ def test_rows_come_as_json_or_csv(plant):
     ]
     assert cells(plant, sql) == [
         ["DEVICE", "'@sum", "LAST"],
-        ["'=1+1", "-10", last],
-        [devices[1], "-5", last],
+        ["'=1+1", "-10", f"{last}Z"],
+        [devices[1], "-5", f"{last}Z"],
     ]
     assert plant.rows(sql) == [[devices[0], -10, last], [devices[1], -5, last]]
     for _ in range(3):  # From the third time on, a lookup is prepared.

@@ -9,10 +9,11 @@ from starlette.responses import Response
 
 from tailrace.engine.engine import Engine
 from tailrace.formats.csv_writer import CsvWriter
+from tailrace.formats.iso_times import TIME_TYPES
 from tailrace.formats.writers import JsonArrayWriter, Writer
 from tailrace.model.errors import AnalysisError
 from tailrace.model.sources import Column
-from tailrace.model.types import DATE, STRING, TIME, TIMESTAMP
+from tailrace.model.types import BIGINT, STRING
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.analysis import result_columns, shown_columns
 from tailrace.plan.steps import Query
@@ -51,10 +52,13 @@ class _TableForm:
     """Rows as a CSV or JSON file has them. Times are text, as in the server's other replies."""
 
     def __init__(self, columns: Sequence[Column], writer: type[Writer]) -> None:
-        self._encoder = encoder_for(tuple(column.type for column in columns))
+        types = [each.type for each in columns]
+        if writer is CsvWriter:  # It writes times itself, and marks them as UTC.
+            types = [BIGINT if type_ in TIME_TYPES else type_ for type_ in types]
+        self._encoder = encoder_for(tuple(types))
         shown = [
-            Column(each.name, STRING) if each.type in (TIMESTAMP, DATE, TIME) else each
-            for each in columns
+            Column(each.name, STRING) if type_ in TIME_TYPES else each
+            for each, type_ in zip(columns, types, strict=True)
         ]
         self._writer, self._is_open = writer(shown, (), False), False
 
