@@ -117,6 +117,7 @@ class WindowWriter(Grouping):
         rules.splits, rules.merges_exactly = self.splits, self.merges_exactly
         if window.revise_ms:
             rules.revisable = store.series("revisable", in_place=True)
+            rules.revisable.pack_when_idle()
         kind = self._kind(rules)
         return PerKey(rules, store, kind) if window.time_per_key else kind(rules, store)
 

@@ -5,7 +5,7 @@ opened only while it is in use, so that a series may grow for good.
 """
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from typing import Any
 
 from tailrace.operators.base import FOREVER
@@ -62,6 +62,11 @@ class MapSeries:
             if (entries := self.get(number)) is not None:
                 yield number, entries
 
+    def look_up(self, keys: Sequence[Any], low: int, high: int) -> Iterator[Any]:
+        """Yield the values that some keys have in each map, in order. They must not be changed."""
+        for _, entries in self.between(low, high):
+            yield from filter(None, map(entries.get, keys))
+
     def drop_before(self, number: int) -> None:
         count = bisect_left(self._numbers, number)
         for each in self._numbers[:count]:
@@ -75,6 +80,9 @@ class MapSeries:
 
     def release_before(self, number: int) -> None:
         """Be told that the maps with lower numbers will rarely be used, and need no cache."""
+
+    def pack_when_idle(self) -> None:
+        """Be told, before any map is used, that they stay for long and seldom change."""
 
     def clear(self) -> None:
         self.drop_before(FOREVER)

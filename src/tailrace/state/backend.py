@@ -17,7 +17,7 @@ from tailrace.operators.state_store import Map, Page, Serde, StateStore, restore
 from tailrace.state.cache import StateCache
 from tailrace.state.database import Database
 from tailrace.state.entries import Entries
-from tailrace.state.maps import Address, StoredMap
+from tailrace.state.maps import Address, StoredMap, unpacked
 from tailrace.state.series import StoredSeries
 from tailrace.state.sorted_runs import Pair, paged, sorted_pages
 from tailrace.state.temporary import TemporaryDatabase
@@ -111,7 +111,7 @@ class StateBackend:
                 written += len((entries := self.changed.pop()).touched)
                 entries.save()
         if written:
-            self.entries.settle()
+            self.entries.settle(written)
         self.cache.note(written)
 
     def save_early(self, entries: StoredMap) -> None:
@@ -174,7 +174,13 @@ class SqliteStateStore(StateStore):
         in_memory: Callable[[], MapSeries] = MapSeries,
     ) -> MapSeries:
         open_map = partial(self.map, name, in_place=in_place, serde=serde)
-        return StoredSeries(self._backend.sql, (*self._place, name), open_map, self._backend.drop)
+        backend = self._backend
+
+        def read(map_id: int, key: Any, packed_key: bytes) -> Any:
+            data = backend.entries.get(map_id, packed_key)
+            return data and unpacked(serde, key, data)
+
+        return StoredSeries(backend.sql, (*self._place, name), open_map, backend.drop, read)
 
     def writable(self, entries: Map) -> Map:
         assert isinstance(entries, StoredMap)

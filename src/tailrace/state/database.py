@@ -18,11 +18,17 @@ CREATE INDEX blocks_by_position ON blocks (log, run, last);
 CREATE INDEX blocks_by_window ON blocks (log, last_window, first_window)
     WHERE last_window NOT NULL;
 """
-# The first folders of format 2 lack it, so it is added at any start.
-_JOURNAL = """
+# The first folders of format 2 lack these, so they are added at any start.
+_ADDED_TABLES = """
 CREATE TABLE IF NOT EXISTS journal (
     id INTEGER PRIMARY KEY, map INTEGER NOT NULL, count INTEGER NOT NULL, changes BLOB NOT NULL);
 CREATE INDEX IF NOT EXISTS journal_by_map ON journal (map);
+CREATE TABLE IF NOT EXISTS packed (
+    id INTEGER PRIMARY KEY, map INTEGER NOT NULL, last BLOB NOT NULL, count INTEGER NOT NULL,
+    keys BLOB NOT NULL, data BLOB NOT NULL);
+CREATE INDEX IF NOT EXISTS packed_by_key ON packed (map, last, count);
+CREATE TABLE IF NOT EXISTS loose_maps (map INTEGER PRIMARY KEY, written_at INTEGER NOT NULL);
+CREATE INDEX IF NOT EXISTS loose_maps_by_age ON loose_maps (written_at);
 """
 # The backend converts the old blocks, and then drops their table.
 _FROM_FORMAT_1 = f"""
@@ -59,7 +65,7 @@ class Database(SqliteFile):
         super().__init__(folder, _FORMAT, read_only=read_only)
         if not read_only:
             with self.explained():
-                self.sql.executescript(f"BEGIN; {_JOURNAL} COMMIT;")
+                self.sql.executescript(f"BEGIN; {_ADDED_TABLES} COMMIT;")
 
     def commit(self) -> None:
         self.sql.commit()

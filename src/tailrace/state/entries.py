@@ -7,6 +7,8 @@ from typing import Any, cast
 
 Pair = tuple[bytes, bytes]
 
+FEWEST_PACKED = 8  # Compressing a map of fewer entries would save little.
+
 _PAGE_ROWS = 1024
 _PAGE_BYTES = 2**20
 ROWS_PER_STATEMENT = 256  # One statement of many rows takes half the time of one for each.
@@ -48,26 +50,27 @@ class Entries:
     def close(self) -> None:
         """Give up what it holds in memory."""
 
-    def settle(self) -> None:
-        """Be told that all changes of a commit have been written."""
+    def settle(self, written: int = 0) -> None:
+        """Be told that all changes of a commit have been written, and how many they were."""
+
+    def pack_when_idle(self, map_id: int) -> None:
+        """Be told of a write to a map that will seldom change, and so may be compressed."""
 
     def pages(self, map_id: int) -> Iterator[list[Pair]]:
         """Yield keys and values, in the order of the keys. The map may change between two pages."""
-        query = "SELECT key, value FROM entries WHERE map = ? AND key > ? ORDER BY key LIMIT ?"
         last, count = b"", 8
-        while page := self._read(query, map_id, last, count):
+        while page := self._pairs_after(map_id, last, count):
             yield page
             if len(page) < count:
                 return
             last, size = page[-1][0], sum(len(data) for _, data in page)
-            count = max(1, min(16 * count, _PAGE_ROWS, count * _PAGE_BYTES // size))
+            count = max(1, min(16 * count, _PAGE_ROWS, len(page) * _PAGE_BYTES // size))
 
     def keys(self, map_id: int) -> Iterator[bytes]:
-        query = f"SELECT key FROM entries WHERE map = ? AND key > ? ORDER BY key LIMIT {_PAGE_ROWS}"
         last = b""
-        while page := self._read(query, map_id, last):
-            yield from (key for (key,) in page)
-            last = page[-1][0]
+        while page := self._keys_after(map_id, last):
+            yield from page
+            last = page[-1]
 
     def count(self, map_id: int) -> int:
         query = "SELECT count(*) FROM entries WHERE map = ?"
@@ -82,6 +85,26 @@ class Entries:
         size = "total(length(key) + length(value))"
         query = f"SELECT {size} FROM maps JOIN entries ON map = id WHERE owner = ?"
         return int(self._sql.execute(query, [owner]).fetchone()[0])
+
+    def _pairs_after(self, map_id: int, last: bytes, count: int) -> list[Pair]:
+        """Return the next entries. Fewer than `count` means that there are no more."""
+        query = "SELECT key, value FROM entries WHERE map = ? AND key > ? ORDER BY key LIMIT ?"
+        return self._read(query, map_id, last, count)
+
+    def _keys_after(self, map_id: int, last: bytes) -> list[bytes]:
+        query = f"SELECT key FROM entries WHERE map = ? AND key > ? ORDER BY key LIMIT {_PAGE_ROWS}"
+        return [key for (key,) in self._read(query, map_id, last)]
+
+    def _count_stored(self, map_id: int, keys: list[bytes]) -> int:
+        """Return how many of some keys a map has."""
+        count = 0
+        if self._sql.execute("SELECT 1 FROM entries WHERE map = ? LIMIT 1", [map_id]).fetchall():
+            for start in range(0, len(keys), ROWS_PER_STATEMENT):
+                some = keys[start : start + ROWS_PER_STATEMENT]
+                places = ", ".join("?" * len(some))
+                query = f"SELECT count(*) FROM entries WHERE map = ? AND key IN ({places})"
+                count += self._sql.execute(query, (map_id, *some)).fetchone()[0]
+        return count
 
     def _read(self, query: str, map_id: int, *parameters: object) -> list[Any]:
         """Return the next page of a map."""

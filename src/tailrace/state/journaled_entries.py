@@ -14,22 +14,24 @@ from sqlite3 import Connection
 from typing import Any
 
 from tailrace.model.memory import MemoryBudget, MemoryShare
-from tailrace.state.entries import ROWS_PER_STATEMENT, Entries, Pair
+from tailrace.state.entries import Pair
 from tailrace.state.journal import Changes, Journal
+from tailrace.state.packed_entries import PackedEntries
 
 _MANY_CHANGES = 128
 _BUSY_COMMITS = 32  # A map counts as busy for so many commits after one with many changes.
 _CHANGES_PER_MOVE = 2048
+_FEWEST_TO_PACK = 512  # In a commit. One that writes more packs more, so packing keeps up.
 _MOST_JOURNALS = 256
 _SHORT_BYTES = 2**22
 
 
-class JournaledEntries(Entries):
+class JournaledEntries(PackedEntries):
     def __init__(self, sql: Connection, budget: MemoryBudget) -> None:
         """The journals take up to a third of the budget for state, and the caches get the rest."""
         super().__init__(sql)
         self._share = MemoryShare(budget)
-        self._commits = self._added = 0  # `_added` counts the changes of the open commit.
+        self._added = 0  # The changes that the open commit has added to journals.
 
     @cached_property
     def _journals(self) -> dict[int, Journal]:
@@ -74,7 +76,7 @@ class JournaledEntries(Entries):
         self._share.close()
         vars(self).pop("_journals", None)
 
-    def settle(self) -> None:
+    def settle(self, written: int = 0) -> None:
         self._commits += 1
         idle = [j for j in self._journals.values() if j.busy_at < self._commits - _BUSY_COMMITS]
         allowed, self._added = max(self._added, _CHANGES_PER_MOVE), 0
@@ -82,6 +84,7 @@ class JournaledEntries(Entries):
             allowed -= self._move(idle[-1])
             if not idle[-1].changes:
                 idle.pop()
+        self.pack(max(written, _FEWEST_TO_PACK))
         self._measure()
 
     def pages(self, map_id: int) -> Iterator[list[Pair]]:
@@ -145,6 +148,10 @@ class JournaledEntries(Entries):
         self._remaining(map_id)  # A journal may have begun since the last page.
         return super()._read(query, map_id, *parameters)
 
+    def _pack_some(self, map_id: int) -> int:
+        journal = self._journals.get(map_id)
+        return self._move(journal) if journal else super()._pack_some(map_id)
+
     def _end(self, journal: Journal) -> None:
         while journal.changes:
             self._move(journal)
@@ -166,16 +173,7 @@ class JournaledEntries(Entries):
     def _gain(self, journal: Journal) -> int:
         """Return how many more entries a map has than the B-tree holds of it."""
         gain = len(journal.changes) - list(journal.changes.values()).count(None)
-        has_rows = self._sql.execute(
-            "SELECT 1 FROM entries WHERE map = ? LIMIT 1", [journal.map_id]
-        )
-        keys = list(journal.changes) if has_rows.fetchall() else []
-        for start in range(0, len(keys), ROWS_PER_STATEMENT):
-            some = keys[start : start + ROWS_PER_STATEMENT]
-            places = ", ".join("?" * len(some))
-            query = f"SELECT count(*) FROM entries WHERE map = ? AND key IN ({places})"
-            gain -= self._sql.execute(query, (journal.map_id, *some)).fetchone()[0]
-        return gain
+        return gain - self._count_stored(journal.map_id, list(journal.changes))
 
 
 def _with_changes(pages: Iterator[list[Pair]], changes: Changes) -> Iterator[list[Pair]]:

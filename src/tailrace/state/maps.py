@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from tailrace.operators.state_store import Serde
 from tailrace.state.cache import StateCache
-from tailrace.state.entries import Entries
+from tailrace.state.entries import FEWEST_PACKED, Entries
 from tailrace.state.values import pack, pack_all, unpack, unpack_key
 
 Address = tuple[str, str, str, int]  # Owner, state store, name and number.
@@ -64,6 +64,7 @@ class StoredMap(MutableMapping[Any, Any]):
         "is_resident",
         "is_whole",
         "may_journal",
+        "may_pack",
         "room",
         "shares_values",
         "touched",
@@ -83,6 +84,7 @@ class StoredMap(MutableMapping[Any, Any]):
         self.id = map_id  # Its id in the database, or None until it is first saved.
         self.in_place, self.is_resident = in_place, resident
         self.may_journal = True  # A journal takes memory, and saves little on large, new entries.
+        self.may_pack = False  # If set, it is compressed on disk once it is left alone.
         self.shares_values = False  # If set, its values never change, and other maps may have them.
         # The entries that changed since the last save. The value _ABSENT marks a deletion.
         self.touched: dict[Any, Any] = {}
@@ -204,7 +206,7 @@ class StoredMap(MutableMapping[Any, Any]):
             yield [(unpack_key(key), data) for key, data in page]
 
     def unpacked(self, key: Any, data: bytes) -> Any:
-        return self._serde.unpack(key, unpack(data)) if self._serde else unpack(data)
+        return unpacked(self._serde, key, data)
 
     def mark_changed(self) -> None:
         self._backend.changed.add(self)
@@ -240,6 +242,9 @@ class StoredMap(MutableMapping[Any, Any]):
         stored = self._backend.entries
         put = stored.put if self.may_journal else partial(Entries.put, stored)
         put(self.id, pack_all(list(entries)), data)
+        is_small = self.is_whole and len(self.cached) + len(entries) < FEWEST_PACKED
+        if self.may_pack and not is_small:
+            stored.pack_when_idle(self.id)
         self._cache.note_written(sum(map(len, data)))
 
     def drop(self) -> None:
@@ -267,7 +272,7 @@ class StoredMap(MutableMapping[Any, Any]):
     def _load(self, key: Any, default: Any) -> Any:
         if (data := self._backend.entries.get(self.id or 0, pack(key))) is None:
             return default
-        value = self.unpacked(key, data)
+        value = unpacked(self._serde, key, data)
         if self.in_place:
             self[key] = value
         else:
@@ -280,7 +285,11 @@ class StoredMap(MutableMapping[Any, Any]):
     def _stored(self) -> Iterator[tuple[Any, Any]]:
         for packed, data in chain.from_iterable(self._backend.entries.pages(self.id or 0)):
             key = unpack_key(packed)
-            yield key, self.unpacked(key, data)
+            yield key, unpacked(self._serde, key, data)
+
+
+def unpacked(serde: Serde | None, key: Any, data: bytes) -> Any:
+    return serde.unpack(key, unpack(data)) if serde else unpack(data)
 
 
 def _has_deletions(touched: dict[Any, Any]) -> bool:

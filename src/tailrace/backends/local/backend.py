@@ -40,6 +40,7 @@ _TICKS_WAIT_SECONDS = 10  # What they have closed, and nobody has seen, would be
 _MAX_LOOKUP_READS = 256  # Keys times windows. A query that needs more gets a snapshot.
 _MAX_LOOKUP_BLOCKS = 8  # Likewise, keys times blocks of closed windows.
 _FEWEST_TO_MERGE_AT_CLOSE = 1024
+_MOST_TO_PACK_AT_CLOSE = 16_384
 _SPARE_BYTES = 2**20  # A file may have this much free space, which it will soon use again.
 
 
@@ -214,6 +215,7 @@ class LocalBackend:
             self.catalog_store.merge_tails(_FEWEST_TO_MERGE_AT_CLOSE)
             self.catalog_store.save()
             self.catalog_store.entries.end_short_journals()
+            self.catalog_store.entries.pack(_MOST_TO_PACK_AT_CLOSE, only_idle=False)
             self.database.commit()
             self.database.give_back_space()
 

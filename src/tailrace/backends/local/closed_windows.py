@@ -53,6 +53,7 @@ class ClosedWindows(ByWindow):
         if node.source.window and node.source.window.revise_ms:
             # Its query has the groups that it needs, so a second copy in memory would go unused.
             store.before_saving(partial(self.windows.release_before, FOREVER))
+            self.windows.pack_when_idle()
         store.keep("windows", self, "closed_before", "expired_before")
         self.archive = Archive(log.id, node, context, store)
         self._use_log(self.closed_before == FOREVER)
@@ -119,6 +120,8 @@ class ClosedWindows(ByWindow):
         keys = None if request.keys is None else list(dict.fromkeys(map(key_of, request.keys)))
         archived, mapped = self._archived(request), super().values(keys, request.windows)
         if not self._reopened_starts:
+            if keys is not None and not self.is_in_log:
+                mapped = self.windows.look_up(keys, *self._filed_under(request.windows))
             return chain(archived, in_batches(mapped))
         rows = (r for batch in archived for r in batch if _start(r) not in self._reopened_starts)
         return in_batches(merge(rows, mapped, key=_start))
