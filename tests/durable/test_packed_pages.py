@@ -67,8 +67,9 @@ def test_entries_are_those_last_committed_wherever_packing_is_cut_off(seed, tmp_
             map_id, action = random.choice([1, 2]), random.random()
             own, keys = expected[map_id], random.sample(all_keys, random.choice([1, 3, 10, 30]))
             if action < 0.35:
-                entries.put(map_id, keys, values := [pack([step, key]) for key in keys])
-                entries.pack_when_idle(map_id)
+                put = random.choice([entries.put, entries.put_through])
+                put(map_id, keys, values := [pack([step, key]) for key in keys])
+                entries.pack_when_idle(map_id, 1)
                 own.update(zip(keys, values, strict=True))
             elif action < 0.45:
                 entries.delete(map_id, keys)

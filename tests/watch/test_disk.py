@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from tailrace.state import packed_entries
+from tailrace.state import maps, packed_entries
 
 BUCKET_MS, SIGNALS, BUCKETS = 300_000, 120, 14
 QUERIES = [
@@ -43,7 +43,9 @@ def history(plant):
 @pytest.mark.slow
 def test_packed_rollups_are_small_and_heal_as_others_do(new_plant, monkeypatch):
     monkeypatch.setattr(packed_entries, "_IDLE_COMMITS", 2)
-    answers = history(packed := new_plant())
+    with monkeypatch.context() as patch:
+        patch.setattr(maps, "_FEWEST_TO_RELEASE", 1)
+        answers = history(packed := new_plant())
     monkeypatch.setattr(packed_entries, "FEWEST_PACKED", 10**9)
     assert history(loose := new_plant()) == answers
     assert answers[0] == answers[1] != answers[2] == answers[3]
@@ -65,3 +67,15 @@ def test_a_window_is_packed_while_the_engine_runs_and_goes_with_its_retention(pl
     plant.send(readings(plant.now_ms - BUCKET_MS, 0, range(1)))
     assert number(plant, own) == 2 * SIGNALS
     assert number(plant, "SELECT count(*) FROM packed WHERE map NOT IN (SELECT id FROM maps)") == 0
+
+
+def test_a_window_that_closes_is_kept_neither_in_memory_nor_in_a_journal(plant):
+    signals = [(f"d{n}", "temp") for n in range(1100)]
+    plant.send([(*signal, plant.now_ms - BUCKET_MS, 1.0) for signal in signals])
+    plant.send([(*signals[0], plant.now_ms, 1.0)])
+    of_closed = "FROM journal JOIN maps ON map = maps.id WHERE name IN ('revisable', 'notes')"
+    assert number(plant, f"SELECT count(*) {of_closed}") == 0
+    held = plant.db.engine.backend.catalog_store.state.cache.members
+    assert not [m for m in held if m.address[2] == "revisable" and any(m.dictionaries())]
+    plant.send([(*signals[5], plant.now_ms - BUCKET_MS + 1, 3.0)])
+    assert plant.rows("SELECT n, mean FROM signals_5m WHERE device = 'd5'") == [(2, 2.0)]

@@ -11,6 +11,7 @@ class Notes(Operator):
 
     def __init__(self, store: StateStore) -> None:
         self.by_key = store.map("notes", in_place=False)
+        store.write_through(self.by_key)  # A note seldom changes.
 
     def snapshot(self) -> Iterable[object]:
         return self.by_key.items()

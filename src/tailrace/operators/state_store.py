@@ -110,7 +110,7 @@ class StateStore:
         return entries
 
     def write_through(self, entries: Map) -> None:
-        """Say that a map's entries are large and seldom change. Call it before any is set."""
+        """Say that a map's entries seldom change. Call it before any is set."""
 
     def note_set(self, count: int) -> None:
         """Be told, in a long turn, how many keys were set through `writable`."""

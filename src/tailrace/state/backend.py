@@ -111,7 +111,7 @@ class StateBackend:
                 written += len((entries := self.changed.pop()).touched)
                 entries.save()
         if written:
-            self.entries.settle(written)
+            self.entries.settle()
         self.cache.note(written)
 
     def save_early(self, entries: StoredMap) -> None:

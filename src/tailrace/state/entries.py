@@ -40,6 +40,10 @@ class Entries:
             self._sql.execute(_PUT_MANY, parameters)
         self._sql.executemany(_PUT_ONE, [(map_id, keys[at], values[at]) for at in order[whole:]])
 
+    def put_through(self, map_id: int, keys: list[bytes], values: list[bytes]) -> None:
+        """Like `put`, for entries that will not soon be written again."""
+        self.put(map_id, keys, values)
+
     def delete(self, map_id: int, keys: list[bytes]) -> None:
         rows = ((map_id, key) for key in sorted(keys))
         self._sql.executemany("DELETE FROM entries WHERE map = ? AND key = ?", rows)
@@ -50,11 +54,15 @@ class Entries:
     def close(self) -> None:
         """Give up what it holds in memory."""
 
-    def settle(self, written: int = 0) -> None:
-        """Be told that all changes of a commit have been written, and how many they were."""
+    def settle(self) -> None:
+        """Be told that all changes of a commit have been written."""
 
-    def pack_when_idle(self, map_id: int) -> None:
-        """Be told of a write to a map that will seldom change, and so may be compressed."""
+    def pack_when_idle(self, map_id: int, count: int) -> None:
+        """Be told of so many writes to a map that will seldom change, and so may be compressed."""
+
+    def is_busy(self, map_id: int) -> bool:
+        """Say whether `pack_when_idle` was called for a map in the last few commits."""
+        return False
 
     def pages(self, map_id: int) -> Iterator[list[Pair]]:
         """Yield keys and values, in the order of the keys. The map may change between two pages."""

@@ -21,7 +21,7 @@ from tailrace.state.packed_entries import PackedEntries
 _MANY_CHANGES = 128
 _BUSY_COMMITS = 32  # A map counts as busy for so many commits after one with many changes.
 _CHANGES_PER_MOVE = 2048
-_FEWEST_TO_PACK = 512  # In a commit. One that writes more packs more, so packing keeps up.
+_FEWEST_TO_PACK = 512  # In a commit. One that adds loose entries packs more, to keep up.
 _MOST_JOURNALS = 256
 _SHORT_BYTES = 2**22
 
@@ -63,6 +63,10 @@ class JournaledEntries(PackedEntries):
         if not self._add(map_id, keys, values):
             super().put(map_id, keys, values)
 
+    def put_through(self, map_id: int, keys: list[bytes], values: list[bytes]) -> None:
+        put = self.put if map_id in self._journals else super().put
+        put(map_id, keys, values)
+
     def delete(self, map_id: int, keys: list[bytes]) -> None:
         if not self._add(map_id, keys, [None] * len(keys)):
             super().delete(map_id, keys)
@@ -76,7 +80,7 @@ class JournaledEntries(PackedEntries):
         self._share.close()
         vars(self).pop("_journals", None)
 
-    def settle(self, written: int = 0) -> None:
+    def settle(self) -> None:
         self._commits += 1
         idle = [j for j in self._journals.values() if j.busy_at < self._commits - _BUSY_COMMITS]
         allowed, self._added = max(self._added, _CHANGES_PER_MOVE), 0
@@ -84,7 +88,8 @@ class JournaledEntries(PackedEntries):
             allowed -= self._move(idle[-1])
             if not idle[-1].changes:
                 idle.pop()
-        self.pack(max(written, _FEWEST_TO_PACK))
+        self.pack(max(2 * self._newly_loose, _FEWEST_TO_PACK))
+        self._newly_loose = 0
         self._measure()
 
     def pages(self, map_id: int) -> Iterator[list[Pair]]:

@@ -1,7 +1,6 @@
 """A dictionary on disk, with a cache in front that also records what has changed."""
 
 from collections.abc import ItemsView, Iterator, Mapping, MutableMapping, ValuesView
-from functools import partial
 from itertools import chain, compress, islice, repeat
 from operator import is_
 from sys import getrefcount
@@ -18,7 +17,7 @@ _ABSENT: Any = object()
 _UNCHANGING = frozenset({type(None), bool, int, float, str, bytes, tuple, object})
 # The reference count that `_in_use` sees for a value that only its dictionary refers to.
 [_UNUSED] = map(getrefcount, {0: [0]}.values())
-_FEWEST_TO_FILTER = 1024
+_FEWEST_TO_FILTER = _FEWEST_TO_RELEASE = 1024
 _PACKED_AT_ONCE = 1024
 _MOST_ROOM = 256
 
@@ -240,11 +239,12 @@ class StoredMap(MutableMapping[Any, Any]):
         while some := list(islice(values, _PACKED_AT_ONCE)):
             data += pack_all(list(map(self._serde.pack, some)) if self._serde else some)
         stored = self._backend.entries
-        put = stored.put if self.may_journal else partial(Entries.put, stored)
-        put(self.id, pack_all(list(entries)), data)
         is_small = self.is_whole and len(self.cached) + len(entries) < FEWEST_PACKED
-        if self.may_pack and not is_small:
-            stored.pack_when_idle(self.id)
+        packs = self.may_pack and not is_small
+        may_journal = self.may_journal and (not packs or stored.is_busy(self.id))
+        (stored.put if may_journal else stored.put_through)(self.id, pack_all(list(entries)), data)
+        if packs:
+            stored.pack_when_idle(self.id, len(data))
         self._cache.note_written(sum(map(len, data)))
 
     def drop(self) -> None:
@@ -263,6 +263,13 @@ class StoredMap(MutableMapping[Any, Any]):
             self._cache.key_filter.add(self._salt, self.cached)
         self.is_whole &= not self.cached
         self.cached.clear()
+
+    def release(self) -> None:
+        """Free the memory of many changes now, and not only at the next commit."""
+        if len(self.touched) >= _FEWEST_TO_RELEASE:
+            self._backend.save_early(self)
+            self.cached.clear()
+            self.is_whole, self._salt = False, 0
 
     def _in_use(self) -> dict[Any, Any]:
         touched = self.touched

@@ -21,7 +21,7 @@ from tailrace.state.page_codec import (
     page_keys,
 )
 
-_IDLE_COMMITS = 64
+_IDLE_COMMITS, _BUSY_COMMITS = 64, 8
 _PACKED_PER_LOOSE = 32  # A smaller share of loose entries is not worth writing the pages again.
 _PAGE_BYTES = 2**17  # Before compression. Reading one entry decompresses its whole page.
 
@@ -35,6 +35,7 @@ class PackedEntries(Entries):
     def __init__(self, sql: Connection) -> None:
         super().__init__(sql)
         self._commits, self._may_have_loose = 0, True
+        self._newly_loose = 0  # The entries to pack that the open commit has written.
         self._begun: int | None = None  # The map that is partly packed.
 
     @cached_property
@@ -54,7 +55,7 @@ class PackedEntries(Entries):
             if self._is_packed(map_id, key):
                 rows = ((map_id, *pair) for pair in self._take_page(map_id, key))
                 self._sql.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?, ?)", rows)
-                self.pack_when_idle(map_id)
+                self.pack_when_idle(map_id, 0)
         super().delete(map_id, keys)
 
     def drop(self, map_id: int) -> None:
@@ -79,10 +80,16 @@ class PackedEntries(Entries):
         query = f"SELECT {size} FROM maps JOIN packed ON map = maps.id WHERE owner = ?"
         return super().stored_bytes(owner) + int(self._sql.execute(query, [owner]).fetchone()[0])
 
-    def pack_when_idle(self, map_id: int) -> None:
+    def pack_when_idle(self, map_id: int, count: int) -> None:
         now = self._first_commit + self._commits
         self._sql.execute("REPLACE INTO loose_maps VALUES (?, ?)", (map_id, now))
         self._may_have_loose = True
+        self._newly_loose += count
+
+    def is_busy(self, map_id: int) -> bool:
+        query = "SELECT 1 FROM loose_maps WHERE map = ? AND written_at >= ?"
+        since = self._first_commit + self._commits - _BUSY_COMMITS
+        return self._sql.execute(query, (map_id, since)).fetchone() is not None
 
     def pack(self, most_entries: int, *, only_idle: bool = True) -> None:
         """Pack about so many entries, of the maps that have been left alone the longest."""

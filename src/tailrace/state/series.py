@@ -89,6 +89,9 @@ class StoredSeries(MapSeries):
         self._drop_map(self._open_map(number) if entries is None else entries)
 
     def release_before(self, number: int) -> None:
+        for entries in list(self._recent) if self._may_pack else ():
+            if entries.in_place and entries.address[-1] < number:
+                entries.release()  # Or a closed window's groups would stay beside the next one's.
         kept = [entries for entries in self._recent if entries.address[-1] >= number]
         self._recent = deque(kept, maxlen=_RECENT_MAPS)
 
