@@ -54,7 +54,7 @@ def test_the_top_of_a_stream_keeps_only_its_top_rows():
         db.execute(f"{STREAM} CREATE TABLE o AS {top};")
         db.insert("r", [{"k": "a", "v": v, "ts": v} for v in range(500)])
         [query] = db.engine.graph.queries.values()
-        [(_, _, (_, head))] = query.operators["topn-1"].snapshot()
+        [head] = query.operators["topn-1"].heads.values()
         assert len(head) == 2
 
 
