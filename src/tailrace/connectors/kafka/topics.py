@@ -7,6 +7,9 @@ from tailrace.model.sources import Source
 
 _HOUR_MS = 3_600_000
 _NO_LIMIT = 2**63 - 1
+# Kafka compacts all but a partition's newest segment. By default it starts a new one when the
+# messages' own times span a week, so a table's history would lose its versions while it is loaded.
+_SEGMENTS_BY_SIZE = {"segment.ms": str(_NO_LIMIT), "segment.bytes": str(128 * 2**20)}
 
 
 def create_topic(broker: Broker, source: Source) -> None:
@@ -23,7 +26,10 @@ def create_topic(broker: Broker, source: Source) -> None:
     if not source.derived and source.max_future_ms is not None:
         ahead_ms = min(source.max_future_ms + _HOUR_MS, _NO_LIMIT)
     newer = {"message.timestamp.after.max.ms": str(ahead_ms)}
-    broker.create(source.topic, source.partitions, config, preferred=[newer])
+    preferred = [newer]
+    if source.is_table and not source.window:
+        preferred = [newer | _SEGMENTS_BY_SIZE, newer, _SEGMENTS_BY_SIZE]
+    broker.create(source.topic, source.partitions, config, preferred)
 
 
 def places_of(source: Source) -> list[tuple[str, int]]:
