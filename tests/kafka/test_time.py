@@ -1,5 +1,9 @@
 """The rules of stream time hold across partitions and stages."""
 
+from itertools import takewhile
+
+import pytest
+
 from tailrace.engine.clock import system_clock
 from tests.kafka.test_queries import READINGS, readings
 
@@ -95,3 +99,65 @@ def test_merged_updates_end_with_the_whole_count(cluster):
     cluster.values("@counts", 1)
     cluster.send("@readings", readings(*range(1300, 1400)), partition=0)
     cluster.eventually(lambda: sum(row["N"] for row in db.query("SELECT n FROM counts")), 400)
+
+
+@pytest.mark.parametrize(
+    ("source", "key", "ahead_at"),
+    [("r", "device", 0), ("r", "UCASE(device)", 100), ("both", "device", 100)],
+)
+def test_record_ahead_of_the_clock_makes_none_of_a_backlog_late(cluster, source, key, ahead_at):
+    db, now_ms = cluster.connect(), system_clock()
+    columns = "(device STRING KEY, at BIGINT) WITH (FORMAT='JSON', TIMESTAMP='at', PARTITIONS=1"
+    db.run(f"CREATE STREAM r {columns}, KAFKA_TOPIC='@r'); SET 'auto.offset.reset'='earliest';")
+    times = list(range(now_ms - 600_000, now_ms, 3000))
+    times.insert(ahead_at, now_ms + 2 * HOUR)
+    cluster.send("@r", [{"at": time_ms} for time_ms in times], key='"press"')
+    if source == "both":
+        db.run(f"CREATE STREAM both {columns}, KAFKA_TOPIC='@both');")
+        db.run("INSERT INTO both SELECT * FROM r; INSERT INTO both SELECT * FROM r WHERE at < 0;")
+    db.run(
+        f"CREATE TABLE counts WITH (KAFKA_TOPIC='@counts') AS SELECT {key}, COUNT(*) AS n FROM "
+        f"{source} WINDOW TUMBLING (SIZE 1 MINUTE, GRACE PERIOD 1 SECOND) GROUP BY {key};"
+    )
+    cluster.eventually(lambda: sum(row["N"] for row in db.query("SELECT n FROM counts")), 201)
+    assert db.skipped == {}
+
+
+def test_record_ahead_of_the_clock_makes_none_of_a_push_querys_backlog_late(cluster):
+    cluster.create("@readings")
+    now_ms = system_clock()
+    times = now_ms + 2 * HOUR, now_ms - 600_000, now_ms - 300_000
+    cluster.send("@readings", readings(*times), partition=0)
+    cluster.send("@readings", readings(now_ms, device="last"), partition=0)
+    db = cluster.connect()
+    db.run(READINGS.partition("CREATE TABLE")[0])
+    rows = db.subscribe(
+        "SELECT device, COUNT(*) AS n FROM readings "
+        "WINDOW TUMBLING (SIZE 10 SECONDS, GRACE PERIOD 1 MINUTE) GROUP BY device EMIT CHANGES;"
+    )
+    assert len(list(takewhile(lambda row: row["DEVICE"] != "last", rows))) == 3
+
+
+def test_records_ahead_of_the_clock_close_windows_once_the_backlog_is_read(cluster):
+    cluster.create("@readings")
+    cluster.send("@readings", readings(1000), partition=0)
+    db = cluster.connect()
+    db.run(READINGS.format(options=""))
+
+    def send_and_read():
+        cluster.send("@readings", readings(system_clock() + 9 * HOUR), partition=0)
+        return cluster.values("@counts")
+
+    cluster.eventually(send_and_read, [{"N": 1}])
+
+
+def test_history_of_a_table_stays_in_the_segment_that_is_not_compacted(cluster, kafka):
+    db = cluster.connect()
+    db.run(
+        "CREATE TABLE t (id INT PRIMARY KEY, v INT) "
+        "WITH (KAFKA_TOPIC='@t', FORMAT='JSON', PARTITIONS=1);"
+    )
+    for month in range(1, 4):
+        cluster.send("@t", [{"v": month}], key="1", timestamp=month * 30 * 24 * HOUR)
+    folder = kafka.certificate.parent / "logs" / cluster.named("@t-0")
+    assert len(list(folder.glob("*.log"))) == 1

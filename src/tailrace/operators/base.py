@@ -32,9 +32,11 @@ class Context:
     """Gives operators the current time and the processing log, as they have neither."""
 
     __slots__ = (
+        "arrived_after_ms",
         "bounded",
         "cause",
         "checkpoint",
+        "has_seen_ahead",
         "is_finishing",
         "is_live",
         "is_substitute",
@@ -66,6 +68,9 @@ class Context:
     ) -> None:
         # Long work calls this now and then. In a pull query it raises if the query must stop.
         self.checkpoint: Callable[[], None] = lambda: None
+        # On Kafka, records may have waited in their topic. They came at this time or later.
+        self.arrived_after_ms = FOREVER
+        self.has_seen_ahead = False  # A record was so far ahead of the clock that this mattered.
         self.bounded = False  # The input is files, so no result may depend on the clock.
         self.is_finishing = False  # Windows close because the input has ended, not by stream time.
         self.is_live = True  # False while a file is read: its times are not capped at the clock.

@@ -65,7 +65,7 @@ class TimestampGuard:
         return cap_ms if cap_ms < self.ceiling_ms else self.ceiling_ms
 
     def capped(self, time_ms: int) -> int:
-        """Return how far a record moves stream time. An early record gives -1."""
+        """Return a record's time, capped at the clock. An early record gives -1."""
         cap_ms = self.cap_ms
         if time_ms <= cap_ms:
             return time_ms
@@ -74,6 +74,18 @@ class TimestampGuard:
         if self.may_warn and time_ms - cap_ms > USUAL_LEAD_MS and time_ms != self._ahead_ms:
             self._count_ahead(time_ms)
         return cap_ms
+
+    def reached(self, time_ms: int) -> int:
+        """Return how far a record moves stream time. An early record gives -1.
+
+        If one that is well ahead of the clock has waited in a topic, moving stream time to the
+        clock would make the rest of that backlog late.
+        """
+        capped_ms = self.capped(time_ms)
+        if time_ms == capped_ms or time_ms - self.context.now_ms <= USUAL_LEAD_MS:
+            return capped_ms
+        self.context.has_seen_ahead = True
+        return min(capped_ms, self.context.arrived_after_ms)
 
     def early(self, time_ms: int) -> None:
         hint = " If it is not in milliseconds, set TIMESTAMP_UNIT." if time_ms > 10**14 else ""

@@ -63,7 +63,7 @@ class PerKey(Operator):
             if not is_dropped:
                 guard.early(time_ms)
             return None
-        reached_ms = guard.capped(time_ms)
+        reached_ms = guard.reached(time_ms)
         if time_ms >= self.due_ms:
             step_ms = reached_ms - reached_ms % _STEP_MS
             self._next_step_ms = step_ms + _STEP_MS

@@ -48,7 +48,7 @@ class Reordering(Operator):
 
     def take(self, time_ms: int, row: Row) -> None:
         context, guard = self._context, self.guard
-        if (reached_ms := guard.capped(time_ms)) < 0:
+        if (reached_ms := guard.reached(time_ms)) < 0:
             guard.early(time_ms)
             return
         wait_ms = self.waits.live_ms if context.is_live else self.waits.file_ms

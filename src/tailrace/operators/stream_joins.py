@@ -121,7 +121,7 @@ class Side:
         """Return how far a time past `due_ms` moves stream time, or log it as early and give -1."""
         reached_ms, cap_ms = time_ms, self.guard.cap_ms
         if time_ms > cap_ms:
-            if (reached_ms := self.guard.capped(time_ms)) < 0:
+            if (reached_ms := self.guard.reached(time_ms)) < 0:
                 self.guard.early(time_ms)
                 return -1
             if self.keep_ms < FOREVER and self.stored is None:

@@ -98,7 +98,7 @@ class Timed(Operator):
 
     def pass_time(self, time_ms: int) -> None:
         """Move stream time for a record that WHERE has dropped."""
-        if (reached_ms := self.rules.guard.capped(time_ms)) >= 0:
+        if (reached_ms := self.rules.guard.reached(time_ms)) >= 0:
             self.advance(reached_ms)
 
     def recheck(self) -> None:
@@ -160,7 +160,7 @@ class Continuous(Timed):
             guard.early(time_ms)
             return False
         else:
-            self.advance(guard.capped(time_ms))
+            self.advance(guard.reached(time_ms))
         return True
 
     def set_due(self, work_ms: int) -> None:

@@ -62,7 +62,7 @@ class Windows(Timed, PartialAggregate):
         """Make a record's pane the current one, or log the record and return False."""
         rules = self.rules
         guard = rules.guard
-        if (reached_ms := guard.capped(time_ms)) < 0 and time_ms > guard.horizon_ms:
+        if (reached_ms := guard.reached(time_ms)) < 0 and time_ms > guard.horizon_ms:
             guard.early(time_ms)
             return False
         limit_ms = guard.horizon_ms + 1

@@ -51,7 +51,7 @@ class Heartbeats:
         sources = [task for task in tasks if not task.stage.inputs]
         # The writers are checked first, so that the ends include all that they have committed.
         topics = {task.place[0] for task in sources if task.needs_idleness}
-        every, self._checked = self._context.topologies, set()
+        every, self._checked, started_at = self._context.topologies, set(), monotonic()
         caught_up_at = {
             topic: self._check_upstream((topic, "all"), [t for t in every if t.sink.topic == topic])
             for topic in topics
@@ -75,6 +75,10 @@ class Heartbeats:
             # A quiet partition whose writers may have stalled gets no heartbeat, so time waits.
             if not is_quiet or caught_up_at.get(place[0], inf) > task.arrived_at:
                 task.heartbeat(idleness if place in reader.at_end else Idleness.BEHIND)
+            if task.arrivals and place[0] in caught_up_at:
+                age_seconds = monotonic() - min(caught_up_at[place[0]], started_at)
+                since_ms = int(max(self._context.clock() - age_seconds * 1000, 0))
+                task.arrivals.note(since_ms, ends[place], task.progress(offset))
             task.is_changed |= task.progress(offset) > task.committed
             lag += 0 if task.stage.inputs else max(ends[place] - task.done_to, 0)
         self.lag, self._sent_at = lag, monotonic()

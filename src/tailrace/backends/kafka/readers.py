@@ -41,6 +41,7 @@ class PushReader:
     ) -> None:
         self.dataflow, self._running, self._tick_at = dataflow, running, 0.0
         self._spiller = Spiller(dataflow)
+        dataflow.context.arrived_after_ms = 0  # See arrivals.py.
         sources = [scan.source for scan in scans(running.query.root)]
         for source in sources:
             open_node(dataflow, source).counts_offsets = True
@@ -53,6 +54,8 @@ class PushReader:
 
     def fetch(self) -> list[Chunk]:
         self._follow_topics()
+        if self._tail.is_current:
+            self.dataflow.context.arrived_after_ms = self.dataflow.clock()
         runs = self._tail.take()
         for record in (each for source, records in runs if is_raw(source) for each in records):
             record.deleted = False  # PRINT shows a message with no value like any other.

@@ -94,7 +94,7 @@ class BlockSender:
             if watermark_ms < row.time <= cap_ms:
                 watermark_ms = row.time
             elif row.time > cap_ms:
-                watermark_ms = max(watermark_ms, self._guard.capped(row.time))
+                watermark_ms = max(watermark_ms, self._guard.reached(row.time))
             row.watermark = watermark_ms
         self.watermark_ms = watermark_ms
 

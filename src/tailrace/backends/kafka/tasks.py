@@ -9,6 +9,7 @@ from typing import Any
 from confluent_kafka import Message
 from msgspec.structs import replace
 
+from tailrace.backends.kafka.arrivals import Arrivals
 from tailrace.backends.kafka.blocks import Idleness
 from tailrace.backends.kafka.input_channels import RepartitionReader
 from tailrace.backends.kafka.join_memory import fits_in_memory
@@ -64,6 +65,7 @@ class Task:
         self._dataflow, self._schemas = dataflow, schemas
         store = state_backend.store("task", "task")
         self._ticks = False
+        self.arrivals: Arrivals | None = None
         self._to_sink: Callable[[Iterable[Outgoing]], None]
         self._to_sink = partial(writes.send, topology.sink.topic, label=topology.label(partition))
         self.held: HeldResults | None = None
@@ -99,6 +101,8 @@ class Task:
         else:
             start = topology.topic_ids.get(source.topic), topology.starts[source.name][partition]
             self.input = SourceReader(dataflow, running, partition, start, store, schemas)
+            if not topology.sink.alert:  # An alert shows the capped time, which must be recent.
+                self.arrivals = Arrivals(dataflow.context)
         self._ticks = dataflow.graph.has_idle_timeout()
         if self._ticks:
             dataflow.clock = self._clock = TaskClock(dataflow.clock, heartbeat_seconds)
@@ -106,7 +110,8 @@ class Task:
 
     @property
     def needs_idleness(self) -> bool:
-        return self._ticks or self.stage.target is not None
+        needs_arrivals = self.arrivals is not None and self.arrivals.is_needed
+        return self._ticks or self.stage.target is not None or needs_arrivals
 
     @property
     def done_to(self) -> int:
@@ -188,8 +193,8 @@ class Task:
             return
 
         def observe(rows: list[Any]) -> None:
-            cap_ms, capped = self._guard.cap_ms, self._guard.capped
-            times = [row.time if row.time <= cap_ms else capped(row.time) for row in rows]
+            cap_ms, reached = self._guard.cap_ms, self._guard.reached
+            times = [row.time if row.time <= cap_ms else reached(row.time) for row in rows]
             self.output.input_watermark_ms = max([self.output.input_watermark_ms, *times])
 
         query: Query = replace(stage.query, root=scans(root)[0], outputs=())

@@ -38,10 +38,10 @@ class SourceWatermarks:
 
     def _running(self, times: Iterable[int], watermark_ms: int) -> list[int]:
         self._dataflow.context.now_ms = self._dataflow.clock()
-        cap_ms, capped, watermarks = self._guard.cap_ms, self._guard.capped, []
+        cap_ms, reach, watermarks = self._guard.cap_ms, self._guard.reached, []
         for time_ms in times:
             if watermark_ms < time_ms:
-                watermark_ms = time_ms if time_ms <= cap_ms else max(watermark_ms, capped(time_ms))
+                watermark_ms = time_ms if time_ms <= cap_ms else max(watermark_ms, reach(time_ms))
             watermarks.append(watermark_ms)
         return watermarks
 
