@@ -188,6 +188,8 @@ def test_dead_broker_is_unhealthy_and_all_goes_on_when_it_is_back(kafka, cluster
     kafka.stop()
     try:
         assert plant.metrics()['healthy{part="kafka"}'] == 0
+        queries, alerts = plant.ksql("SHOW QUERIES; SHOW ALERTS;")
+        assert (queries["@type"], alerts["@type"]) == ("queries", "alerts")
         assert plant.call("/topics/s", body([{"n": 1}]))[0] == 503
         relay.insert("s", [{"n": 8}])
     finally:

@@ -74,7 +74,7 @@ def test_console_is_told_what_one_server_knows_and_no_more(cluster, serve):
         logged = len(server.rows("SELECT reason FROM ksql_processing_log;"))
         return logged, source["records"], source["skippedRecords"], by_query
 
-    cluster.eventually(figures, (5, None, 2, [1, 0]))
+    cluster.eventually(figures, (5, None, 2, [3, 2]))
     body = {"sql": "SELECT * FROM s EMIT CHANGES;", "details": True}
     body["properties"] = {"auto.offset.reset": "earliest"}
     with server.open("/query-stream", body) as reply:

@@ -25,6 +25,7 @@ from tailrace.engine.lookups import Lookups, look_up
 from tailrace.engine.prints import print_query
 from tailrace.engine.push import TransientQueries
 from tailrace.engine.sorts import new_sort
+from tailrace.engine.status_requests import asks_for_status
 from tailrace.engine.ticker import Ticker
 from tailrace.engine.turns import MOST_BYTES_PER_STEP, FairLock, Pace
 from tailrace.functions.registry import Functions
@@ -206,7 +207,9 @@ class Engine:
         variables: Mapping[str, object] | None = None,
     ) -> Iterator[sql.Statement]:
         """Parse a script, a statement at a time. The given variables win over its DEFINEs."""
-        if self.backend.is_shared:  # A statement sees all that any server has answered before it.
+        # A statement sees all that any server has answered before it. But an operator can still
+        # ask what is failing while the cluster is away.
+        if self.backend.is_shared and not (asks_for_status(script) and self.backend.fault()):
             with self.transaction():
                 self.backend.catalog_store.refresh()
         given = {name.upper(): str(value) for name, value in (variables or {}).items()}

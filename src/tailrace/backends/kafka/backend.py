@@ -22,6 +22,7 @@ from tailrace.backends.kafka.processes import Setup, WorkerProcess
 from tailrace.backends.kafka.pulls import PullReader
 from tailrace.backends.kafka.readers import PushReader
 from tailrace.backends.kafka.stages import waiting_for_children
+from tailrace.backends.kafka.stopped_lags import StoppedLags
 from tailrace.backends.kafka.task_manager import TaskManager
 from tailrace.backends.kafka.worker_context import WorkerContext
 from tailrace.connectors.kafka.broker import Broker
@@ -99,7 +100,7 @@ class KafkaBackend:
         self._pulls = PullReader(self.broker, folder, self.dataflow.clock, self.dataflow.budget)
         self._log, self._remind = self.dataflow.log, Reminder(self.dataflow.log.report)
         # From the workers, and not yet in this server's log.
-        self._logged: deque[tuple[Counter[tuple[str, str]], list[Skip]]] = deque()
+        self._logged: deque[tuple[str, Counter[tuple[str, str]], list[Skip]]] = deque()
         # Logged, and not yet written to the log's topic. Each says if it is about an inserted row.
         self._skips: list[tuple[Skip, bool]] = []
         self._log.to_stream = lambda entry: self._skips.append((entry, bool(self._log.cursor)))
@@ -110,11 +111,11 @@ class KafkaBackend:
             folder,
             server_id,
             self.dataflow.clock,
-            lambda tally, skips: self._logged.append((tally, skips)),
+            lambda name, tally, skips: self._logged.append((name, tally, skips)),
             self._remind,
             self.dataflow.budget,
         )
-        self._tasks = TaskManager(context)
+        self._tasks, self._stopped_lags = TaskManager(context), StoppedLags(self.broker)
         self._processes: list[WorkerProcess] = []
 
     def keep_output_offsets(self) -> None:
@@ -178,12 +179,16 @@ class KafkaBackend:
     def tick(self, *, is_routine: bool) -> None:
         """Log what the workers have skipped, and clean up. Workers read the clock themselves."""
         for _ in range(len(self._logged)):
-            tally, skips = self._logged.popleft()
+            name, tally, skips = self._logged.popleft()
+            self._count_for_query(name, skips)
             self._log.tally.update(tally)
             for skip in skips:
                 self._log.add(skip)
         self.catalog_store.topics.delete_unused()
         self._tasks.tend(self.catalog_store.follow_topics)
+        entries = self.catalog_store.commands.queries.items()
+        stopped = {e.name for query_id, e in entries if e.paused or self._status(query_id)[0]}
+        self._stopped_lags.follow([t for t in self._context.topologies if t.name in stopped])
 
     def finish(self) -> None:
         raise UsageError("A topic's input never ends, so its windows cannot all be closed.")
@@ -217,8 +222,12 @@ class KafkaBackend:
         return sum(self.broker.ends(places).values()) - sum(self.broker.starts(places, 0).values())
 
     def lag(self, running: RunningQuery) -> int:
-        """Only this server's share of the query is known."""
-        return self._status(running.id)[1]
+        """While a query runs, only this server's share of it is known."""
+        entry, own = (
+            self.catalog_store.commands.queries.get(running.id),
+            self._status(running.id)[1],
+        )
+        return self._stopped_lags.by_name.get(entry.name, own) if entry else own
 
     def fault(self) -> str | None:
         return self.catalog_store.commands.fault()
@@ -251,12 +260,17 @@ class KafkaBackend:
         found += filter(None, (each.statuses.get(query_id) for each in self._processes))
         return next((error for error, _ in found if error), None), sum(lag for _, lag in found)
 
+    def _count_for_query(self, name: str, skips: list[Skip]) -> None:
+        """A query's count has each of its entries, as a worker reports none twice."""
+        for query_id, entry in self.catalog_store.commands.queries.items():
+            if entry.name == name:
+                entries = ((replace(skip, topic=of_query(query_id)), None) for skip in skips)
+                SkipCounts(self.metadata).add(entries, self.dataflow.clock())
+
     def _identified(self, entry: Skip, is_inserted: bool) -> tuple[Skip, RecordId | None]:
-        """What a query skips after a repartition counts under that query."""
+        """What a query skips after a repartition counts under no source."""
         if not self.dataflow.graph.on_topic(entry.topic):
-            queries = self.catalog_store.commands.queries.items()
-            owners = (of_query(name) for name, q in queries if entry.topic.startswith(q.name))
-            return replace(entry, topic=next(owners, "")), None
+            return replace(entry, topic=""), None
         partition, _, offset = entry.position.partition(":")
         has_offset = offset.isdecimal() and not is_inserted
         return entry, (partition, int(offset)) if has_offset else None

@@ -6,6 +6,7 @@ import signal
 import sys
 from collections import Counter, deque
 from collections.abc import Callable
+from contextlib import suppress
 from threading import Event, Thread
 
 from msgspec import json
@@ -37,7 +38,8 @@ def main() -> None:
         stopping.set()
 
     Thread(target=await_end_of_input, daemon=True).start()
-    with open(os.dup(sys.stdout.fileno()), "wb") as reports:
+    # The pipe breaks if the server is killed. Then nobody is left to report to.
+    with suppress(BrokenPipeError), open(os.dup(sys.stdout.fileno()), "wb") as reports:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # A user's function may print.
 
         def send(report: Report) -> None:
@@ -55,8 +57,9 @@ def _work(setup: Setup, stopping: Event, send: Callable[[Report], None]) -> None
     news: deque[Report] = deque()  # From the workers' threads.
     told: Statuses = {}
 
-    def on_log(tally: Counter[tuple[str, str]], skips: list[Skip]) -> None:
-        news.append(Report(tally=[(*key, count) for key, count in tally.items()], skips=skips))
+    def on_log(name: str, tally: Counter[tuple[str, str]], skips: list[Skip]) -> None:
+        counts = [(*key, count) for key, count in tally.items()]
+        news.append(Report(query=name, tally=counts, skips=skips))
 
     def on_warning(warning: str) -> None:
         news.append(Report(warnings=[warning]))

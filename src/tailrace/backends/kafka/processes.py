@@ -37,6 +37,7 @@ class Report(Struct):
     """One line of a worker process's standard output."""
 
     statuses: Statuses = {}
+    query: str = ""  # The name of the topology that `tally` and `skips` are from.
     tally: list[tuple[str, str, int]] = []
     skips: list[Skip] = []
     warnings: list[str] = []
@@ -93,6 +94,6 @@ class WorkerProcess:
         self.statuses = report.statuses
         if report.tally:
             tally = Counter({(what, name): count for what, name, count in report.tally})
-            self._context.on_log(tally, report.skips)
+            self._context.on_log(report.query, tally, report.skips)
         for warning in report.warnings:
             self._context.on_warning(warning)

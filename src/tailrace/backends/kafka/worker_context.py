@@ -20,8 +20,8 @@ class WorkerContext(Struct):
     folder: str  # For the local copies of the tasks' state.
     server_id: str
     clock: Clock
-    # It is given the counts and the entries of the processing log after each commit.
-    on_log: Callable[[Counter[tuple[str, str]], list[Skip]], None]
+    # After each commit, it is given a topology's name, and its processing log's counts and entries.
+    on_log: Callable[[str, Counter[tuple[str, str]], list[Skip]], None]
     on_warning: Callable[[str], None]
     budget: MemoryBudget = field(default_factory=MemoryBudget)
     topologies: list[Topology] = []  # Of all queries, also those that are paused.

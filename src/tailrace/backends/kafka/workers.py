@@ -174,7 +174,8 @@ class Worker(Thread):
             changelog.commit()
             task.is_changed = False
         if self._log.tally:
-            self._worker_context.on_log(self._log.tally.copy(), self._skips.copy())
+            tally, skips = self._log.tally.copy(), self._skips.copy()
+            self._worker_context.on_log(self._topology.name, tally, skips)
             self._forget_log()
         self._writes.renew()
         self._purge()

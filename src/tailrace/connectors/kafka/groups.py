@@ -1,6 +1,6 @@
 """Consumer groups: membership, only to share out one topic's partitions, and their progress."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, TopicPartition
@@ -66,11 +66,15 @@ class Progress:
         # Otherwise it would wait for an open transaction, instead of giving the last commit.
         self._consumer = broker.consumer({"group.id": group, "isolation.level": "read_uncommitted"})
 
-    def has_reached(self, ends: Mapping[Place, int]) -> bool:
+    def offsets(self, places: Iterable[Place]) -> dict[Place, int]:
+        """A partition for which nothing has been committed has 0."""
         with self._broker.explained(self._access):
-            asked = [TopicPartition(*place) for place in ends]
+            asked = [TopicPartition(*place) for place in places]
             found = self._consumer.committed(asked, self._broker.timeout_seconds)
-        return all(max(each.offset, 0) >= ends[each.topic, each.partition] for each in found)
+        return {(each.topic, each.partition): max(each.offset, 0) for each in found}
+
+    def has_reached(self, ends: Mapping[Place, int]) -> bool:
+        return all(offset >= ends[place] for place, offset in self.offsets(ends).items())
 
     def close(self) -> None:
         self._consumer.close()

@@ -1,0 +1,43 @@
+"""What a server says of its queries is true, also of those that have stopped."""
+
+from tailrace.backends.kafka.arrivals import Arrivals
+from tailrace.dataflow.dataflow import Dataflow
+from tailrace.engine.clock import clock_of
+
+COUNTS = """
+    CREATE STREAM s (k STRING KEY, n INT) WITH (kafka_topic='@s', format='JSON', partitions=1);
+    CREATE TABLE t WITH (kafka_topic='@t') AS SELECT k, COUNT(*) AS n FROM s GROUP BY k;"""
+
+
+def status(db):
+    with db.engine.transaction():
+        (running,) = db.engine.graph.queries.values()
+        return bool(running.error), db.engine.lag(running)
+
+
+def test_lag_of_a_paused_query_rises(cluster):
+    cluster.create("@s", 1)
+    cluster.send("@s", [{"n": 1}] * 5, key='"before it began"')
+    db = cluster.connect()
+    db.run(COUNTS + "PAUSE ALL;")
+    cluster.send("@s", [{"n": 1}] * 30, key='"a"')
+    cluster.eventually(lambda: status(db), (False, 30))
+    db.run("RESUME ALL;")
+    cluster.eventually(lambda: status(db), (False, 0))
+
+
+def test_lag_of_a_failed_query_counts_the_partitions_that_it_does_not_read(cluster):
+    db = cluster.connect()
+    db.run(COUNTS)
+    cluster.broker.add_partitions(cluster.named("@s"), 2)
+    cluster.send("@s", [{"n": 1}] * 30, key='"a"', partition=1)
+    cluster.eventually(lambda: status(db), (True, 30))
+
+
+def test_task_that_never_reaches_the_end_still_learns_when_its_records_came():
+    context = Dataflow(clock_of(None)).context
+    arrivals, learnt = Arrivals(context), []
+    for since_ms, end, done_to in [(10, 500, 0), (20, 600, 400), (30, 700, 550), (40, 700, 700)]:
+        arrivals.note(since_ms, end, done_to)
+        learnt.append(context.arrived_after_ms)
+    assert learnt == [0, 0, 10, 40]
