@@ -53,6 +53,7 @@ def test_workers_share_the_tasks_behind_one_port_and_end_with_their_server(
     for partition in range(4):
         cluster.send("@s", [b"{broken"], partition=partition)
     cluster.eventually(lambda: len(server.rows("SELECT * FROM ksql_processing_log;")), 4)
+    assert server.ksql("SHOW QUERIES;")[0]["queries"][0]["skipped"]["bad"] == 4
     os.kill(worker, signal.SIGKILL)
     (successor,) = wait_until(others, 60)
     assert sorted(value["N"] for value in cluster.values("@copy")) == list(range(sent))

@@ -1,6 +1,12 @@
 """What a server says of its queries is true, also of those that have stopped."""
 
+import sys
+from subprocess import PIPE, Popen
+
+from msgspec import json
+
 from tailrace.backends.kafka.arrivals import Arrivals
+from tailrace.backends.kafka.processes import Setup
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.engine.clock import clock_of
 
@@ -32,6 +38,17 @@ def test_lag_of_a_failed_query_counts_the_partitions_that_it_does_not_read(clust
     cluster.broker.add_partitions(cluster.named("@s"), 2)
     cluster.send("@s", [{"n": 1}] * 30, key='"a"', partition=1)
     cluster.eventually(lambda: status(db), (True, 30))
+
+
+def test_worker_ends_quietly_if_its_server_is_gone(cluster, tmp_path):
+    cluster.connect().run(COUNTS)
+    setup = Setup(cluster.settings, cluster.id, "gone", str(tmp_path / "worker"), 2**26, [])
+    command = [sys.executable, "-m", "tailrace.backends.kafka.process_main"]
+    with Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE) as worker:
+        worker.stdout.close()
+        worker.stdin.write(json.encode(setup) + b"\n")
+        worker.stdin.flush()
+        assert (worker.stderr.read(), worker.wait()) == (b"", 0)
 
 
 def test_task_that_never_reaches_the_end_still_learns_when_its_records_came():

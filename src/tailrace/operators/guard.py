@@ -81,6 +81,8 @@ class TimestampGuard:
         If one that is well ahead of the clock has waited in a topic, moving stream time to the
         clock would make the rest of that backlog late.
         """
+        if time_ms <= self.cap_ms:
+            return time_ms
         capped_ms = self.capped(time_ms)
         if time_ms == capped_ms or time_ms - self.context.now_ms <= USUAL_LEAD_MS:
             return capped_ms
