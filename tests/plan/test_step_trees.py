@@ -8,8 +8,10 @@ from plan.planning import FUNCTIONS, run
 
 from tailrace.dataflow.backlog import Backlog
 from tailrace.dataflow.clock import Clock
+from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Collector, RunningQuery, TopicNode
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.model.errors import Script
 from tailrace.model.records import Record
 from tailrace.operators.state_store import StateStore

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from tailrace.backends.memory import MemoryBackend
 from tailrace.cli.scripts import add_functions, add_variables, read_script, read_variables
-from tailrace.dataflow.graph import TopicNode
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.driver.arguments import Arguments
 from tailrace.engine.driver.driver import Driver
 from tailrace.engine.engine import Engine

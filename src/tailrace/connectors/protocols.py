@@ -11,8 +11,8 @@ from typing import Any, Protocol, runtime_checkable
 
 from msgspec import Struct
 
+from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Collector
 from tailrace.dataflow.processing_log import PROCESSING_LOG
 from tailrace.model.records import Skip
 from tailrace.model.sources import Column

@@ -11,8 +11,8 @@ from tailrace.dataflow.catch_up import (
     read,
 )
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.memory_log import MemoryLog
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.model.positions import FINISHES, TICKS, Segment
 from tailrace.operators.state_store import StateStore
 

@@ -7,10 +7,12 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Collector, RunningQuery, TopicNode
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.dataflow.program import Loop
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.model.types import EXACT
 from tailrace.operators.memory_store import MemoryStores
 from tailrace.plan.actions import PullQuery

@@ -8,8 +8,10 @@ query downstream of one that is behind is behind too, and waits while that one i
 from collections.abc import Sequence
 
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode
+from tailrace.dataflow.graph import Graph
 from tailrace.dataflow.replay import Logs, fetch, is_read, replay
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.model.positions import FINISHES, LAST, TICKS, ReadOffset
 from tailrace.operators.base import FOREVER
 

@@ -11,7 +11,8 @@ from itertools import islice, repeat
 from typing import Any
 
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import RunningQuery, TopicNode
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.formats.arrow_columns import Unsuitable, compute, iso_epoch_ms, typed_column
 from tailrace.formats.frame_reader import places_of
 from tailrace.formats.input_frames import Frame

@@ -15,12 +15,15 @@ from operator import length_hint
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from tailrace.dataflow.clock import Clock
+from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.cursors import BatchCursor
-from tailrace.dataflow.graph import Collector, Graph, RunningQuery, TopicNode, reachable
+from tailrace.dataflow.graph import Graph, reachable
 from tailrace.dataflow.layouts import Layout
 from tailrace.dataflow.origins import Origins
 from tailrace.dataflow.processing_log import Cursor, Place, ProcessingLog
 from tailrace.dataflow.program import Program
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.formats.moments import with_times_beside
 from tailrace.formats.registry import unpacker_for
 from tailrace.model.memory import MemoryBudget

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from tailrace.compile.code import Module
-from tailrace.dataflow.graph import Collector
+from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.outputs import deletion_outputs
 from tailrace.formats.frames import Row
 from tailrace.formats.writers import DELETED

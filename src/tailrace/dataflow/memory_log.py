@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from tailrace.dataflow.graph import TopicNode
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.model.positions import LAST, Arrival, LogEnd, Marker, Segment
 from tailrace.model.records import Record, widened
 from tailrace.model.sources import Source

@@ -19,7 +19,8 @@ from tailrace.compile.expressions import Code
 from tailrace.compile.instants import milliseconds
 from tailrace.compile.paths import unroll
 from tailrace.compile.writer import Consumer, CurrentRow, Writer, present
-from tailrace.dataflow.graph import Graph, Log, TopicNode
+from tailrace.dataflow.graph import Graph
+from tailrace.dataflow.topic_nodes import Log, TopicNode
 from tailrace.model.flat_records import FlatRecords
 from tailrace.model.records import Record
 from tailrace.model.types import StructType

@@ -5,7 +5,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from tailrace.dataflow.graph import RunningQuery
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.operators.base import FOREVER, LAST_TIME_MS, Context, Operator
 from tailrace.operators.per_key import PerKey
 from tailrace.operators.timed import SAMPLED_KEYS, Timed

@@ -11,8 +11,10 @@ from tailrace.compile.code import Function
 from tailrace.compile.expressions import NONE, Code
 from tailrace.compile.paths import identity, paths_read
 from tailrace.compile.writer import Consumer, CurrentRow, Writer
-from tailrace.dataflow.graph import Collector, Log, RunningQuery
+from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.node_writer import NodeWriter
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import Log
 from tailrace.formats.non_finite import cleaned, leaves
 from tailrace.model.positions import Marker
 from tailrace.model.types import DOUBLE

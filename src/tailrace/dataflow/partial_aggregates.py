@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import TypeGuard
 
-from tailrace.dataflow.graph import Graph, RunningQuery, reachable
+from tailrace.dataflow.graph import Graph, reachable
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.operators.base import Operator
 from tailrace.operators.partial_aggregates import PartialAggregate
 from tailrace.plan.steps import Sort, all_steps

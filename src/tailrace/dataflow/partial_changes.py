@@ -8,7 +8,7 @@ and deletions.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tailrace.dataflow.graph import TopicNode
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.model.keys import key_of
 from tailrace.model.records import PartialChange, Record
 

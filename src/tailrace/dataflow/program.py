@@ -12,11 +12,13 @@ from tailrace.compile.instants import EPOCHS, epoch_in, milliseconds
 from tailrace.compile.paths import identity
 from tailrace.compile.tree import Leaf, compile_tree
 from tailrace.compile.writer import Consumer, CurrentRow, Instant, Writer
-from tailrace.dataflow.graph import Collector, Graph, RunningQuery
+from tailrace.dataflow.collectors import Collector
+from tailrace.dataflow.graph import Graph
 from tailrace.dataflow.layouts import DELETED, ROWTIME, TRUNCATES, UNCHANGED, Layout
 from tailrace.dataflow.node_writer import NodeWriter
 from tailrace.dataflow.outputs import collector_consumer, node_consumer
 from tailrace.dataflow.partial_changes import PartialChanges
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.model.records import Instants, PartialChange
 from tailrace.plan.steps import Scan, scans
 from tailrace.plan.terms import Term

@@ -15,11 +15,13 @@ from typing import Any, Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.cursors import describe_record
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Collector, RunningQuery, TopicNode
 from tailrace.dataflow.origins import Origins
 from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.model.positions import LAST, Marker, ReadOffset, Segment
 from tailrace.model.records import Record
 from tailrace.model.sources import Source

@@ -4,7 +4,8 @@ They are if something that they feed, directly or through other queries, goes by
 are not if they feed a step that has a GRACE PERIOD, as that asks which records came too late.
 """
 
-from tailrace.dataflow.graph import Graph, TopicNode
+from tailrace.dataflow.graph import Graph
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.model.sources import Source
 from tailrace.plan.steps import LookupJoin, Step, all_steps, scans
 from tailrace.plan.time_order import needs_time_order, writes_grace

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import defstruct
 
-from tailrace.dataflow.graph import Collector
+from tailrace.dataflow.collectors import Collector
 from tailrace.plan.steps import Query
 
 

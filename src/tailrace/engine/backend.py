@@ -12,8 +12,9 @@ from typing import Any, Protocol, TypeVar
 from msgspec import Struct
 
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import RunningQuery, TopicNode
 from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.stored_queries import StoredQuery
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import Span

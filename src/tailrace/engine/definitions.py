@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode, reachable
+from tailrace.dataflow.graph import Graph, reachable
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.dataflow.skip_counts import SkipCounts
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.backend import Backend
 from tailrace.engine.push import TransientQueries, about_passed_over, passed_over, start_ms_of
 from tailrace.engine.skipped_text import note_drop, remember_skipped_text

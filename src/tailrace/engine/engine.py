@@ -16,7 +16,9 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from weakref import WeakSet
 
 from tailrace.dataflow.catch_up import RECORDS_PER_STEP
-from tailrace.dataflow.graph import Collector, Graph, RunningQuery
+from tailrace.dataflow.collectors import Collector
+from tailrace.dataflow.graph import Graph
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.engine.backend import Backend, Snapshot
 from tailrace.engine.definitions import Definitions
 from tailrace.engine.demand import Demand

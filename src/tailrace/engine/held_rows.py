@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import RunningQuery, reachable
+from tailrace.dataflow.graph import reachable
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.engine.backend import Backend
 from tailrace.model.keys import key_of
 from tailrace.model.scans import ScanRequest

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from tailrace.dataflow.graph import RunningQuery, TopicNode
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.backend import Backend, DiskUsage
 from tailrace.engine.engine import Engine, Inquiry
 from tailrace.engine.topics import replicas_by_topic

@@ -13,8 +13,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace.dataflow.bounded_query import BoundedQuery
+from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Collector
 from tailrace.engine.backend import Backend
 from tailrace.functions.routines import Routine
 from tailrace.model.records import Record

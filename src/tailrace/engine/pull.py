@@ -13,8 +13,8 @@ from time import monotonic, sleep
 from typing import Any
 
 from tailrace.dataflow.bounded_query import BoundedQuery
+from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Collector
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.engine.backend import Batches, Snapshot
 from tailrace.engine.row_buffer import RowBuffer

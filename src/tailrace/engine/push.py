@@ -9,9 +9,10 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from time import monotonic
 
-from tailrace.dataflow.graph import Collector, RunningQuery
+from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.open_windows import OpenWindow
 from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.engine.backend import Backend, Chunk, TopicReader
 from tailrace.engine.prints import is_raw
 from tailrace.model.errors import AnalysisError, Span, StorageError

@@ -7,8 +7,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from tailrace.dataflow.graph import TopicNode
 from tailrace.dataflow.processing_log import Cursor, Observer, Place
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.backend import Backend
 from tailrace.engine.turns import LineStep
 from tailrace.model.errors import DataError, RowsNotStored

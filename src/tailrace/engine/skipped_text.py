@@ -7,8 +7,8 @@ text on to its own topic, where it stays after the query has been terminated.
 
 from collections.abc import Collection
 
-from tailrace.dataflow.graph import TopicNode
 from tailrace.dataflow.processing_log import PROCESSING_LOG
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.backend import Backend
 from tailrace.model.sources import Source
 from tailrace.plan.steps import Query, all_steps, scans, terms_of

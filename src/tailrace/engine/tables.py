@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Any
 
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import StoreFactory, TopicNode
 from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.dataflow.topic_nodes import StoreFactory, TopicNode
 from tailrace.engine.row_buffer import RowBuffer
 from tailrace.model.keys import key_of
 from tailrace.model.records import Record

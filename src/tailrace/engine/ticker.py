@@ -6,7 +6,8 @@ from threading import Event, Thread
 from time import monotonic
 from weakref import WeakMethod
 
-from tailrace.dataflow.graph import RunningQuery, shortest_idle_timeout
+from tailrace.dataflow.graph import shortest_idle_timeout
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.engine.backend import Backend
 from tailrace.engine.clock import Reminder
 from tailrace.model.errors import StorageError

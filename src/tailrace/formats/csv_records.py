@@ -40,9 +40,13 @@ class RecordCutter:
         self._suspects = {"", *header.cells[:1], *(f"\ufeff{cell}" for cell in header.cells[:1])}
         self._prefixes = header.options.skip_prefixes
         self._held: list[str] = []  # The lines of a record whose quote is still open.
+        self.lines = 0  # In the latest text.
 
     def cut(self, text: str, first_line: int, *, is_last: bool = False) -> Records:
-        """Cut lines that each end with a line feed."""
+        """Cut whole lines. Only the last of the input may lack its line break."""
+        if text and not text.endswith("\n"):
+            text = text.removesuffix("\r") + "\n"
+        self.lines = text.count("\n")
         plain = text.replace("\r\n", "\n") if "\r" in text else text
         columns = None if self._held or not text else self._cut_evenly(plain)
         if columns is not None:

@@ -38,10 +38,9 @@ class CsvReader:
     def read(self, block: bytes, first_line: int) -> Batch:
         """Read whole lines. A record whose quote is still open waits for the next block."""
         text = block.decode(errors="surrogateescape")
-        if text and not text.endswith("\n"):
-            text = text.removesuffix("\r") + "\n"
-        self.lines = text.count("\n")
-        return self._batch(self._cutter.cut(text, first_line))
+        records = self._cutter.cut(text, first_line)
+        self.lines = self._cutter.lines
+        return self._batch(records)
 
     def finish(self, next_line: int) -> Batch:
         """Read what has been waiting for a closing quote."""

@@ -7,33 +7,18 @@ For speed, a text is joined from three parts that are each looked up: its date, 
 day, and its millisecond of the minute. So the cost is the same however far apart the times are.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from tailrace.model.memo import Memo
 from tailrace.model.text import date_text
 from tailrace.model.types import DATE, TIME, TIMESTAMP, SqlType
 
 TIME_TYPES = (TIMESTAMP, DATE, TIME)
 
-_MOST_PARTS = 60_000  # Of one kind. There are so many milliseconds in a minute.
-
-
-class _Parts(dict[int, str]):
-    """The text for each number, which is made when it is first needed."""
-
-    def __init__(self, text_of: Callable[[int], str]) -> None:
-        self._text_of = text_of
-
-    def __missing__(self, number: int) -> str:
-        if len(self) >= _MOST_PARTS:
-            self.clear()
-        text = self[number] = self._text_of(number)
-        return text
-
-
-_DATES = _Parts(date_text)
-_MINUTES = _Parts(lambda minute: f"T{minute // 60:02}:{minute % 60:02}:")
-_SECONDS = _Parts(lambda ms: f"{ms / 1000:06.3f}Z")
+_DATES = Memo(date_text, most=60_000)
+_MINUTES = Memo(lambda minute: f"T{minute // 60:02}:{minute % 60:02}:")
+_SECONDS = Memo(lambda ms: f"{ms / 1000:06.3f}Z", most=60_000)
 
 
 def iso_texts(type_: SqlType, values: Sequence[int | None], null: str | None = None) -> list[Any]:

@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from tailrace.connectors.file.readers import FileReader
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Graph, TopicNode
+from tailrace.dataflow.graph import Graph
 from tailrace.dataflow.partial_aggregates import is_partial_aggregate
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.operators.base import FOREVER, Operator
 from tailrace.operators.partial_aggregates import PartialAggregate
 from tailrace.plan.steps import LookupJoin, Scan, all_steps, inputs

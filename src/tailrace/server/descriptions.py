@@ -6,7 +6,8 @@ for are there, and empty.
 
 import re
 
-from tailrace.dataflow.graph import RunningQuery, TopicNode
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.engine import Engine
 from tailrace.functions.registry import Description
 from tailrace.model.sources import Column, Source

@@ -4,9 +4,9 @@ from typing import get_args
 
 from msgspec import to_builtins
 
-from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.open_windows import open_window
 from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.dataflow.skip_counts import SkipCounts, of_query
 from tailrace.engine.definitions import PASSED_OVER
 from tailrace.engine.engine import Engine

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from tailrace.dataflow.graph import Collector
+from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.outputs import deletion_outputs
 from tailrace.formats.iso_times import iso_texts
 from tailrace.formats.json_values import ENCODER, to_json

@@ -16,8 +16,10 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import RunningQuery, TopicNode, reachable
+from tailrace.dataflow.graph import reachable
 from tailrace.dataflow.partial_aggregates import taking_runs
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.model.errors import DataError
 from tailrace.model.memory import MemoryShare
 from tailrace.operators.memory_store import MemoryStores

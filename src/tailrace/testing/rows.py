@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tailrace.dataflow.graph import TopicNode
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.engine import Engine
 from tailrace.engine.inserts import value_of
 from tailrace.engine.tables import stored_records

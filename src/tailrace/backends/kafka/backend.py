@@ -30,8 +30,8 @@ from tailrace.connectors.kafka.failures import KafkaFailure
 from tailrace.connectors.kafka.settings import KafkaSettings
 from tailrace.connectors.kafka.topics import places_of
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.processing_log import PROCESSING_LOG, ProcessingLog, skip_records
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.dataflow.skip_counts import RecordId, SkipCounts, of_query
 from tailrace.engine.backend import Metadata, Snapshot, Usage
 from tailrace.engine.clock import Reminder, clock_of

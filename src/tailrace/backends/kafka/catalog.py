@@ -29,8 +29,9 @@ from tailrace.connectors.kafka.broker import Broker
 from tailrace.connectors.kafka.failures import Denied
 from tailrace.connectors.kafka.writer import Writer
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import RunningQuery, TopicNode
 from tailrace.dataflow.processing_log import PROCESSING_LOG
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.backend import Metadata, Result
 from tailrace.engine.stored_queries import StoredQuery, replan
 from tailrace.engine.tables import close_node, open_node

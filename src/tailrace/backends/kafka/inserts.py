@@ -10,7 +10,7 @@ from tailrace.connectors.kafka.delivery import Delivery
 from tailrace.connectors.kafka.encoding import Encoder
 from tailrace.connectors.kafka.failures import KafkaFailure
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import TopicNode
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.formats.schemas import Schemas
 from tailrace.model.errors import RowsNotStored
 from tailrace.model.sources import Column, Source

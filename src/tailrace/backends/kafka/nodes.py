@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import StoreFactory, TopicNode
+from tailrace.dataflow.topic_nodes import StoreFactory, TopicNode
 from tailrace.engine.tables import keep_table
 from tailrace.model.positions import Marker
 from tailrace.model.records import Record

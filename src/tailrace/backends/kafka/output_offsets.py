@@ -21,8 +21,8 @@ from tailrace.connectors.kafka.reader import Reader
 from tailrace.connectors.kafka.topics import as_it_is, places_of
 from tailrace.connectors.kafka.writer import Transactor
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.processing_log import ProcessingLog
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.plan.catalog import Catalog
 from tailrace.plan.steps import scans
 from tailrace.state.values import pack, unpack

@@ -23,8 +23,8 @@ from tailrace.connectors.kafka.reader import Reader
 from tailrace.connectors.kafka.records import Decoder, put_records
 from tailrace.connectors.kafka.topics import as_it_is
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.merge import merged_order
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.engine.backend import Chunk
 from tailrace.model.errors import DataError
 from tailrace.model.sources import Source

@@ -15,7 +15,9 @@ from tailrace.backends.kafka.topologies import Topology
 from tailrace.compile.windows import grace_ms
 from tailrace.connectors.kafka.broker import Broker
 from tailrace.connectors.kafka.topics import places_of
-from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode
+from tailrace.dataflow.graph import Graph
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.stored_queries import StoredQuery
 from tailrace.plan.steps import Query, scans
 

@@ -16,7 +16,7 @@ from tailrace.connectors.kafka.records import put_records
 from tailrace.connectors.kafka.tails import Part, Tail
 from tailrace.connectors.kafka.topics import places_of
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import RunningQuery
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.engine.backend import Chunk
 from tailrace.engine.prints import is_raw
 from tailrace.model.errors import DataError

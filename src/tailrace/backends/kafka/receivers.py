@@ -14,10 +14,10 @@ from tailrace.backends.kafka.input_channels import WATERMARK, RepartitionReader
 from tailrace.backends.kafka.join_memory import JoinMemory
 from tailrace.backends.kafka.stages import Exchange, Stage
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import TopicNode
 from tailrace.dataflow.layouts import DELETED, ROWTIME
 from tailrace.dataflow.merge import merged_order
 from tailrace.dataflow.timed_rows import row_type
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.formats.json_values import to_json
 from tailrace.model.memory import MemoryBudget
 from tailrace.operators.reordering import Reordering

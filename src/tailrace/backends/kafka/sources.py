@@ -14,7 +14,7 @@ from tailrace.connectors.kafka.watermarks import SourceWatermarks
 from tailrace.connectors.kafka.wire import label_of
 from tailrace.connectors.kafka.writer_merge import WriterMerge
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import RunningQuery
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.formats.schemas import Schemas
 from tailrace.operators.state_store import StateStore
 from tailrace.plan.steps import scans

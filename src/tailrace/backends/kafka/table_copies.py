@@ -22,7 +22,7 @@ from tailrace.connectors.kafka.tails import Part, Tail
 from tailrace.connectors.kafka.topics import places_of
 from tailrace.dataflow.clock import Clock
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import StoreFactory
+from tailrace.dataflow.topic_nodes import StoreFactory
 from tailrace.engine.tables import keep_table, stored_records
 from tailrace.model.errors import TailraceError
 from tailrace.model.memory import MemoryBudget

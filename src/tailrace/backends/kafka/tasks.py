@@ -28,7 +28,7 @@ from tailrace.connectors.kafka.broker import Place
 from tailrace.connectors.kafka.encoding import RowEncoder
 from tailrace.connectors.kafka.limits import NOW, Outgoing
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import RunningQuery
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.dataflow.timed_rows import timed_collector
 from tailrace.formats.schemas import Schemas
 from tailrace.operators.state_store import StateStore

@@ -6,7 +6,9 @@ from itertools import islice
 from msgspec.structs import replace
 
 from tailrace.backends.local.block_logs import MAX_SEGMENT_RECORDS, BlockLog, LogContext
-from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode
+from tailrace.dataflow.graph import Graph
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.model.flat_records import FlatRecords, FlatSegment
 from tailrace.model.positions import Arrival
 from tailrace.model.records import Record

@@ -17,8 +17,8 @@ from tailrace.backends.local.readers import LogReaders
 from tailrace.backends.local.retention import apply_retention
 from tailrace.backends.local.snapshots import take_snapshot
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.processing_log import PROCESSING_LOG, ProcessingLog, skip_records
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.dataflow.skip_counts import RecordId, SkipCounts
 from tailrace.engine.backend import DiskUsage, Metadata, Snapshot, TopicReader, Usage
 from tailrace.engine.clock import clock_of

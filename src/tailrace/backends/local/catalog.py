@@ -22,7 +22,9 @@ from tailrace.backends.local.stored_input import LoggedInput
 from tailrace.backends.local.stored_sources import StoredSources
 from tailrace.dataflow.catch_up import detach, has_passed, logs_read_by
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Graph, RunningQuery, TopicNode
+from tailrace.dataflow.graph import Graph
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.backend import Result
 from tailrace.engine.stored_queries import StoredQuery, replan
 from tailrace.functions.registry import Functions

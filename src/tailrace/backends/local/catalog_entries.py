@@ -5,7 +5,8 @@ from typing import Any
 from msgspec import Struct, field, msgpack
 
 from tailrace.backends.local.starts import Start
-from tailrace.dataflow.graph import RunningQuery, TopicNode
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.stored_queries import StoredQuery
 from tailrace.model.positions import ReadOffset
 from tailrace.operators.state_store import Serde

@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from tailrace.backends.local.archives import Archive
 from tailrace.backends.local.block_logs import BlockLog, LogContext
 from tailrace.backends.local.logs import TopicLog
-from tailrace.dataflow.graph import TopicNode
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.tables import RECORD_SERDE, in_batches
 from tailrace.model.flat_records import START
 from tailrace.model.keys import key_of, thaw

@@ -9,7 +9,7 @@ from tailrace.backends.local.catalog_entries import BlockOffset, QueryEntry, typ
 from tailrace.backends.local.clocks import FolderClocks
 from tailrace.backends.local.logs import LogEntry, StepLog
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import StoreFactory
+from tailrace.dataflow.topic_nodes import StoreFactory
 from tailrace.engine.backend import Metadata
 from tailrace.model.positions import FINISHES, LAST, TICKS
 from tailrace.model.types import SqlType

@@ -6,9 +6,9 @@ from zlib import crc32
 from msgspec import Struct
 
 from tailrace.backends.local.block_logs import BlockLog, LogContext
-from tailrace.dataflow.graph import TopicNode
 from tailrace.dataflow.memory_log import MemorySegment
 from tailrace.dataflow.replay import StoredSegment
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.model.flat_records import OWN_FIELDS, FlatRecords, FlatSegment
 from tailrace.model.positions import LAST, Marker, Segment
 from tailrace.model.sources import Source

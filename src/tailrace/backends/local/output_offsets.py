@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from tailrace.backends.local.catalog import OUTPUT_PREFIX, StoredCatalog
 from tailrace.backends.local.catalog_entries import BlockOffset
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.dataflow.replay import Fetched, own_dataflow, replay
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.engine.backend import SUBSCRIPTION_PREFIX, Chunk
 from tailrace.model.positions import ReadOffset
 from tailrace.state.logs import LoggedSegment

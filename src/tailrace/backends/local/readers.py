@@ -6,10 +6,11 @@ from functools import partial
 from tailrace.backends.local.catalog import StoredCatalog
 from tailrace.backends.local.starts import first_offset
 from tailrace.dataflow.catch_up import complete_through
+from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Collector, RunningQuery
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.dataflow.replay import fetch, is_read, own_dataflow, replay
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.engine.backend import Chunk
 from tailrace.model.errors import DataError
 from tailrace.model.positions import LAST, ReadOffset

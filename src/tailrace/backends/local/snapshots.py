@@ -13,7 +13,7 @@ from tailrace.backends.local.catalog import StoredCatalog
 from tailrace.backends.local.closed_windows import ClosedWindows, archive_closed_windows
 from tailrace.backends.local.logs import TopicLog
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import TopicNode
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.backend import Batches, Snapshot
 from tailrace.engine.tables import in_batches, keep_table, stored_records
 from tailrace.model.scans import ScanRequest

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from tailrace.backends.local.logs import TopicLog
 from tailrace.dataflow.catch_up import logs_read_by, offset_from_now
-from tailrace.dataflow.graph import Graph, RunningQuery
+from tailrace.dataflow.graph import Graph
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.model.positions import ReadOffset
 from tailrace.plan.steps import LookupJoin, all_steps, scans
 

@@ -8,8 +8,8 @@ from tailrace.backends.local.logs import TopicLog
 from tailrace.backends.local.starts import Start
 from tailrace.dataflow.catch_up import RECORDS_PER_STEP, logs_read_by
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import RunningQuery
 from tailrace.dataflow.replay import Logs, fetch, replay
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.engine.backend import Gap
 from tailrace.engine.tables import stored_records
 from tailrace.model.errors import DataError

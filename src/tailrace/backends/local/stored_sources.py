@@ -11,7 +11,7 @@ from tailrace.backends.local.closed_windows import (
 )
 from tailrace.backends.local.folder_state import FolderState
 from tailrace.backends.local.logs import LogEntry, TopicLog
-from tailrace.dataflow.graph import TopicNode
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.backend import DiskUsage
 from tailrace.engine.tables import close_node, open_node
 from tailrace.model.errors import Span

@@ -9,8 +9,8 @@ from tailrace.connectors.custom.definitions import Definition, plain_offset
 from tailrace.connectors.protocols import Deliver, Offset, Output, Sink
 from tailrace.connectors.registry import address_digest, shown
 from tailrace.connectors.threaded import OwnThread
+from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.dict_rows import dict_collector
-from tailrace.dataflow.graph import Collector
 from tailrace.model.errors import TailraceError
 from tailrace.plan.steps import Query
 

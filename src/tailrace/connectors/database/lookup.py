@@ -17,7 +17,7 @@ from msgspec import json, msgpack
 from tailrace.connectors.database.table import Table, find_column, listed
 from tailrace.connectors.protocols import POLL_SECONDS, Input, Offsets, Source
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import TopicNode
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.formats.frames import Row
 from tailrace.formats.json_values import parse_json
 from tailrace.formats.objects import ObjectReader

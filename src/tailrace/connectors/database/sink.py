@@ -17,7 +17,7 @@ from tailrace.connectors.database.rows import Deletion, RowWriter
 from tailrace.connectors.database.shape import Shape
 from tailrace.connectors.database.table import Row, Table
 from tailrace.connectors.protocols import Deliver, Offset, Output, Sink
-from tailrace.dataflow.graph import Collector
+from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.outputs import deletion_outputs
 from tailrace.formats.json_values import to_json
 from tailrace.formats.writers import DELETED

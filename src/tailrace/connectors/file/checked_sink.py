@@ -19,7 +19,7 @@ from tailrace.connectors.file.disk import read_at
 from tailrace.connectors.file.offsets import SAMPLE_BYTES
 from tailrace.connectors.file.output_file import GZIP_LEVEL, OutputFile
 from tailrace.connectors.protocols import Deliver, Offset, Sink
-from tailrace.dataflow.graph import Collector
+from tailrace.dataflow.collectors import Collector
 from tailrace.formats.csv_writer import CsvWriter
 from tailrace.model.errors import DataError, UsageError
 from tailrace.plan.steps import Query

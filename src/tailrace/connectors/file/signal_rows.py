@@ -45,10 +45,9 @@ class SignalRows:
     def read(self, block: bytes, first_line: int) -> Batch:
         """Read whole lines. A record whose quote is still open waits for the next block."""
         text = as_utf8(block).decode()
-        if text and not text.endswith("\n"):
-            text = text.removesuffix("\r") + "\n"
-        self.lines = text.count("\n")
-        return self._batch(self._cutter.cut(text, first_line))
+        records = self._cutter.cut(text, first_line)
+        self.lines = self._cutter.lines
+        return self._batch(records)
 
     def finish(self, next_line: int) -> Batch:
         return self._batch(self._cutter.cut("", next_line, is_last=True))

@@ -5,7 +5,7 @@ from typing import Any
 
 from tailrace.connectors.file.output_file import OutputFile
 from tailrace.connectors.protocols import Deliver, Offset, Sink
-from tailrace.dataflow.graph import Collector
+from tailrace.dataflow.collectors import Collector
 from tailrace.plan.steps import Query
 
 

@@ -19,7 +19,7 @@ from tailrace.connectors.http_client import is_web_url, without_login
 from tailrace.connectors.notifications.targets import NotDelivered, post_json
 from tailrace.connectors.protocols import Deliver, Offset, Output, Sink
 from tailrace.connectors.registry import address_digest
-from tailrace.dataflow.graph import Collector
+from tailrace.dataflow.collectors import Collector
 from tailrace.formats.writers import JsonLinesWriter
 from tailrace.model.errors import DataError, UsageError
 from tailrace.plan.steps import Query

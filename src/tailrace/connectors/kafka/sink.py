@@ -18,7 +18,7 @@ from tailrace.connectors.kafka.schema_registry import schemas_of
 from tailrace.connectors.kafka.settings import KafkaAddress
 from tailrace.connectors.kafka.topics import create_topic
 from tailrace.connectors.protocols import Deliver, Output, Sink
-from tailrace.dataflow.graph import Collector
+from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.timed_rows import timed_collector
 from tailrace.formats.writers import JsonLinesWriter
 from tailrace.model.errors import UsageError

@@ -10,7 +10,7 @@ from tailrace.connectors.mqtt.link import MqttError
 from tailrace.connectors.mqtt.publisher import Publisher
 from tailrace.connectors.mqtt.topics import Topics
 from tailrace.connectors.protocols import Deliver, Output, Sink
-from tailrace.dataflow.graph import Collector
+from tailrace.dataflow.collectors import Collector
 from tailrace.formats.writers import JsonLinesWriter
 from tailrace.plan.steps import Query
 

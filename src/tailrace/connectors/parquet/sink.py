@@ -14,7 +14,7 @@ from tailrace.connectors.batches import Batches
 from tailrace.connectors.parquet.gathered import Gathered, Row
 from tailrace.connectors.parquet.stores import Store
 from tailrace.connectors.protocols import Deliver, Offset, Output, Sink
-from tailrace.dataflow.graph import Collector
+from tailrace.dataflow.collectors import Collector
 from tailrace.formats.json_values import to_json
 from tailrace.formats.writers import DELETED
 from tailrace.model.errors import UsageError

@@ -5,7 +5,10 @@ Such a step is *coalesced*: it is computed as if it said EMIT FINAL, which is se
 
 from collections.abc import Iterator, Sequence
 
-from tailrace.dataflow.graph import Collector, Graph, RunningQuery, TopicNode
+from tailrace.dataflow.collectors import Collector
+from tailrace.dataflow.graph import Graph
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.analysis import origin, top_n_of
 from tailrace.plan.steps import (

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tailrace.connectors.protocols import Deliver, Sink, Transactional
-from tailrace.dataflow.graph import Collector
+from tailrace.dataflow.collectors import Collector
 from tailrace.engine.backend import OutputOffsets
 from tailrace.engine.driver.retries import Retries
 from tailrace.engine.driver.supervisor import is_worth_waiting

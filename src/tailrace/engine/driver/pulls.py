@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tailrace.dataflow.graph import Collector, Graph
+from tailrace.dataflow.collectors import Collector
+from tailrace.dataflow.graph import Graph
 from tailrace.engine.backend import Batches, Snapshot
 from tailrace.engine.driver.coalescing import coalesce
 from tailrace.engine.engine import Engine

@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from tailrace.compile.accumulators import accumulator_maker
-from tailrace.dataflow.graph import RunningQuery
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.engine.upgrades.comparison import call_identity
 from tailrace.operators.base import Accumulator, Place
 from tailrace.plan.steps import Aggregate

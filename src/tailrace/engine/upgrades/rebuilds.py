@@ -10,10 +10,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.graph import Collector, RunningQuery, StoreFactory, TopicNode, in_memory
 from tailrace.dataflow.processing_log import ProcessingLog
 from tailrace.dataflow.replay import own_dataflow
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import StoreFactory, TopicNode, in_memory
 from tailrace.engine.backend import Gap, StoredInput
 from tailrace.engine.tables import stored_records
 from tailrace.engine.upgrades.comparison import has_join, identity, with_old_where

@@ -6,7 +6,8 @@ not change. Aggregates that stay keep their values, and added ones are filled in
 
 from msgspec import Struct
 
-from tailrace.dataflow.graph import RunningQuery, TopicNode
+from tailrace.dataflow.running_queries import RunningQuery
+from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.backend import Backend
 from tailrace.engine.upgrades.comparison import (
     aggregate_of,

@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any
 
 from tailrace.model.instants import find_zone, zone_at
+from tailrace.model.memo import Memo
 from tailrace.model.patterns.calendar import date_fields, meaning, names
-from tailrace.model.patterns.memo import Memo
 from tailrace.model.patterns.syntax import DATE_LETTERS, ZONE_LETTERS, Letters, Part, flatten
 from tailrace.model.zone_names import FULL_NAMES, REGIONS
 

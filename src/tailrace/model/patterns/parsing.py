@@ -10,8 +10,8 @@ from operator import itemgetter
 from typing import Any, TypeVar
 
 from tailrace.model.instants import find_zone, local_to_instant
+from tailrace.model.memo import Memo
 from tailrace.model.patterns.calendar import meaning, names
-from tailrace.model.patterns.memo import Memo
 from tailrace.model.patterns.resolving import resolve_clock, resolve_date, resolve_seconds
 from tailrace.model.patterns.syntax import DATE_LETTERS, ZONE_LETTERS, Letters, Part, fields_of
 from tailrace.model.windows import DAY_MS

@@ -5,17 +5,15 @@ from typing import Any, TypeVar
 
 Value = TypeVar("Value")
 
-_MAX_ENTRIES = 4096
-
 
 class Memo(dict[Any, Value]):
-    __slots__ = ("_compute",)
+    __slots__ = ("_compute", "_most")
 
-    def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self._compute = compute
+    def __init__(self, compute: Callable[[Any], Value], most: int = 4096) -> None:
+        self._compute, self._most = compute, most
 
     def __missing__(self, key: Any) -> Value:
-        if len(self) >= _MAX_ENTRIES:
+        if len(self) >= self._most:
             self.clear()
         value = self[key] = self._compute(key)
         return value
