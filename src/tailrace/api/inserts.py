@@ -18,8 +18,9 @@ from tailrace.model.cycles import cycles_uncollected
 
 
 def insert(engine: Engine, name: str, rows: Any) -> None:
-    if type(rows) is dict and not engine.backend.is_durable:
-        engine.take_in(partial(_feed_one, engine, name, rows))
+    row = rows[0] if type(rows) is list and len(rows) == 1 else rows
+    if type(row) is dict and not engine.backend.is_durable:
+        engine.take_in(partial(_feed_one, engine, name, row))
         return
     if not isinstance(rows, dict | list | bytes) and (frames := frames_of(rows)) is not None:
         _insert_frames(engine, name, frames)
