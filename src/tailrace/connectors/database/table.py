@@ -3,8 +3,8 @@
 Names are always quoted and values are always parameters, so neither is ever read as SQL.
 """
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -35,6 +35,7 @@ class Table(Protocol):
     place: str  # The end of that name, which stays the same when the server moves.
     sql_name: str
     offsets_sql_name: str  # Of OFFSETS_TABLE, which stands beside it.
+    begin_sql: str  # Starts a transaction.
 
     @property
     def is_open(self) -> bool: ...
@@ -46,10 +47,28 @@ class Table(Protocol):
     def explained(self) -> AbstractContextManager[None]:
         """Turn the client's errors into DataError, and close the connection after one."""
 
-    def transaction(self) -> AbstractContextManager[None]: ...
+    def row_fault(self, error: Exception) -> str | None:
+        """Return the cause, if an error is due to the values in one of a statement's rows."""
 
-    def attempt(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.execute(self.begin_sql)
+        yield
+        self.execute("COMMIT")
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
         """Inside a transaction: if a row is refused, undo this block and raise RowRefused."""
+        self.execute("SAVEPOINT attempt")
+        try:
+            yield
+        except Exception as error:
+            if (cause := self.row_fault(error)) is None:
+                raise
+            self.execute("ROLLBACK TO attempt")
+            self.execute("RELEASE attempt")
+            raise RowRefused(cause) from None
+        self.execute("RELEASE attempt")
 
     def execute(self, sql: str, *parameters: Any) -> list[Row]:
         """The parameters are $1, $2 and so on, in the order in which they first appear."""

@@ -44,6 +44,9 @@ _UNIQUE_KEYS = """
 
 
 class PostgresTable(Table):
+    # A constraint that waited for the commit could not say which row broke it.
+    begin_sql = "BEGIN; SET CONSTRAINTS ALL IMMEDIATE"
+
     def __init__(self, address: str, options: Mapping[str, str]) -> None:
         self._parameters = parameters = client.parameters_of(address)
         name = table_option(options, "PostgreSQL")
@@ -80,25 +83,10 @@ class PostgresTable(Table):
                 raise client.failure(self.name, error) from None
             raise
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """A constraint that waited for the commit could not say which row broke it."""
-        self.execute("BEGIN; SET CONSTRAINTS ALL IMMEDIATE")
-        yield
-        self.execute("COMMIT")
-
-    @contextmanager
-    def attempt(self) -> Iterator[None]:
-        self.execute("SAVEPOINT attempt")
-        try:
-            yield
-        except (RowRefused, UnicodeEncodeError, client.Error) as error:
-            if isinstance(error, client.Error) and not client.blames_row(error):
-                raise
-            self.execute("ROLLBACK TO attempt; RELEASE attempt")
-            cause = client.cause_of(error) if isinstance(error, client.Error) else str(error)
-            raise RowRefused(cause) from None
-        self.execute("RELEASE attempt")
+    def row_fault(self, error: Exception) -> str | None:
+        if isinstance(error, client.Error):
+            return client.cause_of(error) if client.blames_row(error) else None
+        return str(error) if isinstance(error, RowRefused | UnicodeEncodeError) else None
 
     def execute(self, sql: str, *parameters: Any) -> list[Row]:
         assert self._connection is not None

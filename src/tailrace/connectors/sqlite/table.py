@@ -25,10 +25,13 @@ from tailrace.model.types import DecimalType, SqlType
 _FORM = "Write sqlite:///results.db?table=T, or sqlite:////var/lib/results.db?table=T."
 _OWN_FILES = ("tailrace.db", "factory.db")
 _BUSY_SECONDS = 2.0
+_ROW_FAULTS = (RowRefused, UnicodeEncodeError, sqlite3.IntegrityError, sqlite3.DataError)
 _PASSING_FAULTS = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR")
 
 
 class SqliteTable(Table):
+    begin_sql = "BEGIN IMMEDIATE"
+
     def __init__(self, address: str, options: Mapping[str, str]) -> None:
         rest = address.partition("://")[2]
         if not rest.startswith("/") or rest == "/" or "?" in rest or "\0" in unquote(rest):
@@ -78,22 +81,8 @@ class SqliteTable(Table):
             may_pass = getattr(error, "sqlite_errorname", "").startswith(_PASSING_FAULTS)
             raise DataError(f"Cannot use {self.name}: {error}.", may_pass=may_pass) from None
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        self.execute("BEGIN IMMEDIATE")
-        yield
-        self.execute("COMMIT")
-
-    @contextmanager
-    def attempt(self) -> Iterator[None]:
-        self.execute("SAVEPOINT attempt")
-        try:
-            yield
-        except (RowRefused, UnicodeEncodeError, sqlite3.IntegrityError, sqlite3.DataError) as error:
-            self.execute("ROLLBACK TO attempt")
-            self.execute("RELEASE attempt")
-            raise RowRefused(f"{str(error).rstrip('.')}.") from None
-        self.execute("RELEASE attempt")
+    def row_fault(self, error: Exception) -> str | None:
+        return f"{str(error).rstrip('.')}." if isinstance(error, _ROW_FAULTS) else None
 
     def execute(self, sql: str, *parameters: Any) -> list[Row]:
         """To SQLite, $1 is a parameter with the name 1."""
