@@ -1,20 +1,15 @@
 """The library's `insert`."""
 
-from collections.abc import Iterator
 from functools import partial
 from time import thread_time
 from typing import Any
 
-from tailrace.dataflow.frame_feeds import FrameFeed
 from tailrace.engine.engine import Engine
 from tailrace.engine.inserts import writable_source
 from tailrace.engine.turns import LineStep
-from tailrace.formats.absent import absent_from_frame
 from tailrace.formats.frames import Row, to_rows
-from tailrace.formats.input_frames import Frame, frames_of
 from tailrace.formats.json_lines import JsonReader
 from tailrace.formats.objects import ObjectReader
-from tailrace.model.cycles import cycles_uncollected
 
 
 def insert(engine: Engine, name: str, rows: Any) -> None:
@@ -22,9 +17,11 @@ def insert(engine: Engine, name: str, rows: Any) -> None:
     if type(row) is dict and not engine.backend.is_durable:
         engine.take_in(partial(_feed_one, engine, name, row))
         return
-    if not isinstance(rows, dict | list | bytes) and (frames := frames_of(rows)) is not None:
-        _insert_frames(engine, name, frames)
-        return
+    if not isinstance(rows, dict | list | bytes):
+        from tailrace.api import frame_inserts  # A program that inserts no table starts sooner.
+
+        if frame_inserts.insert_if_table(engine, name, rows):
+            return
     if isinstance(rows, bytes):
         _insert_lines(engine, name, rows)
         return
@@ -60,27 +57,6 @@ def _feed_lines(engine: Engine, topic: str, step: LineStep, first: int) -> None:
     for lines in step:
         _feed(engine, topic, JsonReader, lines, first)
         first += lines.count(b"\n")
-
-
-def _insert_frames(engine: Engine, name: str, frames: Iterator[Frame]) -> None:
-    with engine.transaction():
-        topic, first = writable_source(engine.catalog, name).topic, 1
-    for frame in frames:
-        feed = FrameFeed(frame, topic, "<insert>", first)
-        while not feed.has_ended:
-            with engine.transaction(), cycles_uncollected():
-                writable_source(engine.catalog, name)
-                if first == 1 and not feed.taken:
-                    layout, _ = engine.backend.intake(topic).reader(topic, ObjectReader)
-                    if message := absent_from_frame(layout.fields, frame.names):
-                        engine.log.warn(message)
-                engine.backend.atomically(partial(_step, engine, topic, feed, feed.taken))
-        first += len(frame)
-
-
-def _step(engine: Engine, topic: str, feed: FrameFeed, start: int) -> None:
-    feed.taken = start  # A step that was rolled back is done again.
-    feed.step(engine.backend.intake(topic))
 
 
 def _feed_one(engine: Engine, name: str, row: Row) -> None:

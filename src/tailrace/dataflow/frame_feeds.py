@@ -44,11 +44,9 @@ class FrameFeed:
         from tailrace.dataflow.column_windows import ColumnWindows
 
         def feed_rows(indexes: list[int]) -> None:
+            first = self._first_line + self.taken
             for start in range(0, len(indexes), ROWS_PER_BATCH):
-                chosen, first = (
-                    indexes[start : start + ROWS_PER_BATCH],
-                    self._first_line + self.taken,
-                )
+                chosen = indexes[start : start + ROWS_PER_BATCH]
                 self._feed_rows(dataflow, some.take(chosen), [first + index for index in chosen])
 
         windows = ColumnWindows.of(dataflow, self._topic)
