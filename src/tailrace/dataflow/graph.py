@@ -20,7 +20,6 @@ from tailrace.plan.steps import (
     Scan,
     Step,
     StreamJoin,
-    TopN,
     Union,
     all_steps,
     inputs,
@@ -208,8 +207,8 @@ class Graph:
     def origin(self, step: Step) -> Aggregate | None:
         return analysis.origin(step, self.producer)
 
-    def owner(self, aggregate: Aggregate | TopN) -> RunningQuery | None:
-        """Return the query whose result is an aggregate's groups, or the rows of a Top-N."""
+    def owner(self, aggregate: Aggregate) -> RunningQuery | None:
+        """Return the query whose result is an aggregate's groups."""
         for running in self.queries.labelled(id(aggregate)):
             return running
         return self._outer.owner(aggregate) if self._outer else None
@@ -240,7 +239,7 @@ def _labels(running: RunningQuery) -> list[Hashable]:
     return [
         *running.source_names,
         running.sink,
-        id(analysis.origin(root) or analysis.top_n_of(root)),
+        id(analysis.origin(root)),
         *([_HOLDS_UPDATES] if running.holds_updates else []),
     ]
 

@@ -21,10 +21,6 @@ _JOIN_TITLES: dict[type[steps.Step], str] = {
 }
 
 
-def explain_step(step: steps.Step) -> str:
-    return "\n".join(_Explainer(step).tree(step, ""))
-
-
 def explain(query: steps.Query) -> str:
     return "\n".join(_Explainer(query.root).lines(query))
 

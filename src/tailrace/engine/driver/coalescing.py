@@ -51,7 +51,7 @@ def coalesce(graph: Graph, pulls: Sequence[tuple[PullQuery, Collector]]) -> None
 
 def _subqueries_read_at_end(step: Aggregate | TopN) -> Iterator[Aggregate | TopN]:
     """Yield the earlier steps of the same query on whose final rows alone a step depends."""
-    while isinstance(step, TopN) or (step.drops_empty_groups and not _goes_by_arrival(step)):
+    while isinstance(step, TopN) or (step.drops_empty_groups and not _needs_updates(step)):
         earlier = origin(step.input) or top_n_of(step.input)
         if earlier is None or window_of(step) or window_of(earlier):
             return
@@ -68,10 +68,10 @@ def _is_final_rollup(graph: Graph, running: RunningQuery) -> bool:
     step = _below_filters(running.query.root)
     if not isinstance(step, Aggregate) or step.window is None or not step.input.is_table:
         return False
-    return not _goes_by_arrival(step) and (step.emit_final or id(step) in graph.coalesced)
+    return not _needs_updates(step) and (step.emit_final or id(step) in graph.coalesced)
 
 
-def _goes_by_arrival(step: Aggregate) -> bool:
+def _needs_updates(step: Aggregate) -> bool:
     """Final rows come in another order than updates do."""
     functions = (call.function for call in step.calls)
     return any(each.ordered or each.history or "{seq}" in each.add for each in functions)
