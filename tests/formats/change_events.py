@@ -2,6 +2,7 @@
 
 import json
 
+ROWS = "SELECT id, name FROM parts ORDER BY id;"
 TABLE = """CREATE TABLE parts (id INT PRIMARY KEY, name STRING, price DECIMAL(8, 2))
   WITH (kafka_topic='parts', value_format='DEBEZIUM_JSON');"""
 UNAVAILABLE = "__debezium_unavailable_value"

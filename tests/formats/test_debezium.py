@@ -1,23 +1,11 @@
 import pytest
-from formats.change_events import TABLE, event
-from formats.unpacked import run_file
+from formats.change_events import ROWS, TABLE, event
 
 import tailrace
 
-ROWS = "SELECT id, name FROM parts ORDER BY id;"
 MS = 1_529_507_596_945  # 2018-06-20 15:13:16.945 UTC.
 DAY = {"year": 2018, "month": 6, "day": 20, "specialValue": None}
 CLOCK = {"hour": 17, "minute": 13, "second": 16, "nanos": 945_104_000, "offsetSeconds": 7200}
-
-
-@pytest.fixture
-def read(tmp_path, capfd):
-    def read(events, sql=TABLE + ROWS, *options):
-        text = "".join(f"{each}\n" for each in events)
-        rows, read.said = run_file(tmp_path, capfd, "parts.jsonl", text, sql, *options)
-        return rows
-
-    return read
 
 
 @pytest.mark.parametrize("fields", [None, {"id": {"type": "int32"}}])

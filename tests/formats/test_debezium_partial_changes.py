@@ -7,21 +7,9 @@ from uuid import UUID
 
 import pytest
 from formats.change_events import TABLE, UNAVAILABLE, event
-from formats.unpacked import run_file
 
-ROWS = "SELECT id, name FROM parts ORDER BY id;"
 AS_BYTES = b64encode(UNAVAILABLE.encode()).decode()
 AS_UUID = str(UUID(bytes=md5(UNAVAILABLE.encode()).digest(), version=3))
-
-
-@pytest.fixture
-def read(tmp_path, capfd):
-    def read(events, sql=TABLE + ROWS, *options):
-        text = "".join(f"{each}\n" for each in events)
-        rows, read.said = run_file(tmp_path, capfd, "parts.jsonl", text, sql, *options)
-        return rows
-
-    return read
 
 
 @pytest.mark.parametrize(
