@@ -1,4 +1,4 @@
-"""Key lookups that are answered on the event loop say what the engine's threads would say."""
+"""Key lookups that are answered at once say what the engine's threads would say."""
 
 import random
 import re
@@ -12,6 +12,7 @@ from tailrace.server.forms import Form
 from tailrace.server.lookups import answer_now
 from tailrace.server.replies import DELIMITED
 from tailrace.server.roles import Role
+from tailrace.server.scripts import SqlRequest
 from tailrace.server.service import Service
 from tailrace.server.settings import Settings
 from tailrace.state.blocks.rows import RowBlock
@@ -35,7 +36,7 @@ def service(tmp_path):
 
 
 def rows_now(service, sql=LOOKUP, role=Role.ADMIN):
-    parts = answer_now(service, sql, role, Form, DELIMITED)
+    parts = answer_now(service, SqlRequest(sql=sql), role, Form, DELIMITED)
     return parts and parts[1]
 
 

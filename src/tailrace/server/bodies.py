@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from msgspec import json
 from starlette.requests import Request
+from starlette.types import Scope
 
 from tailrace.formats.json_values import REFUSALS
 from tailrace.server.replies import Refusal, headers_of
@@ -14,8 +15,8 @@ T = TypeVar("T")
 
 # The most that is read ahead of the engine, and so about the most that one commit takes in.
 READ_AHEAD_BYTES = 2**21
+JSON_SECONDS = 30
 _LINGER_SECONDS = 0.002
-_JSON_SECONDS = 30
 
 
 async def read_json(request: Request, shape: type[T], limit: int) -> T:
@@ -24,12 +25,12 @@ async def read_json(request: Request, shape: type[T], limit: int) -> T:
 
 
 async def read_whole(request: Request, limit: int) -> bytes:
-    check_length(request, limit)
+    check_length(request.scope, limit)
     try:
-        async with asyncio.timeout(_JSON_SECONDS):
+        async with asyncio.timeout(JSON_SECONDS):
             return b"".join([chunk async for chunk in chunks(request, limit)])
     except TimeoutError:
-        raise Refusal(408, f"The request did not arrive within {_JSON_SECONDS} seconds.") from None
+        raise Refusal(408, f"The request did not arrive within {JSON_SECONDS} seconds.") from None
 
 
 def decode(data: bytes, shape: type[T]) -> T:
@@ -39,8 +40,8 @@ def decode(data: bytes, shape: type[T]) -> T:
         raise Refusal(400, f"The request is not the JSON that was expected: {error}.") from None
 
 
-def check_length(request: Request, limit: int) -> None:
-    headers = headers_of(request.scope)
+def check_length(scope: Scope, limit: int) -> None:
+    headers = headers_of(scope)
     if (length := headers.get(b"content-length", b"")).isdigit() and int(length) > limit:
         raise _too_large(limit)
     if headers.get(b"content-encoding", b"identity") != b"identity":
@@ -48,7 +49,7 @@ def check_length(request: Request, limit: int) -> None:
 
 
 async def chunks(request: Request, limit: int | None) -> AsyncIterator[bytes]:
-    size, length = 0, _known_length(request)
+    size, length = 0, known_length(request.scope)
     while True:
         message = await request.receive()
         if message["type"] == "http.disconnect":
@@ -62,10 +63,10 @@ async def chunks(request: Request, limit: int | None) -> AsyncIterator[bytes]:
             return
 
 
-def _known_length(request: Request) -> int | None:
+def known_length(scope: Scope) -> int | None:
     """Return the length at which a body ends for sure. To wait for its end takes one more read."""
-    headers = headers_of(request.scope)
-    if request.scope.get("http_version") != "1.1" or b"transfer-encoding" in headers:
+    headers = headers_of(scope)
+    if scope.get("http_version") != "1.1" or b"transfer-encoding" in headers:
         return None
     length = headers.get(b"content-length", b"")
     return int(length) if length.isdigit() else None

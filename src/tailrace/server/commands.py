@@ -32,7 +32,7 @@ _COMMANDS_KEPT = 200
 
 
 async def ksql(request: Request) -> Response:
-    service, media_type = service_of(request), negotiate(request, JSON, KSQL_JSON)
+    service, media_type = service_of(request), negotiate(request.scope, JSON, KSQL_JSON)
     body = await read_json(request, SqlRequest, service.limits.request_bytes)
     script = RequestScript(body, role_of(request))
     answer = partial(Commands(request, script).answer, media_type)

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from starlette.types import Scope
+
 from tailrace.engine.prints import is_raw
 from tailrace.formats.json_values import ENCODER, to_json
 from tailrace.model.text import timestamp_text
 from tailrace.plan.steps import Query, scans
-from tailrace.server.replies import DELIMITED, Body, error_body
+from tailrace.server.replies import DELIMITED, JSON, KSQL_JSON, Body, error_body, negotiate
 from tailrace.server.rows import Deletion, column_text, encoder_for
 from tailrace.server.streams import Framing
 
@@ -87,6 +89,12 @@ class WrappedForm(Form):
 
     def failure(self, error: Exception) -> bytes:
         return self.framing.end(json_line({"errorMessage": error_body(error)}))
+
+
+def stream_form(scope: Scope) -> tuple[type[Form], str]:
+    """Return the format and the content type in which `/query-stream` answers a request."""
+    media_type = negotiate(scope, DELIMITED, JSON, KSQL_JSON)
+    return WrappedForm if media_type == KSQL_JSON else Form, media_type
 
 
 class PrintForm(Form):

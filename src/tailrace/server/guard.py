@@ -33,6 +33,14 @@ class Guard:
         reply = await self._refusal(scope) if "headers" in scope else None
         await (reply or self._app)(scope, receive, send)
 
+    def known_role(self, scope: Scope) -> Role | None:
+        """Return the caller's role, if a request passes all checks and none of them takes long."""
+        headers = dict(scope["headers"])
+        if self._check_site(headers):
+            return None
+        role = self._known_role(_authorization(headers, scope))
+        return role if role and may_use(role, scope) else None
+
     async def _refusal(self, scope: Scope) -> Response | None:
         headers = dict(scope["headers"])
         if refusal := self._check_site(headers):
@@ -60,10 +68,16 @@ class Guard:
         return None
 
     async def _role(self, authorization: bytes) -> Role | None:
+        role = self._known_role(authorization)
+        if role is None and self._credentials:
+            return await self._credentials.role(authorization)
+        return role
+
+    def _known_role(self, authorization: bytes) -> Role | None:
         for role, credentials in self._roles.items():
             if credentials.known_role(authorization):
                 return role
-        return await self._credentials.role(authorization) if self._credentials else Role.ADMIN
+        return self._credentials.known_role(authorization) if self._credentials else Role.ADMIN
 
     def _names_this_server(self, host: str) -> bool:
         name, _, port = host.rpartition(":")

@@ -10,17 +10,19 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
+from granian._granian import ASGIWorker
 from granian.constants import Interfaces, SSLProtocols
 from granian.http import HTTP2Settings
 from granian.log import LogLevels
 from granian.net import SocketHolder  # type: ignore[attr-defined]
 from granian.server.embed.asyncio import Server
 from starlette.applications import Starlette
-from starlette.types import Receive, Scope, Send
 
 from tailrace.model.errors import DataError, UsageError
+from tailrace.server.arrivals import Arrivals
 from tailrace.server.service import Service
 from tailrace.server.settings import Settings, is_loopback
 
@@ -30,6 +32,7 @@ _MAX_HEADER_BYTES = 2**16
 _DRAIN_SECONDS = 5
 _POLL_SECONDS = 0.02
 _CLOSE_SECONDS = 1
+_OVERDUE_SECONDS = 1  # How often to look for requests whose body has not come in time.
 # The event loop gets the GIL within this time, however busy the engine's thread is.
 _SWITCH_SECONDS = 0.001
 # Records form no reference cycles, so a batch of them should not start the garbage collector.
@@ -103,10 +106,9 @@ class _Granian(Server):
     """
 
     def __init__(self, app: Starlette, listener: socket.socket, settings: Settings) -> None:
-        self._app, self._listener = app, listener
-        self._requests = 0
+        self._arrivals, self._listener = Arrivals(app), listener
         super().__init__(
-            self._counted,
+            app,
             interface=Interfaces.ASGINL,
             websockets=False,
             backlog=_BACKLOG,
@@ -123,18 +125,26 @@ class _Granian(Server):
         """Wait a few seconds for open requests to end."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN_SECONDS):
-                while self._requests:
+                while self._arrivals.has_open_requests:
                     await asyncio.sleep(_POLL_SECONDS)
 
     def _init_shared_socket(self) -> None:
         self._shd = SocketHolder(self._listener.detach(), False, _BACKLOG)  # type: ignore
 
-    async def _counted(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._requests += 1
-        try:
-            await self._app(scope, receive, send)
-        finally:
-            self._requests -= 1
+    async def _spawn_asgi_worker(self, number: int, stop: Any, *_: object) -> None:
+        """Serve until `stop` is set. Unlike granian's own, it gives the requests to `Arrivals`."""
+        loop, stopped = asyncio.get_running_loop(), asyncio.Event()
+        stop.add_cb(lambda: loop.call_soon_threadsafe(stopped.set))
+        threads = self.runtime_threads, self.runtime_blocking_threads, 1, 0
+        limits = self.backpressure, self.backpressure_timeout, self.backpressure_response
+        http = self.http, self.http1_settings, self.http2_settings, self.websockets, None
+        options: Any = None, *threads, limits, *http, *self.ssl_ctx, (None, None)
+        worker: Any = ASGIWorker(number, (None, self._shd), *options)
+        worker.serve_async(self._arrivals.build(), loop, stop)  # type: ignore[no-untyped-call]
+        while not stopped.is_set():
+            self._arrivals.refuse_overdue(monotonic())
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stopped.wait(), _OVERDUE_SECONDS)
 
 
 def _listen(settings: Settings) -> socket.socket:

@@ -82,7 +82,7 @@ async def _post_lines(request: Request, name: str, windows: int, totals: Totals)
     pace, is_limited = service.db.engine.pace_of_lines(name), windows > _MANY_WINDOWS
     if request.path_params.get("sender"):
         raise Refusal(404, "Only a SIGNALS stream takes a device's topic after its name.")
-    check_length(request, service.limits.bulk_bytes)
+    check_length(request.scope, service.limits.bulk_bytes)
     with upload(request, service.limits.bulk_bytes, takes_arrays=True) as lines:
         block = b""
         while block := block or await (
@@ -156,7 +156,9 @@ async def _take(
 
 
 async def inserts_stream(request: Request) -> Response:
-    return Streamed(partial(_acknowledge, request, Framing(negotiate(request, DELIMITED, JSON))))
+    return Streamed(
+        partial(_acknowledge, request, Framing(negotiate(request.scope, DELIMITED, JSON)))
+    )
 
 
 async def _acknowledge(request: Request, framing: Framing, wire: Wire) -> None:

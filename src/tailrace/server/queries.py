@@ -21,7 +21,7 @@ from tailrace.plan.steps import Output, Query, scans
 from tailrace.server.bodies import decode, read_json, read_whole
 from tailrace.server.cursors import Cursor, PullCursor, PushCursor
 from tailrace.server.details import CAUGHT_UP, DetailedForm
-from tailrace.server.forms import Form, PrintForm, ReplyForm, WrappedForm
+from tailrace.server.forms import Form, PrintForm, ReplyForm, WrappedForm, stream_form
 from tailrace.server.lookups import answer_now
 from tailrace.server.privacy import check_query_of
 from tailrace.server.replies import DELIMITED, JSON, KSQL_JSON, Refusal, negotiate
@@ -43,13 +43,13 @@ class CloseRequest(Struct, rename="camel"):
 
 
 def query(request: Request, body: bytes) -> Response:
-    return _answer(request, body, negotiate(request, JSON, KSQL_JSON, DELIMITED), is_wrapped=True)
+    return _answer(request, body, WrappedForm, negotiate(request.scope, JSON, KSQL_JSON, DELIMITED))
 
 
 async def query_stream(request: Request) -> Response:
-    media_type = negotiate(request, DELIMITED, JSON, KSQL_JSON)
+    form, media_type = stream_form(request.scope)
     body = await read_whole(request, service_of(request).limits.request_bytes)
-    return _answer(request, body, media_type, is_wrapped=media_type == KSQL_JSON)
+    return _answer(request, body, form, media_type)
 
 
 async def close_query(request: Request) -> Response:
@@ -71,11 +71,10 @@ def _caller(request: Request) -> bytes:
     return sha256(request.headers.get("authorization", "").encode()).digest()
 
 
-def _answer(request: Request, body: bytes, media_type: str, *, is_wrapped: bool) -> Response:
+def _answer(request: Request, body: bytes, form: type[Form], media_type: str) -> Response:
     service, role = service_of(request), role_of(request)
     asked = decode(body, SqlRequest)
-    form = WrappedForm if is_wrapped else Form
-    if not asked.details and (parts := answer_now(service, asked.text, role, form, media_type)):
+    if parts := answer_now(service, asked, role, form, media_type):
         return Streamed(partial(_send_whole, media_type, _splits(request, media_type), *parts))
     script = RequestScript(asked, role)
     return Streamed(Answer(request, script, media_type, form).send, script.failure)
@@ -181,7 +180,7 @@ class Answer:
             assert isinstance(action, PullQuery | PushQuery)
             return action
         if self._request.scope["path"] != "/query":
-            self._media_type = negotiate(self._request, DELIMITED)
+            self._media_type = negotiate(self._request.scope, DELIMITED)
         printed = print_query(engine.backend, statement)
         partition = Output("ROWPARTITION", scans(printed.root)[0].partition)
         return PushQuery(replace(printed, outputs=(*printed.outputs, partition)))

@@ -6,7 +6,6 @@ from logging import getLogger
 from typing import Any
 
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Scope
 
@@ -97,9 +96,9 @@ def headers_of(scope: Scope) -> dict[bytes, bytes]:
     return dict(reversed(scope["headers"]))
 
 
-def negotiate(request: Request, *offered: str) -> str:
+def negotiate(scope: Scope, *offered: str) -> str:
     """Return the content type that the client likes best; of equals, the first offered."""
-    return _best(headers_of(request.scope).get(b"accept") or b"*/*", offered)
+    return _best(headers_of(scope).get(b"accept") or b"*/*", offered)
 
 
 @lru_cache(maxsize=64)

@@ -130,7 +130,7 @@ class Service:
 
 
 class Slots:
-    """Limits how many long requests of one kind are open. Use it only from the event loop."""
+    """Limits how many long requests of one kind are open. Only the event loop may change it."""
 
     def __init__(self, what: str, limit: int) -> None:
         self._what, self._limit = what, limit

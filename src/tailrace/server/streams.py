@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from tailrace.server.replies import DELIMITED, error_reply
 
@@ -31,6 +31,15 @@ class Framing:
         return (self._opening if line or self._opening == b"[" else b"") + line[:-1] + b"]\n"
 
 
+def start_message(media_type: str, *more_headers: tuple[bytes, bytes]) -> Message:
+    headers = [(b"content-type", media_type.encode()), (b"cache-control", b"no-store")]
+    return {"type": "http.response.start", "status": 200, "headers": [*headers, *more_headers]}
+
+
+def end_message(data: bytes) -> Message:
+    return {"type": "http.response.body", "body": data}
+
+
 class Wire:
     """Sends a reply's body in pieces. It waits while the client is not reading (backpressure)."""
 
@@ -40,9 +49,7 @@ class Wire:
 
     async def start(self, media_type: str, *more_headers: tuple[bytes, bytes]) -> None:
         self.has_started = True
-        headers = [(b"content-type", media_type.encode()), (b"cache-control", b"no-store")]
-        headers += more_headers
-        await self._send({"type": "http.response.start", "status": 200, "headers": headers})
+        await self._send(start_message(media_type, *more_headers))
 
     async def flush(self) -> None:
         """Send the headers now. granian would hold them until the first piece of the body."""
@@ -53,7 +60,7 @@ class Wire:
             await self._send({"type": "http.response.body", "body": data, "more_body": True})
 
     async def end(self, data: bytes) -> None:
-        await self._send({"type": "http.response.body", "body": data})
+        await self._send(end_message(data))
 
 
 class Streamed(Response):

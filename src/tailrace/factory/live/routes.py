@@ -58,7 +58,7 @@ async def _take_messages(live: Live, request: Request) -> Response:
     limit = service_of(request).limits.bulk_bytes
     receipt: dict[str, Any] = {"accepted": 0, "refused": 0, "lines": 0, "refusals": []}
     try:
-        check_length(request, limit)
+        check_length(request.scope, limit)
         with upload(request, limit, ahead_bytes=_READ_AHEAD_BYTES) as body:
             while block := await body.take(_READ_AHEAD_BYTES):
                 lines = block.removesuffix(b"\n").split(b"\n")
@@ -140,5 +140,5 @@ async def _take_image(target: UploadTarget, request: Request) -> Response:
 
 
 async def _read(request: Request, limit: int) -> bytes:
-    check_length(request, limit)
+    check_length(request.scope, limit)
     return b"".join([chunk async for chunk in chunks(request, limit)])
