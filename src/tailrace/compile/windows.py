@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tailrace.compile.aggregates import Grouping
 from tailrace.compile.code import Function
 from tailrace.compile.environment import QueryState
-from tailrace.compile.instants import EPOCHS, locate_instant
+from tailrace.compile.instants import EPOCHS, InstantLocator
 from tailrace.compile.writer import Consumer, CurrentRow, Writer
 from tailrace.model.records import Instants
 from tailrace.model.windows import DAY_MS, Window
@@ -277,7 +277,7 @@ class WindowWriter(Grouping):
         low, high, groups = self.w.name("low"), self.w.name("high"), self.w.name("groups")
         self._pane_resets[out] = f"{low} = {high} = {self.w.constant(EPOCHS[kind], 'never')}"
         out.set_up(self._pane_resets[out])
-        locate = self.w.constant(partial(locate_instant, self.operator), "locate")
+        locate = self.w.constant(InstantLocator(self.operator).locate, "locate")
         with out.block(f"if not {low} <= {time} < {high}"):
             out.write(f"{low}, {high}, {groups} = {locate}({epoch}, {time})")
         with out.block(f"if {groups} is not None"):

@@ -207,7 +207,7 @@ class Dataflow:
     def _start_turn(self, cursor: Cursor | None, arrival: Arrival | None, rows: int) -> Program:
         if self.before_turn is not None:
             self.before_turn(rows)
-        program, context = self.program, self.context
+        program, context = self._program or self.compile(), self.context
         context.outputs, self.turns = count(), self.turns + 1
         wall_ms = context.wall_ms
         if len(context.texts) > _MOST_SHARED_TEXTS:
@@ -254,10 +254,10 @@ class Dataflow:
         self, topic: str, kind: Callable[[tuple[Field, ...]], Reader]
     ) -> tuple[Layout, Reader]:
         """Return a reader of the fields that a topic's sources now need, and its layout."""
-        if (topic, kind) not in self._readers:
+        if (found := self._readers.get((topic, kind))) is None:
             layout = self.program.layout(topic, rowtime=True)
-            self._readers[topic, kind] = layout, kind(layout.fields)
-        return self._readers[topic, kind]
+            found = self._readers[topic, kind] = layout, kind(layout.fields)
+        return found
 
     def unpacker(self, topic: str) -> "tuple[Layout, Unpacker] | None":
         """Return what `reader` does for a topic whose format `is_unpacked`, and else None."""
@@ -278,8 +278,9 @@ class Dataflow:
         self.log.cursor = None
 
     def count_read(self, topic: str, name: str, records: int) -> None:
-        self.log.tally["read", name] += records
-        self.log.tally["read from", topic] += records
+        tally = self.log.tally
+        tally["read", name] += records
+        tally["read from", topic] += records
 
     def put(self, name: str, records: Iterable[Record], cursor: Cursor | None) -> list[int]:
         """Take in records of one source, and return the indexes of those that it has left out.

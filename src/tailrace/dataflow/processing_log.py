@@ -48,6 +48,12 @@ class Place:
         return self._number, self._text()
 
 
+class _Tally(Counter[tuple[str, str]]):
+    """A Counter that counts faster. Its own `__delitem__` makes Python set items the slow way."""
+
+    __delitem__ = dict.__delitem__  # type: ignore[assignment]
+
+
 class ProcessingLog:
     """Counts skipped records and failed expressions, and keeps a few examples of each reason."""
 
@@ -58,7 +64,7 @@ class ProcessingLog:
         # "read from" and "dropped from" count the same by topic.
         # "written to" and "refused by" count results, by the topic or output that they were for.
         # ("nulled", "bad") counts those of the failed that were a NaN or an infinity in input.
-        self.tally: Counter[tuple[str, str]] = Counter()
+        self.tally = _Tally()
         self.by_topic: Counter[tuple[str, str]] = Counter()  # By reason and topic, if listened to.
         self.examples: list[Skip] = []  # The first few of each reason.
         self.newest: dict[str, Skip] = {}  # The latest of each reason, if it is listened to.

@@ -2,6 +2,7 @@
 
 from bisect import insort
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -80,12 +81,13 @@ class Program:
 
     def row_loop(self, shape: Shape) -> Loop:
         """Return the loop over a reader's rows. Its `beside` holds times that were parsed apart."""
+        return self._loops.get(shape) or self._loop(
+            shape, ["rows", "beside=()"], partial(self._write_rows, shape)
+        )
 
-        def write(out: Function) -> None:
-            with out.block(f"for {_each(shape)}"):
-                self._write_row(out, shape, "instant")
-
-        return self._loop(("rows", shape), ["rows", "beside=()"], write)
+    def _write_rows(self, shape: Shape, out: Function) -> None:
+        with out.block(f"for {_each(shape)}"):
+            self._write_row(out, shape, "instant")
 
     def merged_loop(self, shapes: Sequence[Shape]) -> Loop:
         """Return the loop over the rows of several readers, which are joined into one list.

@@ -28,7 +28,8 @@ class SystemClock(Clock):
         self._stepped_at_ms: int | None = None
 
     def read(self) -> tuple[int, int, int]:
-        now_ms, passed_ms = system_clock(), self.monotonic_ms()
+        # Every turn calls this, even one of a single row, so it reads the two clocks itself.
+        now_ms, passed_ms = time_ns() // 1_000_000, monotonic_ns() // 1_000_000
         if now_ms - passed_ms <= self._to_trusted_ms + _DRIFT_MS:
             self._to_trusted_ms, self._stepped_at_ms = now_ms - passed_ms, None
         elif (stepped_at_ms := self._stepped_at_ms) is None:

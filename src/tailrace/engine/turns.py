@@ -27,17 +27,22 @@ class FairLock:
         self._is_wanted = False
 
     def __enter__(self) -> None:
-        if self._owner == get_ident():
+        if self._owner == (thread := get_ident()):
             self._lock.acquire()
         else:
-            with self._next:
-                self._is_wanted = True
-                try:
-                    self._lock.acquire()
-                finally:
-                    self._is_wanted = False
-            self._owner, self._turns = get_ident(), self._turns + 1
+            if self._is_wanted or not self._lock.acquire(False):
+                self._wait_in_line()
+            self._owner = thread
+            self._turns += 1
         self._depth += 1
+
+    def _wait_in_line(self) -> None:
+        with self._next:
+            self._is_wanted = True
+            try:
+                self._lock.acquire()
+            finally:
+                self._is_wanted = False
 
     def enter_if_free(self) -> bool:
         """Take the lock, unless some thread has it or waits for it. `__exit__` lets it go."""
