@@ -91,7 +91,7 @@ def test_a_missing_acl_is_named_until_it_is_granted(cluster, operation, kind, na
     assert db.query("SHOW QUERIES")[0]["STATUS"] == "ERROR"
     assert cluster.named(acl) in db.health.fault("queries")
     if operation == "WRITE" and kind == "TOPIC":
-        assert db.engine.lag(db.engine.all_queries()[0]) == 1
+        cluster.eventually(lambda: db.engine.lag(db.engine.all_queries()[0]), 1)
     cluster.deny(operation, kind, name, pattern="PREFIXED", is_denied=False)
     assert numbers(cluster, 1) == [1]
     cluster.eventually(errors(db), [None])

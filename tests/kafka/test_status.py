@@ -7,8 +7,11 @@ from msgspec import json
 
 from tailrace.backends.kafka.arrivals import Arrivals
 from tailrace.backends.kafka.processes import Setup
+from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.engine.clock import clock_of
+from tailrace.model.errors import Script
+from tailrace.sql.parser import parse
 
 COUNTS = """
     CREATE STREAM s (k STRING KEY, n INT) WITH (kafka_topic='@s', format='JSON', partitions=1);
@@ -38,6 +41,29 @@ def test_lag_of_a_failed_query_counts_the_partitions_that_it_does_not_read(clust
     cluster.broker.add_partitions(cluster.named("@s"), 2)
     cluster.send("@s", [{"n": 1}] * 30, key='"a"', partition=1)
     cluster.eventually(lambda: status(db), (True, 30))
+
+
+def test_lag_is_unknown_until_it_is_measured_and_is_the_same_on_every_server(cluster):
+    with cluster.connect() as db:
+        db.run(COUNTS + "PAUSE ALL;")
+    cluster.send("@s", [{"n": 1}] * 30, key='"a"')
+    seen, servers = set(), [cluster.connect(), cluster.connect()]
+    for db in servers:
+        cluster.eventually(lambda db=db: seen.add(status(db)[1]) or status(db), (False, 30))
+    assert seen == {None, 30}
+
+
+def test_push_query_has_the_lag_of_what_it_has_not_fetched(cluster):
+    db = cluster.connect()
+    db.run(COUNTS)
+    with db.engine.transaction() as engine:
+        query = engine.plan_push(next(parse(Script("q", "SELECT n FROM s EMIT CHANGES;"))))
+        pushed = engine.transients.open(
+            query, Collector(query, tuple, tuple, len), None, engine.log
+        )
+    cluster.send("@s", [{"n": 1}] * 30, key='"a"')
+    cluster.eventually(pushed.reader.lag, 30)
+    cluster.eventually(lambda: pushed.fetch() is None or pushed.reader.lag(), 0)
 
 
 def test_worker_ends_quietly_if_its_server_is_gone(cluster, tmp_path):

@@ -63,6 +63,7 @@ class ProcessingLog:
         # The keys are ("skipped" or "failed", a reason) and ("read" or "dropped", an input's name).
         # "read from" and "dropped from" count the same by topic.
         # "written to" and "refused by" count results, by the topic or output that they were for.
+        # "lost from" counts, by topic, the records that were deleted before they were read.
         # ("nulled", "bad") counts those of the failed that were a NaN or an infinity in input.
         self.tally = _Tally()
         self.by_topic: Counter[tuple[str, str]] = Counter()  # By reason and topic, if listened to.
@@ -72,6 +73,7 @@ class ProcessingLog:
         self.on_skip: Callable[[Skip], None] | None = None  # Is called with every entry.
         self.to_stream: Callable[[Skip], None] | None = None  # Writes each entry to PROCESSING_LOG.
         self.on_example: Callable[[Skip], None] | None = None
+        self.on_loss: Callable[[Skip], None] | None = None  # Is called with each `lost` entry.
         self.on_warning: Callable[[str], None] | None = None
         self._shown: Counter[str] = Counter()
         self._last_dropped: object = None
@@ -133,6 +135,14 @@ class ProcessingLog:
             self.tally["skipped", entry.reason] += 1
             self.tally["refused by", target] += 1
             self.add(entry)
+
+    def lost(self, reader: str, place: tuple[str, int], offsets: range) -> None:
+        """Log that Kafka's retention has deleted a partition's records before a reader got them."""
+        topic, partition = place
+        self.tally["skipped", "lost"] += len(offsets)
+        self.tally["lost from", topic] += len(offsets)
+        message = f"{describe_gap(place, offsets)} So {reader} lacks them."
+        self.add(Skip("lost", topic, f"{partition}:{offsets.start}", message, None))
 
     def with_nulled(self, rows: Iterator[T], nulled: Mapping[int, Sequence[str]]) -> Iterator[T]:
         """Return rows for a loop, such that the messages at each index are logged after its row."""
@@ -210,6 +220,8 @@ class ProcessingLog:
     def _publish(self, entry: Skip) -> None:
         self.by_topic[entry.reason, entry.topic] += 1
         self.newest[entry.reason] = entry
+        if self.on_loss and entry.reason == "lost":
+            self.on_loss(entry)
         if self.on_skip:
             self.on_skip(entry)
 
@@ -249,6 +261,14 @@ def skip_records(source: Source, skips: list[Skip], now_ms: int) -> list[Record]
     """Return entries of the processing log as records of its stream."""
     names = [each.name.lower() if each.type == STRING else "" for each in source.columns]
     return [Record([getattr(skip, name, None) for name in names], now_ms) for skip in skips]
+
+
+def describe_gap(place: tuple[str, int], offsets: range) -> str:
+    """The count is an upper bound, as the markers of transactions take up offsets too."""
+    return (
+        f"Up to {len(offsets):,} records of {place[0]} were deleted before they were read: "
+        f"offsets {offsets[0]} to {offsets[-1]} of partition {place[1]}."
+    )
 
 
 def explain_failure(error: Exception) -> str:

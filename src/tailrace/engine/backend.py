@@ -121,8 +121,8 @@ class TopicReader(Protocol):
     def is_current(self) -> bool:
         """Say whether all that has been committed has been fetched."""
 
-    def lag(self) -> int:
-        """Return how many records are known to be waiting."""
+    def lag(self) -> int | None:
+        """Return how many records are waiting, or None if that is not known."""
 
     def close(self) -> None: ...
 
@@ -305,8 +305,8 @@ class Backend(Protocol):
     def stored_count(self, source: Source) -> int:
         """Return about how many records a stream holds."""
 
-    def lag(self, running: RunningQuery) -> int:
-        """Return how many records a persistent query has yet to read."""
+    def lag(self, running: RunningQuery) -> int | None:
+        """Return how many records a persistent query has yet to read, or None if not known."""
 
     def fault(self) -> str | None:
         """Return why nothing can be stored, or None. Any thread may ask, with no transaction."""

@@ -65,6 +65,7 @@ class Engine:
         self.variables: dict[str, str] = {}
         self.functions = Functions()
         self.health = Health()
+        self.log.on_loss = lambda entry: self.health.fail(f"topic {entry.topic}", entry.message)
         if backend.is_shared:  # The cluster can hold a query up, and no caller would notice.
             self.health.watch("queries", self._failed_queries)
         self.lookups = Lookups(self.dataflow, self.plan)
@@ -327,8 +328,8 @@ class Engine:
         fix = suggest(query_id.text, (each.id for each in self.all_queries()), "running queries")
         raise AnalysisError(f"There is no query {query_id.text}.", span=query_id.span, fix=fix)
 
-    def lag(self, running: RunningQuery) -> int:
-        """Return how many records a query has yet to read."""
+    def lag(self, running: RunningQuery) -> int | None:
+        """Return how many records a query has yet to read, or None if that is not known."""
         transient = self.transients.by_id.get(running.id)
         return transient.reader.lag() if transient else self.backend.lag(running)
 

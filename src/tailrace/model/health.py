@@ -19,6 +19,10 @@ class Health:
         """
         self._checks.setdefault(part, []).append(check)
 
+    def fail(self, part: str, cause: str) -> None:
+        """Report a part as down from now on, for something that cannot be mended."""
+        self._checks[part] = [lambda: cause]
+
     def forget(self, part: str, *, but_for: Check) -> None:
         """Drop the checks of something that has ended, and keep one."""
         self._checks[part] = [but_for]

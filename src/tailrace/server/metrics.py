@@ -14,7 +14,7 @@ from tailrace.model.errors import StorageError
 from tailrace.server.figures import REASONS, own_log, skips_of
 from tailrace.server.service import Service, service_of
 
-Sample = tuple[Mapping[str, str], float]
+Sample = tuple[Mapping[str, str], float | None]  # None is a value that is not known.
 
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 
@@ -43,7 +43,8 @@ def _family(name: str, summary: str, samples: Iterable[Sample]) -> str:
     lines = [f"# HELP tailrace_{name} {summary}\n# TYPE tailrace_{name} {kind}\n"]
     for labels, value in samples:
         pairs = ",".join(f'{key}="{text.translate(_ESCAPES)}"' for key, text in labels.items())
-        lines.append(f"tailrace_{name}{pairs and f'{{{pairs}}}'} {value}\n")
+        shown = "NaN" if value is None else value
+        lines.append(f"tailrace_{name}{pairs and f'{{{pairs}}}'} {shown}\n")
     return "".join(lines)
 
 
@@ -80,6 +81,11 @@ def _topics(service: Service, engine: Engine) -> Iterator[str]:
         "Entries of the processing log since the server started.",
         (({"topic": t, "reason": r}, tally[r, t]) for t in sorted(topics) for r in REASONS),
     )
+    yield _family(
+        "lost_records_total",
+        "Records that Kafka has deleted before they were read, since the server started.",
+        (({"topic": t}, n) for (what, t), n in engine.log.tally.items() if what == "lost from"),
+    )
 
 
 def _queries(engine: Engine) -> Iterator[str]:
@@ -94,10 +100,13 @@ def _queries(engine: Engine) -> Iterator[str]:
         "Records that a query has yet to read.",
         (({"query": running.id}, engine.lag(running)) for running in queries),
     )
-    lags = Counter[str]()
+    lags: dict[str, int | None] = {}
     for each in engine.transients.by_id.values():
         if each.output:
-            lags[each.output] += each.reader.lag() + each.unflushed
+            so_far, lag = lags.get(each.output, 0), each.reader.lag()
+            lags[each.output] = (
+                None if so_far is None or lag is None else so_far + lag + each.unflushed
+            )
     yield _family(
         "output_lag_records",
         "Records that wait for an output.",

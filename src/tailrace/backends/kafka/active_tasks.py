@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import partial
 
 from tailrace.backends.kafka.changelogs import Changelog
 from tailrace.backends.kafka.input_channels import RepartitionReader
@@ -146,22 +147,20 @@ class ActiveTasks:
             self._context.idle_seconds / 2,
         )
         if task.stage.number not in self._readers:
-            self._readers[task.stage.number] = Reader(self._broker), {}
+            on_gap = partial(self._writes.log.lost, self._topology.sink.name)
+            reader = Reader(self._broker, None if task.stage.inputs else on_gap)
+            self._readers[task.stage.number] = reader, {}
         tasks = self._readers[task.stage.number][1]
         tasks[task.place], self.by_number[number] = task, (task, changelog)
 
     def _start_reading(self, tasks: list[Task]) -> None:
         places, warn = {t.place for t in tasks if not t.stage.inputs}, self._context.on_warning
-        firsts, ends = self._broker.starts(places, 0), self._broker.ends(places)
+        ends = self._broker.ends(places)
         for task in tasks:
-            (topic, partition), source = task.place, task.input
-            if isinstance(source, SourceReader):
-                if source.follow(self.topics.opened[topic].id, ends[task.place]):
-                    warn(f"Topic {topic} was deleted and made again. It is read from its start.")
-                if (first := firsts[task.place]) > source.offset:
-                    warn(
-                        f"Offsets {source.offset} to {first - 1} of partition {partition} of "
-                        f"{topic} were deleted before they were read."
-                    )
+            topic, source = task.place[0], task.input
+            if isinstance(source, SourceReader) and source.follow(
+                self.topics.opened[topic].id, ends[task.place]
+            ):
+                warn(f"Topic {topic} was deleted and made again. It is read from its start.")
             task.opened_at = source.first_needed
             self._readers[task.stage.number][0].add({task.place: source.offset})

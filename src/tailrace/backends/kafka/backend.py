@@ -17,12 +17,12 @@ from msgspec.structs import replace
 from tailrace.backends.kafka.catalog import SharedCatalog
 from tailrace.backends.kafka.cluster import KafkaCluster
 from tailrace.backends.kafka.inserts import Inserts
+from tailrace.backends.kafka.lags import Lags
 from tailrace.backends.kafka.output_offsets import SharedOutputOffsets
 from tailrace.backends.kafka.processes import Setup, WorkerProcess
 from tailrace.backends.kafka.pulls import PullReader
 from tailrace.backends.kafka.readers import PushReader
 from tailrace.backends.kafka.stages import waiting_for_children
-from tailrace.backends.kafka.stopped_lags import StoppedLags
 from tailrace.backends.kafka.task_manager import TaskManager
 from tailrace.backends.kafka.worker_context import WorkerContext
 from tailrace.connectors.kafka.broker import Broker
@@ -115,12 +115,15 @@ class KafkaBackend:
             self._remind,
             self.dataflow.budget,
         )
-        self._tasks, self._stopped_lags = TaskManager(context), StoppedLags(self.broker)
+        self._tasks, self._lags = TaskManager(context), Lags(self.broker)
         self._processes: list[WorkerProcess] = []
+        self._is_closing = False
 
     def keep_output_offsets(self) -> None:
         topic = f"_tailrace-{self.cluster.service_id}-outputs"
-        self.output_offsets = SharedOutputOffsets(self.broker, topic, self.dataflow, self.catalog)
+        self.output_offsets = SharedOutputOffsets(
+            self.broker, topic, self.dataflow, self.catalog, self._lags
+        )
 
     def add_processes(self, count: int, functions: Sequence[str]) -> list[WorkerProcess]:
         """Return more processes for this server's tasks. Each runs while it is entered."""
@@ -137,7 +140,7 @@ class KafkaBackend:
         self.catalog_store.poll(functions)
         for name in self._tasks.workers:
             running = self.dataflow.graph.queries.get(name)
-            if running and running.error != (error := self._status(name)[0]):
+            if running and running.error != (error := self._error_of(name)):
                 was, running.error = running.error, error
                 if not (was and error):
                     news = f"has stopped on this server: {error}" if error else "runs again."
@@ -186,9 +189,8 @@ class KafkaBackend:
                 self._log.add(skip)
         self.catalog_store.topics.delete_unused()
         self._tasks.tend(self.catalog_store.follow_topics)
-        entries = self.catalog_store.commands.queries.items()
-        stopped = {e.name for query_id, e in entries if e.paused or self._status(query_id)[0]}
-        self._stopped_lags.follow([t for t in self._context.topologies if t.name in stopped])
+        if not self._is_closing:
+            self._lags.measure(self._context.topologies)
 
     def finish(self) -> None:
         raise UsageError("A topic's input never ends, so its windows cannot all be closed.")
@@ -208,6 +210,7 @@ class KafkaBackend:
             waiting,
             start_ms,
             Dataflow(dataflow.clock, log=log, budget=dataflow.budget),
+            self._lags,
         )
 
     def look_up(self, request: ScanRequest) -> Iterator[Record] | None:
@@ -221,13 +224,9 @@ class KafkaBackend:
         places = places_of(source)
         return sum(self.broker.ends(places).values()) - sum(self.broker.starts(places, 0).values())
 
-    def lag(self, running: RunningQuery) -> int:
-        """While a query runs, only this server's share of it is known."""
-        entry, own = (
-            self.catalog_store.commands.queries.get(running.id),
-            self._status(running.id)[1],
-        )
-        return self._stopped_lags.by_name.get(entry.name, own) if entry else own
+    def lag(self, running: RunningQuery) -> int | None:
+        entry = self.catalog_store.commands.queries.get(running.id)
+        return self._lags.of_query(entry.name) if entry else None
 
     def fault(self) -> str | None:
         return self.catalog_store.commands.fault()
@@ -242,6 +241,7 @@ class KafkaBackend:
         return {}
 
     def close(self) -> None:
+        self._is_closing = True
         with ExitStack() as stack:
             for part in (self._database, self.catalog_store.commands, self._pulls):
                 stack.callback(part.close)
@@ -253,12 +253,10 @@ class KafkaBackend:
             except KafkaFailure as failure:
                 self._remind(f"Topics of ended queries may be left. {failure.cause}")
 
-    def _status(self, query_id: str) -> tuple[str | None, int]:
-        """Return a query's error and its lag, over all of this server's processes."""
-        own = self._tasks.workers.get(query_id)
-        found = [(own.error, own.lag)] if own else []
-        found += filter(None, (each.statuses.get(query_id) for each in self._processes))
-        return next((error for error, _ in found if error), None), sum(lag for _, lag in found)
+    def _error_of(self, query_id: str) -> str | None:
+        """Return why a query has stopped in any of this server's processes."""
+        others = (each.errors.get(query_id) for each in self._processes)
+        return self._tasks.workers[query_id].error or next(filter(None, others), None)
 
     def _count_for_query(self, name: str, skips: list[Skip]) -> None:
         """A query's count has each of its entries, as a worker reports none twice."""

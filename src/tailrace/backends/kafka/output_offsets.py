@@ -13,6 +13,7 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from tailrace.backends.kafka.changelogs import TOPIC_CONFIG
+from tailrace.backends.kafka.lags import Lags
 from tailrace.backends.kafka.output_readers import OutputReader, Progress
 from tailrace.connectors.kafka.broker import Broker
 from tailrace.connectors.kafka.failures import KafkaFailure
@@ -60,10 +61,12 @@ def name_of(topic: str, output: str) -> str:
 class SharedOutputOffsets:
     """The `OutputOffsets` of a service. Take an output's `lease` before using it for that one."""
 
-    def __init__(self, broker: Broker, topic: str, dataflow: Dataflow, catalog: Catalog) -> None:
+    def __init__(
+        self, broker: Broker, topic: str, dataflow: Dataflow, catalog: Catalog, lags: Lags
+    ) -> None:
         self.broker, self.topic = broker, topic
         self.bound: set[str] = set()  # The outputs that this server was given.
-        self._dataflow, self._catalog = dataflow, catalog
+        self._dataflow, self._catalog, self._lags = dataflow, catalog, lags
         self._leases: dict[str, Lease] = {}
         self._saved: dict[str, Progress] = {}
         self._readers: dict[str, OutputReader] = {}
@@ -127,7 +130,9 @@ class SharedOutputOffsets:
                 self._write(name, replace(saved, batches=[*saved.batches, ends]))
 
         dataflow = Dataflow(self._dataflow.clock, log=log, budget=self._dataflow.budget)
-        self._readers[name] = OutputReader(self.broker, source, running, dataflow, at, lease, pin)
+        self._readers[name] = OutputReader(
+            self.broker, source, running, dataflow, at, lease, pin, self._lags
+        )
         return self._readers[name]
 
     def save(self, name: str, sink_offset: Any, *, advances: bool) -> None:
@@ -140,7 +145,7 @@ class SharedOutputOffsets:
             self._write(name, saved)
 
     def keep_only(self, names: Collection[str]) -> None:
-        """A topic keeps its records for as long as its retention says, whoever waits for them."""
+        """Kafka's retention waits for nobody. A reader logs what it finds deleted."""
 
     def is_held(self, name: str) -> bool:
         return name in self._saved

@@ -15,10 +15,11 @@ from time import monotonic
 from typing import Protocol
 
 from confluent_kafka import Message
-from msgspec import Struct
+from msgspec import Struct, field
 
+from tailrace.backends.kafka.lags import Lags
 from tailrace.backends.kafka.nodes import open_node
-from tailrace.connectors.kafka.broker import Broker
+from tailrace.connectors.kafka.broker import Broker, Place
 from tailrace.connectors.kafka.reader import Reader
 from tailrace.connectors.kafka.records import Decoder, put_records
 from tailrace.connectors.kafka.topics import as_it_is
@@ -33,7 +34,11 @@ _BATCH_MESSAGES, _BATCH_BYTES = 10_000, 4 * 2**20
 _WAIT_SECONDS = 0.05
 _ASK_SECONDS = 1.0
 
-Batch = dict[int, list[Message]]  # By partition.
+
+class _Batch(Struct):
+    messages: dict[int, list[Message]] = field(default_factory=dict)  # By partition.
+    gaps: list[tuple[Place, range]] = []  # What retention had deleted of it.
+    ends: list[int] = []
 
 
 class Progress(Struct):
@@ -66,6 +71,7 @@ class OutputReader:
         at: Progress,
         lease: Tenure,
         pin: Callable[[list[int]], None],
+        lags: Lags,
     ) -> None:
         """`pin` saves the ends of a new batch."""
         self.dataflow, self.processed = dataflow, at.offsets
@@ -74,7 +80,9 @@ class OutputReader:
         self._broker, self._source, self._lease, self._pin = broker, source, lease, pin
         self._decoder = Decoder(source, dataflow.log, broker.schemas)
         self._ready: Queue[Chunk] = Queue(1)
-        self._closed, self._end = Event(), 0  # The second is the sum of the partitions' ends.
+        self._closed, self._running = Event(), running
+        self._lags, lags.readers[self] = lags, [source.topic]
+        self._gaps: list[tuple[Place, range]] = []  # Found since the last batch.
         Thread(target=self._run, args=[at], name="output reader", daemon=True).start()
 
     def fetch(self) -> Sequence[Chunk]:
@@ -83,17 +91,18 @@ class OutputReader:
     def is_current(self) -> bool:
         return self._ready.empty() or self._lease.is_ending
 
-    def lag(self) -> int:
-        return max(self._end - sum(self.processed), 0) if not self.is_current() else 0
+    def lag(self) -> int | None:
+        return self._lags.of_reader(self, self._by_place(self.processed))
 
     def close(self) -> None:
+        self._lags.readers.pop(self, None)
         self._closed.set()
 
     def _run(self, at: Progress) -> None:
-        reader = Reader(self._broker)
+        reader = Reader(self._broker, lambda *gap: self._gaps.append(gap))
         try:
-            for batch, ends in self._batches(reader, at):
-                chunk = Chunk(partial(self._process, batch, ends))
+            for batch in self._batches(reader, at):
+                chunk = Chunk(partial(self._process, batch))
                 while not self._closed.is_set():
                     with suppress(Full):
                         self._ready.put(chunk, timeout=_WAIT_SECONDS)
@@ -104,59 +113,64 @@ class OutputReader:
         finally:
             reader.close()
 
-    def _batches(self, reader: Reader, at: Progress) -> Iterator[tuple[Batch, list[int]]]:
+    def _batches(self, reader: Reader, at: Progress) -> Iterator[_Batch]:
         topic, starts = self._source.topic, at.offsets
         for ends in at.batches:
             starts = [*starts, *[0] * (len(ends) - len(starts))]
-            yield self._read_again(starts, ends), ends
+            yield self._read_again(starts, ends)
             starts = ends
-        self._warn_of_gaps(starts)
-        reader.add({(topic, partition): offset for partition, offset in enumerate(starts)})
+        reader.add(self._by_place(starts))
         asked_at = 0.0
         while not self._closed.is_set():
-            batch = _read(reader)
-            if batch or monotonic() - asked_at > _ASK_SECONDS:
-                asked_at, (source, topic_id) = monotonic(), as_it_is(self._broker, self._source)
-                if topic_id != at.topic_id:
-                    raise DataError(f"Topic {topic} was deleted and made again.")
-                added = range(len(reader.offsets), source.partitions)
-                reader.add({(topic, partition): 0 for partition in added})
-                self._end = sum(self._broker.ends(reader.offsets).values())
-            if batch and not self._closed.is_set():
-                self._pin(ends := list(reader.offsets.values()))
-                yield batch, ends
+            if not (messages := _read(reader)) and monotonic() - asked_at < _ASK_SECONDS:
+                continue
+            asked_at, (source, topic_id) = monotonic(), as_it_is(self._broker, self._source)
+            if topic_id != at.topic_id:
+                raise DataError(f"Topic {topic} was deleted and made again.")
+            added = range(len(reader.offsets), source.partitions)
+            reader.add({(topic, partition): 0 for partition in added})
+            # A batch with no messages takes the offsets past a gap, or a transaction's marker.
+            if (ends := list(reader.offsets.values())) != starts and not self._closed.is_set():
+                self._pin(starts := ends)
+                gaps, self._gaps = self._gaps, []
+                yield _Batch(messages, gaps, ends)
 
-    def _read_again(self, starts: list[int], ends: list[int]) -> Batch:
-        places = {(self._source.topic, n): end for n, end in enumerate(ends) if end > starts[n]}
-        batch: Batch = {}
-        reader = Reader(self._broker)
+    def _read_again(self, starts: list[int], ends: list[int]) -> _Batch:
+        places = {
+            place: end for place, end in self._by_place(ends).items() if end > starts[place[1]]
+        }
+        batch = _Batch(ends=ends)
+
+        def note_gap(place: Place, offsets: range) -> None:
+            if own := range(offsets.start, min(offsets.stop, places[place])):
+                batch.gaps.append((place, own))
+
+        reader = Reader(self._broker, note_gap)
         try:
             reader.add({place: starts[place[1]] for place in places})
             for place, messages in reader.until(places):
                 wanted = (each for each in messages if (each.offset() or 0) < places[place])
-                batch.setdefault(place[1], []).extend(wanted)
+                batch.messages.setdefault(place[1], []).extend(wanted)
         finally:
             reader.close()
         return batch
 
-    def _process(self, batch: Batch, ends: list[int]) -> None:
-        parts = [self._decoder.records(partition, batch[partition]) for partition in sorted(batch)]
+    def _process(self, batch: _Batch) -> None:
+        for gap in batch.gaps:
+            self.dataflow.log.lost(self._running.text, *gap)
+        parts = [self._decoder.records(n, batch.messages[n]) for n in sorted(batch.messages)]
         records = [record for part in parts for record in part]
         watermarks = [ms for part in parts for ms in accumulate((r.time_ms for r in part), max)]
         put_records(self.dataflow, self._source, [records[at] for at in merged_order(watermarks)])
-        self.processed = ends
+        self.processed = batch.ends
 
-    def _warn_of_gaps(self, offsets: list[int]) -> None:
-        firsts = self._broker.starts([(self._source.topic, n) for n in range(len(offsets))], 0)
-        if not self._source.is_table and any(
-            first > offsets[n] for (_, n), first in firsts.items()
-        ):
-            self.dataflow.log.warn(f"An output lacks rows that {self._source.topic} has deleted.")
+    def _by_place(self, offsets: list[int]) -> dict[Place, int]:
+        return {(self._source.topic, partition): at for partition, at in enumerate(offsets)}
 
 
-def _read(reader: Reader) -> Batch:
+def _read(reader: Reader) -> dict[int, list[Message]]:
     """Return what has been fetched, or as much of it as one batch may hold."""
-    batch: Batch = {}
+    batch: dict[int, list[Message]] = {}
     count = size = 0
     while count < _BATCH_MESSAGES and size < _BATCH_BYTES:
         if not (runs := reader.poll(0 if count else _WAIT_SECONDS)):

@@ -13,7 +13,7 @@ from msgspec import json
 
 from tailrace.backends.kafka.catalog import SharedCatalog
 from tailrace.backends.kafka.processes import Report, Setup
-from tailrace.backends.kafka.task_manager import Statuses, TaskManager
+from tailrace.backends.kafka.task_manager import Errors, TaskManager
 from tailrace.backends.kafka.worker_context import WorkerContext
 from tailrace.connectors.kafka.broker import Broker
 from tailrace.dataflow.dataflow import Dataflow
@@ -55,7 +55,7 @@ def main() -> None:
 
 def _work(setup: Setup, stopping: Event, send: Callable[[Report], None]) -> None:
     news: deque[Report] = deque()  # From the workers' threads.
-    told: Statuses = {}
+    told: Errors = {}
 
     def on_log(name: str, tally: Counter[tuple[str, str]], skips: list[Skip]) -> None:
         counts = [(*key, count) for key, count in tally.items()]
@@ -69,10 +69,10 @@ def _work(setup: Setup, stopping: Event, send: Callable[[Report], None]) -> None
 
     def report() -> None:
         nonlocal told
-        statuses = tasks.statuses()
-        while news or statuses != told:
+        errors = tasks.errors()
+        while news or errors != told:
             each = news.popleft() if news else Report()
-            each.statuses = told = statuses
+            each.errors = told = errors
             send(each)
 
     functions = Functions()

@@ -13,7 +13,7 @@ from typing import Self
 
 from msgspec import Struct, json
 
-from tailrace.backends.kafka.task_manager import Statuses
+from tailrace.backends.kafka.task_manager import Errors
 from tailrace.backends.kafka.worker_context import WorkerContext
 from tailrace.connectors.kafka.settings import KafkaSettings
 from tailrace.model.records import Skip
@@ -36,7 +36,7 @@ class Setup(Struct):
 class Report(Struct):
     """One line of a worker process's standard output."""
 
-    statuses: Statuses = {}
+    errors: Errors = {}
     query: str = ""  # The name of the topology that `tally` and `skips` are from.
     tally: list[tuple[str, str, int]] = []
     skips: list[Skip] = []
@@ -47,7 +47,7 @@ class WorkerProcess:
     """While it is entered, it keeps one such process running, and passes on its reports."""
 
     def __init__(self, setup: Setup, context: WorkerContext) -> None:
-        self.statuses: Statuses = {}
+        self.errors: Errors = {}
         self._setup, self._context = setup, context
         self._stopping, self._thread = Event(), Thread(target=self._run, daemon=True)
 
@@ -83,7 +83,7 @@ class WorkerProcess:
                     if line.endswith(b"\n"):
                         self._take(json.decode(line, type=Report))
                 self._end_input()
-            self.statuses = {}
+            self.errors = {}
             if self._stopping.wait(_RESTART_SECONDS):
                 return
             status = process.returncode
@@ -91,7 +91,7 @@ class WorkerProcess:
             self._start()
 
     def _take(self, report: Report) -> None:
-        self.statuses = report.statuses
+        self.errors = report.errors
         if report.tally:
             tally = Counter({(what, name): count for what, name, count in report.tally})
             self._context.on_log(report.query, tally, report.skips)

@@ -7,15 +7,17 @@ from time import monotonic
 
 from msgspec.structs import replace
 
+from tailrace.backends.kafka.lags import Lags
 from tailrace.backends.kafka.nodes import open_node
 from tailrace.backends.kafka.stages import minds_order
-from tailrace.connectors.kafka.broker import Broker, Topic
+from tailrace.connectors.kafka.broker import Broker, Place, Topic
 from tailrace.connectors.kafka.clients import in_background
 from tailrace.connectors.kafka.failures import KafkaFailure, NoTopic
 from tailrace.connectors.kafka.records import put_records
 from tailrace.connectors.kafka.tails import Part, Tail
 from tailrace.connectors.kafka.topics import places_of
 from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.processing_log import describe_gap
 from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.engine.backend import Chunk
 from tailrace.engine.prints import is_raw
@@ -37,7 +39,12 @@ class PushReader:
     """
 
     def __init__(
-        self, broker: Broker, running: RunningQuery, start_ms: int | None, dataflow: Dataflow
+        self,
+        broker: Broker,
+        running: RunningQuery,
+        start_ms: int | None,
+        dataflow: Dataflow,
+        lags: Lags,
     ) -> None:
         self.dataflow, self._running, self._tick_at = dataflow, running, 0.0
         self._spiller = Spiller(dataflow)
@@ -51,6 +58,7 @@ class PushReader:
         self._asked_at = monotonic()
         self._parts = {source.name: self._part(broker, source, start_ms) for source in sources}
         self._tail = Tail(list(self._parts.values()))
+        self._lags, lags.readers[self] = lags, list(self._topics)
 
     def fetch(self) -> list[Chunk]:
         self._follow_topics()
@@ -72,10 +80,13 @@ class PushReader:
     def is_current(self) -> bool:
         return self._tail.is_current
 
-    def lag(self) -> int:
-        return 0  # Only the broker knows, and asking it would hold the engine up.
+    def lag(self) -> int | None:
+        reached = [each for part in self._parts.values() for each in part.reached().items()]
+        # If two sources share a topic, the one that is further behind counts.
+        return self._lags.of_reader(self, dict(sorted(reached, reverse=True)))
 
     def close(self) -> None:
+        self._lags.readers.pop(self, None)
         self._spiller.close()
         self._tail.close()
 
@@ -101,6 +112,19 @@ class PushReader:
         if not source.is_table or (start_ms is None and not remembers_tables(self._running.query)):
             starts = broker.starts(places, start_ms)
             merges = minds_order(self._running.query) and not source.is_table
-            return Part(broker, self.dataflow, source, starts, merges_writers=merges)
+            return Part(
+                broker, self.dataflow, source, starts, merges_writers=merges, on_gap=_end_at_gap
+            )
         history = broker.starts(places, None) if start_ms is None else None
-        return Part(broker, self.dataflow, source, broker.starts(places, 0), history=history)
+        return Part(
+            broker,
+            self.dataflow,
+            source,
+            broker.starts(places, 0),
+            history=history,
+            on_gap=_end_at_gap,
+        )
+
+
+def _end_at_gap(place: Place, offsets: range) -> None:
+    raise DataError(describe_gap(place, offsets), fix="Start the query again.")

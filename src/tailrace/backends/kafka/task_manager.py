@@ -13,7 +13,7 @@ from tailrace.backends.kafka.workers import Worker
 
 _STOP_SECONDS = 5
 
-Statuses = dict[str, tuple[str | None, int]]  # The error and the lag, by query id.
+Errors = dict[str, str | None]  # By query id.
 
 
 class TaskManager:
@@ -49,8 +49,8 @@ class TaskManager:
                 self.workers[name].start()
         self._entries = dict(entries)
 
-    def statuses(self) -> Statuses:
-        return {name: (worker.error, worker.lag) for name, worker in list(self.workers.items())}
+    def errors(self) -> Errors:
+        return {name: worker.error for name, worker in list(self.workers.items())}
 
     def tend(self, follow_topics: Callable[[], None]) -> None:
         """Have the catalog follow a topic that a worker has found changed, and clean up."""

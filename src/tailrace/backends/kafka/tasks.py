@@ -136,7 +136,12 @@ class Task:
     def reach(self, offset: int, *, is_at_end: bool) -> bool:
         """Take how far its reader has come. Return True if that must go to the input's offset."""
         source = self.input
-        if not isinstance(source, SourceReader) or source.merge is None:
+        if not isinstance(source, SourceReader):
+            return False
+        if source.merge is None:
+            # It goes past markers and gaps too, so that their deletion is not taken for a loss.
+            self.is_changed |= offset > source.offset
+            source.offset = max(offset, source.offset)
             return False
         self.is_changed |= source.reach(offset)
         return source.seek(is_at_end=is_at_end)

@@ -57,11 +57,6 @@ class Worker(Thread):
         """Why it gets no further: it has ended, or it has been failing for a while."""
         return self._final_error or (None if self._stopping.is_set() else self._stall.error)
 
-    @property
-    def lag(self) -> int:
-        """How many records of the source topics its tasks have yet to commit."""
-        return self._heartbeats.lag
-
     def stop(self) -> None:
         self._stopping.set()
 
@@ -146,7 +141,7 @@ class Worker(Thread):
             self._heartbeats.lag = 0
 
     def _is_commit_due(self) -> bool:
-        is_busy = self._tasks.is_behind and self.lag > _BACKLOG
+        is_busy = self._tasks.is_behind and self._heartbeats.lag > _BACKLOG
         seconds = max(self._commit_seconds, _BUSY_COMMIT_SECONDS if is_busy else 0)
         has_many_skips = len(self._skips) > _MAX_SKIPS_PER_COMMIT
         return has_many_skips or monotonic() - self._committed_at >= seconds

@@ -6,7 +6,13 @@ from contextlib import suppress
 from time import monotonic, sleep
 from typing import Any
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+)
 from confluent_kafka import TopicPartition as Partition
 from confluent_kafka import admin as requests
 from confluent_kafka.cimpl import NewPartitions, NewTopic
@@ -175,6 +181,15 @@ class Broker(Clients):
             return ends
         found = self._offsets(places, specs.for_timestamp(start_ms), IsolationLevel.READ_COMMITTED)
         return {place: found[place] if found[place] >= 0 else ends[place] for place in places}
+
+    def committed(self, group: str, places: Iterable[Place]) -> dict[Place, int]:
+        """Return the offsets that a group has committed, for the partitions that have one."""
+        asked = ConsumerGroupTopicPartitions(group, [Partition(*place) for place in places])
+        admin = self._admin  # It must outlive its requests.
+        waiting = admin.list_consumer_group_offsets([asked], request_timeout=self.timeout_seconds)
+        with self.explained(Access(group=group)):
+            found = waiting[group].result().topic_partitions
+        return {(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
 
     def _described(
         self, topics: Collection[str], seconds: float, *, acls: bool = False

@@ -1,6 +1,6 @@
 """Reading partitions that the caller picks, and knowing how far each has been read."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import groupby
 from time import monotonic
 
@@ -21,15 +21,20 @@ _HARMLESS = (
     KafkaError.GROUP_AUTHORIZATION_FAILED,
 )
 
+# It is given a partition, and the offsets there that were deleted before they were read.
+OnGap = Callable[[Place, range], None]
+
 
 class Reader:
-    def __init__(self, broker: Broker) -> None:
+    def __init__(self, broker: Broker, on_gap: OnGap | None = None) -> None:
+        """If retention has deleted an offset, it goes on with the oldest record that is left."""
         self.offsets: dict[Place, int] = {}  # The next of each partition.
         self.at_end: set[Place] = set()  # As far as the latest fetch could tell.
         self.is_drained = False  # The latest poll took all that had been fetched.
         self._broker = broker
         self._failure: KafkaFailure | None = None
-        self._consumer = broker.consumer()
+        self._on_gap, self._out_of_range = on_gap, set[Place]()
+        self._consumer = broker.consumer({"auto.offset.reset": "error"} if on_gap else None)
 
     def add(self, offsets: Mapping[Place, int]) -> None:
         with self._broker.explained():
@@ -41,6 +46,7 @@ class Reader:
         with self._broker.explained():
             self._consumer.incremental_unassign([TopicPartition(*place)])
         self.at_end.discard(place)
+        self._out_of_range.discard(place)
         return self.offsets.pop(place)
 
     def poll(self, seconds: float = 0) -> list[tuple[Place, list[Message]]]:
@@ -48,6 +54,8 @@ class Reader:
         if (failure := self._failure) is not None:
             self._failure = None
             raise failure
+        if self._out_of_range:
+            self._pass_over_gaps()
         with self._broker.explained():
             messages = self._consumer.consume(_POLL_MESSAGES, seconds)
         self.is_drained = len(messages) < _POLL_MESSAGES
@@ -77,11 +85,21 @@ class Reader:
     def close(self) -> None:
         self._consumer.close()
 
+    def _pass_over_gaps(self) -> None:
+        assert self._on_gap is not None
+        for place, first in self._broker.starts(self._out_of_range, 0).items():
+            offset = self.remove(place)
+            self.add({place: first})
+            if offset < first:  # Otherwise it was past the end of a topic that was made again.
+                self._on_gap(place, range(offset, first))
+
     def _is_record(self, place: Place, message: Message) -> bool:
         error, offset = message.error(), message.offset() or 0
         if error is not None and error.code() != KafkaError._PARTITION_EOF:
             if error.code() in _HARMLESS:
                 log.debug(error.str())
+            elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+                self._out_of_range.update({place} & self.offsets.keys())
             else:  # The next poll raises it, so that no record beside it is lost.
                 self._failure = self._broker.failure(error, Access("Read", place[0]))
             return False

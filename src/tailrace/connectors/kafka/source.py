@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Sequence
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -69,9 +70,9 @@ class KafkaSource:
         if self._has_a_topic_changed():  # What has just been read may be from the wrong offsets.
             self.close()
             self.connect()
-        for source, records in self._runs:
-            last = {record.partition: record.offset for record in records}
-            self._offsets |= {_key(source, partition): at + 1 for partition, at in last.items()}
+        for part in self._tail.parts:  # These also pass what gave no record, such as a gap.
+            reached = ((_key(part.source, n), at) for (_, n), at in part.reached().items())
+            self._offsets |= {key: at for key, at in reached if at != self._stored.get(key)}
         self.has_ended = not self.is_live and self._tail.is_current
         if not self._runs:
             self._tail.rest()
@@ -135,10 +136,11 @@ class KafkaSource:
         offsets: dict[int | str, Offset] = {"id": topic.id, **stored}
         offsets |= {partition: start for (_, partition), start in starts.items()}
         self._offsets |= {_key(source, partition): each for partition, each in offsets.items()}
+        on_gap = partial(decoding.log.lost, source.name)
         if address.until != "end":
-            return Part(broker, decoding, source, starts)
+            return Part(broker, decoding, source, starts, on_gap=on_gap)
         self._ends[name] = broker.ends(places, stable=True) | self._ends[name]
-        return Part(broker, decoding, source, starts, ends=self._ends[name])
+        return Part(broker, decoding, source, starts, ends=self._ends[name], on_gap=on_gap)
 
     def _stored_offsets(
         self, source: Source, topic: Topic, ends: dict[Place, int]

@@ -13,7 +13,7 @@ from typing import Any
 from confluent_kafka import Message
 
 from tailrace.connectors.kafka.broker import Broker, Place
-from tailrace.connectors.kafka.reader import Reader
+from tailrace.connectors.kafka.reader import OnGap, Reader
 from tailrace.connectors.kafka.records import Decoder
 from tailrace.connectors.kafka.watermarks import SourceWatermarks
 from tailrace.connectors.kafka.wire import label_of
@@ -59,6 +59,7 @@ class Part:
         history: Mapping[Place, int] | None = None,
         ends: Mapping[Place, int] | None = None,
         merges_writers: bool = False,
+        on_gap: OnGap | None = None,
     ) -> None:
         """With `merges_writers`, a partition's records may not come in the order of offsets."""
         self.source = source
@@ -68,7 +69,7 @@ class Part:
         self._merges_writers = merges_writers
         self.decoder = Decoder(source, dataflow.log, broker.schemas)
         self._watermarks = SourceWatermarks(dataflow, source, broker.schemas)
-        self._reader = Reader(broker)
+        self._reader = Reader(broker, on_gap)
 
     def poll(self) -> None:
         reader = self._reader
@@ -99,10 +100,11 @@ class Part:
 
     def reached(self) -> dict[Place, int]:
         """Return the offset of each partition below which all records have been taken."""
+        ends = self._ends or {}
         return {
             place: each.waiting[0][2].offset
             if each.waiting
-            else self._reader.offsets.get(place, each.offset)
+            else min(self._reader.offsets.get(place, each.offset), ends.get(place, FOREVER))
             for place, each in self.partitions.items()
         }
 

@@ -25,6 +25,7 @@ BUILT_IN = {
     "QUERY_FAILING": Kind("QUERY", "danger"),
     "DISK_NEARLY_FULL": Kind("FOLDER", "danger"),
     "RECORDS_SKIPPED": Kind("TOPIC", "warning"),
+    "RECORDS_LOST": Kind("TOPIC", "danger"),
 }
 
 _LOOK_EVERY_SECONDS = 1.0
@@ -85,6 +86,8 @@ class Monitor:
                 fault = health.fault(part)
                 name = "OUTPUT_FAILING" if kind == "output" else "INPUT_DOWN"
                 yield name, address or part, fault and f"The {part} is down. {fault}"
+            elif kind == "topic":
+                yield "RECORDS_LOST", address, health.fault(part)
 
     def _queries(self) -> Iterator[Finding]:
         for each in self._engine.graph.queries.values():

@@ -16,6 +16,7 @@ const SKIPS = {
   old: "were older than the versions of a joined table",
   refused: "were past a limit, or that their target would not take",
   ignored: "hold no reading, such as commands",
+  lost: "were ranges that retention deleted before they were read",
 };
 
 export const skipsOf = ({ skipped = {} }) => Object.entries(skipped).filter(([, n]) => n > 0);
