@@ -161,3 +161,33 @@ def test_history_of_a_table_stays_in_the_segment_that_is_not_compacted(cluster, 
         cluster.send("@t", [{"v": month}], key="1", timestamp=month * 30 * 24 * HOUR)
     folder = kafka.certificate.parent / "logs" / cluster.named("@t-0")
     assert len(list(folder.glob("*.log"))) == 1
+
+
+def test_rollup_waits_for_a_key_that_is_behind_under_time_per_key(cluster):
+    db, day_ms = cluster.connect(), 86_400_000
+    db.run("""
+        CREATE STREAM s (k STRING KEY, ts BIGINT)
+          WITH (kafka_topic='@s', format='JSON', timestamp='ts', partitions=1);
+        CREATE TABLE seconds WITH (kafka_topic='@seconds') AS SELECT k, COUNT(*) AS n FROM s
+          WINDOW TUMBLING (SIZE 1 SECOND, TIME PER KEY) GROUP BY k EMIT FINAL;
+        CREATE TABLE each_key WITH (kafka_topic='@each') AS SELECT k, SUM(n) AS n FROM seconds
+          WINDOW TUMBLING (SIZE 1 MINUTE) GROUP BY k EMIT FINAL;
+        CREATE TABLE all_keys WITH (kafka_topic='@all') AS SELECT 1 AS one, SUM(n) AS n FROM seconds
+          WINDOW TUMBLING (SIZE 1 MINUTE) GROUP BY 1 EMIT FINAL;""")
+
+    def send(key, *times):
+        db.insert("s", [{"k": key, "ts": time_ms} for time_ms in times])
+
+    def first_minute(table):
+        return [row["N"] for row in db.query(f"SELECT n FROM {table} WHERE WINDOWSTART = 0")]
+
+    send("silent", 1000, 5000)
+    send("ahead", 1000, day_ms, day_ms + 1000)
+    cluster.eventually(lambda: first_minute("each_key"), [1])
+    send("behind", 1000, 2000, 3000, 70_000, 80_000)
+    cluster.eventually(lambda: sorted(first_minute("each_key")), [1, 3])
+    # The silent key's last window closes in the middle of these.
+    send("ahead", *range(7 * day_ms, 7 * day_ms + 600_000, 1000))
+    cluster.eventually(lambda: sorted(first_minute("each_key")), [1, 2, 3])
+    cluster.eventually(lambda: first_minute("all_keys"), [6])
+    assert db.engine.log.counts == {}

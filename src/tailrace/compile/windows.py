@@ -26,7 +26,8 @@ from tailrace.operators.state_store import StateStore
 from tailrace.operators.tables import ByWindow
 from tailrace.operators.timed import Rules, Timed
 from tailrace.operators.windows import Overlapping, Windows
-from tailrace.plan.steps import Aggregate
+from tailrace.plan.analysis import has_time_per_key
+from tailrace.plan.steps import Aggregate, window_of
 
 
 def grace_ms(window: Window, *, final: bool, bounded: bool) -> int:
@@ -101,7 +102,7 @@ class WindowWriter(Grouping):
         lineage = _Lineage(
             driven=graph.origin(step.input) is not None,
             replaces=step.input.is_table and not graph.is_settled(step.input),
-            by_key=self._by_key(step),
+            by_key=has_time_per_key(step, graph.origin),
         )
         store.keep("rollup", lineage, *lineage.__struct_fields__)
         if lineage.driven:
@@ -112,6 +113,8 @@ class WindowWriter(Grouping):
         guard = delayed(graph.guard_of(step), graph.file_delay_ms(step.input), grace)
         rules = Rules(window, grace, self.final, guard)
         rules.driven, rules.replaces = lineage.driven, lineage.replaces
+        if step.input.is_table and not lineage.driven:
+            rules.child = window_of(step.input)
         rules.grows = any(call.function.grows for call in step.calls)
         rules.carries = bool(self.histories.each)
         rules.splits, rules.merges_exactly = self.splits, self.merges_exactly
@@ -120,17 +123,6 @@ class WindowWriter(Grouping):
             rules.revisable.pack_when_idle()
         kind = self._kind(rules)
         return PerKey(rules, store, kind) if window.time_per_key else kind(rules, store)
-
-    def _by_key(self, step: Aggregate) -> bool:
-        """Say whether each key has its own stream time.
-
-        A rollup has if its children have, and it groups by their key.
-        """
-        while child := self.w.graph.origin(step.input):
-            if step.groups != step.input.key:
-                return False
-            step = child
-        return step.window is not None and step.window.time_per_key
 
     def _kind(self, rules: Rules) -> type[Timed]:
         if rules.window.kind == "SESSION":

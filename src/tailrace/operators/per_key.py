@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, MutableMapping
 from itertools import groupby
 from typing import Any
 
-from tailrace.model.windows import DAY_MS
+from tailrace.model.windows import DAY_MS, Window
 from tailrace.operators.base import FOREVER, Accumulator, Operator, Place
 from tailrace.operators.memory_store import KeyedState
 from tailrace.operators.state_store import Serde, StateStore
@@ -19,6 +19,11 @@ from tailrace.operators.timers import Timers
 KEY_TIMEOUT_MS = 7 * DAY_MS
 # The newest time of all keys is tracked in steps of this size.
 _STEP_MS = 60_000
+
+
+def longest_lag_ms(window: Window) -> int:
+    """Return how much older than the newest of such windows one can be when it closes."""
+    return KEY_TIMEOUT_MS + 3 * window.size_ms + (window.grace_ms or 0) + 2 * _STEP_MS
 
 
 class PerKey(Operator):
@@ -46,7 +51,9 @@ class PerKey(Operator):
         self._make: Callable[[Any], Timed] = lambda key: make(rules, KeyedState(), key)
         self._store = store
         self.has_many_targets = getattr(make, "has_many_targets", False)
-        self._timeout_ms = max(KEY_TIMEOUT_MS, rules.grace_ms)
+        # A rollup must still know a silent key when that key's last child window comes.
+        timeout_ms = longest_lag_ms(rules.child) if rules.child else KEY_TIMEOUT_MS
+        self._timeout_ms = max(timeout_ms, rules.grace_ms)
         self._by_time = store.timers()  # When to check each key's age.
         self._by_clock = store.timers()  # When to apply IDLE TIMEOUT to it.
         for timed in self.timed.values():

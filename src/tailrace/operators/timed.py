@@ -43,6 +43,7 @@ class Rules:
         # Under REVISE FOR: the groups of the closed windows that can still change, by window start.
         self.revisable = MapSeries()
         self.driven = False
+        self.child: Window | None = None  # For any other rollup, the window of the rows it reads.
         self.replaces = False  # True for a rollup over windows that still change.
         # True if closing windows may wait for the end of the batch, as no later step could tell.
         self.lazy = False

@@ -164,6 +164,20 @@ def origin(step: Step, producer: Producer = lambda name: None) -> Aggregate | No
     return first if isinstance(first, Aggregate) else None
 
 
+def has_time_per_key(
+    step: Aggregate, origin_of: Callable[[Step], Aggregate | None] = origin
+) -> bool:
+    """Say whether each key has its own stream time.
+
+    A rollup has if its children have, and it groups by their key.
+    """
+    while child := origin_of(step.input):
+        if step.groups != step.input.key:
+            return False
+        step = child
+    return step.window is not None and step.window.time_per_key
+
+
 def top_n_of(step: Step, producer: Producer = lambda name: None) -> TopN | None:
     """Return the Top-N whose rows are this step's, if there is one."""
     *_, first = _lineage(step, producer)

@@ -22,7 +22,7 @@ from tailrace.backends.kafka.output_offsets import SharedOutputOffsets
 from tailrace.backends.kafka.processes import Setup, WorkerProcess
 from tailrace.backends.kafka.pulls import PullReader
 from tailrace.backends.kafka.readers import PushReader
-from tailrace.backends.kafka.stages import waiting_for_children
+from tailrace.backends.kafka.rollups import waiting_for_children
 from tailrace.backends.kafka.task_manager import TaskManager
 from tailrace.backends.kafka.worker_context import WorkerContext
 from tailrace.connectors.kafka.broker import Broker
@@ -201,9 +201,7 @@ class KafkaBackend:
     def open_reader(
         self, running: RunningQuery, start_ms: int | None, log: ProcessingLog
     ) -> PushReader:
-        query = waiting_for_children(
-            running.query, self.catalog_store.child_grace_ms(running.query)
-        )
+        query = waiting_for_children(running.query, self.catalog_store.children_of(running.query))
         waiting, dataflow = RunningQuery(running.id, query, running.sink), self.dataflow
         return PushReader(
             self.broker,

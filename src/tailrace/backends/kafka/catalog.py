@@ -16,12 +16,9 @@ from msgspec.structs import replace
 
 from tailrace.backends.kafka.command_topic import CommandTopic
 from tailrace.backends.kafka.commands import Command, Commands, QueryEntry, changes
-from tailrace.backends.kafka.query_entries import (
-    child_grace_ms,
-    new_entry,
-    topology_of,
-)
+from tailrace.backends.kafka.query_entries import new_entry, topology_of
 from tailrace.backends.kafka.replacements import replaced, with_partitions_of
+from tailrace.backends.kafka.rollups import Children, children_of
 from tailrace.backends.kafka.source_topics import with_added_tasks
 from tailrace.backends.kafka.topics import TopicAdmin, on_its_topic
 from tailrace.backends.kafka.topologies import Topology
@@ -141,9 +138,9 @@ class SharedCatalog:
         return self._queries_started - 1
 
     def add_query(self, running: RunningQuery, stored: StoredQuery, start_ms: int | None) -> None:
-        prefix, grace_ms = f"_tailrace-{self._service_id}", self.child_grace_ms(running.query)
+        prefix, children = f"_tailrace-{self._service_id}", self.children_of(running.query)
         self._entries[running.id] = new_entry(
-            self._broker, prefix, running, stored, start_ms=start_ms, child_grace_ms=grace_ms
+            self._broker, prefix, running, stored, start_ms=start_ms, children=children
         )
 
     def stored_input(self, running: RunningQuery) -> None:
@@ -172,8 +169,8 @@ class SharedCatalog:
     def topology(self, query_id: str) -> Topology:
         return topology_of(self._entries[query_id], self._graph.queries[query_id].query)
 
-    def child_grace_ms(self, query: Query) -> int:
-        return child_grace_ms(query, self._graph, self._entries)
+    def children_of(self, query: Query) -> Children:
+        return children_of(query, self._graph, self._entries)
 
     def _change(self, work: Callable[[], Result]) -> Result:
         while True:

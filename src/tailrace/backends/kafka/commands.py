@@ -39,6 +39,7 @@ class QueryEntry(Struct, frozen=True):
     added_tasks: list[tuple[int, int]] = []
     rebuilds: bool = False  # It has replaced a query with other aggregates: see rebuilds.py.
     is_refiltered: bool = False  # A replacement has changed its WHERE or HAVING.
+    children_by_key: bool = False  # It is a rollup with a time for each key: see rollups.py.
 
 
 class Command(Struct):

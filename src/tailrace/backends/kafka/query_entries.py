@@ -4,18 +4,16 @@ Whatever depends on the moment of creation, such as the offsets to start from, i
 stored in the entry. So every server builds the same topology from it, also after a restart.
 """
 
-from collections.abc import Mapping
 from re import sub
 from secrets import token_hex
 
 from tailrace.backends.kafka.commands import QueryEntry
 from tailrace.backends.kafka.merges import needs_merge
-from tailrace.backends.kafka.stages import cut, waiting_for_children, with_merge
+from tailrace.backends.kafka.rollups import Children, waiting_for_children
+from tailrace.backends.kafka.stages import cut, with_merge
 from tailrace.backends.kafka.topologies import Topology
-from tailrace.compile.windows import grace_ms
 from tailrace.connectors.kafka.broker import Broker
 from tailrace.connectors.kafka.topics import places_of
-from tailrace.dataflow.graph import Graph
 from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.stored_queries import StoredQuery
@@ -29,7 +27,7 @@ def new_entry(
     stored: StoredQuery,
     *,
     start_ms: int | None,
-    child_grace_ms: int,
+    children: Children,
 ) -> QueryEntry:
     """Streams are read from `start_ms`, or from now if it is None. Tables are read whole.
 
@@ -49,29 +47,15 @@ def new_entry(
         sink,
         running.fills_own_source,
         starts,
-        child_grace_ms,
+        children.grace_ms,
         needs_merge(cut(running.query)[-1], sink, broker),
         topic_ids={topic: each.id for topic, each in broker.describe(topics).items()},
+        children_by_key=children.by_key,
     )
 
 
-def child_grace_ms(query: Query, graph: Graph, entries: Mapping[str, QueryEntry]) -> int:
-    """Return how long the rows of a query's first source can change after their window's end."""
-    scan = scans(query.root)[0]
-    if scan.source.window is None:
-        return 0
-    origin = graph.origin(scan)
-    if origin is not None and origin.emit_final:
-        return 0
-    owner = origin and graph.owner(origin)
-    entry = entries.get(owner.id) if owner else None
-    if entry and origin and origin.input.is_table:
-        return (scan.source.window.grace_ms or 0) + entry.child_grace_ms
-    return grace_ms(scan.source.window, final=False, bounded=False)
-
-
 def topology_of(entry: QueryEntry, query: Query) -> Topology:
-    stages = cut(waiting_for_children(query, entry.child_grace_ms))
+    stages = cut(waiting_for_children(query, Children(entry.child_grace_ms, entry.children_by_key)))
     if entry.merges:
         stages = with_merge(stages, entry.sink)
     for number, _ in entry.added_tasks:

@@ -15,11 +15,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tailrace.compile.paths import identity, paths_of
-from tailrace.compile.windows import grace_ms
 from tailrace.model.sources import Column, Format, Source
 from tailrace.model.types import BIGINT, INTEGER
 from tailrace.plan import steps
-from tailrace.plan.analysis import closed_windows_read, delay_ms, origin
+from tailrace.plan.analysis import closed_windows_read, delay_ms
 from tailrace.plan.steps import Aggregate, Join, Lag, Output, Query, Scan, Step, all_steps, scans
 from tailrace.plan.terms import Slot, Term, free_slots
 
@@ -236,25 +235,3 @@ def _scan_after(step: Step, read: list[Term], name: str) -> Scan:
         partition=Slot(INTEGER, "ROWPARTITION"),
         offset=Slot(BIGINT, "ROWOFFSET"),
     )
-
-
-def waiting_for_children(query: Query, child_grace_ms: int) -> Query:
-    """Return a query whose rollup also waits out the grace of the windows that it reads.
-
-    Those smaller windows are its children. A topic does not say when one of them has closed, so the
-    rollup has to wait for as long as one could still change.
-    """
-
-    def visit(step: Step) -> Step:
-        step = steps.with_inputs(step, list(map(visit, steps.inputs(step))))
-        if not (isinstance(step, Aggregate) and step.window and step.input.is_table):
-            return step
-        wait_ms = child_grace_ms
-        if (child := origin(step.input)) and child.window:  # It is in a subquery.
-            wait_ms = child.window.size_ms + grace_ms(
-                child.window, final=child.emit_final, bounded=False
-            )
-        wait_ms += step.window.grace_ms or 0
-        return replace(step, window=replace(step.window, grace_ms=wait_ms, idle_timeout_ms=None))
-
-    return replace(query, root=visit(query.root))
