@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import TypeVar
 
 from msgspec import json
@@ -110,6 +111,14 @@ class Lines:
         del self._whole[:end]
         self._taken.set()
         return block
+
+    async def gather(self, seconds: float) -> None:
+        """Wait at most so long for the body to end, or to be read as far ahead as it may be."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while len(self._whole) < self._ahead_bytes and not self._has_ended:
+                    self._arrived.clear()
+                    await self._arrived.wait()
 
     def stop(self, error: Exception | None = None) -> None:
         if not self._has_ended:

@@ -30,6 +30,7 @@ def format_time(time_ms: int) -> str:
     return format_ms(time_ms) if time_ms % 1000 else format_ms(time_ms)[:-5] + "Z"
 
 
+@lru_cache(maxsize=1024)  # A message writes each of its two times in several places.
 def format_ms(time_ms: int) -> str:
     """Always write the milliseconds, so that times sort as text."""
     second = time_ms // 1000

@@ -31,8 +31,10 @@ _UPLOADS = "/factory/uploads"
 _NODE = "/factory/held/{factory_id}/{node_id:path}"
 # A commit writes several rows for each factory in it, which costs more than a message does. So a
 # body with many gets larger commits, although other inputs then wait longer for their turn.
-_COMMIT_PER_FACTORY, _SMALLEST_COMMIT, _LARGEST_COMMIT = 10, 500, 10_000
-_READ_AHEAD_BYTES = 2**23  # About the largest commit.
+_LINES_PER_FACTORY, _FEWEST_FACTORIES, _MOST_FACTORIES = 10, 50, 1000
+_READ_AHEAD_BYTES = 12 * 2**20  # No commit takes more.
+_GATHER_SECONDS = 0.25
+_SEARCH_BYTES = 2**20
 _FACTORY_ID = re.compile(rb'"factory_id": ?"([^"]{1,128}+)')
 _REFUSALS_LISTED = 1000
 
@@ -60,20 +62,33 @@ async def _take_messages(live: Live, request: Request) -> Response:
     try:
         check_length(request.scope, limit)
         with upload(request, limit, ahead_bytes=_READ_AHEAD_BYTES) as body:
+            if "content-length" in request.headers:  # So the sender has the rest at hand.
+                await body.gather(_GATHER_SECONDS)
             while block := await body.take(_READ_AHEAD_BYTES):
-                lines = block.removesuffix(b"\n").split(b"\n")
-                size = _commit_size(block)
-                for start in range(0, len(lines), size):
-                    await _commit(live, lines[start : start + size], receipt)
+                commits, block = _in_commits(block), b""
+                for lines in commits:
+                    await _commit(live, lines, receipt)
     except Exception as error:
         return error_reply(error, **receipt)
     return json_reply(receipt)
 
 
-def _commit_size(block: bytes) -> int:
-    """The count of factories may be rough, as only speed depends on it."""
-    factories = len(set(_FACTORY_ID.findall(block)))
-    return min(max(_COMMIT_PER_FACTORY * factories, _SMALLEST_COMMIT), _LARGEST_COMMIT)
+def _in_commits(block: bytes) -> list[list[bytes]]:
+    """Cut whole lines into equal parts. A short last one would cost much for each line."""
+    lines = block.split(b"\n")[:-1]
+    parts = max(len(lines) // (_LINES_PER_FACTORY * _count_factories(block)), 1)
+    size = -(-len(lines) // parts)
+    return [lines[start : start + size] for start in range(0, len(lines), size)]
+
+
+def _count_factories(block: bytes) -> int:
+    """The count is kept within bounds. It may be rough, as only speed depends on it."""
+    found = set[bytes]()
+    for start in range(0, len(block), _SEARCH_BYTES):
+        found.update(_FACTORY_ID.findall(block, start, start + _SEARCH_BYTES))
+        if len(found) >= _MOST_FACTORIES:
+            return _MOST_FACTORIES
+    return max(len(found), _FEWEST_FACTORIES)
 
 
 async def _commit(live: Live, lines: list[bytes], receipt: dict[str, Any]) -> None:

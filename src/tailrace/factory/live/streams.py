@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.resources import files
-from itertools import accumulate, count
+from itertools import accumulate, chain, count, islice
 from operator import attrgetter
 from typing import Any
 
@@ -29,8 +29,7 @@ from tailrace.serving import Appender
 
 Row = dict[str, Any]
 
-_ENVELOPE = "factory_id", "node_id", "message_id", "published_at"
-_ORIGIN = "environment_type", "input_module_type"
+_READINGS = SENSOR_READINGS + AI_SCORES
 _SUMMARY = """STRUCT<count BIGINT, min DOUBLE, min_at VARCHAR, max DOUBLE, max_at VARCHAR,
   mean DOUBLE, first DOUBLE, last DOUBLE>"""
 _ROWS_PER_ITEM, _ITEMS_PER_TURN, _BYTES_PER_TURN = 100, 256, 2**21
@@ -51,12 +50,12 @@ class Streams:
     def record(self, changes: Changes) -> None:
         # They come factory by factory. In that order, one's rows would make the next one's late.
         messages = sorted(changes.first_seen, key=attrgetter("source_ms"))
-        rows: list[tuple[str, Row | Raw]] = [
-            *((it.source_type, _message_row(it)) for it in messages),
-            *(("factory_fields", row) for it in messages for row in _field_rows(it)),
-            *(("factory_graph", Raw(it.body)) for it in changes.graph),
-        ]
-        parts = (rows[at : at + _ROWS_PER_ITEM] for at in range(0, len(rows), _ROWS_PER_ITEM))
+        rows: Iterator[tuple[str, Row | Raw]] = chain(
+            ((it.source_type, _message_row(it)) for it in messages),
+            (("factory_fields", row) for it in messages for row in _field_rows(it)),
+            (("factory_graph", Raw(it.body)) for it in changes.graph),
+        )
+        parts = iter(lambda: list(islice(rows, _ROWS_PER_ITEM)), [])
         if bodies := {next(self._numbers): json.encode({"rows": part}) for part in parts}:
             self._queue.add(bodies)
 
@@ -101,11 +100,15 @@ class Streams:
 
 
 def _message_row(message: Message) -> Row:
-    row = structs.asdict(state := message.state)
+    row, envelope = structs.asdict(state := message.state), message.envelope
     if isinstance(state, FactoryState):
-        row.update(zip(SENSOR_READINGS + AI_SCORES, state.readings(), strict=True))
+        if None in (readings := state.readings()):  # The state has placeholders for these.
+            row.update(zip(_READINGS, readings, strict=True))
         del row["missing_readings"]
-    row.update((name, getattr(message.envelope, name)) for name in _ENVELOPE + _ORIGIN)
+    row["factory_id"], row["node_id"] = envelope.factory_id, envelope.node_id
+    row["message_id"], row["published_at"] = envelope.message_id, envelope.published_at
+    row["environment_type"] = envelope.environment_type
+    row["input_module_type"] = envelope.input_module_type
     row["source_timestamp"] = message.source_timestamp
     return row
 

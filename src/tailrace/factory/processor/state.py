@@ -5,8 +5,6 @@ That time is the source time, or the first arrival of a message that is dated ah
 wrong clock. `updated_at` rises with every change, since it names the snapshot.
 """
 
-from copy import copy
-
 from msgspec import UNSET, structs
 
 from tailrace.factory.contract.latest import (
@@ -143,7 +141,7 @@ class Factory:
 
     def _change(self, cause: str, now_ms: int) -> Latest:
         self.updated_ms = max(now_ms, self.updated_ms + 1)
-        self.latest = latest = copy(self.latest)
+        self.latest = latest = structs.replace(self.latest)
         latest.updated_at, latest.updated_by = format_ms(self.updated_ms), cause
         latest.is_backlog = False
         if not latest.infra_state and latest.first_seen_ms is None:

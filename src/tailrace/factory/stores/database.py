@@ -3,8 +3,8 @@
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from threading import RLock
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from threading import RLock, get_ident
 from typing import Any
 
 from tailrace import StorageError, UsageError
@@ -35,13 +35,15 @@ CREATE TABLE secret AS SELECT randomblob(32) AS signing_key;
     ),
 )
 _SPARE_BYTES = 2**22  # The file may have this much free space, which it will soon use again.
+_INSIDE = nullcontext()  # A batch inside another is a part of that one.
 
 
 class Database:
     """Any thread may use it. They take turns, and a batch is one turn."""
 
     def __init__(self, folder: str | os.PathLike[str], *, read_only: bool) -> None:
-        self._lock, self._in_batch = RLock(), False
+        self._lock = RLock()
+        self._batch_thread: int | None = None  # The one that is in a batch.
         self.is_waiting = False  # A batch has ended, and its commit has been put off.
         self.is_deferring = False  # The batch that is running is such a one.
         self.before_commit: Callable[[], None] = lambda: None
@@ -62,7 +64,8 @@ class Database:
 
     def run(self, statement: str, parameters: Sequence[object] = ()) -> list[Any]:
         with self._lock:
-            if self.is_waiting and not self._in_batch:  # Nobody may read what could still be lost.
+            # Nobody may read what could still be lost.
+            if self.is_waiting and self._batch_thread is None:
                 with suppress(StorageError), self._batch(commits=lambda: True):
                     pass
             try:
@@ -78,13 +81,9 @@ class Database:
             except sqlite3.Error as error:
                 raise self._file.failure(error) from None
 
-    @contextmanager
-    def batch(self) -> Iterator[None]:
+    def batch(self) -> AbstractContextManager[object]:
         """One that changes nothing leaves the batches before it waiting."""
-        with self._lock:
-            changes = self._sql.total_changes
-            with self._batch(lambda: not self.is_waiting or self._sql.total_changes != changes):
-                yield
+        return _INSIDE if self._batch_thread == get_ident() else self._outer_batch()
 
     @contextmanager
     def deferred(self) -> Iterator[None]:
@@ -113,12 +112,19 @@ class Database:
             self._file.close()
 
     @contextmanager
+    def _outer_batch(self) -> Iterator[None]:
+        with self._lock:
+            changes = self._sql.total_changes
+            with self._batch(lambda: not self.is_waiting or self._sql.total_changes != changes):
+                yield
+
+    @contextmanager
     def _batch(self, commits: Callable[[], bool]) -> Iterator[None]:
         with self._lock:
-            if self._in_batch:
+            if self._batch_thread is not None:
                 yield
                 return
-            self._in_batch = True
+            self._batch_thread = get_ident()
             try:
                 if not self.is_waiting:
                     self.run("BEGIN")
@@ -132,7 +138,7 @@ class Database:
                 self._sql.rollback()
                 raise
             finally:
-                self._in_batch, self.is_waiting = False, self._sql.in_transaction
+                self._batch_thread, self.is_waiting = None, self._sql.in_transaction
             if self.may_have_space and not self.is_waiting:
                 self.may_have_space = False
                 with suppress(sqlite3.Error):  # The batch is committed, so it must not fail now.
