@@ -51,10 +51,14 @@ QUERIES = {
     "FOR SYSTEM_TIME AS OF s.ts i ON s.item = i.item",
     "named_if_made": "STREAM SELECT s.item, s.ts, name FROM sales s LEFT JOIN "
     "(SELECT * FROM items WHERE maker IS NOT NULL) FOR SYSTEM_TIME AS OF s.ts i ON s.item = i.item",
+    "made_when_sold": "STREAM SELECT s.item, s.ts, land FROM sales s JOIN made "
+    "FOR SYSTEM_TIME AS OF s.ts m ON s.item = m.item",
     "dearest": "TABLE SELECT item, price FROM sales "
     "QUALIFY DENSE_RANK() OVER (PARTITION BY item ORDER BY price DESC) <= 2",
     "last_sale": "TABLE SELECT item, ts FROM sales "
     "QUALIFY ROW_NUMBER() OVER (PARTITION BY item ORDER BY ts DESC) = 1",
+    "returned_after": "STREAM SELECT r.item, r.ts, l.ts FROM returns r LEFT JOIN last_sale "
+    "FOR SYSTEM_TIME AS OF r.ts l ON r.item = l.item",
     "first_sale": "STREAM SELECT item, ts FROM sales "
     "QUALIFY ROW_NUMBER() OVER (PARTITION BY item ORDER BY ts) = 1",
     "newest_items": "TABLE SELECT maker, item FROM items WHERE maker IS NOT NULL "
@@ -143,6 +147,24 @@ def test_every_kind_of_query_agrees_with_the_embedded_engine(cluster, tmp_path):
         for sql in PULL_QUERIES:
             assert first.query(sql) == second.query(sql) == embedded.query(sql) != [], sql
     assert cluster.warnings == []
+
+
+def test_a_join_by_time_finds_the_versions_of_a_filtered_table(cluster):
+    db = cluster.connect()
+    table = "CREATE OR REPLACE TABLE known AS SELECT item, name FROM items WHERE maker > {};"
+    db.run(f"""{SOURCES} {table.format(0)}
+        CREATE STREAM named AS SELECT r.item, name FROM returns r
+          LEFT JOIN known k ON r.item = k.item;""")
+    db.run(table.format(1))
+    changes = [(10, 2), (40, 0), (20, 1), (30, 2)]
+    db.insert("items", [{"item": 1, "ts": ts, "maker": n, "name": str(ts)} for ts, n in changes])
+    db.insert("returns", [{"item": 1, "ts": 50}])
+    cluster.eventually(lambda: len(db.query("SELECT name FROM named")), 1)
+    db.insert("returns", [{"item": 1, "ts": ts} for ts in (15, 25, 35)])
+    cluster.eventually(
+        lambda: sorted(map(str, (row["NAME"] for row in db.query("SELECT name FROM named")))),
+        ["10", "30", "None", "None"],
+    )
 
 
 READINGS = """

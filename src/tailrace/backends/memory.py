@@ -172,6 +172,7 @@ class _MemoryCatalog:
         self._backlog, self._dataflow = backlog, backlog.dataflow
         self._catalog, self._keeps_tables = catalog, keeps_tables
         self._queries_started = 0
+        self._stored: dict[str, StoredQuery] = {}
 
     def refresh(self) -> None:
         pass
@@ -199,17 +200,22 @@ class _MemoryCatalog:
         return self._queries_started - 1
 
     def add_query(self, running: RunningQuery, stored: StoredQuery, start_ms: int | None) -> None:
+        self._stored[running.id] = stored
         self._backlog.admit(running)
         if not (isinstance(running.sink, TopicNode) and running.sink.source.alert):
             _replay_tables(self._dataflow, running)
+
+    def stored_query(self, running: RunningQuery) -> StoredQuery:
+        return self._stored[running.id]
 
     def stored_input(self, running: RunningQuery) -> None:
         return None
 
     def replace_query(self, running: RunningQuery, stored: StoredQuery) -> None:
-        pass
+        self._stored[running.id] = stored
 
     def drop_query(self, running: RunningQuery) -> None:
+        self._stored.pop(running.id, None)
         self._backlog.tidy()
 
     def pause(self, running: RunningQuery) -> None:

@@ -23,7 +23,7 @@ def lookup_consumers(
     sides = _Sides(w, step, consumer)
     if step.versions is None:
         return _by_arrival(w, running.operator(name, partial(LatestRows, w.graph.context)), sides)
-    keep_ms, finds_oldest = step.versions.keep_ms, step.versions.as_of is None
+    keep_ms, finds_oldest = step.versions.keep_ms, step.versions.finds_oldest
     make = partial(VersionedRows, keep_ms, finds_oldest, w.graph.context)
     return _by_time(w, running.operator(name, make), sides, step.versions)
 

@@ -6,6 +6,7 @@ Tracking fields instead of whole structs lets a reader skip the fields that no q
 from collections.abc import Iterable
 
 from tailrace.plan.steps import (
+    AddColumns,
     Aggregate,
     Alert,
     Explode,
@@ -74,6 +75,6 @@ def _slots(step: Step) -> set[Slot]:
         slots.add(step.slot)
     elif isinstance(step, Alert):
         slots.update(step.kept, step.change)
-    if not isinstance(step, Aggregate | Alert | Project):
+    if isinstance(step, AddColumns) or not isinstance(step, Aggregate | Alert | Project):
         slots.update(*map(_slots, inputs(step)))
     return slots

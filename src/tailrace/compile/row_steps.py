@@ -12,7 +12,7 @@ from tailrace.compile.expressions import NONE, Code
 from tailrace.compile.paths import identity, paths_of, paths_read, unroll
 from tailrace.compile.writer import Consumer, CurrentRow, Writer
 from tailrace.operators.tables import table_state_for
-from tailrace.plan.steps import Explode, Filter, Project, Rekey, Step, window_of
+from tailrace.plan.steps import AddColumns, Explode, Filter, Project, Rekey, Step, window_of
 from tailrace.plan.terms import Apply, Term, free_slots
 
 
@@ -111,6 +111,13 @@ def project_consumer(
 
     before = _before(consumer, step.input, needed.values(), write)
     return replace(before, needs_time=consumer.needs_time or step.time in read)
+
+
+def add_columns_consumer(
+    w: Writer, running: QueryState, name: str, step: AddColumns, consumer: Consumer
+) -> Consumer:
+    """It ends a join. A record that has no match there moves no later step's stream time."""
+    return replace(project_consumer(w, running, name, step, consumer), write_dropped=None)
 
 
 def rekey_consumer(

@@ -15,6 +15,7 @@ Leaf = tuple[steps.Scan, Consumer]
 _STEPS: dict[type[steps.Step], str] = {
     steps.Filter: "row_steps:filter_consumer",
     steps.Project: "row_steps:project_consumer",
+    steps.AddColumns: "row_steps:add_columns_consumer",
     steps.Rekey: "row_steps:rekey_consumer",
     steps.Explode: "row_steps:explode_consumer",
     steps.Distinct: "sorting:distinct_consumer",

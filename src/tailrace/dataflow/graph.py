@@ -28,6 +28,7 @@ from tailrace.plan.steps import (
 )
 
 _HOLDS_UPDATES = object()  # A label of the queries that have EMIT CHANGES EVERY.
+_COMPUTES = object()  # With a table's name, a label of the queries that compute its rows.
 
 
 class Graph:
@@ -56,6 +57,10 @@ class Graph:
 
     def readers(self, name: str) -> list[RunningQuery]:
         return self.queries.labelled(name)
+
+    def computing(self, name: str) -> list[RunningQuery]:
+        """Return the queries that join a table by time, and so have its query in their plans."""
+        return self.queries.labelled((_COMPUTES, name))
 
     def on_topic(self, topic: str) -> list[TopicNode]:
         return self.nodes.labelled(topic)
@@ -238,6 +243,7 @@ def _labels(running: RunningQuery) -> list[Hashable]:
     root = running.query.root
     return [
         *running.source_names,
+        *{(_COMPUTES, table.name) for table in running.query.computed_tables},
         running.sink,
         id(analysis.origin(root)),
         *([_HOLDS_UPDATES] if running.holds_updates else []),

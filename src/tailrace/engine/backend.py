@@ -91,6 +91,8 @@ class CatalogStore(Protocol):
     def add_query(self, running: RunningQuery, stored: StoredQuery, start_ms: int | None) -> None:
         """Keep a new query, and have it read streams from a time, or from now."""
 
+    def stored_query(self, running: RunningQuery) -> StoredQuery: ...
+
     def stored_input(self, running: RunningQuery) -> StoredInput | None:
         """Return None if there is no log to read again."""
 

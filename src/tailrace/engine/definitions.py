@@ -1,6 +1,7 @@
 """Statements that change the catalog: they create, replace, pause and drop sources and queries."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -12,7 +13,8 @@ from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.backend import Backend
 from tailrace.engine.push import TransientQueries, about_passed_over, passed_over, start_ms_of
 from tailrace.engine.skipped_text import note_drop, remember_skipped_text
-from tailrace.engine.stored_queries import StoredQuery, stored_query_of
+from tailrace.engine.stored_queries import StoredQuery, query_of, stored_query_of
+from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.sources import Source
 from tailrace.plan import actions
@@ -34,13 +36,19 @@ class Definitions:
         self._backend, self._transients = backend, transients
         self._dataflow, self._catalog = backend.dataflow, backend.catalog
         self._store = backend.catalog_store
+        self._catalog.query_of = partial(query_of, self._stored_of)
+        self._catalog.computed_by = self._computed_by
 
     @property
     def _graph(self) -> Graph:
         return self._dataflow.graph
 
     def apply(
-        self, action: actions.Action, statement: Statement, variables: Mapping[str, str]
+        self,
+        action: actions.Action,
+        statement: Statement,
+        variables: Mapping[str, str],
+        functions: Functions,
     ) -> str:
         """Make a change, and return a sentence that says what was done."""
         span, properties = statement.span, self._dataflow.properties
@@ -52,13 +60,23 @@ class Definitions:
                 return self._put_type(action)
             case actions.PutSource() | actions.StartInsert():
                 start_ms = self._start_ms(statement)
-                stored = stored_query_of(statement, action, self._catalog, variables, properties)
+                stored = stored_query_of(
+                    statement, action, self._catalog, variables, properties, self._stored_of
+                )
                 if isinstance(action, actions.PutSource):
-                    return self._put_source(action, stored, start_ms, span)
+                    return self._put_source(action, stored, start_ms, span, functions)
                 assert stored is not None
                 return self._start_insert(action, stored, start_ms, span)
         assert isinstance(action, actions.Nothing)
         return action.message
+
+    def _stored_of(self, name: str) -> StoredQuery | None:
+        writers = (each for each in self._graph.writers(name) if each.fills_own_source)
+        return next(map(self._store.stored_query, writers), None)
+
+    def _computed_by(self, name: str) -> list[str]:
+        running = self._graph.computing(name)
+        return [*(each.id for each in running), *self._transients.computing(name)]
 
     def _start_ms(self, statement: Statement) -> int | None:
         """In a data folder, a persistent query starts from the stored records by default."""
@@ -109,13 +127,14 @@ class Definitions:
         stored: StoredQuery | None,
         start_ms: int | None,
         span: Span,
+        functions: Functions,
     ) -> str:
         source, query = self._store.check_source(action.source, span), action.query
         old = self._catalog.sources.get(source.name)
         message = f"{_title(source)} {source.name} was {'replaced' if old else 'created'}."
         if old is None:
             self._store.add_source(source)
-        elif (takeover := self._replace(old, source, query, span)) and stored:
+        elif (takeover := self._replace(old, source, query, stored, span, functions)) and stored:
             self._store.replace_query(takeover.running, replace(stored, gaps=takeover.running.gaps))
             return f"{message} {takeover.note}".rstrip()
         if query is not None and stored is not None:
@@ -132,14 +151,28 @@ class Definitions:
         return message
 
     def _replace(
-        self, old: Source, new: Source, query: Query | None, span: Span
+        self,
+        old: Source,
+        new: Source,
+        query: Query | None,
+        stored: StoredQuery | None,
+        span: Span,
+        functions: Functions,
     ) -> "Takeover | None":
         """Return the query that has taken over the state of the one that filled the source."""
-        from tailrace.engine.upgrades.takeover import replace_source  # Few scripts need it.
+        # Few scripts need these.
+        from tailrace.engine.upgrades.readers import replanned_readers
+        from tailrace.engine.upgrades.takeover import replace_source
 
+        backend = self._backend
+        joins = replanned_readers(backend, new.name, stored, functions, span) if stored else []
         takeover = replace_source(self._backend, new, query, span)
         self._catalog.sources[new.name] = new
         self._store.replace_source(old, new)
+        for running, its_stored in joins:
+            self._graph.queries[running.id] = running
+            self._store.replace_query(running, its_stored)
+        self._transients.stop_orphans()
         self._dataflow.changed()
         return takeover
 
@@ -182,6 +215,7 @@ class Definitions:
     def _drop(self, action: actions.RemoveSource, span: Span) -> str:
         source = action.source
         readers, writers = self._graph.readers(source.name), self._graph.writers(source.name)
+        readers = [*readers, *self._graph.computing(source.name)]
         in_the_way = [each.id for each in readers if isinstance(each.sink, TopicNode)]
         in_the_way += [each.id for each in writers if not each.fills_own_source]
         if in_the_way:

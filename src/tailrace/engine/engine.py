@@ -265,7 +265,7 @@ class Engine:
             records = records_of(action, statement.span, self.clock())
             insert_all(self.backend, action.target, records, statement.span)
             return "Inserted."
-        return self.definitions.apply(action, statement, self._script_variables)
+        return self.definitions.apply(action, statement, self._script_variables, self.functions)
 
     def inquire(self, statement: sql.Statement) -> Outcome:
         """Like `execute`, but refuse a statement that would change something."""

@@ -39,6 +39,8 @@ def writable_source(catalog: Catalog, name: str) -> Source:
         raise UsageError(f"There is no stream or table {name}.", fix=fix)
     if source.read_only:
         raise UsageError(f"{source.name} is a SOURCE {source.kind}, so it is read-only.")
+    if cause := catalog.why_closed(source):
+        raise UsageError(cause)
     return source
 
 

@@ -103,9 +103,22 @@ class TransientQueries:
             transient.reader.close()
             transient.collector.end()
 
+    def computing(self, name: str) -> list[str]:
+        """Return the ids of those that join a table by time, and so compute its rows."""
+        return [
+            each.id
+            for each in self.by_id.values()
+            if any(table.name == name for table in each.running.query.computed_tables)
+        ]
+
     def stop_orphans(self) -> None:
-        """Stop the queries that read a source which has been dropped."""
+        """Stop the queries that read a source which has been dropped, or a table's old query."""
         for transient in list(self.by_id.values()):
+            for table in transient.running.query.computed_tables:
+                now = self._backend.catalog.sources.get(table.name)
+                if now is None or now.sql != table.sql:
+                    done = "replaced" if now else "dropped"
+                    self.stop(transient.id, f"{table.name}, which it read, was {done}.")
             for source in (scan.source for scan in scans(transient.running.query.root)):
                 if source.name not in self._backend.catalog.sources and not is_raw(source):
                     self.stop(transient.id, f"{source.name}, which it read, was dropped.")

@@ -4,8 +4,9 @@ Plans are never stored. Planning a stored query again gives the same steps, and 
 state, whatever has happened to the catalog since.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import date, datetime, time
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
@@ -39,6 +40,8 @@ class StoredQuery(Struct):
     sources: list[Source]
     types: dict[str, SqlType]
     gaps: list[int] = []  # See `plan.gaps`.
+    # The queries of the tables that it joins by time, by name: see `derived_versions`.
+    tables: dict[str, "StoredQuery"] = {}
 
 
 def stored_query_of(
@@ -47,15 +50,21 @@ def stored_query_of(
     catalog: Catalog,
     variables: Mapping[str, str],
     properties: Mapping[str, str],
+    stored_of: Callable[[str], StoredQuery | None],
 ) -> StoredQuery | None:
+    """`stored_of` returns the query that makes a table."""
     if not isinstance(action, _WITH_QUERY) or action.query is None:
         return None
-    sources = [scan.source for scan in scans(action.query.root)]
+    computed = action.query.computed_tables
+    tables = {each.name: query for each in computed if (query := stored_of(each.name))}
+    # The scans in such a table's query have their sources as they were when it was planned.
+    read = [*(scan.source for scan in scans(action.query.root)), *computed]
+    sources = [catalog.sources.get(each.name, each) for each in read]
     if isinstance(action, actions.StartInsert):
         sources.append(action.target)
     elif isinstance(action, actions.PutSource) and action.source.name in catalog.sources:
         sources.append(catalog.sources[action.source.name])
-    stored = store_statement(statement, variables)
+    stored = replace(store_statement(statement, variables), tables=tables)
     return replace(stored, properties=dict(properties), sources=sources, types=dict(catalog.types))
 
 
@@ -77,6 +86,7 @@ def replan(query_id: str, stored: StoredQuery, functions: Functions) -> Query:
     catalog = Catalog()
     catalog.sources = {source.name: source for source in stored.sources}
     catalog.types = stored.types
+    catalog.query_of = partial(query_of, stored.tables.get)
     statement = reparse(query_id, stored)
     try:
         action = plan(statement, catalog, functions, stored.properties)
@@ -90,6 +100,14 @@ def replan(query_id: str, stored: StoredQuery, functions: Functions) -> Query:
         ) from None
     assert isinstance(action, _WITH_QUERY) and action.query is not None
     return with_gaps(action.query, stored.gaps)
+
+
+def query_of(
+    stored_of: Callable[[str], StoredQuery | None], name: str, functions: Functions
+) -> Query | None:
+    """Return a new plan of the query that makes a table, with slots of its own."""
+    stored = stored_of(name)
+    return replan(name, stored, functions) if stored else None
 
 
 def _parameters(node: Any) -> Iterator[Parameter]:

@@ -153,6 +153,7 @@ def step_ids(root: Step) -> dict[int, str]:
     for step in all_steps(root):
         is_having = isinstance(step, Filter) and isinstance(step.input, Aggregate)
         kind = "having" if is_having else type(step).__name__.lower()
+        kind = "versions" if isinstance(step, Filter) and step.reads_versions else kind
         seen[kind] += 1
         names[id(step)] = f"{kind}-{seen[kind]}"
     return names

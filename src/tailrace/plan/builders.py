@@ -1,10 +1,12 @@
 """Builds scans and other simple plans directly, without SQL."""
 
+from collections.abc import Mapping
+
 from tailrace.model.errors import Script, Span
 from tailrace.model.sources import Format, Source
 from tailrace.model.types import BIGINT, INTEGER
-from tailrace.plan.steps import Output, Project, Query, Rekey, Scan, Step
-from tailrace.plan.terms import Slot
+from tailrace.plan.steps import AddColumns, Output, Project, Query, Rekey, Scan, Step
+from tailrace.plan.terms import Slot, Term
 
 # A SELECT without FROM reads this source. It has one row and no columns, and is in no catalog.
 ONE_ROW = Source(
@@ -53,6 +55,18 @@ def project(query: Query) -> Project:
         input=root,
         columns=columns,
         terms=terms,
+        time=Slot(BIGINT, "ROWTIME"),
+    )
+
+
+def add_columns(rows: Step, values: Mapping[Slot, Term]) -> AddColumns:
+    return AddColumns(
+        is_table=rows.is_table,
+        key=rows.key,
+        bounds=rows.bounds,
+        input=rows,
+        columns=tuple(values),
+        terms=tuple(values.values()),
         time=Slot(BIGINT, "ROWTIME"),
     )
 

@@ -1,19 +1,36 @@
 """The streams, tables and custom types that statements can name."""
 
+from collections.abc import Callable
+
+from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, suggest
 from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
+from tailrace.plan.steps import Query
 from tailrace.sql.expressions import Name
 
 
 class Catalog:
     """The streams, tables and custom types that exist now, by name."""
 
-    __slots__ = ("sources", "types")
+    __slots__ = ("computed_by", "query_of", "sources", "types")
 
     def __init__(self) -> None:
         self.sources: dict[str, Source] = {}
         self.types: dict[str, SqlType] = {}
+        # The engine sets these two. The first gives a new plan of the query that makes a table.
+        self.query_of: Callable[[str, Functions], Query | None] = lambda name, functions: None
+        # The ids of the queries that have that query in their own plans, for a join by time.
+        self.computed_by: Callable[[str], list[str]] = lambda name: []
+
+    def why_closed(self, source: Source) -> str | None:
+        """Say why a table takes no rows but its query's, if it does not."""
+        if not (source.derived and source.is_table and (ids := self.computed_by(source.name))):
+            return None
+        return (
+            f"{source.name} takes rows only from its query while {ids[0]} joins it by time, "
+            "which would not see any others. Write to the table that it is made from."
+        )
 
     def source(self, name: Name) -> Source:
         if source := self.sources.get(name.text):

@@ -62,7 +62,8 @@ class _Explainer:
                 return [f"Filter {self._text(step.condition)}"]
             case steps.Project():
                 pairs = zip(step.columns, step.terms, strict=True)
-                return ["Project", *(f"{slot.name} = {self._text(term)}" for slot, term in pairs)]
+                title = "Add columns" if isinstance(step, steps.AddColumns) else "Project"
+                return [title, *(f"{slot.name} = {self._text(term)}" for slot, term in pairs)]
             case steps.Rekey():
                 return [f"Partition by {self._list(step.terms) or 'NULL'}"]
             case steps.Explode():
@@ -151,7 +152,8 @@ class _Explainer:
         if step.key:
             yield f"key: {self._list(step.key)}"
         if isinstance(step, steps.LookupJoin) and (versions := step.versions):
-            time = self._text(versions.as_of) if versions.as_of else "ROWTIME, or else the oldest"
+            time = self._text(versions.as_of) if versions.as_of else "ROWTIME"
+            time += ", or else the oldest" * versions.finds_oldest
             kept = "good" if versions.keep_ms is None else duration_text(versions.keep_ms)
             yield f"version: as of {time}; kept for {kept}"
         if isinstance(step, steps.StreamJoin):

@@ -61,6 +61,10 @@ class Project(Transform, frozen=True, kw_only=True):
     time: Slot
 
 
+class AddColumns(Project, frozen=True, kw_only=True):
+    """Like `Project`, but passes on the slots of its input too. Its key may be among those."""
+
+
 class Filter(Transform, frozen=True, kw_only=True):
     """WHERE or HAVING."""
 
@@ -308,6 +312,13 @@ class Versions(Struct, frozen=True):
     # The time that FOR SYSTEM_TIME AS OF names. Without that clause the row's own time is used, and
     # a row that is older than every version finds the oldest.
     as_of: Slot | None = None
+    # The table is the side of an outer join of tables that may have no row. So a record that is
+    # older than every version finds none.
+    is_optional: bool = False
+
+    @property
+    def finds_oldest(self) -> bool:
+        return self.as_of is None and not self.is_optional
 
 
 class LookupJoin(Join, frozen=True, kw_only=True):
@@ -358,6 +369,8 @@ class Query(Struct, frozen=True, kw_only=True):
     limit: int | None = None
     offset: int = 0  # How many rows are passed over before the first is shown.
     interval: int = 1  # PRINT ... INTERVAL shows only every nth row.
+    # The tables that its SQL joins by time, and whose queries it has in its own steps instead.
+    computed_tables: tuple[Source, ...] = ()
 
 
 def inputs(step: Step) -> tuple[Step, ...]:

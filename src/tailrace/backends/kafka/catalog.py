@@ -143,6 +143,9 @@ class SharedCatalog:
             self._broker, prefix, running, stored, start_ms=start_ms, children=children
         )
 
+    def stored_query(self, running: RunningQuery) -> StoredQuery:
+        return self._entries[running.id].stored
+
     def stored_input(self, running: RunningQuery) -> None:
         return None
 

@@ -18,7 +18,11 @@ def with_partitions_of(old: StoredQuery, new: StoredQuery) -> StoredQuery:
     """A replacement is cut into stages as the old query was, before any partitions were added."""
     counts = {source.name: source.partitions for source in old.sources}
     sources = [replace(s, partitions=counts.get(s.name, s.partitions)) for s in new.sources]
-    return replace(new, sources=sources)
+    tables = {
+        name: with_partitions_of(old.tables.get(name, table), table)
+        for name, table in new.tables.items()
+    }
+    return replace(new, sources=sources, tables=tables)
 
 
 def replaced(broker: Broker, entry: QueryEntry, old: Query, new: Query, span: Span) -> QueryEntry:

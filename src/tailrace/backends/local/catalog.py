@@ -101,6 +101,10 @@ class StoredCatalog(StoredSources):
         self._put_query(running, stored, Start(deepcopy(offset), cuts))
         self.pause(running)
 
+    def stored_query(self, running: RunningQuery) -> StoredQuery:
+        stored: StoredQuery = self._queries[running.id].stored
+        return stored
+
     def stored_input(self, running: RunningQuery) -> LoggedInput:
         start, position = self._queries[running.id].start, self._dataflow.context.position
         logs = self.topics_read_by(running)

@@ -75,6 +75,8 @@ def input_of(catalog: Catalog, binding: str) -> Input:
     """The topic may be left out where only one is not made by a query."""
     source, location = _split(catalog, binding)
     if source is not None:
+        if cause := catalog.why_closed(source):
+            raise UsageError(cause)
         return Input(source.topic, location)
     made = {
         each.topic

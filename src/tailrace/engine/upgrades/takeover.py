@@ -61,11 +61,11 @@ def replace_source(
         )
     if was is None or now is None or is_same:
         _redefine(node, source)
-        takeover = Takeover(_successor(old, query, old.gaps))
+        takeover = Takeover(successor(old, query, old.gaps))
     elif backend.is_shared:  # Its state is not here. The backend runs the query again.
         _redefine(node, source)
         note = "Its aggregates are being computed again from the stored input."
-        takeover = Takeover(_successor(old, query, []), note)
+        takeover = Takeover(successor(old, query, []), note)
     else:
         takeover = _change_aggregates(backend, old, query, source, was, now)
     takeover.running.text, graph.queries[old.id] = span.text, takeover.running
@@ -90,12 +90,12 @@ def _change_aggregates(
             cause = f"Without a log of all its input, the aggregates {kind} cannot change"
             raise _refusal(cause, query.span)
         _redefine(node, source)
-        new = _successor(old, query, [])
+        new = successor(old, query, [])
         rebuild.replace_state(new)
         return Takeover(new, "Its aggregates were computed again from the stored input.")
     _redefine(node, source)
     regrouping = Regrouping(old, was, now)
-    new = _successor(old, query, regrouping.gaps)
+    new = successor(old, query, regrouping.gaps)
     if rebuild is None or not regrouping.added:
         regrouping.apply(lambda place, acc: None)
     else:
@@ -135,8 +135,10 @@ def _about(regrouping: Regrouping, *, has_log: bool) -> str:
     return f"{names} {verb} NULL for {groups} that began before. {cause}."
 
 
-def _successor(old: RunningQuery, query: Query, gaps: list[int]) -> RunningQuery:
-    new = RunningQuery(old.id, with_gaps(query, gaps), old.sink, fills_own_source=True)
+def successor(old: RunningQuery, query: Query, gaps: list[int]) -> RunningQuery:
+    new = RunningQuery(
+        old.id, with_gaps(query, gaps), old.sink, fills_own_source=old.fills_own_source
+    )
     steps = set(new.step_ids.values())
     new.operators = {
         name: op for name, op in old.operators.items() if name.partition(":")[0] in steps

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tailrace.model.errors import AnalysisError
 from tailrace.model.widening import common_type
 from tailrace.operators.base import FOREVER
+from tailrace.plan.analysis import top_n_of
 from tailrace.plan.builders import new_bounds
 from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.queries.hash_joins import plan_hash_join
@@ -21,9 +22,9 @@ from tailrace.plan.queries.names import unused_name
 from tailrace.plan.queries.relations import Relations
 from tailrace.plan.queries.standard_joins import plan_standard_join
 from tailrace.plan.queries.versions import (
-    as_versions,
-    has_stored_versions,
+    is_made_of_versions,
     keeping_all_versions,
+    keeps_newest,
     plan_versions,
 )
 from tailrace.plan.steps import (
@@ -92,7 +93,7 @@ def plan_joins(
 def _goes_by_time(on: On, left: Step) -> bool:
     """Say whether a join has WITHIN, or finds the version of a table's row at a record's time."""
     join, side = on.join, on.side
-    if side.step.is_table and not has_stored_versions(side.step):
+    if side.step.is_table and not _has_stored_versions(side.step):
         if as_of := join.relation.as_of:
             cause = f"A pull query computes only the latest rows of {side.name}, not its versions."
             raise AnalysisError(cause, span=as_of.span, fix="Make a table of it with CREATE TABLE.")
@@ -103,6 +104,15 @@ def _goes_by_time(on: On, left: Step) -> bool:
         return False
     matched = [each.right for each in on.equalities]
     return join.kind in ("INNER", "LEFT") and all(slot in matched for slot in side.step.key)
+
+
+def _has_stored_versions(table: Step) -> bool:
+    """Say whether a pull query can work out a table's versions from those that are stored."""
+    from tailrace.plan.queries.joined_versions import why_no_versions  # Few runs need it.
+
+    if top := top_n_of(table):
+        return keeps_newest(top)
+    return is_made_of_versions(table) and not why_no_versions(table)
 
 
 def _is_in_ksqldb(on: On, left: Joined) -> bool:
@@ -189,8 +199,6 @@ def _keyed_join(
     if left.is_table:
         return TableJoin(key=(key,), **shared)
     if join.within is None:
-        if versions:
-            shared = shared | {"right": as_versions(shared["right"])}
         return LookupJoin(key=(key,), versions=versions, **shared)
     return StreamJoin(
         key=(key,),

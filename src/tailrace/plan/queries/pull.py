@@ -19,7 +19,7 @@ def plan_pull(select: Select, context: Context) -> PullQuery:
             fix="Remove PARTITION BY, or end the query with EMIT CHANGES.",
         )
     context = replace(context, is_pull=True, wheres={})
-    query = plan_select(select, context, persistent=False).query()
+    query = plan_select(select, context, persistent=False).whole_query()
     _check_readable(query)
     return PullQuery(query, scan_requests(query, context.wheres))
 

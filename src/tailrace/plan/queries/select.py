@@ -19,7 +19,7 @@ from tailrace.plan.queries.projection import Projection, Selected
 from tailrace.plan.queries.relations import Relations, Side
 from tailrace.plan.queries.scopes import Context, QualifyScope, Rows, RowScope, SelectScope
 from tailrace.plan.queries.subqueries import check_size, plan_subquery
-from tailrace.plan.steps import Filter, Output, Query, Rekey, Step
+from tailrace.plan.steps import Filter, LookupJoin, Output, Query, Rekey, Step, all_steps
 from tailrace.plan.terms import Slot, Term
 from tailrace.sql.expressions import Constant, Name
 from tailrace.sql.statements import Join, Relation, Select
@@ -47,6 +47,15 @@ class Selection(Struct, frozen=True):
             offset=select.offset or 0,
         )
         return ordered(query, select, self.sort_terms)
+
+    def whole_query(self, columns: list[Selected] | None = None) -> Query:
+        """Return the query as it is run, for a SELECT that is not a part of another."""
+        query = self.query(columns)
+        if not any(isinstance(it, LookupJoin) and it.versions for it in all_steps(query.root)):
+            return query
+        from tailrace.plan.queries.derived_versions import with_true_versions  # Few runs need it.
+
+        return with_true_versions(query, self.rows.context)
 
 
 def plan_select(select: Select, context: Context, *, persistent: bool) -> Selection:

@@ -14,7 +14,7 @@ from tailrace.plan.expressions.building import apply
 from tailrace.plan.queries import join_rules
 from tailrace.plan.queries.join_conditions import Equality, On
 from tailrace.plan.queries.time_bounds import TimeBounds, time_bounds
-from tailrace.plan.queries.versions import as_versions, plan_versions
+from tailrace.plan.queries.versions import plan_versions
 from tailrace.plan.steps import (
     UNBOUNDED_MS,
     Aggregate,
@@ -101,8 +101,7 @@ def _on_key(on: On) -> list[Equality] | None:
 def _lookup(on: On, left: Step, by_key: list[Equality]) -> Step:
     fields, table = on.fields(by_key), on.side.step
     versions = plan_versions(on.join, left, on.side, on.relations, on.binder)
-    right = as_versions(table) if versions else table
-    fields |= {"left": left, "right": right, "versions": versions}
+    fields |= {"left": left, "right": table, "versions": versions}
     if not left.is_table:
         return LookupJoin(is_table=False, key=_stream_key(on, left, by_key), **fields)
     fields["kind"] = "LEFT"

@@ -9,17 +9,21 @@ from tailrace.plan.queries.relations import Relations, Side
 from tailrace.plan.queries.time_bounds import is_row_time
 from tailrace.plan.steps import (
     Aggregate,
+    Distinct,
     Filter,
     LookupJoin,
     Project,
     Scan,
     Step,
     TopN,
+    Union,
     Versions,
     all_steps,
     inputs,
     scans,
+    with_inputs,
 )
+from tailrace.plan.steps import Join as JoinStep
 from tailrace.plan.terms import Slot, free_slots
 from tailrace.sql.expressions import Expression
 from tailrace.sql.statements import Join
@@ -36,7 +40,8 @@ def has_event_time(step: Step) -> bool:
         return has_event_time(step.left)
     if isinstance(step, TopN) and not (step.keeps_one and step.newest_wins):
         return False
-    return not isinstance(step, Aggregate) and all(map(has_event_time, inputs(step)))
+    is_grouped = isinstance(step, Aggregate) or (isinstance(step, Distinct) and step.is_table)
+    return not is_grouped and all(map(has_event_time, inputs(step)))
 
 
 def plan_versions(
@@ -58,16 +63,34 @@ def plan_versions(
     return Versions(_keep_ms(left), _read_as_of(written, right, relations, binder))
 
 
-def has_stored_versions(table: Step) -> bool:
-    """Say whether a pull query can work out a table's versions from those that are stored."""
-    return all(isinstance(step, Scan | Filter | Project) for step in all_steps(table))
+def passing_steps(table: Step) -> list[Step]:
+    """Return the steps of a table that can pass on versions, from its root down to any other.
+
+    An aggregate cannot, for one: what it writes depends on all the rows that came before.
+    """
+    kinds = Scan | Filter | Project | Union | JoinStep
+    if not (table.is_table and isinstance(table, kinds)):
+        return []
+    return [table, *(step for each in inputs(table) for step in passing_steps(each))]
+
+
+def is_made_of_versions(table: Step) -> bool:
+    """Say whether a table's versions can be worked out from those of the tables that it scans."""
+    return len(passing_steps(table)) == len(all_steps(table))
+
+
+def keeps_newest(top: TopN) -> bool:
+    """Say whether a Top-N is a table of the newest record of each key of a stream."""
+    is_by_time_alone = top.newest_wins and len(top.by) == 1
+    return top.keeps_one and is_by_time_alone and not (top.input.is_table or top.bounds)
 
 
 def as_versions(table: Step) -> Step:
     """Return the table of a join by time, with its filters made to pass on every deletion."""
-    if isinstance(table, Filter):
-        return replace(table, input=as_versions(table.input), reads_versions=table.is_table)
-    return replace(table, input=as_versions(table.input)) if isinstance(table, Project) else table
+    if not passing_steps(table):
+        return table
+    table = with_inputs(table, list(map(as_versions, inputs(table))))
+    return replace(table, reads_versions=True) if isinstance(table, Filter) else table
 
 
 def keeping_all_versions(step: Step) -> Step:

@@ -51,7 +51,7 @@ def plan(
 
             return plan_pull(statement, context)
         case Select():
-            return PushQuery(plan_select(statement, context, persistent=False).query())
+            return PushQuery(plan_select(statement, context, persistent=False).whole_query())
         case Create():
             return _create(statement, context, schemas)
         case InsertSelect():

@@ -47,7 +47,7 @@ def derive_source(create: Create, select: Select, context: Context) -> PutSource
     source = replace(source, inherits_time=inherits_time and not source.append_time)
     source = replace(source, delay_ms=delay_ms(selection.root))
     _check_sink(source, selection, written)
-    query = selection.query([*keys, *values])
+    query = selection.whole_query([*keys, *values])
     return PutSource(replace(source, bound_columns=bound_columns(query)), query)
 
 
@@ -63,7 +63,7 @@ def plan_insert(insert: InsertSelect, context: Context) -> StartInsert:
     fitted = {key.name: key for key in keys}
     for value, column in zip(values, target.value_columns, strict=True):
         fitted[column.name] = _fit(value, column, selection)
-    query = selection.query([fitted[column.name] for column in target.columns])
+    query = selection.whole_query([fitted[column.name] for column in target.columns])
     return StartInsert(target, query, query_id.upper() if query_id else None)
 
 

@@ -66,6 +66,8 @@ def _local_timestamp(source: Source) -> str | None:
 def plan_values(insert: InsertValues, catalog: Catalog, functions: Functions) -> InsertRows:
     target = catalog.source(insert.target)
     check_writable(target, insert.target)
+    if cause := catalog.why_closed(target):
+        raise AnalysisError(cause, span=insert.target.span)
     headers = {column.name for column in target.columns if column.role == "header"}
     for name in insert.columns:
         if name.text in headers:
