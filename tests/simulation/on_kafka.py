@@ -33,6 +33,7 @@ def on_kafka(address, trial):
     # Two sources on one topic get each record at the same time. Kafka then takes the table's first.
     for source in [each for each in script.sources if f"'{each.target}'" not in each.head]:
         script = script.without(source)
+    script = _with_late_rows_joined_by_time(script)
     script = script.rewritten(r"kafka_topic='", f"partitions={partitions}, kafka_topic='{service}-")
     script = script.rewritten(
         r"^(CREATE \w+ (\w+)) AS$", rf"\1 WITH (kafka_topic='{service}-\2') AS"
@@ -53,6 +54,24 @@ def on_kafka(address, trial):
             db.insert(source.target, [row for name, row in rows if name == source.target])
         db.execute(EARLIEST + sql_of(script.queries))
         return expected, _settled(lambda: _final_rows(db, script), expected)
+
+
+def _with_late_rows_joined_by_time(script):
+    """A window's row comes after its own time. So which row of a table is the latest by then
+    depends on the order of arrival, unless the join goes by time.
+    """
+    late = script.downstream(each.target for each in script.queries if "EMIT FINAL" in each.select)
+    tables = "|".join(name for name, shape in script.shapes.items() if shape == "table")
+
+    def by_time(query):
+        if query.shape != "stream" or not any(
+            script.shapes[n] == "stream" for n in late & {*query.reads}
+        ):
+            return query
+        as_of = r"JOIN \1 FOR SYSTEM_TIME AS OF l.ROWTIME r "
+        return query._replace(select=re.sub(rf"JOIN ({tables}) r ", as_of, query.select))
+
+    return script._replace(queries=tuple(map(by_time, script.queries)))
 
 
 def _rows_in_time_order(script, steps):
