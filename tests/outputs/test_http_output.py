@@ -37,6 +37,13 @@ def test_row_that_is_refused_is_logged_and_the_rest_are_posted(run, hook, data, 
     assert "422" in entry["message"] and "secret-path" not in str(entry)
 
 
+@either_backend
+def test_run_fails_if_every_row_is_refused(run, hook, data):
+    hook.status = 400
+    run(COPY, f"{data} --output {hook.url}", rows(range(4)), status=1)
+    assert "4 refused" in run.said and "has taken no row" in run.said
+
+
 @pytest.mark.parametrize("status", [301, 401, 404])
 def test_wrong_address_loses_no_row_and_the_right_one_gets_them(run, hook, status):
     hook.status = status

@@ -4,6 +4,7 @@ import pytest
 from outputs.test_parquet_output import read
 from servers.postgresql import PASSWORD
 from servers.process import wait_until
+from servers.webhook import Webhook
 
 import tailrace
 
@@ -35,6 +36,26 @@ def test_library_attaches_inputs_and_outputs(sqlite, limits, tmp_path, is_durabl
         db.insert("r", {"k": "a", "n": 9})
     kept = [(8,)] * is_durable
     assert sqlite.execute("SELECT n FROM t") == [(6,), (7,), *kept, (9,)]
+
+
+@pytest.mark.filterwarnings("ignore:The output")
+def test_retention_of_a_data_folder_waits_for_an_output_that_is_down(tmp_path):
+    now_ms = 1_780_000_000_000
+    with Webhook() as hook, tailrace.connect(tmp_path / "data", clock=lambda: now_ms) as db:
+        db.execute("""CREATE STREAM r (n INT)
+            WITH (kafka_topic='r', value_format='JSON', retention_ms=1000, retention_bytes=1);""")
+        hook.status = 503
+        with db.attach(outputs=[f"r={hook.url}"]):
+            for n in range(30):
+                db.insert("r", {"n": n})
+                now_ms += 3_600_000
+                db.engine.tick()
+            hook.status = 200
+            wait_until(lambda: sum(map(len, hook.taken)) == 30)
+        now_ms += 3_600_000
+        db.insert("r", {"n": 30})
+        assert len(db.query("SELECT n FROM r")) < 30
+    assert [row["N"] for body in hook.taken for row in body] == list(range(30))
 
 
 @pytest.mark.slow

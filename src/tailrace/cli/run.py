@@ -155,7 +155,10 @@ def _finish_notifying(engine: Engine) -> None:
 
 
 def _check_used(driver: Driver) -> None:
-    """An input that is read for the first time and gives no row was most likely the wrong one."""
+    """An input that is read for the first time and gives no row was most likely the wrong one.
+
+    So was an output that refuses every row.
+    """
     bindings, tally = driver.bindings, driver.engine.log.tally
     names = bindings.files.new_names if bindings.files else []
     if not driver.engine.backend.is_durable:
@@ -163,6 +166,9 @@ def _check_used(driver: Driver) -> None:
     for name in names:
         if tally["dropped", name] >= tally["read", name] > 0:
             raise DataError(f"No record of {name} could be used.")
+    for sink, refusals in bindings.refusals.items():
+        if (fault := refusals.fault()) and not refusals.has_taken_any:
+            raise DataError(f"{sink.name} has taken no row. {fault}")
 
 
 def _collect_rarely() -> None:

@@ -13,7 +13,6 @@ from msgspec import Struct
 
 from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.processing_log import PROCESSING_LOG
 from tailrace.model.records import Skip
 from tailrace.model.sources import Column
 from tailrace.operators.base import Context
@@ -183,6 +182,7 @@ class Output(Struct, kw_only=True):
     deletion: Sequence[str]  # and the columns that one shows.
     context: Context
     # Takes the sink's name, a number of rows, and an entry for each that was refused for good.
+    # A refused row is counted too, in the same call or a later one.
     on_written: Callable[[str, int, Sequence[Skip]], None]
     is_resumed: bool  # Its offset is committed, and a later run goes on from there.
     is_ending: Callable[[], bool]  # Once this is true, no wait may be endless.
@@ -191,10 +191,7 @@ class Output(Struct, kw_only=True):
 
     def refuse(self, name: str, cause: str, row: str) -> None:
         """Log a row that the sink of this name could never write. `on_written` still counts it."""
-        if self.source_name == PROCESSING_LOG:  # The entry would come to the same sink.
-            self.context.warn(f"{name} refused an entry of the processing log. {cause}")
-        else:
-            self.on_written(name, 0, [Skip("refused", self.source_name, name, cause, row)])
+        self.on_written(name, 0, [Skip("refused", self.source_name, name, cause, row)])
 
     def key_for(self, name: str) -> str:
         """Return the key of a sink that several streams or tables can be written to."""

@@ -87,7 +87,6 @@ class HttpSink(Sink):
                 self._send_next(self._requests)
             self._batches.advance(self._count)
             self._lines, self._requests = self._lines[self._count :], None
-            self._output.on_written(self.name, self._count, ())
         return self._batches.offset
 
     def close(self) -> None:
@@ -127,6 +126,8 @@ class HttpSink(Sink):
                 self._output.refuse(self.name, cause, request.lines[0].decode())
         requests.popleft()
         requests.extendleft(reversed(halves))
+        if not halves:
+            self._output.on_written(self.name, len(request.lines), ())
 
     def _without_secrets(self, reply: str) -> str:
         """An error page may quote the request's address or its token."""

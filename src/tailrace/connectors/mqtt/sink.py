@@ -35,6 +35,7 @@ class MqttSink(Sink):
         self._unaccepted: dict[int, _Message] = {}  # By number, until the broker has taken them.
         self._unsent: dict[int, _Message] = {}  # Those that the present publisher has not got.
         self._refusal: str | None = None
+        self._settled = 0  # Rows that were taken or refused, and that the driver has yet to count.
 
     def collector(self, query: Query, deliver: Deliver) -> Collector:
         return Collector(query, self._writer.row, self._writer.deletion, deliver)
@@ -55,7 +56,7 @@ class MqttSink(Sink):
                 self._unaccepted[number] = self._unsent[number] = topic, line
         for cause, text in refused:
             self._output.refuse(self.name, cause, text)
-        self._output.on_written(self.name, len(rows), ())
+        self._settled += len(refused)
         self._publish()
 
     def flush(self) -> None:
@@ -88,6 +89,12 @@ class MqttSink(Sink):
         self._check_receipts(publisher, 0)
         if self._refusal:
             self._wait(self._is_ending)
+        self._count_settled()
+
+    def _count_settled(self) -> None:
+        if count := self._settled:
+            self._settled = 0
+            self._output.on_written(self.name, count, ())
 
     def _wait(self, may_give_up: Callable[[], bool]) -> None:
         publisher = self._publisher
@@ -101,6 +108,7 @@ class MqttSink(Sink):
                 self.abandon()
                 raise MqttError(f"{self.name} has not acknowledged {pending:,} of its rows.")
         self._check_receipts(publisher, 0)
+        self._count_settled()
         if refusal := self._refusal:  # Only now is it known which rows the broker did take.
             self.abandon()
             fix = "Check that the broker lets this user write the topic."
@@ -119,4 +127,5 @@ class MqttSink(Sink):
                 self._refusal = receipt.refusal
                 continue
             del self._unaccepted[receipt.token]
+            self._settled += 1
         return len(receipts)

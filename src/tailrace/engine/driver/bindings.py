@@ -1,18 +1,18 @@
 """Makes the sources and sinks of a run, each by the connector that its address calls for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from tailrace.connectors import protocols
 from tailrace.connectors.file.source import FileSource
 from tailrace.connectors.protocols import Connector, Input, Output, Sink
 from tailrace.dataflow.outputs import deletion_outputs
 from tailrace.engine.driver.arguments import Arguments, input_of, output_of
+from tailrace.engine.driver.refusals import Refusals
 from tailrace.engine.engine import Engine
 from tailrace.engine.scripts.hidden import behind
 from tailrace.engine.scripts.runner import LastQuery
 from tailrace.engine.tables import keep_table
 from tailrace.model.errors import UsageError
-from tailrace.model.records import Skip
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.analysis import shown_columns
 from tailrace.plan.steps import Query, scans
@@ -31,12 +31,16 @@ class Bindings:
         self.read += (each.location for each in (self.files.files if self.files else ()))
         self.written: list[str] = []
         self.sinks: list[tuple[Query | PullQuery, Sink]] = []
+        self.refusals: dict[Sink, Refusals] = {}
         self._engine, self._format, self._is_ending = engine, arguments.format, is_ending
         for binding in arguments.outputs:
             what, location = output_of(engine.catalog, binding, last)
             self.check_apart(location)
             connector = arguments.connectors.find(location, is_output=True)
-            sink = connector.sink(self._output(what, location))
+            running = what.query if isinstance(what, PullQuery) else what
+            refusals = Refusals(engine, scans(running.root)[0].source.name)
+            sink = connector.sink(self._output(what, location, refusals))
+            self.refusals[sink] = refusals
             self.sinks.append((what, sink))
             self.written.append(location)
 
@@ -44,7 +48,7 @@ class Bindings:
         for source in self.sources:
             source.check_apart(location)
 
-    def _output(self, what: Query | PullQuery, location: str) -> Output:
+    def _output(self, what: Query | PullQuery, location: str, refusals: Refusals) -> Output:
         engine, is_pull = self._engine, isinstance(what, PullQuery)
         running = what.query if isinstance(what, PullQuery) else what
         query = running if is_pull else behind(engine, running)
@@ -54,21 +58,17 @@ class Bindings:
             format=self._format,
             query=query,
             is_pull=is_pull,
-            source_name=scans(running.root)[0].source.name,
+            source_name=refusals.source_name,
             columns=shown_columns(query),
             deletes=deletes,
             deletion=[each.name for each in deletion_outputs(query)] if deletes else [],
             context=engine.dataflow.context,
-            on_written=self._note_written,
+            on_written=refusals.note,
             is_resumed=engine.backend.is_durable and not is_pull,
             is_ending=self._is_ending,
             read=self.read,
             written=self.written.copy(),
         )
-
-    def _note_written(self, name: str, count: int, refused: Sequence[Skip]) -> None:
-        with self._engine.transaction(is_routine=True) as engine:
-            engine.log.written(name, count, refused)
 
 
 def _sources(engine: Engine, arguments: Arguments) -> list[protocols.Source]:

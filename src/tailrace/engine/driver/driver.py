@@ -77,7 +77,8 @@ class Driver:
                 reader.open()
                 stack.callback(reader.close)
             for writer in self.outputs.start():
-                stack.callback(start(self._supervisor.writing(writer)).join)
+                job = self._supervisor.writing(writer, self.bindings.refusals[writer.sink])
+                stack.callback(start(job).join)
             stack.callback(self._stop_writers)
             self._scripts.insert()
             if self._is_server:

@@ -5,6 +5,7 @@ from functools import partial
 from threading import Thread
 
 from tailrace.engine.driver.readers import SourceReader
+from tailrace.engine.driver.refusals import Refusals
 from tailrace.engine.driver.retries import GivesUp, Retries
 from tailrace.engine.driver.writers import SinkWriter
 from tailrace.engine.engine import Engine
@@ -34,8 +35,9 @@ class Supervisor:
             self._engine.health.watch(f"input {name}", partial(source.fault, name))
         return self._job("input", source.names, partial(self._reader_gives_up, reader), read)
 
-    def writing(self, writer: SinkWriter) -> Job:
-        self._engine.health.watch(f"output {writer.sink.name}", writer.sink.fault)
+    def writing(self, writer: SinkWriter, refusals: Refusals) -> Job:
+        for check in writer.sink.fault, refusals.fault:
+            self._engine.health.watch(f"output {writer.sink.name}", check)
         write = partial(writer.write, lambda: self.stops_writing)
         return self._job("output", [writer.sink.name], self._writer_gives_up, write)
 
