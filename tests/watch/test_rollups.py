@@ -1,6 +1,7 @@
 """The tables of the shipped script."""
 
 import random
+from itertools import permutations
 
 import pytest
 from memory.budgets import tiny_budget
@@ -72,6 +73,25 @@ def test_the_tables_are_the_same_however_the_values_arrive(new_plant, seed):
         del readings[:count]
         chance.choice([jumbled.restart, lambda: jumbled.rows(chance.choice(TABLES)), int])()
     assert list(map(jumbled.rows, TABLES)) == list(map(in_order.rows, TABLES))
+
+
+@pytest.mark.parametrize("order", permutations(range(4)))
+def test_bucket_at_the_edge_of_an_outage_keeps_the_rhythm_of_its_time(plant, order):
+    plant.now_ms += DAY
+    parts = [
+        every(10 * SECOND, 290 * SECOND, 5 * MINUTE),
+        every(10 * SECOND, 5 * MINUTE, 15 * MINUTE),
+        every(10 * SECOND, 15 * MINUTE, 15 * MINUTE + 20 * SECOND),
+        every(30 * SECOND, HOUR, HOUR + 10 * MINUTE + SECOND),  # It has been set to another rate.
+    ]
+    for number in order:
+        plant.send(parts[number])
+        plant.rows(BUCKETS)
+    before, after = (
+        [(0, 1, 30), (5, 30, 30), (10, 30, 30), (15, 2, 30)],
+        [(60, 10, 10), (65, 10, 10)],
+    )
+    assert plant.rows(BUCKETS) == [*before, *after, (70, 1, 10)]
 
 
 def test_only_a_value_with_its_own_time_can_be_a_repeat(plant):

@@ -9,15 +9,23 @@ from collections.abc import Callable, Hashable, MutableMapping
 from typing import Any
 
 from msgspec import Struct, msgpack
+from msgspec.structs import astuple
 
 from tailrace.functions.aggregates.definition import Call, aggregate
-from tailrace.functions.aggregates.rhythms import SAMPLE_TIMES, count_expected, rhythm_of
+from tailrace.functions.aggregates.eras import Era, era_at, with_window, without_window
+from tailrace.functions.aggregates.rhythms import (
+    SAMPLE_TIMES,
+    Rhythm,
+    count_expected,
+    is_same_period,
+    is_too_few,
+    rhythm_of,
+)
 from tailrace.functions.routines import AggregateFunction
 from tailrace.model.errors import AnalysisError
 from tailrace.model.types import BIGINT
 
 _NEVER = 2**62
-_SAME_PERIOD = 0.05  # A period that moves by a smaller share has not changed.
 _NO_TIME = -1  # It fills the unused places of RHYTHM's sample, so that the loop needs no `len`.
 
 _RHYTHM_ADD = """\
@@ -50,6 +58,7 @@ class _Note(Struct, array_like=True):
     most: int  # About the highest count of a window.
     period_ms: float | None  # That of `times`.
     borrowers: list[int]  # The starts of the newest such windows.
+    eras: list[Era] = []
 
 
 # A note is seldom read, and as bytes it takes a fifth of the memory.
@@ -90,7 +99,8 @@ def expected_count(call: Call) -> AggregateFunction:
 
     EXPECTED_COUNT(*) reads ROWTIME. It is never less than the window's count, and is NULL for a
     group with no rhythm. A window goes by its own first 12 times. If those show no rhythm, it goes
-    by the newest times of its group's windows so far.
+    by the newest times of its group's windows so far. If the rhythm has changed since, a window
+    with under 5 times keeps that of the window beside it.
     """
     if call.window is None or call.window.kind not in ("TUMBLING", "HOPPING"):
         raise AnalysisError(
@@ -134,6 +144,14 @@ def _keep_oldest(times: list[int], time_ms: int) -> int:
     return times[-1] if len(times) == SAMPLE_TIMES else _NEVER
 
 
+def _former(eras: list[Era], start_ms: int, end_ms: int, period_ms: float | None) -> Rhythm | None:
+    """Return the rhythm that a group had around a window, if its newest has another period."""
+    era = era_at(eras, start_ms, end_ms)
+    if era is None or is_same_period(era.period_ms, period_ms):
+        return None
+    return Rhythm(era.period_ms, era.jitter_ms, era.span_ms)
+
+
 def _expected(
     times: list[int],
     last_ms: int,
@@ -152,7 +170,7 @@ def _expected(
     newest, most = _newest(others, times), max(known.most, count)
     found = own if newest == times else rhythm_of(newest, max(most, len(newest)))
     borrowers = [each for each in known.borrowers if each != start_ms]
-    if found and abs(found.period_ms - (known.period_ms or 0)) > _SAME_PERIOD * found.period_ms:
+    if found and not is_same_period(found.period_ms, known.period_ms):
         # A rhythm that begins later was not that of a window before the sample. But if a backlog
         # has filled holes in the sample, all that was learnt from it may have been wrong.
         is_filled = any(t < known.times[-1] and t not in known.times for t in newest if known.times)
@@ -161,8 +179,19 @@ def _expected(
                 write_again(other_ms, key)
     if own is None:
         borrowers = sorted([*borrowers, start_ms])[-SAMPLE_TIMES:]
+        eras = without_window(known.eras, start_ms, end_ms)
+    else:
+        eras = with_window(known.eras, Era(start_ms, end_ms, *astuple(own)))
     period_ms = found.period_ms if found else None
-    if [newest, period_ms, borrowers] != [known.times, known.period_ms, known.borrowers]:
-        notes[key] = msgpack.encode(_Note(newest, most, period_ms, borrowers))
+    if eras != known.eras:
+        for other_ms in borrowers:
+            other = other_ms, other_ms + end_ms - start_ms
+            if _former(eras, *other, period_ms) != _former(known.eras, *other, period_ms):
+                write_again(other_ms, key)
+    if (note := _Note(newest, known.most, period_ms, borrowers, eras)) != known:
+        note.most = most
+        notes[key] = msgpack.encode(note)
+    if own is None and is_too_few(times):
+        found = _former(eras, start_ms, end_ms, period_ms) or found
     found = own or found
     return count_expected(found, count, times[0], last_ms, start_ms, end_ms) if found else None

@@ -14,6 +14,7 @@ from msgspec import Struct
 
 SAMPLE_TIMES = 12  # A rhythm is learnt from this many distinct times.
 
+_SAME_PERIOD = 0.05  # A period that moves by a smaller share has not changed.
 _FEWEST_GAPS = 4
 _FEWEST_LOOSE_GAPS = 8
 _TIGHT = 0.05  # How far a gap may be from the usual one, as a share of that.
@@ -25,6 +26,14 @@ class Rhythm(Struct, frozen=True):
     period_ms: float
     jitter_ms: float  # The most that a gap was off.
     span_ms: int  # The length of the gaps that it was learnt from.
+
+
+def is_same_period(period_ms: float, other_ms: float | None) -> bool:
+    return abs(period_ms - (other_ms or 0)) <= _SAME_PERIOD * period_ms
+
+
+def is_too_few(times: Sequence[int]) -> bool:
+    return len(times) <= _FEWEST_GAPS
 
 
 def rhythm_of(times: Sequence[int], count: int) -> Rhythm | None:
