@@ -31,8 +31,12 @@ def _payload_class():
 _Payload = _payload_class()
 
 
-def payload(*metrics, timestamp=None):
-    return _Payload(timestamp=timestamp, metrics=metrics, seq=1).SerializeToString()
+def payload(*metrics, timestamp=None, seq=None):
+    return _Payload(timestamp=timestamp, metrics=metrics, seq=seq).SerializeToString()
+
+
+def parsed(data):
+    return _Payload.FromString(data)
 
 
 def session(number):

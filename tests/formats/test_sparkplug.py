@@ -101,6 +101,12 @@ def test_aliases_of_an_earlier_session_are_not_used(signals):
     assert "no birth" in signals.faults[0]
 
 
+def test_payload_that_gives_no_row_says_how_many_values_it_had(signals):
+    data = payload(*({"alias": alias, "int_value": 1} for alias in range(3)))
+    assert signals.rows("spBv1.0/g/DDATA/n/d", data) == []
+    assert signals.faults[0].endswith("2 more values were left out.")
+
+
 def test_command_is_no_reading(signals):
     assert signals.rows("spBv1.0/g/DCMD/n/d", payload(TEMP)) == []
 

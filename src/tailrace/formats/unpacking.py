@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import MutableMapping, Sequence
 from typing import Any
 
+from tailrace.formats.signals.sparkplug_nodes import Nodes
 from tailrace.model.records import Batch, Field, Unreadable
 from tailrace.model.sources import Source
 
@@ -29,6 +30,7 @@ class Unpacker:
         # What must be known of earlier payloads. The caller may put a map here that it commits
         # together with the rows.
         self.memory: MutableMapping[Any, Any] = {}
+        self.nodes: Nodes | None = None  # A caller that can ask for Sparkplug births sets this.
         self.unit_ns: int | None = None  # If set, payloads are line protocol with times in this.
         self.rows: list[Any] = []
         self.faults: list[str] = []  # About the parts of the current payload that were left out.
@@ -98,10 +100,16 @@ class Unpacker:
         """A payload that gave no row is a skipped record. Otherwise each fault is logged alone."""
         listed, more = self.faults[:_MOST_FAULTS_LISTED], len(self.faults) - _MOST_FAULTS_LISTED
         if len(self.rows) > start:
-            self._nulled[start] = listed + [f"{more:,} more values were left out."] * (more > 0)
+            self._nulled[start] = listed + _left_out(more)
         else:
-            self._unreadable.append(Unreadable(line, listed[0], _excerpt(payload)))
+            cause = " ".join([listed[0], *_left_out(len(self.faults) - 1)])
+            self._unreadable.append(Unreadable(line, cause, _excerpt(payload)))
         self.faults.clear()
+
+
+def _left_out(count: int) -> list[str]:
+    values = "1 more value was" if count == 1 else f"{count:,} more values were"
+    return [f"{values} left out."] if count > 0 else []
 
 
 def _excerpt(payload: bytes) -> str:

@@ -22,7 +22,7 @@ _URL = (
     r"(?:/(?P<topic>[^?@]*))?(?:\?(?P<options>[^@]*))?"
 )
 _TLS_OPTIONS = ("ca_file", "cert_file", "key_file")
-_OPTIONS = (*_TLS_OPTIONS, "client_id", "protocol", "max_per_second")
+_OPTIONS = (*_TLS_OPTIONS, "client_id", "protocol", "max_per_second", "rebirth")
 _MAX_TOPIC_BYTES = 65_535
 _IOT_CORE_HOST = r"(?i).*\.iot(-fips)?\.[\w-]+\.amazonaws\.com(\.cn)?\.?"
 
@@ -42,6 +42,7 @@ class MqttAddress(Struct, frozen=True):
     client_id: str | None = None
     protocol: str | None = None  # "5", "3.1.1", or None for 5 unless the broker refuses it.
     max_per_second: str | None = None  # As it was written.
+    rebirth: str = "yes"  # Whether an input may ask Sparkplug nodes for their births.
 
     @classmethod
     def parse(cls, url: str, environment: Mapping[str, str] = os.environ) -> Self:
@@ -117,4 +118,6 @@ def _options(query: str, tls: bool) -> dict[str, str]:
         raise UsageError("The MQTT protocol is unknown.", fix="Write protocol=5 or protocol=3.1.1.")
     if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", options.get("max_per_second", "0")):
         raise UsageError("max_per_second is not a number.", fix="Give one, or 0 for no limit.")
+    if options.get("rebirth", "no") not in ("yes", "no"):
+        raise UsageError("rebirth is neither yes nor no.", fix="Write rebirth=no, or leave it out.")
     return options

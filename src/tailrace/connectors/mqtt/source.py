@@ -14,6 +14,7 @@ from tailrace.connectors.mqtt.address import MqttAddress
 from tailrace.connectors.mqtt.consumer import Consumer
 from tailrace.connectors.mqtt.intake import Delivery
 from tailrace.connectors.mqtt.owner import SessionOwner
+from tailrace.connectors.mqtt.rebirths import Rebirths
 from tailrace.connectors.mqtt.rows import MessageReader
 from tailrace.connectors.mqtt.trickle import LONGEST_WAIT_SECONDS, Trickle
 from tailrace.connectors.protocols import POLL_SECONDS, Input, Offsets
@@ -77,7 +78,7 @@ class MqttSource(protocols.Source):
         # Those that are not acknowledged yet, each with a token that is stored when it is put.
         self._deliveries: dict[bytes, Delivery] = {}
         self._trickle, self._polled_at = Trickle(), 0.0
-        self._backlog = Backlog(monotonic())
+        self._backlog, self._rebirths = Backlog(monotonic()), Rebirths(self._address)
 
     def open(self, offsets: Offsets) -> None:
         address, self._client_id = self._address, self._address.client_id
@@ -103,6 +104,7 @@ class MqttSource(protocols.Source):
     def poll(self) -> bool:
         assert self._consumer is not None
         self._consumer.hold()
+        self._rebirths.send_due()
         self._trickle.most_busy = self._consumer.subscriber.window * 4 // 5
         if self._trickle.may_gather(monotonic()):  # Each turn of the engine has a fixed cost.
             sleep(max(0, self._polled_at + POLL_SECONDS - monotonic()))
@@ -138,10 +140,10 @@ class MqttSource(protocols.Source):
                 raise DataError(f"{name} is read into topic {topic}, which no longer has a source.")
             if found := dataflow.unpacker(topic):
                 (layout, unpacker), now_ms = found, dataflow.clock()
-                unpacker.memory = offsets
+                unpacker.memory, unpacker.nodes = offsets, self._rebirths.nodes
                 for message in messages:
                     unpacker.add(message.topic, message.payload, message.sequence + 1, now_ms)
-                batch = unpacker.take()
+                batch, unpacker.nodes = unpacker.take(), None
             else:
                 layout, reader = dataflow.reader(topic, _reader_for(sources))
                 batch = reader.read(messages)

@@ -35,13 +35,15 @@ class Sparkplug:
         node, name = f"{levels[1]}/{levels[3]}", "/".join([levels[1], *levels[3:]])
         message = wire.read_message(payload, (wire.METRICS,))
         try:
+            if (nodes := self._owner.nodes) and kind != "NDEATH":
+                nodes.note(node, message.get(wire.SEQUENCE), is_birth=kind == "NBIRTH")
             if kind.endswith("DEATH"):
                 self._add_death(node, name, message)
                 return
             if kind.endswith("BIRTH"):
                 self._learn(node, name, message)
                 self._readings.add_online(self._named(name)[0], True, NO_CLOCK)
-            self._add_metrics(name, message, now_ms)
+            self._add_metrics(node, name, message, now_ms)
         except (TypeError, AttributeError, UnicodeError):
             raise ValueError("It is not a Sparkplug B payload: a field has another type.") from None
 
@@ -75,7 +77,7 @@ class Sparkplug:
         for each in (name, *devices):
             self._readings.add_online(self._named(each)[0], False, NO_CLOCK)
 
-    def _add_metrics(self, name: str, message: wire.Fields, now_ms: int | None) -> None:
+    def _add_metrics(self, node: str, name: str, message: wire.Fields, now_ms: int | None) -> None:
         birth: Any = self._owner.recall("birth", name) or ({}, {})
         names, datatypes = birth
         (device, start), readings = self._named(name), self._readings
@@ -86,8 +88,10 @@ class Sparkplug:
             if signal is None:
                 readings.faults.append(
                     f"Alias {metric.get(wire.ALIAS)} has no name, as no birth of {name} that "
-                    "lists it was seen. Have its node send its births again."
+                    "lists it was seen. Its node has to send its births again."
                 )
+                if self._owner.nodes:
+                    self._owner.nodes.unknown.add(node)
             elif signal != _SESSION and not signal.startswith(_CONTROLS):
                 time = metric.get(wire.METRIC_TIME) or message.get(wire.TIMESTAMP)
                 if time != last_time:

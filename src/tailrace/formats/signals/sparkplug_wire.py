@@ -12,7 +12,7 @@ from typing import Any
 
 Fields = dict[int, Any]
 
-TIMESTAMP, METRICS, IS_DEFINITION = 1, 2, 5  # Of a payload or a template.
+TIMESTAMP, METRICS, SEQUENCE, IS_DEFINITION = 1, 2, 3, 5  # Of a payload or a template.
 NAME, ALIAS, METRIC_TIME, DATATYPE, IS_NULL, PROPERTIES = 1, 2, 3, 4, 7, 9
 INT, LONG, FLOAT, DOUBLE, BOOLEAN, STRING, BYTES, DATA_SET, TEMPLATE = range(10, 19)
 
@@ -25,6 +25,15 @@ _USUAL_METRIC = re.compile(
     rb"(\x10%b)((?:[\x18\x20\x28\x30\x38]%b){0,5}+)(?:\x69(.{8})|(.*+))" % (_VARINT, _VARINT),
     re.DOTALL,
 )
+
+
+def rebirth_request(time_ms: int) -> bytes:
+    """Return the command that has a node send its births again."""
+    name, is_boolean = b"Node Control/Rebirth", 11
+    metric = bytes([NAME << 3 | 2, len(name), *name, DATATYPE << 3, is_boolean, BOOLEAN << 3, 1])
+    time = [time_ms >> shift & 127 | 128 for shift in range(0, time_ms.bit_length(), 7)]
+    time[-1] &= 127
+    return bytes([TIMESTAMP << 3, *time, METRICS << 3 | 2, len(metric), *metric])
 
 
 def read_message(data: bytes, repeated: tuple[int, ...] = ()) -> Fields:
