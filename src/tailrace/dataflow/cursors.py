@@ -18,18 +18,38 @@ from tailrace.model.sources import Source
 class BatchCursor:
     """Goes through the rows of a reader's batch."""
 
-    __slots__ = ("_batch", "_name", "_shift", "_topic", "rows")
+    __slots__ = ("_name", "_shift", "_topic", "batch", "rows")
 
     def __init__(self, topic: str, name: str, batch: Batch, lines_before: int = 0) -> None:
-        self._topic, self._name, self._batch, self._shift = topic, name, batch, lines_before
+        self._topic, self._name, self.batch, self._shift = topic, name, batch, lines_before
         self.rows = iter(batch.rows)
 
     def where(self) -> tuple[str, str, Any]:
         return self._topic, self._name, (self, length_hint(self.rows))
 
     def origin(self) -> tuple[int, str | None]:
-        line, text = self._batch.origin(len(self._batch.rows) - length_hint(self.rows) - 1)
+        line, text = self.batch.origin(len(self.batch.rows) - length_hint(self.rows) - 1)
         return line + self._shift, text
+
+
+class PairCursor:
+    """Goes through two batches that are being merged. Of each it has taken out the next row."""
+
+    __slots__ = ("first", "is_at_second", "second")
+
+    def __init__(self, first: BatchCursor, second: BatchCursor) -> None:
+        self.first, self.second, self.is_at_second = first, second, False
+
+    def where(self) -> tuple[str, str, Any]:
+        return (self.second if self.is_at_second else self.first).where()
+
+    def origin(self) -> tuple[int, str | None]:
+        return (self.second if self.is_at_second else self.first).origin()
+
+    def rows_left(self) -> tuple[int, int]:
+        """Return how many rows of each the loop has left, once the current one has run out."""
+        first, second = length_hint(self.first.rows), length_hint(self.second.rows)
+        return (first + 1, second) if self.is_at_second else (first, second + 1)
 
 
 class RecordCursor:

@@ -106,18 +106,48 @@ class Program:
 
         return self._loop(("merged", *shapes), ["order", "rows", "beside", *ends], write)
 
+    def pair_loop(self, first: Shape, second: Shape) -> Loop:
+        """Return a faster `merged_loop` for two readers, which needs no watermarks.
+
+        It takes whichever next row has the lower time, and that is the order of their watermarks.
+        It is given a `PairCursor` and each reader's limit, as for `watermark_loop`, and it ends
+        when either reader runs out of rows.
+        """
+
+        def write(out: Function) -> None:
+            out.write("first, second = cursor.first.rows, cursor.second.rows")
+            out.write("row = waiting = next(second)")
+            out.write(f"if (waiting_ms := {self._time_of(second)}) > second_limit: waiting_ms = -1")
+            with out.block("for row in first"):
+                next_ms = f"(next_ms := {self._time_of(first)})"
+                with out.block(f"if {next_ms} > waiting_ms and next_ms <= first_limit"):
+                    out.write("row, waiting, cursor.is_at_second = waiting, row, True")
+                    with out.block("while True"):
+                        self._write_row(out, second, "", direct=False)
+                        out.write("for row in second: break")  # It is quicker than `next`.
+                        out.write("else: return")
+                        waiting_ms = f"(waiting_ms := {self._time_of(second)})"
+                        out.write(
+                            f"if {waiting_ms} >= next_ms and waiting_ms <= second_limit: break"
+                        )
+                    out.write("row, waiting, cursor.is_at_second = waiting, row, False")
+                self._write_row(out, first, "", direct=False)
+
+        parameters = ["cursor", "first_limit", "second_limit", "hours=None"]
+        return self._loop(("pair", first, second), parameters, write)
+
     def watermark_loop(self, shape: Shape) -> Loop:
         """Return a function that gives each row's watermark: the highest time up to that row.
 
-        It takes the rows, their parsed times, the watermark before them, and a limit past which
-        times do not count. Its `hours` are as for `TimeReader.peek`.
+        It takes the rows, their parsed times, and a limit past which times do not count. Its
+        `hours` are as for `TimeReader.peek`.
         """
 
         def write(out: Function) -> None:
             high = f"(high := t) if high < (t := {self._time_of(shape)}) <= limit else high"
-            out.write(f"return [{high} for {_each(shape)}]")
+            out.write(f"high = -1\nreturn [{high} for {_each(shape)}]")
 
-        return self._loop(("watermark", shape), ["rows", "beside", "high", "limit", "hours"], write)
+        return self._loop(("watermark", shape), ["rows", "beside", "limit", "hours"], write)
 
     def time_loop(self, shape: Shape) -> Loop:
         """Return a function that gives each row's time. It is negative for a row that has none."""

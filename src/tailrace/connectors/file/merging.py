@@ -8,15 +8,15 @@ from operator import length_hint
 from typing import Any
 
 from tailrace.connectors.file.readers import FileReader, Slice
-from tailrace.dataflow.cursors import BatchCursor
+from tailrace.dataflow.cursors import PairCursor
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.merge import merged_order, take_ready
 from tailrace.dataflow.origins import FilePart
 
 # With more files than this, each is opened only when the merge reaches its first record.
 _MAX_OPEN_AT_ONCE = 16
-# Larger batches cost less per row. A merge keeps them small, as it holds one for each file.
-_BLOCKS_WHEN_ALONE = 4
+# Larger batches cost less per row. The files of a merge share these, as it holds a batch of each.
+_BLOCKS_AT_ONCE = 4
 _ROWS_PER_FRAME = 2**18
 
 
@@ -58,10 +58,11 @@ def rounds(dataflow: Dataflow, readers: Sequence[FileReader]) -> Iterator[None]:
     if len(readers) == 1 and _suits_columns(dataflow, readers[0]):
         yield from _put_columns(dataflow, readers[0])
         return
+    for reader in readers:
+        reader.file.blocks_per_read = max(_BLOCKS_AT_ONCE // len(readers), 1)
     if len(readers) == 1:
-        readers[0].file.blocks_per_read = _BLOCKS_WHEN_ALONE
-        while readers[0].load(merged=False):
-            _put_alone(dataflow, Slice(readers[0], 0, len(readers[0].batch.rows)))
+        while readers[0].load():
+            _put_alone(dataflow, readers[0].rest)
             yield
         return
     rank = {reader: place for place, reader in enumerate(readers)}
@@ -72,18 +73,19 @@ def rounds(dataflow: Dataflow, readers: Sequence[FileReader]) -> Iterator[None]:
     active: list[FileReader] = []
     while True:
         active = [
-            reader
-            for reader in active
-            if reader.taken < len(reader.watermarks) or reader.load(merged=True)
+            reader for reader in active if reader.taken < len(reader.batch.rows) or reader.load()
         ]
         while waiting and all(waiting[-1][0] <= reader.watermarks[-1] for reader in active):
-            if (reader := readers[waiting.pop()[1]]).load(merged=True):
+            if (reader := readers[waiting.pop()[1]]).load():
                 active.append(reader)
         if not active:
             return
         active.sort(key=rank.__getitem__)
-        parts, _ = take_ready(active)
-        _put_together(dataflow, [part for part in parts if part.stop > part.start])
+        if len(active) == 2 and not waiting and _suit_pair_loop(dataflow, active):
+            _put_pair(dataflow, *active)
+        else:
+            parts, _ = take_ready(active)
+            _put_together(dataflow, [part for part in parts if part.stop > part.start])
         yield
 
 
@@ -120,16 +122,30 @@ def _noting_origins(
 
 
 def _put_alone(dataflow: Dataflow, part: Slice) -> None:
-    reader, batch = part.reader, part.reader.batch
-    some = batch.part(part.start, part.stop)
-    with dataflow.turn(
-        cursor := BatchCursor(reader.topic, reader.file.name, some, reader.lines_before),
-        rows=len(some.rows),
-    ) as program:
+    reader, cursor = part.reader, part.cursor()
+    some = cursor.batch
+    with dataflow.turn(cursor, rows=len(some.rows)) as program:
         rows = dataflow.log.with_nulled(cursor.rows, some.nulled)
         with _noting_origins(dataflow, [part], range(len(some.rows))):
-            program.row_loop((reader.layout, batch.instants))(rows, some.beside)
+            program.row_loop((reader.layout, some.instants))(rows, some.beside)
     reader.taken = part.stop
+
+
+def _suit_pair_loop(dataflow: Dataflow, readers: Sequence[FileReader]) -> bool:
+    """That loop takes bare rows. It may read a time twice, which an hour that repeats forbids."""
+    has_more = any(each.batch.beside or each.batch.nulled or each.regions for each in readers)
+    return not (has_more or dataflow.origins.is_wanted)
+
+
+def _put_pair(dataflow: Dataflow, *readers: FileReader) -> None:
+    first, second = (reader.rest.cursor() for reader in readers)
+    cursor, limits = PairCursor(first, second), [reader.limit_ms for reader in readers]
+    with dataflow.turn(cursor, rows=len(first.batch.rows) + len(second.batch.rows)) as program:
+        program.pair_loop(*((each.layout, each.batch.instants) for each in readers))(
+            cursor, *limits
+        )
+    for reader, count in zip(readers, cursor.rows_left(), strict=True):
+        reader.taken = len(reader.batch.rows) - count
 
 
 def _put_together(dataflow: Dataflow, parts: list[Slice]) -> None:

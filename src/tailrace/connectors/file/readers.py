@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from tailrace.compile.event_time import region_of
 from tailrace.connectors.file.input_file import InputFile
+from tailrace.dataflow.cursors import BatchCursor
 from tailrace.dataflow.dataflow import Dataflow, pieces_of
 from tailrace.dataflow.layouts import Layout
 from tailrace.dataflow.time_order import is_read_in_time_order
@@ -31,12 +32,13 @@ class FileReader:
         self.layout = layout
         self.is_timed = any(each.node.source.has_event_time for each in layout.writers)
         self.is_table = any(node.scan.is_table for node in layout.writers)
+        self.regions = [r for each in layout.writers if (r := region_of(each.node.source.time))]
         self.ranges: list[tuple[int, int]] | None = None  # Set if it is to be read range by range.
         self.range_index = 0
         self.lines_before = 0  # Of the current range, counted from where reading began.
         self.batch = Batch([], lambda index: (0, ""))
         self.taken = 0  # How many of the batch's rows have been given to the engine.
-        self.watermarks: list[int] = []  # For each of them, the highest time up to it.
+        self._watermarks: list[int] = []
         self._hours: Hours = {}
         self._batches_in_range = 0
         self._batches: Iterator[Batch] | None = None
@@ -49,8 +51,32 @@ class FileReader:
         return self._ordering
 
     @property
-    def position(self) -> tuple[int, int, int, list[int]]:
-        return self.range_index, self._batches_in_range, self.taken, self.watermarks[-1:]
+    def position(self) -> tuple[int, int, int]:
+        return self.range_index, self._batches_in_range, self.taken
+
+    @property
+    def watermarks(self) -> list[int]:
+        """For each row of the batch, the highest time up to it.
+
+        Rows that the engine has already need not count: no other input has a row before them.
+        """
+        if not self._watermarks:
+            self._watermarks = [-1] * self.taken + self.watermarks_of(self.rest.batch())
+        return self._watermarks
+
+    @property
+    def rest(self) -> "Slice":
+        return Slice(self, self.taken, len(self.batch.rows))
+
+    @property
+    def limit_ms(self) -> int:
+        """A record dated after this does not count in a merge, or it would hold its file back.
+
+        In a file that is in time order it does count, as only later records follow it.
+        """
+        self.dataflow.context.now_ms = self.dataflow.clock()
+        horizon_ms = max(node.node.guard.horizon_ms for node in self.layout.writers)
+        return FOREVER if self.sorter else horizon_ms
 
     @property
     def bound_ms(self) -> int:
@@ -60,39 +86,27 @@ class FileReader:
         """The caller moves `taken` on, once the dataflow has the rows."""
         return Slice(self, self.taken, bisect_right(self.watermarks, limit_ms, self.taken))
 
-    def load(self, *, merged: bool) -> bool:
+    def load(self) -> bool:
         """Move to the next batch that has rows, or return False."""
         self._batches = self._batches or self._read()
         for batch in self._batches:
             self.dataflow.account(self.topic, self.file.name, batch, self.lines_before)
             if batch.rows:
-                self.batch, self.taken = batch, 0
-                if merged:
-                    self.watermarks = self.watermarks_of(
-                        batch, self.watermarks[-1] if self.watermarks else -1
-                    )
+                self.batch, self.taken, self._watermarks = batch, 0, []
                 return True
         return False
 
-    def watermarks_of(self, batch: Batch, watermark_ms: int = -1) -> list[int]:
-        """A record dated far ahead does not count, or it would hold its whole file back.
-
-        In a file that is in time order it does count, as only later records follow it.
-        """
-        self.dataflow.context.now_ms = self.dataflow.clock()
-        limit_ms = max(node.node.guard.horizon_ms for node in self.layout.writers)
-        limit_ms = FOREVER if self.sorter else limit_ms
+    def watermarks_of(self, batch: Batch) -> list[int]:
         loop = self.dataflow.program.watermark_loop((self.layout, batch.instants))
-        return list(loop(batch.rows, batch.beside, watermark_ms, limit_ms, self._hours))
+        return list(loop(batch.rows, batch.beside, self.limit_ms, self._hours))
 
     def follows_repeat(self, start: int) -> bool:
         """Say whether the times in a range may depend on the rows before it, as an hour repeats."""
-        regions = [region_of(each.node.source.time) for each in self.layout.writers]
-        if not any(regions) or not (batch := self.file.before(start)).rows:
+        if not self.regions or not (batch := self.file.before(start)).rows:
             return False
         loop = self.dataflow.program.time_loop((self.layout, batch.instants))
         times = [time_ms for time_ms in loop(batch.rows, batch.beside, None) if time_ms >= 0]
-        return any(may_repeat(t, t, region) for t in times[-1:] for region in regions if region)
+        return any(may_repeat(t, t, region) for t in times[-1:] for region in self.regions)
 
     def first_ms(self) -> int:
         """Return the time of the first record, and leave the file closed."""
@@ -131,6 +145,13 @@ class Slice(Struct):
     reader: FileReader
     start: int
     stop: int
+
+    def batch(self) -> Batch:
+        return self.reader.batch.part(self.start, self.stop)
+
+    def cursor(self) -> BatchCursor:
+        reader = self.reader
+        return BatchCursor(reader.topic, reader.file.name, self.batch(), reader.lines_before)
 
     def lines(self) -> Sequence[int]:
         """Return the line on which each row starts."""

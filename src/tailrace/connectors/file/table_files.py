@@ -62,9 +62,10 @@ class _TableReader(FileReader):
             columns[columns.index(text)] = lambda row: reader.peek(text(row))
         count, watermark_ms = 0, -1
         for batch in super()._read():
-            times = self.watermarks_of(batch, watermark_ms) if self.is_timed else repeat(-1)
+            times = self.watermarks_of(batch) if self.is_timed else repeat(-1)
             rows: list[_Row] = []
-            for row, watermark_ms in zip(batch.rows, times, strict=False):
+            for row, time_ms in zip(batch.rows, times, strict=False):
+                watermark_ms = max(watermark_ms, time_ms)
                 parts = [get(row) for get in key_columns]
                 key = key_of(parts) if parts.count(None) < len(parts) else None
                 values = None if is_deleted(row) else [get(row) for get in columns]
