@@ -16,7 +16,7 @@ from tailrace.operators.held_updates import NO_WINDOW, HeldUpdates
 from tailrace.operators.notes import Notes
 from tailrace.operators.state_store import MEMORY, Map
 from tailrace.operators.totals import Histories, Totals
-from tailrace.plan.steps import Aggregate
+from tailrace.plan.steps import Aggregate, Filter, Project, Step, TopN
 from tailrace.plan.terms import Term
 
 
@@ -126,6 +126,13 @@ def _merges_exactly(function: AggregateFunction) -> bool:
     return function.history is None and (not may_round or function.label in ("MIN", "MAX"))
 
 
+def _is_settled_here(w: Writer, table: Step) -> bool:
+    """A table that another query makes does not count, as an INSERT could change it too."""
+    while isinstance(table, Filter | Project):
+        table = table.input
+    return isinstance(table, Aggregate | TopN) and w.graph.is_settled(table)
+
+
 def totals_consumer(
     w: Writer, running: QueryState, name: str, step: Aggregate, consumer: Consumer
 ) -> Consumer:
@@ -172,6 +179,14 @@ def totals_consumer(
             with grouping.keyed(out, row) as key:
                 add(out, row, key, accumulators.arguments(out, row))
 
+    def write_settled(out: Function, row: CurrentRow) -> None:
+        """Take a row of a table that never changes it, so nothing is kept to retract it."""
+        if not row.deleted:
+            row = w.timed(out, row)
+            row_key = w.key_in(identity(step.input), row)
+            with grouping.keyed(out, row) as key:
+                add(out, row, key, accumulators.arguments(out, row), row_key)
+
     def write_table(out: Function, row: CurrentRow) -> None:
         row = w.timed(out, row)
         if migrates:
@@ -194,6 +209,9 @@ def totals_consumer(
         return Consumer(
             write=write_stream, paths=grouping.paths, needs_time=accumulators.needs_time
         )
+    paths = list(dict.fromkeys([*grouping.paths, *identity(step.input)]))
+    if not running.is_durable and _is_settled_here(w, step.input):
+        return Consumer(write=write_settled, paths=paths, needs_time=accumulators.needs_time)
     old_values = [Code(w.name("value")) for _ in accumulators.terms]
     parameters = ["key", *(each.text for each in old_values), "time", "moved", "row_key"]
     if migrates := any(call.function.migration for call in step.calls):
@@ -206,5 +224,4 @@ def totals_consumer(
     if not totals.final:
         with retract.block("if moved"):
             w.call(retract, consumer, grouping.row(retract, "key", "acc"))
-    paths = list(dict.fromkeys([*grouping.paths, *identity(step.input)]))
     return Consumer(write=write_table, paths=paths, needs_time=accumulators.needs_time)

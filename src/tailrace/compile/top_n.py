@@ -1,5 +1,7 @@
 """Top-N. The rule is in `operators.top_n`; the loop itself turns away rows that are too low."""
 
+from bisect import insort_left, insort_right
+
 from tailrace.compile.code import Function, tuple_of
 from tailrace.compile.environment import QueryState
 from tailrace.compile.expressions import Code
@@ -10,6 +12,7 @@ from tailrace.model.keys import rank
 from tailrace.model.windows import DAY_MS
 from tailrace.operators import top_n
 from tailrace.operators.base import FOREVER
+from tailrace.operators.sorted_pages import order_of
 from tailrace.plan.steps import TopN, terms_of, window_of
 from tailrace.plan.terms import Term
 
@@ -75,6 +78,12 @@ def top_n_consumer(
                 entry = w.local(out, "entry", entry)
                 out.write(f"{heads}[{key}] = [{entry}]")
                 out.write("" if ranking.holds else f"{emit}(None, {key}, 1, 1, {entry})")
+            return
+        if step.function == "ROW_NUMBER" and ranking.holds:  # Then `add` would only insert it.
+            insert = w.constant(insort_left if step.newest_wins else insort_right, "insert")
+            out.write(f"if {head} is None: {heads}[{key}] = [{entry}]")
+            with out.block(f"elif len({head}) < {limit} or ({beats} and {head}.pop())"):
+                out.write(f"{insert}({head}, {entry}, key={w.constant(order_of, 'order_of')})")
             return
         may_enter = f"{head} is None or len({head}) < {limit} or {beats}"
         with out.when("" if step.function == "DENSE_RANK" else may_enter):
