@@ -4,7 +4,7 @@ import pytest
 
 from tailrace.model.errors import AnalysisError
 from tailrace.model.memory import MemoryBudget
-from tailrace.operators.stream_joins import Side
+from tailrace.operators.join_sides import Side
 
 TABLE = """CREATE TABLE t (k STRING PRIMARY KEY, v INT)
   WITH (kafka_topic='@t', value_format='JSON', partitions=2);"""

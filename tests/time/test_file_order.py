@@ -374,7 +374,9 @@ def test_second_outer_join_waits_for_the_null_rows_of_the_first(tmp_path, where)
 def test_join_of_sorted_files_keeps_only_the_rows_that_can_still_match(tmp_path, monkeypatch):
     kept, finish = [], StreamJoiner.finish
     monkeypatch.setattr(
-        StreamJoiner, "finish", lambda join: kept.append(len(join.left.rows)) or finish(join)
+        StreamJoiner,
+        "finish",
+        lambda join: kept.append(len(join.left.recent.index)) or finish(join),
     )
     rows = rows_of(*((f"d{n}", 1000 * n, n) for n in reversed(range(200))))
     script = source() + source("q") + JOIN.format("LEFT")

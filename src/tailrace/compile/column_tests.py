@@ -16,7 +16,7 @@ from tailrace.model.scans import ColumnTest, ScanRequest
 from tailrace.model.types import BOOLEAN, EXACT
 from tailrace.plan.actions import PullQuery
 from tailrace.plan.steps import Filter, Scan, all_steps, scans
-from tailrace.plan.terms import Apply, Junction, Term, free_slots, walk
+from tailrace.plan.terms import Junction, Term, and_operands, free_slots, is_volatile
 
 
 def tested_requests(action: PullQuery) -> list[ScanRequest]:
@@ -32,9 +32,7 @@ def tested_requests(action: PullQuery) -> list[ScanRequest]:
 
 
 def _test(scan: Scan, condition: Term) -> ColumnTest | None:
-    is_and = isinstance(condition, Junction) and condition.is_and
-    operands = condition.operands if isinstance(condition, Junction) and is_and else (condition,)
-    usable = tuple(each for each in operands if _is_usable(each, scan))
+    usable = tuple(each for each in and_operands(condition) if _is_usable(each, scan))
     if not usable:
         return None
     term = usable[0] if len(usable) == 1 else Junction(BOOLEAN, True, usable)
@@ -60,8 +58,7 @@ def _test(scan: Scan, condition: Term) -> ColumnTest | None:
 def _is_usable(term: Term, scan: Scan) -> bool:
     """It must read columns only, and give the same result when the query runs it again."""
     slots = free_slots(term)
-    is_volatile = any(isinstance(part, Apply) and part.routine.volatile for part in walk(term))
-    return bool(slots) and all(slot in scan.columns for slot in slots) and not is_volatile
+    return bool(slots) and all(slot in scan.columns for slot in slots) and not is_volatile(term)
 
 
 def _fail(term: Term, error: Exception) -> None:

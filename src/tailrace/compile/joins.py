@@ -61,10 +61,10 @@ class JoinInput:
         row = row.adding(zip(identity(self.join), [value, *bounds], strict=False))
         return row, value, self.w.local(out, "key", key)
 
-    def entry(self, row: CurrentRow, *more: str) -> str:
+    def entry(self, row: CurrentRow, *more: str, shares_texts: bool = True) -> str:
         share = self.w.constant(self.w.graph.context.texts.setdefault, "share")
         values = (
-            f"{share}(text := {text}, text)" if path.type == STRING else text
+            f"{share}(text := {text}, text)" if path.type == STRING and shares_texts else text
             for path, text in zip(self.kept, self.w.texts(self.kept, row), strict=True)
         )
         entry = tuple_of([row.time, *values, *more])

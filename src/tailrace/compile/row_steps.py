@@ -53,7 +53,8 @@ def filter_consumer(
                 with out.block("else"):
                     consumer.write_dropped(out, row, step)
 
-    return _before(consumer, step.input, [step.condition], write)
+    before = _before(consumer, step.input, [step.condition], write)
+    return replace(before, only_passing=None if consumer.write_dropped else step)
 
 
 def _versions_filter_consumer(w: Writer, step: Filter, consumer: Consumer) -> Consumer:

@@ -7,23 +7,26 @@ from msgspec.structs import replace
 from tailrace.compile.code import Function
 from tailrace.compile.environment import QueryState
 from tailrace.compile.joins import JoinInput, halves
-from tailrace.compile.paths import identity
+from tailrace.compile.paths import identity, paths_read
 from tailrace.compile.writer import Consumer, CurrentRow, Writer
+from tailrace.model.types import has_decimal
 from tailrace.model.windows import DAY_MS
 from tailrace.operators.base import FOREVER
 from tailrace.operators.guard import delayed
+from tailrace.operators.join_sides import Side
 from tailrace.operators.state_store import StateStore
-from tailrace.operators.stream_joins import Side, StreamJoiner
+from tailrace.operators.stream_joins import JoinerInMemory, JoinerOnDisk, StreamJoiner
 from tailrace.plan import analysis
 from tailrace.plan.steps import StreamJoin
+from tailrace.plan.terms import and_operands, is_volatile
 
 
 def stream_consumers(
     w: Writer, running: QueryState, name: str, step: StreamJoin, consumer: Consumer
 ) -> list[Consumer]:
     left, right = halves(w, step, consumer)
-    joiner = running.operator(name, partial(_stream_joiner, w, running, name, step))
-    holds = step.kind != "INNER"
+    joiner = running.operator(name, partial(_stream_joiner, w, running, name, step, left, right))
+    holds, is_in_memory = step.kind != "INNER", isinstance(joiner, JoinerInMemory)
     sides = {left: joiner.left, right: joiner.right}
     for half, side in sides.items():
         if holds and half.outer:
@@ -46,8 +49,8 @@ def stream_consumers(
             else:
                 out.write(half.unmatched())
         reached = w.name("reached")  # The row's time, capped at the clock.
-        is_usual = f"({reached} := {time}) <= {side}.due_ms"
-        with out.block(f"elif {is_usual} or ({reached} := {side}.admit({key}, {time})) >= 0"):
+        is_usual = f"{side}.low_ms <= ({reached} := {time}) <= {side}.due_ms"
+        with out.block(f"elif {is_usual} or ({reached} := {side}.admit({time})) >= 0"):
             if holds:
                 operator = w.constant(joiner, "joiner")
                 if joiner.idle_timeout_ms is not None:
@@ -55,24 +58,37 @@ def stream_consumers(
                     out.write(f"{operator}.seen_at_ms = {context}.steady_ms")
                 now = reached
                 if step.goes_by_slower_side:
-                    now = w.local(out, "now", f"min({reached}, {side}.partner.newest_ms)")
+                    now = w.local(out, "now", f"min({reached}, {side}.other.newest_ms)")
                 with out.block(f"if {now} > {operator}.time_ms"):
                     out.write(f"{operator}.time_ms = {now}")
                     out.write(f"if {now} > {operator}.due_ms: {operator}.release({now})")
-            entry = w.local(out, "entry", half.entry(row))
-            unmatched = w.local(out, "unmatched", "(True)") if half.outer else ""
             missed = w.local(out, "missed", "(False)") if step.holds_rows and other.outer else ""
-            probe(half, other, out, row, key, unmatched, missed)
-            if half.outer:
-                with out.block(f"if {unmatched}"):
-                    hold = f"{operator}.hold({side}, {key}, {entry})"
-                    if step.holds_rows or step.waits:
-                        out.write(hold)
-                    else:
-                        is_live = f"{w.constant(w.graph.context, 'context')}.is_live"
-                        with out.when(is_live, hold):
-                            w.call(out, consumer, row)
-            _write_storing(w, out, sides[half], key, entry, time, reached, missed)
+            with out.when(_may_pass(w, step, half, other, consumer, row)):
+                match_and_store(half, other, out, row, key, missed)
+            _write_passing_time(w, out, sides[half], time, reached, missed)
+
+    def match_and_store(
+        half: JoinInput, other: JoinInput, out: Function, row: CurrentRow, key: str, missed: str
+    ) -> None:
+        mine = sides[half]
+        # Equal texts are shared to save memory, which does not pay for rows that are soon packed.
+        entry = w.local(out, "entry", half.entry(row, shares_texts=mine.recent.indexed_ms > 0))
+        unmatched = w.local(out, "unmatched", "(True)") if half.outer else ""
+        probe(half, other, out, row, key, unmatched, missed)
+        if half.outer:
+            with out.block(f"if {unmatched}"):
+                side = w.constant(mine, "side")
+                hold = f"{w.constant(joiner, 'joiner')}.hold({side}, {key}, {entry})"
+                if is_in_memory:
+                    held = f"{w.constant(mine.unmatched, 'unmatched')}[{entry}] = {key}"
+                    hold = f"if {row.time} >= {side}.unhurried_ms: {held}\nelse: {hold}"
+                if step.holds_rows or step.waits:
+                    out.write(hold)
+                else:
+                    is_live = f"{w.constant(w.graph.context, 'context')}.is_live"
+                    with out.when(is_live, hold):
+                        w.call(out, consumer, row)
+        _write_storing(w, out, mine, key, entry, row.time)
 
     def probe(
         half: JoinInput,
@@ -87,12 +103,12 @@ def stream_consumers(
         mine, theirs, time = sides[half], sides[other], row.time
         side, other_side = w.constant(mine, "side"), w.constant(theirs, "side")
         found, match = w.name("found"), w.name("match")
-        near = f"{side}.near({found}, {time}) if {found}.__class__ is list else ({found},)"
+        near = f"{side}.near({found}, {time}) if type({found}) is list else ({found},)"
         back, forward = w.constant(-mine.back_ms, "back"), w.constant(mine.forward_ms, "forward")
         keep = w.constant(theirs.keep_ms, "keep")
         kept = f"{other_side}.{_time_of(theirs)} - {match}.time_ms <= {keep}"
         if theirs.stored is None:
-            out.write(f"{found} = {w.constant(theirs.rows, 'rows')}.get({key})")
+            out.write(f"{found} = {w.constant(theirs.recent.index, 'rows')}.get({key})")
         else:
             around = f"{w.constant(theirs.stored, 'stored')}.around"
             out.write(f"{found} = {around}({key}, {time} + {back}, {time} + {forward})")
@@ -112,9 +128,11 @@ def stream_consumers(
                 with out.block(f"if {age} > {wait}"):
                     out.write(f"{missed} = True")
                     out.write(f"if not {other_side}.is_overdue({key}, {match}): continue")
-            if holds and other.outer and satisfies:
+            if other.outer and is_in_memory:
+                out.write(f"{w.constant(theirs.unmatched, 'unmatched')}.pop({match}, None)")
+            elif other.outer and satisfies:
                 out.write(f"{other_side}.stop_waiting({key}, {match})")
-            elif holds and other.outer:
+            elif other.outer:
                 out.write(f"{other_side}.waiting.pop(({key}, {match}.time_ms), None)")
             if unmatched:
                 out.write(f"{unmatched} = False")
@@ -125,20 +143,34 @@ def stream_consumers(
 
 def _time_of(side: Side) -> str:
     """Return the attribute that `Side.time_ms` would read, which saves a call for most joins."""
-    return "time_ms" if side.partner else "newest_ms"
+    return "time_ms" if side.waits_for_other else "newest_ms"
 
 
-def _write_storing(
+def _may_pass(
     w: Writer,
-    out: Function,
-    operator: Side,
-    key: str,
-    entry: str,
-    time: str,
-    reached: str,
-    missed: str,
+    step: StreamJoin,
+    half: JoinInput,
+    other: JoinInput,
+    consumer: Consumer,
+    row: CurrentRow,
+) -> str:
+    """Return the code for those parts of the WHERE after an inner join that read only this side.
+
+    A row that fails them gives no result, so it is neither matched nor stored. It still moves time.
+    """
+    where = consumer.only_passing
+    if where is None or where.input is not step or step.kind != "INNER":
+        return ""
+    own = set(half.kept) - set(other.kept)
+    terms = (term for term in and_operands(where.condition) if not is_volatile(term))
+    codes = (w.expressions.test(t, row.values) for t in terms if own.issuperset(paths_read([t])))
+    return " and ".join(code.text for code in codes if not code.can_fail)
+
+
+def _write_passing_time(
+    w: Writer, out: Function, operator: Side, time: str, reached: str, missed: str
 ) -> None:
-    side, rows = w.constant(operator, "side"), w.constant(operator.rows, "rows")
+    side = w.constant(operator, "side")
     keep = w.constant(operator.keep_ms, "keep")
     out.write(f"if {reached} > {side}.newest_ms: {side}.newest_ms = {reached}")
     is_forgotten = f"{side}.{_time_of(operator)} - {time} > {keep}"
@@ -147,22 +179,34 @@ def _write_storing(
         out.write(f"if {missed}: {side}.late({time})")
     else:
         out.write(f"elif {is_forgotten}: {side}.late({time})")
+
+
+def _write_storing(
+    w: Writer, out: Function, operator: Side, key: str, entry: str, time: str
+) -> None:
     if operator.journal:
         out.write(f"{w.constant(operator.journal.added, 'journal')}.append(({key}, {entry}))")
     if operator.stored is not None:
         out.write(f"{w.constant(operator.stored, 'stored')}.add({key}, {entry})")
         return
-    own = w.name("own")
+    own, recent = w.name("own"), operator.recent
+    rows = w.constant(recent.index, "rows")
     with out.block(f"if ({own} := {rows}.setdefault({key}, {entry})) is not {entry}"):
-        is_newest = f"{own}.__class__ is list and {own}[-1].time_ms <= {time}"
+        is_newest = f"type({own}) is list and {own}[-1].time_ms <= {time}"
         out.write(f"if {is_newest}: {own}.append({entry})")
-        out.write(f"else: {side}.add({key}, {entry})")
+        out.write(f"else: {w.constant(recent, 'recent')}.add({key}, {entry})")
     if operator.keep_ms < FOREVER:
-        out.write(f"{w.constant(operator.recent, 'recent')}.append({key})")
+        out.write(f"else: {w.constant(recent.new_keys, 'new_keys')}.append({key})")
 
 
 def _stream_joiner(
-    w: Writer, running: QueryState, name: str, step: StreamJoin, store: StateStore
+    w: Writer,
+    running: QueryState,
+    name: str,
+    step: StreamJoin,
+    left_input: JoinInput,
+    right_input: JoinInput,
+    store: StateStore,
 ) -> StreamJoiner:
     grace_ms = step.grace_ms
     held_ms = max(analysis.delay_ms(step.left), analysis.delay_ms(step.right))
@@ -181,6 +225,10 @@ def _stream_joiner(
     if step.goes_by_slower_side and step.grace_ms is None and grace_ms < FOREVER:
         are_windows = all(map(analysis.closed_windows_read, (step.left, step.right)))
         grace_ms = held_ms + (0 if are_windows else grace_ms)  # Windows close in order.
+    # Files are put in time order, so their rows need no grace. A later run may bring more of them.
+    wait_ms = grace_ms
+    if step.holds_file_rows and not w.graph.bounded:
+        wait_ms = held_ms if step.waits else 0
     delay_ms = max(w.graph.file_delay_ms(step.left), w.graph.file_delay_ms(step.right))
     left = Side(
         step.before_ms,
@@ -188,6 +236,7 @@ def _stream_joiner(
         grace_ms,
         delayed(w.graph.guard_of(step.left), delay_ms, grace_ms),
         running.stores(f"{name}:left"),
+        _indexed_ms(left_input, step.after_ms, wait_ms),
     )
     right = Side(
         step.after_ms,
@@ -195,12 +244,17 @@ def _stream_joiner(
         grace_ms,
         delayed(w.graph.guard_of(step.right), delay_ms, grace_ms),
         running.stores(f"{name}:right"),
+        _indexed_ms(right_input, step.before_ms, wait_ms),
     )
-    if step.goes_by_slower_side:
-        left.partner, right.partner = right, left
+    left.waits_for_other = right.waits_for_other = step.goes_by_slower_side
     is_timed = step.holds_rows and not w.graph.bounded
-    # Files are put in time order, so their rows need no grace. A later run may bring more of them.
-    wait_ms = grace_ms
-    if step.holds_file_rows and not w.graph.bounded:
-        wait_ms = held_ms if step.waits else 0
-    return StreamJoiner(left, right, wait_ms, step.idle_timeout_ms if is_timed else None, store)
+    kind = JoinerOnDisk if store.is_on_disk else JoinerInMemory
+    return kind(left, right, wait_ms, step.idle_timeout_ms if is_timed else None, store)
+
+
+def _indexed_ms(half: JoinInput, forward_ms: int, wait_ms: int) -> int:
+    """Return how long a side's rows must not be packed."""
+    if any(has_decimal(term.type) for term in (*half.kept, *half.on)):
+        return FOREVER  # MessagePack would give it back as text.
+    # A held row is known by its identity, which packing would lose.
+    return max(forward_ms + (wait_ms if half.outer else 0), 0)

@@ -24,7 +24,7 @@ from tailrace.model.records import Instants, SkipReason
 from tailrace.model.types import DOUBLE, is_nested
 from tailrace.operators.tables import ByKey, BySpan, ByWindow, TableState
 from tailrace.operators.timed import CloseListener
-from tailrace.plan.steps import Step
+from tailrace.plan.steps import Filter, Step
 from tailrace.plan.terms import Slot, Term
 
 # Python allows 20 nested loops and try blocks. Past this depth, the next step becomes a call.
@@ -72,6 +72,8 @@ class Consumer(Struct, kw_only=True):
     key_close_listeners: list[Callable[[Any, int], None]] = []
     # Writes the code for a row that a filter has dropped, if such a row still moves stream time.
     write_dropped: Callable[[Function, CurrentRow, Step], None] | None = None
+    # If set, it is the consumer of this filter, and does nothing with a row that the filter drops.
+    only_passing: Filter | None = None
 
 
 class Writer:

@@ -91,6 +91,10 @@ def is_nested(type_: SqlType) -> bool:
     return isinstance(type_, ArrayType | MapType | StructType)
 
 
+def has_decimal(type_: SqlType) -> bool:
+    return any(isinstance(each, DecimalType) for each in nested_types(type_))
+
+
 def nested_types(type_: SqlType) -> list[SqlType]:
     """Return this type and all inside it."""
     inner: list[SqlType] = []

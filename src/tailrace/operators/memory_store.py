@@ -66,7 +66,7 @@ class KeyedState(StateStore):
 class MemoryStore(KeyedState):
     """The state store of an operator, until its query's state has to move to disk."""
 
-    __slots__ = ("_owners", "_runs", "all_series", "all_timers")
+    __slots__ = ("_owners", "_runs", "all_series", "all_timers", "other_sizes")
 
     def __init__(self) -> None:
         super().__init__()
@@ -74,6 +74,7 @@ class MemoryStore(KeyedState):
         self.all_series: dict[str, tuple[MapSeries, bool, Serde | None]] = {}
         self.all_timers: list[Timers[Any]] = []
         self._runs: dict[int, Any] = {}
+        self.other_sizes: list[Callable[[], int]] = []
 
     @property
     def is_used(self) -> bool:
@@ -99,6 +100,9 @@ class MemoryStore(KeyedState):
 
     def runs(self) -> dict[int, Any]:
         return self._runs
+
+    def count_memory(self, size_bytes: Callable[[], int]) -> None:
+        self.other_sizes.append(size_bytes)
 
     def attributes(self) -> dict[str, dict[str, Any]]:
         return {name: values_of(*kept) for name, kept in self._owners.items()}

@@ -115,6 +115,9 @@ class StateStore:
     def note_set(self, count: int) -> None:
         """Be told, in a long turn, how many keys were set through `writable`."""
 
+    def count_memory(self, size_bytes: Callable[[], int]) -> None:
+        """Have the budget count memory that the operator needs outside its maps."""
+
     def numbers(self, name: str) -> list[int]:
         """Return, in order, the numbers of the stored maps that have this name."""
         return []

@@ -1,7 +1,7 @@
 """A digest of operators' state, by which two worker processes know that theirs is the same."""
 
 from collections.abc import Iterable
-from hashlib import blake2b
+from zlib import crc32
 
 from msgspec import msgpack
 
@@ -11,14 +11,15 @@ _encode = msgpack.Encoder(enc_hook=repr).encode
 
 
 def state_digest(operators: Iterable[Operator]) -> bytes:
-    """The entries of a snapshot come in any order, so they are sorted before they are hashed."""
-    digest = blake2b()
+    """The entries of a snapshot come in any order, so their checksums are added up."""
+    sums = []
     for operator in operators:
         try:
-            entries = sorted(map(_encode, operator.snapshot()))
+            sums.append(_checksum(operator.snapshot()))
         except OverflowError:  # MessagePack has no integers of over 64 bits.
-            entries = sorted(map(_encode, map(repr, operator.snapshot())))
-        digest.update(_encode(len(entries)))
-        for entry in entries:
-            digest.update(entry)
-    return digest.digest()
+            sums.append(_checksum(map(repr, operator.snapshot())))
+    return repr(sums).encode()
+
+
+def _checksum(entries: Iterable[object]) -> int:
+    return sum(map(crc32, map(_encode, entries)))

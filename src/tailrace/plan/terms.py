@@ -118,3 +118,15 @@ def free_slots(term: Term) -> list[Slot]:
         elif isinstance(part, Let):
             provided.update(slot for slot, _ in part.bindings)
     return [slot for slot in read if slot not in provided]
+
+
+def and_operands(condition: Term) -> tuple[Term, ...]:
+    """Return the conditions that must all be true for this one to be."""
+    if isinstance(condition, Junction) and condition.is_and:
+        return tuple(part for each in condition.operands for part in and_operands(each))
+    return (condition,)
+
+
+def is_volatile(term: Term) -> bool:
+    """Say whether a term may give another result for the same row."""
+    return any(isinstance(part, Apply) and part.routine.volatile for part in walk(term))

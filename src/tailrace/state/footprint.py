@@ -15,7 +15,7 @@ from tailrace.operators.state_store import Serde
 from tailrace.operators.timed import Rules
 
 _SAMPLES = 8
-_SAMPLED_SPAN = 2048  # Entries are sampled among this many at each end of a dictionary.
+_SAMPLED_SPAN = 256  # Entries are sampled among this many at each end of a dictionary.
 _WHOLE_UP_TO = 24  # A short container, such as an accumulator, has items of different kinds.
 _MAX_DEPTH = 12
 _SLOT_BYTES = 48  # What an entry takes of its dictionary, on average.

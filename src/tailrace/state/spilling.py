@@ -140,6 +140,7 @@ class Spiller:
             elif groups:
                 size = sum(size for size, _ in measured)
                 for store in stores.by_name.values():
+                    size += sum(size_bytes() for size_bytes in store.other_sizes)
                     size += _SERIES_MAP_BYTES * sum(
                         len(s[0].maps) for s in store.all_series.values()
                     )

@@ -31,7 +31,10 @@ class JoinMemory:
         """Call it between turns."""
         if not self._sides:
             return
-        self._share.bytes = sum(dictionary_bytes([cast("Any", s.rows)])[0] for s in self._sides)
+        self._share.bytes = sum(
+            dictionary_bytes([cast("Any", rows.index)])[0] + rows.packed_bytes
+            for rows in (side.recent for side in self._sides)
+        )
         if self._share.is_too_large:
             while self._sides:
                 self._sides.pop().leave_memory()

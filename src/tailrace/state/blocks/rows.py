@@ -14,7 +14,7 @@ from tailrace.model.flat_records import FlatSegment
 from tailrace.model.positions import Arrival, Marker, Segment
 from tailrace.model.records import Record, widened
 from tailrace.model.sources import Source
-from tailrace.model.types import DecimalType, nested_types
+from tailrace.model.types import has_decimal
 from tailrace.state.blocks.columns import Serialize
 from tailrace.state.blocks.pages import column_names
 from tailrace.state.blocks.plain import PlainSegment, plain_columns, plain_records
@@ -94,4 +94,4 @@ def serializer(source: Source | None) -> Serialize:
 def has_decimals(source: Source | None) -> bool:
     """Plain MessagePack would write a DECIMAL as text, so such values need `pack`."""
     columns = source.columns if source else ()
-    return any(isinstance(each, DecimalType) for c in columns for each in nested_types(c.type))
+    return any(has_decimal(column.type) for column in columns)

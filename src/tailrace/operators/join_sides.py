@@ -1,0 +1,156 @@
+"""The two sides of a stream-stream join. Each remembers its recent rows, for the other to match.
+
+A row matches those of the other side from `back_ms` before it to `forward_ms` after it. A side
+forgets rows that are back + forward + grace or more behind its own newest.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+from sys import getsizeof
+from typing import Any
+
+from tailrace.operators.base import FOREVER
+from tailrace.operators.guard import TimestampGuard
+from tailrace.operators.map_series import stable_items
+from tailrace.operators.recent_rows import RecentRows
+from tailrace.operators.state_store import MEMORY, StateStore
+from tailrace.operators.stored_rows import ENTRIES, TIME, Entry, Journal, StoredRows
+
+
+class Side:
+    """The recent rows of one input of a stream join, by key."""
+
+    __slots__ = (
+        "_store",
+        "back_ms",
+        "due_ms",
+        "forward_ms",
+        "guard",
+        "journal",
+        "keep_ms",
+        "low_ms",
+        "newest_ms",
+        "other",
+        "overdue",
+        "pad",
+        "recent",
+        "stored",
+        "sweep_ms",
+        "unhurried_ms",
+        "unmatched",
+        "waiting",
+        "waits_for_other",
+    )
+
+    other: "Side"
+    pad: Callable[[Entry], None]  # Emits a row that found no match.
+
+    def __init__(
+        self,
+        back_ms: int,
+        forward_ms: int,
+        grace_ms: int,
+        guard: TimestampGuard,
+        store: StateStore,
+        indexed_ms: int,
+    ) -> None:
+        """In memory, rows may be packed once they are `indexed_ms` old: see `recent_rows`."""
+        self.back_ms = back_ms
+        self.forward_ms = forward_ms
+        # How long a row is kept, in this side's time. With a grace period, a row exactly that old
+        # is dropped. With none it stays, as it can still match a row that is on time.
+        self.keep_ms = back_ms + forward_ms + grace_ms - (0 < grace_ms < FOREVER)
+        self.guard = guard
+        self.waits_for_other = False  # If so, rows are also kept until the other's time has passed.
+        self.newest_ms = self.sweep_ms = -1
+        # The loop handles a row whose time is between these two. For any other it calls `admit`.
+        self.low_ms, self.due_ms = -FOREVER, -1
+        index = {} if store.is_durable else store.map("rows", serde=ENTRIES)
+        indexed_ms = min(indexed_ms, self.keep_ms) if self.keep_ms < FOREVER else self.keep_ms
+        self.recent = RecentRows(index, indexed_ms, self.keep_ms, store)
+        # The unmatched rows of an outer join. In memory, the loop itself puts one in `unmatched`,
+        # with its key, if its time is at least `unhurried_ms`. On disk they are in `waiting`.
+        self.unmatched: dict[Entry, Any] = {}
+        self.unhurried_ms = FOREVER
+        self.waiting = store.map("waiting", serde=ENTRIES)  # By key and time.
+        # Unmatched rows that had closed before they arrived, likewise.
+        self.overdue = store.map("overdue", in_place=False, serde=ENTRIES)
+        store.keep("side", self, "newest_ms")
+        store.count_memory(lambda: getsizeof(self.unmatched))
+        if not store.is_durable:  # This passes them on if the state moves to disk.
+            store.keep("unmatched", self, "unmatched")
+        self.journal = Journal(store) if store.is_durable else None
+        self.stored: StoredRows | None = None  # On disk, it takes the place of `recent`.
+        self._store = store
+        if self.journal and store.loads_joins:
+            self.recent.load(self.journal.read())
+        elif store.is_on_disk:
+            self.leave_memory(self.journal.read() if self.journal else None)
+
+    def leave_memory(self, rows: Iterator[tuple[Any, Entry]] | None = None) -> None:
+        """Move the rows to disk. The loop must then be generated again."""
+        self.stored = StoredRows(self.back_ms + self.forward_ms, self._store)
+        for key, entry in rows or self.recent.items():
+            self.stored.add(key, entry)
+        if self.journal:
+            self.recent.index.clear()  # The old loop refers to it, and may not be freed soon.
+        else:
+            self._store.drop(self.recent.index)
+        self.recent = RecentRows({}, self.keep_ms, self.keep_ms, MEMORY)
+
+    @property
+    def time_ms(self) -> int:
+        """The time by which rows are forgotten."""
+        return min(self.newest_ms, self.other.newest_ms) if self.waits_for_other else self.newest_ms
+
+    def stop_waiting(self, key: Any, entry: Entry) -> None:
+        """Note that a row has a match. Others with its key and time may fail the rest of ON."""
+        if held := self.waiting.pop(place := (key, entry.time_ms), None):
+            matched = repr(entry)
+            if others := [each for each in held if repr(each) != matched]:
+                self.waiting[place] = others
+
+    def admit(self, time_ms: int) -> int:
+        """Return how far a time moves stream time, or log it as early and give -1."""
+        reached_ms, cap_ms = time_ms, self.guard.cap_ms
+        if time_ms > cap_ms and (reached_ms := self.guard.reached(time_ms)) < 0:
+            self.guard.early(time_ms)
+            return -1
+        if time_ms < self.low_ms:
+            self._unpack_matches(time_ms)
+        if reached_ms > self.sweep_ms:
+            other = self.other
+            passed_ms = min(reached_ms, other.newest_ms) if self.waits_for_other else reached_ms
+            self.sweep_ms = reached_ms + self.recent.sweep(self.newest_ms, passed_ms)
+            other.low_ms = self.recent.packed_before_ms + other.back_ms
+            self._forget_before(passed_ms - self.keep_ms)
+        self.due_ms = cap_ms if cap_ms < self.sweep_ms else self.sweep_ms
+        return reached_ms
+
+    def _unpack_matches(self, time_ms: int) -> None:
+        """Have the other side index the rows that a row of this time can match."""
+        other = self.other
+        if time_ms + self.forward_ms >= other.time_ms - other.keep_ms:
+            other.recent.unpack(time_ms - self.back_ms, other.time_ms)
+            self.low_ms = other.recent.packed_before_ms + self.back_ms
+
+    def _forget_before(self, floor_ms: int) -> None:
+        for place, _ in stable_items(self.overdue):
+            if place[1] < floor_ms:
+                del self.overdue[place]
+        if self.stored:
+            self.stored.forget_before(floor_ms)
+        if self.journal:
+            self.journal.expire(floor_ms)
+
+    def late(self, time_ms: int) -> None:
+        self.guard.late(time_ms, "the join no longer keeps rows that old")
+
+    def is_overdue(self, key: Any, entry: Entry) -> bool:
+        # After a restart these are copies, and as text a NaN equals itself.
+        return repr(entry) in map(repr, self.overdue.get((key, entry.time_ms), ()))
+
+    def near(self, entries: list[Entry], time_ms: int) -> list[Entry]:
+        """Return those of the other side's entries that are close enough to a time."""
+        first = bisect_left(entries, time_ms - self.back_ms, key=TIME)
+        return entries[first : bisect_right(entries, time_ms + self.forward_ms, first, key=TIME)]
