@@ -8,7 +8,7 @@ from servers.process import HOST, wait_until
 
 import tailrace
 from tailrace.connectors.mqtt.rebirths import Rebirths
-from tailrace.formats.signals.sparkplug_nodes import Nodes
+from tailrace.formats.sparkplug_nodes import Nodes
 from tailrace.mqtt import MqttAddress, Subscriber
 
 BIRTH = payload({"name": "Temp", "alias": 1, "datatype": 3, "int_value": 20}, seq=0)

@@ -75,7 +75,7 @@ def test_the_tables_are_the_same_however_the_values_arrive(new_plant, seed):
     assert list(map(jumbled.rows, TABLES)) == list(map(in_order.rows, TABLES))
 
 
-@pytest.mark.parametrize("order", permutations(range(4)))
+@pytest.mark.parametrize("order", list(permutations(range(4))))
 def test_bucket_at_the_edge_of_an_outage_keeps_the_rhythm_of_its_time(plant, order):
     plant.now_ms += DAY
     parts = [

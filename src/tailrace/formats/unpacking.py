@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import MutableMapping, Sequence
 from typing import Any
 
-from tailrace.formats.signals.sparkplug_nodes import Nodes
+from tailrace.formats.sparkplug_nodes import Nodes
 from tailrace.model.records import Batch, Field, Unreadable
 from tailrace.model.sources import Source
 

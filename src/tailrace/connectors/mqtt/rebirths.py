@@ -14,8 +14,8 @@ from paho.mqtt.client import topic_matches_sub
 from tailrace.connectors.mqtt.address import MqttAddress, topic_fault
 from tailrace.connectors.mqtt.link import Link, MqttError, log
 from tailrace.connectors.mqtt.session import Session
-from tailrace.formats.signals.sparkplug_nodes import Nodes
 from tailrace.formats.signals.sparkplug_wire import rebirth_request
+from tailrace.formats.sparkplug_nodes import Nodes
 
 _LOOK_SECONDS = 0.5
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 10.0, 3600.0  # Between two requests to one node.
