@@ -67,6 +67,7 @@ class CsvReader:
         rows = list(map(self._row, *columns)) if columns else [self._row()] * len(kept)
         places = (bisect_left(kept, index) for index in non_finite.difference(faults))
         nulled = {at: clean_row(rows[at], self._fields) for at in places}
+        records.columns = ()  # The batch's `origin` would keep all the cells.
         return Batch(
             rows,
             lambda at: (records.lines[kept[at]], records.text(kept[at])),

@@ -219,7 +219,8 @@ class InputFile:
 
     def _chunks(self, descriptor: int, start: int = 0, end: int | None = None) -> Chunks:
         while end is None or start < end:
-            size = BLOCK_BYTES * self.blocks_per_read
+            # A table's cells take ten times its bytes, and should stay in the processor's cache.
+            size = BLOCK_BYTES * (1 if self._has_header else self.blocks_per_read)
             size = size if end is None else min(size, end - start)
             if self.live:
                 self._caught_up_at = min(self._caught_up_at, monotonic() + _SETTLE_SECONDS)
