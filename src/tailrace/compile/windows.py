@@ -118,6 +118,7 @@ class WindowWriter(Grouping):
         rules.grows = any(call.function.grows for call in step.calls)
         rules.carries = bool(self.histories.each)
         rules.splits, rules.merges_exactly = self.splits, self.merges_exactly
+        rules.keeps_time = self.accumulators.keeps_time
         if window.revise_ms:
             rules.revisable = store.series("revisable", in_place=True)
             rules.revisable.pack_when_idle()

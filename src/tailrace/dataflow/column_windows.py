@@ -13,7 +13,13 @@ from typing import Any
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.dataflow.topic_nodes import TopicNode
-from tailrace.formats.arrow_columns import Unsuitable, compute, iso_epoch_ms, typed_column
+from tailrace.formats.arrow_columns import (
+    Unsuitable,
+    compute,
+    iso_epoch_ms,
+    typed_column,
+    without_rows,
+)
 from tailrace.formats.frame_reader import places_of
 from tailrace.formats.input_frames import Frame
 from tailrace.formats.parquet import libraries
@@ -25,6 +31,7 @@ from tailrace.plan.steps import Aggregate, Scan, all_steps, scans, terms_of
 from tailrace.plan.terms import Slot
 
 _GROUPS_PER_TURN = 8192
+_ARROW_NAMES = {"min": "min_max", "max": "min_max"}  # It gives both for the cost of one.
 _FIRST_TRUSTED_MS = 4 * 10**9  # The row loop warns of earlier times, which look like seconds.
 _LONGEST_GRACE_MS = 2**60  # It fits Arrow's integers, and is as good as for ever.
 
@@ -66,7 +73,7 @@ class ColumnWindows:
         is_open = pc.and_not_kleene(is_open, is_left_out)
         by_rows = pc.or_kleene(is_open, is_left_out)
         feed_rows(pc.indices_nonzero(is_open).to_pylist())
-        table = table.filter(pc.invert(by_rows)) if pc.any(by_rows).as_py() else table
+        table = without_rows(table, by_rows)
         self._merge(table, newest_ms)
         self._dataflow.count_read(self._node.source.topic, name, len(table))
         feed_rows(pc.indices_nonzero(is_left_out).to_pylist())
@@ -125,10 +132,10 @@ class ColumnWindows:
             for call in self._step.calls
             for how in call.function.by_columns
         ]
-        wanted.append((("time",), "max"))  # An accumulator's last field.
-        distinct = [each for each in dict.fromkeys(wanted) if each[1]]
+        wanted.append((("time",), "max" if self._windows.rules.keeps_time else ""))
+        asked = [(arguments, _ARROW_NAMES.get(how, how)) for arguments, how in wanted if how]
         groups = table.group_by(["pane", *keys], use_threads=False).aggregate(
-            [(list(arguments), how) for arguments, how in distinct]
+            [(list(arguments), how) for arguments, how in dict.fromkeys(asked)]
         )
         groups = groups.sort_by("pane")
         for start in range(0, len(groups), _GROUPS_PER_TURN):
@@ -143,7 +150,8 @@ class ColumnWindows:
     ) -> None:
         windows, fields = self._windows, []
         for (arguments, how), initial in zip(wanted, windows.rules.new(), strict=True):
-            column = groups["_".join([*arguments, how])] if how else None
+            column = groups["_".join([*arguments, _ARROW_NAMES.get(how, how)])] if how else None
+            column = compute().struct_field(column, how) if how in _ARROW_NAMES else column
             values = [initial] * len(groups) if column is None else column.to_pylist()
             if column is not None and column.null_count:
                 values = [initial if value is None else value for value in values]

@@ -45,6 +45,14 @@ def iso_epoch_ms(texts: Any) -> Any:
         raise Unsuitable from error
 
 
+def without_rows(table: Any, is_dropped: Any) -> Any:
+    """Filter a table. The rows after the last one that is dropped are not copied."""
+    dropped = compute().indices_nonzero(is_dropped)
+    end = dropped[-1].as_py() + 1 if len(dropped) else 0
+    head = table.slice(0, end).filter(compute().invert(is_dropped.slice(0, end)))
+    return libraries()[0].concat_tables([head, table.slice(end)])
+
+
 def compute() -> Any:
     return import_module("pyarrow.compute")
 

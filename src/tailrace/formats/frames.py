@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import import_module
 from itertools import islice, repeat
-from operator import contains
 from typing import Any
 
 from tailrace.formats.frame_columns import arrow_type, pandas_column, polars_column
@@ -14,6 +13,7 @@ from tailrace.model.sources import Column
 from tailrace.model.types import BOOLEAN
 
 _CHUNK_ROWS = 4096
+_CACHED_ROWS = 512  # These stay in the processor's cache while each of their columns is read.
 
 Row = dict[str, Any]
 
@@ -80,10 +80,16 @@ class Rows(list[Row]):
         )
 
     def _by_column(self) -> Iterator[tuple[Column, list[Any]]]:
+        names = dict.fromkeys([*(column.name for column in self.columns), DELETED])
+        values: dict[str, list[Any]] = {name: [] for name in names}
+        for start in range(0, len(self), _CACHED_ROWS):
+            some = self[start : start + _CACHED_ROWS]
+            for name, own in values.items():
+                own += map(dict.get, some, repeat(name))
         columns = list(self.columns)
-        if all(c.name != DELETED for c in columns) and any(map(contains, self, repeat(DELETED))):
+        if all(column.name != DELETED for column in columns) and set(values[DELETED]) - {None}:
             columns.append(Column(DELETED, BOOLEAN))
-        return ((column, list(map(dict.get, self, repeat(column.name)))) for column in columns)
+        return ((column, values[column.name]) for column in columns)
 
 
 def _library(name: str) -> Any:

@@ -53,6 +53,7 @@ class Rules:
         self.stream_time_ms = -1  # For such results: that of the windows being given to `emit`.
         self.splits = False  # True if parts of the input can be aggregated apart, then merged.
         self.merges_exactly = False
+        self.keeps_time = True  # An accumulator's last field has its newest time, and else -1.
         # Is called before the windows that start before some time are closed.
         self.before_closing: CloseListener | None = None
         self.close_listeners: list[CloseListener] = []
