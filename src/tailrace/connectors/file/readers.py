@@ -89,10 +89,12 @@ class FileReader:
     def load(self) -> bool:
         """Move to the next batch that has rows, or return False."""
         self._batches = self._batches or self._read()
+        self.batch.rows.clear()  # The next rows then get memory that is in the processor's cache.
+        self.taken = 0
         for batch in self._batches:
             self.dataflow.account(self.topic, self.file.name, batch, self.lines_before)
             if batch.rows:
-                self.batch, self.taken, self._watermarks = batch, 0, []
+                self.batch, self._watermarks = batch, []
                 return True
         return False
 
