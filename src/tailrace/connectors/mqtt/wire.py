@@ -14,6 +14,7 @@ from msgspec import Struct
 _BLOCK_BYTES = 256 * 1024
 _READ_BYTES = 64 * 1024
 _PUBLISH, _REDELIVERY, _QOS, _RETAINED = 0x30, 0x08, 0x06, 0x01
+_MORE_BYTES = 0x80  # In a byte of a length, it says that another follows.
 _PUBACK = struct.Struct("!HH")
 _PUBACK_HEAD = 0x4002
 _PINGREQ, _PINGRESP = b"\xc0\x00", 0xD0
@@ -81,30 +82,34 @@ class Wire:
                 raise
 
     def _split(self, data: bytes) -> list[Message]:
-        messages, start, self._needed = [], 0, 0
-        while (length := _variable_integer(data, start + 1)) is not None:
-            size, body = length
-            end = body + size
-            if end > len(data):
+        """This runs for every message, so it reads a length that takes one byte with no call."""
+        messages, start, last, self._needed = [], 0, len(data) - 1, 0
+        while start < last:
+            flags, size, at = data[start], data[start + 1], start + 2
+            if size >= _MORE_BYTES:
+                if (length := _variable_integer(data, start + 1)) is None:
+                    break
+                size, at = length
+            if (end := at + size) > len(data):
                 self._needed = end - start
                 break
-            if data[start] & 0xF0 == _PUBLISH:
-                messages.append(self._message(data, data[start], body, end))
+            if flags & 0xF0 == _PUBLISH:
+                messages.append(self._message(data, flags, at, end))
             else:
-                self.pings_answered += data[start] == _PINGRESP
+                self.pings_answered += flags == _PINGRESP
                 self.for_paho += data[start:end]
             start = end
         del self._unread[:start]
         return messages
 
     def _message(self, data: bytes, flags: int, start: int, end: int) -> Message:
-        at = start + 2 + (data[start] << 8 | data[start + 1])
+        at = start + 2 + data[start] * 256 + data[start + 1]
         topic, packet_id = data[start + 2 : at].decode(), 0
         if flags & _QOS:
-            packet_id = data[at] << 8 | data[at + 1]
+            packet_id = data[at] * 256 + data[at + 1]
             at += 2
         if self._has_properties:
-            size, at = _variable_integer(data, at) or (end, end)
+            size, at = (_variable_integer(data, at) or (end, end)) if data[at] else (0, at + 1)
             at += size
         if at > end:
             raise IndexError(at)
@@ -141,6 +146,6 @@ def _variable_integer(data: bytes, at: int) -> tuple[int, int] | None:
         byte = data[at]
         at += 1
         value |= (byte & 0x7F) << shift
-        if byte < 0x80:
+        if byte < _MORE_BYTES:
             return value, at
     raise IndexError(at)
