@@ -82,3 +82,23 @@ def test_a_push_query_gets_the_first_change_at_once_and_then_one_for_each_interv
 def test_every_is_refused_where_it_has_no_meaning(query, cause):
     with tailrace.connect() as db, pytest.raises(tailrace.SqlError, match=cause):
         db.execute(f"{STREAM} CREATE TABLE t AS {query};")
+
+
+@pytest.mark.parametrize("window", WINDOWS)
+def test_rows_and_their_order_do_not_depend_on_when_changes_are_collected(monkeypatch, window):
+    chance = random.Random(window)
+    times = [at * 100 + chance.randrange(3000) for at in range(400)]
+    rows = [{"k": chance.choice("abcdefgh"), "ts": ts} for ts in times]
+
+    def emitted(most_noted):
+        monkeypatch.setattr("tailrace.compile.aggregates.MOST_NOTED", most_noted)
+        with tailrace.connect(clock=lambda: 10**12) as db:
+            db.execute(STREAM)
+            query = f"SELECT k, COUNT(*) AS n FROM r {window} GROUP BY k EMIT CHANGES EVERY 1 HOUR;"
+            results = db.subscribe(query)
+            db.insert("r", rows)
+            db.finish()
+            return results.poll()
+
+    assert len(whole := emitted(10_000)) >= 8
+    assert emitted(0) == emitted(7) == whole

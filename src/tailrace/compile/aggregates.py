@@ -12,7 +12,7 @@ from tailrace.compile.paths import identity, paths_read
 from tailrace.compile.writer import Consumer, CurrentRow, Writer, present
 from tailrace.functions.routines import AggregateFunction
 from tailrace.model.types import DOUBLE, is_nested
-from tailrace.operators.held_updates import NO_WINDOW, HeldUpdates
+from tailrace.operators.held_updates import MOST_NOTED, NO_WINDOW, HeldUpdates
 from tailrace.operators.notes import Notes
 from tailrace.operators.state_store import MEMORY, Map
 from tailrace.operators.totals import Histories, Totals
@@ -74,7 +74,11 @@ class Grouping:
 
     def note_change(self, out: Function, key: str, start: str) -> None:
         assert self.held is not None
-        out.write(f"{self.w.constant(self.held.changed, 'changed')}[{start}][{key}] = None")
+        keys, window = self.w.name("keys"), self.step.window
+        most = MOST_NOTED * window.advance_ms // window.size_ms if window else MOST_NOTED
+        out.write(f"{keys} = {self.w.constant(self.held.noted, 'noted')}[{start}]")
+        out.write(f"{keys}.append({key})")
+        out.write(f"if len({keys}) > {most}: {self.w.constant(self.held.collect, 'collect')}()")
 
     @contextmanager
     def keyed(self, out: Function, row: CurrentRow, otherwise: str = "") -> Iterator[str]:

@@ -9,6 +9,7 @@ The keys are not stored, because that would cost a write for each. The starts of
 After a restart, every group of those windows is emitted again.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
@@ -16,15 +17,10 @@ from tailrace.operators.base import FOREVER, Accumulator, Context, Operator
 from tailrace.operators.state_store import Map, StateStore
 
 NO_WINDOW = 0  # Stands for the start, in an aggregate that has no window.
+MOST_NOTED = 65_536  # For all windows of a record together. More are collected at once.
 _MOST_KEYS = 262_144  # More are emitted early, so that memory stays bounded.
 
 Row = tuple[int, int, Any, Accumulator]
-
-
-class _Changed(dict[int, dict[Any, None]]):
-    def __missing__(self, start_ms: int) -> dict[Any, None]:
-        keys = self[start_ms] = {}
-        return keys
 
 
 class HeldUpdates(Operator):
@@ -36,34 +32,45 @@ class HeldUpdates(Operator):
     window_at: Callable[[int], tuple[int, Map | None]]  # Returns a window's end and its groups.
 
     def __init__(self, context: Context, store: StateStore) -> None:
-        self.changed = _Changed()  # By window start: the keys, in the order of their first change.
+        # By window start: the key of each change since `collect`. The loop only appends to a list,
+        # because a look into one more large dictionary for each row would miss the CPU's cache.
+        self.noted = defaultdict[int, list[Any]](list)
+        self._changed = defaultdict[int, dict[Any, None]](dict)
         self._context = context
         self._emitted_at_ms = -FOREVER
         self._whole: set[int] = set()  # The windows of which any group may have changed.
         store.keep("held", self, "starts")
 
+    def collect(self) -> dict[int, dict[Any, None]]:
+        """Return the changed keys by window start, in the order of their first change."""
+        for start_ms, keys in self.noted.items():
+            self._changed[start_ms] |= dict.fromkeys(keys)
+        self.noted.clear()
+        return self._changed
+
     @property
     def starts(self) -> list[int]:
-        return sorted(self._whole.union(self.changed))
+        return sorted(self._whole.union(self._changed, self.noted))
 
     @starts.setter
     def starts(self, starts: list[int]) -> None:
         self._whole = set(starts)
 
     def holds_any(self, keys: Collection[Any] | None = None) -> bool:
+        windows = self.collect().values()
         if keys is None or self._whole:
-            return bool(self._whole or any(self.changed.values()))
-        return any(key in changed for changed in self.changed.values() for key in keys)
+            return bool(self._whole or any(windows))
+        return any(key in changed for changed in windows for key in keys)
 
     def write_again(self, start_ms: int, key: Any) -> None:
-        self.changed[start_ms][key] = None
+        self.noted[start_ms].append(key)
 
     def flush(self) -> None:
         """A data folder's files may end at any batch, so their rows wait for no clock."""
-        if self.changed or self._whole:
+        if (changed := self.collect()) or self._whole:
             context = self._context
             is_due = not 0 <= context.wall_ms - self._emitted_at_ms < self.every_ms
-            is_full = sum(map(len, self.changed.values())) > _MOST_KEYS
+            is_full = sum(map(len, changed.values())) > _MOST_KEYS
             if is_full or (not context.bounded and (is_due or not context.is_live)):
                 self.release()
 
@@ -81,8 +88,8 @@ class HeldUpdates(Operator):
             self.release_before(FOREVER)
             return
         while self.holds_any(keys):  # One row can ask for another to be written again.
-            for start_ms in sorted(self.changed):
-                changed = self.changed[start_ms]
+            for start_ms in sorted(self._changed):
+                changed = self.collect()[start_ms]
                 held = [key for key in keys if changed.pop(key, False) is None]
                 self.emit(self._rows(start_ms, held))
 
@@ -90,12 +97,12 @@ class HeldUpdates(Operator):
         """Emit the rows of the windows that start before a time, oldest first."""
         while starts := [start_ms for start_ms in self.starts if start_ms < limit_ms]:
             for start_ms in starts:
-                keys = self.changed.pop(start_ms, ())
+                keys = self.collect().pop(start_ms, ())
                 self.emit(self._rows(start_ms, None if start_ms in self._whole else keys))
                 self._whole.discard(start_ms)
 
     def snapshot(self) -> Iterable[object]:
-        return [(start_ms, key) for start_ms, keys in self.changed.items() for key in keys]
+        return [(start_ms, key) for start_ms, keys in self.collect().items() for key in keys]
 
     def _rows(self, start_ms: int, keys: Iterable[Any] | None) -> Iterator[Row]:
         end_ms, groups = self.window_at(start_ms)

@@ -132,10 +132,16 @@ class RepeatedRecords(Operator):
         pages, offsets = self._pages.at(self.low_ms), tail[:-2:2]
         self._store.write_through(pages)
         ranges = pages.get((series, _RANGES), [])
-        pages[series, len(ranges)] = zlib.compress(tail[:-2].tobytes(), 1)
+        pages[series, len(ranges)] = _compressed(tail[:-2].tobytes())
         pages[series, _RANGES] = [*ranges, [int(min(offsets)), int(max(offsets))]]
         del tail[:-2]
         self._pages.release_before(FOREVER)  # Pages are seldom read, and so are not cached.
+
+
+def _compressed(page: bytes) -> bytes:
+    """A page is under 1 KB. Setting up zlib's usual 256 KB takes longer than compressing it."""
+    compressor = zlib.compressobj(level=1, wbits=10, memLevel=3)
+    return compressor.compress(page) + compressor.flush()
 
 
 def _holds(records: bytes, record: bytes) -> bool:

@@ -38,11 +38,14 @@ elif {0} < {t}[-1]:
     {s0} = {newest}({t}, [{0}])"""
 
 # Its fields are the oldest times, the time from which on none is kept, the last time and the count.
+# A time that equals the last one has been offered to the sample, unless that is the first -1.
 _EXPECTED_ADD = """\
 {s3} += 1
 if {0} > {s2}:
     {s2} = {0}
-if {0} < {s1}:
+    if {0} < {s1}:
+        {s1} = {keep_oldest}({s0}, {0})
+elif {0} < {s1} and ({0} < {s2} or {0} < 0):
     {s1} = {keep_oldest}({s0}, {0})"""
 _EXPECTED_MERGE = """\
 {s3} += {o3}
