@@ -17,6 +17,7 @@ def lag_consumer(
     w: Writer, running: QueryState, name: str, step: Lag, consumer: Consumer
 ) -> Consumer:
     operator = running.operator(name, partial(Previous, step.distance, w.graph.context))
+    operator.guard = w.graph.guard_of(step)
     previous, context = w.constant(operator, "previous"), w.constant(w.graph.context, "context")
 
     def write(out: Function, row: CurrentRow) -> None:

@@ -7,7 +7,7 @@ restart. A source or a sink is used by one thread at a time, except that any thr
 """
 
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -17,6 +17,9 @@ from tailrace.model.records import Skip
 from tailrace.model.sources import Column
 from tailrace.operators.base import Context
 from tailrace.plan.steps import Query
+
+if TYPE_CHECKING:
+    from tailrace.connectors.backlogs import BrokerBacklog, WaitingFiles
 
 Offset = Any
 # All sources share these. A source starts its keys with a word of its own, such as "kafka".
@@ -41,6 +44,7 @@ class Source(Protocol):
     # It keeps a table up to date for the other sources. So it is read before them, and is live only
     # while they are. It has to end after its first reading if the driver clears `is_live`.
     is_lookup: bool = False
+    backlog: "BrokerBacklog | None" = None  # Set if its records wait in a broker.
 
     def open(self, offsets: Offsets) -> None:
         """Learn where to go on from. The engine is locked, so this must not wait."""
@@ -73,6 +77,10 @@ class Source(Protocol):
     def check_apart(self, location: str) -> None:
         """Raise UsageError if it would read back what is written there, by another of its names."""
         return
+
+    def as_waiting(self) -> "WaitingFiles | None":
+        """Return this source, if it has records that can be merged with a broker's by time."""
+        return None
 
     def is_behind(self) -> bool:
         """Say whether records may be waiting, in which case their absence is not silence."""

@@ -196,12 +196,14 @@ class Dataflow:
         self, cursor: Cursor | None = None, arrival: Arrival | None = None, *, rows: int = 1
     ) -> Iterator[Program]:
         """Run generated code. With an `arrival`, that of records which have come earlier."""
+        after_ms = self.context.arrived_after_ms
         is_live, program = self.context.is_live, self._start_turn(cursor, arrival, rows)
         with localcontext(EXACT):
             try:
                 yield program
                 self._flush()
             finally:
+                self.context.arrived_after_ms = after_ms
                 self._end_turn(is_live)
 
     def _start_turn(self, cursor: Cursor | None, arrival: Arrival | None, rows: int) -> Program:
@@ -217,7 +219,7 @@ class Dataflow:
             context.take_position()
         else:
             context.arrival = arrival
-        cap_ms, self._cap_ms = self._cap_ms, context.now_ms if context.is_live else FOREVER
+        cap_ms, self._cap_ms = self._cap_ms, context.now_ms if context.is_capped else FOREVER
         if self._cap_ms < cap_ms or context.wall_ms < wall_ms:
             self._recheck()
         self.log.cursor, self.log.context = cursor, context

@@ -4,6 +4,8 @@ They are if something that they feed, directly or through other queries, goes by
 are not if they feed a step that has a GRACE PERIOD, as that asks which records came too late.
 """
 
+from collections.abc import Iterable
+
 from tailrace.dataflow.graph import Graph
 from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.model.sources import Source
@@ -24,6 +26,11 @@ def is_read_in_time_order(graph: Graph, topic: str) -> bool:
         and not _looks_up_fixed_table(graph, step)
         for step in _steps(graph, timed)
     )
+
+
+def has_timed_stream(graph: Graph, topics: Iterable[str]) -> bool:
+    sources = (node.source for topic in topics for node in graph.on_topic(topic))
+    return any(source.has_event_time and not source.is_table for source in sources)
 
 
 def _downstream(graph: Graph, sources: list[Source], *, keeps_time: bool = False) -> list[Source]:

@@ -30,6 +30,9 @@ class Arrival(Struct, frozen=True, array_like=True):
     steady_ms: int  # It measures silence, and never steps.
     is_live: bool  # False for a record of a file.
     is_finishing: bool = False  # True for the end of the input, and for all that it causes.
+    arrived_after_ms: int | None = (
+        None  # For a broker's backlog: it got no record before this time.
+    )
 
 
 class Marker(Struct, array_like=True):

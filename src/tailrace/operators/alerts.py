@@ -14,6 +14,7 @@ from typing import Any
 from msgspec import Struct
 
 from tailrace.model.keys import in_order
+from tailrace.operators.ahead import RecordsAhead
 from tailrace.operators.base import FOREVER, Context, Operator
 from tailrace.operators.episodes import Change, Gap, Reading, Timeline, Values
 from tailrace.operators.guard import TimestampGuard
@@ -59,7 +60,7 @@ class Alerts(Operator):
         self.due_ms = 0  # A record of a file with this time or more must call `advance`.
         self.condition = ""  # The one that the states are about.
         store.keep("rule", self, "condition")
-        self._context = context
+        self._context, self._ahead = context, RecordsAhead(context, store)
         self._waiting = store.map("waiting", in_place=False)  # The keys that time can change.
         # The keys whose timers are yet to be set, and the earliest time at which one is due.
         self._unarmed: set[Any] = set()
@@ -79,10 +80,32 @@ class Alerts(Operator):
     def take(
         self, key: Any, time_ms: int, holds: bool | None, clears: bool | None, values: Values
     ) -> None:
-        context, rule = self._context, self.rule
         if (capped_ms := self._guard.capped(time_ms)) < 0:
             self._guard.early(time_ms)
             return
+        is_untimed = capped_ms < time_ms and self._guard.is_ahead_in_backlog(time_ms)
+        if is_untimed and self._ahead.keeps(key, [holds, clears, values]):
+            if state := self.states.get(key):
+                state.is_usual = False
+            return
+        if self._ahead.key_count:
+            state = self.states.get(key) if capped_ms == time_ms else None
+            for at_ms, record in self._ahead.before(
+                key, state.newest_ms if state else None, capped_ms
+            ):
+                self._take(key, at_ms, at_ms, *record)
+        self._take(key, time_ms, capped_ms, holds, clears, values)
+
+    def _take(
+        self,
+        key: Any,
+        time_ms: int,
+        capped_ms: int,
+        holds: bool | None,
+        clears: bool | None,
+        values: Values,
+    ) -> None:
+        context, rule = self._context, self.rule
         is_late = context.is_live and context.now_ms - time_ms > rule.past_after_ms
         reading, state = Reading(capped_ms, holds, clears, values, is_late), self.states.get(key)
         if state is None:
@@ -116,6 +139,7 @@ class Alerts(Operator):
 
     def delete(self, key: Any, time_ms: int) -> None:
         """A table's row was deleted, which ends its episode."""
+        self._ahead.before(key, None, time_ms)
         if (state := self.states.pop(key, None)) is not None:
             self._waiting.pop(key, None)
             if state.fired_ms is not None:
@@ -124,13 +148,14 @@ class Alerts(Operator):
 
     def advance(self, time_ms: int) -> None:
         """Move the time of the keys whose newest record was in a file."""
-        if (time_ms := self._guard.capped(time_ms)) >= 0:
+        if (time_ms := self._guard.reached(time_ms)) >= 0:
             if time_ms >= self._unarmed_ms:
                 self._arm()
             self._fire_by_time(self._by_time.due(time_ms), time_ms, even_live=False)
             self.due_ms = min(self._by_time.next_ms, self._unarmed_ms)
 
     def idle(self, now_ms: int) -> int:
+        self._take_ahead()
         self._arm()
         changes: list[tuple[Any, Change]] = []
         for key in self._by_clock.due(now_ms):
@@ -147,8 +172,13 @@ class Alerts(Operator):
 
     def finish(self) -> None:
         """Time ends at the last record of any key."""
+        self._take_ahead()
         end_ms = max((state.newest_ms for state in self.states.values()), default=0)
         self._fire_by_time(in_order(list(self._waiting)), end_ms, even_live=True)
+
+    def _take_ahead(self) -> None:
+        for key, record in self._ahead.rest():
+            self._take(key, self._context.now_ms, self._context.now_ms, *record)
 
     def _note_arrival(self, state: KeyState, time_ms: int) -> None:
         context, rule = self._context, self.rule

@@ -68,7 +68,7 @@ class Context:
     ) -> None:
         # Long work calls this now and then. In a pull query it raises if the query must stop.
         self.checkpoint: Callable[[], None] = lambda: None
-        # On Kafka, records may have waited in their topic. They came at this time or later.
+        # Records may have waited in a broker. They came at this time or later.
         self.arrived_after_ms = FOREVER
         self.has_seen_ahead = False  # A record was so far ahead of the clock that this mattered.
         self.bounded = False  # The input is files, so no result may depend on the clock.
@@ -92,14 +92,23 @@ class Context:
         self.nulled = nulled  # Logs that a NaN or an infinity in the current record became NULL.
 
     @property
+    def is_capped(self) -> bool:
+        """Whether times are capped at the clock. A file's are if they would have been live."""
+        return self.is_live or self.arrived_after_ms < FOREVER
+
+    @property
     def arrival(self) -> Arrival:
-        return Arrival(self.wall_ms, self.now_ms, self.steady_ms, self.is_live, self.is_finishing)
+        after_ms = None if self.arrived_after_ms == FOREVER else self.arrived_after_ms
+        return Arrival(
+            self.wall_ms, self.now_ms, self.steady_ms, self.is_live, self.is_finishing, after_ms
+        )
 
     @arrival.setter
     def arrival(self, arrival: Arrival) -> None:
         self.wall_ms, self.now_ms = arrival.wall_ms, arrival.now_ms
         self.steady_ms, self.is_live = arrival.steady_ms, arrival.is_live
-        self.is_finishing = arrival.is_finishing
+        self.is_finishing, after_ms = arrival.is_finishing, arrival.arrived_after_ms
+        self.arrived_after_ms = FOREVER if after_ms is None else after_ms
 
     def take_position(self) -> None:
         """Make what is processed next the newest thing that has come from outside."""

@@ -4,7 +4,8 @@ Say that the clock reads 10:00. A record dated 10:00 or earlier moves stream tim
 One dated 19:00 counts in the window of 19:00, but moves stream time only to 10:00, so it makes no
 other record late. One that is more than MAX_FUTURE ahead, by default a day, is left out as `early`.
 
-There is no cap for files, or for a source that writes MAX_FUTURE.
+There is no cap for a source that writes MAX_FUTURE. Nor is there for files, except for what a
+followed one has gained since an earlier run.
 """
 
 from datetime import datetime, timedelta
@@ -14,6 +15,7 @@ from tailrace.operators.base import FOREVER, LAST_TIME_MS, Context
 
 # Clocks that are set well may differ by this much, so a shorter lead is not reported.
 USUAL_LEAD_MS = 60_000
+RECENT_MS = 1000  # Records that have waited in a broker for less than this are no backlog.
 _HOUR_MS = 3_600_000
 _ZONE_STEP_MS = 1_800_000
 # A source stays ahead if so many of its times are, with less than an hour between them.
@@ -61,7 +63,8 @@ class TimestampGuard:
     def cap_ms(self) -> int:
         """The latest time to which a record can move stream time."""
         context = self.context
-        cap_ms = context.now_ms if context.is_live and not self.trusts_future else self.horizon_ms
+        is_capped = context.is_capped and not self.trusts_future
+        cap_ms = context.now_ms if is_capped else self.horizon_ms
         return cap_ms if cap_ms < self.ceiling_ms else self.ceiling_ms
 
     def capped(self, time_ms: int) -> int:
@@ -78,7 +81,7 @@ class TimestampGuard:
     def reached(self, time_ms: int) -> int:
         """Return how far a record moves stream time. An early record gives -1.
 
-        If one that is well ahead of the clock has waited in a topic, moving stream time to the
+        If one that is well ahead of the clock has waited in a broker, moving stream time to the
         clock would make the rest of that backlog late.
         """
         if time_ms <= self.cap_ms:
@@ -88,6 +91,14 @@ class TimestampGuard:
             return capped_ms
         self.context.has_seen_ahead = True
         return min(capped_ms, self.context.arrived_after_ms)
+
+    def is_ahead_in_backlog(self, time_ms: int) -> bool:
+        """Say whether a record is well ahead of the clock, and came at an unknown earlier time."""
+        context = self.context
+        if time_ms - context.now_ms <= USUAL_LEAD_MS:
+            return False
+        context.has_seen_ahead = True
+        return context.now_ms - min(context.arrived_after_ms, self.ceiling_ms) > RECENT_MS
 
     def early(self, time_ms: int) -> None:
         hint = " If it is not in milliseconds, set TIMESTAMP_UNIT." if time_ms > 10**14 else ""

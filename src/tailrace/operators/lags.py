@@ -3,13 +3,14 @@
 No row waits. One that is older than its key's newest gets NULL, and is not remembered. So the
 readings 1000, 1002, 1001 and 1003 of a counter rise by 2, NULL and 1. Rows with equal times keep
 their order. Live, a time counts only as far as the clock, so that one row from the future does not
-make all later ones old.
+make all later ones old. In a backlog, such a row counts at the time of the one before it.
 """
 
 from collections.abc import Iterable
 from typing import Any
 
 from tailrace.operators.base import Context, Operator
+from tailrace.operators.guard import TimestampGuard
 from tailrace.operators.state_store import StateStore
 
 _ABSENT = object()
@@ -18,7 +19,9 @@ _ABSENT = object()
 class Previous(Operator):
     """The generated loop handles a known key's row in order, and calls `shift` for all others."""
 
-    __slots__ = ("_context", "_distance", "_untimed", "rows")
+    __slots__ = ("_context", "_distance", "_untimed", "guard", "rows")
+
+    guard: TimestampGuard  # It is set whenever the query is compiled.
 
     def __init__(self, distance: int, context: Context, store: StateStore) -> None:
         # For each key a list: its newest time, then up to `distance` values, oldest first.
@@ -30,14 +33,17 @@ class Previous(Operator):
 
     def shift(self, key: Any, time_ms: int, value: Any, default: Any) -> Any:
         """Take a row, and return its LAG."""
-        is_capped = self._context.is_live and time_ms >= self._context.now_ms
+        context = self._context
+        is_capped = time_ms >= context.now_ms and context.is_capped
         past = self.rows.get(key)
         if past is None:
-            past = self.rows[key] = [time_ms, *self._take_untimed(key)]
+            past = self.rows[key] = [0, *self._take_untimed(key)]
         # A row that is as new as the clock is never old, even if the clock has been set back.
         elif time_ms < past[0] and not is_capped:
             return None
-        past[0] = self._context.now_ms if is_capped else time_ms
+        if is_capped and self.guard.is_ahead_in_backlog(time_ms):
+            time_ms = past[0]
+        past[0] = min(time_ms, context.now_ms) if is_capped else time_ms
         past.append(value)
         return past.pop(1) if len(past) > self._distance + 1 else default
 

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tailrace.model.keys import in_order
+from tailrace.operators.ahead import RecordsAhead
 from tailrace.operators.base import FOREVER, Context, Operator
 from tailrace.operators.episodes import Change, Reading, Timeline, Values
 from tailrace.operators.guard import TimestampGuard
@@ -50,7 +51,7 @@ class Silences(Operator):
     sees_every_record: bool  # A table may leave updates out, so a gap in their times says nothing.
 
     def __init__(self, context: Context, store: StateStore) -> None:
-        self._context = context
+        self._context, self._ahead = context, RecordsAhead(context, store)
         self._states = store.map("silences", serde=serde_of(Silence))
         self._deadlines = Deadlines(store.timers(), store.scratch(in_place=False))
         for key, state in self._states.items():
@@ -60,6 +61,17 @@ class Silences(Operator):
         if (capped_ms := self.guard.capped(time_ms)) < 0:
             self.guard.early(time_ms)
             return
+        is_untimed = capped_ms < time_ms and self.guard.is_ahead_in_backlog(time_ms)
+        if is_untimed and self._ahead.keeps(key, [length_ms, values]):
+            return
+        if self._ahead.key_count:
+            state = self._states.get(key) if capped_ms == time_ms else None
+            newest_ms = state.newest_ms if state and state.newest_ms >= 0 else None
+            for at_ms, record in self._ahead.before(key, newest_ms, capped_ms):
+                self._take(key, at_ms, *record)
+        self._take(key, capped_ms, length_ms, values)
+
+    def _take(self, key: Any, capped_ms: int, length_ms: int | None, values: Values) -> None:
         if (state := self._states.get(key)) is None:
             state = self._states[key] = Silence(-1)
         is_goodbye = length_ms is not None and length_ms <= 0
@@ -70,6 +82,7 @@ class Silences(Operator):
         self._deadlines.set(key, state.fires_at_ms)
 
     def idle(self, now_ms: int) -> int:
+        self._take_ahead()
         for key in self._deadlines.due(now_ms):
             state = self._states[key]
             if state.fires_at_ms <= now_ms:
@@ -79,6 +92,7 @@ class Silences(Operator):
 
     def finish(self) -> None:
         """Time ends at the last record of any key."""
+        self._take_ahead()
         end_ms = max((state.newest_ms for state in self._states.values()), default=0)
         for key in in_order(list(self._states)):
             state = self._states[key]
@@ -87,6 +101,10 @@ class Silences(Operator):
 
     def snapshot(self) -> Iterable[object]:
         return self._states.items()
+
+    def _take_ahead(self) -> None:
+        for key, record in self._ahead.rest():
+            self._take(key, self._context.now_ms, *record)
 
     def _hear(self, key: Any, state: Silence, time_ms: int, values: Values) -> None:
         context = self._context

@@ -101,8 +101,7 @@ class Task:
         else:
             start = topology.topic_ids.get(source.topic), topology.starts[source.name][partition]
             self.input = SourceReader(dataflow, running, partition, start, store, schemas)
-            if not topology.sink.alert:  # An alert shows the capped time, which must be recent.
-                self.arrivals = Arrivals(dataflow.context)
+            self.arrivals = Arrivals(dataflow.context)
         self._ticks = dataflow.graph.has_idle_timeout()
         if self._ticks:
             dataflow.clock = self._clock = TaskClock(dataflow.clock, heartbeat_seconds)

@@ -6,10 +6,12 @@ read, the pass is made again without it.
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from math import inf
 from time import monotonic, sleep
+from typing import Self
 
 from msgspec.structs import astuple
 
@@ -22,7 +24,9 @@ from tailrace.connectors.file.rotation import Rotations, Successor
 from tailrace.connectors.file.watching import Change, Status, Watcher, status_of
 from tailrace.connectors.protocols import POLL_SECONDS, Input, Offsets, Source
 from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.time_order import has_timed_stream
 from tailrace.model.errors import DataError, UnreadableFile, UsageError
+from tailrace.operators.base import FOREVER
 
 _LOOK_EVERY_SECONDS = 0.1
 _REST_PER_LOOK = 20  # With very many files, looking takes only this share of the time.
@@ -46,6 +50,7 @@ class FollowedFiles(Source):
         self._inputs, self._faults = inputs, Faults(dataflow.log.report)
         self._left_out: set[str] = set()  # Of this pass, as they are faulty.
         self._look_at = self._failed_at = -inf
+        self._waits = False  # For a broker's backlog.
         self._paths = [path for name in self.names for path in self._present(name)]
 
     def check_apart(self, location: str) -> None:
@@ -83,6 +88,10 @@ class FollowedFiles(Source):
         if self._pass is None:
             self._pass = ResumedFileSource(self.names, self._files(offsets), self._dataflow)
             self._pass.is_followed, self._pass.is_backlog = True, self.is_loading
+            self._pass.is_capped = self.is_loading and any(
+                stored_offsets(offsets, topic) for topic in self._topics
+            )
+            self._pass.wait(waits=self._waits)
         rotated = [[it.topic, it.location, inode] for it, inode in self._watcher.rotated.items()]
         if rotated != offsets.get((_ROTATED,), []):
             offsets[_ROTATED,] = rotated
@@ -101,6 +110,21 @@ class FollowedFiles(Source):
             for file in self._pass.newly_incomplete():  # If it stays so, that pass will say so.
                 self._watcher.read_again(file, monotonic() + INCOMPLETE_SECONDS)
             self._pass, self._changes, self.is_loading = None, [], False
+
+    def as_waiting(self) -> Self | None:
+        return self if has_timed_stream(self._dataflow.graph, self._topics) else None
+
+    @property
+    def is_waiting(self) -> bool:
+        return self._pass.is_waiting if self._pass else not self.is_loading
+
+    def wait(self, *, waits: bool) -> None:
+        self._waits = waits
+        if self._pass and not waits:
+            self._pass.wait(waits=False)
+
+    def merging(self, offsets: Offsets) -> AbstractContextManager[Callable[[int], int]]:
+        return self._pass.merging(offsets) if self._pass else nullcontext(lambda _: FOREVER)
 
     def is_behind(self) -> bool:
         return self.is_loading or (bool(self._changes) and self._failure is None)

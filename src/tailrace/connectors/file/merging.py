@@ -10,8 +10,9 @@ from typing import Any
 from tailrace.connectors.file.readers import FileReader, Slice
 from tailrace.dataflow.cursors import PairCursor
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.merge import merged_order, take_ready
+from tailrace.dataflow.merge import MergeInput, merged_order, take_ready
 from tailrace.dataflow.origins import FilePart
+from tailrace.operators.base import FOREVER
 
 # With more files than this, each is opened only when the merge reaches its first record.
 _MAX_OPEN_AT_ONCE = 16
@@ -42,25 +43,42 @@ class _MergedCursor:
         return self._parts[place].reader, self._parts[place].start + index - self._starts[place]
 
 
-def in_order(readers: Sequence[FileReader]) -> list[list[FileReader]]:
+class Limit:
+    """Holds a merge at a time, as one more input would that has got that far."""
+
+    def __init__(self) -> None:
+        self.bound_ms = -1
+        self.next_ms = -1  # No row that is left has a lower watermark.
+
+    def take(self, limit_ms: int) -> None:
+        return None
+
+
+def in_order(
+    readers: Sequence[FileReader], *, tables_first: bool = False
+) -> list[list[FileReader]]:
     """Return groups of files to merge: tables with no time, all that have a time, then the rest."""
     readers = sorted(readers, key=lambda reader: not reader.is_table)
     groups = [[reader] for reader in readers if reader.is_table and not reader.is_timed]
-    groups += filter(None, [[reader for reader in readers if reader.is_timed]])
+    timed = (reader for reader in readers if reader.is_timed)
+    groups += (list(each) for _, each in groupby(timed, lambda it: tables_first and it.is_table))
     return groups + [[reader] for reader in readers if not (reader.is_table or reader.is_timed)]
 
 
-def rounds(dataflow: Dataflow, readers: Sequence[FileReader]) -> Iterator[None]:
+def rounds(
+    dataflow: Dataflow, readers: Sequence[FileReader], limit: Limit | None = None
+) -> Iterator[None]:
     """Give the engine all rows of some files, pausing after each batch. Ties go to the first."""
     for reader in readers:
         for _ in reader.put_in_order():
             yield
-    if len(readers) == 1 and _suits_columns(dataflow, readers[0]):
+    is_alone = len(readers) == 1 and limit is None
+    if is_alone and _suits_columns(dataflow, readers[0]):
         yield from _put_columns(dataflow, readers[0])
         return
     for reader in readers:
         reader.file.blocks_per_read = max(_BLOCKS_AT_ONCE // len(readers), 1)
-    if len(readers) == 1:
+    if is_alone:
         while readers[0].load():
             _put_alone(dataflow, readers[0].rest)
             yield
@@ -81,11 +99,14 @@ def rounds(dataflow: Dataflow, readers: Sequence[FileReader]) -> Iterator[None]:
         if not active:
             return
         active.sort(key=rank.__getitem__)
-        if len(active) == 2 and not waiting and _suit_pair_loop(dataflow, active):
+        inputs: list[MergeInput[Slice | None]] = [*active, *filter(None, [limit])]
+        if len(active) == 2 and not (waiting or limit) and _suit_pair_loop(dataflow, active):
             _put_pair(dataflow, *active)
-        else:
-            parts, _ = take_ready(active)
-            _put_together(dataflow, [part for part in parts if part.stop > part.start])
+        elif parts := [it for it in take_ready(inputs)[0] if it and it.stop > it.start]:
+            _put_together(dataflow, parts)
+        if limit:
+            unopened_ms = waiting[-1][0] if waiting else FOREVER
+            limit.next_ms = min(unopened_ms, *(reader.next_ms for reader in active))
         yield
 
 

@@ -16,6 +16,7 @@ from tailrace.dataflow.time_order import is_read_in_time_order
 from tailrace.model.records import Batch
 from tailrace.model.repeated_hour import Hours, may_repeat
 from tailrace.operators.base import FOREVER
+from tailrace.operators.guard import USUAL_LEAD_MS
 
 if TYPE_CHECKING:
     from tailrace.connectors.file.offsets import GivenRows
@@ -75,12 +76,18 @@ class FileReader:
         In a file that is in time order it does count, as only later records follow it.
         """
         self.dataflow.context.now_ms = self.dataflow.clock()
-        horizon_ms = max(node.node.guard.horizon_ms for node in self.layout.writers)
-        return FOREVER if self.sorter else horizon_ms
+        guards = (node.node.guard for node in self.layout.writers)
+        limit_ms = max(min(each.horizon_ms, each.cap_ms + USUAL_LEAD_MS) for each in guards)
+        return FOREVER if self.sorter else limit_ms
 
     @property
     def bound_ms(self) -> int:
         return self.watermarks[-1]
+
+    @property
+    def next_ms(self) -> int:
+        """No row that has yet to be taken has a lower watermark."""
+        return self.watermarks[min(self.taken, len(self.watermarks) - 1)]
 
     def take(self, limit_ms: int) -> "Slice":
         """The caller moves `taken` on, once the dataflow has the rows."""

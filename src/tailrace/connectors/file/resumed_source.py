@@ -1,6 +1,7 @@
 """Files into a data folder. Rows are committed together with their files' offsets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from time import monotonic, sleep
 
@@ -20,6 +21,7 @@ from tailrace.dataflow.layouts import Layout
 from tailrace.dataflow.program import Program
 from tailrace.model.errors import DataError, StorageError
 from tailrace.model.records import Batch
+from tailrace.operators.base import FOREVER
 
 _COMMIT_EVERY_SECONDS = 0.1
 # A commit of random keys rewrites most pages of a large state, however few the keys are. So a run
@@ -93,15 +95,35 @@ class ResumedFileSource(FileSource):
 
     def put(self, offsets: Offsets) -> None:
         self.failure = None
+        self._try(offsets, lambda: self._read_for(self._reading_seconds()))
+        self._save(offsets)
+
+    @contextmanager
+    def merging(self, offsets: Offsets) -> Iterator[Callable[[int], int]]:
+        def put_until(time_ms: int) -> int:
+            if not self.failure:
+                self._try(offsets, partial(self._put_until, time_ms))
+            return self._limit.next_ms if self._limit and not self.failure else FOREVER
+
+        is_sound = not self.failure  # Otherwise its offsets may be those of a commit that failed.
+        if is_sound:
+            self._try(offsets, lambda: None)
+        yield put_until
+        if is_sound:
+            self._save(offsets)
+
+    def _try(self, offsets: Offsets, read: Callable[[], object]) -> None:
         try:
             if self._dataflow.program is not self._program:
                 self._resume(offsets)
-            self._read_for(self._reading_seconds())
+            read()
         except StorageError:
             raise
         except DataError as error:  # The rows before it are committed, and then `poll` raises it.
             self.failure, self.has_ended = error, False
             self._failed_at, self._failed_stamps = monotonic(), self._stamps()
+
+    def _save(self, offsets: Offsets) -> None:
         for reader in self._resumed:
             if (offset := reader.offset).end.offset and offset != reader.saved:
                 reader.saved, offsets[reader.key] = offset, to_builtins(offset)

@@ -8,6 +8,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tailrace.connectors import protocols
+from tailrace.connectors.backlogs import BrokerBacklog
 from tailrace.connectors.kafka.broker import Broker, Place, Topic
 from tailrace.connectors.kafka.records import put_records
 from tailrace.connectors.kafka.settings import KafkaAddress
@@ -28,12 +30,14 @@ _Key = tuple[str, str, str, int | str]
 _ASK_SECONDS = 0.5
 
 
-class KafkaSource:
+class KafkaSource(protocols.Source):
+    backlog: BrokerBacklog
+
     def __init__(self, inputs: Sequence[Input], dataflow: Dataflow, *, is_durable: bool) -> None:
         self._inputs = [(each.topic, _address_of(each)) for each in inputs]
         self._addresses = {str(address): address for _, address in self._inputs}
         self.names: Sequence[str] = list(self._addresses)
-        self.is_loading = self.is_lookup = False
+        self.backlog = BrokerBacklog(dataflow)
         self.is_live = any(address.until != "end" for _, address in self._inputs)
         self.has_ended = False
         self._dataflow, self._is_durable = dataflow, is_durable
@@ -57,16 +61,20 @@ class KafkaSource:
             for node in self._dataflow.graph.on_topic(topic):
                 node.counts_offsets = True
                 self._sources.append((address, replace(node.source, topic=address.topic or topic)))
+        self.backlog.may_be_old = any(source.has_event_time for _, source in self._sources)
 
     def connect(self) -> None:
-        decoding = Dataflow(self._dataflow.clock, log=self._side_log.log)
+        decoding = self._decoding = Dataflow(self._dataflow.clock, log=self._side_log.log)
         decoding.properties.update(self._dataflow.properties)
         self._tail = Tail([self._part(*each, decoding) for each in self._sources])
         for unpacker in filter(None, (part.decoder.unpacker for part in self._tail.parts)):
             unpacker.memory = self._memory
 
     def poll(self) -> bool:
+        self.backlog.before_poll()
+        self._decoding.context.arrived_after_ms = self.backlog.arrived_after_ms
         self._runs = self._tail.take()
+        self.backlog.after_poll(is_behind=self.is_behind())
         if self._has_a_topic_changed():  # What has just been read may be from the wrong offsets.
             self.close()
             self.connect()
@@ -80,8 +88,13 @@ class KafkaSource:
 
     def put(self, offsets: Offsets) -> None:
         self._side_log.hand_over()
-        for source, records in self._runs:
-            (_append if self._is_durable else put_records)(self._dataflow, source, records)
+        put = _append if self._is_durable else put_records
+        with self.backlog.putting(offsets):
+            for source, records in self._runs:
+                for part in self.backlog.slices(
+                    len(records), partial(self._marks, source, records)
+                ):
+                    put(self._dataflow, source, records[part])
         offsets.update(self._offsets)
         offsets.update(self._memory.maps[0])
         self._stored |= self._offsets
@@ -91,12 +104,6 @@ class KafkaSource:
         self._side_log.clear()
         self._memory.maps[1].update(self._memory.maps[0])
         self._memory.maps[0].clear()
-
-    def wait_seconds(self) -> float:
-        return 0
-
-    def check_apart(self, location: str) -> None:
-        return
 
     def is_behind(self) -> bool:
         return not self._tail.is_current
@@ -109,6 +116,13 @@ class KafkaSource:
         tail, self._tail = self._tail, Tail([])
         tail.close()
         self.acknowledge()  # What was not committed is read again.
+
+    def _marks(self, source: Source, records: list[Record]) -> list[int]:
+        """A source with no event time moves no watermark, so the files wait for it."""
+        if not source.has_event_time:
+            return [-1] * len(records)
+        part = next(each for each in self._tail.parts if each.source.name == source.name)
+        return part.watermarks.of_records(records, -1)
 
     def _has_a_topic_changed(self) -> bool:
         if not self._runs and monotonic() - self._asked_at < _ASK_SECONDS:

@@ -68,7 +68,7 @@ class Part:
         self.wants: Callable[[Message], bool] | None = None  # If set, others are passed over.
         self._merges_writers = merges_writers
         self.decoder = Decoder(source, dataflow.log, broker.schemas)
-        self._watermarks = SourceWatermarks(dataflow, source, broker.schemas)
+        self.watermarks = SourceWatermarks(dataflow, source, broker.schemas)
         self._reader = Reader(broker, on_gap)
 
     def poll(self) -> None:
@@ -127,7 +127,7 @@ class Part:
         """Return those that may go on. At the end of the partition, no writer is waited for."""
         reader, partition = self._reader, self.partitions[place]
         if partition.merge is None and messages and label_of(messages[-1]):
-            start, watermarks = messages[0].offset() or 0, self._watermarks.of_messages
+            start, watermarks = messages[0].offset() or 0, self.watermarks.of_messages
             partition.merge = WriterMerge(start, watermarks, len(self.partitions))
         if (merge := partition.merge) is None:
             return messages
@@ -144,7 +144,7 @@ class Part:
         partition, first = self.partitions[place], self._history.get(place, 0)
         old = bisect_left(records, first, key=_OFFSET) if first else 0
         watermarks = [partition.watermark_ms] * old
-        watermarks += self._watermarks.of_records(records[old:], partition.watermark_ms)
+        watermarks += self.watermarks.of_records(records[old:], partition.watermark_ms)
         offset, shared_ms = -1, -1
         for record, watermark_ms in zip(records, watermarks, strict=True):
             if record.offset != offset:  # The records of one message are taken together.

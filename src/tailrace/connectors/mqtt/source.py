@@ -10,6 +10,7 @@ from time import monotonic, sleep
 from paho.mqtt.client import topic_matches_sub
 
 from tailrace.connectors import protocols
+from tailrace.connectors.backlogs import BrokerBacklog
 from tailrace.connectors.mqtt.address import MqttAddress
 from tailrace.connectors.mqtt.consumer import Consumer
 from tailrace.connectors.mqtt.intake import Delivery
@@ -20,6 +21,7 @@ from tailrace.connectors.mqtt.trickle import LONGEST_WAIT_SECONDS, Trickle
 from tailrace.connectors.protocols import POLL_SECONDS, Input, Offsets
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.processing_log import Place
+from tailrace.dataflow.time_order import has_timed_stream
 from tailrace.model.errors import DataError, UsageError
 from tailrace.model.records import Field
 from tailrace.model.sources import Source
@@ -67,6 +69,7 @@ class MqttSource(protocols.Source):
     """Its offsets say which messages it has taken, so that it knows one that is sent again."""
 
     is_live, has_ended = True, False
+    backlog: BrokerBacklog
 
     def __init__(self, input_: Input, dataflow: Dataflow, *, is_durable: bool) -> None:
         self._address, self._topic = MqttAddress.parse(input_.location), input_.topic
@@ -79,6 +82,7 @@ class MqttSource(protocols.Source):
         self._deliveries: dict[bytes, Delivery] = {}
         self._trickle, self._polled_at = Trickle(), 0.0
         self._backlog, self._rebirths = Backlog(monotonic()), Rebirths(self._address)
+        self.backlog = BrokerBacklog(dataflow)
 
     def open(self, offsets: Offsets) -> None:
         address, self._client_id = self._address, self._address.client_id
@@ -93,6 +97,9 @@ class MqttSource(protocols.Source):
                     f"{self._name} was last read with the client id {last_id}. Messages that wait "
                     f"in that session stay there until a run has ?client_id={last_id}."
                 )
+            self.backlog.may_be_old = last_key in offsets and has_timed_stream(
+                self._dataflow.graph, [self._topic]
+            )
             offsets[last_key] = self._client_id
         self._key = "mqtt", address.broker, self._client_id
         self._stored = {key[3:]: each for key, each in offsets.items() if key[:3] == self._key}
@@ -108,9 +115,11 @@ class MqttSource(protocols.Source):
         self._trickle.most_busy = self._consumer.subscriber.window * 4 // 5
         if self._trickle.may_gather(monotonic()):  # Each turn of the engine has a fixed cost.
             sleep(max(0, self._polled_at + POLL_SECONDS - monotonic()))
+        self.backlog.before_poll()
         delivery = self._consumer.poll(POLL_SECONDS)
         count = len(delivery.messages) + len(delivery.repeats)
         self._backlog.note(monotonic(), count, is_connected=self._consumer.subscriber.is_connected)
+        self.backlog.after_poll(is_behind=self.is_behind())
         self._polled_at = monotonic()
         self._trickle.note(self._polled_at, count, sum([len(m.payload) for m in delivery.messages]))
         if has_news := bool(count or delivery.offsets):
@@ -123,8 +132,9 @@ class MqttSource(protocols.Source):
     def put(self, offsets: Offsets) -> None:
         key, tokens = ("last put of", *self._key[1:]), list(self._deliveries)
         last = offsets.get(key) if len(tokens) > 1 else None
-        for token in tokens[tokens.index(last) + 1 :] if last in tokens else tokens:
-            self._put(self._deliveries[token], offsets)
+        with self.backlog.putting(offsets):
+            for token in tokens[tokens.index(last) + 1 :] if last in tokens else tokens:
+                self._put(self._deliveries[token], offsets)
         if self._is_durable:
             offsets[key] = tokens[-1]
 
@@ -147,7 +157,7 @@ class MqttSource(protocols.Source):
             else:
                 layout, reader = dataflow.reader(topic, _reader_for(sources))
                 batch = reader.read(messages)
-            dataflow.feed(topic, name, layout, batch)
+            self.backlog.feed(topic, name, layout, batch)
         for key, offset in delivery.offsets.items() if self._is_durable else ():
             if offset is None:
                 offsets.pop((*self._key, *key), None)

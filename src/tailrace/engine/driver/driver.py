@@ -147,8 +147,16 @@ class Driver:
         return self._supervisor.reading(reader, partial(self._read_in_turn, reader, on_turn))
 
     def _read_in_turn(self, reader: SourceReader, on_turn: Job, retries: Retries) -> None:
-        for earlier in self._readers[: self._readers.index(reader)]:
-            earlier.lets_others_start.wait()
+        place, backlog = self._readers.index(reader), reader.source.backlog
+        for earlier in self._readers[:place]:
+            while not earlier.lets_others_start.wait(POLL_SECONDS):
+                if backlog and backlog.files and not earlier.source.backlog:
+                    break
+        if any(each.source.backlog for each in self._readers[place + 1 :]):
+            from tailrace.engine.driver.backlogs import merge_with_backlogs  # Few runs need it.
+
+            later = self._readers[place + 1 :]
+            merge_with_backlogs(self.engine, reader, later, self.is_stopping, retries)
         reader.read(self.is_stopping, retries, on_turn)
 
     def _tick(self) -> None:

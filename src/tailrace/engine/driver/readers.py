@@ -48,9 +48,16 @@ class SourceReader:
             self.source.close()
 
     def read(
-        self, is_stopping: Callable[[], bool], retries: Retries, on_turn: Callable[[], None]
+        self,
+        is_stopping: Callable[[], bool],
+        retries: Retries,
+        on_turn: Callable[[], None] = lambda: None,
+        until: Callable[[], bool] = bool,
     ) -> None:
-        """Read until the source ends or the run stops. What has been polled is still committed."""
+        """Read until the source ends or the run stops. What has been polled is still committed.
+
+        Once `until` is true, it returns at once, and a later call polls again.
+        """
 
         def turn() -> bool:
             return self._turn(is_stopping)
@@ -62,12 +69,15 @@ class SourceReader:
             return True
 
         try:
-            while self._token or not (self.source.has_ended or is_stopping()):
+            while not until() and (self._token or not (self.source.has_ended or is_stopping())):
                 retries.run(turn, recover)
                 self._note_loaded()
                 on_turn()
         finally:
-            self.lets_others_start.set()
+            if until():
+                self._token = None
+            else:
+                self.lets_others_start.set()
 
     def _note_loaded(self) -> None:
         if self.source.is_live and not self.source.is_loading:
