@@ -1,10 +1,12 @@
 """DEDUPLICATE_BY compares a time column as it was written."""
 
 import random
+from contextlib import closing
 
 import pytest
 
 import tailrace
+from tests.durable.hosts import DAY, Host
 
 
 def test_times_within_one_millisecond_are_not_repeats():
@@ -56,3 +58,20 @@ def test_a_star_forgets_by_the_clock(tmp_path):
             db.tick()
             db.insert("r", [{"dev": "a", "ts": 10**12, "v": 1}])
             assert list(db.query("SELECT n FROM t;")) == [{"N": wanted}]
+
+
+@pytest.mark.parametrize("is_durable", [False, True])
+def test_whole_record_is_remembered_for_as_long_as_it_could_revise_a_window(tmp_path, is_durable):
+    with closing(Host(tmp_path if is_durable else None)) as host:
+        host.execute("""
+            CREATE STREAM r (dev STRING KEY, ts BIGINT)
+              WITH (kafka_topic='r', value_format='JSON', timestamp='ts', DEDUPLICATE_BY='*');
+            CREATE TABLE t AS SELECT dev, COUNT(*) AS n FROM r
+              WINDOW TUMBLING (SIZE 1 HOUR, REVISE FOR 7 DAYS) GROUP BY dev EMIT FINAL;""")
+        host.insert("r", [first := {"dev": "a", "ts": host.now_ms}])
+        host.wait(3 * DAY)
+        if is_durable:
+            host.restart()
+        host.insert("r", [{"dev": "b", "ts": host.now_ms}])
+        host.insert("r", [first])
+        assert (host.column("SELECT n FROM t"), host.skipped) == ([1], {"duplicate": 1})

@@ -51,7 +51,7 @@ class RepeatedRecords(Operator):
         self._used = store.map("used", in_place=False)  # When each span last had a record.
         # Only a SIGNALS stream has `unless`. Any other stream's equal records are always repeats.
         self._coarse = CoarseClocks(store) if rule.unless else None
-        self._sweep_at_ms = 0
+        self._sweep_at_ms, self._for_ms = 0, rule.for_ms
         # The span of the latest record, and its tails by series.
         self.low_ms = self.high_ms = 0
         self.tails: Map = {}
@@ -60,7 +60,8 @@ class RepeatedRecords(Operator):
         return rule == self.rule
 
     def extend(self, for_ms: int) -> None:
-        """Spans are forgotten by the clock, so the reach of REVISE FOR does not matter."""
+        """Keep spans for as long as a repeat could revise a window, unless a time is written."""
+        self._for_ms = max(self.rule.for_ms, 0 if self.has_written_span else for_ms)
 
     def locate(self, time_ms: int) -> None:
         """Make a record's span the current one."""
@@ -103,7 +104,7 @@ class RepeatedRecords(Operator):
         if now_ms >= self._sweep_at_ms and not self._context.bounded:
             self._sweep_at_ms = now_ms + min(SPAN_MS, self.rule.for_ms // 16)
             for low_ms, used_ms in stable_items(self._used):
-                if used_ms + self.rule.for_ms <= now_ms:
+                if used_ms + self._for_ms <= now_ms:
                     self._tails.drop(low_ms)
                     self._pages.drop(low_ms)
                     del self._used[low_ms]
