@@ -159,7 +159,7 @@ class Connection:
 
     def cancel(self) -> None:
         """Make the pull queries that other threads are running raise QueryStopped."""
-        self.engine.cancel_pulls("The query was cancelled.")
+        self.engine.pulls.cancel("The query was cancelled.")
 
     def subscribe(
         self,
@@ -296,7 +296,9 @@ class Connection:
 
     def _pull(self, action: PullQuery, seconds: float) -> _Answer:
         rows = Rows((), shown_columns(action.query))
-        return rows, self.engine.pull(action, dict_collector(action.query, rows.extend), seconds)
+        return rows, self.engine.pulls.open(
+            action, dict_collector(action.query, rows.extend), seconds
+        )
 
     def _stop_push_query(self, query_id: str) -> None:
         with self.engine.lock:

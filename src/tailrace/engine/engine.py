@@ -1,41 +1,29 @@
 """The engine: one way to carry out SQL and take in records, whichever backend holds them.
 
-Everything happens inside `transaction`, which is also what makes threads take turns. When one
-ends, queries that are behind catch up, and push queries are given what has been committed.
+Everything happens inside `transaction`, which is also what makes threads take turns: see
+`transactions.py`.
 """
 
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import count
-from math import inf
-from threading import Lock
-from time import thread_time
-from typing import TYPE_CHECKING, Self, TypeVar
-from weakref import WeakSet
+from typing import TYPE_CHECKING
 
-from tailrace.dataflow.catch_up import RECORDS_PER_STEP
-from tailrace.dataflow.collectors import Collector
-from tailrace.dataflow.graph import Graph
 from tailrace.dataflow.running_queries import RunningQuery
-from tailrace.engine.backend import Backend, Snapshot
+from tailrace.engine.backend import Backend
 from tailrace.engine.definitions import Definitions
-from tailrace.engine.demand import Demand
 from tailrace.engine.inserts import insert_all, records_of
-from tailrace.engine.lookups import Lookups, look_up
+from tailrace.engine.lookups import Lookups
+from tailrace.engine.open_pulls import OpenPulls
 from tailrace.engine.prints import print_query
-from tailrace.engine.push import TransientQueries
 from tailrace.engine.sorts import new_sort
 from tailrace.engine.status_requests import asks_for_status
 from tailrace.engine.ticker import Ticker
-from tailrace.engine.turns import MOST_BYTES_PER_STEP, FairLock, Pace
-from tailrace.functions.registry import Functions
-from tailrace.model.errors import AnalysisError, Script, UsageError, suggest
+from tailrace.engine.transactions import Transactions
+from tailrace.engine.turns import MOST_BYTES_PER_STEP, Pace
+from tailrace.model.errors import AnalysisError, Script, suggest
 from tailrace.model.health import Health
-from tailrace.model.scans import ScanRequest
 from tailrace.plan import actions
-from tailrace.plan.builders import ONE_ROW
 from tailrace.plan.statements.planner import plan
 from tailrace.plan.steps import Query
 from tailrace.sql import statements as sql
@@ -44,51 +32,35 @@ from tailrace.sql.parser import parse
 
 if TYPE_CHECKING:
     from tailrace.engine.alerts.service import AlertService
-    from tailrace.engine.pull import Pull
 
-T = TypeVar("T")
 # Statements that only report, and are answered by `listings`.
 Inquiry = sql.Show | sql.Describe | sql.DescribeFunction | sql.Explain
 # What is left to the caller, because it needs somewhere to put rows. Text is a plain "done".
 Outcome = str | actions.PushQuery | actions.PullQuery | sql.Print | Inquiry
 
 
-class Engine:
+class Engine(Transactions):
     """Carries out statements, and takes records into the queries that they have started."""
 
     def __init__(self, backend: Backend, *, ticks: bool = False) -> None:
         """With `ticks`, a thread follows the clock. Without, the caller calls `tick`."""
-        self.backend, self.dataflow, self.catalog = backend, backend.dataflow, backend.catalog
+        super().__init__(backend)
+        self.catalog = backend.catalog
         self.log, self.clock = self.dataflow.log, self.dataflow.clock
         self.properties = self.dataflow.properties
         self.dataflow.context.new_sort = partial(new_sort, self.dataflow.budget)
         self.variables: dict[str, str] = {}
-        self.functions = Functions()
         self.health = Health()
         self.log.on_loss = lambda entry: self.health.fail(f"topic {entry.topic}", entry.message)
         if backend.is_shared:  # The cluster can hold a query up, and no caller would notice.
             self.health.watch("queries", self._failed_queries)
         self.lookups = Lookups(self.dataflow, self.plan)
-        self._pulls: WeakSet[Pull] = WeakSet()
-        self._pulls_lock = Lock()
-        self.transients = TransientQueries(backend)
+        self.pulls = OpenPulls(self)
         self.definitions = Definitions(backend, self.transients)
         self.ticker = Ticker(self.tick, backend, follows_clock=ticks)
-        self.lock = FairLock()  # Hold it to keep other threads out over several transactions.
-        self.demand = Demand()
-        self.dataflow.is_hurried = self.demand.is_steady
-        self._pace = Pace(self.demand, RECORDS_PER_STEP)
         self._line_paces: dict[str, Pace] = {}
         self.dataflow.on_change.append(self._line_paces.clear)
-        self._script_variables: Mapping[str, str] = {}  # Those of the script that is being read.
-        self._is_closed = self._is_in_transaction = self._is_in_script = False
         self._alerts: AlertService | None = None
-        self._is_catching_up = False
-        self._changes = -1  # How often the queries had changed when the ticker last saw them.
-
-    @property
-    def graph(self) -> Graph:
-        return self.dataflow.graph
 
     @property
     def alerts(self) -> "AlertService":
@@ -97,111 +69,6 @@ class Engine:
 
             self._alerts = AlertService(self)
         return self._alerts
-
-    @contextmanager
-    def transaction(
-        self, first: sql.Statement | None = None, *, is_routine: bool = False
-    ) -> Iterator[Self]:
-        """Have the engine to oneself, and commit at the end. Inside another, it does nothing.
-
-        Name the `first` statement if it is known: TERMINATE and DROP work even while a stored
-        query cannot start. One that `is_routine` shows nobody a row, and so may be a part of the
-        backend's commit group.
-        """
-        with self.lock:
-            if self._is_closed:
-                raise UsageError("The connection is closed.")
-            if self._is_in_transaction:
-                yield self
-                return
-            if self._is_in_script and not only_defines(first):
-                self._catch_up_in_script(first)
-            self._close_group(if_awaited=is_routine)
-            self._is_in_transaction = True
-            try:
-                with self.backend.transaction(self.functions, removes=_removes(first)):
-                    yield self
-                    if (changes := self.dataflow.changes + self.transients.opened) != self._changes:
-                        self._changes = changes
-                        if self._alerts or any(s.alert for s in self.catalog.sources.values()):
-                            self.alerts.follow()
-                        self.ticker.start_if_needed(self.all_queries())
-                    # One caller sees the catch-up through, and the others go on meanwhile.
-                    may_read = not (self._is_catching_up or self._is_in_script)
-                    is_behind = may_read and self._read_on()
-            finally:
-                self._is_in_transaction = False
-            self._is_catching_up |= is_behind
-            self._close_group(if_awaited=True)
-            self.transients.wake_waiting()
-        if is_behind:
-            self._catch_up()
-        if self.transients.delivered:
-            self._between_transactions(self.transients.deliver)
-
-    def read_now(self, work: Callable[[Self], T]) -> T | None:
-        """Do a short read with no transaction, or return None if that would mean a wait.
-
-        It sees what a transaction would see: it is not done if one would first have to commit
-        something, load the data folder, or catch up with other servers.
-        """
-        if not self.lock.enter_if_free():
-            return None
-        try:
-            if self._is_closed or not self.backend.is_settled or self.graph.holds_updates():
-                return None
-            return work(self)
-        finally:
-            self.lock.__exit__()
-
-    def take_in(self, work: Callable[[], None]) -> None:
-        """Give a backend that is not durable some records, as `atomically` in a transaction does.
-
-        There is nothing to commit, and the other steps of a transaction cost more than one record
-        does. So they are done only if the work has given them something to do.
-        """
-        with self.lock:
-            is_busy = self._is_in_transaction or self._is_in_script or self._is_catching_up
-            is_short = not (is_busy or self._is_closed)
-            if is_short:
-                self._is_in_transaction = True
-                try:
-                    self.backend.atomically(work)
-                finally:
-                    self._is_in_transaction = False
-                self.transients.wake_waiting()
-                is_same = self.dataflow.changes + self.transients.opened == self._changes
-                if is_same and not self.backend.catch_up(1):
-                    return
-        with self.transaction():
-            if not is_short:
-                self.backend.atomically(work)
-
-    @contextmanager
-    def script(self) -> Iterator[None]:
-        """Run statements, each in a `transaction` that names it, with no other thread in between.
-
-        Queries that they create one after the other start together. They begin to read the logs
-        before the next statement of another kind, or at the end. If that takes several steps, other
-        threads have their turns meanwhile.
-        """
-        has_claim = False  # To the catch-up, which would otherwise fall to the next thread.
-        try:
-            with self.lock:
-                was_in_script, self._is_in_script = self._is_in_script, True
-                try:
-                    yield
-                finally:
-                    has_claim, self._is_catching_up = not self._is_catching_up, True
-                    self._is_in_script = was_in_script
-        finally:
-            try:
-                # The engine may be closed, or lack a function.
-                with suppress(UsageError), self.transaction():
-                    self._is_catching_up, has_claim = self._is_catching_up and not has_claim, False
-            finally:
-                if has_claim:
-                    self._is_catching_up = False
 
     def parse(
         self,
@@ -277,45 +144,9 @@ class Engine:
             self.lookups.learn(statement, outcome)
         return outcome
 
-    def pull(
-        self,
-        action: actions.PullQuery,
-        collector: Collector,
-        most_seconds: float = inf,
-        snapshot: Callable[[Sequence[ScanRequest]], Snapshot] | None = None,
-    ) -> "Pull | None":
-        """Open a pull query, to be run after the transaction. None means it has been answered.
-
-        `snapshot` stands in for the backend's own.
-        """
-        self.demand.note()
-        if self.graph.holds_updates():
-            from tailrace.engine.held_rows import write_held_rows  # Few runs need it.
-
-            write_held_rows(self.backend, action.requests)
-        if snapshot is None and look_up(self.backend, action, collector):
-            return None
-        # A run with no pull query starts faster without these.
-        from tailrace.compile.column_tests import tested_requests
-        from tailrace.engine.pull import Pull, timeout_seconds
-
-        seconds = min(timeout_seconds(self.properties, action), most_seconds)
-        stored = [each for each in tested_requests(action) if each.source is not ONE_ROW]
-        take_snapshot = partial(snapshot or self.backend.snapshot, stored)
-        pull = Pull(self.dataflow, self.lock, action, collector, take_snapshot, seconds)
-        with self._pulls_lock:
-            self._pulls.add(pull)
-        return pull
-
     def pace_of_lines(self, name: str) -> Pace:
         """Return how many bytes of JSON Lines a commit should take for a stream or a table."""
         return self._line_paces.setdefault(name, Pace(self.demand, MOST_BYTES_PER_STEP))
-
-    def cancel_pulls(self, cause: str) -> None:
-        """Stop the pull queries that are open. Any thread may call it, with no transaction."""
-        with self._pulls_lock:
-            for pull in self._pulls:
-                pull.cancel(cause)
 
     def all_queries(self) -> list[RunningQuery]:
         pushed = {query_id: each.running for query_id, each in self.transients.by_id.items()}
@@ -356,9 +187,14 @@ class Engine:
         with self.lock:
             if not self._is_closed:
                 self._is_closed = True
-                self.cancel_pulls("The connection was closed.")
+                self.pulls.cancel("The connection was closed.")
                 self.transients.stop_all("The connection was closed.")
                 self.backend.close()
+
+    def _follow_queries(self) -> None:
+        if self._alerts or any(s.alert for s in self.catalog.sources.values()):
+            self.alerts.follow()
+        self.ticker.start_if_needed(self.all_queries())
 
     def _failed_queries(self) -> str:
         queries = list(self.graph.queries.values())
@@ -367,74 +203,6 @@ class Engine:
     def _control(self, statement: sql.ControlQuery) -> str:
         named = self.query(statement.query_id) if statement.query_id else None
         return self.definitions.control(statement, named)
-
-    def _read_on(self) -> bool:
-        """Move the queries that are behind one step on, and say whether any could move."""
-        started = thread_time()
-        if has_moved := self.backend.catch_up(size := self._pace.size):
-            self._pace.note(size, thread_time() - started)
-        return has_moved
-
-    def _catch_up_in_script(self, statement: sql.Statement | None) -> None:
-        variables, was_catching_up = self._script_variables, self._is_catching_up
-        self._is_in_script, self._is_catching_up = False, True
-        try:
-            for steps in count():
-                self._close_group(if_awaited=False)
-                with self.backend.transaction(self.functions, removes=_removes(statement)):
-                    if not self._read_on():
-                        return
-                self.transients.wake_waiting()
-                if steps:
-                    self.lock.step_aside()
-                if self._is_closed:
-                    raise UsageError("The connection is closed.")
-        finally:
-            self._is_in_script, self._is_catching_up = True, was_catching_up
-            self._script_variables = variables
-
-    def _close_group(self, *, if_awaited: bool) -> None:
-        """Commit what has been put off: at once, or only if it is due or somebody waits for it."""
-        group = self.backend.commit_group
-        if (
-            group
-            and group.is_open
-            and (not if_awaited or group.is_due or self.transients.is_any_behind())
-        ):
-            group.close()
-
-    def _catch_up(self) -> None:
-        def step() -> None:
-            self._is_catching_up = self._read_on()
-
-        try:
-            while self._is_catching_up and not self._is_closed:
-                self._between_transactions(step)
-        finally:
-            self._is_catching_up = False
-
-    def _between_transactions(self, work: Callable[[], None]) -> None:
-        """Do the engine's own work in a transaction that nothing further follows."""
-        with self.lock:
-            if self._is_in_transaction:
-                work()
-            elif not self._is_closed:
-                self._close_group(if_awaited=True)
-                with self.backend.transaction(self.functions, removes=False):
-                    work()
-                self._close_group(if_awaited=True)
-                self.transients.wake_waiting()
-
-
-def only_defines(statement: sql.Statement | None) -> bool:
-    kinds = sql.Create, sql.InsertSelect, sql.CreateType, sql.SetProperty, sql.Define
-    return statement is None or isinstance(statement, kinds)
-
-
-def _removes(statement: sql.Statement | None) -> bool:
-    if isinstance(statement, sql.ControlQuery):
-        return statement.action == "TERMINATE"
-    return isinstance(statement, sql.Drop)
 
 
 def assign(values: dict[str, str], name: str, value: str | None) -> str:

@@ -5,9 +5,10 @@ from functools import partial
 from starlette.requests import Request
 from starlette.responses import Response
 
-from tailrace.engine.engine import Engine, only_defines
+from tailrace.engine.engine import Engine
 from tailrace.engine.inserts import insert_all, records_of
 from tailrace.engine.topics import Assertion
+from tailrace.engine.transactions import only_defines
 from tailrace.plan.actions import InsertRows
 from tailrace.server.assertions import assertion_entity
 from tailrace.server.bodies import read_json

@@ -56,7 +56,7 @@ class PullCursor(Cursor):
     def __init__(self, service: Service, engine: Engine, action: PullQuery) -> None:
         super().__init__(service, action.query)
         self.id = new_pull_id()
-        self.pull = engine.pull(action, self.collector, service.limits.query_seconds)
+        self.pull = engine.pulls.open(action, self.collector, service.limits.query_seconds)
         self.is_done = self.pull is None  # A lookup has been answered by now.
         self._stepping = Lock()
 

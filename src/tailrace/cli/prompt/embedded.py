@@ -66,7 +66,7 @@ class Embedded:
             outcome = engine.execute(statement)
             if isinstance(outcome, PullQuery):
                 view.begin(result_columns(outcome.query))
-                pull = engine.pull(outcome, dict_collector(outcome.query, view.rows))
+                pull = engine.pulls.open(outcome, dict_collector(outcome.query, view.rows))
             elif isinstance(outcome, PushQuery | Print):
                 self._push(engine, statement, view)
             elif not isinstance(outcome, str):

@@ -87,7 +87,7 @@ class Outputs:
         for action, collector in self.pulls if answers else ():
             with self._engine.transaction() as engine:
                 snapshot = self._recordings.snapshot if self._recordings else None
-                pull = engine.pull(action, collector, snapshot=snapshot)
+                pull = engine.pulls.open(action, collector, snapshot=snapshot)
             if pull:
                 pull.run()
         with ExitStack() as stack:
