@@ -2,10 +2,12 @@
 
 import json
 
+import pytest
 from servers.process import wait_until
 from servers.webhook import Webhook
 
 from tailrace.cli.main import main
+from tailrace.kafka import KafkaAddress, Subscriber
 
 STREAM = "CREATE STREAM s (n INT) WITH (kafka_topic='@s', value_format='JSON', partitions=1);"
 COPY = "CREATE STREAM copy WITH (kafka_topic='@copy') AS SELECT * FROM s;"
@@ -101,3 +103,20 @@ def test_run_counts_what_its_input_lost_since_the_last_run(cluster, tmp_path, ca
     assert run() == ([], True)
     cluster.send("@s", rows(10, 11))
     assert run() == ([10], False)
+
+
+@pytest.mark.parametrize("start", ["earliest", "latest"])
+def test_subscriber_goes_on_with_the_oldest_record_and_has_a_fault(cluster, start):
+    cluster.create("@s", 1)
+    address = KafkaAddress.parse(cluster.named(f"kafka://{cluster.address}/@s?start={start}"))
+    assigned = []
+    with Subscriber(address, cluster.id, on_assign=assigned.extend) as first:
+        wait_until(lambda: first.poll(0.05) or assigned)
+        cluster.send("@s", rows(0, 1))
+        assert first.acknowledge(wait_until(lambda: first.poll(0.05)))
+        assert first.fault() is None
+    cluster.send("@s", rows(1, 10))
+    delete_before(cluster, "@s", 8)
+    with Subscriber(address, cluster.id) as second:
+        assert wait_until(lambda: second.poll(0.05), 10)[0].offset == 8
+        assert "Up to 7 records" in second.fault()

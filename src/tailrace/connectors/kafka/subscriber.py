@@ -1,16 +1,18 @@
 """Receiving at least once, in a group: a partition is one member's, until it leaves or dies."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from threading import RLock
 from typing import Self
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException, TopicPartition
 from msgspec import Struct
 
-from tailrace.connectors.kafka.broker import Broker
+from tailrace.connectors.kafka.broker import Broker, Place
 from tailrace.connectors.kafka.clients import log
-from tailrace.connectors.kafka.failures import Access
+from tailrace.connectors.kafka.failures import Access, KafkaFailure
 from tailrace.connectors.kafka.settings import KafkaAddress
+from tailrace.dataflow.processing_log import describe_gap
 from tailrace.model.errors import UsageError
 
 _BATCH_MESSAGES = 1000
@@ -50,12 +52,15 @@ class Subscriber:
         self._access = Access("Read", address.topic, address.group or group or "")
         self._lock, self._is_closed = RLock(), False
         self._owned: set[int] = set()
+        self._start = OFFSET_END if address.start == "latest" else OFFSET_BEGINNING
+        self._next_offsets: dict[int, int] = {}  # By partition, as far as they are known.
+        self._jumps: dict[Place, range] = {}  # Offsets passed over, which may have been deleted.
+        self._loss: str | None = None
         self._on_assign, self._on_revoke = on_assign, on_revoke
         self._consumer = self._broker.consumer(
             {
                 "group.id": address.group or group,
                 "partition.assignment.strategy": "cooperative-sticky",
-                "auto.offset.reset": address.start,
                 "enable.partition.eof": False,
             }
         )
@@ -81,11 +86,13 @@ class Subscriber:
             for each in received:
                 if (error := each.error()) is not None:
                     log.warning("%s", self._broker.failure(error, self._access))
-            return [
+            batch = [
                 Message(m.key(), m.value() or b"", partition, m.offset() or 0, m.timestamp()[1])
                 for m in received
                 if m.error() is None and (partition := m.partition() or 0) in self._owned
             ]
+            self._look_for_gaps(batch)
+            return batch
 
     def acknowledge(self, batch: Sequence[Message]) -> bool:
         """Commit these messages and all before them. If it returns False, they may come again."""
@@ -104,8 +111,8 @@ class Subscriber:
         return True
 
     def fault(self) -> str | None:
-        """Ask the cluster, and return why the topic cannot be read, if it cannot."""
-        return self._broker.fault(self._topic)
+        """Return why the topic cannot be read, or what retention has deleted of it unread."""
+        return self._broker.fault(self._topic) or self._loss
 
     def close(self) -> None:
         was_closed, self._is_closed = self._is_closed, True
@@ -113,8 +120,33 @@ class Subscriber:
             if not was_closed:
                 self._consumer.close()
 
+    def _look_for_gaps(self, batch: list[Message]) -> None:
+        """Offsets also jump over markers and compacted records. The topic's start tells which."""
+        jumps = self._jumps
+        for each in batch:
+            if each.offset > (expected := self._next_offsets.get(each.partition, each.offset)):
+                jumps.setdefault((self._topic, each.partition), range(expected, each.offset))
+            self._next_offsets[each.partition] = each.offset + 1
+        with suppress(KafkaFailure):  # The batch must not be lost, so the next one asks again.
+            for place, first in self._broker.starts(jumps if batch else (), 0).items():
+                jump = jumps.pop(place)
+                if gap := range(jump.start, min(jump.stop, first)):
+                    self._loss = describe_gap(place, gap)
+                    log.warning("%s", self._loss)
+
     def _assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        """`start` is only for a partition with no offset, and not for one whose offset is gone."""
         numbers = [each.partition for each in partitions]
+        stored = consumer.committed(partitions, self._broker.timeout_seconds) if numbers else []
+        for each in stored:
+            if each.error is not None:
+                raise KafkaException(each.error)
+            if each.offset >= 0:
+                self._next_offsets[each.partition] = each.offset
+            else:
+                self._next_offsets.pop(each.partition, None)
+                each.offset = self._start
+        consumer.incremental_assign(stored)
         self._owned.update(numbers)
         if self._on_assign and numbers:
             self._on_assign(numbers)
