@@ -123,6 +123,28 @@ def test_rotated_file_is_known_under_its_new_name(run, tmp_path, old):
     assert (run("--input log*"), run.said) == ([], "")
 
 
+@pytest.mark.parametrize("old", ["log.1", "log-20260302.gz"])
+def test_rest_of_a_rotated_file_is_read_though_only_the_new_one_is_given(run, tmp_path, old):
+    (tmp_path / "log").write_text(lines(1, 2))
+    run("--input log")
+    pack = gzip.compress if old.endswith(".gz") else bytes
+    (tmp_path / old).write_bytes(pack(lines(1, 2, 3).encode()))
+    (tmp_path / "log").write_text(lines(4))
+    assert run("--input log") == [3, 4]
+    assert f"{old} was read as" in run.said
+    assert (run("--input log"), run.said) == ([], "")
+
+
+def test_file_that_may_be_a_later_rotation_is_named_and_not_read(run, tmp_path):
+    (tmp_path / "log").write_text(lines(1))
+    run("--input log")
+    for name, times in ("log.2", (1, 2)), ("log.1", (3,)), ("log", (4,)):
+        (tmp_path / name).write_text(lines(*times))
+    assert run("--input log") == [2, 4]
+    assert "log.1 may be" in run.said
+    assert run("--input log*") == [3]
+
+
 def test_second_file_with_the_same_text_is_read(run, tmp_path):
     for name in ("a.jsonl", "b.jsonl"):
         (tmp_path / name).write_text(lines(1))

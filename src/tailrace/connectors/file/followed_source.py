@@ -8,7 +8,6 @@ read, the pass is made again without it.
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from math import inf
 from time import monotonic, sleep
 from typing import Self
@@ -18,8 +17,12 @@ from msgspec.structs import astuple
 from tailrace.connectors.file.faults import REREAD_SECONDS, Faults
 from tailrace.connectors.file.forgetting import Forgetter
 from tailrace.connectors.file.paths import check_apart, input_paths, is_glob, matches
-from tailrace.connectors.file.resumed_file import INCOMPLETE_SECONDS, ResumedFile
-from tailrace.connectors.file.resumed_source import ResumedFileSource, stored_offsets
+from tailrace.connectors.file.resumed_file import INCOMPLETE_SECONDS
+from tailrace.connectors.file.resumed_source import (
+    ResumedFileSource,
+    newest_offsets,
+    stored_offsets,
+)
 from tailrace.connectors.file.rotation import Rotations, Successor
 from tailrace.connectors.file.watching import Change, Status, Watcher, status_of
 from tailrace.connectors.protocols import POLL_SECONDS, Input, Offsets, Source
@@ -169,10 +172,8 @@ class FollowedFiles(Source):
         return [each for each in files.values() if each.location not in self._left_out]
 
     def _successors(self, topic: str, offsets: Offsets) -> Iterator[Successor]:
-        options = self._dataflow.program.layout(topic).file_options
-        rotations = Rotations(partial(ResumedFile, fields=(), column_names=(), options=options))
-        stored = stored_offsets(offsets, topic)
-        newest = {stored[number].path: stored[number] for number in sorted(stored)}
+        rotations = Rotations(self._dataflow.program.layout(topic).file_options)
+        newest = newest_offsets(offsets, topic)
         for change in (each for each in self._changes if each.file.topic == topic):
             offset = newest.get(os.path.realpath(name := change.file.location))
             if change.before is None and (before := offsets.get(_status_key(change.file))):

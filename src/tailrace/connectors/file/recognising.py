@@ -43,10 +43,7 @@ def assign(
                 file.resume(replace(offset, path=file.real_path))
                 say(f"{file.name} was read as {offset.path}, so only what it has gained is read.")
             elif file.real_path in by_path:
-                say(
-                    f"{file.name} has been replaced or cut short, so it is read from its start. "
-                    "If it was rotated, give the old file too, and the rest of that is read."
-                )
+                say(f"{file.name} has been replaced or cut short, so it is read from its start.")
         if found is None:
             found, next_number = next_number, next_number + 1
         result.append(found)

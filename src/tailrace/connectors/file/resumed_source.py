@@ -1,5 +1,6 @@
 """Files into a data folder. Rows are committed together with their files' offsets."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -13,6 +14,7 @@ from tailrace.connectors.file.paths import stamp_of
 from tailrace.connectors.file.readers import FileReader, sorter_for
 from tailrace.connectors.file.recognising import assign
 from tailrace.connectors.file.resumed_file import ResumedFile
+from tailrace.connectors.file.rotation import Rotations
 from tailrace.connectors.file.source import FileSource
 from tailrace.connectors.file.table_files import TableFiles, is_compared_whole
 from tailrace.connectors.protocols import Input, Offsets
@@ -159,12 +161,33 @@ class ResumedFileSource(FileSource):
                 table.compare(offsets)
                 readers |= table.readers
             else:
+                if is_first and not self.is_followed:
+                    inputs[:0] = rotated = list(self._rotated(inputs, layout, offsets))
+                    self.files = [*rotated, *self.files]
                 self._resumed += (own := list(self._readers_of(inputs, layout, offsets)))
                 readers.update(zip(inputs, own, strict=True))
         if is_first:
             self.new_names += [at.file.name for at in self._resumed if not at.file.first.end.offset]
             self.new_names += [name for table in self._tables for name in table.new_names]
         self._start([readers[each] for each in self.files if each in readers])
+
+    def _rotated(self, inputs: list[Input], layout: Layout, offsets: Offsets) -> Iterator[Input]:
+        """Yield the files that have the rest of an input which was rotated since the last run.
+
+        One that only has the name of a rotation is not read, as it could be a copy of the new file.
+        """
+        topic, given = inputs[0].topic, {os.path.realpath(each.location) for each in inputs}
+        rotations, newest = Rotations(layout.file_options), newest_offsets(offsets, topic)
+        for file in inputs:
+            for each in rotations.since_last_run(file, newest.get(os.path.realpath(file.location))):
+                if (real_path := os.path.realpath(each.path)) in given:
+                    continue
+                given.add(real_path)
+                if each.is_unread:
+                    doubt = f"{each.path} may be an earlier part of {file.location}."
+                    self._dataflow.log.warn(f"{doubt} If so, give it as an input too.")
+                else:
+                    yield Input(topic, each.path)
 
     def _readers_of(
         self, inputs: Sequence[Input], layout: Layout, offsets: Offsets
@@ -188,6 +211,12 @@ class ResumedFileSource(FileSource):
             reader = _ResumedReader(self._dataflow, topic, file, layout)
             reader.key, reader.sorter = (OFFSET, topic, number), sorter
             yield reader
+
+
+def newest_offsets(offsets: Offsets, topic: str) -> dict[str, FileOffset]:
+    """Return the offset of the latest file that each path has had."""
+    stored = stored_offsets(offsets, topic)
+    return {stored[number].path: stored[number] for number in sorted(stored)}
 
 
 def stored_offsets(offsets: Offsets, topic: str) -> dict[int, FileOffset]:

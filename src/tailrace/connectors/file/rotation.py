@@ -1,4 +1,4 @@
-"""Finds what has become of a followed file that was rotated, so that the rest of it is read.
+"""Finds what has become of a file that was rotated, so that the rest of it is read.
 
 A rotation renames the file, or copies it and then empties it. Either way its text is now in another
 file of the same folder, which may be compressed. After several rotations there are several files.
@@ -7,7 +7,6 @@ file of the same folder, which may be compressed. After several rotations there 
 import os
 import re
 from bisect import bisect_left
-from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice, takewhile
 
@@ -16,7 +15,9 @@ from msgspec import Struct
 from tailrace.connectors.file.offsets import FileOffset
 from tailrace.connectors.file.resumed_file import ResumedFile
 from tailrace.connectors.file.watching import Change, Status, status_of
+from tailrace.connectors.protocols import Input
 from tailrace.model.errors import DataError
+from tailrace.model.sources import FileOptions
 
 # What a rotation adds to a whole name, as in app.log.1, app.log-20260302.gz or app.log.old.
 _ENDING = re.compile(r"(?:[-._]\d[-._\dT]*|\.old)?(?:\.gz)?")
@@ -34,8 +35,8 @@ class Successor(Struct, frozen=True, order=True):
 class Rotations:
     """It lists each folder once, so make a new one for each look."""
 
-    def __init__(self, reopen: Callable[[str], ResumedFile]) -> None:
-        self._reopen = reopen
+    def __init__(self, options: FileOptions) -> None:
+        self._options = options
         self._folders: dict[str, tuple[list[str], dict[int, str]]] = {}
 
     def is_replaced(self, change: Change, stored: FileOffset | None) -> bool:
@@ -75,9 +76,13 @@ class Rotations:
         found = own | {path: at for path, at in numbered.items() if at.modified_ns >= since_ns}
         return [Successor(it not in own, at.modified_ns, it, at.inode) for it, at in found.items()]
 
+    def since_last_run(self, file: Input, stored: FileOffset | None) -> list[Successor]:
+        """Return the successors of a file that is not followed, oldest first."""
+        return sorted(self.successors(Change(file, status_of(file.location), None), stored))
+
     def _fits(self, path: str, stored: FileOffset) -> bool:
         with suppress(DataError):
-            return self._reopen(path).fits(stored)
+            return ResumedFile(path, (), (), self._options).fits(stored)
         return False
 
     def _listing(self, folder: str) -> tuple[list[str], dict[int, str]]:
