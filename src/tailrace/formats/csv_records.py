@@ -6,6 +6,7 @@ given up and reading resumes on the second, so a stray quote costs one record.
 
 import csv
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from msgspec import Struct
 
 from tailrace.formats.csv_header import Header
 from tailrace.formats.csv_lines import ALIGNED, split_aligned
-from tailrace.model.records import Unreadable
+from tailrace.model.records import Batch, Unreadable
 
 MOST_LINES_PER_RECORD = 1000
 MOST_CHARACTERS_PER_RECORD = 16 * 2**20
@@ -173,6 +174,30 @@ def closes_every_quote(block: bytes, separator: str) -> bool:
         return True
     field = rb'(?<![^%b\n])(?:"[^"\n]*+")++' % re.escape(separator.encode())
     return re.fullmatch(rb'(?:[^"]*+%b)*+[^"]*+' % field, block) is not None
+
+
+class RecordReader(ABC):
+    """Reads the lines below a header. A subclass says how bytes become text, and records rows."""
+
+    def __init__(self, header: Header) -> None:
+        self._cutter = RecordCutter(header)
+        self.lines = 0  # In the latest block.
+
+    def read(self, block: bytes, first_line: int) -> Batch:
+        """Read whole lines. A record whose quote is still open waits for the next block."""
+        records = self._cutter.cut(self._decoded(block), first_line)
+        self.lines = self._cutter.lines
+        return self._batch(records)
+
+    def finish(self, next_line: int) -> Batch:
+        """Read what has been waiting for a closing quote."""
+        return self._batch(self._cutter.cut("", next_line, is_last=True))
+
+    @abstractmethod
+    def _decoded(self, block: bytes) -> str: ...
+
+    @abstractmethod
+    def _batch(self, records: Records) -> Batch: ...
 
 
 def _logged(text: str) -> str:

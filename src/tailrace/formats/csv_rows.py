@@ -12,7 +12,7 @@ from msgspec import json
 from tailrace.formats.cells import SPREADSHEET_DAYS, cell_reader
 from tailrace.formats.coercion import Misfit, row_class
 from tailrace.formats.csv_header import Header
-from tailrace.formats.csv_records import RecordCutter, Records
+from tailrace.formats.csv_records import RecordReader, Records
 from tailrace.formats.decimal_marks import is_local_number
 from tailrace.formats.json_values import REFUSALS
 from tailrace.formats.missing import numeric_marks
@@ -24,27 +24,18 @@ from tailrace.model.records import Batch, Field, Instants, Unreadable
 from tailrace.model.types import DATE, STRING, TIMESTAMP, is_numeric
 
 
-class CsvReader:
+class CsvReader(RecordReader):
     """Reads the lines below a header. Raises DataError if the header lacks a field."""
 
     def __init__(self, fields: Sequence[Field], header: Header) -> None:
         self._fields = fields
         self._columns = [_Column(field, header) for field in fields]
-        self._cutter = RecordCutter(header)
+        super().__init__(header)
         self._row = row_class(len(fields))
         self._instant = next((index for index, f in enumerate(fields) if f.instant), None)
-        self.lines = 0  # In the latest block.
 
-    def read(self, block: bytes, first_line: int) -> Batch:
-        """Read whole lines. A record whose quote is still open waits for the next block."""
-        text = block.decode(errors="surrogateescape")
-        records = self._cutter.cut(text, first_line)
-        self.lines = self._cutter.lines
-        return self._batch(records)
-
-    def finish(self, next_line: int) -> Batch:
-        """Read what has been waiting for a closing quote."""
-        return self._batch(self._cutter.cut("", next_line, is_last=True))
+    def _decoded(self, block: bytes) -> str:
+        return block.decode(errors="surrogateescape")
 
     def _batch(self, records: Records) -> Batch:
         faults: dict[int, str] = {}

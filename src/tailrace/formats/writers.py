@@ -67,7 +67,16 @@ class Writer(ABC):
         return (*map(known.get, self._names), True)
 
 
-def may_hide_non_finite(rows: Sequence[Any], data: bytes) -> bool:
+def plain_lines(rows: Sequence[Any], *, has_doubles: bool) -> bytes | None:
+    """Encode rows as JSON Lines in one call, or return None if one of them may need more care."""
+    try:
+        data = ENCODER.encode_lines(rows)
+    except (TypeError, UnicodeEncodeError):  # A map's key is not text; half a surrogate.
+        return None
+    return None if has_doubles and _may_hide_non_finite(rows, data) else data
+
+
+def _may_hide_non_finite(rows: Sequence[Any], data: bytes) -> bool:
     """In the JSON of some rows, NaN and the infinities are null. MessagePack shows their bits."""
     # A search for one byte is many times faster than one for a word.
     if not (b"u" in data and b"l" in data and b"null" in data):
@@ -87,13 +96,8 @@ class JsonLinesWriter(Writer):
         )
 
     def encode(self, rows: Sequence[Any]) -> bytes:
-        if self._is_plain:
-            try:
-                data = ENCODER.encode_lines(rows)
-                if not (self._has_doubles and may_hide_non_finite(rows, data)):
-                    return data
-            except (TypeError, UnicodeEncodeError):  # A map's key is not text; half a surrogate.
-                pass
+        if self._is_plain and (data := plain_lines(rows, has_doubles=self._has_doubles)):
+            return data
         return b"".join(map(self._encode_with_care, rows))
 
     def _encode_with_care(self, row: Any) -> bytes:

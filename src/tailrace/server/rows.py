@@ -7,8 +7,8 @@ from typing import Any
 from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.outputs import deletion_outputs
 from tailrace.formats.iso_times import iso_texts
-from tailrace.formats.json_values import ENCODER, to_json
-from tailrace.formats.writers import may_hide_non_finite
+from tailrace.formats.json_values import to_json
+from tailrace.formats.writers import plain_lines
 from tailrace.model import types
 from tailrace.model.text import text_writer
 from tailrace.model.types import ArrayType, DecimalType, MapType, SqlType, StructType, nested_types
@@ -46,13 +46,8 @@ class RowEncoder:
 
     def lines(self, rows: Sequence[Any]) -> bytes:
         rows = self.shown(rows)
-        if self._is_plain:
-            try:
-                data = ENCODER.encode_lines(rows)
-                if not (self._has_doubles and may_hide_non_finite(rows, data)):
-                    return data
-            except (TypeError, UnicodeEncodeError):  # A map's key is not text; half a surrogate.
-                pass
+        if self._is_plain and (data := plain_lines(rows, has_doubles=self._has_doubles)):
+            return data
         return b"".join(to_json(list(row)) + b"\n" for row in rows)
 
     def shown(self, rows: Sequence[Any]) -> Sequence[Any]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tailrace.compile.event_time import TimeReader
 from tailrace.connectors.file.signal_tables import SignalTable
 from tailrace.formats.cells import cell_reader
-from tailrace.formats.csv_records import RecordCutter, Records
+from tailrace.formats.csv_records import RecordReader, Records
 from tailrace.formats.signals.clocks import NO_CLOCK
 from tailrace.formats.signals.readings import MOST_NAME_LENGTH, Stamp
 from tailrace.formats.signals.unpacker import SignalUnpacker
@@ -23,10 +23,10 @@ from tailrace.operators.base import Context
 _decode_numbers = json.Decoder(list[float]).decode
 
 
-class SignalRows:
+class SignalRows(RecordReader):
     def __init__(self, table: SignalTable, unpacker: SignalUnpacker, context: Context) -> None:
         self._table, self._unpacker = table, unpacker
-        self._cutter = RecordCutter(table.header)
+        super().__init__(table.header)
         self._places = {name: table.header.names.index(name) for name in table.columns}
         self._times, self._time_names = None, list[str]()
         self._hours: Hours = {}
@@ -40,17 +40,9 @@ class SignalRows:
         named_by = [table.device, *(unpacker.pattern.fields if unpacker.pattern else ())]
         taken = [*self._time_names, *named_by, *(table.reading or ())]
         self._signals = [name for name in table.columns if name not in taken]
-        self.lines = 0  # In the latest block.
 
-    def read(self, block: bytes, first_line: int) -> Batch:
-        """Read whole lines. A record whose quote is still open waits for the next block."""
-        text = as_utf8(block).decode()
-        records = self._cutter.cut(text, first_line)
-        self.lines = self._cutter.lines
-        return self._batch(records)
-
-    def finish(self, next_line: int) -> Batch:
-        return self._batch(self._cutter.cut("", next_line, is_last=True))
+    def _decoded(self, block: bytes) -> str:
+        return as_utf8(block).decode()
 
     def _batch(self, records: Records) -> Batch:
         unpacker, reading = self._unpacker, self._table.reading
