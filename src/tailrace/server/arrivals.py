@@ -6,7 +6,7 @@ that needs no wait. Any other outcome, be it a refusal or an error, is left to t
 which is given the request as it came.
 
 This uses the callbacks on which granian builds its own support for event loops. They are not a part
-of its public interface, which is why its minor version is pinned.
+of its public interface, which is why its version is pinned.
 """
 
 import asyncio
