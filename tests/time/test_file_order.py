@@ -184,6 +184,26 @@ def test_log_names_the_lines_of_a_file_that_was_sorted(tmp_path, where, ending):
     ]
 
 
+@pytest.mark.parametrize("ending", ["jsonl", "csv", "json", "jsonl.gz"])
+def test_file_that_is_nearly_in_order_is_sorted_as_it_is_read(
+    randoms, tmp_path, monkeypatch, ending
+):
+    for random in randoms:
+        times = [n // 2 - random.choice([0, 0, 0, random.randrange(12)]) for n in range(150)]
+        rows = rows_of(*((random.choice("ab"), time, n) for n, time in enumerate(times)))
+        for spoil in [{"v": float("nan")}, {"ts": None}, {"v": "broken"}] * 2:
+            random.choice(rows).update(spoil)
+        script = source() + "SELECT v, ROWOFFSET AS n, LAG(v) OVER () AS was FROM r EMIT CHANGES;"
+        inputs = [save(tmp_path / f"r.{ending}", rows)]
+        expected = run(tmp_path, script, inputs)
+        with monkeypatch.context() as patch:
+            patch.setattr(sorting, "_BYTES_PER_BATCH", 500)
+            patch.delattr(sorting.Sorter, "sort")
+            found = run(tmp_path, script, inputs)
+        assert found.rows == expected.rows
+        assert sorted(found.log.splitlines()) == sorted(expected.log.splitlines())
+
+
 def test_structs_and_decimals_survive_sorting(tmp_path):
     script = (
         "CREATE STREAM r (p STRUCT<ts BIGINT, m STRUCT<x DECIMAL(4, 2), y INT>>, tags ARRAY<INT>) "
@@ -205,15 +225,17 @@ def test_structs_and_decimals_survive_sorting(tmp_path):
     [
         ("SELECT v FROM r EMIT CHANGES;", []),
         (f"SELECT dev, COUNT(*) FROM r WINDOW {WINDOWS[0]} GROUP BY dev EMIT FINAL;", []),
-        (LAG, ["is_in_order"]),
+        (LAG, ["survey"]),
     ],
 )
 def test_file_in_order_is_checked_only_if_need_be(tmp_path, monkeypatch, query, passes):
     calls = []
-    for name in ("is_in_order", "sort"):
+    for name in ("survey", "sort"):
         method = getattr(sorting.Sorter, name)
         monkeypatch.setattr(
-            sorting.Sorter, name, lambda *given, n=name, m=method: calls.append(n) or m(*given)
+            sorting.Sorter,
+            name,
+            lambda *given, n=name, m=method, **more: calls.append(n) or m(*given, **more),
         )
     rows = rows_of(("a", 1, 1), ("b", 1, 2), ("a", 2, 3))
     rows.insert(2, {"dev": "a", "v": 0})

@@ -19,12 +19,15 @@ from tailrace.operators.base import FOREVER
 from tailrace.operators.guard import USUAL_LEAD_MS
 
 if TYPE_CHECKING:
+    from tailrace.connectors.file.near_order import NearlySorted
     from tailrace.connectors.file.offsets import GivenRows
     from tailrace.connectors.file.sorting import SortedRows, Sorter
 
 
 class FileReader:
     """A file, its topic, and how far it has been read. It is an input of the merge by time."""
+
+    is_resumed = False  # A later run goes on from where it stops, which only `SortedRows` can tell.
 
     def __init__(self, dataflow: Dataflow, topic: str, file: InputFile, layout: Layout) -> None:
         self.dataflow = dataflow
@@ -44,7 +47,9 @@ class FileReader:
         self._batches_in_range = 0
         self._batches: Iterator[Batch] | None = None
         self.sorter: Sorter | None = None  # Set if the rows must come in time order.
-        self.sorted: SortedRows | None = None  # Set once they have turned out not to.
+        self.sorted: SortedRows | NearlySorted | None = (
+            None  # Set once they have turned out not to.
+        )
         self._ordering = self._order()
 
     def put_in_order(self) -> Iterator[None]:
@@ -125,8 +130,17 @@ class FileReader:
         return -1
 
     def _order(self, given: Sequence["GivenRows"] = ()) -> Iterator[None]:
-        if (sorter := self.sorter) and (given or not (yield from sorter.is_in_order(self.file))):
-            self.layout, self.file = sorter.layout, self.file.with_fields(sorter.layout.fields)
+        if (sorter := self.sorter) is None:
+            return
+        disorder = None
+        if not given:
+            disorder = yield from sorter.survey(self.file, allows_near=not self.is_resumed)
+            if disorder.is_in_order:
+                return
+        self.layout, self.file = sorter.layout, self.file.with_fields(sorter.layout.fields)
+        if disorder and disorder.is_near:
+            self.sorted = sorter.nearly_sorted(self.file, disorder)
+        else:
             self.sorted = yield from sorter.sort(self.file, given)
 
     def _whole(self) -> Iterator[Batch]:

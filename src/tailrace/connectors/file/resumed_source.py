@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from time import monotonic, sleep
+from typing import TYPE_CHECKING
 
 from msgspec import convert, to_builtins
 from msgspec.structs import replace
@@ -25,6 +26,9 @@ from tailrace.model.errors import DataError, StorageError
 from tailrace.model.records import Batch
 from tailrace.operators.base import FOREVER
 
+if TYPE_CHECKING:
+    from tailrace.connectors.file.sorting import SortedRows
+
 _COMMIT_EVERY_SECONDS = 0.1
 # A commit of random keys rewrites most pages of a large state, however few the keys are. So a run
 # that nobody waits for reads several times as long as its last commit took.
@@ -37,7 +41,9 @@ OFFSET = "bookmark"  # The stored name of a file's offset.
 class _ResumedReader(FileReader):
     """Counts what the dataflow has been given, to say where the next run goes on."""
 
+    is_resumed = True
     file: ResumedFile
+    sorted: "SortedRows | None"
     key: tuple[str, str, int]  # Of its offset.
     saved: FileOffset | None = None
     _rows = _faults = 0  # Of the batches that have been loaded.

@@ -1,8 +1,8 @@
 """Puts the rows of a file in time order, in bounded memory.
 
-A first pass decodes only the times, and stops at the first that is out of order. If there is none,
-the file is read as it stands. Otherwise its rows are decoded and given to an external merge sort,
-each with its line number and text, so that the processing log can still name it.
+A first pass decodes only the times. If they are in order, the file is read as it stands. If they
+nearly are, `near_order` sorts it on the way. Otherwise its rows go to an external merge sort, each
+with its line number and text, so that the processing log can still name it.
 
 Rows with equal times keep their order. A row with no time, such as a table's deletion, counts as
 having the highest time before it in the file.
@@ -10,11 +10,13 @@ having the highest time before it in the file.
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import count, repeat, starmap
 from operator import attrgetter, itemgetter
 from typing import Any
 
 from tailrace.connectors.file.input_file import InputFile
+from tailrace.connectors.file.near_order import Disorder, NearlySorted
 from tailrace.connectors.file.offsets import GivenRows
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.layouts import Layout
@@ -29,6 +31,8 @@ from tailrace.state.spill import ExternalSort, Run, Spill
 Entry = tuple[int, int, tuple[int, str], Sequence[str] | None, tuple[Any, ...]]
 
 _BYTES_PER_ENTRY = 400  # About what its objects take in memory, apart from its text.
+_BYTES_PER_BATCH = 2**21  # With the copies that `near_order` makes.
+_MOST_WAITING_BATCHES = 32
 _ORIGIN, _TEXT = itemgetter(2), itemgetter(1)
 
 
@@ -83,31 +87,43 @@ class Sorter:
         self._program, self._spill = dataflow.program, Spill()
         self._memory_bytes = dataflow.budget.sort_bytes
 
-    def is_in_order(self, file: InputFile) -> Generator[None, None, bool]:
-        """Pause after each batch, and return the answer."""
-        highest_ms, hours = 0, dict[str, Any]()
+    def survey(self, file: InputFile, *, allows_near: bool) -> Generator[None, None, Disorder]:
+        """Pause after each batch. Stop as soon as it is clear that the file needs `sort`."""
+        # The rows of an unpacked payload depend on the fields, so two passes may count differently.
+        allows_near &= not self.layout.writers[0].node.source.value_format.is_unpacked
+        most_batches = min(self._memory_bytes // _BYTES_PER_BATCH, _MOST_WAITING_BATCHES)
+        disorder, hours = Disorder(max(most_batches, 1)), dict[str, Any]()
         with suppress(DataError):  # Reading meets it again, after the rows that come before it.
             for batch in file.with_fields(self._only_time.fields).batches():
-                times = [highest_ms, *self._times(batch, self._only_time, hours)]
-                if min(times) < 0:
+                times = self._times(batch, self._only_time, hours)
+                if min(times, default=0) < 0:
                     times = [time_ms for time_ms in times if time_ms >= 0]
-                if times != sorted(times):
-                    return False
-                highest_ms = times[-1]
+                disorder.note(batch, times)
+                disorder.is_near &= allows_near
+                if not (disorder.is_in_order or disorder.is_near):
+                    break
                 yield
-        return True
+        return disorder
+
+    def nearly_sorted(self, file: InputFile, disorder: Disorder) -> NearlySorted:
+        return NearlySorted(partial(self._timed_batches, file), disorder)
+
+    def _timed_batches(self, file: InputFile) -> Iterator[tuple[Batch, list[int]]]:
+        """Yield each batch with the times by which its rows are sorted."""
+        highest_ms, hours = 0, dict[str, Any]()
+        for batch in file.batches():
+            times = self._times(batch, self.layout, hours)
+            if min(times, default=0) < 0:
+                times = _filled(times, highest_ms)
+            highest_ms = max(highest_ms, max(times, default=0))
+            yield batch, times
 
     def sort(
         self, file: InputFile, given: Sequence[GivenRows]
     ) -> Generator[None, None, SortedRows]:
         """Pause after each batch. Leave out the rows that earlier runs have `given`."""
-        result, highest_ms = SortedRows(self._spill, self.layout.fields, self._memory_bytes), 0
-        hours: Hours = {}
-        for batch in _until_error(file, result):
-            times = self._times(batch, self.layout, hours)
-            if min(times, default=0) < 0:
-                times = _filled(times, highest_ms)
-            highest_ms = max(highest_ms, max(times, default=0))
+        result = SortedRows(self._spill, self.layout.fields, self._memory_bytes)
+        for batch, times in _until_error(self._timed_batches(file), result):
             entries = self._entries(batch, times, result.read_count)
             for each in given:
                 last = each.time_ms, each.number
@@ -137,9 +153,9 @@ class Sorter:
         return list(zip(times, count(first), origins, messages, values, strict=False))
 
 
-def _until_error(file: InputFile, result: SortedRows) -> Iterator[Batch]:
+def _until_error(items: Iterator[Any], result: SortedRows) -> Iterator[Any]:
     try:
-        yield from file.batches()
+        yield from items
     except DataError as error:
         result.error = error
 
