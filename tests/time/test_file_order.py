@@ -445,7 +445,7 @@ def test_full_temporary_folder_is_explained(tmp_path, monkeypatch, capsys):
         run(
             tmp_path,
             source() + LAG,
-            [write(tmp_path / "r.jsonl", rows_of(("a", 2, 2), ("a", 1, 1)))],
+            [write(tmp_path / "r.jsonl", rows_of(*(("a", -n, n) for n in range(60))))],
         )
     assert "No space left on device.\nSet TMPDIR" in capsys.readouterr().err
 
