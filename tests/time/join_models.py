@@ -62,7 +62,9 @@ class StreamJoin(Model):
         near = [each for each in self.remembered(OTHER[side]) if self.match(side, row, each)]
         closed = [each for each in near if self.is_closed(OTHER[side], each)]
         matches = [each for each in near if each not in closed or each in self.overdue]
-        if row not in self.remembered(side) or closed:
+        back_ms = self.within.before_ms if side == "l" else self.within.after_ms
+        floor_ms = self.newest_ms[OTHER[side]] - self.within.memory_ms
+        if row not in self.remembered(side) or closed or row["ts"] - back_ms < floor_ms:
             self.skipped["late"] += 1
         self.rows += [paired(side, row, each) for each in matches]
         self.held = [(held_side, held) for held_side, held in self.held if held not in matches]

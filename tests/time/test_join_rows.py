@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 
 import tailrace
-from tailrace.operators import recent_rows
+from tailrace.operators import packed_rows, recent_rows, row_log
 from tailrace.operators.recent_rows import RecentRows
 from tailrace.operators.stream_joins import StreamJoiner
 from tailrace.state.spilling import Spiller
@@ -17,24 +17,28 @@ from tests.time.join_models import OUTER_SIDES, Within
 from tests.time.window_cases import START
 
 
-@pytest.fixture
-def calls(monkeypatch):
+@pytest.fixture(params=[-(2**30), 600, 2**20], ids=["index", "log, then index", "log"])
+def calls(request, monkeypatch):
     """Has even the smallest side pack its rows, and counts what is packed and unpacked."""
-    monkeypatch.setattr(recent_rows, "_FEWEST_PACKED_KEYS", 0)
+    monkeypatch.setattr(recent_rows, "_FEWEST_PACKED", 0)
+    monkeypatch.setattr(row_log, "_FIRST_SAVED", request.param)
+    if request.param < 0:
+        monkeypatch.setattr(recent_rows, "RowLog", lambda: None)
     counts = Counter()
 
-    def watch(name):
-        method = getattr(RecentRows, name)
+    def watch(owner, name, chunks):
+        method = getattr(owner, name)
 
         def counted(rows, *arguments):
-            before = len(rows.packed)
-            method(rows, *arguments)
-            counts[name] += len(rows.packed) != before
+            before = len(chunks(rows))
+            result = method(rows, *arguments)
+            counts[name] += len(chunks(rows)) != before
+            return result
 
-        monkeypatch.setattr(RecentRows, name, counted)
+        monkeypatch.setattr(owner, name, counted)
 
-    watch("_pack")
-    watch("unpack")
+    watch(packed_rows.PackedRows, "add", lambda rows: rows.chunks)
+    watch(RecentRows, "unpack", lambda rows: rows.packed.chunks)
     return counts
 
 
@@ -44,7 +48,7 @@ def test_packed_rows_still_match(randoms, calls, kind, grace):
     for random in randoms:
         for _ in range(3):
             check(join_cases.stream_join_case(random, kind, grace=grace), difference_from_model)
-    assert calls["_pack"] and calls["unpack"]
+    assert calls["add"] and calls["unpack"]
 
 
 def late_matches(key_type, value_type, pairs):
@@ -99,7 +103,7 @@ def test_rows_that_cannot_be_packed_stay_as_they_are(calls, monkeypatch):
     def refuse(rows):
         raise OverflowError
 
-    monkeypatch.setattr(recent_rows, "_encode", refuse)
+    monkeypatch.setattr(packed_rows, "_encode", refuse)
     assert late_matches("INT", "INT", [(1, 7), (2, 8)]) == [7, 8]
 
 
@@ -117,7 +121,7 @@ def test_packed_and_held_rows_move_to_disk_with_the_rest(randoms, calls, monkeyp
 
             patch.setattr(Spiller, "_before_turn", before_turn)
             assert difference_from_model(case) is None
-    assert spills and calls["_pack"]
+    assert spills and calls["add"]
 
 
 WHERES = {

@@ -60,9 +60,15 @@ def test_match_that_comes_after_the_null_row_is_late():
     assert outer_join("LEFT", *steps) == ([(0, None)], {"late": 1})
 
 
-def test_row_that_arrives_after_its_grace_is_written_at_once_and_a_match_for_it_is_counted():
+def test_row_that_arrives_after_its_grace_is_written_at_once_and_it_and_its_match_are_counted():
     steps = ("r", "other", 3603), ("l", "x", 0), ("r", "x", 0)
-    assert outer_join("LEFT", *steps) == ([(1, None), (1, 2)], {"late": 1})
+    assert outer_join("LEFT", *steps) == ([(1, None), (1, 2)], {"late": 2})
+
+
+@pytest.mark.parametrize(("kind", "rows"), [("INNER", []), ("LEFT", [(0, None)])])
+def test_match_for_a_row_that_its_own_side_has_moved_past_is_late(kind, rows):
+    steps = ("l", "x", 0), ("l", "other", 7200), ("r", "x", 1)
+    assert outer_join(kind, *steps) == (rows, {"late": 1})
 
 
 def test_match_that_comes_after_the_end_of_input_is_late():

@@ -49,7 +49,7 @@ def stream_consumers(
             else:
                 out.write(half.unmatched())
         reached = w.name("reached")  # The row's time, capped at the clock.
-        is_usual = f"{side}.low_ms <= ({reached} := {time}) <= {side}.due_ms"
+        is_usual = f"({reached} := {time}) <= {side}.due_ms"
         with out.block(f"elif {is_usual} or ({reached} := {side}.admit({time})) >= 0"):
             if holds:
                 operator = w.constant(joiner, "joiner")
@@ -62,7 +62,8 @@ def stream_consumers(
                 with out.block(f"if {now} > {operator}.time_ms"):
                     out.write(f"{operator}.time_ms = {now}")
                     out.write(f"if {now} > {operator}.due_ms: {operator}.release({now})")
-            missed = w.local(out, "missed", "(False)") if step.holds_rows and other.outer else ""
+            lag = f"{w.constant(sides[other], 'side')}.newest_ms - {time}"
+            missed = w.local(out, "missed", f"{lag} > {side}.slack_ms and {side}.catch_up({time})")
             with out.when(_may_pass(w, step, half, other, consumer, row)):
                 match_and_store(half, other, out, row, key, missed)
             _write_passing_time(w, out, sides[half], time, reached, missed)
@@ -72,7 +73,7 @@ def stream_consumers(
     ) -> None:
         mine = sides[half]
         # Equal texts are shared to save memory, which does not pay for rows that are soon packed.
-        entry = w.local(out, "entry", half.entry(row, shares_texts=mine.recent.indexed_ms > 0))
+        entry = w.local(out, "entry", half.entry(row, shares_texts=mine.recent.unpacked_ms > 0))
         unmatched = w.local(out, "unmatched", "(True)") if half.outer else ""
         probe(half, other, out, row, key, unmatched, missed)
         if half.outer:
@@ -99,16 +100,20 @@ def stream_consumers(
         unmatched: str,
         missed: str,
     ) -> None:
-        """Send a row for each match. `missed` is set for a match that has already closed."""
+        """Send a row for each match. `missed` is true if one may be forgotten, or has closed."""
         mine, theirs, time = sides[half], sides[other], row.time
         side, other_side = w.constant(mine, "side"), w.constant(theirs, "side")
         found, match = w.name("found"), w.name("match")
         near = f"{side}.near({found}, {time}) if type({found}) is list else ({found},)"
         back, forward = w.constant(-mine.back_ms, "back"), w.constant(mine.forward_ms, "forward")
         keep = w.constant(theirs.keep_ms, "keep")
-        kept = f"{other_side}.{_time_of(theirs)} - {match}.time_ms <= {keep}"
+        kept = f"(not {missed} or {other_side}.{_time_of(theirs)} - {match}.time_ms <= {keep})"
         if theirs.stored is None:
-            out.write(f"{found} = {w.constant(theirs.recent.index, 'rows')}.get({key})")
+            lookup = f"{w.constant(theirs.recent.index, 'rows')}.get({key})"
+            if theirs.recent.log:
+                search = f"{other_side}.search_log({key}, {time} + {back})"
+                lookup += f" if {w.constant(theirs.recent, 'recent')}.log is None else {search}"
+            out.write(f"{found} = {lookup}")
         else:
             around = f"{w.constant(theirs.stored, 'stored')}.around"
             out.write(f"{found} = {around}({key}, {time} + {back}, {time} + {forward})")
@@ -122,7 +127,7 @@ def stream_consumers(
             joined = CurrentRow({**other.values(match), **row.values}, later)
             if satisfies := half.satisfies(out, joined):
                 out.write(f"if not ({satisfies}): continue")
-            if missed:
+            if step.holds_rows and other.outer:
                 age = f"{w.constant(joiner, 'joiner')}.time_ms - {match}.time_ms"
                 wait = w.constant(theirs.forward_ms + joiner.grace_ms, "wait")
                 with out.block(f"if {age} > {wait}"):
@@ -174,11 +179,8 @@ def _write_passing_time(
     keep = w.constant(operator.keep_ms, "keep")
     out.write(f"if {reached} > {side}.newest_ms: {side}.newest_ms = {reached}")
     is_forgotten = f"{side}.{_time_of(operator)} - {time} > {keep}"
-    if missed:
-        out.write(f"elif {is_forgotten}: {missed} = True")
-        out.write(f"if {missed}: {side}.late({time})")
-    else:
-        out.write(f"elif {is_forgotten}: {side}.late({time})")
+    out.write(f"elif {is_forgotten}: {missed} = True")
+    out.write(f"if {missed}: {side}.late({time})")
 
 
 def _write_storing(
@@ -191,7 +193,12 @@ def _write_storing(
         return
     own, recent = w.name("own"), operator.recent
     rows = w.constant(recent.index, "rows")
-    with out.block(f"if ({own} := {rows}.setdefault({key}, {entry})) is not {entry}"):
+    if recent.log:
+        log = w.name("log")
+        with out.block(f"if ({log} := {w.constant(recent, 'recent')}.log) is not None"):
+            out.write(f"{log}.keys.append({key}); {log}.entries.append({entry})")
+    test = "elif" if recent.log else "if"
+    with out.block(f"{test} ({own} := {rows}.setdefault({key}, {entry})) is not {entry}"):
         is_newest = f"type({own}) is list and {own}[-1].time_ms <= {time}"
         out.write(f"if {is_newest}: {own}.append({entry})")
         out.write(f"else: {w.constant(recent, 'recent')}.add({key}, {entry})")
@@ -236,7 +243,7 @@ def _stream_joiner(
         grace_ms,
         delayed(w.graph.guard_of(step.left), delay_ms, grace_ms),
         running.stores(f"{name}:left"),
-        _indexed_ms(left_input, step.after_ms, wait_ms),
+        _unpacked_ms(left_input, step.after_ms, wait_ms),
     )
     right = Side(
         step.after_ms,
@@ -244,7 +251,7 @@ def _stream_joiner(
         grace_ms,
         delayed(w.graph.guard_of(step.right), delay_ms, grace_ms),
         running.stores(f"{name}:right"),
-        _indexed_ms(right_input, step.before_ms, wait_ms),
+        _unpacked_ms(right_input, step.before_ms, wait_ms),
     )
     left.waits_for_other = right.waits_for_other = step.goes_by_slower_side
     is_timed = step.holds_rows and not w.graph.bounded
@@ -252,7 +259,7 @@ def _stream_joiner(
     return kind(left, right, wait_ms, step.idle_timeout_ms if is_timed else None, store)
 
 
-def _indexed_ms(half: JoinInput, forward_ms: int, wait_ms: int) -> int:
+def _unpacked_ms(half: JoinInput, forward_ms: int, wait_ms: int) -> int:
     """Return how long a side's rows must not be packed."""
     if any(has_decimal(term.type) for term in (*half.kept, *half.on)):
         return FOREVER  # MessagePack would give it back as text.

@@ -28,12 +28,12 @@ class Side:
         "guard",
         "journal",
         "keep_ms",
-        "low_ms",
         "newest_ms",
         "other",
         "overdue",
         "pad",
         "recent",
+        "slack_ms",
         "stored",
         "sweep_ms",
         "unhurried_ms",
@@ -52,9 +52,9 @@ class Side:
         grace_ms: int,
         guard: TimestampGuard,
         store: StateStore,
-        indexed_ms: int,
+        unpacked_ms: int,
     ) -> None:
-        """In memory, rows may be packed once they are `indexed_ms` old: see `recent_rows`."""
+        """In memory, rows may be packed once they are `unpacked_ms` old: see `recent_rows`."""
         self.back_ms = back_ms
         self.forward_ms = forward_ms
         # How long a row is kept, in this side's time. With a grace period, a row exactly that old
@@ -62,12 +62,12 @@ class Side:
         self.keep_ms = back_ms + forward_ms + grace_ms - (0 < grace_ms < FOREVER)
         self.guard = guard
         self.waits_for_other = False  # If so, rows are also kept until the other's time has passed.
-        self.newest_ms = self.sweep_ms = -1
-        # The loop handles a row whose time is between these two. For any other it calls `admit`.
-        self.low_ms, self.due_ms = -FOREVER, -1
+        self.newest_ms = self.due_ms = self.sweep_ms = -1
+        # The loop calls `catch_up` for a row that is further than this behind the other side.
+        self.slack_ms = -FOREVER
         index = {} if store.is_durable else store.map("rows", serde=ENTRIES)
-        indexed_ms = min(indexed_ms, self.keep_ms) if self.keep_ms < FOREVER else self.keep_ms
-        self.recent = RecentRows(index, indexed_ms, self.keep_ms, store)
+        unpacked_ms = min(unpacked_ms, self.keep_ms) if self.keep_ms < FOREVER else self.keep_ms
+        self.recent = RecentRows(index, unpacked_ms, self.keep_ms, store)
         # The unmatched rows of an outer join. In memory, the loop itself puts one in `unmatched`,
         # with its key, if its time is at least `unhurried_ms`. On disk they are in `waiting`.
         self.unmatched: dict[Entry, Any] = {}
@@ -76,7 +76,7 @@ class Side:
         # Unmatched rows that had closed before they arrived, likewise.
         self.overdue = store.map("overdue", in_place=False, serde=ENTRIES)
         store.keep("side", self, "newest_ms")
-        store.count_memory(lambda: getsizeof(self.unmatched))
+        store.count_memory(lambda: (None, getsizeof(self.unmatched)))
         if not store.is_durable:  # This passes them on if the state moves to disk.
             store.keep("unmatched", self, "unmatched")
         self.journal = Journal(store) if store.is_durable else None
@@ -111,28 +111,37 @@ class Side:
                 self.waiting[place] = others
 
     def admit(self, time_ms: int) -> int:
-        """Return how far a time moves stream time, or log it as early and give -1."""
+        """Return how far a time past `due_ms` moves stream time, or log it as early and give -1."""
         reached_ms, cap_ms = time_ms, self.guard.cap_ms
-        if time_ms > cap_ms and (reached_ms := self.guard.reached(time_ms)) < 0:
-            self.guard.early(time_ms)
-            return -1
-        if time_ms < self.low_ms:
-            self._unpack_matches(time_ms)
+        if time_ms > cap_ms:
+            if (reached_ms := self.guard.reached(time_ms)) < 0:
+                self.guard.early(time_ms)
+                return -1
+            self.recent.start_index()  # A log has no row that is later than `newest_ms`.
         if reached_ms > self.sweep_ms:
             other = self.other
             passed_ms = min(reached_ms, other.newest_ms) if self.waits_for_other else reached_ms
             self.sweep_ms = reached_ms + self.recent.sweep(self.newest_ms, passed_ms)
-            other.low_ms = self.recent.packed_before_ms + other.back_ms
             self._forget_before(passed_ms - self.keep_ms)
         self.due_ms = cap_ms if cap_ms < self.sweep_ms else self.sweep_ms
         return reached_ms
 
-    def _unpack_matches(self, time_ms: int) -> None:
-        """Have the other side index the rows that a row of this time can match."""
-        other = self.other
-        if time_ms + self.forward_ms >= other.time_ms - other.keep_ms:
-            other.recent.unpack(time_ms - self.back_ms, other.time_ms)
-            self.low_ms = other.recent.packed_before_ms + self.back_ms
+    def catch_up(self, time_ms: int) -> bool:
+        """Have the other side unpack what a row can match. Say if it has forgotten any of that."""
+        other, rows = self.other, self.other.recent
+        age_ms = other.time_ms - time_ms + self.back_ms  # Of the oldest row that could match.
+        if rows.unpacked_ms < age_ms <= other.keep_ms + self.back_ms + self.forward_ms:
+            rows.unpack(age_ms, other.time_ms)
+        self.slack_ms = rows.unpacked_ms - self.back_ms
+        return age_ms > other.keep_ms
+
+    def search_log(self, key: Any, low_ms: int) -> list[Entry] | None:
+        log = self.recent.log
+        assert log is not None
+        found = log.find(key, low_ms, self.newest_ms)
+        if not log.is_cheaper:
+            self.recent.start_index()
+        return found
 
     def _forget_before(self, floor_ms: int) -> None:
         for place, _ in stable_items(self.overdue):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tailrace.operators.map_series import Map, MapSeries
-from tailrace.operators.state_store import Serde, StateStore, restore, values_of
+from tailrace.operators.state_store import Extra, Serde, StateStore, restore, values_of
 from tailrace.operators.timers import Timers
 
 _NOTHING: dict[Any, Any] = {}
@@ -66,7 +66,7 @@ class KeyedState(StateStore):
 class MemoryStore(KeyedState):
     """The state store of an operator, until its query's state has to move to disk."""
 
-    __slots__ = ("_owners", "_runs", "all_series", "all_timers", "other_sizes")
+    __slots__ = ("_owners", "_runs", "all_series", "all_timers", "extras")
 
     def __init__(self) -> None:
         super().__init__()
@@ -74,7 +74,7 @@ class MemoryStore(KeyedState):
         self.all_series: dict[str, tuple[MapSeries, bool, Serde | None]] = {}
         self.all_timers: list[Timers[Any]] = []
         self._runs: dict[int, Any] = {}
-        self.other_sizes: list[Callable[[], int]] = []
+        self.extras: list[Extra] = []
 
     @property
     def is_used(self) -> bool:
@@ -101,8 +101,8 @@ class MemoryStore(KeyedState):
     def runs(self) -> dict[int, Any]:
         return self._runs
 
-    def count_memory(self, size_bytes: Callable[[], int]) -> None:
-        self.other_sizes.append(size_bytes)
+    def count_memory(self, extra: Extra) -> None:
+        self.extras.append(extra)
 
     def attributes(self) -> dict[str, dict[str, Any]]:
         return {name: values_of(*kept) for name, kept in self._owners.items()}

@@ -3,58 +3,33 @@
 A join keeps rows for much longer than records that are on time can match them. Take
 `WITHIN (0 SECONDS, 1 MINUTE) GRACE PERIOD 10 SECONDS`: a right row is kept for 70 s, but a left
 record that is 2 s late matches only right rows of the last 2 s. So only the newest rows are
-*indexed* by key. Older ones are *packed* as bytes, which take an eighth of the memory, and leave
+*unpacked* objects. Older ones are *packed* as bytes, which take an eighth of the memory, and leave
 the processor's cache to the others.
 
-A record that could match a packed row has it unpacked first, and from then on rows stay indexed for
-long enough for such a record. So packing never changes a result.
+A record that could match a packed row has it unpacked first, and from then on rows stay unpacked
+for long enough for such a record. So packing never changes a result.
+
+Unpacked rows are in a `RowLog` for as long as that is cheaper, and then in an index by key.
 """
 
 from bisect import bisect_left, bisect_right
-from collections import deque
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache
 from itertools import chain, repeat
 from typing import Any
 
-from msgspec import Struct, msgpack
-
-from tailrace.model.keys import freeze
 from tailrace.operators.base import FOREVER
+from tailrace.operators.packed_rows import PackedRows, Taken, rows_of
+from tailrace.operators.row_log import RowLog, Segment
 from tailrace.operators.state_store import Map, StateStore
 from tailrace.operators.stored_rows import TIME, Entry
 from tailrace.operators.timers import Timers
 
 _SWEEPS_PER_RETENTION = 64
 _VISITS_PER_RETENTION = 8  # How often a key that keeps getting rows has its old ones taken out.
-_KEYS_PER_SWEEP = 256  # A sweep has a fixed cost too, so it waits for about this many new keys.
-_FEWEST_PACKED_KEYS = 256  # Packing does not pay for a side that is small.
-_BYTES_PER_VALUE = 40  # What a value takes once it is unpacked, beyond its packed bytes.
-
-# Rows that a sweep has taken out: keys that had one row, those rows, other keys, and their lists.
-Taken = tuple[list[Any], list[Any], list[Any], list[list[Entry]]]
-
-_encode = msgpack.Encoder().encode
-
-
-class Chunk(Struct, gc=False):
-    """The packed rows of one sweep."""
-
-    before_ms: int  # They are all older than this.
-    kind: type[Entry]
-    data: bytes
-    unpacked_bytes: int
-
-    def items(self) -> Iterator[tuple[Any, list[Entry]]]:
-        lone_keys, lone, keys, lists = _decoder(self.kind).decode(self.data)
-        yield from ((freeze(key), [entry]) for key, entry in zip(lone_keys, lone, strict=True))
-        yield from zip(map(freeze, keys), lists, strict=True)
-
-
-@cache
-def _decoder(kind: Any) -> "msgpack.Decoder[Taken]":
-    return msgpack.Decoder(tuple[list[Any], list[kind], list[Any], list[list[kind]]])
+_KEYS_PER_SWEEP = 512  # A sweep has a fixed cost too, so it waits for about this many new keys.
+_FEWEST_PACKED = 256  # Packing does not pay for a side that has fewer keys, or rows in its log.
 
 
 class RecentRows:
@@ -68,34 +43,34 @@ class RecentRows:
         "_keep_ms",
         "_timers",
         "index",
-        "indexed_ms",
+        "log",
         "new_keys",
         "packed",
-        "packed_bytes",
+        "unpacked_ms",
     )
 
-    def __init__(self, index: Map, indexed_ms: int, keep_ms: int, store: StateStore) -> None:
-        """Rows stay indexed for at least `indexed_ms`. If that is `keep_ms`, none is packed."""
-        self.index, self.indexed_ms, self._keep_ms = index, indexed_ms, keep_ms
+    def __init__(self, index: Map, unpacked_ms: int, keep_ms: int, store: StateStore) -> None:
+        """Rows stay unpacked for at least `unpacked_ms`. If that is `keep_ms`, none is packed."""
+        self.index, self.unpacked_ms, self._keep_ms = index, unpacked_ms, keep_ms
         self.new_keys: list[Any] = []  # The loop adds each key that it puts in the index.
         self._timers: Timers[list[Any]] = Timers()
-        self.packed: deque[Chunk] = deque()
-        self.packed_bytes = 0  # As if unpacked, because one record can have them all unpacked.
+        self.log = RowLog() if keep_ms < FOREVER and not store.is_on_disk else None
+        self.packed = PackedRows()
         self._interval_ms = 1
-        store.count_memory(lambda: self.packed_bytes)
+        store.count_memory(lambda: (self.log, self.packed.size_bytes))
         if not store.is_durable:  # This passes them on if the state moves to disk.
-            store.keep("recent", self, "packed")
-
-    @property
-    def packed_before_ms(self) -> int:
-        """No row of this time or later is packed."""
-        return self.packed[-1].before_ms if self.packed else -FOREVER
+            store.keep("recent", self, "log", "packed")
 
     def load(self, rows: Iterator[tuple[Any, Entry]]) -> None:
         for key, entry in rows:
             if self.index.setdefault(key, entry) is not entry:
                 self.add(key, entry)
         self.new_keys[:] = self.index
+
+    def start_index(self) -> None:
+        log, self.log = self.log, None
+        if log is not None:
+            self.load(log.items())
 
     def add(self, key: Any, entry: Entry) -> None:
         """Store one more entry under a key that has some."""
@@ -109,44 +84,56 @@ class RecentRows:
 
     def items(self) -> Iterator[tuple[Any, Entry]]:
         """Yield every row. Those with the same key and time come in the order of their arrival."""
-        indexed = ((key, _listed(entries)) for key, entries in self.index.items())
-        for key, entries in chain(*(chunk.items() for chunk in self.packed), indexed):
-            yield from zip(repeat(key), entries)
+        yield from self.packed.items()
+        yield from self.log.items() if self.log else ()
+        for key, entries in self.index.items():
+            yield from zip(repeat(key), _listed(entries))
 
     def sweep(self, newest_ms: int, time_ms: int) -> int:
         """Pack the rows that need no index at `time_ms`, and forget those that are not kept.
 
         `newest_ms` is the side's newest time so far. Return how long to wait for the next sweep.
         """
-        new, floor_ms = self.new_keys, time_ms - self._keep_ms
-        filling_ms = self._interval_ms * _KEYS_PER_SWEEP // max(len(new), _KEYS_PER_SWEEP // 4)
-        filling_ms = min(filling_ms * _SWEEPS_PER_RETENTION, self._keep_ms)
-        self._interval_ms = max(self.indexed_ms, filling_ms) // _SWEEPS_PER_RETENTION or 1
-        if new:
-            self._timers.add(newest_ms, new.copy())
-            new.clear()
-        is_large = self.packed or len(self.index) >= _FEWEST_PACKED_KEYS
-        before_ms = time_ms - self.indexed_ms if is_large else floor_ms
-        for _, lists in self._timers.before(before_ms):
-            for keys in lists:
-                taken = self._take(keys, before_ms)
-                if before_ms > floor_ms:
-                    self._pack(taken, before_ms)
-        while self.packed and self.packed[0].before_ms <= floor_ms:
-            self.packed_bytes -= self.packed.popleft().unpacked_bytes
+        floor_ms, log = time_ms - self._keep_ms, self.log
+        self._pace(len(log.keys if log else self.new_keys))
+        count = len(log.keys) * len(log.segments) if log else len(self.index)  # About.
+        is_large = self.packed.chunks or count >= _FEWEST_PACKED
+        before_ms = time_ms - self.unpacked_ms if is_large else floor_ms
+        for taken in self._take_old(newest_ms, before_ms):
+            if before_ms > floor_ms and not self.packed.add(taken, before_ms):
+                self._put_back(rows_of(taken), before_ms)
+                self.unpacked_ms = self._keep_ms
+                break
+        self.packed.forget_before(floor_ms)
         return self._interval_ms
 
-    def unpack(self, low_ms: int, time_ms: int) -> None:
-        """Index all rows from `low_ms` on, and keep rows of that age indexed from now on."""
-        self.indexed_ms = min(max(time_ms - low_ms, self.indexed_ms) * 9 // 8 + 1, self._keep_ms)
-        while self.packed_before_ms > time_ms - self.indexed_ms:
-            chunk = self.packed.pop()
-            self.packed_bytes -= chunk.unpacked_bytes
-            self._put_back(chunk.items(), chunk.before_ms)
+    def unpack(self, age_ms: int, time_ms: int) -> None:
+        """Have the rows of up to this age unpacked, now and from now on."""
+        self.unpacked_ms = min(age_ms * 9 // 8 + 1, self._keep_ms)
+        for rows, before_ms in self.packed.take_from(time_ms - self.unpacked_ms):
+            self._put_back(rows, before_ms)
+
+    def _pace(self, new_count: int) -> None:
+        filling_ms = self._interval_ms * _KEYS_PER_SWEEP // max(new_count, _KEYS_PER_SWEEP // 4)
+        filling_ms = min(filling_ms * _SWEEPS_PER_RETENTION, self._keep_ms)
+        self._interval_ms = max(self.unpacked_ms, filling_ms) // _SWEEPS_PER_RETENTION or 1
+
+    def _take_old(self, newest_ms: int, before_ms: int) -> Iterator[Taken]:
+        if self.log:
+            self.log.seal(newest_ms)
+            while (segments := self.log.segments) and segments[0].newest_ms < before_ms:
+                _, keys, entries = segments.popleft()
+                yield keys, entries, [], []
+            return
+        if self.new_keys:
+            self._timers.add(newest_ms, self.new_keys.copy())
+            self.new_keys.clear()
+        for _, lists in self._timers.before(before_ms):
+            yield self._take(list(chain.from_iterable(lists)), before_ms)
 
     def _take(self, keys: list[Any], before_ms: int) -> Taken:
         """Take old rows of some keys out of the index, and set timers for those that have more."""
-        index, step_ms = self.index, self.indexed_ms // _VISITS_PER_RETENTION
+        index, step_ms = self.index, self.unpacked_ms // _VISITS_PER_RETENTION
         found = list(map(index.pop, keys, repeat(None)))
         with suppress(AttributeError):  # Some key has several rows, or none.
             if max(map(TIME, found)) < before_ms:
@@ -181,32 +168,19 @@ class RecentRows:
             self._timers.add(next_ms, again)
         return taken
 
-    def _pack(self, taken: Taken, before_ms: int) -> None:
-        lone_keys, lone, keys, lists = taken
-        if not (lone or lists):
+    def _put_back(self, rows: Iterable[tuple[Any, Entry]], before_ms: int) -> None:
+        """Take back rows that arrived before any unpacked row of the same key and time."""
+        if self.log:
+            keys, entries = map(list, zip(*rows, strict=True))
+            self.log.segments.appendleft(Segment(before_ms - 1, keys, entries))
             return
-        try:
-            data = _encode(taken)
-        except (OverflowError, UnicodeError):  # An integer of over 64 bits, or half a character.
-            rows = zip(chain(lone_keys, keys), map(_listed, chain(lone, lists)), strict=True)
-            self._put_back(rows, before_ms)
-            self.indexed_ms = self._keep_ms
-            return
-        kind = type(lone[0] if lone else lists[0][0])
-        values = (len(lone) + sum(map(len, lists))) * (len(kind.__struct_fields__) + 1)
-        before_ms = max(before_ms, self.packed_before_ms)
-        self.packed.append(Chunk(before_ms, kind, data, len(data) + values * _BYTES_PER_VALUE))
-        self.packed_bytes += self.packed[-1].unpacked_bytes
-
-    def _put_back(self, rows: Iterable[tuple[Any, list[Entry]]], before_ms: int) -> None:
-        """Index rows again. They arrived before any indexed row of the same key and time."""
-        index, keys = self.index, []
-        for key, entries in rows:
-            if key in index:
-                entries = sorted(entries + _listed(index[key]), key=TIME)
+        index, by_key = self.index, defaultdict[Any, list[Entry]](list)
+        for key, entry in rows:
+            by_key[key].append(entry)
+        for key, entries in by_key.items():
+            entries = sorted(entries + _listed(index.get(key, [])), key=TIME)
             index[key] = entries if len(entries) > 1 else entries[0]
-            keys.append(key)
-        self._timers.add(before_ms, keys)
+        self._timers.add(before_ms, list(by_key))
 
 
 def _listed(entries: Any) -> list[Entry]:

@@ -20,6 +20,8 @@ from tailrace.operators.timers import Timers
 
 # Some keys of a map in order, and their values.
 Page = tuple[list[Any], Iterable[Any]]
+# Returns an object that is to be measured, and a number of bytes to add to that.
+Extra = Callable[[], tuple[object, int]]
 
 
 class Runs(Protocol):
@@ -115,7 +117,7 @@ class StateStore:
     def note_set(self, count: int) -> None:
         """Be told, in a long turn, how many keys were set through `writable`."""
 
-    def count_memory(self, size_bytes: Callable[[], int]) -> None:
+    def count_memory(self, extra: Extra) -> None:
         """Have the budget count memory that the operator needs outside its maps."""
 
     def numbers(self, name: str) -> list[int]:

@@ -129,7 +129,7 @@ class Spiller:
 
     def _measure(self) -> tuple[list[tuple[int, Owner]], int]:
         """Return each owner's size, the largest last, and how many maps they have."""
-        from tailrace.state.footprint import dictionary_bytes
+        from tailrace.state.footprint import dictionary_bytes, footprint
 
         sizes, share, maps = [], self._share, 0
         for owner, stores in list(self._owners()):
@@ -140,7 +140,8 @@ class Spiller:
             elif groups:
                 size = sum(size for size, _ in measured)
                 for store in stores.by_name.values():
-                    size += sum(size_bytes() for size_bytes in store.other_sizes)
+                    for held, more_bytes in (extra() for extra in store.extras):
+                        size += footprint(held) + more_bytes
                     size += _SERIES_MAP_BYTES * sum(
                         len(s[0].maps) for s in store.all_series.values()
                     )

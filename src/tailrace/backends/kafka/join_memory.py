@@ -32,7 +32,7 @@ class JoinMemory:
         if not self._sides:
             return
         self._share.bytes = sum(
-            dictionary_bytes([cast("Any", rows.index)])[0] + rows.packed_bytes
+            dictionary_bytes([cast("Any", rows.index)])[0] + rows.packed.size_bytes
             for rows in (side.recent for side in self._sides)
         )
         if self._share.is_too_large:
