@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 import tailrace
+from tailrace.model.errors import AnalysisError
 from tests.durable.hosts import HOUR, Host
 from tests.time.cases import DELETED
 
@@ -223,3 +224,22 @@ def test_join_is_refused_where_it_cannot_find_the_right_row(host, table, column,
     joined = "s JOIN d FOR SYSTEM_TIME AS OF s.ROWTIME ON s.id = d.id"
     with pytest.raises(tailrace.TailraceError, match=cause):
         host.subscribe(f"SELECT {column} FROM {joined} EMIT CHANGES")
+
+
+@pytest.mark.parametrize("table", ["newest", "({})"], ids=["table", "subquery"])
+@pytest.mark.parametrize("as_of", ["", "FOR SYSTEM_TIME AS OF s.ROWTIME"])
+def test_newest_record_with_a_second_sort_key_is_refused(table, as_of):
+    """Such a table writes nothing for a record that is out of order, so it has no history."""
+    newest = (
+        "SELECT k, v FROM changes"
+        " QUALIFY ROW_NUMBER() OVER (PARTITION BY k ORDER BY ts DESC, v DESC) = 1"
+    )
+    with tailrace.connect() as db:
+        db.execute(
+            "CREATE STREAM changes (k INT, v INT, ts BIGINT)"
+            " WITH (kafka_topic='changes', value_format='JSON', timestamp='ts');"
+            f"CREATE TABLE newest AS {newest};"
+        )
+        join = f"JOIN {table.format(newest)} {as_of} t ON s.k = t.k"
+        with pytest.raises(AnalysisError, match="ORDER BY has more than the time"):
+            db.subscribe(f"SELECT t.v FROM changes s {join} EMIT CHANGES;")

@@ -44,6 +44,10 @@ from tailrace.plan.steps import (
 )
 from tailrace.plan.terms import Slot, Term, Value
 
+_JOIN_DECLARED_TABLES = (
+    "Join the stream to declared tables that name a TIMESTAMP, and filter afterwards."
+)
+
 
 def with_true_versions(query: Query, context: Context) -> Query:
     planner = _Planner(query, context)
@@ -68,7 +72,7 @@ class _Planner:
 
     def _inlined(self, step: Step) -> Step:
         """Return a table's steps with a query in place of each scan of a table that one makes."""
-        if isinstance(step, TopN) and keeps_newest(step):
+        if isinstance(step, TopN) and self._keeps_newest(step, step):
             return _all_records(step)
         if not (isinstance(step, Scan) and step.source.derived):
             is_passing = passing_steps(step)
@@ -98,7 +102,7 @@ class _Planner:
         None means that the table's own changes are its versions, as those of an aggregate are.
         """
         top = top_n_of(query.root)
-        if top and keeps_newest(top):
+        if top and self._keeps_newest(table, top):
             if not all(isinstance(it, Scan | Filter | Project) for it in all_steps(top.input)):
                 return None
         elif not is_made_of_versions(query.root):
@@ -115,12 +119,22 @@ class _Planner:
         terms = tuple(by_name[column.name] for column in table.source.columns)
         return _with_own_rows(table.source, root, terms) if top else (root, terms)
 
-    def _refusal(self, table: Step, cause: str) -> AnalysisError:
+    def _keeps_newest(self, table: Step, top: TopN) -> bool:
+        """Say whether a Top-N has a version for each record.
+
+        Of two versions with one time the later arrival holds, so further sort keys are refused.
+        """
+        if keeps_newest(replace(top, by=top.by[:1])) and len(top.by) > 1:
+            fix = "Order by the time alone. Of records with the same time, the last one holds."
+            raise self._refusal(table, "its ORDER BY has more than the time", fix)
+        return keeps_newest(top)
+
+    def _refusal(self, table: Step, cause: str, fix: str = _JOIN_DECLARED_TABLES) -> AnalysisError:
         name = table.source.name if isinstance(table, Scan) else "a subquery"
         return AnalysisError(
             f"A join by time cannot tell which row of {name} held at a record's time: {cause}.",
             span=self._span,
-            fix="Join the stream to declared tables that name a TIMESTAMP, and filter afterwards.",
+            fix=fix,
         )
 
 
