@@ -92,8 +92,9 @@ def test_each_join_has_its_kind_and_bounds():
         " RIGHT JOIN e ON x INNER JOIN g ON x"
     ).joins
     assert [join.kind for join in joins] == ["INNER", "LEFT", "FULL", "RIGHT", "INNER"]
-    bounds = [(w.before_ms, w.after_ms, w.grace_ms) for join in joins if (w := join.within)]
-    assert bounds == [(1000, 1000, None), (0, 120_000, 5)]
+    bounds = [(w.before_ms, w.after_ms) for join in joins if (w := join.within)]
+    assert bounds == [(1000, 1000), (0, 120_000)]
+    assert [join.grace and join.grace.length_ms for join in joins] == [None, None, 5, None, None]
 
 
 UNRESERVED = """

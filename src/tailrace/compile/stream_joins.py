@@ -127,12 +127,13 @@ def stream_consumers(
             joined = CurrentRow({**other.values(match), **row.values}, later)
             if satisfies := half.satisfies(out, joined):
                 out.write(f"if not ({satisfies}): continue")
-            if step.holds_rows and other.outer:
+            if (step.holds_rows or step.waits) and other.outer:
                 age = f"{w.constant(joiner, 'joiner')}.time_ms - {match}.time_ms"
                 wait = w.constant(theirs.forward_ms + joiner.grace_ms, "wait")
                 with out.block(f"if {age} > {wait}"):
                     out.write(f"{missed} = True")
-                    out.write(f"if not {other_side}.is_overdue({key}, {match}): continue")
+                    if step.holds_rows:
+                        out.write(f"if not {other_side}.is_overdue({key}, {match}): continue")
             if other.outer and is_in_memory:
                 out.write(f"{w.constant(theirs.unmatched, 'unmatched')}.pop({match}, None)")
             elif other.outer and satisfies:

@@ -153,7 +153,7 @@ class Side:
             self.journal.expire(floor_ms)
 
     def late(self, time_ms: int) -> None:
-        self.guard.late(time_ms, "the join no longer keeps rows that old")
+        self.guard.late(time_ms, "the join no longer waits for rows that old")
 
     def is_overdue(self, key: Any, entry: Entry) -> bool:
         # After a restart these are copies, and as text a NaN equals itself.

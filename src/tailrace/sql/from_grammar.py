@@ -28,6 +28,7 @@ CLAUSE_WORDS = frozenset(clause.split()[0] for clause in CLAUSE_ORDER)
 _AFTER_RELATION = CLAUSE_WORDS | {*_JOIN_KINDS, "OUTER", "WITHIN", "ON", ")", ";"}
 # These open a clause only before BY, a number or a condition. Anywhere else they can be an alias.
 _ALSO_ALIASES = ("ORDER", "OFFSET", "QUALIFY")
+_JOIN_OPTIONS = ("GRACE PERIOD", "IDLE TIMEOUT")
 _MISTAKEN_FOR_ALIASES = (*CLAUSE_ORDER, "WITHIN", "CREATE", "INSERT", "DROP", "ASSERT")
 
 
@@ -77,7 +78,7 @@ def at_union(cursor: Cursor) -> bool:
 
 
 def _alias(cursor: Cursor) -> Name | None:
-    if at_union(cursor):
+    if at_union(cursor) or any(map(cursor.at, _JOIN_OPTIONS)):
         return None
     is_alias = cursor.token.key in _ALSO_ALIASES and cursor.peek(1).key in _AFTER_RELATION
     if is_alias or cursor.accept("AS"):
@@ -85,7 +86,7 @@ def _alias(cursor: Cursor) -> Name | None:
     if not cursor.token.is_name or cursor.token.key in _AFTER_RELATION or cursor.refusal(CLAUSES):
         return None
     # The statement is wrong either way; the likelier mistake is in this word, not the next.
-    is_last = cursor.peek(1).key in (*_AFTER_RELATION, "UNION")
+    is_last = cursor.peek(1).key in (*_AFTER_RELATION, "UNION", "GRACE")
     if not is_last and cursor.nearest(_MISTAKEN_FOR_ALIASES):
         return None
     return cursor.name("an alias")
@@ -114,12 +115,15 @@ def _join(cursor: Cursor, subquery: ReadQuery) -> tree.Join | None:
         cursor.expect("JOIN")
     elif not cursor.accept("JOIN"):
         return None
-    relation, within = _relation(cursor, subquery), _within(cursor)
+    relation, within, grace = _relation(cursor, subquery), _within(cursor), _grace(cursor)
     cursor.expect("ON")
     condition = expression(cursor)
     if cursor.at("WITHIN"):
         raise cursor.error("WITHIN is out of place.", "Write JOIN source WITHIN 1 MINUTE ON ...")
-    return tree.Join(kind or "INNER", relation, within, condition, span=cursor.since(first))
+    if option := next(filter(cursor.at, _JOIN_OPTIONS), None):
+        fix = "Write JOIN source GRACE PERIOD 1 MINUTE IDLE TIMEOUT 1 MINUTE ON ..."
+        raise cursor.error(f"{option} is out of place.", fix)
+    return tree.Join(kind or "INNER", relation, within, grace, condition, span=cursor.since(first))
 
 
 def _within(cursor: Cursor) -> tree.Within | None:
@@ -133,6 +137,13 @@ def _within(cursor: Cursor) -> tree.Within | None:
         cursor.expect(")")
     else:
         before_ms = after_ms = duration_ms(cursor)
+    return tree.Within(before_ms, after_ms, span=cursor.since(first))
+
+
+def _grace(cursor: Cursor) -> tree.Grace | None:
+    first = cursor.token
     grace_ms = duration_ms(cursor) if cursor.begin("GRACE PERIOD") else None
     idle_timeout_ms = join_idle_timeout_ms(cursor, has_grace=grace_ms is not None)
-    return tree.Within(before_ms, after_ms, grace_ms, idle_timeout_ms, span=cursor.since(first))
+    if grace_ms is None:
+        return None
+    return tree.Grace(grace_ms, idle_timeout_ms, span=cursor.since(first))

@@ -55,7 +55,12 @@ class Relation(Node, frozen=True):
 class Within(Node, frozen=True):
     before_ms: int
     after_ms: int
-    grace_ms: int | None = None
+
+
+class Grace(Node, frozen=True):
+    """A join's GRACE PERIOD, and the IDLE TIMEOUT that may follow it."""
+
+    length_ms: int
     idle_timeout_ms: int | None = None
 
 
@@ -63,6 +68,7 @@ class Join(Node, frozen=True):
     kind: Literal["INNER", "LEFT", "RIGHT", "FULL"]
     relation: Relation
     within: Within | None
+    grace: Grace | None
     condition: Expression
 
 

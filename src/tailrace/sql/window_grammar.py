@@ -38,8 +38,8 @@ def join_idle_timeout_ms(cursor: Cursor, *, has_grace: bool) -> int | None:
         return None
     timeout_ms = duration_ms(cursor)
     if not has_grace:
-        cause = "A join with no GRACE PERIOD holds no row back, so IDLE TIMEOUT has no meaning."
-        fix = "Write WITHIN ... GRACE PERIOD ... IDLE TIMEOUT ..., in that order."
+        cause = "IDLE TIMEOUT follows a grace period, and this has no GRACE PERIOD."
+        fix = "Write GRACE PERIOD ... IDLE TIMEOUT ..., in that order."
     elif not timeout_ms:
         cause, fix = "IDLE TIMEOUT must be longer than zero.", "Write at least 1 MILLISECOND."
     else:

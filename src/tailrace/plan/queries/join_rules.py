@@ -50,7 +50,7 @@ def not_on_window_keys(on: On) -> AnalysisError:
 
 def check_table_side(on: On, left: Step) -> None:
     """Check a join that has a table on at least one side."""
-    right, within = on.side, on.join.within
+    right, within, grace = on.side, on.join.within, on.join.grace
     if not right.step.is_table:
         raise AnalysisError(
             f"A table cannot be joined with a stream, and {right.name} is a stream.",
@@ -62,6 +62,20 @@ def check_table_side(on: On, left: Step) -> None:
     if within is not None:
         cause = f"WITHIN is for joins of two streams, and {right.name} is a table."
         raise AnalysisError(cause, span=within.span, fix="Remove WITHIN.")
+    if grace is not None:
+        cause = f"GRACE PERIOD is for joins of two streams, and {right.name} is a table."
+        raise AnalysisError(cause, span=grace.span, fix="Remove GRACE PERIOD.")
+
+
+def check_no_grace(on: On) -> None:
+    """Check a join of two streams that has no bound in time."""
+    if on.join.grace and not on.join.within:
+        raise AnalysisError(
+            "GRACE PERIOD has no meaning, as this join does not say how far apart rows can be.",
+            span=on.join.grace.span,
+            fix="Add WITHIN, or give ON a lower and an upper bound, as in "
+            "r.ROWTIME BETWEEN l.ROWTIME AND l.ROWTIME + INTERVAL '5' MINUTE.",
+        )
 
 
 def not_a_lookup(on: On, *, is_on_key: bool) -> AnalysisError:

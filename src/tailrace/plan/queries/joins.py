@@ -37,7 +37,7 @@ from tailrace.plan.steps import (
 )
 from tailrace.plan.steps import Join as JoinStep
 from tailrace.plan.terms import Slot, Term
-from tailrace.sql.statements import Join
+from tailrace.sql.statements import Grace, Join
 
 
 class Joined(Struct, frozen=True):
@@ -71,8 +71,7 @@ def plan_joins(
     joined = _unjoined(relations.sides[0].step)
     for place, join in enumerate(joins, start=1):
         if is_pull and join.within:  # No row is late, and an unmatched one waits for the end.
-            within = replace(join.within, grace_ms=FOREVER, idle_timeout_ms=None)
-            join = replace(join, within=within)
+            join = replace(join, grace=Grace(FOREVER, span=join.span))
         on = On(join, place, relations, binder)
         if is_pull and not _goes_by_time(on, joined.step):
             joined = Joined(plan_hash_join(on, joined.step))
@@ -129,7 +128,7 @@ def _is_in_ksqldb(on: On, left: Joined) -> bool:
         raise not_on_window_keys(on)
     if not right.is_table:
         return not step.is_table and on.join.within is not None
-    if on.join.within or not on_right_key:
+    if on.join.within or on.join.grace or not on_right_key:
         return False
     if step.is_table and on_left_key:
         return True
@@ -205,7 +204,7 @@ def _keyed_join(
         bounds=new_bounds() if left.bounds else None,
         before_ms=join.within.before_ms,
         after_ms=join.within.after_ms,
-        grace_ms=join.within.grace_ms,
-        idle_timeout_ms=join.within.idle_timeout_ms,
+        grace_ms=join.grace.length_ms if join.grace else None,
+        idle_timeout_ms=join.grace.idle_timeout_ms if join.grace else None,
         **shared,
     )

@@ -247,9 +247,8 @@ def _joins_of(select: Select) -> tuple[Join, ...]:
     timeout_ms = select.window.window.idle_timeout_ms if select.window else None
 
     def with_timeout(join: Join) -> Join:
-        within = join.within
-        if join.kind == "INNER" or not within or within.grace_ms is None or within.idle_timeout_ms:
+        if join.kind == "INNER" or not join.grace or join.grace.idle_timeout_ms:
             return join
-        return replace(join, within=replace(within, idle_timeout_ms=timeout_ms))
+        return replace(join, grace=replace(join.grace, idle_timeout_ms=timeout_ms))
 
     return tuple(map(with_timeout, select.joins))

@@ -52,12 +52,13 @@ def _stream_join(on: On, left: Step, right: Step) -> Step:
         equalities += [Equality(left.bounds[n], right.bounds[n], None) for n in range(named)]
     key = _stream_key(on, left, on.equalities)
     left, right = as_stream(left), as_stream(right)
-    within = join.within
+    within, grace = join.within, join.grace
     bounds = (
         TimeBounds(within.before_ms, within.after_ms) if within else time_bounds(on, left, right)
     )
     is_bounded = max(bounds.before_ms, bounds.after_ms) < UNBOUNDED_MS
     if not is_bounded:
+        join_rules.check_no_grace(on)
         on.require_equality()
     return StreamJoin(
         is_table=False,
@@ -66,9 +67,9 @@ def _stream_join(on: On, left: Step, right: Step) -> Step:
         right=right,
         before_ms=bounds.before_ms,
         after_ms=bounds.after_ms,
-        grace_ms=within.grace_ms if within else None,
-        idle_timeout_ms=within.idle_timeout_ms if within else None,
-        waits=within is None and is_bounded and join.kind != "INNER",
+        grace_ms=grace.length_ms if grace else None,
+        idle_timeout_ms=grace.idle_timeout_ms if grace else None,
+        waits=not (within or grace) and is_bounded and join.kind != "INNER",
         goes_by_slower_side=any(map(closed_windows_read, [*all_steps(left), *all_steps(right)])),
         **on.fields(equalities, bounds.settled),
     )

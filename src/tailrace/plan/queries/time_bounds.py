@@ -116,6 +116,8 @@ def offset_of(term: Term, step: Step) -> Offset | None:
             return offset_of(term, step.left)
         case steps.Filter() | steps.Project() | steps.Rekey() | steps.Explode() | steps.Distinct():
             return offset_of(term, step.input)
+        case steps.Lag() | steps.Over():
+            return offset_of(term, step.input)
     return None
 
 
