@@ -90,6 +90,8 @@ class Dataflow:
         self.regenerations = 0
         # Takes a turn's number of rows. It may move state out of memory, and `regenerate`.
         self.before_turn: Callable[[int], None] | None = None
+        # In a worker process: moves partial aggregates' groups to its spool, as memory is full.
+        self.hand_over_groups: Callable[[], None] | None = None
         self._readers: dict[tuple[str, object], tuple[Layout, Any]] = {}
         self._program: Program | None = None
         self._cap_ms = 0  # How far the latest turn could move stream time.

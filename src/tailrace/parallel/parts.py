@@ -1,13 +1,13 @@
 """Takes the groups of partial aggregates out of one process, and merges them in another."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.partial_aggregates import taking_runs
 from tailrace.operators.partial_aggregates import PartialAggregate
-from tailrace.state.partial_runs import decoded, encoded, runs_of, worth_a_run
+from tailrace.state.partial_runs import StoredPage, decoded, encoded, runs_of, worth_a_run
 from tailrace.state.spill import Spill
 
 
@@ -37,26 +37,26 @@ class Parts:
         with_runs = list(taking_runs(dataflow.graph))
         self._takes_runs = [aggregate in with_runs for aggregate in aggregates]
 
-    def take(self) -> Iterator[Part]:
-        """Empty the aggregates."""
-        for place in range(len(self._names)):
+    def take(self, *, only_runs: bool = False) -> Iterator[Part]:
+        """Empty the aggregates, or only those whose groups may be kept as runs."""
+        for place, takes_runs in enumerate(self._takes_runs):
             aggregate = self._aggregate(place)
-            for start_ms, groups in aggregate.parts().items():
-                runs = aggregate.store.runs().pop(start_ms, None)
-                for pages in runs.earlier() if runs else ():
-                    yield from _run(place, start_ms, pages, is_long=True)
-                pages = encoded(aggregate.store.pages(groups))
-                yield from _run(place, start_ms, pages, is_long=worth_a_run(groups))
+            for start_ms, groups in (
+                aggregate.parts().items() if takes_runs or not only_runs else ()
+            ):
+                is_long = worth_a_run(groups)
+                for index, page in enumerate(encoded(aggregate.store.pages(groups))):
+                    yield Part(place, start_ms, page, not index, is_long)
                 groups.clear()
 
-    def merge(self, part: Part) -> None:
+    def merge(self, part: Part, read_again: StoredPage) -> None:
         """Take in groups whose rows came after all that the aggregates have."""
         aggregate = self._aggregate(part.aggregate)
         has_runs = part.start_ms in aggregate.store.runs()
         if self._takes_runs[part.aggregate] and (part.is_long or has_runs):
             aggregate.part_at(part.start_ms)
             runs = runs_of(aggregate, part.start_ms, self._spill, self._dataflow.budget)
-            runs.add_later(part.page, starts_run=part.starts_run)
+            runs.add_later(read_again, starts_run=part.starts_run)
             return
         keys, states = decoded(part.page)
         with self._dataflow.turn(rows=len(keys)):
@@ -68,7 +68,3 @@ class Parts:
         aggregate = running.operators[name]
         assert isinstance(aggregate, PartialAggregate)
         return aggregate
-
-
-def _run(place: int, start_ms: int, pages: Iterable[bytes], *, is_long: bool) -> Iterator[Part]:
-    return (Part(place, start_ms, page, not index, is_long) for index, page in enumerate(pages))

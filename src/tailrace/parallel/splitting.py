@@ -21,7 +21,7 @@ _MAX_FILES = 16
 # Below this, starting a process costs more than it saves.
 _MIN_BYTES_PER_WORKER = 4_000_000
 # A worker's state is compared after its expected warm-up, and if need be at these multiples of it.
-_TRIES = (1, 2, 4, 8)
+_TRIES = (1, 4, 16)
 
 
 class Share(Struct):

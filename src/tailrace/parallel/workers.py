@@ -7,13 +7,14 @@ share, and stops at the first such place where their digests are equal: from the
 right. If they never are, it just keeps going. So a wrong guess costs time and nothing else.
 
 Aggregates that give nothing before the end never forget, and are left out of the digests. A worker
-moves their groups to its spool at each check, and when it stops. The first process merges those
-that follow the check at which the worker took over, and emits them.
+moves their groups to its spool at each check, when its memory is full, and when it stops. The first
+process merges those that follow the check at which the worker took over, and emits them.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from itertools import count
 from typing import IO, Protocol
 
@@ -84,12 +85,22 @@ class Worker(Struct):
         data = msgpack.encode(entry)
         self.spool.write(len(data).to_bytes(_LENGTH_BYTES) + data)
 
-    def entries(self, start: int, end: int) -> Iterator[Entry]:
+    def entries(self, start: int, end: int) -> Iterator[tuple[int, Entry]]:
+        """Yield the entries between two places in the spool, each after its own place."""
+        while start < end:
+            entry, next_start = self._entry_at(start), self.spool.tell()
+            yield start, entry
+            start = next_start
+
+    def page_at(self, start: int) -> bytes:
+        part = self._entry_at(start).part
+        assert part is not None
+        return part.page
+
+    def _entry_at(self, start: int) -> Entry:
         self.spool.seek(start)
-        while self.spool.tell() < end:
-            yield msgpack.decode(
-                self.spool.read(int.from_bytes(self.spool.read(_LENGTH_BYTES))), type=Entry
-            )
+        length = int.from_bytes(self.spool.read(_LENGTH_BYTES))
+        return msgpack.decode(self.spool.read(length), type=Entry)
 
 
 class WorkerPool:
@@ -112,8 +123,8 @@ class WorkerPool:
             shifts = [0] * len(self._readers)
             while mark.successor is not None:
                 mark, shifts = self._collect(mark, shifts)
-        if self._split.aggregates:
-            self._dataflow.finish_some(slice(self._split.finished_by_last, None))
+            if self._split.aggregates:  # They may read runs from the spools.
+                self._dataflow.finish_some(slice(self._split.finished_by_last, None))
 
     def serve(self, worker: Worker, later: list[Worker], on_round: Callable[[], None]) -> None:
         """Do a share in a process of its own. `later` are the workers of the shares after it."""
@@ -126,6 +137,7 @@ class WorkerPool:
         log.on_warning = lambda warning: worker.write(Entry(warning=warning))
         for place, (collector, output) in enumerate(self._outputs):
             collector.deliver = _spooler(worker, place, output)
+        self._dataflow.hand_over_groups = partial(self._spool_parts, worker, only_runs=True)
         for reader, start in zip(self._readers, worker.starts, strict=True):
             reader.range_index = start
         try:
@@ -138,8 +150,8 @@ class WorkerPool:
             mark = replace(self._mark(worker, b""), error=(error.cause, error.fix))
         worker.end.post(msgpack.encode(mark))
 
-    def _spool_parts(self, me: Worker) -> None:
-        for part in self._parts.take():
+    def _spool_parts(self, me: Worker, *, only_runs: bool = False) -> None:
+        for part in self._parts.take(only_runs=only_runs):
             me.write(Entry(part=part))
 
     def _work(self, me: Worker | None, on_round: Callable[[], None]) -> Mark:
@@ -208,7 +220,7 @@ class WorkerPool:
         by_name = {
             reader.file.name: shift for reader, shift in zip(self._readers, shifts, strict=True)
         }
-        for entry in worker.entries(first.spooled, last.spooled):
+        for place, entry in worker.entries(first.spooled, last.spooled):
             if entry.skip is not None:
                 name, _, line = entry.skip.position.rpartition(":")
                 position = f"{name}:{int(line) + by_name[name]}" if name else ""
@@ -216,7 +228,7 @@ class WorkerPool:
             elif entry.warning is not None:
                 log.warn(entry.warning)
             elif entry.part is not None:
-                self._parts.merge(entry.part)
+                self._parts.merge(entry.part, partial(worker.page_at, place))
             else:
                 self._outputs[entry.output][1].write(entry.data)
         log.tally.update(Counter(dict(last.tally)) - Counter(dict(first.tally)))

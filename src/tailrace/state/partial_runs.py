@@ -9,6 +9,7 @@ where a map on disk would do so for each record. A worker process hands over its
 import pickle
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from io import BytesIO
 from itertools import islice
 from math import nan
@@ -21,7 +22,7 @@ from tailrace.model.memory import MemoryBudget
 from tailrace.operators.partial_aggregates import PartialAggregate
 from tailrace.operators.state_store import Map, Page
 from tailrace.state.footprint import footprint
-from tailrace.state.spill import Block, Spill
+from tailrace.state.spill import Spill
 from tailrace.state.values import pack, unpack
 
 PAGE_BYTES = 2**15
@@ -31,6 +32,8 @@ _FEW_GROUPS = 4
 _OWN_PAGE_GROUPS = 1024
 _BYTES_PER_OPEN_RUN = 8 * PAGE_BYTES  # About what a page takes as Python objects.
 _PICKLED_NAN = pickle.dumps(nan, 2)[2:-1]
+
+StoredPage = Callable[[], bytes]  # Reads an encoded page from where it is.
 
 
 def encoded(pages: Iterable[Page]) -> Iterator[bytes]:
@@ -76,7 +79,7 @@ def _cut(pages: Iterable[Page]) -> Iterator[Page]:
 
 
 class _Run(Struct):
-    blocks: list[Block]
+    pages: list[StoredPage]
     level: int = 0
 
 
@@ -93,17 +96,14 @@ class PartialRuns:
     def add(self, pages: Iterable[bytes]) -> None:
         """Add a run of the groups that the map has had so far."""
         self._shorten(self._earlier)
-        self._earlier.append(_Run(list(map(self._spill.write_bytes, pages))))
+        self._earlier.append(_Run(self._stored(pages)))
 
-    def add_later(self, page: bytes, *, starts_run: bool) -> None:
+    def add_later(self, page: StoredPage, *, starts_run: bool) -> None:
         """Add a page of groups whose rows came after those in the map."""
         if starts_run or not self._later:
             self._shorten(self._later)
             self._later.append(_Run([]))
-        self._later[-1].blocks.append(self._spill.write_bytes(page))
-
-    def earlier(self) -> Iterator[Iterator[bytes]]:
-        return (map(self._spill.read_bytes, run.blocks) for run in self._earlier)
+        self._later[-1].pages.append(page)
 
     def merged(self, own: Iterable[Page]) -> Iterator[Page]:
         earlier, later = map(self._pages, self._earlier), map(self._pages, self._later)
@@ -114,11 +114,14 @@ class PartialRuns:
         most = max(self._budget.sort_bytes // _BYTES_PER_OPEN_RUN, 2)
         while len(runs) >= most and runs[-most].level == runs[-1].level:
             pages = encoded(self._merged(map(self._pages, runs[-most:])))
-            longer = _Run(list(map(self._spill.write_bytes, pages)), runs[-1].level + 1)
+            longer = _Run(self._stored(pages), runs[-1].level + 1)
             runs[-most:] = [longer]
 
     def _pages(self, run: _Run) -> Iterator[Page]:
-        return map(decoded, map(self._spill.read_bytes, run.blocks))
+        return (decoded(read()) for read in run.pages)
+
+    def _stored(self, pages: Iterable[bytes]) -> list[StoredPage]:
+        return [partial(self._spill.read_bytes, self._spill.write_bytes(page)) for page in pages]
 
     def _merged(self, runs: Iterable[Iterable[Page]]) -> Iterator[Page]:
         readers = [_Reader(iter(pages)) for pages in runs]

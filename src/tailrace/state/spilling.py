@@ -169,7 +169,11 @@ class Spiller:
         # If most rows start a group, long runs merge nothing. Short ones are written much sooner,
         # because their groups are still in the processor's cache.
         self._has_short_runs = 2 * sum(len(groups) for *_, groups in parts) > self._rows_in_run
-        self._runs_file, self._rows_in_run = self._runs_file or Spill(), 0
+        self._rows_in_run = 0
+        if self._dataflow.hand_over_groups:
+            self._dataflow.hand_over_groups()
+            return True
+        self._runs_file = self._runs_file or Spill()
         for aggregate, start_ms, groups in parts:
             runs = runs_of(aggregate, start_ms, self._runs_file, self._share.budget)
             runs.add(encoded(aggregate.store.pages(groups)))
