@@ -309,7 +309,8 @@ def test_interrupted_runs_give_each_row_of_a_sorted_file_once(randoms, tmp_path,
         counts.append(len(result.rows))
     assert 0 < counts[1] < counts[2] < 59
     assert sorted(row["V"] for row in result.rows) == list(range(90))
-    assert len(result.skips) == 1
+    # Rows that the file gained are older than some that were given, so their LAG is NULL.
+    assert [skip["reason"] for skip in result.skips if skip["reason"] != "old"] == ["bad"]
 
 
 def test_rows_before_the_end_of_a_cut_file_are_sorted_and_given(tmp_path):

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from tailrace.dataflow.frame_feeds import FrameFeed
+from tailrace.dataflow.frame_order import feed_if_unordered
 from tailrace.engine.engine import Engine
 from tailrace.engine.inserts import writable_source
 from tailrace.formats.absent import absent_from_frame
@@ -34,4 +35,8 @@ def insert_if_table(engine: Engine, name: str, rows: Any) -> bool:
 
 def _step(engine: Engine, topic: str, feed: FrameFeed, start: int) -> None:
     feed.taken = start  # A step that was rolled back is done again.
-    feed.step(engine.backend.intake(topic))
+    dataflow = engine.backend.intake(topic)
+    if dataflow.graph.bounded and not start:
+        feed_if_unordered(dataflow, feed)
+    if not feed.has_ended:
+        feed.step(dataflow)

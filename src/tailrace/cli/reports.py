@@ -41,7 +41,8 @@ def report_counts(log: ProcessingLog, path: str | None) -> None:
     if failed := log.tally["failed", "bad"] - nulled:
         parts.append(f"An expression failed {failed} time{'s' * (failed > 1)}.")
     if old := log.tally["failed", "old"]:
-        parts.append(f"A record was older than a table's versions {old} time{'s' * (old > 1)}.")
+        times = f"{old} time{'s' * (old > 1)}"
+        parts.append(f"A record was kept, but too old for a LAG or a table's versions, {times}.")
     if parts:
         where = f"All are in {path}." if path else "--log FILE would list them all."
         print(*parts, where, file=sys.stderr)

@@ -263,6 +263,15 @@ class Dataflow:
             found = self._readers[topic, kind] = layout, kind(layout.fields)
         return found
 
+    def time_reader(
+        self, topic: str, kind: Callable[[tuple[Field, ...]], Reader]
+    ) -> tuple[Layout, Reader]:
+        """Return what `reader` does, for rows that hold nothing but their time."""
+        if (found := self._readers.get((topic, (kind, "time")))) is None:
+            layout = Layout(self.program.layout(topic).writers, rowtime=True, only_time=True)
+            found = self._readers[topic, (kind, "time")] = layout, kind(layout.fields)
+        return found
+
     def unpacker(self, topic: str) -> "tuple[Layout, Unpacker] | None":
         """Return what `reader` does for a topic whose format `is_unpacked`, and else None."""
         sources = [node.source for node in self.graph.on_topic(topic)]

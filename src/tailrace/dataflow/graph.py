@@ -6,6 +6,7 @@ any time.
 
 from collections.abc import Callable, Hashable, Iterable
 from graphlib import TopologicalSorter
+from typing import TYPE_CHECKING
 
 from tailrace.dataflow.indexed import Indexed
 from tailrace.dataflow.running_queries import RunningQuery
@@ -27,6 +28,9 @@ from tailrace.plan.steps import (
     window_of,
 )
 
+if TYPE_CHECKING:
+    from tailrace.dataflow.held_rows import HeldRows
+
 _HOLDS_UPDATES = object()  # A label of the queries that have EMIT CHANGES EVERY.
 _COMPUTES = object()  # With a table's name, a label of the queries that compute its rows.
 
@@ -46,6 +50,7 @@ class Graph:
         self.last_number = 0  # Of the query that was added last.
         # If all input is files: their topics, each with whether it is read in time order.
         self.file_topics: dict[str, bool] = {}
+        self.held: HeldRows | None = None  # Set while some queries wait for the end of a file.
         self.nodes = Indexed[TopicNode](lambda node: [node.source.topic])
         self.queries = Indexed(_labels)
         self._order: tuple[int, list[RunningQuery]] = 0, []  # With the version of `queries`.

@@ -116,7 +116,7 @@ class ProcessingLog:
             self.add(self._entry("bad", f"{what} failed: {explain_failure(error)}"))
 
     def old(self, message: str) -> None:
-        """Log that a join has no version of a table's row from the record's time. It goes on."""
+        """Log that a record is too old for a LAG, or for the versions of a table. It goes on."""
         self.tally["failed", "old"] += 1
         if self._is_wanted("old"):
             self.add(self._entry("old", message))

@@ -245,6 +245,8 @@ class Program:
         for scan, consumer in leaves:
             writer = self._writer(scan.source.name)
             writer.node.counts_offsets |= scan.offset in consumer.paths
+            if (held := self.graph.held) and running in held.queries:
+                consumer = held.consumer(self._w, scan, consumer)
             if running.offset is None:
                 insort(writer.readers, (scan, consumer), key=lambda leaf: self._ranks[id(leaf[0])])
 

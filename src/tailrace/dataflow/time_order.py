@@ -1,31 +1,57 @@
 """Whether the files of a topic are put in time order before its queries get them.
 
 They are if something that they feed, directly or through other queries, goes by event time. They
-are not if they feed a step that has a GRACE PERIOD, as that asks which records came too late.
+are not if they feed a step that has a GRACE PERIOD, as that asks which records came too late;
+`own_order` says what the other queries then get. A table that a join looks rows up in has no late
+records, so its files are always put in order.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from tailrace.dataflow.graph import Graph
+from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.model.sources import Source
-from tailrace.plan.steps import LookupJoin, Step, all_steps, scans
+from tailrace.plan.steps import LookupJoin, Scan, Step, all_steps, inputs, scans
 from tailrace.plan.time_order import needs_time_order, writes_grace
 
 
 def is_read_in_time_order(graph: Graph, topic: str) -> bool:
+    if keeps_own_order(graph, topic):
+        return False
+    return any(map(deduplicates_by_time, timed_sources(graph, topic))) or any(
+        steps_needing_order(graph, topic)
+    )
+
+
+def keeps_own_order(graph: Graph, topic: str) -> bool:
+    """Say whether a GRACE PERIOD judges a topic's records by the order in which they come."""
     sources = [node.source for node in graph.on_topic(topic)]
-    rule = next((source.time for source in sources if source.time), None)
     if not any(source.has_event_time for source in sources):
         return False
-    if any(map(writes_grace, _steps(graph, _downstream(graph, sources)))):
+    steps = [step for _, step in _steps(graph, _downstream(graph, sources))]
+    if all(source.is_table for source in sources) and any(
+        isinstance(step, LookupJoin) and topic in _judged_topics(graph, step.right)
+        for step in steps
+    ):
         return False
-    timed = _downstream(graph, [each for each in sources if each.time == rule], keeps_time=True)
-    return any(map(_deduplicates_by_time, timed)) or any(
-        needs_time_order(step, is_bounded=graph.bounded, is_final=graph.is_final(step))
-        and not _looks_up_fixed_table(graph, step)
-        for step in _steps(graph, timed)
-    )
+    return any(writes_grace(step) and topic in _judged_topics(graph, step) for step in steps)
+
+
+def timed_sources(graph: Graph, topic: str) -> list[Source]:
+    """Return the streams and tables whose rows have the time that a topic is sorted by."""
+    sources = [node.source for node in graph.on_topic(topic)]
+    if not any(source.has_event_time for source in sources):
+        return []
+    rule = next((source.time for source in sources if source.time), None)
+    return _downstream(graph, [each for each in sources if each.time == rule], keeps_time=True)
+
+
+def steps_needing_order(graph: Graph, topic: str) -> Iterator[tuple[RunningQuery, Step]]:
+    for running, step in _steps(graph, timed_sources(graph, topic)):
+        needs = needs_time_order(step, is_bounded=graph.bounded, is_final=graph.is_final(step))
+        if needs and not _looks_up_fixed_table(graph, step):
+            yield running, step
 
 
 def has_timed_stream(graph: Graph, topics: Iterable[str]) -> bool:
@@ -49,14 +75,29 @@ def _downstream(graph: Graph, sources: list[Source], *, keeps_time: bool = False
     return list(found.values())
 
 
-def _steps(graph: Graph, sources: list[Source]) -> list[Step]:
-    """Return the steps that get rows from any of some sources."""
+def _steps(graph: Graph, sources: list[Source]) -> Iterator[tuple[RunningQuery, Step]]:
+    """Yield the steps that get rows from any of some sources, each with its query."""
     names = {source.name for source in sources}
-    steps = (step for running in graph.queries.values() for step in all_steps(running.query.root))
-    return [step for step in steps if any(scan.source.name in names for scan in scans(step))]
+    for running in graph.queries.values():
+        for step in all_steps(running.query.root):
+            if any(scan.source.name in names for scan in scans(step)):
+                yield running, step
 
 
-def _deduplicates_by_time(source: Source) -> bool:
+def _judged_topics(graph: Graph, step: Step) -> set[str]:
+    """Return the topics whose records reach a step. Those that are only looked up do not."""
+    topics, waiting = set[str](), [step]
+    while waiting:
+        if not isinstance(step := waiting.pop(), Scan):
+            waiting += [step.left] if isinstance(step, LookupJoin) else inputs(step)
+        elif step.source.topic not in topics:
+            topics.add(step.source.topic)
+            for node in graph.on_topic(step.source.topic):
+                waiting += (running.query.root for running in graph.writers(node.source.name))
+    return topics
+
+
+def deduplicates_by_time(source: Source) -> bool:
     """If a repeat has the time of its original and is never forgotten, any order finds it."""
     if source.deduplication is None or source.deduplication.series is not None:
         return False

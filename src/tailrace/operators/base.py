@@ -76,7 +76,7 @@ class Context:
         self.is_live = True  # False while a file is read: its times are not capped at the clock.
         # The current record is a table's row, given early in place of versions that are gone.
         self.is_substitute = False
-        self.old = old  # Logs that the table's version for the current record is not kept.
+        self.old = old  # Logs that the current record is too old for a LAG or a table's versions.
         self.properties = properties
         self.wall_ms = self.now_ms = self.steady_ms = 0  # `Arrival` explains these.
         # The last position that was given out, and that of the record which is being processed.

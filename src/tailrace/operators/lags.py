@@ -1,19 +1,21 @@
 """LAG: the last values of each key, in the order of event time.
 
-No row waits. One that is older than its key's newest gets NULL, and is not remembered. So the
-readings 1000, 1002, 1001 and 1003 of a counter rise by 2, NULL and 1. Rows with equal times keep
-their order. Live, a time counts only as far as the clock, so that one row from the future does not
-make all later ones old. In a backlog, such a row counts at the time of the one before it.
+No row waits. One that is older than its key's newest gets NULL, is logged as `old`, and is not
+remembered. So the readings 1000, 1002, 1001 and 1003 of a counter rise by 2, NULL and 1. Rows with
+equal times keep their order. Live, a time counts only as far as the clock, so that one row from the
+future does not make all later ones old. In a backlog, such a row counts at the time of the one
+before it.
 """
 
 from collections.abc import Iterable
 from typing import Any
 
 from tailrace.operators.base import Context, Operator
-from tailrace.operators.guard import TimestampGuard
+from tailrace.operators.guard import TimestampGuard, readable
 from tailrace.operators.state_store import StateStore
 
 _ABSENT = object()
+_ADVICE = "Sort the input by time. Only files and data frames that feed no GRACE PERIOD are sorted."
 
 
 class Previous(Operator):
@@ -40,12 +42,17 @@ class Previous(Operator):
             past = self.rows[key] = [0, *self._take_untimed(key)]
         # A row that is as new as the clock is never old, even if the clock has been set back.
         elif time_ms < past[0] and not is_capped:
+            self._log_old(time_ms)
             return None
         if is_capped and self.guard.is_ahead_in_backlog(time_ms):
             time_ms = past[0]
         past[0] = min(time_ms, context.now_ms) if is_capped else time_ms
         past.append(value)
         return past.pop(1) if len(past) > self._distance + 1 else default
+
+    def _log_old(self, time_ms: int) -> None:
+        cause = f"Its time, {readable(time_ms)}, is before its key's newest, so its LAG is NULL."
+        self._context.old(cause if self._context.is_live else f"{cause} {_ADVICE}")
 
     def _take_untimed(self, key: Any) -> list[Any]:
         stored = self._untimed.pop(key, _ABSENT)

@@ -56,6 +56,8 @@ def plan_split(
         return None
     if any(reader.sorted for reader in readers):  # Its rows no longer come from ranges of a file.
         return None
+    if any(reader.is_out_of_order for reader in readers):  # Some queries wait for its end.
+        return None
     changing = _changing_operators(graph, readers)
     aggregates = [each for each in changing if is_partial_aggregate(each)]
     operators = [each for each in changing if each not in aggregates]

@@ -50,6 +50,8 @@ class FileReader:
         self.sorted: SortedRows | NearlySorted | None = (
             None  # Set once they have turned out not to.
         )
+        self.surveyor: Sorter | None = None  # Set if it keeps its order, but a query needs to know.
+        self.is_out_of_order = False  # What the surveyor has found.
         self._ordering = self._order()
 
     def put_in_order(self) -> Iterator[None]:
@@ -131,6 +133,9 @@ class FileReader:
 
     def _order(self, given: Sequence["GivenRows"] = ()) -> Iterator[None]:
         if (sorter := self.sorter) is None:
+            if self.surveyor:
+                found = yield from self.surveyor.survey(self.file, allows_near=False)
+                self.is_out_of_order = not found.is_in_order
             return
         disorder = None
         if not given:

@@ -12,7 +12,8 @@ from tailrace.connectors.file.readers import FileReader, sorter_for
 from tailrace.connectors.protocols import Input, Offsets, Source
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.file_times import time_warnings
-from tailrace.dataflow.time_order import has_timed_stream
+from tailrace.dataflow.own_order import is_order_wanted, with_held_rows
+from tailrace.dataflow.time_order import has_timed_stream, keeps_own_order
 from tailrace.operators.base import FOREVER
 
 _PUT_SECONDS = 0.02
@@ -58,6 +59,9 @@ class FileSource(Source):
         queries = self._dataflow.graph.queries.values()
         self._read_for(0 if any(each.query.limit is not None for each in queries) else _PUT_SECONDS)
 
+    def close(self) -> None:
+        self._rounds = None  # If it was stopped early, no later row may be held for its end.
+
     def is_behind(self) -> bool:
         return not self.has_ended
 
@@ -99,9 +103,20 @@ class FileSource(Source):
         self._readers, self._rounds, self._limit = readers, None, self._limit and Limit()
         self.groups = in_order(readers, tables_first=self._limit is not None)
         self.has_ended = not (self.groups or self._limit)
-        for topic in dict.fromkeys(reader.topic for reader in readers):
-            for warning in time_warnings(self._dataflow.graph, topic):
+        graph, surveyors = self._dataflow.graph, {}
+        for topic, layout in {reader.topic: reader.layout for reader in readers}.items():
+            for warning in time_warnings(graph, topic):
                 self._dataflow.log.warn(warning)
+            if self.is_backlog and keeps_own_order(graph, topic) and is_order_wanted(graph, topic):
+                surveyors[topic] = sorter_for(self._dataflow, layout, insists=True)
+        for reader in readers:
+            reader.surveyor = surveyors.get(reader.topic)
+
+    def _rounds_of(self, readers: list[FileReader], limit: Limit | None) -> Iterator[None]:
+        for reader in readers:
+            yield from reader.put_in_order()
+        topics = dict.fromkeys(reader.topic for reader in readers if reader.is_out_of_order)
+        yield from with_held_rows(self._dataflow, topics, rounds(self._dataflow, readers, limit))
 
     def _read_for(self, seconds: float) -> None:
         deadline = monotonic() + seconds
@@ -127,7 +142,7 @@ class FileSource(Source):
             self.has_ended = True
             return
         limit = None if first.is_table else limit
-        self._rounds = self._rounds or rounds(self._dataflow, self.groups[0], limit)
+        self._rounds = self._rounds or self._rounds_of(self.groups[0], limit)
         was_live, context.is_live = context.is_live, context.is_live and not self.is_backlog
         after_ms, context.arrived_after_ms = (
             context.arrived_after_ms,
