@@ -1,10 +1,12 @@
 """State that is made in parts, by workers or for lack of memory, gives the rows of one piece."""
 
+import os
 from random import Random
 
 import pytest
 
 from tailrace.engine.driver import coalescing
+from tailrace.parallel import key_ranges
 from tailrace.parallel.workers import WorkerPool
 from tailrace.state.partial_runs import PartialRuns
 from tests.memory.budgets import tiny_budget
@@ -108,6 +110,23 @@ def test_workers_change_no_row(name, fewest_groups, inputs, tmp_path, monkeypatc
     monkeypatch.setattr("tailrace.state.partial_runs.FEWEST_GROUPS", fewest_groups)
     assert run(*arguments, 3) == expected
     assert handovers
+
+
+@pytest.mark.parametrize("is_killed", [False, True], ids=["", "a process dies"])
+@pytest.mark.parametrize("name", [name for name in QUERIES if name != "windows"] + ["failing"])
+def test_processes_that_emit_ranges_of_keys_change_no_row(
+    name, is_killed, inputs, tmp_path, monkeypatch
+):
+    failing = pulled("SELECT dev, v, 6 / (COUNT(*) % 3) AS n FROM r GROUP BY dev, v")
+    arguments = tmp_path, SOURCES + QUERIES.get(name, failing), inputs[:1], "--workers"
+    expected, splits = run(*arguments, 1), calls_of(monkeypatch, key_ranges, "_in_processes")
+    monkeypatch.setattr(key_ranges, "FEWEST_PAGES", 1)
+    if is_killed:
+        monkeypatch.setattr(key_ranges, "Mark", lambda *_, **__: os._exit(1))
+    monkeypatch.setattr("tailrace.dataflow.dataflow.MAX_ROWS_PER_TURN", 200)
+    with tiny_budget(10**8 if is_killed else 8000):
+        assert run(*arguments, 3) == expected
+    assert splits
 
 
 @pytest.mark.parametrize("name", SUBQUERIES)

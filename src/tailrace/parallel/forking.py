@@ -2,13 +2,16 @@
 
 import os
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from tempfile import TemporaryFile
 from typing import NoReturn
 
 from tailrace.parallel.splitting import Share
-from tailrace.parallel.workers import Worker, WorkerPool
+from tailrace.parallel.spools import Worker
+
+# Does a worker's share. It is given the later workers, and a function to call now and then.
+Serve = Callable[[Worker, list[Worker], Callable[[], None]], None]
 
 
 class _Mailbox:
@@ -35,7 +38,7 @@ class _Mailbox:
 
 
 @contextmanager
-def forked(pool: WorkerPool, shares: Sequence[Share]) -> Iterator[list[Worker]]:
+def forked(serve: Serve, shares: Sequence[Share]) -> Iterator[list[Worker]]:
     workers: list[Worker] = []
     parent = os.getpid()
     with ExitStack() as stack:
@@ -47,7 +50,7 @@ def forked(pool: WorkerPool, shares: Sequence[Share]) -> Iterator[list[Worker]]:
             spool = stack.enter_context(TemporaryFile())
             worker = Worker(share.starts, dict(zip(share.checks, checks, strict=True)), end, spool)
             if not (process := os.fork()):
-                _serve(pool, worker, workers, parent)
+                _serve(serve, worker, workers, parent)
             stack.callback(_end, process)
             workers.insert(0, worker)
             for mailbox in boxes:
@@ -55,13 +58,13 @@ def forked(pool: WorkerPool, shares: Sequence[Share]) -> Iterator[list[Worker]]:
         yield workers
 
 
-def _serve(pool: WorkerPool, worker: Worker, later: list[Worker], parent: int) -> NoReturn:
+def _serve(serve: Serve, worker: Worker, later: list[Worker], parent: int) -> NoReturn:
     def end_if_orphaned() -> None:
         if os.getppid() != parent:
             os._exit(1)
 
     try:
-        pool.serve(worker, later, end_if_orphaned)
+        serve(worker, later, end_if_orphaned)
     finally:
         os._exit(0)
 

@@ -49,7 +49,7 @@ def read_with_workers(
     if hasattr(os, "fork"):
         from tailrace.parallel.forking import forked
 
-        processes = forked(pool, split.shares)
+        processes = forked(pool.serve, split.shares)
     else:
         from tailrace.parallel.spawning import spawned
 

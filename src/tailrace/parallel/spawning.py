@@ -27,7 +27,8 @@ from tailrace.engine.scripts.runner import ScriptRunner
 from tailrace.model.memory import MemoryBudget
 from tailrace.parallel.setup import RunSetup
 from tailrace.parallel.splitting import Share, plan_split
-from tailrace.parallel.workers import Worker, WorkerPool
+from tailrace.parallel.spools import Worker
+from tailrace.parallel.workers import WorkerPool
 
 _POLL_SECONDS = 0.002
 

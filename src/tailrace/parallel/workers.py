@@ -11,28 +11,24 @@ moves their groups to its spool at each check, when its memory is full, and when
 process merges those that follow the check at which the worker took over, and emits them.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from itertools import count
-from typing import IO, Protocol
 
-from msgspec import Struct, msgpack
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from tailrace.connectors.file.merging import rounds
-from tailrace.connectors.file.output_file import OutputFile
 from tailrace.connectors.file.readers import FileReader
-from tailrace.connectors.file.sink import FileSink
 from tailrace.engine.driver.driver import Driver
-from tailrace.model.errors import DataError, TailraceError
-from tailrace.model.records import Skip
-from tailrace.parallel.parts import Part, Parts
+from tailrace.model.errors import TailraceError
+from tailrace.parallel.key_ranges import finish_aggregates
+from tailrace.parallel.parts import Parts
 from tailrace.parallel.splitting import Split
+from tailrace.parallel.spools import Entry, Mark, Outputs, Worker, mark_in
 from tailrace.parallel.state_digest import state_digest
 
-_LENGTH_BYTES = 8
 # Row numbers restart from the input's position, so that they are the same in every worker.
 _ROWS_PER_RANGE = 2**40
 
@@ -41,75 +37,12 @@ class _Unsure(Exception):
     """A worker cannot finish its share. It posts no end, so its spool is not used."""
 
 
-class Mark(Struct):
-    """Where a worker stood at a check, or when it stopped."""
-
-    digest: bytes
-    spooled: int
-    tally: list[tuple[tuple[str, str], int]]
-    lines: list[int]  # For each reader, before its current range.
-    successor: tuple[int, int] | None = None  # The worker that takes over, and at which check.
-    error: tuple[str, str | None] | None = None
-
-
-class Entry(Struct, array_like=True):
-    """A piece of a spool."""
-
-    output: int = 0
-    data: bytes = b""
-    skip: Skip | None = None
-    warning: str | None = None
-    part: Part | None = None
-
-
-class Mailbox(Protocol):
-    """Holds what one process posts, and any other can wait for."""
-
-    def post(self, data: bytes) -> None: ...
-
-    def wait(self) -> bytes:
-        """Return the data, which is empty if its process has ended without posting it."""
-
-
-def _mark_in(mailbox: Mailbox) -> Mark | None:
-    return msgpack.decode(data, type=Mark) if (data := mailbox.wait()) else None
-
-
-class Worker(Struct):
-    starts: list[int]
-    checks: dict[int, Mailbox]
-    end: Mailbox
-    spool: IO[bytes]
-
-    def write(self, entry: Entry) -> None:
-        data = msgpack.encode(entry)
-        self.spool.write(len(data).to_bytes(_LENGTH_BYTES) + data)
-
-    def entries(self, start: int, end: int) -> Iterator[tuple[int, Entry]]:
-        """Yield the entries between two places in the spool, each after its own place."""
-        while start < end:
-            entry, next_start = self._entry_at(start), self.spool.tell()
-            yield start, entry
-            start = next_start
-
-    def page_at(self, start: int) -> bytes:
-        part = self._entry_at(start).part
-        assert part is not None
-        return part.page
-
-    def _entry_at(self, start: int) -> Entry:
-        self.spool.seek(start)
-        length = int.from_bytes(self.spool.read(_LENGTH_BYTES))
-        return msgpack.decode(self.spool.read(length), type=Entry)
-
-
 class WorkerPool:
     """Reads some files of a run, all of whose sinks are files too."""
 
     def __init__(self, driver: Driver, readers: Sequence[FileReader], split: Split) -> None:
-        self._dataflow, direct = driver.engine.dataflow, driver.outputs.direct
+        self._dataflow, self._outputs = driver.engine.dataflow, Outputs(driver)
         self._readers = readers
-        self._outputs = [(each, sink.file) for each, sink in direct if isinstance(sink, FileSink)]
         self._split = split
         self._later: list[Worker] = []
         self._parts = Parts(self._dataflow, split.aggregates)
@@ -124,19 +57,12 @@ class WorkerPool:
             while mark.successor is not None:
                 mark, shifts = self._collect(mark, shifts)
             if self._split.aggregates:  # They may read runs from the spools.
-                self._dataflow.finish_some(slice(self._split.finished_by_last, None))
+                finish_aggregates(self._dataflow, self._outputs, self._split)
 
     def serve(self, worker: Worker, later: list[Worker], on_round: Callable[[], None]) -> None:
         """Do a share in a process of its own. `later` are the workers of the shares after it."""
-        self._later, log = later, self._dataflow.log
-
-        def spool_skip(skip: Skip) -> None:
-            worker.write(Entry(skip=skip))
-
-        log.on_example, log.on_skip = (None, spool_skip) if log.on_skip else (spool_skip, None)
-        log.on_warning = lambda warning: worker.write(Entry(warning=warning))
-        for place, (collector, output) in enumerate(self._outputs):
-            collector.deliver = _spooler(worker, place, output)
+        self._later = later
+        self._outputs.redirect(worker)
         self._dataflow.hand_over_groups = partial(self._spool_parts, worker, only_runs=True)
         for reader, start in zip(self._readers, worker.starts, strict=True):
             reader.range_index = start
@@ -190,7 +116,7 @@ class WorkerPool:
             me.checks[check].post(msgpack.encode(mark))
             self._dataflow.log.show_more()
         for number, worker in reversed(others.items()):
-            theirs = _mark_in(worker.checks[check])
+            theirs = mark_in(worker.checks[check])
             if theirs and theirs.digest == mark.digest and worker.end.wait():
                 return replace(mark, successor=(number, check))
         return None
@@ -210,8 +136,8 @@ class WorkerPool:
     def _collect(self, before: Mark, shifts: list[int]) -> tuple[Mark, list[int]]:
         """Pass on what the next worker wrote. Its line numbers count from where it started."""
         assert before.successor is not None
-        worker, log = self._later[before.successor[0]], self._dataflow.log
-        first, last = _mark_in(worker.checks[before.successor[1]]), _mark_in(worker.end)
+        worker = self._later[before.successor[0]]
+        first, last = mark_in(worker.checks[before.successor[1]]), mark_in(worker.end)
         assert first is not None and last is not None
         shifts = [
             shift + old - new
@@ -221,21 +147,9 @@ class WorkerPool:
             reader.file.name: shift for reader, shift in zip(self._readers, shifts, strict=True)
         }
         for place, entry in worker.entries(first.spooled, last.spooled):
-            if entry.skip is not None:
-                name, _, line = entry.skip.position.rpartition(":")
-                position = f"{name}:{int(line) + by_name[name]}" if name else ""
-                log.add(replace(entry.skip, position=position))
-            elif entry.warning is not None:
-                log.warn(entry.warning)
-            elif entry.part is not None:
+            if entry.part is not None:
                 self._parts.merge(entry.part, partial(worker.page_at, place))
             else:
-                self._outputs[entry.output][1].write(entry.data)
-        log.tally.update(Counter(dict(last.tally)) - Counter(dict(first.tally)))
-        if last.error is not None:
-            raise DataError(last.error[0], fix=last.error[1])
+                self._outputs.pass_on(entry, by_name)
+        self._outputs.end(first.tally, last)
         return last, shifts
-
-
-def _spooler(worker: Worker, place: int, output: OutputFile) -> Callable[[list[object]], None]:
-    return lambda rows: worker.write(Entry(place, output.encode(rows)))

@@ -7,7 +7,7 @@ where a map on disk would do so for each record. A worker process hands over its
 """
 
 import pickle
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from io import BytesIO
@@ -29,10 +29,12 @@ PAGE_BYTES = 2**15
 FEWEST_GROUPS = 256  # With fewer, the record of where a run is takes as much memory as they do.
 
 _FEW_GROUPS = 4
+_SAMPLES_PER_RANGE = 64
 _OWN_PAGE_GROUPS = 1024
 _BYTES_PER_OPEN_RUN = 8 * PAGE_BYTES  # About what a page takes as Python objects.
 _PICKLED_NAN = pickle.dumps(nan, 2)[2:-1]
 
+_Listed = tuple[list[Any], list[Any]]  # A page whose values are a list.
 StoredPage = Callable[[], bytes]  # Reads an encoded page from where it is.
 
 
@@ -50,7 +52,7 @@ def encoded(pages: Iterable[Page]) -> Iterator[bytes]:
             count = max(1, min(4 * count, len(some) * PAGE_BYTES // buffer.tell()))
 
 
-def decoded(data: bytes) -> tuple[list[Any], list[Any]]:
+def decoded(data: bytes) -> _Listed:
     keys, values = pickle.loads(data)
     if _PICKLED_NAN in data:  # Keys and sets find a NaN only if it is the one that `unpack` gives.
         keys, values = unpack(pack([tuple(keys), values]))
@@ -71,7 +73,11 @@ def runs_of(
     return all_runs[start_ms]
 
 
-def _cut(pages: Iterable[Page]) -> Iterator[Page]:
+def _last_rank(read: StoredPage) -> Any:
+    return rank(decoded(read())[0][-1])
+
+
+def _cut(pages: Iterable[Page]) -> Iterator[_Listed]:
     for keys, values in pages:
         values = iter(values)
         for start in range(0, len(keys), _OWN_PAGE_GROUPS):
@@ -92,6 +98,19 @@ class PartialRuns:
         self._spill, self._merge, self._budget = spill, merge, budget
         self._earlier: list[_Run] = []
         self._later: list[_Run] = []
+        # `merged` gives the keys whose ranks are from the first up to the second. None is no bound.
+        self.key_range: tuple[Any, Any] = None, None
+
+    @property
+    def page_count(self) -> int:
+        return sum(len(run.pages) for run in (*self._earlier, *self._later))
+
+    def cuts(self, count: int) -> list[Any]:
+        """Return the ranks at which the keys are cut into this many ranges of about equal size."""
+        pages = [page for run in (*self._earlier, *self._later) for page in run.pages]
+        sampled = pages[:: -(-len(pages) // (_SAMPLES_PER_RANGE * count))]
+        ranks = sorted(map(_last_rank, sampled))
+        return [ranks[len(ranks) * number // count] for number in range(1, count)]
 
     def add(self, pages: Iterable[bytes]) -> None:
         """Add a run of the groups that the map has had so far."""
@@ -107,7 +126,7 @@ class PartialRuns:
 
     def merged(self, own: Iterable[Page]) -> Iterator[Page]:
         earlier, later = map(self._pages, self._earlier), map(self._pages, self._later)
-        return self._merged([*earlier, _cut(own), *later])
+        return self._merged(map(self._in_range, [*earlier, _cut(own), *later]))
 
     def _shorten(self, runs: list[_Run]) -> None:
         """Merge runs of one level into one of the next, when there are too many to read at once."""
@@ -117,8 +136,20 @@ class PartialRuns:
             longer = _Run(self._stored(pages), runs[-1].level + 1)
             runs[-most:] = [longer]
 
-    def _pages(self, run: _Run) -> Iterator[Page]:
-        return (decoded(read()) for read in run.pages)
+    def _pages(self, run: _Run) -> Iterator[_Listed]:
+        low = self.key_range[0]
+        first = 0 if low is None else bisect_left(run.pages, low, key=_last_rank)
+        return (decoded(read()) for read in run.pages[first:])
+
+    def _in_range(self, pages: Iterable[_Listed]) -> Iterator[Page]:
+        low, high = self.key_range
+        for keys, values in pages:
+            start = 0 if low is None else bisect_left(keys, low, key=rank)
+            stop = len(keys) if high is None else bisect_left(keys, high, key=rank)
+            if start < stop:
+                yield keys[start:stop], values[start:stop]
+            if stop < len(keys):
+                return
 
     def _stored(self, pages: Iterable[bytes]) -> list[StoredPage]:
         return [partial(self._spill.read_bytes, self._spill.write_bytes(page)) for page in pages]
@@ -131,7 +162,7 @@ class PartialRuns:
             parts = [reader.take(limit) for reader in readers if reader.first_rank <= limit]
             yield parts[0] if len(parts) == 1 else self._combined(parts)
 
-    def _combined(self, parts: list[tuple[list[Any], list[Any]]]) -> Page:
+    def _combined(self, parts: list[_Listed]) -> Page:
         groups = dict(zip(*parts[0], strict=True))
         for keys, values in parts[1:]:
             later = dict(zip(keys, values, strict=True))
@@ -168,7 +199,7 @@ class _Reader:
                 self.first_rank, self.last_rank = rank(self.keys[0]), rank(keys[-1])
         return bool(self.keys)
 
-    def take(self, limit_rank: Any) -> tuple[list[Any], list[Any]]:
+    def take(self, limit_rank: Any) -> _Listed:
         stop = bisect_right(self.keys, limit_rank, key=rank)
         taken = self.keys[:stop], self._values[:stop]
         del self.keys[:stop], self._values[:stop]

@@ -5,6 +5,7 @@ Reading merges the runs, with one block of each in memory. If there are too many
 groups of them are first merged into longer ones. Entries with equal keys keep their order.
 """
 
+import os
 import pickle
 import weakref
 from bisect import bisect_left, bisect_right
@@ -54,6 +55,8 @@ class Spill:
 
     def read_bytes(self, block: Block) -> bytes:
         with _explained():
+            if self._size > _UNSPILLED_BYTES and hasattr(os, "pread"):  # Forks share the position.
+                return os.pread(self._file.fileno(), block[1], block[0])
             self._file.seek(block[0])
             return self._file.read(block[1])
 
