@@ -30,6 +30,8 @@ class Cursor:
         self.operators = Nesting(self)
         self.operand_end = -1  # The index of the token after the latest operand.
         self.named_queries: dict[str, Select] = {}  # The names that WITH has given so far.
+        self.takes_window_names = False  # In the current clause, OVER may be followed by a name.
+        self.has_window_names = False  # It has been, somewhere in the statement.
         self._tokens = tokens
         self._tried: list[str] = []
 

@@ -260,7 +260,7 @@ def _call(cursor: Cursor, first: Token, name: Name) -> Expression:
         cursor.expect("FILTER ( WHERE")
         condition = _inner(cursor)
         cursor.expect(")")
-    over = over_clause(cursor, _inner) if cursor.at("OVER (") else {}
+    over = over_clause(cursor, _inner)
     # A function's name ignores case even in quotes.
     name = Name(name.text.upper(), span=name.span)
     return tree.FunctionCall(name, arguments, condition, **over, span=cursor.since(first))

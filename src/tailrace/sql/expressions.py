@@ -179,6 +179,7 @@ class FunctionCall(Expression, frozen=True):
     frame: Frame | None = None
     grace_ms: int | None = None
     idle_timeout_ms: int | None = None
+    window_name: Name | None = None  # OVER w, until the parser has read the WINDOW clause.
 
 
 def nodes_in(parts: tuple[object, ...]) -> Iterator[Node]:

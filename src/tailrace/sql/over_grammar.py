@@ -23,8 +23,25 @@ def order_by(cursor: Cursor, read: ReadExpression) -> tuple[SortItem, ...]:
 
 
 def over_clause(cursor: Cursor, read: ReadExpression) -> dict[str, Any]:
-    """Read OVER (...), and return the fields that it gives a function call."""
-    cursor.expect("OVER (")
+    """Read OVER, if it comes next, and return the fields that it gives a function call."""
+    following = cursor.peek(1)
+    if not (cursor.at("OVER") and (following.key == "(" or following.is_name)):
+        return {}
+    cursor.advance()
+    if cursor.at("("):
+        return window_definition(cursor, read)
+    if not cursor.takes_window_names:
+        cause = "A window's name can follow OVER only in the SELECT list and QUALIFY."
+        raise cursor.error(cause, "Write OVER (PARTITION BY ... ORDER BY ...) here.")
+    cursor.has_window_names = True
+    return {"window_name": cursor.name()}
+
+
+def window_definition(cursor: Cursor, read: ReadExpression) -> dict[str, Any]:
+    cursor.expect("(")
+    if cursor.token.is_name and cursor.peek(1).key in (")", "ORDER", "ROWS", "RANGE"):
+        fix = "Write OVER name with no parentheses, or write the whole window here."
+        raise cursor.error("A named window cannot be extended.", fix)
     fields: dict[str, Any] = {
         "over": cursor.separated(read) if cursor.begin("PARTITION BY") else (),
         "order_by": order_by(cursor, read),

@@ -21,6 +21,7 @@ from tailrace.sql.from_grammar import (
     joined_relations,
 )
 from tailrace.sql.literals import duration_ms, limit
+from tailrace.sql.named_windows import at_definitions, definitions, resolved, with_window_names
 from tailrace.sql.over_grammar import order_by
 from tailrace.sql.window_grammar import window_clause
 
@@ -115,22 +116,26 @@ def _one_select(cursor: Cursor) -> tree.Select:
     distinct = cursor.at("DISTINCT") and cursor.peek(1).key not in (",", "AS", "FROM")
     if distinct:
         cursor.advance()
-    items = cursor.separated(_item)
+    items = with_window_names(cursor, lambda cursor: cursor.separated(_item))
     if has_from := not (any(map(cursor.at, _WITHOUT_FROM)) or at_union(cursor)):
         cursor.expect("FROM")
-    return tree.Select(
+    query = tree.Select(
         items,
         first_relation(cursor, _subquery) if has_from else None,
         joined_relations(cursor, _subquery),
-        window=window_clause(cursor),
+        window=None if at_definitions(cursor) else window_clause(cursor),
         where=expression(cursor) if cursor.accept("WHERE") else None,
         group_by=_keys(cursor) if cursor.begin("GROUP BY") else (),
         partition_by=_keys(cursor) if cursor.begin("PARTITION BY") else (),
         having=expression(cursor) if cursor.accept("HAVING") else None,
-        qualify=expression(cursor) if cursor.accept("QUALIFY") else None,
         distinct=distinct,
         span=cursor.since(first),
     )
+    windows = definitions(cursor)
+    qualify = with_window_names(cursor, expression) if cursor.accept("QUALIFY") else None
+    if cursor.has_window_names:
+        items, qualify = resolved((items, qualify), windows)
+    return replace(query, items=items, qualify=qualify, span=cursor.since(first))
 
 
 def _item(cursor: Cursor) -> tree.SelectExpression | tree.SelectAll | tree.SelectFields:
