@@ -109,6 +109,17 @@ def _accepts(name, types):
     return True
 
 
+def written(name, columns):
+    """A bare word would be TIMESTAMPDIFF's unit, and DATE_PART must see that a number is a time."""
+    for column, (type_, _) in columns.items():
+        if name == "TIMESTAMPDIFF" and column == "c0":
+            yield f"CAST({column} AS STRING)"
+        elif name == "DATE_PART" and type_ in ("INTEGER", "BIGINT"):
+            yield f"UNIX_TIMESTAMP(FROM_UNIXTIME({column}))"
+        else:
+            yield column
+
+
 ARGUMENTS = {type_: Argument(sql_type(type_)) for type_ in AWKWARD}
 
 
@@ -120,7 +131,7 @@ def test_routine_keeps_its_promises_on_awkward_values(name):
         for _ in range(12):
             columns = {f"c{at}": (t, choose([*AWKWARD[t], None])) for at, t in enumerate(types)}
             before, row = deepcopy(columns), Calls(**columns)
-            term = row.bind(f"{name}({', '.join(columns)})")
+            term = row.bind(f"{name}({', '.join(written(name, columns))})")
             value, routine = row.run(term), term.routine
             has_null = any(columns[f"c{at}"][1] is None for at in routine.strict)
             assert routine.can_fail if value is FAILS else is_of_type(value, term.type), columns

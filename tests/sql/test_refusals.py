@@ -199,3 +199,9 @@ def test_a_damaged_script_parses_or_gets_a_whole_error():
             refused += 1
             assert error.fix and 0 <= error.span.start <= error.span.end <= len(text), text
     assert 300 < refused < 600
+
+
+@pytest.mark.parametrize("test", ["NOT EXISTS", "a NOT IN", "NOT a IN", "a <> ALL"])
+def test_advice_on_a_subquery_covers_rows_with_no_match(test):
+    fix = refusal(f"SELECT a FROM s WHERE {test} (SELECT a FROM t)").fix
+    assert "For NOT IN or NOT EXISTS, write LEFT JOIN" in fix and "IS NULL" in fix

@@ -74,6 +74,10 @@ class Functions:
         name = name.upper()
         return self._own[name][0] if name in self._own else _built_in_kind(ALIASES.get(name, name))
 
+    def is_built_in(self, name: str) -> bool:
+        """Say whether a known function's name is not taken by one of the user's."""
+        return name.upper() not in self._own
+
     def names(self, *, with_aliases: bool = False) -> list[str]:
         built_in = (name for family in FAMILIES for name in _load(family))
         return sorted({*self._own, *_aggregates(), *built_in, *(ALIASES if with_aliases else ())})

@@ -24,7 +24,9 @@ def new_bounds() -> tuple[Slot, Slot]:
 
 
 def scan_of(source: Source) -> Scan:
-    slots = [Slot(column.type, column.name) for column in source.columns]
+    rule = source.time
+    in_ms = rule.path[0] if rule and rule.unit in (None, "MILLISECONDS") and not rule.more else None
+    slots = [Slot(each.type, each.name, each.name == in_ms) for each in source.columns]
     roles = [column.role for column in source.columns]
     return Scan(
         is_table=source.is_table,

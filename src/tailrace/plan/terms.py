@@ -22,6 +22,7 @@ class Slot(Term, frozen=True, eq=False):
     """A variable, such as a column, that a step, lambda or `Let` fills. It equals only itself."""
 
     name: str
+    is_epoch_ms: bool = False  # It is a source's TIMESTAMP column, in milliseconds.
 
     def __eq__(self, other: object) -> bool:
         return self is other

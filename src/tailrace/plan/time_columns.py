@@ -30,10 +30,8 @@ def _new_times(step: Step, times: set[Slot], producer: Producer) -> list[Slot]:
         case Scan(source=source):
             feeding = producer(source.name)
             names = time_columns(feeding, producer) if feeding else []
-            rule = source.time
-            if rule and rule.unit in (None, "MILLISECONDS") and not rule.more:
-                names.append(rule.path[0])
-            return [*bounds, step.time, *(slot for slot in step.columns if slot.name in names)]
+            own = (slot for slot in step.columns if slot.is_epoch_ms or slot.name in names)
+            return [*bounds, step.time, *own]
         case Project():
             bounds.append(step.time)
     return bounds + [slot for slot, term in copied_columns(step) if _is_time(term, times)]

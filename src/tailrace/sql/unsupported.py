@@ -7,7 +7,9 @@ Refusals = dict[str, tuple[str, str]]  # Opening tokens: the feature's name, and
 
 _SUBQUERY = (
     "A subquery inside an expression",
-    "Join it instead. For IN or EXISTS, write JOIN (SELECT DISTINCT ...) alias ON ...",
+    "Join it instead. For IN or EXISTS, write JOIN (SELECT DISTINCT ...) alias ON ... "
+    "For NOT IN or NOT EXISTS, write LEFT JOIN source alias ON ... WHERE alias.column IS NULL. "
+    "Between two streams, put WITHIN ... GRACE PERIOD ... before ON.",
 )
 _INTERSECT = ("INTERSECT", "Use SELECT DISTINCT over a JOIN on all the columns.")
 _EXCEPT = ("EXCEPT", "Use SELECT DISTINCT over a LEFT JOIN, with WHERE right.column IS NULL.")
@@ -34,6 +36,10 @@ FUNCTION_HINTS = {
         "Write FORMAT_TIMESTAMP(time, 'yyyy-MM-dd HH:mm'), or CAST(value AS STRING).",
     ),
     **{name + end: fix for name, fix in _WINDOWS.items() for end in ("", "_START", "_END")},
+    **dict.fromkeys(
+        ("DATEDIFF", "DATE_DIFF", "TIMEDIFF", "TIMESTAMP_DIFF"),
+        "Write TIMESTAMPDIFF(DAY, from, to), which counts whole units.",
+    ),
     **dict.fromkeys(("POSITION", "STRPOS"), "Write INSTR(text, part)."),
     **dict.fromkeys(("SUBSTRING", "SUBSTR"), "Write SUBSTRING(text, position, length)."),
 }

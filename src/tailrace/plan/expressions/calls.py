@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from tailrace.functions.names import RANKINGS, ROW_FUNCTIONS
 from tailrace.functions.routines import Argument
 from tailrace.model.errors import AnalysisError, Span, suggest
-from tailrace.model.types import INTERVAL, NULL, TIME_UNIT, SqlType
+from tailrace.model.types import INTERVAL, NULL, STRING, TIME_UNIT, SqlType
 from tailrace.model.windows import UNITS_MS
 from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.expressions.building import local_slot
+from tailrace.plan.expressions.lengths import TAKE_EPOCH_MS, on_length
 from tailrace.plan.expressions.type_names import distinct
 from tailrace.plan.terms import Apply, Closure, Term, Value
 from tailrace.sql.expressions import (
@@ -46,6 +47,9 @@ def bind_call(binder: Binder, call: FunctionCall) -> Term:
         if kind != "scalar" or call.over is not None or call.filter is not None:
             return binder.scope.special(call, binder.outside_lambdas())
         terms, arguments = bind_arguments(binder, call)
+        takes_times = name in TAKE_EPOCH_MS and binder.functions.is_built_in(name)
+        if takes_times and (part := on_length(binder, call, terms)) is not None:
+            return part
         routine = binder.functions.bind(name, arguments)
     return Apply(routine.type, routine, widen_arguments(binder, call, terms, routine.parameters))
 
@@ -79,7 +83,7 @@ def bind_arguments(binder: Binder, call: FunctionCall) -> tuple[list[Term], list
             terms.append(Value(NULL, None))
             arguments.append(_lambda_argument(binder, node, terms, position))
             continue
-        terms.append(term := _length_of_time(call, position) or binder.argument(node))
+        terms.append(term := _length_of_time(binder, call, position) or binder.argument(node))
         arguments.append(_known(term))
     return terms, arguments
 
@@ -88,11 +92,13 @@ def _known(term: Term) -> Argument:
     return Argument(term.type, True, term.value) if isinstance(term, Value) else Argument(term.type)
 
 
-def _length_of_time(call: FunctionCall, position: int) -> Value | None:
+def _length_of_time(binder: Binder, call: FunctionCall, position: int) -> Value | None:
     """Bind an argument that is an interval or a unit. Only some functions take one."""
     name, node = call.name.text.upper(), call.arguments[position]
     if isinstance(node, Interval) and not node.months and name in _TAKE_AN_INTERVAL:
         return Value(INTERVAL, node.length_ms)
+    if name == "TIMESTAMPDIFF" and position == 0 and binder.functions.is_built_in(name):
+        return Value(STRING, node.name) if isinstance(node, ColumnName) else None
     return _time_unit(node) if position == 0 and name in _TAKE_A_UNIT else None
 
 

@@ -23,6 +23,7 @@ from tailrace.plan.expressions.building import apply, contain
 from tailrace.plan.expressions.calls import bind_call
 from tailrace.plan.expressions.choices import bind_case
 from tailrace.plan.expressions.intervals import Length, length_of, months_misplaced
+from tailrace.plan.expressions.lengths import meaning_of
 from tailrace.plan.expressions.literals import constant
 from tailrace.plan.expressions.operands import Constructor, Draft, Operand, build, draft_of, settle
 from tailrace.plan.expressions.type_names import distinct, resolve_type
@@ -98,6 +99,11 @@ class ExpressionBinder(Binder):
             # `a || b` is CONCAT(a, b).
             return Operand(self.argument(part) if operator == "||" else self.bind(part), part.span)
 
+        for place, (_, part) in enumerate(node.rest):
+            if isinstance(part, sql.Interval) and part.months:
+                before = sql.Arithmetic(node.first, node.rest[:place], span=node.span)
+                if meaning_of(self, before) == "length":
+                    raise months_misplaced(part)
         first = operand(node.first, node.rest[0][0])
         return arithmetic.chain(first, [(op, operand(part, op)) for op, part in node.rest])
 
