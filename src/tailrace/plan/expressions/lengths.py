@@ -1,7 +1,7 @@
 """Tells a length of time from a point in time. Both can be a BIGINT of milliseconds.
 
 `a - b` of two times is a length, and must not be read as a date in 1970. What an expression is
-shows only in how it is written: a BIGINT column could be either, unless it is its source's TIMESTAMP.
+shows only in how it is written. A BIGINT column could be either, except a source's TIMESTAMP.
 """
 
 from collections.abc import Sequence
