@@ -5,6 +5,7 @@ from typing import Protocol, TypeVar
 
 from tailrace.operators.base import Context, Operator
 from tailrace.operators.guard import TimestampGuard
+from tailrace.operators.progress import HoldingStep
 from tailrace.operators.state_store import StateStore
 from tailrace.plan.steps import Aggregate, Step
 
@@ -28,6 +29,12 @@ class Environment(Protocol):
     def file_delay_ms(self, step: Step) -> int:
         """Return how long outer joins with no GRACE PERIOD can hold back a file's rows."""
 
+    def is_holding(self, running: "QueryState", step: Step) -> bool:
+        """Say whether a step holds rows until its stream time has moved on."""
+
+    def awaited_steps(self, running: "QueryState", step: Step) -> list[HoldingStep]:
+        """Return the holding steps whose stream time a step's own must not pass."""
+
     def origin(self, step: Step) -> Aggregate | None:
         """Return the aggregate whose groups are the step's rows. It may be in an earlier query."""
 
@@ -41,6 +48,8 @@ class Environment(Protocol):
 class QueryState(Protocol):
     """The operators of the compiled query. They outlive the generated code that calls them."""
 
+    id: str
+    operators: dict[str, Operator]
     step_ids: dict[int, str]  # Each step's stored name, by the step's `id()`.
     stores: Callable[[str], StateStore]
 

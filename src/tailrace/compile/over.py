@@ -138,8 +138,8 @@ def _waits(w: Writer, step: Over) -> Waits:
     if step.grace_ms is not None:
         wait_ms = step.grace_ms + held_ms
         return Waits(wait_ms, wait_ms + file_held_ms, step.idle_timeout_ms)
-    has_peers = len(step.by) > 1 or any(frame.unit != "ROWS" for frame, _ in step.calls)
-    return Waits(held_ms or None, held_ms + file_held_ms or (0 if has_peers else None), None)
+    file_ms = held_ms + file_held_ms or (0 if step.has_peers else None)
+    return Waits(held_ms or None, file_ms, step.idle_timeout_ms)
 
 
 def _value(w: Writer, out: Function, step: Over, row: CurrentRow) -> str:

@@ -56,12 +56,9 @@ def stream_consumers(
                 if joiner.idle_timeout_ms is not None:
                     context = w.constant(w.graph.context, "context")
                     out.write(f"{operator}.seen_at_ms = {context}.steady_ms")
-                now = reached
-                if step.goes_by_slower_side:
-                    now = w.local(out, "now", f"min({reached}, {side}.other.newest_ms)")
-                with out.block(f"if {now} > {operator}.time_ms"):
-                    out.write(f"{operator}.time_ms = {now}")
-                    out.write(f"if {now} > {operator}.due_ms: {operator}.release({now})")
+                with out.block(f"if {reached} > {operator}.time_ms"):
+                    out.write(f"{operator}.time_ms = {reached}")
+                    out.write(f"if {reached} > {operator}.due_ms: {operator}.release({reached})")
             lag = f"{w.constant(sides[other], 'side')}.newest_ms - {time}"
             missed = w.local(out, "missed", f"{lag} > {side}.slack_ms and {side}.catch_up({time})")
             with out.when(_may_pass(w, step, half, other, consumer, row)):
@@ -107,7 +104,7 @@ def stream_consumers(
         near = f"{side}.near({found}, {time}) if type({found}) is list else ({found},)"
         back, forward = w.constant(-mine.back_ms, "back"), w.constant(mine.forward_ms, "forward")
         keep = w.constant(theirs.keep_ms, "keep")
-        kept = f"(not {missed} or {other_side}.{_time_of(theirs)} - {match}.time_ms <= {keep})"
+        kept = f"(not {missed} or {other_side}.newest_ms - {match}.time_ms <= {keep})"
         if theirs.stored is None:
             lookup = f"{w.constant(theirs.recent.index, 'rows')}.get({key})"
             if theirs.recent.log:
@@ -147,11 +144,6 @@ def stream_consumers(
     return [left.consumer(partial(write, left, right)), right.consumer(partial(write, right, left))]
 
 
-def _time_of(side: Side) -> str:
-    """Return the attribute that `Side.time_ms` would read, which saves a call for most joins."""
-    return "time_ms" if side.waits_for_other else "newest_ms"
-
-
 def _may_pass(
     w: Writer,
     step: StreamJoin,
@@ -179,7 +171,7 @@ def _write_passing_time(
     side = w.constant(operator, "side")
     keep = w.constant(operator.keep_ms, "keep")
     out.write(f"if {reached} > {side}.newest_ms: {side}.newest_ms = {reached}")
-    is_forgotten = f"{side}.{_time_of(operator)} - {time} > {keep}"
+    is_forgotten = f"{side}.newest_ms - {time} > {keep}"
     out.write(f"elif {is_forgotten}: {missed} = True")
     out.write(f"if {missed}: {side}.late({time})")
 
@@ -228,15 +220,16 @@ def _stream_joiner(
         grace_ms = 0  # No row is late, so the join need not keep every row to the end.
     elif grace_ms is None:
         grace_ms = FOREVER if w.graph.bounded else max(DAY_MS - step.before_ms - step.after_ms, 0)
-    else:  # It waits for the rows that earlier outer joins hold back.
+    else:  # It waits for the rows that earlier steps hold back.
         grace_ms += held_ms
-    if step.goes_by_slower_side and step.grace_ms is None and grace_ms < FOREVER:
+    if step.reads_windows and step.grace_ms is None and grace_ms < FOREVER:
         are_windows = all(map(analysis.closed_windows_read, (step.left, step.right)))
         grace_ms = held_ms + (0 if are_windows else grace_ms)  # Windows close in order.
     # Files are put in time order, so their rows need no grace. A later run may bring more of them.
     wait_ms = grace_ms
     if step.holds_file_rows and not w.graph.bounded:
-        wait_ms = held_ms if step.waits else 0
+        wait_ms = held_ms
+    grace_ms += held_ms > 0 and grace_ms < FOREVER  # A row can be held for all of that time.
     delay_ms = max(w.graph.file_delay_ms(step.left), w.graph.file_delay_ms(step.right))
     left = Side(
         step.before_ms,
@@ -254,8 +247,7 @@ def _stream_joiner(
         running.stores(f"{name}:right"),
         _unpacked_ms(right_input, step.before_ms, wait_ms),
     )
-    left.waits_for_other = right.waits_for_other = step.goes_by_slower_side
-    is_timed = step.holds_rows and not w.graph.bounded
+    is_timed = analysis.holds_back(step) and not w.graph.bounded
     kind = JoinerOnDisk if store.is_on_disk else JoinerInMemory
     return kind(left, right, wait_ms, step.idle_timeout_ms if is_timed else None, store)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from importlib import import_module
 
 from tailrace.compile.environment import QueryState
+from tailrace.compile.progress import with_progress
 from tailrace.compile.writer import Consumer, Writer
 from tailrace.plan import steps
 
@@ -45,6 +46,7 @@ def compile_tree(
     function = getattr(import_module(f"{__package__}.{module}"), name)
     made = function(w, running, running.step_ids[id(step)], step, consumer)
     consumers = made if isinstance(made, list) else [made]
+    consumers = with_progress(w, running, step, consumer, consumers)
     for child, before in zip(steps.inputs(step), consumers, strict=True):
         yield from compile_tree(w, running, child, before)
 

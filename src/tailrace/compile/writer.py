@@ -22,6 +22,7 @@ from tailrace.compile.expressions import Code, Expressions, Report, Scope
 from tailrace.model.keys import freeze, thaw
 from tailrace.model.records import Instants, SkipReason
 from tailrace.model.types import DOUBLE, is_nested
+from tailrace.operators.progress import ProgressListener
 from tailrace.operators.tables import ByKey, BySpan, ByWindow, TableState
 from tailrace.operators.timed import CloseListener
 from tailrace.plan.steps import Filter, Step
@@ -70,6 +71,7 @@ class Consumer(Struct, kw_only=True):
     interleaves: bool = False
     close_listeners: list[CloseListener] = []
     key_close_listeners: list[Callable[[Any, int], None]] = []
+    progress_listeners: list[ProgressListener] = []
     # Writes the code for a row that a filter has dropped, if such a row still moves stream time.
     write_dropped: Callable[[Function, CurrentRow, Step], None] | None = None
     # If set, it is the consumer of this filter, and does nothing with a row that the filter drops.

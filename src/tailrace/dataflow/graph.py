@@ -8,11 +8,14 @@ from collections.abc import Callable, Hashable, Iterable
 from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING
 
+from tailrace.compile.environment import QueryState
+from tailrace.dataflow import holding_steps
 from tailrace.dataflow.indexed import Indexed
 from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.operators.base import FOREVER, Context
 from tailrace.operators.guard import TimestampGuard
+from tailrace.operators.progress import HoldingStep
 from tailrace.plan import analysis
 from tailrace.plan.steps import (
     Aggregate,
@@ -213,6 +216,12 @@ class Graph:
         if isinstance(step, StreamJoin) and step.holds_file_rows:
             return FOREVER if self.bounded else before_ms + step.reach_ms * (not step.waits)
         return before_ms
+
+    def is_holding(self, running: QueryState, step: Step) -> bool:
+        return holding_steps.is_holding(self, running, step)
+
+    def awaited_steps(self, running: QueryState, step: Step) -> list[HoldingStep]:
+        return holding_steps.awaited_steps(self, running, step)
 
     def origin(self, step: Step) -> Aggregate | None:
         return analysis.origin(step, self.producer)

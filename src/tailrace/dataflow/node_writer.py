@@ -76,6 +76,9 @@ class NodeWriter:
                 key_close_listeners=[
                     listener for consumer in consumers for listener in consumer.key_close_listeners
                 ],
+                progress_listeners=[
+                    listener for consumer in consumers for listener in consumer.progress_listeners
+                ],
             )
         return self._consumer
 

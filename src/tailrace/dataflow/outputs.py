@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -24,6 +25,9 @@ from tailrace.plan.terms import Slot, Term
 
 # One input row can give any number of rows, so a collector does not wait for the batch's end.
 _MAX_WAITING_ROWS = 4096
+
+_MARKERS_PER_DELAY = 16
+_LONGEST_MARKER_STEP_MS = 1000
 
 
 def deletion_outputs(query: Query) -> list[Output]:
@@ -76,9 +80,13 @@ def node_consumer(w: Writer, running: RunningQuery, writer: NodeWriter) -> Consu
 
     paths = paths_read([*(output.term for output in query.outputs), *(root.bounds or ())])
     consumer = replace(writer.consumer, write=write, paths=paths)
+    closing = _Closing(w.graph.context, running.number, writer.node.log, writer.consumer)
+    is_wanted = writer.node.log is not None
+    if is_wanted or consumer.progress_listeners:
+        step_ms = min(source.delay_ms // _MARKERS_PER_DELAY + 1, _LONGEST_MARKER_STEP_MS)
+        step_ms = step_ms if source.delay_ms else _LONGEST_MARKER_STEP_MS
+        consumer.progress_listeners = [partial(closing.pass_progress, step_ms)]
     if keeps_order:
-        closing = _Closing(w.graph.context, running.number, writer.node.log, writer.consumer)
-        is_wanted = writer.node.log is not None
         if is_wanted or consumer.close_listeners:
             consumer.close_listeners = [closing.close]
         if is_wanted or consumer.key_close_listeners:
@@ -97,12 +105,13 @@ def _derived(w: Writer, out: Function, number: int) -> Iterator[None]:
 
 
 class _Closing(Struct):
-    """Passes on that a query's windows have closed. Like a row, that has a position."""
+    """Passes on that windows have closed or time has moved. Like a row, that has a position."""
 
     context: Context
     number: int
     log: Log | None
     readers: Consumer
+    progress: dict[str, int] = {}  # What it last passed on, for each holding step.
 
     def close(self, before_ms: int) -> None:
         with self._marked("closed", before_ms):
@@ -114,9 +123,17 @@ class _Closing(Struct):
             for listener in self.readers.key_close_listeners:
                 listener(key, before_ms)
 
+    def pass_progress(self, step_ms: int, name: str, time_ms: int) -> None:
+        """Pass on a holding step's time, rounded down, so that few records add a marker."""
+        if (time_ms := time_ms - time_ms % step_ms) > self.progress.get(name, 0):
+            self.progress[name] = time_ms
+            with self._marked("progress", time_ms, name):
+                for listener in self.readers.progress_listeners:
+                    listener(name, time_ms)
+
     @contextmanager
     def _marked(
-        self, kind: Literal["closed", "key closed"], before_ms: int, key: Any = None
+        self, kind: Literal["closed", "key closed", "progress"], before_ms: int, key: Any = None
     ) -> Iterator[None]:
         context, cause = self.context, self.context.cause
         context.cause = (*cause, self.number, next(context.outputs))

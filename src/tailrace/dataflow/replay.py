@@ -232,7 +232,9 @@ def _mark(dataflow: Dataflow, running: RunningQuery, name: str, marker: Marker) 
             for listener in consumer.close_listeners:
                 listener(marker.before_ms)
         else:
-            for key_listener in consumer.key_close_listeners:
+            is_progress = marker.kind == "progress"
+            keyed = consumer.progress_listeners if is_progress else consumer.key_close_listeners
+            for key_listener in keyed:
                 key_listener(marker.key, marker.before_ms)
 
 

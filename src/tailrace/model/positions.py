@@ -39,9 +39,10 @@ class Marker(Struct, array_like=True):
     """An entry of a log that is not a record: windows have closed, or time has moved."""
 
     position: Position
-    kind: Literal["closed", "key closed", "tick", "finish"]
+    kind: Literal["closed", "key closed", "progress", "tick", "finish"]
     before_ms: int = 0  # Windows that start before this time will not change again.
     key: Any = None  # Under TIME PER KEY, the key whose windows those are.
+    # For `progress`, these two are instead a holding step's stream time and its name.
 
 
 class LogEnd:

@@ -39,7 +39,6 @@ class Side:
         "unhurried_ms",
         "unmatched",
         "waiting",
-        "waits_for_other",
     )
 
     other: "Side"
@@ -61,7 +60,6 @@ class Side:
         # is dropped. With none it stays, as it can still match a row that is on time.
         self.keep_ms = back_ms + forward_ms + grace_ms - (0 < grace_ms < FOREVER)
         self.guard = guard
-        self.waits_for_other = False  # If so, rows are also kept until the other's time has passed.
         self.newest_ms = self.due_ms = self.sweep_ms = -1
         # The loop calls `catch_up` for a row that is further than this behind the other side.
         self.slack_ms = -FOREVER
@@ -98,11 +96,6 @@ class Side:
             self._store.drop(self.recent.index)
         self.recent = RecentRows({}, self.keep_ms, self.keep_ms, MEMORY)
 
-    @property
-    def time_ms(self) -> int:
-        """The time by which rows are forgotten."""
-        return min(self.newest_ms, self.other.newest_ms) if self.waits_for_other else self.newest_ms
-
     def stop_waiting(self, key: Any, entry: Entry) -> None:
         """Note that a row has a match. Others with its key and time may fail the rest of ON."""
         if held := self.waiting.pop(place := (key, entry.time_ms), None):
@@ -119,19 +112,17 @@ class Side:
                 return -1
             self.recent.start_index()  # A log has no row that is later than `newest_ms`.
         if reached_ms > self.sweep_ms:
-            other = self.other
-            passed_ms = min(reached_ms, other.newest_ms) if self.waits_for_other else reached_ms
-            self.sweep_ms = reached_ms + self.recent.sweep(self.newest_ms, passed_ms)
-            self._forget_before(passed_ms - self.keep_ms)
+            self.sweep_ms = reached_ms + self.recent.sweep(self.newest_ms, reached_ms)
+            self._forget_before(reached_ms - self.keep_ms)
         self.due_ms = cap_ms if cap_ms < self.sweep_ms else self.sweep_ms
         return reached_ms
 
     def catch_up(self, time_ms: int) -> bool:
         """Have the other side unpack what a row can match. Say if it has forgotten any of that."""
         other, rows = self.other, self.other.recent
-        age_ms = other.time_ms - time_ms + self.back_ms  # Of the oldest row that could match.
+        age_ms = other.newest_ms - time_ms + self.back_ms  # Of the oldest row that could match.
         if rows.unpacked_ms < age_ms <= other.keep_ms + self.back_ms + self.forward_ms:
-            rows.unpack(age_ms, other.time_ms)
+            rows.unpack(age_ms, other.newest_ms)
         self.slack_ms = rows.unpacked_ms - self.back_ms
         return age_ms > other.keep_ms
 

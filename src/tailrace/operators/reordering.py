@@ -70,6 +70,14 @@ class Reordering(Operator):
         if self.waits.live_ms is not None:
             self._advance(time_ms, self.waits.live_ms)
 
+    def catch_up(self, time_ms: int) -> None:
+        """Move on to the time of an earlier row, which could not move stream time when it came."""
+        self.newest_ms = max(self.newest_ms, time_ms)
+        if (
+            wait_ms := self.waits.live_ms if self._context.is_live else self.waits.file_ms
+        ) is not None:
+            self._advance(time_ms, wait_ms)
+
     def _advance(self, time_ms: int, wait_ms: int) -> None:
         self.stream_time_ms = max(self.stream_time_ms, time_ms)
         if self.timers.next_ms < self.stream_time_ms - wait_ms:

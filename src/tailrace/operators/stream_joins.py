@@ -52,6 +52,15 @@ class StreamJoiner(Operator):
         if time_ms > self.due_ms:
             self.release(time_ms)
 
+    def catch_up(self, left_ms: int, right_ms: int) -> None:
+        """Move on to the times of earlier rows, which could not move stream time when they came."""
+        if left_ms > self.left.newest_ms:
+            self.left.newest_ms = left_ms
+        if right_ms > self.right.newest_ms:
+            self.right.newest_ms = right_ms
+        if (time_ms := left_ms if left_ms > right_ms else right_ms) > self.time_ms:
+            self.advance(time_ms)
+
     def idle(self, now_ms: int) -> int:
         """After a silence, stream time is the newest time of both sides plus the silence."""
         timeout_ms, newest_ms = self.idle_timeout_ms, max(self.left.newest_ms, self.right.newest_ms)
@@ -94,7 +103,7 @@ class StreamJoiner(Operator):
         yield self.time_ms
         for is_left, side in ((True, self.left), (False, self.right)):
             yield is_left, side.newest_ms
-            floor_ms = side.time_ms - side.keep_ms
+            floor_ms = side.newest_ms - side.keep_ms
             yield from ((is_left, row) for row in side.recent.items() if row[1].time_ms >= floor_ms)
             yield from ((is_left, None, row) for row in side.unmatched.items())
             for place, entries in side.waiting.items():

@@ -85,12 +85,15 @@ def is_row_by_row(query: Query) -> bool:
     return all(isinstance(step, Scan | Filter | Explode) for step in all_steps(query.root))
 
 
+def idle_timeout_of(step: Step) -> int | None:
+    if isinstance(step, Aggregate):
+        return step.window.idle_timeout_ms if step.window else None
+    return step.idle_timeout_ms if isinstance(step, StreamJoin | Over) else None
+
+
 def idle_timeouts_ms(query: Query) -> list[int]:
     steps = all_steps(query.root)
-    windows = [step.window for step in steps if isinstance(step, Aggregate) and step.window]
-    joins = [step for step in steps if isinstance(step, StreamJoin) and step.holds_rows]
-    timeouts = [each.idle_timeout_ms for each in windows] + [each.idle_timeout_ms for each in joins]
-    timeouts += [step.idle_timeout_ms for step in steps if isinstance(step, Over)]
+    timeouts = list(map(idle_timeout_of, steps))
     timeouts += [step.every_ms for step in steps if isinstance(step, Aggregate)]
     timeouts += [_ALERT_IDLE_MS for step in steps if isinstance(step, Alert)]
     return list(filter(None, timeouts))
@@ -107,24 +110,32 @@ def revision_span_ms(query: Query) -> int:
     return max(spans, default=0)
 
 
+def holds_back(step: Step) -> bool:
+    """Say whether a join or an OVER keeps a live row until its stream time has moved on."""
+    if isinstance(step, Over):
+        return step.goes_by_stream_time and (step.grace_ms is not None or delay_ms(step.input) > 0)
+    return isinstance(step, StreamJoin) and (step.holds_rows or step.waits)
+
+
 def delay_ms(step: Step) -> int:
-    """Return how far a stream's row can be behind its newest, because outer joins held it back.
+    """Return how far a stream's row can be behind the stream time of the steps that held it back.
 
     An unmatched row is written when no match can come, but keeps its own time. A join that has an
-    IDLE TIMEOUT may notice only that much later.
+    IDLE TIMEOUT may notice only that much later. The result is 0 only if no step holds rows.
     """
     if step.is_table:
         return 0
     if isinstance(step, Scan):
         return step.source.delay_ms
     before_ms = max(map(delay_ms, inputs(step)))
-    if isinstance(step, Over):  # On Kafka, the watermark moves on while its rows wait.
-        return before_ms + (step.grace_ms or 0) + (step.idle_timeout_ms or 0)
+    if isinstance(step, Over):
+        own_ms = (step.grace_ms or 0) + (step.idle_timeout_ms or 0)
+        return max(before_ms + own_ms, int(step.grace_ms is not None))
     if window := closed_windows_read(step):
         return window.size_ms + (window.grace_ms or 0) + window.delay_ms
-    if not (isinstance(step, StreamJoin) and (step.holds_rows or step.waits)):
+    if not (isinstance(step, StreamJoin) and holds_back(step)):
         return before_ms
-    return before_ms + step.reach_ms + (step.grace_ms or 0) + (step.idle_timeout_ms or 0)
+    return max(before_ms + step.reach_ms + (step.grace_ms or 0) + (step.idle_timeout_ms or 0), 1)
 
 
 def closed_windows_read(step: Step) -> Window | None:

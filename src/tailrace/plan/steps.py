@@ -205,6 +205,16 @@ class Over(Transform, frozen=True, kw_only=True):
         """Whether a row waits for later rows of its partition, and so leaves out of time order."""
         return any(frame.looks_ahead for frame, _ in self.calls)
 
+    @property
+    def goes_by_stream_time(self) -> bool:
+        """Whether it is stream time that lets its rows go, and not a sort or a window's close."""
+        return not self.is_sorted and self.time is None
+
+    @property
+    def has_peers(self) -> bool:
+        """Whether a row's results can depend on later rows with the same time."""
+        return len(self.by) > 1 or any(frame.unit != "ROWS" for frame, _ in self.calls)
+
 
 class TopN(Transform, frozen=True, kw_only=True):
     """Keeps the rows whose rank is at most `limit`, for each value of `groups` and each window.
@@ -280,9 +290,7 @@ class StreamJoin(Join, frozen=True, kw_only=True):
     idle_timeout_ms: int | None = None
     # Even with no grace, a live unmatched row waits until stream time has passed its bounds.
     waits: bool = False
-    # Its time is that of the side which is further behind. Closed windows need this: they come out
-    # only after a later record, which can be any time later.
-    goes_by_slower_side: bool = False
+    reads_windows: bool = False  # The rows of at least one side come from closed windows.
 
     @property
     def is_unbounded(self) -> bool:

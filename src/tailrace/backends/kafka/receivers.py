@@ -10,6 +10,7 @@ from confluent_kafka import Message
 from msgspec import msgpack
 
 from tailrace.backends.kafka.blocks import Packer
+from tailrace.backends.kafka.held_inputs import HeldInputs
 from tailrace.backends.kafka.input_channels import WATERMARK, RepartitionReader
 from tailrace.backends.kafka.join_memory import JoinMemory
 from tailrace.backends.kafka.stages import Exchange, Stage
@@ -69,6 +70,7 @@ class Receiver(RepartitionReader):
         self._dataflow, self._place = dataflow, place
         self._sides = [_Side(dataflow, exchange) for exchange in stage.inputs]
         super().__init__(stage, [side.decode for side in self._sides], store)
+        self._held = HeldInputs(stage, self.gate, dataflow.context, store)
         operators = [op for each in dataflow.graph.queries.values() for op in each.all_operators()]
         self._windows = [each for each in operators if isinstance(each, Timed)]
         timed = [each for each in operators if isinstance(each, Timed | Reordering)]
@@ -92,9 +94,14 @@ class Receiver(RepartitionReader):
             dataflow.graph.nodes[exchange.source.name], node.is_whole = node, True
             node.guard.may_warn = False  # The first stage does that, with the source's name.
 
+    @property
+    def time_ms(self) -> int:
+        return self._held.capped(self.gate.time_ms)
+
     def take(self, messages: list[Message]) -> bool:
         rewinds = super().take(messages)
         self._rows = []
+        self._held.update()
         self._advance(self.time_ms)
         return rewinds
 
@@ -107,6 +114,7 @@ class Receiver(RepartitionReader):
         return self.offset - 1, self._sides[index >= self._first_end].text(self._rows[index])
 
     def _feed(self, released: list[list[Any]]) -> None:
+        self._held.update()
         (self._feed_alone if len(released) == 1 else self._feed_together)(*released)
         self._join_memory.check()
 
@@ -115,7 +123,7 @@ class Receiver(RepartitionReader):
         cuts = {0, *self._maybe_late(rows), *_after_ahead(rows, rows, self._sides[0]), len(rows)}
         for start, stop in pairwise(sorted(cuts)):
             self._cap(rows[stop - 1].watermark)
-            self._advance(rows[start].watermark)
+            self._advance(self._held.capped(rows[start].watermark))
             self._rows, self._first_end = rows[start:stop], stop
             self._left = iter(self._rows)
             with self._dataflow.turn(self) as program:
@@ -152,15 +160,17 @@ class Receiver(RepartitionReader):
     def _cap(self, watermark_ms: int) -> None:
         """A row moves stream time only as far as the clock of the stage that first read it."""
         for node in self._dataflow.graph.nodes.values():
-            node.guard.ceiling_ms = max(watermark_ms, 0)
+            node.guard.ceiling_ms = max(self._held.capped(watermark_ms), 0)
 
     def _advance(self, time_ms: int) -> None:
         """Move stream time to a watermark, even if this partition has no row that recent."""
         with self._dataflow.turn():
             for join in self._joins:
+                if self._held.are_idle:  # Its own IDLE TIMEOUT counts from its newest rows.
+                    join.catch_up(time_ms, time_ms)
                 join.advance(max(time_ms, join.time_ms))
             for reordering in () if self._joins else self._reorderings:
-                reordering.advance(time_ms)
+                (reordering.catch_up if self._held.are_idle else reordering.advance)(time_ms)
             # An outer join writes its unmatched rows well behind the watermark. So that they are
             # not late, windows after a join take their time only from the rows that reach them.
             for windows in () if self._joins else self._windows:

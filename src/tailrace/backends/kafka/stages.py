@@ -18,7 +18,7 @@ from tailrace.compile.paths import identity, paths_of
 from tailrace.model.sources import Column, Format, Source
 from tailrace.model.types import BIGINT, INTEGER
 from tailrace.plan import steps
-from tailrace.plan.analysis import closed_windows_read, delay_ms
+from tailrace.plan.analysis import closed_windows_read, delay_ms, holds_back, idle_timeout_of
 from tailrace.plan.steps import Aggregate, Join, Lag, Output, Query, Scan, Step, all_steps, scans
 from tailrace.plan.terms import Slot, Term, free_slots
 
@@ -43,6 +43,8 @@ class Exchange(Struct):
     # The outputs that pick a row's partition. With None, every partition gets every row.
     route: tuple[int, ...] | None
     senders: int
+    holds_by_partition: bool = False  # Each sender holds rows back by a stream time of its own.
+    idle_timeout_ms: int = 0  # The longest of the steps before it.
 
 
 class Stage(Struct):
@@ -68,6 +70,16 @@ class Stage(Struct):
         return self.is_merge or minds_order(self.query)
 
     @property
+    def holds_behind_watermark(self) -> bool:
+        """Say whether a holding step has its time only from the rows of a join or an OVER."""
+        return any(
+            isinstance(earlier, steps.StreamJoin | steps.Over)
+            for step in all_steps(self.query.root)
+            if isinstance(step, steps.Transform) and _holds_rows(step)
+            for earlier in all_steps(step.input)
+        )
+
+    @property
     def layout(self) -> object:
         """What a replacement must keep the same, to understand stored state and unread blocks."""
         shown = [(each.names, each.source.columns, each.route) for each in self.inputs]
@@ -91,6 +103,10 @@ def minds_order(query: Query) -> bool:
 def _goes_by_order(step: Aggregate) -> bool:
     functions = (call.function for call in step.calls)
     return step.window is not None or any(f.ordered or "{seq}" in f.add for f in functions)
+
+
+def _holds_rows(step: Step) -> bool:
+    return holds_back(step) or closed_windows_read(step) is not None
 
 
 def cut(query: Query) -> list[Stage]:
@@ -119,7 +135,10 @@ def _add_stage(query: Query, stages: list[Stage]) -> Stage:
         upstream = _add_stage(Query(root=step, outputs=outputs, span=query.span), stages)
         route = None if by is None else tuple(map(terms.index, by))
         names = [slot.name for slot in scan.columns]
-        upstreams.append((upstream, Exchange(scan.source, names, route, upstream.partitions)))
+        holds = not upstream.inputs and any(map(_holds_rows, all_steps(step)))
+        timeout_ms = max(idle_timeout_of(each) or 0 for each in all_steps(step))
+        made = Exchange(scan.source, names, route, upstream.partitions, holds, timeout_ms)
+        upstreams.append((upstream, made))
         return scan
 
     root = _rebuilt(query.root, [output.term for output in query.outputs], exchange)
@@ -221,7 +240,7 @@ def _scan_after(step: Step, read: list[Term], name: str) -> Scan:
         key_format=_UNWRITTEN,
         value_format=_UNWRITTEN,
         window=steps.window_of(step),
-        delay_ms=delay_ms(step) if any(map(closed_windows_read, all_steps(step))) else 0,
+        delay_ms=delay_ms(step),
         trusts_future=any(scan.source.trusts_future for scan in scans(step)),
         max_future_ms=None if None in limits else max(limit or 0 for limit in limits),
     )

@@ -33,7 +33,16 @@ from tailrace.dataflow.timed_rows import timed_collector
 from tailrace.formats.schemas import Schemas
 from tailrace.operators.state_store import StateStore
 from tailrace.plan.analysis import revision_span_ms
-from tailrace.plan.steps import Aggregate, Explode, Filter, Query, StreamJoin, all_steps, scans
+from tailrace.plan.steps import (
+    Aggregate,
+    Explode,
+    Filter,
+    Over,
+    Query,
+    StreamJoin,
+    all_steps,
+    scans,
+)
 from tailrace.state.backend import StateBackend
 
 _ROWS_PER_OPENING = 2**40
@@ -65,6 +74,9 @@ class Task:
         self._dataflow, self._schemas = dataflow, schemas
         store = state_backend.store("task", "task")
         self._ticks = False
+        # A stage with several inputs takes this one's watermark for its holding steps' progress.
+        is_mixed = self.stage.target is not None and len(self.stage.target.inputs) > 1
+        self._passes_watermark = not (is_mixed and self.stage.holds_behind_watermark)
         self.arrivals: Arrivals | None = None
         self._to_sink: Callable[[Iterable[Outgoing]], None]
         self._to_sink = partial(writes.send, topology.sink.topic, label=topology.label(partition))
@@ -129,7 +141,8 @@ class Task:
         """Return True if the partition must be read again, from the input's offset."""
         self.is_changed, self.arrived_at = True, monotonic()
         rewinds = self.input.take(messages)
-        self.output.input_watermark_ms = max(self.output.input_watermark_ms, self.input.time_ms)
+        if self._passes_watermark:
+            self.output.input_watermark_ms = max(self.output.input_watermark_ms, self.input.time_ms)
         return rewinds
 
     def reach(self, offset: int, *, is_at_end: bool) -> bool:
@@ -185,13 +198,15 @@ class Task:
         return RunningQuery("stage", stage.query, self.output.collector)
 
     def _watch_time(self) -> None:
-        """Follow the times of all input rows, if the stage may drop some.
+        """Follow the times of all input rows, if the stage may drop some or hold them back.
 
         Otherwise a partition whose rows all fail WHERE would never move its watermark, and would
         hold back the next stage.
         """
         stage, root = self.stage, self.stage.query.root
-        drops = any(isinstance(step, Filter | Explode | Aggregate) for step in all_steps(root))
+        drops = any(
+            isinstance(step, Filter | Explode | Aggregate | Over) for step in all_steps(root)
+        )
         is_table = root.is_table and not (stage.target and stage.target.is_merge)
         if not drops or stage.inputs or is_table or not stage.target:
             return

@@ -10,6 +10,7 @@ from tailrace.model.errors import AnalysisError
 from tailrace.plan.builders import ONE_ROW, scan_of
 from tailrace.plan.queries.aggregation import Grouping
 from tailrace.plan.queries.clauses import aggregates_all, check_clauses
+from tailrace.plan.queries.idle_timeouts import with_shared_idle_timeouts
 from tailrace.plan.queries.joins import Joined, plan_joins
 from tailrace.plan.queries.keys import NewKey
 from tailrace.plan.queries.ordering import distinct_rows, ordered, sort_term
@@ -22,7 +23,7 @@ from tailrace.plan.queries.subqueries import check_size, plan_subquery
 from tailrace.plan.steps import Filter, LookupJoin, Output, Query, Rekey, Step, all_steps
 from tailrace.plan.terms import Slot, Term
 from tailrace.sql.expressions import Constant, Name
-from tailrace.sql.statements import Join, Relation, Select
+from tailrace.sql.statements import Relation, Select
 
 
 class Selection(Struct, frozen=True):
@@ -50,7 +51,7 @@ class Selection(Struct, frozen=True):
 
     def whole_query(self, columns: list[Selected] | None = None) -> Query:
         """Return the query as it is run, for a SELECT that is not a part of another."""
-        query = self.query(columns)
+        query = with_shared_idle_timeouts(self.query(columns))
         if not any(isinstance(it, LookupJoin) and it.versions for it in all_steps(query.root)):
             return query
         from tailrace.plan.queries.derived_versions import with_true_versions  # Few runs need it.
@@ -96,7 +97,7 @@ def plan_rows(select: Select, context: Context) -> Rows:
 def _joined_rows(select: Select, context: Context) -> tuple[Rows, Joined]:
     relations = Relations(select, _sides(select, context))
     rows = Rows(context, relations, relations.sides[0].step)
-    joined = plan_joins(_joins_of(select), relations, rows.binder("ON"), is_pull=context.is_pull)
+    joined = plan_joins(select.joins, relations, rows.binder("ON"), is_pull=context.is_pull)
     rows.step = step = joined.step
     if select.where is not None:
         condition = rows.binder("WHERE").condition(select.where, "WHERE")
@@ -237,18 +238,3 @@ def _check_stream(step: Step, select: Select) -> None:
             span=select.partition_by[0].span,
             fix="Use GROUP BY with an aggregate.",
         )
-
-
-def _joins_of(select: Select) -> tuple[Join, ...]:
-    """Silence must not close a window while a join before it still holds one of its rows.
-
-    So an outer join that has no IDLE TIMEOUT takes that of the query's window.
-    """
-    timeout_ms = select.window.window.idle_timeout_ms if select.window else None
-
-    def with_timeout(join: Join) -> Join:
-        if join.kind == "INNER" or not join.grace or join.grace.idle_timeout_ms:
-            return join
-        return replace(join, grace=replace(join.grace, idle_timeout_ms=timeout_ms))
-
-    return tuple(map(with_timeout, select.joins))
