@@ -43,8 +43,22 @@ def sort_consumer(
 
 def sort_key(w: Writer, out: Function, keys: Sequence[SortKey], row: CurrentRow) -> list[str]:
     """Return the code for the items of a tuple that sorts as ORDER BY says."""
-    codes = w.stored(out, [by.term for by in keys], row)
+    return key_parts(w, keys, w.stored(out, [by.term for by in keys], row))
+
+
+def key_parts(w: Writer, keys: Sequence[SortKey], codes: Sequence[Code]) -> list[str]:
     return [_key_part(w, by, code.text) for by, code in zip(keys, codes, strict=True)]
+
+
+def is_surely_after(by: SortKey, value: str, key: str) -> str:
+    """Return a quick test, by the first value alone, that a row comes after a sort key.
+
+    It is false when it cannot tell, and empty if the value is not quick to compare.
+    """
+    if by.descending and by.term.type in (STRING, BYTES):
+        return ""
+    sortable = f"-{value}" if by.descending else value
+    return f"{value} is not None and not (last := {key})[0] and {sortable} > last[1]"
 
 
 def _key_part(w: Writer, by: SortKey, value: str) -> str:

@@ -6,7 +6,7 @@ from tailrace.compile.code import Function, tuple_of
 from tailrace.compile.environment import QueryState
 from tailrace.compile.expressions import Code
 from tailrace.compile.paths import identity, paths_of, paths_read
-from tailrace.compile.sorting import sort_key
+from tailrace.compile.sorting import is_surely_after, key_parts, sort_key
 from tailrace.compile.writer import Consumer, CurrentRow, Writer
 from tailrace.model.keys import rank
 from tailrace.model.windows import DAY_MS
@@ -48,28 +48,44 @@ def top_n_consumer(
     def write(out: Function, row: CurrentRow) -> None:
         if row.deleted and not ranking.changes:
             return
+        if not (step.bounds or ranking.changes):
+            write_addition(out, row)
+            return
         row = w.timed(out, row)
         bounds = tuple_of(w.texts(step.bounds, row)) if step.bounds else "None"
-        tie = f"-{row.time}" if step.newest_wins else row.time
-        if step.input.is_table:
-            row_key = w.local(out, "key", w.key_in(own, row))
-            tie = f"{w.constant(rank, 'rank')}({row_key})"
+        row_key = w.local(out, "key", w.key_in(own, row)) if step.input.is_table else ""
         if row.deleted:
             out.write(f"{top}.put({bounds}, {row_key}, {row.time}, None, None)")
             return
         key = w.local(out, "key", w.key(step.groups, w.stored(out, step.groups, row)))
-        order = w.local(out, "order", tuple_of([*sort_key(w, out, step.by, row), tie]))
-        entry = tuple_of([order, row.time, *w.texts(kept, row)])
+        _, entry = entry_of(out, row, sort_key(w, out, step.by, row), row_key)
         if ranking.changes:
             out.write(f"{top}.put({bounds}, {row_key}, {row.time}, {key}, {entry})")
-        elif step.bounds:
-            out.write(f"{top}.add({bounds}, {key}, {entry})")
         else:
-            write_addition(out, key, order, entry)
+            out.write(f"{top}.add({bounds}, {key}, {entry})")
 
-    def write_addition(out: Function, key: str, order: str, entry: str) -> None:
+    def entry_of(out: Function, row: CurrentRow, parts: list[str], row_key: str) -> tuple[str, str]:
+        """Return the variable of a row's order, and the code of its entry."""
+        tie = f"-{row.time}" if step.newest_wins else row.time
+        tie = f"{w.constant(rank, 'rank')}({row_key})" if row_key else tie
+        order = w.local(out, "order", tuple_of([*parts, tie]))
+        return order, tuple_of([order, row.time, *w.texts(kept, row)])
+
+    def write_addition(out: Function, row: CurrentRow) -> None:
+        key = w.local(out, "key", w.key(step.groups, w.stored(out, step.groups, row)))
+        codes = w.stored(out, [by.term for by in step.by], row)
+        head = w.local(out, "head", f"{w.constant(operator.heads, 'heads')}.get({key})")
+        is_out = is_surely_after(step.by[0], codes[0].text, f"{head}[-1][0]") if codes else ""
+        has_room = "" if step.limit == 1 else f" or len({head}) < {w.constant(step.limit, 'limit')}"
+        may_enter = f"{head} is None{has_room} or not ({is_out})"
+        with out.when(may_enter if is_out and step.function != "DENSE_RANK" else ""):
+            row = w.timed(out, row)
+            row_key = w.key_in(own, row) if step.input.is_table else ""
+            order, entry = entry_of(out, row, key_parts(w, step.by, codes), row_key)
+            write_entry(out, key, head, order, entry)
+
+    def write_entry(out: Function, key: str, head: str, order: str, entry: str) -> None:
         heads, limit = w.constant(operator.heads, "heads"), w.constant(step.limit, "limit")
-        head = w.local(out, "head", f"{heads}.get({key})")
         beats = f"{order} {'<=' if step.newest_wins else '<'} {head}[-1][0]"
         if step.function != "ROW_NUMBER":
             beats = f"{order}[:-1] <= {head}[-1][0][:-1]"
