@@ -34,6 +34,9 @@ def top(function, limit, partition="dev", order="v DESC", rows="r"):
 QUERIES = {
     "totals": pulled(f"SELECT dev, {CALLS} FROM r GROUP BY dev"),
     "two keys": pulled("SELECT dev, v, COUNT(*) AS n FROM r GROUP BY dev, v"),
+    "rising keys": pulled(
+        "SELECT ts / 40 AS n, dev, LATEST_BY_OFFSET(v) AS last FROM r GROUP BY ts / 40, dev"
+    ),
     "NaN in keys and sets": pulled(
         "SELECT dev, SQRT(v - 5) AS root, COUNT_DISTINCT(SQRT(ts % 3 - 1)) AS n FROM r "
         "GROUP BY dev, SQRT(v - 5)"

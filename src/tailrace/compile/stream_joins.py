@@ -59,8 +59,11 @@ def stream_consumers(
                 with out.block(f"if {reached} > {operator}.time_ms"):
                     out.write(f"{operator}.time_ms = {reached}")
                     out.write(f"if {reached} > {operator}.due_ms: {operator}.release({reached})")
-            lag = f"{w.constant(sides[other], 'side')}.newest_ms - {time}"
-            missed = w.local(out, "missed", f"{lag} > {side}.slack_ms and {side}.catch_up({time})")
+            newest = f"{w.constant(sides[other], 'side')}.newest_ms"
+            is_behind = f"{newest} - {time} > {side}.slack_ms and {side}.catch_up({time})"
+            if sides[other].keep_ms >= sides[half].back_ms:  # The slack is then never negative.
+                is_behind = f"{newest} > {time} and {is_behind}"
+            missed = w.local(out, "missed", is_behind)
             with out.when(_may_pass(w, step, half, other, consumer, row)):
                 match_and_store(half, other, out, row, key, missed)
             _write_passing_time(w, out, sides[half], time, reached, missed)
@@ -108,7 +111,9 @@ def stream_consumers(
         if theirs.stored is None:
             lookup = f"{w.constant(theirs.recent.index, 'rows')}.get({key})"
             if theirs.recent.log:
-                search = f"{other_side}.search_log({key}, {time} + {back})"
+                low = w.name("low")
+                is_later = f"({low} := {time} + {back}) > {other_side}.newest_ms"
+                search = f"None if {is_later} else {other_side}.search_log({key}, {low})"
                 lookup += f" if {w.constant(theirs.recent, 'recent')}.log is None else {search}"
             out.write(f"{found} = {lookup}")
         else:

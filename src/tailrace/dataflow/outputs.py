@@ -24,7 +24,8 @@ from tailrace.plan.steps import Output, Query
 from tailrace.plan.terms import Slot, Term
 
 # One input row can give any number of rows, so a collector does not wait for the batch's end.
-_MAX_WAITING_ROWS = 4096
+# This many rows still fit in the processor's cache.
+_MAX_WAITING_ROWS = 512
 
 _MARKERS_PER_DELAY = 16
 _LONGEST_MARKER_STEP_MS = 1000

@@ -129,7 +129,7 @@ class Side:
     def search_log(self, key: Any, low_ms: int) -> list[Entry] | None:
         log = self.recent.log
         assert log is not None
-        found = log.find(key, low_ms, self.newest_ms)
+        found = log.find(key, low_ms)
         if not log.is_cheaper:
             self.recent.start_index()
         return found

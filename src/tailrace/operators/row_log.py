@@ -15,7 +15,6 @@ from tailrace.operators.stored_rows import TIME, Entry
 
 # Costs, as the number of rows that could be looked at in that time.
 _INDEXING_COST = 20  # Of one row.
-_CALL_COST = 20
 _SEGMENT_COST = 100
 _MOST_SAVED = 2**20  # So that a change in the data is soon noticed.
 _FIRST_SAVED = 2**14
@@ -48,11 +47,8 @@ class RowLog:
             self.segments.append(Segment(newest_ms, self.keys, self.entries))
             self.keys, self.entries = [], []
 
-    def find(self, key: Any, low_ms: int, newest_ms: int) -> list[Entry] | None:
+    def find(self, key: Any, low_ms: int) -> list[Entry] | None:
         """Return, in time order, at least those rows of a key that are not before `low_ms`."""
-        self._saved -= _CALL_COST
-        if low_ms > newest_ms:
-            return None
         found = self._find_in(self.keys, self.entries, key)
         for segment in reversed(self.segments):
             if segment.newest_ms < low_ms:

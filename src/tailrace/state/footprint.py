@@ -17,6 +17,9 @@ from tailrace.operators.timed import Rules
 _SAMPLES = 8
 _SAMPLED_SPAN = 256  # Entries are sampled among this many at each end of a dictionary.
 _WHOLE_UP_TO = 24  # A short container, such as an accumulator, has items of different kinds.
+_SAMPLED_DEPTH = (
+    3  # A container that is nested this deeply is one of many, so it gets fewer samples.
+)
 _MAX_DEPTH = 12
 _SLOT_BYTES = 48  # What an entry takes of its dictionary, on average.
 _FLAT = frozenset({int, float, str, bytes})
@@ -72,7 +75,8 @@ def _size(value: Any, seen: set[int], depth: int) -> int:
         parts.append(getattr(value, "__dict__", None))
         return own + sum(_size(part, seen, depth + 1) for part in parts)
     for items in filter(None, groups):
-        some = list(islice(items, _WHOLE_UP_TO if len(items) <= _WHOLE_UP_TO else _SAMPLES))
+        count = _SAMPLES if depth < _SAMPLED_DEPTH else 2
+        some = list(islice(items, _WHOLE_UP_TO if len(items) <= _WHOLE_UP_TO else count))
         own += sum(_size(item, seen, depth + 1) for item in some) * len(items) // len(some)
     return own
 
