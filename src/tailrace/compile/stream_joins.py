@@ -1,5 +1,6 @@
 """The generated code for joins of two streams. The rules are in `operators.stream_joins`."""
 
+from contextlib import ExitStack
 from functools import partial
 
 from msgspec.structs import replace
@@ -104,10 +105,7 @@ def stream_consumers(
         mine, theirs, time = sides[half], sides[other], row.time
         side, other_side = w.constant(mine, "side"), w.constant(theirs, "side")
         found, match = w.name("found"), w.name("match")
-        near = f"{side}.near({found}, {time}) if type({found}) is list else ({found},)"
         back, forward = w.constant(-mine.back_ms, "back"), w.constant(mine.forward_ms, "forward")
-        keep = w.constant(theirs.keep_ms, "keep")
-        kept = f"(not {missed} or {other_side}.newest_ms - {match}.time_ms <= {keep})"
         if theirs.stored is None:
             lookup = f"{w.constant(theirs.recent.index, 'rows')}.get({key})"
             if theirs.recent.log:
@@ -119,23 +117,43 @@ def stream_consumers(
         else:
             around = f"{w.constant(theirs.stored, 'stored')}.around"
             out.write(f"{found} = {around}({key}, {time} + {back}, {time} + {forward})")
-        with (
-            out.block(f"if {found} is not None"),
-            out.block(f"for {match} in {near}"),
-            out.block(f"if {back} <= {match}.time_ms - {time} <= {forward} and {kept}"),
-        ):
-            w.checkpoint(out)
-            later = f"({time} if {time} > {match}.time_ms else {match}.time_ms)"
-            joined = CurrentRow({**other.values(match), **row.values}, later)
-            if satisfies := half.satisfies(out, joined):
-                out.write(f"if not ({satisfies}): continue")
+        pair = partial(write_pair, half, other, out, row, key, unmatched, missed)
+        with out.block(f"if {found} is not None"):
+            # Most keys have a single row, and a loop over it would take a twentieth of the time.
+            near = f"{side}.near({found}, {time})"
+            with out.block(f"if type({found}) is list"), out.block(f"for {match} in {near}"):
+                w.checkpoint(out)
+                pair(match)
+            if theirs.stored is None:
+                with out.block(f"elif {back} <= {found}.time_ms - {time} <= {forward}"):
+                    pair(found)
+
+    def write_pair(
+        half: JoinInput,
+        other: JoinInput,
+        out: Function,
+        row: CurrentRow,
+        key: str,
+        unmatched: str,
+        missed: str,
+        match: str,
+    ) -> None:
+        """Send the row of two that are near enough in time, if the rest of ON allows it."""
+        theirs, time = sides[other], row.time
+        other_side, keep = w.constant(theirs, "side"), w.constant(theirs.keep_ms, "keep")
+        later = f"({time} if {time} > {match}.time_ms else {match}.time_ms)"
+        joined = CurrentRow({**other.values(match), **row.values}, later)
+        with ExitStack() as tests:
+            is_kept = f"not {missed} or {other_side}.newest_ms - {match}.time_ms <= {keep}"
+            tests.enter_context(out.when(is_kept))
+            tests.enter_context(out.when(satisfies := half.satisfies(out, joined)))
             if (step.holds_rows or step.waits) and other.outer:
                 age = f"{w.constant(joiner, 'joiner')}.time_ms - {match}.time_ms"
                 wait = w.constant(theirs.forward_ms + joiner.grace_ms, "wait")
-                with out.block(f"if {age} > {wait}"):
-                    out.write(f"{missed} = True")
-                    if step.holds_rows:
-                        out.write(f"if not {other_side}.is_overdue({key}, {match}): continue")
+                is_closed = w.local(out, "is_closed", f"{age} > {wait}")
+                out.write(f"if {is_closed}: {missed} = True")
+                is_overdue = f"not {is_closed} or {other_side}.is_overdue({key}, {match})"
+                tests.enter_context(out.when(is_overdue if step.holds_rows else ""))
             if other.outer and is_in_memory:
                 out.write(f"{w.constant(theirs.unmatched, 'unmatched')}.pop({match}, None)")
             elif other.outer and satisfies:

@@ -45,8 +45,9 @@ def read_with_workers(
     # These are imported late, so that a small run starts faster.
     from tailrace.parallel.workers import WorkerPool
 
-    pool, shares = WorkerPool(driver, files.groups[0], split), len(split.shares) + 1
-    if hasattr(os, "fork"):
+    shares, is_forked = len(split.shares) + 1, hasattr(os, "fork")
+    pool = WorkerPool(driver, files.groups[0], split, is_forked=is_forked)
+    if is_forked:
         from tailrace.parallel.forking import forked
 
         processes = forked(pool.serve, split.shares)

@@ -137,7 +137,9 @@ def _serve(order: _Order) -> NoReturn:
         engine.log.on_skip = (lambda skip: None) if order.logs_all else None
         split = plan_split(engine.dataflow, files.groups[0], order.workers)
         assert split is not None
-        pool = WorkerPool(driver, files.groups[0], replace(split, shares=order.shares))
+        pool = WorkerPool(
+            driver, files.groups[0], replace(split, shares=order.shares), is_forked=False
+        )
         worker, *later = _workers(order.folder, order.shares, stack)[order.number :]
         pool.serve(worker, later, lambda: None)
         os._exit(0)  # Leaving the driver would write to the run's outputs.

@@ -10,16 +10,19 @@ from tailrace.operators.base import Operator
 _encode = msgpack.Encoder(enc_hook=repr).encode
 
 
-def state_digest(operators: Iterable[Operator]) -> bytes:
-    """The entries of a snapshot come in any order, so their hashes are added up."""
-    sums = []
+def state_digest(operators: Iterable[Operator], *, is_forked: bool) -> bytes:
+    """The entries of a snapshot come in any order, so their hashes are added up.
+
+    Python's own hash is the quickest. Its key is random, and only forked processes share it.
+    """
+    sums, hashed = [], hash if is_forked else _keyless_hash
     for operator in operators:
         try:
-            sums.append(_sum_of_hashes(operator.snapshot()))
+            sums.append(sum(map(hashed, map(_encode, operator.snapshot()))))
         except OverflowError:  # MessagePack has no integers of over 64 bits.
-            sums.append(_sum_of_hashes(map(repr, operator.snapshot())))
+            sums.append(sum(map(hashed, map(_encode, map(repr, operator.snapshot())))))
     return repr(sums).encode()
 
 
-def _sum_of_hashes(entries: Iterable[object]) -> int:
-    return sum(map(int.from_bytes, map(blake2s.digest, map(blake2s, map(_encode, entries)))))
+def _keyless_hash(data: bytes) -> int:
+    return int.from_bytes(blake2s(data).digest())

@@ -40,10 +40,12 @@ class _Unsure(Exception):
 class WorkerPool:
     """Reads some files of a run, all of whose sinks are files too."""
 
-    def __init__(self, driver: Driver, readers: Sequence[FileReader], split: Split) -> None:
+    def __init__(
+        self, driver: Driver, readers: Sequence[FileReader], split: Split, *, is_forked: bool
+    ) -> None:
         self._dataflow, self._outputs = driver.engine.dataflow, Outputs(driver)
         self._readers = readers
-        self._split = split
+        self._split, self._is_forked = split, is_forked
         self._later: list[Worker] = []
         self._parts = Parts(self._dataflow, split.aggregates)
 
@@ -123,7 +125,8 @@ class WorkerPool:
 
     def _digest(self) -> bytes:
         positions = [reader.position for reader in self._readers]
-        return msgpack.encode([positions, state_digest(self._split.operators)])
+        state = state_digest(self._split.operators, is_forked=self._is_forked)
+        return msgpack.encode([positions, state])
 
     def _mark(self, me: Worker | None, digest: bytes) -> Mark:
         if me is not None:
