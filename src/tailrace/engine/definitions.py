@@ -11,6 +11,7 @@ from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.dataflow.skip_counts import SkipCounts
 from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.engine.backend import Backend
+from tailrace.engine.carried_times import CarriedTimes
 from tailrace.engine.push import TransientQueries, about_passed_over, passed_over, start_ms_of
 from tailrace.engine.skipped_text import note_drop, remember_skipped_text
 from tailrace.engine.stored_queries import StoredQuery, query_of, stored_query_of
@@ -19,6 +20,7 @@ from tailrace.model.errors import AnalysisError, Span
 from tailrace.model.sources import Source
 from tailrace.plan import actions
 from tailrace.plan.analysis import delay_ms
+from tailrace.plan.queries.row_time import keeps_time_columns
 from tailrace.plan.steps import Query
 from tailrace.sql.statements import ControlQuery, CreateAlert, Select, Statement
 
@@ -38,6 +40,9 @@ class Definitions:
         self._store = backend.catalog_store
         self._catalog.query_of = partial(query_of, self._stored_of)
         self._catalog.computed_by = self._computed_by
+        self._times = CarriedTimes(backend, transients)
+        self._catalog.why_times_needed = self._times.why_needed
+        self._catalog.forget_times = self._times.forget
 
     @property
     def _graph(self) -> Graph:
@@ -164,11 +169,15 @@ class Definitions:
         from tailrace.engine.upgrades.readers import replanned_readers
         from tailrace.engine.upgrades.takeover import replace_source
 
-        backend = self._backend
+        backend, loses_times = self._backend, old.time_columns != new.time_columns
+        if loses_times:
+            self._check_times_unneeded(old, span)
         joins = replanned_readers(backend, new.name, stored, functions, span) if stored else []
         takeover = replace_source(self._backend, new, query, span)
         self._catalog.sources[new.name] = new
         self._store.replace_source(old, new)
+        if loses_times:
+            self._times.forget(new)
         for running, its_stored in joins:
             self._graph.queries[running.id] = running
             self._store.replace_query(running, its_stored)
@@ -184,9 +193,17 @@ class Definitions:
             cause = f"There is already a query {query_id}."
             raise AnalysisError(cause, span=span, fix="Choose another QUERY_ID.")
         running = RunningQuery(query_id, action.query, self._graph.nodes[action.target.name])
+        if loses_times := not keeps_time_columns(action.target, action.query):
+            self._check_times_unneeded(action.target, span)
         self._start(running, stored, start_ms, span)
         self._note_delay(action.target, delay_ms(action.query.root))
+        if loses_times:
+            self._times.forget(action.target)
         return f"Query {query_id} was started.{self._about_start(running, start_ms)}"
+
+    def _check_times_unneeded(self, source: Source, span: Span) -> None:
+        if cause := self._times.why_needed(source):
+            raise AnalysisError(cause, span=span)
 
     def _note_delay(self, target: Source, held_ms: int) -> None:
         """Have the later readers of a stream wait for the rows that an INSERT INTO holds back."""

@@ -41,6 +41,7 @@ def writable_source(catalog: Catalog, name: str) -> Source:
         raise UsageError(f"{source.name} is a SOURCE {source.kind}, so it is read-only.")
     if cause := catalog.why_closed(source):
         raise UsageError(cause)
+    catalog.expect_rows(source)
     return source
 
 
@@ -76,6 +77,7 @@ def records_of(action: InsertRows, span: Span, now_ms: int) -> list[Record]:
 def insert_all(backend: Backend, target: Source, records: list[Record], span: Span) -> Inserted:
     """Commit the rows of an INSERT. Raise if any but a repeat is not stored."""
     inserted, outcome = Inserted(), None
+    backend.catalog.expect_rows(target)
 
     def put() -> None:
         nonlocal inserted

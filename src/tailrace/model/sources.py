@@ -161,6 +161,9 @@ class Source(Struct, frozen=True, kw_only=True):
     time: TimeRule | None = None
     inherits_time: bool = False  # Its query passes on the times of sources that name a TIMESTAMP.
     bound_columns: tuple[str, ...] = ()  # The BIGINTs in which its query stores a window's bound.
+    # With no TIMESTAMP of its own: the columns in which its query passes on each row's time,
+    time_columns: tuple[str, ...] = ()
+    ms_columns: tuple[str, ...] = ()  # and those of them that count it in milliseconds.
     window: Window | None = None  # Set if a window is part of the key.
     deduplication: Deduplication | None = None
     series_limit: SeriesLimit | None = None

@@ -13,24 +13,34 @@ from tailrace.sql.expressions import Name
 class Catalog:
     """The streams, tables and custom types that exist now, by name."""
 
-    __slots__ = ("computed_by", "query_of", "sources", "types")
+    __slots__ = ("computed_by", "forget_times", "query_of", "sources", "types", "why_times_needed")
 
     def __init__(self) -> None:
         self.sources: dict[str, Source] = {}
         self.types: dict[str, SqlType] = {}
-        # The engine sets these two. The first gives a new plan of the query that makes a table.
+        # The engine sets the rest. The first gives a new plan of the query that makes a table.
         self.query_of: Callable[[str, Functions], Query | None] = lambda name, functions: None
         # The ids of the queries that have that query in their own plans, for a join by time.
         self.computed_by: Callable[[str], list[str]] = lambda name: []
+        # For a stream with time columns: see `engine.carried_times`.
+        self.why_times_needed: Callable[[Source], str | None] = lambda source: None
+        self.forget_times: Callable[[Source], None] = lambda source: None
 
     def why_closed(self, source: Source) -> str | None:
-        """Say why a table takes no rows but its query's, if it does not."""
+        """Say why a stream or table takes no rows from outside, if it does not."""
+        if source.time_columns:
+            return self.why_times_needed(source)
         if not (source.derived and source.is_table and (ids := self.computed_by(source.name))):
             return None
         return (
             f"{source.name} takes rows only from its query while {ids[0]} joins it by time, "
             "which would not see any others. Write to the table that it is made from."
         )
+
+    def expect_rows(self, source: Source) -> None:
+        """Call this before a source that is not closed takes rows from outside."""
+        if source.time_columns:
+            self.forget_times(source)
 
     def source(self, name: Name) -> Source:
         if source := self.sources.get(name.text):

@@ -291,6 +291,7 @@ class StreamJoin(Join, frozen=True, kw_only=True):
     # Even with no grace, a live unmatched row waits until stream time has passed its bounds.
     waits: bool = False
     reads_windows: bool = False  # The rows of at least one side come from closed windows.
+    has_bound_in_on: bool = False  # ON, and not WITHIN, gives at least one of the distances.
 
     @property
     def is_unbounded(self) -> bool:

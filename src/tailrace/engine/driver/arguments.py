@@ -77,6 +77,7 @@ def input_of(catalog: Catalog, binding: str) -> Input:
     if source is not None:
         if cause := catalog.why_closed(source):
             raise UsageError(cause)
+        catalog.expect_rows(source)
         return Input(source.topic, location)
     made = {
         each.topic

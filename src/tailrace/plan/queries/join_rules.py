@@ -8,7 +8,7 @@ from tailrace.model.windows import duration_text
 from tailrace.plan.analysis import passed_on
 from tailrace.plan.queries.join_conditions import On
 from tailrace.plan.queries.relations import Side
-from tailrace.plan.queries.time_bounds import offset_of
+from tailrace.plan.queries.time_bounds import NAME_THE_TIME, offset_of
 from tailrace.plan.steps import Step, scans, window_of
 from tailrace.plan.terms import Slot, free_slots
 
@@ -73,8 +73,8 @@ def check_no_grace(on: On) -> None:
         raise AnalysisError(
             "GRACE PERIOD has no meaning, as this join does not say how far apart rows can be.",
             span=on.join.grace.span,
-            fix="Add WITHIN, or give ON a lower and an upper bound, as in "
-            "r.ROWTIME BETWEEN l.ROWTIME AND l.ROWTIME + INTERVAL '5' MINUTE.",
+            fix="Add WITHIN, or give ON a lower and an upper bound on the rows' times, as in "
+            f"r.ROWTIME BETWEEN l.ROWTIME AND l.ROWTIME + INTERVAL '5' MINUTE. {NAME_THE_TIME}",
         )
 
 

@@ -12,6 +12,7 @@ from tailrace.plan.expressions.fingerprints import fingerprint
 from tailrace.plan.queries.over_calls import OverCalls, OverClause
 from tailrace.plan.queries.rank_limits import conjuncts, upper_bound
 from tailrace.plan.queries.row_time import follows_row_time
+from tailrace.plan.queries.time_bounds import NAME_THE_TIME
 from tailrace.plan.steps import Filter, Over, Rekey, Sort, Step, TopN, window_of
 from tailrace.plan.terms import Junction, Slot, Term, Value
 from tailrace.sql.expressions import Expression
@@ -179,7 +180,7 @@ def _refusals(clause: OverClause, step: Step, *, by_window: bool) -> Iterator[tu
         yield (
             "In a query that keeps running, OVER must first be ordered by the rows' time, rising.",
             "Write ORDER BY ROWTIME, or the source's TIMESTAMP column. After a join of streams, "
-            "do so in an outer query.",
+            f"do so in an outer query. {NAME_THE_TIME}",
         )
     if any(frame.end is None for frame, _ in clause.calls.values()):
         yield "A stream has no last row for UNBOUNDED FOLLOWING.", "End the frame earlier."

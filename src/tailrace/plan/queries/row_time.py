@@ -1,7 +1,10 @@
 """Which columns of a step's rows put those rows in time order."""
 
+from msgspec.structs import replace
+
+from tailrace.model.sources import Source
 from tailrace.plan import steps
-from tailrace.plan.queries.time_bounds import is_row_time
+from tailrace.plan.queries.time_bounds import Offset, is_row_time, offset_of
 from tailrace.plan.terms import Apply, Term
 
 
@@ -24,3 +27,19 @@ def follows_row_time(term: Term, step: steps.Step) -> bool:
         case steps.Transform() if not isinstance(step, steps.Aggregate):
             return follows_row_time(term, step.input)
     return False
+
+
+def with_time_columns(sink: Source, query: steps.Query) -> Source:
+    """Return a stream with the columns in which a query writes the times of its rows."""
+    if sink.is_table or sink.time or sink.append_time:
+        return sink
+    pairs = zip(sink.columns, query.outputs, strict=False)
+    terms = {it.name: out.term for it, out in pairs if follows_row_time(out.term, query.root)}
+    in_ms = (name for name, term in terms.items() if offset_of(term, query.root) == Offset())
+    return replace(sink, time_columns=tuple(terms), ms_columns=tuple(in_ms))
+
+
+def keeps_time_columns(sink: Source, query: steps.Query) -> bool:
+    """Say whether a query writes its rows' times in all the time columns that a stream has."""
+    own = with_time_columns(sink, query)
+    return {*sink.time_columns} <= {*own.time_columns} and {*sink.ms_columns} <= {*own.ms_columns}

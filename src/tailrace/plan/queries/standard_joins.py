@@ -70,6 +70,7 @@ def _stream_join(on: On, left: Step, right: Step) -> Step:
         grace_ms=grace.length_ms if grace else None,
         idle_timeout_ms=grace.idle_timeout_ms if grace else None,
         waits=not (within or grace) and is_bounded and join.kind != "INNER",
+        has_bound_in_on=not within and min(bounds.before_ms, bounds.after_ms) < UNBOUNDED_MS,
         reads_windows=any(map(closed_windows_read, [*all_steps(left), *all_steps(right)])),
         **on.fields(equalities, bounds.settled),
     )

@@ -19,6 +19,12 @@ from tailrace.sql.expressions import Arithmetic, Between, Comparison, Constant, 
 
 _SAME_INSTANT = ("FROM_UNIXTIME", "UNIX_TIMESTAMP")
 
+# It ends the fix of each error that a column which is not its row's time can cause.
+NAME_THE_TIME = (
+    "A column such as ts is a stream's time only if the stream is created WITH (timestamp='ts'), "
+    "or if all its rows are copies from such a stream and keep their times."
+)
+
 
 class Offset(Struct, frozen=True):
     """A value is from `low_ms` to `high_ms` after its row's time."""
@@ -122,11 +128,13 @@ def offset_of(term: Term, step: Step) -> Offset | None:
 
 
 def is_row_time(term: Term, step: steps.Scan | steps.Project) -> bool:
-    """Say whether a term is ROWTIME, or the column that a source's TIMESTAMP names."""
+    """Say whether a term is ROWTIME, the column that a TIMESTAMP names, or a copy of either."""
     if term is step.time:
         return True
     if isinstance(step, steps.Project):
         return term in step.columns and offset_of(term, step) == Offset()
+    if isinstance(term, Slot) and term.name in step.source.time_columns:
+        return term in step.columns
     rule, fields = step.source.time, list[str]()
     while isinstance(term, Member):
         fields.insert(0, term.name)
@@ -138,7 +146,8 @@ def is_row_time(term: Term, step: steps.Scan | steps.Project) -> bool:
 
 def _counts_ms(column: Term, scan: steps.Scan) -> bool:
     rule = scan.source.time
-    assert rule is not None
+    if rule is None:
+        return isinstance(column, Slot) and column.name in scan.source.ms_columns
     is_ms = column.type == TIMESTAMP or (
         column.type == BIGINT and rule.unit in (None, "MILLISECONDS")
     )

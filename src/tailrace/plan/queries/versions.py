@@ -6,7 +6,7 @@ from tailrace.model.errors import AnalysisError
 from tailrace.plan.analysis import passed_on
 from tailrace.plan.expressions.binder import Binder
 from tailrace.plan.queries.relations import Relations, Side
-from tailrace.plan.queries.time_bounds import is_row_time
+from tailrace.plan.queries.time_bounds import NAME_THE_TIME, is_row_time
 from tailrace.plan.steps import (
     Aggregate,
     Distinct,
@@ -121,5 +121,5 @@ def _read_as_of(written: Expression, table: Side, relations: Relations, binder: 
         "FOR SYSTEM_TIME AS OF needs the time of a stream that comes before the table: its "
         "ROWTIME, or the column that its TIMESTAMP names. A window has WINDOWSTART and WINDOWEND.",
         span=written.span,
-        fix=f"Write FOR SYSTEM_TIME AS OF {relations.sides[0].alias}.ROWTIME.",
+        fix=f"Write FOR SYSTEM_TIME AS OF {relations.sides[0].alias}.ROWTIME. {NAME_THE_TIME}",
     )

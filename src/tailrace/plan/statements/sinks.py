@@ -9,6 +9,7 @@ from tailrace.model.widening import widens
 from tailrace.plan.actions import PutSource, StartInsert
 from tailrace.plan.analysis import bound_columns, delay_ms
 from tailrace.plan.queries.projection import Selected
+from tailrace.plan.queries.row_time import keeps_time_columns, with_time_columns
 from tailrace.plan.queries.scopes import Context
 from tailrace.plan.queries.select import Selection, plan_select
 from tailrace.plan.queries.versions import has_event_time
@@ -48,6 +49,10 @@ def derive_source(create: Create, select: Select, context: Context) -> PutSource
     source = replace(source, delay_ms=delay_ms(selection.root))
     _check_sink(source, selection, written)
     query = selection.whole_query([*keys, *values])
+    if old is None:
+        source = with_time_columns(source, query)
+    elif keeps_time_columns(kept := _with_times_of(old, source), query):
+        source = kept  # It gains none, as its topic has the rows of the old query too.
     return PutSource(replace(source, bound_columns=bound_columns(query)), query)
 
 
@@ -65,6 +70,10 @@ def plan_insert(insert: InsertSelect, context: Context) -> StartInsert:
         fitted[column.name] = _fit(value, column, selection)
     query = selection.whole_query([fitted[column.name] for column in target.columns])
     return StartInsert(target, query, query_id.upper() if query_id else None)
+
+
+def _with_times_of(old: Source, new: Source) -> Source:
+    return replace(new, time_columns=old.time_columns, ms_columns=old.ms_columns)
 
 
 def _plan_persistent(select: Select, name: Name, is_table: bool, context: Context) -> Selection:
