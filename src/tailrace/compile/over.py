@@ -44,7 +44,8 @@ class _OverWriter:
             make = partial(Reordering, _waits(w, step), w.graph.guard_of(step))
             self.reordering = running.operator(f"{name}:order", make)
         groups = frames_of(step)
-        self.over = running.operator(name, partial(over.Over, [frame for frame, _ in groups]))
+        frames = [frame for frame, _ in groups]
+        self.over = running.operator(name, partial(over.Over, frames, w.graph.context))
         self.arguments: list[Term] = []
         self.frames = [
             FrameWriter(w, running, f"{name}:history{at}", frame, groups[at][1], self.arguments)

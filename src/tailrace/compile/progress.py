@@ -98,6 +98,7 @@ def _catching_up(
         elif is_over:
             operator.catch_up(time_ms)
         elif is_window and time_ms >= 0:
+            operator.newest_ms = max(operator.newest_ms, time_ms)  # A silence counts from it.
             operator.advance(time_ms)
         if cap_ms >= FOREVER:  # A silence has lifted the cap, so the step's own timeout is due.
             operator.idle(progress.context.steady_ms)

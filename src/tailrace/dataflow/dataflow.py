@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from tailrace.formats.unpacking import Unpacker
 
 Reader = TypeVar("Reader")
+TimeStep = Literal["tick", "finish", "files read"]
 
 MAX_ROWS_PER_TURN = 32_768  # State in memory is measured only between turns.
 _MOST_SHARED_TEXTS = 1024
@@ -212,7 +213,7 @@ class Dataflow:
         if self.before_turn is not None:
             self.before_turn(rows)
         program, context = self._program or self.compile(), self.context
-        context.outputs, self.turns = count(), self.turns + 1
+        context.outputs, context.held_row, self.turns = count(), None, self.turns + 1
         wall_ms = context.wall_ms
         if len(context.texts) > _MOST_SHARED_TEXTS:
             context.texts.clear()
@@ -337,6 +338,16 @@ class Dataflow:
         """Close every open window, upstream first."""
         self._step_live_queries("finish")
 
+    def end_files(self) -> None:
+        """Say that a run's files have been read, though more input may follow."""
+        if self.graph.bounded:
+            return
+        was_live, self.context.is_live = self.context.is_live, False
+        try:
+            self._step_live_queries("files read")
+        finally:
+            self.context.is_live = was_live
+
     def finishing_order(self) -> list[Operator]:
         self.compile()
         return list(chain.from_iterable(self._operators.values()))
@@ -348,15 +359,17 @@ class Dataflow:
             for operator in self.finishing_order()[places]:
                 operator.finish()
 
-    def step_time(self, running: RunningQuery, kind: Literal["tick", "finish"]) -> None:
+    def step_time(self, running: RunningQuery, kind: TimeStep) -> None:
         """Give one query a step of time, inside a turn."""
         context = self.context
         context.cause = (context.cause[0], self.step_numbers[running])
         for operator in self._operators[running]:
             if kind == "finish":
                 operator.finish()
-            else:
+            elif kind == "tick":
                 operator.idle(context.steady_ms)
+            else:
+                operator.end_files()
 
     def _recheck(self) -> None:
         """Operators remember how far times may go without a check. That is now less far."""
@@ -364,7 +377,7 @@ class Dataflow:
         for operator in chain(deduplicators, *self._operators.values()):
             operator.recheck()
 
-    def _step_live_queries(self, kind: Literal["tick", "finish"]) -> None:
+    def _step_live_queries(self, kind: TimeStep) -> None:
         with self.turn():
             self.context.is_finishing = kind == "finish"
             if self.on_step:

@@ -7,7 +7,7 @@ from tailrace.compile.environment import QueryState
 from tailrace.dataflow.running_queries import RunningQuery
 from tailrace.operators.progress import HoldingStep
 from tailrace.plan.analysis import closed_windows_read, holds_back, idle_timeout_of
-from tailrace.plan.steps import Over, Scan, Step, StreamJoin, all_steps, inputs
+from tailrace.plan.steps import Aggregate, Over, Scan, Step, StreamJoin, all_steps, inputs
 
 
 class Graph(Protocol):
@@ -24,9 +24,15 @@ def awaited_steps(graph: Graph, running: QueryState, step: Step) -> list[Holding
     """Return the holding steps whose rows are mixed with others by the time a step takes them.
 
     If nothing is mixed in, the step's time comes from the held rows alone, and cannot pass them.
+    But LEAD and FOLLOWING emit one partition's rows ahead of another's, so those are always mixed.
     """
     found, timeout_ms = {}, None if graph.bounded else idle_timeout_of(step)
+    # Under TIME PER KEY, only a key's next record could make up for the wait.
+    by_key = isinstance(step, Aggregate) and step.window and step.window.time_per_key
     for owner, earlier, is_mixed in _upstream(graph, running, step):
+        if isinstance(earlier, Over) and earlier.looks_ahead and not (graph.bounded or by_key):
+            name = f"{owner.id} {owner.step_ids[id(earlier)]} ahead"
+            found[name] = HoldingStep(name, holds_live_rows=False, looks_ahead=True)
         if is_mixed and is_holding(graph, owner, earlier):
             # One that has a timeout of its own is given the time to act on that first.
             own_ms = max(idle_timeout_of(each) or 0 for each in all_steps(earlier))

@@ -96,11 +96,17 @@ class ProcessingLog:
             return None
         return self.context.cause[0]
 
+    @property
+    def _held_row(self) -> object:
+        """The row in hand, if a step had held it. The cursor is then at some later record."""
+        return self.context.held_row if self.context else None
+
     def skip(self, reason: SkipReason, message: str) -> None:
         """Log that the current record was left out."""
         self.tally["skipped", reason] += 1
         # These are no sign of a wrong input, even if it holds nothing else.
-        cursor = None if reason in ("duplicate", "ignored") else self.cursor
+        is_usual = reason in ("duplicate", "ignored")
+        cursor = None if is_usual or self._held_row is not None else self.cursor
         if cursor is not None and (where := cursor.where()) != self._last_dropped:
             self._last_dropped = where
             self.tally["dropped", where[1]] += 1
@@ -233,6 +239,8 @@ class ProcessingLog:
         if self.cursor is None:
             return kind(reason, "", "", message, None)
         topic, name, _ = self.cursor.where()
+        if self._held_row is not None:
+            return kind(reason, topic, "", message, None)
         number, text = self.cursor.origin()
         entry = kind(reason, topic, f"{name}:{number}", message, text)
         if self._observer:

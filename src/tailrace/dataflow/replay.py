@@ -224,7 +224,7 @@ def _conditions(entry: _Entry) -> object:
 
 
 def _mark(dataflow: Dataflow, running: RunningQuery, name: str, marker: Marker) -> None:
-    if marker.kind == "tick" or marker.kind == "finish":
+    if marker.kind == "tick" or marker.kind == "finish" or marker.kind == "files read":
         dataflow.step_time(running, marker.kind)
         return
     for _, consumer in dataflow.program.leaves(running, name):

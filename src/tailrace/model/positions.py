@@ -19,6 +19,7 @@ from tailrace.model.records import Position, Record
 LAST = 2**52  # As a part of a position, it comes after every query.
 
 # The names of the two logs that hold steps of time. No stream or table can have such a name.
+# The second also has the end of each run's files.
 TICKS, FINISHES = "\0ticks", "\0finishes"
 
 
@@ -39,7 +40,7 @@ class Marker(Struct, array_like=True):
     """An entry of a log that is not a record: windows have closed, or time has moved."""
 
     position: Position
-    kind: Literal["closed", "key closed", "progress", "tick", "finish"]
+    kind: Literal["closed", "key closed", "progress", "tick", "finish", "files read"]
     before_ms: int = 0  # Windows that start before this time will not change again.
     key: Any = None  # Under TIME PER KEY, the key whose windows those are.
     # For `progress`, these two are instead a holding step's stream time and its name.

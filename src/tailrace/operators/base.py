@@ -37,6 +37,7 @@ class Context:
         "cause",
         "checkpoint",
         "has_seen_ahead",
+        "held_row",
         "is_finishing",
         "is_live",
         "is_substitute",
@@ -72,6 +73,8 @@ class Context:
         self.arrived_after_ms = FOREVER
         self.has_seen_ahead = False  # A record was so far ahead of the clock that this mattered.
         self.bounded = False  # The input is files, so no result may depend on the clock.
+        # While a step emits a row that it had held, and so is not the current record's: that row.
+        self.held_row: object = None
         self.is_finishing = False  # Windows close because the input has ended, not by stream time.
         self.is_live = True  # False while a file is read: its times are not capped at the clock.
         # The current record is a table's row, given early in place of versions that are gone.
@@ -136,6 +139,9 @@ class Operator:
 
     def recheck(self) -> None:
         """Check the next record against the clock, as the cap on stream time has been lowered."""
+
+    def end_files(self) -> None:
+        """Stop waiting for more rows of a run's files, as they have been read."""
 
     def finish(self) -> None:
         """Close all open windows, because the input has ended."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tailrace.operators.base import BlockingOperator
+from tailrace.operators.base import BlockingOperator, Context
 from tailrace.operators.frames import GROUP, RANK, ROW, Frame, Item, State
 from tailrace.operators.state_store import Serde, StateStore
 
@@ -39,8 +39,9 @@ class Over(BlockingOperator):
 
     emit: Callable[[Item, Any, list[Any]], None]  # Takes a row's item, its values and its results.
 
-    def __init__(self, frames: Sequence[Frame], store: StateStore) -> None:
-        self.frames, self._store = frames, store
+    def __init__(self, frames: Sequence[Frame], context: Context, store: StateStore) -> None:
+        self.frames, self._context, self._store = frames, context, store
+        self.current: Item | None = None  # The current record's row: its `data`, then its item.
         self.partitions = store.map("partitions", serde=Serde(_pack, _unpack))
         # How far ahead of a row its frames reach. With None, they reach to the partition's end.
         self._reaches = {(frame.unit, frame.end) for frame in frames} - {(ROW, 0)}
@@ -62,6 +63,8 @@ class Over(BlockingOperator):
             item = (number, newest[GROUP] + 1, value, number, *data)
         partition.newest, partition.order = item, order
         partition.waiting.append((item, values))
+        if data is self.current:
+            self.current = item
         for state in partition.frames:
             state[0].append(item)
 
@@ -82,7 +85,12 @@ class Over(BlockingOperator):
         results: list[Any] = []
         for frame, state in zip(self.frames, partition.frames, strict=True):
             results += frame.move_to(state, key, item)
+        context = self._context
+        outer = context.held_row
+        if item is not self.current:
+            context.held_row = item
         self.emit(item, values, results)
+        context.held_row = outer
 
     def drain(self) -> Iterator[None]:
         keys = (key for key, partition in self.partitions.items() if partition.waiting)

@@ -9,6 +9,9 @@ So a holding step announces its stream time, which is its *progress*. A later st
 inputs too moves its own stream time only as far as the lowest progress, just as it does not move it
 past the clock. A held row is at most `analysis.delay_ms` older than that, and the later step has
 added as much to its grace period.
+
+A row that waits for LEAD or FOLLOWING can be held for any length of time. Such an OVER announces
+nothing, so files do not move the later step's time until they have all been read. Live rows do.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -31,6 +34,7 @@ class HoldingStep(Struct, frozen=True):
     holds_live_rows: bool = True  # With no grace period, some steps hold only the rows of files.
     # After this long with no progress it is left out, until it makes some. None is never.
     timeout_ms: int | None = None
+    looks_ahead: bool = False  # It makes progress only at the end of a run's files.
 
 
 class Announcer(Operator):
@@ -129,6 +133,11 @@ class Progress(Operator):
                 self.on_rise()
         return FOREVER
 
+    def end_files(self) -> None:
+        for step in self._steps:
+            if step.looks_ahead and max(self.newest) >= 0:
+                self.move(step.name, max(self.newest) + self._file_delay_ms)
+
     def _list_awaited(self) -> None:
         steps = [step for step in self._steps if step.name not in self._idle]
         self._all = [step.name for step in steps]
@@ -155,7 +164,11 @@ class ProgressGuard(TimestampGuard):
 
     def __init__(self, guard: TimestampGuard, progress: Progress, input_: int) -> None:
         self._guard, self._progress, self._input = guard, progress, input_
-        self.context, self.may_warn, self.ceiling_ms = guard.context, False, FOREVER
+        self.context, self.may_warn = guard.context, False
+
+    @property
+    def ceiling_ms(self) -> int:  # type: ignore[override]
+        return self._guard.ceiling_ms
 
     @property
     def horizon_ms(self) -> int:

@@ -52,10 +52,12 @@ class Reordering(Operator):
             guard.early(time_ms)
             return
         wait_ms = self.waits.live_ms if context.is_live else self.waits.file_ms
+        self.over.current = row[2]
         if wait_ms is None:
             if self.timers.next_ms < FOREVER:  # These are a file's last rows.
                 self.release(FOREVER)
             self._push(time_ms, reached_ms, [row])
+            self.over.current = None
             return
         if (rows := self._rows.get(time_ms)) is None:
             self._rows[time_ms] = [row]
@@ -64,6 +66,7 @@ class Reordering(Operator):
             rows.append(row)
         self.newest_ms, self.seen_at_ms = max(self.newest_ms, reached_ms), context.steady_ms
         self._advance(reached_ms, wait_ms)
+        self.over.current = None
 
     def advance(self, time_ms: int) -> None:
         """Move stream time with no row, as the watermark of other Kafka partitions does."""

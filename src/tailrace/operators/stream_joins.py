@@ -145,7 +145,7 @@ class JoinerOnDisk(StreamJoiner):
         for _, places in self._timers.before(time_ms):
             for is_right, place in places:
                 for entry in (side := self._sides[is_right]).waiting.pop(place, ()):
-                    side.pad(entry)
+                    _pad_held(side, entry)
         self.due_ms = self._timers.next_ms
 
     def _wait(self, side: Side, key: Any, entry: Entry, due_ms: int) -> None:
@@ -187,7 +187,7 @@ class JoinerInMemory(StreamJoiner):
                 self._release_together(negated_ms)
             else:
                 del soon[-1], side.unmatched[entry]
-                side.pad(entry)
+                _pad_held(side, entry)
         self.due_ms = self._horizon_ms
 
     def _release_together(self, negated_ms: int) -> None:
@@ -197,7 +197,7 @@ class JoinerInMemory(StreamJoiner):
             if entry in side.unmatched:
                 rows.append(((side is self.right, rank(side.unmatched.pop(entry))), side, entry))
         for _, side, entry in sorted(rows, key=_FIRST):
-            side.pad(entry)
+            _pad_held(side, entry)
 
     def _search(self, horizon_ms: int) -> None:
         self._soon, self._horizon_ms = [], horizon_ms
@@ -219,3 +219,10 @@ class JoinerInMemory(StreamJoiner):
 
     def _next_ms(self) -> int:
         return self.due_ms if self.left.unmatched or self.right.unmatched else FOREVER
+
+
+def _pad_held(side: Side, entry: Entry) -> None:
+    context = side.guard.context
+    outer, context.held_row = context.held_row, entry
+    side.pad(entry)
+    context.held_row = outer

@@ -123,7 +123,9 @@ class FileSource(Source):
         while not (self.has_ended or self.is_waiting):
             self._read_round()
             if monotonic() >= deadline:
-                return
+                break
+        if self.has_ended and self.is_backlog:
+            self._dataflow.end_files()
 
     def _put_until(self, time_ms: int) -> int:
         assert self._limit is not None
