@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
+from tailrace.backends.memory_tables import keep_changes, replay_tables
 from tailrace.dataflow.backlog import Backlog
 from tailrace.dataflow.collectors import Collector
 from tailrace.dataflow.dataflow import Dataflow
@@ -18,7 +19,6 @@ from tailrace.engine.tables import (
     keep_table,
     open_node,
     pulled_rows,
-    stored_records,
 )
 from tailrace.functions.registry import Functions
 from tailrace.model.errors import AnalysisError, DataError, Span
@@ -92,6 +92,8 @@ class MemoryBackend:
         queries, nodes = graph.queries.values(), graph.nodes.values()
         for node in nodes:
             node.offsets[:] = [0] * len(node.offsets)
+            if node.changes:
+                node.changes.clear()
         parts: list[Operator] = [part for each in nodes for part in each.operators]
         parts += (operator for running in queries for operator in running.operators.values())
         self._backlog.clear()
@@ -114,10 +116,10 @@ class MemoryBackend:
         self.dataflow.graph.add(running)
         self._backlog.admit(running)
         if start_ms is not None:
-            _replay_tables(self.dataflow, running)
+            replay_tables(self.dataflow, running)
         elif remembers_tables(running.query):
             with running.sink.muted():
-                _replay_tables(self.dataflow, running)
+                replay_tables(self.dataflow, running)
         return _SharedLoop(self._backlog, running)
 
     def look_up(self, request: ScanRequest) -> Iterator[Record]:
@@ -184,7 +186,9 @@ class _MemoryCatalog:
         return source
 
     def add_source(self, source: Source) -> TopicNode:
-        return open_node(self._dataflow, self._catalog, source, keeps_table=self._keeps_tables)
+        node = open_node(self._dataflow, self._catalog, source, keeps_table=self._keeps_tables)
+        keep_changes(node)
+        return node
 
     def replace_source(self, old: Source, new: Source) -> None:
         pass
@@ -203,7 +207,7 @@ class _MemoryCatalog:
         self._stored[running.id] = stored
         self._backlog.admit(running)
         if not (isinstance(running.sink, TopicNode) and running.sink.source.alert):
-            _replay_tables(self._dataflow, running)
+            replay_tables(self._dataflow, running)
 
     def stored_query(self, running: RunningQuery) -> StoredQuery:
         return self._stored[running.id]
@@ -243,13 +247,3 @@ class _SharedLoop:
     def close(self) -> None:
         del self.dataflow.graph.queries[self._running.id]
         self._backlog.tidy()
-
-
-def _replay_tables(dataflow: Dataflow, running: RunningQuery) -> None:
-    """Give a new query the rows that its tables already have."""
-    nodes = [dataflow.graph.nodes[name] for name in running.source_names]
-    # The right side comes first, so that a join does not begin with rows that have no match yet.
-    copies = {node.source.name: copied_rows(node, stored_records(node)) for node in reversed(nodes)}
-    for name, batches in copies.items():
-        for batch in batches:
-            dataflow.give(running, [(name, record) for record in batch])

@@ -339,6 +339,9 @@ class NodeWriter:
             out.write(f"{w.constant(log.pending, 'log')}.append({record})")
         if table is None:
             return
+        if self.node.changes is not None:
+            record = w.local(out, "record", record)
+            out.write(f"{w.constant(self.node.changes, 'changes')}.append({record})")
         entries, key = w.place_in(table, self.scan, row, to_set=not row.deleted)
         is_mapped = ""
         if written and table.mapped_starts is not None and self.scan.bounds:

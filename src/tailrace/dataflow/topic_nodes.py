@@ -1,5 +1,6 @@
 """A stream or a table in the graph of running queries."""
 
+from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Protocol
 
@@ -58,6 +59,7 @@ class TopicNode:
         self.deduplicator: Deduplicator | RepeatedRecords | None = None
         self.known_series: KnownSeries | None = None
         self.table: TableState | None = None  # A table's current records, if they are kept.
+        self.changes: deque[Record] | None = None  # Its latest changes, if no log has them.
         # These are called with each record that a query writes to this source.
         self.listeners: list[Callable[[Record], None]] = []
         # Passes a record on to the other sources on the same topic.

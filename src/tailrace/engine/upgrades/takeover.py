@@ -154,6 +154,9 @@ def _redefine(node: TopicNode, source: Source) -> None:
     old_names = [column.name for column in node.source.columns]
     if node.table is not None and old_names != [column.name for column in source.columns]:
         node.table.widen(lambda record: widened(record, old_names, source))
+        if changes := node.changes:
+            for _ in range(len(changes)):  # The generated code has this very queue.
+                changes.append(widened(changes.popleft(), old_names, source))
     node.redefine(source)
 
 
