@@ -31,7 +31,7 @@ def report_counts(log: ProcessingLog, path: str | None) -> None:
     skipped = {reason: count for (what, reason), count in log.tally.items() if what == "skipped"}
     parts = []
     if skipped:
-        total = sum(skipped.values())
+        total = sum(skipped.values()) - log.tally["again", ""]
         reasons = ", ".join(f"{count} {reason}" for reason, count in sorted(skipped.items()))
         parts.append(f"Skipped {total} record{'s' * (total > 1)}: {reasons}.")
     if nulled := log.tally["nulled", "bad"]:

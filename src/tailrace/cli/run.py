@@ -81,6 +81,7 @@ def main(options: Namespace) -> int:
     connectors = read_connectors(options.connectors)
     with _engine(options.data, MemoryBudget(options.max_memory)) as engine:
         report_skips(engine.log)
+        engine.log.counts_records_once = True
         for path in options.functions:
             engine.functions.load(path)
         bind_targets(engine, options.notify)

@@ -65,7 +65,9 @@ class ProcessingLog:
         # "written to" and "refused by" count results, by the topic or output that they were for.
         # "lost from" counts, by topic, the records that were deleted before they were read.
         # ("nulled", "bad") counts those of the failed that were a NaN or an infinity in input.
+        # ("again", "") counts the skipped that had been counted under another reason.
         self.tally = _Tally()
+        self.counts_records_once = False  # Otherwise each query that skips a record counts it.
         self.by_topic: Counter[tuple[str, str]] = Counter()  # By reason and topic, if listened to.
         self.examples: list[Skip] = []  # The first few of each reason.
         self.newest: dict[str, Skip] = {}  # The latest of each reason, if it is listened to.
@@ -77,6 +79,8 @@ class ProcessingLog:
         self.on_warning: Callable[[str], None] | None = None
         self._shown: Counter[str] = Counter()
         self._last_dropped: object = None
+        self._last_skipped: tuple[object, object] = None, None  # Its place, and any held row.
+        self._causes: set[tuple[SkipReason, str]] = set()  # Why that record was skipped.
         self._observer: Observer | None = None
         self._deferred: list[Skip] | None = None
 
@@ -103,7 +107,10 @@ class ProcessingLog:
 
     def skip(self, reason: SkipReason, message: str) -> None:
         """Log that the current record was left out."""
-        self.tally["skipped", reason] += 1
+        if not self.counts_records_once:
+            self.tally["skipped", reason] += 1
+        elif not self._count_once(reason, message):
+            return
         # These are no sign of a wrong input, even if it holds nothing else.
         is_usual = reason in ("duplicate", "ignored")
         cursor = None if is_usual or self._held_row is not None else self.cursor
@@ -113,6 +120,21 @@ class ProcessingLog:
             self.tally["dropped from", where[0]] += 1
         if self._is_wanted(reason):
             self.add(self._entry(reason, message))
+
+    def _count_once(self, reason: SkipReason, message: str) -> bool:
+        """Count the current record. Return False if another query has said the same of it."""
+        cursor, (last_place, last_held) = self.cursor, self._last_skipped
+        place = None if cursor is None or isinstance(cursor, Place) else (cursor, cursor.where())
+        if place is None or place != last_place or self._held_row is not last_held:
+            self._last_skipped, self._causes = (place, self._held_row), set()
+        elif (reason, message) in self._causes:
+            return False
+        if all(reason != earlier for earlier, _ in self._causes):
+            self.tally["skipped", reason] += 1
+            if self._causes:
+                self.tally["again", ""] += 1
+        self._causes.add((reason, message))
+        return True
 
     def fail(self, term: Term, error: Exception) -> None:
         """Log that an expression failed. Its record goes on, with NULL for it."""
