@@ -120,3 +120,22 @@ def test_a_files_last_rows_wait_for_their_peers_only_until_a_live_row_comes(tmp_
     with tailrace.connect(folder) as db:
         db.insert("r", [{"v": 4, "ts": 3000}])
         assert [row["N"] for row in db.query("SELECT n FROM o")] == [1, 3, 7]
+
+
+@pytest.mark.parametrize(
+    ("call", "ahead_ms", "counts"),
+    [
+        (f"LEAD(ts) {BY_TIME})", 3_600_000, {"ahead": 1}),
+        (f"SUM(v) {BY_TIME} ROWS 1 PRECEDING)", 3_600_000, {"ahead": 1}),
+        ("LAG(ts) OVER (PARTITION BY k)", 3_600_000, {"ahead": 1}),
+        (f"LEAD(ts) {BY_TIME})", 5000, {}),
+        (f"LEAD(ts) {BY_TIME} GRACE PERIOD 1 SECOND)", 3_600_000, {}),
+    ],
+)
+def test_a_row_that_is_taken_before_its_time_is_logged(call, ahead_ms, counts):
+    with tailrace.connect(clock=lambda: 10_000) as db:
+        db.execute(f"{STREAM} CREATE STREAM o AS SELECT k, {call} AS n FROM r;")
+        db.insert("r", [{"k": "a", "v": 1, "ts": ts} for ts in (9000, 10_000 + ahead_ms, 10_000)])
+        assert db.skipped == counts
+        assert all("3610000" in entry.record for entry in db.engine.log.examples)
+        assert db.engine.log.tally["dropped from", "r"] == 0

@@ -43,6 +43,9 @@ def report_counts(log: ProcessingLog, path: str | None) -> None:
     if old := log.tally["failed", "old"]:
         times = f"{old} time{'s' * (old > 1)}"
         parts.append(f"A record was kept, but too old for a LAG or a table's versions, {times}.")
+    if ahead := log.tally["failed", "ahead"]:
+        times = f"{ahead} time{'s' * (ahead > 1)}"
+        parts.append(f"A record was kept, but ahead of the clock for a LAG or an OVER, {times}.")
     if parts:
         where = f"All are in {path}." if path else "--log FILE would list them all."
         print(*parts, where, file=sys.stderr)

@@ -82,7 +82,7 @@ class Dataflow:
         self.log = log or ProcessingLog()
         self.properties: dict[str, str] = {}
         self.context = Context(
-            self.log.skip, self.log.warn, self.properties, self.log.nulled, self.log.old
+            self.log.skip, self.log.warn, self.properties, self.log.nulled, self.log.out_of_order
         )
         self.graph = Graph(self.context, bounded=bounded, outer=outer)
         self.turns = self.changes = 0  # How many there have been.

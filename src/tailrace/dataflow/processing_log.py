@@ -143,11 +143,11 @@ class ProcessingLog:
             what = term.name if isinstance(term, Slot) else describe(term)
             self.add(self._entry("bad", f"{what} failed: {explain_failure(error)}"))
 
-    def old(self, message: str) -> None:
-        """Log that a record is too old for a LAG, or for the versions of a table. It goes on."""
-        self.tally["failed", "old"] += 1
-        if self._is_wanted("old"):
-            self.add(self._entry("old", message))
+    def out_of_order(self, reason: SkipReason, message: str) -> None:
+        """Log that a record goes on, but is `old` or `ahead` for a LAG, an OVER or a table."""
+        self.tally["failed", reason] += 1
+        if self._is_wanted(reason):
+            self.add(self._entry(reason, message))
 
     def nulled(self, message: str) -> None:
         """Log that a NaN or an infinity in input became NULL. Its record goes on."""

@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from tailrace.model.sources import Source
 from tailrace.model.types import SqlType
 
-SkipReason = Literal["bad", "late", "early", "duplicate", "old", "refused", "ignored", "lost"]
+SkipReason = Literal[
+    "bad", "late", "early", "duplicate", "old", "ahead", "refused", "ignored", "lost"
+]
 Position = tuple[int, ...]  # `model.positions` explains it.
 Instants = Literal["naive", "aware"]
 

@@ -44,7 +44,7 @@ class Context:
         "new_sort",
         "now_ms",
         "nulled",
-        "old",
+        "out_of_order",
         "outputs",
         "position",
         "properties",
@@ -65,7 +65,7 @@ class Context:
         warn: Callable[[str], None],
         properties: Mapping[str, str],
         nulled: Callable[[str], None],
-        old: Callable[[str], None],
+        out_of_order: Callable[[SkipReason, str], None],
     ) -> None:
         # Long work calls this now and then. In a pull query it raises if the query must stop.
         self.checkpoint: Callable[[], None] = lambda: None
@@ -79,7 +79,7 @@ class Context:
         self.is_live = True  # False while a file is read: its times are not capped at the clock.
         # The current record is a table's row, given early in place of versions that are gone.
         self.is_substitute = False
-        self.old = old  # Logs that the current record is too old for a LAG or a table's versions.
+        self.out_of_order = out_of_order  # Logs the current record as `old` or `ahead`. It goes on.
         self.properties = properties
         self.wall_ms = self.now_ms = self.steady_ms = 0  # `Arrival` explains these.
         # The last position that was given out, and that of the record which is being processed.

@@ -108,6 +108,17 @@ class TimestampGuard:
     def late(self, time_ms: int, why: str = "its window had closed") -> None:
         self.context.skip("late", f"Its time is {readable(time_ms)}, and {why}.")
 
+    def check_order(self, time_ms: int, step: str) -> None:
+        """Log a record that a step takes at once, though it is well ahead of the clock."""
+        context = self.context
+        is_ahead = time_ms - max(context.now_ms, context.wall_ms) > USUAL_LEAD_MS
+        if is_ahead and context.is_capped and not self.trusts_future:
+            message = (
+                f"Its time, {readable(time_ms)}, is ahead of the clock. It is kept, and {step} "
+                "takes it before the rows that come after it, even if their times are earlier."
+            )
+            context.out_of_order("ahead", message)
+
     def _count_ahead(self, time_ms: int) -> None:
         now_ms = self.context.wall_ms
         if time_ms - now_ms <= USUAL_LEAD_MS:  # The clock has stepped, and is not trusted yet.

@@ -44,15 +44,17 @@ class Previous(Operator):
         elif time_ms < past[0] and not is_capped:
             self._log_old(time_ms)
             return None
-        if is_capped and self.guard.is_ahead_in_backlog(time_ms):
-            time_ms = past[0]
+        if is_capped:
+            self.guard.check_order(time_ms, "LAG")
+            if self.guard.is_ahead_in_backlog(time_ms):
+                time_ms = past[0]
         past[0] = min(time_ms, context.now_ms) if is_capped else time_ms
         past.append(value)
         return past.pop(1) if len(past) > self._distance + 1 else default
 
     def _log_old(self, time_ms: int) -> None:
         cause = f"Its time, {readable(time_ms)}, is before its key's newest, so its LAG is NULL."
-        self._context.old(cause if self._context.is_live else f"{cause} {_ADVICE}")
+        self._context.out_of_order("old", cause if self._context.is_live else f"{cause} {_ADVICE}")
 
     def _take_untimed(self, key: Any) -> list[Any]:
         stored = self._untimed.pop(key, _ABSENT)

@@ -42,7 +42,7 @@ class LatestRows(Operator):
     def find_substitute(self, key: Any) -> Entry | None:
         entry: Entry | None = self._substitutes.get(key)
         if entry is not None:
-            self._context.old(_SUBSTITUTED)
+            self._context.out_of_order("old", _SUBSTITUTED)
         return entry
 
     def snapshot(self) -> Iterable[object]:

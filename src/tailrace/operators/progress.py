@@ -185,6 +185,9 @@ class ProgressGuard(TimestampGuard):
     def reached(self, time_ms: int) -> int:
         return self._held(self._guard.reached(time_ms))
 
+    def check_order(self, time_ms: int, step: str) -> None:
+        self._guard.check_order(time_ms, step)
+
     def _held(self, time_ms: int) -> int:
         progress = self._progress
         if time_ms <= (cap_ms := progress.cap_ms):

@@ -4,7 +4,8 @@ With a GRACE PERIOD, a row waits until stream time has passed its own time plus 
 none, a live row does not wait. A file's rows are sorted already, and wait at most for their peers.
 
 A row that is older than the last that its partition has taken is late. It is counted, and passed on
-with NULL for each result. As in LAG, a live row counts as no newer than the clock.
+with NULL for each result. As in LAG, a live row counts as no newer than the clock, and
+is logged as `ahead` if that moves it by much.
 """
 
 from collections.abc import Callable, Iterable
@@ -56,6 +57,8 @@ class Reordering(Operator):
         if wait_ms is None:
             if self.timers.next_ms < FOREVER:  # These are a file's last rows.
                 self.release(FOREVER)
+            if time_ms > reached_ms:
+                guard.check_order(time_ms, "OVER")
             self._push(time_ms, reached_ms, [row])
             self.over.current = None
             return

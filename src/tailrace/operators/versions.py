@@ -84,7 +84,7 @@ class VersionedRows(Operator):
 
     def _log(self, time_ms: int, outcome: str) -> None:
         cause = f"Its time, {readable(time_ms)}, is before the table's versions that are kept"
-        self._context.old(f"{cause}, so {outcome}.")
+        self._context.out_of_order("old", f"{cause}, so {outcome}.")
 
     def _add(self, key: Any, time_ms: int, entry: Entry | None) -> None:
         times, versions = self._times, self._versions

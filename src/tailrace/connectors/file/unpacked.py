@@ -78,7 +78,11 @@ class UnpackedFile:
         unpacker = self.unpacker(fields)
         if self._table and isinstance(unpacker, SignalUnpacker):
             say = self._say
-            context = Context(lambda _, message: say(message), say, {}, say, say)
+
+            def log(reason: str, message: str) -> None:
+                say(message)
+
+            context = Context(log, say, {}, say, log)
             return SignalRows(self._table, unpacker, context)
         return PayloadLines(unpacker)
 
