@@ -114,7 +114,7 @@ def test_followed_file_is_capped_at_the_clock_after_a_restart_too(tmp_path):
 
 
 def test_files_go_on_alone_if_the_broker_gives_nothing(subscribed, tmp_path, monkeypatch):
-    monkeypatch.setattr("tailrace.engine.driver.backlogs._PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr("tailrace.engine.driver.backlogs.PATIENCE_SECONDS", 0.2)
     monkeypatch.setattr("tailrace.connectors.mqtt.source.MqttSource.is_behind", lambda _: True)
     _, url = subscribed
     append(path := tmp_path / "r.jsonl", readings())

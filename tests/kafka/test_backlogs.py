@@ -12,6 +12,7 @@ from tests.driver.test_backlogs import (
     readings,
     serving,
 )
+from tests.driver.test_mqtt import publish
 
 
 def test_input_is_merged_with_a_file_and_a_record_ahead_makes_none_late(cluster, tmp_path):
@@ -22,6 +23,20 @@ def test_input_is_merged_with_a_file_and_a_record_ahead_makes_none_late(cluster,
     url = f"kafka://{cluster.address}/{cluster.named('@r')}"
     with serving(tmp_path / "d", [str(path), url], COUNT) as db:
         check_all_were_in_time(db, COUNT - 3)
+
+
+@pytest.mark.parametrize("in_kafka", [slice(0, None, 3), slice(30, None), slice(30)])
+def test_input_is_merged_with_the_backlog_of_mqtt(cluster, mosquitto, tmp_path, in_kafka):
+    rows = readings()
+    cluster.create("@r", 2)
+    inputs = [f"kafka://{cluster.address}/{cluster.named('@r')}", mosquitto.url("in/#")]
+    with serving(tmp_path / "d", inputs):
+        pass
+    cluster.send("@r", rows[in_kafka])
+    publish(mosquitto, *(row for row in rows if row not in rows[in_kafka]))
+    for _ in range(2):  # The second run finds nothing new.
+        with serving(tmp_path / "d", inputs, COUNT) as db:
+            check_all_were_in_time(db, COUNT - 2)
 
 
 @pytest.mark.parametrize("partitions", [1, 3])

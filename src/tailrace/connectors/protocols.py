@@ -82,6 +82,29 @@ class Source(Protocol):
         """Return this source, if it has records that can be merged with a broker's by time."""
         return None
 
+    def mergeable_topics(self) -> Sequence[str]:
+        """Return the topics for which it can be merged by event time with other brokers' sources.
+
+        During such a merge, `fetch`, `fetched_watermark` and `take` stand in for `poll`.
+        """
+        return ()
+
+    def fetch(self) -> None:
+        """Get a bounded number of records, and count all that wait in `backlog.waiting`."""
+        return
+
+    def fetched_watermark(self) -> int:
+        """Return the event time up to which it has fetched everything. The engine is locked."""
+        return -1
+
+    def take(self, limit_ms: int) -> bool:
+        """Do as `poll` does with the fetched records up to a time. This must not wait or fail."""
+        return False
+
+    def hurry(self) -> None:
+        """Others have begun to wait for it. If it is not connected, it should try again now."""
+        return
+
     def is_behind(self) -> bool:
         """Say whether records may be waiting, in which case their absence is not silence."""
         return False

@@ -30,15 +30,18 @@ class MergeInput(Protocol[Rows]):
         """Give up the waiting rows whose watermark is at most the limit."""
 
 
-def take_ready(inputs: Sequence[MergeInput[Rows]]) -> tuple[list[Rows], int]:
-    """Take from each input the rows that may leave. Also return the lowest bound."""
+def take_ready(
+    inputs: Sequence[MergeInput[Rows]], limit_ms: int = FOREVER
+) -> tuple[list[Rows], int]:
+    """Take from each input the rows that may leave, up to a limit. Also return the lowest bound."""
     bounds = [each.bound_ms for each in inputs]
-    limit_ms = lowest_ms = min(bounds, default=FOREVER)
+    lowest_ms = min(bounds, default=FOREVER)
+    limit_ms = min(limit_ms, lowest_ms)
     taken = []
     for each, bound_ms in zip(inputs, bounds, strict=True):
         taken.append(each.take(limit_ms))
         if bound_ms == lowest_ms < FOREVER:  # It may bring more of this time, and those come first.
-            limit_ms = lowest_ms - 1
+            limit_ms = min(limit_ms, lowest_ms - 1)
     return taken, lowest_ms
 
 

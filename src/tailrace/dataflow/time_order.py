@@ -6,7 +6,8 @@ are not if they feed a step that has a GRACE PERIOD, as that asks which records 
 records, so its files are always put in order.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from tailrace.dataflow.graph import Graph
 from tailrace.dataflow.running_queries import RunningQuery
@@ -14,6 +15,8 @@ from tailrace.dataflow.topic_nodes import TopicNode
 from tailrace.model.sources import Source
 from tailrace.plan.steps import LookupJoin, Scan, Step, all_steps, inputs, scans
 from tailrace.plan.time_order import needs_time_order, writes_grace
+
+Input = TypeVar("Input")
 
 
 def is_read_in_time_order(graph: Graph, topic: str) -> bool:
@@ -57,6 +60,21 @@ def steps_needing_order(graph: Graph, topic: str) -> Iterator[tuple[RunningQuery
 def has_timed_stream(graph: Graph, topics: Iterable[str]) -> bool:
     sources = (node.source for topic in topics for node in graph.on_topic(topic))
     return any(source.has_event_time and not source.is_table for source in sources)
+
+
+def meeting_groups(graph: Graph, topics: Mapping[Input, Iterable[str]]) -> list[set[Input]]:
+    """Given each input's topics, group those whose event times meet in a stream or a query."""
+    groups: list[tuple[set[Input], set[object]]] = []
+    for input_, own in topics.items():
+        timed = (topic for topic in own if has_timed_stream(graph, [topic]))
+        names = {source.name for topic in timed for source in timed_sources(graph, topic)}
+        members = {input_}
+        fed: set[object] = {*names, *(each for name in names for each in graph.readers(name))}
+        for group in [each for each in groups if each[1] & fed]:
+            groups.remove(group)
+            members, fed = members | group[0], fed | group[1]
+        groups.append((members, fed))
+    return [members for members, _ in groups if len(members) > 1]
 
 
 def _downstream(graph: Graph, sources: list[Source], *, keeps_time: bool = False) -> list[Source]:

@@ -22,6 +22,7 @@ from tailrace.dataflow.processing_log import SideLog
 from tailrace.model.errors import UsageError
 from tailrace.model.records import Record
 from tailrace.model.sources import Source
+from tailrace.operators.base import FOREVER
 
 # "kafka", the name of a stream or table, its topic in Kafka, and a partition.
 # In place of a partition, "id" holds the id of the topic that the offsets are in.
@@ -71,30 +72,43 @@ class KafkaSource(protocols.Source):
             unpacker.memory = self._memory
 
     def poll(self) -> bool:
+        self.fetch()
+        has_news = self.take(FOREVER)
+        if not self._runs:
+            self._tail.rest()
+        return has_news
+
+    def mergeable_topics(self) -> Sequence[str]:
+        return [topic for topic, _ in self._inputs] if self.is_live else []
+
+    def fetch(self) -> None:
         self.backlog.before_poll()
         self._decoding.context.arrived_after_ms = self.backlog.arrived_after_ms
-        self._runs = self._tail.take()
-        self.backlog.after_poll(is_behind=self.is_behind())
+        self._tail.fetch()
+        self.backlog.waiting = self._tail.waiting_count
         if self._has_a_topic_changed():  # What has just been read may be from the wrong offsets.
             self.close()
             self.connect()
+
+    def fetched_watermark(self) -> int:
+        return self._tail.watermark_ms
+
+    def take(self, limit_ms: int) -> bool:
+        self._runs = self._tail.take_fetched(limit_ms)
+        self.backlog.waiting = self._tail.waiting_count
+        self.backlog.after_poll(is_behind=self.is_behind())
         for part in self._tail.parts:  # These also pass what gave no record, such as a gap.
             reached = ((_key(part.source, n), at) for (_, n), at in part.reached().items())
             self._offsets |= {key: at for key, at in reached if at != self._stored.get(key)}
         self.has_ended = not self.is_live and self._tail.is_current
-        if not self._runs:
-            self._tail.rest()
         return bool(self._offsets or self._side_log.log.tally)
 
     def put(self, offsets: Offsets) -> None:
         self._side_log.hand_over()
-        put = _append if self._is_durable else put_records
         with self.backlog.putting(offsets):
             for source, records in self._runs:
-                for part in self.backlog.slices(
-                    len(records), partial(self._marks, source, records)
-                ):
-                    put(self._dataflow, source, records[part])
+                marks = partial(self._marks, source, records)
+                self.backlog.put(len(records), marks, partial(self._put_part, source, records))
         offsets.update(self._offsets)
         offsets.update(self._memory.maps[0])
         self._stored |= self._offsets
@@ -115,7 +129,12 @@ class KafkaSource(protocols.Source):
     def close(self) -> None:
         tail, self._tail = self._tail, Tail([])
         tail.close()
+        self.backlog.waiting = 0
         self.acknowledge()  # What was not committed is read again.
+
+    def _put_part(self, source: Source, records: list[Record], part: slice) -> None:
+        put = _append if self._is_durable else put_records
+        put(self._dataflow, source, records[part])
 
     def _marks(self, source: Source, records: list[Record]) -> list[int]:
         """A source with no event time moves no watermark, so the files wait for it."""
@@ -125,7 +144,7 @@ class KafkaSource(protocols.Source):
         return part.watermarks.of_records(records, -1)
 
     def _has_a_topic_changed(self) -> bool:
-        if not self._runs and monotonic() - self._asked_at < _ASK_SECONDS:
+        if not self.backlog.waiting and monotonic() - self._asked_at < _ASK_SECONDS:
             return False
         self._asked_at = monotonic()
         return any(self._topic_at(name) != topic for name, topic in self._topics.items())

@@ -160,14 +160,31 @@ class Tail:
 
     def take(self) -> list[Run]:
         """Return the records that may be taken now. It does not wait."""
+        self.fetch()
+        return self.take_fetched(FOREVER)
+
+    def fetch(self) -> None:
         for part in self.parts:
             part.poll()
-        ready, lowest_ms = take_ready([each for p in self.parts for each in p.partitions.values()])
-        self.is_current = lowest_ms == FOREVER
+        self.is_current = self.watermark_ms == FOREVER
+
+    @property
+    def watermark_ms(self) -> int:
+        return min((each.bound_ms for each in self._partitions()), default=FOREVER)
+
+    @property
+    def waiting_count(self) -> int:
+        return sum(len(each.waiting) for each in self._partitions())
+
+    def take_fetched(self, limit_ms: int) -> list[Run]:
+        ready, _ = take_ready(self._partitions(), limit_ms)
         entries = list(chain(*ready))
         taken = map(entries.__getitem__, merged_order(list(map(_WATERMARK, entries))))
         runs = (list(run) for _, run in groupby(taken, lambda entry: entry[1].name))
         return [(run[0][1], [record for *_, record in run]) for run in runs]
+
+    def _partitions(self) -> list[_Partition]:
+        return [each for part in self.parts for each in part.partitions.values()]
 
     def rest(self) -> None:
         sleep(_REST_SECONDS)

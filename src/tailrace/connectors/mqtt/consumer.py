@@ -31,7 +31,7 @@ class Consumer:
         owner: SessionOwner | None = None,
     ) -> None:
         self._intake = Intake(read)
-        self._waiting: list[Message] = []
+        self.waiting: list[Message] = []  # Fetched, and not yet in a delivery.
         self._next_sequence = 0
         self._uncommitted: Delivery | None = None
         self._journal: Journal | None = None
@@ -56,13 +56,22 @@ class Consumer:
 
     def poll(self, timeout_seconds: float, max_messages: int = sys.maxsize) -> Delivery:
         """Return what has arrived, which may be nothing. It is the same until `acknowledge`."""
+        has_recovered = self._journal and self._journal.recovered
+        if self._uncommitted is None and not (self.waiting or has_recovered):
+            self.fetch(timeout_seconds)
+        return self.take(max_messages)
+
+    def fetch(self, timeout_seconds: float) -> None:
+        self.waiting += self.subscriber.poll(timeout_seconds)
+
+    def take(self, max_messages: int) -> Delivery:
+        """Do as `poll` does, with only the messages that have been fetched."""
         journal = self._journal
         if journal and journal.recovered:
             self._uncommitted, journal.recovered = self._intake.recover(journal.recovered), []
             self._uncommitted.offsets[_JOURNAL] = journal.number
         if self._uncommitted is None:
-            waiting = self._waiting or self.subscriber.poll(timeout_seconds)
-            messages, self._waiting = waiting[:max_messages], waiting[max_messages:]
+            messages, self.waiting = self.waiting[:max_messages], self.waiting[max_messages:]
             self._next_sequence += len(messages)
             self._uncommitted = self._intake.prepare(messages, self._next_sequence)
             if not self._is_noted:

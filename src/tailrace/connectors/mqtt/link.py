@@ -58,7 +58,7 @@ class Link(ABC):
         self._tls = tls_context(address)
         self._is_v5 = address.protocol != "3.1.1"
         self._changed = Condition()  # Guards what the link's thread shares with its users.
-        self._is_closed = False
+        self._is_closed = self._is_hurried = False
         self._failure: Exception | None = None
         self._bell, self._rope = socket.socketpair()
         self._rope.setblocking(False)
@@ -79,6 +79,12 @@ class Link(ABC):
         self._wake()
         # The thread may be in the middle of connecting, and then has nothing left to send.
         self._thread.join(self._timeout_seconds if self.is_connected else 0.1)
+
+    def reconnect_now(self) -> None:
+        """If there is no connection, cut short the wait before the next attempt."""
+        with self._changed:
+            self._is_hurried = not self.is_connected
+            self._changed.notify_all()
 
     def __enter__(self) -> Self:
         return self
@@ -156,7 +162,8 @@ class Link(ABC):
     def _reconnect(self, backoff: Backoff) -> Session | None:
         while True:
             with self._changed:
-                self._wait(lambda: False, backoff.next_seconds())
+                self._wait(lambda: self._is_hurried, backoff.next_seconds())
+                self._is_hurried = False
                 self._wait(self._has_room, None)
             if self._is_closed:
                 return None

@@ -18,14 +18,18 @@ from tailrace.connectors.mqtt.owner import SessionOwner
 from tailrace.connectors.mqtt.rebirths import Rebirths
 from tailrace.connectors.mqtt.rows import MessageReader
 from tailrace.connectors.mqtt.trickle import LONGEST_WAIT_SECONDS, Trickle
+from tailrace.connectors.mqtt.watermarks import WaitingWatermarks
+from tailrace.connectors.mqtt.wire import Message
 from tailrace.connectors.protocols import POLL_SECONDS, Input, Offsets
 from tailrace.dataflow.dataflow import Dataflow
+from tailrace.dataflow.layouts import Layout
 from tailrace.dataflow.processing_log import Place
 from tailrace.dataflow.time_order import has_timed_stream
 from tailrace.model.errors import DataError, UsageError
-from tailrace.model.records import Field
+from tailrace.model.records import Batch, Field
 from tailrace.model.sources import Source
 
+_FETCH_SECONDS = 0.002
 _SETTLE_SECONDS = 0.5
 _SMALLEST_WINDOW = 10
 _SURE_BACKLOG = 1000
@@ -106,6 +110,7 @@ class MqttSource(protocols.Source):
 
     def connect(self) -> None:
         self._deliveries.clear()
+        self._watermarks = WaitingWatermarks()
         self._consumer = Consumer(self._address, self._client_id, self._stored.get, self._owner)
 
     def poll(self) -> bool:
@@ -119,6 +124,44 @@ class MqttSource(protocols.Source):
         delivery = self._consumer.poll(POLL_SECONDS)
         count = len(delivery.messages) + len(delivery.repeats)
         self._backlog.note(monotonic(), count, is_connected=self._consumer.subscriber.is_connected)
+        return self._keep(delivery)
+
+    def mergeable_topics(self) -> Sequence[str]:
+        """An unpacker remembers what it has read, so it cannot read a message ahead of its turn."""
+        dataflow, topic = self._dataflow, self._topic
+        return [topic] if dataflow.graph.on_topic(topic) and not dataflow.unpacker(topic) else []
+
+    def fetch(self) -> None:
+        consumer = self._consumer
+        assert consumer is not None
+        self.backlog.before_poll()
+        if len(consumer.waiting) < _SMALLEST_WINDOW:
+            consumer.fetch(_FETCH_SECONDS)
+        count = self.backlog.waiting = len(consumer.waiting)
+        self._backlog.note(monotonic(), count, is_connected=consumer.subscriber.is_connected)
+
+    def fetched_watermark(self) -> int:
+        assert self._consumer is not None
+        if new := self._consumer.waiting[len(self._watermarks) :]:
+            is_read = self.mergeable_topics()
+            by_line = self.backlog.watermarks_by_line(*self._read(new)) if is_read else {}
+            self._watermarks.extend(new, by_line)
+        return self._watermarks.highest_ms
+
+    def take(self, limit_ms: int) -> bool:
+        assert self._consumer is not None
+        count = self._watermarks.count_until(limit_ms, self._consumer.waiting)
+        return self._keep(self._consumer.take(count))
+
+    def hurry(self) -> None:
+        assert self._consumer is not None
+        self._consumer.subscriber.reconnect_now()
+
+    def _keep(self, delivery: Delivery) -> bool:
+        assert self._consumer is not None
+        count, left = len(delivery.messages) + len(delivery.repeats), len(self._consumer.waiting)
+        self._watermarks.forget(max(self.backlog.waiting - left, 0))
+        self.backlog.waiting = left
         self.backlog.after_poll(is_behind=self.is_behind())
         self._polled_at = monotonic()
         self._trickle.note(self._polled_at, count, sum([len(m.payload) for m in delivery.messages]))
@@ -146,7 +189,7 @@ class MqttSource(protocols.Source):
             dataflow.log.skip("duplicate", "The broker sent this message again.")
         dataflow.log.cursor = None
         if messages := delivery.messages:
-            if not (sources := tuple(node.source for node in dataflow.graph.on_topic(topic))):
+            if not dataflow.graph.on_topic(topic):
                 raise DataError(f"{name} is read into topic {topic}, which no longer has a source.")
             if found := dataflow.unpacker(topic):
                 (layout, unpacker), now_ms = found, dataflow.clock()
@@ -155,14 +198,18 @@ class MqttSource(protocols.Source):
                     unpacker.add(message.topic, message.payload, message.sequence + 1, now_ms)
                 batch, unpacker.nodes = unpacker.take(), None
             else:
-                layout, reader = dataflow.reader(topic, _reader_for(sources))
-                batch = reader.read(messages)
+                layout, batch = self._read(messages)
             self.backlog.feed(topic, name, layout, batch)
         for key, offset in delivery.offsets.items() if self._is_durable else ():
             if offset is None:
                 offsets.pop((*self._key, *key), None)
             else:
                 offsets[*self._key, *key] = offset
+
+    def _read(self, messages: Sequence[Message]) -> tuple[Layout, Batch]:
+        sources = tuple(node.source for node in self._dataflow.graph.on_topic(self._topic))
+        layout, reader = self._dataflow.reader(self._topic, _reader_for(sources))
+        return layout, reader.read(messages)
 
     def acknowledge(self) -> None:
         assert self._consumer is not None
@@ -190,6 +237,7 @@ class MqttSource(protocols.Source):
         return self._consumer.fault() if self._consumer else None
 
     def close(self) -> None:
+        self.backlog.waiting = 0
         if self._consumer is not None:
             self._consumer.close()
 

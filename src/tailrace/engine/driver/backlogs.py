@@ -6,13 +6,11 @@ Otherwise the files would move stream time past what the brokers hold, which wou
 from collections.abc import Callable, Sequence
 from time import monotonic, sleep
 
+from tailrace.connectors.backlogs import PATIENCE_SECONDS
 from tailrace.connectors.protocols import POLL_SECONDS
 from tailrace.engine.driver.readers import SourceReader
 from tailrace.engine.driver.retries import Retries
 from tailrace.engine.engine import Engine
-
-# The files go on alone if a broker gives nothing for this long, as when it cannot be reached.
-_PATIENCE_SECONDS = 5
 
 
 def merge_with_backlogs(
@@ -25,6 +23,8 @@ def merge_with_backlogs(
     """Return once the brokers have caught up. `reader` then reads what is left of its files."""
     files = reader.source.as_waiting()
     brokers = {it: at for it in others if (at := it.source.backlog) and at.may_be_old}
+    for merge in filter(None, [it.find_merge() for it in brokers]):  # These wait for each other.
+        brokers |= {it: at for it in merge.members if (at := it.source.backlog)}
     if files is None or not brokers:
         return
     try:
@@ -35,7 +35,7 @@ def merge_with_backlogs(
             for backlog in brokers.values():
                 backlog.files = files  # This lets its reader start.
         started_ms, moved_at, reached = engine.clock(), monotonic(), [-1] * len(brokers)
-        while not is_stopping() and monotonic() < moved_at + _PATIENCE_SECONDS:
+        while not is_stopping() and monotonic() < moved_at + PATIENCE_SECONDS:
             if all(
                 it.has_ended or at.has_caught_up or at.watermark_ms >= started_ms
                 for it, at in brokers.items()

@@ -65,6 +65,12 @@ class Driver:
         self.failures = self._supervisor.failures
         sources = sorted(bindings.sources, key=_place_of)
         self._readers = [SourceReader(engine, each, place) for place, each in enumerate(sources)]
+        if len(brokers := [each for each in self._readers if each.source.backlog]) > 1:
+            from tailrace.engine.driver.broker_merge import BrokerMerges  # Few runs need it.
+
+            merges = BrokerMerges(engine, brokers)
+            for reader in brokers:
+                reader.find_merge = partial(merges.of, reader)
         self._reading: list[Thread] = []
         self._stack = ExitStack()
 

@@ -1,10 +1,11 @@
 """Reads one source into the engine, so that each record is committed exactly once."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import count
 from threading import Event
 from time import monotonic
+from typing import Protocol
 
 from tailrace.connectors.protocols import Source
 from tailrace.engine.driver.retries import Retries
@@ -14,11 +15,23 @@ from tailrace.engine.engine import Engine
 _STALL_SECONDS = 0.25
 
 
+class Merge(Protocol):
+    """Commits the records of several readers together, in time order. See `broker_merge.py`."""
+
+    @property
+    def members(self) -> Collection["SourceReader"]: ...
+
+    def is_due(self, reader: "SourceReader") -> bool: ...
+
+    def join(self, reader: "SourceReader", is_stopping: Callable[[], bool]) -> None: ...
+
+
 class SourceReader:
     def __init__(self, engine: Engine, source: Source, number: int) -> None:
         self.source = source
         # Is set when later sources need not wait for this one: it is live, has ended or has failed.
         self.lets_others_start = Event()
+        self.find_merge: Callable[[], Merge | None] = lambda: None
         self._engine, self._key = engine, ("last commit of", number)
         run = os.urandom(8).hex()
         self._tokens = (f"{run}-{each}" for each in count())
@@ -34,7 +47,8 @@ class SourceReader:
 
     def is_behind(self) -> bool:
         is_stalled = self.source.is_live and monotonic() > self._current_at + _STALL_SECONDS
-        return not self.has_ended and (is_stalled or self.source.is_behind())
+        is_held = bool(self.source.backlog and self.source.backlog.waiting)
+        return not self.has_ended and (is_stalled or is_held or self.source.is_behind())
 
     def open(self) -> None:
         with self._engine.transaction() as engine:
@@ -79,6 +93,21 @@ class SourceReader:
             else:
                 self.lets_others_start.set()
 
+    def take(self, limit_ms: int) -> bool:
+        """For a merge: take the fetched records up to a time, and say if there is any to `put`."""
+        if self.source.take(limit_ms):
+            self._token = next(self._tokens)
+        return self._token is not None
+
+    def put(self) -> None:
+        metadata = self._engine.backend.metadata
+        self.source.put(metadata)
+        metadata[self._key] = self._token
+
+    def _due_merge(self) -> Merge | None:
+        merge = self.find_merge()
+        return merge if merge and merge.is_due(self) else None
+
     def _note_loaded(self) -> None:
         if self.source.is_live and not self.source.is_loading:
             self.lets_others_start.set()
@@ -88,7 +117,9 @@ class SourceReader:
         source, has_polled = self.source, self._token is not None
         # 1. The records of the last poll are committed, together with their offsets.
         if has_polled:
-            while not self._commit(0 if is_stopping() else source.wait_seconds()):
+            while not self._commit(
+                0 if is_stopping() or self._due_merge() else source.wait_seconds()
+            ):
                 self._poll_more()
         self._token, self._current_at = None, self._polled_at
         try:
@@ -99,12 +130,18 @@ class SourceReader:
                 self.open()
             # 3. It waits for more, and other threads have the engine meanwhile.
             self._polled_at = monotonic()
-            if not (source.has_ended or is_stopping()) and source.poll():
+            if source.has_ended or is_stopping():
+                return has_polled
+            if merge := self._due_merge():
+                source.fetch()
+            elif source.poll():
                 self._token = next(self._tokens)
         except Exception:
             self.lets_others_start.set()
             self.close()
             raise
+        if merge:  # If its commit fails, the next turn commits this source's part again.
+            merge.join(self, is_stopping)
         return has_polled
 
     def _poll_more(self) -> None:
@@ -131,15 +168,10 @@ class SourceReader:
             if group.is_open:
                 return False
             group = None
-
-        def put() -> None:
-            self.source.put(backend.metadata)
-            backend.metadata[self._key] = self._token
-
         with self._engine.transaction(is_routine=group is not None):
             if group:
                 group.open(wait_seconds)
             if backend.metadata.get(self._key) != self._token:
-                backend.atomically(put)
+                backend.atomically(self.put)
         self._put_token = self._token
         return group is None or (not group.is_open and self._commit(0))
