@@ -67,10 +67,12 @@ def test_message_at_qos_0_outlives_a_kill_before_its_commit(folder, broker, prot
     wait_until(lambda: any(b": 7" in each.read_bytes() for each in folder.path.glob("d/*.journal")))
     process.kill()
     process.wait()
-    for _ in range(2):
-        end(listen(folder, broker, stream, "--data d", protocol=protocol))
     with tailrace.connect(folder.path / "d") as db:
-        assert db.query("SELECT n FROM r") == [{"N": 7}]
+        for count in (2, 3):  # A later message shows that each run has read the journal.
+            with db.attach(inputs=[broker.url("in/#", protocol=protocol)]):
+                publish(broker, {"n": 8})
+                wait_until(lambda count=count: len(db.query("SELECT n FROM r")) >= count)
+        assert [row["N"] for row in db.query("SELECT n FROM r")] == [7, 8, 8]
 
 
 @pytest.mark.parametrize("qos", [0, 1])
