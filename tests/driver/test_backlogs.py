@@ -45,7 +45,8 @@ def serving(folder, inputs, total=0):
 
 
 def check_all_were_in_time(db, closed_count):
-    assert db.skipped == {}
+    ahead = db.query(f"SELECT v FROM r WHERE ts > {system_clock()}")
+    assert db.skipped == ({"ahead": len(ahead)} if ahead else {})
     assert [row["RISE"] for row in db.query("SELECT rise FROM rises")] == [None, *[1] * (COUNT - 1)]
     assert sum(row["N"] for row in db.query("SELECT n FROM counts")) == closed_count
     first_ms = db.query("SELECT ts FROM r WHERE v = 20")[0]["TS"]
@@ -110,7 +111,7 @@ def test_followed_file_is_capped_at_the_clock_after_a_restart_too(tmp_path):
     with serving(tmp_path / "d", [str(path)], COUNT - 1) as db:
         append(path, [rows[-1] | {"dev": "b"}])
         wait_until(lambda: len(db.query("SELECT v FROM r")) == COUNT)
-        assert db.skipped == {}
+        assert db.skipped == {"ahead": 1}
 
 
 def test_files_go_on_alone_if_the_broker_gives_nothing(subscribed, tmp_path, monkeypatch):
