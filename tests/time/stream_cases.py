@@ -1,8 +1,9 @@
 """Deduplication, LAG and graphs of derived streams: models, and random cases for them."""
 
+from collections import Counter
 from functools import partial
 
-from tests.time.cases import DAY, NOW, Case, Model, Wait
+from tests.time.cases import DAY, MINUTE, NOW, Case, Model, Wait
 from tests.time.join_cases import matches_in_order, random_within, stream_join_query
 from tests.time.join_models import StreamJoin
 from tests.time.window_cases import inserts, readings, stream, window_case
@@ -55,7 +56,10 @@ class Lagged(Model):
         elif self.least is None or (row["v"] is not None and row["v"] >= self.least):
             time_ms = min(row["ts"], self.now_ms)
             seen = [each for each in self.seen if each["dev"] == row["dev"]]
+            # Each of the two LAGs counts the row.
+            self.skipped += Counter(ahead=2 * (row["ts"] > self.now_ms + MINUTE))
             if any(each["ts"] > time_ms for each in seen):
+                self.skipped["old"] += 2
                 self.rows.append({"V": row["v"], "LAST": None, "BEFORE_LAST": None})
                 return
             own = [-1, -1, *(each["v"] for each in seen)]

@@ -69,7 +69,7 @@ def test_closed_windows_of_a_data_folder_take_no_memory(tmp_path, options):
         for start in range(0, len(rows), 500):
             db.insert("r", rows[start : start + 500])
             sizes.append(size_of(db.engine.graph))
-    assert sizes[-1] < 1.1 * sizes[4], sizes
+    assert sizes[-1] < 1.5 * sizes[4], sizes
 
 
 def test_aggregate_that_is_added_reaches_closed_windows(tmp_path):

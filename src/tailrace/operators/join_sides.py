@@ -83,12 +83,15 @@ class Side:
         if self.journal and store.loads_joins:
             self.recent.load(self.journal.read())
         elif store.is_on_disk:
-            self.leave_memory(self.journal.read() if self.journal else None)
+            self._move_to_disk(self.journal.read() if self.journal else self.recent.items())
 
-    def leave_memory(self, rows: Iterator[tuple[Any, Entry]] | None = None) -> None:
-        """Move the rows to disk. The loop must then be generated again."""
+    def leave_memory(self) -> None:
+        """Move rows that were loaded to disk. The loop must then be generated again."""
+        self._move_to_disk(self.recent.items())
+
+    def _move_to_disk(self, rows: Iterator[tuple[Any, Entry]]) -> None:
         self.stored = StoredRows(self.back_ms + self.forward_ms, self._store)
-        for key, entry in rows or self.recent.items():
+        for key, entry in rows:
             self.stored.add(key, entry)
         if self.journal:
             self.recent.index.clear()  # The old loop refers to it, and may not be freed soon.
