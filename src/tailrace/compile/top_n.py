@@ -67,7 +67,10 @@ def top_n_consumer(
     def entry_of(out: Function, row: CurrentRow, parts: list[str], row_key: str) -> tuple[str, str]:
         """Return the variable of a row's order, and the code of its entry."""
         tie = f"-{row.time}" if step.newest_wins else row.time
-        tie = f"{w.constant(rank, 'rank')}({row_key})" if row_key else tie
+        if row_key:
+            tie = f"{w.constant(rank, 'rank')}({row_key})"
+        if row_key.isidentifier():  # This is `rank` of the most usual key, inlined.
+            tie = f"(1, {row_key}) if type({row_key}) is int else {tie}"
         order = w.local(out, "order", tuple_of([*parts, tie]))
         return order, tuple_of([order, row.time, *w.texts(kept, row)])
 

@@ -214,12 +214,14 @@ class TopN(BlockingOperator, PartialAggregate):
         is_numbered = self.ranking.function == "ROW_NUMBER"
         for keys, values in self.store.last_pages(heads, 0):
             for key, head in zip(keys, values, strict=True):
-                if is_numbered and len(head) == 1:  # As for each key of keep-last.
-                    emit(bounds, key, 1, 1, head[0])
-                    yield
+                if not is_numbered:
+                    for position, (rank, entry) in enumerate(ranked(head, 0), 1):
+                        emit(bounds, key, position, rank, entry)
+                        yield
                     continue
-                for position, (rank, entry) in enumerate(ranked(head, 0), 1):
-                    emit(bounds, key, position, rank, entry)
+                position = 0  # Counting is quicker than `enumerate`, as most heads are short.
+                for entry in head:
+                    emit(bounds, key, position := position + 1, position, entry)
                     yield
 
     @property

@@ -82,11 +82,13 @@ def plan_split(
         warm_up = min(warm_up, total // (2 * count))
     else:
         count = min(count, total // max(2 * warm_up, 1))
-    stride = (total - warm_up) // max(count, 1)
+    # Only the later workers compute several digests, so the first process reads a little more.
+    head_start = warm_up // 2 if operators else 0
+    stride = (total - warm_up - head_start) // max(count, 1)
     if count < 2 or stride <= warm_up:
         return None
     shares = []
-    for start in range(stride, stride * count, stride):
+    for start in range(head_start + stride, head_start + stride * count, stride):
         tries = _TRIES if operators else _TRIES[:1]
         checks = {start + warm_up * times for times in tries if warm_up * (times - 1) < stride}
         starts = [
