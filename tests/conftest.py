@@ -7,12 +7,15 @@ failure. Only tests of the outside data in `../shared` may still be skipped, thr
 one of `SLOW_FIXTURES` gets that mark by itself.
 """
 
+import gc
+import os
 from pathlib import Path
 
 import pytest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 NO_SHARED = "there is no ../shared folder"
+SPARE_FILES = 200
 SLOW_FIXTURES = {
     *("browser", "dynalite", "influxdb", "kafka", "minio", "moto"),
     *("start_mosquitto", "start_server", "start_site", "up"),
@@ -25,6 +28,27 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip(NO_SHARED)
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def open_file_limit():
+    return [count_open_files() + SPARE_FILES]
+
+
+@pytest.fixture(autouse=True)
+def few_open_files(open_file_limit):
+    """Clients of earlier tests keep their files until they are collected, which is rare here.
+
+    `select`, which some libraries use, fails on a file whose number is above 1023.
+    """
+    if count_open_files() > open_file_limit[0]:
+        gc.unfreeze()  # A command that ran in this process has frozen all that was there.
+        gc.collect()
+        open_file_limit[0] = count_open_files() + SPARE_FILES
+
+
+def count_open_files():
+    return len(os.listdir("/dev/fd")) if os.path.isdir("/dev/fd") else 0
 
 
 @pytest.hookimpl(tryfirst=True)

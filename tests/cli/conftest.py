@@ -3,7 +3,7 @@
 import json
 import os
 import pty
-import select
+import selectors
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
@@ -62,7 +62,9 @@ class Folder:
         return process
 
     def next_row(self, process):
-        assert select.select([process.stdout], [], [], PATIENCE_SECONDS)[0], "No row came."
+        with selectors.DefaultSelector() as selector:
+            selector.register(process.stdout, selectors.EVENT_READ)
+            assert selector.select(PATIENCE_SECONDS), "No row came."
         return json.loads(process.stdout.readline())
 
     def on_terminal(self, script, arguments, stream):
