@@ -111,28 +111,19 @@ def test_replaced_or_truncated_file_is_read_from_its_start(run, tmp_path, times)
     assert "replaced or cut short" in run.said
 
 
-@pytest.mark.parametrize("old", ["log.1", "log.1.gz"])
-def test_rotated_file_is_known_under_its_new_name(run, tmp_path, old):
+@pytest.mark.parametrize(
+    ("given", "old"),
+    [("log*", "log.1"), ("log*", "log.1.gz"), ("log", "log.1"), ("log", "log-20260302.gz")],
+)
+def test_rest_of_a_rotated_file_is_read_under_its_new_name(run, tmp_path, given, old):
     (tmp_path / "log").write_text(lines(1, 2))
-    run("--input log*")
+    run(f"--input {given}")
     pack = gzip.compress if old.endswith(".gz") else bytes
     (tmp_path / old).write_bytes(pack(lines(1, 2, 3).encode()))
     (tmp_path / "log").write_text(lines(4))
-    assert run("--input log*") == [3, 4]
+    assert run(f"--input {given}") == [3, 4]
     assert f"{old} was read as" in run.said
-    assert (run("--input log*"), run.said) == ([], "")
-
-
-@pytest.mark.parametrize("old", ["log.1", "log-20260302.gz"])
-def test_rest_of_a_rotated_file_is_read_though_only_the_new_one_is_given(run, tmp_path, old):
-    (tmp_path / "log").write_text(lines(1, 2))
-    run("--input log")
-    pack = gzip.compress if old.endswith(".gz") else bytes
-    (tmp_path / old).write_bytes(pack(lines(1, 2, 3).encode()))
-    (tmp_path / "log").write_text(lines(4))
-    assert run("--input log") == [3, 4]
-    assert f"{old} was read as" in run.said
-    assert (run("--input log"), run.said) == ([], "")
+    assert (run(f"--input {given}"), run.said) == ([], "")
 
 
 def test_file_that_may_be_a_later_rotation_is_named_and_not_read(run, tmp_path):

@@ -46,22 +46,17 @@ def stream_joiner(
         wait_ms = held_ms
     grace_ms += held_ms > 0 and grace_ms < FOREVER  # A row can be held for all of that time.
     delay_ms = max(w.graph.file_delay_ms(step.left), w.graph.file_delay_ms(step.right))
-    left = Side(
-        step.before_ms,
-        step.after_ms,
-        grace_ms,
-        delayed(w.graph.guard_of(step.left), delay_ms, grace_ms),
-        running.stores(f"{name}:left"),
-        _unpacked_ms(left_input, step.after_ms, wait_ms),
-    )
-    right = Side(
-        step.after_ms,
-        step.before_ms,
-        grace_ms,
-        delayed(w.graph.guard_of(step.right), delay_ms, grace_ms),
-        running.stores(f"{name}:right"),
-        _unpacked_ms(right_input, step.before_ms, wait_ms),
-    )
+
+    def side(label: str, half: JoinInput, back_ms: int, forward_ms: int) -> Side:
+        guard = delayed(w.graph.guard_of(half.step), delay_ms, grace_ms)
+        own, unpacked_ms = (
+            running.stores(f"{name}:{label}"),
+            _unpacked_ms(half, forward_ms, wait_ms),
+        )
+        return Side(back_ms, forward_ms, grace_ms, guard, own, unpacked_ms)
+
+    left = side("left", left_input, step.before_ms, step.after_ms)
+    right = side("right", right_input, step.after_ms, step.before_ms)
     is_timed = analysis.holds_back(step) and not w.graph.bounded
     kind = JoinerOnDisk if store.is_on_disk else JoinerInMemory
     return kind(left, right, wait_ms, step.idle_timeout_ms if is_timed else None, store)

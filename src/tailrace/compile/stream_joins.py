@@ -57,7 +57,7 @@ def stream_consumers(
                     out.write(f"{operator}.time_ms = {reached}")
                     out.write(f"if {reached} > {operator}.due_ms: {operator}.release({reached})")
             newest = f"{w.constant(sides[other], 'side')}.newest_ms"
-            is_behind = f"{newest} - {time} > {side}.slack_ms and {side}.catch_up({time})"
+            is_behind = f"{newest} - {time} > {side}.slack_ms and {side}.unpack_matches({time})"
             if sides[other].keep_ms >= sides[half].back_ms:  # The slack is then never negative.
                 is_behind = f"{newest} > {time} and {is_behind}"
             missed = w.local(out, "missed", is_behind)

@@ -61,7 +61,7 @@ class Side:
         self.keep_ms = back_ms + forward_ms + grace_ms - (0 < grace_ms < FOREVER)
         self.guard = guard
         self.newest_ms = self.due_ms = self.sweep_ms = -1
-        # The loop calls `catch_up` for a row that is further than this behind the other side.
+        # The loop calls `unpack_matches` for a row that is more than this behind the other side.
         self.slack_ms = -FOREVER
         index = {} if store.is_durable else store.map("rows", serde=ENTRIES)
         unpacked_ms = min(unpacked_ms, self.keep_ms) if self.keep_ms < FOREVER else self.keep_ms
@@ -120,7 +120,7 @@ class Side:
         self.due_ms = cap_ms if cap_ms < self.sweep_ms else self.sweep_ms
         return reached_ms
 
-    def catch_up(self, time_ms: int) -> bool:
+    def unpack_matches(self, time_ms: int) -> bool:
         """Have the other side unpack what a row can match. Say if it has forgotten any of that."""
         other, rows = self.other, self.other.recent
         age_ms = other.newest_ms - time_ms + self.back_ms  # Of the oldest row that could match.

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct, msgpack
 
-from tailrace.model.keys import freeze
+from tailrace.model.keys import are_simple, freeze
 from tailrace.operators.stored_rows import Entry
 
 _BYTES_PER_VALUE = 40  # What a value takes once it is unpacked, beyond its packed bytes.
@@ -80,7 +80,7 @@ class PackedRows:
 
 def _frozen(keys: list[Any]) -> list[Any]:
     """A tuple comes back as a list, and NaN as another object."""
-    return keys if {int, str}.issuperset(map(type, keys)) else list(map(freeze, keys))
+    return keys if are_simple(keys) else list(map(freeze, keys))
 
 
 @cache

@@ -23,7 +23,7 @@ from tailrace.operators.base import FOREVER
 from tailrace.operators.packed_rows import PackedRows, Taken, rows_of
 from tailrace.operators.row_log import RowLog, Segment
 from tailrace.operators.state_store import Map, StateStore
-from tailrace.operators.stored_rows import TIME, Entry
+from tailrace.operators.stored_rows import TIME, Entry, listed
 from tailrace.operators.timers import Timers
 
 _SWEEPS_PER_RETENTION = 64
@@ -87,7 +87,7 @@ class RecentRows:
         yield from self.packed.items()
         yield from self.log.items() if self.log else ()
         for key, entries in self.index.items():
-            yield from zip(repeat(key), _listed(entries))
+            yield from zip(repeat(key), listed(entries))
 
     def sweep(self, newest_ms: int, time_ms: int) -> int:
         """Pack the rows that need no index at `time_ms`, and forget those that are not kept.
@@ -178,10 +178,6 @@ class RecentRows:
         for key, entry in rows:
             by_key[key].append(entry)
         for key, entries in by_key.items():
-            entries = sorted(entries + _listed(index.get(key, [])), key=TIME)
+            entries = sorted(entries + listed(index.get(key, [])), key=TIME)
             index[key] = entries if len(entries) > 1 else entries[0]
         self._timers.add(before_ms, list(by_key))
-
-
-def _listed(entries: Any) -> list[Entry]:
-    return entries if type(entries) is list else [entries]

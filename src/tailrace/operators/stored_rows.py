@@ -36,8 +36,13 @@ def _entry(data: tuple[Any, ...]) -> Entry:
     return entry_type(len(data) - 1)(*data)
 
 
+def listed(entries: Any) -> list[Entry]:
+    """A key that has a single row may hold it without a list."""
+    return entries if type(entries) is list else [entries]
+
+
 ENTRIES = Serde(
-    lambda entries: list(map(astuple, entries if entries.__class__ is list else [entries])),
+    lambda entries: list(map(astuple, listed(entries))),
     lambda key, data: list(map(_entry, data)),
 )
 

@@ -40,10 +40,10 @@ class Parts:
     def take(self, *, only_runs: bool = False) -> Iterator[Part]:
         """Empty the aggregates, or only those whose groups may be kept as runs."""
         for place, takes_runs in enumerate(self._takes_runs):
+            if only_runs and not takes_runs:
+                continue
             aggregate = self._aggregate(place)
-            for start_ms, groups in (
-                aggregate.parts().items() if takes_runs or not only_runs else ()
-            ):
+            for start_ms, groups in aggregate.parts().items():
                 is_long = worth_a_run(groups)
                 for index, page in enumerate(encoded(aggregate.store.pages(groups))):
                     yield Part(place, start_ms, page, not index, is_long)

@@ -47,9 +47,7 @@ class FileReader:
         self._batches_in_range = 0
         self._batches: Iterator[Batch] | None = None
         self.sorter: Sorter | None = None  # Set if the rows must come in time order.
-        self.sorted: SortedRows | NearlySorted | None = (
-            None  # Set once they have turned out not to.
-        )
+        self.sorted: SortedRows | NearlySorted | None = None  # Set if they turn out not to.
         self.surveyor: Sorter | None = None  # Set if it keeps its order, but a query needs to know.
         self.is_out_of_order = False  # What the surveyor has found.
         self._ordering = self._order()
