@@ -33,7 +33,7 @@ class Function:
     def block(self, header: str) -> Iterator[None]:
         self.write(f"{header}:")
         last = self.lines[-1]
-        is_loop = header.startswith(("for ", "while "))
+        is_loop = header.startswith("for ")
         self.depth += 1
         self.loops += is_loop
         yield

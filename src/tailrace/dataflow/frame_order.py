@@ -7,7 +7,7 @@ from operator import le
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.frame_feeds import ROWS_PER_BATCH, FrameFeed
 from tailrace.dataflow.own_order import is_order_wanted, with_held_rows
-from tailrace.dataflow.time_order import is_read_in_time_order, keeps_own_order
+from tailrace.dataflow.time_order import filled_times, is_read_in_time_order, keeps_own_order
 from tailrace.formats.frame_reader import FrameReader
 from tailrace.formats.input_frames import Frame
 from tailrace.formats.moments import with_times_beside
@@ -38,7 +38,7 @@ def _steps(dataflow: Dataflow, feed: FrameFeed) -> Iterator[None]:
 
 
 def _times(dataflow: Dataflow, topic: str, frame: Frame) -> Iterator[int]:
-    """Yield each row's time. A row that has none counts as having the highest time before it."""
+    """Yield the time by which each row is sorted."""
     layout, reader = dataflow.time_reader(topic, FrameReader)
     highest_ms = 0
     hours: Hours = {}
@@ -49,7 +49,5 @@ def _times(dataflow: Dataflow, topic: str, frame: Frame) -> Iterator[int]:
         times = loop(batch.rows, batch.beside, hours)
         for index in sorted(bad.line for bad in batch.unreadable):
             times.insert(index, -1)
-        for time_ms in times:
-            if time_ms > highest_ms:
-                highest_ms = time_ms
-            yield highest_ms if time_ms < 0 else time_ms
+        yield from filled_times(times, highest_ms)
+        highest_ms = max(highest_ms, max(times, default=0))

@@ -132,3 +132,12 @@ def _looks_up_fixed_table(graph: Graph, step: Step) -> bool:
     return all(
         not node.source.has_event_time for each in read for node in graph.on_topic(each.topic)
     )
+
+
+def filled_times(times: list[int], highest_ms: int) -> list[int]:
+    """A row that has no time, and so a negative one, is sorted by the highest time before it."""
+    filled = []
+    for time_ms in times:
+        highest_ms = max(highest_ms, time_ms)
+        filled.append(highest_ms if time_ms < 0 else time_ms)
+    return filled

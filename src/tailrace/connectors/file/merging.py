@@ -10,7 +10,7 @@ from typing import Any
 from tailrace.connectors.file.readers import FileReader, Slice
 from tailrace.dataflow.cursors import PairCursor
 from tailrace.dataflow.dataflow import Dataflow
-from tailrace.dataflow.merge import MergeInput, merged_order, take_ready
+from tailrace.dataflow.merge import merged_order, take_ready
 from tailrace.dataflow.origins import FilePart
 from tailrace.operators.base import FOREVER
 
@@ -44,14 +44,11 @@ class _MergedCursor:
 
 
 class Limit:
-    """Holds a merge at a time, as one more input would that has got that far."""
+    """Holds a merge at a time: no row with a watermark above `bound_ms` is taken."""
 
     def __init__(self) -> None:
         self.bound_ms = -1
         self.next_ms = -1  # No row that is left has a lower watermark.
-
-    def take(self, limit_ms: int) -> None:
-        return None
 
 
 def in_order(
@@ -99,10 +96,10 @@ def rounds(
         if not active:
             return
         active.sort(key=rank.__getitem__)
-        inputs: list[MergeInput[Slice | None]] = [*active, *filter(None, [limit])]
+        bound_ms = limit.bound_ms if limit else FOREVER
         if len(active) == 2 and not (waiting or limit) and _suit_pair_loop(dataflow, active):
             _put_pair(dataflow, *active)
-        elif parts := [it for it in take_ready(inputs)[0] if it and it.stop > it.start]:
+        elif parts := [it for it in take_ready(active, bound_ms)[0] if it.stop > it.start]:
             _put_together(dataflow, parts)
         if limit:
             unopened_ms = waiting[-1][0] if waiting else FOREVER

@@ -20,6 +20,7 @@ from tailrace.connectors.file.near_order import Disorder, NearlySorted
 from tailrace.connectors.file.offsets import GivenRows
 from tailrace.dataflow.dataflow import Dataflow
 from tailrace.dataflow.layouts import Layout
+from tailrace.dataflow.time_order import filled_times
 from tailrace.formats.coercion import row_class
 from tailrace.formats.moments import with_times_beside
 from tailrace.model.errors import DataError
@@ -114,7 +115,7 @@ class Sorter:
         for batch in file.batches():
             times = self._times(batch, self.layout, hours)
             if min(times, default=0) < 0:
-                times = _filled(times, highest_ms)
+                times = filled_times(times, highest_ms)
             highest_ms = max(highest_ms, max(times, default=0))
             yield batch, times
 
@@ -158,14 +159,6 @@ def _until_error(items: Iterator[Any], result: SortedRows) -> Iterator[Any]:
         yield from items
     except DataError as error:
         result.error = error
-
-
-def _filled(times: list[int], highest_ms: int) -> list[int]:
-    filled = []
-    for time_ms in times:
-        highest_ms = max(highest_ms, time_ms)
-        filled.append(highest_ms if time_ms < 0 else time_ms)
-    return filled
 
 
 def _values(rows: Sequence[Any], fields: Sequence[Field]) -> Iterator[tuple[Any, ...]]:
